@@ -1,0 +1,77 @@
+"""Max-margin classifiers written in cvxpy: derived duals, certified fits, fair comparisons."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import data
+    from .errors import SolveError, TwinviewWarning
+    from .estimators.classifier import Classifier
+    from .estimators.complexity import rademacher_bounds, rademacher_weights
+    from .estimators.folds import LabeledKFold
+    from .estimators.plots import plot_planes, plot_search
+    from .estimators.search import Search
+    from .estimators.storage import load, save
+    from .estimators.verification import verify
+    from .experiments.comparison import compare
+    from .formulations.base import MarginFormulation, TwinFormulation
+    from .formulations.dual import Dual, Stationary
+    from .formulations.gepsvm import GEPSVM
+    from .formulations.lapsvm import LapSVM
+    from .formulations.laptsvm import LapTSVM
+    from .formulations.lpmkl import LpMKL
+    from .formulations.lstsvm import LSTSVM
+    from .formulations.mvlapsvm import MvLapSVM
+    from .formulations.mvlaptsvm import MvLapTSVM
+    from .formulations.mvtsvm import MvTSVM
+    from .formulations.parameters import weight
+    from .formulations.psvm import PSVM
+    from .formulations.svm import SVM
+    from .formulations.svm2k import SVM2K
+    from .formulations.tsvm import TSVM
+    from .geometry.bank import KernelBank
+    from .solvers.duality.dualize import dualize
+
+# Names load on first use, so that `twinview --help` does not wait for cvxpy and scikit-learn.
+_HOMES = {
+    "errors": ["SolveError", "TwinviewWarning"],
+    "estimators.classifier": ["Classifier"],
+    "estimators.complexity": ["rademacher_bounds", "rademacher_weights"],
+    "estimators.folds": ["LabeledKFold"],
+    "estimators.plots": ["plot_planes", "plot_search"],
+    "estimators.search": ["Search"],
+    "estimators.storage": ["load", "save"],
+    "estimators.verification": ["verify"],
+    "experiments.comparison": ["compare"],
+    "formulations.base": ["MarginFormulation", "TwinFormulation"],
+    "formulations.dual": ["Dual", "Stationary"],
+    "formulations.gepsvm": ["GEPSVM"],
+    "formulations.lapsvm": ["LapSVM"],
+    "formulations.laptsvm": ["LapTSVM"],
+    "formulations.lpmkl": ["LpMKL"],
+    "formulations.lstsvm": ["LSTSVM"],
+    "formulations.mvlapsvm": ["MvLapSVM"],
+    "formulations.mvlaptsvm": ["MvLapTSVM"],
+    "formulations.mvtsvm": ["MvTSVM"],
+    "formulations.parameters": ["weight"],
+    "formulations.psvm": ["PSVM"],
+    "formulations.svm": ["SVM"],
+    "formulations.svm2k": ["SVM2K"],
+    "formulations.tsvm": ["TSVM"],
+    "geometry.bank": ["KernelBank"],
+    "solvers.duality.dualize": ["dualize"],
+}
+__all__ = ["data", *(name for names in _HOMES.values() for name in names)]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "data":
+        return import_module(".data", __name__)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f".{home}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

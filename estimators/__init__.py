@@ -1,0 +1,1 @@
+"""The scikit-learn face: Classifier, Search, labels, multi-class and saved models."""

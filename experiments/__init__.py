@@ -1,0 +1,1 @@
+"""One short script a table, over a shared protocol and report."""

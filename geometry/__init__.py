@@ -1,0 +1,1 @@
+"""Kernels, graphs and the matrices of one view. No cvxpy."""

@@ -1,0 +1,1 @@
+"""Solve a formulation's problem, recover its planes and certify them."""

@@ -1,0 +1,1 @@
+"""Find the quadratic part and the loss blocks of a cvxpy problem."""

@@ -1,0 +1,1 @@
+"""Derive the dual of a cvxpy problem and print it in symbols."""

@@ -1,0 +1,1 @@
+"""Solve a primal's box-constrained dual directly, without cvxpy's compiler."""
