@@ -1,0 +1,29 @@
+"""The data sets that ship with the package; bundled/CREDITS.txt names their authors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+BUNDLED = Path(__file__).parent / "bundled"
+DIGIT_VIEWS = ("fou", "fac", "kar", "pix", "zer", "mor")
+
+
+def load_digits(views: Sequence[str] = ("fou", "kar")) -> tuple[list[np.ndarray], np.ndarray]:
+    """2000 handwritten digits, 200 a class, with labels 0 to 9.
+
+    `views` chooses among "fou" (76 Fourier coefficients), "fac" (216 profile correlations),
+    "kar" (64 Karhunen-Loeve coefficients), "pix" (240 pixel averages), "zer" (47 Zernike moments)
+    and "mor" (6 morphological features).
+    """
+    names = [views] if isinstance(views, str) else list(views)
+    if not names or not set(names) <= set(DIGIT_VIEWS):
+        raise ValueError(f"views must be one or more of {', '.join(DIGIT_VIEWS)}; got {views!r}.")
+    matrices = [np.loadtxt(BUNDLED / f"digits-{name}.csv.xz", delimiter=",") for name in names]
+    return matrices, np.repeat(np.arange(10), 200)
+
+
+def load_ionosphere() -> tuple[list[np.ndarray], np.ndarray]:
+    """351 radar returns in one view of 34 columns; y is +1 for good and -1 for bad."""
+    cells = np.loadtxt(BUNDLED / "ionosphere.csv.xz", delimiter=",", dtype=str)
+    return [cells[:, :-1].astype(float)], np.where(cells[:, -1] == "g", 1, -1)
