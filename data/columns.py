@@ -1,0 +1,144 @@
+"""Which columns of a table are its ids, its labels and its views."""
+
+import re
+from collections import Counter
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from itertools import chain
+
+from .dataset import Group, Key, Options, listing, members
+from .labels import LABEL_NAMES
+from .layout import Column, Table
+
+ID_NAMES = {"id"}
+
+# A data frame's index, saved with no name or read and saved again.
+_INDEX = re.compile(r"|index|Unnamed: \d+(\.\d+)?")
+_ID_WORD = re.compile(r"(?i:(^|[\W_])id($|[\W_]))|[a-z]I[Dd]$")
+# Fewer consecutive numbers than this are easily a real feature.
+_COUNTER_ROWS = 10
+
+
+def find(table: Table, key: Key) -> Column | None:
+    """By position, by exact name, or else by name in any letter case."""
+    if not isinstance(key, str):
+        position = key if key >= 0 else table.columns[-1].position + 1 + key
+        return next((column for column in table.columns if column.position == position), None)
+    found = [column for column in table.columns if column.name == key]
+    found = found or _named(table, {key.strip().casefold()})
+    if len(found) > 1:
+        raise ValueError(f"{len(found)} columns are named {key!r}. Rename them.")
+    return found[0] if found else None
+
+
+def require(table: Table, key: Key) -> Column:
+    if column := find(table, key):
+        return column
+    names = [column.name for column in table.columns if column.name]
+    close = get_close_matches(str(key), names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise ValueError(
+        f"there is no column {key!r}; {'its' if names else 'it has no header, and its'} columns "
+        f"are {listing(column.key for column in table.columns)}.{hint}"
+    )
+
+
+def _named(table: Table, names: set[str]) -> list[Column]:
+    return [column for column in table.columns if (column.name or "").casefold() in names]
+
+
+def is_index(column: Column) -> bool:
+    return column.name is not None and bool(_INDEX.fullmatch(column.name))
+
+
+def id_column(table: Table, options: Options) -> Column | None:
+    if options.id is not None:
+        return require(table, options.id)
+    candidates = _named(table, ID_NAMES) + [c for c in table.columns[:1] if is_index(c)]
+    return next(iter(_unclaimed(table, candidates, options)), None)
+
+
+def label_column(table: Table, options: Options) -> Column | None:
+    """None if this file has no labels; another file may."""
+    if options.label is not None:
+        return None if options.label is False else find(table, options.label)
+    # Beside x, y is a coordinate.
+    names = LABEL_NAMES - {"y"} if _named(table, {"x"}) else LABEL_NAMES
+    found = _unclaimed(table, _named(table, names), options)
+    if len(found) > 1:
+        raise ValueError(
+            f"the labels could be in {listing(c.key for c in found)}. Choose one with label=."
+        )
+    return found[0] if found else None
+
+
+def _unclaimed(table: Table, candidates: list[Column], options: Options) -> list[Column]:
+    """A column that the user has named is never given another role by its name."""
+    keys = [*chain.from_iterable(map(members, options.views or ())), options.id, options.label]
+    names = [key for key in keys if isinstance(key, str)]
+    claimed = {find(table, key) for key in (*names, *options.ignore)}
+    return [column for column in candidates if column not in claimed]
+
+
+def view_columns(table: Table, options: Options, taken: list[Column]) -> list[list[Column]]:
+    """The columns of each view. `taken` hold the ids and the labels."""
+    left_out = {*taken, *(find(table, key) for key in options.ignore)}
+    free = [column for column in table.columns if column not in left_out]
+    if not free:
+        return []
+    if options.views is not None:
+        return [_group(table, group, free) for group in options.views]
+    free = [c for c in free if not (c is table.columns[0] and is_index(c))]
+    _check_features(table, free)
+    return [free] if free else []
+
+
+def _group(table: Table, group: Group, free: list[Column]) -> list[Column]:
+    chosen = []
+    for key in members(group):
+        if isinstance(key, str) and "*" in key and not find(table, key):
+            pattern = key.casefold()
+            matches = [c for c in free if c.name and fnmatchcase(c.name.casefold(), pattern)]
+            chosen += matches or [require(table, key)]
+        else:
+            chosen.append(require(table, key))
+    if not chosen:
+        raise ValueError("a group in views= is empty.")
+    if clash := set(chosen) - set(free):
+        raise ValueError(
+            f"views= includes column {listing(c.key for c in clash)}, which holds ids or labels or "
+            "is ignored. Positions count all the file's columns, from 0."
+        )
+    _check_unique(chosen)
+    return chosen
+
+
+def _check_features(table: Table, columns: list[Column]) -> None:
+    """Refuse columns that are numbers but hardly features; they tend to leak the label."""
+    for column in columns:
+        if column.name == "":
+            raise ValueError(
+                f"column {column.position} (counting from 0) has values but no name. Name it, or "
+                f"pass ignore=[{column.position}]."
+            )
+        name = column.name or ""
+        counts = column is table.columns[0] and _counts_rows(column.cells)
+        if counts or _ID_WORD.search(name) or name.startswith("Unnamed: "):
+            raise ValueError(
+                f"column {column.key!r} looks like row ids. Pass id={column.key!r} or "
+                f"ignore=[{column.key!r}]; if it is a feature, list the features with views=."
+            )
+    _check_unique(columns)
+
+
+def _counts_rows(cells: tuple[str, ...]) -> bool:
+    if len(cells) < _COUNTER_ROWS or not all(map(str.isdecimal, cells)):
+        return False
+    numbers = sorted(map(int, cells))
+    return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+
+
+def _check_unique(columns: list[Column]) -> None:
+    counts = Counter(column.name for column in columns if column.name)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise ValueError(f"a view has several columns named {listing(repeated)}. Rename them.")

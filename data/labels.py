@@ -1,0 +1,53 @@
+"""One form for labels, whichever file they came from."""
+
+from collections.abc import Iterable
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from .dataset import listing
+from .numerals import MISSING, to_number
+
+LABEL_NAMES = {"y", "label", "labels", "class", "target", "gt", "gnd", "truth", "truelabel"}
+
+
+def from_text(cells: Iterable[str], unlabeled: str | float | None, mark: str = ".") -> list[Any]:
+    """Numbers if every label is one, and otherwise strings; None where there is no label."""
+    labels = [None if cell in ("", str(unlabeled)) else cell for cell in cells]
+    classes = {label for label in labels if label is not None}
+    numbers = {label: to_number(label, mark) for label in classes - MISSING}
+    if not any(map(isnan, numbers.values())):
+        return from_numbers((numbers.get(label or "", np.nan) for label in labels), unlabeled)
+    if unlabeled is None and (doubtful := sorted(classes & MISSING)):
+        raise ValueError(
+            f"the label {doubtful[0]!r} could be a class or a missing label. Pass "
+            f"unlabeled={doubtful[0]!r} if it is missing, or unlabeled='' if it is a class."
+        )
+    _check_spelling(classes)
+    return labels
+
+
+def from_numbers(values: Iterable[float], unlabeled: str | float | None) -> list[Any]:
+    marker = to_number(str(unlabeled), ".")
+    return [None if isnan(value) or value == marker else float(value) for value in values]
+
+
+def _check_spelling(classes: set[str]) -> None:
+    seen: dict[str, str] = {}
+    # Single letters are exempt: in character recognition "a" and "A" are two classes.
+    for label in sorted(label for label in classes if len(label) > 1):
+        if (other := seen.setdefault(label.casefold(), label)) != label:
+            raise ValueError(
+                f"the labels {listing([other, label])} differ only in letter case. Spell them "
+                "alike, or rename one if they are two classes."
+            )
+
+
+def to_array(labels: list[Any]) -> np.ndarray:
+    """Integers if possible; else floats with NaN, or objects with None, for unlabelled rows."""
+    if any(isinstance(label, str) for label in labels):
+        return np.array([f"{x:.15g}" if isinstance(x, float) else x for x in labels], dtype=object)
+    y = np.array(labels, dtype=float)
+    whole = np.all(np.abs(y) < 2**53) and np.all(y == np.round(y))
+    return y.astype(int) if whole else y

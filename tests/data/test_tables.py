@@ -1,0 +1,183 @@
+import numpy as np
+import pandas as pd
+import pytest
+from openpyxl import Workbook
+
+from twinview.data import read
+from twinview.data.files import read_dataset
+
+CLEAN = "a,b,label\n1.5,2,cat\n-3,4.25,\n5,6,dog\n"
+X = [[1.5, 2], [-3, 4.25], [5, 6]]
+Y = ["cat", None, "dog"]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="table.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return save
+
+
+def lists(result):
+    views, y = result
+    return [view.tolist() for view in views], None if y is None else y.tolist()
+
+
+SAME_TABLE = {
+    "clean": CLEAN,
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "padding": CLEAN.replace(",", " , "),
+    "title": "Results of the trial\n\n" + CLEAN,
+    "padded title": "Results,,\n,,\n" + CLEAN,
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "empty columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
+    "upper-case names": CLEAN.replace("a,b,label", "A,B,LABEL"),
+    "quoted decimal commas": 'a,b,label\n"1,5",2,cat\n-3,"4,25",\n5,6,dog\n',
+    "unnamed index": ",a,b,label\n0,1.5,2,cat\n1,-3,4.25,\n0,5,6,dog\n",
+    "id column": "a,ID,b,label\n1.5,7,2,cat\n-3,8,4.25,\n5,9,6,dog\n",
+    "numbers as names": CLEAN.replace("a,b,", "0,1,"),
+}
+
+
+@pytest.mark.parametrize("label", [None, "label"])
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_a_table_reads_the_same_however_it_was_saved(saved, form, label):
+    assert lists(read(saved(SAME_TABLE[form], "TABLE.CSV"), label)) == ([X], Y)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("", {}, "is empty"),
+        ("a,b,label\n", {}, "no data below the header"),
+        (CLEAN, {"label": "lable"}, "no column 'lable'.*Did you mean 'label'"),
+        (CLEAN, {"ignore": "c"}, "no column 'c'"),
+        (CLEAN, {"views": ["c*"]}, r"no column 'c\*'"),
+        (CLEAN, {"views": [range(3)]}, "includes column 'label'"),
+        (CLEAN.replace("4.25", ""), {}, "row 3, column 'b' holds '', which is a missing value"),
+        (CLEAN.replace("4.25", "4_2"), {}, "row 3, column 'b' holds '4_2'"),
+        (CLEAN.replace("4.25", "1e999"), {}, "not a finite number"),
+        (CLEAN.replace("label", "kind"), {}, "label='kind'"),
+        (CLEAN.replace("a,b", "a,a"), {}, "several columns named 'a'"),
+        (CLEAN.replace("a,b", "a,"), {}, "column 1 .* no name"),
+        (CLEAN.replace("a,b", "a,class"), {}, "'class', 'label'. Choose one"),
+        (CLEAN.replace("a,b", "patientID,b"), {}, "id='patientID'"),
+        (CLEAN.replace("dog", "Cat"), {}, "differ only in letter case"),
+        (CLEAN.replace("dog", "NA"), {}, "unlabeled='NA'"),
+        (CLEAN.replace("dog", '"dog'), {}, "row 4 is malformed"),
+        (CLEAN + "3.5,12.25,Total\n", {}, "row 5.*summary"),
+        ("a,b,label\n1,2,0\n3,1\n5,6,1\n", {}, "row 3 .* has 2 cells"),
+        ("a,b\n1,5,2\n3,4\n", {}, "row 2 .* has 3 cells"),
+        ("a;b\n1.234;2\n5;6\n", {}, "row 2, column 'a' holds '1.234'.*decimal="),
+        ('a,b\n"1,234",2\n5,6\n', {}, "'1,234'.*decimal="),
+        ("a;b\n0,5;1.234\n", {}, "'1.234', which does not fit the decimal mark ','"),
+        ("a\n1,5\n2,5\n", {}, "could be column names or data"),
+        ("0,1,2\n5,3,4\n", {}, "header=0 .* header=None"),
+        ("400,410\n0.5,0.3\n", {}, "could be column names or data"),
+        ("1.5,2x\n3,4\n", {}, "could be column names or data"),
+        ("1.5,NA\n3,4\n", {}, "row 1, column 1 .* missing value"),
+        ("y,z\n0.5,1\n", {}, "label=False"),
+        ("id,a\n7,1\n7,2\n", {}, "row 3, column 'id' repeats the id '7' of row 2"),
+        ("n,a\n" + "".join(f"{i},0.5\n" for i in range(1, 13)), {}, "'n' looks like row ids"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_its_cause(saved, text, options, message):
+    with pytest.raises(ValueError, match=f"table.csv: .*{message}"):
+        read(saved(text), **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "views", "y"),
+    [
+        ("a;b\n1.234;2\n", {"decimal": ","}, [[[1234, 2]]], None),
+        ("a;b\n1.234;2\n", {"decimal": "."}, [[[1.234, 2]]], None),
+        ("a,b\n1.234,2\n", {}, [[[1.234, 2]]], None),
+        ("0,1,2\n5,3,4\n", {"header": 0}, [[[5, 3, 4]]], None),
+        ("0,1,2\n5,3,4\n", {"header": None}, [[[0, 1, 2], [5, 3, 4]]], None),
+        ("Trial,May\na,b\n1,2\n", {"header": 1}, [[[1, 2]]], None),
+        (",0,1\n0,5,6\n", {}, [[[5, 6]]], None),
+        ("1.5,cat\n2,dog\n", {"label": -1}, [[[1.5], [2]]], ["cat", "dog"]),
+        ("1,1.5\n0,2\n", {"label": 0}, [[[1.5], [2]]], [1, 0]),
+        (" 1.5  2\n-3.0  4 \n", {}, [[[1.5, 2], [-3, 4]]], None),
+        ("x,y\n1,2\n", {}, [[[1, 2]]], None),
+        ("a,y\n1,2\n", {"label": False}, [[[1, 2]]], None),
+        ("a,b\nTrue,1\nFALSE,2\n", {}, [[[1, 1], [0, 2]]], None),
+        ("a,y\n1,NA\n2,EU\n", {"unlabeled": ""}, [[[1], [2]]], ["NA", "EU"]),
+        ("a,y\n1,NA\n2,EU\n", {"unlabeled": "NA"}, [[[1], [2]]], [None, "EU"]),
+        (CLEAN, {"ignore": "a"}, [[[2], [4.25], [6]]], Y),
+        ("u1,v,u2\n1,2,3\n", {"views": ["U*", ["v", 0]]}, [[[1, 3]], [[2, 1]]], None),
+    ],
+)
+def test_keywords_and_plain_cases_give_the_stated_reading(saved, text, options, views, y):
+    assert lists(read(saved(text), **options)) == (views, y)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [("1.0", [1, 2]), ("", [np.nan, 2.0]), ("NA", [np.nan, 2.0]), ("-9.0", [np.nan, 2.0])],
+)
+def test_numeric_labels_are_integers_unless_some_are_missing(saved, labels, expected):
+    _, y = read(saved(f"a,y\n1,{labels}\n2,2\n"), unlabeled=-9)
+    np.testing.assert_array_equal(y, np.array(expected), strict=True)
+
+
+def test_floats_come_back_to_the_last_bit(tmp_path):
+    values = np.random.default_rng(0).normal(size=(30, 4)) * [1e-20, 1, 1e3, 1e20]
+    pd.DataFrame(values).to_csv(tmp_path / "frame.csv")
+    np.savetxt(tmp_path / "array.txt", values)
+    views, _ = read([tmp_path / "frame.csv", tmp_path / "array.txt"])
+    np.testing.assert_array_equal(views, [values, values])
+
+
+def test_another_encoding_must_be_named(saved):
+    path = saved("a,y\n1,café\n", encoding="cp1252")
+    with pytest.raises(ValueError, match="encoding='cp1252'"):
+        read(path)
+    assert read(path, encoding="cp1252")[1].tolist() == ["café"]
+
+
+def test_column_names_select_the_same_features_from_a_file_to_predict(saved):
+    training = read_dataset(saved(CLEAN.replace("label", "kind")), "kind")
+    for text in "id,B,a\nk,2,1\n", "b,kind,a,id\n2,cat,1,k\n":
+        new = read_dataset(saved(text), "kind", views=training.columns, predicting=True)
+        assert (new.views[0].tolist(), new.ids) == ([[1, 2]], ["k"])
+
+
+def workbook(path, **sheets):
+    book = Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return book
+
+
+def test_a_worksheet_reads_like_its_csv(tmp_path):
+    rows = [["Trial"], [], ["a", "b", "label"], *([*x, y] for x, y in zip(X, Y))]
+    workbook(tmp_path / "book.xlsx", data=rows)
+    assert lists(read(tmp_path / "book.xlsx")) == ([X], Y)
+
+
+def test_one_of_several_sheets_must_be_chosen(tmp_path):
+    workbook(tmp_path / "book.xlsx", train=[["a"], [1]], test=[["a"], [2]])
+    with pytest.raises(ValueError, match="'train', 'test'.*sheet="):
+        read(tmp_path / "book.xlsx")
+    assert lists(read(tmp_path / "book.xlsx", sheet="Test")) == ([[[2]]], None)
+
+
+def test_the_decimal_mark_leaves_stored_numbers_alone(tmp_path):
+    workbook(tmp_path / "book.xlsx", data=[["a", "b"], [1.234, "2,5"]])
+    assert lists(read(tmp_path / "book.xlsx", decimal=",")) == ([[[1.234, 2.5]]], None)
+
+
+def test_a_merged_label_covers_its_rows(tmp_path):
+    book = workbook(tmp_path / "book.xlsx", data=[["a", "y"], [1, "cat"], [2], [3, "dog"]])
+    book["data"].merge_cells("B2:B3")
+    book.save(tmp_path / "book.xlsx")
+    assert read(tmp_path / "book.xlsx")[1].tolist() == ["cat", "cat", "dog"]
