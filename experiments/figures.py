@@ -1,0 +1,97 @@
+"""Figures of the runs. None of them touches pyplot, so they need no display and leave no state."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .typeset import one_line
+
+# Names come from the user, so a dollar sign or an underscore in one is not markup.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def dot_plot(runs: pd.DataFrame, score: str) -> Figure:
+    """A panel a task: each repeat as a faint dot, under the mean and its standard deviation."""
+    tasks, methods = runs["task"].unique(), runs["method"].unique()
+    figure, axes = panels(len(tasks), height=1.2 + 0.34 * len(methods), sharey=True)
+    for ax, task in zip(axes, tasks):
+        for row, method in enumerate(methods):
+            scores = runs.loc[(runs["task"] == task) & (runs["method"] == method), score]
+            offsets = np.linspace(-0.25, 0.25, len(scores) + 2)[1:-1]
+            ax.plot(scores, row + offsets, ".", color=style(row)["color"], alpha=0.35)
+            ax.errorbar(scores.mean(), row, xerr=np.nan_to_num(scores.std()), **style(row))
+        ax.set_yticks(range(len(methods)), [one_line(name) for name in methods], **LITERAL)
+        ax.set_ylim(len(methods) - 0.5, -0.5)
+        ax.set_title(fill(one_line(task), 30), **LITERAL)
+        ax.set_xlabel(axis_label(score))
+    return figure
+
+
+def learning_curves(runs: pd.DataFrame, scores: Sequence[str], x: str, xlabel: str) -> Figure:
+    """A panel for each task and score, with a line a method against the column `x`."""
+    views = [(task, score) for task in runs["task"].unique() for score in scores]
+    methods = runs["method"].unique()
+    figure, axes = panels(len(views), height=3.3, columns=2, width=4.4)
+    for ax, (task, score) in zip(axes, views):
+        lines = []
+        for number, method in enumerate(methods):
+            points = runs[(runs["task"] == task) & (runs["method"] == method)].groupby(x)[score]
+            # Nudged sideways, so that error bars do not hide each other.
+            position = points.mean().index * 1.015 ** (number - len(methods) / 2)
+            lines.append(
+                ax.errorbar(position, points.mean(), points.sem().fillna(0), **style(number))
+            )
+        ticks = sorted(runs[x].unique())
+        ax.set_xscale("log")
+        ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        ax.minorticks_off()
+        ax.set(xlabel=xlabel, ylabel=axis_label(score))
+        ax.set_title(one_line(task), **LITERAL)
+    legend = figure.legend(
+        lines,
+        ["."] * len(lines),
+        loc="outside lower center",
+        ncols=min(4, len(lines)),
+        frameon=False,
+        title="Mean ± standard error",
+    )
+    for text, method in zip(legend.get_texts(), methods):
+        text.set(text=one_line(method), **LITERAL)
+    return figure
+
+
+def panels(
+    count: int, *, height: float, columns: int = 3, width: float = 3.0, sharey: bool = False
+) -> tuple[Figure, list[Axes]]:
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(1.5 + width * columns, height * rows + 0.3), layout="constrained")
+    axes = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
+    for ax in axes[count:]:
+        ax.remove()
+    for ax in axes[:count]:
+        ax.grid(alpha=0.25)
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes[:count]
+
+
+def style(number: int) -> dict[str, Any]:
+    """Colour and marker both differ, so that a figure survives printing in grey."""
+    color, marker = colormaps["tab10"](number % 10), "osD^vP*X<"[number % 9]
+    return {"color": color, "marker": marker, "markersize": 5, "linewidth": 1.3}
+
+
+def axis_label(score: str) -> str:
+    return score.replace("_", " ").capitalize() + " (%)"
+
+
+def save_figure(figure: Figure, folder: Path, name: str = "figure") -> None:
+    figure.savefig(folder / f"{name}.png", dpi=130)
+    figure.savefig(folder / f"{name}.pdf")

@@ -1,0 +1,65 @@
+import csv
+import io
+import re
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+
+from twinview.experiments.figures import dot_plot, learning_curves
+from twinview.experiments.typeset import Table, as_latex, as_markdown, write_csv
+
+NAMES = [r"$\frac{$ 100%", "_a_b & c|d", "[x] *y* <b>", "=1+1", "two\nlines", r"~^#\end{table}"]
+TABLE = Table("50% of #1", pd.DataFrame({"Method": NAMES, "t_1 | $": "1.00 ± 2.00"}))
+
+
+def test_markdown_keeps_each_name_in_one_cell_and_free_of_markup():
+    rows = [line for line in as_markdown([TABLE]).splitlines() if line.startswith("|")]
+    cells = [re.split(r"(?<!\\)\|", row)[1:-1] for row in rows]
+    assert {len(row) for row in cells} == {2}
+    for name, (cell, _) in zip(NAMES, cells[2:], strict=True):
+        assert re.sub(r"\\(.)", r"\1", cell.strip()) == name.replace("\n", " ")
+        assert not set(re.sub(r"\\.", "", cell)) & set("*_[<$")
+
+
+def test_latex_escapes_every_special_character():
+    latex = as_latex([TABLE])
+    assert r"\$\textbackslash{}frac\{\$ 100\%" in latex
+    assert r"\_a\_b \& c\textbar{}d" in latex
+    assert r"\caption{50\% of \#1}" in latex
+    assert latex.count(r"\end{table}") == 1
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles(tmp_path):
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "t.tex").write_text(start + as_latex([TABLE]) + r"\end{document}", "utf-8")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", "t.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    if "booktabs.sty' not found" in done.stdout:
+        pytest.skip("needs booktabs")
+    assert done.returncode == 0, done.stdout
+
+
+def test_csv_turns_no_name_into_a_formula_and_no_number_into_text(tmp_path):
+    frame = pd.DataFrame({"method": ["=1+1", "@x", "2-4", 'a,"b"'], "value": -1.5})
+    write_csv(frame, tmp_path / "runs.csv")
+    with open(tmp_path / "runs.csv", newline="") as file:
+        names, values = zip(*list(csv.reader(file))[1:])
+    assert names == ("'=1+1", "'@x", "2-4", 'a,"b"')
+    assert set(values) == {"-1.5"}
+
+
+def test_figures_draw_names_as_they_are():
+    runs = pd.DataFrame(
+        {"task": NAMES[0], "method": name, "accuracy": 90.0, "labeled": size}
+        for name in NAMES[:2]
+        for size in (4, 8)
+    )
+    dots = dot_plot(runs, "accuracy")
+    curves = learning_curves(runs, ["accuracy"], "labeled", "Labels")
+    for figure in (dots, curves):
+        figure.savefig(io.BytesIO(), dpi=20)  # The first name raises if it is read as mathematics.
+    assert [text.get_text() for text in dots.axes[0].get_yticklabels()] == NAMES[:2]
+    assert [text.get_text() for text in curves.legends[0].get_texts()] == NAMES[:2]
