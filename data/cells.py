@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 from zipfile import BadZipFile
 
 from .dataset import listing
@@ -59,7 +60,7 @@ def _split(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[
     number = 1
     try:
         for row in reader:
-            yield number, [cell.strip() for cell in row]
+            yield number, [_tidy(cell) for cell in row]
             number = reader.line_num + 1
     except csv.Error as error:
         if strict:
@@ -88,7 +89,9 @@ def _worksheet(path: Path, name: str | None) -> Any:
     except (BadZipFile, KeyError, SyntaxError) as error:
         raise ValueError(f"it is not a readable xlsx workbook ({error}).") from error
     if name is None:
-        sheets = [sheet for sheet in book if any(map(any, sheet.values))] or [book.active]
+        # A sheet without a single number holds notes, unless no sheet has one.
+        used = [sheet for sheet in book if any(map(any, sheet.values))]
+        sheets = list(filter(_has_numbers, used)) or used or [book.active]
     else:
         sheets = [sheet for sheet in book if sheet.title.casefold() == str(name).casefold()]
     if len(sheets) != 1:
@@ -96,8 +99,17 @@ def _worksheet(path: Path, name: str | None) -> Any:
     return sheets[0]
 
 
+def _has_numbers(sheet: Any) -> bool:
+    return any(is_number(_spelt(value, ".")) for row in sheet.values for value in row)
+
+
+def _tidy(cell: str) -> str:
+    """Cells that look alike must be equal, or one class would become two."""
+    return normalize("NFC", cell).replace("\N{MINUS SIGN}", "-").replace("\0", "").strip()
+
+
 def _spelt(value: object, decimal: str) -> str:
     """Stored numbers take the decimal mark of the numbers that were typed as text."""
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", decimal)
-    return "" if value is None else str(value).strip()
+    return "" if value is None else _tidy(str(value))

@@ -84,13 +84,13 @@ def view_columns(table: Table, options: Options, taken: list[Column]) -> list[li
     """The columns of each view. `taken` hold the ids and the labels."""
     left_out = {*taken, *(find(table, key) for key in options.ignore)}
     free = [column for column in table.columns if column not in left_out]
-    if not free:
+    if all(c is table.columns[0] and is_index(c) for c in free):
         return []
     if options.views is not None:
         return [_group(table, group, free) for group in options.views]
     free = [c for c in free if not (c is table.columns[0] and is_index(c))]
     _check_features(table, free)
-    return [free] if free else []
+    return [free]
 
 
 def _group(table: Table, group: Group, free: list[Column]) -> list[Column]:

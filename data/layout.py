@@ -93,8 +93,10 @@ def _is_header(top: list[str], below: list[list[str]], known: Collection[str]) -
     numeric = [(cell, rest) for cell, rest in pairs if cell and any(map(is_number, rest))]
     if not numeric:
         # Labels recur in their column and names do not.
-        recurs = any(cell and cell in rest for cell, rest in pairs)
-        return not recurs and not any(map(is_number, top))
+        if any(cell and cell in rest for cell, rest in pairs) or any(map(is_number, top)):
+            return False
+        # Ids and labels may cover only some samples, so no count would reveal a lost row.
+        return None if len(list(filter(None, top))) == 2 and not set(top) & {"y", "Y"} else True
     words = [cell for cell, _ in numeric if not is_number(cell) and cell not in MISSING]
     if len(words) == len(numeric) or any(word.casefold() in known for word in words):
         return True

@@ -10,7 +10,7 @@ from . import labels
 from .dataset import Dataset, Group, Options, dense, members
 
 _LINE = re.compile(
-    r"^[^\s:;]*(?:[ \t]+qid:\d+)?(?:[ \t]*(?<!\S)\d+:[^\s:,;]+)+[ \t]*(?:#.*)?$", re.M
+    r"^[-+.,\d]*(?:[ \t]+qid:\d+)?(?:[ \t]*(?<!\S)\d+:[^\s:,;]+)+[ \t]*(?:#.*)?$", re.M
 )
 
 

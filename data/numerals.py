@@ -22,7 +22,8 @@ def to_number(cell: str, mark: str, grouped: bool = False) -> float:
     """The value of a cell with the decimal mark `mark`, or NaN if it has none."""
     if _PLAIN[mark].fullmatch(cell):
         return float(cell.replace(mark, "."))
-    if grouped and _GROUPED[mark].fullmatch(cell):
+    # 1.234,5 has one reading; 1.234 among decimal commas may be a slip, so it needs `grouped`.
+    if (grouped or mark in cell) and _GROUPED[mark].fullmatch(cell):
         return float(re.sub(rf"[^-\d{mark}]", "", cell).replace(mark, "."))
     return nan
 

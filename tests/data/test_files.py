@@ -13,6 +13,7 @@ FILES = {
     "clash.csv": "key,v,kind\nr,30,cat\np,10,cat\nq,20,\n",
     "plain.csv": "0.5,1\n1.5,2\n2.5,3\n",
     "labels.txt": "cat\ndog\ncat\n",
+    "bare.csv": "p,cat\nq,dog\n",
     "ids.csv": "id,u\np,1\nq,2\n",
     "shuffled.csv": "id,v\nq,20\np,10\n",
 }
@@ -65,6 +66,7 @@ def test_each_file_of_features_takes_one_group_of_columns():
         ("some.csv", {"id": "key", "label": "diagnosis"}, "no features"),
         ("plain.csv", {"samples": "columns"}, "one row a sample"),
         ("plain.csv", {"decimal": ";"}, "decimal must be"),
+        ("ids.csv", {"id": 0, "label": "bare.csv"}, "bare.csv: row 1 .* names or data"),
         ([], {}, "at least one file"),
     ],
 )

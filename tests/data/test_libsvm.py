@@ -28,3 +28,8 @@ def test_several_labels_on_a_line_are_refused(tmp_path):
     (tmp_path / "x.svm").write_text("1 1:5\n1,2 1:6\n")
     with pytest.raises(ValueError, match="sample 2 has the labels"):
         read(tmp_path / "x.svm")
+
+
+def test_a_time_in_a_title_does_not_make_a_table_libsvm(tmp_path):
+    (tmp_path / "table.txt").write_text("Exported 12:30\na\tb\n1\t2\n")
+    assert read(tmp_path / "table.txt")[0][0].tolist() == [[1, 2]]

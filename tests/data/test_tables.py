@@ -40,6 +40,8 @@ SAME_TABLE = {
     "quoted decimal commas": 'a,b,label\n"1,5",2,cat\n-3,"4,25",\n5,6,dog\n',
     "unnamed index": ",a,b,label\n0,1.5,2,cat\n1,-3,4.25,\n0,5,6,dog\n",
     "id column": "a,ID,b,label\n1.5,7,2,cat\n-3,8,4.25,\n5,9,6,dog\n",
+    "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "NUL padding": CLEAN.replace("cat", "cat\0"),
     "numbers as names": CLEAN.replace("a,b,", "0,1,"),
 }
 
@@ -96,6 +98,8 @@ def test_a_doubtful_table_is_refused_with_its_cause(saved, text, options, messag
     [
         ("a;b\n1.234;2\n", {"decimal": ","}, [[[1234, 2]]], None),
         ("a;b\n1.234;2\n", {"decimal": "."}, [[[1.234, 2]]], None),
+        ("a;b\n1.234,5;2\n", {}, [[[1234.5, 2]]], None),
+        ("a,y\n1,\xe9\n2,e\u0301\n", {}, [[[1], [2]]], ["\xe9", "\xe9"]),
         ("a,b\n1.234,2\n", {}, [[[1.234, 2]]], None),
         ("0,1,2\n5,3,4\n", {"header": 0}, [[[5, 3, 4]]], None),
         ("0,1,2\n5,3,4\n", {"header": None}, [[[0, 1, 2], [5, 3, 4]]], None),
@@ -160,7 +164,7 @@ def workbook(path, **sheets):
 
 def test_a_worksheet_reads_like_its_csv(tmp_path):
     rows = [["Trial"], [], ["a", "b", "label"], *([*x, y] for x, y in zip(X, Y))]
-    workbook(tmp_path / "book.xlsx", data=rows)
+    workbook(tmp_path / "book.xlsx", notes=[["Read me"]], data=rows)
     assert lists(read(tmp_path / "book.xlsx")) == ([X], Y)
 
 
