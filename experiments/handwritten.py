@@ -1,0 +1,40 @@
+"""Table 3 of Xie and Sun: pairs of digits, seen as Fourier and Karhunen-Loève coefficients."""
+
+from collections.abc import Sequence
+
+from twinview.experiments import baselines, paper, script
+from twinview.experiments.figures import dot_plot
+from twinview.experiments.splits import draw_splits
+from twinview.experiments.summary import score_table
+from twinview.experiments.tasks import Task
+
+
+@script.plain_errors()
+def main(argv: Sequence[str] | None = None) -> None:
+    flags = script.parser("handwritten", __doc__, repeats=5, n_iter=20)
+    paper.add_pairs(flags, paper.PAIRS)
+    options = flags.parse_args(argv)
+
+    tasks = []
+    for pair in dict.fromkeys(options.pairs):
+        rows = paper.digits(pair)
+        splits = draw_splits(
+            rows.codes, labeled=160, test=80, repeats=options.repeats, seed=options.seed
+        )
+        tasks.append(Task(pair, rows, splits))
+    methods = [*paper.methods(kernel="rbf"), baselines.svc(), baselines.label_spreading()]
+
+    runs = script.run(options, methods, tasks)
+    script.publish(
+        options,
+        methods,
+        runs,
+        tables=[score_table(runs, "accuracy", beside={"paper": paper.TABLE_3})],
+        figure=dot_plot(runs, "accuracy"),
+        notes=["160 labelled, 160 unlabelled and 80 test rows; Gaussian kernel.", paper.NOTE],
+        reference="MvLapTSVM",
+    )
+
+
+if __name__ == "__main__":
+    main()

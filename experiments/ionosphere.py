@@ -1,0 +1,81 @@
+"""Table 2 of Xie and Sun: radar returns, with 21 principal components as the second view."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from twinview import Classifier, SolveError
+from twinview.data import load_ionosphere
+from twinview.experiments import baselines, paper, script
+from twinview.experiments.figures import dot_plot
+from twinview.experiments.methods import Method
+from twinview.experiments.splits import draw_splits
+from twinview.experiments.summary import score_table
+from twinview.experiments.tasks import Rows, Task
+from twinview.experiments.tuning import Choice, accuracy, configured
+
+OPTIMISTIC = (
+    "OPTIMISTIC BOUND, not an estimate of accuracy: the best of the same candidates when they "
+    "are chosen on the test rows (%). It grows with the number of candidates."
+)
+
+
+def best_on_test(
+    method: Method, choice: Choice, fitted: Any, train: Rows, test: Rows
+) -> dict[str, float]:
+    """What tuning on the test rows would report. It runs after the honest choice is made."""
+    scores = [accuracy(test.codes, method.predict(fitted, test))]
+    for params in choice.candidates:
+        model = configured(choice.model, params)
+        if isinstance(model, Classifier):
+            model.set_params(solver="fast")
+        with suppress(SolveError):
+            model.fit(*method.training_set(train))
+            if not isinstance(model, Classifier) or model.certificate_.ok:
+                scores.append(accuracy(test.codes, method.predict(model, test)))
+    return {"best_on_test": 100 * max(scores)}
+
+
+@script.plain_errors()
+def main(argv: Sequence[str] | None = None) -> None:
+    options = script.parser("ionosphere", __doc__, repeats=5, n_iter=40).parse_args(argv)
+
+    views, y = load_ionosphere()
+    rows = Rows.of(views[:1], y)
+    tasks = []
+    for u in (70, 140):
+        splits = draw_splits(
+            rows.codes, labeled=70, unlabeled=u, test=71, repeats=options.repeats, seed=options.seed
+        )
+        tasks.append(Task(f"u={u}", rows, splits, paper.add_components))
+    methods = [
+        *paper.methods(kernel="linear"),
+        baselines.svc("linear"),
+        baselines.svc("rbf", name="SVC (Gaussian)"),
+        baselines.label_spreading(),
+    ]
+
+    runs = script.run(options, methods, tasks, best_on_test)
+    honest = score_table(runs, "accuracy", beside={"paper": paper.TABLE_2})
+    optimistic = score_table(runs, "best_on_test")
+    script.publish(
+        options,
+        methods,
+        runs,
+        tables=[
+            honest,
+            replace(optimistic, caption=OPTIMISTIC, cells=optimistic.cells.iloc[:, :3]),
+        ],
+        figure=dot_plot(runs, "accuracy"),
+        notes=[
+            "70 labelled, u unlabelled and 71 test rows. The paper's methods and SVC are linear. "
+            "The principal components come from the training rows.",
+            paper.NOTE,
+        ],
+        reference="MvLapTSVM",
+    )
+
+
+if __name__ == "__main__":
+    main()

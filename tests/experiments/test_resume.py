@@ -1,0 +1,111 @@
+import sys
+
+import pandas as pd
+import pytest
+from sklearn.svm import SVC
+
+from twinview import TSVM, MvLapTSVM, TwinviewWarning, compare
+from twinview.experiments import protocol
+
+pytestmark = pytest.mark.usefixtures("no_report")
+SMALL = {"repeats": 2, "n_iter": 3, "cv": 2, "hide": 0.5}
+ONCE = {"repeats": 1, "n_iter": 0, "baselines": False}
+
+
+def outcome(result):
+    return result.runs.drop(columns="seconds")
+
+
+def test_one_seed_gives_the_same_runs_serially_in_parallel_and_after_an_interruption(
+    data, tmp_path, monkeypatch, computed, load_file, pinball_source
+):
+    models = [MvLapTSVM(), load_file(pinball_source()).Pinball()]
+    serial = outcome(compare(models, *data, **SMALL))
+    pd.testing.assert_frame_equal(outcome(compare(models, *data, n_jobs=2, **SMALL)), serial)
+
+    run_one = protocol.run_one
+
+    def interrupted(*arguments):
+        if len(computed) == 3:
+            raise KeyboardInterrupt
+        return run_one(*arguments)
+
+    computed.clear()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(protocol, "run_one", interrupted)
+        compare(models, *data, out=tmp_path, **SMALL)
+    computed.clear()
+    pd.testing.assert_frame_equal(outcome(compare(models, *data, out=tmp_path, **SMALL)), serial)
+    assert len(computed) == len(serial) - 3
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"random_state": 1},
+        {"hide": 0.4},
+        {"test_size": 0.3},
+        {"n_iter": 1},
+        {"cv": 3},
+        {"scoring": "balanced_accuracy"},
+        {"groups": [row // 2 for row in range(60)]},
+        {"models": [(SVC(gamma=2), {"C": [1, 2]})]},
+        {"models": [(SVC(), {"C": [1, 3]})]},
+        {"y": [1, 0] * 30},
+    ],
+    ids=str,
+)
+def test_a_changed_setting_is_run_again(data, tmp_path, computed, change):
+    settings = {**ONCE, "models": [(SVC(), {"C": [1, 2]})], "X": data[0], "y": data[1]}
+    for each in (settings, settings, settings | change):
+        compare(out=tmp_path, **each)
+    assert len(computed) == 2
+
+
+def test_changed_data_is_run_again(data, tmp_path, computed):
+    compare([SVC()], *data, out=tmp_path, **ONCE)
+    data[0][1][7, 0] += 1e-9
+    compare([SVC()], *data, out=tmp_path, **ONCE)
+    assert len(computed) == 2
+
+
+@pytest.mark.parametrize("home", ["file", "notebook"])
+def test_an_edited_formulation_is_run_again_and_the_others_are_not(
+    data, tmp_path, computed, load_file, pinball_source, home
+):
+    def define(slope):
+        if home == "file":
+            return load_file(pinball_source(slope)).Pinball()
+        cell = {"__name__": "__main__"}
+        exec(pinball_source(slope), cell)
+        return cell["Pinball"]()
+
+    for slope in (0.5, 0.5, 0.25):
+        compare([define(slope), TSVM()], *data, out=tmp_path, **ONCE)
+    assert computed == ["Pinball", "TSVM", "Pinball"]
+
+
+def test_an_edit_to_twinview_itself_runs_everything_again(data, tmp_path, computed, monkeypatch):
+    source = tmp_path / "twinview" / "solvers" / "any.py"
+    source.parent.mkdir(parents=True)
+    monkeypatch.setattr(sys.modules["twinview.experiments.fingerprint"], "_ROOT", source.parents[1])
+    for text in ("a = 1", "a = 1", "a = 2"):
+        source.write_text(text)
+        compare([SVC()], *data, out=tmp_path, **ONCE)
+    assert len(computed) == 2
+
+
+def test_runs_from_workers_with_other_source_are_not_saved(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(protocol, "library_digest", lambda: "edited since the workers started")
+    with pytest.warns(TwinviewWarning, match="other twinview source"):
+        compare([SVC()], *data, out=tmp_path, n_jobs=2, **ONCE)
+    assert not list(tmp_path.glob("checkpoints/*"))
+
+
+def test_more_repeats_and_a_damaged_file_cost_only_their_own_runs(data, tmp_path, computed):
+    compare([SVC()], *data, out=tmp_path, **ONCE | {"repeats": 3})
+    damaged = next(tmp_path.glob("checkpoints/*.json"))
+    damaged.write_text(damaged.read_text()[:40])
+    computed.clear()
+    assert len(compare([SVC()], *data, out=tmp_path, **ONCE | {"repeats": 4}).runs) == 4
+    assert len(computed) == 2
