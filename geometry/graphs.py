@@ -1,0 +1,80 @@
+"""The graph Laplacian of eqs. (8) and (9), dense or on nearest neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.csgraph import laplacian
+from scipy.spatial import KDTree
+from sklearn.metrics import euclidean_distances
+from sklearn.neighbors import NearestNeighbors
+
+from .kernels import Matrix, dense
+
+# The dense graph takes its default width from this many neighbours.
+WIDTH_NEIGHBOURS = 7
+# Above this many columns a k-d tree loses to comparing all pairs in blocks.
+TREE_COLUMNS = 15
+
+
+@dataclass(frozen=True)
+class Distances:
+    """What a graph needs before its width is chosen. `index` is None when all pairs are kept."""
+
+    lengths: np.ndarray
+    index: np.ndarray | None
+
+    def default_sigma(self) -> float:
+        """The mean distance from a row to its neighbours, duplicates of it aside."""
+        near = self.lengths
+        if self.index is None:
+            near = np.sort(near, axis=1)[:, 1 : WIDTH_NEIGHBOURS + 1]
+        apart = near[near > 1e-6 * near.max()]
+        return float(apart.mean()) if apart.size else 1.0
+
+    def laplacian(self, sigma: float) -> Matrix:
+        """L = diag(W1) - W. An edge is kept if either end is a neighbour of the other."""
+        W = np.exp(-(self.lengths**2) / (2 * sigma**2))
+        if self.index is None:
+            return laplacian(W)
+        n, k = self.index.shape
+        edges = sparse.csr_array((W.ravel(), self.index.ravel(), np.arange(n + 1) * k), (n, n))
+        return sparse.csr_array(laplacian(edges.maximum(edges.T)))
+
+
+def distances(X: Matrix, n_neighbors: int | None, precomputed: bool = False) -> Distances:
+    """Euclidean distances between the rows of X, or those that a Gram matrix X induces."""
+    if precomputed:
+        K = dense(X)
+        X = np.sqrt(np.maximum(K.diagonal()[:, None] + K.diagonal() - K - K.T, 0))
+    if n_neighbors is None:
+        return Distances(X if precomputed else euclidean_distances(X), None)
+    k = min(n_neighbors, X.shape[0] - 1)
+    if not precomputed and X.shape[1] <= TREE_COLUMNS:
+        return _tree_neighbours(dense(X), k)
+    search = NearestNeighbors(n_neighbors=k, metric="precomputed" if precomputed else "euclidean")
+    return Distances(*search.fit(X).kneighbors())
+
+
+def _tree_neighbours(X: np.ndarray, k: int) -> Distances:
+    # In the tree's own order successive queries read the same memory, which halves the time.
+    order = KDTree(X, leafsize=32).indices
+    lengths, index = KDTree(X[order], leafsize=32).query(X[order], k + 1)
+    back = np.argsort(order)
+    lengths, index = lengths[back], order[index[back]]
+    # A row is usually its own first neighbour, but a duplicate may come before it or displace it.
+    itself = index == np.arange(len(X))[:, None]
+    itself[~itself.any(axis=1), -1] = True
+    return Distances(lengths[~itself].reshape(-1, k), index[~itself].reshape(-1, k))
+
+
+def root(L: Matrix) -> Matrix:
+    """R with R'R = L and R1 = 0: a row for each edge of a sparse graph."""
+    if not sparse.issparse(L):
+        values, vectors = linalg.eigh(L, driver="evd")
+        R = (vectors * np.sqrt(np.maximum(values, 0))).T
+        return R - R.mean(axis=1, keepdims=True)
+    edges = sparse.coo_array(sparse.triu(-L, k=1))
+    lengths, rows = np.sqrt(edges.data), np.tile(np.arange(edges.nnz), 2)
+    entries = (np.r_[lengths, -lengths], (rows, np.r_[edges.row, edges.col]))
+    return sparse.csr_array(entries, shape=(max(edges.nnz, 1), L.shape[0]))
