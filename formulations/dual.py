@@ -1,0 +1,76 @@
+"""The pieces that a hand-written dual is built from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..geometry.kernels import dense
+from ..geometry.whitening import diagonal_of, whitening
+
+
+@dataclass(frozen=True)
+class Dual:
+    """A dual problem, and the way from its solution back to the planes.
+
+    `problem` is a maximisation with the primal's optimal value. `recovery` maps each primal
+    variable to an expression in the multipliers, a `Stationary`, a constraint (its multiplier is
+    taken) or a function of no arguments. `closed_form` gives the optimal multipliers where no
+    solver is needed.
+    """
+
+    problem: cp.Problem
+    recovery: Mapping[cp.Variable, Any]
+    closed_form: Mapping[cp.Variable, Any] = field(default_factory=dict)
+
+    def recover(self) -> None:
+        """Set the primal variables from the solved dual."""
+        for variable, rule in self.recovery.items():
+            if isinstance(rule, cp.Constraint):
+                value = rule.dual_value
+            else:
+                value = rule() if callable(rule) else rule.value
+            variable.save_value(np.reshape(np.asarray(value, dtype=float), variable.shape))
+
+
+class Stationary:
+    """The solution v of S v = xi, for a positive semi-definite S that may be singular.
+
+    `energy` is xi' S^-1 xi. A singular S has no inverse, and a pseudo-inverse alone would be
+    wrong: xi must lie in its range, which `constraints` says, and their multiplier completes v.
+    """
+
+    def __init__(self, S: Any, xi: cp.Expression) -> None:
+        matrix = dense(S.value if isinstance(S, cp.Expression) else S)
+        diagonal = diagonal_of(matrix)
+        self._whitening = (
+            whitening(np.zeros(len(matrix)), full=[matrix])
+            if diagonal is None
+            else whitening(diagonal)
+        )
+        W, N = self._whitening.whiten(np.eye(len(matrix))), self._whitening.null
+        self._z = cp.Constant(W.T, name="S^-1/2") @ xi if W.size else cp.Constant(np.zeros(0))
+        self.energy = cp.sum_squares(self._z) if W.size else cp.Constant(0)
+        self.constraints = [cp.Constant(N, name="N").T @ xi == 0] if N.size else []
+
+    @property
+    def value(self) -> np.ndarray:
+        v = self._whitening.restore(self._z.value)
+        for constraint in self.constraints:
+            v = v + self._whitening.null @ np.ravel(constraint.dual_value)
+        return v
+
+
+def net_flows(pairs: Sequence[cp.Expression], n_views: int) -> list[cp.Expression]:
+    """For each view k, the sum over j > k of x_kj minus the sum over j < k of x_jk.
+
+    `pairs` holds x_kj in the order of `itertools.combinations`.
+    """
+    flows: list[list[cp.Expression]] = [[] for _ in range(n_views)]
+    for (k, j), x in zip(combinations(range(n_views), 2), pairs, strict=True):
+        flows[k].append(x)
+        flows[j].append(-x)
+    return [sum(rest, first) for first, *rest in flows]

@@ -1,0 +1,48 @@
+"""The Laplacian support vector machine."""
+
+import cvxpy as cp
+
+from .base import MarginFormulation
+from .dual import Dual, Stationary
+from .kernel_form import KernelForm
+from .parameters import Weight
+from .subproblems import Margin
+
+
+class LapSVM(MarginFormulation):
+    """Belkin et al.'s model: (10) of Xie and Sun, and (3) of Liang et al."""
+
+    C: Weight = 1.0
+    manifold: Weight = 0.125
+    squared: bool = True
+    bias: bool = True
+
+    def primal(self, data: Margin) -> cp.Problem:
+        (view,), (w,), (b,) = data.views, data.w, data.b
+        f = view.X @ w + b if self.bias else view.X @ w
+        hinge = cp.pos(1 - cp.multiply(data.y, f))
+        objective = (
+            cp.sum_squares(w) / 2
+            + self.C * (data.weights @ (cp.square(hinge) if self.squared else hinge))
+            + self.manifold * view.roughness(w) / 2
+        )
+        return cp.Problem(cp.Minimize(objective))
+
+    def dual(self, data: Margin) -> Dual:
+        (view,), (w,), (b,) = data.views, data.w, data.b
+        alpha = cp.Variable(data.n_labelled, name="alpha")
+        S = view.I + self.manifold * view.laplacian
+        optimum = Stationary(S, view.X.T @ cp.multiply(data.y, alpha))
+        objective = cp.sum(alpha) - optimum.energy / 2
+        constraints, recovery = [alpha >= 0], {w: optimum}
+        if self.squared:
+            objective -= cp.sum(cp.square(alpha) / data.weights) / (4 * self.C)
+        else:
+            constraints.append(alpha <= self.C * data.weights)
+        if self.bias:
+            recovery[b] = balance = data.y @ alpha == 0
+            constraints.append(balance)
+        return Dual(cp.Problem(cp.Maximize(objective), constraints), recovery)
+
+    def kernel_form(self) -> KernelForm:
+        return KernelForm(self.C, self.manifold, self.squared, self.bias)

@@ -1,0 +1,90 @@
+"""Lp-norm multiple kernel learning, with an optional manifold term."""
+
+from fractions import Fraction
+from functools import partial
+from math import inf
+from typing import Any, ClassVar
+
+import cvxpy as cp
+import numpy as np
+
+from ..geometry.mixing import best_weights
+from .base import MarginFormulation
+from .dual import Dual
+from .kernel_form import KernelForm
+from .parameters import Weight
+from .subproblems import Margin
+
+
+class LpMKL(MarginFormulation):
+    """Learns f = sum_j f_j + b and kernel weights of unit p-norm, one kernel a view.
+
+    This is our reconstruction of the model of Liang et al., from their sections 1 and 2.
+    """
+
+    p: float = 2.0
+    C: Weight = 1.0
+    manifold: Weight = 0.125
+    squared: bool = True
+    bias: bool = True
+    multi_view: ClassVar[bool] = True
+    additive: ClassVar[bool] = True
+
+    @property
+    def q(self) -> Fraction:
+        """2p / (p + 1), rounded as cvxpy rounds an exponent, so that every route has one model."""
+        return 1 / Fraction(0.5 + 0.5 / self.p).limit_denominator(1024)
+
+    def primal(self, data: Margin) -> cp.Problem:
+        """Their (2) and (3), with w_j = mu_j f_j, and minimised over the kernel weights mu."""
+        f = sum(view.X @ w for view, w in zip(data.views, data.w))
+        hinge = cp.pos(1 - cp.multiply(data.y, f + data.b[0] if self.bias else f))
+        everywhere = sum(view.Phi @ w for view, w in zip(data.views, data.w))
+        objective = (
+            cp.square(cp.pnorm(cp.hstack([cp.norm(w) for w in data.w]), self.q)) / 2
+            + self.C * (data.weights @ (cp.square(hinge) if self.squared else hinge))
+            + self.manifold * cp.sum_squares(data.R @ everywhere) / 2
+        )
+        return cp.Problem(cp.Minimize(objective))
+
+    def dual(self, data: Margin) -> Dual:
+        alpha = cp.Variable(data.n_labelled, name="alpha")
+        z = cp.Variable(data.R.shape[0], name="z")
+        radii = [cp.Variable(name=f"r_{j + 1}") for j in range(len(data.views))]
+        smoothing = self.manifold**0.5 * (data.R.T @ z)
+        normals = [
+            view.X.T @ cp.multiply(data.y, alpha) - view.Phi.T @ smoothing for view in data.views
+        ]
+        cones = [cp.norm(normal) <= r for normal, r in zip(normals, radii)]
+        conjugate = inf if self.q == 1 else self.q / (self.q - 1)
+        objective = (
+            cp.sum(alpha)
+            - cp.square(cp.pnorm(cp.hstack(radii), conjugate)) / 2
+            - cp.sum_squares(z) / 2
+        )
+        constraints = [alpha >= 0, *cones]
+        recovery: dict[cp.Variable, Any] = {
+            w: partial(_along, normal, cone) for w, normal, cone in zip(data.w, normals, cones)
+        }
+        if self.squared:
+            objective -= cp.sum(cp.square(alpha) / data.weights) / (4 * self.C)
+        else:
+            constraints.append(alpha <= self.C * data.weights)
+        if self.bias:
+            recovery[data.b[0]] = balance = data.y @ alpha == 0
+            constraints.append(balance)
+        return Dual(cp.Problem(cp.Maximize(objective), constraints), recovery)
+
+    def kernel_form(self) -> KernelForm:
+        p = inf if self.q == 2 else float(self.q / (2 - self.q))
+        return KernelForm(self.C, self.manifold, self.squared, self.bias, p)
+
+    def kernel_weights(self, norms: np.ndarray) -> np.ndarray:
+        """The mu of unit p-norm that minimises sum_j |w_j|^2 / mu_j."""
+        return best_weights(norms, self.kernel_form().p)
+
+
+def _along(normal: cp.Expression, cone: cp.Constraint) -> np.ndarray:
+    """w_j points along its normal, and its length is its cone's multiplier, ties at p = 1 too."""
+    direction = normal.value
+    return cone.dual_value * direction / (np.linalg.norm(direction) or 1)

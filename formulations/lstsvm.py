@@ -1,0 +1,32 @@
+"""The least-squares twin support vector machine."""
+
+import cvxpy as cp
+
+from .base import TwinFormulation
+from .dual import Dual, Stationary
+from .parameters import Weight
+from .subproblems import TwinPlane
+
+
+class LSTSVM(TwinFormulation):
+    """The twin SVM with a squared loss in place of the hinge."""
+
+    C: Weight = 1.0
+    ridge: Weight = 0.25
+
+    def primal(self, plane: TwinPlane) -> cp.Problem:
+        (view,), (v,) = plane.views, plane.v
+        objective = (
+            cp.sum_squares(view.A @ v) / 2
+            + self.C * (plane.weights @ cp.square(1 + view.B @ v)) / 2
+            + self.ridge * cp.sum_squares(v) / 2
+        )
+        return cp.Problem(cp.Minimize(objective))
+
+    def dual(self, plane: TwinPlane) -> Dual:
+        (view,), (v,) = plane.views, plane.v
+        alpha = cp.Variable(plane.n_other, name="alpha")
+        optimum = Stationary(view.A.T @ view.A + self.ridge * view.I, -view.B.T @ alpha)
+        conjugate = cp.sum(cp.square(alpha) / plane.weights) / (2 * self.C)
+        objective = cp.sum(alpha) - optimum.energy / 2 - conjugate
+        return Dual(cp.Problem(cp.Maximize(objective), optimum.constraints), {v: optimum})

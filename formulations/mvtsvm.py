@@ -1,0 +1,54 @@
+"""The multi-view twin support vector machine."""
+
+from itertools import combinations
+from math import comb
+from typing import ClassVar
+
+import cvxpy as cp
+
+from .base import TwinFormulation
+from .dual import Dual, Stationary, net_flows
+from .parameters import Weight
+from .subproblems import TwinPlane
+
+
+class MvTSVM(TwinFormulation):
+    """The supervised model that Xie and Sun compare with but do not print."""
+
+    C: Weight = 1.0
+    ridge: Weight = 0.25
+    consensus: Weight = 0.125
+    epsilon: Weight = 0.0
+    multi_view: ClassVar[bool] = True
+
+    def primal(self, plane: TwinPlane) -> cp.Problem:
+        """Problem (23) without its manifold term."""
+        per_view = sum(
+            cp.sum_squares(view.A @ v) / 2
+            + C * (plane.weights @ cp.pos(1 + view.B @ v))
+            + self.ridge * cp.sum_squares(v) / 2
+            for view, v, C in zip(plane.views, plane.v, self.C)
+        )
+        disagreement = sum(
+            cp.sum(cp.pos(cp.abs(f - g) - self.epsilon))
+            for f, g in combinations(plane.own_outputs, 2)
+        )
+        return cp.Problem(cp.Minimize(per_view + self.consensus * disagreement))
+
+    def dual(self, plane: TwinPlane) -> Dual:
+        """Minus problem (33) without its manifold term, with delta = beta_2 - beta_1."""
+        n_views = len(plane.views)
+        alphas = plane.multipliers("alpha", plane.n_other, n_views)
+        deltas = plane.multipliers("delta", plane.n_own, comb(n_views, 2))
+        objective, constraints, recovery = 0, [], {}
+        flows = net_flows(deltas, n_views)
+        for view, v, C, alpha, flow in zip(plane.views, plane.v, self.C, alphas, flows):
+            S = view.A.T @ view.A + self.ridge * view.I
+            xi = view.A.T @ flow - view.B.T @ alpha
+            recovery[v] = optimum = Stationary(S, xi)  # (30), (31)
+            objective += cp.sum(alpha) - optimum.energy / 2
+            constraints += [alpha >= 0, alpha <= C * plane.weights, *optimum.constraints]
+        for delta in deltas:
+            objective -= self.epsilon * cp.norm1(delta)
+            constraints += [delta >= -self.consensus, delta <= self.consensus]
+        return Dual(cp.Problem(cp.Maximize(objective), constraints), recovery)

@@ -1,0 +1,30 @@
+"""The proximal support vector machine."""
+
+import cvxpy as cp
+
+from .base import MarginFormulation
+from .dual import Dual
+from .parameters import Weight
+from .subproblems import Margin
+
+
+class PSVM(MarginFormulation):
+    """Fung and Mangasarian's proximal SVM: a squared loss, and a ridge that includes the bias."""
+
+    C: Weight = 1.0
+
+    def primal(self, data: Margin) -> cp.Problem:
+        (w,), (b,), (f,) = data.w, data.b, data.outputs
+        loss = data.weights @ cp.square(1 - cp.multiply(data.y, f))
+        return cp.Problem(cp.Minimize((cp.sum_squares(w) + cp.square(b)) / 2 + self.C * loss / 2))
+
+    def dual(self, data: Margin) -> Dual:
+        (view,), (w,), (b,) = data.views, data.w, data.b
+        alpha = cp.Variable(data.n_labelled, name="alpha")
+        normal, bias = view.X.T @ cp.multiply(data.y, alpha), data.y @ alpha
+        objective = (
+            cp.sum(alpha)
+            - (cp.sum_squares(normal) + cp.square(bias)) / 2
+            - cp.sum(cp.square(alpha) / data.weights) / (2 * self.C)
+        )
+        return Dual(cp.Problem(cp.Maximize(objective)), {w: normal, b: bias})

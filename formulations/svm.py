@@ -1,0 +1,39 @@
+"""The support vector machine."""
+
+import math
+from typing import ClassVar
+
+import cvxpy as cp
+
+from .base import MarginFormulation
+from .dual import Dual
+from .parameters import Weight
+from .subproblems import Margin
+
+
+class SVM(MarginFormulation):
+    """The soft-margin SVM. `C=inf` is the hard margin, problem (2) of Xie and Sun."""
+
+    C: Weight = 1.0
+    may_be_infinite: ClassVar[tuple[str, ...]] = ("C",)
+
+    @property
+    def hard(self) -> bool:
+        return isinstance(self.C, float) and math.isinf(self.C)
+
+    def primal(self, data: Margin) -> cp.Problem:
+        (w,), (f,) = data.w, data.outputs
+        margins = cp.multiply(data.y, f)
+        if self.hard:
+            return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [margins >= 1])
+        loss = data.weights @ cp.pos(1 - margins)
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + self.C * loss))
+
+    def dual(self, data: Margin) -> Dual:
+        (view,), (w,), (b,) = data.views, data.w, data.b
+        alpha = cp.Variable(data.n_labelled, name="alpha")
+        normal = view.X.T @ cp.multiply(data.y, alpha)
+        balance = data.y @ alpha == 0
+        box = [alpha >= 0] if self.hard else [alpha >= 0, alpha <= self.C * data.weights]
+        objective = cp.sum(alpha) - cp.sum_squares(normal) / 2
+        return Dual(cp.Problem(cp.Maximize(objective), [*box, balance]), {w: normal, b: balance})

@@ -1,0 +1,50 @@
+"""SVM-2K: one SVM a view, made to agree on the labelled rows."""
+
+from itertools import combinations
+from math import comb
+from typing import ClassVar
+
+import cvxpy as cp
+
+from .base import MarginFormulation
+from .dual import Dual, net_flows
+from .parameters import Weight
+from .subproblems import Margin
+
+
+class SVM2K(MarginFormulation):
+    """Farquhar et al.'s model (section 2.4 of Xie and Sun), with one term a pair of views."""
+
+    C: Weight = 1.0
+    consensus: Weight = 0.125
+    epsilon: Weight = 0.0
+    multi_view: ClassVar[bool] = True
+
+    def primal(self, data: Margin) -> cp.Problem:
+        """Problem (20)."""
+        per_view = sum(
+            cp.sum_squares(w) / 2 + C * (data.weights @ cp.pos(1 - cp.multiply(data.y, f)))
+            for w, f, C in zip(data.w, data.outputs, self.C)
+        )
+        disagreement = sum(
+            cp.sum(cp.pos(cp.abs(f - g) - self.epsilon)) for f, g in combinations(data.outputs, 2)
+        )
+        return cp.Problem(cp.Minimize(per_view + self.consensus * disagreement))
+
+    def dual(self, data: Margin) -> Dual:
+        """Minus problem (21), for any epsilon, with delta = beta^- - beta^+."""
+        n_views = len(data.views)
+        alphas = data.multipliers("alpha", data.n_labelled, n_views)
+        deltas = data.multipliers("delta", data.n_labelled, comb(n_views, 2))
+        objective, constraints, recovery = 0, [], {}
+        flows = net_flows(deltas, n_views)
+        for view, w, b, C, alpha, flow in zip(data.views, data.w, data.b, self.C, alphas, flows):
+            xi = cp.multiply(data.y, alpha) + flow
+            normal, balance = view.X.T @ xi, cp.sum(xi) == 0
+            recovery |= {w: normal, b: balance}  # (22)
+            objective += cp.sum(alpha) - cp.sum_squares(normal) / 2
+            constraints += [alpha >= 0, alpha <= C * data.weights, balance]
+        for delta in deltas:
+            objective -= self.epsilon * cp.norm1(delta)
+            constraints += [delta >= -self.consensus, delta <= self.consensus]
+        return Dual(cp.Problem(cp.Maximize(objective), constraints), recovery)

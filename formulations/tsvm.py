@@ -1,0 +1,34 @@
+"""The twin support vector machine."""
+
+import cvxpy as cp
+
+from .base import TwinFormulation
+from .dual import Dual, Stationary
+from .parameters import Weight
+from .subproblems import TwinPlane
+
+
+class TSVM(TwinFormulation):
+    """Jayadeva et al.'s twin SVM. `ridge=0` is the model as printed."""
+
+    C: Weight = 1.0
+    ridge: Weight = 0.25
+
+    def primal(self, plane: TwinPlane) -> cp.Problem:
+        """Problem (6). With the classes swapped it is (7), for -v."""
+        (view,), (v,) = plane.views, plane.v
+        objective = (
+            cp.sum_squares(view.A @ v) / 2
+            + self.C * (plane.weights @ cp.pos(1 + view.B @ v))
+            + self.ridge * cp.sum_squares(v) / 2
+        )
+        return cp.Problem(cp.Minimize(objective))
+
+    def dual(self, plane: TwinPlane) -> Dual:
+        """Problem (13) and the plane (16), without their manifold term."""
+        (view,), (v,) = plane.views, plane.v
+        alpha = cp.Variable(plane.n_other, name="alpha")
+        optimum = Stationary(view.A.T @ view.A + self.ridge * view.I, -view.B.T @ alpha)
+        constraints = [alpha >= 0, alpha <= self.C * plane.weights, *optimum.constraints]
+        objective = cp.sum(alpha) - optimum.energy / 2
+        return Dual(cp.Problem(cp.Maximize(objective), constraints), {v: optimum})
