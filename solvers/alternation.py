@@ -1,0 +1,138 @@
+"""Lp-norm MKL by alternating a LapSVM on the weighted kernel with the analytic weight update."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from ..formulations.kernel_form import KernelForm
+from ..formulations.subproblems import Task
+from ..geometry.mixing import best_weights, dual_norm, norm, uniform_weights
+from .conjugate import conjugate_gradients
+from .fast.dense import dense_interior
+from .fast.interior import interior_point
+from .fast.qp import BoxQP, Piece
+
+ROUNDS, ITERATIONS = 3000, 20_000
+# Melacci and Belkin stop when under this share of the unlabelled rows' signs has changed.
+STABLE = 0.015
+
+
+class State(NamedTuple):
+    w: list[np.ndarray]
+    b: float
+    alpha: np.ndarray
+    outputs: np.ndarray
+
+
+class Alternation:
+    def __init__(self, form: KernelForm, task: Task) -> None:
+        self.form, self.y, self.labelled = form, task.sign.astype(float), task.sign != 0
+        self.cost = form.C * task.weights * self.labelled
+        self.M = form.manifold * task.geometry.L
+        self.Phis = [view.features.Phi for view in task.geometry.views]
+        tall = 2 * sum(Phi.shape[1] for Phi in self.Phis) < len(self.y)
+        # Multiplying by Phi twice beats forming K when the features are few.
+        self.grams = None if tall or len(self.Phis) > 32 else [Phi @ Phi.T for Phi in self.Phis]
+        self.history: list[float] = []
+
+    def objective(self, w: list[np.ndarray], b: float) -> float:
+        f = sum(Phi @ each for Phi, each in zip(self.Phis, w)) + b
+        loss = self.cost @ np.maximum(1 - self.y * f, 0) ** (1 + self.form.squared)
+        norms = np.array([np.linalg.norm(each) for each in w])
+        return float((norm(norms, 2 / (1 + 1 / self.form.p)) ** 2 + f @ (self.M @ f)) / 2 + loss)
+
+    def run(self, tol: float, early_stopping: bool) -> Iterator[State]:
+        """States that seem to be within `tol`, ever closer. The last may be short of it."""
+        p, count = self.form.p, len(self.Phis)
+        mu = uniform_weights(count, p)
+        coefficients, b, signs = np.zeros(len(self.y)), 0.0, np.zeros(len(self.y))
+        learning = count > 1 and p < np.inf
+        outer, target = float(learning), tol / 2
+        for _ in range(ROUNDS):
+            if self.form.squared:
+                # Early rounds need only be as exact as the kernel weights are. An error in the
+                # objective is the square of the one that it causes in them.
+                accuracy = max(min(outer, 0.1) ** 2 / 10, target**2 / 10 if outer else target / 10)
+                coefficients, b = self._descend(mu, coefficients, b, accuracy, early_stopping)
+            else:
+                coefficients, b = self._dual_qp(mu)
+            normals = [coefficients @ Phi for Phi in self.Phis]
+            w = [weight * normal for weight, normal in zip(mu, normals)]
+            f = sum(Phi @ each for Phi, each in zip(self.Phis, w)) + b
+            if self.form.squared:
+                alpha = 2 * self.cost * np.maximum(1 - self.y * f, 0)
+            else:
+                alpha = self.y * (coefficients + self.M @ f)
+            state = State(w, b, alpha[self.labelled], f)
+            value = self.objective(w, b)
+            if count > 1 or not self.form.squared:
+                self.history.append(value)
+            q = np.array([normal @ normal for normal in normals])
+            outer = (dual_norm(q, p) - mu @ q) / 2 / value if learning else 0.0
+            if early_stopping and (not learning or self._stable(signs, f)):
+                break
+            signs = np.sign(f)
+            if outer <= target and (not self.form.squared or accuracy <= target / 10):
+                yield state
+                if (target := target / 10) < 1e-14:
+                    return
+            # A weight that reached zero could never return.
+            mu = np.maximum(best_weights(mu * np.sqrt(q), p), 1e-30)
+        yield state
+
+    def _kernel(self, mu: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        if self.grams is not None:
+            return sum(weight * K for weight, K in zip(mu, self.grams)).dot
+        Phi = self._features(mu)
+        return lambda x: Phi @ (x @ Phi)
+
+    def _features(self, mu: np.ndarray) -> np.ndarray:
+        return np.hstack([np.sqrt(weight) * Phi for weight, Phi in zip(mu, self.Phis)])
+
+    def _stable(self, signs: np.ndarray, f: np.ndarray) -> bool:
+        watched = ~self.labelled if not self.labelled.all() else self.labelled
+        return bool(np.mean(np.sign(f[watched]) != signs[watched]) < STABLE)
+
+    def _descend(
+        self, mu: np.ndarray, coefficients: np.ndarray, b: float, accuracy: float, early: bool
+    ) -> tuple[np.ndarray, float]:
+        every, signs = max(round(np.sqrt(len(self.y)) / 2), 1), np.zeros(len(self.y))
+        iterates = conjugate_gradients(
+            self._kernel(mu), self.M, self.y, self.cost, self.form.bias, coefficients, b
+        )
+        for k, iterate in enumerate(islice(iterates, ITERATIONS)):
+            if len(mu) == 1:
+                self.history.append(iterate.objective)
+            if iterate.gap <= accuracy * iterate.objective:
+                break
+            if early and k and k % every == 0:
+                if self._stable(signs, iterate.outputs):
+                    break
+                signs = np.sign(iterate.outputs)
+        return iterate.coefficients, iterate.b
+
+    def _dual_qp(self, mu: np.ndarray) -> tuple[np.ndarray, float]:
+        """The plain hinge: an SVM on the features whitened by I + Phi'M Phi."""
+        if self.grams is None:
+            Phi = self._features(mu)
+        else:
+            values, vectors = linalg.eigh(sum(weight * K for weight, K in zip(mu, self.grams)))
+            Phi = vectors * np.sqrt(np.maximum(values, 0))
+        root = linalg.cholesky(np.eye(Phi.shape[1]) + Phi.T @ (self.M @ Phi), lower=True)
+        white = linalg.solve_triangular(root, Phi.T, lower=True).T
+        y, (size, rank) = self.y[self.labelled], white[self.labelled].shape
+        T = -y[:, None] * np.column_stack(
+            [white[self.labelled], np.ones((size, int(self.form.bias)))]
+        )
+        zeros, high = np.zeros(size), self.cost[self.labelled]
+        pieces = [Piece(slice(0, size), np.arange(T.shape[1]), T)]
+        h, e = np.zeros(rank), np.zeros(int(self.form.bias))
+        qp = BoxQP(pieces, 0.0, h, e, zeros + 1, zeros, high, zeros, np.arange(size))
+        answer = next(dense_interior(qp) if size < 2 * rank else iter(()), None)
+        alpha, _, nu = answer or next(interior_point(qp, 1e-11))
+        spread = np.zeros(len(self.y))
+        spread[self.labelled] = y * alpha
+        return spread - self.M @ (white @ (spread @ white)), float(nu.sum())

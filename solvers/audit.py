@@ -1,0 +1,38 @@
+"""Catch a hand-written dual that no longer belongs to its primal.
+
+The certificate alone cannot: after an edit to a term that is zero at the old optimum, the old
+dual and the new primal still meet there, at a point that is no longer optimal.
+"""
+
+from typing import Any
+
+from ..formulations.probes import build_primal, once_per_model, random_task
+from .analysis.structure import analyse
+from .certificate import evaluate, relative_gap
+from .routes import closed_form, written_dual
+
+# Far above what a solver leaves on so small a problem, and far below what a mistake does.
+STALE_GAP = 1e-5
+
+
+@once_per_model
+def dual_is_stale(formulation: Any, n_views: int) -> bool:
+    """Whether the dual misses the primal on a small problem where every term is at work."""
+    for separation in (0.3, 3.0):  # the second is for a hard margin
+        subproblem = formulation.subproblems(random_task(0, n_views, "linear", separation))[0]
+        bound = formulation.bind(0, n_views)
+        try:
+            primal = analyse(build_primal(bound, subproblem))
+        except Exception:  # a primal made for one shape of data
+            return False
+        dual = bound.dual(subproblem)
+        route = (
+            closed_form(dual, primal)
+            if dual.closed_form
+            else written_dual(dual, primal, "clarabel")
+        )
+        for attempt in route:
+            value, infeasibility = evaluate(primal.problem)
+            gap = relative_gap(value, attempt.bound, primal.problem)
+            return max(gap, infeasibility) > STALE_GAP
+    return True

@@ -1,0 +1,1 @@
+"""Solve a primal and its dual apart, and find the mistake when they disagree."""

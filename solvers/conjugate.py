@@ -1,0 +1,76 @@
+"""Squared-hinge LapSVM on one kernel by preconditioned conjugate gradients (Melacci and Belkin).
+
+It minimises  lambda'K lambda / 2 + sum(cost * pos(1 - y f)^2) + f'Mf / 2  with f = K lambda + b.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..geometry.kernels import Matrix
+
+
+class Iterate(NamedTuple):
+    coefficients: np.ndarray  # lambda
+    b: float
+    outputs: np.ndarray  # f on all rows
+    objective: float
+    gap: float  # the duality gap, but for the projection that the bias asks for
+
+
+def conjugate_gradients(
+    K: Callable[[np.ndarray], np.ndarray],
+    M: Matrix,
+    y: np.ndarray,
+    cost: np.ndarray,
+    bias: bool,
+    coefficients: np.ndarray,
+    b: float,
+) -> Iterator[Iterate]:
+    """Iterates from a warm start, for one product with K each. `cost` is 0 on unlabelled rows."""
+    f = K(coefficients) + b
+    Mf = M @ f
+    direction, df, db = np.zeros_like(f), np.zeros_like(f), 0.0
+    before, before_b, before_norm = np.zeros_like(f), 0.0, np.inf
+    while True:
+        hinge = np.maximum(1 - y * f, 0)
+        pull = -2 * cost * y * hinge
+        # The preconditioner diag(K, 1) cancels the K in the gradient, so it is never inverted.
+        gradient, gradient_b = coefficients + Mf + pull, pull.sum() * bias
+        Kg = K(gradient)
+        norm = max(gradient @ Kg, 0) + gradient_b**2
+        objective = (coefficients @ (f - b) + f @ Mf) / 2 + cost @ hinge**2
+        yield Iterate(coefficients, b, f, objective, norm / 2)
+        if norm == 0:
+            return
+        # Polak-Ribiere, restarted where it turns negative.
+        keep = max((norm - before @ Kg - before_b * gradient_b) / before_norm, 0)
+        direction, db = keep * direction - gradient, keep * db - gradient_b
+        df = keep * df - Kg - gradient_b
+        before, before_b, before_norm = gradient, gradient_b, norm
+        Mdf, Kd = M @ df, df - db
+        slope, curvature = coefficients @ Kd + Mf @ df, direction @ Kd + df @ Mdf
+        step = line_search(slope, curvature, 1 - y * f, y * df, cost)
+        coefficients, b = coefficients + step * direction, b + step * db
+        f, Mf = f + step * df, Mf + step * Mdf
+
+
+def line_search(
+    slope: float, curvature: float, gap: np.ndarray, speed: np.ndarray, cost: np.ndarray
+) -> float:
+    """The t >= 0 that minimises slope t + curvature t^2 / 2 + sum(cost * pos(gap - t speed)^2)."""
+    live = (cost > 0) & (speed != 0)
+    gap, speed, cost = gap[live], speed[live], 2 * cost[live]
+    active = (gap > 0) | ((gap == 0) & (speed < 0))
+    slopes, curvatures, times = -cost * gap * speed, cost * speed**2, gap / speed
+    ahead = np.flatnonzero(times > 0)
+    ahead = ahead[np.argsort(times[ahead])]
+    change = -np.sign(speed[ahead])  # a row leaves the loss as its margin grows
+    slope_in = np.cumsum(np.r_[slope + slopes[active].sum(), change * slopes[ahead]])
+    curvature_in = np.cumsum(
+        np.r_[curvature + curvatures[active].sum(), change * curvatures[ahead]]
+    )
+    rising = np.r_[slope_in[:-1] + curvature_in[:-1] * times[ahead] >= 0, True]
+    piece = np.argmax(rising)
+    return max(-slope_in[piece] / curvature_in[piece], 0.0) if curvature_in[piece] > 0 else 0.0

@@ -1,0 +1,112 @@
+"""`dualize`: the dual of a cvxpy problem or of a formulation's primal."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import cvxpy as cp
+
+from ...formulations.base import Formulation
+from ...formulations.probes import build_primal, random_task, symbolic
+from ..analysis.reduction import reduce
+from ..analysis.structure import analyse
+from .conic import derive_conic
+from .derivation import Derivation, Section, conic_sections, stated
+from .derived import derive
+from .layout import as_latex, as_text
+from .notation import Notation
+from .refusals import require_continuous, require_convex
+
+
+@dataclass(frozen=True, repr=False)
+class Dualization:
+    """A primal, and a dual `problem` of the same optimal value. `conic` marks a conic dual."""
+
+    primal: cp.Problem
+    problem: cp.Problem
+    conic: bool
+    _recover: Callable[[], None]
+    _sections: Callable[[Notation], list[Section]]
+    _sizes: Mapping[str, int]
+
+    @property
+    def multipliers(self) -> dict[str, cp.Variable]:
+        """The dual's variables by name."""
+        return {variable.name(): variable for variable in self.problem.variables()}
+
+    def recover(self) -> None:
+        """Set the primal's variables from the solved dual."""
+        if any(variable.value is None for variable in self.problem.variables()):
+            raise ValueError(
+                f"The dual has no solution to recover from (its status is {self.problem.status}). "
+                "Call .problem.solve() first."
+            )
+        self._recover()
+
+    def latex(self) -> str:
+        """An align* environment, for amsmath."""
+        return as_latex(self._all(latex=True), self._all(latex=False))
+
+    def _all(self, latex: bool) -> list[Section]:
+        say = Notation(latex, self._sizes)
+        return [("Primal", stated(self.primal, say)), *self._sections(say)]
+
+    def __repr__(self) -> str:
+        return as_text(self._all(latex=False))
+
+    def _repr_latex_(self) -> str:
+        return self.latex()
+
+
+def dualize(problem: cp.Problem | Formulation, *, n_views: int | None = None) -> Dualization:
+    """Derive the dual of a convex problem, with a way back to its variables.
+
+    Quadratic terms, piecewise linear-quadratic losses and linear constraints give the dual that
+    one derives by hand; any other convex problem gets a conic dual. For a formulation, the problem
+    is its first plane on a small random data set of `n_views` views, with its hyper-parameters as
+    symbols.
+    """
+    if isinstance(problem, Formulation):
+        return _of_formulation(problem, n_views or 1 + problem.multi_view)
+    if not isinstance(problem, cp.Problem):
+        raise TypeError(
+            f"dualize takes a cvxpy Problem or a formulation such as TSVM(), got {problem!r}."
+        )
+    return _of_problem(problem, {})
+
+
+def _of_problem(problem: cp.Problem, sizes: Mapping[str, int]) -> Dualization:
+    require_continuous(problem)
+    structure = analyse(problem)
+    if structure.unsupported:
+        require_convex(problem)
+        dual, recover, cones = derive_conic(problem)
+        minimum = structure.sign > 0
+        return Dualization(
+            problem, dual, True, recover, lambda say: conic_sections(minimum, cones, say), sizes
+        )
+    reduction = reduce(structure, fold=False)
+    dual, recover = derive(reduction)
+
+    def sections(say: Notation) -> list[Section]:
+        return Derivation(structure, reduction.groups, say).sections()
+
+    return Dualization(problem, dual, False, recover, sections, sizes)
+
+
+def _of_formulation(formulation: Formulation, n_views: int) -> Dualization:
+    formulation.check(n_views)
+    # With a kernel there are more features than rows, so an S that can be singular is.
+    subproblem = formulation.subproblems(random_task(0, n_views, "rbf"))[0]
+    bound = symbolic(formulation, subproblem, 0, "primal")
+    problem, sizes = build_primal(bound, subproblem), subproblem.sizes()
+    numeric = build_primal(formulation.bind(0, n_views), subproblem)
+    if formulation.follows_primal("dual") and not numeric.is_dcp():
+        written = bound.dual(subproblem)
+
+        def sections(say: Notation) -> list[Section]:
+            return [("Dual (hand-written: the primal is not convex)", stated(written.problem, say))]
+
+        return Dualization(problem, written.problem, True, written.recover, sections, sizes)
+    # cvxpy cannot tell the sign of 1 - tau, and its conic form needs to.
+    unproven = not problem.is_dcp() and analyse(problem).unsupported
+    return _of_problem(numeric if unproven else problem, sizes)

@@ -1,0 +1,81 @@
+"""The box-constrained QP that the fast path solves."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..analysis.reduction import Reduction
+
+
+class Answer(NamedTuple):
+    a: np.ndarray
+    z: np.ndarray | None  # None where it is to be computed from a
+    nu: np.ndarray
+
+
+class Piece(NamedTuple):
+    """Some rows of T = [Z, E], on the columns where they are not zero."""
+
+    span: slice
+    columns: np.ndarray
+    T: np.ndarray
+
+
+@dataclass(frozen=True)
+class BoxQP:
+    """maximise constant + f'a - curvature'a^2 / 2 - |h + Z'a|^2 / 2,  low <= a <= high, E'a = e.
+
+    A multiplier with a cost on its absolute value appears twice, as its two signed parts.
+    """
+
+    pieces: list[Piece]
+    constant: float
+    h: np.ndarray
+    e: np.ndarray
+    f: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    curvature: np.ndarray
+    origin: np.ndarray  # the reduction's multiplier that each of these is part of
+
+    @property
+    def n_features(self) -> int:
+        return len(self.h)
+
+    def times(self, x: np.ndarray) -> np.ndarray:
+        return np.concatenate([T @ x[columns] for _, columns, T in self.pieces])
+
+    def transposed_times(self, a: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(self.h) + len(self.e))
+        for span, columns, T in self.pieces:
+            total[columns] += a[span] @ T
+        return total
+
+    def matrix(self) -> np.ndarray:
+        """T in full."""
+        T = np.zeros((len(self.f), len(self.h) + len(self.e)))
+        for span, columns, piece in self.pieces:
+            T[span, columns] = piece
+        return T
+
+
+def box_qp(dual: Reduction) -> BoxQP:
+    edges = np.cumsum([0] + [len(group.h) for group in dual.groups] + [len(dual.e)])
+    pieces, tables, origins, start = [], [], [], 0
+    for _, span, Z in dual.rows:
+        matrices = Z | ({len(dual.groups): dual.E[span]} if len(dual.e) or not Z else {})
+        columns = np.concatenate([np.arange(edges[k], edges[k + 1]) for k in matrices])
+        T = np.hstack(list(matrices.values())) if len(matrices) > 1 else [*matrices.values()][0]
+        f, low, high, epsilon = dual.f[span], dual.low[span], dual.high[span], dual.epsilon[span]
+        halves = [(f, low, high)]
+        if epsilon.any():
+            halves = [(f - epsilon, 0 * f, high), (f + epsilon, low, 0 * f)]
+        for half in halves:
+            pieces.append(Piece(slice(start, start + len(f)), columns, T))
+            tables.append([*half, dual.curvature[span]])
+            origins.append(np.arange(span.start, span.stop))
+            start += len(f)
+    h = np.concatenate([group.h for group in dual.groups])
+    f, low, high, curvature = np.hstack(tables)
+    return BoxQP(pieces, dual.constant, h, dual.e, f, low, high, curvature, np.concatenate(origins))
