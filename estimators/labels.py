@@ -1,0 +1,99 @@
+"""Labels as users give them: any type, with a marker on the unlabelled rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+
+@dataclass(frozen=True)
+class Labels:
+    classes: np.ndarray
+    codes: np.ndarray  # positions in `classes`, and -1 for an unlabelled row
+
+    @property
+    def known(self) -> np.ndarray:
+        return self.codes >= 0
+
+
+def split_labels(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are labelled, and their labels. NaN and None always mean unlabelled."""
+    if y is None:
+        raise ValueError("The classifier requires y to be passed, but the target y is None.")
+    # NumPy would turn a NaN or a -1 among strings into a string.
+    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if values.ndim != 1:
+        values = column_or_1d(values, warn=True)
+    known = ~pd.isna(values)
+    if not pd.isna(marker):
+        known[known] = values[known] != marker
+    labels = values[known]
+    if labels.dtype == object and len(labels):
+        texts = sum(isinstance(label, str) for label in labels)
+        if 0 < texts < len(labels):
+            raise ValueError(
+                "y mixes strings with numbers. If a number marks the unlabelled rows, say so, as "
+                "in unlabeled=-1."
+            )
+        labels = labels if texts else np.array(labels.tolist())
+    return known, labels
+
+
+def encode(y: Any, marker: Any) -> Labels:
+    known, labels = split_labels(y, marker)
+    if not known.any():
+        raise ValueError(
+            "y has no labelled rows: every entry is missing or the `unlabeled` marker."
+        )
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise ValueError("Input y contains infinity. NaN marks an unlabelled row.")
+    check_classification_targets(labels)
+    classes, positions = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two.")
+    if len(classes) > 2 and -1 in classes.tolist() and _is_default(marker):
+        raise ValueError(
+            f"y holds -1 beside the labels {[c for c in classes.tolist() if c != -1]}. Which value "
+            "means unlabelled? Pass unlabeled=-1 if it is -1, or unlabeled=None if -1 is a class."
+        )
+    codes = np.full(len(known), -1)
+    codes[known] = positions
+    return Labels(classes, codes)
+
+
+def _is_default(marker: Any) -> bool:
+    return isinstance(marker, float) and np.isnan(marker)
+
+
+def row_weights(labels: Labels, class_weight: Any, sample_weight: Any) -> np.ndarray:
+    weights = np.ones(len(labels.codes))
+    if sample_weight is not None:
+        given = np.asarray(sample_weight, dtype=float)
+        if given.ndim and given.shape != weights.shape:
+            raise ValueError(f"sample_weight has shape {given.shape}, for {len(weights)} rows.")
+        weights[labels.known] = np.broadcast_to(given, weights.shape)[labels.known]
+        _check(weights, "sample_weight")
+    if isinstance(class_weight, dict):
+        if strangers := set(class_weight) - set(labels.classes.tolist()):
+            raise ValueError(f"class_weight names {strangers}, but y holds {labels.classes}.")
+        by_class = np.array(
+            [class_weight.get(label, 1) for label in labels.classes.tolist()], float
+        )
+        _check(by_class, "class_weight")
+        weights[labels.known] *= by_class[labels.codes[labels.known]]
+    elif class_weight is not None:
+        counted = labels.known & (weights > 0)
+        totals = np.bincount(labels.codes[counted], weights[counted], len(labels.classes))
+        weights[counted] *= totals.mean() / totals[labels.codes[counted]]
+    for code, label in enumerate(labels.classes.tolist()):
+        if not weights[labels.codes == code].any():
+            raise ValueError(f"Every row of class {label!r} has zero weight.")
+    return weights
+
+
+def _check(weights: np.ndarray, name: str) -> None:
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"{name} must be finite and not negative.")

@@ -1,0 +1,95 @@
+"""Check a classifier's parameters, and resolve those of its kernels."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..formulations.base import Formulation
+from ..formulations.parameters import is_number, is_sequence, spread
+from ..geometry.bank import KernelBank
+from ..geometry.kernels import KERNEL_NAMES, Kernel, Matrix, default_gamma
+from ..solvers.solve import SOLVERS
+
+CHOICES = {"distance": ("raw", "perpendicular"), "multiclass": ("ovo", "ovr"), "solver": SOLVERS}
+
+
+def unknown(kind: str, name: Any, options: Iterable[str]) -> ValueError:
+    """An error for a name that is not among the options, with the nearest that is."""
+    by_lower = {option.lower(): option for option in options}
+    spellings = {key.rpartition("__")[2]: option for key, option in by_lower.items()} | by_lower
+    near = difflib.get_close_matches(str(name).lower(), spellings, n=1)
+    hint = f"Did you mean {spellings[near[0]]!r}? " if near else ""
+    return ValueError(f"Unknown {kind} {name!r}. {hint}Choose from {', '.join(by_lower.values())}.")
+
+
+def check_settings(model: Any) -> None:
+    if not isinstance(model.formulation, Formulation):
+        raise ValueError(
+            "formulation must be an instance such as MvLapTSVM(), with its brackets; got "
+            f"{model.formulation!r}."
+        )
+    for name, options in CHOICES.items():
+        if not isinstance(value := getattr(model, name), str) or value not in options:
+            raise unknown(name, value, options)
+    if not (is_number(model.tol) and 0 < model.tol < 1):
+        raise ValueError(f"tol must be a number between 0 and 1, got {model.tol!r}.")
+    if model.n_components is not None:
+        whole(model.n_components, "n_components")
+    if isinstance(model.class_weight, str) and model.class_weight != "balanced":
+        raise unknown("class_weight", model.class_weight, ["balanced"])
+    if not isinstance(model.class_weight, str | dict | None):
+        raise ValueError(f"class_weight is 'balanced' or a dict, got {model.class_weight!r}.")
+    if model.early_stopping and model.solver != "pcg":
+        raise ValueError("early_stopping=True needs solver='pcg'.")
+
+
+def whole(value: Any, name: str, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    return int(value)
+
+
+def positive(value: Any, name: str) -> float:
+    if not (is_number(value) and 0 < value < np.inf):
+        raise ValueError(f"{name} must be a positive number, got {value!r}.")
+    return float(value)
+
+
+def per_view(model: Any, name: str, n_views: int) -> tuple[Any, ...]:
+    return spread(getattr(model, name), n_views, name, "view")
+
+
+def resolve_kernels(model: Any, views: list[Matrix]) -> list[Kernel]:
+    """The kernel of each of the formulation's views, with default widths from these rows."""
+    if isinstance(model.kernel, KernelBank):
+        if model.gamma is not None:
+            raise ValueError("gamma has no effect on a KernelBank; give the bank gammas instead.")
+        kernels = model.kernel.expand(views)
+    else:
+        if len(views) == 1 and is_sequence(model.kernel) and len(model.kernel) > 1:
+            raise ValueError("For several kernels on one view, pass kernel=KernelBank(...).")
+        columns = (
+            per_view(model, name, len(views)) for name in ("kernel", "gamma", "degree", "coef0")
+        )
+        kernels = [_kernel(k, views[k], *each) for k, each in enumerate(zip(*columns))]
+    scales = per_view(model, "kernel_scale", len(kernels))
+    if not all(is_number(scale) and 0 <= scale < np.inf for scale in scales):
+        raise ValueError(
+            f"kernel_scale must be finite and not negative, got {model.kernel_scale!r}."
+        )
+    return [replace(kernel, scale=kernel.scale * float(s)) for kernel, s in zip(kernels, scales)]
+
+
+def _kernel(source: int, X: Matrix, function: Any, gamma: Any, degree: Any, coef0: Any) -> Kernel:
+    if not callable(function) and function not in KERNEL_NAMES:
+        raise unknown("kernel", function, KERNEL_NAMES)
+    if not is_number(coef0) or not np.isfinite(coef0):
+        raise ValueError(f"coef0 must be a number, got {coef0!r}.")
+    if gamma is None:
+        gamma = default_gamma(X) if function in ("rbf", "poly") else 1.0
+    gamma, degree = positive(gamma, "gamma (or None, for the default)"), whole(degree, "degree")
+    return Kernel(function, source, None, gamma, degree, float(coef0))
