@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.linalg import lapack
 from sklearn.utils import gen_batches
 
 from .kernels import Kernel, Matrix, dense
@@ -25,7 +26,7 @@ class Features:
     back: tuple[Matrix, ...] = ()
 
     def coefficients(self, w: np.ndarray) -> np.ndarray:
-        """The paper's lambda = U S^-1/2 w of (37), or w on the columns of a linear view."""
+        """The paper's lambda of (37), or w on the columns of a linear view."""
         for matrix in reversed(self.back):
             w = matrix @ w
         return w * np.sqrt(self.kernel.scale) if self.basis is None else w
@@ -39,8 +40,8 @@ def embed(
 ) -> Features:
     """Features of the training rows X, which are `rows` of what the user gave.
 
-    `landmarks` are positions in X for a Nystroem approximation. `compress` allows a linear view
-    with more columns than rows to be replaced by its row space.
+    `landmarks` are positions in X for a Nystroem approximation. `compress` says that the model is
+    the same in any orthonormal basis, so that a wide linear view can be replaced by its row space.
     """
     n, d = X.shape
     if kernel.function == "linear" and (landmarks is None or d <= len(landmarks) or not compress):
@@ -48,11 +49,10 @@ def embed(
     chosen = slice(None) if landmarks is None else landmarks
     anchors = X[chosen]
     basis = rows[chosen] if kernel.function == "precomputed" else anchors.copy()
-    vectors, roots = _factor(kernel.gram(anchors, basis), kernel)
-    inverse = vectors / roots
+    Phi, inverse = _factor(kernel.gram(anchors, basis), kernel, any_basis=compress)
     if landmarks is None:
-        return Features(vectors * roots, kernel, basis, (inverse,))
-    Phi = np.empty((n, len(roots)))
+        return Features(Phi, kernel, basis, (inverse,))
+    Phi = np.empty((n, inverse.shape[1]))
     for batch in gen_batches(n, BATCH):
         Phi[batch] = kernel.gram(X[batch], basis) @ inverse
     return Features(Phi, kernel, basis, (inverse,))
@@ -64,18 +64,20 @@ def _linear(kernel: Kernel, X: Matrix, compress: bool) -> Features:
     if not compress:
         return Features(dense(X), kernel, None)
     if sparse.issparse(X):
-        vectors, roots = _factor(dense(X @ X.T), kernel)
-        return Features(vectors * roots, kernel, None, (X.T, vectors / roots))
+        Phi, inverse = _factor(dense(X @ X.T), kernel, any_basis=True)
+        return Features(Phi, kernel, None, (X.T, inverse))
     # QR keeps small columns beside large ones, which the Gram matrix would round away.
     Q, R = linalg.qr(X.T, mode="economic")
     return Features(R.T, kernel, None, (Q,))
 
 
-def _factor(K: np.ndarray, kernel: Kernel) -> tuple[np.ndarray, np.ndarray]:
-    """U and S^1/2 of K = U S U', without the eigenvalues that are noise."""
+def _factor(K: np.ndarray, kernel: Kernel, any_basis: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Phi, and T with K T = Phi. From K = U S U' they are U S^1/2 and U S^-1/2, less the noise."""
     view = f"The kernel of view {kernel.source + 1}"
     if np.abs(K - K.T).max() > INDEFINITE * np.abs(K).max():
         raise ValueError(f"{view} is not symmetric on the training rows.")
+    if any_basis and (found := _cholesky(K)):
+        return found
     values, vectors = linalg.eigh(K, driver="evd", check_finite=False)
     if values[0] < -INDEFINITE * abs(values[-1]):
         raise ValueError(
@@ -84,5 +86,19 @@ def _factor(K: np.ndarray, kernel: Kernel) -> tuple[np.ndarray, np.ndarray]:
         )
     keep = values > max(RANK_CUTOFF * values[-1], -2 * values[0])
     if not keep.any():
-        return np.zeros((len(K), 1)), np.ones(1)
-    return vectors[:, keep], np.sqrt(values[keep])
+        return np.zeros((len(K), 1)), np.zeros((len(K), 1))
+    vectors, roots = vectors[:, keep], np.sqrt(values[keep])
+    return vectors * roots, vectors / roots
+
+
+def _cholesky(K: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The same features up to a rotation, in a fifth of the time, if K is cleanly semi-definite."""
+    noise = RANK_CUTOFF * K.diagonal().max()
+    L, order, rank, _ = lapack.dpstrf(K, tol=noise, lower=1)
+    L, order = np.tril(L[:, :rank]), order - 1
+    rest = order[rank:]
+    if not rank or np.abs(K[np.ix_(rest, rest)] - L[rank:] @ L[rank:].T).max(initial=0) > 4 * noise:
+        return None
+    Phi, inverse = np.empty((len(K), rank)), np.zeros((len(K), rank))
+    Phi[order], inverse[order[:rank]] = L, lapack.dtrtri(L[:rank], lower=1)[0].T
+    return Phi, inverse

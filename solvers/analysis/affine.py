@@ -194,7 +194,7 @@ def ratio(top: Affine, bottom: Affine) -> Known | None:
 
 def close(a: float | np.ndarray, b: float | np.ndarray) -> bool:
     """Equal up to rounding."""
-    return bool(np.all(np.abs(a - b) <= 1e-14 * (np.abs(a) + np.abs(b))))
+    return bool(np.logical_and.reduce(abs(a - b) <= 1e-14 * (abs(a) + abs(b)), axis=None))
 
 
 def _same(a: Known | None, b: Known | None) -> bool:

@@ -48,7 +48,7 @@ def pieces(expression: cp.Expression, sign: int = 1) -> list[Affine]:
     if not expression.is_constant() and (scaled := constant_factor(expression)):
         scale, inner = scaled
         for direction, factor in ((1, scale), (-1, -scale)):
-            if np.all(factor.value >= 0):
+            if factor.lowest >= 0:
                 return [p.promoted(size).times(factor) for p in pieces(inner, sign * direction)]
     return [affine(expression).times(ONE if sign > 0 else MINUS_ONE)]
 
@@ -73,11 +73,11 @@ def maximum(found: list[Affine]) -> tuple[list[Block], Affine]:
         remainder = floor or Affine(size)
         if close(second.offset.value, slope.value * first.offset.value):
             return [_pinball(first, slope)], remainder
-        if floor and np.all(shift.value <= 0) and close(slope.value, -1):
+        if floor and (-shift).lowest >= 0 and close(slope.value, -1):
             centred = first._replace(offset=(first.offset - second.offset) * HALF)
             epsilon = -(first.offset + second.offset) * HALF
             return [Block("absolute", centred, MINUS_ONE, ONE, epsilon=epsilon)], floor
-        if floor and np.all(shift.value <= 0):
+        if floor and (-shift).lowest >= 0:
             return [Block("hinge", each, ZERO, ONE) for each in (first, second)], floor
     if floor:
         raise Unsupported
@@ -86,7 +86,7 @@ def maximum(found: list[Affine]) -> tuple[list[Block], Affine]:
 
 def _largest(constants: list[Known]) -> Known:
     for candidate in constants:
-        if all(np.all(candidate.value >= other.value) for other in constants):
+        if all((candidate - other).lowest >= 0 for other in constants):
             return candidate
     raise Unsupported
 

@@ -45,6 +45,10 @@ class Known:
         return getattr(self.value, "ndim", 0) == 0
 
     @property
+    def lowest(self) -> float:
+        return self.value if self.is_scalar else self.value.min(initial=np.inf)
+
+    @property
     def T(self) -> "Known":
         return Known(self.value.T, "transpose", self)
 
@@ -79,6 +83,8 @@ def known(expression: cp.Expression, keep_shape: bool = False) -> Known:
     while isinstance(expression, Promote) and not keep_shape:
         expression = expression.args[0]
     value = expression.value
+    if type(expression) is cp.Constant and not expression.shape and not keep_shape:
+        return Known(float(value), "expression", expression) if value else ZERO
     if value is None:
         raise ValueError(f"The parameter in {expression} has no value.")
     if keep_shape:

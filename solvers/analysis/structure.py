@@ -133,7 +133,7 @@ def _eliminate(slack: cp.Variable, terms: Terms, bounds: list[Bound]) -> list[Af
     try:
         if costs:
             cost = sum(costs, ZERO)
-            if not np.all(cost.value >= 0):
+            if cost.lowest < 0:
                 return None
             terms.add_maximum(cost, found, source)
         else:

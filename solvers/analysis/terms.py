@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import cvxpy as cp
-import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.affine.promote import Promote
@@ -68,7 +67,7 @@ class Terms:
     def _add_atom(self, weight: Known, term: cp.Expression) -> None:
         if term.is_constant():
             return self.add_affine(weight, affine(term))
-        convex = bool(np.all(weight.value >= 0))
+        convex = weight.lowest >= 0
         kind, whole = type(term), term.size == 1
         if (base := _squared_base(term)) is not None and convex:
             if kind is cp.quad_over_lin:
@@ -85,7 +84,7 @@ class Terms:
             return self.blocks.append(loss)
         if convex:
             return self.add_maximum(weight, blocks.pieces(term), term)
-        if np.all(weight.value <= 0):
+        if (-weight).lowest >= 0:
             return self.add_maximum(-weight, blocks.pieces(term, -1), term)
         return self.add_affine(weight, affine(term))
 

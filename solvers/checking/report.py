@@ -6,12 +6,12 @@ from .apart import Check
 from .diagnosis import Finding
 
 COLUMNS = {
-    "primal": "14.8g",
-    "dual": "14.8g",
-    "gap": "14.1e",
-    "recovered": "14.8g",
-    "infeasibility": "14.1e",
-    "distance": "14.1e",
+    "primal": "15.8g",
+    "dual": "15.8g",
+    "gap": "15.1e",
+    "recovered": "15.8g",
+    "infeasibility": "15.1e",
+    "distance": "15.1e",
 }
 
 
@@ -40,7 +40,7 @@ class Report:
         width = max(len(check.name) for check in self.checks)
         lines = [
             f"{self.title}: {'OK' if self.ok else 'FAILED'}, worst gap {self.gap:.1e}",
-            " " * (width + 2) + "".join(f"{column:>14}" for column in COLUMNS),
+            " " * (width + 2) + "".join(f"{column:>15}" for column in COLUMNS),
         ]
         for check in self.checks:
             cells = [format(getattr(check, column), form) for column, form in COLUMNS.items()]

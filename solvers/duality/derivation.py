@@ -122,14 +122,15 @@ class Derivation:
         a = matrix(name)
         offset = algebra.of if block.argument.size == 1 else algebra.vector
         self.objective += algebra.terms(times(transposed(offset(block.argument.offset)), a))
-        squared_norm = say("square", say("norm", name))
-        for weight, whole, each in (
-            (HALF * block.curvature, squared_norm, say("square", name)),
-            (block.epsilon, say("norm1", name), say("abs", name)),
-        ):
-            if np.any(weight.value):
-                body = matrix(whole if weight.is_scalar else each)
-                self.objective += algebra.terms(times(MINUS, transposed(algebra.of(weight)), body))
+        if np.any(block.curvature.value):
+            weight = algebra.diagonal(HALF * block.curvature)
+            squared = times(weight, matrix(say("square", say("norm", name))))
+            if not block.curvature.is_scalar:
+                squared = times(transposed(a), weight, a)
+            self.objective += algebra.terms(times(MINUS, squared))
+        if np.any(block.epsilon.value):
+            size = matrix(say("norm1" if block.epsilon.is_scalar else "abs", name))
+            self.objective += algebra.terms(times(MINUS, transposed(algebra.of(block.epsilon)), size))
         low, high = (
             None if np.all(np.isinf(end.value)) else algebra.show(algebra.of(end))
             for end in (block.low, block.high)

@@ -22,6 +22,8 @@ def terms(expression: Any, say: Notation) -> list[str]:
         return [negated(term) for term in terms(args[0], say)]
     if kind == "multiply" and not all(terms(arg, say) for arg in args):
         return []
+    if kind == "DivExpression" and not terms(args[0], say):
+        return []
     text = _term(expression, say)
     return [] if text == "0" else [text]
 
@@ -98,14 +100,18 @@ def _term(expression: Any, say: Notation) -> str:
         return say("times", say("times", say("transpose", side), factor(args[1], say)), side)
     if kind == "Power":
         base, power = factor(first, say, tight=True), show(expression.p, say)
+        base = say("group", base) if getattr(first, "p", 2) != 2 else base
         return say("square", base) if power == "2" else say("power", base, power)
     if kind == "Pnorm" and expression.size == 1:
         inner, p = show(first, say), float(expression.p)
-        return say("norm", inner) if p == 2 else say("norm p", inner, say.number(p))
+        return say("norm", inner) if p == 2 else say("norm p", inner, f"{p:.4g}")
     if kind in ("norm1", "abs"):
         return say(kind, show(first, say))
     if kind == "maximum" and len(args) == 2 and not terms(args[1], say):
-        return say("pos", show(first, say))
+        inner = show(first, say)
+        nonzero = [arg for arg in first.args if terms(arg, say)]
+        absolute = len(nonzero) == 1 and type(nonzero[0]) is cp.abs and inner[0] != "-"
+        return inner if absolute else say("pos", inner)
     if kind in ("index", "special_index"):
         return factor(first, say, tight=True) + say.words(subscript(expression))
     inner = ", ".join(

@@ -62,7 +62,7 @@ class Notation:
         self._unnamed: list[tuple[Any, str]] = []
 
     def __call__(self, form: str, *parts: str) -> str:
-        if form == "power" and not self.latex and not parts[1].isalnum():
+        if form == "power" and not self.latex and len(parts[1]) > 1 and not parts[1].isalnum():
             parts = (parts[0], f"({parts[1]})")
         return FORMS[form][self.latex].format(*parts)
 

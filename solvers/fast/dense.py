@@ -1,41 +1,54 @@
-"""Box QPs small enough to form in full, given to DAQP's active-set method or to PIQP."""
+"""Box QPs small enough to form in full: block pivoting, and PIQP where that cycles."""
 
 from collections.abc import Iterator
 
-import daqp
 import numpy as np
 import piqp
+from scipy.linalg import lapack
 
 from .qp import Answer, BoxQP
 
-EQUALITY = 5  # DAQP's flag
+PIVOTS = 25
+# Keeps a singular block factorable: its null directions then run to a bound.
+SHIFT = 1e-11
 
 
-def _matrices(qp: BoxQP) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """G, c and E' of  min a'Ga / 2 + c'a."""
-    T = qp.matrix()
-    Z = T[:, : qp.n_features]
-    G = Z @ Z.T
-    G[np.diag_indices_from(G)] += qp.curvature
-    return G, Z @ qp.h - qp.f, np.ascontiguousarray(T[:, qp.n_features :].T)
+def pivoting(qp: BoxQP, start: np.ndarray | None) -> Iterator[Answer]:
+    """Guess which multipliers are at a bound, solve for the rest, and correct all wrong guesses.
 
-
-def active_set(qp: BoxQP, start: np.ndarray | None) -> Iterator[Answer]:
-    """`start` is an earlier solution's pattern: -1 at a lower bound, 1 at an upper, else 0."""
-    G, c, Et = _matrices(qp)
-    m = len(c)
-    sense = np.r_[np.zeros(m), np.full(len(qp.e), EQUALITY)].astype(np.intc)
-    high, low = np.r_[np.minimum(qp.high, 1e30), qp.e], np.r_[np.maximum(qp.low, -1e30), qp.e]
-    options = {"primal_tol": 1e-11, "iter_limit": 10 * m + 100, "eps_prox": -1e-6}
-    if start is not None:
-        options["dual_start"] = np.r_[start, np.zeros(len(qp.e))]
-    a, _, flag, info = daqp.solve(G, c, Et, high, low, sense, **options)
-    if flag > 0 and np.isfinite(a).all():
-        yield Answer(np.asarray(a), None, -np.asarray(info["lam"])[m:])
+    It usually ends in five factorisations, but may cycle, and then yields nothing. `start` is a
+    first guess: -1 at the lower bound, 1 at the upper, else 0.
+    """
+    G, c, Et = qp.dense
+    guess = np.zeros(len(c)) if start is None else start
+    for _ in range(PIVOTS):
+        free = np.flatnonzero(guess == 0)
+        a, nu = np.where(guess > 0, qp.high, np.where(guess < 0, qp.low, 0)), np.zeros(len(qp.e))
+        if len(free) < len(qp.e) or not np.isfinite(a).all():
+            return
+        if len(free):
+            block = G.take(free, 0).take(free, 1)
+            block.flat[:: len(free) + 1] *= 1 + SHIFT
+            L, failed = lapack.dpotrf(block.T, lower=1, overwrite_a=1, clean=0)
+            if failed:
+                return
+            B = lapack.dpotrs(L, Et[:, free].T, lower=1)[0] if len(nu) else Et[:, free].T
+            for _ in range(2):  # the second pass takes the shift back out
+                a[free] -= lapack.dpotrs(L, (G @ a + c - nu @ Et)[free], lower=1)[0]
+                if len(nu):
+                    step = np.linalg.lstsq(Et[:, free] @ B, qp.e - Et @ a, rcond=None)[0]
+                    a[free] += B @ step
+                    nu += step
+        held = guess * (guess * (G @ a + c - nu @ Et) <= 0)
+        corrected = np.where(guess == 0, 1.0 * (a > qp.high) - (a < qp.low), held)
+        if np.array_equal(corrected, guess):
+            yield Answer(a, None, nu)
+            return
+        guess = corrected
 
 
 def dense_interior(qp: BoxQP) -> Iterator[Answer]:
-    G, c, Et = _matrices(qp)
+    G, c, Et = qp.dense
     solver = piqp.DenseSolver()
     settings = solver.settings
     settings.eps_abs = settings.eps_duality_gap_abs = 1e-11

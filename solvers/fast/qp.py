@@ -1,6 +1,7 @@
 """The box-constrained QP that the fast path solves."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -52,12 +53,28 @@ class BoxQP:
             total[columns] += a[span] @ T
         return total
 
-    def matrix(self) -> np.ndarray:
-        """T in full."""
-        T = np.zeros((len(self.f), len(self.h) + len(self.e)))
-        for span, columns, piece in self.pieces:
-            T[span, columns] = piece
-        return T
+    @cached_property
+    def dense(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """G, c and E' of the equivalent  min a'Ga / 2 + c'a."""
+        G, Et = np.diag(self.curvature), np.zeros((len(self.e), len(self.f)))
+        for k, (span, columns, T) in enumerate(self.pieces):
+            count = np.searchsorted(columns, self.n_features)
+            Et[columns[count:] - self.n_features, span] = T[:, count:].T
+            mine = np.zeros(self.n_features + len(self.e), dtype=bool)
+            mine[columns[:count]] = True
+            for other in self.pieces[: k + 1]:
+                shared = other.columns[mine[other.columns]]
+                if len(shared):
+                    product = _on(T, columns, shared) @ _on(other.T, other.columns, shared).T
+                    G[span, other.span] += product
+                    G[other.span, span] = G[span, other.span].T
+        pull = self.times(np.r_[self.h, 0 * self.e]) if self.h.any() else 0
+        return G, pull - self.f, Et
+
+
+def _on(T: np.ndarray, columns: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    at = np.searchsorted(columns, wanted)
+    return T[:, at[0] : at[-1] + 1] if at[-1] - at[0] < len(at) else T[:, at]
 
 
 def box_qp(dual: Reduction) -> BoxQP:

@@ -10,13 +10,13 @@ from ..analysis.feasible import project
 from ..analysis.reduction import Reduction, reduce
 from ..analysis.structure import Structure, is_quadratic
 from ..attempt import Attempt
-from .dense import active_set, dense_interior
+from .dense import dense_interior, pivoting
 from .interior import interior_point
 from .qp import Answer, BoxQP, box_qp
 
 # Measured in benchmarks/solvers.py; see docs/performance.md.
-ACTIVE_SET_MULTIPLIERS = 500
-DENSE_MULTIPLIERS = 6000
+TALL = 2  # multipliers a feature, above which the normal equations are the smaller system
+SMALL, LARGEST_DENSE = 350, 6000  # multipliers
 
 
 def fast_attempts(structure: Structure, tol: float, memory: dict[str, Any]) -> Iterator[Attempt]:
@@ -33,17 +33,18 @@ def fast_attempts(structure: Structure, tol: float, memory: dict[str, Any]) -> I
 
 
 def _answers(qp: BoxQP, tol: float, memory: dict[str, Any]) -> Iterator[Answer]:
-    m, tall = len(qp.f), len(qp.f) > 1.5 * (qp.n_features + len(qp.e))
-    if m <= (150 if tall else ACTIVE_SET_MULTIPLIERS):
-        start = memory.get("pattern")
-        for answer in active_set(qp, start if start is not None and len(start) == m else None):
-            near = 1e-9 * np.abs(answer.a).max()
-            memory["pattern"] = 1.0 * (answer.a >= qp.high - near) - (answer.a <= qp.low + near)
-            yield answer
-    methods = [interior_point(qp, tol)]
-    if m <= DENSE_MULTIPLIERS or not tall:
-        methods.insert(int(tall and m > 150), dense_interior(qp))
-    yield from chain(*methods)
+    m = len(qp.f)
+    tall = m > max(TALL * (qp.n_features + len(qp.e)), SMALL)
+    start = memory.get("guess")
+    dense = [pivoting(qp, start if np.shape(start) == (m,) else None), dense_interior(qp)]
+    if not tall:
+        methods = [*dense, interior_point(qp, tol)]
+    else:
+        methods = [interior_point(qp, tol), *(dense if m <= LARGEST_DENSE else [])]
+    for answer in chain(*methods):
+        near = 1e-9 * np.abs(answer.a).max()
+        memory["guess"] = 1.0 * (answer.a >= qp.high - near) - (answer.a <= qp.low + near)
+        yield answer
 
 
 def _attempt(dual: Reduction, a: np.ndarray, z: list[np.ndarray] | None, nu: np.ndarray) -> Attempt:
