@@ -16,6 +16,7 @@ from ..geometry.kernels import dense
 
 _RESOLUTION = 200
 _MOST_CELLS = 10
+_NEAR = 0.2
 # Labels and values come from the user, so a dollar sign in one is not markup.
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -24,8 +25,9 @@ def plot_planes(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     """Draw a fitted Classifier on data of two columns, and return the axes.
 
     Shading gives the predicted class, and unlabelled rows are grey. With two classes, a twin
-    model shows each class's plane f = 0 in that class's colour, and any other model its plane and
-    its margins f = ±1. With several views, f is the mean of theirs. `model` may be a Search.
+    model shows each class's plane f = 0 and the band |f| = 0.2 in that class's colour, and any
+    other model its plane and its margins f = ±1. With several views, f is the mean of theirs.
+    `model` may be a fitted Search.
     """
     model = getattr(model, "best_estimator_", model)
     check_is_fitted(model)
@@ -57,10 +59,12 @@ def plot_planes(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     legend: list[tuple[Any, str]] = []
     codes = classes.get_indexer(labels)
     if (codes < 0).any():
-        legend.append((ax.scatter(*points[codes < 0].T, s=9, color="0.55"), "unlabelled"))
+        dots = ax.scatter(points[codes < 0, 0], points[codes < 0, 1], s=9, color="0.55")
+        legend.append((dots, "unlabelled"))
     for code, (name, color) in enumerate(zip(classes, colors)):
-        look = {"color": color, "marker": "osD^v"[code % 5], "edgecolors": "black", "zorder": 3}
-        legend.append((ax.scatter(*points[codes == code].T, s=45, **look), f"class {_name(name)}"))
+        own, marker = points[codes == code], "osD^v"[code % 5]
+        dots = ax.scatter(own[:, 0], own[:, 1], s=45, color=color, marker=marker, ec="k", zorder=3)
+        legend.append((dots, f"class {_name(name)}"))
     for values, levels, color, dashes, name in _curves(model, mesh, colors):
         levels = [level for level in levels if values.min() < level < values.max()]
         if levels:
@@ -117,17 +121,21 @@ def _curves(model: Any, mesh: Any, colors: list[Any]) -> list[tuple[Any, ...]]:
         f = model.decision_function(mesh)
         return [(f, [0], "black", "solid", "plane"), (f, [-1, 1], "black", "dashed", "margins")]
     planes = model.plane_values(mesh).mean(axis=2).T[::-1]
-    return [
-        (f, [0], color, "solid", f"plane of class {_name(label)}")
-        for f, color, label in zip(planes, colors, model.classes_)
-    ]
+    curves: list[tuple[Any, ...]] = []
+    for f, color, label in zip(planes, colors, model.classes_):
+        curves.append((f, [0], color, "solid", f"plane of class {_name(label)}"))
+        # With a kernel, f may come close to 0 all over its class and never cross it.
+        curves.append(
+            (f, [-_NEAR, _NEAR], color, "dashed", f"|f| = {_NEAR} of class {_name(label)}")
+        )
+    return curves
 
 
 def _cells(candidates: list[dict[str, Any]], name: str | None) -> tuple[list[int], list[str]]:
     """Each candidate's position along the axis of one parameter, and that axis's labels."""
     if name is None:
         return [0] * len(candidates), [""]
-    values = [candidate.get(name) for candidate in candidates]
+    values: list[Any] = [candidate.get(name) for candidate in candidates]
     distinct = list({repr(value): value for value in values}.values())
     n_cells = len(distinct)
     if all(_is_numeric(value) for value in distinct):

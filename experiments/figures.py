@@ -40,7 +40,7 @@ def learning_curves(runs: pd.DataFrame, scores: Sequence[str], x: str, xlabel: s
     methods = runs["method"].unique()
     figure, axes = panels(len(views), height=3.3, columns=2, width=4.4)
     for ax, (task, score) in zip(axes, views):
-        lines = []
+        lines: list[Any] = []
         for number, method in enumerate(methods):
             points = runs[(runs["task"] == task) & (runs["method"] == method)].groupby(x)[score]
             # Nudged sideways, so that error bars do not hide each other.

@@ -26,7 +26,7 @@ from scipy import sparse
 
 _ROOT = Path(__file__).resolve().parents[1]
 _FOLDERS = ("geometry", "formulations", "solvers", "estimators", "experiments")
-_PACKAGES = ("cvxpy", "clarabel", "osqp", "daqp", "piqp", "numpy", "scipy", "scikit-learn")
+_PACKAGES = ("cvxpy", "clarabel", "osqp", "piqp", "numpy", "scipy", "scikit-learn")
 _INSTALLED = [
     Path(folder).resolve()
     for folder in (

@@ -11,7 +11,7 @@ from twinview.experiments.tasks import Task
 
 @script.plain_errors()
 def main(argv: Sequence[str] | None = None) -> None:
-    flags = script.parser("handwritten", __doc__, repeats=5, n_iter=20)
+    flags = script.parser("handwritten", __doc__, repeats=5, n_iter=12)
     paper.add_pairs(flags, paper.PAIRS)
     options = flags.parse_args(argv)
 

@@ -39,7 +39,7 @@ def best_on_test(
 
 @script.plain_errors()
 def main(argv: Sequence[str] | None = None) -> None:
-    options = script.parser("ionosphere", __doc__, repeats=5, n_iter=40).parse_args(argv)
+    options = script.parser("ionosphere", __doc__, repeats=5, n_iter=30).parse_args(argv)
 
     views, y = load_ionosphere()
     rows = Rows.of(views[:1], y)

@@ -21,7 +21,7 @@ from .workers import cluster
 
 
 def parser(
-    name: str, description: str | None, *, repeats: int, n_iter: int | None = None
+    name: str, description: str | None, *, repeats: int, n_iter: int | None = None, cv: int = 4
 ) -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(
         name, description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
@@ -32,6 +32,7 @@ def parser(
     add("--repeats", type=at_least(1), default=repeats, metavar="N", help="random splits")
     if n_iter is not None:
         add("--n-iter", type=at_least(1), default=n_iter, metavar="N", help="candidates a method")
+        add("--cv", type=at_least(2), default=cv, metavar="N", help="folds")
     add("--jobs", type=int, default=-1, metavar="N", help="workers; -1 is one a core")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     return flags
@@ -113,4 +114,4 @@ def show(
 
 
 def _budget(options: argparse.Namespace) -> Budget:
-    return Budget(options.n_iter, scoring=getattr(options, "scoring", "accuracy"))
+    return Budget(options.n_iter, options.cv, getattr(options, "scoring", "accuracy"))

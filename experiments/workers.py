@@ -15,7 +15,7 @@ def spread(
     calls: Iterable[Callable[[], Any]], n_jobs: int | None, modules: Sequence[ModuleType] = ()
 ) -> Iterator[Any]:
     """Yield the calls' results as they finish. Code from `modules` travels with the calls."""
-    if effective_n_jobs(n_jobs) == 1 and n_jobs in (None, 1):
+    if n_jobs == 1 or (n_jobs is None and effective_n_jobs(None) == 1):
         return (_on_one_thread(call) for call in calls)
     parallel = Parallel(n_jobs=n_jobs, return_as="generator_unordered", batch_size=1)
     return parallel(delayed(_unpack_and_call)(_pack(call, modules)) for call in calls)
@@ -58,5 +58,6 @@ def _unpack_and_call(packed: bytes) -> Any:
 
 def _on_one_thread(call: Callable[[], Any]) -> Any:
     # The serial route too: the number of threads changes the rounding, and so can break a tie.
-    with threadpool_limits(1):
+    # Under Dask, joblib would send a nested loop back to the cluster even at n_jobs=1.
+    with threadpool_limits(1), parallel_config(backend="sequential"):
         return call()

@@ -31,9 +31,12 @@ def legend(ax):
 
 
 def test_each_twin_plane_runs_through_its_own_class(ax):
-    assert plot_planes(Classifier(TSVM(ridge=1e-3)).fit(X, Y), X, Y, ax) is ax
-    assert legend(ax)[-2:] == ["plane of class 0", "plane of class 1"]
-    assert [curve[:, 1].mean() for curve in curves(ax)] == pytest.approx([0, 2], abs=0.05)
+    model = Classifier(TSVM(ridge=1e-3)).fit(X, Y)
+    assert plot_planes(model, np.vstack([X, [[0, -1], [0, 3]]]), [*Y, None, None], ax) is ax
+    assert legend(ax)[3::2] == ["plane of class 0", "plane of class 1"]
+    # |f| is 1 at the other class, 2 away, so it is 0.2 at a distance of 0.4.
+    heights = [curve[:, 1].mean() for curve in curves(ax)]
+    assert heights == pytest.approx([0, 0.4, -0.4, 2, 1.6, 2.4], abs=0.05)
 
 
 def test_a_single_plane_lies_between_its_margins(ax):

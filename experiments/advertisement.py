@@ -1,0 +1,64 @@
+"""Figure 1 of Xie and Sun: is an image an advertisement? Accuracy against the number of labels."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from twinview.data import load_advertisements
+from twinview.experiments import baselines, paper, script
+from twinview.experiments.figures import learning_curves
+from twinview.experiments.splits import draw_splits
+from twinview.experiments.summary import by_setting, score_table
+from twinview.experiments.tasks import Rows, Task, join
+from twinview.experiments.tuning import SCORES
+
+
+@script.plain_errors()
+def main(argv: Sequence[str] | None = None) -> None:
+    flags = script.parser("advertisement", __doc__, repeats=5, n_iter=12)
+    add = flags.add_argument
+    add("--sizes", nargs="+", type=script.at_least(4), default=[50, 100, 200], help="labelled rows")
+    add("--scoring", choices=list(SCORES), default="accuracy", help="what tuning maximises")
+    add("--group-duplicates", action="store_true", help="keep equal rows on one side of a split")
+    options = flags.parse_args(argv)
+
+    views, y = load_advertisements()
+    copies = pd.factorize(pd.Series([row.tobytes() for row in join(views)]))[0]
+    rows = Rows.of(views, y, copies if options.group_duplicates else None)
+    tasks = []
+    for size in sorted(set(options.sizes)):
+        splits = draw_splits(
+            rows.codes,
+            sample=700,
+            labeled=size,
+            unlabeled=100,
+            test=200,
+            groups=rows.groups,
+            repeats=options.repeats,
+            seed=options.seed,
+        )
+        tasks.append(Task("ads", rows, splits, setting=f"l={size}"))
+    methods = [*paper.methods(kernel="rbf"), baselines.svc(), baselines.label_spreading()]
+
+    runs = script.run(options, methods, tasks)
+    majority = 100 * max(rows.codes.mean(), 1 - rows.codes.mean())
+    script.publish(
+        options,
+        methods,
+        runs,
+        tables=[score_table(by_setting(runs), score) for score in SCORES],
+        figure=learning_curves(runs, list(SCORES), "labeled", "Labelled rows"),
+        notes=[
+            "Each split samples 700 rows: 200 to test, 100 unlabelled, and l labelled ones from "
+            "the rest; Gaussian kernel. These sizes of l and of the test set are our choice.",
+            f'Always answering "not an ad" scores {majority:.1f}%, and 50% balanced.',
+            "Equal rows stay on one side of every split and fold, so a test set may exceed 200."
+            if options.group_duplicates
+            else "A test row may have a copy among the training rows; see --group-duplicates.",
+        ],
+        reference="MvLapTSVM",
+    )
+
+
+if __name__ == "__main__":
+    main()

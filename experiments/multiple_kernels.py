@@ -1,0 +1,162 @@
+"""Lp-norm multiple kernel learning (Liang et al.), with one kernel on each view of the digits."""
+
+import time
+from collections.abc import Sequence
+from math import inf
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from twinview import Classifier, LpMKL, rademacher_weights
+from twinview.experiments import baselines, paper, script
+from twinview.experiments.figures import dot_plot, panels, save_figure, style
+from twinview.experiments.methods import Method
+from twinview.experiments.splits import draw_splits
+from twinview.experiments.summary import score_table
+from twinview.experiments.tasks import Rows, Task
+from twinview.experiments.tuning import Choice
+from twinview.experiments.typeset import Table
+from twinview.formulations.parameters import PAPER_GRID
+
+VIEWS = ("fou", "fac", "kar", "pix", "zer", "mor")
+NORMS = {"1": 1, "4/3": 4 / 3, "2": 2, "inf": inf}
+FAMILIES = {"LpMKL": LpMKL().manifold, "no manifold": 0}
+
+
+def model(p: float, manifold: float = LpMKL().manifold, **settings: Any) -> Classifier:
+    # At p = 1 the alternation around PCG takes thousands of rounds, so tuning avoids it too.
+    settings.setdefault("solver", "clarabel" if p == 1 else "auto")
+    return Classifier(LpMKL(p=p, manifold=manifold), kernel="rbf", **settings)
+
+
+def methods() -> list[Method]:
+    """Fixed kernel weights are p = inf, where every learned weight is 1, on scaled kernels."""
+    plain = {"formulation__C": PAPER_GRID}
+    grid = {**plain, "formulation__manifold": PAPER_GRID}
+    one_kernel = [tuple(row) for row in np.eye(len(VIEWS)).tolist()]
+    return [
+        *(
+            Method(f"{family}, p={name}", model(p, manifold), grid if manifold else plain)
+            for family, manifold in FAMILIES.items()
+            for name, p in NORMS.items()
+        ),
+        Method("average kernel", model(inf, kernel_scale=[1 / len(VIEWS)] * len(VIEWS)), grid),
+        Method("best single kernel", model(inf), {**grid, "kernel_scale": one_kernel}),
+        Method("Rademacher weights", model(inf), grid, adapt=with_rademacher_weights),
+        baselines.svc(),
+        baselines.label_spreading(),
+    ]
+
+
+def with_rademacher_weights(fixed: Classifier, train: Rows) -> Classifier:
+    return fixed.set_params(kernel_scale=tuple(rademacher_weights(model(2), train.views, train.y)))
+
+
+def standardize(train: list[Any], test: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The columns of one view differ in scale by up to four orders of magnitude."""
+    scalers = [StandardScaler().fit(view) for view in train]
+    return (
+        [scaler.transform(view) for scaler, view in zip(scalers, train)],
+        [scaler.transform(view) for scaler, view in zip(scalers, test)],
+    )
+
+
+def weights(method: Method, choice: Choice, fit: Any, train: Rows, test: Rows) -> dict[str, float]:
+    if not isinstance(fit, Classifier):
+        return {}
+    mu = fit.kernel_weights_ * fit.kernel_scale
+    return {f"weight_{view}": weight for view, weight in zip(VIEWS, mu)}
+
+
+def race(train: Rows) -> pd.DataFrame:
+    """PCG against the conic program, side by side on one thread."""
+    lines = []
+    for name, p in NORMS.items():
+        line: dict[str, Any] = {"p": name}
+        for solver in ("clarabel", "pcg"):
+            with threadpool_limits(1):
+                start = time.perf_counter()
+                fit = model(p, solver=solver).fit(train.views, train.y)
+                line[f"{solver} seconds"] = time.perf_counter() - start
+            line[f"{solver} gap"] = fit.certificate_.gap
+            line[f"{solver} objective"] = fit.certificate_.primal
+        excess = np.asarray(fit.history_) / fit.certificate_.dual - 1
+        lines.append({**line, "pcg iterations": len(excess), "excess": excess})
+    return pd.DataFrame(lines)
+
+
+def draw(runs: pd.DataFrame, timing: pd.DataFrame) -> Figure:
+    figure, (scores, convergence, *shares) = panels(4, height=3.4, columns=2, width=4.4)
+    means = runs.groupby("method", sort=False).mean(numeric_only=True)
+    for number, (family, ax) in enumerate(zip(FAMILIES, shares)):
+        points = means.loc[[f"{family}, p={name}" for name in NORMS]]
+        scores.plot(list(NORMS), points["accuracy"], label=family, **style(number))
+        for index, view in enumerate(VIEWS):
+            ax.plot(list(NORMS), points[f"weight_{view}"], label=view, **style(index))
+        ax.set(xlabel="p", ylabel="Mean kernel weight (unit p-norm)", title=family, ylim=(0, 1.05))
+    fixed = means.loc[~means.index.str.contains("p="), "accuracy"]
+    for number, (name, value) in enumerate(fixed.items(), len(FAMILIES)):
+        scores.axhline(value, label=name, color=style(number)["color"], linestyle="--", linewidth=1)
+    scores.set(xlabel="p", ylabel="Accuracy (%)", title="Mean over all tasks")
+    for name, excess in zip(timing["p"], timing["excess"]):
+        convergence.loglog(np.arange(1, len(excess) + 1), excess.clip(1e-12), label=f"p={name}")
+    convergence.set(xlabel="Iteration", ylabel="Objective / dual bound - 1", title="PCG")
+    for ax in (scores, convergence, *shares):
+        ax.legend(fontsize="x-small", ncols=2)
+    return figure
+
+
+@script.plain_errors()
+def main(argv: Sequence[str] | None = None) -> None:
+    flags = script.parser("multiple_kernels", __doc__, repeats=4, n_iter=6, cv=3)
+    paper.add_pairs(flags, ["3-5"])
+    options = flags.parse_args(argv)
+
+    tasks = []
+    for pair in dict.fromkeys(options.pairs):
+        rows = paper.digits(pair, VIEWS)
+        splits = draw_splits(
+            rows.codes,
+            labeled=20,
+            unlabeled=60,
+            test=200,
+            repeats=options.repeats,
+            seed=options.seed,
+        )
+        tasks.append(Task(pair, rows, splits, standardize))
+    runs = script.run(options, methods(), tasks, weights)
+    timing = race(tasks[0].divide(tasks[0].splits[0])[0])
+
+    mu = runs.groupby("method", sort=False)[[f"weight_{view}" for view in VIEWS]].mean().dropna()
+    mu = mu.set_axis(VIEWS, axis=1).map("{:.2f}".format).rename_axis("Method").reset_index()
+    formats = {"seconds": "{:.3f}", "gap": "{:.0e}", "objective": "{:.7g}", "iterations": "{}"}
+    times = timing.drop(columns="excess").apply(
+        lambda column: column.map(formats.get(column.name.split()[-1], "{}").format)
+    )
+    save_figure(dot_plot(runs, "accuracy"), options.out, "accuracy")
+    script.publish(
+        options,
+        methods(),
+        runs,
+        tables=[
+            score_table(runs, "accuracy"),
+            Table("Kernel weights, mean over tasks and splits.", mu),
+            Table("PCG against the conic program: first split, default C and manifold.", times),
+        ],
+        figure=draw(runs, timing),
+        notes=[
+            "20 labelled, 60 unlabelled and 200 test rows; one Gaussian kernel of the default "
+            "width on each standardised view. LpMKL is our reconstruction of Liang et al.'s model.",
+            "The fixed weights keep the manifold term. The single kernel is chosen by "
+            "cross-validation; the Rademacher weights (p = 2) use no label.",
+        ],
+        reference="LpMKL, p=2",
+    )
+
+
+if __name__ == "__main__":
+    main()
