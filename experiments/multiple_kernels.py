@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from twinview import Classifier, LpMKL, rademacher_weights
+from twinview import Classifier, LpMKL, Search, rademacher_weights
 from twinview.experiments import baselines, paper, script
 from twinview.experiments.figures import dot_plot, panels, save_figure, style
 from twinview.experiments.methods import Method
@@ -37,7 +37,6 @@ def methods() -> list[Method]:
     """Fixed kernel weights are p = inf, where every learned weight is 1, on scaled kernels."""
     plain = {"formulation__C": PAPER_GRID}
     grid = {**plain, "formulation__manifold": PAPER_GRID}
-    one_kernel = [tuple(row) for row in np.eye(len(VIEWS)).tolist()]
     return [
         *(
             Method(f"{family}, p={name}", model(p, manifold), grid if manifold else plain)
@@ -45,11 +44,18 @@ def methods() -> list[Method]:
             for name, p in NORMS.items()
         ),
         Method("average kernel", model(inf, kernel_scale=[1 / len(VIEWS)] * len(VIEWS)), grid),
-        Method("best single kernel", model(inf), {**grid, "kernel_scale": one_kernel}),
+        Method("best single kernel", model(inf), grid, adapt=with_best_kernel),
         Method("Rademacher weights", model(inf), grid, adapt=with_rademacher_weights),
         baselines.svc(),
         baselines.label_spreading(),
     ]
+
+
+def with_best_kernel(fixed: Classifier, train: Rows) -> Classifier:
+    """Try every kernel first: a few random candidates would miss some of them."""
+    grid = {"kernel_scale": [tuple(row) for row in np.eye(len(VIEWS)).tolist()]}
+    search = Search(fixed, grid, cv=3, refit=False, progress=False).fit(train.views, train.y)
+    return fixed.set_params(**search.best_params_)
 
 
 def with_rademacher_weights(fixed: Classifier, train: Rows) -> Classifier:
@@ -85,7 +91,7 @@ def race(train: Rows) -> pd.DataFrame:
             line[f"{solver} gap"] = fit.certificate_.gap
             line[f"{solver} objective"] = fit.certificate_.primal
         excess = np.asarray(fit.history_) / fit.certificate_.dual - 1
-        lines.append({**line, "pcg iterations": len(excess), "excess": excess})
+        lines.append({**line, "pcg rounds": len(excess), "excess": excess})
     return pd.DataFrame(lines)
 
 
@@ -95,16 +101,20 @@ def draw(runs: pd.DataFrame, timing: pd.DataFrame) -> Figure:
     for number, (family, ax) in enumerate(zip(FAMILIES, shares)):
         points = means.loc[[f"{family}, p={name}" for name in NORMS]]
         scores.plot(list(NORMS), points["accuracy"], label=family, **style(number))
+        mu = points[[f"weight_{view}" for view in VIEWS]].to_numpy()
         for index, view in enumerate(VIEWS):
-            ax.plot(list(NORMS), points[f"weight_{view}"], label=view, **style(index))
-        ax.set(xlabel="p", ylabel="Mean kernel weight (unit p-norm)", title=family, ylim=(0, 1.05))
+            ax.plot(list(NORMS), mu[:, index] / mu.sum(axis=1), label=view, **style(index))
+        ax.set(xlabel="p", ylabel="Share of the kernel weights", title=family)
     fixed = means.loc[~means.index.str.contains("p="), "accuracy"]
     for number, (name, value) in enumerate(fixed.items(), len(FAMILIES)):
         scores.axhline(value, label=name, color=style(number)["color"], linestyle="--", linewidth=1)
-    scores.set(xlabel="p", ylabel="Accuracy (%)", title="Mean over all tasks")
+    scores.set(xlabel="p", ylabel="Accuracy (%)", title="Mean over tasks and splits")
     for name, excess in zip(timing["p"], timing["excess"]):
-        convergence.loglog(np.arange(1, len(excess) + 1), excess.clip(1e-12), label=f"p={name}")
-    convergence.set(xlabel="Iteration", ylabel="Objective / dual bound - 1", title="PCG")
+        rounds = np.arange(1, len(excess) + 1)
+        convergence.loglog(rounds, excess.clip(1e-12), "o-", markevery=[-1], label=f"p={name}")
+    convergence.set(
+        xlabel="Round of the weight update", ylabel="Objective / dual bound - 1", title="PCG"
+    )
     for ax in (scores, convergence, *shares):
         ax.legend(fontsize="x-small", ncols=2)
     return figure
@@ -112,7 +122,7 @@ def draw(runs: pd.DataFrame, timing: pd.DataFrame) -> Figure:
 
 @script.plain_errors()
 def main(argv: Sequence[str] | None = None) -> None:
-    flags = script.parser("multiple_kernels", __doc__, repeats=4, n_iter=6, cv=3)
+    flags = script.parser("multiple_kernels", __doc__, repeats=5, n_iter=8, cv=3)
     paper.add_pairs(flags, ["3-5"])
     options = flags.parse_args(argv)
 
@@ -133,7 +143,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     mu = runs.groupby("method", sort=False)[[f"weight_{view}" for view in VIEWS]].mean().dropna()
     mu = mu.set_axis(VIEWS, axis=1).map("{:.2f}".format).rename_axis("Method").reset_index()
-    formats = {"seconds": "{:.3f}", "gap": "{:.0e}", "objective": "{:.7g}", "iterations": "{}"}
+    formats = {"seconds": "{:.3f}", "gap": "{:.0e}", "objective": "{:.7g}", "rounds": "{}"}
     times = timing.drop(columns="excess").apply(
         lambda column: column.map(formats.get(column.name.split()[-1], "{}").format)
     )
@@ -151,8 +161,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         notes=[
             "20 labelled, 60 unlabelled and 200 test rows; one Gaussian kernel of the default "
             "width on each standardised view. LpMKL is our reconstruction of Liang et al.'s model.",
-            "The fixed weights keep the manifold term. The single kernel is chosen by "
-            "cross-validation; the Rademacher weights (p = 2) use no label.",
+            "The fixed weights keep the manifold term, on the graphs of all views. The single "
+            "kernel is chosen by a cross-validation of its own, on top of the budget; the "
+            "Rademacher weights (p = 2) ignore the classes.",
         ],
         reference="LpMKL, p=2",
     )

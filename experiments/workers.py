@@ -10,13 +10,16 @@ import cloudpickle
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from threadpoolctl import threadpool_limits
 
+from .fingerprint import own_modules
+
 
 def spread(
-    calls: Iterable[Callable[[], Any]], n_jobs: int | None, modules: Sequence[ModuleType] = ()
+    calls: Iterable[Callable[[], Any]], n_jobs: int | None, needs: Any = None
 ) -> Iterator[Any]:
-    """Yield the calls' results as they finish. Code from `modules` travels with the calls."""
+    """Yield the calls' results as they finish. The user's code in `needs` travels with them."""
     if n_jobs == 1 or (n_jobs is None and effective_n_jobs(None) == 1):
         return (_on_one_thread(call) for call in calls)
+    modules = own_modules(needs)
     parallel = Parallel(n_jobs=n_jobs, return_as="generator_unordered", batch_size=1)
     return parallel(delayed(_unpack_and_call)(_pack(call, modules)) for call in calls)
 

@@ -46,10 +46,14 @@ def stopping_a_busy_worker(client):
 
     client.wait_for_workers(2, timeout=60)
     watcher = threading.Thread(target=watch)
+    # Work that a worker cannot unpickle is never answered, which would hang the whole suite.
+    watchdog = threading.Timer(90, client.shutdown)
     watcher.start()
+    watchdog.start()
     try:
         yield
     finally:
+        watchdog.cancel()
         done.set()
         watcher.join()
     assert stopped, "no work reached the cluster"

@@ -44,7 +44,9 @@ def test_handwritten_runs_as_a_file_beside_a_users_own_solvers_module(tmp_path):
 
 
 @pytest.mark.parametrize("name", FLAGS)
-def test_a_script_leaves_its_report(name, tmp_path):
+def test_a_script_leaves_its_report(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("twinview.experiments.multiple_kernels.VIEWS", ("zer", "mor"))
+    monkeypatch.setattr("twinview.experiments.multiple_kernels.NORMS", {"2": 2})
     main = importlib.import_module(f"twinview.experiments.{name}").main
     main([*TINY, *FLAGS[name], "--out", str(tmp_path)])
     runs = certified_runs(tmp_path)
