@@ -89,7 +89,7 @@ def plot_search(
     """
     check_is_fitted(search, "cv_results_")
     candidates = list(search.cv_results_["params"])
-    names = list(dict.fromkeys(name for candidate in candidates for name in candidate))
+    names = sorted({name for candidate in candidates for name in candidate})
     asked = [None if name is None else _full_name(name, names) for name in (x, y)]
     varying = (
         name

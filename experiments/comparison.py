@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.model_selection import ParameterGrid
 
 from ..errors import TwinviewWarning
 from ..estimators.classifier import Classifier
+from ..estimators.grids import candidates
 from ..estimators.search import Search
 from . import baselines as standard
 from .figures import dot_plot
@@ -23,7 +23,7 @@ from .report import budget_note, describe, write_report
 from .splits import count, draw_splits
 from .summary import aggregate, cautions, mean_ranks, paired_tests, score_table, tests_table
 from .tasks import Rows, Task
-from .tuning import Budget
+from .tuning import Budget, configured
 from .typeset import Table, as_latex, as_markdown, as_text
 
 
@@ -229,8 +229,11 @@ def _read_method(entry: Any, name: str | None = None) -> Method:
     kernel = getattr(core, "kernel", None)
     if "precomputed" in (kernel if isinstance(kernel, list | tuple) else [kernel]):
         raise ValueError(f"{name}: compare splits rows of features. Pass the kernel as a callable.")
+    if not pd.isna(getattr(core, "unlabeled", None)):
+        raise ValueError(f"{name}: leave out `unlabeled`, and mark unlabelled rows with NaN in y.")
     if grid:
-        ParameterGrid(grid)  # Raises now, in the caller's process, if the grid is malformed.
+        # A misspelt name should raise now, and not after the other models have been run.
+        configured(model, candidates(grid, 1, 0)[0])
     return Method(name, model, grid)
 
 

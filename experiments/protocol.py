@@ -92,9 +92,10 @@ def run_one(
     start = time.perf_counter()
     # A worker's warnings would be lost or repeated, so they go into the run's line instead.
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("always", RuntimeWarning)
         choice = choose(method, train, budget, seed)
-        caught.clear()
         fitted = clone(choice.model).fit(*method.training_set(train))
         predicted = method.predict(fitted, test)
         complaints = sorted({str(warning.message) for warning in caught})

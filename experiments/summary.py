@@ -109,7 +109,7 @@ def cautions(runs: pd.DataFrame) -> list[str]:
         if failed := part["certified"].eq(False).sum():
             notes.append(f"{method}: {failed} of {len(part)} fits are NOT certified.")
         if len(warned := part.loc[part["warning"] != "", "warning"]):
-            notes.append(f"{method}: {len(warned)} of {len(part)} fits warned: {warned.iloc[0]}")
+            notes.append(f"{method}: {len(warned)} of {len(part)} runs warned: {warned.iloc[0]}")
     untuned = runs.loc[runs["candidates"] == 0, "method"].unique()
     if len(untuned):
         notes.append(

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import ParameterGrid, ParameterSampler
 
+from ..estimators import grids
 from ..estimators.classifier import Classifier
 from ..estimators.folds import LabeledKFold
 from ..estimators.search import Search
@@ -79,8 +79,7 @@ def choose(method: Method, train: Rows, budget: Budget, seed: int) -> Choice:
         ).fit(*method.training_set(train), groups=train.groups)
         best, candidates = search.best_params_, list(search.cv_results_["params"])
     else:
-        size = min(budget.n_iter, len(ParameterGrid(method.grid)))
-        candidates = list(ParameterSampler(method.grid, size, random_state=seed))
+        candidates = grids.candidates(method.grid, budget.n_iter, seed)
         pairs = folds.split(method.features(train), train.y, train.groups)
         parts = [(train.take(inside), train.take(outside)) for inside, outside in pairs]
         best = _best(method, model, candidates, parts, budget.scoring, seed)

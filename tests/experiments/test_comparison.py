@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.pipeline import make_pipeline
@@ -76,10 +76,10 @@ def test_pairs_searches_and_pipelines_are_tuned_over_their_own_grids(data):
     models = {
         "pair": (TSVM(), {"formulation__C": [3.0]}),
         "search": Search(Classifier(TSVM()), {"formulation__C": [5.0]}),
-        "pipeline": (pipeline, {"classifier__formulation__C": [7.0]}),
+        "pipeline": (pipeline, {"classifier__formulation__C": stats.randint(7, 8)}),
         "as given": (TSVM(), {}),
     }
-    runs = compare(models, *data, hide=10, repeats=1, cv=2, baselines=False).runs
+    runs = compare(models, *data, hide=10, repeats=1, n_iter=2, cv=2, baselines=False).runs
     assert [list(json.loads(text).values()) for text in runs["params"]] == [[3], [5], [7], []]
     assert (runs["gap"] <= 1e-6).all()
     assert not hasattr(pipeline[0], "mean_")
@@ -129,6 +129,8 @@ def test_an_uncertified_fit_is_reported(data):
         ({"models": []}, "nothing to compare"),
         ({"models": [Classifier(SVM(), kernel="precomputed")]}, "as a callable"),
         ({"models": [MvLapTSVM()], "X": np.eye(60)}, "MvLapTSVM on data: .*two or more views"),
+        ({"models": [Classifier(SVM(), unlabeled=0)]}, "with NaN in y"),
+        ({"models": [(SVM(), {"formulation__c": [1]})]}, "formulation__C"),
         ({"y": None}, "Pass y"),
         ({"y": [0] * 60}, "two classes"),
         ({"y": [0, 1] * 20}, "View 1 has shape"),

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import threading
 
 import numpy as np
@@ -81,15 +79,6 @@ def test_a_patched_built_in_formulation_changes_it(monkeypatch):
     before = fingerprint(TSVM())
     monkeypatch.setattr(TSVM, "primal", lambda self, plane: None)
     assert fingerprint(TSVM()) != before
-
-
-def test_it_is_the_same_in_another_process():
-    code = (
-        "from twinview import TSVM; from twinview.experiments.fingerprint import fingerprint; "
-        "print(fingerprint(TSVM(), {'a', 'b', 'c'}))"
-    )
-    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert printed.strip() == fingerprint(TSVM(), {"a", "b", "c"})
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])

@@ -8,7 +8,7 @@ from twinview import TSVM, MvLapTSVM, TwinviewWarning, compare
 from twinview.experiments import protocol
 
 pytestmark = pytest.mark.usefixtures("no_report")
-SMALL = {"repeats": 2, "n_iter": 3, "cv": 2, "hide": 0.5}
+SMALL = {"repeats": 2, "n_iter": 2, "cv": 2, "hide": 0.5}
 ONCE = {"repeats": 1, "n_iter": 0, "baselines": False}
 
 

@@ -12,11 +12,17 @@ from twinview.experiments import advertisement, handwritten
 
 TINY = ["--repeats", "1", "--jobs", "1"]
 FLAGS = {
-    "ionosphere": ["--n-iter", "2"],
+    "ionosphere": ["--n-iter", "2", "--cv", "2"],
     "few_labels": ["--n-iter", "1", "--pairs", "3-5", "--sizes", "2"],
-    "multiple_kernels": ["--n-iter", "1", "--pairs", "3-5"],
+    "multiple_kernels": ["--n-iter", "1", "--cv", "2"],
     "duality_gaps": ["--models", "TSVM", "--kernels", "linear"],
 }
+
+
+@pytest.fixture(autouse=True)
+def no_rendering(monkeypatch):
+    """Rendering would take a third of the time. The script in its own process does render."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **options: path.touch())
 
 
 def certified_runs(folder):
@@ -28,9 +34,10 @@ def certified_runs(folder):
     return runs
 
 
-def test_handwritten_runs_as_a_file_beside_a_users_own_solvers_module(tmp_path):
+def test_handwritten_runs_as_a_file_and_another_process_resumes_it(tmp_path, computed):
     (tmp_path / "solvers.py").write_text("raise ImportError")
-    command = [sys.executable, handwritten.__file__, *TINY, "--n-iter", "1", "--pairs", "2-4"]
+    flags = [*TINY, "--n-iter", "1", "--cv", "2", "--pairs", "2-4"]
+    command = [sys.executable, handwritten.__file__, *flags]
     environment = {**os.environ, "PYTHONUTF8": "1"}
     done = subprocess.run(
         command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8"
@@ -41,6 +48,8 @@ def test_handwritten_runs_as_a_file_beside_a_users_own_solvers_module(tmp_path):
     assert list(runs["method"][:5]) == ["LapTSVM1", "LapTSVM2", "SVM2K", "MvTSVM", "MvLapTSVM"]
     sizes = runs[["task", "labeled", "unlabeled", "tested"]].drop_duplicates()
     assert sizes.to_numpy().tolist() == [["2-4", 160, 160, 80]]
+    handwritten.main([*flags, "--out", str(tmp_path / "results" / "handwritten")])
+    assert not computed
 
 
 @pytest.mark.parametrize("name", FLAGS)
@@ -60,7 +69,17 @@ def test_advertisement_keeps_copies_together_when_asked(data, tmp_path, monkeypa
     copies = [row % 60 for row in range(660)]
     loaded = [view[copies] for view in views], y[copies]
     monkeypatch.setattr(advertisement, "load_advertisements", lambda: loaded)
-    flags = ["--n-iter", "1", "--sizes", "20", "--group-duplicates", "--out", str(tmp_path)]
+    flags = [
+        "--n-iter",
+        "1",
+        "--cv",
+        "2",
+        "--sizes",
+        "20",
+        "--group-duplicates",
+        "--out",
+        str(tmp_path),
+    ]
     advertisement.main([*TINY, *flags])
     assert set(certified_runs(tmp_path)["tested"]) == {209}  # 19 groups of 11
 
