@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .formulations.mvtsvm import MvTSVM
     from .formulations.parameters import weight
     from .formulations.psvm import PSVM
+    from .formulations.subproblems import Margin, TwinPlane
     from .formulations.svm import SVM
     from .formulations.svm2k import SVM2K
     from .formulations.tsvm import TSVM
@@ -55,6 +56,7 @@ _HOMES = {
     "formulations.mvtsvm": ["MvTSVM"],
     "formulations.parameters": ["weight"],
     "formulations.psvm": ["PSVM"],
+    "formulations.subproblems": ["Margin", "TwinPlane"],
     "formulations.svm": ["SVM"],
     "formulations.svm2k": ["SVM2K"],
     "formulations.tsvm": ["TSVM"],

@@ -1,1 +1,5 @@
 """The twinview command."""
+
+from .entry import main
+
+__all__ = ["main"]

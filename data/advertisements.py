@@ -3,7 +3,6 @@
 import hashlib
 import io
 import os
-import tempfile
 import zipfile
 import zlib
 from http.client import HTTPException
@@ -11,6 +10,8 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import numpy as np
+
+from ..atomic import replacing
 
 URL = "https://archive.ics.uci.edu/static/public/51/internet+advertisements.zip"
 # The checksum is of the member, which stays the same when the archive is repacked.
@@ -65,10 +66,8 @@ def _download(folder: Path) -> bytes:
     contents = _verified(archive, f"The download is not the expected file. {advice}")
     folder.mkdir(parents=True, exist_ok=True)
     # Parallel workers and interrupted runs must never see half a file.
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        partial = Path(scratch) / ARCHIVE
-        partial.write_bytes(archive)
-        partial.replace(folder / ARCHIVE)
+    with replacing(folder / ARCHIVE) as scratch:
+        scratch.write_bytes(archive)
     return contents
 
 

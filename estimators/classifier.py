@@ -8,13 +8,13 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from ..formulations.parameters import is_sequence
+from ..naming import suggesting, unknown
 from ..solvers.certificate import combine
 from .fitting import check_certificate, fit_planes, solver_settings
 from .inputs import read_views
 from .labels import split_labels
 from .multiclass import binary_decisions, class_scores, winners
 from .planes import Predictor, decision_rule
-from .settings import unknown
 from .training import Workshop, training_set
 
 
@@ -52,6 +52,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     history_ : the objective by iteration of a two-class "pcg" fit.
     """
 
+    @suggesting
     def __init__(
         self,
         formulation: Any,
@@ -127,7 +128,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if hasattr(self.formulation, "kernel_weights"):
             weights = np.array([self.formulation.kernel_weights(plane.norm) for plane in planes])
             fitted["kernel_weights_"] = weights[0] if len(weights) == 1 else weights
-        vars(self).pop("kernel_weights_", None)
+        for outdated in ("kernel_weights_", "_reading"):
+            vars(self).pop(outdated, None)
         vars(self).update(fitted)
         return self
 

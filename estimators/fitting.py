@@ -44,7 +44,9 @@ def fit_planes(
     codes, weights = data.labels.codes[design.rows], data.weights[design.rows]
     classes = data.labels.classes.tolist()
     todo = pairs(len(classes), model.multiclass)
-    solved = Parallel(n_jobs=model.n_jobs if len(todo) > 1 else 1)(
+    # Dask's backend ignores n_jobs=1, so a fit that was not asked to spread must say so.
+    alone = len(todo) == 1 or model.n_jobs in (None, 1)
+    solved = (Parallel(backend="sequential") if alone else Parallel(n_jobs=model.n_jobs))(
         delayed(_solve_pair)(model.formulation, geometry, codes, weights, pair, settings)
         for pair in todo
     )

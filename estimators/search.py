@@ -1,24 +1,26 @@
 """Tuning by cross-validation on the labelled rows."""
 
+from functools import partial
 from itertools import groupby
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
+from ..naming import unknown
 from .classifier import Classifier
 from .fitting import warn
 from .folds import LabeledKFold
 from .grids import candidates, default_grid
-from .settings import unknown, whole
+from .settings import whole
 from .training import TrainingSet, training_set
 from .trials import Fold, Trial, configured, geometry_key, run_trials
+from .workers import spread
 
 SCORINGS = ("accuracy", "balanced_accuracy")
 # Candidates in one job. It is fixed, so that warm starts do not depend on the number of workers.
@@ -131,16 +133,14 @@ class Search(ClassifierMixin, BaseEstimator):
         ):
             group = list(same)
             jobs += [job.tolist() for job in np.array_split(group, -(-len(group) // CHUNK))]
-        found = Parallel(n_jobs=self.n_jobs, return_as="generator")(
-            delayed(run_trials)([models[k] for k in job], data, sample_weight, folds, self.scoring)
-            for job in jobs
-        )
+        shared = data, sample_weight, folds, self.scoring
+        calls = (partial(_numbered, job, [models[k] for k in job], *shared) for job in jobs)
         trials: dict[int, Trial] = {}
         hidden = None if self.progress is None else not self.progress
         with tqdm(total=len(models), unit="candidate", disable=hidden, leave=False) as bar:
-            for done, job in zip(found, jobs):
-                trials.update(zip(job, done))
-                bar.update(len(job))
+            for done in spread(calls, self.n_jobs, models):
+                trials.update(done)
+                bar.update(len(done))
         return [trials[k] for k in range(len(models))]
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -159,6 +159,10 @@ class Search(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.model).input_tags
         return tags
+
+
+def _numbered(numbers: list[int], *arguments: Any) -> dict[int, Trial]:
+    return dict(zip(numbers, run_trials(*arguments)))
 
 
 def _results(params: list[dict[str, Any]], trials: list[Trial], tol: float) -> dict[str, Any]:

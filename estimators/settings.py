@@ -1,7 +1,5 @@
 """Check a classifier's parameters, and resolve those of its kernels."""
 
-import difflib
-from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -12,21 +10,18 @@ from ..formulations.base import Formulation
 from ..formulations.parameters import is_number, is_sequence, spread
 from ..geometry.bank import KernelBank
 from ..geometry.kernels import KERNEL_NAMES, Kernel, Matrix, default_gamma
+from ..naming import unknown
 from ..solvers.solve import SOLVERS
 
 CHOICES = {"distance": ("raw", "perpendicular"), "multiclass": ("ovo", "ovr"), "solver": SOLVERS}
 
 
-def unknown(kind: str, name: Any, options: Iterable[str]) -> ValueError:
-    """An error for a name that is not among the options, with the nearest that is."""
-    by_lower = {option.lower(): option for option in options}
-    spellings = {key.rpartition("__")[2]: option for key, option in by_lower.items()} | by_lower
-    near = difflib.get_close_matches(str(name).lower(), spellings, n=1)
-    hint = f"Did you mean {spellings[near[0]]!r}? " if near else ""
-    return ValueError(f"Unknown {kind} {name!r}. {hint}Choose from {', '.join(by_lower.values())}.")
-
-
 def check_settings(model: Any) -> None:
+    if type(model.formulation).__name__ == "SavedFormulation":
+        raise ValueError(
+            f"A loaded model holds no source of {model.formulation.name}, so it can only predict. "
+            "To fit it again, pass that class to set_params(formulation=...)."
+        )
     if not isinstance(model.formulation, Formulation):
         raise ValueError(
             "formulation must be an instance such as MvLapTSVM(), with its brackets; got "

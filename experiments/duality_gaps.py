@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 import twinview
 from twinview import Classifier, SolveError, TwinviewWarning
 from twinview.data import load_ionosphere
+from twinview.estimators.workers import cluster, spread
 from twinview.experiments import paper, script
 from twinview.experiments.figures import panels, style
 from twinview.experiments.methods import Method
@@ -22,7 +23,6 @@ from twinview.experiments.splits import draw_splits
 from twinview.experiments.tasks import Rows, Task
 from twinview.experiments.tuning import accuracy
 from twinview.experiments.typeset import Table
-from twinview.experiments.workers import cluster, spread
 
 SINGLE_VIEW = ["SVM", "PSVM", "GEPSVM", "TSVM", "LSTSVM", "LapTSVM", "LapSVM"]
 MULTI_VIEW = ["SVM2K", "MvLapSVM", "MvTSVM", "MvLapTSVM", "LpMKL"]

@@ -15,12 +15,12 @@ from sklearn.base import clone
 from tqdm.auto import tqdm
 
 from ..errors import TwinviewWarning
+from ..estimators.fingerprint import LIBRARY_AT_IMPORT, fingerprint, library_digest, versions
+from ..estimators.workers import spread
 from .checkpoints import recall, remember
-from .fingerprint import LIBRARY_AT_IMPORT, fingerprint, library_digest, versions
 from .methods import Method, last_step
 from .tasks import Rows, Task
 from .tuning import SCORES, Budget, Choice, choose
-from .workers import spread
 
 # Further columns of a run, from the method, its choice, the fitted model, training and test rows.
 Measure = Callable[[Method, Choice, Any, Rows, Rows], dict[str, float]]

@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ..estimators.fingerprint import versions
 from .figures import save_figure
-from .fingerprint import versions
 from .methods import Method
 from .protocol import plain
 from .tuning import Budget

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ..estimators.workers import cluster
 from . import baselines
 from .methods import Method
 from .protocol import Measure, run_all
@@ -17,7 +18,6 @@ from .summary import by_setting, cautions, paired_tests, tests_table
 from .tasks import Task
 from .tuning import Budget
 from .typeset import Table, as_text
-from .workers import cluster
 
 
 def parser(

@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from ..naming import suggesting
 from . import parameters
 from .subproblems import Margin, Subproblem, Task, TwinPlane
 
@@ -23,6 +24,11 @@ class Formulation(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if "__init__" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__} needs no __init__: declare each hyper-parameter as a class "
+                "attribute, such as `tau: float = 0.5`."
+            )
         # Without this, `C = 5` in a subclass would be silently hidden by its parent's default.
         declared = dict(inspect.get_annotations(cls))
         inherited = {
@@ -35,6 +41,7 @@ class Formulation(BaseEstimator):
                 declared.setdefault(name, inherited.get(name, Any))
         cls.__annotations__ = declared
         dataclasses.dataclass(cls, eq=False, repr=False)
+        cls.__init__ = suggesting(cls.__init__)  # type: ignore[method-assign]
 
     def primal(self, subproblem: Any) -> cp.Problem:
         raise NotImplementedError(f"{type(self).__name__} must define primal().")

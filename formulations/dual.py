@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..geometry.kernels import dense
+from ..geometry.mixing import norm
 from ..geometry.whitening import diagonal_of, whitening
 
 
@@ -62,6 +63,13 @@ class Stationary:
         for constraint in self.constraints:
             v = v + self._whitening.null @ np.ravel(constraint.dual_value)
         return v
+
+
+def pnorm(x: cp.Expression, p: Any) -> cp.Expression:
+    """`cp.pnorm` of a vector, with a value that does not overflow when p is in the hundreds."""
+    atom = cp.pnorm(x, p)
+    atom.numeric = lambda values: norm(np.abs(values[0]), float(p))
+    return atom
 
 
 def net_flows(pairs: Sequence[cp.Expression], n_views: int) -> list[cp.Expression]:

@@ -16,7 +16,7 @@ from .subproblems import TwinPlane
 class GEPSVM(TwinFormulation):
     """Mangasarian and Wild's model. It is not convex, but its semidefinite dual is exact."""
 
-    ridge: Weight = 0.25
+    ridge: Weight = 1 / 64
     perpendicular: ClassVar[bool] = True
 
     def primal(self, plane: TwinPlane) -> cp.Problem:

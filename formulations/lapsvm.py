@@ -13,7 +13,7 @@ class LapSVM(MarginFormulation):
     """Belkin et al.'s model: (10) of Xie and Sun, and (3) of Liang et al."""
 
     C: Weight = 1.0
-    manifold: Weight = 0.125
+    manifold: Weight = 1 / 16
     squared: bool = True
     bias: bool = True
 

@@ -12,8 +12,8 @@ class LapTSVM(TwinFormulation):
     """The twin SVM with a manifold term: section 2.3 of Xie and Sun."""
 
     C: Weight = 1.0
-    ridge: Weight = 0.25
-    manifold: Weight = 0.125
+    ridge: Weight = 1 / 16
+    manifold: Weight = 1 / 16
 
     def primal(self, plane: TwinPlane) -> cp.Problem:
         """Problem (11). With the classes swapped it is (12)."""

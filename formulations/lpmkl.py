@@ -10,7 +10,7 @@ import numpy as np
 
 from ..geometry.mixing import best_weights
 from .base import MarginFormulation
-from .dual import Dual
+from .dual import Dual, pnorm
 from .kernel_form import KernelForm
 from .parameters import Weight
 from .subproblems import Margin
@@ -23,8 +23,8 @@ class LpMKL(MarginFormulation):
     """
 
     p: float = 2.0
-    C: Weight = 1.0
-    manifold: Weight = 0.125
+    C: Weight = 16.0
+    manifold: Weight = 1 / 64
     squared: bool = True
     bias: bool = True
     multi_view: ClassVar[bool] = True
@@ -59,7 +59,7 @@ class LpMKL(MarginFormulation):
         conjugate = inf if self.q == 1 else self.q / (self.q - 1)
         objective = (
             cp.sum(alpha)
-            - cp.square(cp.pnorm(cp.hstack(radii), conjugate)) / 2
+            - cp.square(pnorm(cp.hstack(radii), conjugate)) / 2
             - cp.sum_squares(z) / 2
         )
         constraints = [alpha >= 0, *cones]

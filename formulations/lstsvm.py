@@ -12,7 +12,7 @@ class LSTSVM(TwinFormulation):
     """The twin SVM with a squared loss in place of the hinge."""
 
     C: Weight = 1.0
-    ridge: Weight = 0.25
+    ridge: Weight = 1 / 4
 
     def primal(self, plane: TwinPlane) -> cp.Problem:
         (view,), (v,) = plane.views, plane.v

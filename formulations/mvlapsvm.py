@@ -15,9 +15,9 @@ from .subproblems import Margin
 class MvLapSVM(MarginFormulation):
     """Sun's model: one LapSVM a view, with a squared consensus over all rows."""
 
-    C: Weight = 1.0
-    manifold: Weight = 0.125
-    consensus: Weight = 0.125
+    C: Weight = 4.0
+    manifold: Weight = 1 / 64
+    consensus: Weight = 1.0
     multi_view: ClassVar[bool] = True
 
     def primal(self, data: Margin) -> cp.Problem:

@@ -16,9 +16,9 @@ class MvLapTSVM(TwinFormulation):
     """Section 3 of Xie and Sun, for any number of views. The paper has two, and `epsilon=0`."""
 
     C: Weight = 1.0
-    ridge: Weight = 0.25
-    manifold: Weight = 0.125
-    consensus: Weight = 0.125
+    ridge: Weight = 1 / 16
+    manifold: Weight = 1 / 64
+    consensus: Weight = 1 / 64
     epsilon: Weight = 0.0
     multi_view: ClassVar[bool] = True
 

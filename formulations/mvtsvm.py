@@ -16,8 +16,8 @@ class MvTSVM(TwinFormulation):
     """The supervised model that Xie and Sun compare with but do not print."""
 
     C: Weight = 1.0
-    ridge: Weight = 0.25
-    consensus: Weight = 0.125
+    ridge: Weight = 1 / 16
+    consensus: Weight = 1.0
     epsilon: Weight = 0.0
     multi_view: ClassVar[bool] = True
 

@@ -11,7 +11,7 @@ from .subproblems import Margin
 class PSVM(MarginFormulation):
     """Fung and Mangasarian's proximal SVM: a squared loss, and a ridge that includes the bias."""
 
-    C: Weight = 1.0
+    C: Weight = 4.0
 
     def primal(self, data: Margin) -> cp.Problem:
         (w,), (b,), (f,) = data.w, data.b, data.outputs

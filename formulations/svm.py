@@ -14,7 +14,7 @@ from .subproblems import Margin
 class SVM(MarginFormulation):
     """The soft-margin SVM. `C=inf` is the hard margin, problem (2) of Xie and Sun."""
 
-    C: Weight = 1.0
+    C: Weight = 4.0
     may_be_infinite: ClassVar[tuple[str, ...]] = ("C",)
 
     @property

@@ -15,8 +15,8 @@ from .subproblems import Margin
 class SVM2K(MarginFormulation):
     """Farquhar et al.'s model (section 2.4 of Xie and Sun), with one term a pair of views."""
 
-    C: Weight = 1.0
-    consensus: Weight = 0.125
+    C: Weight = 4.0
+    consensus: Weight = 1 / 64
     epsilon: Weight = 0.0
     multi_view: ClassVar[bool] = True
 

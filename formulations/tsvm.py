@@ -12,7 +12,7 @@ class TSVM(TwinFormulation):
     """Jayadeva et al.'s twin SVM. `ridge=0` is the model as printed."""
 
     C: Weight = 1.0
-    ridge: Weight = 0.25
+    ridge: Weight = 1.0
 
     def primal(self, plane: TwinPlane) -> cp.Problem:
         """Problem (6). With the classes swapped it is (7), for -v."""

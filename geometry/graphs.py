@@ -69,9 +69,10 @@ def _tree_neighbours(X: np.ndarray, k: int) -> Distances:
 
 
 def root(L: Matrix) -> Matrix:
-    """R with R'R = L and R1 = 0: a row for each edge of a sparse graph."""
-    if not sparse.issparse(L):
-        values, vectors = linalg.eigh(L, driver="evd")
+    """R with R'R = L and R1 = 0: square, or with a row an edge for a large sparse graph."""
+    # A dual has a variable for each row of R, and a neighbour graph has many edges a node.
+    if not sparse.issparse(L) or (L.nnz and L.shape[0] <= 1000):
+        values, vectors = linalg.eigh(L.toarray() if sparse.issparse(L) else L, driver="evd")
         R = (vectors * np.sqrt(np.maximum(values, 0))).T
         return R - R.mean(axis=1, keepdims=True)
     edges = sparse.coo_array(sparse.triu(-L, k=1))

@@ -16,7 +16,15 @@ from .kernels import Matrix
 class View:
     features: Features
     L: Matrix
-    roughness: Matrix  # Phi' L Phi
+    diagonal: np.ndarray | None = None  # of Phi' L Phi, where it has no other entries
+
+    @cached_property
+    def roughness(self) -> Matrix:
+        """Phi' L Phi."""
+        if self.diagonal is not None:
+            return sparse.diags_array(self.diagonal, format="csc")
+        product = self.features.Phi.T @ (self.L @ self.features.Phi)
+        return (product + product.T) / 2
 
 
 def make_view(features: Features, L: Matrix | None, rotate: bool) -> View:
@@ -27,17 +35,14 @@ def make_view(features: Features, L: Matrix | None, rotate: bool) -> View:
     """
     n, d = features.Phi.shape
     if L is None:
-        return View(features, sparse.csr_array((n, n)), sparse.csc_array((d, d)))
-    roughness = features.Phi.T @ (L @ features.Phi)
-    roughness = (roughness + roughness.T) / 2
-    scales = np.einsum("ij,ij->j", features.Phi, features.Phi)
+        return View(features, sparse.csr_array((n, n)), np.zeros(d))
+    view, scales = View(features, L), np.einsum("ij,ij->j", features.Phi, features.Phi)
     # A rotation would drown a user's small columns in the rounding of the large ones.
     uneven = features.basis is None and scales[scales > 0].min(initial=np.inf) < 1e-8 * scales.max()
     if uneven or not rotate:
-        return View(features, L, roughness)
-    values, vectors = linalg.eigh(roughness, driver="evd", check_finite=False)
-    diagonal = sparse.diags_array(np.maximum(values, 0), format="csc")
-    return View(features.rotated(vectors), L, diagonal)
+        return view
+    values, vectors = linalg.eigh(view.roughness, driver="evd", check_finite=False)
+    return View(features.rotated(vectors), L, np.maximum(values, 0))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.optimize import minimize
 
 from ..formulations.kernel_form import KernelForm
 from ..formulations.subproblems import Task
@@ -16,6 +17,7 @@ from .fast.interior import interior_point
 from .fast.qp import BoxQP, Piece
 
 ROUNDS, ITERATIONS = 3000, 20_000
+SLOW_BELOW, LEAP_EVERY = 1.25, 20
 # Melacci and Belkin stop when under this share of the unlabelled rows' signs has changed.
 STABLE = 0.015
 
@@ -36,52 +38,85 @@ class Alternation:
         tall = 2 * sum(Phi.shape[1] for Phi in self.Phis) < len(self.y)
         # Multiplying by Phi twice beats forming K when the features are few.
         self.grams = None if tall or len(self.Phis) > 32 else [Phi @ Phi.T for Phi in self.Phis]
+        self.start = np.zeros(len(self.y)), 0.0  # lambda and b
         self.history: list[float] = []
 
     def objective(self, w: list[np.ndarray], b: float) -> float:
         f = sum(Phi @ each for Phi, each in zip(self.Phis, w)) + b
-        loss = self.cost @ np.maximum(1 - self.y * f, 0) ** (1 + self.form.squared)
         norms = np.array([np.linalg.norm(each) for each in w])
-        return float((norm(norms, 2 / (1 + 1 / self.form.p)) ** 2 + f @ (self.M @ f)) / 2 + loss)
+        return norm(norms, 2 / (1 + 1 / self.form.p)) ** 2 / 2 + self._data_terms(f)
+
+    def _data_terms(self, f: np.ndarray) -> float:
+        loss = self.cost @ np.maximum(1 - self.y * f, 0) ** (1 + self.form.squared)
+        return float(loss + f @ (self.M @ f) / 2)
 
     def run(self, tol: float, early_stopping: bool) -> Iterator[State]:
         """States that seem to be within `tol`, ever closer. The last may be short of it."""
         p, count = self.form.p, len(self.Phis)
-        mu = uniform_weights(count, p)
-        coefficients, b, signs = np.zeros(len(self.y)), 0.0, np.zeros(len(self.y))
+        mu, signs = uniform_weights(count, p), np.zeros(len(self.y))
         learning = count > 1 and p < np.inf
         outer, target = float(learning), tol / 2
-        for _ in range(ROUNDS):
-            if self.form.squared:
-                # Early rounds need only be as exact as the kernel weights are. An error in the
-                # objective is the square of the one that it causes in them.
-                accuracy = max(min(outer, 0.1) ** 2 / 10, target**2 / 10 if outer else target / 10)
-                coefficients, b = self._descend(mu, coefficients, b, accuracy, early_stopping)
-            else:
-                coefficients, b = self._dual_qp(mu)
-            normals = [coefficients @ Phi for Phi in self.Phis]
-            w = [weight * normal for weight, normal in zip(mu, normals)]
-            f = sum(Phi @ each for Phi, each in zip(self.Phis, w)) + b
-            if self.form.squared:
-                alpha = 2 * self.cost * np.maximum(1 - self.y * f, 0)
-            else:
-                alpha = self.y * (coefficients + self.M @ f)
-            state = State(w, b, alpha[self.labelled], f)
-            value = self.objective(w, b)
+        for round_ in range(1, ROUNDS):
+            # Early rounds need only be as exact as the kernel weights are. An error in the
+            # objective is the square of the one that it causes in them.
+            accuracy = min(max(outer, target), 0.1) ** 2 / 10 if learning else target / 10
+            state, q = self._inner(mu, accuracy, early_stopping)
+            value = self.objective(state.w, state.b)
             if count > 1 or not self.form.squared:
                 self.history.append(value)
-            q = np.array([normal @ normal for normal in normals])
             outer = (dual_norm(q, p) - mu @ q) / 2 / value if learning else 0.0
-            if early_stopping and (not learning or self._stable(signs, f)):
+            if early_stopping and (not learning or self._stable(signs, state.outputs)):
                 break
-            signs = np.sign(f)
+            signs = np.sign(state.outputs)
             if outer <= target and (not self.form.squared or accuracy <= target / 10):
                 yield state
                 if (target := target / 10) < 1e-14:
                     return
+            elif p < SLOW_BELOW and round_ % LEAP_EVERY == LEAP_EVERY // 4:
+                mu = self._leap(mu, value, target)
+                outer = target
+                continue
             # A weight that reached zero could never return.
             mu = np.maximum(best_weights(mu * np.sqrt(q), p), 1e-30)
         yield state
+
+    def _inner(self, mu: np.ndarray, accuracy: float, early: bool) -> tuple[State, np.ndarray]:
+        """LapSVM at fixed weights, from the last solution. Also lambda'K_j lambda for each j."""
+        if self.form.squared:
+            self.start = self._descend(mu, *self.start, accuracy, early)
+        else:
+            self.start = self._dual_qp(mu)
+        coefficients, b = self.start
+        normals = [coefficients @ Phi for Phi in self.Phis]
+        w = [weight * normal for weight, normal in zip(mu, normals)]
+        f = sum(Phi @ each for Phi, each in zip(self.Phis, w)) + b
+        if self.form.squared:
+            alpha = 2 * self.cost * np.maximum(1 - self.y * f, 0)
+        else:
+            alpha = self.y * (coefficients + self.M @ f)
+        return State(w, b, alpha[self.labelled], f), np.array([n @ n for n in normals])
+
+    def _leap(self, mu: np.ndarray, scale: float, target: float) -> np.ndarray:
+        """Near p = 1 the analytic update takes hundreds of rounds; quasi-Newton steps take ten."""
+        p = self.form.p
+
+        def optimum(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            weights = np.maximum(weights, 0)
+            state, q = self._inner(weights, target**2, early=False)
+            return (weights @ q / 2 + self._data_terms(state.outputs)) / scale, -q / 2 / scale
+
+        ball = {
+            "type": "ineq",
+            "fun": lambda x: 1 - np.sum(np.abs(x) ** p),
+            "jac": lambda x: -p * np.abs(x) ** (p - 1),
+        }
+        options = {"ftol": target**2, "maxiter": 100}
+        bounds = [(0, 1)] * len(mu)
+        found = minimize(
+            optimum, mu, jac=True, method="SLSQP", bounds=bounds, constraints=ball, options=options
+        )
+        weights = np.maximum(found.x, 1e-30)
+        return weights / norm(weights, p) if found.fun <= 1 else mu
 
     def _kernel(self, mu: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         if self.grams is not None:

@@ -7,6 +7,7 @@ dual and the new primal still meet there, at a point that is no longer optimal.
 from typing import Any
 
 from ..formulations.probes import build_primal, once_per_model, random_task
+from . import backends
 from .analysis.structure import analyse
 from .certificate import evaluate, relative_gap
 from .routes import closed_form, written_dual
@@ -32,7 +33,12 @@ def dual_is_stale(formulation: Any, n_views: int) -> bool:
             else written_dual(dual, primal, "clarabel")
         )
         for attempt in route:
-            value, infeasibility = evaluate(primal.problem)
-            gap = relative_gap(value, attempt.bound, primal.problem)
-            return max(gap, infeasibility) > STALE_GAP
+            problem = primal.problem
+            value, infeasibility = evaluate(problem)
+            error = max(relative_gap(value, attempt.bound, problem), infeasibility)
+            # Planes from a cone's multipliers have half the digits, so the primal has the last word.
+            if STALE_GAP < error < 1e-3 and problem.is_dcp():
+                backends.run(problem, "clarabel")
+                error = relative_gap(problem.value or 0.0, attempt.bound, problem)
+            return error > STALE_GAP
     return True

@@ -29,11 +29,15 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "eps_prim_inf": 1e-9,
         "eps_dual_inf": 1e-9,
         "max_iter": 20_000,
-        "adaptive_rho_interval": 50,  # the default depends on the clock
+        "adaptive_rho_interval": 200,  # the default depends on the clock
         "polishing": True,
         "polish_refine_iter": 20,
     },
 }
+# On a singular problem OSQP's adaptive step can oscillate for good, where a fixed one converges.
+RETRIES: dict[str, list[dict[str, Any]]] = {"clarabel": [], "osqp": [{"adaptive_rho": False}]}
+# With its usual steps of 0.99, Clarabel stalls near 1e-4 on some second-order cone programs.
+CONES = {"max_step_fraction": 0.8}
 INFEASIBLE = (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
 UNBOUNDED = (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE)
 
@@ -45,10 +49,14 @@ def run(problem: cp.Problem, solver: str) -> str:
     # OSQP's polishing prints even when it is not verbose.
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
-        try:
-            problem.solve(solver.upper(), warm_start=False, ignore_dpp=True, **SETTINGS[solver])
-        except cp.SolverError:
-            return cp.SOLVER_ERROR
+        for change in [{}, *RETRIES[solver]]:
+            try:
+                settings = SETTINGS[solver] | change | ({} if problem.is_qp() else CONES)
+                problem.solve(solver.upper(), warm_start=False, ignore_dpp=True, **settings)
+            except cp.SolverError:
+                return cp.SOLVER_ERROR
+            if problem.status not in (cp.USER_LIMIT, cp.OPTIMAL_INACCURATE):
+                break
     return problem.status
 
 

@@ -78,6 +78,13 @@ def derived_dual(primal: Structure, solver: str) -> Iterator[Attempt]:
     yield from _through(problem, recover, solver)
 
 
+def require_feasible(primal: Structure) -> None:
+    """Tell constraints that cannot be met from a solver that failed to meet them."""
+    constraints = primal.problem.constraints
+    if backends.run(cp.Problem(cp.Minimize(0), constraints), "clarabel") in backends.INFEASIBLE:
+        raise SolveError(INFEASIBLE)
+
+
 def primal_itself(primal: Structure, solver: str) -> Iterator[Attempt]:
     """A primal point alone, for when the one recovered from a dual has lost too many digits."""
     status = backends.run(primal.problem, solver)

@@ -20,7 +20,8 @@ from .fast.route import fast_attempts
 from .pcg import pcg_attempts, supports_pcg
 
 SOLVERS = ("auto", "clarabel", "osqp", "fast", "pcg")
-# Measured in benchmarks/solvers.py; see docs/performance.md.
+# Measured in benchmarks/routes.py; see docs/performance.md.
+OSQP_UP_TO = 1.5  # multipliers a primal variable
 FAST_ABOVE = 1000  # multipliers
 PCG_ABOVE = 1500  # variables
 # Clarabel's memory grows with the fourth power of a semidefinite constraint's order.
@@ -78,6 +79,8 @@ def solve_structure(
             certificate = record.certificate()
         if certificate.ok:
             break
+    if record.infeasibility > settings.tol and primal.problem.constraints:
+        routes.require_feasible(primal)
     if record.point is None:
         raise SolveError(
             f"solver={settings.solver!r} found no solution of {type(bound).__name__}. Its "
@@ -157,4 +160,8 @@ def _attempts(
 
 
 def _order(primal: Structure) -> list[str]:
-    return ["clarabel"] if primal.unsupported else ["clarabel", "osqp"]
+    """OSQP is quicker on a well-conditioned dual, but crawls when multipliers outnumber features."""
+    if primal.unsupported:
+        return ["clarabel"]
+    square = 0 < primal.n_multipliers <= OSQP_UP_TO * sum(x.size for x in primal.variables)
+    return ["osqp", "clarabel"] if square else ["clarabel", "osqp"]

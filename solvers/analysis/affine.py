@@ -66,8 +66,10 @@ class Affine(NamedTuple):
     def times(self, scale: Known) -> "Affine":
         if scale is ONE:
             return self
+        if scale is ZERO:
+            return Affine(self.size)
         parts = tuple(Part(scale * s, matrix, x) for s, matrix, x in self.parts)
-        factor = scale * self.factor if scale.is_scalar and scale is not ZERO else ONE
+        factor = scale * self.factor if scale.is_scalar else ONE
         return Affine(self.size, parts, scale * self.offset, factor)
 
     def mapped(self, matrix: Known) -> "Affine":
@@ -184,12 +186,15 @@ def ratio(top: Affine, bottom: Affine) -> Known | None:
     for mine, theirs in zip(*ordered):
         if mine.variable is not theirs.variable or not _same(mine.matrix, theirs.matrix):
             return None
-        if not np.all(theirs.scale.value):
+        if found is None:
+            over, under = np.broadcast_arrays(mine.scale.value, theirs.scale.value)
+            at = np.argmax(np.abs(under))
+            with np.errstate(all="ignore"):
+                formula = mine.scale * theirs.scale.inverse()
+                found = Known(float(over.flat[at] / under.flat[at]), formula.op, *formula.args)
+        if not close(mine.scale.value, found.value * theirs.scale.value):
             return None
-        found = found or mine.scale * theirs.scale.inverse()
-        if not close(mine.scale.value, np.ravel(found.value)[0] * theirs.scale.value):
-            return None
-    return found and Known(float(np.ravel(found.value)[0]), found.op, *found.args)
+    return found
 
 
 def close(a: float | np.ndarray, b: float | np.ndarray) -> bool:

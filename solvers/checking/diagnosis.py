@@ -88,15 +88,15 @@ def _at_true_multipliers(
     planes = {x: np.array(x.value) for x in dual.recovery}
     problem, multipliers = dual.problem, dict(truth.multipliers)
 
-    def misfit(match: Match) -> tuple[float, ...]:
+    def faults(match: Match) -> float:
         if not match or not place(problem, match, multipliers):
-            return (np.inf,)
-        missed = abs(evaluate(problem)[0] / check.primal - 1)
-        faults = len(violated(problem, NOTICEABLE)) + (missed > NOTICEABLE)
-        return faults + len(list(_wrong_formulas(dual, planes))), missed
+            return np.inf
+        missed = abs(evaluate(problem)[0] / check.primal - 1) > NOTICEABLE
+        wrong = [*violated(problem, NOTICEABLE), *_wrong_formulas(dual, planes)]
+        return len(wrong) + missed
 
-    match = min(matches(problem, primal.blocks), key=misfit)
-    if misfit(match) == (np.inf,):
+    match = min(matches(problem, primal.blocks), key=faults)
+    if faults(match) == np.inf:
         return
     broken = violated(problem, NOTICEABLE)
     for constraint in broken:

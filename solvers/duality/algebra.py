@@ -129,10 +129,10 @@ class Algebra:
             return self._expression(args[0], scalar)
         if kind == "transpose" and ndim == 2:
             return transposed(self._expression(args[0], scalar))
-        if kind in ("AddExpression", "NegExpression", "multiply", "DivExpression") and ndim < 2:
+        if kind == "NegExpression":
+            return times([Product(-1)], self._expression(args[0], scalar))
+        if kind in ("AddExpression", "multiply", "DivExpression") and ndim < 2:
             parts = [known(arg) for arg in args]
-            if kind == "NegExpression":
-                return self.of(-parts[0])
             if kind == "AddExpression":
                 return self.of(sum(parts[1:], parts[0]))
             return self.of(parts[0] * (parts[1] if kind == "multiply" else parts[1].inverse()))

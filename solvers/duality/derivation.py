@@ -130,7 +130,9 @@ class Derivation:
             self.objective += algebra.terms(times(MINUS, squared))
         if np.any(block.epsilon.value):
             size = matrix(say("norm1" if block.epsilon.is_scalar else "abs", name))
-            self.objective += algebra.terms(times(MINUS, transposed(algebra.of(block.epsilon)), size))
+            self.objective += algebra.terms(
+                times(MINUS, transposed(algebra.of(block.epsilon)), size)
+            )
         low, high = (
             None if np.all(np.isinf(end.value)) else algebra.show(algebra.of(end))
             for end in (block.low, block.high)

@@ -20,6 +20,9 @@ def terms(expression: Any, say: Notation) -> list[str]:
         return [term for arg in args for term in terms(arg, say)]
     if kind == "NegExpression":
         return [negated(term) for term in terms(args[0], say)]
+    if kind in ("multiply", "MulExpression") and type(_bare(args[0])).__name__ == "NegExpression":
+        positive = expression.copy([_bare(args[0]).args[0], args[1]])
+        return [negated(term) for term in terms(positive, say)]
     if kind == "multiply" and not all(terms(arg, say) for arg in args):
         return []
     if kind == "DivExpression" and not terms(args[0], say):

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from .qp import Answer, BoxQP
 
-PIVOTS = 25
+PATIENCE = 3  # rounds without fewer wrong guesses
 # Keeps a singular block factorable: its null directions then run to a bound.
 SHIFT = 1e-11
 
@@ -21,7 +21,8 @@ def pivoting(qp: BoxQP, start: np.ndarray | None) -> Iterator[Answer]:
     """
     G, c, Et = qp.dense
     guess = np.zeros(len(c)) if start is None else start
-    for _ in range(PIVOTS):
+    fewest, idle = len(c) + 1, 0
+    while idle < PATIENCE:
         free = np.flatnonzero(guess == 0)
         a, nu = np.where(guess > 0, qp.high, np.where(guess < 0, qp.low, 0)), np.zeros(len(qp.e))
         if len(free) < len(qp.e) or not np.isfinite(a).all():
@@ -41,10 +42,11 @@ def pivoting(qp: BoxQP, start: np.ndarray | None) -> Iterator[Answer]:
                     nu += step
         held = guess * (guess * (G @ a + c - nu @ Et) <= 0)
         corrected = np.where(guess == 0, 1.0 * (a > qp.high) - (a < qp.low), held)
-        if np.array_equal(corrected, guess):
+        wrong = np.count_nonzero(corrected != guess)
+        if not wrong:
             yield Answer(a, None, nu)
             return
-        guess = corrected
+        guess, fewest, idle = corrected, min(wrong, fewest), 0 if wrong < fewest else idle + 1
 
 
 def dense_interior(qp: BoxQP) -> Iterator[Answer]:

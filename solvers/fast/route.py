@@ -14,7 +14,7 @@ from .dense import dense_interior, pivoting
 from .interior import interior_point
 from .qp import Answer, BoxQP, box_qp
 
-# Measured in benchmarks/solvers.py; see docs/performance.md.
+# Measured in benchmarks/routes.py; see docs/performance.md.
 TALL = 2  # multipliers a feature, above which the normal equations are the smaller system
 SMALL, LARGEST_DENSE = 350, 6000  # multipliers
 

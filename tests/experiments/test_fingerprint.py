@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from twinview import TSVM
-from twinview.experiments.fingerprint import fingerprint, own_modules
+from twinview.estimators.fingerprint import fingerprint, own_modules
 
 SOURCE = """
 import functools

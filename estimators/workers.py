@@ -10,7 +10,7 @@ import cloudpickle
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from threadpoolctl import threadpool_limits
 
-from .fingerprint import own_modules
+from ..estimators.fingerprint import own_modules
 
 
 def spread(

@@ -1,0 +1,47 @@
+"""Run a command, and turn a user's mistake into one line and an exit status."""
+
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .arguments import parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(argv)
+    # Formulas hold Greek letters, which a redirected stream may not take by default.
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8")
+    from . import commands
+
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            return getattr(commands, f"run_{options.command}")(options)
+        except KeyboardInterrupt:
+            return 130
+        except BrokenPipeError:
+            return 141
+        except Exception as error:
+            place = _in_users_file(error, options)
+            if not place and not isinstance(error, ValueError | OSError | MemoryError):
+                raise
+            print(f"twinview: error: {place}{error}", file=sys.stderr)
+            return 2
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"twinview: warning: {message}", file=sys.stderr)
+
+
+def _in_users_file(error: BaseException, options: Any) -> str:
+    """The last line of a formulation file that the error passed through, if any."""
+    specs = getattr(options, "models", None) or [getattr(options, "model", "")]
+    files = {Path(spec.rpartition(":")[0]).resolve() for spec in specs if ":" in spec}
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if Path(frame.filename).resolve() in files:
+            return f"{Path(frame.filename).name}, line {frame.lineno}: {type(error).__name__}: "
+    return "SyntaxError: " if isinstance(error, SyntaxError) else ""

@@ -1,0 +1,141 @@
+from unittest.mock import patch
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.stats import loguniform
+from sklearn.model_selection import GridSearchCV
+from support import blobs, example
+
+from twinview import (
+    SVM,
+    TSVM,
+    Classifier,
+    LabeledKFold,
+    LapTSVM,
+    LpMKL,
+    MvLapTSVM,
+    MvTSVM,
+    Search,
+    TwinviewWarning,
+)
+from twinview.estimators import training
+from twinview.estimators.grids import default_grid
+
+VIEWS, Y = blobs(n=60, shift=0.35)
+X, GROUPS, CV = np.hstack(VIEWS), [range(4), range(4, 7)], LabeledKFold(3)
+GRID = {"formulation__C": [0.02, 1, 30], "formulation__ridge": [0.1, 10]}
+
+
+class Branching(TSVM):
+    """Its primal needs C as a plain number."""
+
+    def primal(self, plane):
+        extra = cp.Minimize(np.sqrt(self.C) * cp.norm1(plane.v[0]) if self.C > 2 else 0)
+        return cp.Problem(super().primal(plane).objective + extra)
+
+
+@pytest.mark.filterwarnings("ignore:.*collapsed")
+@pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy"])
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (
+            Classifier(MvTSVM(), kernel="rbf", gamma=0.2, views=GROUPS),
+            GRID | {"formulation__consensus": [0, (0.1, 2)]},
+        ),
+        (
+            Classifier(TSVM(), class_weight="balanced"),
+            {"distance": ["raw", "perpendicular"], "formulation__C": [0.1, (1, 9)]},
+        ),
+        (Classifier(Branching()), GRID),
+        (
+            Classifier(LpMKL(manifold=0), views=GROUPS),
+            {"formulation__p": [1.5, 4], "formulation__C": [0.01, 1]},
+        ),
+        (Classifier(SVM()), {"formulation": [SVM(0.01), TSVM()]}),
+    ],
+)
+def test_supervised_scores_are_those_of_separate_fits(model, grid, scoring):
+    ours = Search(model, grid, cv=CV, scoring=scoring, refit=False).fit(X, Y).cv_results_
+    plain = GridSearchCV(model, grid, cv=CV, scoring=scoring, refit=False).fit(X, Y).cv_results_
+    assert ours["mean_test_score"] == pytest.approx(plain["mean_test_score"])
+
+
+@pytest.mark.parametrize("formulation", [MvLapTSVM(), example("pinball.py", "PinballTSVM")()])
+def test_a_held_out_row_trains_as_an_unlabelled_one(formulation):
+    views, y = blobs(n=60, classes=(0, 1, 2))
+    model = Classifier(formulation, kernel="rbf")
+    results = Search(model, GRID, cv=CV, refit=False).fit(views, y).cv_results_
+    _, test = next(CV.split(views, y))
+    hidden = np.where(np.isin(np.arange(60), test), np.nan, y)
+    for params, score in zip(results["params"], results["split0_test_score"]):
+        model.set_params(**params, solver="fast").fit(views, hidden)
+        assert model.score([X[test] for X in views], y[test]) == pytest.approx(score)
+
+
+def test_the_default_grid_is_the_papers_range_and_the_open_widths():
+    grid = default_grid(Classifier(MvLapTSVM(consensus=0), kernel="rbf"), VIEWS, Y)
+    assert set(grid) == {
+        "formulation__C",
+        "formulation__ridge",
+        "formulation__manifold",
+        "gamma",
+        "sigma",
+    }
+    assert np.log2(grid["formulation__C"]) == pytest.approx(np.linspace(-7, 7, 29))
+    assert grid["gamma"][2] == pytest.approx([1 / X.var(axis=0).sum() for X in VIEWS])
+    assert set(default_grid(Classifier(SVM(), kernel="rbf", gamma=1), X, Y)) == {"formulation__C"}
+
+
+def test_the_result_is_the_same_for_any_number_of_workers():
+    searches = [
+        Search(Classifier(MvLapTSVM(), kernel="rbf"), n_iter=12, n_jobs=n).fit(VIEWS, Y)
+        for n in (1, 2)
+    ]
+    for key in ("mean_test_score", "mean_margin", "rank_test_score"):
+        assert np.array_equal(*(search.cv_results_[key] for search in searches))
+    assert searches[0].best_estimator_.certificate_.solver in ("clarabel", "osqp")
+    assert np.array_equal(searches[0].predict(VIEWS), searches[1].predict(VIEWS))
+
+
+def test_each_geometry_is_built_once():
+    with patch.object(training, "make_view", wraps=training.make_view) as spy:
+        Search(Classifier(MvLapTSVM(), kernel="rbf"), GRID, refit=False).fit(VIEWS, Y)
+    assert spy.call_count == 2
+
+
+def test_ties_go_to_the_larger_margin():
+    views, y = blobs(shift=2)
+    search = Search(Classifier(LapTSVM(), kernel="rbf"), GRID).fit(views[0], y)
+    tied = search.cv_results_["mean_test_score"] == search.best_score_
+    assert tied.sum() > 1
+    assert (
+        search.cv_results_["mean_margin"][search.best_index_]
+        == search.cv_results_["mean_margin"][tied].max()
+    )
+
+
+def test_a_failed_candidate_is_recorded_and_only_total_failure_is_an_error():
+    with pytest.warns(TwinviewWarning, match="2 of 3 candidates failed"):
+        search = Search(Classifier(SVM()), {"formulation__C": [-1, np.inf, 1]}).fit(X[:, :2], Y)
+    assert search.best_params_ == {"formulation__C": 1}
+    assert (
+        "C of SVM" in search.cv_results_["error"][0]
+        and "hard margin" in search.cv_results_["error"][1]
+    )
+    with pytest.raises(ValueError, match="Every candidate failed.*C of SVM"):
+        Search(Classifier(SVM()), {"formulation__C": [-1]}).fit(X, Y)
+    with pytest.raises(ValueError, match="Did you mean 'formulation__C'"):
+        Search(Classifier(SVM()), {"C": [1]}).fit(X, Y)
+
+
+def test_distributions_few_labels_and_progress(capsys):
+    y = np.where(np.arange(60) < 4, Y, np.nan)
+    search = Search(
+        Classifier(LapTSVM()), {"formulation__C": loguniform(0.1, 9)}, n_iter=3, progress=True
+    )
+    results = search.fit(X, y).cv_results_
+    assert len(set(results["param_formulation__C"])) == 3
+    assert "split1_test_score" in results and "split2_test_score" not in results
+    assert "candidate" in capsys.readouterr().err

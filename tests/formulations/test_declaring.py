@@ -1,0 +1,68 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from sklearn.base import clone
+from support import blobs, fitted
+
+from twinview import SVM, TSVM, Classifier, LapTSVM, MarginFormulation, MvLapTSVM, weight
+from twinview.estimators.grids import default_grid
+from twinview.formulations.probes import Traits, traits
+
+VIEWS, Y = blobs()
+
+
+class Lasso(MarginFormulation):
+    sparsity: float = weight(3.0, grid=[1, 3])
+
+    def primal(self, data):
+        loss = cp.sum(cp.pos(1 - cp.multiply(data.y, data.outputs[0])))
+        return cp.Problem(cp.Minimize(self.sparsity * cp.norm1(data.w[0]) + loss))
+
+
+def test_a_class_attribute_is_a_hyper_parameter_with_or_without_annotation():
+    class Mine(TSVM):
+        C = 5
+        tau = 0.5
+        kappa: float = 2.0
+
+    assert clone(Mine(tau=1, ridge=2)).get_params() == {"C": 5, "ridge": 2, "tau": 1, "kappa": 2}
+
+
+def test_a_declared_weight_is_searched_and_checked():
+    assert default_grid(Classifier(Lasso()), VIEWS[0], Y) == {"formulation__sparsity": [1, 3]}
+    with pytest.raises(ValueError, match="sparsity of Lasso"):
+        fitted(Lasso(-1), VIEWS, Y)
+
+
+def test_what_a_primal_depends_on_is_measured():
+    assert traits(SVM(), 1) == Traits(False, False, True, False)
+    assert traits(MvLapTSVM(), 2) == Traits(True, True, True, False)
+    assert traits(MvLapTSVM(manifold=0), 2) == Traits(False, False, True, False)
+    assert traits(Lasso(), 1) == Traits(False, False, False, True)
+
+
+def test_adding_a_manifold_term_is_enough_to_use_the_unlabelled_rows():
+    class Smooth(TSVM):
+        def primal(self, plane):
+            smooth = cp.Minimize(0.1 * plane.views[0].roughness(plane.v[0]))
+            return cp.Problem(super().primal(plane).objective + smooth)
+
+    expected = fitted(LapTSVM(1, 1, 0.2), VIEWS, Y).certificate_.primal
+    assert fitted(Smooth(1, 1), VIEWS, Y).certificate_.primal == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("solver", ["auto", "fast"])
+def test_an_l1_penalty_acts_on_the_users_own_columns(solver):
+    (X,), y = blobs(n=20, widths=(50,), hidden=0)
+    w, b = cp.Variable(50), cp.Variable()
+    direct = 3 * cp.norm1(w) + cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))
+    model = fitted(Lasso(), [X], y, solver=solver)
+    assert model.certificate_.primal == pytest.approx(
+        cp.Problem(cp.Minimize(direct)).solve("CLARABEL")
+    )
+    assert np.sum(np.abs(model.planes_[0].coef[0]) > 1e-5) <= 20
+
+
+def test_weights_that_a_primal_would_ignore_are_refused():
+    with pytest.raises(ValueError, match="Lasso does not use the rows' weights"):
+        fitted(Lasso(), VIEWS, Y, class_weight={1: 3})

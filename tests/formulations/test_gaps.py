@@ -1,0 +1,106 @@
+"""Zero duality gaps. Every class in formulations/ is found and tested, a new one too."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
+from support import BUILT_IN, blobs, fitted, for_model
+
+from twinview import SVM, TSVM, Classifier, SolveError, dualize, verify
+from twinview.formulations.parameters import grids
+
+KERNELS = ["linear", "rbf", "poly", "precomputed", laplacian_kernel]
+each_model = pytest.mark.parametrize("cls", list(BUILT_IN.values()))
+
+
+def variants(cls):
+    """The defaults, then each switch flipped and each zero made positive."""
+    yield cls()
+    for name, value in cls().get_params().items():
+        if isinstance(value, bool) or value == 0:
+            yield cls(**{name: not value if isinstance(value, bool) else 0.15})
+
+
+@each_model
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("solver", ["clarabel", "osqp"])
+def test_primal_and_dual_meet(cls, kernel, solver):
+    views, y = blobs(n=24, widths=(4, 3, 2))
+    X = for_model(cls(), [rbf_kernel(view) for view in views] if kernel == "precomputed" else views)
+    model = Classifier(cls(), kernel=kernel, solver=solver)
+    if solver == "osqp" and dualize(cls()).conic:
+        with pytest.raises(SolveError, match="'osqp' takes quadratic terms"):
+            model.fit(X, y)
+        return
+    assert model.fit(X, y).certificate_.gap <= 1e-6
+    assert model.certificate_.solver == solver
+    report = verify(model, X, y)
+    assert report.ok, report
+    assert sum(check.primal for check in report.checks) == pytest.approx(model.certificate_.primal)
+
+
+@pytest.mark.parametrize(
+    "formulation", [f for cls in BUILT_IN.values() for f in variants(cls)], ids=repr
+)
+def test_every_variant_verifies_with_weighted_rows(formulation):
+    report = verify(formulation, seed=0)
+    assert report.ok, report
+    assert report.gap <= 1e-6
+    assert max(check.distance for check in report.checks) < 1e-3
+
+
+@each_model
+@pytest.mark.filterwarnings("ignore:.*collapsed")
+@settings(max_examples=12)
+@given(data=st.data())
+def test_awkward_problems_are_certified(cls, data):
+    draw = data.draw
+    corner = {name: draw(st.sampled_from([2.0**-7, 2.0**7])) for name in grids(cls())}
+    width = draw(st.sampled_from([2, 45]))  # more features than rows
+    views, y = blobs(draw(st.integers(0, 99)), n=30, widths=(width, 3))
+    if draw(st.booleans()):  # two rows against nineteen
+        y[np.flatnonzero(y == 1)[2:]] = -1
+    if draw(st.booleans()):  # duplicates, of the same class and of the other
+        views = [X[np.r_[0:10, 0:5, 4:9, 20:30]] for X in views]
+    kernel, k = draw(st.sampled_from(["linear", "rbf", "poly"])), draw(st.sampled_from([None, 4]))
+    model = fitted(cls(**corner), views, y, kernel=kernel, n_neighbors=k)
+    assert model.certificate_.gap <= 1e-6
+
+
+@pytest.mark.parametrize(
+    ("solver", "kernel"), list(product(["clarabel", "osqp", "fast"], ["linear", "rbf"]))
+)
+@pytest.mark.parametrize("width", [3, 12, 50])
+def test_tsvm_needs_no_ridge_on_singular_data(solver, kernel, width):
+    (X,), y = blobs(n=20, widths=(width,), hidden=0)
+    X = np.column_stack([X, X[:, 0], np.ones(20), np.zeros(20)])
+    X[1] = X[0]  # a row in both classes keeps the optimum above zero
+    model = Classifier(TSVM(ridge=0), kernel=kernel, solver=solver).fit(X, y)
+    assert model.certificate_.gap <= 1e-6
+    report = verify(model, X, y)
+    assert sum(check.primal for check in report.checks) == pytest.approx(model.certificate_.dual)
+
+
+@pytest.mark.parametrize("solver", ["clarabel", "osqp", "fast"])
+def test_tsvm_without_a_ridge_interpolates_at_an_optimum_of_zero(solver):
+    (X,), y = blobs(n=20, widths=(4,), hidden=0)
+    model = Classifier(TSVM(ridge=0), kernel="rbf", solver=solver).fit(X, y)
+    assert model.certificate_.primal < 1e-12
+    assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("solver", ["auto", "clarabel", "osqp", "fast"])
+def test_the_hard_margin_is_half_the_distance_between_the_classes(solver):
+    X, y = np.array([[0, 0], [0, 1], [-1, 0.5], [4, 0], [4, 1], [6, 3.0]]), [0, 0, 0, 1, 1, 1]
+    (plane,) = Classifier(SVM(C=np.inf), solver=solver).fit(X, y).planes_
+    assert [*plane.coef[0], *plane.intercept] == pytest.approx([0.5, 0, -1], abs=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["auto", "clarabel", "osqp", "fast"])
+def test_a_hard_margin_on_overlapping_classes_says_why_it_fails(solver):
+    (X,), y = blobs(widths=(2,), shift=0.1)
+    with pytest.raises(SolveError, match="hard margin"):
+        Classifier(SVM(C=np.inf), solver=solver).fit(X, y)

@@ -1,0 +1,195 @@
+"""Mistakes planted in the source of the duals, and edits that leave a dual stale."""
+
+import cvxpy as cp
+import pytest
+from support import blobs, edited, fitted
+
+from twinview import (
+    GEPSVM,
+    LSTSVM,
+    PSVM,
+    SVM,
+    SVM2K,
+    TSVM,
+    Classifier,
+    Dual,
+    LapSVM,
+    LapTSVM,
+    LpMKL,
+    MvLapSVM,
+    MvLapTSVM,
+    Search,
+    Stationary,
+    TwinviewWarning,
+    verify,
+)
+
+XI = "view.A.T @ flow - view.B.T @ alpha"
+# The model, the edit, and the kind and place that the report must give.
+MISTAKES = {
+    "flipped sign": (MvLapTSVM(), XI, "view.A.T @ flows[0] - view.B.T @ alpha", "objective", "v_2"),
+    "misprint in (44)": (
+        MvLapTSVM(),
+        "view.B.T @ alpha",
+        "view.B.T @ alphas[0]",
+        "objective",
+        "v_2",
+    ),
+    "tight bound": (MvLapTSVM(), "alpha <= C *", "alpha <= C / 2 *", "constraint", "α_1 ≤"),
+    "dropped half": (MvLapTSVM(), "optimum.energy / 2", "optimum.energy", "objective", "S^-1/2"),
+    "one-sided delta": (
+        MvLapTSVM(),
+        "delta >= -self.consensus",
+        "delta >= 0",
+        "constraint",
+        "δ ≥ 0",
+    ),
+    "loose delta": (
+        MvLapTSVM(),
+        "delta <= self.consensus",
+        "delta <= 2 * self.consensus",
+        "missing constraint",
+        "δ",
+    ),
+    "no manifold in S": (
+        LapTSVM(),
+        " + self.manifold * view.laplacian",
+        "",
+        "parameter",
+        "manifold",
+    ),
+    "twice the ridge": (TSVM(), "self.ridge * view.I", "2 * self.ridge * view.I", "objective", "v"),
+    "plane negated": (TSVM(), "-view.B.T @ alpha", "view.B.T @ alpha", "recovery", "v"),
+    "no balance": (
+        SVM(),
+        "[*box, balance]), {w: normal, b: balance}",
+        "box), {w: normal}",
+        "missing constraint",
+        "y' α = 0",
+    ),
+    "no upper bound": (
+        SVM(),
+        "[alpha >= 0, alpha <= self.C * data.weights]",
+        "[alpha >= 0]",
+        "missing constraint",
+        "α ≤ C e",
+    ),
+    "bias negated": (SVM(), "b: balance}", "b: lambda: -balance.dual_value}", "recovery", "b"),
+    "no epsilon": (
+        SVM2K(epsilon=0.2),
+        "objective -= self.epsilon * cp.norm1(delta)",
+        "pass",
+        "parameter",
+        "epsilon",
+    ),
+    "wrong conjugate": (LapSVM(squared=True), "(4 * self.C)", "(2 * self.C)", "objective", "α²"),
+    "signed multiplier": (LSTSVM(), "optimum.constraints)", "[alpha >= 0])", "constraint", "α ≥ 0"),
+    "bias left out": (
+        PSVM(),
+        "(cp.sum_squares(normal) + cp.square(bias))",
+        "cp.sum_squares(normal)",
+        "objective",
+        "",
+    ),
+    "no root": (MvLapSVM(), "self.consensus**0.5", "self.consensus", "parameter", "consensus"),
+    "conic": (LpMKL(), "cp.sum_squares(z) / 2", "cp.sum_squares(z)", "parameter", "manifold"),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_planted_mistake_is_caught_and_located(name):
+    right, old, new, kind, where = MISTAKES[name]
+    wrong = edited(type(right), (old, new))(**right.get_params())
+    report = verify(wrong)
+    assert not report.ok and not report
+    assert any(each.kind == kind and where in each.where for each in report.findings), report
+    assert f"seed={report.seed}" in str(report)
+    assert not verify(wrong, seed=report.seed).ok
+
+
+def test_a_failure_on_data_is_diagnosed_on_a_small_problem():
+    wrong = edited(TSVM, ("alpha <= self.C *", "alpha <= self.C / 9 *"))()
+    views, y = blobs()
+    report = verify(Classifier(wrong, kernel="rbf"), views[0], y)
+    assert not report.ok
+    assert report.findings[0].kind == "constraint"
+
+
+def test_the_papers_own_pair_of_betas_verifies():
+    class AsPrinted(MvLapTSVM):
+        def dual(self, plane):
+            beta1, beta2 = (cp.Variable(plane.n_own, nonneg=True) for _ in range(2))
+            objective, constraints, recovery = 0, [beta1 + beta2 <= self.consensus], {}
+            for view, v, C, sign in zip(plane.views, plane.v, self.C, (1, -1)):
+                alpha = cp.Variable(plane.n_other, nonneg=True)
+                S = view.A.T @ view.A + self.ridge * view.I + self.manifold * view.laplacian
+                recovery[v] = Stationary(S, sign * view.A.T @ (beta2 - beta1) - view.B.T @ alpha)
+                objective += cp.sum(alpha) - recovery[v].energy / 2
+                constraints.append(alpha <= C * plane.weights)
+            return Dual(cp.Problem(cp.Maximize(objective), constraints), recovery)
+
+    assert verify(AsPrinted()).ok
+
+
+@pytest.mark.parametrize("solver", ["auto", "clarabel", "fast"])
+def test_an_edited_primal_is_followed_and_its_stale_dual_reported(solver):
+    stale = edited(
+        MvLapTSVM, ("self.ridge * cp.sum_squares(v) / 2", "self.ridge * cp.sum_squares(v)")
+    )
+    views, y = blobs()
+    with pytest.warns(TwinviewWarning, match="hand-written dual of MvLapTSVM"):
+        model = fitted(stale(ridge=1), views, y, solver=solver)
+    assert model.certificate_.dual == pytest.approx(
+        fitted(MvLapTSVM(ridge=2), views, y).certificate_.dual
+    )
+    assert not verify(stale()).ok
+
+
+def test_an_edit_to_a_term_that_is_zero_at_the_old_optimum_is_not_certified_by_the_old_dual():
+    stale = edited(SVM, ("self.C * loss", "self.C * loss / 1e4"))
+    views, y = blobs(shift=4)
+    with pytest.warns(TwinviewWarning, match="hand-written dual"):
+        model = fitted(stale(C=10), views, y)
+    assert model.certificate_.primal == pytest.approx(
+        fitted(SVM(C=1e-3), views, y).certificate_.primal
+    )
+
+
+def test_a_search_follows_an_edited_primal():
+    stale = edited(LpMKL, ("self.manifold * cp.sum_squares", "9 * self.manifold * cp.sum_squares"))
+    views, y = blobs()
+    margins = [
+        Search(Classifier(formulation), {}, refit=False).fit(views, y).cv_results_["mean_margin"]
+        for formulation in (stale(manifold=0.1), LpMKL(manifold=0.9))
+    ]
+    assert margins[0] == pytest.approx(margins[1], abs=1e-3)
+
+
+def test_a_subclass_with_its_own_primal_does_not_inherit_the_dual():
+    class Doubled(TSVM):
+        def primal(self, plane):
+            return cp.Problem(2 * super().primal(plane).objective)
+
+    views, y = blobs()
+    expected = 2 * fitted(TSVM(), views, y).certificate_.dual
+    assert fitted(Doubled(), views, y).certificate_.dual == pytest.approx(expected)
+    assert "derived dual: OK" in str(verify(Doubled()))
+
+
+def test_a_hand_written_dual_may_leave_slacks_and_margins_to_be_completed():
+    class Slack(SVM):
+        def primal(self, data):
+            q, t = cp.Variable(data.n_labelled, nonneg=True), cp.Variable()
+            margins = [cp.multiply(data.y, data.outputs[0]) >= 1 - q, data.weights @ q <= t]
+            return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) / 2 + self.C * t), margins)
+
+        dual = SVM.dual
+
+    assert verify(Slack()).ok
+
+
+def test_an_edit_to_the_non_convex_primal_is_refused():
+    stale = edited(GEPSVM, ("self.ridge * cp.sum_squares(v)", "3 * self.ridge * cp.sum_squares(v)"))
+    assert not verify(stale()).ok
+    with pytest.warns(TwinviewWarning), pytest.raises(ValueError, match="not convex"):
+        fitted(stale(), *blobs())

@@ -1,0 +1,82 @@
+"""The code in the README, the docs and the examples runs, and the printed duals are current."""
+
+import re
+import runpy
+import shlex
+import sys
+import types
+from pathlib import Path
+
+import pytest
+from support import BUILT_IN, ROOT
+
+import twinview
+from twinview.cli import main
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def text(path):
+    return path.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if re.search("```(python|console)", text(p))], ids=lambda p: p.name
+)
+def test_a_pages_code_runs_and_prints_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
+    """```python FILE is also saved as FILE, and ```text output must have been printed."""
+    monkeypatch.chdir(tmp_path)
+    module = types.ModuleType("page")
+    monkeypatch.setitem(sys.modules, "page", module)
+    printed = ""
+    for language, name, code in BLOCK.findall(text(page)):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), vars(module))
+            if name:
+                Path(name).write_text(code, encoding="utf-8")
+        elif language == "console":
+            for line in re.findall(r"^\$ twinview (.*)", code, re.MULTILINE):
+                assert main(shlex.split(line, comments=True)) == 0, line
+        printed += capsys.readouterr().out
+        assert name != "output" or code in printed
+
+
+@pytest.mark.parametrize("name", ["nu_twin", "universum", "squared_consensus", "ten_digits"])
+def test_an_example_is_certified_and_learns(name, capsys):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    out = capsys.readouterr().out
+    assert "ok=True" in out and "FAILED" not in out
+    assert float(re.search(r"Test accuracy ([\d.]+)%", out)[1]) > 85
+
+
+def test_the_tutorial_holds_the_pinball_example_of_at_most_twenty_lines():
+    source = text(ROOT / "examples" / "pinball.py")
+    assert len(source.splitlines()) <= 20 and source in text(ROOT / "docs" / "tutorial.md")
+
+
+def test_the_page_of_duals_is_what_the_code_derives():
+    page = runpy.run_path(str(ROOT / "docs" / "make_duals.py"))["page"]()
+    assert text(ROOT / "docs" / "duals.md") == page, "Run python docs/make_duals.py"
+
+
+def test_the_reference_names_every_export_and_the_models_page_every_model():
+    pages = text(ROOT / "docs" / "reference.md") + text(ROOT / "docs" / "models.md")
+    assert [name for name in twinview.__all__ if name not in pages] == []
+    assert set(BUILT_IN) <= {name for name in twinview.__all__ if getattr(twinview, name)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", BLOCK.sub("", text(page)))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_imports_point_one_way():
+    layers = ["geometry", "formulations", "solvers", "estimators", "data", "experiments", "cli"]
+    for level, layer in enumerate(layers):
+        for path in (ROOT / layer).rglob("*.py"):
+            dots = r"\." * len(path.relative_to(ROOT).parts)
+            imported = set(re.findall(rf"from (?:{dots}|twinview\.)(\w+)", text(path)))
+            assert not imported & set(layers[level + 1 :]), path
+            assert layer != "geometry" or "import cvxpy" not in text(path)
