@@ -25,7 +25,7 @@ def make_task(geometry: Geometry, codes: np.ndarray, weights: np.ndarray, pair: 
 
 
 def binary_decisions(values: np.ndarray, norms: np.ndarray, rule: str) -> np.ndarray:
-    """From outputs (rows, planes, views) to one value a subproblem, positive for its positive class.
+    """From outputs (rows, planes, views) to a value a subproblem, above 0 for its positive side.
 
     `rule` is "mean" or "sum" for single planes, and "raw" or "perpendicular" for twin planes.
     """

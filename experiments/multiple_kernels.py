@@ -23,13 +23,11 @@ from twinview.experiments.typeset import Table
 from twinview.formulations.parameters import PAPER_GRID
 
 VIEWS = ("fou", "fac", "kar", "pix", "zer", "mor")
-NORMS = {"1": 1, "4/3": 4 / 3, "2": 2, "inf": inf}
+NORMS = {"1": 1, "4/3": 4 / 3, "2": 2, "4": 4, "inf": inf}
 FAMILIES = {"LpMKL": LpMKL().manifold, "no manifold": 0}
 
 
 def model(p: float, manifold: float = LpMKL().manifold, **settings: Any) -> Classifier:
-    # At p = 1 the alternation around PCG takes thousands of rounds, so tuning avoids it too.
-    settings.setdefault("solver", "clarabel" if p == 1 else "auto")
     return Classifier(LpMKL(p=p, manifold=manifold), kernel="rbf", **settings)
 
 

@@ -17,7 +17,7 @@ from .fast.interior import interior_point
 from .fast.qp import BoxQP, Piece
 
 ROUNDS, ITERATIONS = 3000, 20_000
-SLOW_BELOW, LEAP_EVERY = 1.25, 20
+SLOW_BELOW, LEAP_EVERY = 1.75, 20
 # Melacci and Belkin stop when under this share of the unlabelled rows' signs has changed.
 STABLE = 0.015
 
@@ -37,7 +37,9 @@ class Alternation:
         self.Phis = [view.features.Phi for view in task.geometry.views]
         tall = 2 * sum(Phi.shape[1] for Phi in self.Phis) < len(self.y)
         # Multiplying by Phi twice beats forming K when the features are few.
-        self.grams = None if tall or len(self.Phis) > 32 else [Phi @ Phi.T for Phi in self.Phis]
+        self.grams = (
+            None if tall or len(self.Phis) > 32 else np.array([Phi @ Phi.T for Phi in self.Phis])
+        )
         self.start = np.zeros(len(self.y)), 0.0  # lambda and b
         self.history: list[float] = []
 
@@ -72,7 +74,7 @@ class Alternation:
                 yield state
                 if (target := target / 10) < 1e-14:
                     return
-            elif p < SLOW_BELOW and round_ % LEAP_EVERY == LEAP_EVERY // 4:
+            elif p < SLOW_BELOW and round_ % LEAP_EVERY == 4:
                 mu = self._leap(mu, value, target)
                 outer = target
                 continue
@@ -103,6 +105,7 @@ class Alternation:
         def optimum(weights: np.ndarray) -> tuple[float, np.ndarray]:
             weights = np.maximum(weights, 0)
             state, q = self._inner(weights, target**2, early=False)
+            self.history.append(min(self.history[-1], self.objective(state.w, state.b)))
             return (weights @ q / 2 + self._data_terms(state.outputs)) / scale, -q / 2 / scale
 
         ball = {
@@ -120,7 +123,7 @@ class Alternation:
 
     def _kernel(self, mu: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         if self.grams is not None:
-            return sum(weight * K for weight, K in zip(mu, self.grams)).dot
+            return np.tensordot(mu, self.grams, 1).dot
         Phi = self._features(mu)
         return lambda x: Phi @ (x @ Phi)
 
@@ -154,7 +157,7 @@ class Alternation:
         if self.grams is None:
             Phi = self._features(mu)
         else:
-            values, vectors = linalg.eigh(sum(weight * K for weight, K in zip(mu, self.grams)))
+            values, vectors = linalg.eigh(np.tensordot(mu, self.grams, 1))
             Phi = vectors * np.sqrt(np.maximum(values, 0))
         root = linalg.cholesky(np.eye(Phi.shape[1]) + Phi.T @ (self.M @ Phi), lower=True)
         white = linalg.solve_triangular(root, Phi.T, lower=True).T

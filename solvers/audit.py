@@ -36,7 +36,7 @@ def dual_is_stale(formulation: Any, n_views: int) -> bool:
             problem = primal.problem
             value, infeasibility = evaluate(problem)
             error = max(relative_gap(value, attempt.bound, problem), infeasibility)
-            # Planes from a cone's multipliers have half the digits, so the primal has the last word.
+            # Planes from a cone's multipliers have half the digits, so ask the primal itself.
             if STALE_GAP < error < 1e-3 and problem.is_dcp():
                 backends.run(problem, "clarabel")
                 error = relative_gap(problem.value or 0.0, attempt.bound, problem)

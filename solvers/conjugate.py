@@ -60,17 +60,17 @@ def line_search(
     slope: float, curvature: float, gap: np.ndarray, speed: np.ndarray, cost: np.ndarray
 ) -> float:
     """The t >= 0 that minimises slope t + curvature t^2 / 2 + sum(cost * pos(gap - t speed)^2)."""
-    live = (cost > 0) & (speed != 0)
-    gap, speed, cost = gap[live], speed[live], 2 * cost[live]
+    slopes, curvatures = -2 * cost * gap * speed, 2 * cost * speed**2
     active = (gap > 0) | ((gap == 0) & (speed < 0))
-    slopes, curvatures, times = -cost * gap * speed, cost * speed**2, gap / speed
-    ahead = np.flatnonzero(times > 0)
-    ahead = ahead[np.argsort(times[ahead])]
-    change = -np.sign(speed[ahead])  # a row leaves the loss as its margin grows
-    slope_in = np.cumsum(np.r_[slope + slopes[active].sum(), change * slopes[ahead]])
-    curvature_in = np.cumsum(
-        np.r_[curvature + curvatures[active].sum(), change * curvatures[ahead]]
-    )
-    rising = np.r_[slope_in[:-1] + curvature_in[:-1] * times[ahead] >= 0, True]
-    piece = np.argmax(rising)
-    return max(-slope_in[piece] / curvature_in[piece], 0.0) if curvature_in[piece] > 0 else 0.0
+    slope, curvature = slope + slopes @ active, curvature + curvatures @ active
+    ahead = np.flatnonzero((gap * speed > 0) & (cost > 0))
+    times = gap[ahead] / speed[ahead]
+    for k in np.argsort(times):
+        if slope + curvature * times[k] >= 0:
+            break
+        change = -1 if speed[ahead[k]] > 0 else 1  # a row leaves the loss as its margin grows
+        slope, curvature = (
+            slope + change * slopes[ahead[k]],
+            curvature + change * curvatures[ahead[k]],
+        )
+    return max(-slope / curvature, 0.0) if curvature > 0 else 0.0

@@ -23,7 +23,7 @@ SOLVERS = ("auto", "clarabel", "osqp", "fast", "pcg")
 # Measured in benchmarks/routes.py; see docs/performance.md.
 OSQP_UP_TO = 1.5  # multipliers a primal variable
 FAST_ABOVE = 1000  # multipliers
-PCG_ABOVE = 1500  # variables
+PCG_ABOVE = 600  # primal variables; at 1200 the conic program takes seconds (benchmarks/pcg.py)
 # Clarabel's memory grows with the fourth power of a semidefinite constraint's order.
 LARGEST_SEMIDEFINITE = 60
 LARGEST_FALLBACK = 20_000  # multipliers
@@ -160,7 +160,7 @@ def _attempts(
 
 
 def _order(primal: Structure) -> list[str]:
-    """OSQP is quicker on a well-conditioned dual, but crawls when multipliers outnumber features."""
+    """OSQP is quicker on a well-conditioned dual, and slow when multipliers outnumber features."""
     if primal.unsupported:
         return ["clarabel"]
     square = 0 < primal.n_multipliers <= OSQP_UP_TO * sum(x.size for x in primal.variables)

@@ -20,12 +20,12 @@ LABELS = [None if np.isnan(label) else "yes" if label > 0 else "no" for label in
 TABLE = pd.DataFrame(np.hstack(VIEWS), columns=["a1", "a2", "a3", "a4", "b1", "b2", "b3"])
 STALE = """
 from twinview import Dual, TSVM
-import cvxpy as cp
+
 
 class Stale(TSVM):
     def dual(self, plane):
         right = super().dual(plane)
-        return Dual(cp.Problem(2 * right.problem.objective, right.problem.constraints), right.recovery)
+        return Dual(2 * right.problem, right.recovery)
 
 class Typo(TSVM):
     def primal(self, plane):

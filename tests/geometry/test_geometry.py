@@ -67,7 +67,7 @@ def test_whitening_splits_a_matrix_into_its_range_and_null_space(ridge, rows):
     S, white = ridge * np.eye(8) + U.T @ U, whitening(np.full(8, float(ridge)), [U] if rows else [])
     W = white.whiten(np.eye(8))
     assert white.rank == np.linalg.matrix_rank(S)
-    assert W.T @ S @ W == pytest.approx(np.eye(white.rank), abs=1e-9)
+    assert pytest.approx(np.eye(white.rank), abs=1e-9) == W.T @ S @ W
     assert S @ white.null == pytest.approx(0, abs=1e-9)
     assert white.restore(np.ones(white.rank)) == pytest.approx(W.sum(axis=1))
 
