@@ -1,0 +1,25 @@
+"""Write docs/duals.md from the formulations."""
+
+from pathlib import Path
+
+from twinview import dualize
+from twinview.formulations.catalogue import built_in
+
+INTRODUCTION = """# The models' duals
+
+`python docs/make_duals.py` writes this page from each primal. `twinview dual NAME --latex` prints the
+same as LaTeX, and [Writing a formulation](formulations.md) explains the symbols. A twin model shows its
+first plane; the second swaps A and B.
+"""
+
+
+def page() -> str:
+    sections = [INTRODUCTION]
+    for name, cls in built_in().items():
+        formulation = cls().set_params(epsilon=0.1) if hasattr(cls, "epsilon") else cls()
+        sections.append(f"## {name}\n\n```text\n{dualize(formulation)}\n```\n")
+    return "\n".join(sections)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("duals.md").write_text(page(), encoding="utf-8")
