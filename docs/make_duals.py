@@ -7,9 +7,9 @@ from twinview.formulations.catalogue import built_in
 
 INTRODUCTION = """# The models' duals
 
-`python docs/make_duals.py` writes this page from each primal. `twinview dual NAME --latex` prints the
-same as LaTeX, and [Writing a formulation](formulations.md) explains the symbols. A twin model shows its
-first plane; the second swaps A and B.
+`python docs/make_duals.py` writes this page from each primal. `twinview dual NAME --latex` prints
+the same as LaTeX, and [Writing a formulation](formulations.md) explains the symbols. A twin model
+shows its first plane; the second swaps A and B.
 """
 
 

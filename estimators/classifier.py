@@ -129,8 +129,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             weights = np.array([self.formulation.kernel_weights(plane.norm) for plane in planes])
             fitted["kernel_weights_"] = weights[0] if len(weights) == 1 else weights
         for outdated in ("kernel_weights_", "_reading"):
-            vars(self).pop(outdated, None)
-        vars(self).update(fitted)
+            self.__dict__.pop(outdated, None)
+        self.__dict__.update(fitted)
         return self
 
     @property

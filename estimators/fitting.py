@@ -10,8 +10,9 @@ from ..errors import TwinviewWarning
 from ..geometry.views import Geometry
 from ..solvers.audit import dual_is_stale
 from ..solvers.certificate import Certificate
+from ..solvers.choice import Settings
 from ..solvers.pcg import refusal
-from ..solvers.solve import Settings, Solution, solve
+from ..solvers.solve import Solution, solve
 from .multiclass import Pair, make_task, pairs
 from .planes import Plane
 from .training import Design, TrainingSet

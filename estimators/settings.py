@@ -11,7 +11,7 @@ from ..formulations.parameters import is_number, is_sequence, spread
 from ..geometry.bank import KernelBank
 from ..geometry.kernels import KERNEL_NAMES, Kernel, Matrix, default_gamma
 from ..naming import unknown
-from ..solvers.solve import SOLVERS
+from ..solvers.choice import SOLVERS
 
 CHOICES = {"distance": ("raw", "perpendicular"), "multiclass": ("ovo", "ovr"), "solver": SOLVERS}
 

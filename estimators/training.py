@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..formulations.probes import Traits, traits
+from ..formulations.traits import Traits, traits
 from ..geometry.features import embed
 from ..geometry.graphs import Distances, distances
 from ..geometry.kernels import Kernel, Matrix

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..formulations.parameters import grids, is_sequence
-from ..formulations.probes import build_primal, moderated
-from ..formulations.subproblems import Subproblem
+from ..formulations.probes import moderated
+from ..formulations.traits import weights_are_replaceable
 from ..geometry.views import Geometry
-from ..solvers.analysis.structure import analyse
 from ..solvers.audit import dual_is_stale
-from ..solvers.solve import Settings, Solution, solve_structure
+from ..solvers.choice import Settings
 from .labels import Labels, row_weights
 from .multiclass import binary_decisions, class_scores, make_task, pairs, winners
 from .planes import decision_rule
+from .seats import Seat
 from .settings import check_settings
 from .training import Design, TrainingSet, Workshop
 
@@ -79,47 +78,6 @@ def run_trials(
 
 
 @dataclass
-class Seat:
-    """One plane of one fold, with its primal once it has been built with symbols for weights."""
-
-    subproblem: Subproblem
-    index: int
-    memory: dict[str, Any] = field(default_factory=dict)
-    symbols: Any = None
-    problem: Any = None
-
-    def solve(self, formulation: Any, settings: Settings) -> Solution:
-        n_views = len(self.subproblem.task.geometry.views)
-        bound = formulation.bind(self.index, n_views)
-        problem = self._reused(formulation, bound, n_views) or build_primal(bound, self.subproblem)
-        return solve_structure(bound, self.subproblem, analyse(problem), settings, self.memory)
-
-    def _reused(self, formulation: Any, bound: Any, n_views: int) -> Any:
-        """Building cvxpy's tree costs as much as solving, so only its weights are replaced."""
-        weights = grids(formulation)
-        others = {name: value for name, value in vars(bound).items() if name not in weights}
-        if self.symbols is None or self.memory.get("others") != repr(others):
-            self.symbols = formulation.bind(self.index, n_views, weights)
-            self.memory["others"] = repr(others)
-            try:
-                self.problem = build_primal(self.symbols, self.subproblem)
-            except Exception:  # the primal needs its weights as plain numbers
-                self.problem = None
-            if self.problem is not None and analyse(self.problem).unsupported:
-                self.problem = None
-        for name in weights:
-            symbols, values = getattr(self.symbols, name), getattr(bound, name)
-            for symbol, value in (
-                zip(symbols, values) if is_sequence(values) else [(symbols, values)]
-            ):
-                if hasattr(symbol, "save_value") and 0 < value < np.inf:
-                    symbol.save_value(np.asarray(float(value)))
-                elif hasattr(symbol, "save_value") or symbol != value:
-                    return None
-        return self.problem
-
-
-@dataclass
 class Bench:
     design: Design
     geometry: Geometry
@@ -134,11 +92,12 @@ class Bench:
         solver = "search" if model.solver == "auto" else model.solver
         settings = Settings(solver, model.tol, written, model.early_stopping)
         rule, n_classes = decision_rule(formulation, model.distance), len(data.labels.classes)
+        reuse = weights_are_replaceable(formulation, len(views))
         results, gap = [], 0.0
         for number, (train, test) in enumerate(folds):
             if number not in self.seats:
                 self.seats[number] = self._seats(model, data, sample_weight, train)
-            solutions = [seat.solve(formulation, settings) for seat in self.seats[number]]
+            solutions = [seat.solve(formulation, settings, reuse) for seat in self.seats[number]]
             gap = max(gap, *(solution.certificate.error for solution in solutions))
             rows = np.searchsorted(self.design.rows, test)
             values = np.empty((len(rows), len(solutions), len(views)))

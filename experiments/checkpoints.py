@@ -1,9 +1,10 @@
 """Finished runs on disk, one small file each, named by the fingerprint of what produced them."""
 
 import json
-import uuid
 from pathlib import Path
 from typing import Any
+
+from ..atomic import replacing
 
 
 def recall(folder: Path | None, key: str) -> dict[str, Any] | None:
@@ -20,7 +21,5 @@ def recall(folder: Path | None, key: str) -> dict[str, Any] | None:
 def remember(folder: Path | None, key: str, run: dict[str, Any]) -> None:
     if folder is None:
         return
-    # Renaming is atomic, so an interruption leaves the whole run or none of it.
-    draft = folder / f"{uuid.uuid4().hex}.tmp"
-    draft.write_text(json.dumps({"key": key, "run": run}), encoding="utf-8")
-    draft.replace(folder / f"{key}.json")
+    with replacing(folder / f"{key}.json") as draft:
+        draft.write_text(json.dumps({"key": key, "run": run}), encoding="utf-8")

@@ -99,7 +99,7 @@ class Formulation(BaseEstimator):
 
 
 def _symbol(name: str, value: Any) -> Any:
-    if isinstance(value, tuple):
+    if parameters.is_sequence(value):
         return tuple(_symbol(f"{name}_{k + 1}", each) for k, each in enumerate(value))
     if parameters.is_number(value) and 0 < value < np.inf:
         return cp.Parameter(name=name, value=value, pos=True)

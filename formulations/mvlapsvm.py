@@ -35,13 +35,13 @@ class MvLapSVM(MarginFormulation):
         n_views = len(data.views)
         alphas = data.multipliers("alpha", data.n_labelled, n_views)
         ts = data.multipliers("t", data.n_rows, comb(n_views, 2))
-        objective, constraints, recovery = 0, [], {}
+        objective, constraints, recovery = 0.0, [], {}
         flows = net_flows([self.consensus**0.5 * t for t in ts], n_views)
         for view, w, b, C, alpha, flow in zip(data.views, data.w, data.b, self.C, alphas, flows):
             S = view.I + self.manifold * view.laplacian
             optimum = Stationary(S, view.X.T @ cp.multiply(data.y, alpha) - view.Phi.T @ flow)
             balance = data.y @ alpha - cp.sum(flow) == 0
-            recovery |= {w: optimum, b: balance}
+            recovery[w], recovery[b] = optimum, balance
             objective += cp.sum(alpha) - optimum.energy / 2
             constraints += [alpha >= 0, alpha <= C * data.weights, balance]
         objective -= sum(cp.sum_squares(t) for t in ts) / 2

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache, wraps
 from typing import Any, TypeVar
 
@@ -65,7 +64,8 @@ def once_per_model(examine: Callable[[Any, int], T]) -> Callable[[Formulation, i
 
     @wraps(examine)
     def wrapper(formulation: Formulation, n_views: int) -> T:
-        cls, items = type(formulation), tuple(moderated(formulation).items())
+        cls: Any = type(formulation)
+        items = tuple(moderated(formulation).items())
         if any(value.__hash__ is None for _, value in items):
             return examine(cls(**dict(items)), n_views)
         return cached(cls, (cls.primal, getattr(cls, "dual", None)), items, n_views)
@@ -94,60 +94,3 @@ def symbolic(formulation: Formulation, subproblem: Subproblem, plane: int, *meth
                 getattr(formulation.bind(plane, n_views, [*names, name]), method)(subproblem)
             names.append(name)
     return formulation.bind(plane, n_views, names)
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What a primal depends on. It is measured, so that an edit needs no flag beside it."""
-
-    graph: bool = True
-    unlabelled: bool = True
-    weights: bool = True
-    coordinates: bool = True  # changed by a rotation of the features, as an L1 penalty is
-
-
-@once_per_model
-def traits(formulation: Formulation, n_views: int) -> Traits:
-    """Change one part of a small problem at a time, and see whether the primal's values move."""
-    task, rng = random_task(0, n_views), np.random.default_rng(0)
-    features = [view.features for view in task.geometry.views]
-    graphs = [view.L for view in task.geometry.views]
-    turns = [np.linalg.qr(rng.normal(size=(f.Phi.shape[1],) * 2))[0] for f in features]
-    moved = [dataclasses.replace(f, Phi=f.Phi + task.unlabelled[:, None]) for f in features]
-
-    def on(features: list[Any], graphs: list[Any]) -> Task:
-        views = [make_view(f, L, rotate=False) for f, L in zip(features, graphs)]
-        return dataclasses.replace(task, geometry=Geometry(views))
-
-    try:
-        base = _values(formulation, task)
-        changed = [
-            _values(formulation, on(features, [2 * L for L in graphs])),
-            _values(formulation, on(moved, graphs)),
-            _values(formulation, dataclasses.replace(task, weights=task.weights**2)),
-            _values(
-                formulation, on([f.rotated(Q) for f, Q in zip(features, turns)], graphs), turns
-            ),
-        ]
-    except Exception:  # a primal made for one shape of data; a true fault recurs on the real data
-        return Traits()
-    return Traits(
-        *(each.shape != base.shape or not np.allclose(each, base, 1e-10, 0) for each in changed)
-    )
-
-
-def _values(formulation: Formulation, task: Task, turns: list[Any] | None = None) -> np.ndarray:
-    """Every plane's objective and constraints at two fixed points, turned with the features."""
-    values = []
-    for index, subproblem in enumerate(formulation.subproblems(task)):
-        problem = build_primal(formulation.bind(index, len(task.geometry.views)), subproblem)
-        rng = np.random.default_rng(0)
-        for size in (0.3, 10.0):
-            for variable in problem.variables():
-                variable.save_value(size * np.asarray(rng.normal(size=variable.shape)))
-            for variable, Q in zip(subproblem.variables, turns or []):
-                if variable.value is not None:
-                    variable.value[: len(Q)] = Q.T @ variable.value[: len(Q)]
-            sides = [side for constraint in problem.constraints for side in constraint.args]
-            values += [np.ravel(each.value) for each in [problem.objective, *sides]]
-    return np.concatenate(values)

@@ -36,12 +36,12 @@ class SVM2K(MarginFormulation):
         n_views = len(data.views)
         alphas = data.multipliers("alpha", data.n_labelled, n_views)
         deltas = data.multipliers("delta", data.n_labelled, comb(n_views, 2))
-        objective, constraints, recovery = 0, [], {}
+        objective, constraints, recovery = 0.0, [], {}
         flows = net_flows(deltas, n_views)
         for view, w, b, C, alpha, flow in zip(data.views, data.w, data.b, self.C, alphas, flows):
             xi = cp.multiply(data.y, alpha) + flow
             normal, balance = view.X.T @ xi, cp.sum(xi) == 0
-            recovery |= {w: normal, b: balance}  # (22)
+            recovery[w], recovery[b] = normal, balance  # (22)
             objective += cp.sum(alpha) - cp.sum_squares(normal) / 2
             constraints += [alpha >= 0, alpha <= C * data.weights, balance]
         for delta in deltas:

@@ -44,9 +44,12 @@ class Alternation:
         self.history: list[float] = []
 
     def objective(self, w: list[np.ndarray], b: float) -> float:
-        f = sum(Phi @ each for Phi, each in zip(self.Phis, w)) + b
+        f = self._outputs(w, b)
         norms = np.array([np.linalg.norm(each) for each in w])
         return norm(norms, 2 / (1 + 1 / self.form.p)) ** 2 / 2 + self._data_terms(f)
+
+    def _outputs(self, w: list[np.ndarray], b: float) -> np.ndarray:
+        return np.sum([Phi @ each for Phi, each in zip(self.Phis, w)], axis=0) + b
 
     def _data_terms(self, f: np.ndarray) -> float:
         loss = self.cost @ np.maximum(1 - self.y * f, 0) ** (1 + self.form.squared)
@@ -91,7 +94,7 @@ class Alternation:
         coefficients, b = self.start
         normals = [coefficients @ Phi for Phi in self.Phis]
         w = [weight * normal for weight, normal in zip(mu, normals)]
-        f = sum(Phi @ each for Phi, each in zip(self.Phis, w)) + b
+        f = self._outputs(w, b)
         if self.form.squared:
             alpha = 2 * self.cost * np.maximum(1 - self.y * f, 0)
         else:

@@ -26,18 +26,15 @@ def refusal(formulation: Any) -> SolveError:
 
 
 def pcg_attempts(
-    bound: Any, data: Any, primal: Structure, tol: float, early_stopping: bool
+    bound: Any, data: Any, primal: Structure, tol: float, early_stopping: bool, required: bool
 ) -> Iterator[Attempt]:
-    if not supports_pcg(bound):
-        raise refusal(bound)
-    form = bound.kernel_form()
-    training = Alternation(form, data.task)
-    # Its copy of the objective must match the formulation's, also where every term is at work.
-    rng = np.random.default_rng(0)
-    w = [rng.normal(size=variable.size) for variable in data.w]
-    _assign(data, w, 0.5)
-    if not np.isclose(evaluate(primal.problem)[0], training.objective(w, 0.5 * form.bias), 1e-8, 0):
-        raise refusal(bound)
+    """Another objective is an error if this route is `required`, and otherwise yields nothing."""
+    training = Alternation(bound.kernel_form(), data.task) if supports_pcg(bound) else None
+    if training is None or not _same_objective(training, data, primal):
+        if required:
+            raise refusal(bound)
+        return
+    form = training.form
     dual = analyse(bound.dual(data).problem, eliminate_slacks=False)
     for state in training.run(tol, early_stopping):
         _assign(data, state.w, state.b)
@@ -49,6 +46,16 @@ def pcg_attempts(
                 value = np.sqrt(form.manifold) * (data.R.value @ state.outputs)
             variable.save_value(value)
         yield replace(bound_at(dual, "pcg"), history=tuple(training.history))
+
+
+def _same_objective(training: Alternation, data: Any, primal: Structure) -> bool:
+    """Compare the two at a random point, where every term is at work."""
+    rng = np.random.default_rng(0)
+    w = [rng.normal(size=variable.size) for variable in data.w]
+    _assign(data, w, 0.5)
+    own = training.objective(w, 0.5 * training.form.bias)
+    unconstrained = not primal.problem.constraints
+    return unconstrained and bool(np.isclose(evaluate(primal.problem)[0], own, 1e-8, 0))
 
 
 def _assign(data: Any, w: list[np.ndarray], b: float) -> None:

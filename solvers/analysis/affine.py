@@ -1,6 +1,6 @@
 """Affine cvxpy expressions as sums of matrices times variables."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -197,7 +197,7 @@ def ratio(top: Affine, bottom: Affine) -> Known | None:
     return found
 
 
-def close(a: float | np.ndarray, b: float | np.ndarray) -> bool:
+def close(a: Any, b: Any) -> bool:
     """Equal up to rounding."""
     return bool(np.logical_and.reduce(abs(a - b) <= 1e-14 * (abs(a) + abs(b)), axis=None))
 

@@ -12,8 +12,9 @@ from ..analysis.centre import centre
 from ..analysis.structure import analyse
 from ..attempt import Attempt, Record
 from ..certificate import evaluate, relative_gap
+from ..choice import too_large_a_matrix
 from ..duality.refusals import require_convex
-from ..solve import LARGEST_SEMIDEFINITE, polish
+from ..solve import polish
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def solve_apart(bound: Any, subproblem: Subproblem, name: str, solver: str, tol:
         first = routes.primal_itself(primal, solver)
     if written is None:
         second = routes.derived_dual(primal, solver)
-    elif written.closed_form and len(stacked(subproblem)) > LARGEST_SEMIDEFINITE + 1:
+    elif written.closed_form and too_large_a_matrix(primal):
         second = routes.closed_form(written, primal)
     else:
         second = routes.written_dual(written, primal, solver)

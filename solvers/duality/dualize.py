@@ -1,7 +1,7 @@
 """`dualize`: the dual of a cvxpy problem or of a formulation's primal."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 
@@ -100,13 +100,26 @@ def _of_formulation(formulation: Formulation, n_views: int) -> Dualization:
     bound = symbolic(formulation, subproblem, 0, "primal")
     problem, sizes = build_primal(bound, subproblem), subproblem.sizes()
     numeric = build_primal(formulation.bind(0, n_views), subproblem)
-    if formulation.follows_primal("dual") and not numeric.is_dcp():
-        written = bound.dual(subproblem)
-
-        def sections(say: Notation) -> list[Section]:
-            return [("Dual (hand-written: the primal is not convex)", stated(written.problem, say))]
-
-        return Dualization(problem, written.problem, True, written.recover, sections, sizes)
+    written = formulation.follows_primal("dual")
+    if written and not numeric.is_dcp():
+        dual = bound.dual(subproblem)
+        title = "Dual (hand-written: the primal is not convex)"
+        return Dualization(
+            problem,
+            dual.problem,
+            True,
+            dual.recover,
+            lambda say: [(title, stated(dual.problem, say))],
+            sizes,
+        )
     # cvxpy cannot tell the sign of 1 - tau, and its conic form needs to.
     unproven = not problem.is_dcp() and analyse(problem).unsupported
-    return _of_problem(numeric if unproven else problem, sizes)
+    derived = _of_problem(numeric if unproven else problem, sizes)
+    if not (written and derived.conic):
+        return derived
+    readable = symbolic(formulation, subproblem, 0, "dual").dual(subproblem).problem
+
+    def sections(say: Notation) -> list[Section]:
+        return [*derived._sections(say), ("Dual (hand-written)", stated(readable, say))]
+
+    return replace(derived, _sections=sections)

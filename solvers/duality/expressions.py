@@ -104,7 +104,11 @@ def _term(expression: Any, say: Notation) -> str:
     if kind == "Power":
         base, power = factor(first, say, tight=True), show(expression.p, say)
         base = say("group", base) if getattr(first, "p", 2) != 2 else base
-        return say("square", base) if power == "2" else say("power", base, power)
+        return (
+            say("square", base)
+            if power == "2"
+            else say("power", base, say.number(float(expression.p.value)))
+        )
     if kind == "Pnorm" and expression.size == 1:
         inner, p = show(first, say), float(expression.p)
         return say("norm", inner) if p == 2 else say("norm p", inner, f"{p:.4g}")

@@ -3,7 +3,7 @@
 from .derivation import Section
 from .notation import signed_sum
 
-TEXT_WIDTH, LATEX_WIDTH = 84, 70
+TEXT_WIDTH, LATEX_WIDTH = 84, 64
 
 
 def _broken(terms: list[str], widths: list[int], limit: int) -> list[str]:

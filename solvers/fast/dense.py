@@ -42,7 +42,7 @@ def pivoting(qp: BoxQP, start: np.ndarray | None) -> Iterator[Answer]:
                     nu += step
         held = guess * (guess * (G @ a + c - nu @ Et) <= 0)
         corrected = np.where(guess == 0, 1.0 * (a > qp.high) - (a < qp.low), held)
-        wrong = np.count_nonzero(corrected != guess)
+        wrong = int(np.sum(corrected != guess))
         if not wrong:
             yield Answer(a, None, nu)
             return

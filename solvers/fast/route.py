@@ -35,8 +35,8 @@ def fast_attempts(structure: Structure, tol: float, memory: dict[str, Any]) -> I
 def _answers(qp: BoxQP, tol: float, memory: dict[str, Any]) -> Iterator[Answer]:
     m = len(qp.f)
     tall = m > max(TALL * (qp.n_features + len(qp.e)), SMALL)
-    start = memory.get("guess")
-    dense = [pivoting(qp, start if np.shape(start) == (m,) else None), dense_interior(qp)]
+    start = memory.get("guess", ())
+    dense = [pivoting(qp, start if len(start) == m else None), dense_interior(qp)]
     if not tall:
         methods = [*dense, interior_point(qp, tol)]
     else:

@@ -35,6 +35,16 @@ class Branching(TSVM):
         return cp.Problem(super().primal(plane).objective + extra)
 
 
+class Baked(TSVM):
+    """Its primal takes the value of a term that holds a weight."""
+
+    def primal(self, plane):
+        (view,), (v,) = plane.views, plane.v
+        S = (view.A.T @ view.A + self.ridge * view.I).value
+        loss = plane.weights @ cp.pos(1 + view.B @ v)
+        return cp.Problem(cp.Minimize(cp.quad_form(v, S) / 2 + self.C * loss))
+
+
 @pytest.mark.filterwarnings("ignore:.*collapsed")
 @pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy"])
 @pytest.mark.parametrize(
@@ -49,6 +59,7 @@ class Branching(TSVM):
             {"distance": ["raw", "perpendicular"], "formulation__C": [0.1, (1, 9)]},
         ),
         (Classifier(Branching()), GRID),
+        (Classifier(Baked()), {"formulation__ridge": [0.1, 1000]}),
         (
             Classifier(LpMKL(manifold=0), views=GROUPS),
             {"formulation__p": [1.5, 4], "formulation__C": [0.01, 1]},

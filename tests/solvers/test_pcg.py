@@ -5,6 +5,7 @@ from scipy.optimize import minimize_scalar
 from support import blobs, edited, fitted
 
 from twinview import TSVM, LapSVM, LpMKL, SolveError
+from twinview.solvers import choice
 from twinview.solvers.conjugate import line_search
 
 VIEWS, Y = blobs(widths=(4, 3, 5))
@@ -78,3 +79,13 @@ PRIMAL_AND_DUAL = edited(LapSVM, ("self.manifold * view", "2 * self.manifold * v
 def test_another_objective_is_refused(cls):
     with pytest.raises(SolveError, match="'pcg' is written for the objective"):
         fitted(cls(), VIEWS, Y, solver="pcg")
+
+
+def test_auto_follows_an_edit_to_both_primal_and_dual_where_pcg_would_have_run(monkeypatch):
+    monkeypatch.setattr(choice, "PCG_ABOVE", 0)
+    both = edited(
+        LpMKL, ("self.C", "(2 * self.C)"), ("KernelForm((2 * self.C)", "KernelForm(self.C")
+    )
+    plain, followed = (fitted(each, VIEWS, Y).certificate_ for each in (LpMKL(C=2), both(C=1)))
+    assert (plain.solver, followed.solver) == ("pcg", "clarabel")
+    assert followed.primal == pytest.approx(plain.primal)

@@ -6,7 +6,7 @@ import pytest
 from support import blobs, fitted
 
 from twinview import SVM, TSVM, Classifier, MvLapTSVM, SolveError, TwinviewWarning
-from twinview.solvers import backends, solve
+from twinview.solvers import backends, choice
 from twinview.solvers.analysis.feasible import project
 
 VIEWS, Y = blobs()
@@ -19,7 +19,7 @@ def cripple(monkeypatch, solver):
 def test_auto_picks_by_the_shape_of_the_dual_and_by_size(monkeypatch):
     assert fitted(MvLapTSVM(), VIEWS, Y, kernel="rbf").certificate_.solver == "osqp"
     assert fitted(MvLapTSVM(), VIEWS, Y).certificate_.solver == "clarabel"
-    assert fitted(SVM(), *blobs(n=solve.FAST_ABOVE + 1, hidden=0)).certificate_.solver == "fast"
+    assert fitted(SVM(), *blobs(n=choice.FAST_ABOVE + 1, hidden=0)).certificate_.solver == "fast"
 
 
 @pytest.mark.parametrize(
