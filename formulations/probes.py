@@ -18,22 +18,26 @@ from .parameters import PAPER_GRID, grids, is_number, is_sequence
 from .subproblems import Subproblem, Task
 
 T = TypeVar("T")
-# No sum of these is another, or a number that a formula is likely to hold.
-POSITIVE, NEGATIVE, UNLABELLED = 11, 13, 17
+# Rows that are positive, negative and unlabelled.
+SMALL = (11, 13, 17)
 
 
 def random_task(
-    seed: int, n_views: int, kernel: str = "linear", separation: float = 0.5, weighted: bool = True
+    seed: int,
+    n_views: int,
+    kernel: str = "linear",
+    separation: float = 0.5,
+    rows: tuple[int, ...] = SMALL,
 ) -> Task:
     """Two classes that overlap, so that every term of an objective is at work."""
     rng = np.random.default_rng(seed)
-    sign = np.repeat([1, -1, 0], [POSITIVE, NEGATIVE, UNLABELLED])
+    sign = np.repeat([1, -1, 0], rows)
     views = []
     for k in range(n_views):
         X = rng.normal(size=(len(sign), 3 + k % 2)) + separation * sign[:, None]
         features = embed(Kernel(kernel, gamma=0.4), X, np.arange(len(X)), None, compress=False)
         views.append(make_view(features, distances(X, 4).laplacian(1.0), rotate=False))
-    weights = rng.uniform(0.5, 1.5, len(sign)) if weighted else np.ones(len(sign))
+    weights = rng.uniform(0.5, 1.5, len(sign))
     return Task(Geometry(views), sign, weights, sign == 0)
 
 

@@ -19,7 +19,8 @@ STALE_GAP = 1e-5
 @once_per_model
 def dual_is_stale(formulation: Any, n_views: int) -> bool:
     """Whether the dual misses the primal on a small problem where every term is at work."""
-    for separation in (0.3, 3.0):  # the second is for a hard margin
+    solved = False
+    for separation in (0.3, 3.0):  # the second is for models that need a wide margin
         subproblem = formulation.subproblems(random_task(0, n_views, "linear", separation))[0]
         bound = formulation.bind(0, n_views)
         try:
@@ -33,12 +34,14 @@ def dual_is_stale(formulation: Any, n_views: int) -> bool:
             else written_dual(dual, primal, "clarabel")
         )
         for attempt in route:
-            problem = primal.problem
+            problem, solved = primal.problem, True
             value, infeasibility = evaluate(problem)
+            if max(abs(value), abs(attempt.bound)) < 1e-8:  # the zero plane, which shows nothing
+                continue
             error = max(relative_gap(value, attempt.bound, problem), infeasibility)
             # Planes from a cone's multipliers have half the digits, so ask the primal itself.
             if STALE_GAP < error < 1e-3 and problem.is_dcp():
                 backends.run(problem, "clarabel")
                 error = relative_gap(problem.value or 0.0, attempt.bound, problem)
             return error > STALE_GAP
-    return True
+    return not solved

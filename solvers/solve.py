@@ -71,12 +71,13 @@ def solve_structure(
 
 
 def polish(primal: Structure, record: Record, solver: str) -> None:
-    """Try the current point stretched a little, and keep the best in the record.
+    """Try the current point stretched a little, and zero, and keep the best in the record.
 
-    Margins that are a rounding error short of 1 cost C times that, or break a hard margin.
+    Margins that are a rounding error short of 1 cost C times that, or break a hard margin. Where
+    the zero plane is optimal, any noise around it is an infinite relative error.
     """
     point = [np.array(variable.value) for variable in primal.variables]
-    for factor in (1e-12, 1e-10, 1e-8, 1e-7):
+    for factor in (1e-12, 1e-10, 1e-8, 1e-7, -1):
         for variable, value in zip(primal.variables, point):
             variable.save_value(value * (1 + factor))
         primal.complete()

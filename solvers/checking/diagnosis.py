@@ -44,7 +44,7 @@ class Finding:
 def diagnose(formulation: Any, subproblem: Subproblem, index: int, check: Check) -> list[Finding]:
     bound = symbolic(formulation, subproblem, index, "primal", "dual")
     primal, dual = analyse(build_primal(bound, subproblem)), bound.dual(subproblem)
-    say = Notation(latex=False, sizes=subproblem.sizes())
+    say = Notation(latex=False)
     if check.gap <= check.tol:
         found = _recovery(dual, primal)
     else:

@@ -1,5 +1,6 @@
 """Simplify the constants of the analysis into sums of products, and print them."""
 
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -119,7 +120,7 @@ class Algebra:
     def _map_name(self, value: Known) -> str:
         atom = value.args[0]
         if type(atom).__name__ in ("index", "special_index"):
-            return "I" + self.say.words(expressions.subscript(atom))
+            return "I" + expressions.subscript(atom, self.say)
         return self.say.unnamed(value.value)
 
     def _expression(self, expression: Any, scalar: bool) -> Polynomial:
@@ -173,18 +174,19 @@ class Algebra:
         above = [self._power(name, power) for name, power in scalars if power > 0]
         below = [self._power(name, -power) for name, power in scalars if power < 0]
         size = abs(number)
-        if below and size < 1 and abs(1 / size - round(1 / size)) < 1e-9:
-            size, below = 1, [say.number(round(1 / size)), *below]
         above = [say.number(size)] * (size != 1) + above
         if below:
+            whole = size < 1 and abs(1 / size - round(1 / size)) < 1e-12 / size
+            if whole:
+                above, below = above[1:], [say.number(round(1 / size)), *below]
             bottom = self._joined(below)
-            bottom = say("group", bottom) if len(below) > 1 and not say.latex else bottom
+            bottom = say("group", bottom) if " " in bottom and not say.latex else bottom
             above = [say("fraction", self._joined(above), bottom)]
         body = [self._chain(chain)] if chain and not (chain == (ONES,) and above) else []
         return "-" * (number < 0) + self._joined(above + body)
 
     def _joined(self, parts: list[str]) -> str:
-        return (r"\," if self.say.latex else " ").join(parts) or "1"
+        return reduce(partial(self.say, "times"), parts) if parts else "1"
 
     def _power(self, text: str, power: int) -> str:
         if power in (-1, 2):

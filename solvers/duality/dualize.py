@@ -10,11 +10,16 @@ from ...formulations.probes import build_primal, random_task, symbolic
 from ..analysis.reduction import reduce
 from ..analysis.structure import analyse
 from .conic import derive_conic
-from .derivation import Derivation, Section, conic_sections, stated
+from .derivation import Derivation, Section, conic_sections, labelled, stated
 from .derived import derive
 from .layout import as_latex, as_text
 from .notation import Notation
 from .refusals import require_continuous, require_convex
+
+# Each count of rows, and l and n, holds a prime that a formula is unlikely to, so that a number
+# such as 1/2l can be told from a literal and printed by its name.
+SAMPLES = ((37, 94, 62), (43, 58, 122))
+FROM_DATA = "Some numbers above come from sample data, and will differ on yours."
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,9 +99,21 @@ def _of_problem(problem: cp.Problem, sizes: Mapping[str, int]) -> Dualization:
 
 
 def _of_formulation(formulation: Formulation, n_views: int) -> Dualization:
+    """On the first sample, with a caution if the second would print differently."""
     formulation.check(n_views)
+    first, second = (_on_sample(formulation, n_views, seed) for seed in range(len(SAMPLES)))
+    if repr(first) == repr(second):
+        return first
+
+    def sections(say: Notation) -> list[Section]:
+        return [*first._sections(say), ("Caution", labelled("", [say.words(FROM_DATA)]))]
+
+    return replace(first, _sections=sections)
+
+
+def _on_sample(formulation: Formulation, n_views: int, seed: int) -> Dualization:
     # With a kernel there are more features than rows, so an S that can be singular is.
-    subproblem = formulation.subproblems(random_task(0, n_views, "rbf"))[0]
+    subproblem = formulation.subproblems(random_task(seed, n_views, "rbf", rows=SAMPLES[seed]))[0]
     bound = symbolic(formulation, subproblem, 0, "primal")
     problem, sizes = build_primal(bound, subproblem), subproblem.sizes()
     numeric = build_primal(formulation.bind(0, n_views), subproblem)

@@ -94,7 +94,7 @@ def _term(expression: Any, say: Notation) -> str:
         )
     if kind == "transpose":
         return say("transpose", factor(first, say, tight=True))
-    if kind == "Sum" and expression.size == 1 and first.ndim == 1:
+    if kind == "Sum" and expression.size == 1 and first.size in first.shape:
         return say("times", say("transpose", say("ones")), factor(first, say))
     if kind == "quad_over_lin" and show(args[1], say) == "1":
         return say("square", say("norm", show(first, say)))
@@ -120,23 +120,29 @@ def _term(expression: Any, say: Notation) -> str:
         absolute = len(nonzero) == 1 and type(nonzero[0]) is cp.abs and inner[0] != "-"
         return inner if absolute else say("pos", inner)
     if kind in ("index", "special_index"):
-        return factor(first, say, tight=True) + say.words(subscript(expression))
+        return factor(first, say, tight=True) + subscript(expression, say)
     inner = ", ".join(
         show(arg, say) for arg in [*args, *([expression.M] if kind == "huber" else [])]
     )
+    if getattr(expression, "axis", None) is not None:
+        inner += ", " + say.words(f"axis={expression.axis}")
     if kind == "Hstack":
         return say("group", inner)
     name = {"maximum": "max", "minimum": "min", "diag_vec": "diag"}.get(kind, kind)
     return say("call", say.escape(name), inner)
 
 
-def subscript(index: Any) -> str:
-    """The key as it was typed, where it is a slice."""
+def subscript(index: Any, say: Notation) -> str:
+    """The key as it was typed. A list or mask gets a name, so that no two are taken for one."""
+
+    def entry(key: Any) -> str:
+        if isinstance(key, slice):
+            ends = ["" if end is None else str(end) for end in (key.start, key.stop)]
+            return ":".join(ends + [str(key.step)] * bool(key.step))
+        return say.unnamed(np.asarray(key), "i") if np.ndim(key) else say.escape(str(key))
+
     key = index.get_data()[-1]
-    if isinstance(key, slice):
-        ends = ["" if end is None else str(end) for end in (key.start, key.stop)]
-        return "[" + ":".join(ends + [str(key.step)] * bool(key.step)) + "]"
-    return f"[{key}]" if isinstance(key, int) else "[...]"
+    return "[" + ", ".join(map(entry, key if isinstance(key, tuple) else [key])) + "]"
 
 
 def constraint(each: cp.Constraint, say: Notation) -> str:

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Mapping
 from fractions import Fraction
+from functools import partial, reduce
+from itertools import combinations
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -31,6 +34,7 @@ FORMS = {
     "norm1": ("‖{}‖₁", r"\lVert {} \rVert_1"),
     "norm p": ("‖{}‖_{}", r"\lVert {} \rVert_{{{}}}"),
     "square": ("{}²", "{{{}}}^2"),
+    "root": ("√{}", r"\sqrt{{{}}}"),
     "abs": ("|{}|", r"\lvert {} \rvert"),
     "pos": ("({})₊", r"\left({}\right)_+"),
     "call": ("{}({})", r"\operatorname{{{}}}\left({}\right)"),
@@ -58,12 +62,19 @@ class Notation:
 
     def __init__(self, latex: bool, sizes: Mapping[str, int] | None = None) -> None:
         self.latex = latex
-        self._sizes = {count: name for name, count in (sizes or {}).items()}
-        self._unnamed: list[tuple[Any, str]] = []
+        self._sizes = sizes or {}
+        # A number is looked for as a small fraction times one or two of the counts.
+        single = [(name, power) for power in (1, -1, 2, -2, 0.5, -0.5) for name in self._sizes]
+        pairs = [(a, b) for a, b in combinations(single, 2) if a[0] != b[0]]
+        self._counts: list[Any] = [*((each,) for each in single), *pairs, ()]
+        self._unnamed: dict[str, list[Any]] = {}
+        self._anonymous: list[str] = []
 
     def __call__(self, form: str, *parts: str) -> str:
         if form == "power" and not self.latex and len(parts[1]) > 1 and not parts[1].isalnum():
             parts = (parts[0], f"({parts[1]})")
+        if form == "times" and not self.latex and re.search(r"/[^ ()]+$", parts[0]):
+            parts = (self("group", parts[0]), parts[1])  # 1/l C could be read as 1/(l C)
         return FORMS[form][self.latex].format(*parts)
 
     def escape(self, text: str) -> str:
@@ -74,6 +85,9 @@ class Notation:
 
     def symbol(self, name: str) -> str:
         """`alpha_1`, or a product such as `J' L J`. Anything else is printed as text."""
+        if re.fullmatch(r"var\d+", name):  # cvxpy's name for a variable without one
+            self._anonymous += [name] * (name not in self._anonymous)
+            name = f"var_{self._anonymous.index(name) + 1}"
         found = [re.fullmatch(r"([A-Za-z]+)(?:_?(\d+)|_([A-Za-z]))?(')?", t) for t in name.split()]
         if not found or not all(found):
             greek = {letter: word for word, letter in GREEK.items()}
@@ -91,35 +105,44 @@ class Notation:
             tokens.append(self("transpose", token) if prime else token)
         return " ".join(tokens)
 
-    def size(self, value: float) -> str | None:
-        return self.symbol(self._sizes[int(value)]) if value in self._sizes else None
-
     def number(self, value: float) -> str:
-        if np.isinf(value):
-            return "-" * (value < 0) + self("infinity")
-        exact = Fraction(value).limit_denominator(64)
-        sides = (abs(exact.numerator), exact.denominator)
-        simple = exact.denominator <= 8 or any(map(self.size, sides))
-        if not simple or abs(exact - value) > 1e-12 * abs(value) or sides[0] > 10**6:
-            text = f"{value:.4g}"
-            return re.sub(r"e\+?(-?)0*(\d+)", r"\\cdot 10^{\1\2}", text) if self.latex else text
-        top, bottom = (self.size(side) or str(side) for side in sides)
-        if bottom == "1":
-            return "-" * (value < 0) + top
-        half = not self.latex and sides == (1, 2)
-        return "-" * (value < 0) + ("½" if half else self("fraction", top, bottom))
+        sign, size = "-" * int(value < 0), abs(float(value))
+        if np.isinf(size):
+            return sign + self("infinity")
+        # Plain whole numbers come last, since 2l is one too.
+        for counts in self._counts if size else [()]:
+            rest = size / prod(self._sizes[name] ** power for name, power in counts)
+            exact = Fraction(rest).limit_denominator(16 if counts else 8)
+            if abs(exact - rest) <= 1e-12 * rest and exact.numerator <= (16 if counts else 10**6):
+                top, bottom = (
+                    self._product(whole, [(n, abs(p)) for n, p in counts if p * side > 0])
+                    for whole, side in ((exact.numerator, 1), (exact.denominator, -1))
+                )
+                if not self.latex and (top, bottom) == ("1", "2"):
+                    return sign + "½"
+                bottom = self("group", bottom) if " " in bottom and not self.latex else bottom
+                return sign + (top if bottom == "1" else self("fraction", top, bottom))
+        text = f"{size:.4g}"
+        return sign + (
+            re.sub(r"e\+?(-?)0*(\d+)", r"\\cdot 10^{\1\2}", text) if self.latex else text
+        )
 
-    def unnamed(self, value: Any) -> str:
-        """A letter for an array that has no name; equal arrays get the same one."""
-        for other, name in self._unnamed:
-            if other is value or (
-                other.shape == value.shape and np.array_equal(dense(other), dense(value))
-            ):
-                return name
-        letter = "M" if value.ndim > 1 else "c"
-        count = 1 + sum((other.ndim > 1) == (value.ndim > 1) for other, _ in self._unnamed)
-        self._unnamed.append((value, self.symbol(f"{letter}_{count}")))
-        return self._unnamed[-1][1]
+    def _product(self, whole: int, counts: list[tuple[str, float]]) -> str:
+        parts = [str(whole)] * (whole != 1 or not counts)
+        for name, power in counts:
+            symbol = self.symbol(name)
+            parts.append(symbol if power == 1 else self("square" if power == 2 else "root", symbol))
+        return reduce(partial(self, "times"), parts)
+
+    def unnamed(self, value: Any, letter: str = "") -> str:
+        """A name for an array that has none; equal arrays get the same one."""
+        letter = letter or ("M" if value.ndim > 1 else "c")
+        seen = self._unnamed.setdefault(letter, [])
+        for k, other in enumerate([*seen, value]):
+            if other is value or np.array_equal(dense(other), dense(value)):
+                seen += [value] * (k == len(seen))
+                break
+        return self.symbol(f"{letter}_{k + 1}")
 
 
 def signed_sum(terms: list[str]) -> str:

@@ -221,9 +221,9 @@ def test_the_derived_dual_agrees_with_the_hand_written_one(cls, kernel):
 def test_mvlaptsvm_prints_as_33_30_and_31():
     dual = dualize(MvLapTSVM())
     assert {name: x.size for name, x in dual.multipliers.items()} == {
-        "alpha_1": 13,
-        "alpha_2": 13,
-        "delta": 11,
+        "alpha_1": 94,
+        "alpha_2": 94,
+        "delta": 37,
     }
     for formula in [
         "1' α_1 + 1' α_2 - ½ ξ_1' S_1⁻¹ ξ_1 - ½ ξ_2' S_2⁻¹ ξ_2",
@@ -247,6 +247,35 @@ def test_problem_23_with_its_slacks_and_biases_gives_the_same_three_blocks():
     constraints.append(cp.abs(own[0] - own[1]) <= eta)
     dual = assert_strong_duality(cp.Problem(cp.Minimize(objective), constraints))
     assert sorted(x.size for x in dual.problem.variables()) == [5, 7, 7]
+
+
+def test_different_selections_are_not_merged_in_print():
+    x = cp.Variable(4, name="x")
+    fused = cp.Problem(
+        cp.Minimize(cp.sum_squares(x) + cp.norm1(cp.diff(x))), [x[[0, 1]] >= x[[2, 3]] + 1]
+    )
+    text = str(assert_strong_duality(fused))
+    assert all(f"I[{key}]'" in text for key in ("1:", ":-1", "i_1", "i_2")), text
+
+
+@pytest.mark.parametrize(
+    ("scale", "bound", "caution"),
+    [
+        (lambda data: 1 / (2 * data.n_labelled), "1/(2 l) C", False),
+        (lambda data: data.n_rows**-2, "(1/n²) C", False),
+        (lambda data: data.n_labelled**-0.5, "(1/√l) C", False),
+        (lambda data: 1 / 24, "0.04167 C", False),
+        (lambda data: 1 / np.abs(data.views[0].X.value).sum(), "0.0", True),
+    ],
+)
+def test_counts_print_by_name_and_other_numbers_from_the_data_with_a_caution(scale, bound, caution):
+    class Scaled(SVM):
+        def primal(self, data):
+            loss = cp.sum(cp.pos(1 - cp.multiply(data.y, data.outputs[0])))
+            return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) + self.C * scale(data) * loss))
+
+    text = str(dualize(Scaled()))
+    assert (f"0 ≤ α ≤ {bound}" in text or caution) and ("Caution" in text) == caution, text
 
 
 def test_a_free_bias_and_a_singular_matrix_print_their_constraints():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support import blobs, fitted
 
-from twinview import SVM, TSVM, Classifier, MvLapTSVM, SolveError, TwinviewWarning
+from twinview import SVM, TSVM, Classifier, MvLapTSVM, SolveError, TwinviewWarning, verify
 from twinview.solvers import backends, choice
 from twinview.solvers.analysis.feasible import project
 
@@ -117,3 +117,17 @@ def test_extreme_scales_give_the_right_plane_or_a_warning_about_scaling(scale, C
     assert found / np.linalg.norm(found) == pytest.approx(
         w.value / np.linalg.norm(w.value), abs=0.02
     )
+
+
+class NuSVM(SVM):
+    def primal(self, data):
+        rho = cp.Variable(nonneg=True)
+        loss = cp.mean(cp.pos(rho - cp.multiply(data.y, data.outputs[0])))
+        return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) / 2 - 0.1 * rho + loss))
+
+
+@pytest.mark.parametrize("solver", ["auto", "clarabel", "fast"])
+def test_an_optimum_at_the_zero_plane_is_certified_and_reported_as_a_collapse(solver):
+    with pytest.warns(TwinviewWarning, match="collapsed") as caught:
+        assert fitted(NuSVM(), *blobs(shift=0.1), solver=solver).certificate_.ok
+    assert len(caught) == 1 and verify(NuSVM()).ok
