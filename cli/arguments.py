@@ -99,7 +99,7 @@ def _settings(command: argparse.ArgumentParser, kernel: bool = True) -> None:
 
 def _tuning(command: argparse.ArgumentParser, n_iter: int) -> None:
     add = command.add_argument_group("tuning").add_argument
-    add("--n-iter", type=int, default=n_iter, metavar="N", help=f"candidates (default {n_iter})")
+    add("--n-iter", type=int, metavar="N", help=f"candidates (default {n_iter})")
     add("--cv", type=int, default=4, metavar="N", help="folds (default 4)")
     add("--scoring", choices=("accuracy", "balanced_accuracy"), default="accuracy")
     add("--seed", type=int, default=0, metavar="N", help="of splits and candidates (default 0)")

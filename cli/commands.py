@@ -1,7 +1,6 @@
 """What each command does: read its arguments, call the library, print."""
 
 import argparse
-import inspect
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -11,9 +10,6 @@ import numpy as np
 import pandas as pd
 
 from ..atomic import replacing
-from ..data.dataset import Dataset
-from ..data.files import read, read_dataset
-from ..estimators.classifier import Classifier
 from ..estimators.grids import default_grid
 from ..estimators.search import Search
 from ..estimators.storage import load, save
@@ -21,9 +17,14 @@ from ..estimators.verification import verify
 from ..formulations.catalogue import built_in
 from ..formulations.parameters import COMMON_WEIGHTS
 from ..solvers.duality.dualize import dualize
+from .files import (
+    check_model_output,
+    check_predictions_output,
+    read_labelled,
+    read_new,
+    remember_reading,
+)
 from .models import classifiers, parse_settings
-
-READING = [name for name in inspect.signature(read).parameters if name != "path"]
 
 
 def run_list(options: argparse.Namespace) -> int:
@@ -44,7 +45,7 @@ def run_dual(options: argparse.Namespace) -> int:
 def run_verify(options: argparse.Namespace) -> int:
     (model,) = classifiers([options.model], _settings(options))
     if options.files:
-        data = _labelled(options)
+        data = read_labelled(options)
         report = verify(model, data.views, data.y)
     else:
         report = verify(model, seed=options.seed)
@@ -55,8 +56,11 @@ def run_verify(options: argparse.Namespace) -> int:
 def run_fit(options: argparse.Namespace) -> int:
     settings = _settings(options)
     (model,) = classifiers([options.model], settings)
-    _check_output(options.out, options.files)
-    data = _labelled(options)
+    if options.n_iter is not None and not options.search:
+        raise ValueError("--n-iter needs --search.")
+    if options.out:
+        check_model_output(options.out)
+    data = read_labelled(options)
     if options.search:
         grid = _open_grid(default_grid(model, data.views, data.y), settings)
         search = Search(model, grid, **_tuning(options)).fit(data.views, data.y)
@@ -73,7 +77,7 @@ def run_fit(options: argparse.Namespace) -> int:
     )
     print(model.formulation, model.certificate_, sep="\n")
     if options.out:
-        model._reading = _remembered(options, data)
+        remember_reading(model, options, data)
         save(model, options.out)
         print(f"Saved to {options.out}")
     return int(not model.certificate_.ok and not model.early_stopping)
@@ -82,14 +86,16 @@ def run_fit(options: argparse.Namespace) -> int:
 def run_predict(options: argparse.Namespace) -> int:
     from ..experiments.typeset import write_csv
 
-    _check_output(options.out, [options.saved, *options.files])
+    if options.out:
+        check_predictions_output(options.out)
     model = load(options.saved)
-    keywords = getattr(model, "_reading", _columns_of(model)) | _reading(options)
-    data = read_dataset(options.files, predicting=True, **keywords)
+    data = read_new(model, options)
     table = pd.DataFrame({} if data.ids is None else {"id": data.ids})
-    table["prediction"] = model.predict(data.views)
+    # Labels that stood beside NaN became floats.
+    classes = model.classes_.astype(int) if model.classes_.dtype.kind == "f" else model.classes_
+    table["prediction"] = model.predict(data.views).astype(classes.dtype)
     scores = model.decision_function(data.views).reshape(len(table), -1)
-    names = ["decision"] if scores.shape[1] == 1 else [f"decision_{c}" for c in model.classes_]
+    names = ["decision"] if scores.shape[1] == 1 else [f"decision_{c}" for c in classes]
     table[names] = scores
     if options.out is None:
         write_csv(table, sys.stdout)
@@ -103,7 +109,7 @@ def run_compare(options: argparse.Namespace) -> int:
     from ..estimators.workers import cluster
     from ..experiments.comparison import compare
 
-    data, settings = _labelled(options), _settings(options)
+    data, settings = read_labelled(options), _settings(options)
     if tuned := [name for name in COMMON_WEIGHTS if settings.get(name, 0) not in (0, np.inf)]:
         raise ValueError(f"compare tunes {tuned[0]}; --set can only switch a term off, with 0.")
     usual = ["LapTSVM", "SVM2K", "MvLapTSVM"] if len(data.views) > 1 else ["SVM", "TSVM", "LapTSVM"]
@@ -134,50 +140,20 @@ def run_experiment(options: argparse.Namespace) -> int:
 
 def _settings(options: argparse.Namespace) -> dict[str, Any]:
     kernel = getattr(options, "kernel", None)
-    return parse_settings(options.set + ([f"kernel={kernel}"] if kernel else []))
+    settings = parse_settings(options.set + ([f"kernel={kernel}"] if kernel else []))
+    if settings.get("kernel", "linear") == "linear" and {"gamma", "degree", "coef0"} & set(
+        settings
+    ):
+        raise ValueError("gamma, degree and coef0 do nothing with the linear kernel. Add --kernel.")
+    return settings
 
 
 def _tuning(options: argparse.Namespace) -> dict[str, Any]:
-    same = {name: getattr(options, name) for name in ("n_iter", "cv", "scoring")}
-    return same | {"random_state": options.seed, "n_jobs": options.jobs}
+    given = {name: getattr(options, name) for name in ("n_iter", "cv", "scoring")}
+    given |= {"random_state": options.seed, "n_jobs": options.jobs}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def _open_grid(grid: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
     """What the user set is not tuned."""
     return {k: v for k, v in grid.items() if k.removeprefix("formulation__") not in settings}
-
-
-def _reading(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(options).items() if name in READING}
-
-
-def _labelled(options: argparse.Namespace) -> Dataset:
-    data = read_dataset(options.files, **_reading(options))
-    if data.y is None:
-        raise ValueError(f"No labels were found in {options.files[0]}. Name them with --label.")
-    return data
-
-
-def _remembered(options: argparse.Namespace, data: Dataset) -> dict[str, Any]:
-    """How to read new files for this model: by the training columns' names where there are any."""
-    kept = {k: v for k, v in _reading(options).items() if k in ("views", "id", "unlabeled")}
-    if isinstance(label := getattr(options, "label", None), str) and not Path(label).is_file():
-        kept["label"] = label
-    if all(columns is not None for columns in data.columns):
-        kept["views"] = [list(columns or ()) for columns in data.columns]
-    return kept
-
-
-def _columns_of(model: Classifier) -> dict[str, Any]:
-    """The same for a model that was fitted on data frames in Python."""
-    names = model._layout.names
-    return {"views": [list(each) for each in names]} if all(names) else {}
-
-
-def _check_output(out: Path | None, inputs: list[Any]) -> None:
-    if out is None:
-        return
-    if out.is_dir() or not out.parent.is_dir():
-        raise ValueError(f"--out must be a file in a folder that exists, got {out}.")
-    if any(out.resolve() == Path(each).resolve() for each in inputs):
-        raise ValueError(f"--out would overwrite the input {out}.")

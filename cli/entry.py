@@ -1,5 +1,6 @@
 """Run a command, and turn a user's mistake into one line and an exit status."""
 
+import re
 import sys
 import traceback
 import warnings
@@ -29,12 +30,20 @@ def main(argv: Sequence[str] | None = None) -> int:
             place = _in_users_file(error, options)
             if not place and not isinstance(error, ValueError | OSError | MemoryError):
                 raise
-            print(f"twinview: error: {place}{error}", file=sys.stderr)
+            print(f"twinview: error: {place}{error}{_translation(str(error))}", file=sys.stderr)
             return 2
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     print(f"twinview: warning: {message}", file=sys.stderr)
+
+
+def _translation(message: str) -> str:
+    """The library's advice names Python keywords."""
+    if "unlabeled=None" in message:
+        return " Here that is --set unlabeled=None."
+    flags = re.findall(r"\b(label|views|id|ignore|header|decimal|encoding|sheet|samples)=", message)
+    return f" On the command line, {flags[0]}= is --{flags[0]}." if flags else ""
 
 
 def _in_users_file(error: BaseException, options: Any) -> str:

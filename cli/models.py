@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import sys
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,11 @@ def formulation_class(spec: str) -> type[Formulation]:
 
 
 def _defined_in(path: Path) -> dict[str, type[Formulation]]:
-    spec = importlib.util.spec_from_file_location(f"_twinview_user_{path.stem}", path.resolve())
+    tag = zlib.crc32(bytes(path.resolve()))  # two folders may each hold a model.py
+    spec = importlib.util.spec_from_file_location(f"_twinview_{path.stem}_{tag}", path.resolve())
     if not path.is_file() or spec is None or spec.loader is None:
         raise FileNotFoundError(f"{path}: there is no such Python file.")
+    _check_helpers(path.resolve().parent)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.resolve().parent))  # for the files that it imports
     spec.loader.exec_module(module)
@@ -39,6 +42,19 @@ def _defined_in(path: Path) -> dict[str, type[Formulation]]:
     if not found:
         raise ValueError(f"{path} defines no formulation, that is, no class with a primal().")
     return found
+
+
+def _check_helpers(folder: Path) -> None:
+    """Python imports a name once, so a second folder would silently get the first one's module."""
+    others = {
+        Path(m.__file__ or "").parent
+        for n, m in [*sys.modules.items()]
+        if n.startswith("_twinview_")
+    }
+    for helper in folder.glob("*.py"):
+        loaded = Path(getattr(sys.modules.get(helper.stem), "__file__", None) or helper)
+        if loaded.parent in others - {folder} and loaded.read_bytes() != helper.read_bytes():
+            raise ValueError(f"{helper} and {loaded} differ but share a name. Rename one of them.")
 
 
 def parse_settings(pairs: list[str]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ def from_text(cells: Iterable[str], unlabeled: str | float | None, mark: str = "
     classes = {label for label in labels if label is not None}
     numbers = {label: to_number(label, mark) for label in classes - MISSING}
     if not any(map(isnan, numbers.values())):
+        _check_codes(numbers)
         return from_numbers((numbers.get(label or "", np.nan) for label in labels), unlabeled)
     if unlabeled is None and (doubtful := sorted(classes & MISSING)):
         raise ValueError(
@@ -31,6 +32,21 @@ def from_text(cells: Iterable[str], unlabeled: str | float | None, mark: str = "
 def from_numbers(values: Iterable[float], unlabeled: str | float | None) -> list[Any]:
     marker = to_number(str(unlabeled), ".")
     return [None if isnan(value) or value == marker else float(value) for value in values]
+
+
+def _check_codes(numbers: dict[str, float]) -> None:
+    """1 and 1.0 are one class, but 1 and 01, or 1.1 and 1.10, may be two."""
+    seen: dict[float, str] = {}
+    for label, value in sorted(numbers.items()):
+        other = seen.setdefault(value, label)
+        padded = any(
+            len(text) > 1 and text[0] == "0" and text[1].isdigit() for text in (label, other)
+        )
+        if other != label and (padded or not value.is_integer()):
+            raise ValueError(
+                f"the labels {listing([other, label])} are one number. Spell them alike, or rename "
+                "one if they are two classes."
+            )
 
 
 def _check_spelling(classes: set[str]) -> None:

@@ -28,6 +28,8 @@ def read_table(table: Table, options: Options) -> Dataset:
     if not groups and not label:
         raise ValueError("it has neither features nor labels.")
     _check_last_row(table, taken)
+    if label and options.views is None:
+        _check_second_label(groups)
     values = [*chain.from_iterable(groups), *filter(None, [label])]
     mark = options.decimal or _decimal(table, values)
     views = [
@@ -55,6 +57,15 @@ def read_label_table(table: Table, options: Options) -> Dataset:
     _check_last_row(table, table.columns)
     y = _labels(label, options, options.decimal or _decimal(table, [label]))
     return Dataset([], y, _ids(table, ids, options) if ids else None, [])
+
+
+def _check_second_label(groups: list[list[Column]]) -> None:
+    for column in chain.from_iterable(groups):
+        if (column.name or "").casefold() in labels.LABEL_NAMES - {"y"}:
+            raise ValueError(
+                f"column {column.key!r} is named like labels but would be read as a feature. Pass "
+                f"ignore=[{column.key!r}], or list it in views= if it is a feature."
+            )
 
 
 def _names(columns: list[Column]) -> list[str] | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 
@@ -22,9 +23,16 @@ def is_list_of_views(X: Any) -> bool:
     return np.ndim(first) == 2
 
 
-def n_rows(X: Any) -> int:
-    first = X[0] if is_list_of_views(X) else X
-    return first.shape[0] if hasattr(first, "shape") else len(first)
+def require_same_order(X: Any, y: Any = None) -> None:
+    """Rows pair by position, so the same index in another order is almost surely a mistake."""
+    tables = [*(X if is_list_of_views(X) else [X]), y]
+    indexes = [each.index for each in tables if isinstance(each, pd.DataFrame | pd.Series)]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
+            raise ValueError(
+                "The views and y share one index, in different orders, but rows are paired by "
+                "position. Align them with .loc, or use .to_numpy() if the positions are right."
+            )
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,7 @@ def read_views(
     X: Any, groups: Sequence[Any] | None, fitted: Layout | None = None
 ) -> tuple[list[Matrix], Layout]:
     """The views of X as float matrices. With `fitted`, X must be laid out as it was in `fit`."""
+    require_same_order(X)
     listed = is_list_of_views(X)
     given = list(X) if listed else [X]
     if groups is not None and len(given) > 1:

@@ -54,6 +54,11 @@ def encode(y: Any, marker: Any) -> Labels:
     classes, positions = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two.")
+    if _is_default(marker) and (blank := {"", "nan"} & set(classes.tolist())):
+        raise ValueError(
+            f"y holds the text {(text := min(blank))!r}. Pass unlabeled={text!r} if it marks "
+            "unlabelled rows, or unlabeled=None if it is a class."
+        )
     if len(classes) > 2 and -1 in classes.tolist() and _is_default(marker):
         raise ValueError(
             f"y holds -1 beside the labels {[c for c in classes.tolist() if c != -1]}. Which value "

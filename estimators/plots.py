@@ -101,8 +101,10 @@ def plot_search(
     best = np.full((len(y_ticks), len(x_ticks)), np.nan)
     np.fmax.at(best, (rows, columns), np.asarray(search.cv_results_["mean_test_score"], float))
 
+    top = np.nanmax(best)
+    span = max(top - np.nanmin(best), 0.01)
     ax = _axes(ax)
-    image = ax.imshow(best, origin="lower", aspect="auto")
+    image = ax.imshow(best, origin="lower", aspect="auto", vmin=top - span, vmax=top)
     ax.figure.colorbar(image, ax=ax, label="Best cross-validated score")
     chosen = [repr(candidate) for candidate in candidates].index(repr(search.best_params_))
     ax.plot(columns[chosen], rows[chosen], "*", color="white", mec="black", markersize=14)

@@ -13,7 +13,7 @@ from ..geometry.features import embed
 from ..geometry.graphs import Distances, distances
 from ..geometry.kernels import Kernel, Matrix
 from ..geometry.views import Geometry, make_view
-from .inputs import Layout, read_views
+from .inputs import Layout, read_views, require_same_order
 from .labels import Labels, encode, row_weights
 from .memory import require_memory
 from .settings import check_settings, per_view, positive, resolve_kernels, whole
@@ -32,6 +32,7 @@ class TrainingSet:
 def training_set(model: Any, X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
     check_settings(model)
     views, layout = read_views(X, model.views)
+    require_same_order(X, y)
     labels = encode(y, model.unlabeled)
     if len(labels.codes) != views[0].shape[0]:
         raise ValueError(f"y has {len(labels.codes)} labels, but X has {views[0].shape[0]} rows.")

@@ -109,4 +109,4 @@ def _latex(text: str) -> str:
 def _spreadsheet_text(value: Any) -> Any:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if risky else value
+    return f"'{value}" if risky and not re.fullmatch(r"[+-][\d.]*", value) else value

@@ -103,6 +103,27 @@ def test_compare_runs_built_in_and_own_models(capsys):
     assert set(runs["method"]) == {"TSVM", "PinballTSVM", "SVC", "LabelSpreading"}
 
 
+def test_a_model_from_a_table_checks_names_in_python_and_reads_other_formats(capsys):
+    for _ in range(2):  # an earlier model may be replaced
+        assert (
+            run("fit MvTSVM train.csv --label kind --views a* b* --kernel rbf -o m", capsys)[0] == 0
+        )
+    with pytest.raises(ValueError, match="column 'b3' where fit had 'b1'"):
+        load("m").predict([TABLE.iloc[:, :4], TABLE.iloc[:, :3:-1]])
+    predictions = pd.read_csv(io.StringIO(run("predict m train.mat", capsys)[1]))["prediction"]
+    assert predictions.tolist() == load("m").predict(VIEWS).tolist()
+
+
+def test_two_folders_cannot_silently_share_a_helper(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    for folder in ("one", "two"):
+        Path(folder).mkdir()
+        Path(folder, "model.py").write_text("import my_helper\nfrom twinview import SVM\n")
+        Path(folder, "my_helper.py").write_text(f"NAME = {folder!r}\n")
+    status, _, err = run("compare train.mat --models one/model.py:SVM two/model.py:SVM", capsys)
+    assert status == 2 and "differ but share a name" in err
+
+
 def test_every_experiment_has_its_own_help(capsys):
     for name in EXPERIMENTS:
         with pytest.raises(SystemExit, match="0"):
@@ -124,6 +145,11 @@ def test_every_experiment_has_its_own_help(capsys):
         ("fit MvTSVM train.mat --set ridge=-1", "ridge of MvTSVM"),
         ("fit MvTSVM absent.mat", "no such file"),
         ("fit MvTSVM train.mat -o train.mat", "would overwrite"),
+        ("fit mine.py:PinballTSVM train.mat -o mine.py", "would overwrite"),
+        ("predict m train.mat -o train.csv", "does not hold predictions"),
+        ("fit MvTSVM train.mat --n-iter 3", "needs --search"),
+        ("fit MvTSVM train.mat --set gamma=3", "linear kernel"),
+        ("fit SVM train.csv", "label= is --label"),
         ("fit MvTSVM train.mat -o nowhere/m", "folder that exists"),
         ("fit SVM train.csv --ignore kind", "--label"),
         ("predict train.csv train.mat", "not a twinview model"),

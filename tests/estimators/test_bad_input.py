@@ -33,6 +33,9 @@ def with_value(value):
         (VIEWS, np.abs(Y), "y has only one class"),
         (VIEWS, Y * np.nan, "y has no labelled rows"),
         (VIEWS, ["a", "b", -1, "a"] * 10, "unlabeled=-1"),
+        (VIEWS, np.array(["a", "b", np.nan, "a"] * 10), "unlabeled='nan'"),
+        ([pd.DataFrame(A), pd.DataFrame(B)[::-1]], Y, "one index, in different orders"),
+        ([pd.DataFrame(A), B], pd.Series(Y)[::-1], "one index, in different orders"),
         (VIEWS, np.linspace(0, 1, 40), "continuous"),
     ],
 )
