@@ -47,6 +47,8 @@ def interior_point(qp: BoxQP, tol: float) -> Iterator[Answer]:
         best, idle = (error, 0) if error < best or error > 1e-3 * size else (best, idle + 1)
         if idle > 5 or error < 1e-15 * max(size, 1e-15):
             break
+        if not (room * price)[present].all():  # underflow, as on an infeasible primal
+            break
         stiffness = qp.curvature + (price / room).sum(axis=0)
         softness = ~fixed / np.maximum(stiffness, 1e-11)
         try:
