@@ -6,7 +6,6 @@ file, and a file may have been edited since it was imported.
 
 import dis
 import hashlib
-import site
 import sys
 import sysconfig
 import uuid
@@ -19,23 +18,22 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import cvxpy
 import joblib
 import numpy as np
 import pandas as pd
+import scipy
+import sklearn
 from scipy import sparse
 
 _ROOT = Path(__file__).resolve().parents[1]
 _FOLDERS = ("geometry", "formulations", "solvers", "estimators", "experiments")
 _PACKAGES = ("cvxpy", "clarabel", "osqp", "piqp", "numpy", "scipy", "scikit-learn")
+# Clusters and overlay environments put packages on PYTHONPATH, outside this Python's own folders.
+_SITES = {"site-packages", "dist-packages"}
 _INSTALLED = [
-    Path(folder).resolve()
-    for folder in (
-        sysconfig.get_path("stdlib"),
-        site.getusersitepackages(),
-        *site.getsitepackages(),
-    )
-    # On Windows the list includes the environment's root, which may be the user's project.
-    if Path(folder) != Path(sys.prefix)
+    Path(sysconfig.get_path("stdlib")).resolve(),
+    *(Path(package.__path__[0]).resolve() for package in (cvxpy, np, pd, scipy, sklearn)),
 ]
 
 
@@ -79,6 +77,8 @@ class _Reader:
     def read(self, value: Any) -> None:
         if value is None or type(value) in (bool, int, float, complex, str, bytes):
             self.write(value)
+        elif isinstance(value, np.ma.MaskedArray):  # joblib cannot hash one
+            self.read((value.data, np.ma.getmaskarray(value)))
         elif isinstance(value, np.ndarray | pd.DataFrame | pd.Series):
             self.write(joblib.hash(value, hash_name="sha1"))
         elif sparse.issparse(value):
@@ -227,7 +227,8 @@ def _is_twinview(name: str) -> bool:
 
 
 def _is_installed(file: str) -> bool:
-    return any(Path(file).resolve().is_relative_to(folder) for folder in _INSTALLED)
+    path = Path(file).resolve()
+    return bool(_SITES & set(path.parts)) or any(map(path.is_relative_to, _INSTALLED))
 
 
 def _is_editable(name: str) -> bool:

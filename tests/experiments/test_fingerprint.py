@@ -1,3 +1,5 @@
+import importlib
+import sys
 import threading
 
 import numpy as np
@@ -97,3 +99,19 @@ def test_what_cannot_be_read_never_matches():
 def test_only_the_users_modules_are_sent_to_workers(load_file):
     helpers, mine = load_file(HELPERS, "helpers"), load_file(SOURCE)
     assert set(own_modules(mine.Mine())) == {helpers, mine}
+
+
+@pytest.mark.parametrize(("folder", "own"), [("site-packages", False), ("project", True)])
+def test_a_package_on_the_path_is_not_the_users_code(folder, own, tmp_path, monkeypatch):
+    (tmp_path / folder).mkdir()
+    (tmp_path / folder / "overlaid.py").write_text(HELPERS)
+    monkeypatch.syspath_prepend(tmp_path / folder)
+    module = importlib.import_module("overlaid")
+    found = own_modules(module.loss)
+    del sys.modules["overlaid"]
+    assert (module in found) == own
+
+
+def test_the_mask_of_an_array_counts():
+    one, other = (np.ma.array([1.0, 2.0], mask=[flag, False]) for flag in (True, False))
+    assert fingerprint(one) == fingerprint(one.copy()) != fingerprint(other)
