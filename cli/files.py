@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ..data.dataset import Dataset
-from ..data.files import read, read_dataset
+from ..data.files import ARRAYS, TABLES, read, read_dataset
 from ..estimators.classifier import Classifier
 from ..estimators.inputs import Layout
 from ..estimators.storage import load
 
 READING = [name for name in inspect.signature(read).parameters if name != "path"]
-TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 
 
 def read_labelled(options: argparse.Namespace) -> Dataset:
@@ -50,7 +49,7 @@ def _flags(options: argparse.Namespace) -> dict[str, Any]:
 
 def _kind(files: list[str]) -> str:
     suffix = Path(files[0]).suffix.lower()
-    return "table" if suffix in TABLES else "arrays" if suffix in (".mat", ".npz") else "other"
+    return "table" if suffix in TABLES else "arrays" if suffix in ARRAYS else "other"
 
 
 def check_model_output(out: Path) -> None:

@@ -23,9 +23,9 @@ File = str | PathLike[str]
 Source = Table | Variables | str
 
 _WORKBOOKS = {".xlsx", ".xlsm"}
-_TABLES = {".csv", ".tsv", ".txt", *_WORKBOOKS}
+TABLES = {".csv", ".tsv", ".txt", *_WORKBOOKS}
 _LIBSVM = {".libsvm", ".svm", ".svmlight"}
-_ARRAYS = {".mat": load_mat, ".npz": load_npz}
+ARRAYS = {".mat": load_mat, ".npz": load_npz}
 # Binary files that would otherwise be reported as badly encoded text.
 _UNSUPPORTED = {".xls", ".ods", ".npy", ".pkl", ".h5", ".parquet", ".zip", ".gz", ".bz2", ".xz"}
 
@@ -117,7 +117,7 @@ def read_dataset(
 
 def _label_file(label: object) -> Path | None:
     if isinstance(label, PathLike) or (
-        isinstance(label, str) and Path(label).suffix.lower() in _TABLES
+        isinstance(label, str) and Path(label).suffix.lower() in TABLES
     ):
         return Path(label).expanduser()
     return None
@@ -140,8 +140,8 @@ def _open(path: Path, options: Options) -> Source:
     with _blaming(path):
         if suffix in _UNSUPPORTED:
             raise ValueError(f"{suffix} files are not read. Unpack it, or save it as CSV or .npz.")
-        if suffix in _ARRAYS:
-            return _ARRAYS[suffix](path)
+        if suffix in ARRAYS:
+            return ARRAYS[suffix](path)
         if suffix in _WORKBOOKS:
             return parse_table(sheet_rows(path, options.sheet, options.decimal), options)
         text = read_text(path, options.encoding)

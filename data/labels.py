@@ -1,6 +1,6 @@
 """One form for labels, whichever file they came from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import isnan
 from typing import Any
 
@@ -12,20 +12,24 @@ from .numerals import MISSING, to_number
 LABEL_NAMES = {"y", "label", "labels", "class", "target", "gt", "gnd", "truth", "truelabel"}
 
 
-def from_text(cells: Iterable[str], unlabeled: str | float | None, mark: str = ".") -> list[Any]:
+def from_text(cells: Sequence[str], unlabeled: str | float | None, mark: str = ".") -> list[Any]:
     """Numbers if every label is one, and otherwise strings; None where there is no label."""
     labels = [None if cell in ("", str(unlabeled)) else cell for cell in cells]
     classes = {label for label in labels if label is not None}
     numbers = {label: to_number(label, mark) for label in classes - MISSING}
     if not any(map(isnan, numbers.values())):
         _check_codes(numbers)
-        return from_numbers((numbers.get(label or "", np.nan) for label in labels), unlabeled)
-    if unlabeled is None and (doubtful := sorted(classes & MISSING)):
+        values = from_numbers((numbers.get(label or "", np.nan) for label in labels), unlabeled)
+        if any(map(_is_padded, numbers)):  # codes such as 01 would lose their zeros
+            return [None if value is None else label for label, value in zip(labels, values)]
+        return values
+    undecided = unlabeled is None or (unlabeled != "" and str(unlabeled) not in cells)
+    if undecided and (doubtful := sorted(classes & MISSING)):
         raise ValueError(
             f"the label {doubtful[0]!r} could be a class or a missing label. Pass "
             f"unlabeled={doubtful[0]!r} if it is missing, or unlabeled='' if it is a class."
         )
-    _check_spelling(classes)
+    _check_spelling(classes | {unlabeled} if isinstance(unlabeled, str) else classes)
     return labels
 
 
@@ -34,14 +38,16 @@ def from_numbers(values: Iterable[float], unlabeled: str | float | None) -> list
     return [None if isnan(value) or value == marker else float(value) for value in values]
 
 
+def _is_padded(label: str) -> bool:
+    return label[0] == "0" and label[1:2].isdigit()
+
+
 def _check_codes(numbers: dict[str, float]) -> None:
     """1 and 1.0 are one class, but 1 and 01, or 1.1 and 1.10, may be two."""
     seen: dict[float, str] = {}
     for label, value in sorted(numbers.items()):
         other = seen.setdefault(value, label)
-        padded = any(
-            len(text) > 1 and text[0] == "0" and text[1].isdigit() for text in (label, other)
-        )
+        padded = _is_padded(label) or _is_padded(other)
         if other != label and (padded or not value.is_integer()):
             raise ValueError(
                 f"the labels {listing([other, label])} are one number. Spell them alike, or rename "
