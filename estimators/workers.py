@@ -10,7 +10,7 @@ import cloudpickle
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from threadpoolctl import threadpool_limits
 
-from ..estimators.fingerprint import own_modules
+from .fingerprint import own_modules
 
 
 def spread(
@@ -33,7 +33,7 @@ def cluster(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise ValueError("--scheduler needs Dask: pip install 'twinview[dask]'") from None
+        raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
     with Client(address), parallel_config(backend="dask"):
         yield
 

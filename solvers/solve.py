@@ -26,16 +26,10 @@ class Solution:
     history: tuple[float, ...]
 
 
-def solve(
-    bound: Any, subproblem: Subproblem, settings: Settings, memory: dict[str, Any] | None = None
-) -> Solution:
-    """Solve the primal of a formulation that is bound to this subproblem.
-
-    `memory` is kept between related calls, and lets one warm-start the next.
-    """
-    return solve_structure(
-        bound, subproblem, analyse(build_primal(bound, subproblem)), settings, memory
-    )
+def solve(bound: Any, subproblem: Subproblem, settings: Settings) -> Solution:
+    """Solve the primal of a formulation that is bound to this subproblem."""
+    primal = analyse(build_primal(bound, subproblem))
+    return solve_structure(bound, subproblem, primal, settings, {})
 
 
 def solve_structure(
@@ -43,12 +37,13 @@ def solve_structure(
     subproblem: Subproblem,
     primal: Structure,
     settings: Settings,
-    memory: dict[str, Any] | None = None,
+    memory: dict[str, Any],
 ) -> Solution:
+    """`memory` is kept between related calls, and lets one warm-start the next."""
     record = Record(primal.problem, settings.tol)
     for variable in subproblem.variables:
         variable.save_value(None)
-    for attempt in attempts(bound, subproblem, primal, settings, {} if memory is None else memory):
+    for attempt in attempts(bound, subproblem, primal, settings, memory):
         centre(primal, subproblem.variables)
         record.add_point(attempt.solver)
         record.add_bound(attempt)

@@ -9,9 +9,8 @@ from .. import backends
 from ..analysis.blocks import Block, box
 from ..analysis.feasible import violation
 
-Match = list[
-    tuple[cp.Variable, Block, int]
-]  # the variable is the sign times the block's multiplier
+# Each variable is the sign times its block's multiplier.
+Match = list[tuple[cp.Variable, Block, int]]
 
 
 def matches(dual: cp.Problem, blocks: list[Block]) -> list[Match]:
