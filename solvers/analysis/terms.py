@@ -8,7 +8,6 @@ from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum
-from cvxpy.atoms.elementwise.huber import huber
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
@@ -17,6 +16,8 @@ from . import blocks
 from .affine import Affine, Unsupported, affine, constant_factor
 from .blocks import Block
 from .known import HALF, ONE, TWO, ZERO, Known, known
+
+Huber = type(cp.huber(0))  # the class has another name from cvxpy 1.10 on
 
 
 class Square(NamedTuple):
@@ -75,7 +76,7 @@ class Terms:
             return self._add_square(weight, base, term)
         if kind is QuadForm and convex and term.args[1].is_constant():
             return self._add_quadratic_form(weight, term)
-        if kind is huber and convex:
+        if kind is Huber and convex:
             edge, curvature = TWO * weight * known(term.M), HALF * weight.inverse()
             loss = Block("huber", affine(term.args[0]), -edge, edge, curvature, source=term)
             return self.blocks.append(loss)

@@ -9,6 +9,7 @@ from cvxpy.constraints import PSD, Equality, Inequality
 from .notation import Notation, negated, signed_sum
 
 TRANSPARENT = ("Promote", "psd_wrap", "reshape", "conj", "broadcast_to")
+FUNCTIONS = {"maximum": "max", "minimum": "min", "diag_vec": "diag", "HuberAtom": "huber"}
 
 
 def terms(expression: Any, say: Notation) -> list[str]:
@@ -121,14 +122,13 @@ def _term(expression: Any, say: Notation) -> str:
         return inner if absolute else say("pos", inner)
     if kind in ("index", "special_index"):
         return factor(first, say, tight=True) + subscript(expression, say)
-    inner = ", ".join(
-        show(arg, say) for arg in [*args, *([expression.M] if kind == "huber" else [])]
-    )
+    name = FUNCTIONS.get(kind, kind)
+    threshold = [expression.M] if name.lower().startswith("huber") else []
+    inner = ", ".join(show(arg, say) for arg in [first, *threshold, *args[1:]])
     if getattr(expression, "axis", None) is not None:
         inner += ", " + say.words(f"axis={expression.axis}")
     if kind == "Hstack":
         return say("group", inner)
-    name = {"maximum": "max", "minimum": "min", "diag_vec": "diag"}.get(kind, kind)
     return say("call", say.escape(name), inner)
 
 
