@@ -15,6 +15,8 @@ from .kernels import Matrix, dense
 WIDTH_NEIGHBOURS = 7
 # Above this many columns a k-d tree loses to comparing all pairs in blocks.
 TREE_COLUMNS = 15
+# Distances that differ by less than this share are equal but for rounding.
+TIE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,28 @@ def distances(X: Matrix, n_neighbors: int | None, precomputed: bool = False) -> 
     k = min(n_neighbors, X.shape[0] - 1)
     if not precomputed and X.shape[1] <= TREE_COLUMNS:
         return _tree_neighbours(dense(X), k)
-    search = NearestNeighbors(n_neighbors=k, metric="precomputed" if precomputed else "euclidean")
-    return Distances(*search.fit(X).kneighbors())
+    return _compared_neighbours(X, k, precomputed)
+
+
+def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
+    n, metric = X.shape[0], "precomputed" if precomputed else "euclidean"
+    lengths, index = (
+        NearestNeighbors(n_neighbors=min(k + 1, n - 1), metric=metric).fit(X).kneighbors()
+    )
+    # Which of several equally near rows that search keeps depends on the threads and the processor.
+    # Choose again in a fixed order, shuffled because files are often sorted by class.
+    tied = np.flatnonzero(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE))
+    order, step = np.random.default_rng(0).permutation(n), 1 + 2**21 // n
+    lengths, index = lengths[:, :k], index[:, :k]
+    for start in range(0, len(tied), step):
+        rows = tied[start : start + step]
+        apart = X[rows] if precomputed else euclidean_distances(X[rows], X)
+        apart[np.arange(len(rows)), rows] = np.inf
+        last = np.partition(apart, k - 1)[:, k - 1 : k]
+        rank = np.select([apart < last * (1 - TIE), apart <= last * (1 + TIE)], [-1, order], n)
+        index[rows] = np.sort(np.argpartition(rank, k - 1)[:, :k])
+        lengths[rows] = np.take_along_axis(apart, index[rows], axis=1)
+    return Distances(lengths, index)
 
 
 def _tree_neighbours(X: np.ndarray, k: int) -> Distances:

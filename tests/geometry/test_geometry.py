@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
 
 from twinview import KernelBank
 from twinview.geometry.features import embed
@@ -33,6 +34,18 @@ def test_a_graph_with_many_ties_is_a_true_laplacian(width):
     assert not np.any(apart.index == np.arange(20)[:, None])
     assert np.array_equal(L, L.T) and np.linalg.eigvalsh(L).min() > -1e-12
     assert L.sum(axis=1) == pytest.approx(0) and L.diagonal().min() >= 3
+
+
+def test_equally_near_rows_give_one_graph_on_any_threads_and_storage():
+    X = (np.random.default_rng(0).random((300, 40)) < 0.1).astype(float)
+    exact = np.linalg.norm(X[:, None] - X, axis=2)
+    with threadpool_limits(1):
+        first = distances(X, 7)
+    assert np.sort(first.lengths) == pytest.approx(np.sort(exact)[:, 1:8])
+    assert first.lengths == pytest.approx(np.take_along_axis(exact, first.index, axis=1))
+    others = [distances(X, 7), distances(sparse.csr_array(X), 7), distances(X @ X.T, 7, True)]
+    for other in others:
+        assert np.array_equal(np.sort(other.index), np.sort(first.index))
 
 
 def test_an_rbf_kernel_has_a_unit_diagonal_on_long_rows():
