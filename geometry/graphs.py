@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import laplacian
 from scipy.spatial import KDTree
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import gen_batches
 
 from .kernels import Matrix, dense
 
@@ -62,13 +63,15 @@ def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
     lengths, index = (
         NearestNeighbors(n_neighbors=min(k + 1, n - 1), metric=metric).fit(X).kneighbors()
     )
+    tied = np.flatnonzero(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE))
+    lengths, index = lengths[:, :k], index[:, :k]
+    if not tied.size:
+        return Distances(lengths, index)
     # Which of several equally near rows that search keeps depends on the threads and the processor.
     # Choose again in a fixed order, shuffled because files are often sorted by class.
-    tied = np.flatnonzero(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE))
-    order, step = np.random.default_rng(0).permutation(n), 1 + 2**21 // n
-    lengths, index = lengths[:, :k], index[:, :k]
-    for start in range(0, len(tied), step):
-        rows = tied[start : start + step]
+    order = np.random.default_rng(0).permutation(n)
+    for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
+        rows = tied[batch]
         apart = X[rows] if precomputed else euclidean_distances(X[rows], X)
         apart[np.arange(len(rows)), rows] = np.inf
         last = np.partition(apart, k - 1)[:, k - 1 : k]
