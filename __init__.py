@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from .estimators.storage import load, save
     from .estimators.verification import verify
     from .experiments.comparison import compare
-    from .formulations.base import MarginFormulation, TwinFormulation
-    from .formulations.dual import Dual, Stationary
     from .formulations.gepsvm import GEPSVM
     from .formulations.lapsvm import LapSVM
     from .formulations.laptsvm import LapTSVM
@@ -24,13 +22,15 @@ if TYPE_CHECKING:
     from .formulations.mvlapsvm import MvLapSVM
     from .formulations.mvlaptsvm import MvLapTSVM
     from .formulations.mvtsvm import MvTSVM
-    from .formulations.parameters import weight
     from .formulations.psvm import PSVM
-    from .formulations.subproblems import Margin, TwinPlane
     from .formulations.svm import SVM
     from .formulations.svm2k import SVM2K
     from .formulations.tsvm import TSVM
     from .geometry.bank import KernelBank
+    from .language.base import MarginFormulation, TwinFormulation
+    from .language.dual import Dual, Stationary
+    from .language.parameters import weight
+    from .language.subproblems import Margin, TwinPlane
     from .solvers.duality.dualize import dualize
 
 # Names load on first use, so that `twinview --help` does not wait for cvxpy and scikit-learn.
@@ -44,8 +44,8 @@ _HOMES = {
     "estimators.storage": ["load", "save"],
     "estimators.verification": ["verify"],
     "experiments.comparison": ["compare"],
-    "formulations.base": ["MarginFormulation", "TwinFormulation"],
-    "formulations.dual": ["Dual", "Stationary"],
+    "language.base": ["MarginFormulation", "TwinFormulation"],
+    "language.dual": ["Dual", "Stationary"],
     "formulations.gepsvm": ["GEPSVM"],
     "formulations.lapsvm": ["LapSVM"],
     "formulations.laptsvm": ["LapTSVM"],
@@ -54,9 +54,9 @@ _HOMES = {
     "formulations.mvlapsvm": ["MvLapSVM"],
     "formulations.mvlaptsvm": ["MvLapTSVM"],
     "formulations.mvtsvm": ["MvTSVM"],
-    "formulations.parameters": ["weight"],
+    "language.parameters": ["weight"],
     "formulations.psvm": ["PSVM"],
-    "formulations.subproblems": ["Margin", "TwinPlane"],
+    "language.subproblems": ["Margin", "TwinPlane"],
     "formulations.svm": ["SVM"],
     "formulations.svm2k": ["SVM2K"],
     "formulations.tsvm": ["TSVM"],

@@ -20,9 +20,9 @@ from sklearn.model_selection import train_test_split
 from twinview import Classifier, MvLapTSVM, TwinviewWarning
 from twinview.data import load_advertisements, load_digits, load_ionosphere
 from twinview.formulations.catalogue import built_in
-from twinview.formulations.parameters import grids
 from twinview.geometry.graphs import distances
 from twinview.geometry.kernels import default_gamma
+from twinview.language.parameters import grids
 
 SEED, SPLITS, MARGIN = 1000, 4, 0.25
 WEIGHTS = [2.0**power for power in (-6, -4, -2, 0, 2, 4)]

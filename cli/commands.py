@@ -15,7 +15,7 @@ from ..estimators.search import Search
 from ..estimators.storage import load, save
 from ..estimators.verification import verify
 from ..formulations.catalogue import built_in
-from ..formulations.parameters import COMMON_WEIGHTS
+from ..language.parameters import COMMON_WEIGHTS
 from ..solvers.duality.dualize import dualize
 from .files import (
     check_model_output,

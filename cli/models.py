@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ..estimators.classifier import Classifier
-from ..formulations.base import Formulation
 from ..formulations.catalogue import built_in
+from ..language.base import Formulation
 from ..naming import unknown
 
 

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from ..formulations.parameters import is_sequence
+from ..language.parameters import is_sequence
 from ..naming import suggesting, unknown
 from ..solvers.certificate import combine
 from .fitting import check_certificate, fit_planes, solver_settings

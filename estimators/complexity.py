@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..formulations.kernel_form import KernelForm
 from ..geometry.rademacher import Trace, khintchine
+from ..language.kernel_form import KernelForm
 from .training import Workshop, training_set
 
 

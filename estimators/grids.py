@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from ..formulations.parameters import grids
 from ..geometry.bank import KernelBank
+from ..language.parameters import grids
 from .training import Workshop, training_set
 
 GAMMA_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)

@@ -6,9 +6,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..formulations.parameters import grids, is_sequence
-from ..formulations.probes import build_primal
-from ..formulations.subproblems import Subproblem
+from ..language.parameters import grids, is_sequence
+from ..language.probes import build_primal
+from ..language.subproblems import Subproblem
 from ..solvers.analysis.structure import analyse
 from ..solvers.choice import Settings
 from ..solvers.solve import Solution, solve_structure

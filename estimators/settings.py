@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..formulations.base import Formulation
-from ..formulations.parameters import is_number, is_sequence, spread
 from ..geometry.bank import KernelBank
 from ..geometry.kernels import KERNEL_NAMES, Kernel, Matrix, default_gamma
+from ..language.base import Formulation
+from ..language.parameters import is_number, is_sequence, spread
 from ..naming import unknown
 from ..solvers.choice import SOLVERS
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..formulations.probes import moderated
-from ..formulations.traits import weights_are_replaceable
 from ..geometry.views import Geometry
+from ..language.probes import moderated
+from ..language.traits import weights_are_replaceable
 from ..solvers.audit import dual_is_stale
 from ..solvers.choice import Settings
 from .labels import Labels, row_weights

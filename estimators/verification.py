@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import SolveError
-from ..formulations.base import Formulation
-from ..formulations.probes import moderated, random_task
-from ..formulations.subproblems import Task
+from ..language.base import Formulation
+from ..language.probes import moderated, random_task
+from ..language.subproblems import Task
 from ..solvers.checking.apart import Check, solve_apart
 from ..solvers.checking.diagnosis import diagnose
 from ..solvers.checking.report import Report

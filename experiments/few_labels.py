@@ -9,7 +9,7 @@ from twinview.experiments.methods import Method
 from twinview.experiments.splits import draw_splits
 from twinview.experiments.summary import by_setting, score_table
 from twinview.experiments.tasks import Task
-from twinview.formulations.parameters import grids
+from twinview.language.parameters import grids
 
 ABLATIONS = {
     "MvLapTSVM": MvLapTSVM(),

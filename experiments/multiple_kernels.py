@@ -20,7 +20,7 @@ from twinview.experiments.summary import score_table
 from twinview.experiments.tasks import Rows, Task
 from twinview.experiments.tuning import Choice
 from twinview.experiments.typeset import Table
-from twinview.formulations.parameters import PAPER_GRID
+from twinview.language.parameters import PAPER_GRID
 
 VIEWS = ("fou", "fac", "kar", "pix", "zer", "mor")
 NORMS = {"1": 1, "4/3": 4 / 3, "2": 2, "4": 4, "inf": inf}

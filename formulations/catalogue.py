@@ -4,7 +4,7 @@ import pkgutil
 from importlib import import_module
 from pathlib import Path
 
-from .base import Formulation
+from ..language.base import Formulation
 
 
 def built_in() -> dict[str, type[Formulation]]:

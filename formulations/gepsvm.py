@@ -7,10 +7,10 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ..geometry.whitening import whitening
-from .base import TwinFormulation
-from .dual import Dual
-from .parameters import Weight
-from .subproblems import TwinPlane
+from ..language.base import TwinFormulation
+from ..language.dual import Dual
+from ..language.parameters import Weight
+from ..language.subproblems import TwinPlane
 
 
 class GEPSVM(TwinFormulation):

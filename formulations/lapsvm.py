@@ -2,11 +2,11 @@
 
 import cvxpy as cp
 
-from .base import MarginFormulation
-from .dual import Dual, Stationary
-from .kernel_form import KernelForm
-from .parameters import Weight
-from .subproblems import Margin
+from ..language.base import MarginFormulation
+from ..language.dual import Dual, Stationary
+from ..language.kernel_form import KernelForm
+from ..language.parameters import Weight
+from ..language.subproblems import Margin
 
 
 class LapSVM(MarginFormulation):

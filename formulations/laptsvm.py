@@ -2,10 +2,10 @@
 
 import cvxpy as cp
 
-from .base import TwinFormulation
-from .dual import Dual, Stationary
-from .parameters import Weight
-from .subproblems import TwinPlane
+from ..language.base import TwinFormulation
+from ..language.dual import Dual, Stationary
+from ..language.parameters import Weight
+from ..language.subproblems import TwinPlane
 
 
 class LapTSVM(TwinFormulation):

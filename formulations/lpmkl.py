@@ -9,11 +9,11 @@ import cvxpy as cp
 import numpy as np
 
 from ..geometry.mixing import best_weights
-from .base import MarginFormulation
-from .dual import Dual, pnorm
-from .kernel_form import KernelForm
-from .parameters import Weight
-from .subproblems import Margin
+from ..language.base import MarginFormulation
+from ..language.dual import Dual, pnorm
+from ..language.kernel_form import KernelForm
+from ..language.parameters import Weight
+from ..language.subproblems import Margin
 
 
 class LpMKL(MarginFormulation):

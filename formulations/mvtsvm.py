@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from .base import TwinFormulation
-from .dual import Dual, Stationary, net_flows
-from .parameters import Weight
-from .subproblems import TwinPlane
+from ..language.base import TwinFormulation
+from ..language.dual import Dual, Stationary, net_flows
+from ..language.parameters import Weight
+from ..language.subproblems import TwinPlane
 
 
 class MvTSVM(TwinFormulation):

@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from .base import MarginFormulation
-from .dual import Dual, net_flows
-from .parameters import Weight
-from .subproblems import Margin
+from ..language.base import MarginFormulation
+from ..language.dual import Dual, net_flows
+from ..language.parameters import Weight
+from ..language.subproblems import Margin
 
 
 class SVM2K(MarginFormulation):

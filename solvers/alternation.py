@@ -8,9 +8,9 @@ import numpy as np
 from scipy import linalg
 from scipy.optimize import minimize
 
-from ..formulations.kernel_form import KernelForm
-from ..formulations.subproblems import Task
 from ..geometry.mixing import best_weights, dual_norm, norm, uniform_weights
+from ..language.kernel_form import KernelForm
+from ..language.subproblems import Task
 from .conjugate import conjugate_gradients
 from .fast.dense import dense_interior
 from .fast.interior import interior_point

@@ -6,7 +6,7 @@ dual and the new primal still meet there, at a point that is no longer optimal.
 
 from typing import Any
 
-from ..formulations.probes import build_primal, once_per_model, random_task
+from ..language.probes import build_primal, once_per_model, random_task
 from . import backends
 from .analysis.structure import analyse
 from .certificate import evaluate, relative_gap

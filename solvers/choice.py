@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import SolveError
-from ..formulations.subproblems import Subproblem
+from ..language.subproblems import Subproblem
 from . import routes
 from .analysis.structure import Structure
 from .attempt import Attempt

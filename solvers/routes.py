@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..errors import SolveError
-from ..formulations.dual import Dual
+from ..language.dual import Dual
 from . import backends
 from .analysis.feasible import make_feasible
 from .analysis.reduction import UNBOUNDED, reduce

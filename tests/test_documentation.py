@@ -73,7 +73,16 @@ def test_links_lead_somewhere(page):
 
 
 def test_imports_point_one_way():
-    layers = ["geometry", "formulations", "solvers", "estimators", "data", "experiments", "cli"]
+    layers = [
+        "geometry",
+        "language",
+        "formulations",
+        "solvers",
+        "estimators",
+        "data",
+        "experiments",
+        "cli",
+    ]
     for level, layer in enumerate(layers):
         for path in (ROOT / layer).rglob("*.py"):
             dots = r"\." * len(path.relative_to(ROOT).parts)

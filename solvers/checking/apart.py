@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...formulations.probes import build_primal
-from ...formulations.subproblems import Subproblem
+from ...language.probes import build_primal
+from ...language.subproblems import Subproblem
 from .. import routes
 from ..analysis.centre import centre
 from ..analysis.structure import analyse

@@ -12,10 +12,10 @@ import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 
 from ...errors import SolveError
-from ...formulations.dual import Dual
-from ...formulations.parameters import grids
-from ...formulations.probes import build_primal, symbolic
-from ...formulations.subproblems import Subproblem
+from ...language.dual import Dual
+from ...language.parameters import grids
+from ...language.probes import build_primal, symbolic
+from ...language.subproblems import Subproblem
 from .. import backends, routes
 from ..analysis.blocks import box
 from ..analysis.reduction import reduce

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import cvxpy as cp
 
-from ...formulations.base import Formulation
-from ...formulations.probes import build_primal, random_task, symbolic
+from ...language.base import Formulation
+from ...language.probes import build_primal, random_task, symbolic
 from ..analysis.reduction import reduce
 from ..analysis.structure import analyse
 from .conic import derive_conic

@@ -6,7 +6,7 @@ from support import blobs, fitted
 
 from twinview import SVM, TSVM, Classifier, LapTSVM, MarginFormulation, MvLapTSVM, weight
 from twinview.estimators.grids import default_grid
-from twinview.formulations.traits import Traits, traits
+from twinview.language.traits import Traits, traits
 
 VIEWS, Y = blobs()
 

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from support import BUILT_IN, blobs, fitted, for_model
 
 from twinview import SVM, TSVM, Classifier, SolveError, dualize, verify
-from twinview.formulations.parameters import grids
+from twinview.language.parameters import grids
 
 KERNELS = ["linear", "rbf", "poly", "precomputed", laplacian_kernel]
 each_model = pytest.mark.parametrize("cls", list(BUILT_IN.values()))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import BUILT_IN, example
 
 from twinview import GEPSVM, SVM, SVM2K, TSVM, MvLapTSVM, SolveError, dualize
-from twinview.formulations.probes import moderated, random_task
+from twinview.language.probes import moderated, random_task
 from twinview.solvers import routes
 from twinview.solvers.analysis.centre import centre
 from twinview.solvers.analysis.structure import analyse

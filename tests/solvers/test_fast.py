@@ -6,7 +6,7 @@ import pytest
 from support import BUILT_IN, blobs, example, fitted, for_model
 
 from twinview import SVM, LpMKL, MvLapTSVM, SolveError, dualize
-from twinview.formulations.probes import random_task
+from twinview.language.probes import random_task
 from twinview.solvers.analysis.reduction import reduce
 from twinview.solvers.analysis.structure import analyse
 from twinview.solvers.fast.dense import dense_interior, pivoting

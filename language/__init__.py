@@ -1,0 +1,1 @@
+"""What a formulation is written in: base classes, subproblems, parameters, rules and duals."""
