@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import data
+    from .comparison.comparison import compare
     from .errors import SolveError, TwinviewWarning
     from .estimators.classifier import Classifier
     from .estimators.complexity import rademacher_bounds, rademacher_weights
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from .estimators.search import Search
     from .estimators.storage import load, save
     from .estimators.verification import verify
-    from .experiments.comparison import compare
     from .formulations.gepsvm import GEPSVM
     from .formulations.lapsvm import LapSVM
     from .formulations.laptsvm import LapTSVM
@@ -43,7 +43,7 @@ _HOMES = {
     "estimators.search": ["Search"],
     "estimators.storage": ["load", "save"],
     "estimators.verification": ["verify"],
-    "experiments.comparison": ["compare"],
+    "comparison.comparison": ["compare"],
     "language.base": ["MarginFormulation", "TwinFormulation"],
     "language.dual": ["Dual", "Stationary"],
     "formulations.gepsvm": ["GEPSVM"],

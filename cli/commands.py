@@ -84,7 +84,7 @@ def run_fit(options: argparse.Namespace) -> int:
 
 
 def run_predict(options: argparse.Namespace) -> int:
-    from ..experiments.typeset import write_csv
+    from ..comparison.typeset import write_csv
 
     if options.out:
         check_predictions_output(options.out)
@@ -106,8 +106,8 @@ def run_predict(options: argparse.Namespace) -> int:
 
 
 def run_compare(options: argparse.Namespace) -> int:
+    from ..comparison.comparison import compare
     from ..estimators.workers import cluster
-    from ..experiments.comparison import compare
 
     data, settings = read_labelled(options), _settings(options)
     if tuned := [name for name in COMMON_WEIGHTS if settings.get(name, 0) not in (0, np.inf)]:

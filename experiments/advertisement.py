@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from twinview.comparison import baselines, paper, script
+from twinview.comparison.figures import learning_curves
+from twinview.comparison.splits import draw_splits
+from twinview.comparison.summary import by_setting, score_table
+from twinview.comparison.tasks import Rows, Task, join
+from twinview.comparison.tuning import SCORES
 from twinview.data import load_advertisements
-from twinview.experiments import baselines, paper, script
-from twinview.experiments.figures import learning_curves
-from twinview.experiments.splits import draw_splits
-from twinview.experiments.summary import by_setting, score_table
-from twinview.experiments.tasks import Rows, Task, join
-from twinview.experiments.tuning import SCORES
 
 
 @script.plain_errors()

@@ -14,15 +14,15 @@ from tqdm.auto import tqdm
 
 import twinview
 from twinview import Classifier, SolveError, TwinviewWarning
+from twinview.comparison import paper, script
+from twinview.comparison.figures import panels, style
+from twinview.comparison.methods import Method
+from twinview.comparison.splits import draw_splits
+from twinview.comparison.tasks import Rows, Task
+from twinview.comparison.tuning import accuracy
+from twinview.comparison.typeset import Table
 from twinview.data import load_ionosphere
 from twinview.estimators.workers import cluster, spread
-from twinview.experiments import paper, script
-from twinview.experiments.figures import panels, style
-from twinview.experiments.methods import Method
-from twinview.experiments.splits import draw_splits
-from twinview.experiments.tasks import Rows, Task
-from twinview.experiments.tuning import accuracy
-from twinview.experiments.typeset import Table
 
 SINGLE_VIEW = ["SVM", "PSVM", "GEPSVM", "TSVM", "LSTSVM", "LapTSVM", "LapSVM"]
 MULTI_VIEW = ["SVM2K", "MvLapSVM", "MvTSVM", "MvLapTSVM", "LpMKL"]

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from twinview import Classifier, MvLapTSVM
-from twinview.experiments import baselines, paper, script
-from twinview.experiments.figures import learning_curves
-from twinview.experiments.methods import Method
-from twinview.experiments.splits import draw_splits
-from twinview.experiments.summary import by_setting, score_table
-from twinview.experiments.tasks import Task
+from twinview.comparison import baselines, paper, script
+from twinview.comparison.figures import learning_curves
+from twinview.comparison.methods import Method
+from twinview.comparison.splits import draw_splits
+from twinview.comparison.summary import by_setting, score_table
+from twinview.comparison.tasks import Task
 from twinview.language.parameters import grids
 
 ABLATIONS = {

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from twinview.experiments import baselines, paper, script
-from twinview.experiments.figures import dot_plot
-from twinview.experiments.splits import draw_splits
-from twinview.experiments.summary import score_table
-from twinview.experiments.tasks import Task
+from twinview.comparison import baselines, paper, script
+from twinview.comparison.figures import dot_plot
+from twinview.comparison.splits import draw_splits
+from twinview.comparison.summary import score_table
+from twinview.comparison.tasks import Task
 
 
 @script.plain_errors()

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from twinview import Classifier, SolveError
+from twinview.comparison import baselines, paper, script
+from twinview.comparison.figures import dot_plot
+from twinview.comparison.methods import Method
+from twinview.comparison.splits import draw_splits
+from twinview.comparison.summary import score_table
+from twinview.comparison.tasks import Rows, Task
+from twinview.comparison.tuning import Choice, accuracy, configured
 from twinview.data import load_ionosphere
-from twinview.experiments import baselines, paper, script
-from twinview.experiments.figures import dot_plot
-from twinview.experiments.methods import Method
-from twinview.experiments.splits import draw_splits
-from twinview.experiments.summary import score_table
-from twinview.experiments.tasks import Rows, Task
-from twinview.experiments.tuning import Choice, accuracy, configured
 
 OPTIMISTIC = (
     "OPTIMISTIC BOUND, not an estimate of accuracy: the best of the same candidates when they "

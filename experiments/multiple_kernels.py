@@ -12,14 +12,14 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from twinview import Classifier, LpMKL, Search, rademacher_weights
-from twinview.experiments import baselines, paper, script
-from twinview.experiments.figures import dot_plot, panels, save_figure, style
-from twinview.experiments.methods import Method
-from twinview.experiments.splits import draw_splits
-from twinview.experiments.summary import score_table
-from twinview.experiments.tasks import Rows, Task
-from twinview.experiments.tuning import Choice
-from twinview.experiments.typeset import Table
+from twinview.comparison import baselines, paper, script
+from twinview.comparison.figures import dot_plot, panels, save_figure, style
+from twinview.comparison.methods import Method
+from twinview.comparison.splits import draw_splits
+from twinview.comparison.summary import score_table
+from twinview.comparison.tasks import Rows, Task
+from twinview.comparison.tuning import Choice
+from twinview.comparison.typeset import Table
 from twinview.language.parameters import PAPER_GRID
 
 VIEWS = ("fou", "fac", "kar", "pix", "zer", "mor")

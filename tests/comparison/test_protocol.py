@@ -6,13 +6,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from twinview import Classifier, LabeledKFold, MvLapTSVM
+from twinview.comparison import baselines, paper
+from twinview.comparison.methods import Method
+from twinview.comparison.protocol import run_all
+from twinview.comparison.splits import draw_splits
+from twinview.comparison.tasks import Rows, Task
+from twinview.comparison.tuning import Budget, choose
 from twinview.estimators.workers import spread
-from twinview.experiments import baselines, paper
-from twinview.experiments.methods import Method
-from twinview.experiments.protocol import run_all
-from twinview.experiments.splits import draw_splits
-from twinview.experiments.tasks import Rows, Task
-from twinview.experiments.tuning import Budget, choose
 
 METHODS = [
     Method("MvLapTSVM", Classifier(MvLapTSVM(), kernel="rbf")),

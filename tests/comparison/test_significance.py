@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from twinview.experiments.significance import corrected_t, holm
-from twinview.experiments.summary import mean_ranks, paired_tests
+from twinview.comparison.significance import corrected_t, holm
+from twinview.comparison.summary import mean_ranks, paired_tests
 
 DIFFERENCES = np.array([1.0, 3.0, -1.0, 2.0, 5.0])
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from twinview.experiments.splits import UNLABELED, draw_splits
+from twinview.comparison.splits import UNLABELED, draw_splits
 
 PAIR = np.repeat([0, 1], 200)
 

@@ -60,7 +60,7 @@ def load_file(tmp_path, monkeypatch):
 @pytest.fixture
 def computed(monkeypatch):
     """The names of the methods that were run in this process, as opposed to recalled."""
-    from twinview.experiments import protocol
+    from twinview.comparison import protocol
 
     names, run_one = [], protocol.run_one
 
@@ -75,5 +75,5 @@ def computed(monkeypatch):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes longer than these comparisons do."""
-    monkeypatch.setattr("twinview.experiments.comparison.write_report", lambda *a, **k: None)
-    monkeypatch.setattr("twinview.experiments.comparison.dot_plot", lambda *a: None)
+    monkeypatch.setattr("twinview.comparison.comparison.write_report", lambda *a, **k: None)
+    monkeypatch.setattr("twinview.comparison.comparison.dot_plot", lambda *a: None)

@@ -1,0 +1,1 @@
+"""Fair comparisons: the protocol, its statistics, tables and figures."""
