@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.dataset import Dataset
-from ..data.files import ARRAYS, TABLES, read, read_dataset
+from ..data.readers.files import ARRAYS, TABLES, read, read_dataset
 from ..estimators.classifier import Classifier
 from ..estimators.inputs import Layout
 from ..estimators.storage import load

@@ -2,6 +2,6 @@
 
 from .advertisements import load_advertisements
 from .builtin import load_digits, load_ionosphere
-from .files import read
+from .readers.files import read
 
 __all__ = ["load_advertisements", "load_digits", "load_ionosphere", "read"]

@@ -4,7 +4,7 @@ import pytest
 from openpyxl import Workbook
 
 from twinview.data import read
-from twinview.data.files import read_dataset
+from twinview.data.readers.files import read_dataset
 
 CLEAN = "a,b,label\n1.5,2,cat\n-3,4.25,\n5,6,dog\n"
 X = [[1.5, 2], [-3, 4.25], [5, 6]]

@@ -6,8 +6,8 @@ import re
 import numpy as np
 from scipy.sparse import csr_array
 
+from ..dataset import Dataset, Group, Options, dense, members
 from . import labels
-from .dataset import Dataset, Group, Options, dense, members
 
 _LINE = re.compile(
     r"^[-+.,\d]*(?:[ \t]+qid:\d+)?(?:[ \t]*(?<!\S)\d+:[^\s:,;]+)+[ \t]*(?:#.*)?$", re.M

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .dataset import listing
+from ..dataset import listing
 from .numerals import MISSING, to_number
 
 LABEL_NAMES = {"y", "label", "labels", "class", "target", "gt", "gnd", "truth", "truelabel"}

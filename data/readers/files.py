@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..dataset import Dataset, Group, Key, Options, members
 from .arrays import read_arrays, require_variable
 from .cells import find_delimiter, read_text, sheet_rows, text_rows
 from .columns import require
-from .dataset import Dataset, Group, Key, Options, members
 from .joining import Part, join
 from .layout import Table
 from .libsvm import is_libsvm, read_libsvm

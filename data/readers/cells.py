@@ -10,7 +10,7 @@ from typing import Any
 from unicodedata import normalize
 from zipfile import BadZipFile
 
-from .dataset import listing
+from ..dataset import listing
 from .numerals import is_number
 
 # Rows that are not empty, under their numbers as an editor or a spreadsheet shows them.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from statistics import median_high
 
+from ..dataset import Key, listing
 from .cells import Rows
-from .dataset import Key, listing
 from .numerals import MISSING, is_number
 
 

@@ -4,10 +4,10 @@ from itertools import chain
 
 import numpy as np
 
+from ..dataset import Dataset, Options, listing, members
 from . import labels
 from .cells import Rows
 from .columns import ID_NAMES, id_column, is_index, label_column, view_columns
-from .dataset import Dataset, Options, listing, members
 from .layout import Column, Table, lay_out
 from .numerals import MISSING, decimal_mark, is_ambiguous, is_number, to_feature
 

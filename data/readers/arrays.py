@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..dataset import Dataset, Group, Options, dense, members
 from . import labels
-from .dataset import Dataset, Group, Options, dense, members
 from .orientation import orient
 from .variables import Variables, as_vector, describe, is_cell, is_matrix, is_view
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..dataset import Dataset, listing
 from . import labels
-from .dataset import Dataset, listing
 
 Part = tuple[Path, Dataset]
 

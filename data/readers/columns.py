@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import chain
 
-from .dataset import Group, Key, Options, listing, members
+from ..dataset import Group, Key, Options, listing, members
 from .labels import LABEL_NAMES
 from .layout import Column, Table
 
