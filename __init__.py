@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from .errors import SolveError, TwinviewWarning
     from .estimators.classifier import Classifier
     from .estimators.complexity import rademacher_bounds, rademacher_weights
-    from .estimators.folds import LabeledKFold
     from .estimators.plots import plot_planes, plot_search
     from .estimators.search import Search
-    from .estimators.storage import load, save
+    from .estimators.storage.files import load, save
+    from .estimators.tuning.folds import LabeledKFold
     from .estimators.verification import verify
     from .formulations.gepsvm import GEPSVM
     from .formulations.lapsvm import LapSVM
@@ -38,10 +38,10 @@ _HOMES = {
     "errors": ["SolveError", "TwinviewWarning"],
     "estimators.classifier": ["Classifier"],
     "estimators.complexity": ["rademacher_bounds", "rademacher_weights"],
-    "estimators.folds": ["LabeledKFold"],
+    "estimators.tuning.folds": ["LabeledKFold"],
     "estimators.plots": ["plot_planes", "plot_search"],
     "estimators.search": ["Search"],
-    "estimators.storage": ["load", "save"],
+    "estimators.storage.files": ["load", "save"],
     "estimators.verification": ["verify"],
     "comparison.comparison": ["compare"],
     "language.base": ["MarginFormulation", "TwinFormulation"],

@@ -11,9 +11,9 @@ import numpy as np
 from common import digits, seconds, table
 
 from twinview import SVM2K, Classifier, LapTSVM, MvLapTSVM, Search
-from twinview.solvers.fast import route
-from twinview.solvers.fast.dense import dense_interior, pivoting
-from twinview.solvers.fast.interior import interior_point
+from twinview.solvers.routes import fast as route
+from twinview.solvers.routes.dense import dense_interior, pivoting
+from twinview.solvers.routes.interior import interior_point
 
 
 def cvxpy_solvers() -> Iterator[list[Any]]:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..atomic import replacing
-from ..estimators.grids import default_grid
 from ..estimators.search import Search
-from ..estimators.storage import load, save
+from ..estimators.storage.files import load, save
+from ..estimators.tuning.grids import default_grid
 from ..estimators.verification import verify
 from ..formulations.catalogue import built_in
 from ..language.parameters import COMMON_WEIGHTS
@@ -107,7 +107,7 @@ def run_predict(options: argparse.Namespace) -> int:
 
 def run_compare(options: argparse.Namespace) -> int:
     from ..comparison.comparison import compare
-    from ..estimators.workers import cluster
+    from ..estimators.tuning.workers import cluster
 
     data, settings = read_labelled(options), _settings(options)
     if tuned := [name for name in COMMON_WEIGHTS if settings.get(name, 0) not in (0, np.inf)]:

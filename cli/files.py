@@ -8,8 +8,8 @@ from typing import Any
 from ..data.dataset import Dataset
 from ..data.readers.files import ARRAYS, TABLES, read, read_dataset
 from ..estimators.classifier import Classifier
-from ..estimators.inputs import Layout
-from ..estimators.storage import load
+from ..estimators.fitting.inputs import Layout
+from ..estimators.storage.files import load
 
 READING = [name for name in inspect.signature(read).parameters if name != "path"]
 

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 
 from ..errors import TwinviewWarning
 from ..estimators.classifier import Classifier
-from ..estimators.grids import candidates
 from ..estimators.search import Search
+from ..estimators.tuning.grids import candidates
 from ..experiments import baselines as standard
 from .figures import dot_plot
 from .methods import Method, last_step

@@ -15,8 +15,8 @@ from sklearn.base import clone
 from tqdm.auto import tqdm
 
 from ..errors import TwinviewWarning
-from ..estimators.fingerprint import LIBRARY_AT_IMPORT, fingerprint, library_digest, versions
-from ..estimators.workers import spread
+from ..estimators.tuning.fingerprint import LIBRARY_AT_IMPORT, fingerprint, library_digest, versions
+from ..estimators.tuning.workers import spread
 from .checkpoints import recall, remember
 from .methods import Method, last_step
 from .tasks import Rows, Task

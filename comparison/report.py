@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..estimators.fingerprint import versions
+from ..estimators.tuning.fingerprint import versions
 from .figures import save_figure
 from .methods import Method
 from .protocol import plain

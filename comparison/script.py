@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..estimators.workers import cluster
+from ..estimators.tuning.workers import cluster
 from . import baselines
 from .methods import Method
 from .protocol import Measure, run_all

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..estimators import grids
 from ..estimators.classifier import Classifier
-from ..estimators.folds import LabeledKFold
 from ..estimators.search import Search
+from ..estimators.tuning import grids
+from ..estimators.tuning.folds import LabeledKFold
 from .methods import Method
 from .tasks import Rows
 

@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from ..language.parameters import is_sequence
 from ..naming import suggesting, unknown
 from ..solvers.certificate import combine
-from .fitting import check_certificate, fit_planes, solver_settings
-from .inputs import read_views
-from .labels import split_labels
-from .multiclass import binary_decisions, class_scores, winners
-from .planes import Predictor, decision_rule
-from .training import Workshop, training_set
+from .fitting.fit import check_certificate, fit_planes, solver_settings
+from .fitting.inputs import read_views
+from .fitting.labels import split_labels
+from .fitting.multiclass import binary_decisions, class_scores, winners
+from .fitting.planes import Predictor, decision_rule
+from .fitting.training import Workshop, training_set
 
 
 class Classifier(ClassifierMixin, BaseEstimator):

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..geometry.rademacher import Trace, khintchine
 from ..language.kernel_form import KernelForm
-from .training import Workshop, training_set
+from .fitting.training import Workshop, training_set
 
 
 @dataclass(frozen=True)

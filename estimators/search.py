@@ -14,13 +14,13 @@ from tqdm.auto import tqdm
 
 from ..naming import unknown
 from .classifier import Classifier
-from .fitting import warn
-from .folds import LabeledKFold
-from .grids import candidates, default_grid
-from .settings import whole
-from .training import TrainingSet, training_set
-from .trials import Fold, Trial, configured, geometry_key, run_trials
-from .workers import spread
+from .fitting.fit import warn
+from .fitting.settings import whole
+from .fitting.training import TrainingSet, training_set
+from .tuning.folds import LabeledKFold
+from .tuning.grids import candidates, default_grid
+from .tuning.trials import Fold, Trial, configured, geometry_key, run_trials
+from .tuning.workers import spread
 
 SCORINGS = ("accuracy", "balanced_accuracy")
 # Candidates in one job. It is fixed, so that warm starts do not depend on the number of workers.

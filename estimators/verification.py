@@ -12,9 +12,9 @@ from ..solvers.checking.apart import Check, solve_apart
 from ..solvers.checking.diagnosis import diagnose
 from ..solvers.checking.report import Report
 from .classifier import Classifier
-from .multiclass import make_task, pairs
-from .settings import check_settings
-from .training import Workshop, training_set
+from .fitting.multiclass import make_task, pairs
+from .fitting.settings import check_settings
+from .fitting.training import Workshop, training_set
 
 SEEDS = range(4)
 

@@ -22,7 +22,7 @@ from twinview.comparison.tasks import Rows, Task
 from twinview.comparison.tuning import accuracy
 from twinview.comparison.typeset import Table
 from twinview.data import load_ionosphere
-from twinview.estimators.workers import cluster, spread
+from twinview.estimators.tuning.workers import cluster, spread
 
 SINGLE_VIEW = ["SVM", "PSVM", "GEPSVM", "TSVM", "LSTSVM", "LapTSVM", "LapSVM"]
 MULTI_VIEW = ["SVM2K", "MvLapSVM", "MvTSVM", "MvLapTSVM", "LpMKL"]

@@ -7,10 +7,10 @@ dual and the new primal still meet there, at a point that is no longer optimal.
 from typing import Any
 
 from ..language.probes import build_primal, once_per_model, random_task
-from . import backends
 from .analysis.structure import analyse
 from .certificate import evaluate, relative_gap
-from .routes import closed_form, written_dual
+from .routes import backends
+from .routes.general import closed_form, written_dual
 
 # Far above what a solver leaves on so small a problem, and far below what a mistake does.
 STALE_GAP = 1e-5

@@ -9,12 +9,12 @@ import numpy as np
 from ..errors import SolveError
 from ..language.probes import build_primal
 from ..language.subproblems import Subproblem
-from . import routes
 from .analysis.centre import centre
 from .analysis.structure import Structure, analyse
 from .attempt import Attempt, Record
 from .certificate import Certificate
-from .choice import Settings, attempts
+from .routes import general as routes
+from .routes.choice import Settings, attempts
 
 
 @dataclass(frozen=True)

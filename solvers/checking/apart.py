@@ -7,13 +7,13 @@ import numpy as np
 
 from ...language.probes import build_primal
 from ...language.subproblems import Subproblem
-from .. import routes
 from ..analysis.centre import centre
 from ..analysis.structure import analyse
 from ..attempt import Attempt, Record
 from ..certificate import evaluate, relative_gap
-from ..choice import too_large_a_matrix
 from ..duality.refusals import require_convex
+from ..routes import general as routes
+from ..routes.choice import too_large_a_matrix
 from ..solve import polish
 
 

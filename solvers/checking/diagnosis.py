@@ -16,14 +16,15 @@ from ...language.dual import Dual
 from ...language.parameters import grids
 from ...language.probes import build_primal, symbolic
 from ...language.subproblems import Subproblem
-from .. import backends, routes
 from ..analysis.blocks import box
 from ..analysis.reduction import reduce
 from ..analysis.structure import Structure, analyse
 from ..certificate import evaluate
-from ..duality import expressions
-from ..duality.derivation import Derivation
-from ..duality.notation import Notation
+from ..printing import expressions
+from ..printing.derivation import Derivation
+from ..printing.notation import Notation
+from ..routes import backends
+from ..routes import general as routes
 from .apart import Check, solve_apart
 from .matching import Match, matches, place, violated
 

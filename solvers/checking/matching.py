@@ -5,9 +5,9 @@ from itertools import product
 import cvxpy as cp
 import numpy as np
 
-from .. import backends
 from ..analysis.blocks import Block, box
 from ..analysis.feasible import violation
+from ..routes import backends
 
 # Each variable is the sign times its block's multiplier.
 Match = list[tuple[cp.Variable, Block, int]]

@@ -9,11 +9,11 @@ from ...language.base import Formulation
 from ...language.probes import build_primal, random_task, symbolic
 from ..analysis.reduction import reduce
 from ..analysis.structure import analyse
+from ..printing.derivation import Derivation, Section, conic_sections, labelled, stated
+from ..printing.layout import as_latex, as_text
+from ..printing.notation import Notation
 from .conic import derive_conic
-from .derivation import Derivation, Section, conic_sections, labelled, stated
 from .derived import derive
-from .layout import as_latex, as_text
-from .notation import Notation
 from .refusals import require_continuous, require_convex
 
 # Each count of rows, and l and n, holds a prime that a formula is unlikely to, so that a number

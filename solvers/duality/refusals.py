@@ -5,8 +5,8 @@ from typing import Any
 import cvxpy as cp
 
 from ...errors import SolveError
-from . import expressions
-from .notation import Notation
+from ..printing import expressions
+from ..printing.notation import Notation
 
 
 def describe(culprit: Any) -> str:

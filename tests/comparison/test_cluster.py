@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from twinview import Classifier, Search, compare
-from twinview.estimators.workers import cluster
+from twinview.estimators.tuning.workers import cluster
 
 distributed = pytest.importorskip("distributed")
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from twinview import TSVM
-from twinview.estimators.fingerprint import fingerprint, own_modules
+from twinview.estimators.tuning.fingerprint import fingerprint, own_modules
 
 SOURCE = """
 import functools

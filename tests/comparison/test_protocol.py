@@ -12,7 +12,7 @@ from twinview.comparison.protocol import run_all
 from twinview.comparison.splits import draw_splits
 from twinview.comparison.tasks import Rows, Task
 from twinview.comparison.tuning import Budget, choose
-from twinview.estimators.workers import spread
+from twinview.estimators.tuning.workers import spread
 
 METHODS = [
     Method("MvLapTSVM", Classifier(MvLapTSVM(), kernel="rbf")),

@@ -19,8 +19,8 @@ from twinview import (
     Search,
     TwinviewWarning,
 )
-from twinview.estimators import training
-from twinview.estimators.grids import default_grid
+from twinview.estimators.fitting import training
+from twinview.estimators.tuning.grids import default_grid
 
 VIEWS, Y = blobs(n=60, shift=0.35)
 X, GROUPS, CV = np.hstack(VIEWS), [range(4), range(4, 7)], LabeledKFold(3)

@@ -5,7 +5,7 @@ from sklearn.base import clone
 from support import blobs, fitted
 
 from twinview import SVM, TSVM, Classifier, LapTSVM, MarginFormulation, MvLapTSVM, weight
-from twinview.estimators.grids import default_grid
+from twinview.estimators.tuning.grids import default_grid
 from twinview.language.traits import Traits, traits
 
 VIEWS, Y = blobs()

@@ -11,12 +11,12 @@ from support import BUILT_IN, example
 
 from twinview import GEPSVM, SVM, SVM2K, TSVM, MvLapTSVM, SolveError, dualize
 from twinview.language.probes import moderated, random_task
-from twinview.solvers import routes
 from twinview.solvers.analysis.centre import centre
 from twinview.solvers.analysis.structure import analyse
 from twinview.solvers.attempt import Record
 from twinview.solvers.checking.apart import stacked
-from twinview.solvers.fast.route import fast_attempts
+from twinview.solvers.routes import general as routes
+from twinview.solvers.routes.fast import fast_attempts
 
 TIGHT = {"solver": "CLARABEL", "tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")

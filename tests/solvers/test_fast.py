@@ -9,9 +9,9 @@ from twinview import SVM, LpMKL, MvLapTSVM, SolveError, dualize
 from twinview.language.probes import random_task
 from twinview.solvers.analysis.reduction import reduce
 from twinview.solvers.analysis.structure import analyse
-from twinview.solvers.fast.dense import dense_interior, pivoting
-from twinview.solvers.fast.interior import interior_point
-from twinview.solvers.fast.qp import box_qp
+from twinview.solvers.routes.dense import dense_interior, pivoting
+from twinview.solvers.routes.interior import interior_point
+from twinview.solvers.routes.qp import box_qp
 
 QUADRATIC = [cls() for cls in BUILT_IN.values() if not dualize(cls()).conic]
 QUADRATIC += [
@@ -57,7 +57,7 @@ def test_each_method_finds_the_multipliers_and_the_bias(method):
 
 
 def test_a_warm_start_at_the_solution_needs_one_factorisation(monkeypatch):
-    from twinview.solvers.fast import dense
+    from twinview.solvers.routes import dense
 
     (data,) = SVM().subproblems(random_task(0, 1, "rbf"))
     qp = box_qp(reduce(analyse(SVM(C=2).primal(data)), fold=True))

@@ -5,8 +5,8 @@ from scipy.optimize import minimize_scalar
 from support import blobs, edited, fitted
 
 from twinview import TSVM, LapSVM, LpMKL, SolveError
-from twinview.solvers import choice
-from twinview.solvers.conjugate import line_search
+from twinview.solvers.routes import choice
+from twinview.solvers.routes.conjugate import line_search
 
 VIEWS, Y = blobs(widths=(4, 3, 5))
 

@@ -6,8 +6,8 @@ import pytest
 from support import blobs, fitted
 
 from twinview import SVM, TSVM, Classifier, MvLapTSVM, SolveError, TwinviewWarning, verify
-from twinview.solvers import backends, choice
 from twinview.solvers.analysis.feasible import project
+from twinview.solvers.routes import backends, choice
 
 VIEWS, Y = blobs()
 

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..geometry.features import embed
-from ..geometry.graphs import Distances, distances
-from ..geometry.kernels import Kernel, Matrix
-from ..geometry.views import Geometry, make_view
-from ..language.traits import Traits, traits
+from ...geometry.features import embed
+from ...geometry.graphs import Distances, distances
+from ...geometry.kernels import Kernel, Matrix
+from ...geometry.views import Geometry, make_view
+from ...language.traits import Traits, traits
 from .inputs import Layout, read_views, require_same_order
 from .labels import Labels, encode, row_weights
 from .memory import require_memory

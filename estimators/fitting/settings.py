@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry.bank import KernelBank
-from ..geometry.kernels import KERNEL_NAMES, Kernel, Matrix, default_gamma
-from ..language.base import Formulation
-from ..language.parameters import is_number, is_sequence, spread
-from ..naming import unknown
-from ..solvers.choice import SOLVERS
+from ...geometry.bank import KernelBank
+from ...geometry.kernels import KERNEL_NAMES, Kernel, Matrix, default_gamma
+from ...language.base import Formulation
+from ...language.parameters import is_number, is_sequence, spread
+from ...naming import unknown
+from ...solvers.routes.choice import SOLVERS
 
 CHOICES = {"distance": ("raw", "perpendicular"), "multiclass": ("ovo", "ovr"), "solver": SOLVERS}
 

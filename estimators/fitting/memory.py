@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psutil
 
-from ..geometry.kernels import Kernel, Matrix
+from ...geometry.kernels import Kernel, Matrix
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from ..errors import TwinviewWarning
-from ..geometry.views import Geometry
-from ..solvers.audit import dual_is_stale
-from ..solvers.certificate import Certificate
-from ..solvers.choice import Settings
-from ..solvers.pcg import refusal
-from ..solvers.solve import Solution, solve
+from ...errors import TwinviewWarning
+from ...geometry.views import Geometry
+from ...solvers.audit import dual_is_stale
+from ...solvers.certificate import Certificate
+from ...solvers.routes.choice import Settings
+from ...solvers.routes.pcg import refusal
+from ...solvers.solve import Solution, solve
 from .multiclass import Pair, make_task, pairs
 from .planes import Plane
 from .training import Design, TrainingSet

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from ..geometry.bank import KernelBank
-from ..language.parameters import grids
-from .training import Workshop, training_set
+from ...geometry.bank import KernelBank
+from ...language.parameters import grids
+from ..fitting.training import Workshop, training_set
 
 GAMMA_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 SIGMA_FACTORS = (0.5, 1.0, 2.0)

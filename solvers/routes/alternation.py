@@ -8,13 +8,13 @@ import numpy as np
 from scipy import linalg
 from scipy.optimize import minimize
 
-from ..geometry.mixing import best_weights, dual_norm, norm, uniform_weights
-from ..language.kernel_form import KernelForm
-from ..language.subproblems import Task
+from ...geometry.mixing import best_weights, dual_norm, norm, uniform_weights
+from ...language.kernel_form import KernelForm
+from ...language.subproblems import Task
 from .conjugate import conjugate_gradients
-from .fast.dense import dense_interior
-from .fast.interior import interior_point
-from .fast.qp import BoxQP, Piece
+from .dense import dense_interior
+from .interior import interior_point
+from .qp import BoxQP, Piece
 
 ROUNDS, ITERATIONS = 3000, 20_000
 SLOW_BELOW, LEAP_EVERY = 1.75, 20

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import SolveError
-from ..language.subproblems import Subproblem
-from . import routes
-from .analysis.structure import Structure
-from .attempt import Attempt
-from .duality.refusals import describe, require_convex
-from .fast.route import fast_attempts
+from ...errors import SolveError
+from ...language.subproblems import Subproblem
+from ..analysis.structure import Structure
+from ..attempt import Attempt
+from ..duality.refusals import describe, require_convex
+from . import general as routes
+from .fast import fast_attempts
 from .pcg import pcg_attempts
 
 SOLVERS = ("auto", "clarabel", "osqp", "fast", "pcg")

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..geometry.views import Geometry
-from ..language.probes import moderated
-from ..language.traits import weights_are_replaceable
-from ..solvers.audit import dual_is_stale
-from ..solvers.choice import Settings
-from .labels import Labels, row_weights
-from .multiclass import binary_decisions, class_scores, make_task, pairs, winners
-from .planes import decision_rule
+from ...geometry.views import Geometry
+from ...language.probes import moderated
+from ...language.traits import weights_are_replaceable
+from ...solvers.audit import dual_is_stale
+from ...solvers.routes.choice import Settings
+from ..fitting.labels import Labels, row_weights
+from ..fitting.multiclass import binary_decisions, class_scores, make_task, pairs, winners
+from ..fitting.planes import decision_rule
+from ..fitting.settings import check_settings
+from ..fitting.training import Design, TrainingSet, Workshop
 from .seats import Seat
-from .settings import check_settings
-from .training import Design, TrainingSet, Workshop
 
 Fold = tuple[np.ndarray, np.ndarray]
 # Parameters that change neither the features nor the graphs.

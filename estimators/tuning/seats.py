@@ -6,12 +6,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..language.parameters import grids, is_sequence
-from ..language.probes import build_primal
-from ..language.subproblems import Subproblem
-from ..solvers.analysis.structure import analyse
-from ..solvers.choice import Settings
-from ..solvers.solve import Solution, solve_structure
+from ...language.parameters import grids, is_sequence
+from ...language.probes import build_primal
+from ...language.subproblems import Subproblem
+from ...solvers.analysis.structure import analyse
+from ...solvers.routes.choice import Settings
+from ...solvers.solve import Solution, solve_structure
 
 
 @dataclass

@@ -4,8 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
-from ..geometry.views import Geometry
-from ..language.subproblems import Task
+from ...geometry.views import Geometry
+from ...language.subproblems import Task
 
 Pair = tuple[int, int | None]  # the positive class, and the negative one or None for the rest
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SolveError
+from ...errors import SolveError
+from ..analysis.structure import Structure, analyse
+from ..attempt import Attempt
+from ..certificate import evaluate
 from .alternation import Alternation
-from .analysis.structure import Structure, analyse
-from .attempt import Attempt
-from .certificate import evaluate
-from .routes import bound_at
+from .general import bound_at
 
 
 def supports_pcg(formulation: Any) -> bool:

@@ -12,11 +12,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..atomic import replacing
-from ..formulations.catalogue import built_in
-from .classifier import Classifier
+from ...atomic import replacing
+from ...formulations.catalogue import built_in
+from ..classifier import Classifier
+from ..search import Search
 from .encoding import decode, encode
-from .search import Search
 
 FORMAT, VERSION = "twinview model", 1
 # The manifest's keys, and the attributes that hold them.

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 import cvxpy as cp
 import numpy as np
 
-from ..errors import SolveError
-from ..language.dual import Dual
+from ...errors import SolveError
+from ...language.dual import Dual
+from ..analysis.feasible import make_feasible
+from ..analysis.reduction import UNBOUNDED, reduce
+from ..analysis.structure import Structure, analyse
+from ..attempt import Attempt
+from ..certificate import evaluate
+from ..duality.conic import derive_conic
+from ..duality.derived import derive
 from . import backends
-from .analysis.feasible import make_feasible
-from .analysis.reduction import UNBOUNDED, reduce
-from .analysis.structure import Structure, analyse
-from .attempt import Attempt
-from .certificate import evaluate
-from .duality.conic import derive_conic
-from .duality.derived import derive
 
 INFEASIBLE = (
     "No plane satisfies the primal's constraints. A hard margin (C=inf) needs classes that the "

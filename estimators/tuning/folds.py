@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, StratifiedKFold
 
-from .labels import encode
+from ..fitting.labels import encode
 
 
 class LabeledKFold(BaseCrossValidator):

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 
-from ..geometry.kernels import Matrix
+from ...geometry.kernels import Matrix
 
 
 def is_list_of_views(X: Any) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from .analysis.affine import Affine
-from .analysis.blocks import box
-from .analysis.known import ZERO
-from .analysis.structure import Structure, is_quadratic
+from ..analysis.affine import Affine
+from ..analysis.blocks import box
+from ..analysis.known import ZERO
+from ..analysis.structure import Structure, is_quadratic
 
 # A hinge of weight C multiplies a solver's residual by C, so 1e-6 in the gap needs far less here.
 SETTINGS: dict[str, dict[str, Any]] = {

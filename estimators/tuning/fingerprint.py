@@ -26,8 +26,16 @@ import scipy
 import sklearn
 from scipy import sparse
 
-_ROOT = Path(__file__).resolve().parents[1]
-_FOLDERS = ("geometry", "formulations", "solvers", "estimators", "experiments")
+_ROOT = Path(__file__).resolve().parents[2]
+_FOLDERS = (
+    "geometry",
+    "formulations",
+    "solvers",
+    "estimators",
+    "language",
+    "comparison",
+    "experiments",
+)
 _PACKAGES = ("cvxpy", "clarabel", "osqp", "piqp", "numpy", "scipy", "scikit-learn")
 # Clusters and overlay environments put packages on PYTHONPATH, outside this Python's own folders.
 _SITES = {"site-packages", "dist-packages"}

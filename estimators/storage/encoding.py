@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..geometry.bank import KernelBank
-from ..geometry.kernels import Kernel
-from ..solvers.certificate import Certificate
-from .inputs import Layout
-from .planes import Plane, Predictor
+from ...geometry.bank import KernelBank
+from ...geometry.kernels import Kernel
+from ...solvers.certificate import Certificate
+from ..fitting.inputs import Layout
+from ..fitting.planes import Plane, Predictor
 
 # The only classes that a file can name. Their field names are part of the format.
 RECORDS: dict[str, Any] = {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry.kernels import Matrix
+from ...geometry.kernels import Matrix
 
 
 class Iterate(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ..geometry.kernels import Kernel, Matrix
-from ..language.base import TwinFormulation
-from ..solvers.certificate import Certificate
+from ...geometry.kernels import Kernel, Matrix
+from ...language.base import TwinFormulation
+from ...solvers.certificate import Certificate
 
 BATCH_ENTRIES = 2**22  # of a Gram matrix at a time: 32 MB
 

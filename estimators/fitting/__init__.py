@@ -1,0 +1,1 @@
+"""The one path from a training set to certified planes."""

@@ -1,0 +1,1 @@
+"""What a search needs besides fits: folds, grids and workers."""

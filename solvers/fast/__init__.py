@@ -1,1 +1,0 @@
-"""Solve a primal's box-constrained dual directly, without cvxpy's compiler."""

@@ -1,0 +1,1 @@
+"""Primals, duals and derivations as text and LaTeX."""
