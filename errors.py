@@ -1,5 +1,16 @@
 """The warning and the error that twinview raises about a model."""
 
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import FrameType
+
+_collected: ContextVar[list[str] | None] = ContextVar("twinview warnings", default=None)
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
 
 class TwinviewWarning(UserWarning):
     """A fit finished, but its result should not be trusted as it stands."""
@@ -7,3 +18,29 @@ class TwinviewWarning(UserWarning):
 
 class SolveError(ValueError):
     """A problem has no solution, or the chosen solver cannot take it."""
+
+
+def warn(message: str) -> None:
+    """Issue a `TwinviewWarning` at the caller's line, unless `collected_warnings` is active."""
+    if (collected := _collected.get()) is not None:
+        collected.append(message)
+        return
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TwinviewWarning, stacklevel=level)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather the messages of `warn` in this thread.
+
+    `warnings.catch_warnings` would change the filters of the whole process.
+    """
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)

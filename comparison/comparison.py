@@ -15,7 +15,7 @@ from ..errors import TwinviewWarning
 from ..estimators.classifier import Classifier
 from ..estimators.search import Search
 from ..estimators.tuning.grids import candidates
-from ..experiments import baselines as standard
+from . import baselines as standard
 from .figures import dot_plot
 from .methods import Method, last_step
 from .protocol import run_all

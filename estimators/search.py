@@ -12,9 +12,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
+from ..errors import warn
 from ..naming import unknown
 from .classifier import Classifier
-from .fitting.fit import warn
 from .fitting.settings import whole
 from .fitting.training import TrainingSet, training_set
 from .tuning.folds import LabeledKFold

@@ -1,12 +1,11 @@
 """Solve every subproblem of a classifier, and warn about results that should not be trusted."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from ...errors import TwinviewWarning
+from ...errors import warn
 from ...geometry.views import Geometry
 from ...solvers.audit import dual_is_stale
 from ...solvers.certificate import Certificate
@@ -19,10 +18,6 @@ from .training import Design, TrainingSet
 
 # A plane whose outputs vary by less than this, where margins are 1, does not depend on x.
 FLAT = 1e-5
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, TwinviewWarning, stacklevel=4)
 
 
 def solver_settings(model: Any, n_views: int) -> Settings:
