@@ -1,14 +1,34 @@
 """Run a command, and turn a user's mistake into one line and an exit status."""
 
+import argparse
 import re
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from .arguments import parser
+from . import comparing, duals, fitting, listing, predicting, verifying
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        "twinview",
+        description="Derive, verify, fit and compare max-margin classifiers written in cvxpy.",
+        epilog="Exit status: 0 done, 1 a check or certificate failed, 2 bad arguments or input.",
+    )
+    top.add_argument("--version", action="version", version=f"twinview {version('twinview')}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    listing.add_list(commands)
+    duals.add_dual(commands)
+    verifying.add_verify(commands)
+    fitting.add_fit(commands)
+    predicting.add_predict(commands)
+    comparing.add_compare(commands)
+    comparing.add_experiment(commands)
+    return top
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,12 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Formulas hold Greek letters, which a redirected stream may not take by default.
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")
-    from . import commands
-
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            return getattr(commands, f"run_{options.command}")(options)
+            return options.run(options)
         except KeyboardInterrupt:
             return 130
         except BrokenPipeError:

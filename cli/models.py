@@ -1,5 +1,6 @@
 """From a model's name and NAME=VALUE pairs to a classifier."""
 
+import argparse
 import ast
 import importlib.util
 import sys
@@ -55,6 +56,16 @@ def _check_helpers(folder: Path) -> None:
         loaded = Path(getattr(sys.modules.get(helper.stem), "__file__", None) or helper)
         if loaded.parent in others - {folder} and loaded.read_bytes() != helper.read_bytes():
             raise ValueError(f"{helper} and {loaded} differ but share a name. Rename one of them.")
+
+
+def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
+    kernel = getattr(options, "kernel", None)
+    settings = parse_settings(options.set + ([f"kernel={kernel}"] if kernel else []))
+    if settings.get("kernel", "linear") == "linear" and {"gamma", "degree", "coef0"} & set(
+        settings
+    ):
+        raise ValueError("gamma, degree and coef0 do nothing with the linear kernel. Add --kernel.")
+    return settings
 
 
 def parse_settings(pairs: list[str]) -> dict[str, Any]:

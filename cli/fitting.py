@@ -1,0 +1,73 @@
+"""`twinview fit`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .arguments import (
+    FILES,
+    MODEL,
+    Commands,
+    add_command,
+    add_reading,
+    add_settings,
+    add_tuning,
+    tuning_keywords,
+)
+
+
+def add_fit(commands: Commands) -> None:
+    fit = add_command(
+        commands, "fit", "fit a model and save it", "MvLapTSVM data.mat --search --out model.npz"
+    )
+    fit.add_argument("model", metavar="MODEL", help=MODEL)
+    fit.add_argument("files", nargs="+", metavar="FILE", help=FILES)
+    fit.add_argument("-o", "--out", type=Path, metavar="PATH", help="where to save the model")
+    fit.add_argument("--search", action="store_true", help="tune on the labelled rows first")
+    add_settings(fit)
+    add_tuning(fit, n_iter=40)
+    add_reading(fit)
+    fit.set_defaults(run=run_fit)
+
+
+def run_fit(options: argparse.Namespace) -> int:
+    import numpy as np
+
+    from ..estimators.search import Search
+    from ..estimators.storage.files import save
+    from ..estimators.tuning.grids import default_grid
+    from .files import check_model_output, read_labelled, remember_reading
+    from .models import chosen_settings, classifiers
+
+    settings = chosen_settings(options)
+    (model,) = classifiers([options.model], settings)
+    if options.n_iter is not None and not options.search:
+        raise ValueError("--n-iter needs --search.")
+    if options.out:
+        check_model_output(options.out)
+    data = read_labelled(options)
+    if options.search:
+        grid = _open_grid(default_grid(model, data.views, data.y), settings)
+        search = Search(model, grid, **tuning_keywords(options)).fit(data.views, data.y)
+        model = search.best_estimator_
+        print(f"Cross-validated {options.scoring.replace('_', ' ')}: {search.best_score_:.2%}")
+        for name, value in sorted(search.best_params_.items()):
+            numbers = ",".join(f"{each:.6g}" for each in np.atleast_1d(value))
+            print(f"  {name.removeprefix('formulation__')}={numbers}")
+    else:
+        model.fit(data.views, data.y)
+    shapes = ", ".join(str(view.shape[1]) for view in data.views)
+    print(
+        f"{len(data.views[0])} rows; features by view: {shapes}; classes: {model.classes_.tolist()}"
+    )
+    print(model.formulation, model.certificate_, sep="\n")
+    if options.out:
+        remember_reading(model, options, data)
+        save(model, options.out)
+        print(f"Saved to {options.out}")
+    return int(not model.certificate_.ok and not model.early_stopping)
+
+
+def _open_grid(grid: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """What the user set is not tuned."""
+    return {k: v for k, v in grid.items() if k.removeprefix("formulation__") not in settings}
