@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 from ..errors import TwinviewWarning
 from ..estimators.tuning.fingerprint import LIBRARY_AT_IMPORT, fingerprint, library_digest, versions
-from ..estimators.tuning.workers import spread
+from ..estimators.tuning.workers import run_calls
 from .checkpoints import recall, remember
 from .methods import Method, last_step
 from .tasks import Rows, Task
@@ -65,7 +65,7 @@ def run_all(
     outdated = False
     hidden = None if progress is None else not progress
     with tqdm(total=len(plan), initial=len(plan) - len(missing), unit="run", disable=hidden) as bar:
-        for number, run, pid, source in spread(calls(), n_jobs, (methods, measure)):
+        for number, run, pid, source in run_calls(calls(), n_jobs):
             runs[number] = run
             if pid == os.getpid() or source == library:
                 remember(folder, plan[number][-1], run)

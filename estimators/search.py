@@ -20,7 +20,7 @@ from .fitting.training import TrainingSet, training_set
 from .tuning.folds import LabeledKFold
 from .tuning.grids import candidates, default_grid
 from .tuning.trials import Fold, Trial, configured, geometry_key, run_trials
-from .tuning.workers import spread
+from .tuning.workers import run_calls
 
 SCORINGS = ("accuracy", "balanced_accuracy")
 # Candidates in one job. It is fixed, so that warm starts do not depend on the number of workers.
@@ -138,7 +138,7 @@ class Search(ClassifierMixin, BaseEstimator):
         trials: dict[int, Trial] = {}
         hidden = None if self.progress is None else not self.progress
         with tqdm(total=len(models), unit="candidate", disable=hidden, leave=False) as bar:
-            for done in spread(calls, self.n_jobs, models):
+            for done in run_calls(calls, self.n_jobs):
                 trials.update(done)
                 bar.update(len(done))
         return [trials[k] for k in range(len(models))]

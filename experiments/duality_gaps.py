@@ -22,7 +22,7 @@ from twinview.comparison.tasks import Rows, Task
 from twinview.comparison.tuning import accuracy
 from twinview.comparison.typeset import Table
 from twinview.data import load_ionosphere
-from twinview.estimators.tuning.workers import cluster, spread
+from twinview.estimators.tuning.workers import cluster, run_calls
 
 SINGLE_VIEW = ["SVM", "PSVM", "GEPSVM", "TSVM", "LSTSVM", "LapTSVM", "LapSVM"]
 MULTI_VIEW = ["SVM2K", "MvLapSVM", "MvTSVM", "MvLapTSVM", "LpMKL"]
@@ -97,7 +97,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             case = {**dict(zip(CASE, settings)), "repeat": repeat, "run": len(calls)}
             calls.append(partial(solve, case, train, test))
     with cluster(options.scheduler):
-        lines = list(tqdm(spread(calls, options.jobs), total=len(calls), unit="fit"))
+        lines = list(tqdm(run_calls(calls, options.jobs), total=len(calls), unit="fit"))
     runs = pd.DataFrame(lines).sort_values("run").drop(columns="run")
 
     solved, refused = runs[runs["error"] == ""], runs[runs["error"] != ""]

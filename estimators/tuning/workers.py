@@ -1,27 +1,48 @@
 """Run calls in this process, on local cores or on a Dask cluster, through joblib."""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from types import ModuleType
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
-import cloudpickle
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
-from threadpoolctl import threadpool_limits
+from joblib.parallel import get_active_backend
 
-from .fingerprint import own_modules
+from .isolation import isolated
+from .packing import pack
+
+Result = TypeVar("Result")
+# Calls per worker between two waits, for a backend that cannot yield results as they finish.
+_BATCH = 8
+# The calls that this process has sent out and not yet got back, by their tickets.
+_sent: dict[str, Callable[[], Any]] = {}
 
 
-def spread(
-    calls: Iterable[Callable[[], Any]], n_jobs: int | None, needs: Any = None
-) -> Iterator[Any]:
-    """Yield the calls' results as they finish. The user's code in `needs` travels with them."""
+def run_calls(calls: Iterable[Callable[[], Result]], n_jobs: int | None) -> Iterator[Result]:
+    """Yield the calls' results as they finish. The user's code travels with the calls."""
     if n_jobs == 1 or (n_jobs is None and effective_n_jobs(None) == 1):
-        return (_on_one_thread(call) for call in calls)
-    modules = own_modules(needs)
-    parallel = Parallel(n_jobs=n_jobs, return_as="generator_unordered", batch_size=1)
-    return parallel(delayed(_unpack_and_call)(_pack(call, modules)) for call in calls)
+        yield from map(_run, calls)
+        return
+    tickets = []
+
+    def jobs() -> Iterator[Any]:
+        for call in calls:
+            ticket = uuid.uuid4().hex
+            tickets.append(ticket)
+            _sent[ticket] = call
+            # Bytes stay in Dask's task graph, whereas joblib scatters arrays to the workers, and
+            # those are lost if their worker stops.
+            yield delayed(_run_packed)(ticket, pack(call))
+
+    try:
+        for ticket, result in _finished(jobs(), n_jobs):
+            del _sent[ticket]
+            yield result
+    finally:
+        for ticket in tickets:
+            _sent.pop(ticket, None)
 
 
 @contextmanager
@@ -38,29 +59,23 @@ def cluster(address: str | None) -> Iterator[None]:
         yield
 
 
-def _pack(call: Callable[[], Any], modules: Sequence[ModuleType]) -> bytes:
-    """A call as bytes, with the user's classes by value.
-
-    A worker may lack the user's file, or hold an older import of it. Bytes also stay in Dask's
-    task graph, whereas joblib scatters arrays to workers, and they are lost if that worker stops.
-    """
-    registered = cloudpickle.list_registry_pickle_by_value()
-    added = [module for module in modules if module.__name__ not in registered]
-    for module in added:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return cloudpickle.dumps(call)
-    finally:
-        for module in added:
-            cloudpickle.unregister_pickle_by_value(module)
+def _finished(jobs: Iterator[Any], n_jobs: int | None) -> Iterator[tuple[str, Any]]:
+    backend, _ = get_active_backend()
+    if backend.supports_return_generator:
+        yield from Parallel(n_jobs=n_jobs, return_as="generator_unordered", batch_size=1)(jobs)
+        return
+    with Parallel(n_jobs=n_jobs, batch_size=1) as parallel:
+        while batch := list(islice(jobs, _BATCH * effective_n_jobs(n_jobs))):
+            yield from parallel(batch)
 
 
-def _unpack_and_call(packed: bytes) -> Any:
-    return _on_one_thread(pickle.loads(packed))
+def _run_packed(ticket: str, packed: bytes) -> tuple[str, Any]:
+    # In a thread of the sender, unpickling would replace the methods of the user's live classes.
+    call = _sent.get(ticket) or pickle.loads(packed)
+    return ticket, _run(call)
 
 
-def _on_one_thread(call: Callable[[], Any]) -> Any:
-    # The serial route too: the number of threads changes the rounding, and so can break a tie.
+def _run(call: Callable[[], Result]) -> Result:
     # Under Dask, joblib would send a nested loop back to the cluster even at n_jobs=1.
-    with threadpool_limits(1), parallel_config(backend="sequential"):
+    with isolated(), parallel_config(backend="sequential"):
         return call()

@@ -12,7 +12,7 @@ from twinview.comparison.protocol import run_all
 from twinview.comparison.splits import draw_splits
 from twinview.comparison.tasks import Rows, Task
 from twinview.comparison.tuning import Budget, choose
-from twinview.estimators.tuning.workers import spread
+from twinview.estimators.tuning.workers import run_calls
 
 METHODS = [
     Method("MvLapTSVM", Classifier(MvLapTSVM(), kernel="rbf")),
@@ -99,5 +99,5 @@ def test_a_baseline_does_not_depend_on_the_unit_of_a_view(task):
 
 def test_a_run_has_one_blas_thread():
     with threadpool_limits(2):
-        (pools,) = spread([threadpool_info], n_jobs=None)
+        (pools,) = run_calls([threadpool_info], n_jobs=None)
     assert {pool["num_threads"] for pool in pools} <= {1}
