@@ -1,12 +1,13 @@
 """The flags that several commands share."""
 
 import argparse
+import re
 from typing import Any, TypeAlias
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 MODEL = "a built-in name such as MvLapTSVM, or my_model.py:MyModel"
-FILES = ".mat, .npz, CSV, TSV, xlsx or LIBSVM; several files are one view each"
+FILES = "CSV, TSV, xlsx, ARFF, KEEL, .mat, .npz or LIBSVM; several files are one view each"
 
 
 def add_command(
@@ -37,7 +38,7 @@ def add_tuning(command: argparse.ArgumentParser, n_iter: int) -> None:
     add("--cv", type=int, default=4, metavar="N", help="folds (default 4)")
     add("--scoring", choices=("accuracy", "balanced_accuracy"), default="accuracy")
     add("--seed", type=int, default=0, metavar="N", help="of splits and candidates (default 0)")
-    add("--jobs", type=int, default=-1, metavar="N", help="workers (default: one a core)")
+    add("--jobs", type=int, default=-1, metavar="N", help="workers (default: one per core)")
 
 
 def tuning_keywords(options: argparse.Namespace) -> dict[str, Any]:
@@ -47,7 +48,16 @@ def tuning_keywords(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _column(text: str) -> Any:
-    return int(text) if text.isdecimal() else text
+    return int(text) if re.fullmatch(r"-?\d+", text) else text
+
+
+def _label(text: str) -> Any:
+    return False if text == "False" else _column(text)
+
+
+def _named_column(text: str) -> tuple[str, Any]:
+    name, equals, column = text.partition("=")
+    return name, _column(column if equals else name)
 
 
 def _view(text: str) -> Any:
@@ -63,7 +73,7 @@ def _view(text: str) -> Any:
 def add_reading(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("reading files", argument_default=argparse.SUPPRESS)
     add = group.add_argument
-    add("--label", type=_column, help="the labels' column or variable, or a table of labels")
+    add("--label", type=_label, help="the labels' column or variable, or a table of labels")
     add("--views", nargs="+", type=_view, metavar="GROUP", help="each like 'fou_*', a,b,c or 0:76")
     add("--id", type=_column, metavar="COLUMN", help="match rows across files by this column")
     add("--ignore", nargs="+", type=_column, metavar="COLUMN", help="columns to leave out")
@@ -78,3 +88,20 @@ def add_reading(command: argparse.ArgumentParser) -> None:
     add("--encoding", help="of text files (default UTF-8)")
     add("--sheet", help="the worksheet")
     add("--samples", choices=("rows", "columns"), help="how a MATLAB file holds its samples")
+    add("--categorical", choices=("onehot", "ordinal"), help="how to encode categorical columns")
+    add(
+        "--categorical-columns",
+        nargs="+",
+        type=_column,
+        metavar="COLUMN",
+        help="columns to encode although they hold numbers",
+    )
+    add("--missing", choices=("drop", "keep"), help="what to do with rows that lack a value")
+    add(
+        "--row-data",
+        nargs="+",
+        type=_named_column,
+        metavar="NAME",
+        help="columns or variables that describe rows but are not features; or NAME=COLUMN",
+    )
+    add("--like", nargs="+", metavar="FILE", help="read as these training files are read")

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import shlex
 import sys
 import traceback
 import warnings
@@ -11,6 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from . import comparing, duals, fitting, listing, predicting, verifying
+
+_KEYWORD = re.compile(
+    r"\b(label|views|id|ignore|header|decimal|encoding|sheet|samples|categorical_columns)="
+)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -48,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             place = _in_users_file(error, options)
             if not place and not isinstance(error, ValueError | OSError | MemoryError):
                 raise
-            print(f"twinview: error: {place}{error}{_translation(str(error))}", file=sys.stderr)
+            print(f"twinview: error: {place}{error}{_translation(error)}", file=sys.stderr)
             return 2
 
 
@@ -56,12 +61,27 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     print(f"twinview: warning: {message}", file=sys.stderr)
 
 
-def _translation(message: str) -> str:
+def _translation(error: Exception) -> str:
     """The library's advice names Python keywords."""
-    if "unlabeled=None" in message:
+    if offers := getattr(error, "offers", ()):
+        name = next(iter(offers[0].keywords))
+        flags = "; or ".join(_as_flags(offer.keywords) for offer in offers)
+        return f" On the command line, {name}= is {_flag(name)}: {flags}"
+    if "unlabeled=None" in str(error):
         return " Here that is --set unlabeled=None."
-    flags = re.findall(r"\b(label|views|id|ignore|header|decimal|encoding|sheet|samples)=", message)
-    return f" On the command line, {flags[0]}= is --{flags[0]}." if flags else ""
+    names = _KEYWORD.findall(str(error))
+    return f" On the command line, {names[0]}= is {_flag(names[0])}." if names else ""
+
+
+def _flag(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+def _as_flags(keywords: dict[str, Any]) -> str:
+    words = []
+    for name, value in keywords.items():
+        words += [_flag(name), *map(str, value if isinstance(value, list) else [value])]
+    return shlex.join(words)
 
 
 def _in_users_file(error: BaseException, options: Any) -> str:

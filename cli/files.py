@@ -2,54 +2,91 @@
 
 import argparse
 import inspect
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..data.dataset import Dataset
-from ..data.readers.files import ARRAYS, TABLES, read, read_dataset
+import numpy as np
+
+from ..atomic import destination
+from ..data.dataset import Dataset, View
+from ..data.readers.files import read
+from ..data.readers.hints import Doubt, Offer
+from ..data.readers.libsvm import zero_may_be_unlabelled
+from ..data.readers.reading import read_dataset
+from ..data.readers.recipes import Recipe
+from ..data.readers.sources import ARRAYS, TABLES
+from ..errors import warn
 from ..estimators.classifier import Classifier
 from ..estimators.fitting.inputs import Layout
 from ..estimators.storage.files import load
 
 READING = [name for name in inspect.signature(read).parameters if name != "path"]
+# A view with a greater share of non-zero entries is faster as a dense array, and little larger.
+_SPARSE_SHARE = 0.25
 
 
 def read_labelled(options: argparse.Namespace) -> Dataset:
-    data = read_dataset(options.files, **_flags(options))
+    data = _read(options)
     if data.y is None:
         raise ValueError(f"No labels were found in {options.files[0]}. Name them with --label.")
+    settings = [pair.partition("=")[0] for pair in getattr(options, "set", ())]
+    if zero_may_be_unlabelled(data) and "unlabeled" not in [*settings, *vars(options)]:
+        raise Doubt(
+            f"{options.files[0]}: its labels are -1, 0 and 1. If 0 is a class, add --set "
+            "unlabeled=None. Pass unlabeled=0 if it marks unlabelled rows, as for SVMlight.",
+            Offer("", unlabeled=0),
+        )
+    if data.kept is not None:
+        warn(f"{np.sum(~data.kept)} of {len(data.kept)} rows have missing values and are left out.")
     return data
 
 
-def remember_reading(model: Classifier, options: argparse.Namespace, data: Dataset) -> None:
-    """Keep in the model how to read new files: by the training columns' names, if there are any."""
-    kept = {k: v for k, v in _flags(options).items() if k in ("views", "id", "unlabeled")}
-    if isinstance(label := getattr(options, "label", None), str) and not Path(label).is_file():
-        kept["label"] = label
-    if all(data.columns):
-        kept["views"] = [list(columns or ()) for columns in data.columns]
-    kind = _kind(options.files)
-    if kind == "table" and model.views is None:
-        names = tuple(tuple(columns) if columns else None for columns in data.columns)
+def row_keywords(data: Dataset) -> dict[str, Any]:
+    """The keyword that hands the row data to an estimator, if there is any."""
+    return {"row_data": data.row_data} if data.row_data else {}
+
+
+def remember_reading(model: Classifier, data: Dataset) -> None:
+    """Keep in the model how to read new files."""
+    if data.recipe["kind"] == "table" and model.views is None:
+        # The names of the file's columns are not those of the features that encode them.
+        names = tuple(
+            tuple(columns) if columns and len(columns) == view.shape[1] else None
+            for columns, view in zip(data.columns, data.views)
+        )
         model._layout = Layout(model._layout.widths, names)
-    model._reading = {kind: kept}
+    model._reading = {"recipe": data.recipe}
 
 
 def read_new(model: Classifier, options: argparse.Namespace) -> Dataset:
-    """Files of another kind than the training files have other names, and are taken by position."""
+    return _read(options, _recipe(model, Path(options.files[0])))
+
+
+def _recipe(model: Classifier, path: Path) -> Recipe:
     names = model._layout.names
     from_frames = {"table": {"views": [list(each) for each in names]}} if all(names) else {}
-    kept = getattr(model, "_reading", from_frames).get(_kind(options.files), {})
-    return read_dataset(options.files, predicting=True, **kept | _flags(options))
+    reading = getattr(model, "_reading", from_frames)
+    if "recipe" in reading:
+        return reading["recipe"]
+    # Version 0.1.0 saved keywords alone, under a word for the training file's suffix.
+    suffix = path.suffix.lower()
+    word = "table" if suffix in TABLES else "arrays" if suffix in ARRAYS else "other"
+    return {"kind": None, "keywords": reading.get(word, {}), "origins": []}
 
 
-def _flags(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(options).items() if name in READING}
+def _read(options: argparse.Namespace, recipe: Recipe | None = None) -> Dataset:
+    flags = {name: value for name, value in vars(options).items() if name in READING}
+    if "row_data" in flags:
+        flags["row_data"] = dict(flags["row_data"])
+    data = read_dataset(options.files, recipe=recipe, sparse=True, **flags)
+    return replace(data, views=[_compact(view) for view in data.views])
 
 
-def _kind(files: list[str]) -> str:
-    suffix = Path(files[0]).suffix.lower()
-    return "table" if suffix in TABLES else "arrays" if suffix in ARRAYS else "other"
+def _compact(view: View) -> View:
+    if isinstance(view, np.ndarray) or view.nnz <= _SPARSE_SHARE * view.shape[0] * view.shape[1]:
+        return view
+    return view.toarray()
 
 
 def check_model_output(out: Path) -> None:
@@ -72,4 +109,4 @@ def check_predictions_output(out: Path) -> None:
 def _exists(out: Path) -> bool:
     if out.is_dir() or not out.parent.is_dir():
         raise ValueError(f"--out must be a file in a folder that exists, got {out}.")
-    return out.exists() and out.stat().st_size > 0
+    return destination(out).exists() and out.stat().st_size > 0

@@ -36,7 +36,7 @@ def run_fit(options: argparse.Namespace) -> int:
     from ..estimators.search import Search
     from ..estimators.storage.files import save
     from ..estimators.tuning.grids import default_grid
-    from .files import check_model_output, read_labelled, remember_reading
+    from .files import check_model_output, read_labelled, remember_reading, row_keywords
     from .models import chosen_settings, classifiers
 
     settings = chosen_settings(options)
@@ -48,21 +48,20 @@ def run_fit(options: argparse.Namespace) -> int:
     data = read_labelled(options)
     if options.search:
         grid = _open_grid(default_grid(model, data.views, data.y), settings)
-        search = Search(model, grid, **tuning_keywords(options)).fit(data.views, data.y)
+        search = Search(model, grid, **tuning_keywords(options))
+        search.fit(data.views, data.y, **row_keywords(data))
         model = search.best_estimator_
         print(f"Cross-validated {options.scoring.replace('_', ' ')}: {search.best_score_:.2%}")
         for name, value in sorted(search.best_params_.items()):
             numbers = ",".join(f"{each:.6g}" for each in np.atleast_1d(value))
             print(f"  {name.removeprefix('formulation__')}={numbers}")
     else:
-        model.fit(data.views, data.y)
+        model.fit(data.views, data.y, **row_keywords(data))
     shapes = ", ".join(str(view.shape[1]) for view in data.views)
-    print(
-        f"{len(data.views[0])} rows; features by view: {shapes}; classes: {model.classes_.tolist()}"
-    )
+    print(f"{len(data)} rows; features by view: {shapes}; classes: {model.classes_.tolist()}")
     print(model.formulation, model.certificate_, sep="\n")
     if options.out:
-        remember_reading(model, options, data)
+        remember_reading(model, data)
         save(model, options.out)
         print(f"Saved to {options.out}")
     return int(not model.certificate_.ok and not model.early_stopping)

@@ -65,6 +65,14 @@ def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
         settings
     ):
         raise ValueError("gamma, degree and coef0 do nothing with the linear kernel. Add --kernel.")
+    views = settings.get("views")
+    if views is not None and not (
+        isinstance(views, list | tuple) and all(isinstance(g, list | tuple) for g in views)
+    ):
+        raise ValueError(
+            f"--set views takes lists of columns, such as [[0,1],[2,3]], not {views!r}. To split a "
+            "file's columns into views, use --views 0:2 2:4."
+        )
     return settings
 
 

@@ -19,24 +19,33 @@ def add_predict(commands: Commands) -> None:
 
 
 def run_predict(options: argparse.Namespace) -> int:
+    import numpy as np
     import pandas as pd
 
     from ..atomic import replacing
     from ..comparison.typeset import write_csv
+    from ..errors import warn
     from ..estimators.storage.files import load
-    from .files import check_predictions_output, read_new
+    from .files import check_predictions_output, read_new, row_keywords
 
     if options.out:
         check_predictions_output(options.out)
     model = load(options.saved)
     data = read_new(model, options)
-    table = pd.DataFrame({} if data.ids is None else {"id": data.ids})
     # Labels that stood beside NaN became floats.
     classes = model.classes_.astype(int) if model.classes_.dtype.kind == "f" else model.classes_
-    table["prediction"] = model.predict(data.views).astype(classes.dtype)
-    scores = model.decision_function(data.views).reshape(len(table), -1)
+    predictions = model.predict(data.views, **row_keywords(data)).astype(classes.dtype)
+    table = pd.DataFrame({"prediction": predictions})
+    scores = model.decision_function(data.views, **row_keywords(data)).reshape(len(table), -1)
     names = ["decision"] if scores.shape[1] == 1 else [f"decision_{c}" for c in classes]
     table[names] = scores
+    if data.kept is not None:
+        # Each line still answers the same line of the file.
+        table = table.astype({"prediction": "string"}).set_axis(np.flatnonzero(data.kept))
+        table = table.reindex(range(len(data.kept)))
+        warn(f"{np.sum(~data.kept)} of {len(table)} rows have missing values and no prediction.")
+    if data.ids is not None:
+        table.insert(0, "id", data.ids)
     if options.out is None:
         write_csv(table, sys.stdout)
     else:

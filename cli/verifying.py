@@ -19,13 +19,13 @@ def add_verify(commands: Commands) -> None:
 
 def run_verify(options: argparse.Namespace) -> int:
     from ..estimators.verification import verify
-    from .files import read_labelled
+    from .files import read_labelled, row_keywords
     from .models import chosen_settings, classifiers
 
     (model,) = classifiers([options.model], chosen_settings(options))
     if options.files:
         data = read_labelled(options)
-        report = verify(model, data.views, data.y)
+        report = verify(model, data.views, data.y, **row_keywords(data))
     else:
         report = verify(model, seed=options.seed)
     print(report)

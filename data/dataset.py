@@ -1,21 +1,31 @@
 """What every reader is asked, and what it returns."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import psutil
-from scipy.sparse import issparse
+from scipy.sparse import csr_array
 
 Key = str | int
 Group = Key | Iterable[Key]
+View: TypeAlias = np.ndarray | csr_array
+# What a reader found out about one view, and needs in order to read a test file in the same way.
+# It is saved with a model, so it holds only plain values.
+Origin = dict[str, Any]
+
+_CHOICES = {
+    "decimal": (".", ","),
+    "samples": ("rows", "columns"),
+    "categorical": ("onehot", "ordinal"),
+    "missing": ("drop", "keep"),
+}
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `read`, which documents them."""
+    """The keywords of `read`, which documents them, and the origins of the training views."""
 
     label: Key | None = None
     views: Sequence[Group] | None = None
@@ -27,50 +37,63 @@ class Options:
     encoding: str = "utf-8-sig"
     sheet: str | None = None
     samples: str | None = None
+    categorical: str | None = None
+    categorical_columns: Sequence[Key] = ()
+    missing: str | None = None
+    sparse: bool = False
+    row_data: Mapping[str, Key] = field(default_factory=dict)
+    training: Sequence[Origin] = ()
 
     def __post_init__(self) -> None:
-        for name, allowed in ("decimal", (".", ",")), ("samples", ("rows", "columns")):
+        for name, allowed in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *allowed):
                 raise ValueError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}, not {value!r}.")
         if self.header not in ("auto", None) and not isinstance(self.header, int):
             raise ValueError(f"header must be 'auto', None or a row, not {self.header!r}.")
         if self.views is not None and not self.views:
             raise ValueError("views is empty. Leave it out to take every feature.")
+        if self.categorical_columns and not self.categorical:
+            raise ValueError("categorical_columns= needs categorical=, which chooses the encoding.")
+
+    @property
+    def origin(self) -> Origin:
+        """That of the first training view in this file, or an empty one."""
+        return self.training[0] if self.training else {}
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Views and labels, with the names that a prediction needs.
+    """Views and labels, with what a prediction needs.
 
-    `columns` has one entry a view: its column names, or None if the file gives none. Passed back
+    `columns` has one entry per view: its column names, or None if the file gives none. Passed back
     as `views=`, the names select the same features from another file, whatever their order there.
+    If rows were dropped, `kept` says which of the file's rows are here; `ids` still lists them all.
+    `recipe` is described in readers/recipes.py.
     """
 
-    views: list[np.ndarray]
+    views: list[View]
     y: np.ndarray | None
-    ids: list[str] | None
-    columns: list[list[str] | None]
+    ids: list[str] | None = None
+    columns: list[list[str] | None] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
+    row_data: dict[str, np.ndarray] = field(default_factory=dict)
+    kept: np.ndarray | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.views[0] if self.views or self.y is None else self.y)
+        arrays = [*self.views, self.y, *self.row_data.values()]
+        return next(array.shape[0] for array in arrays if array is not None)
+
+
+class ViewsAndLabels(tuple[list[View], np.ndarray | None]):
+    """The pair `(views, y)`, which also carries `row_data`."""
+
+    row_data: dict[str, np.ndarray]
 
 
 def members(group: Group) -> list[Key]:
     """The keys of a group of columns, which may be given as a single key."""
     return list(group) if isinstance(group, Iterable) and not isinstance(group, str) else [group]
-
-
-def dense(matrix: Any) -> np.ndarray:
-    """A float array, since kernels and graphs are dense anyway."""
-    if not issparse(matrix):
-        return np.asarray(matrix, dtype=float)
-    rows, columns = matrix.shape
-    if (size := 8 * rows * columns) > psutil.virtual_memory().available:
-        raise ValueError(
-            f"a sparse {rows} x {columns} view needs {size / 1e9:.1f} GB as a dense array, which "
-            "is more than the free memory. Reduce its features first, e.g. with TruncatedSVD."
-        )
-    return matrix.astype(float).toarray()
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

@@ -1,116 +1,158 @@
-"""MATLAB and NumPy files: which variables are the views and which the labels."""
+"""MATLAB and NumPy files: from variables to views, labels and row data."""
 
-import re
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
-from ..dataset import Dataset, Group, Options, dense, members
+from ..dataset import Dataset, Group, Options, View, members
 from . import labels
+from .hints import Doubt, Offer
+from .matrices import as_view
 from .orientation import orient
-from .variables import Variables, as_vector, describe, is_cell, is_matrix, is_view
-
-_VIEW_NAMES = {"x", "data", "fea"}
+from .roles import check_no_labels, find_variable, label_name, refusal, require_variable, view_names
+from .variables import Variables, as_vector, is_cell, is_matrix, is_stack, is_view, kernel_axis
 
 
 def read_arrays(variables: Variables, options: Options, rows_by_default: bool) -> Dataset:
+    found = {name: find_variable(variables, str(key)) for name, key in options.row_data.items()}
+    aside = {name: variables[key] for name, key in found.items() if key}
+    variables = {name: value for name, value in variables.items() if name not in found.values()}
     groups = options.views or ()
     named = [require_variable(variables, group) for group in groups if isinstance(group, str)]
-    label = _label_name(variables, options, named)
-    names = named or _view_names(variables, label)
+    label = label_name(variables, options, named)
     y = _labels(variables, label, options) if label else None
-    matrices = {key: dense(view) for name in names for key, view in _views(variables, name).items()}
-    views = orient(matrices, None if y is None else len(y), options.samples, rows_by_default)
-    if options.label is None and y is None:
-        _check_no_labels(variables, names, len(views[0]))
+    n_labels = None if y is None else len(y)
+    names = named or _as_in_training(variables, options) or view_names(variables, label, n_labels)
+    axis = options.origin.get("axis", kernel_axis(variables[names[0]]))
+    matrices = {key: v for name in names for key, v in _matrices(variables, name, axis).items()}
+
+    in_a_column = not isinstance(options.label, str | bool | None)
+    if in_a_column:
+        samples = options.samples or options.origin.get("samples") or "rows"
+        views = [_only_matrix(matrices, samples)]
+    else:
+        # The slices of a stack are kernels, whose rows are the samples.
+        usual = options.origin.get("samples") or ("rows" if axis is not None else None)
+        views, samples = orient(matrices, n_labels, options.samples, rows_by_default, usual)
+    views = [as_view(view, options.sparse) for view in views]
+    n, width = views[0].shape
+    if options.label is None and y is None and not options.training:
+        check_no_labels(variables, names, n)
+
+    columns: list[int | None] = list(range(width))
+    if in_a_column:
+        y, columns = _label_column(views[0], options)
     if len(named) < len(groups):
-        views = [_columns(views, group) for group in groups]
-    return Dataset(views, y, None, [None] * len(views))
+        views = [_columns(views, columns, group) for group in groups]
+    elif in_a_column:
+        views = [views[0][:, [column for column in columns if column is not None]]]
+    origin = {
+        "kind": "arrays",
+        "variables": names,
+        "samples": samples,
+        "width": width,
+        "axis": axis,
+    }
+    return Dataset(
+        views,
+        y,
+        columns=[None] * len(views),
+        origins=[origin] * len(views),
+        row_data={name: _row_values(name, value, n) for name, value in aside.items()},
+    )
 
 
-def _refusal(variables: Variables, fault: str, fix: str) -> ValueError:
-    return ValueError(f"{fault}. Its variables are {describe(variables)}. {fix}.")
-
-
-def _field(name: str) -> str:
-    return name.rpartition(".")[2].casefold()
-
-
-def _find(variables: Variables, key: str) -> str | None:
-    found = [name for name in variables if name.casefold() == key.casefold()]
-    return key if key in variables else found[0] if len(found) == 1 else None
-
-
-def require_variable(variables: Variables, key: str) -> str:
-    if name := _find(variables, key):
-        return name
-    raise _refusal(variables, f"there is no variable {key!r}", "Choose among them")
-
-
-def _label_name(variables: Variables, options: Options, views: list[str]) -> str | None:
-    if options.label is not None:
-        return None if options.label is False else _find(variables, str(options.label))
-    found = [name for name in variables if _field(name) in labels.LABEL_NAMES and name not in views]
-    vectors: list[Any] = [as_vector(variables[name]) for name in found]
-    if not all(np.array_equal(vectors[0], vector) for vector in vectors[1:]):
-        fault = f"the labels could be {' or '.join(found)}"
-        raise _refusal(variables, fault, f"Choose with label={found[0]!r}")
-    return found[0] if found else None
+def _as_in_training(variables: Variables, options: Options) -> list[str]:
+    """A test file has no labels to tell its views by, and its kernels are not square."""
+    names = options.origin.get("variables", [])
+    if all(name in variables for name in names):
+        return names
+    stacks = [name for name, value in variables.items() if is_stack(value)]
+    return stacks if options.origin.get("axis") is not None and len(stacks) == 1 else []
 
 
 def _labels(variables: Variables, name: str, options: Options) -> np.ndarray:
     vector = as_vector(variables[name])
     if vector is None:
         fault = f"{name} is not a row or column of numbers or text"
-        fix = "Choose the labels with label= and the views with views=, or save one label a sample"
-        raise _refusal(variables, fault, fix)
+        fix = (
+            "Choose the labels with label= and the views with views=, or save one label per sample"
+        )
+        raise refusal(variables, fault, fix)
     if vector.dtype.kind in "US":
         cells = np.char.strip(vector.astype(str)).tolist()
         return labels.to_array(labels.from_text(cells, options.unlabeled))
     return labels.to_array(labels.from_numbers(vector.astype(float), options.unlabeled))
 
 
-def _view_names(variables: Variables, label: str | None) -> list[str]:
-    rest = {name: value for name, value in variables.items() if name != label}
-    cells = [name for name in rest if is_cell(rest[name])]
-    matrices = [name for name in rest if is_matrix(rest[name])]
-    if len(cells) == 1 and (not matrices or _field(cells[0]) in _VIEW_NAMES):
-        return cells
-    # A view of one feature, or of one sample, is a vector and is known by its name only.
-    stems = {name: _field(name).rstrip("0123456789") for name in rest if is_view(rest[name])}
-    wanted = ({stems[name] for name in matrices} or _VIEW_NAMES) - {"arr_"}
-    found = [name for name in stems if name in matrices or stems[name] in wanted]
-    numbered = all(name[-1].isdigit() for name in found) and len({stems[n] for n in found}) == 1
-    if not cells and (len(found) == 1 or numbered):
-        return sorted(found, key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
-    example = cells[:1] or found or ["X"]
-    raise _refusal(variables, "it is unclear where the views are", f"Choose with views={example}")
-
-
-def _views(variables: Variables, name: str) -> Variables:
+def _matrices(variables: Variables, name: str, axis: int | None) -> Variables:
     value = variables[name]
+    if is_stack(value):
+        value = list(np.moveaxis(value, 2 if axis is None else axis, 0))
     if is_cell(value):
         return {f"{name}{{{number}}}": view for number, view in enumerate(value, 1)}
     if is_view(value):
         return {name: value}
-    fault = f"{name} is neither a real matrix nor a cell array of them"
-    raise _refusal(variables, fault, "Choose others with views=")
+    fault = f"{name} is neither a real matrix nor a row or column of cells that hold them"
+    raise refusal(variables, fault, "Choose others with views=")
 
 
-def _check_no_labels(variables: Variables, views: list[str], n: int) -> None:
-    """Labels under an unusual name must not pass for a file without labels."""
-    for name, value in variables.items():
-        vector = None if name in views else as_vector(value)
-        if vector is not None and len(vector) == n > 1:
-            fix = f"Pass label={name!r} if so, or label=False if there are none"
-            raise _refusal(variables, f"{name} may hold the labels", fix)
+def _only_matrix(matrices: Variables, samples: str) -> Any:
+    if len(matrices) > 1:
+        raise ValueError(
+            f"a position as label= is a column of one matrix, but there are {len(matrices)}. "
+            "Name the matrix with views=, or the variable of the labels with label=."
+        )
+    (matrix,) = matrices.values()
+    if matrix.ndim == 1:
+        return matrix[None]
+    return matrix.T if samples == "columns" else matrix
 
 
-def _columns(views: list[np.ndarray], group: Group) -> np.ndarray:
+def _label_column(matrix: View, options: Options) -> tuple[np.ndarray | None, list[int | None]]:
+    """The labels, and the matrix's column for each position, with None for that of the labels."""
+    width = matrix.shape[1]
+    full_width = options.origin.get("width") or width
+    if options.label not in range(-full_width, full_width) or full_width < 2:
+        raise ValueError(
+            f"its matrix has {width} columns, so {options.label} is not a label column."
+        )
+    position = int(options.label or 0) % full_width
+    if width == full_width - 1:  # a test file without labels
+        return None, [*range(position), None, *range(position, width)]
+    if width != full_width:
+        raise ValueError(f"its matrix has {width} columns, but that for training had {full_width}.")
+    column = as_view(matrix[:, [position]], sparse=False).ravel()
+    if np.nan_to_num(column % 1).any():
+        other = "rows" if options.samples == "columns" else "columns"
+        offers = [Offer(f"if the samples are in {other}", samples=other)]
+        fault = f"column {position} of its matrix holds fractions, which are not labels."
+        raise Doubt(fault, *offers)
+    y = labels.to_array(labels.from_numbers(column, options.unlabeled))
+    return y, [*range(position), None, *range(position + 1, width)]
+
+
+def _columns(views: list[View], columns: list[int | None], group: Group) -> View:
     positions: list[Any] = members(group)
-    if len(views) > 1 or not positions or not all(p in range(views[0].shape[1]) for p in positions):
+    if len(views) > 1 or not positions or not all(p in range(len(columns)) for p in positions):
         raise ValueError(
             "views= must be names of variables, or groups of column positions in a single matrix; "
             f"the file's views have {[view.shape[1] for view in views]} columns."
         )
-    return views[0][:, positions]
+    chosen = [column for p in positions if (column := columns[p]) is not None]
+    if len(chosen) < len(positions):
+        raise ValueError(f"views= includes column {columns.index(None)}, which holds the labels.")
+    return views[0][:, chosen]
+
+
+def _row_values(name: str, value: Any, n: int) -> np.ndarray:
+    if is_matrix(value) and n in value.shape:
+        matrix = value.toarray() if issparse(value) else value
+        return matrix if len(matrix) == n else matrix.T
+    vector = as_vector(value)
+    if vector is None or len(vector) != n:
+        raise ValueError(f"the row data {name!r} does not have one entry for each of {n} samples.")
+    if vector.dtype.kind in "US":
+        return np.array([cell.strip() or None for cell in vector.astype(str).tolist()], object)
+    return labels.to_array(vector.tolist())

@@ -1,16 +1,19 @@
 """Delimited text and worksheets as rows of strings, before any cell is given a meaning."""
 
+import codecs
 import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 from unicodedata import normalize
 from zipfile import BadZipFile
 
 from ..dataset import listing
+from .hints import Doubt, Offer
 from .numerals import is_number
 
 # Rows that are not empty, under their numbers as an editor or a spreadsheet shows them.
@@ -21,13 +24,23 @@ _DELIMITERS = "\t;|,"
 _SAMPLE = 100
 
 
-def read_text(path: Path, encoding: str) -> str:
+@contextmanager
+def opened_text(path: Path, encoding: str) -> Iterator[TextIO]:
     try:
-        return path.read_text(encoding=encoding)
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"it cannot be read as text ({error}). Save it as UTF-8, or name its encoding, "
-            "e.g. encoding='cp1252' or encoding='utf-16'."
+        codecs.lookup(encoding)
+    except LookupError:
+        raise ValueError(f"{encoding!r} is not the name of an encoding.") from None
+    try:
+        with path.open(encoding=encoding) as file:
+            yield file
+    except UnicodeError as error:
+        with path.open("rb") as raw:
+            marked = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        raise Doubt(
+            f"it cannot be read as text ({error}). Save it as UTF-8, or name its encoding.",
+            Offer("if it is UTF-16", encoding="utf-16")
+            if marked
+            else Offer("if Windows saved it in Western Europe or the Americas", encoding="cp1252"),
         ) from error
 
 
@@ -60,7 +73,7 @@ def _split(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[
     number = 1
     try:
         for row in reader:
-            yield number, [_tidy(cell) for cell in row]
+            yield number, [tidy(cell) for cell in row]
             number = reader.line_num + 1
     except csv.Error as error:
         if strict:
@@ -103,7 +116,7 @@ def _has_numbers(sheet: Any) -> bool:
     return any(is_number(_spelt(value, ".")) for row in sheet.values for value in row)
 
 
-def _tidy(cell: str) -> str:
+def tidy(cell: str) -> str:
     """Cells that look alike must be equal, or one class would become two."""
     return normalize("NFC", cell).replace("\N{MINUS SIGN}", "-").replace("\0", "").strip()
 
@@ -112,4 +125,4 @@ def _spelt(value: object, decimal: str) -> str:
     """Stored numbers take the decimal mark of the numbers that were typed as text."""
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", decimal)
-    return "" if value is None else _tidy(str(value))
+    return "" if value is None else tidy(str(value))

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import chain
 
 from ..dataset import Group, Key, Options, listing, members
+from .hints import Doubt, Offer
 from .labels import LABEL_NAMES
 from .layout import Column, Table
 
@@ -24,7 +25,7 @@ def find(table: Table, key: Key) -> Column | None:
     if not isinstance(key, str):
         position = key if key >= 0 else table.columns[-1].position + 1 + key
         return next((column for column in table.columns if column.position == position), None)
-    found = [column for column in table.columns if column.name == key]
+    found = table.by_name.get(key)
     found = found or _named(table, {key.strip().casefold()})
     if len(found) > 1:
         raise ValueError(f"{len(found)} columns are named {key!r}. Rename them.")
@@ -55,6 +56,7 @@ def id_column(table: Table, options: Options) -> Column | None:
     if options.id is not None:
         return require(table, options.id)
     candidates = _named(table, ID_NAMES) + [c for c in table.columns[:1] if is_index(c)]
+    candidates = [column for column in candidates if column.name not in table.inputs]
     return next(iter(_unclaimed(table, candidates, options)), None)
 
 
@@ -65,23 +67,41 @@ def label_column(table: Table, options: Options) -> Column | None:
     # Beside x, y is a coordinate.
     names = LABEL_NAMES - {"y"} if _named(table, {"x"}) else LABEL_NAMES
     found = _unclaimed(table, _named(table, names), options)
+    if table.declared:
+        found = _declared_labels(table, found, options)
     if len(found) > 1:
-        raise ValueError(
-            f"the labels could be in {listing(c.key for c in found)}. Choose one with label=."
+        raise Doubt(
+            f"the labels could be in {listing(c.key for c in found)}. Choose one with label=.",
+            *(Offer(f"if they are in {c.key!r}", label=c.key) for c in found[:3]),
         )
     return found[0] if found else None
+
+
+def _declared_labels(table: Table, named: list[Column], options: Options) -> list[Column]:
+    """KEEL names its outputs. Otherwise the class is the last attribute, as Weka assumes."""
+    if table.outputs:
+        return _unclaimed(table, [c for c in table.columns if c.name in table.outputs], options)
+    last = _unclaimed(table, [c for c in table.columns[-1:] if c.name not in table.inputs], options)
+    found = [c for c in named if c.categories] or [c for c in last if c.categories] or named
+    if last and not found and options.views is None:
+        raise Doubt(
+            f"the last attribute, {last[0].key!r}, is not nominal, so it may not be the class.",
+            Offer("if it is the class", label=last[0].key),
+            Offer("if there are no labels", label=False),
+        )
+    return found
 
 
 def _unclaimed(table: Table, candidates: list[Column], options: Options) -> list[Column]:
     """A column that the user has named is never given another role by its name."""
     keys = [*chain.from_iterable(map(members, options.views or ())), options.id, options.label]
     names = [key for key in keys if isinstance(key, str)]
-    claimed = {find(table, key) for key in (*names, *options.ignore)}
+    claimed = {find(table, key) for key in (*names, *options.ignore, *options.row_data.values())}
     return [column for column in candidates if column not in claimed]
 
 
 def view_columns(table: Table, options: Options, taken: list[Column]) -> list[list[Column]]:
-    """The columns of each view. `taken` hold the ids and the labels."""
+    """The columns of each view. `taken` hold the ids, the labels and the row data."""
     left_out = {*taken, *(find(table, key) for key in options.ignore)}
     free = [column for column in table.columns if column not in left_out]
     if all(c is table.columns[0] and is_index(c) for c in free):
@@ -89,8 +109,13 @@ def view_columns(table: Table, options: Options, taken: list[Column]) -> list[li
     if options.views is not None:
         return [_group(table, group, free) for group in options.views]
     free = [c for c in free if not (c is table.columns[0] and is_index(c))]
-    _check_features(table, free)
-    return [free]
+    free = [c for c in free if c.name not in table.outputs]
+    if table.inputs:
+        free = [c for c in free if c.name in table.inputs]
+    else:
+        _check_features(table, free)
+    _check_unique(free)
+    return [free] if free else []
 
 
 def _group(table: Table, group: Group, free: list[Column]) -> list[Column]:
@@ -106,8 +131,8 @@ def _group(table: Table, group: Group, free: list[Column]) -> list[Column]:
         raise ValueError("a group in views= is empty.")
     if clash := set(chosen) - set(free):
         raise ValueError(
-            f"views= includes column {listing(c.key for c in clash)}, which holds ids or labels or "
-            "is ignored. Positions count all the file's columns, from 0."
+            f"views= includes column {listing(c.key for c in clash)}, which holds ids, labels or "
+            "row data, or is ignored. Positions count all the file's columns, from 0."
         )
     _check_unique(chosen)
     return chosen
@@ -117,18 +142,19 @@ def _check_features(table: Table, columns: list[Column]) -> None:
     """Refuse columns that are numbers but hardly features; they tend to leak the label."""
     for column in columns:
         if column.name == "":
-            raise ValueError(
-                f"column {column.position} (counting from 0) has values but no name. Name it, or "
-                f"pass ignore=[{column.position}]."
+            raise Doubt(
+                f"column {column.position} (counting from 0) has values but no name. Name it.",
+                Offer("to leave it out", ignore=[column.position]),
             )
         name = column.name or ""
         counts = column is table.columns[0] and _counts_rows(column.cells)
         if counts or _ID_WORD.search(name) or name.startswith("Unnamed: "):
-            raise ValueError(
-                f"column {column.key!r} looks like row ids. Pass id={column.key!r} or "
-                f"ignore=[{column.key!r}]; if it is a feature, list the features with views=."
+            raise Doubt(
+                f"column {column.key!r} looks like row ids. If it is a feature, list the features "
+                "with views=.",
+                Offer("if it holds ids", id=column.key),
+                Offer("to leave it out", ignore=[column.key]),
             )
-    _check_unique(columns)
 
 
 def _counts_rows(cells: tuple[str, ...]) -> bool:

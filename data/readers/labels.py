@@ -7,29 +7,40 @@ from typing import Any
 import numpy as np
 
 from ..dataset import listing
+from .hints import Doubt, Offer
 from .numerals import MISSING, to_number
 
 LABEL_NAMES = {"y", "label", "labels", "class", "target", "gt", "gnd", "truth", "truelabel"}
 
 
-def from_text(cells: Sequence[str], unlabeled: str | float | None, mark: str = ".") -> list[Any]:
-    """Numbers if every label is one, and otherwise strings; None where there is no label."""
+def from_text(
+    cells: Sequence[str], unlabeled: str | float | None, mark: str = ".", declared: bool = False
+) -> list[Any]:
+    """Numbers if every label is one, and otherwise strings; None where there is no label.
+
+    Classes that a header has `declared` are taken as they are spelt.
+    """
     labels = [None if cell in ("", str(unlabeled)) else cell for cell in cells]
     classes = {label for label in labels if label is not None}
-    numbers = {label: to_number(label, mark) for label in classes - MISSING}
+    numbers = {
+        label: to_number(label, mark) for label in (classes if declared else classes - MISSING)
+    }
     if not any(map(isnan, numbers.values())):
         _check_codes(numbers)
         values = from_numbers((numbers.get(label or "", np.nan) for label in labels), unlabeled)
-        if any(map(_is_padded, numbers)):  # codes such as 01 would lose their zeros
+        if any(map(is_padded, numbers)):  # codes such as 01 would lose their zeros
             return [None if value is None else label for label, value in zip(labels, values)]
         return values
+    if declared:
+        return labels
     undecided = unlabeled is None or (unlabeled != "" and str(unlabeled) not in cells)
     if undecided and (doubtful := sorted(classes & MISSING)):
-        raise ValueError(
-            f"the label {doubtful[0]!r} could be a class or a missing label. Pass "
-            f"unlabeled={doubtful[0]!r} if it is missing, or unlabeled='' if it is a class."
+        raise Doubt(
+            f"the label {doubtful[0]!r} could be a class or a missing label.",
+            Offer("if it is missing", unlabeled=doubtful[0]),
+            Offer("if it is a class", unlabeled=""),
         )
-    _check_spelling(classes | {unlabeled} if isinstance(unlabeled, str) else classes)
+    check_spelling(classes | {unlabeled} if isinstance(unlabeled, str) else classes)
     return labels
 
 
@@ -38,7 +49,7 @@ def from_numbers(values: Iterable[float], unlabeled: str | float | None) -> list
     return [None if isnan(value) or value == marker else float(value) for value in values]
 
 
-def _is_padded(label: str) -> bool:
+def is_padded(label: str) -> bool:
     return label[0] == "0" and label[1:2].isdigit()
 
 
@@ -47,7 +58,7 @@ def _check_codes(numbers: dict[str, float]) -> None:
     seen: dict[float, str] = {}
     for label, value in sorted(numbers.items()):
         other = seen.setdefault(value, label)
-        padded = _is_padded(label) or _is_padded(other)
+        padded = is_padded(label) or is_padded(other)
         if other != label and (padded or not value.is_integer()):
             raise ValueError(
                 f"the labels {listing([other, label])} are one number. Spell them alike, or rename "
@@ -55,14 +66,14 @@ def _check_codes(numbers: dict[str, float]) -> None:
             )
 
 
-def _check_spelling(classes: set[str]) -> None:
+def check_spelling(classes: set[str], subject: str = "the labels") -> None:
     seen: dict[str, str] = {}
     # Single letters are exempt: in character recognition "a" and "A" are two classes.
     for label in sorted(label for label in classes if len(label) > 1):
         if (other := seen.setdefault(label.casefold(), label)) != label:
             raise ValueError(
-                f"the labels {listing([other, label])} differ only in letter case. Spell them "
-                "alike, or rename one if they are two classes."
+                f"{subject} {listing([other, label])} differ only in letter case. Spell them "
+                "alike, or rename one if they are different."
             )
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 from statistics import median_high
 
 from ..dataset import Key, listing
 from .cells import Rows
+from .hints import Doubt, Offer
 from .numerals import MISSING, is_number
 
 
@@ -15,6 +17,7 @@ class Column:
     position: int
     name: str | None  # None in a table without a header
     cells: tuple[str, ...]
+    categories: tuple[str, ...] | None = None  # if a header declares them
 
     @property
     def key(self) -> Key:
@@ -24,9 +27,23 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
+    """`declared` tables are ARFF or KEEL, and the second may name its `inputs` and `outputs`."""
+
     columns: list[Column]
     rows: list[int]
+    width: int  # counting empty columns
     delimiter: str | None = None
+    declared: bool = False
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    sparse: bool = False
+
+    @cached_property
+    def by_name(self) -> dict[str | None, list[Column]]:
+        found: dict[str | None, list[Column]] = {}
+        for column in self.columns:
+            found.setdefault(column.name, []).append(column)
+        return found
 
     def place(self, index: int, column: Column) -> str:
         return f"row {self.rows[index]}, column {column.key!r}"
@@ -49,7 +66,7 @@ def lay_out(rows: Rows, header: int | str | None, known: Collection[str]) -> Tab
         )
         if name or any(cells)
     ]
-    return Table(columns, list(body))
+    return Table(columns, list(body), max(map(len, [names, *body.values()])))
 
 
 def _start(rows: Rows, header: int | str | None, known: Collection[str]) -> tuple[int, bool]:
@@ -58,19 +75,26 @@ def _start(rows: Rows, header: int | str | None, known: Collection[str]) -> tupl
         if header + 1 not in rows:
             raise ValueError(f"header={header} points at row {header + 1}, which is empty.")
         return header + 1, True
-    width = median_high(sum(map(bool, row)) for row in rows.values())
+    width = median_high(map(_count, rows.values()))
     margin = min(_indent(row) for row in rows.values())
     start = next((n for n, row in rows.items() if not _is_title(row, width, margin)), min(rows))
+    # Above data, a row of full length with several values is a sample that lacks the others.
+    full = (n for n, row in rows.items() if len(row) == len(rows[start]) and _count(row) > 1)
+    first_sample = min(start, next(full, start))
     if header != "auto":
-        return start, bool(header)
+        return (start, True) if header else (first_sample, False)
     named = _is_header(rows[start], [row for n, row in rows.items() if n > start][:100], known)
     # Text above nothing but numbers may be a title, or the header of a wrongly split table.
-    if named is None or (not named and start > min(rows)):
-        raise ValueError(
-            f"row {start} ({listing(rows[start])}) could be column names or data. Pass "
-            f"header={start - 1} if it is the header, or header=None if the table has none."
-        )
-    return start, named
+    if named is None or (not named and first_sample > min(rows)):
+        offers = [Offer("if the table has no header", header=None)]
+        if named is None and not any(is_number(c) and not c.isdecimal() for c in rows[start]):
+            offers.insert(0, Offer("if it is the header", header=start - 1))
+        raise Doubt(f"row {start} ({listing(rows[start])}) could be column names or data.", *offers)
+    return (start, True) if named else (first_sample, False)
+
+
+def _count(row: list[str]) -> int:
+    return sum(map(bool, row))
 
 
 def _indent(row: list[str]) -> int:
@@ -123,6 +147,6 @@ def _check_widths(body: Rows, start: int, first: list[str]) -> None:
         if len(row) < least or any(row[len(first) :]):
             raise ValueError(
                 f"row {number} ({listing(row, 4)}) has {len(row)} cells, but row {start} has "
-                f"{len(first)}. Give every row one cell a column, and delete notes. If row {start} "
-                "is a title, pass header= with the number of rows above the header."
+                f"{len(first)}. Give every row one cell per column, and delete notes. If row "
+                f"{start} is a title, pass header= with the number of rows above the header."
             )

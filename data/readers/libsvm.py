@@ -2,54 +2,101 @@
 
 import io
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..dataset import Dataset, Group, Options, dense, members
+from ..dataset import Dataset, Group, Options, members
 from . import labels
+from .matrices import as_view
 
-_LINE = re.compile(
-    r"^[-+.,\d]*(?:[ \t]+qid:\d+)?(?:[ \t]*(?<!\S)\d+:[^\s:,;]+)+[ \t]*(?:#.*)?$", re.M
-)
+_LINE = re.compile(r"[-+.,\d]*(?:[ \t]+qid:\d+)?(?:[ \t]*(?<!\S)\d+:[^\s:,;]+)+\s*(?:#.*\s*)?")
 
 
-def is_libsvm(text: str) -> bool:
+@dataclass(frozen=True)
+class Libsvm:
+    """Column j of X holds the values that the file writes with the index j."""
+
+    X: csr_array
+    y: list[float]
+
+
+def is_libsvm(first_lines: list[str]) -> bool:
     """These files often end in .txt or in nothing, so their first lines must tell."""
-    return bool(_LINE.search(text, endpos=10_000))
+    return any(map(_LINE.fullmatch, first_lines))
 
 
-def read_libsvm(text: str, options: Options) -> Dataset:
+def parse_libsvm(lines: Iterable[str]) -> Libsvm:
     # Imported here because it is slow to load and most users never need it.
     from sklearn.datasets import load_svmlight_file
 
+    buffer = io.BytesIO()
+    # The test rows of a precomputed kernel may give "?" as their serial number.
+    buffer.writelines(line.replace("0:?", "0:nan", 1).encode() for line in lines)
+    buffer.seek(0)
     try:
         # The multi-label mode is the one that accepts a line with no label.
-        X, tags = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True, multilabel=True)
+        X, tags = load_svmlight_file(buffer, zero_based=True, multilabel=True)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"it is not in LIBSVM's 'label index:value' format ({error}).") from error
     if not tags:
         raise ValueError("it is empty.")
     for index, tag in enumerate(tags, 1):
         if len(tag) > 1:
-            raise ValueError(f"sample {index} has the labels {tag}. Keep one label a sample.")
-    first = 0 if 0 in X.indices else 1
-    groups = [_indices(group, first) for group in options.views or [range(X.shape[1] - first)]]
+            raise ValueError(f"sample {index} has the labels {tag}. Keep one label per sample.")
+    return Libsvm(csr_array(X), [tag[0] if tag else np.nan for tag in tags])
+
+
+def read_libsvm(file: Libsvm, options: Options) -> Dataset:
+    X, origin = file.X, options.origin
+    uses_zero = bool((X.indices == 0).any())
+    serials = _kernel_columns(X) if uses_zero and not origin else None
+    kernel = origin.get("kernel", serials is not None)
+    first = origin.get("first", int(kernel or not uses_zero))
+    if uses_zero and first and not kernel:
+        raise ValueError("it uses the index 0, but the indices of the training file started at 1.")
+    if options.views:
+        groups = [_indices(group, first) for group in options.views]
+    else:
+        groups = [serials or _indices(range(X.shape[1] - first), first)]
     # Zeros are not written, so a file may stop short of the features that were asked for.
     width = max(X.shape[1], *(max(group) + 1 for group in groups))
     X = csr_array((X.data, X.indices, X.indptr), shape=(X.shape[0], width))
-    y = labels.from_numbers((tag[0] if tag else np.nan for tag in tags), options.unlabeled)
+    labelled = options.label is not False and not np.isnan(file.y).all()
     return Dataset(
-        [dense(X[:, group]) for group in groups],
-        labels.to_array(y) if any(tags) and options.label is not False else None,
-        None,
-        [[str(index) for index in group] for group in groups],
+        [as_view(X[:, group], options.sparse and not kernel) for group in groups],
+        labels.to_array(labels.from_numbers(file.y, options.unlabeled)) if labelled else None,
+        columns=[[str(index) for index in group] for group in groups],
+        origins=[{"kind": "libsvm", "first": first, "kernel": kernel} for _ in groups],
     )
+
+
+def _kernel_columns(X: csr_array) -> list[int] | None:
+    """If index 0 holds the serial numbers of a precomputed kernel, that kernel's indices."""
+    serials = X[:, [0]].toarray().ravel()
+    n, width = X.shape
+    if n > 1 and len(set(serials)) == n and np.isin(serials, np.arange(1, width)).all():
+        columns = serials.astype(int).tolist()
+        square = X[:, columns]
+        if square.diagonal().any() and abs(square - square.T).max() <= 1e-4 * abs(square).max():
+            return columns
+    # Test rows are numbered in order, or not at all.
+    if np.isnan(serials).all() or (n > 2 and np.array_equal(serials, np.arange(1, n + 1))):
+        return list(range(1, width))
+    return None
 
 
 def _indices(group: Group, first: int) -> list[int]:
     """A feature's name is its index as the file writes it; positions count from 0."""
     keys = members(group)
     if not keys or not all(str(key).isdecimal() for key in keys):
-        raise ValueError("each view needs one or more features, e.g. views=[range(10)].")
+        raise ValueError("each entry of views= must hold one or more positions of features.")
     return [int(key) if isinstance(key, str) else key + first for key in keys]
+
+
+def zero_may_be_unlabelled(data: Dataset) -> bool:
+    """SVMlight gives its unlabelled rows the label 0, but to LIBSVM that is a third class."""
+    libsvm = any(origin["kind"] == "libsvm" for origin in data.origins)
+    return libsvm and data.y is not None and set(data.y.tolist()) == {-1, 0, 1}

@@ -6,6 +6,8 @@ from math import nan
 
 # What R, MATLAB, NumPy, Weka, databases and spreadsheets write for a missing value.
 MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", "?"}
+# What a spreadsheet shows, and exports, in place of a formula that failed.
+ERRORS = {"#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _OTHER = {".": ",", ",": "."}

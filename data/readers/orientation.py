@@ -1,44 +1,84 @@
 """Whether a file's matrices hold their samples in rows or in columns."""
 
 import numpy as np
+from scipy.sparse import issparse
 
-_FIX = "Pass samples='rows' or samples='columns'."
+from ..dataset import View
+from .hints import Doubt, Offer
+from .variables import is_symmetric
+
+# A column with at most this many whole values may be offered as the labels.
+_MOST_CLASSES = 30
 
 
 def orient(
-    views: dict[str, np.ndarray], n_labels: int | None, samples: str | None, rows_by_default: bool
-) -> list[np.ndarray]:
-    """The views with one row a sample. The number of samples is the size that all of them share."""
-    if rows_by_default and not samples and _sizes(views, n_labels, "rows"):
+    views: dict[str, View],
+    n_labels: int | None,
+    samples: str | None,
+    rows_by_default: bool,
+    usual: str | None = None,
+) -> tuple[list[View], str | None]:
+    """The views with one row per sample, and where their samples lay if that is the same for all.
+
+    The number of samples is the size that all of them share. If that does not tell, `usual` does.
+    """
+    if rows_by_default and not samples and not usual and _sizes(views, n_labels, "rows"):
         samples = "rows"
     sizes = _sizes(views, n_labels, samples)
+    if len(sizes - {1}) > 1 and usual:
+        samples, sizes = usual, _sizes(views, n_labels, usual) or sizes
     shapes = ", ".join(f"{name} is {' x '.join(map(str, v.shape))}" for name, v in views.items())
     if not sizes:
         labels = "" if n_labels is None else f", and there are {n_labels} labels"
         where = f" in their {samples}" if samples else ""
         raise ValueError(f"the numbers of samples{where} do not agree: {shapes}{labels}.")
     if len(sizes - {1}) > 1:
-        raise ValueError(f"samples could be rows or columns: {shapes}. {_FIX}")
+        raise Doubt(f"samples could be rows or columns: {shapes}.", *_offers(views, n_labels))
     n = max(sizes)
     # A square view lies as the others do, if they agree.
     seen = {v.shape[0] == n for v in views.values() if v.ndim == 2 and v.shape != (n, n)}
     if not samples and len(seen) == 1:
         samples = "rows" if seen.pop() else "columns"
-    return [_upright(name, view, n, samples) for name, view in views.items()]
+    elif not samples and not seen:
+        samples = usual
+    for name, view in views.items():
+        if not samples and view.shape == (n, n) and not is_symmetric(view):
+            fault = f"{name} is square, so samples could be rows or columns."
+            raise Doubt(fault, *_offers(views, n_labels))
+    return [_upright(view, n, samples) for view in views.values()], samples
 
 
-def _sizes(views: dict[str, np.ndarray], n_labels: int | None, samples: str | None) -> set[int]:
+def _sizes(views: dict[str, View], n_labels: int | None, samples: str | None) -> set[int]:
     axes = {"rows": [0], "columns": [1], None: [0, 1]}[samples]
     # A vector is one feature of many samples, or one sample.
     sizes = [{len(v), 1} if v.ndim == 1 else {v.shape[a] for a in axes} for v in views.values()]
     return set.intersection(*sizes, *([] if n_labels is None else [{n_labels}]))
 
 
-def _upright(name: str, view: np.ndarray, n: int, samples: str | None) -> np.ndarray:
+def _upright(view: View, n: int, samples: str | None) -> View:
     if view.ndim == 1:
         return view.reshape(n, -1)
     if view.shape != (n, n):
-        return view if len(view) == n else view.T
-    if not samples and not np.allclose(view, view.T, atol=0):
-        raise ValueError(f"{name} is square, so samples could be rows or columns. {_FIX}")
+        return view if view.shape[0] == n else view.T
     return view.T if samples == "columns" else view
+
+
+def _offers(views: dict[str, View], n_labels: int | None) -> list[Offer]:
+    """A lone matrix often holds the labels too, which must not pass for a feature."""
+    matrix = next(iter(views.values()))
+    offers = []
+    if len(views) == 1 and n_labels is None and not issparse(matrix):
+        for position, end in (-1, "last"), (0, "first"):
+            if _like_labels(matrix[:, position]):
+                offers.append(Offer(f"if the {end} column holds the labels", label=position))
+            if _like_labels(matrix[position]):
+                case = f"if the {end} row holds the labels"
+                offers.append(Offer(case, label=position, samples="columns"))
+    unless = " and there are no labels" if offers else ""
+    sides = ("rows", "columns")
+    return offers + [Offer(f"if the samples are {side}{unless}", samples=side) for side in sides]
+
+
+def _like_labels(values: np.ndarray) -> bool:
+    classes = np.unique(values[np.isfinite(values)]).astype(float)
+    return 1 < len(classes) <= min(_MOST_CLASSES, len(values) / 2) and not (classes % 1).any()

@@ -1,46 +1,67 @@
-"""CSV, TSV and xlsx: from cells to views, labels and ids."""
+"""CSV, TSV, xlsx, ARFF and KEEL: from cells to views, labels, ids and row data."""
 
 from itertools import chain
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from ..dataset import Dataset, Options, listing, members
+from ..dataset import Dataset, Options, Origin, View, listing, members
 from . import labels
+from .arff import label_cells
 from .cells import Rows
-from .columns import ID_NAMES, id_column, is_index, label_column, view_columns
+from .columns import ID_NAMES, find, id_column, is_index, label_column, view_columns
+from .features import Categories, categories_of, encoded, find_decimal_mark
+from .hints import Doubt, Offer
 from .layout import Column, Table, lay_out
-from .numerals import MISSING, decimal_mark, is_ambiguous, is_number, to_feature
+from .matrices import as_view
+from .numerals import ERRORS, MISSING, to_number
+from .outlines import aligned, outline
 
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 def parse_table(rows: Rows, options: Options) -> Table:
-    keys = [options.label, options.id, *options.ignore]
+    keys = [options.label, options.id, *options.ignore, *options.row_data.values()]
     keys += chain.from_iterable(map(members, options.views or ()))
     named = {key.casefold() for key in keys if isinstance(key, str)}
     return lay_out(rows, options.header, labels.LABEL_NAMES | ID_NAMES | named)
 
 
 def read_table(table: Table, options: Options) -> Dataset:
+    table, options = aligned(table, options)
     ids, label = id_column(table, options), label_column(table, options)
-    taken = [column for column in (ids, label) if column]
+    aside = {name: c for name, key in options.row_data.items() if (c := find(table, key))}
+    taken = [column for column in (ids, label, *aside.values()) if column]
     groups = view_columns(table, options, taken)
-    if not groups and not label:
+    if not groups and not label and not aside:
         raise ValueError("it has neither features nor labels.")
     _check_last_row(table, taken)
     if label and options.views is None:
-        _check_second_label(groups)
-    values = [*chain.from_iterable(groups), *filter(None, [label])]
-    mark = options.decimal or _decimal(table, values)
-    views = [
-        np.column_stack([_feature(table, c, mark, bool(options.decimal)) for c in group])
-        for group in groups
-    ]
+        _check_second_label(table, groups)
+    values = [*chain.from_iterable(groups), *filter(None, [label]), *aside.values()]
+    mark = options.decimal or find_decimal_mark(table, values)
+    categories = _categories(table, groups, options, labelled=bool(label))
+    # A test file may leave blank what it does not know.
+    known = [c for c in taken if any(c.cells) or not options.training]
+    row_data = {
+        name: _row_values(table, column, mark, name in options.origin.get("text", ()))
+        for name, column in aside.items()
+        if column in known
+    }
+    origin: Origin = {
+        "kind": "table",
+        "label": label.name if label else None,
+        "row_data": {name: column.key for name, column in aside.items()},
+        "text": [name for name, array in row_data.items() if array.dtype == object],
+        "outline": outline(table, options, label, list(aside.values())),
+    }
     return Dataset(
-        views,
-        _labels(label, options, mark) if label else None,
+        [_view(table, *pair, mark, options) for pair in zip(groups, categories)],
+        _labels(table, label, options, mark) if label and (label in known or not groups) else None,
         _ids(table, ids, options) if ids else None,
         [_names(group) for group in groups],
+        [origin | {"categories": each} for each in categories],
+        row_data,
     )
 
 
@@ -55,16 +76,39 @@ def read_label_table(table: Table, options: Options) -> Dataset:
             "column with id=, or add this file to the list of paths and name its label column."
         )
     _check_last_row(table, table.columns)
-    y = _labels(label, options, options.decimal or _decimal(table, [label]))
-    return Dataset([], y, _ids(table, ids, options) if ids else None, [])
+    y = _labels(table, label, options, options.decimal or find_decimal_mark(table, [label]))
+    return Dataset([], y, _ids(table, ids, options) if ids else None)
 
 
-def _check_second_label(groups: list[list[Column]]) -> None:
+def _categories(
+    table: Table, groups: list[list[Column]], options: Options, labelled: bool
+) -> list[list[Categories]]:
+    """For each column of each view; those of the training file, if there was one."""
+    trained = [origin["categories"] for origin in options.training][: len(groups)]
+    if list(map(len, trained)) == list(map(len, groups)):
+        return trained
+    if any(map(any, trained)):
+        raise ValueError(
+            f"its views have {list(map(len, groups))} columns, but those of the training file "
+            f"had {list(map(len, trained))}."
+        )
+    return [[categories_of(table, c, options, labelled) for c in group] for group in groups]
+
+
+def _view(
+    table: Table, columns: list[Column], categories: list[Categories], mark: str, options: Options
+) -> View:
+    view = np.hstack([encoded(table, *pair, mark, options) for pair in zip(columns, categories)])
+    return as_view(csr_array(view), sparse=True) if table.sparse and options.sparse else view
+
+
+def _check_second_label(table: Table, groups: list[list[Column]]) -> None:
     for column in chain.from_iterable(groups):
-        if (column.name or "").casefold() in labels.LABEL_NAMES - {"y"}:
-            raise ValueError(
-                f"column {column.key!r} is named like labels but would be read as a feature. Pass "
-                f"ignore=[{column.key!r}], or list it in views= if it is a feature."
+        if (column.name or "").casefold() in labels.LABEL_NAMES - {"y"} and not table.inputs:
+            raise Doubt(
+                f"column {column.key!r} is named like labels but would be read as a feature. If "
+                "it is one, list it in views=.",
+                Offer("to leave it out", ignore=[column.key]),
             )
 
 
@@ -73,50 +117,36 @@ def _names(columns: list[Column]) -> list[str] | None:
     return names if len(names) == len(columns) else None
 
 
-def _decimal(table: Table, columns: list[Column]) -> str:
-    marked = (cell for column in columns for cell in column.cells if "." in cell or "," in cell)
-    if mark := decimal_mark(marked):
-        return mark
-    # Semicolons are how spreadsheets save CSV in the countries where 1.234 means 1234.
-    continental = table.delimiter == ";"
-    for column in columns:
-        for index, cell in enumerate(column.cells):
-            if is_ambiguous(cell, ",") or (continental and is_ambiguous(cell, ".")):
-                raise ValueError(
-                    f"{table.place(index, column)} holds {cell!r}, which could be a fraction or "
-                    "thousands. Give the file's decimal mark: decimal='.' or decimal=','."
-                )
-    return "."
-
-
-def _feature(table: Table, column: Column, mark: str, grouped: bool) -> np.ndarray:
-    values = np.array([to_feature(cell, mark, grouped) for cell in column.cells])
-    if np.isfinite(values).all():
-        return values
-    index = int(np.argmin(np.isfinite(values)))
-    cell, key = column.cells[index], repr(column.key)
-    if not any(map(is_number, column.cells)):
-        fault = f"is not a number. Pass label={key}, id={key} or ignore=[{key}] for this column"
-    elif not cell or cell in MISSING:
-        fault = f"is a missing value. Fill it in, delete the row or pass ignore=[{key}]"
-    elif is_number(cell) and np.isnan(values[index]):
-        fault = (
-            f"does not fit the decimal mark {mark!r}. Use one mark throughout, and pass "
-            f"decimal={mark!r} to allow thousands separators"
-        )
-    else:
-        fault = "is not a finite number. Correct it, or pass header= if the header is further down"
-    raise ValueError(f"{table.place(index, column)} holds {cell!r}, which {fault}.")
-
-
-def _labels(column: Column, options: Options, mark: str) -> np.ndarray:
-    y = labels.from_text(column.cells, options.unlabeled, mark)
-    if options.label is None and any(isinstance(x, float) and not x.is_integer() for x in y):
-        raise ValueError(
-            f"column {column.key!r} is named like labels but holds fractions. Choose the labels "
-            "with label=, or pass label=False if there are none."
+def _labels(table: Table, column: Column, options: Options, mark: str) -> np.ndarray:
+    _check_no_errors(table, column, allowed=options.unlabeled)
+    cells = label_cells(column) if table.declared else column.cells
+    y = labels.from_text(cells, options.unlabeled, mark, declared=bool(column.categories))
+    fractions = any(isinstance(x, float) and not x.is_integer() for x in y)
+    if options.label is None and fractions and not column.categories:
+        raise Doubt(
+            f"column {column.key!r} seems to hold the labels, but they are fractions. Choose the "
+            "labels with label=.",
+            Offer("if there are none", label=False),
         )
     return labels.to_array(y)
+
+
+def _row_values(table: Table, column: Column, mark: str, text: bool) -> np.ndarray:
+    """Numbers if every value is one, and otherwise strings; NaN or None where there is none."""
+    _check_no_errors(table, column)
+    numbers = {cell: to_number(cell, mark) for cell in set(column.cells) - {"", *MISSING}}
+    if text or any(np.isnan(value) or labels.is_padded(cell) for cell, value in numbers.items()):
+        return np.array([cell or None for cell in column.cells], dtype=object)
+    return labels.to_array([numbers.get(cell) for cell in column.cells])
+
+
+def _check_no_errors(table: Table, column: Column, allowed: object = None) -> None:
+    for index, cell in enumerate(column.cells):
+        if cell in ERRORS and cell != allowed:
+            raise ValueError(
+                f"{table.place(index, column)} holds {cell!r}, which is a spreadsheet's error. "
+                "Correct the formula, or empty the cell."
+            )
 
 
 def _ids(table: Table, column: Column, options: Options) -> list[str]:

@@ -8,6 +8,8 @@ from zipfile import is_zipfile
 import numpy as np
 from scipy.sparse import issparse
 
+from .hdf5 import Unreadable, survey
+
 Variables = dict[str, Any]
 
 
@@ -16,7 +18,10 @@ def load_mat(path: Path) -> Variables:
     from pymatreader import read_mat
 
     try:
-        return dict(sorted(_flattened(read_mat(path)), key=lambda item: item[0]))
+        replaced, names = survey(path)
+        # Without any name, read_mat would read them all.
+        loaded = {} if names == [] else read_mat(path, variable_names=names)
+        return dict(sorted((dict(_flattened(loaded)) | replaced).items()))
     except MemoryError:
         raise
     except Exception as error:  # SciPy and h5py report damage with many kinds of exception
@@ -43,7 +48,7 @@ def load_npz(path: Path) -> Variables:
         raise
     except Exception as error:  # as do zipfile, zlib and NumPy
         raise ValueError(
-            f"it cannot be read ({error}). Save plain arrays of numbers or strings, one a view: "
+            f"it cannot be read ({error}). Save plain arrays of numbers or strings, one per view: "
             "numpy.savez(path, X1=X1, X2=X2, y=y)."
         ) from error
 
@@ -54,6 +59,24 @@ def is_numeric(value: Any) -> bool:
 
 def is_matrix(value: Any) -> bool:
     return is_numeric(value) and value.ndim == 2 and min(value.shape) > 1
+
+
+def is_stack(value: Any) -> bool:
+    """Whether this is a 3-D array, whose slices may be views."""
+    return is_numeric(value) and value.ndim == 3 and 0 not in value.shape
+
+
+def is_symmetric(matrix: Any) -> bool:
+    if matrix.shape[0] != matrix.shape[1]:
+        return False
+    matrix = matrix.astype(float, copy=False)
+    return bool(abs(matrix - matrix.T).max() <= 1e-6 * abs(matrix).max())
+
+
+def kernel_axis(value: Any) -> int | None:
+    """The axis along which a 3-D array is a stack of Gram matrices, if it is one."""
+    axes = (2, 0) if is_stack(value) else ()
+    return next((a for a in axes if all(map(is_symmetric, np.moveaxis(value, a, 0)))), None)
 
 
 def is_cell(value: Any) -> bool:
@@ -68,7 +91,7 @@ def is_view(value: Any) -> bool:
 def as_vector(value: Any) -> np.ndarray | None:
     """A row, column or cell array of numbers or strings as a 1-D array; otherwise None."""
     if is_cell(value):
-        # Some files repeat the labels once a view.
+        # Some files repeat the labels once per view.
         same = all(not issparse(item) and np.array_equal(item, value[0]) for item in value)
         return as_vector(value[0]) if same else None
     if isinstance(value, list):
@@ -79,6 +102,10 @@ def as_vector(value: Any) -> np.ndarray | None:
     if issparse(value):
         value = value.toarray() if 1 in value.shape else None
     array = np.atleast_1d(np.squeeze(value))
+    if is_matrix(array):
+        # Likewise as the equal columns, or rows, of a matrix.
+        repeated = [m[0] for m in (array.T, array) if np.array_equal(m[:-1], m[1:], equal_nan=True)]
+        return repeated[0] if len(repeated) == 1 else None
     return array if array.ndim == 1 and array.size and array.dtype.kind in "biufUS" else None
 
 
@@ -87,6 +114,9 @@ def describe(variables: Variables) -> str:
 
 
 def _shape(value: Any) -> str:
+    if isinstance(value, Unreadable):
+        return f"{value.kind}, which is not read"
     if isinstance(value, list):
-        return f"cell array of {len(value)}"
+        nested = value and all(isinstance(row, list) for row in value)
+        return f"cell array of {len(value)}" + (f" x {len(value[0])}" if nested else "")
     return " x ".join(map(str, getattr(value, "shape", ()))) or type(value).__name__

@@ -131,8 +131,8 @@ def test_the_fields_of_a_struct_count_as_variables(tmp_path):
 
 
 def test_a_view_too_large_to_be_dense_is_refused(tmp_path):
-    savemat(tmp_path / "file.mat", {"X": csc_array((10**9, 10**4))})
-    with pytest.raises(ValueError, match="GB as a dense array"):
+    savemat(tmp_path / "file.mat", {"X": csc_array((10**5, 10**6)), "y": np.arange(10**5) % 2})
+    with pytest.raises(ValueError, match="GB as a dense array.*sparse=True"):
         read(tmp_path / "file.mat")
 
 

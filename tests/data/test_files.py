@@ -64,7 +64,7 @@ def test_each_file_of_features_takes_one_group_of_columns():
         (["ids.csv", "b.csv"], {"id": "id"}, "b.csv: there is no column 'id'"),
         (["ids.csv", "ids.csv"], {"views": ["u"]}, "1 entries, but 2"),
         ("some.csv", {"id": "key", "label": "diagnosis"}, "no features"),
-        ("plain.csv", {"samples": "columns"}, "one row a sample"),
+        ("plain.csv", {"samples": "columns"}, "one row per sample"),
         ("plain.csv", {"decimal": ";"}, "decimal must be"),
         ("ids.csv", {"id": 0, "label": "bare.csv"}, "bare.csv: row 1 .* names or data"),
         ([], {}, "at least one file"),

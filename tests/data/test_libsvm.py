@@ -1,7 +1,7 @@
 import pytest
 
 from twinview.data import read
-from twinview.data.readers.files import read_dataset
+from twinview.data.readers.reading import read_dataset
 
 
 @pytest.mark.parametrize("name", ["train.libsvm", "train.txt", "a1a"])

@@ -4,7 +4,7 @@ import pytest
 from openpyxl import Workbook
 
 from twinview.data import read
-from twinview.data.readers.files import read_dataset
+from twinview.data.readers.reading import read_dataset
 
 CLEAN = "a,b,label\n1.5,2,cat\n-3,4.25,\n5,6,dog\n"
 X = [[1.5, 2], [-3, 4.25], [5, 6]]
@@ -148,7 +148,7 @@ def test_another_encoding_must_be_named(saved):
 def test_column_names_select_the_same_features_from_a_file_to_predict(saved):
     training = read_dataset(saved(CLEAN.replace("label", "kind")), "kind")
     for text in "id,B,a\nk,2,1\n", "b,kind,a,id\n2,cat,1,k\n":
-        new = read_dataset(saved(text), "kind", views=training.columns, predicting=True)
+        new = read_dataset(saved(text), recipe=training.recipe)
         assert (new.views[0].tolist(), new.ids) == ([[1, 2]], ["k"])
 
 

@@ -1,0 +1,148 @@
+"""From a table's columns to numbers: decimal marks, missing values and categories."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..dataset import Options, listing
+from .columns import find
+from .hints import Doubt, Offer
+from .labels import check_spelling
+from .layout import Column, Table
+from .numerals import ERRORS, MISSING, decimal_mark, is_ambiguous, is_number, to_feature
+
+Categories = list[str] | None
+
+# Text that hardly repeats in this many rows is ids, dates or numbers with units.
+_DISTINCT_ROWS, _DISTINCT_SHARE = 10, 0.9
+
+
+def find_decimal_mark(table: Table, columns: list[Column]) -> str:
+    if table.declared:
+        return "."
+    marked = (cell for column in columns for cell in column.cells if "." in cell or "," in cell)
+    if mark := decimal_mark(marked):
+        return mark
+    # Semicolons are how spreadsheets save CSV in the countries where 1.234 means 1234.
+    continental = table.delimiter == ";"
+    for column in columns:
+        for index, cell in enumerate(column.cells):
+            if is_ambiguous(cell, ",") or (continental and is_ambiguous(cell, ".")):
+                raise Doubt(
+                    f"{table.place(index, column)} holds {cell!r}, which could be a fraction or "
+                    "thousands.",
+                    Offer("if the decimal mark is a point", decimal="."),
+                    Offer("if it is a comma", decimal=","),
+                )
+    return "."
+
+
+def _absent(column: Column) -> set[str]:
+    """The cells that stand for a missing value. A declared category is never one."""
+    return {"", *MISSING} - set(column.categories or ())
+
+
+def _is_numeric(cell: str) -> bool:
+    return is_number(cell) or cell.lower() in ("true", "false")
+
+
+def _is_categorical(column: Column) -> bool:
+    if column.categories:
+        # Two numbers, such as {0, 1}, are already an indicator.
+        return len(column.categories) > 2 or not all(map(_is_numeric, column.categories))
+    values = set(column.cells) - _absent(column)
+    return not any(map(is_number, values)) and not all(map(_is_numeric, values))
+
+
+def _repeats(column: Column) -> bool:
+    count = len(column.cells)
+    if column.categories or count < _DISTINCT_ROWS:
+        return True
+    return len(set(column.cells)) < _DISTINCT_SHARE * count
+
+
+def categories_of(table: Table, column: Column, options: Options, labelled: bool) -> Categories:
+    """The categories to encode, in the order of their columns or codes; None for numbers."""
+    if column not in {find(table, key) for key in options.categorical_columns}:
+        if not _is_categorical(column):
+            return None
+        if not options.categorical or not _repeats(column):
+            raise _not_numbers(table, column, labelled)
+    if column.categories:
+        return list(column.categories)
+    values = set(column.cells) - _absent(column) - ERRORS
+    check_spelling(values, f"in column {column.key!r}, the categories")
+    return sorted(values)
+
+
+def _not_numbers(table: Table, column: Column, labelled: bool) -> Doubt:
+    key = column.key
+    offers = (
+        [Offer(f"if column {key!r} holds ids", id=key)]
+        if len(set(column.cells)) == len(table.rows)
+        else []
+    )
+    if _repeats(column):
+        offers.insert(0, Offer("to encode the categorical columns", categorical="onehot"))
+        if not labelled:
+            place = 0 if column is table.columns[-1] else 1
+            offers.insert(place, Offer(f"if column {key!r} holds the labels", label=key))
+    offers.append(Offer("to leave that out", ignore=[key]))
+    if column.categories:
+        return Doubt(f"column {key!r} is categorical ({listing(column.categories)}).", *offers)
+    index = next(i for i, cell in enumerate(column.cells) if cell not in _absent(column))
+    fault = f"{table.place(index, column)} holds {column.cells[index]!r}, which is not a number."
+    if not _repeats(column):
+        fault += " Its values hardly repeat, so only categorical_columns= makes them categories."
+    return Doubt(fault, *offers)
+
+
+def encoded(
+    table: Table, column: Column, categories: Categories, mark: str, options: Options
+) -> np.ndarray:
+    """One column of numbers, or one indicator per category. A missing value is NaN in each."""
+    absent = _absent(column) - set(categories or ())
+    if categories is None:
+        grouped = bool(options.decimal)
+        numbers = {cell: to_feature(cell, mark, grouped) for cell in set(column.cells)}
+    else:
+        numbers = _codes(categories, options)
+    values = np.array([numbers.get(cell, np.nan) for cell in column.cells])
+    for index in np.flatnonzero(~np.isfinite(values)).tolist():
+        cell = column.cells[index]
+        place = f"{table.place(index, column)} holds {cell!r}, which"
+        if cell not in absent:
+            raise _unreadable(place, column, cell, categories, mark)
+        if not options.missing:
+            raise Doubt(
+                f"{place} is a missing value.",
+                Offer("to leave out the rows with missing values", missing="drop"),
+                Offer("to keep them as NaN", missing="keep"),
+            )
+    if categories is None or options.categorical == "ordinal":
+        return values[:, None]
+    return np.where(np.isnan(values)[:, None], np.nan, values[:, None] == range(len(categories)))
+
+
+def _codes(categories: Sequence[str], options: Options) -> dict[str, float]:
+    """Each category's position. In an ordinal encoding, numbers stand for themselves."""
+    own = {category: to_feature(category, ".", False) for category in categories}
+    if options.categorical == "ordinal" and np.isfinite(list(own.values())).all():
+        return own
+    return {category: float(position) for position, category in enumerate(categories)}
+
+
+def _unreadable(place: str, column: Column, cell: str, categories: Categories, mark: str) -> Doubt:
+    if cell in ERRORS:
+        return Doubt(f"{place} is a spreadsheet's error. Correct the formula.")
+    if categories is not None:
+        return Doubt(f"{place} is not among the training categories, {listing(categories)}.")
+    if is_number(cell) and np.isnan(to_feature(cell, mark, False)):
+        return Doubt(
+            f"{place} does not fit the decimal mark {mark!r}. Use one mark throughout.",
+            Offer("if the file separates thousands", decimal=mark),
+        )
+    return Doubt(
+        f"{place} is not a finite number. Correct it, pass header= if the header is further down, "
+        f"or list column {column.key!r} in categorical_columns= if it holds categories."
+    )

@@ -1,0 +1,41 @@
+"""Views as dense or sparse matrices of floats."""
+
+from typing import Any
+
+import numpy as np
+import psutil
+from scipy.sparse import csr_array, issparse
+
+from ..dataset import View
+from .hints import Doubt, Offer
+
+
+def as_view(matrix: Any, sparse: bool) -> View:
+    """A float array, or a CSR array if the matrix is sparse and may stay so."""
+    if not issparse(matrix):
+        return np.asarray(matrix, dtype=float)
+    if sparse:
+        return _narrow_indices(csr_array(matrix, dtype=float))
+    rows, columns = matrix.shape
+    if (size := 8 * rows * columns) > psutil.virtual_memory().available:
+        raise Doubt(
+            f"a sparse {rows} x {columns} view needs {size / 1e9:.1f} GB as a dense array, which "
+            "is more than the free memory.",
+            Offer("to keep it sparse", sparse=True),
+        )
+    return matrix.astype(float).toarray()
+
+
+def _narrow_indices(view: csr_array) -> csr_array:
+    """Much of scikit-learn refuses 64-bit indices."""
+    if max(view.nnz, *view.shape) < 2**31:
+        view.indices = view.indices.astype(np.int32, copy=False)
+        view.indptr = view.indptr.astype(np.int32, copy=False)
+    return view
+
+
+def rows_with_nan(view: View) -> np.ndarray:
+    if isinstance(view, np.ndarray):
+        return np.asarray(np.isnan(view).any(axis=1))
+    entries = view.tocoo()
+    return np.isin(np.arange(view.shape[0]), entries.row[np.isnan(entries.data)])
