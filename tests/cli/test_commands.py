@@ -153,6 +153,7 @@ def test_every_experiment_has_its_own_help(capsys):
         ("fit MvTSVM train.mat -o nowhere/m", "folder that exists"),
         ("fit SVM train.csv --ignore kind", "--label"),
         ("predict train.csv train.mat", "not a twinview model"),
+        ("fit MvTSVM train.mat --set views=3", "--views 0:2 2:4"),
         ("compare train.mat --set C=3", "compare tunes C"),
     ],
 )

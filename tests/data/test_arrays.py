@@ -5,7 +5,7 @@ import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat
-from scipy.sparse import csc_array, issparse
+from scipy.sparse import csc_array
 
 from twinview.data import read
 
@@ -20,43 +20,6 @@ def cell(*items):
     for index, item in enumerate(items):
         array[0, index] = item
     return array
-
-
-def save_v73(path, variables):
-    """MATLAB's HDF5 layout: transposed arrays, cells as references, sparse matrices as groups."""
-
-    def write(group, name, value):
-        kind = "double"
-        if issparse(value):
-            node = group.create_group(name)
-            node.update(data=value.data, ir=value.indices, jc=value.indptr)
-            node.attrs["MATLAB_sparse"] = value.shape[0]
-        elif isinstance(value, str):
-            node = group.create_dataset(name, data=np.array([[ord(c)] for c in value], "uint16"))
-            kind = "char"
-        elif value.dtype == object:
-            store = group.require_group("#refs#")
-            refs = [[write(store, f"{name}{i}", item).ref] for i, item in enumerate(value.flat)]
-            node, kind = group.create_dataset(name, data=refs, dtype=h5py.ref_dtype), "cell"
-        else:
-            node = group.create_dataset(name, data=np.atleast_2d(value).T)
-        node.attrs["MATLAB_class"] = np.bytes_(kind)
-        return node
-
-    with h5py.File(path, "w", userblock_size=512) as file:
-        for name, value in variables.items():
-            write(file, name, value)
-    with open(path, "r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
-
-
-@pytest.fixture(params=[savemat, save_v73], ids=["v5", "v7.3"])
-def mat(request, tmp_path):
-    def save(**variables):
-        request.param(tmp_path / "file.mat", variables)
-        return tmp_path / "file.mat"
-
-    return save
 
 
 def assert_reads(result, views, y):
@@ -163,3 +126,85 @@ def test_webkb_reads_without_keywords():
     views, y = read(path)
     assert [view.shape for view in views] == [(1051, 1840), (1051, 3000)]
     assert set(y.tolist()) == {1, 2}
+
+
+def test_sparse_views_stay_sparse_on_request(mat):
+    views, _ = read(mat(X=cell(csc_array(A), B, csc_array(B.T)), y=Y), sparse=True)
+    assert [getattr(view, "format", "dense") for view in views] == ["csr", "dense", "csr"]
+    assert views[2].toarray().tolist() == B.tolist()
+
+
+@pytest.mark.parametrize("position", [0, 2, 3, -1])
+def test_a_position_picks_the_label_column_of_one_matrix(mat, position):
+    whole = np.insert(A + 0.5, position % 4, Y, axis=1)
+    assert_reads(read(mat(toy=whole), position), [A + 0.5], Y)
+    assert_reads(read(mat(toy=whole.T), position, samples="columns"), [A + 0.5], Y)
+
+
+def test_a_label_column_is_neither_fractions_nor_a_feature(mat):
+    path = mat(toy=np.c_[Y, A + 0.5])
+    assert_reads(read(path, 0, views=[[1], [2, 3]]), [A[:, :1] + 0.5, A[:, 1:] + 0.5], Y)
+    for keywords, message in [
+        ({"label": 1}, "column 1 .* fractions"),
+        ({"label": 4}, "has 4 columns"),
+        ({"label": 0, "views": [[0, 1]]}, "holds the labels"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read(path, **keywords)
+
+
+def test_a_stack_of_kernels_is_one_view_per_slice(mat, tmp_path):
+    kernels = [A @ A.T, B @ B.T]
+    assert_reads(read(mat(KH=np.dstack(kernels), Y=Y)), kernels, Y)
+    np.savez(tmp_path / "first.npz", K=np.stack(kernels), y=Y)
+    assert_reads(read(tmp_path / "first.npz"), kernels, Y)
+    np.savez(tmp_path / "new.npz", Kt=np.stack(kernels)[:, :3])
+    new = read(tmp_path / "new.npz", like=tmp_path / "first.npz")
+    assert_reads(new, [K[:3] for K in kernels], None)
+
+
+def test_a_stack_of_images_is_not_taken_for_kernels(mat):
+    with pytest.raises(ValueError, match="unclear where the views are"):
+        read(mat(images=np.arange(64.0).reshape(4, 4, 4), y=Y))
+
+
+def test_a_numbered_view_of_the_wrong_length_is_not_passed_over(mat):
+    with pytest.raises(ValueError, match="do not agree"):
+        read(mat(X1=A, X2=B[:3], y=Y))
+
+
+def test_unequal_label_columns_are_refused(mat):
+    with pytest.raises(ValueError, match="y0 is not a row or column"):
+        read(mat(X=A, y0=np.c_[Y, 3 - Y]), "y0")
+
+
+@pytest.mark.parametrize("words", [["a", "b", "b", "a"], ["ad", "no", "no", "ad"]])
+def test_labels_may_be_a_char_column(mat, words):
+    assert read(mat(X=A, y=np.array(words)))[1].tolist() == words
+
+
+def test_a_grid_of_cells_is_not_a_list_of_views(mat):
+    with pytest.raises(ValueError, match=r"X \(cell array of 2 x 2"):
+        read(mat(X=cell(A, B, A, B).reshape(2, 2), y=Y))
+
+
+def test_an_unrelated_char_array_does_no_harm(mat):
+    assert_reads(read(mat(X=A, y=Y, notes=np.full((2, 3), "text"))), [A], Y)
+
+
+def test_a_matlab_object_is_refused_by_its_type(tmp_path):
+    with h5py.File(tmp_path / "file.mat", "w", userblock_size=512) as file:
+        file.create_dataset("X", data=np.ones((3, 6))).attrs["MATLAB_class"] = np.bytes_("double")
+        handle = file.create_dataset("y", data=np.uint32([[3707764736, 2, 1, 1, 1, 1]]))
+        handle.attrs["MATLAB_class"] = np.bytes_("categorical")
+    with open(tmp_path / "file.mat", "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    with pytest.raises(ValueError, match=r"y \(MATLAB categorical"):
+        read(tmp_path / "file.mat")
+
+
+def test_variables_are_set_aside_as_row_data(mat):
+    data = read(mat(X=A, y=Y, task=cell("p", "p", "q", "q"), extra=B), row_data=["task", "extra"])
+    assert_reads(data, [A], Y)
+    assert data.row_data["task"].tolist() == list("ppqq")
+    assert data.row_data["extra"].tolist() == B.tolist()

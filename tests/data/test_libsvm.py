@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from twinview.data import read
@@ -28,6 +29,41 @@ def test_several_labels_on_a_line_are_refused(tmp_path):
     (tmp_path / "x.svm").write_text("1 1:5\n1,2 1:6\n")
     with pytest.raises(ValueError, match="sample 2 has the labels"):
         read(tmp_path / "x.svm")
+
+
+def test_rows_of_any_length_are_recognised(saved):
+    for width in range(1500, 1510):
+        row = " ".join(f"{k}:0.25" for k in range(1, width + 1))
+        assert read(saved(f"1 {row}\n-1 {row}\n", "long.txt"))[0][0].shape == (2, width)
+
+
+def test_a_test_file_keeps_the_indices_of_its_training_file(saved):
+    zero, one = saved("1 0:1 1:2 2:3\n", "zero.txt"), saved("1 1:2 2:3 3:4\n", "one.svm")
+    new = saved("1 1:9\n", "new.t")
+    assert read(new, like=zero)[0][0].tolist() == [[0, 9, 0]]
+    assert read(new, like=one)[0][0].tolist() == [[9, 0, 0]]
+    with pytest.raises(ValueError, match="uses the index 0"):
+        read(zero, like=one)
+
+
+def kernel_text(K, serials):
+    rows = (" ".join(f"{k}:{value}" for k, value in enumerate(row, 1)) for row in K)
+    return "".join(f"1 0:{serial} {row}\n" for serial, row in zip(serials, rows))
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2], [2, 0, 1], [2, 0]])
+def test_a_precomputed_kernel_loses_its_serial_numbers_and_follows_them(saved, rows):
+    K = np.array([[4.0, 6, 1], [6, 18, 0], [1, 0, 1]])
+    train = saved(kernel_text(K[rows], np.add(rows, 1)), "train.txt")
+    assert read(train, sparse=True)[0][0].tolist() == K[np.ix_(rows, rows)].tolist()
+    for serial in "?", 7:
+        new = saved(kernel_text([[7, 8, 9]], [serial]), "new.txt")
+        assert read(new, like=train)[0][0].tolist() == [[7 + row for row in rows]]
+
+
+def test_a_file_too_large_to_be_dense_stays_sparse(saved):
+    (view,), _ = read(saved("1 1:2\n-1 900000:3\n" * 20_000, "wide.svm"), sparse=True)
+    assert view.shape == (40_000, 900_000) and view.sum() == 5 * 20_000
 
 
 def test_a_time_in_a_title_does_not_make_a_table_libsvm(tmp_path):

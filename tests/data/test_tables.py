@@ -11,15 +11,6 @@ X = [[1.5, 2], [-3, 4.25], [5, 6]]
 Y = ["cat", None, "dog"]
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="table.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return save
-
-
 def lists(result):
     views, y = result
     return [view.tolist() for view in views], None if y is None else y.tolist()
@@ -29,6 +20,8 @@ SAME_TABLE = {
     "clean": CLEAN,
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "bars": CLEAN.replace(",", "|"),
+    "index saved twice": "Unnamed: 0,a,b,label\n0,1.5,2,cat\n1,-3,4.25,\n2,5,6,dog\n",
     "tabs": CLEAN.replace(",", "\t"),
     "padding": CLEAN.replace(",", " , "),
     "title": "Results of the trial\n\n" + CLEAN,
@@ -83,6 +76,8 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, form, label):
         ("400,410\n0.5,0.3\n", {}, "could be column names or data"),
         ("1.5,2x\n3,4\n", {}, "could be column names or data"),
         ("1.5,NA\n3,4\n", {}, "row 1, column 1 .* missing value"),
+        (CLEAN.replace("dog", "#DIV/0!"), {}, "row 4, column 'label' .* spreadsheet's error"),
+        ("M,,,1\nF,2,3,0\nM,4,5,1\n", {"ignore": 0}, "row 1, column 1 .* missing value"),
         ("y,z\n0.5,1\n", {}, "label=False"),
         ("id,a\n7,1\n7,2\n", {}, "row 3, column 'id' repeats the id '7' of row 2"),
         ("n,a\n" + "".join(f"{i},0.5\n" for i in range(1, 13)), {}, "'n' looks like row ids"),
@@ -178,6 +173,12 @@ def test_one_of_several_sheets_must_be_chosen(tmp_path):
 def test_the_decimal_mark_leaves_stored_numbers_alone(tmp_path):
     workbook(tmp_path / "book.xlsx", data=[["a", "b"], [1.234, "2,5"]])
     assert lists(read(tmp_path / "book.xlsx", decimal=",")) == ([[[1.234, 2.5]]], None)
+
+
+def test_a_failed_formula_is_not_a_class(tmp_path):
+    workbook(tmp_path / "book.xlsx", data=[["a", "y"], [1, "cat"], [2, "#REF!"], [3, "dog"]])
+    with pytest.raises(ValueError, match="row 3, column 'y' holds '#REF!'"):
+        read(tmp_path / "book.xlsx")
 
 
 def test_a_merged_label_covers_its_rows(tmp_path):
