@@ -36,7 +36,8 @@ def add_tuning(command: argparse.ArgumentParser, n_iter: int) -> None:
     add = command.add_argument_group("tuning").add_argument
     add("--n-iter", type=int, metavar="N", help=f"candidates (default {n_iter})")
     add("--cv", type=int, default=4, metavar="N", help="folds (default 4)")
-    add("--scoring", choices=("accuracy", "balanced_accuracy"), default="accuracy")
+    scorers = "a scikit-learn scorer, or gmean (default accuracy)"
+    add("--scoring", default="accuracy", metavar="NAME", help=scorers)
     add("--seed", type=int, default=0, metavar="N", help="of splits and candidates (default 0)")
     add("--jobs", type=int, default=-1, metavar="N", help="workers (default: one per core)")
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from math import isnan
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -69,11 +70,14 @@ def _check_codes(numbers: dict[str, float]) -> None:
 def check_spelling(classes: set[str], subject: str = "the labels") -> None:
     seen: dict[str, str] = {}
     # Single letters are exempt: in character recognition "a" and "A" are two classes.
-    for label in sorted(label for label in classes if len(label) > 1):
-        if (other := seen.setdefault(label.casefold(), label)) != label:
+    for label in sorted(classes):
+        plain = normalize("NFKC", label).removesuffix(".")
+        if (
+            other := seen.setdefault(plain.casefold() if len(plain) > 1 else plain, label)
+        ) != label:
             raise ValueError(
-                f"{subject} {listing([other, label])} differ only in letter case. Spell them "
-                "alike, or rename one if they are different."
+                f"{subject} {listing([other, label])} differ only in letter case, in width or by a "
+                "full stop. Spell them alike, or rename one if they are different."
             )
 
 

@@ -55,11 +55,10 @@ def label_name(variables: Variables, options: Options, views: list[str]) -> str 
 
 def view_names(variables: Variables, label: str | None, n_labels: int | None) -> list[str]:
     rest = {name: value for name, value in variables.items() if name != label}
-    if names := _evident_views(rest):
-        return names
     # Splits, test sets and the like have another number of rows than the labels.
     fitting = {name: value for name, value in rest.items() if _fits(value, n_labels)}
-    if names := _evident_views(fitting) or _kernel_stack(fitting):
+    # All are looked at before those that fit, so that a view of the wrong length is reported.
+    if names := _kernel_stack(fitting) or _evident_views(rest) or _evident_views(fitting):
         return names
     offers = _view_offers(variables, label, _candidates(fitting))
     raise refusal(variables, "it is unclear where the views are", "Choose with views=", *offers)

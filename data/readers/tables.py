@@ -24,7 +24,18 @@ def parse_table(rows: Rows, options: Options) -> Table:
     keys = [options.label, options.id, *options.ignore, *options.row_data.values()]
     keys += chain.from_iterable(map(members, options.views or ()))
     named = {key.casefold() for key in keys if isinstance(key, str)}
+    # In a short table of text, only the training categories tell a sample from a header.
+    categories = {
+        c for o in options.training for each in o.get("categories", ()) for c in each or ()
+    }
+    top = set(next(iter(rows.values()), ()))
+    if options.header == "auto" and top & categories and not top & _training_names(options):
+        return lay_out(rows, None, ())
     return lay_out(rows, options.header, labels.LABEL_NAMES | ID_NAMES | named)
+
+
+def _training_names(options: Options) -> set[str]:
+    return set((options.origin.get("outline") or {}).get("names", {}).values())
 
 
 def read_table(table: Table, options: Options) -> Dataset:
@@ -35,7 +46,7 @@ def read_table(table: Table, options: Options) -> Dataset:
     groups = view_columns(table, options, taken)
     if not groups and not label and not aside:
         raise ValueError("it has neither features nor labels.")
-    _check_last_row(table, taken)
+    _check_last_row(table, [c for c in table.columns if c in taken or options.categorical])
     if label and options.views is None:
         _check_second_label(table, groups)
     values = [*chain.from_iterable(groups), *filter(None, [label]), *aside.values()]
@@ -168,7 +179,11 @@ def _ids(table: Table, column: Column, options: Options) -> list[str]:
 def _check_last_row(table: Table, columns: list[Column]) -> None:
     for column in columns:
         last = column.cells[-1]
-        if last.casefold().rstrip(":") in _SUMMARIES and column.cells.count(last) == 1:
+        if (
+            not table.declared
+            and last.casefold().rstrip(":") in _SUMMARIES
+            and column.cells.count(last) == 1
+        ):
             raise ValueError(
                 f"{table.place(-1, column)} holds {last!r}, so the row seems to be a summary and "
                 "not a sample. Delete it."

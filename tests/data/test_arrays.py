@@ -155,7 +155,7 @@ def test_a_label_column_is_neither_fractions_nor_a_feature(mat):
 
 def test_a_stack_of_kernels_is_one_view_per_slice(mat, tmp_path):
     kernels = [A @ A.T, B @ B.T]
-    assert_reads(read(mat(KH=np.dstack(kernels), Y=Y)), kernels, Y)
+    assert_reads(read(mat(KH=np.dstack(kernels), Y=Y, folds=np.ones((2, 3)))), kernels, Y)
     np.savez(tmp_path / "first.npz", K=np.stack(kernels), y=Y)
     assert_reads(read(tmp_path / "first.npz"), kernels, Y)
     np.savez(tmp_path / "new.npz", Kt=np.stack(kernels)[:, :3])

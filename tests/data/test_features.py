@@ -27,6 +27,8 @@ def test_numbers_are_encoded_only_in_the_columns_that_are_named(saved):
     ("text", "message"),
     [
         (TRAIN.replace("blue", "Red"), "categories 'Red', 'red' differ only in letter case"),
+        (TRAIN.replace("blue", "red."), "categories 'red', 'red.' differ only"),
+        (TRAIN + "Total,6,\n", "row 5.*summary"),
         (TRAIN.replace("blue", "#REF!"), "spreadsheet's error"),
         (TRAIN.replace("blue", "?"), "missing value"),
         ("mass,b\n" + "".join(f"{k} kg,0.5\n" for k in range(12)), "hardly repeat"),
@@ -59,6 +61,12 @@ def test_a_test_file_of_another_shape_is_not_shifted_to_fit(saved, new):
     train = saved("1.5,2,0\n3.5,4,1\n", "train.csv")
     with pytest.raises(ValueError, match="cannot be matched by position|missing value"):
         read(saved(new), -1, like=train)
+
+
+def test_the_first_of_a_few_rows_of_text_is_not_taken_for_a_header(saved):
+    train = saved("low,big,a\nhigh,small,b\nlow,small,a\n", "train.csv")
+    (view,), _ = read(saved("low,big\nhigh,small\n"), -1, categorical="ordinal", like=train)
+    assert view.tolist() == [[1, 0], [0, 1]]
 
 
 def test_missing_values_are_kept_or_dropped_with_their_labels_and_row_data(saved):
