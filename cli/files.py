@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ from ..data.readers.libsvm import zero_may_be_unlabelled
 from ..data.readers.reading import read_dataset
 from ..data.readers.recipes import Recipe
 from ..data.readers.sources import ARRAYS, TABLES
-from ..errors import warn
 from ..estimators.classifier import Classifier
 from ..estimators.fitting.inputs import Layout
 from ..estimators.storage.files import load
@@ -37,8 +37,6 @@ def read_labelled(options: argparse.Namespace) -> Dataset:
             "unlabeled=None. Pass unlabeled=0 if it marks unlabelled rows, as for SVMlight.",
             Offer("", unlabeled=0),
         )
-    if data.kept is not None:
-        warn(f"{np.sum(~data.kept)} of {len(data.kept)} rows have missing values and are left out.")
     return data
 
 
@@ -80,6 +78,9 @@ def _read(options: argparse.Namespace, recipe: Recipe | None = None) -> Dataset:
     if "row_data" in flags:
         flags["row_data"] = dict(flags["row_data"])
     data = read_dataset(options.files, recipe=recipe, sparse=True, **flags)
+    if data.kept is not None:
+        count = f"{np.sum(~data.kept)} of {len(data.kept)} rows"
+        print(f"twinview: {count} have missing values and are left out.", file=sys.stderr)
     return replace(data, views=[_compact(view) for view in data.views])
 
 

@@ -24,7 +24,6 @@ def run_predict(options: argparse.Namespace) -> int:
 
     from ..atomic import replacing
     from ..comparison.typeset import write_csv
-    from ..errors import warn
     from ..estimators.storage.files import load
     from .files import check_predictions_output, read_new, row_keywords
 
@@ -43,7 +42,6 @@ def run_predict(options: argparse.Namespace) -> int:
         # Each line still answers the same line of the file.
         table = table.astype({"prediction": "string"}).set_axis(np.flatnonzero(data.kept))
         table = table.reindex(range(len(data.kept)))
-        warn(f"{np.sum(~data.kept)} of {len(table)} rows have missing values and no prediction.")
     if data.ids is not None:
         table.insert(0, "id", data.ids)
     if options.out is None:

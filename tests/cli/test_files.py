@@ -46,8 +46,6 @@ CASES = {
     "categorical.data": ({"label": -1, "categorical": "onehot"}, [np.c_[SEXES, X[:, :2]]], SIGNS),
     "missing.data": ({"label": 3, "missing": "drop"}, [np.delete(X, 2, 0)], np.delete(SIGNS, 2)),
 }
-# The command prints its warnings.
-pytestmark = pytest.mark.filterwarnings("default::twinview.TwinviewWarning")
 
 
 @pytest.fixture(autouse=True)
@@ -135,6 +133,19 @@ def test_predict_repeats_the_encoding(run, predicted):
     run("fit SVM categorical.data --label -1 --categorical onehot -o m")
     Path("new.csv").write_text("M,2.35,0.82\nM,-1.71,0.03\n")
     assert_decides(predicted("new.csv"), load("m"), np.c_[SEXES, X[:, :2]][[0, 3]])
+
+
+def test_flags_given_to_predict_replace_the_remembered_positions(run, predicted):
+    run("fit SVM label_last.txt --label -1 -o m")
+    np.savetxt("new.txt", np.c_[SIGNS, X])
+    assert_decides(predicted("new.txt --label 0"), load("m"), X)
+
+
+def test_a_file_with_a_header_or_of_another_kind_suits_a_model_from_one_without(run, predicted):
+    run("fit SVM label_last.txt --label -1 -o m")
+    pd.DataFrame(X, columns=list("abc")).rename_axis("id").to_csv("new.csv")
+    for name in "new.csv", "keel.dat", "with_splits.mat", "svmlight_zero.dat":
+        assert_decides(predicted(name), load("m"), X)
 
 
 def test_a_dropped_row_keeps_its_line_among_the_predictions(run):

@@ -47,6 +47,14 @@ def test_files_without_headers_are_matched_row_by_row():
     assert y.tolist() == ["cat", "dog", "cat"]
 
 
+@pytest.mark.parametrize(
+    "text", ["big cat\nbig dog\nbig cat\n", "key,y\np,big cat\nq,big dog\nr,big cat"]
+)
+def test_a_file_of_text_labels_is_not_split_at_spaces_and_may_name_them_y(text):
+    Path("words.txt").write_text(text)
+    assert read("plain.csv", "words.txt")[1].tolist() == ["big cat", "big dog", "big cat"]
+
+
 def test_each_file_of_features_takes_one_group_of_columns():
     views, _ = read(["some.csv", "a.csv", "b.csv"], "diagnosis", id="key", views=["u", "v"])
     assert [view.ravel().tolist() for view in views] == [[1, 2, 3], [10, 20, 30]]

@@ -66,6 +66,11 @@ def test_a_file_too_large_to_be_dense_stays_sparse(saved):
     assert view.shape == (40_000, 900_000) and view.sum() == 5 * 20_000
 
 
+def test_a_sparse_row_with_nan_is_dropped(saved):
+    (view,), y = read(saved("1 1:2\n2 2:nan\n3 2:4\n", "a.svm"), sparse=True, missing="drop")
+    assert (view.toarray().tolist(), y.tolist()) == ([[2, 0], [0, 4]], [1, 3])
+
+
 def test_a_time_in_a_title_does_not_make_a_table_libsvm(tmp_path):
     (tmp_path / "table.txt").write_text("Exported 12:30\na\tb\n1\t2\n")
     assert read(tmp_path / "table.txt")[0][0].tolist() == [[1, 2]]
