@@ -25,13 +25,23 @@ VIEW_COLUMNS = (np.r_[4:461, 1428:1558], np.r_[461:1428])
 
 
 def load_advertisements() -> tuple[list[np.ndarray], np.ndarray]:
-    """3279 images on web pages; y is +1 for the 459 advertisements and -1 for the rest.
-
-    The first view has 587 binary features of the image (its URL, alt text and caption), the
-    second 967 of the page's URL and the link's target.
+    """Load 3279 images from web pages, of which 459 are advertisements.
 
     If the environment variable TWINVIEW_DATA names a folder, the data is read from there and
     nothing is downloaded. Otherwise it is downloaded once, to ~/.cache/twinview.
+
+    Returns
+    -------
+    views : list of arrays
+        587 binary features of the image (its URL, alt text and caption), and 967 of the page's
+        URL and the link's target.
+    y : array
+        +1 for an advertisement and -1 for any other image.
+
+    Examples
+    --------
+    >>> from twinview.data import load_advertisements
+    >>> (image, page), y = load_advertisements()  # doctest: +SKIP
     """
     lines = _contents().decode("ascii").splitlines()
     views = [np.loadtxt(lines, delimiter=",", usecols=list(columns)) for columns in VIEW_COLUMNS]

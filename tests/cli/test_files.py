@@ -164,6 +164,24 @@ def test_libsvm_stays_sparse_and_keeps_its_indices_under_any_suffix(run, predict
     assert_decides(predicted("new.libsvm"), load("m"), 3 * np.eye(41)[[1]])
 
 
+def test_row_data_reaches_the_model_when_a_file_has_it(run, monkeypatch):
+    seen = []
+    for name, original in ("fit", Classifier.fit), ("predict", Classifier.predict):
+
+        def spy(*arguments, row_data=None, method=original):
+            seen.append(row_data and row_data["task"].tolist())
+            return method(*arguments)
+
+        monkeypatch.setattr(Classifier, name, spy)
+    monkeypatch.setattr(Classifier, "decision_function", lambda _, X, row_data=None: X[0][:, 0])
+    Path("with.csv").write_text("F,2.5,0.5\n")
+    Path("without.csv").write_text("2.5,0.5\n")
+    run("fit SVM categorical.data --label -1 --row-data task=0 -o m")
+    run("predict m with.csv")
+    run("predict m without.csv")
+    assert seen == [list("MFIMFIMF"), ["F"], None]
+
+
 def test_the_reading_that_the_first_release_saved_still_applies(predicted):
     model = Classifier(SVM()).fit(X, SIGNS)
     model._reading = {"table": {"views": [["a", "b", "c"]], "label": "kind", "id": "key"}}
