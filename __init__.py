@@ -27,25 +27,23 @@ if TYPE_CHECKING:
     from .formulations.svm2k import SVM2K
     from .formulations.tsvm import TSVM
     from .geometry.bank import KernelBank
-    from .language.base import MarginFormulation, TwinFormulation
     from .language.dual import Dual, Stationary
+    from .language.families import JointFormulation, MarginFormulation, TwinFormulation
     from .language.parameters import weight
-    from .language.subproblems import Margin, TwinPlane
+    from .language.subproblems import Joint, Margin, TwinPlane
     from .solvers.duality.dualize import dualize
 
 # Names load on first use, so that `twinview --help` does not wait for cvxpy and scikit-learn.
 _HOMES = {
+    "comparison.comparison": ["compare"],
     "errors": ["SolveError", "TwinviewWarning"],
     "estimators.classifier": ["Classifier"],
     "estimators.complexity": ["rademacher_bounds", "rademacher_weights"],
-    "estimators.tuning.folds": ["LabeledKFold"],
     "estimators.plots": ["plot_planes", "plot_search"],
     "estimators.search": ["Search"],
     "estimators.storage.files": ["load", "save"],
+    "estimators.tuning.folds": ["LabeledKFold"],
     "estimators.verification": ["verify"],
-    "comparison.comparison": ["compare"],
-    "language.base": ["MarginFormulation", "TwinFormulation"],
-    "language.dual": ["Dual", "Stationary"],
     "formulations.gepsvm": ["GEPSVM"],
     "formulations.lapsvm": ["LapSVM"],
     "formulations.laptsvm": ["LapTSVM"],
@@ -54,13 +52,15 @@ _HOMES = {
     "formulations.mvlapsvm": ["MvLapSVM"],
     "formulations.mvlaptsvm": ["MvLapTSVM"],
     "formulations.mvtsvm": ["MvTSVM"],
-    "language.parameters": ["weight"],
     "formulations.psvm": ["PSVM"],
-    "language.subproblems": ["Margin", "TwinPlane"],
     "formulations.svm": ["SVM"],
     "formulations.svm2k": ["SVM2K"],
     "formulations.tsvm": ["TSVM"],
     "geometry.bank": ["KernelBank"],
+    "language.dual": ["Dual", "Stationary"],
+    "language.families": ["JointFormulation", "MarginFormulation", "TwinFormulation"],
+    "language.parameters": ["weight"],
+    "language.subproblems": ["Joint", "Margin", "TwinPlane"],
     "solvers.duality.dualize": ["dualize"],
 }
 __all__ = ["data", *(name for names in _HOMES.values() for name in names)]

@@ -19,7 +19,7 @@ from sklearn.model_selection import train_test_split
 
 from twinview import Classifier, MvLapTSVM, TwinviewWarning
 from twinview.data import load_advertisements, load_digits, load_ionosphere
-from twinview.formulations.catalogue import built_in
+from twinview.formulations import built_in
 from twinview.geometry.graphs import distances
 from twinview.geometry.kernels import default_gamma
 from twinview.language.parameters import grids

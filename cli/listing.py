@@ -11,7 +11,7 @@ def add_list(commands: Commands) -> None:
 
 
 def run_list(options: argparse.Namespace) -> int:
-    from ..formulations.catalogue import built_in
+    from ..formulations import built_in
 
     for name, cls in built_in().items():
         defaults = ", ".join(f"{key}={value}" for key, value in vars(cls()).items())

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..estimators.classifier import Classifier
-from ..formulations.catalogue import built_in
+from ..formulations import built_in
 from ..language.base import Formulation
 from ..naming import unknown
 

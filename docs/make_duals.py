@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from twinview import dualize
-from twinview.formulations.catalogue import built_in
+from twinview.formulations import built_in
 
 INTRODUCTION = """# The models' duals
 

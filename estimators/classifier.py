@@ -5,57 +5,100 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from ..errors import warn
+from ..geometry.kernels import Matrix
+from ..language.base import Formulation
 from ..language.parameters import is_sequence
 from ..naming import suggesting, unknown
-from ..solvers.certificate import combine
-from .fitting.fit import check_certificate, fit_planes, solver_settings
-from .fitting.inputs import read_views
+from .attributes import FittedAttributes
+from .fitting.calibration import probabilities
+from .fitting.fit import Fit, fit_model
+from .fitting.inputs import read_new_views
 from .fitting.labels import split_labels
-from .fitting.multiclass import binary_decisions, class_scores, winners
-from .fitting.planes import Predictor, decision_rule
-from .fitting.training import Workshop, training_set
+from .fitting.multiclass import winners
+from .fitting.training import TrainingSet, coded_row_data, training_set
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(FittedAttributes, ClassifierMixin, BaseEstimator):
     """A formulation as a certified scikit-learn classifier.
 
     Parameters
     ----------
-    formulation : the model, such as `MvLapTSVM(C=2)`.
-    kernel : "linear", "rbf", "poly", "precomputed", a callable from two matrices to their Gram
-        matrix, or a `KernelBank`.
-    gamma : as in exp(-gamma d^2). None is one over the view's total variance.
-    degree, coef0 : of the polynomial kernel (gamma x'z + coef0)^degree.
-    kernel_scale : a fixed multiplier of each kernel.
-    sigma : the graph's width, as in exp(-d^2 / 2 sigma^2). None is the mean neighbour distance.
-    n_neighbors : an edge is kept if either end is among the other's nearest. None keeps all.
-    views : groups of columns of a single X, by position or name. A list of matrices needs none.
-    unlabeled : the value in y that marks an unlabelled row, besides NaN and None.
-    distance : "raw" compares |f| of twin planes; "perpendicular" divides it by |w|.
-    multiclass : "ovo" or "ovr".
-    class_weight : "balanced" or a dict. It multiplies the loss, as `sample_weight` does.
-    solver : "auto", "clarabel", "osqp", "fast" or "pcg".
-    early_stopping : let "pcg" stop when predictions are stable, whatever the gap.
-    n_components : the landmarks of a Nystroem approximation. None is exact.
-    tol : the relative duality gap that a fit must reach.
-    n_jobs : processes over the subproblems of a multi-class fit.
-    random_state : the seed that picks the landmarks.
+    formulation : formulation
+        The model, such as `MvLapTSVM(C=2)`.
+    kernel : str, callable or KernelBank
+        "linear", "rbf", "poly", "precomputed", or a function from two matrices to their Gram matrix.
+    gamma : float, "scale" or "auto", optional
+        As in exp(-gamma d^2). None is one over the view's total variance.
+    degree, coef0 : int, float
+        Of the polynomial kernel (gamma x'z + coef0)^degree.
+    kernel_scale : float
+        A fixed multiplier of each kernel.
+    sigma : float, optional
+        The graph's width, as in exp(-d^2 / 2 sigma^2). None is the mean neighbour distance.
+    n_neighbors : int, optional
+        An edge is kept if either end is among the other's nearest. None keeps all.
+    views : list, optional
+        Groups of columns of a single X, by position or name. A list of matrices needs none.
+    unlabeled : object
+        The value in y that marks an unlabelled row, besides NaN, None and a mask.
+    distance : {"raw", "perpendicular"}
+        Whether twin planes are compared by |f|, or by |f| / |w|.
+    multiclass : {"ovo", "ovr"}
+    class_weight : "balanced" or dict, optional
+        It multiplies the loss, as `sample_weight` does.
+    solver : {"auto", "clarabel", "osqp", "fast", "pcg"}
+    early_stopping : bool
+        Let "pcg" stop when predictions are stable, whatever the gap.
+    n_components : int, optional
+        The landmarks of a Nystroem approximation. None is exact.
+    tol : float
+        The relative duality gap that a fit must reach.
+    n_jobs : int, optional
+        Processes over the subproblems of a multi-class fit.
+    random_state : int
+        The seed of the landmarks and of the calibration's folds.
+    kernel_map : {"rkhs", "empirical"}
+        "empirical" is the linear model on the features k(x, training rows), so that a ridge is on
+        their coefficients, as in most twin SVM papers.
+    graph : matrix or callable, optional
+        An adjacency matrix of the training rows, or a function from a view's rows to one.
+    normalize_graph, graph_power : bool, int
+        L becomes (D^-1/2 L D^-1/2)^power, or L^power without `normalize_graph`.
+    calibrate : bool
+        Fit a sigmoid to held-out decision values. It gives `predict_proba`, and `predict` follows it.
+    progress : bool, optional
+        Show a progress bar. None shows one for a long fit on a terminal.
 
-    `kernel` to `n_neighbors` each take one value, or one a view.
+    `kernel` to `n_neighbors`, and `graph`, each take one value, or one per view.
 
     Attributes
     ----------
-    classes_, planes_, certificate_ : the labels, each `Plane`, and the proof of optimality.
-    kernel_weights_ : for LpMKL; one row a subproblem if there are several.
-    history_ : the objective by iteration of a two-class "pcg" fit.
+    classes_, planes_, certificate_
+        The labels, each `Plane`, and the proof of optimality.
+    coef_, intercept_, support_
+        As in scikit-learn, where they are defined.
+    kernel_weights_
+        For LpMKL; one row per subproblem if there are several.
+    history_
+        The objective by round of a non-convex fit, or by iteration of a two-class "pcg" fit.
+
+    Examples
+    --------
+    >>> from twinview import TSVM, Classifier
+    >>> X, y = [[0, 0], [0, 1], [3, 0], [3, 2]], ["a", "a", "b", "b"]
+    >>> model = Classifier(TSVM()).fit(X, y)
+    >>> model.predict([[0, 0.5], [4, 1]]).tolist(), model.certificate_.ok
+    (['a', 'b'], True)
     """
 
     @suggesting
     def __init__(
         self,
-        formulation: Any,
+        formulation: Formulation,
         *,
         kernel: Any = "linear",
         gamma: Any = None,
@@ -75,6 +118,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tol: float = 1e-6,
         n_jobs: int | None = None,
         random_state: Any = 0,
+        kernel_map: str = "rkhs",
+        graph: Any = None,
+        normalize_graph: bool = False,
+        graph_power: int = 1,
+        calibrate: bool = False,
+        progress: bool | None = None,
     ) -> None:
         self.formulation = formulation
         self.kernel = kernel
@@ -95,6 +144,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.tol = tol
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.kernel_map = kernel_map
+        self.graph = graph
+        self.normalize_graph = normalize_graph
+        self.graph_power = graph_power
+        self.calibrate = calibrate
+        self.progress = progress
 
     def set_params(self, **params: Any) -> Self:
         formulation = params.get("formulation", self.formulation)
@@ -105,25 +160,26 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 raise unknown("parameter", name, names)
         return super().set_params(**params)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to one matrix or a list of views. A fit that fails changes nothing."""
-        data = training_set(self, X, y, sample_weight)
-        workshop = Workshop(data)
-        design = workshop.design(self)
-        geometry = workshop.geometry(self, design)
-        settings = solver_settings(self, len(design.kernels))
-        planes = fit_planes(self, data, design, geometry, settings)
-        certificate = combine([plane.certificate for plane in planes])
-        check_certificate(certificate, self, geometry)
-        bases = [view.features.basis for view in geometry.views]
-        rule = decision_rule(self.formulation, self.distance)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None) -> Self:
+        """Fit to one matrix or a list of views. A fit that fails changes nothing.
+
+        `row_data` is a dict or a data frame of further values per row, for the formulation to read.
+        """
+        data = training_set(self, X, y, sample_weight, row_data)
+        fit = fit_model(self, data)
+        for note in fit.notes:
+            warn(note)
+        return self._adopt(fit, data)
+
+    def _adopt(self, fit: Fit, data: TrainingSet) -> Self:
+        planes = fit.predictor.planes
         fitted = {
             "classes_": data.labels.classes,
             "planes_": planes,
-            "certificate_": certificate,
+            "certificate_": fit.certificate,
             "_layout": data.layout,
             "_groups": self.views,
-            "_predictor": Predictor(design.kernels, bases, rule, self.multiclass),
+            "_predictor": fit.predictor,
         }
         if hasattr(self.formulation, "kernel_weights"):
             weights = np.array([self.formulation.kernel_weights(plane.norm) for plane in planes])
@@ -133,41 +189,46 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.__dict__.update(fitted)
         return self
 
-    @property
-    def n_features_in_(self) -> int:
-        return sum(self._layout.widths)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if not all(self._layout.names):
-            raise AttributeError("The model was not fitted on named columns.")
-        return np.array([name for names in self._layout.names for name in names], dtype=object)
-
-    @property
-    def history_(self) -> np.ndarray:
-        if len(self.planes_) > 1 or not self.planes_[0].history:
-            raise AttributeError("Only a two-class 'pcg' fit has history_; see planes_[i].history.")
-        return np.array(self.planes_[0].history)
+    def _views(self, X: Any) -> dict[int, Matrix]:
+        check_is_fitted(self)
+        return read_new_views(X, self._groups, self._layout, self._predictor.needed)
 
     def plane_values(self, X: Any) -> np.ndarray:
         """The output f of every plane in every view, with shape (rows, planes, views)."""
-        check_is_fitted(self)
-        return self._predictor.values(read_views(X, self._groups, self._layout)[0], self.planes_)
+        views = self._views(X)
+        return np.moveaxis(self._predictor.values(views), 2, 0)
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Positive for `classes_[1]`. With more classes, one score a class."""
-        values, norms = self.plane_values(X), np.array([plane.norm for plane in self.planes_])
-        decisions = binary_decisions(values, norms, self._predictor.rule)
-        return class_scores(decisions, len(self.classes_), self._predictor.multiclass)
+    def decision_function(self, X: Any, row_data: Any = None) -> np.ndarray:
+        """Positive for `classes_[1]`. With more classes, one score per class.
 
-    def predict(self, X: Any) -> np.ndarray:
-        best = winners(self.decision_function(X))
+        A value that is zero up to rounding is exactly zero, and goes to `classes_[0]`. A calibrated
+        model gives the logits of its sigmoids.
+        """
+        views = self._views(X)
+        n_rows = next(iter(views.values())).shape[0]
+        coded = coded_row_data(row_data, n_rows, self._predictor.categories)
+        return self._predictor.scores(views, coded)
+
+    def predict(self, X: Any, row_data: Any = None) -> np.ndarray:
+        """The class of each row. A view that the model's rule does not read may be left out."""
+        best = winners(self.decision_function(X, row_data))
         return self.classes_[best]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def _is_calibrated(self) -> bool:
+        fitted = hasattr(self, "_predictor")
+        if not (self._predictor.sigmoids is not None if fitted else self.calibrate):
+            raise AttributeError("predict_proba needs a fit with calibrate=True.")
+        return True
+
+    @available_if(_is_calibrated)
+    def predict_proba(self, X: Any, row_data: Any = None) -> np.ndarray:
+        """The probability of each class, in the order of `classes_`."""
+        return probabilities(self.decision_function(X, row_data))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None) -> float:
         """The accuracy on the labelled rows."""
         known, labels = split_labels(y, self.unlabeled)
-        predictions = self.predict(X)
+        predictions = self.predict(X, row_data)
         if len(known) != len(predictions):
             raise ValueError(f"y has {len(known)} labels, but X has {len(predictions)} rows.")
         if not known.any():

@@ -7,8 +7,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..geometry.rademacher import Trace, khintchine
-from ..language.kernel_form import KernelForm
-from .fitting.training import Workshop, training_set
+from ..solvers.routes.kernel_sum import KernelSum, kernel_sum
+from .classifier import Classifier
+from .fitting.observation import settled
+from .fitting.problem import with_enough_rows
+from .fitting.training import training_set
 
 
 @dataclass(frozen=True)
@@ -25,14 +28,32 @@ class RademacherBounds:
     radius: float
 
 
-def rademacher_bounds(model: Any, X: Any, y: Any) -> RademacherBounds:
-    """The bounds for a fitted two-class LapSVM or LpMKL, on the data that it was fitted to."""
+def rademacher_bounds(model: Classifier, X: Any, y: Any) -> RademacherBounds:
+    """The bounds for a fitted two-class LapSVM or LpMKL, on the data that it was fitted to.
+
+    Parameters
+    ----------
+    model : Classifier
+    X, y : as in `Classifier.fit`
+
+    Returns
+    -------
+    An object with `lower` and `upper` (the kernel weights taken as fixed), `learned` and `radius`.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, LapSVM, rademacher_bounds
+    >>> X, y = [[0, 0], [0, 1], [3, 0], [3, 2]], [0, 0, 1, 1]
+    >>> bounds = rademacher_bounds(Classifier(LapSVM()).fit(X, y), X, y)
+    >>> bounds.lower < bounds.upper
+    True
+    """
     check_is_fitted(model)
     if len(model.classes_) != 2:
         raise ValueError(f"The bounds are for two classes; the model has {len(model.classes_)}.")
-    form, trace, total_weight = _trace(model, X, y)
+    form, trace, at_zero = _trace(model, X, y)
     # The zero function costs C for each labelled row, and the trained one costs no more.
-    radius = float(np.sqrt(2 * form.C * total_weight))
+    radius = float(np.sqrt(2 * at_zero))
     factor = 2 * radius / trace.labelled.sum()
     fixed, _ = trace.at(getattr(model, "kernel_weights_", np.ones(1)))
     # Every r in [1, p*] gives a bound. Beyond log(kernels), eta_r grows faster than U_r falls.
@@ -45,23 +66,35 @@ def rademacher_bounds(model: Any, X: Any, y: Any) -> RademacherBounds:
     return RademacherBounds(lower, upper, learned, radius)
 
 
-def rademacher_weights(model: Any, X: Any, y: Any) -> np.ndarray:
+def rademacher_weights(model: Classifier, X: Any, y: Any) -> np.ndarray:
     """The kernel weights of unit p-norm at which the bound is attained. They ignore the classes.
 
     To train with them, use `Classifier(LpMKL(p=inf), kernel_scale=weights)`.
+
+    Parameters
+    ----------
+    model : Classifier
+        Of an `LpMKL`. It need not be fitted.
+    X, y : as in `Classifier.fit`
+
+    Examples
+    --------
+    >>> from twinview import Classifier, LpMKL, rademacher_weights
+    >>> X, y = [[0, 0], [0, 1], [3, 0], [3, 2]], [0, 0, 1, 1]
+    >>> rademacher_weights(Classifier(LpMKL(p=2), views=[[0], [1]]), X, y).shape
+    (2,)
     """
     form, trace, _ = _trace(model, X, y)
     return trace.maximum(form.p)[1]
 
 
-def _trace(model: Any, X: Any, y: Any) -> tuple[KernelForm, Trace, float]:
-    data = training_set(model, X, y)
-    if not model.formulation.follows_primal("kernel_form"):
+def _trace(model: Classifier, X: Any, y: Any) -> tuple[KernelSum, Trace, float]:
+    """The objective's form, its trace, and its value at the zero function."""
+    problem = with_enough_rows(settled, model, training_set(model, X, y))
+    (_, structure), *_ = problem.analysed(problem.contests[0])
+    if (form := kernel_sum(structure)) is None:
         name = type(model.formulation).__name__
         raise ValueError(f"The Rademacher bounds hold for LapSVM and LpMKL, not for {name}.")
-    workshop = Workshop(data)
-    design = workshop.design(model)
-    geometry, form = workshop.geometry(model, design), model.formulation.kernel_form()
-    features = [view.features.Phi for view in geometry.views]
-    trace = Trace(features, form.manifold * geometry.L, data.labels.known[design.rows])
-    return form, trace, float(data.weights[data.labels.known].sum())
+    features = [space.compact.Phi for space in problem.design.geometry.spaces]
+    labelled = problem.data.labels.known[problem.design.rows]
+    return form, Trace(features, form.M, labelled), float(form.cost.sum())

@@ -8,21 +8,24 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from ..errors import warn
-from ..naming import unknown
+from ..errors import SolveError, warn
 from .classifier import Classifier
+from .fitting.design import FEATURE_SETTINGS, GRAPH_SETTINGS
 from .fitting.settings import whole
 from .fitting.training import TrainingSet, training_set
 from .tuning.folds import LabeledKFold
-from .tuning.grids import candidates, default_grid
-from .tuning.trials import Fold, Trial, configured, geometry_key, run_trials
+from .tuning.grids import candidates, default_grid, own_values
+from .tuning.results import results_of
+from .tuning.scoring import scorer
+from .tuning.trials import Fold, Trial, Trials, final_step
 from .tuning.workers import run_calls
 
-SCORINGS = ("accuracy", "balanced_accuracy")
 # Candidates in one job. It is fixed, so that warm starts do not depend on the number of workers.
 CHUNK = 25
 
@@ -30,24 +33,43 @@ CHUNK = 25
 class Search(ClassifierMixin, BaseEstimator):
     """Choose a `Classifier`'s parameters by cross-validation on its labelled rows.
 
-    Kernels, graphs and decompositions are computed once on all training rows: a fold's held-out
-    rows stay in them as unlabelled rows. Ties in the score go to the larger mean margin.
+    A fold's score is that of fitting on its training rows. Only in a model with a graph do the
+    held-out rows stay, without their labels, so that the folds share one kernel and one graph.
+    Ties in the score go to the larger mean margin.
 
     Parameters
     ----------
-    model : the `Classifier` to tune. With solver="auto" the trials take the fast path.
-    grid : names such as "formulation__C", each with a list or a SciPy distribution. None is the
-        paper's range for every weight that is not 0, and multiples of the default widths.
-    n_iter : how many candidates to sample. A smaller grid is enumerated, as is any with None.
-    cv : a number of folds, which is lowered to the size of the smallest class, or a splitter.
-    scoring : "accuracy" or "balanced_accuracy".
-    refit : fit `best_estimator_` on all rows, with the model's own solver.
-    progress : show a progress bar. None shows one on a terminal or in a notebook.
-    n_jobs, random_state : as in scikit-learn. The result does not depend on `n_jobs`.
+    model : Classifier, or a pipeline that ends in one
+        With solver="auto" the trials take the quickest route.
+    grid : dict or list of dicts, optional
+        Names such as "formulation__C", each with a list or a SciPy distribution. None is the paper's
+        range for every weight that is not 0, and multiples of the default widths. The model's own
+        values are then the first candidate.
+    n_iter : int, optional
+        How many candidates to sample. A smaller grid is enumerated, as is any with None.
+    cv : int or splitter
+        A number of folds is lowered to the size of the smallest class.
+    scoring : str or callable
+        Any scikit-learn scorer, or "gmean" for the geometric mean of the classes' recalls.
+    refit : bool
+        Fit `best_estimator_` on all rows, with the model's own solver.
+    progress : bool, optional
+        Show a progress bar. None shows one on a terminal or in a notebook.
+    n_jobs, random_state
+        As in scikit-learn. The result does not depend on `n_jobs`.
 
     Attributes
     ----------
     best_params_, best_score_, best_index_, best_estimator_, cv_results_
+
+    Examples
+    --------
+    >>> from twinview import SVM, Classifier, Search
+    >>> from twinview.data import load_ionosphere
+    >>> (X,), y = load_ionosphere()
+    >>> grid = {"formulation__C": [0.001, 4]}
+    >>> Search(Classifier(SVM(), kernel="rbf"), grid).fit(X[:100], y[:100]).best_params_
+    {'formulation__C': 4}
     """
 
     def __init__(
@@ -57,7 +79,7 @@ class Search(ClassifierMixin, BaseEstimator):
         *,
         n_iter: int | None = 40,
         cv: Any = 4,
-        scoring: str = "accuracy",
+        scoring: Any = "accuracy",
         refit: bool = True,
         progress: bool | None = None,
         n_jobs: int | None = None,
@@ -73,38 +95,50 @@ class Search(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
-        if not isinstance(self.model, Classifier):
-            raise ValueError(f"Search tunes a Classifier(formulation), got {self.model!r}.")
-        if self.scoring not in SCORINGS:
-            raise unknown("scoring", self.scoring, SCORINGS)
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, row_data: Any = None
+    ) -> Self:
+        """`groups` keeps rows in one fold. The other arguments are those of `Classifier.fit`."""
+        final_step(self.model)
+        scorer(self.scoring)
         model = clone(self.model)
-        data = training_set(model, X, y, sample_weight)
-        grid = default_grid(model, X, y) if self.grid is None else self.grid
+        last, prefix = final_step(model)
+        features = clone(model[:-1]).fit_transform(X, y) if prefix and len(model) > 1 else X
+        data = training_set(last, features, y, sample_weight, row_data)
+        grid, first = self.grid, None
+        if grid is None:
+            own = default_grid(last, features, y, row_data)
+            grid = {prefix + name: values for name, values in own.items()}
+            first = {prefix + name: value for name, value in own_values(last, own).items()}
         n_iter = None if self.n_iter is None else whole(self.n_iter, "n_iter")
-        params = candidates(grid, n_iter, self.random_state)
-        for each in {(*each, type(each.get("formulation"))): each for each in params}.values():
-            if fixed := {"views", "unlabeled"} & set(each):
+        params = candidates(grid, n_iter, self.random_state, first)
+        for each in {
+            (*each, type(each.get(prefix + "formulation"))): each for each in params
+        }.values():
+            if fixed := {prefix + "views", prefix + "unlabeled"} & set(each):
                 raise ValueError(f"{fixed.pop()} says what the data is, and cannot be searched.")
             clone(model).set_params(**clone(each, safe=False))
-        folds = self._folds(data, groups)
-        trials = self._run([configured(model, each) for each in params], data, sample_weight, folds)
-        results = _results(params, trials, model.tol if not model.early_stopping else np.inf)
-        failed = [trial.error for trial in trials if trial.error]
-        if len(failed) == len(trials):
-            raise ValueError(f"Every candidate failed. The first with {failed[0]}")
-        if failed:
-            warn(f"{len(failed)} of {len(trials)} candidates failed, the first with {failed[0]}")
+        work = Trials(
+            model, X, y, sample_weight, row_data, self._folds(last, data, groups), self.scoring
+        )
+        trials = self._run(work, params, prefix)
+        _report_failures(trials)
+        results = results_of(params, trials)
         best = int(np.argmin(results["rank_test_score"]))
         winner = clone(model).set_params(**clone(params[best], safe=False))
-        self.best_estimator_ = winner.fit(X, y, sample_weight) if self.refit else winner
-        self.best_index_, self.best_params_ = best, params[best]
+        if self.refit:
+            head = winner[:-1].fit_transform if prefix and len(winner) > 1 else lambda X, y: X
+            final_step(winner)[0].fit(head(X, y), y, sample_weight, row_data)
+        self.best_estimator_, self.best_index_, self.best_params_ = winner, best, params[best]
         self.best_score_, self.cv_results_ = float(results["mean_test_score"][best]), results
         self.classes_ = data.labels.classes
         return self
 
-    def _folds(self, data: TrainingSet, groups: Any) -> list[Fold]:
-        codes, scored = data.labels.codes, data.labels.known & (data.weights > 0)
+    def _folds(self, model: Classifier, data: TrainingSet, groups: Any) -> list[Fold]:
+        codes, scored = (
+            data.labels.codes,
+            data.labels.known & (data.weights(model.class_weight) > 0),
+        )
         if isinstance(self.cv, Integral):
             counts = np.bincount(codes[scored])
             if counts.min() < 2:
@@ -123,37 +157,64 @@ class Search(ClassifierMixin, BaseEstimator):
             raise ValueError("No fold of cv holds a labelled row to score.")
         return folds
 
-    def _run(
-        self, models: list[Any], data: TrainingSet, sample_weight: Any, folds: list[Fold]
-    ) -> list[Trial]:
-        keys = [geometry_key(model) for model in models]
+    def _run(self, work: Trials, params: list[dict[str, Any]], prefix: str) -> list[Trial]:
+        """Candidates with the same kernels go to one job, in the order of their graphs."""
+
+        def key(k: int) -> tuple[str, str]:
+            earlier = [(name, v) for name, v in params[k].items() if not name.startswith(prefix)]
+            features, graph = (
+                [params[k].get(prefix + name) for name in names]
+                for names in (FEATURE_SETTINGS, GRAPH_SETTINGS)
+            )
+            return repr((earlier, features)), repr(graph)
+
         jobs: list[list[int]] = []
-        for _, same in groupby(
-            sorted(range(len(keys)), key=keys.__getitem__), lambda k: keys[k][0]
-        ):
+        for _, same in groupby(sorted(range(len(params)), key=key), lambda k: key(k)[0]):
             group = list(same)
             jobs += [job.tolist() for job in np.array_split(group, -(-len(group) // CHUNK))]
-        shared = data, sample_weight, folds, self.scoring
-        calls = (partial(_numbered, job, [models[k] for k in job], *shared) for job in jobs)
+        calls = (partial(_numbered, work, job, [params[k] for k in job]) for job in jobs)
         trials: dict[int, Trial] = {}
         hidden = None if self.progress is None else not self.progress
-        with tqdm(total=len(models), unit="candidate", disable=hidden, leave=False) as bar:
+        with tqdm(total=len(params), unit="candidate", disable=hidden, leave=False) as bar:
             for done in run_calls(calls, self.n_jobs):
                 trials.update(done)
                 bar.update(len(done))
-        return [trials[k] for k in range(len(models))]
+        return [trials[k] for k in range(len(params))]
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.best_estimator_.decision_function(X)
+    @property
+    def n_features_in_(self) -> int:
+        return self.best_estimator_.n_features_in_
 
-    def predict(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.best_estimator_.predict(X)
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.best_estimator_.feature_names_in_
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def _best(self, X: Any) -> tuple[Classifier, Any]:
+        """The fitted classifier, and X as it reaches it."""
         check_is_fitted(self)
-        return self.best_estimator_.score(X, y, sample_weight)
+        best = self.best_estimator_
+        piped = isinstance(best, Pipeline) and len(best) > 1
+        return final_step(best)[0], best[:-1].transform(X) if piped else X
+
+    def decision_function(self, X: Any, row_data: Any = None) -> np.ndarray:
+        model, X = self._best(X)
+        return model.decision_function(X, row_data)
+
+    def predict(self, X: Any, row_data: Any = None) -> np.ndarray:
+        model, X = self._best(X)
+        return model.predict(X, row_data)
+
+    @available_if(
+        lambda self: hasattr(getattr(self, "best_estimator_", self.model), "predict_proba")
+    )
+    def predict_proba(self, X: Any, row_data: Any = None) -> np.ndarray:
+        model, X = self._best(X)
+        return model.predict_proba(X, row_data)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None) -> float:
+        """The accuracy on the labelled rows, whatever `scoring` is."""
+        model, X = self._best(X)
+        return model.score(X, y, sample_weight, row_data)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -161,25 +222,15 @@ class Search(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _numbered(numbers: list[int], *arguments: Any) -> dict[int, Trial]:
-    return dict(zip(numbers, run_trials(*arguments)))
+def _numbered(work: Trials, numbers: list[int], params: list[dict[str, Any]]) -> dict[int, Trial]:
+    return dict(zip(numbers, work.run(params)))
 
 
-def _results(params: list[dict[str, Any]], trials: list[Trial], tol: float) -> dict[str, Any]:
-    scores = np.array([trial.scores for trial in trials])
-    mean, margin = scores.mean(axis=1), np.array([trial.margins.mean() for trial in trials])
-    gaps = np.array([trial.gap for trial in trials])
-    # A candidate that was not certified ranks after every one that was. NaN sorts last.
-    order = np.lexsort((-margin.round(6), -mean.round(10), ~(gaps <= tol)))
-    names = sorted({name for each in params for name in each})
-    return {
-        "params": params,
-        **{f"param_{name}": [each.get(name) for each in params] for name in names},
-        **{f"split{k}_test_score": column for k, column in enumerate(scores.T)},
-        "mean_test_score": mean,
-        "std_test_score": scores.std(axis=1),
-        "mean_margin": margin,
-        "rank_test_score": np.argsort(order) + 1,
-        "gap": gaps,
-        "error": [trial.error for trial in trials],
-    }
+def _report_failures(trials: list[Trial]) -> None:
+    if not (errors := [trial.error for trial in trials if trial.error]):
+        return
+    first = f"{type(errors[0]).__name__}: {errors[0]}"
+    if len(errors) == len(trials):
+        kind = SolveError if all(isinstance(error, SolveError) for error in errors) else ValueError
+        raise kind(f"Every candidate failed. The first with {first}")
+    warn(f"{len(errors)} of {len(trials)} candidates failed, the first with {first}")

@@ -6,15 +6,33 @@ import cvxpy as cp
 import numpy as np
 from scipy import linalg, sparse
 
+from ..errors import warn
 from ..geometry.whitening import whitening
-from ..language.base import TwinFormulation
 from ..language.dual import Dual
+from ..language.families import TwinFormulation
 from ..language.parameters import Weight
 from ..language.subproblems import TwinPlane
 
 
 class GEPSVM(TwinFormulation):
-    """Mangasarian and Wild's model. It is not convex, but its semidefinite dual is exact."""
+    """Mangasarian and Wild's model. It is not convex, but its semidefinite dual is exact.
+
+    Each plane minimises::
+
+        (|f_A|^2 + ridge |v|^2) / |f_B|^2
+
+    Parameters
+    ----------
+    ridge : float
+        The weight of the squared norm. One value, or one per plane.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, GEPSVM
+    >>> model = Classifier(GEPSVM(), kernel="rbf")
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
 
     ridge: Weight = 1 / 64
     perpendicular: ClassVar[bool] = True
@@ -27,17 +45,20 @@ class GEPSVM(TwinFormulation):
 
     def dual(self, plane: TwinPlane) -> Dual:
         (view,), (v,) = plane.views, plane.v
-        near = view.A.T @ view.A + self.ridge * view.I
         weights = cp.Constant(sparse.diags_array(plane.weights.value), name="diag(e)")
-        far = view.B.T @ weights @ view.B
-        # Whitening by near + far leaves both finite when either is singular.
-        W = whitening(np.zeros(view.size), full=[(near + far).value]).whiten(np.eye(view.size))
-        t, white = cp.Variable(name="t"), cp.Constant(W, name="W")
-        problem = cp.Problem(cp.Maximize(t), [white.T @ (near - t * far) @ white >> 0])
-        (least,), vector = linalg.eigh(W.T @ near.value @ W, subset_by_index=[0, 0])
-        direction = W @ vector[:, 0]
-        return Dual(
-            problem,
-            recovery={v: lambda: direction / np.linalg.norm(direction)},
-            closed_form={t: max(least, 0) / (1 - least)},
-        )
+        # Whitening by near + far leaves both finite when either is singular. It is done on the rows,
+        # since A'A would round away a small column beside a large one.
+        rows = [view.A.value, np.sqrt(plane.weights.value)[:, None] * view.B.value]
+        white = whitening(np.full(view.size, float(self.ridge)), rows).whiten(np.eye(view.size))
+        t, W = cp.Variable(name="t"), cp.Constant(white, name="W")
+        near = (view.A @ W).T @ (view.A @ W) + self.ridge * (W.T @ W)
+        far = (view.B @ W).T @ weights @ (view.B @ W)
+        values, vectors = linalg.eigh(near.value)
+
+        def direction() -> np.ndarray:
+            if len(values) > 1 and values[1] < 1e-12:
+                warn("Many planes of GEPSVM are optimal, and this is one of them. Add a ridge.")
+            return white @ vectors[:, 0] / np.linalg.norm(white @ vectors[:, 0])
+
+        problem = cp.Problem(cp.Maximize(t), [near - t * far >> 0])
+        return Dual(problem, {v: direction}, closed_form={t: max(values[0], 0) / (1 - values[0])})

@@ -2,15 +2,37 @@
 
 import cvxpy as cp
 
-from ..language.base import MarginFormulation
 from ..language.dual import Dual, Stationary
-from ..language.kernel_form import KernelForm
+from ..language.families import MarginFormulation
 from ..language.parameters import Weight
 from ..language.subproblems import Margin
 
 
 class LapSVM(MarginFormulation):
-    """Belkin et al.'s model: (10) of Xie and Sun, and (3) of Liang et al."""
+    """Belkin et al.'s model: (10) of Xie and Sun, and (3) of Liang et al.
+
+    It minimises::
+
+        |w|^2 / 2 + C sum (1 - y f)+^2 + manifold f'Lf / 2
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss.
+    manifold : float
+        The weight of f'Lf on the neighbour graph.
+    squared : bool
+        Whether the hinge is squared.
+    bias : bool
+        Whether there is a b.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, LapSVM
+    >>> model = Classifier(LapSVM(), kernel="rbf")
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
 
     C: Weight = 1.0
     manifold: Weight = 1 / 16
@@ -43,6 +65,3 @@ class LapSVM(MarginFormulation):
             recovery[b] = balance = data.y @ alpha == 0
             constraints.append(balance)
         return Dual(cp.Problem(cp.Maximize(objective), constraints), recovery)
-
-    def kernel_form(self) -> KernelForm:
-        return KernelForm(self.C, self.manifold, self.squared, self.bias)

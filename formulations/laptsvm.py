@@ -2,14 +2,35 @@
 
 import cvxpy as cp
 
-from ..language.base import TwinFormulation
 from ..language.dual import Dual, Stationary
+from ..language.families import TwinFormulation
 from ..language.parameters import Weight
 from ..language.subproblems import TwinPlane
 
 
 class LapTSVM(TwinFormulation):
-    """The twin SVM with a manifold term: section 2.3 of Xie and Sun."""
+    """The twin SVM with a manifold term: section 2.3 of Xie and Sun.
+
+    Each plane minimises::
+
+        |f_A|^2 / 2 + ridge |v|^2 / 2 + C sum (1 + f_B)+ + manifold f'Lf / 2
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. One value, or one per plane.
+    ridge : float
+        The weight of the squared norm. One value, or one per plane.
+    manifold : float
+        The weight of f'Lf on the neighbour graph.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, LapTSVM
+    >>> model = Classifier(LapTSVM(), kernel="rbf")
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
 
     C: Weight = 1.0
     ridge: Weight = 1 / 16

@@ -9,17 +9,40 @@ import cvxpy as cp
 import numpy as np
 
 from ..geometry.mixing import best_weights
-from ..language.base import MarginFormulation
 from ..language.dual import Dual, pnorm
-from ..language.kernel_form import KernelForm
-from ..language.parameters import Weight
+from ..language.families import MarginFormulation
+from ..language.parameters import Weight, is_number
 from ..language.subproblems import Margin
 
 
 class LpMKL(MarginFormulation):
-    """Learns f = sum_j f_j + b and kernel weights of unit p-norm, one kernel a view.
+    """Learns f = sum_j f_j + b and kernel weights mu of unit p-norm, with one kernel per view.
 
     This is our reconstruction of the model of Liang et al., from their sections 1 and 2.
+
+    It minimises::
+
+        sum_j |w_j|^2 / (2 mu_j) + C sum (1 - y f)+^2 + manifold f'Lf / 2
+
+    Parameters
+    ----------
+    p : float
+        At least 1. It gives sparse weights at 1, and equal ones at infinity.
+    C : float
+        The weight of the loss.
+    manifold : float
+        The weight of f'Lf on the neighbour graph.
+    squared : bool
+        Whether the hinge is squared.
+    bias : bool
+        Whether there is a b.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, LpMKL
+    >>> model = Classifier(LpMKL(), kernel="rbf", views=[[0], [1]])
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
     """
 
     p: float = 2.0
@@ -75,13 +98,16 @@ class LpMKL(MarginFormulation):
             constraints.append(balance)
         return Dual(cp.Problem(cp.Maximize(objective), constraints), recovery)
 
-    def kernel_form(self) -> KernelForm:
-        p = inf if self.q == 2 else float(self.q / (2 - self.q))
-        return KernelForm(self.C, self.manifold, self.squared, self.bias, p)
-
     def kernel_weights(self, norms: np.ndarray) -> np.ndarray:
         """The mu of unit p-norm that minimises sum_j |w_j|^2 / mu_j."""
-        return best_weights(norms, self.kernel_form().p)
+        return best_weights(norms, inf if self.q == 2 else float(self.q / (2 - self.q)))
+
+    def check(self, n_views: int) -> None:
+        if not is_number(self.p) or not self.p >= 1:
+            raise ValueError(
+                f"p of {type(self).__name__} must be a number of at least 1: {self.p!r}."
+            )
+        super().check(n_views)
 
 
 def _along(normal: cp.Expression, cone: cp.Constraint) -> np.ndarray:

@@ -2,14 +2,33 @@
 
 import cvxpy as cp
 
-from ..language.base import TwinFormulation
 from ..language.dual import Dual, Stationary
+from ..language.families import TwinFormulation
 from ..language.parameters import Weight
 from ..language.subproblems import TwinPlane
 
 
 class LSTSVM(TwinFormulation):
-    """The twin SVM with a squared loss in place of the hinge."""
+    """The twin SVM with a squared loss in place of the hinge.
+
+    Each plane minimises::
+
+        |f_A|^2 / 2 + ridge |v|^2 / 2 + C |1 + f_B|^2 / 2
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. One value, or one per plane.
+    ridge : float
+        The weight of the squared norm. One value, or one per plane.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, LSTSVM
+    >>> model = Classifier(LSTSVM(), kernel="rbf")
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
 
     C: Weight = 1.0
     ridge: Weight = 1 / 4

@@ -6,14 +6,36 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.base import MarginFormulation
 from ..language.dual import Dual, Stationary, net_flows
+from ..language.families import MarginFormulation
 from ..language.parameters import Weight
 from ..language.subproblems import Margin
 
 
 class MvLapSVM(MarginFormulation):
-    """Sun's model: one LapSVM a view, with a squared consensus over all rows."""
+    """Sun's model: one LapSVM per view, with a squared consensus over all rows.
+
+    It minimises::
+
+        sum_k [|w_k|^2 / 2 + C_k sum (1 - y f_k)+ + manifold f_k'L_k f_k / 2]
+        + consensus |f_1 - f_2|^2 / 2
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. One value, or one per view.
+    manifold : float
+        The weight of f'Lf on the neighbour graph.
+    consensus : float
+        The weight of the views' disagreement.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, MvLapSVM
+    >>> model = Classifier(MvLapSVM(), kernel="rbf", views=[[0], [1]])
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
 
     C: Weight = 4.0
     manifold: Weight = 1 / 64

@@ -6,19 +6,42 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.base import TwinFormulation
 from ..language.dual import Dual, Stationary, net_flows
-from ..language.parameters import Weight
+from ..language.families import TwinFormulation
+from ..language.parameters import Weight, weight
 from ..language.subproblems import TwinPlane
 
 
 class MvTSVM(TwinFormulation):
-    """The supervised model that Xie and Sun compare with but do not print."""
+    """The supervised model that Xie and Sun compare with but do not print.
+
+    Each plane minimises::
+
+        one TSVM per view + consensus sum (|f_1A - f_2A| - epsilon)+
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. One value, or one per view.
+    ridge : float
+        The weight of the squared norm. One value, or one per plane.
+    consensus : float
+        The weight of the views' disagreement. One value, or one per plane.
+    epsilon : float
+        The disagreement that costs nothing.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, MvTSVM
+    >>> model = Classifier(MvTSVM(), kernel="rbf", views=[[0], [1]])
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
 
     C: Weight = 1.0
     ridge: Weight = 1 / 16
     consensus: Weight = 1.0
-    epsilon: Weight = 0.0
+    epsilon: Weight = weight(0.0, grid=())
     multi_view: ClassVar[bool] = True
 
     def primal(self, plane: TwinPlane) -> cp.Problem:

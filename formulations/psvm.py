@@ -2,14 +2,31 @@
 
 import cvxpy as cp
 
-from ..language.base import MarginFormulation
 from ..language.dual import Dual
+from ..language.families import MarginFormulation
 from ..language.parameters import Weight
 from ..language.subproblems import Margin
 
 
 class PSVM(MarginFormulation):
-    """Fung and Mangasarian's proximal SVM: a squared loss, and a ridge that includes the bias."""
+    """Fung and Mangasarian's proximal SVM: a squared loss, and a ridge that includes the bias.
+
+    It minimises::
+
+        (|w|^2 + b^2) / 2 + C |y - f|^2 / 2
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, PSVM
+    >>> model = Classifier(PSVM(), kernel="rbf")
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
 
     C: Weight = 4.0
 

@@ -5,21 +5,38 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.base import MarginFormulation
 from ..language.dual import Dual
+from ..language.families import MarginFormulation
 from ..language.parameters import Weight
 from ..language.subproblems import Margin
 
 
 class SVM(MarginFormulation):
-    """The soft-margin SVM. `C=inf` is the hard margin, problem (2) of Xie and Sun."""
+    """The soft-margin SVM. `C=inf` is the hard margin, problem (2) of Xie and Sun.
+
+    It minimises::
+
+        |w|^2 / 2 + C sum (1 - y f)+
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, SVM
+    >>> model = Classifier(SVM(), kernel="rbf")
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
 
     C: Weight = 4.0
     may_be_infinite: ClassVar[tuple[str, ...]] = ("C",)
 
     @property
     def hard(self) -> bool:
-        return isinstance(self.C, float) and math.isinf(self.C)
+        return math.inf == self.C
 
     def primal(self, data: Margin) -> cp.Problem:
         (w,), (f,) = data.w, data.outputs

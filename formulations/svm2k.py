@@ -1,4 +1,4 @@
-"""SVM-2K: one SVM a view, made to agree on the labelled rows."""
+"""SVM-2K: one SVM per view, made to agree on the labelled rows."""
 
 from itertools import combinations
 from math import comb
@@ -6,18 +6,39 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.base import MarginFormulation
 from ..language.dual import Dual, net_flows
-from ..language.parameters import Weight
+from ..language.families import MarginFormulation
+from ..language.parameters import Weight, weight
 from ..language.subproblems import Margin
 
 
 class SVM2K(MarginFormulation):
-    """Farquhar et al.'s model (section 2.4 of Xie and Sun), with one term a pair of views."""
+    """Farquhar et al.'s model (section 2.4 of Xie and Sun), with one term per pair of views.
+
+    It minimises::
+
+        sum_k [|w_k|^2 / 2 + C_k sum (1 - y f_k)+] + consensus sum (|f_1 - f_2| - epsilon)+
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. One value, or one per view.
+    consensus : float
+        The weight of the views' disagreement.
+    epsilon : float
+        The disagreement that costs nothing.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, SVM2K
+    >>> model = Classifier(SVM2K(), kernel="rbf", views=[[0], [1]])
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
 
     C: Weight = 4.0
     consensus: Weight = 1 / 64
-    epsilon: Weight = 0.0
+    epsilon: Weight = weight(0.0, grid=())
     multi_view: ClassVar[bool] = True
 
     def primal(self, data: Margin) -> cp.Problem:

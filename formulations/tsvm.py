@@ -2,14 +2,33 @@
 
 import cvxpy as cp
 
-from ..language.base import TwinFormulation
 from ..language.dual import Dual, Stationary
+from ..language.families import TwinFormulation
 from ..language.parameters import Weight
 from ..language.subproblems import TwinPlane
 
 
 class TSVM(TwinFormulation):
-    """Jayadeva et al.'s twin SVM. `ridge=0` is the model as printed."""
+    """Jayadeva et al.'s twin SVM. `ridge=0` is the model as printed.
+
+    Each plane minimises::
+
+        |f_A|^2 / 2 + ridge |v|^2 / 2 + C sum (1 + f_B)+
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. One value, or one per plane.
+    ridge : float
+        The weight of the squared norm. One value, or one per plane.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, TSVM
+    >>> model = Classifier(TSVM(), kernel="rbf")
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
 
     C: Weight = 1.0
     ridge: Weight = 1.0

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.utils import gen_batches
 
 from .kernels import Kernel, Matrix, default_gamma
 
@@ -55,5 +54,5 @@ class KernelBank:
 
 
 def _normalized(kernel: Kernel, X: Matrix) -> Kernel:
-    trace = sum(np.trace(kernel.gram(X[rows], X[rows])) for rows in gen_batches(X.shape[0], 256))
+    trace = kernel.diagonal(X, X).sum()
     return replace(kernel, scale=float(X.shape[0] / trace)) if trace > 0 else kernel

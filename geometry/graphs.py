@@ -1,106 +1,77 @@
-"""The graph Laplacian of eqs. (8) and (9), dense or on nearest neighbours."""
+"""The graph Laplacian of eq. (9)."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.csgraph import laplacian
-from scipy.spatial import KDTree
-from sklearn.metrics import euclidean_distances
-from sklearn.neighbors import NearestNeighbors
-from sklearn.utils import gen_batches
+from scipy.sparse import csgraph
 
 from .kernels import Matrix, dense
+from .memory import require_memory
 
-# The dense graph takes its default width from this many neighbours.
-WIDTH_NEIGHBOURS = 7
-# Above this many columns a k-d tree loses to comparing all pairs in blocks.
-TREE_COLUMNS = 15
-# Distances that differ by less than this share are equal but for rounding.
-TIE = 1e-9
+# Up to this many rows the root of a Laplacian is square.
+SQUARE_ROOT_UP_TO = 1000
 
 
-@dataclass(frozen=True)
-class Distances:
-    """What a graph needs before its width is chosen. `index` is None when all pairs are kept."""
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A Laplacian L that is computed when it is first needed.
 
-    lengths: np.ndarray
-    index: np.ndarray | None
+    `plain` says that L = diag(W1) - W, so that L1 = 0.
+    """
 
-    def default_sigma(self) -> float:
-        """The mean distance from a row to its neighbours, duplicates of it aside."""
-        near = self.lengths
-        if self.index is None:
-            near = np.sort(near, axis=1)[:, 1 : WIDTH_NEIGHBOURS + 1]
-        apart = near[near > 1e-6 * near.max()]
-        return float(apart.mean()) if apart.size else 1.0
+    make: Callable[[], Matrix]
+    plain: bool = True
 
-    def laplacian(self, sigma: float) -> Matrix:
-        """L = diag(W1) - W. An edge is kept if either end is a neighbour of the other."""
-        W = np.exp(-(self.lengths**2) / (2 * sigma**2))
-        if self.index is None:
-            return laplacian(W)
-        n, k = self.index.shape
-        edges = sparse.csr_array((W.ravel(), self.index.ravel(), np.arange(n + 1) * k), (n, n))
-        return sparse.csr_array(laplacian(edges.maximum(edges.T)))
+    @cached_property
+    def L(self) -> Matrix:
+        return self.make()
 
+    def centred(self, f: np.ndarray) -> np.ndarray:
+        """Where L1 = 0 the mean of f plays no part, and a large one would cancel digits."""
+        return f - f.mean(axis=0) if self.plain else f
 
-def distances(X: Matrix, n_neighbors: int | None, precomputed: bool = False) -> Distances:
-    """Euclidean distances between the rows of X, or those that a Gram matrix X induces."""
-    if precomputed:
-        K = dense(X)
-        X = np.sqrt(np.maximum(K.diagonal()[:, None] + K.diagonal() - K - K.T, 0))
-    if n_neighbors is None:
-        return Distances(X if precomputed else euclidean_distances(X), None)
-    k = min(n_neighbors, X.shape[0] - 1)
-    if not precomputed and X.shape[1] <= TREE_COLUMNS:
-        return _tree_neighbours(dense(X), k)
-    return _compared_neighbours(X, k, precomputed)
+    def form(self, F: np.ndarray) -> np.ndarray:
+        """F'LF."""
+        F = self.centred(F)
+        product = F.T @ (self.L @ F)
+        return (product + product.T) / 2
 
-
-def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
-    n, metric = X.shape[0], "precomputed" if precomputed else "euclidean"
-    lengths, index = (
-        NearestNeighbors(n_neighbors=min(k + 1, n - 1), metric=metric).fit(X).kneighbors()
-    )
-    tied = np.flatnonzero(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE))
-    lengths, index = lengths[:, :k], index[:, :k]
-    if not tied.size:
-        return Distances(lengths, index)
-    # Which of several equally near rows that search keeps depends on the threads and the processor.
-    # Choose again in a fixed order, shuffled because files are often sorted by class.
-    order = np.random.default_rng(0).permutation(n)
-    for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
-        rows = tied[batch]
-        apart = X[rows] if precomputed else euclidean_distances(X[rows], X)
-        apart[np.arange(len(rows)), rows] = np.inf
-        last = np.partition(apart, k - 1)[:, k - 1 : k]
-        rank = np.select([apart < last * (1 - TIE), apart <= last * (1 + TIE)], [-1, order], n)
-        index[rows] = np.sort(np.argpartition(rank, k - 1)[:, :k])
-        lengths[rows] = np.take_along_axis(apart, index[rows], axis=1)
-    return Distances(lengths, index)
+    @cached_property
+    def R(self) -> Matrix:
+        """R'R = L. It is square, or has one row per edge for a large sparse graph."""
+        L, n = self.L, self.L.shape[0]
+        if sparse.issparse(L) and not L.nnz:
+            return sparse.csr_array((1, n))
+        # A dual has a variable for each row of R, and a neighbour graph has many edges per node.
+        if not sparse.issparse(L) or not self.plain or n <= SQUARE_ROOT_UP_TO:
+            require_memory(4 * n * n, n, "view.roughness in place of R")
+            values, vectors = linalg.eigh(dense(L), driver="evd")
+            return self.centred(vectors * np.sqrt(np.maximum(values, 0))).T
+        edges = sparse.coo_array(sparse.triu(-L, k=1))
+        lengths, rows = np.sqrt(edges.data), np.tile(np.arange(edges.nnz), 2)
+        entries = (np.r_[lengths, -lengths], (rows, np.r_[edges.row, edges.col]))
+        return sparse.csr_array(entries, shape=(edges.nnz, n))
 
 
-def _tree_neighbours(X: np.ndarray, k: int) -> Distances:
-    # In the tree's own order successive queries read the same memory, which halves the time.
-    order = KDTree(X, leafsize=32).indices
-    lengths, index = KDTree(X[order], leafsize=32).query(X[order], k + 1)
-    back = np.argsort(order)
-    lengths, index = lengths[back], order[index[back]]
-    # A row is usually its own first neighbour, but a duplicate may come before it or displace it.
-    itself = index == np.arange(len(X))[:, None]
-    itself[~itself.any(axis=1), -1] = True
-    return Distances(lengths[~itself].reshape(-1, k), index[~itself].reshape(-1, k))
+def laplacian(W: Matrix, normalize: bool = False, power: int = 1) -> Matrix:
+    """(D - W)^power, or (D^-1/2 (D - W) D^-1/2)^power. Loops in W are ignored."""
+    L = csgraph.laplacian(W, normed=normalize)
+    L = sparse.csr_array(L) if sparse.issparse(L) else L
+    product = L
+    for _ in range(power - 1):
+        product = product @ L
+    return product
 
 
-def root(L: Matrix) -> Matrix:
-    """R with R'R = L and R1 = 0: square, or with a row an edge for a large sparse graph."""
-    # A dual has a variable for each row of R, and a neighbour graph has many edges a node.
-    if not sparse.issparse(L) or (L.nnz and L.shape[0] <= 1000):
-        values, vectors = linalg.eigh(L.toarray() if sparse.issparse(L) else L, driver="evd")
-        R = (vectors * np.sqrt(np.maximum(values, 0))).T
-        return R - R.mean(axis=1, keepdims=True)
-    edges = sparse.coo_array(sparse.triu(-L, k=1))
-    lengths, rows = np.sqrt(edges.data), np.tile(np.arange(edges.nnz), 2)
-    entries = (np.r_[lengths, -lengths], (rows, np.r_[edges.row, edges.col]))
-    return sparse.csr_array(entries, shape=(max(edges.nnz, 1), L.shape[0]))
+def without_edges(n_rows: int) -> Graph:
+    return Graph(lambda: sparse.csr_array((n_rows, n_rows)))
+
+
+def mean_graph(graphs: Sequence[Graph]) -> Graph:
+    if all(graph is graphs[0] for graph in graphs):
+        return graphs[0]
+    plain = all(graph.plain for graph in graphs)
+    return Graph(lambda: sum(graph.L for graph in graphs) / len(graphs), plain)

@@ -1,16 +1,19 @@
 """One kernel on one view, with every setting resolved to a number."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics.pairwise import pairwise_kernels
+from scipy.spatial.distance import cdist
+from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 Matrix = Any  # a NumPy array or a SciPy sparse matrix
 KERNEL_NAMES = ("linear", "rbf", "poly", "precomputed")
+BATCH_ENTRIES = 2**22  # of a Gram matrix at a time: 32 MB
 
 
 def dense(matrix: Matrix) -> np.ndarray:
@@ -22,6 +25,37 @@ def default_gamma(X: Matrix) -> float:
     variances = mean_variance_axis(X, axis=0)[1] if sparse.issparse(X) else X.var(axis=0)
     total = float(variances.sum())
     return 1 / total if total > 0 else 1.0
+
+
+def centred(X: Matrix, reference: Matrix) -> Matrix:
+    """X less the mean of `reference`, which changes no distance but keeps its digits.
+
+    In a sparse matrix only the columns that are far from zero, and so dense anyway, are moved.
+    """
+    mean = np.asarray(reference.mean(axis=0)).ravel()
+    if sparse.issparse(reference):
+        mean[mean**2 <= 100 * mean_variance_axis(reference, axis=0)[1]] = 0
+    if not sparse.issparse(X):
+        return X - mean
+    if not mean.any():
+        return X
+    return sparse.csr_array(
+        X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array([mean])
+    )
+
+
+def _rbf(X: Matrix, basis: Matrix, gamma: float) -> np.ndarray:
+    Z = centred(basis, basis)
+    X = Z if X is basis else centred(X, basis)
+    left, right = gamma * row_norms(X, squared=True), gamma * row_norms(Z, squared=True)
+    if right.max(initial=0) > 1e4 and not sparse.issparse(X) and not sparse.issparse(Z):
+        # The expanded square would cancel the digits that tell near rows apart.
+        return np.exp(-gamma * cdist(X, Z, "sqeuclidean"))
+    K = safe_sparse_dot(X, Z.T, dense_output=True)
+    K *= 2 * gamma
+    K -= left[:, None]
+    K -= right
+    return np.exp(np.minimum(K, 0, out=K), out=K)
 
 
 @dataclass(frozen=True)
@@ -36,19 +70,19 @@ class Kernel:
     coef0: float = 1.0
     scale: float = 1.0
 
-    def select(self, views: list[Matrix]) -> Matrix:
+    def select(self, views: Sequence[Matrix] | Mapping[int, Matrix]) -> Matrix:
         X = views[self.source]
         return X if self.column is None else X[:, [self.column]]
 
+    @property
+    def is_semidefinite(self) -> bool:
+        """Whether every Gram matrix of it is positive semi-definite, so that none needs a check."""
+        return self.function in ("linear", "rbf") or (self.function == "poly" and self.coef0 >= 0)
+
     def gram(self, X: Matrix, basis: Matrix) -> np.ndarray:
         """k(X, basis). The basis of a precomputed kernel is a list of its columns."""
-        if self.function == "precomputed":
-            return self.scale * dense(X[:, basis])
-        if isinstance(self.function, str):
-            settings = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
-            K = pairwise_kernels(X, basis, self.function, filter_params=True, **settings)
-        else:
-            K = dense(self.function(X, basis))
+        with np.errstate(over="ignore", invalid="ignore"):
+            K = self._unscaled(X, basis)
         expected = (X.shape[0], basis.shape[0])
         if K.shape != expected:
             raise ValueError(
@@ -56,5 +90,25 @@ class Kernel:
                 "A callable kernel maps two matrices to their Gram matrix."
             )
         if not np.isfinite(K).all():
-            raise ValueError(f"The kernel of view {self.source + 1} gave NaN or infinite values.")
-        return self.scale * np.asarray(K, dtype=float)
+            raise ValueError(
+                f"The kernel of view {self.source + 1} gave NaN or infinite values. Check the "
+                "scaling of the features."
+            )
+        return K if self.scale == 1 else self.scale * K
+
+    def _unscaled(self, X: Matrix, basis: Matrix) -> np.ndarray:
+        if not isinstance(self.function, str):
+            return np.array(dense(self.function(X, basis)), dtype=float)
+        if self.function == "precomputed":
+            return dense(X[:, basis])
+        if self.function == "rbf":
+            return _rbf(X, basis, self.gamma)
+        K = safe_sparse_dot(X, basis.T, dense_output=True)
+        return K if self.function == "linear" else (self.gamma * K + self.coef0) ** self.degree
+
+    def diagonal(self, X: Matrix, basis: Matrix) -> np.ndarray:
+        """k(x, x) for the rows X, whose basis is `basis`."""
+        if self.function == "rbf":
+            return np.full(X.shape[0], self.scale)
+        blocks = gen_batches(X.shape[0], 256)
+        return np.concatenate([self.gram(X[rows], basis[rows]).diagonal() for rows in blocks])

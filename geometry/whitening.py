@@ -11,6 +11,12 @@ from .kernels import Matrix, dense
 
 # After equilibration, eigenvalues under this share of the largest count as zero.
 NULL_CUTOFF = 1e-13
+NEGATIVE_CUTOFF = 1e-9
+SINGULAR_CUTOFF = 1e-11  # the same for singular values
+
+
+class NotConvex(ValueError):
+    """A matrix that has to be positive semi-definite is not."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,26 @@ def whitening(
         S += U.T @ U
     for matrix in full:
         S += dense(matrix)
-    return _general(S)
+    if not np.isfinite(S).all():
+        raise linalg.LinAlgError("The squares overflow.")
+    if found := _by_cholesky(S):
+        return found
+    roots = [signed_roots(dense(matrix)) for matrix in full]
+    if any(len(negative) for _, negative in roots):
+        positive, negative = signed_roots(S)
+        if len(negative):
+            raise NotConvex("A quadratic term is not positive semi-definite, so it is not convex.")
+        return _by_factors(np.zeros(len(S)), positive)
+    return _by_factors(diagonal, np.vstack([*factors, *(positive for positive, _ in roots)]))
+
+
+def signed_roots(S: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """P and N with S = P'P - N'N, less the rounding noise of a symmetric S."""
+    diagonal = np.abs(S.diagonal())
+    scale = np.sqrt(np.where(diagonal > 1e-24 * diagonal.max(), diagonal, diagonal.max() or 1.0))
+    values, vectors = linalg.eigh(S / np.outer(scale, scale), driver="evd")
+    top, roots = np.abs(values).max(), (vectors * np.sqrt(np.abs(values))).T * scale
+    return roots[values > NULL_CUTOFF * top], roots[values < -NEGATIVE_CUTOFF * top]
 
 
 def _diagonal(diagonal: np.ndarray) -> Whitening:
@@ -83,19 +108,42 @@ def _low_rank(scale: np.ndarray, U: np.ndarray) -> Whitening:
     )
 
 
-def _general(S: np.ndarray) -> Whitening:
-    diagonal = S.diagonal()
-    live = diagonal > 1e-15 * diagonal.max()
-    scale = 1 / np.sqrt(np.where(live, diagonal, 1))
-    S = S * np.outer(scale * live, scale * live)
+def _by_cholesky(S: np.ndarray) -> Whitening | None:
+    """The quickest way, for an S that is far from singular."""
+    if S.diagonal().min() <= 0:
+        return None
+    scale = 1 / np.sqrt(S.diagonal())
+    S = S * np.outer(scale, scale)
     L, failed = lapack.dpotrf(S, lower=1, clean=1)
-    if not failed and lapack.dpocon(L, np.abs(S).sum(axis=0).max(), uplo="L")[0] > 1e-11:
-        W, null = lapack.dtrtri(L, lower=1)[0].T, np.zeros((len(S), 0))
-    else:
-        values, vectors = linalg.eigh(S, driver="evd")
-        if values[0] < -1e-6 * max(values[-1], 1) or diagonal.min() < -1e-9 * diagonal.max():
-            raise ValueError("A quadratic term is not positive semi-definite, so it is not convex.")
-        kept = values > NULL_CUTOFF * values[-1]
-        W, null = vectors[:, kept] / np.sqrt(values[kept]), vectors[:, ~kept]
-    W = scale[:, None] * W
-    return Whitening(lambda F: F @ W, lambda z: W @ z, scale[:, None] * null)
+    if failed or lapack.dpocon(L, np.abs(S).sum(axis=0).max(), uplo="L")[0] < 1e-9:
+        return None
+    W = scale[:, None] * lapack.dtrtri(L, lower=1)[0].T
+    return Whitening(lambda F: F @ W, lambda z: W @ z, np.zeros((len(S), 0)))
+
+
+def _by_factors(diagonal: np.ndarray, U: np.ndarray) -> Whitening:
+    """From U itself, which has twice the digits of U'U. A null direction has no diagonal term."""
+    free, size = np.flatnonzero(diagonal <= 0), len(diagonal)
+    spanned, unseen = split_directions(U[:, free])
+    basis = np.zeros((size, size - unseen.shape[1]))
+    basis[free, : spanned.shape[1]] = spanned
+    basis[diagonal > 0, spanned.shape[1] :] = np.eye(size - len(free))
+    null = np.zeros((size, unseen.shape[1]))
+    null[free] = unseen
+    stacked = np.vstack([U @ basis, (np.sqrt(diagonal)[:, None] * basis)[diagonal > 0]])
+    R = np.linalg.qr(stacked, mode="r")
+    W = linalg.solve_triangular(R, basis.T, trans="T").T if basis.size else basis
+    return Whitening(lambda F: F @ W, lambda z: W @ z, null)
+
+
+def split_directions(U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Bases of the directions x with Ux != 0, and of those with Ux = 0 up to rounding."""
+    if not U.size:
+        return np.zeros((U.shape[1], 0)), np.eye(U.shape[1])
+    lengths = np.linalg.norm(U, axis=0)
+    lengths[lengths == 0] = 1
+    _, values, Vt = linalg.svd(
+        U / lengths, full_matrices=len(U) < U.shape[1], lapack_driver="gesvd"
+    )
+    rank = int(np.sum(values > SINGULAR_CUTOFF * values[0]))
+    return (Vt[:rank] / lengths).T, (Vt[rank:] / lengths).T

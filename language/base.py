@@ -1,18 +1,20 @@
-"""The two families that a formulation can belong to."""
+"""What every formulation has: hyper-parameters, a primal, and a few optional hooks."""
 
 import copy
 import dataclasses
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import cvxpy as cp
-import numpy as np
 from sklearn.base import BaseEstimator
 
 from ..naming import suggesting
 from . import parameters
-from .subproblems import Margin, Subproblem, Task, TwinPlane
+from .partition import Partition
+from .rules import FittedPlane
+from .subproblems import Subproblem
+from .symbols import as_symbols
 
 
 @dataclass_transform(eq_default=False)
@@ -20,6 +22,7 @@ class Formulation(BaseEstimator):
     """A model stated as mathematics. Each class attribute with a default is a hyper-parameter."""
 
     multi_view: ClassVar[bool] = False
+    nonconvex: ClassVar[bool] = False
     may_be_infinite: ClassVar[tuple[str, ...]] = ("p",)
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -36,15 +39,50 @@ class Formulation(BaseEstimator):
             for base in reversed(cls.__mro__[1:])
             for name, kind in inspect.get_annotations(base).items()
         }
-        for name, value in vars(cls).items():
+        parents = getattr(cls, "__dataclass_fields__", {})
+        for name, value in list(vars(cls).items()):
             if name[0] != "_" and isinstance(value, int | float | tuple | dataclasses.Field):
                 declared.setdefault(name, inherited.get(name, Any))
+                per = parents[name].metadata.get("per") if name in parents else None
+                if per and not isinstance(value, dataclasses.Field):  # only the default is new
+                    setattr(
+                        cls, name, parameters.weight(value, parents[name].metadata["grid"], per)
+                    )
         cls.__annotations__ = declared
         dataclasses.dataclass(cls, eq=False, repr=False)
         cls.__init__ = suggesting(cls.__init__)  # type: ignore[method-assign]
 
     def primal(self, subproblem: Any) -> cp.Problem:
+        """The model, as `cp.Problem(cp.Minimize(...), constraints)`.
+
+        It receives a `TwinPlane`, a `Margin` or a `Joint`, by the class's family. It is called at
+        least once for each subproblem of a fit, and again when it turns out to need the unlabelled
+        rows or after each `update_state`, so it must have no side effects.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define primal().")
+
+    def decision_rule(self, planes: Sequence[FittedPlane]) -> Any:
+        """The decision value, positive for the class of the first plane, written with NumPy.
+
+        It is called once per pair of classes, after their planes are fitted. Each plane has `f` and
+        `distance` (one per view, standing for the rows to predict), `norm`, `b`, `mean(per_view)`,
+        `row_data(name)`, and under `plane[name]` the primal's named variables and state.
+        """
+        raise NotImplementedError
+
+    def voting_rule(self, planes: Sequence[FittedPlane]) -> Any:
+        """The votes of one pair of classes: those for the first plane's class, then the other's.
+
+        It is called like `decision_rule`, when there are more than two classes. By default, None,
+        the sign of the decision value casts one vote.
+        """
+
+    def update_state(self, subproblem: Any) -> Any:
+        """New values for the constants of `subproblem.state`, as a dict by name.
+
+        It is called after each solve, when the variables' `.value` holds the solution. The fit
+        alternates until the state stops changing. By default, None, there is one solve.
+        """
 
     def follows_primal(self, method: str) -> bool:
         """Whether `method` exists and was written for this primal, not for a parent's."""
@@ -55,13 +93,24 @@ class Formulation(BaseEstimator):
                 return False
         return False
 
-    def subproblems(self, task: Task) -> list[Subproblem]:
-        """The planes to solve for. The plane of the positive class comes first."""
-        raise NotImplementedError("Subclass TwinFormulation or MarginFormulation.")
+    def defines(self, hook: str) -> bool:
+        return getattr(type(self), hook) is not getattr(Formulation, hook)
+
+    def subproblems(self, partition: Partition) -> list[Subproblem]:
+        """The problems to solve. The plane of the positive class comes first."""
+        raise NotImplementedError(
+            "Subclass TwinFormulation, MarginFormulation or JointFormulation."
+        )
 
     def check(self, n_views: int) -> None:
         """Raise an error if a hyper-parameter, or the number of views, does not suit the model."""
         name = type(self).__name__
+        for method in ("predict", "decision_function", "predict_proba"):
+            if hasattr(self, method):
+                raise ValueError(
+                    f"{name}.{method} would never be called. State the rule in "
+                    "decision_rule(self, planes), and a multi-class vote in voting_rule."
+                )
         if self.multi_view and n_views < 2 and not getattr(self, "additive", False):
             raise ValueError(
                 f"{name} needs two or more views, got 1. Pass a list of matrices, or split the "
@@ -73,60 +122,45 @@ class Formulation(BaseEstimator):
                 "own that takes several sets multi_view = True."
             )
         parameters.check(self)
-        self.bind(0, n_views)
+        self.bind(0, n_views, n_planes=None)
 
-    def bind(self, plane: int, n_views: int, symbols: Collection[str] = ()) -> Self:
-        """A copy for one plane: its share of a per-plane pair, and C spread over the views.
+    def bind(
+        self, plane: int, n_views: int, symbols: Collection[str] = (), n_planes: int | None = 2
+    ) -> Self:
+        """A copy for one subproblem, with its share of each parameter that is given per plane.
 
         The positive hyper-parameters in `symbols` become named cvxpy parameters.
         """
         bound = copy.copy(self)
-        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+        for field in parameters.fields(self):
             name, value = field.name, getattr(self, field.name)
-            unit = self._unit(name)
+            unit = self.unit_of(field)
             if unit == "view":
-                value = parameters.spread(value, n_views, name, unit)
+                value = parameters.one_each(value, n_views, name, unit)
             elif unit == "plane":
-                value = parameters.spread(value, 2, name, unit)[plane]
-            elif name in (*parameters.COMMON_WEIGHTS, *parameters.LOWEST) and np.ndim(value):
+                value = self._share(value, name, plane, n_planes)
+            elif name in parameters.COMMON_WEIGHTS and parameters.is_sequence(value):
                 raise ValueError(f"{name} of {type(self).__name__} takes one number: {value!r}.")
-            setattr(bound, name, _symbol(name, value) if name in symbols else value)
+            setattr(bound, name, as_symbols(name, value) if name in symbols else value)
         return bound
 
-    def _unit(self, name: str) -> str | None:
-        """What a sequence given for this parameter runs over."""
-        return None
-
-
-def _symbol(name: str, value: Any) -> Any:
-    if parameters.is_sequence(value):
-        return tuple(_symbol(f"{name}_{k + 1}", each) for k, each in enumerate(value))
-    if parameters.is_number(value) and 0 < value < np.inf:
-        return cp.Parameter(name=name, value=value, pos=True)
-    return value
-
-
-class TwinFormulation(Formulation):
-    """A plane for each class; a row goes to the nearer one. `primal` receives a `TwinPlane`."""
-
-    # Set this where the scale of v is arbitrary, so that only true distances mean anything.
-    perpendicular: ClassVar[bool] = False
-
-    def subproblems(self, task: Task) -> list[Subproblem]:
-        return [TwinPlane(task), TwinPlane(task.swapped())]
+    def unit_of(self, field: dataclasses.Field) -> str | None:
+        """What a sequence given for this parameter runs over: "view" or "plane"."""
+        return field.metadata.get("per") or self._unit(field.name)
 
     def _unit(self, name: str) -> str | None:
-        return {"C": "view" if self.multi_view else "plane", "consensus": "plane"}.get(name)
+        """What a sequence runs over, for a common weight that was declared without `per`."""
+        return "view" if name == "C" and self.multi_view else None
+
+    def _share(self, value: Any, name: str, plane: int, n_planes: int | None) -> Any:
+        """What `primal` sees of a parameter that is given per plane."""
+        return parameters.one_each(value, 1, name, "plane")[0]
 
 
-class MarginFormulation(Formulation):
-    """One plane between the classes. `primal` receives a `Margin`."""
-
-    # The decision value is the sum of the views' outputs with one bias, not their mean.
-    additive: ClassVar[bool] = False
-
-    def subproblems(self, task: Task) -> list[Subproblem]:
-        return [Margin(task, self.additive)]
-
-    def _unit(self, name: str) -> str | None:
-        return "view" if name == "C" and self.multi_view and not self.additive else None
+def build_primal(bound: Formulation, subproblem: Subproblem) -> cp.Problem:
+    with subproblem.usage.watch():
+        problem = bound.primal(subproblem)
+    name = type(bound).__name__
+    if not isinstance(problem, cp.Problem) or not isinstance(problem.objective, cp.Minimize):
+        raise ValueError(f"{name}.primal must return cp.Problem(cp.Minimize(...), constraints).")
+    return problem

@@ -3,32 +3,65 @@
 import dataclasses
 from collections.abc import Iterable
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-# A number, or one a view or plane. Inside `primal` it may also be a named cvxpy parameter.
+if TYPE_CHECKING:
+    from .base import Formulation
+
+# A number, or one per view or plane. Inside `primal` it may also be a named cvxpy parameter.
 Weight = Any
 
 # Section 4 of Xie and Sun: 2^-7 to 2^7 in half steps.
 PAPER_GRID = tuple(float(2.0**power) for power in np.arange(-7, 7.5, 0.5))
-# A parameter name means the same in every model, a user's own included.
+# These are weights in every model, a user's own included, without a call to `weight`.
 COMMON_WEIGHTS = ("C", "ridge", "manifold", "consensus")
-LOWEST = {"epsilon": 0, "p": 1}
 
 
-def weight(default: float, grid: Iterable[float] = PAPER_GRID) -> Any:
-    """Declare a non-negative hyper-parameter that `Search` tunes over `grid`."""
-    return dataclasses.field(default=default, metadata={"grid": tuple(grid)})
+def weight(default: Any, grid: Iterable[float] = PAPER_GRID, per: str | None = None) -> Any:
+    """Declare a non-negative hyper-parameter of a formulation.
+
+    Parameters
+    ----------
+    default : float
+    grid : iterable of float
+        The values that `Search` tries; 2^-7 to 2^7 by default. With `()` it is not tuned.
+    per : {"plane", "view"}, optional
+        The user may then give one value per plane or per view. In `primal`, a value per plane
+        arrives as that plane's number (as a tuple in a joint model), and a value per view as a
+        tuple, also when one number was given.
+
+    Examples
+    --------
+    >>> from twinview import TSVM, weight
+    >>> class Mine(TSVM):
+    ...     nu: float = weight(0.5, grid=[0.1, 0.5], per="plane")
+    >>> Mine(nu=(0.2, 0.4)).nu
+    (0.2, 0.4)
+    """
+    if per not in (None, "plane", "view"):
+        raise ValueError(f"per is 'plane' or 'view', got {per!r}.")
+    metadata = {"grid": tuple(grid), "per": per, "weight": True}
+    default = tuple(default) if is_sequence(default) else default
+    return dataclasses.field(default=default, metadata=metadata)
 
 
-def grids(formulation: Any) -> dict[str, tuple[float, ...]]:
+def fields(formulation: "Formulation") -> Iterable[dataclasses.Field]:
+    return dataclasses.fields(formulation)  # type: ignore[arg-type]
+
+
+def grids(formulation: "Formulation") -> dict[str, tuple[float, ...]]:
     """The values to try for each weight of a formulation."""
-    return {
-        field.name: field.metadata.get("grid", PAPER_GRID)
-        for field in dataclasses.fields(formulation)
-        if "grid" in field.metadata or field.name in COMMON_WEIGHTS
+    found = {
+        field.name: field.metadata.get("grid", PAPER_GRID if field.name in COMMON_WEIGHTS else ())
+        for field in fields(formulation)
     }
+    return {name: grid for name, grid in found.items() if grid}
+
+
+def is_weight(field: dataclasses.Field) -> bool:
+    return field.name in COMMON_WEIGHTS or "weight" in field.metadata
 
 
 def is_sequence(value: Any) -> bool:
@@ -39,31 +72,28 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def check(formulation: Any) -> None:
+def check(formulation: "Formulation") -> None:
     """Raise an error that names the first hyper-parameter outside its range."""
-    lowest = dict.fromkeys(grids(formulation), 0) | LOWEST
-    for field in dataclasses.fields(formulation):
+    for field in fields(formulation):
         name, value = field.name, getattr(formulation, field.name)
         where = f"{name} of {type(formulation).__name__}"
         if isinstance(field.default, bool) and not isinstance(value, bool | np.bool_):
             raise ValueError(f"{where} must be True or False, got {value!r}.")
-        if name not in lowest:
+        if not is_weight(field):
             continue
         for number in value if is_sequence(value) else [value]:
-            if not is_number(number) or not number >= lowest[name]:
-                raise ValueError(
-                    f"{where} must be a number of at least {lowest[name]}, got {value!r}."
-                )
+            if not is_number(number) or not number >= 0:
+                raise ValueError(f"{where} must be a number of at least 0, got {value!r}.")
             if name == "C" and number == 0:
                 raise ValueError(f"{where} must be positive: at 0 the labels play no part.")
             if number == np.inf and name not in formulation.may_be_infinite:
                 raise ValueError(f"{where} must be finite, got {value!r}.")
 
 
-def spread(value: Any, count: int, name: str, unit: str) -> tuple[Any, ...]:
+def one_each(value: Any, count: int, name: str, unit: str) -> tuple[Any, ...]:
     """One value for each of `count` views or planes, from one value or that many."""
     if not is_sequence(value):
         return (value,) * count
     if len(value) != count:
-        raise ValueError(f"{name} takes one value, or one a {unit} ({count}); got {len(value)}.")
+        raise ValueError(f"{name} takes one value, or one per {unit} ({count}); got {len(value)}.")
     return tuple(value)

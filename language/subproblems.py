@@ -1,98 +1,24 @@
 """What `primal` and `dual` receive: one subproblem's matrices and variables, under their names."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
-from ..geometry.views import Geometry, View
-
-
-@dataclass(frozen=True)
-class Task:
-    """Two classes on a geometry. `sign` is +1, -1, or 0 for a row without a label here."""
-
-    geometry: Geometry
-    sign: np.ndarray
-    weights: np.ndarray
-    unlabelled: np.ndarray  # rows of other classes have sign 0 too, but are not among these
-
-    def swapped(self) -> "Task":
-        return Task(self.geometry, -self.sign, self.weights, self.unlabelled)
+from ..geometry.graphs import SQUARE_ROOT_UP_TO
+from .matrices import Lazy, Root
+from .partition import Partition
+from .usage import Scope, Usage
+from .views import MarginView, PerRow, TwinView, Vector
 
 
-class _View:
-    def __init__(self, view: View, task: Task, subscript: str, bias: bool) -> None:
-        self._view, self._task, self._subscript, self._bias = view, task, subscript, bias
-        self.size: int = view.features.Phi.shape[1] + bias
+class PlaneVariables(NamedTuple):
+    """The variables of one plane: a vector per view, and the biases that they do not hold."""
 
-    def _rows(self, name: str, rows: np.ndarray | slice) -> cp.Constant:
-        matrix = self._view.features.Phi[rows]
-        if self._bias:
-            matrix = np.column_stack([matrix, np.ones(len(matrix))])
-        return cp.Constant(matrix, name=name + self._subscript)
-
-    @cached_property
-    def U(self) -> cp.Constant:
-        """The unlabelled rows."""
-        if not self._task.unlabelled.any():
-            raise ValueError("This formulation reads view.U, but no row of y is unlabelled.")
-        return self._rows("U", self._task.unlabelled)
-
-    @cached_property
-    def I(self) -> cp.Constant:  # noqa: E743
-        return cp.Constant(sparse.eye_array(self.size, format="csc"), name="I")
-
-    @cached_property
-    def laplacian(self) -> cp.Constant:
-        """The graph in the variable's coordinates: J'LJ, or Phi'LPhi. L1 = 0 spares the bias."""
-        matrix = self._view.roughness
-        if self._bias and sparse.issparse(matrix):
-            matrix = matrix.copy()
-            matrix.resize((self.size, self.size))
-        elif self._bias:
-            matrix = np.pad(matrix, (0, 1))
-        rows = ("J" if self._bias else "Phi") + self._subscript
-        return cp.Constant(matrix, name=f"{rows}' L{self._subscript} {rows}")
-
-    def roughness(self, variable: cp.Expression) -> cp.Expression:
-        """f'Lf of eq. (9), for the outputs f of this view on all rows."""
-        return cp.quad_form(variable, self.laplacian, assume_PSD=True)
-
-
-class TwinView(_View):
-    """One view of a twin plane. Every matrix ends in a column of ones, as in (27)."""
-
-    @cached_property
-    def A(self) -> cp.Constant:
-        """The rows of the plane's own class."""
-        return self._rows("A", self._task.sign > 0)
-
-    @cached_property
-    def B(self) -> cp.Constant:
-        """The rows of the other class."""
-        return self._rows("B", self._task.sign < 0)
-
-    @cached_property
-    def J(self) -> cp.Constant:
-        """All rows."""
-        return self._rows("J", slice(None))
-
-
-class MarginView(_View):
-    """One view of a single-plane model."""
-
-    @cached_property
-    def X(self) -> cp.Constant:
-        """The labelled rows."""
-        return self._rows("X", self._task.sign != 0)
-
-    @cached_property
-    def Phi(self) -> cp.Constant:
-        """All rows."""
-        return self._rows("Phi", slice(None))
+    vectors: Sequence[cp.Variable]
+    biases: Sequence[cp.Variable] = ()
 
 
 def _subscripts(count: int) -> list[str]:
@@ -100,76 +26,236 @@ def _subscripts(count: int) -> list[str]:
 
 
 class Subproblem:
-    """The variables of one plane in every view."""
+    """What the subproblems of every family offer."""
 
-    def __init__(self, task: Task, variables: list[cp.Variable], losing: np.ndarray) -> None:
-        self.task, self.variables = task, variables
+    planes: list[PlaneVariables]
+
+    def __init__(self, partition: Partition, losing: np.ndarray) -> None:
+        self.partition, self.usage = partition, Usage(partition.scope)
+        self.vectors: list[Vector] = []
+        self.state_values: dict[str, np.ndarray] = {}
         # The sample and class weights of the rows that the loss counts: the paper's vector e.
-        self.weights = cp.Constant(task.weights[losing], name="e")
+        self.weights = self._weights("e", losing)
+
+    def _weights(self, name: str, rows: np.ndarray) -> cp.Constant:
+        values = self.partition.weights[rows]
+        return Lazy(
+            name, values.shape, lambda: values, self.usage, "weights", nonnegative=lambda: True
+        )
+
+    @cached_property
+    def rest_weights(self) -> cp.Constant:
+        """The weights of the rows of `view.rest`."""
+        return self._weights("e_W", self.partition.rest)
+
+    @property
+    def n_rows(self) -> int:
+        self.usage.note("rows", Scope.TRAINING)
+        return len(self.partition.places)
+
+    @property
+    def n_unlabelled(self) -> int:
+        return int(self.partition.unlabelled.sum())
+
+    @cached_property
+    def R(self) -> cp.Constant:
+        """R'R is the mean of the views' Laplacians."""
+        n_rows = len(self.partition.places)
+        graph = self.partition.geometry.mean_graph
+        return Root(graph, n_rows, n_rows <= SQUARE_ROOT_UP_TO or not graph.plain, self.usage)
+
+    def row_data(self, name: str) -> PerRow:
+        """What `fit` was given as `row_data={name: values}`. Text arrives as codes 0, 1, ..."""
+        try:
+            values = self.partition.row_data[name]
+        except KeyError:
+            given = ", ".join(map(repr, self.partition.row_data)) or "none"
+            raise ValueError(
+                f"The primal reads the row data {name!r}, but fit was given {given}. Pass "
+                f"row_data={{{name!r}: values}}, with one value per row."
+            ) from None
+        return PerRow(name, values, self.partition, self.usage, "row data")
+
+    def state(self, name: str, start: Any) -> cp.Constant:
+        """A named constant that is `start` at first, and then whatever `update_state` returns."""
+        value = self.state_values.setdefault(name, np.array(start, dtype=float))
+        return cp.Constant(value, name=name)
 
     def multipliers(self, name: str, size: int, count: int) -> list[cp.Variable]:
         """`count` dual variables called name_1, name_2, ..., as the derived dual calls them."""
         return [cp.Variable(size, name=name + subscript) for subscript in _subscripts(count)]
 
-    def plane(self) -> tuple[list[np.ndarray], np.ndarray]:
-        """The current w and b of each view. A variable that the primal never uses is zero."""
-        raise NotImplementedError
+    @property
+    def variables(self) -> list[cp.Variable]:
+        """All variables that the fitted model keeps as planes."""
+        biases = [b for plane in self.planes for b in plane.biases]
+        return [vector.variable for vector in self.vectors] + biases
 
     def sizes(self) -> dict[str, int]:
         """Counts of rows, under the names that printed formulas give them."""
-        sign, unlabelled = self.task.sign, self.task.unlabelled
-        counts = {"l_A": sign > 0, "l_B": sign < 0, "l": sign != 0, "u": unlabelled}
-        return {name: int(rows.sum()) for name, rows in counts.items()} | {"n": len(sign)}
-
-
-def _current(variable: cp.Variable) -> np.ndarray:
-    return np.zeros(variable.shape) if variable.value is None else np.array(variable.value)
+        rows = self.partition
+        counts = {"l_A": rows.sides[0], "l_B": rows.sides[1], "l": rows.labelled}
+        counts |= {"u": rows.unlabelled}
+        return {name: int(mask.sum()) for name, mask in counts.items()} | {"n": len(rows.places)}
 
 
 class TwinPlane(Subproblem):
-    """The plane that is near class A and far from class B. `v[k]` is (w; b) of view k."""
+    """What the `primal` of a `TwinFormulation` receives: the plane near class A and far from B.
 
-    def __init__(self, task: Task) -> None:
-        subscripts = _subscripts(len(task.geometry.views))
-        self.views = [TwinView(g, task, s, True) for g, s in zip(task.geometry.views, subscripts)]
-        self.v = [cp.Variable(view.size, name="v" + s) for view, s in zip(self.views, subscripts)]
-        self.n_own, self.n_other = int((task.sign > 0).sum()), int((task.sign < 0).sum())
-        super().__init__(task, self.v, task.sign < 0)
+    Attributes
+    ----------
+    views : list
+        Each has `A` and `B` (the rows of the own and the other class), `U` (unlabelled), `rest`
+        (further classes) and `J` (all), with a last column of ones. It also has `roughness(v)`,
+        `laplacian`, `I`, `kernel(A, B)`, `present` and `variable(name)`.
+    v, w, b : list
+        For each view, the variable v = (w; b), and its two parts.
+    own_outputs : list
+        A v for each view.
+    weights, own_weights, rest_weights : cvxpy.Constant
+        The sample and class weights of the rows of B, A and `rest`.
+    n_own, n_other, n_unlabelled, n_rows : int
+        The rows of A, B, U and J.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from twinview import TSVM, TwinPlane, verify
+    >>> class FreeBias(TSVM):
+    ...     def primal(self, plane: TwinPlane):
+    ...         (view,), (v,), (w,) = plane.views, plane.v, plane.w
+    ...         near = cp.sum_squares(view.A @ v) + self.ridge * cp.sum_squares(w)
+    ...         far = plane.weights @ cp.pos(1 + view.B @ v)
+    ...         return cp.Problem(cp.Minimize(near / 2 + self.C * far))
+    >>> verify(FreeBias(), seed=0).ok
+    True
+    """
+
+    def __init__(self, partition: Partition) -> None:
+        own, other = partition.sides
+        super().__init__(partition, other)
+        subscripts = _subscripts(partition.n_views)
+        self.views = [
+            TwinView(partition, k, self.usage, self.vectors.append) for k in range(len(subscripts))
+        ]
+        self.v = [view.variable("v" + s) for view, s in zip(self.views, subscripts)]
+        self.planes = [PlaneVariables(self.v)]
+        self.n_own, self.n_other = int(own.sum()), int(other.sum())
+
+    @cached_property
+    def w(self) -> list[cp.Expression]:
+        return [v[:-1] for v in self.v]
+
+    @cached_property
+    def b(self) -> list[cp.Expression]:
+        return [v[-1] for v in self.v]
+
+    @cached_property
+    def own_weights(self) -> cp.Constant:
+        return self._weights("e_A", self.partition.sides[0])
 
     @cached_property
     def own_outputs(self) -> list[cp.Expression]:
-        """A v of each view."""
         return [view.A @ v for view, v in zip(self.views, self.v)]
-
-    def plane(self) -> tuple[list[np.ndarray], np.ndarray]:
-        values = [_current(v) for v in self.v]
-        return [v[:-1] for v in values], np.array([v[-1] for v in values])
 
 
 class Margin(Subproblem):
-    """One plane between the classes. An additive model has one bias for all its views."""
+    """What the `primal` of a `MarginFormulation` receives: one plane between the classes.
 
-    def __init__(self, task: Task, additive: bool) -> None:
-        subscripts = _subscripts(len(task.geometry.views))
+    Attributes
+    ----------
+    views : list
+        Each has `X` (the labelled rows), `U` (unlabelled), `rest` (further classes) and `Phi`
+        (all). It also has `roughness(w)`, `laplacian`, `I`, `kernel(X, U)`, `present` and
+        `variable(name)`.
+    w, b : list
+        The variables of each view. An additive model has one bias for all its views.
+    outputs : list
+        X w + b for each view.
+    y, weights : cvxpy.Constant
+        +1 or -1, and the sample and class weight, for each row of X.
+    R : cvxpy.Constant
+        R'R is the mean of the views' Laplacians.
+    n_labelled, n_unlabelled, n_rows : int
+        The rows of X, U and Phi.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from twinview import SVM, Margin, verify
+    >>> class Lasso(SVM):
+    ...     def primal(self, data: Margin):
+    ...         loss = data.weights @ cp.pos(1 - cp.multiply(data.y, data.outputs[0]))
+    ...         return cp.Problem(cp.Minimize(cp.norm1(data.w[0]) + self.C * loss))
+    >>> verify(Lasso(), seed=0).ok
+    True
+    """
+
+    def __init__(self, partition: Partition, additive: bool) -> None:
+        labelled = partition.labelled
+        super().__init__(partition, labelled)
+        subscripts = _subscripts(partition.n_views)
         self.views = [
-            MarginView(g, task, s, False) for g, s in zip(task.geometry.views, subscripts)
+            MarginView(partition, k, self.usage, self.vectors.append)
+            for k in range(len(subscripts))
         ]
-        self.w = [cp.Variable(view.size, name="w" + s) for view, s in zip(self.views, subscripts)]
+        self.w = [view.variable("w" + s) for view, s in zip(self.views, subscripts)]
         self.b = [cp.Variable(name="b" + s) for s in ([""] if additive else subscripts)]
-        self.y = cp.Constant(task.sign[task.sign != 0].astype(float), name="y")
-        self.n_labelled, self.n_rows = self.y.size, len(task.sign)
-        super().__init__(task, self.w + self.b, task.sign != 0)
+        self.planes = [PlaneVariables(self.w, self.b)]
+        self.y = cp.Constant(np.where(partition.sides[0], 1.0, -1.0)[labelled], name="y")
+        self.n_labelled: int = self.y.size
 
     @cached_property
     def outputs(self) -> list[cp.Expression]:
-        """X w + b of each view, on the labelled rows."""
         return [view.X @ w + b for view, w, b in zip(self.views, self.w, self.b, strict=True)]
 
-    @cached_property
-    def R(self) -> cp.Constant:
-        """R'R is the mean of the views' Laplacians, and R1 = 0."""
-        return cp.Constant(self.task.geometry.R, name="R")
 
-    def plane(self) -> tuple[list[np.ndarray], np.ndarray]:
-        biases = np.array([_current(b) for b in self.b])
-        return [_current(w) for w in self.w], np.pad(biases, (0, len(self.w) - len(biases)))
+class Joint(Subproblem):
+    """What the `primal` of a `JointFormulation` receives: one plane per class, in one problem.
+
+    The classes are in the order of `classes_`. In a pairwise model there are two, and the positive
+    one comes first.
+
+    Attributes
+    ----------
+    views : list
+        As in `Margin`.
+    w, b, outputs : list of lists
+        `w[c][k]` and `b[c][k]` are the variables of class c in view k, and `outputs[c][k]` is
+        X w + b.
+    y : list
+        `y[c]` is 1 for the rows of X that are of class c, and 0 for the others.
+    weights, R, n_labelled, n_unlabelled, n_rows
+        As in `Margin`.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from twinview import Joint, JointFormulation, verify
+    >>> class Ridge(JointFormulation):
+    ...     def primal(self, data: Joint):
+    ...         errors = sum(data.weights @ cp.square(f - y) for (f,), y in zip(data.outputs, data.y))
+    ...         return cp.Problem(cp.Minimize(errors + sum(cp.sum_squares(w) for (w,) in data.w)))
+    >>> verify(Ridge(), seed=0).ok
+    True
+    """
+
+    def __init__(self, partition: Partition) -> None:
+        labelled = partition.labelled
+        super().__init__(partition, labelled)
+        self.views = [
+            MarginView(partition, k, self.usage, self.vectors.append)
+            for k in range(partition.n_views)
+        ]
+        self.w, self.b, self.y = [], [], []
+        for c, side in enumerate(partition.sides, start=1):
+            names = [f"_{c}{s.replace('_', ',')}" for s in _subscripts(partition.n_views)]
+            self.w.append([view.variable("w" + s) for view, s in zip(self.views, names)])
+            self.b.append([cp.Variable(name="b" + s) for s in names])
+            self.y.append(cp.Constant(side[labelled].astype(float), name=f"y_{c}"))
+        self.planes = [PlaneVariables(w, b) for w, b in zip(self.w, self.b)]
+        self.n_labelled = int(labelled.sum())
+
+    @cached_property
+    def outputs(self) -> list[list[cp.Expression]]:
+        return [[view.X @ w + b for view, w, b in zip(self.views, *plane)] for plane in self.planes]

@@ -1,24 +1,24 @@
 """The proof that a fit is optimal: a primal value and a dual bound that meet."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from html import escape
 
-import cvxpy as cp
 import numpy as np
 
-from .analysis.feasible import violation
-
-# A relative gap means nothing at an optimum of zero. Values under this share of the zero plane's
-# objective are therefore compared with that share, which at tol = 1e-6 is rounding error.
-ZERO_OPTIMUM = 1e-9
+DERIVED, WRITTEN = "derived dual", "written dual"
 
 
 @dataclass(frozen=True)
 class Certificate:
-    """The primal objective at the returned model, against the dual's at a feasible point.
+    """The primal objective at the returned model, against a lower bound from its dual.
 
     For a model of several subproblems, `primal` and `dual` are sums, `gap` and `infeasibility`
     are the worst, and `parts` holds each subproblem's own certificate.
+
+    `rests_on` is "written dual" where no dual can be derived, so that the bound is only as right as
+    the formulation's own `dual`. If the optimum is `local`, then `history` has the objective after
+    each round, `primal` is its last value, and `gap` is that of the last convex problem.
     """
 
     primal: float
@@ -28,57 +28,68 @@ class Certificate:
     solver: str
     tol: float
     parts: tuple["Certificate", ...] = ()
+    rests_on: str = DERIVED
+    local: bool = False
+    history: tuple[float, ...] = field(default=())
+    converged: bool = True
 
     @property
     def error(self) -> float:
-        return max(self.gap, self.infeasibility)
+        return float(np.max([self.gap, self.infeasibility]))
 
     @property
     def ok(self) -> bool:
-        return self.error <= self.tol
+        return self.error <= self.tol and self.converged
+
+    def _shown(self) -> dict[str, str]:
+        shown = {
+            "primal": f"{self.primal:.9g}",
+            "dual": f"{self.dual:.9g}",
+            "gap": f"{self.gap:.1e}",
+        }
+        if not self.infeasibility <= self.tol:
+            shown["infeasibility"] = f"{self.infeasibility:.1e}"
+        shown["solver"] = repr(self.solver)
+        if self.rests_on != DERIVED:
+            shown["rests_on"] = repr(self.rests_on)
+        if self.local:
+            shown |= {"local": "True", "rounds": str(len(self.history))}
+        if not self.converged:
+            shown["converged"] = "False"
+        return shown | {"ok": str(self.ok)}
 
     def __repr__(self) -> str:
-        broken = f", infeasibility={self.infeasibility:.1e}" * (self.infeasibility > self.tol)
-        return (
-            f"Certificate(primal={self.primal:.9g}, dual={self.dual:.9g}, gap={self.gap:.1e}"
-            f"{broken}, solver={self.solver!r}, ok={self.ok})"
-        )
+        return f"Certificate({', '.join(f'{k}={v}' for k, v in self._shown().items())})"
+
+    def _repr_html_(self) -> str:
+        shown = self._shown()
+        names = "".join(f"<th>{name}</th>" for name in shown)
+        values = "".join(f"<td>{escape(value.strip(chr(39)))}</td>" for value in shown.values())
+        return f"<table><caption>Certificate</caption><tr>{names}</tr><tr>{values}</tr></table>"
 
 
 def combine(parts: Sequence[Certificate]) -> Certificate:
+    rounds = max(len(part.history) for part in parts)
+    # A subproblem that ended early keeps its last value.
+    histories = [[*p.history, *[p.primal] * (rounds - len(p.history))] for p in parts]
     return Certificate(
         primal=sum(part.primal for part in parts),
         dual=sum(part.dual for part in parts),
-        gap=max(part.gap for part in parts),
-        infeasibility=max(part.infeasibility for part in parts),
+        gap=float(np.max([part.gap for part in parts])),
+        infeasibility=float(np.max([part.infeasibility for part in parts])),
         solver="+".join(sorted({name for part in parts for name in part.solver.split("+")})),
         tol=parts[0].tol,
         parts=tuple(parts),
+        rests_on=WRITTEN if any(part.rests_on == WRITTEN for part in parts) else DERIVED,
+        local=any(part.local for part in parts),
+        history=tuple(map(sum, zip(*histories))),
+        converged=all(part.converged for part in parts),
     )
 
 
-def evaluate(problem: cp.Problem) -> tuple[float, float]:
-    """The objective and the worst violation at the variables' values, from cvxpy's own tree."""
-    with np.errstate(all="ignore"):
-        return float(np.asarray(problem.objective.value).item()), violation(problem.constraints)
-
-
-def relative_gap(primal: float, dual: float, problem: cp.Problem) -> float:
-    """|primal - dual| over the larger of the two. A dual above its primal is a gap too."""
+def relative_gap(primal: float, dual: float, floor: float = 0.0) -> float:
+    """|primal - dual| over the largest of the three. A dual above its primal is a gap too."""
     if not np.isfinite(primal - dual):
         return np.inf
-    size = max(abs(primal), abs(dual))
-    if size < 1e-3 and abs(primal - dual) > 1e-9 * size:
-        size = max(size, ZERO_OPTIMUM * _at_zero(problem))
+    size = max(abs(primal), abs(dual), floor)
     return abs(primal - dual) / size if size else 0.0
-
-
-def _at_zero(problem: cp.Problem) -> float:
-    kept = [(variable, variable.value) for variable in problem.variables()]
-    for variable, _ in kept:
-        variable.save_value(np.zeros(variable.shape))
-    with np.errstate(all="ignore"):
-        value = abs(float(np.asarray(problem.objective.value).item()))
-    for variable, before in kept:
-        variable.save_value(before)
-    return value if 0 < value < np.inf else 1.0

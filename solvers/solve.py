@@ -1,79 +1,118 @@
-"""Solve one subproblem: try routes until one is certified."""
+"""Solve one convex problem: try routes until one is certified."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from scipy.linalg import LinAlgError
 
 from ..errors import SolveError
-from ..language.probes import build_primal
-from ..language.subproblems import Subproblem
-from .analysis.centre import centre
-from .analysis.structure import Structure, analyse
-from .attempt import Attempt, Record
+from .analysis.evaluation import Evaluation
+from .analysis.reduction import Multipliers
 from .certificate import Certificate
-from .routes import general as routes
-from .routes.choice import Settings, attempts
+from .choice import routes
+from .duality.bound import lower_bound, trivial_bound
+from .duality.refusals import require_convex
+from .record import Record
+from .routes.base import Attempt, Instance, Route
+from .routes.general import is_well_scaled, require_feasible
+from .routes.written import Claim
+
+# Far above what a solver leaves, and far below what a mistake in a dual does.
+STALE_GAP, STALE_PLANE = 1e-5, 1e-2
+DECLARE = " If that is meant, declare nonconvex = True in the formulation."
 
 
 @dataclass(frozen=True)
 class Solution:
-    w: list[np.ndarray]
-    b: np.ndarray
-    multipliers: Mapping[str, np.ndarray]
+    """`evaluation` holds the structure and its optimal point. `notes` are warnings for the user."""
+
+    evaluation: Evaluation
     certificate: Certificate
-    history: tuple[float, ...]
+    multipliers: Multipliers
+    extras: Mapping[str, np.ndarray]
+    history: tuple[float, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
-def solve(bound: Any, subproblem: Subproblem, settings: Settings) -> Solution:
-    """Solve the primal of a formulation that is bound to this subproblem."""
-    primal = analyse(build_primal(bound, subproblem))
-    return solve_structure(bound, subproblem, primal, settings, {})
-
-
-def solve_structure(
-    bound: Any,
-    subproblem: Subproblem,
-    primal: Structure,
-    settings: Settings,
-    memory: dict[str, Any],
-) -> Solution:
-    """`memory` is kept between related calls, and lets one warm-start the next."""
-    record = Record(primal.problem, settings.tol)
-    for variable in subproblem.variables:
-        variable.save_value(None)
-    for attempt in attempts(bound, subproblem, primal, settings, memory):
-        centre(primal, subproblem.variables)
-        record.add_point(attempt.solver)
-        record.add_bound(attempt)
-        if not (certificate := record.certificate()).ok:
-            polish(primal, record, attempt.solver)
-            certificate = record.certificate()
-        if certificate.ok:
-            break
-    if record.infeasibility > settings.tol and primal.problem.constraints:
-        routes.require_feasible(primal)
-    if record.point is None:
+def solve(instance: Instance, name: str) -> Solution:
+    """`name` is the formulation's, for messages."""
+    structure, record = instance.structure, Record(instance.structure, instance.settings.tol)
+    claims: list[Claim] = []
+    last, tied, notes = None, [], []
+    with np.errstate(all="ignore"):  # overflow shows as a failed certificate
+        kept_ridge = require_convex(structure, DECLARE)
+        for last in _attempts(routes(instance, name, claims), instance):
+            if last.multipliers is not None:
+                reference = last.reference or last.point
+                bound = lower_bound(structure, last.multipliers, reference, kept_ridge)
+                record.add_bound(bound, last.solver)
+                record.add_bound(trivial_bound(structure), last.solver)
+            if last.tied:
+                tied.append(last)
+                continue
+            record.offer(last.point, last.solver)
+            if record.certificate().ok:
+                break
+        else:
+            for attempt in tied:
+                record.offer(attempt.point, attempt.solver)
+            if record.certificate().ok and tied:
+                notes.append(
+                    f"The optimum of {name} is not unique, and the one of least norm could not be "
+                    "certified, so this is another. Add a small ridge."
+                )
+        certificate = record.certificate()
+        if record.infeasibility > certificate.tol and structure.constraints:
+            require_feasible(instance)
+    if record.evaluation is None or last is None:
         raise SolveError(
-            f"solver={settings.solver!r} found no solution of {type(bound).__name__}. Its "
-            "constraints may be infeasible (a hard margin needs separable classes), or the scaling "
-            "of the features or weights may be extreme."
+            f"solver={instance.settings.solver!r} found no solution of {name}. The scaling of the "
+            "features or weights may be extreme (StandardScaler helps), or its constraints "
+            "infeasible (a hard margin needs separable classes)."
         )
-    record.restore()
-    dual = record.dual or Attempt("")
-    return Solution(*subproblem.plane(), dual.multipliers, certificate, dual.history)
+    if (
+        certificate.ok
+        and claims
+        and all(_is_stale(c, record) for c in claims)
+        and is_well_scaled(instance)
+    ):
+        notes.append(
+            f"The hand-written dual of {name} leaves a duality gap with its primal on this data, so "
+            f"this fit uses the dual derived from the primal. print(verify({name}())) looks for "
+            "the mistake."
+        )
+    multipliers = record.bound.multipliers
+    return Solution(
+        record.evaluation, certificate, multipliers, last.extras, last.history, tuple(notes)
+    )
 
 
-def polish(primal: Structure, record: Record, solver: str) -> None:
-    """Try the current point stretched a little, and zero, and keep the best in the record.
+def _attempts(listed: list[Route], instance: Instance) -> Iterator[Attempt]:
+    for route in listed:
+        try:
+            yield from route.attempts(instance)
+        except LinAlgError:  # a factorisation broke down, and the next route may need none
+            continue
 
-    Margins that are a rounding error short of 1 cost C times that, or break a hard margin. Where
-    the zero plane is optimal, any noise around it is an infinite relative error.
-    """
-    point = [np.array(variable.value) for variable in primal.variables]
-    for factor in (1e-12, 1e-10, 1e-8, 1e-7, -1):
-        for variable, value in zip(primal.variables, point):
-            variable.save_value(value * (1 + factor))
-        primal.complete()
-        record.add_point(solver)
+
+def _is_stale(claim: Claim, record: Record) -> bool:
+    """Whether a written dual missed the certified optimum, in its value or in its planes."""
+    assert record.evaluation is not None
+    if claim.point is None or not abs(claim.value - record.value) <= max(
+        STALE_GAP * abs(record.value), 1e-8
+    ):
+        return True
+    best, structure = record.evaluation.point, record.structure
+    if (
+        best is claim.point
+        or record.gap(Evaluation(structure, claim.point).objective(), record.value) < STALE_GAP
+    ):
+        return False
+    # A large C magnifies a solver's error in the objective, so the planes must differ as well.
+    planes = [x for x in structure.unknowns if x.role != "other"]
+    ours, theirs = (
+        np.concatenate([point.outputs(x) if x.space else point.values[x] for x in planes])
+        for point in (best, claim.point)
+    )
+    return bool(np.abs(ours - theirs).max() > STALE_PLANE * max(np.abs(ours).max(), 0.1))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from twinview import Classifier
-from twinview.formulations.catalogue import built_in
+from twinview.formulations import built_in
 
 ROOT = Path(__file__).parents[1]
 BUILT_IN = built_in()

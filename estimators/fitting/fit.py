@@ -1,111 +1,198 @@
-"""Solve every subproblem of a classifier, and warn about results that should not be trusted."""
+"""The one fit path: solve every subproblem, and say what should not be trusted."""
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import cloudpickle
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
+from tqdm.auto import tqdm
 
-from ...errors import warn
-from ...geometry.views import Geometry
-from ...solvers.audit import dual_is_stale
-from ...solvers.certificate import Certificate
-from ...solvers.routes.choice import Settings
-from ...solvers.routes.pcg import refusal
-from ...solvers.solve import Solution, solve
-from .multiclass import Pair, make_task, pairs
-from .planes import Plane
-from .training import Design, TrainingSet
+from ...language.usage import Widen
+from ...solvers.certificate import Certificate, combine
+from ...solvers.rounds import fit_subproblem
+from ...solvers.routes.base import Settings
+from .cache import Cache
+from .calibration import calibration_folds, sigmoids
+from .extraction import extracted, judge
+from .multiclass import Contest
+from .planes import Judge, Plane, Predictor
+from .problem import Problem, with_enough_rows
+from .training import TrainingSet
+from .trees import bound_to
 
-# A plane whose outputs vary by less than this, where margins are 1, does not depend on x.
-FLAT = 1e-5
+if TYPE_CHECKING:
+    from ..classifier import Classifier
 
 
-def solver_settings(model: Any, n_views: int) -> Settings:
-    formulation = model.formulation
-    stale = formulation.follows_primal("dual") and dual_is_stale(formulation, n_views)
-    if stale and model.solver == "pcg":
-        raise refusal(formulation)
-    if stale:
-        name = type(formulation).__name__
-        warn(
-            f"The hand-written dual of {name} leaves a duality gap with its primal, so this fit "
-            f"uses the dual derived from the primal. print(verify({name}())) finds the mistake."
+@dataclass(frozen=True)
+class Fit:
+    """`notes` are the warnings that the user should see."""
+
+    predictor: Predictor
+    certificate: Certificate
+    notes: list[str]
+
+    def scores(self, data: TrainingSet, rows: np.ndarray) -> np.ndarray:
+        """The decision values of some rows of the training set."""
+        views = {k: data.views[k][rows] for k in self.predictor.needed}
+        for k, view in views.items():
+            if not data.present[k][rows].all():
+                view[~data.present[k][rows]] = np.nan
+        return self.predictor.scores(views, {k: each[rows] for k, each in data.row_data.items()})
+
+
+class _Outcome(NamedTuple):
+    planes: list[Plane]
+    judge: Judge
+    certificates: list[Certificate]
+    notes: list[str]
+    flat: list[Any]  # the classes whose planes have w = 0
+
+
+def fit_model(
+    model: "Classifier",
+    data: TrainingSet,
+    train: np.ndarray | None = None,
+    cache: Cache | None = None,
+) -> Fit:
+    """Fit on the rows that `train` marks, or on all. Related fits pass the same `cache`.
+
+    A fit on some of the rows is one of many, so it takes the quickest route and shows no progress.
+    """
+    cache = cache or Cache()
+    fit = with_enough_rows(partial(_fit, trial=train is not None), model, data, train, cache)
+    if not model.calibrate:
+        return fit
+    scores, codes, weights, notes = [], [], [], list(fit.notes)
+    row_weights = data.weights(model.class_weight, train)
+    for inner, held in calibration_folds(data.labels, row_weights, train, model.random_state):
+        fold = with_enough_rows(partial(_fit, trial=True), model, data, inner, cache)
+        scores.append(fold.scores(data, held))
+        codes.append(data.labels.codes[held])
+        weights.append(row_weights[held])
+        if not fold.certificate.ok and not model.early_stopping:
+            notes.append(
+                "A fit for the calibration was not certified. Check the features' scaling."
+            )
+    found = sigmoids(*map(np.concatenate, (scores, codes, weights)))
+    return Fit(replace(fit.predictor, sigmoids=found), fit.certificate, list(dict.fromkeys(notes)))
+
+
+def _fit(problem: Problem, trial: bool) -> Fit:
+    model = problem.model
+    settings = Settings(model.solver, model.tol, model.early_stopping, quick=trial)
+    planes: list[Plane] = []
+    judges, certificates, flat = [], [], []
+    notes: dict[str, None] = {}
+    outcomes = _outcomes(problem, settings, None if trial else model.n_jobs)
+    if not trial and model.progress is not False and (model.progress or len(problem.contests) > 1):
+        shown = {"disable": False} if model.progress else {"disable": None, "delay": 3}
+        outcomes = iter(
+            tqdm(outcomes, total=len(problem.contests), unit="problem", leave=False, **shown)
         )
-    return Settings(model.solver, model.tol, not stale, model.early_stopping)
-
-
-def fit_planes(
-    model: Any, data: TrainingSet, design: Design, geometry: Geometry, settings: Settings
-) -> list[Plane]:
-    codes, weights = data.labels.codes[design.rows], data.weights[design.rows]
-    classes = data.labels.classes.tolist()
-    todo = pairs(len(classes), model.multiclass)
-    # Dask's backend ignores n_jobs=1, so a fit that was not asked to spread must say so.
-    alone = len(todo) == 1 or model.n_jobs in (None, 1)
-    solved = (Parallel(backend="sequential") if alone else Parallel(n_jobs=model.n_jobs))(
-        delayed(_solve_pair)(model.formulation, geometry, codes, weights, pair, settings)
-        for pair in todo
+    for outcome in outcomes:
+        judges.append(outcome.judge._replace(first=len(planes)))
+        planes += outcome.planes
+        certificates += outcome.certificates
+        notes |= dict.fromkeys(outcome.notes)
+        flat += outcome.flat
+    certificate, design, n_classes = (
+        combine(certificates),
+        problem.design,
+        len(problem.data.labels.classes),
     )
-    planes, flat = [], []
-    features = [view.features for view in geometry.views]
-    for (positive, negative), solutions in zip(todo, solved):
-        sides = [classes[positive], None if negative is None else classes[negative]]
-        for each in solutions:
-            coef = tuple(f.coefficients(w) for f, w in zip(features, each.w))
-            norms = np.array([np.linalg.norm(w) for w in each.w])
-            planes.append(
-                Plane(
-                    sides[0],
-                    sides[1],
-                    coef,
-                    each.b,
-                    norms,
-                    each.multipliers,
-                    each.certificate,
-                    each.history,
-                )
-            )
-            spread = max(np.ptp(f.Phi @ w) for f, w in zip(features, each.w))
-            flat += [sides[0]] if spread < FLAT * np.abs(each.b).max() or spread < 1e-11 else []
-            sides = sides[::-1]
-    if flat:
-        warn(
-            f"The plane of class {flat[0]!r} collapsed to w = 0, so it ignores the features. Lower "
-            "consensus, manifold or ridge, raise C, use a kernel, or check the features' scaling."
-        )
-    return planes
-
-
-def _solve_pair(
-    formulation: Any,
-    geometry: Geometry,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    pair: Pair,
-    settings: Settings,
-) -> list[Solution]:
-    subproblems = formulation.subproblems(make_task(geometry, codes, weights, pair))
-    return [
-        solve(formulation.bind(index, len(geometry.views)), subproblem, settings)
-        for index, subproblem in enumerate(subproblems)
+    predictor = Predictor(
+        design.kernels,
+        design.bases,
+        planes,
+        judges,
+        n_classes,
+        problem.scheme,
+        problem.data.categories,
+    )
+    if not certificate.ok and not model.early_stopping:
+        return Fit(predictor, certificate, [_uncertified(certificate, model)])
+    collapsed = [
+        f"The plane of class {label!r} collapsed to w = 0, so it ignores the features. Lower "
+        "consensus, manifold or ridge, raise C, use a kernel, or check the features' scaling."
+        for label in flat[:1]
     ]
+    return Fit(predictor, certificate, [*notes, *collapsed])
 
 
-def check_certificate(certificate: Certificate, model: Any, geometry: Geometry) -> None:
-    if certificate.ok:
-        largest = max(np.abs(view.features.Phi[:1000]).max() for view in geometry.views)
-        vanishing = any(abs(p.primal - p.dual) > p.tol * abs(p.primal) for p in certificate.parts)
-        if vanishing and largest > 1e4:
-            warn(
-                f"The features reach {largest:.0e}, which makes the objective too small to tell "
-                "from zero. Check their scaling, for example with StandardScaler."
-            )
-    elif not model.early_stopping:
-        broken = certificate.infeasibility > certificate.gap
-        what = "violates a constraint by" if broken else "has a relative duality gap of"
-        other = ", or use solver='auto'" if model.solver != "auto" else ""
-        warn(
-            f"The fit of {type(model.formulation).__name__} {what} {certificate.error:.1e}, above "
-            f"tol={model.tol:g}, so it may not be optimal. Check the scaling of the features "
-            f"(StandardScaler helps), bring extreme weights nearer to 1, add a ridge{other}."
+def _outcomes(problem: Problem, settings: Settings, n_jobs: int | None) -> Iterator[_Outcome]:
+    """The first is always solved here, so that workers receive the geometry already computed."""
+    first, *others = problem.contests
+    yield _solve(problem, first, settings)
+    if n_jobs in (None, 1) or not others:
+        yield from (_solve(problem, contest, settings) for contest in others)
+        return
+    # The problem holds closures, which only cloudpickle can send, whatever joblib's backend is.
+    packed = cloudpickle.dumps(problem)
+    shares = np.array_split(np.arange(len(others)), min(len(others), 2 * effective_n_jobs(n_jobs)))
+    calls = (delayed(_solve_packed)(packed, [others[k] for k in each], settings) for each in shares)
+    for outcomes in Parallel(n_jobs=n_jobs)(calls):
+        if isinstance(outcomes, Widen):
+            raise outcomes
+        yield from outcomes
+
+
+def _solve_packed(
+    packed: bytes, share: list[Contest], settings: Settings
+) -> list[_Outcome] | Widen:
+    problem = cloudpickle.loads(packed)
+    try:
+        return [_solve(problem, contest, settings) for contest in share]
+    except Widen as more:
+        return more
+
+
+def _solve(problem: Problem, contest: Contest, settings: Settings) -> _Outcome:
+    model, data, rows = problem.model, problem.data, problem.design.rows
+    formulation, classes = model.formulation, data.labels.classes.tolist()
+    labels = [None if c is None else classes[c] for c in contest]
+    pairs = (
+        [(label, None) for label in labels] if len(labels) > 2 else [(*labels,), (*labels[::-1],)]
+    )
+    found, certificates, notes = [], [], []
+    for index, (tree, structure) in enumerate(problem.analysed(contest)):
+        slot = ("warm start", problem.train.tobytes(), contest, index)
+        memory: dict[str, np.ndarray] = (
+            problem.cache.get(slot, None, dict) if problem.cache.reuse else {}
         )
+        bind = partial(bound_to, formulation, tree.subproblem, index)
+        solution = fit_subproblem(tree, structure, bind, formulation, settings, memory)
+        found += extracted(solution, tree.subproblem, pairs[index:], rows)
+        certificates.append(solution.certificate)
+        notes += solution.notes
+    flat = [each.plane.positive for each in found if each.is_flat]
+    row_data = {name: values[rows] for name, values in data.row_data.items()}
+    rules = judge(
+        formulation,
+        found,
+        model.distance == "perpendicular",
+        len(contest) == 2,
+        len(classes) > 2,
+        row_data,
+    )
+    return _Outcome([each.plane for each in found], rules, certificates, notes, flat)
+
+
+def _uncertified(certificate: Certificate, model: "Classifier") -> str:
+    name = type(model.formulation).__name__
+    if certificate.error <= certificate.tol:
+        return (
+            f"The fit of {name} was still changing after {len(certificate.history)} rounds, so it "
+            "may not be a local optimum. See certificate_.history."
+        )
+    broken = certificate.infeasibility > certificate.gap
+    what = "violates a constraint by" if broken else "has a relative duality gap of"
+    other = ", or use solver='auto'" if model.solver != "auto" else ""
+    return (
+        f"The fit of {name} {what} {certificate.error:.1e}, above tol={model.tol:g}, so it may not "
+        "be optimal. Check the scaling of the features (StandardScaler helps), bring extreme "
+        f"weights nearer to 1, add a ridge{other}."
+    )

@@ -1,6 +1,6 @@
 """Turn what a user passes as X into checked views."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from ...geometry.kernels import Matrix
 def is_list_of_views(X: Any) -> bool:
     if not isinstance(X, list | tuple) or not len(X):
         return False
-    first = X[0]
+    first = next((each for each in X[:16] if each is not None), None)
     if hasattr(first, "shape"):
         return any(len(getattr(each, "shape", ())) == 2 for each in X[:16]) and (
             len(first.shape) == 2 or len(X) <= 16
@@ -43,37 +43,90 @@ class Layout:
     names: tuple[tuple[str, ...] | None, ...]
 
 
-def read_views(
-    X: Any, groups: Sequence[Any] | None, fitted: Layout | None = None
-) -> tuple[list[Matrix], Layout]:
-    """The views of X as float matrices. With `fitted`, X must be laid out as it was in `fit`."""
+def read_views(X: Any, groups: Sequence[Any] | None) -> tuple[list[Matrix], Layout]:
+    """The views of X as float matrices. A row of NaN stands for a missing view."""
+    given, titles = _matrices(X, groups)
+    if groups is None:
+        views = [_checked(each, title) for each, title in zip(given, titles)]
+        layout = Layout(tuple(view.shape[1] for view in views), tuple(map(_names, given)))
+    else:
+        layout = Layout((given[0].shape[1],), (_names(given[0]),))
+        views = [_group(given[0], _columns(group, k, layout), k) for k, group in enumerate(groups)]
+    _require_same_length(dict(enumerate(views)))
+    return views, layout
+
+
+def read_new_views(
+    X: Any, groups: Sequence[Any] | None, fitted: Layout, needed: Collection[int]
+) -> dict[int, Matrix]:
+    """Rows to predict, laid out as in `fit`. A view that is not `needed` may be left out."""
+    given, titles = _matrices(X, groups)
+    if groups is not None:
+        columns = [_columns(group, k, fitted) for k, group in enumerate(groups)]
+        kept = sorted({column for k in needed for column in columns[k]})
+        if len(needed) < len(groups) and given[0].shape[1] == len(kept):
+            names = fitted.names[0] and tuple(fitted.names[0][column] for column in kept)
+            fitted = Layout((len(kept),), (names,))
+            columns = [
+                np.searchsorted(kept, c).tolist() if k in needed else []
+                for k, c in enumerate(columns)
+            ]
+        _compare(given[0], given[0].shape[1], fitted, 0, "X")
+        views = {k: _group(given[0], each, k) for k, each in enumerate(columns) if each}
+    else:
+        places = sorted(needed) if len(given) == len(needed) else range(len(given))
+        tables = {k: each for k, each in zip(places, zip(given, titles)) if each[0] is not None}
+        if len(given) not in (len(fitted.widths), len(needed)) or set(needed) - set(tables):
+            raise ValueError(
+                f"The model was fitted on {len(fitted.widths)} view(s), but X has {len(tables)}."
+            )
+        views = {k: _checked(table, title) for k, (table, title) in tables.items()}
+        for k, (table, title) in tables.items():
+            _compare(table, views[k].shape[1], fitted, k, title.capitalize())
+    _require_same_length(views)
+    return views
+
+
+def _matrices(X: Any, groups: Sequence[Any] | None) -> tuple[list[Any], list[str]]:
     require_same_order(X)
     listed = is_list_of_views(X)
     given = list(X) if listed else [X]
-    if groups is not None and len(given) > 1:
-        raise ValueError("views= splits the columns of one matrix, but X is a list of matrices.")
-    if groups is None:
-        titles = [f"view {k + 1}" if listed else "X" for k in range(len(given))]
-        views = [_checked(each, title) for each, title in zip(given, titles)]
-        layout = Layout(tuple(view.shape[1] for view in views), tuple(map(_names, given)))
-        _compare(layout, fitted, listed)
-    else:
-        table = given[0]
-        if not hasattr(table, "columns"):
-            table = check_array(table, accept_sparse="csr", dtype=None, ensure_all_finite=False)
-        layout = Layout((table.shape[1],), (_names(table),))
-        _compare(layout, fitted, listed)
-        views = [
-            _checked(
-                _safe_indexing(table, _columns(group, k, fitted or layout), axis=1), f"view {k + 1}"
+    if groups is not None:
+        if isinstance(groups, str) or not np.iterable(groups):
+            raise ValueError(f"views is a list with the columns of each view, got {groups!r}.")
+        if len(given) > 1:
+            raise ValueError(
+                "views= splits the columns of one matrix, but X is a list of matrices."
             )
-            for k, group in enumerate(groups)
-        ]
-    lengths = [view.shape[0] for view in views]
-    for k, length in enumerate(lengths):
-        if length != lengths[0]:
-            raise ValueError(f"View {k + 1} has {length} rows, but view 1 has {lengths[0]}.")
-    return views, layout
+        if not hasattr(given[0], "columns"):
+            given = [
+                check_array(given[0], accept_sparse="csr", dtype=None, ensure_all_finite=False)
+            ]
+    return given, [f"view {k + 1}" if listed else "X" for k in range(len(given))]
+
+
+def _group(table: Any, columns: list[int], k: int) -> Matrix:
+    return _checked(_safe_indexing(table, columns, axis=1), f"view {k + 1}")
+
+
+def _require_same_length(views: dict[int, Matrix]) -> None:
+    (first, length), *others = ((k, view.shape[0]) for k, view in views.items())
+    for k, other in others:
+        if other != length:
+            raise ValueError(f"View {k + 1} has {other} rows, but view {first + 1} has {length}.")
+
+
+def present_rows(view: Matrix) -> np.ndarray:
+    """False for a row that is NaN, in a view that has been read."""
+    if sparse.issparse(view):
+        return np.ones(view.shape[0], dtype=bool)
+    return ~np.isnan(view[:, 0])
+
+
+def filled(view: Matrix) -> Matrix:
+    """With zeros in its missing rows."""
+    present = present_rows(view)
+    return view if present.all() else np.where(present[:, None], view, 0.0)
 
 
 def _names(table: Any) -> tuple[str, ...] | None:
@@ -107,15 +160,21 @@ def _checked(table: Any, title: str) -> Matrix:
     try:
         matrix = check_array(table, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
     except ValueError as error:
-        kinds = getattr(table, "dtypes", {}) if hasattr(table, "columns") else {}
-        text = [name for name in getattr(kinds, "index", []) if kinds[name].kind not in "biuf"]
+        text = [name for name in _names(table) or () if _holds_text(table[name])]
         where = f"column {text[0]!r} of {title}" if text else title
         raise ValueError(f"In {where}: {error}") from None
-    if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
-        entries = sparse.coo_array(matrix)
+    if np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
+        return matrix
+    whole = (
+        matrix
+        if sparse.issparse(matrix)
+        else np.where(np.isnan(matrix).all(axis=1)[:, None], 0, matrix)
+    )
+    entries = sparse.coo_array(whole)
+    if not np.isfinite(entries.data).all():
         first = np.argmin(np.isfinite(entries.data))
         column = entries.col[first]
-        name = repr(table.columns[column]) if _names(table) else column
+        name = repr(table.columns[int(column)]) if _names(table) else column
         raise ValueError(
             f"{'NaN' if np.isnan(entries.data[first]) else 'Infinity (inf)'} in {title}, column "
             f"{name}, row {entries.row[first]} (counted from 0). Impute or drop such values first."
@@ -123,20 +182,16 @@ def _checked(table: Any, title: str) -> Matrix:
     return matrix
 
 
-def _compare(layout: Layout, fitted: Layout | None, listed: bool) -> None:
-    if fitted is None:
-        return
-    if len(layout.widths) != len(fitted.widths):
+def _holds_text(column: Any) -> bool:
+    return np.asarray(column).dtype.kind not in "biuf"
+
+
+def _compare(table: Any, width: int, fitted: Layout, k: int, title: str) -> None:
+    names, before, expected = _names(table), fitted.names[k], fitted.widths[k]
+    if width != expected:
         raise ValueError(
-            f"The model was fitted on {len(fitted.widths)} view(s), but X has {len(layout.widths)}."
+            f"{title} has {width} features, but Classifier is expecting {expected} features as input."
         )
-    for k, (width, expected) in enumerate(zip(layout.widths, fitted.widths)):
-        title, names, before = f"View {k + 1}" if listed else "X", layout.names[k], fitted.names[k]
-        if width != expected:
-            raise ValueError(
-                f"{title} has {width} features, but Classifier is expecting {expected} features "
-                "as input."
-            )
-        if names and before and names != before:
-            found, wanted = next(pair for pair in zip(names, before) if pair[0] != pair[1])
-            raise ValueError(f"{title} has the column {found!r} where fit had {wanted!r}.")
+    if names and before and names != before:
+        found, wanted = next(pair for pair in zip(names, before) if pair[0] != pair[1])
+        raise ValueError(f"{title} has the column {found!r} where fit had {wanted!r}.")

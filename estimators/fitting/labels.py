@@ -20,7 +20,7 @@ class Labels:
 
 
 def split_labels(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows are labelled, and their labels. NaN and None always mean unlabelled."""
+    """Which rows are labelled, and their labels. NaN, None and a mask mean unlabelled."""
     if y is None:
         raise ValueError("The classifier requires y to be passed, but the target y is None.")
     # NumPy would turn a NaN or a -1 among strings into a string.
@@ -28,8 +28,13 @@ def split_labels(y: Any, marker: Any) -> tuple[np.ndarray, np.ndarray]:
     if values.ndim != 1:
         values = column_or_1d(values, warn=True)
     known = ~pd.isna(values)
+    if np.ma.isMaskedArray(y):
+        known &= ~np.ma.getmaskarray(y).ravel()
     if not pd.isna(marker):
-        known[known] = values[known] != marker
+        # In an array of text, NumPy has already done so.
+        as_text = values.dtype.kind in "UO" and not isinstance(marker, str)
+        for spelling in [marker, str(marker)] if as_text else [marker]:
+            known[known] = values[known] != spelling
     labels = values[known]
     if labels.dtype == object and len(labels):
         texts = sum(isinstance(label, str) for label in labels)
@@ -60,6 +65,11 @@ def encode(y: Any, marker: Any) -> Labels:
             "unlabelled rows, or unlabeled=None if it is a class."
         )
     if len(classes) > 2 and -1 in classes.tolist() and _is_default(marker):
+        if classes.tolist() == [-1, 0, 1]:
+            raise ValueError(
+                "y holds -1, 0 and 1. Which value means unlabelled? Pass unlabeled=0 if the classes "
+                "are -1 and 1, unlabeled=-1 if they are 0 and 1, or unlabeled=None for three classes."
+            )
         raise ValueError(
             f"y holds -1 beside the labels {[c for c in classes.tolist() if c != -1]}. Which value "
             "means unlabelled? Pass unlabeled=-1 if it is -1, or unlabeled=None if -1 is a class."

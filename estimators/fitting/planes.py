@@ -1,17 +1,26 @@
-"""Fitted planes: all that is needed to predict, and nothing of the formulation."""
+"""Fitted planes and their rules: all that is needed to predict, and nothing of the formulation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import gen_batches
 
-from ...geometry.kernels import Kernel, Matrix
-from ...language.base import TwinFormulation
+from ...geometry.kernels import BATCH_ENTRIES, Kernel, Matrix
+from ...language.rules import Rule
 from ...solvers.certificate import Certificate
+from .inputs import filled, present_rows
+from .multiclass import class_scores
 
-BATCH_ENTRIES = 2**22  # of a Gram matrix at a time: 32 MB
+
+class Function(NamedTuple):
+    """A further function on one view, from `view.variable(name)`."""
+
+    view: int
+    coef: np.ndarray
+    intercept: float
 
 
 @dataclass(frozen=True)
@@ -19,7 +28,9 @@ class Plane:
     """f_k(x) = x @ coef[k] + intercept[k] in view k; with a kernel, k(x, basis) replaces x.
 
     `coef[k]` is the paper's w or lambda, and `norm[k]` is |w| in feature space. A twin plane lies
-    near the class `positive`. `negative` is None where it stands for all other classes.
+    near the class `positive`. `negative` is None where it stands for all other classes. `state`
+    holds the values of the primal's state and of its own named variables, and `support` the
+    training rows whose multipliers are not zero.
     """
 
     positive: Any
@@ -30,31 +41,114 @@ class Plane:
     multipliers: Mapping[str, np.ndarray] = field(repr=False)
     certificate: Certificate
     history: tuple[float, ...] = field(default=(), repr=False)
+    state: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    functions: Mapping[str, Function] = field(default_factory=dict, repr=False)
+    support: np.ndarray | None = field(default=None, repr=False)
+
+
+class Judge(NamedTuple):
+    """The rules of one contest, whose planes start at `first`. Up to `zero`, a value is zero."""
+
+    first: int
+    decision: Rule
+    votes: Rule | None = None
+    zero: float = 0.0
+
+    def values(
+        self, inputs: Callable[..., np.ndarray], n_rows: int, binary: bool
+    ) -> list[np.ndarray]:
+        found = self.decision(inputs, n_rows)
+        if binary:
+            return [np.where(np.abs(found[0]) <= self.zero, 0.0, found[0])]
+        top = np.max(found, axis=0)
+        return [np.where(top - each <= self.zero, top, each) for each in found]
 
 
 @dataclass(frozen=True)
 class Predictor:
+    """`sigmoids` holds a slope and an offset for each column of scores, if the model is calibrated."""
+
     kernels: list[Kernel]
     bases: list[Matrix | None]
-    rule: str
-    multiclass: str
+    planes: list[Plane]
+    judges: list[Judge]
+    n_classes: int
+    scheme: str
+    categories: Mapping[str, list[str]] = field(default_factory=dict)
+    sigmoids: np.ndarray | None = None
 
-    def values(self, views: list[Matrix], planes: list[Plane]) -> np.ndarray:
-        """f for each row, plane and view."""
-        n = views[0].shape[0]
-        values = np.empty((n, len(planes), len(self.kernels)))
-        for k, (kernel, basis) in enumerate(zip(self.kernels, self.bases)):
-            X, coef = kernel.select(views), np.column_stack([plane.coef[k] for plane in planes])
-            if basis is None:
-                values[:, :, k] = X @ coef
-                continue
-            for batch in gen_batches(n, max(BATCH_ENTRIES // len(coef), 1)):
-                values[batch, :, k] = kernel.gram(X[batch], basis) @ coef
-        values += np.array([plane.intercept for plane in planes])
-        return values
+    @cached_property
+    def needed(self) -> set[int]:
+        """The views of the data that the rules read."""
+        found = set()
+        for judge in self.judges:
+            for kind, *key in judge.decision.inputs + (judge.votes.inputs if judge.votes else []):
+                if kind != "row data":
+                    plane, k = self.planes[judge.first + key[0]], key[1]
+                    found.add(
+                        self.kernels[k if kind == "output" else plane.functions[k].view].source
+                    )
+        return found or {0}
+
+    def outputs(
+        self, views: Mapping[int, Matrix], k: int, coefs: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """One row for each coefficient vector of kernel k, without the bias. A missing view gives NaN."""
+        kernel, basis, coef = self.kernels[k], self.bases[k], np.column_stack(coefs)
+        n_rows = next(iter(views.values())).shape[0]
+        values = np.full((n_rows, coef.shape[1]), np.nan)
+        if kernel.source not in views:
+            return values.T
+        X = kernel.select({kernel.source: filled(views[kernel.source])})
+        if basis is None:
+            values[:] = X @ coef
+        else:
+            used = np.flatnonzero(coef.any(axis=1))
+            if 0 < len(used) < len(coef):
+                basis, coef = basis[used], coef[used]
+            for batch in gen_batches(n_rows, max(BATCH_ENTRIES // len(coef), 1)):
+                values[batch] = kernel.gram(X[batch], basis) @ coef
+        values[~present_rows(views[kernel.source])] = np.nan
+        return values.T
+
+    def values(self, views: Mapping[int, Matrix]) -> np.ndarray:
+        """f for each plane, kernel and row."""
+        by_kernel = [
+            self.outputs(views, k, [plane.coef[k] for plane in self.planes])
+            for k in range(len(self.kernels))
+        ]
+        intercepts = np.array([plane.intercept for plane in self.planes])
+        return np.stack(by_kernel, axis=1) + intercepts[:, :, None]
+
+    def scores(self, views: Mapping[int, Matrix], row_data: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The decision values; of a calibrated model, the logits of its sigmoids."""
+        f = self.values(views)
+        n_rows, decisions, votes = f.shape[2], [], []
+        for judge in self.judges:
+
+            def inputs(kind: str, *key: Any, first: int = judge.first) -> np.ndarray:
+                if kind == "output":
+                    return f[first + key[0], key[1]]
+                if kind == "function":
+                    k, coef, intercept = self.planes[first + key[0]].functions[key[1]]
+                    return self.outputs(views, k, [coef])[0] + intercept
+                if key[0] not in row_data:
+                    raise ValueError(f"The model's rule needs row_data={{{key[0]!r}: values}}.")
+                return row_data[key[0]]
+
+            decisions += judge.values(inputs, n_rows, len(judge.decision.results) == 1)
+            votes += [judge.votes(inputs, n_rows)] if judge.votes else []
+        scores = class_scores(decisions, votes, self.n_classes, self.scheme)
+        if np.isnan(scores).any():
+            raise _undecided(int(np.argwhere(np.isnan(scores))[0, 0]), views)
+        return scores if self.sigmoids is None else scores * self.sigmoids[0] + self.sigmoids[1]
 
 
-def decision_rule(formulation: Any, distance: str) -> str:
-    if isinstance(formulation, TwinFormulation):
-        return "perpendicular" if formulation.perpendicular else distance
-    return "sum" if formulation.additive else "mean"
+def _undecided(row: int, views: Mapping[int, Matrix]) -> ValueError:
+    for k, view in views.items():
+        if not present_rows(view)[row]:
+            return ValueError(
+                f"NaN in view {k + 1}, row {row} (counted from 0), which this model's rule cannot do "
+                "without. Impute or drop such rows first."
+            )
+    return ValueError(f"The model's rule gives NaN for row {row} (counted from 0).")

@@ -2,21 +2,30 @@
 
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from ...geometry.bank import KernelBank
 from ...geometry.kernels import KERNEL_NAMES, Kernel, Matrix, default_gamma
 from ...language.base import Formulation
-from ...language.parameters import is_number, is_sequence, spread
+from ...language.parameters import is_number, is_sequence, one_each
 from ...naming import unknown
-from ...solvers.routes.choice import SOLVERS
+from ...solvers.routes.base import SOLVERS
 
-CHOICES = {"distance": ("raw", "perpendicular"), "multiclass": ("ovo", "ovr"), "solver": SOLVERS}
+if TYPE_CHECKING:
+    from ..classifier import Classifier
+
+CHOICES = {
+    "distance": ("raw", "perpendicular"),
+    "multiclass": ("ovo", "ovr"),
+    "solver": SOLVERS,
+    "kernel_map": ("rkhs", "empirical"),
+}
 
 
-def check_settings(model: Any) -> None:
+def check_settings(model: "Classifier") -> None:
     if type(model.formulation).__name__ == "SavedFormulation":
         raise ValueError(
             f"A loaded model holds no source of {model.formulation.name}, so it can only predict. "
@@ -38,6 +47,15 @@ def check_settings(model: Any) -> None:
         raise unknown("class_weight", model.class_weight, ["balanced"])
     if not isinstance(model.class_weight, str | dict | None):
         raise ValueError(f"class_weight is 'balanced' or a dict, got {model.class_weight!r}.")
+    whole(model.graph_power, "graph_power")
+    for name in ("calibrate", "normalize_graph"):
+        if not isinstance(value := getattr(model, name), bool | np.bool_):
+            raise ValueError(f"{name} must be True or False, got {value!r}.")
+    if model.multiclass == "ovr" and model.formulation.defines("voting_rule"):
+        name = type(model.formulation).__name__
+        raise ValueError(
+            f"{name} has a vote between pairs of classes, so it needs multiclass='ovo'."
+        )
     if model.early_stopping and model.solver != "pcg":
         raise ValueError("early_stopping=True needs solver='pcg'.")
 
@@ -54,11 +72,11 @@ def positive(value: Any, name: str) -> float:
     return float(value)
 
 
-def per_view(model: Any, name: str, n_views: int) -> tuple[Any, ...]:
-    return spread(getattr(model, name), n_views, name, "view")
+def per_view(model: "Classifier", name: str, n_views: int) -> tuple[Any, ...]:
+    return one_each(getattr(model, name), n_views, name, "view")
 
 
-def resolve_kernels(model: Any, views: list[Matrix]) -> list[Kernel]:
+def resolve_kernels(model: "Classifier", views: list[Matrix]) -> list[Kernel]:
     """The kernel of each of the formulation's views, with default widths from these rows."""
     if isinstance(model.kernel, KernelBank):
         if model.gamma is not None:
@@ -84,7 +102,10 @@ def _kernel(source: int, X: Matrix, function: Any, gamma: Any, degree: Any, coef
         raise unknown("kernel", function, KERNEL_NAMES)
     if not is_number(coef0) or not np.isfinite(coef0):
         raise ValueError(f"coef0 must be a number, got {coef0!r}.")
+    if isinstance(gamma, str) and gamma in ("scale", "auto"):  # as in scikit-learn's SVC
+        variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
+        gamma = 1 / (X.shape[1] if gamma == "auto" else X.shape[1] * variance or 1.0)
     if gamma is None:
         gamma = default_gamma(X) if function in ("rbf", "poly") else 1.0
-    gamma, degree = positive(gamma, "gamma (or None, for the default)"), whole(degree, "degree")
+    gamma, degree = positive(gamma, "gamma (or None, 'scale' or 'auto')"), whole(degree, "degree")
     return Kernel(function, source, None, gamma, degree, float(coef0))

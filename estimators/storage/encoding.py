@@ -1,6 +1,5 @@
-"""Values as JSON and named arrays, and back. docs/reference.md describes the format."""
+"""Users' values, such as settings and labels, as JSON and named arrays, and back."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,15 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from ...geometry.bank import KernelBank
-from ...geometry.kernels import Kernel
-from ...solvers.certificate import Certificate
-from ..fitting.inputs import Layout
-from ..fitting.planes import Plane, Predictor
+from ...language.rules import Result
 
-# The only classes that a file can name. Their field names are part of the format.
-RECORDS: dict[str, Any] = {
-    cls.__name__: cls for cls in (Certificate, Kernel, KernelBank, Layout, Plane, Predictor)
-}
+BANK = ("gammas", "degrees", "linear", "per_feature", "normalize")
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -33,6 +26,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return value
     if isinstance(value, list):
         return each(value)
+    if isinstance(value, Result):
+        return {"step": value.step}
     if isinstance(value, tuple):
         return {"tuple": each(value)}
     if isinstance(value, range | slice):
@@ -42,9 +37,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if sparse.issparse(value):
         matrix = sparse.csr_array(value)
         return {"sparse": each([matrix.data, matrix.indices, matrix.indptr, matrix.shape])}
-    if type(value) in RECORDS.values():
-        fields = {f.name: encode(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
-        return {"record": [type(value).__name__, fields]}
+    if isinstance(value, KernelBank):
+        return {"kernel bank": each(getattr(value, name) for name in BANK)}
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype == object:
@@ -63,8 +57,6 @@ def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     ((tag, content),) = value.items()
     if tag == "array":
         return arrays[content]
-    if tag == "record":
-        return RECORDS[content[0]](**{name: decode(v, arrays) for name, v in content[1].items()})
     builders: dict[str, Any] = {
         "float": float,
         "tuple": tuple,
@@ -73,6 +65,8 @@ def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         "slice": lambda parts: slice(*parts),
         "objects": lambda parts: np.array(parts, dtype=object),
         "sparse": _sparse,
+        "step": Result,
+        "kernel bank": lambda parts: KernelBank(**dict(zip(BANK, parts, strict=True))),
     }
     return builders[tag](decode(content, arrays))
 

@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from functools import partial
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -13,23 +14,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ...atomic import replacing
-from ...formulations.catalogue import built_in
+from ...formulations import built_in
 from ..classifier import Classifier
 from ..search import Search
+from . import schema, version1
 from .encoding import decode, encode
 
-FORMAT, VERSION = "twinview model", 1
-# The manifest's keys, and the attributes that hold them.
-FITTED = {
-    "classes": "classes_",
-    "planes": "planes_",
-    "certificate": "certificate_",
-    "kernel_weights": "kernel_weights_",
-    "layout": "_layout",
-    "groups": "_groups",
-    "predictor": "_predictor",
-    "reading": "_reading",
-}
+FORMAT, VERSION = "twinview model", 2
+# Keys of the manifest that only some models have, and the attributes that hold them.
+OPTIONAL = {"kernel_weights": "kernel_weights_", "reading": "_reading"}
+MALFORMED = (LookupError, TypeError, ValueError, RuntimeError, AttributeError)
 
 
 class SavedFormulation(BaseEstimator):
@@ -41,12 +35,32 @@ class SavedFormulation(BaseEstimator):
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted `Classifier`, or the best one of a `Search`, to one file."""
+    """Write a fitted `Classifier`, or the best one of a `Search`, to one file.
+
+    The file is replaced atomically. It holds no code, so a callable kernel cannot be saved.
+
+    Parameters
+    ----------
+    model : Classifier or Search
+    path : str or path
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from twinview import SVM, Classifier, load, save
+    >>> model = Classifier(SVM()).fit([[0], [1], [3], [4]], [0, 0, 1, 1])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(model, f"{folder}/model.npz")
+    ...     load(f"{folder}/model.npz").predict([[5]]).tolist()
+    [1]
+    """
     if isinstance(model, Search):
         check_is_fitted(model)
         model = model.best_estimator_
     if not isinstance(model, Classifier):
-        raise ValueError(f"save takes a Classifier or a Search, not a {type(model).__name__}.")
+        raise ValueError(
+            f"save takes a Classifier or a Search of one, not a {type(model).__name__}."
+        )
     check_is_fitted(model)
     if any(callable(kernel.function) for kernel in model._predictor.kernels):
         raise ValueError(
@@ -58,32 +72,52 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     name, parameters = type(formulation).__name__, formulation.get_params(deep=False)
     if isinstance(formulation, SavedFormulation):
         name, parameters = formulation.name, formulation.parameters
-    contents = {
+    arrays: dict[str, Any] = {}
+    write = partial(encode, arrays=arrays)
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": version("twinview"),
         "formulation": name,
         "built_in": built_in().get(name) is type(formulation),
-        "parameters": parameters,
-        "settings": settings,
-        **{key: vars(model)[each] for key, each in FITTED.items() if each in vars(model)},
+        "parameters": write(parameters),
+        "settings": write(settings),
+        "classes": write(model.classes_),
+        "certificate": schema.write_certificate(model.certificate_, write),
+        "layout": schema.write_layout(model._layout, write),
+        "groups": write(model._groups),
+        **schema.write_predictor(model._predictor, write),
+        **{key: write(vars(model)[each]) for key, each in OPTIONAL.items() if each in vars(model)},
     }
-    arrays: dict[str, Any] = {}
-    manifest = {"format": FORMAT, "version": VERSION, "written_by": version("twinview")}
-    manifest |= {key: encode(value, arrays) for key, value in contents.items()}
     text = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
     with replacing(Path(path)) as scratch, scratch.open("wb") as file:
         np.savez_compressed(file, manifest=text, **arrays)
 
 
 def load(path: str | PathLike[str]) -> Classifier:
-    """Read a model that `save` wrote."""
+    """Read a model that `save` wrote, with this or any earlier release. No code in it is run.
+
+    A model of your own formulation predicts without its source, but needs it to be fitted again.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Examples
+    --------
+    >>> from twinview import load
+    >>> load("model.npz").predict(X)  # doctest: +SKIP
+    """
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 manifest = json.loads(archive["manifest"].tobytes())
                 if manifest["format"] == FORMAT and manifest["version"] <= VERSION:
-                    return _model({key: decode(v, archive) for key, v in manifest.items()})
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, *_MALFORMED) as error:
+                    return _model(manifest, dict(archive))
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, *MALFORMED) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(
-                f"{path} is truncated or damaged, or is not a twinview model ({error})."
+                f"{path} is truncated or damaged, or is not a twinview model ({cause})."
             ) from error
     if manifest["format"] != FORMAT:
         raise ValueError(f"{path} is not a twinview model.")
@@ -93,18 +127,25 @@ def load(path: str | PathLike[str]) -> Classifier:
     )
 
 
-_MALFORMED = (KeyError, TypeError, ValueError, RuntimeError)
-
-
-def _model(contents: dict[str, Any]) -> Classifier:
-    name, parameters = contents["formulation"], contents["parameters"]
-    known = built_in().get(name) if contents["built_in"] else None
+def _model(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Classifier:
+    read = partial(decode, arrays=arrays)
+    if manifest["version"] == 1:
+        manifest = version1.migrated(manifest, partial(encode, arrays=arrays), read)
+    name, parameters = manifest["formulation"], read(manifest["parameters"])
+    known = built_in().get(name) if manifest["built_in"] else None
     # A built-in model that was edited in its author's checkout may have other parameters here.
-    if known and set(parameters) <= set(known().get_params()):
-        model = Classifier(known(**parameters), **contents["settings"])
-    else:
-        model = Classifier(SavedFormulation(name, parameters), **contents["settings"])
-    for key, attribute in FITTED.items():
-        if key in contents or key not in ("kernel_weights", "reading"):
-            setattr(model, attribute, contents[key])
+    usable = known and set(parameters) <= set(known().get_params())
+    formulation: Any = (
+        known(**parameters) if known and usable else SavedFormulation(name, parameters)
+    )
+    model = Classifier(formulation, **read(manifest["settings"]))
+    model.classes_ = read(manifest["classes"])
+    model.certificate_ = schema.read_certificate(manifest["certificate"], read)
+    model._layout = schema.read_layout(manifest["layout"], read)
+    model._groups = read(manifest["groups"])
+    model._predictor = schema.read_predictor(manifest, len(model.classes_), read)
+    model.planes_ = model._predictor.planes
+    for key, attribute in OPTIONAL.items():
+        if key in manifest:
+            setattr(model, attribute, read(manifest[key]))
     return model

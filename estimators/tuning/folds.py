@@ -12,8 +12,23 @@ from ..fitting.labels import encode
 class LabeledKFold(BaseCrossValidator):
     """Stratified folds of the labelled rows. Unlabelled rows join every training fold.
 
-    With `groups`, the labelled rows of a group stay together. `unlabeled` is as in `Classifier`.
+    With `groups`, the labelled rows of a group stay together.
+
+    Parameters
+    ----------
+    n_splits, shuffle, random_state
+        As in scikit-learn's `StratifiedKFold`.
+    unlabeled : object
+        The value in y that marks an unlabelled row, as in `Classifier`.
+
+    Examples
+    --------
+    >>> from twinview import LabeledKFold
+    >>> [test.tolist() for _, test in LabeledKFold(2).split(None, [0, 1, None, 0, 1])]
+    [[0, 1], [3, 4]]
     """
+
+    __metadata_request__split = {"groups": True}
 
     def __init__(
         self,

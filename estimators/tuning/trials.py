@@ -1,27 +1,25 @@
-"""Score candidates that share a geometry, on every fold, without rebuilding what they share."""
+"""Score candidates on every fold. Each is fitted by the one fit path, with a cache between them."""
 
 import copy
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 
-from ...geometry.views import Geometry
-from ...language.probes import moderated
-from ...language.traits import weights_are_replaceable
-from ...solvers.audit import dual_is_stale
-from ...solvers.routes.choice import Settings
-from ..fitting.labels import Labels, row_weights
-from ..fitting.multiclass import binary_decisions, class_scores, make_task, pairs, winners
-from ..fitting.planes import decision_rule
+from ..classifier import Classifier
+from ..fitting.cache import Cache, key_of
+from ..fitting.fit import Fit, fit_model
+from ..fitting.inputs import is_list_of_views
+from ..fitting.multiclass import winners
 from ..fitting.settings import check_settings
-from ..fitting.training import Design, TrainingSet, Workshop
-from .seats import Seat
+from ..fitting.training import TrainingSet, training_set
+from .scoring import DIRECT, scorer
 
 Fold = tuple[np.ndarray, np.ndarray]
-# Parameters that change neither the features nor the graphs.
-LIGHT = ("distance", "solver", "tol", "early_stopping", "n_jobs", "class_weight", "multiclass")
 
 
 class Trial(NamedTuple):
@@ -30,10 +28,23 @@ class Trial(NamedTuple):
     scores: np.ndarray
     margins: np.ndarray
     gap: float
-    error: str | None = None
+    certified: bool
+    error: Exception | None = None
 
 
-def configured(model: Any, params: dict[str, Any]) -> Any:
+def final_step(model: Any) -> tuple[Classifier, str]:
+    """The `Classifier` of a model or a pipeline, and the prefix of its parameters' names."""
+    last, prefix = model, ""
+    if isinstance(model, Pipeline):
+        last, prefix = model.steps[-1][1], model.steps[-1][0] + "__"
+    if not isinstance(last, Classifier):
+        raise ValueError(
+            f"Search tunes a Classifier(formulation), or a pipeline that ends in one; got {model!r}."
+        )
+    return last, prefix
+
+
+def configured(model: Classifier, params: Mapping[str, Any]) -> Classifier:
     """A shallow `clone(model).set_params(**params)`, which takes a fraction of the time."""
     model = copy.copy(model)
     model.formulation = copy.copy(params.get("formulation", model.formulation))
@@ -45,96 +56,107 @@ def configured(model: Any, params: dict[str, Any]) -> Any:
     return model
 
 
-def geometry_key(model: Any) -> tuple[str, ...]:
-    """Equal for candidates with the same terms, features and graphs; sorted, kernels come first."""
-    rest = {k: v for k, v in vars(model).items() if k not in (*LIGHT, "formulation", "sigma")}
-    formulation = model.formulation
-    try:
-        terms = repr((type(formulation), moderated(formulation)))
-    except TypeError:  # a weight that is no number; its own trial reports that
-        terms = repr(formulation)
-    return repr({k: v for k, v in rest.items() if not k.endswith("_")}), repr(model.sigma), terms
+def rows_of(X: Any, rows: np.ndarray) -> Any:
+    if is_list_of_views(X):
+        return [rows_of(view, rows) for view in X]
+    return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
 
 
-def run_trials(
-    models: list[Any], data: TrainingSet, sample_weight: Any, folds: list[Fold], scoring: str
-) -> list[Trial]:
-    """The result depends on these arguments alone, so on neither the worker nor their number."""
-    workshop, trials = Workshop(data), []
-    bench, key = None, None
-    with ThreadpoolController().limit(limits=1):
-        for model in models:
+@dataclass(frozen=True)
+class Trials:
+    """The result of `run` depends on its arguments alone, so on neither the worker nor their number."""
+
+    model: Any
+    X: Any
+    y: Any
+    sample_weight: Any
+    row_data: Any
+    folds: list[Fold]
+    scoring: Any
+
+    def run(self, candidates: list[dict[str, Any]]) -> list[Trial]:
+        prepared, trials = Cache(), []
+        for params in candidates:
             try:
-                check_settings(model)
-                mine = geometry_key(model), repr(model.class_weight), model.multiclass
-                if bench is None or mine != key:
-                    design = workshop.design(model)
-                    bench, key = Bench(design, workshop.geometry(model, design)), mine
-                trials.append(bench.trial(model, data, sample_weight, folds, scoring))
+                trials.append(self._trial(params, prepared))
             except Exception as error:  # one bad candidate must not end a long search
-                nothing = np.full(len(folds), np.nan)
-                trials.append(Trial(nothing, nothing, np.nan, f"{type(error).__name__}: {error}"))
-    return trials
+                nothing = np.full(len(self.folds), np.nan)
+                trials.append(Trial(nothing, nothing, np.nan, False, error.with_traceback(None)))
+        return trials
 
-
-@dataclass
-class Bench:
-    design: Design
-    geometry: Geometry
-    seats: dict[int, list[Seat]] = field(default_factory=dict)
-
-    def trial(
-        self, model: Any, data: TrainingSet, sample_weight: Any, folds: list[Fold], scoring: str
-    ) -> Trial:
-        formulation, views = model.formulation, self.geometry.views
-        formulation.check(len(views))
-        written = formulation.follows_primal("dual") and not dual_is_stale(formulation, len(views))
-        solver = "search" if model.solver == "auto" else model.solver
-        settings = Settings(solver, model.tol, written, model.early_stopping)
-        rule, n_classes = decision_rule(formulation, model.distance), len(data.labels.classes)
-        reuse = weights_are_replaceable(formulation, len(views))
-        results, gap = [], 0.0
-        for number, (train, test) in enumerate(folds):
-            if number not in self.seats:
-                self.seats[number] = self._seats(model, data, sample_weight, train)
-            solutions = [seat.solve(formulation, settings, reuse) for seat in self.seats[number]]
-            gap = max(gap, *(solution.certificate.error for solution in solutions))
-            rows = np.searchsorted(self.design.rows, test)
-            values = np.empty((len(rows), len(solutions), len(views)))
-            for k, view in enumerate(views):
-                W = np.column_stack([solution.w[k] for solution in solutions])
-                values[:, :, k] = view.features.Phi[rows] @ W + [each.b[k] for each in solutions]
-            norms = np.array([[np.linalg.norm(w) for w in each.w] for each in solutions])
-            scores = class_scores(
-                binary_decisions(values, norms, rule), n_classes, model.multiclass
-            )
-            results.append(_measure(scores, data.labels.codes[test], scoring))
+    def _trial(self, params: dict[str, Any], prepared: Cache) -> Trial:
+        last, prefix = final_step(self.model)
+        own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
+        earlier = {k: v for k, v in params.items() if not k.startswith(prefix)}
+        model = configured(earlier.pop(prefix[:-2], last), own)
+        check_settings(model)
+        results, certificates = [], []
+        for number, (train, test) in enumerate(self.folds):
+            head, data, cache = self._data(model, earlier, number, prepared)
+            mask = np.zeros(data.n_rows, dtype=bool)
+            mask[train] = True
+            fit = fit_model(model, data, mask, cache)
+            certificates.append(fit.certificate)
+            scores, truth = fit.scores(data, test), data.labels.codes[test]
+            if isinstance(self.scoring, str) and self.scoring in DIRECT:
+                score = DIRECT[self.scoring](truth, winners(scores))
+            else:
+                score = self._by_scorer(head, model, fit, data, test)
+            results.append((score, _margin(scores, truth, self.scoring != "accuracy")))
+        certified = model.early_stopping or all(each.ok for each in certificates)
         scores, margins = np.array(results).T
-        return Trial(scores, margins, gap)
+        return Trial(scores, margins, max(each.error for each in certificates), certified)
 
-    def _seats(
-        self, model: Any, data: TrainingSet, sample_weight: Any, train: np.ndarray
-    ) -> list[Seat]:
-        """Held-out rows keep their place in the kernel and the graph, without their labels."""
-        codes = np.full(len(data.labels.codes), -1)
-        codes[train] = data.labels.codes[train]
-        weights = row_weights(Labels(data.labels.classes, codes), model.class_weight, sample_weight)
-        rows, seats = self.design.rows, []
-        for pair in pairs(len(data.labels.classes), model.multiclass):
-            task = make_task(self.geometry, codes[rows], weights[rows], pair)
-            task = replace(task, unlabelled=~data.labels.known[rows])
-            seats += [Seat(each, k) for k, each in enumerate(model.formulation.subproblems(task))]
-        return seats
+    def _data(
+        self, model: Classifier, earlier: dict[str, Any], number: int, prepared: Cache
+    ) -> tuple[Pipeline | None, TrainingSet, Cache]:
+        """A pipeline's earlier steps are fitted on the fold's training rows alone."""
+        piped = isinstance(self.model, Pipeline) and len(self.model) > 1
+
+        def prepare() -> tuple[Pipeline | None, TrainingSet, Cache]:
+            head, X, train = None, self.X, self.folds[number][0]
+            if piped:
+                head = clone(self.model[:-1]).set_params(**clone(earlier, safe=False))
+                X = head.fit(rows_of(X, train), rows_of(self.y, train)).transform(X)
+            return (
+                head,
+                training_set(model, X, self.y, self.sample_weight, self.row_data),
+                Cache(reuse=True),
+            )
+
+        return prepared.get(number if piped else 0, key_of(earlier), prepare)
+
+    def _by_scorer(
+        self,
+        head: Pipeline | None,
+        model: Classifier,
+        fit: Fit,
+        data: TrainingSet,
+        test: np.ndarray,
+    ) -> float:
+        fitted: Any = copy.copy(model)._adopt(fit, data)
+        if self.row_data is not None:  # a scorer has no way to pass it
+            given = {name: np.asarray(self.row_data[name])[test] for name in data.row_data}
+            decide = fitted.decision_function
+            fitted.decision_function = _named(lambda X, row_data=None: decide(X, given))
+        if head is not None:
+            fitted = Pipeline([*head.steps, (self.model.steps[-1][0], fitted)])
+        truth = data.labels.classes[data.labels.codes[test]]
+        return float(scorer(self.scoring)(fitted, rows_of(self.X, test), truth))
 
 
-def _measure(scores: np.ndarray, truth: np.ndarray, scoring: str) -> tuple[float, float]:
-    """The score, and the mean margin in units of the decision values' own size."""
+def _named(function: Any) -> Any:
+    function.__name__ = "decision_function"  # scikit-learn's scorers go by the name
+    return function
+
+
+def _margin(scores: np.ndarray, truth: np.ndarray, balanced: bool) -> float:
+    """The mean margin, in units of the decision values' own size."""
     if scores.ndim == 1:
         margins = np.where(truth == 1, scores, -scores)
     else:
         own = truth[:, None] == np.arange(scores.shape[1])
         margins = scores[own] - np.where(own, -np.inf, scores).max(axis=1)
-    weights = 1 / np.bincount(truth)[truth] if scoring == "balanced_accuracy" else None
-    size = np.sqrt(np.average(margins**2, weights=weights)) or 1.0
-    correct = winners(scores) == truth
-    return np.average(correct, weights=weights), np.average(margins, weights=weights) / size
+    weights = 1 / np.bincount(truth)[truth] if balanced else np.ones(len(truth))
+    weights /= weights.sum()
+    return float(weights @ margins / (np.sqrt(weights @ margins**2) or 1.0))

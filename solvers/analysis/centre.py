@@ -4,41 +4,43 @@ Without a free support vector the optimal bias is an interval, and a solver may 
 where one class can be lost entirely. Every route takes its middle, so that all give one plane.
 """
 
-import cvxpy as cp
 import numpy as np
 
-from .blocks import box
-from .structure import Structure, is_quadratic
+from ..losses.box import Box
+from .structure import Structure
+from .unknowns import Point, Unknown
 
 
-def centre(structure: Structure, biases: list[cp.Variable]) -> None:
+def centred(structure: Structure, point: Point) -> Point:
     """Move the biases together, then each alone, to the middle of where the objective is flat."""
-    used = [b for b in biases if b.size == 1 and any(b is x for x in structure.variables)]
-    for moving in ([used] if len(used) > 1 else []) + [[b] for b in used]:
-        if step := _middle(structure, moving):
-            for b in moving:
-                b.save_value(b.value + step)
-            structure.complete()
+    squared = {x for square in structure.squares for x in square.argument.unknowns}
+    free = [b for b in structure.unknowns if b.role == "b" and b not in squared]
+    if structure.unsupported:
+        return point
+    for moving in ([free] if len(free) > 1 else []) + [[b] for b in free]:
+        if step := _middle(structure, point, moving):
+            point = point.replaced({b: point.values[b] + step for b in moving})
+    return point
 
 
-def _middle(structure: Structure, moving: list[cp.Variable]) -> float:
-    ids = {b.id for b in moving}
-    if any(x.id in ids for each in structure.unsupported for x in each.variables()):
-        return 0.0
-    if any(x.id in ids for square in structure.squares for x in square.argument.variables):
-        return 0.0
-    slope = sum(float(np.sum(cost.value)) for cost, x in structure.linear if x.id in ids)
+def _middle(structure: Structure, point: Point, moving: list[Unknown]) -> float:
+    slope = sum(
+        float(each.multipliers @ each.argument.columns(moving).sum(axis=1))
+        for each in structure.linear
+    )
     kinks, jumps = [], []
     for block in structure.blocks:
-        if not any(block.argument.has(b) for b in moving):
+        if not any(argument.has(b) for b in moving for argument in block.arguments):
             continue
+        if not isinstance(block.loss, Box):
+            return 0.0
         speed = block.argument.columns(moving).sum(axis=1)
         if not (live := speed != 0).any():
             continue
-        low, high, curvature, epsilon = box(block)[:, live]
-        if is_quadratic(block) or curvature.any() or not np.isfinite(high - low).all():
+        low, high, curvature, epsilon = block.loss.table[:, live]
+        if curvature.any() or not np.isfinite(high - low).all():
             return 0.0
-        t, speed = block.argument.current()[live], speed[live]
+        t, speed = block.argument.at(point)[live], speed[live]
         slope += np.minimum(low * speed, high * speed).sum()
         kinks += [(epsilon - t) / speed, (-epsilon - t) / speed]
         jumps += [high * np.abs(speed), -low * np.abs(speed)]

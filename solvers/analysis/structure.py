@@ -1,184 +1,170 @@
-"""The analysis of a whole problem, on which `dualize`, the certificate and the fast path run."""
+"""The analysis of a whole problem, on which `dualize`, the certificate and every route run."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints import Equality, Inequality, NonNeg, Zero
 
-from . import blocks
-from .affine import Affine, Unsupported, affine
-from .blocks import Block
-from .known import HALF, INFINITY, MINUS_ONE, ONE, ZERO, Known
-from .terms import Square, Terms
+from ...geometry.spaces import Space
+from ..losses.box import Box
+from ..losses.known import MINUS_ONE, ONE, ZERO, Known
+from . import piecewise
+from .affine import Affine
+from .blocks import Block, Linear, Square
+from .constraints import Bound, add_constraint, declared, eliminate
+from .invariance import invariant_unknowns, parts_of
+from .reader import Reader
+from .terms import Terms
+from .unknowns import Point, Unknown
 
-LETTERS = {"absolute": "delta", "inequality": "mu", "equality": "nu", "coupling": "t"}
-SIGNS = ("nonneg", "nonpos", "pos", "neg", "bounds")
-Bound = tuple[Affine, Any]  # piece <= 0, and the constraint that it came from
+DISCRETE = ("integer", "boolean", "complex", "imag", "hermitian")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Structure:
     """minimise  constant + linear + squares + blocks,  which is `sign` times the objective.
 
-    Explicit slack variables are folded into the blocks. `unsupported` lists the terms, constraints
-    and variables that fit none of this; the rest describes the problem without them.
+    Explicit slack variables are folded into the blocks. `added` holds the unknowns that the
+    analysis made, with what each stands for. `unsupported` lists the terms, constraints and
+    variables that are not convex; the rest describes the problem without them. `invariant` holds
+    each w of the views whose rotation would leave the problem as it is.
     """
 
     problem: cp.Problem
+    constraints: list[cp.Constraint]  # with those that the variables' attributes stand for
+    reader: Reader
     sign: int
-    variables: list[cp.Variable]
+    unknowns: list[Unknown]
     constant: Known
-    linear: list[tuple[Known, cp.Variable]]
+    linear: list[Linear]
     squares: list[Square]
     blocks: list[Block]
-    slacks: list[tuple[cp.Variable, list[Affine]]]
-    unsupported: list[Any]
+    slacks: list[tuple[Unknown, list[Affine]]] = field(default_factory=list)
+    added: list[tuple[Unknown, Any]] = field(default_factory=list)
+    unsupported: list[Any] = field(default_factory=list)
+    invariant: frozenset[Unknown] = frozenset()
 
-    def complete(self) -> None:
-        """Give each slack its best value for the other variables' current values."""
-        for slack, found in reversed(self.slacks):
-            value = np.max([piece.current() for piece in found], axis=0)
-            slack.save_value(value.reshape(slack.shape))
+    @cached_property
+    def spaces(self) -> dict[Unknown, Space]:
+        """How each w is held: as its space does if it is invariant, and else in plain features."""
+        return {
+            w: w.space if w in self.invariant else w.space.plain
+            for w in self.unknowns
+            if w.space is not None
+        }
+
+    def point(self, values: dict[Unknown, np.ndarray]) -> Point:
+        """Zero for each unknown that has no value."""
+        return Point({x: values.get(x, np.zeros(x.size)) for x in self.unknowns}, self.spaces)
+
+    @cached_property
+    def ridges(self) -> dict[Unknown, Any]:
+        """The D of each unknown's term x'Dx / 2, as a number or a diagonal."""
+        found: dict[Unknown, Any] = dict.fromkeys(self.unknowns, 0.0)
+        for square in self.squares:
+            if square.is_ridge:
+                scale, _, _, unknown = square.argument.parts[0]
+                found[unknown] = found[unknown] + 2 * square.weight.value * scale.value**2
+        return found
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the dual is a QP over a box, with equalities."""
+        return all(isinstance(block.loss, Box) for block in self.blocks)
+
+    @property
+    def is_indefinite(self) -> bool:
+        """Whether a square is subtracted, so that only the whole can be convex."""
+        return any(square.weight.lowest < 0 for square in self.squares)
 
     @property
     def n_multipliers(self) -> int:
-        return sum(block.argument.size for block in self.blocks if not is_quadratic(block))
+        return sum(argument.size for block in self.blocks for argument in block.arguments)
+
+    def is_radial(self, argument: Affine) -> bool:
+        """Whether a block's argument is an invariant w, of which only the length matters."""
+        return argument.is_plain and argument.parts[0].unknown in self.invariant
+
+    def arguments(self) -> Iterator[Affine]:
+        yield from (each.argument for each in (*self.linear, *self.squares))
+        yield from (argument for block in self.blocks for argument in block.arguments)
+
+    def lifted(self) -> "Structure":
+        """With multipliers for the named squares too, as in a derivation by hand."""
+        blocks = self.blocks + [square.as_block() for square in self.squares if square.name]
+        return replace(self, squares=[s for s in self.squares if not s.name], blocks=blocks)
 
 
-def is_quadratic(block: Block) -> bool:
-    return block.kind in ("squared", "coupling")
-
-
-def analyse(problem: cp.Problem, eliminate_slacks: bool = True) -> Structure:
+def analyse(
+    problem: cp.Problem, reader: Reader | None = None, eliminate_slacks: bool = True
+) -> Structure:
+    """`reader` knows the subproblem's views. Any other variable is an unknown of its own."""
+    reader = reader or Reader()
     sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
-    terms = Terms()
+    terms, variables = Terms(reader), problem.variables()
     terms.add(ONE if sign > 0 else MINUS_ONE, problem.objective.expr)
-    variables = problem.variables()
-    unsupported: list[Any] = [*terms.others, *filter(_is_special, variables)]
+    constraints = [*problem.constraints, *declared(variables)]
     bounds: list[Bound] = []
-    for constraint in [*problem.constraints, *_declared(variables)]:
-        try:
-            if isinstance(constraint, Equality | Zero):
-                argument = affine(constraint.expr)
-                terms.blocks.append(
-                    Block("equality", argument, -INFINITY, INFINITY, source=constraint)
-                )
-            elif isinstance(constraint, Inequality | NonNeg):
-                direction = 1 if isinstance(constraint, Inequality) else -1
-                bounds += [(p, constraint) for p in blocks.pieces(constraint.expr, direction)]
-            else:
-                raise Unsupported
-        except Unsupported:
-            unsupported.append(constraint)
+    for constraint in constraints:
+        add_constraint(constraint, terms, bounds)
+    unknowns = [unknown for variable in variables for unknown in reader.unknowns_of(variable)]
     slacks = []
-    if bounds and eliminate_slacks:
-        pinned = {variable.id for each in unsupported for variable in each.variables()}
-        for variable in variables:
-            if variable.id not in pinned and (found := _eliminate(variable, terms, bounds)):
-                slacks.append((variable, found))
-                bounds = [bound for bound in bounds if not bound[0].has(variable)]
+    for unknown in unknowns if bounds and eliminate_slacks and not terms.others else []:
+        if unknown.role == "other" and (found := eliminate(unknown, terms, bounds)):
+            slacks.append((unknown, found))
+            bounds = [bound for bound in bounds if not bound[0].has(unknown)]
     for source in {id(source): source for _, source in bounds}.values():
-        terms.blocks += blocks.inequalities([p for p, each in bounds if each is source], source)
-    squares = [square for square in terms.squares if not _lifted(square)]
-    lifted = [block for square in terms.squares if (block := _lifted(square))]
-    named = _named(blocks.merged(terms.blocks) + lifted)
-    kept = [x for x in variables if not any(x is slack for slack, _ in slacks)]
+        terms.blocks += piecewise.inequalities([p for p, each in bounds if each is source], source)
+    eliminated = {slack for slack, _ in slacks}
+    kept = [x for x in unknowns if x not in eliminated] + [x for x, _ in terms.added]
+    squares, blocks = _named(terms.squares, piecewise.merged(terms.blocks))
+    others = [parts_of(each, reader) for each in terms.others]
+    discrete = [x for x in variables if any(x.attributes[flag] for flag in DISCRETE)]
     return Structure(
-        problem, sign, kept, terms.constant, terms.linear, squares, named, slacks, unsupported
+        problem,
+        constraints,
+        reader,
+        sign,
+        kept,
+        terms.constant,
+        terms.linear,
+        squares,
+        blocks,
+        slacks,
+        terms.added,
+        terms.others + discrete,
+        invariant_unknowns(kept, [*terms.linear, *squares, *blocks, *sum(others, [])]),
     )
 
 
-def _is_special(variable: cp.Variable) -> bool:
-    flagged = any(v not in (False, None) for k, v in variable.attributes.items() if k not in SIGNS)
-    return flagged or variable.size != max(variable.shape, default=1)
-
-
-def _declared(variables: list[cp.Variable]) -> list[cp.Constraint]:
-    """The constraints that `nonneg=True`, `bounds=` and the like stand for."""
-    found = []
-    for x in variables:
-        attributes = x.attributes
-        found += [x >= 0] if attributes["nonneg"] or attributes["pos"] else []
-        found += [x <= 0] if attributes["nonpos"] or attributes["neg"] else []
-        for direction, edge in zip((-1, 1), attributes["bounds"] or ()):
-            edge = np.broadcast_to(getattr(edge, "value", edge), x.shape)
-            finite = np.isfinite(edge)
-            if finite.any():
-                side, edge = (x, edge) if finite.all() else (x[finite], edge[finite])
-                found.append(side <= edge if direction > 0 else side >= edge)
-    return found
-
-
-def _eliminate(slack: cp.Variable, terms: Terms, bounds: list[Bound]) -> list[Affine] | None:
-    """If the variable has a cost and only lower bounds, replace it by their maximum."""
-    if any(block.argument.has(slack) for block in terms.blocks):
-        return None
-    found, source = [], None
-    for piece, constraint in bounds:
-        own = [part for part in piece.parts if part.variable is slack]
-        if not own:
-            continue
-        if len(own) > 1 or own[0].matrix is not None or not np.all(own[0].scale.value < 0):
-            return None
-        rest = tuple(part for part in piece.parts if part.variable is not slack)
-        found.append(Affine(piece.size, rest, piece.offset).times(-own[0].scale.inverse()))
-        source = constraint if rest and source is None else source
-    costs = [cost for cost, variable in terms.linear if variable is slack]
-    squares = [square for square in terms.squares if square.argument.has(slack)]
-    if source is None or bool(costs) == bool(squares):
-        return None
-    try:
-        if costs:
-            cost = sum(costs, ZERO)
-            if cost.lowest < 0:
-                return None
-            terms.add_maximum(cost, found, source)
-        else:
-            found.append(Affine(slack.size))
-            terms.blocks.append(blocks.squared(found, sum(map(_own_weight, squares), ZERO), source))
-    except Unsupported:
-        return None
-    terms.linear = [each for each in terms.linear if each[1] is not slack]
-    terms.squares = [square for square in terms.squares if not square.argument.has(slack)]
-    return found
-
-
-def _own_weight(square: Square) -> Known:
-    part, *others = square.argument.parts
-    if others or part.matrix or square.matrix or square.argument.offset is not ZERO:
-        raise Unsupported
-    return square.weight * part.scale * part.scale
-
-
-def _lifted(square: Square) -> Block | None:
-    """The block of a square that a derivation by hand gives multipliers to.
-
-    Those are the losses, which have targets, and the terms that couple two vectors. The other
-    squares make up the matrix S that the dual inverts.
-    """
+def _has_multipliers(square: Square) -> bool:
     argument = square.argument
-    coupling = sum(variable.size > 1 for variable in argument.variables) > 1
-    if square.matrix is not None or (argument.offset is ZERO and not coupling):
-        return None
-    kind = "coupling" if argument.offset is ZERO else "squared"
-    curvature = HALF * square.weight.inverse()
-    return Block(kind, argument, -INFINITY, INFINITY, curvature, source=square.source)
+    coupling = sum(unknown.size > 1 for unknown in argument.unknowns) > 1
+    return square.matrix is None and (argument.offset is not ZERO or coupling)
 
 
-def _named(found: list[Block]) -> list[Block]:
+def _named(squares: list[Square], blocks: list[Block]) -> tuple[list[Square], list[Block]]:
     """Name each block after its term's label, or with the letter that its kind usually has."""
+    convex = all(square.weight.lowest >= 0 for square in squares)
+    lifted = [k for k, square in enumerate(squares) if convex and _has_multipliers(square)]
     letters = [
-        getattr(block.source, "label", None) or LETTERS.get(block.kind, "alpha") for block in found
+        getattr(block.source, "label", None) or block.loss.letter
+        for block in [*blocks, *(squares[k].as_block() for k in lifted)]
     ]
-    total, seen, named = Counter(letters), Counter[str](), []
-    for block, letter in zip(found, letters):
+    total, seen, names = Counter(letters), Counter[str](), []
+    for letter in letters:
         seen[letter] += 1
-        name = f"{letter}_{seen[letter]}" if total[letter] > 1 else letter
+        names.append(f"{letter}_{seen[letter]}" if total[letter] > 1 else letter)
+    named = []
+    for block, name in zip(blocks, names):
         # The papers' delta = beta_2 - beta_1 multiplies minus the difference of the outputs.
-        if block.kind == "absolute" and len(block.argument.variables) > 1:
-            block = block._replace(argument=block.argument.times(MINUS_ONE))
+        variables = {id(unknown.variable) for unknown in block.argument.unknowns}
+        if block.loss.kind == "absolute" and len(variables) > 1:
+            block = block._replace(arguments=(block.argument.times(MINUS_ONE),))
         named.append(block._replace(name=name))
-    return named
+    by_place = dict(zip(lifted, names[len(blocks) :]))
+    return [s._replace(name=by_place.get(k, "")) for k, s in enumerate(squares)], named

@@ -1,20 +1,25 @@
 """One subproblem's primal and dual, each solved without the other."""
 
 from dataclasses import dataclass
-from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
-from ...language.probes import build_primal
+from ...errors import SolveError
+from ...language.base import Formulation, build_primal
 from ...language.subproblems import Subproblem
-from ..analysis.centre import centre
-from ..analysis.structure import analyse
-from ..attempt import Attempt, Record
-from ..certificate import evaluate, relative_gap
+from ..analysis.reduction import UNBOUNDED
+from ..analysis.unknowns import Point
+from ..closed_form import too_large_a_matrix, written_bound
+from ..duality.bound import Bound, lower_bound
 from ..duality.refusals import require_convex
-from ..routes import general as routes
-from ..routes.choice import too_large_a_matrix
-from ..solve import polish
+from ..record import Record
+from ..rounds import Tree, first_majoriser
+from ..routes import backends
+from ..routes.base import Instance, Settings
+from ..routes.general import INFEASIBLE, DerivedDual, Primal
+from ..routes.written import Written
+from ..solve import DECLARE
 
 
 @dataclass(frozen=True)
@@ -40,49 +45,95 @@ class Check:
         return all(each <= self.tol for each in (self.gap, self.recovery_gap, self.infeasibility))
 
 
-def stacked(subproblem: Subproblem) -> np.ndarray:
-    w, b = subproblem.plane()
-    return np.concatenate([*w, b])
+def instance_of(bound: Formulation, subproblem: Subproblem, tol: float) -> Instance:
+    """The convex problem to check: for a non-convex model, its majoriser after the first round."""
+    tree, settings = Tree(subproblem, build_primal(bound, subproblem)), Settings(tol=tol)
+    if bound.nonconvex:
+        return Instance(first_majoriser(tree, type(bound).__name__), settings)
+    author = (lambda: bound) if bound.follows_primal("dual") else None
+    return Instance(tree.analysed(), settings, {}, author, subproblem)
 
 
-def solve_apart(bound: Any, subproblem: Subproblem, name: str, solver: str, tol: float) -> Check:
-    primal = analyse(build_primal(bound, subproblem))
-    problem = primal.problem
-    written = bound.dual(subproblem) if bound.follows_primal("dual") else None
-    solver = "clarabel" if primal.unsupported else solver
-    if written and written.closed_form and not problem.is_dcp():
-        # No solver takes this primal, so its closed form stands against the solved dual.
-        first = routes.closed_form(written, primal)
-    else:
-        require_convex(problem)
-        first = routes.primal_itself(primal, solver)
-    if written is None:
-        second = routes.derived_dual(primal, solver)
-    elif written.closed_form and too_large_a_matrix(primal):
-        second = routes.closed_form(written, primal)
-    else:
-        second = routes.written_dual(written, primal, solver)
-    sides = []
-    for route in (first, second):
-        record, attempt = Record(problem, tol), next(route, None)
-        if attempt is not None:
-            centre(primal, subproblem.variables)
-            record.add_point(solver)
-            polish(primal, record, solver)
-            record.restore()
-        value, infeasibility = evaluate(problem) if attempt else (np.nan, 0.0)
-        sides.append(
-            (value, infeasibility, stacked(subproblem), attempt or Attempt(solver, np.nan))
+def primal_point(instance: Instance, solver: str) -> Point | None:
+    """From the user's own tree where cvxpy takes it, so that the analysis plays no part."""
+    structure = instance.structure
+    problem = structure.problem
+    numbers = cp.Problem(problem.objective, problem.constraints)
+    if not numbers.is_dcp():
+        attempt = next(Primal(solver).attempts(instance), None)
+        return attempt and attempt.point
+    status = backends.run(numbers, solver)
+    if status in backends.INFEASIBLE and structure.constraints:
+        raise SolveError(INFEASIBLE)
+    if status in backends.UNBOUNDED and structure.linear:
+        raise SolveError(UNBOUNDED)
+    if not backends.is_solved(numbers):
+        return None
+    values = {
+        x: np.zeros(x.size)
+        if x.variable is None
+        else np.ravel(x.variable.value, "F")[x.start :][: x.size]
+        for x in structure.unknowns
+    }
+    return Point(values, {w: space.plain for w, space in structure.spaces.items()})
+
+
+def _by_written(instance: Instance, solver: str | None) -> tuple[Point | None, Bound]:
+    written = Written.build(instance)
+    written.solve(solver)
+    if not backends.is_solved(written.dual.problem):
+        return None, Bound(np.nan)
+    values = written.values()
+    return None if values is None else instance.explicit.restore(values), written_bound(written)
+
+
+def _by_derived(instance: Instance, solver: str, kept_ridge: float) -> tuple[Point | None, Bound]:
+    for attempt in DerivedDual(solver).attempts(instance):
+        assert attempt.multipliers is not None
+        return attempt.point, lower_bound(
+            instance.structure, attempt.multipliers, attempt.point, kept_ridge
         )
-    (value, broken, plane, _), (recovered, broken_too, other, dual) = sides
+    return None, Bound(np.nan)
+
+
+def solve_apart(
+    bound: Formulation, subproblem: Subproblem, name: str, solver: str, tol: float
+) -> Check:
+    instance = instance_of(bound, subproblem, tol)
+    structure = instance.structure
+    solver = solver if structure.is_quadratic and not structure.unsupported else "clarabel"
+    with np.errstate(all="ignore"):
+        if structure.unsupported and instance.author and Written.build(instance).dual.closed_form:
+            # No solver takes this primal, so its closed form stands against the solved dual.
+            first, _ = _by_written(instance, None)
+            second, dual = _by_written(instance, None if too_large_a_matrix(instance) else solver)
+        else:
+            kept_ridge = require_convex(structure, DECLARE)
+            first = primal_point(instance, solver)
+            if instance.author:
+                second, dual = _by_written(instance, solver)
+            else:
+                second, dual = _by_derived(instance, solver, kept_ridge)
+        records = [Record(structure, tol), Record(structure, tol)]
+        for record, point in zip(records, (first, second)):
+            if point is not None:
+                record.offer(point, solver)
+    value, recovered = (each.value if each.evaluation else np.nan for each in records)
+    plane, other = map(_stacked, records)
+    broken = [each.infeasibility for each in records if each.evaluation]
     return Check(
         name=name,
         primal=value,
-        dual=dual.bound,
+        dual=dual.value,
         recovered=recovered,
-        gap=relative_gap(value, dual.bound, problem),
-        recovery_gap=relative_gap(value, recovered, problem),
-        infeasibility=max(broken, broken_too, dual.infeasibility),
+        gap=records[0].gap(value, dual.value),
+        recovery_gap=records[0].gap(value, recovered),
+        infeasibility=max([*broken, dual.infeasibility]),
         distance=float(np.linalg.norm(plane - other) / (np.linalg.norm(plane) or 1)),
         tol=tol,
     )
+
+
+def _stacked(record: Record) -> np.ndarray:
+    point = record.evaluation.point if record.evaluation else record.structure.point({})
+    return np.concatenate([point.plain(x) for x in record.structure.unknowns if x.role != "other"])

@@ -1,40 +1,89 @@
-"""The dual that a person would derive, as a cvxpy problem."""
+"""A structure's dual, and its primal, as cvxpy problems in plain numbers."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from ..analysis.reduction import Reduction
+from ...geometry.whitening import signed_roots
+from ..analysis.affine import Affine
+from ..analysis.explicit import Values
+from ..analysis.hessian import at_zero, grouped, quadratic
+from ..analysis.reduction import Multipliers, Reduction
+from ..analysis.structure import Structure
 
 
-def derive(dual: Reduction) -> tuple[cp.Problem, Callable[[], None]]:
-    """The dual problem, and a function that sets the primal variables once it is solved."""
-    blocks = [cp.Variable(rows.block.argument.size, name=rows.block.name) for rows in dual.rows]
+class Posed(NamedTuple):
+    """A problem, and the way from its solution to the unknowns and the blocks' multipliers."""
+
+    problem: cp.Problem
+    values: Callable[[], Values]
+    multipliers: Callable[[], Multipliers]
+
+
+def pose_dual(dual: Reduction) -> Posed:
+    """The dual that a person would derive."""
+    blocks = dual.structure.blocks
+    by_block = [
+        [cp.Variable(argument.size, name=name) for argument, name in zip(b.arguments, b.names)]
+        for b in blocks
+    ]
+    variables = [a for each in by_block for a in each]
     objective, constraints, pulls = cp.Constant(dual.constant), [], []
-    for a, (_, span, _) in zip(blocks, dual.rows):
+    for a, (span, _) in zip(variables, dual.bands):
         objective += dual.f[span] @ a
-        if dual.curvature[span].any():
-            objective -= cp.sum_squares(cp.multiply(np.sqrt(dual.curvature[span] / 2), a))
-        if dual.epsilon[span].any():
-            objective -= dual.epsilon[span] @ cp.abs(a)
-        for direction, edge in ((-1, dual.low[span]), (1, dual.high[span])):
-            if (finite := np.isfinite(edge)).any():
-                side = a if finite.all() else a[finite]
-                constraints.append(side <= edge[finite] if direction > 0 else side >= edge[finite])
+    for block, each in zip(blocks, by_block):
+        conjugate, domain = block.loss.as_conjugate(each)
+        objective, constraints = objective - conjugate, constraints + domain
     for k, group in enumerate(dual.groups):
-        pull = [Z[k].T @ a for a, (_, _, Z) in zip(blocks, dual.rows) if k in Z]
+        pull = [Z[k].T @ a for a, (_, Z) in zip(variables, dual.bands) if k in Z]
         pulls.append(sum(pull, cp.Constant(group.h)))
         if len(group.h):
             objective -= cp.sum_squares(pulls[-1]) / 2
     equalities = []
     if len(dual.e):
-        sides = [dual.E[span].T @ a for a, (_, span, _) in zip(blocks, dual.rows)]
+        sides = [dual.E[span].T @ a for a, (span, _) in zip(variables, dual.bands)]
         equalities.append(sum(sides[1:], sides[0]) == dual.e)
 
-    def recover() -> None:
+    def values() -> Values:
         nu = -np.ravel(equalities[0].dual_value) if equalities else np.zeros(0)
-        dual.recover([-pull.value for pull in pulls], nu)
+        return dual.recover([-pull.value for pull in pulls], nu)
 
     goal = cp.Maximize(objective) if dual.structure.sign > 0 else cp.Minimize(-objective)
-    return cp.Problem(goal, constraints + equalities), recover
+    problem = cp.Problem(goal, constraints + equalities)
+    return Posed(problem, values, lambda: [[np.array(a.value) for a in each] for each in by_block])
+
+
+def pose_primal(structure: Structure, pinned: Values | None = None, costs: bool = True) -> Posed:
+    """The primal of an explicit structure. Without `costs`, only its constraints."""
+    pinned = pinned or {}
+    x = {
+        u: cp.Constant(pinned[u]) if u in pinned else cp.Variable(u.size)
+        for u in structure.unknowns
+    }
+
+    def expression(argument: Affine) -> cp.Expression:
+        start = cp.Constant(np.zeros(argument.size) + argument.offset.value)
+        return sum((part.coefficient() @ x[part.unknown] for part in argument.parts), start)
+
+    constant, gradient = at_zero(structure)
+    objective, constraints, links = cp.Constant(constant), [], []
+    for unknowns in grouped(structure.unknowns, structure.squares):
+        terms = quadratic(unknowns, structure, gradient)
+        stacked = cp.hstack([x[unknown] for unknown in unknowns])
+        objective += terms.gradient @ stacked
+        roots = [signed_roots(terms.matrix())[0]] if terms.full else terms.factors
+        objective += sum(cp.sum_squares(U @ stacked) for U in roots if len(U)) / 2
+        if terms.diagonal.any() and not terms.full:
+            objective += cp.sum_squares(cp.multiply(np.sqrt(terms.diagonal), stacked)) / 2
+    for block in structure.blocks:
+        t = [cp.Variable(argument.size) for argument in block.arguments]
+        term, needs = block.loss.as_primal(t)
+        links.append([expression(argument) == each for argument, each in zip(block.arguments, t)])
+        objective, constraints = objective + term, constraints + needs + links[-1]
+    return Posed(
+        cp.Problem(cp.Minimize(objective if costs else 0), constraints),
+        lambda: {unknown: np.ravel(each.value) for unknown, each in x.items()},
+        lambda: [[np.ravel(link.dual_value) for link in each] for each in links],
+    )

@@ -5,6 +5,11 @@ from typing import Any
 import cvxpy as cp
 
 from ...errors import SolveError
+from ...geometry.whitening import NotConvex
+from ..analysis.explicit import explicit
+from ..analysis.hessian import kept_ridge
+from ..analysis.structure import Structure
+from ..losses.box import Box
 from ..printing import expressions
 from ..printing.notation import Notation
 
@@ -18,29 +23,26 @@ def describe(culprit: Any) -> str:
     return f"the term {expressions.show(culprit, say)}"
 
 
-def require_continuous(problem: cp.Problem) -> None:
-    for variable in problem.variables():
-        if variable.attributes["integer"] or variable.attributes["boolean"]:
-            raise SolveError(
-                f"The problem has no exact dual: {describe(variable)} is integer or boolean."
-            )
+def beyond_quadratic(structure: Structure) -> str | None:
+    """The first term that is neither quadratic nor piecewise linear."""
+    others = [block.source for block in structure.blocks if not isinstance(block.loss, Box)]
+    return describe(found[0]) if (found := structure.unsupported + others) else None
 
 
-def require_convex(problem: cp.Problem) -> None:
-    require_continuous(problem)
-    if problem.is_dcp():
-        return
-    if problem.objective.is_dcp():
-        culprit = next(each for each in problem.constraints if not each.is_dcp())
-    else:
-        culprit = _wrongly_curved(
-            problem.objective.expr, isinstance(problem.objective, cp.Minimize)
-        )
-    raise SolveError(f"The problem is not convex by cvxpy's rules, because of {describe(culprit)}.")
-
-
-def _wrongly_curved(term: cp.Expression, convex: bool) -> cp.Expression:
-    if type(term).__name__ != "AddExpression":
-        return term
-    wrong = next(arg for arg in term.args if not (arg.is_convex() if convex else arg.is_concave()))
-    return _wrongly_curved(wrong, convex)
+def require_convex(structure: Structure, advice: str = "") -> float:
+    """Raise a `SolveError` that names the cause. Otherwise return the bound's `kept_ridge`."""
+    for culprit in structure.unsupported[::-1]:
+        if isinstance(culprit, cp.Variable):
+            kind = "complex" if culprit.is_complex() else "integer or boolean"
+            raise SolveError(f"The problem has no exact dual: {describe(culprit)} is {kind}.")
+    if structure.unsupported:
+        cause = f"by cvxpy's rules, because of {describe(structure.unsupported[0])}"
+        raise SolveError(f"The problem is not convex {cause}.{advice}")
+    if not structure.is_indefinite:
+        return 1.0
+    try:
+        return kept_ridge(explicit(structure).structure)
+    except NotConvex:
+        term = next(square.source for square in structure.squares if square.weight.lowest < 0)
+        cause = f"as a whole on this data, because of {describe(term)}"
+        raise SolveError(f"The problem is not convex {cause}.{advice}") from None

@@ -1,6 +1,7 @@
 """Lp-norm MKL by alternating a LapSVM on the weighted kernel with the analytic weight update."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ import numpy as np
 from scipy import linalg
 from scipy.optimize import minimize
 
+from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.mixing import best_weights, dual_norm, norm, uniform_weights
-from ...language.kernel_form import KernelForm
-from ...language.subproblems import Task
+from ...geometry.spaces import Columns, Space
 from .conjugate import conjugate_gradients
 from .dense import dense_interior
 from .interior import interior_point
+from .kernel_sum import KernelSum
 from .qp import BoxQP, Piece
 
 ROUNDS, ITERATIONS = 3000, 20_000
@@ -27,29 +29,32 @@ class State(NamedTuple):
     b: float
     alpha: np.ndarray
     outputs: np.ndarray
+    norms: np.ndarray
 
 
 class Alternation:
-    def __init__(self, form: KernelForm, task: Task) -> None:
-        self.form, self.y, self.labelled = form, task.sign.astype(float), task.sign != 0
-        self.cost = form.C * task.weights * self.labelled
-        self.M = form.manifold * task.geometry.L
-        self.Phis = [view.features.Phi for view in task.geometry.views]
-        tall = 2 * sum(Phi.shape[1] for Phi in self.Phis) < len(self.y)
+    def __init__(self, form: KernelSum, spaces: list[Space]) -> None:
+        self.form, self.spaces = form, spaces
+        self.y, self.cost, self.M = form.y, form.cost, form.M
+        self.labelled, self.bias = form.y != 0, form.bias is not None
+        n = len(self.y)
         # Multiplying by Phi twice beats forming K when the features are few.
-        self.grams = (
-            None if tall or len(self.Phis) > 32 else np.array([Phi @ Phi.T for Phi in self.Phis])
+        self.tall = (
+            all(isinstance(s, Columns) for s in spaces) and 2 * sum(s.size for s in spaces) < n
         )
-        self.start = np.zeros(len(self.y)), 0.0  # lambda and b
+        self.start = np.zeros(n), 0.0  # lambda and b
         self.history: list[float] = []
 
-    def objective(self, w: list[np.ndarray], b: float) -> float:
-        f = self._outputs(w, b)
-        norms = np.array([np.linalg.norm(each) for each in w])
-        return norm(norms, 2 / (1 + 1 / self.form.p)) ** 2 / 2 + self._data_terms(f)
+    @cached_property
+    def grams(self) -> list[np.ndarray]:
+        n = len(self.y)
+        require_memory((len(self.spaces) + 2) * n * n, n, LANDMARKS)
+        return [space.K for space in self.spaces]
 
-    def _outputs(self, w: list[np.ndarray], b: float) -> np.ndarray:
-        return np.sum([Phi @ each for Phi, each in zip(self.Phis, w)], axis=0) + b
+    def objective(self, state: State) -> float:
+        return norm(state.norms, 2 / (1 + 1 / self.form.p)) ** 2 / 2 + self._data_terms(
+            state.outputs
+        )
 
     def _data_terms(self, f: np.ndarray) -> float:
         loss = self.cost @ np.maximum(1 - self.y * f, 0) ** (1 + self.form.squared)
@@ -57,7 +62,7 @@ class Alternation:
 
     def run(self, tol: float, early_stopping: bool) -> Iterator[State]:
         """States that seem to be within `tol`, ever closer. The last may be short of it."""
-        p, count = self.form.p, len(self.Phis)
+        p, count = self.form.p, len(self.spaces)
         mu, signs = uniform_weights(count, p), np.zeros(len(self.y))
         learning = count > 1 and p < np.inf
         outer, target = float(learning), tol / 2
@@ -66,7 +71,7 @@ class Alternation:
             # objective is the square of the one that it causes in them.
             accuracy = min(max(outer, target), 0.1) ** 2 / 10 if learning else target / 10
             state, q = self._inner(mu, accuracy, early_stopping)
-            value = self.objective(state.w, state.b)
+            value = self.objective(state)
             if count > 1 or not self.form.squared:
                 self.history.append(value)
             outer = (dual_norm(q, p) - mu @ q) / 2 / value if learning else 0.0
@@ -92,14 +97,15 @@ class Alternation:
         else:
             self.start = self._dual_qp(mu)
         coefficients, b = self.start
-        normals = [coefficients @ Phi for Phi in self.Phis]
-        w = [weight * normal for weight, normal in zip(mu, normals)]
-        f = self._outputs(w, b)
+        normals = [space.pull(coefficients) for space in self.spaces]
+        outputs = np.array([space.outputs(normal) for space, normal in zip(self.spaces, normals)])
+        q, f = np.maximum(outputs @ coefficients, 0), mu @ outputs + b
         if self.form.squared:
             alpha = 2 * self.cost * np.maximum(1 - self.y * f, 0)
         else:
             alpha = self.y * (coefficients + self.M @ f)
-        return State(w, b, alpha[self.labelled], f), np.array([n @ n for n in normals])
+        w = [weight * normal for weight, normal in zip(mu, normals)]
+        return State(w, b, alpha, f, mu * np.sqrt(q)), q
 
     def _leap(self, mu: np.ndarray, scale: float, target: float) -> np.ndarray:
         """Near p = 1 the analytic update takes hundreds of rounds; quasi-Newton steps take ten."""
@@ -108,7 +114,7 @@ class Alternation:
         def optimum(weights: np.ndarray) -> tuple[float, np.ndarray]:
             weights = np.maximum(weights, 0)
             state, q = self._inner(weights, target**2, early=False)
-            self.history.append(min(self.history[-1], self.objective(state.w, state.b)))
+            self.history.append(min(self.history[-1], self.objective(state)))
             return (weights @ q / 2 + self._data_terms(state.outputs)) / scale, -q / 2 / scale
 
         ball = {
@@ -125,13 +131,19 @@ class Alternation:
         return weights / norm(weights, p) if found.fun <= 1 else mu
 
     def _kernel(self, mu: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        if self.grams is not None:
-            return np.tensordot(mu, self.grams, 1).dot
+        if not self.tall:
+            return self._combined(mu).dot
         Phi = self._features(mu)
         return lambda x: Phi @ (x @ Phi)
 
     def _features(self, mu: np.ndarray) -> np.ndarray:
-        return np.hstack([np.sqrt(weight) * Phi for weight, Phi in zip(mu, self.Phis)])
+        return np.hstack([np.sqrt(m) * space.compact.Phi for m, space in zip(mu, self.spaces)])
+
+    def _combined(self, mu: np.ndarray) -> np.ndarray:
+        K = mu[0] * self.grams[0]
+        for weight, gram in zip(mu[1:], self.grams[1:]):
+            K += weight * gram
+        return K
 
     def _stable(self, signs: np.ndarray, f: np.ndarray) -> bool:
         watched = ~self.labelled if not self.labelled.all() else self.labelled
@@ -142,7 +154,7 @@ class Alternation:
     ) -> tuple[np.ndarray, float]:
         every, signs = max(round(np.sqrt(len(self.y)) / 2), 1), np.zeros(len(self.y))
         iterates = conjugate_gradients(
-            self._kernel(mu), self.M, self.y, self.cost, self.form.bias, coefficients, b
+            self._kernel(mu), self.M, self.y, self.cost, self.bias, coefficients, b
         )
         for k, iterate in enumerate(islice(iterates, ITERATIONS)):
             if len(mu) == 1:
@@ -157,20 +169,18 @@ class Alternation:
 
     def _dual_qp(self, mu: np.ndarray) -> tuple[np.ndarray, float]:
         """The plain hinge: an SVM on the features whitened by I + Phi'M Phi."""
-        if self.grams is None:
+        if self.tall:
             Phi = self._features(mu)
         else:
-            values, vectors = linalg.eigh(np.tensordot(mu, self.grams, 1))
+            values, vectors = linalg.eigh(self._combined(mu))
             Phi = vectors * np.sqrt(np.maximum(values, 0))
         root = linalg.cholesky(np.eye(Phi.shape[1]) + Phi.T @ (self.M @ Phi), lower=True)
         white = linalg.solve_triangular(root, Phi.T, lower=True).T
         y, (size, rank) = self.y[self.labelled], white[self.labelled].shape
-        T = -y[:, None] * np.column_stack(
-            [white[self.labelled], np.ones((size, int(self.form.bias)))]
-        )
+        T = -y[:, None] * np.column_stack([white[self.labelled], np.ones((size, int(self.bias)))])
         zeros, high = np.zeros(size), self.cost[self.labelled]
         pieces = [Piece(slice(0, size), np.arange(T.shape[1]), T)]
-        h, e = np.zeros(rank), np.zeros(int(self.form.bias))
+        h, e = np.zeros(rank), np.zeros(int(self.bias))
         qp = BoxQP(pieces, 0.0, h, e, zeros + 1, zeros, high, zeros, np.arange(size))
         answer = next(dense_interior(qp) if size < 2 * rank else iter(()), None)
         alpha, _, nu = answer or next(interior_point(qp, 1e-11))

@@ -1,17 +1,17 @@
 """Hand a cvxpy problem to Clarabel or OSQP, quietly and at tight tolerances."""
 
-import contextlib
-import io
-import warnings
+import signal
+import threading
+from contextlib import nullcontext
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from ..analysis.affine import Affine
-from ..analysis.blocks import box
-from ..analysis.known import ZERO
-from ..analysis.structure import Structure, is_quadratic
+from ..analysis.blocks import Block
+from ..analysis.hessian import at_zero, quadratic
+from ..analysis.structure import analyse
+from ..losses.box import Box
 
 # A hinge of weight C multiplies a solver's residual by C, so 1e-6 in the gap needs far less here.
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -30,8 +30,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "eps_dual_inf": 1e-9,
         "max_iter": 20_000,
         "adaptive_rho_interval": 200,  # the default depends on the clock
-        "polishing": True,
-        "polish_refine_iter": 20,
+        "polishing": False,  # it prints to the standard output, even when it is not verbose
     },
 }
 # On a singular problem OSQP's adaptive step can oscillate for good, where a fixed one converges.
@@ -40,65 +39,69 @@ RETRIES: dict[str, list[dict[str, Any]]] = {"clarabel": [], "osqp": [{"adaptive_
 CONES = {"max_step_fraction": 0.8}
 INFEASIBLE = (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
 UNBOUNDED = (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE)
+# OSQP swaps the handler of Ctrl-C while it runs, so two at once could leave its own in place.
+_ONE_OSQP = threading.Lock()
 
 
 def run(problem: cp.Problem, solver: str) -> str:
-    """Solve and return cvxpy's status. The certificate, not the status, judges the accuracy."""
+    """Solve and return cvxpy's status. The certificate, not the status, judges the accuracy.
+
+    These are the steps of `problem.solve`, without its warnings.
+    """
     for variable in problem.variables():
         variable.save_value(None)
-    # OSQP's polishing prints even when it is not verbose.
-    with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
-        warnings.simplefilter("ignore")
+    if not problem.variables():
+        return cp.OPTIMAL
+    settings = SETTINGS[solver] | ({} if problem.is_qp() else CONES)
+    try:
+        data, chain, inverse = problem.get_problem_data(
+            solver.upper(), ignore_dpp=True, solver_opts=dict(settings)
+        )
         for change in [{}, *RETRIES[solver]]:
-            try:
-                settings = SETTINGS[solver] | change | ({} if problem.is_qp() else CONES)
-                problem.solve(solver.upper(), warm_start=False, ignore_dpp=True, **settings)
-            except cp.SolverError:
-                return cp.SOLVER_ERROR
-            if problem.status not in (cp.USER_LIMIT, cp.OPTIMAL_INACCURATE):
+            with _ONE_OSQP if solver == "osqp" else nullcontext():
+                answer = chain.solve_via_data(problem, data, False, False, settings | change)
+            if solver == "osqp" and answer.info.status == "interrupted":
+                signal.raise_signal(signal.SIGINT)
+            solution = chain.invert(answer, inverse)
+            if solution.status not in (cp.USER_LIMIT, cp.OPTIMAL_INACCURATE):
                 break
-    return problem.status
+    except (cp.SolverError, ValueError):  # cvxpy refuses data that has overflowed
+        return cp.SOLVER_ERROR
+    if solution.status not in cp.settings.ERROR:
+        problem.unpack(solution)
+    return solution.status
 
 
 def is_solved(problem: cp.Problem) -> bool:
     return all(x.value is not None and np.isfinite(x.value).all() for x in problem.variables())
 
 
-def condensed(dual: Structure) -> cp.Problem:
+def condensed(problem: cp.Problem) -> cp.Problem:
     """The same dual with its squares multiplied out into one matrix, where that is smaller.
 
     cvxpy gives each row under a square a variable and an equation of its own, which for kernel
     features costs the solver several times more than the matrix of the multipliers does.
     """
-    problem, variables = dual.problem, dual.variables
-    size = sum(variable.size for variable in variables)
-    squares = [(2 * s.weight.value, s.argument) for s in dual.squares if s.matrix is None]
-    squares += [(1 / b.curvature.value, b.argument) for b in dual.blocks if is_quadratic(b)]
-    losses = [b for b in dual.blocks if not is_quadratic(b) and "equality" not in b.kind]
-    plain = all(b.kind == "absolute" and b.epsilon is ZERO for b in losses)
-    mixing = sum(argument.size for _, argument in squares if not _is_diagonal(argument))
-    forms = any(square.matrix is not None for square in dual.squares)
-    if dual.unsupported or forms or not plain or 4 * mixing < size or not size:
+    if not problem.variables() or not problem.objective.expr.is_qpwa():
         return problem
-    edges = np.cumsum([0] + [variable.size for variable in variables])
-    index = {x.id: np.arange(start, stop) for x, start, stop in zip(variables, edges, edges[1:])}
-    P, q = np.zeros((size, size)), np.zeros(size)
-    for cost, variable in dual.linear:
-        q[index[variable.id]] += cost.value
-    for weight, argument in squares:
-        if argument.parts:
-            where = np.concatenate([index[variable.id] for variable in argument.variables])
-            root = np.sqrt(weight) * np.ones(argument.size)
-            F = argument.columns(argument.variables) * root[:, None]
-            P[np.ix_(where, where)] += F.T @ F
-            q[where] += (root * argument.offset.value) @ F
-    a = cp.hstack([cp.vec(variable, order="F") for variable in variables])
-    objective = cp.quad_form(a, P / 2, assume_PSD=True) + q @ a
+    dual = analyse(cp.Problem(problem.objective), eliminate_slacks=False)
+    losses = [block for block in dual.blocks if not isinstance(block.source, cp.Constraint)]
+    mixing = sum(s.argument.size for s in dual.squares if not s.argument.is_plain)
+    size = sum(unknown.size for unknown in dual.unknowns)
+    plain = not (dual.unsupported or dual.added or dual.is_indefinite)
+    if not plain or not all(map(_is_absolute, losses)) or 4 * mixing < size or not size:
+        return problem
+    terms = quadratic(dual.unknowns, dual, at_zero(dual)[1])
+    vectors = {unknown: cp.vec(unknown.variable, order="F") for unknown in dual.unknowns}
+    a = cp.hstack(list(vectors.values()))
+    objective = cp.quad_form(a, terms.matrix() / 2, assume_PSD=True) + terms.gradient @ a
     for block in losses:
-        term = sum(p.coefficient() @ cp.vec(p.variable, order="F") for p in block.argument.parts)
-        objective += box(block)[1] @ cp.abs(term + block.argument.offset.value)
+        term = sum(part.coefficient() @ vectors[part.unknown] for part in block.argument.parts)
+        objective += block.loss.bounds(block.argument.size)[1] @ cp.abs(term)
     return cp.Problem(cp.Minimize(objective), problem.constraints)
 
 
-def _is_diagonal(argument: Affine) -> bool:
-    return all(part.matrix is None for part in argument.parts)
+def _is_absolute(block: Block) -> bool:
+    loss, offset = block.loss, block.argument.offset.value
+    centred = isinstance(loss, Box) and not loss.table[3].any() and not np.any(offset)
+    return centred and loss.kind == "absolute"

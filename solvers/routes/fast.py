@@ -1,41 +1,52 @@
-"""The fast path: from a primal's structure to candidate solutions, the likeliest method first."""
+"""Solve a quadratic structure's box-constrained dual directly, without cvxpy's compiler."""
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
-from ..analysis.feasible import project
-from ..analysis.reduction import Reduction, reduce
-from ..analysis.structure import Structure, is_quadratic
-from ..attempt import Attempt
+from ..duality.refusals import beyond_quadratic
+from .base import Attempt, Instance
 from .dense import dense_interior, pivoting
 from .interior import interior_point
 from .qp import Answer, BoxQP, box_qp
 
 # Measured in benchmarks/routes.py; see docs/performance.md.
-TALL = 2  # multipliers a feature, above which the normal equations are the smaller system
+TALL = 2  # multipliers per feature, above which the normal equations are the smaller system
 SMALL, LARGEST_DENSE = 350, 6000  # multipliers
 
 
-def fast_attempts(structure: Structure, tol: float, memory: dict[str, Any]) -> Iterator[Attempt]:
-    """Each attempt leaves its point in the primal variables. `memory` carries a warm start."""
-    dual = reduce(structure, fold=True)
-    edges = np.cumsum([len(group.h) for group in dual.groups])[:-1]
-    if not dual.rows:
-        yield _attempt(dual, np.zeros(0), None, np.zeros(0))
-        return
-    qp = box_qp(dual)
-    for a, z, nu in _answers(qp, tol, memory):
-        a = np.bincount(qp.origin, a, len(dual.f))
-        yield _attempt(dual, a, None if z is None else np.split(z, edges), nu)
+class BoxDual:
+    def refusal(self, instance: Instance) -> str | None:
+        if term := beyond_quadratic(instance.structure):
+            return (
+                "takes quadratic terms with either piecewise-linear losses and linear constraints, "
+                f"or smooth losses, not {term}"
+            )
+        return None
+
+    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+        dual = instance.reduction
+        edges = np.cumsum([len(group.h) for group in dual.groups])[:-1]
+        if dual.bands:
+            qp = box_qp(dual)
+            answers = _answers(qp, instance.settings.tol, instance.memory)
+        else:
+            answers = iter([Answer(np.zeros(0), None, np.zeros(0))])
+        for a, z, nu in answers:
+            if dual.bands:
+                a = np.bincount(qp.origin, np.clip(a, qp.low, qp.high), len(dual.f))
+            values, reference = dual.recover([-pull for pull in dual.pull(a)], nu), None
+            if z is not None:
+                values, reference = dual.recover(np.split(z, edges), nu), values
+            yield from instance.attempts("fast", values, dual.by_block(a), reference)
 
 
-def _answers(qp: BoxQP, tol: float, memory: dict[str, Any]) -> Iterator[Answer]:
+def _answers(qp: BoxQP, tol: float, memory: dict[str, np.ndarray]) -> Iterator[Answer]:
+    """The likeliest method comes first."""
     m = len(qp.f)
     tall = m > max(TALL * (qp.n_features + len(qp.e)), SMALL)
-    start = memory.get("guess", ())
+    start = memory.get("guess", np.zeros(0))
     dense = [pivoting(qp, start if len(start) == m else None), dense_interior(qp)]
     if not tall:
         methods = [*dense, interior_point(qp, tol)]
@@ -45,13 +56,3 @@ def _answers(qp: BoxQP, tol: float, memory: dict[str, Any]) -> Iterator[Answer]:
         near = 1e-9 * np.abs(answer.a).max()
         memory["guess"] = 1.0 * (answer.a >= qp.high - near) - (answer.a <= qp.low + near)
         yield answer
-
-
-def _attempt(dual: Reduction, a: np.ndarray, z: list[np.ndarray] | None, nu: np.ndarray) -> Attempt:
-    dual.recover([-pull for pull in dual.pull(a)] if z is None else z, nu)
-    a = project(a, dual.low, dual.high, dual.E, dual.e)
-    residual = np.abs(a @ dual.E - dual.e).max(initial=0) / max(np.abs(a).max(initial=0), 1)
-    multipliers = {block.name: a[span] for block, span, _ in dual.rows}
-    for block in filter(is_quadratic, dual.structure.blocks):
-        multipliers[block.name] = block.argument.current() / block.curvature.value
-    return Attempt("fast", dual.value(a), float(residual), multipliers)

@@ -1,64 +1,36 @@
-"""Training in the primal, certified by the formulation's own primal and dual."""
+"""Training in the primal, for the structure of LapSVM and LpMKL."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from ...errors import SolveError
-from ..analysis.structure import Structure, analyse
-from ..attempt import Attempt
-from ..certificate import evaluate
+from ..losses.norms import Norm
 from .alternation import Alternation
-from .general import bound_at
+from .base import Attempt, Instance
+from .kernel_sum import kernel_sum
 
 
-def supports_pcg(formulation: Any) -> bool:
-    return formulation.follows_primal("kernel_form") and formulation.follows_primal("dual")
+class ConjugateGradients:
+    def refusal(self, instance: Instance) -> str | None:
+        if kernel_sum(instance.structure) is None:
+            return "is written for the objective of LapSVM and LpMKL, and this is of another form"
+        return None
 
-
-def refusal(formulation: Any) -> SolveError:
-    return SolveError(
-        "solver='pcg' is written for the objective of LapSVM and LpMKL, and that of "
-        f"{type(formulation).__name__} is another or has been changed. Use solver='auto'."
-    )
-
-
-def pcg_attempts(
-    bound: Any, data: Any, primal: Structure, tol: float, early_stopping: bool, required: bool
-) -> Iterator[Attempt]:
-    """Another objective is an error if this route is `required`, and otherwise yields nothing."""
-    training = Alternation(bound.kernel_form(), data.task) if supports_pcg(bound) else None
-    if training is None or not _same_objective(training, data, primal):
-        if required:
-            raise refusal(bound)
-        return
-    form = training.form
-    dual = analyse(bound.dual(data).problem, eliminate_slacks=False)
-    for state in training.run(tol, early_stopping):
-        _assign(data, state.w, state.b)
-        for variable in dual.variables:
-            value = np.zeros(variable.shape)
-            if variable.name() == "alpha":
-                value = state.alpha
-            elif variable.name() == "z":
-                value = np.sqrt(form.manifold) * (data.R.value @ state.outputs)
-            variable.save_value(value)
-        yield replace(bound_at(dual, "pcg"), history=tuple(training.history))
-
-
-def _same_objective(training: Alternation, data: Any, primal: Structure) -> bool:
-    """Compare the two at a random point, where every term is at work."""
-    rng = np.random.default_rng(0)
-    w = [rng.normal(size=variable.size) for variable in data.w]
-    _assign(data, w, 0.5)
-    own = training.objective(w, 0.5 * training.form.bias)
-    unconstrained = not primal.problem.constraints
-    return unconstrained and bool(np.isclose(evaluate(primal.problem)[0], own, 1e-8, 0))
-
-
-def _assign(data: Any, w: list[np.ndarray], b: float) -> None:
-    for variable, value in zip(data.w, w):
-        variable.save_value(value)
-    data.b[0].save_value(np.asarray(b))
+    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+        structure, settings = instance.structure, instance.settings
+        form = kernel_sum(structure)
+        assert form is not None
+        training = Alternation(form, [structure.spaces[w] for w in form.vectors])
+        constant = float(np.sum(structure.constant.value))
+        for state in training.run(settings.tol, settings.early_stopping):
+            values = dict(zip(form.vectors, state.w))
+            values |= {form.bias: np.array([state.b])} if form.bias else {}
+            # The multipliers of a norm follow from the others.
+            multipliers = [
+                [np.zeros(1) for _ in block.arguments]
+                if isinstance(block.loss, Norm)
+                else [form.scale * state.alpha[form.rows]]
+                for block in structure.blocks
+            ]
+            history = tuple(constant + form.scale * value for value in training.history)
+            yield Attempt("pcg", structure.point(values), multipliers, history=history)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..analysis.piecewise import box_of
 from ..analysis.reduction import Reduction
 
 
@@ -80,17 +81,19 @@ def _on(T: np.ndarray, columns: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 def box_qp(dual: Reduction) -> BoxQP:
     edges = np.cumsum([0] + [len(group.h) for group in dual.groups] + [len(dual.e)])
     pieces, tables, origins, start = [], [], [], 0
-    for _, span, Z in dual.rows:
-        matrices = Z | ({len(dual.groups): dual.E[span]} if len(dual.e) or not Z else {})
+    for block, (span, Z) in zip(dual.structure.blocks, dual.bands):
+        matrices = dict(sorted(Z.items())) | (
+            {len(dual.groups): dual.E[span]} if len(dual.e) or not Z else {}
+        )
         columns = np.concatenate([np.arange(edges[k], edges[k + 1]) for k in matrices])
         T = np.hstack(list(matrices.values())) if len(matrices) > 1 else [*matrices.values()][0]
-        f, low, high, epsilon = dual.f[span], dual.low[span], dual.high[span], dual.epsilon[span]
+        f, (low, high, curvature, epsilon) = dual.f[span], box_of(block).table
         halves = [(f, low, high)]
         if epsilon.any():
             halves = [(f - epsilon, 0 * f, high), (f + epsilon, low, 0 * f)]
         for half in halves:
             pieces.append(Piece(slice(start, start + len(f)), columns, T))
-            tables.append([*half, dual.curvature[span]])
+            tables.append([*half, curvature])
             origins.append(np.arange(span.start, span.stop))
             start += len(f)
     h = np.concatenate([group.h for group in dual.groups])

@@ -28,7 +28,6 @@ from twinview import (
     MvLapTSVM,
     TwinFormulation,
 )
-from twinview.estimators.fitting import training
 
 VIEWS, Y = blobs()
 X, GROUPS = np.hstack(VIEWS), [range(4), range(4, 7)]

@@ -19,7 +19,6 @@ from twinview import (
     Search,
     TwinviewWarning,
 )
-from twinview.estimators.fitting import training
 from twinview.estimators.tuning.grids import default_grid
 
 VIEWS, Y = blobs(n=60, shift=0.35)

@@ -7,6 +7,8 @@ import numpy as np
 from cvxpy.atoms.affine.promote import Promote
 from scipy import sparse
 
+from ...errors import SolveError
+
 
 class Known:
     """A scalar, vector or matrix `value`, which is `op` applied to `args`.
@@ -63,6 +65,13 @@ class Known:
     def dot(self, other: "Known", size: int) -> "Known":
         return self.spread(size).T @ other.spread(size)
 
+    def take(self, index: np.ndarray) -> "Known":
+        """Entries of a vector, or rows of a matrix."""
+        if self.is_scalar:
+            return self
+        value = sparse.csr_array(self.value) if sparse.issparse(self.value) else self.value
+        return Known(value[index], "take", self, index)
+
     def as_row(self) -> "Known":
         return Known(self.value[None, :], "transpose", self)
 
@@ -78,6 +87,22 @@ def ones(size: int) -> Known:
     return Known(np.ones(size), "ones")
 
 
+def column_of_ones(size: int) -> Known:
+    return Known(np.ones((size, 1)), "ones")
+
+
+def selection(index: np.ndarray, size: int, source: Any = None) -> Known:
+    """The matrix that picks these entries of a vector. `source` is the atom that asked for them."""
+    pointers = np.arange(len(index) + 1)
+    matrix = sparse.csr_array((np.ones(len(index)), index, pointers), shape=(len(index), size))
+    return Known(matrix, "select", index, source)
+
+
+def close(a: Any, b: Any) -> bool:
+    """Equal up to rounding."""
+    return bool(np.logical_and.reduce(abs(a - b) <= 1e-14 * (abs(a) + abs(b)), axis=None))
+
+
 def known(expression: cp.Expression, keep_shape: bool = False) -> Known:
     """A constant cvxpy expression, flattened by columns unless `keep_shape`."""
     while isinstance(expression, Promote) and not keep_shape:
@@ -87,6 +112,8 @@ def known(expression: cp.Expression, keep_shape: bool = False) -> Known:
         return Known(float(value), "expression", expression) if value else ZERO
     if value is None:
         raise ValueError(f"The parameter in {expression} has no value.")
+    if np.iscomplexobj(value):
+        raise SolveError(f"The constant {expression} is complex, and only real problems are taken.")
     if keep_shape:
         return Known(value, "expression", expression)
     if sparse.issparse(value):

@@ -1,0 +1,48 @@
+"""What related fits on one training set share."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ...geometry.bank import KernelBank
+
+T = TypeVar("T")
+
+
+class Cache:
+    """Only the latest value of each slot is kept, so a long search needs the memory of its folds.
+
+    With `reuse`, trees are built on symbols, and later candidates only replace their numbers.
+    """
+
+    def __init__(self, reuse: bool = False) -> None:
+        self.reuse = reuse
+        self._kept: dict[Hashable, tuple[Any, Any]] = {}
+
+    def get(self, slot: Hashable, key: Any, make: Callable[[], T]) -> T:
+        if slot not in self._kept or self._kept[slot][0] != key:
+            self._kept.pop(slot, None)
+            self._kept[slot] = key, make()
+        return self._kept[slot][1]
+
+
+class _Identity:
+    """Equal only for the very same object, which it keeps alive."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def key_of(value: Any) -> Any:
+    """A key that is equal only for settings that are."""
+    if isinstance(value, list | tuple):
+        return tuple(map(key_of, value))
+    if isinstance(value, dict):
+        return [(name, key_of(each)) for name, each in value.items()]
+    if value is None or isinstance(value, str | int | float | np.generic | KernelBank):
+        return type(value), value
+    return _Identity(value)

@@ -1,0 +1,185 @@
+"""The geometry that a classifier's settings give the rows of one fit."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, check_random_state
+
+from ...geometry.graphs import Graph, laplacian, without_edges
+from ...geometry.kernels import Kernel, Matrix
+from ...geometry.maps import empirical_space, linear_space, nystroem_space
+from ...geometry.neighbours import Distances, distances
+from ...geometry.spaces import KernelSpace, Space
+from ...geometry.views import Geometry
+from ...language.usage import Scope
+from .cache import Cache, key_of
+from .inputs import is_list_of_views
+from .settings import per_view, positive, resolve_kernels, whole
+from .training import TrainingSet
+
+if TYPE_CHECKING:
+    from ..classifier import Classifier
+
+FEATURE_SETTINGS = (
+    "kernel",
+    "gamma",
+    "degree",
+    "coef0",
+    "kernel_scale",
+    "kernel_map",
+    "n_components",
+    "random_state",
+)
+GRAPH_SETTINGS = ("sigma", "n_neighbors", "graph", "normalize_graph", "graph_power")
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`rows` are those of the training set that the spaces are built on.
+
+    `bases` holds what each kernel is evaluated against, or None for a linear view.
+    """
+
+    scope: Scope
+    rows: np.ndarray
+    kernels: list[Kernel]
+    bases: list[Matrix | None]
+    geometry: Geometry
+
+
+def design(
+    model: "Classifier",
+    data: TrainingSet,
+    rows: np.ndarray,
+    scope: Scope,
+    columns: bool,
+    cache: Cache,
+) -> Design:
+    """With `columns`, a linear view keeps its own columns whatever `n_components` is."""
+    where = rows.tobytes()
+    features = (columns, *(key_of(getattr(model, name)) for name in FEATURE_SETTINGS))
+    edges = tuple(key_of(getattr(model, name)) for name in GRAPH_SETTINGS)
+
+    def make() -> Design:
+        kernels, bases, spaces = cache.get(
+            ("spaces", where), features, lambda: _spaces(model, data, rows, columns)
+        )
+        graphs = _graphs(model, data, kernels, cache)
+        if scope < Scope.GRAPH:
+            graphs = [without_edges(len(rows))] * len(graphs)
+        return Design(
+            scope, rows, kernels, bases, Geometry(spaces, [graphs[k.source] for k in kernels])
+        )
+
+    return cache.get(("design", where, scope), (features, edges), make)
+
+
+def _subset(X: Matrix, rows: np.ndarray) -> Matrix:
+    return X if len(rows) == X.shape[0] else X[rows]
+
+
+def _spaces(
+    model: "Classifier", data: TrainingSet, rows: np.ndarray, columns: bool
+) -> tuple[list[Kernel], list[Matrix | None], list[Space]]:
+    views = [_subset(X, rows) for X in data.views]
+    present = [mask[rows] for mask in data.present]
+    kernels = resolve_kernels(
+        model, [_subset(X, np.flatnonzero(p)) for X, p in zip(views, present)]
+    )
+    count, order = model.n_components, None
+    if count is not None and count < len(rows):
+        order = check_random_state(model.random_state).permutation(len(rows))
+    bases: list[Matrix | None] = []
+    spaces: list[Space] = []
+    for kernel in kernels:
+        X, has = kernel.select(views), present[kernel.source]
+        if kernel.function == "precomputed" and X.shape[1] != data.n_rows:
+            raise ValueError(
+                f"The precomputed kernel of view {kernel.source + 1} must be square, with a row and "
+                f"a column for each training row; it has shape {data.views[kernel.source].shape}."
+            )
+        exact = order is None or columns or X.shape[1] <= (count or 0)
+        if kernel.function == "linear" and exact and model.kernel_map == "rkhs":
+            bases.append(None)
+            spaces.append(linear_space(kernel, X, has))
+            continue
+        chosen = np.arange(len(rows)) if order is None else order[has[order]][:count]
+        chosen = chosen[has[chosen]] if model.kernel_map == "empirical" else chosen
+        bases.append(basis := rows[chosen] if kernel.function == "precomputed" else X[chosen])
+        if model.kernel_map == "empirical":
+            spaces.append(empirical_space(kernel, X, basis, has))
+        elif order is not None:
+            spaces.append(nystroem_space(kernel, X, chosen, basis, has))
+        else:
+            spaces.append(
+                KernelSpace(kernel, X if kernel.function == "precomputed" else basis, basis, has)
+            )
+    return kernels, bases, spaces
+
+
+def view_distances(
+    model: "Classifier", data: TrainingSet, kernels: list[Kernel], source: int, cache: Cache
+) -> Distances:
+    """Between all the rows that have this view."""
+    k = per_view(model, "n_neighbors", len(data.views))[source]
+    gram = any(each.function == "precomputed" for each in kernels if each.source == source)
+    X = _subset(data.views[source], np.flatnonzero(data.present[source]))
+    return cache.get(("distances", source), (k, gram), lambda: distances(X, k, gram))
+
+
+def _graphs(
+    model: "Classifier", data: TrainingSet, kernels: list[Kernel], cache: Cache
+) -> list[Graph]:
+    """One for each view of the data, on all its rows."""
+    count, normalize, power = len(data.views), model.normalize_graph, model.graph_power
+    listed = is_list_of_views(model.graph) or _is_list_of_callables(model.graph)
+    given = per_view(model, "graph", count) if listed else (model.graph,) * count
+    for k in per_view(model, "n_neighbors", count):
+        if k is not None:
+            whole(k, "n_neighbors (or None, for the dense graph)")
+    sigmas = [
+        None if sigma is None else positive(sigma, "sigma (or None, for the default)")
+        for sigma in per_view(model, "sigma", count)
+    ]
+
+    def adjacency(source: int) -> Matrix:
+        rows, W = np.flatnonzero(data.present[source]), given[source]
+        if W is not None and not callable(W):
+            return _checked(W, data.n_rows)
+        if W is None:
+            apart = view_distances(model, data, kernels, source, cache)
+            W = apart.adjacency(sigmas[source] or apart.default_sigma())
+        else:
+            W = _checked(W(_subset(data.views[source], rows)), len(rows))
+        if len(rows) == data.n_rows:
+            return W
+        place = sparse.eye_array(data.n_rows, format="csr")[rows]
+        return place.T @ W @ place
+
+    def graph(source: int) -> Graph:
+        return Graph(
+            lambda: laplacian(adjacency(source), normalize, power), not normalize and power == 1
+        )
+
+    return [graph(source) for source in range(count)]
+
+
+def _is_list_of_callables(graph: Any) -> bool:
+    return isinstance(graph, list | tuple) and any(each is None or callable(each) for each in graph)
+
+
+def _checked(W: Any, n_rows: int) -> Matrix:
+    W = check_array(W, accept_sparse="csr", dtype=np.float64, input_name="graph")
+    W = sparse.csr_array(W) if sparse.issparse(W) else W
+    if W.shape != (n_rows, n_rows):
+        raise ValueError(
+            f"graph must have a row and a column for each of the {n_rows} training rows, but has "
+            f"shape {W.shape}. A callable from X to the matrix follows any split of the rows."
+        )
+    if W.min() < 0:
+        raise ValueError("graph is an adjacency matrix, not a Laplacian, so it cannot be negative.")
+    if abs(W - W.T).max() > 1e-9 * W.max():
+        raise ValueError("graph must be symmetric. Pass (W + W.T) / 2, or the larger of the two.")
+    return (W + W.T) / 2

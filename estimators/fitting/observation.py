@@ -1,0 +1,38 @@
+"""What a classifier's primal is on given data, found without solving it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...solvers.analysis.evaluation import Evaluation
+from .problem import Problem, with_enough_rows
+from .training import training_set
+
+if TYPE_CHECKING:
+    from ..classifier import Classifier
+
+
+def settled(problem: Problem) -> Problem:
+    """For `with_enough_rows`: the problem, once every one of its primals has what it needs."""
+    for contest in problem.contests:
+        problem.analysed(contest)
+    return problem
+
+
+def primal_values(model: "Classifier", X: Any, y: Any, row_data: Any = None) -> np.ndarray:
+    """The first contest's objectives and constraints at two seeded points, a small and a large one."""
+
+    def values(problem: Problem) -> np.ndarray:
+        rng, found = np.random.default_rng(0), []
+        for _, structure in problem.analysed(problem.contests[0]):
+            sides = [side for constraint in structure.constraints for side in constraint.args]
+            for size in (0.1, 10.0):
+                point = structure.point(
+                    {x: size * rng.normal(size=x.size) for x in structure.unknowns}
+                )
+                at = Evaluation(structure, point)
+                with np.errstate(all="ignore"):
+                    found += [[at.objective()], *(np.ravel(at.value(side)) for side in sides)]
+        return np.concatenate(found)
+
+    return with_enough_rows(values, model, training_set(model, X, y, row_data=row_data))

@@ -1,0 +1,92 @@
+"""The primal of each subproblem as a tree, built anew or, in a search, given new weights."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from ...language.base import Formulation, build_primal
+from ...language.parameters import fields, grids, is_sequence
+from ...language.partition import Partition
+from ...language.subproblems import Subproblem
+from ...language.symbols import Symbol, can_be_symbol
+from ...solvers.analysis.structure import Structure
+from ...solvers.rounds import Tree
+from .cache import Cache, key_of
+
+
+def _each(value: Any) -> list[Any]:
+    return list(value) if is_sequence(value) else [value]
+
+
+def bound_to(
+    formulation: Formulation, subproblem: Subproblem, index: int, symbols: Any = ()
+) -> Formulation:
+    return formulation.bind(index, subproblem.partition.n_views, symbols, len(subproblem.planes))
+
+
+def built(formulation: Formulation, subproblem: Subproblem, index: int) -> tuple[Tree, Structure]:
+    tree = Tree(subproblem, build_primal(bound_to(formulation, subproblem, index), subproblem))
+    return tree, tree.analysed()
+
+
+def shape_of(formulation: Formulation) -> Any:
+    """Equal for formulations that differ only in positive, finite weights."""
+    weights = grids(formulation)
+    return type(formulation), [
+        [can_be_symbol(x) or key_of(x) for x in _each(value)]
+        if field.name in weights
+        else key_of(value)
+        for field in fields(formulation)
+        for value in [getattr(formulation, field.name)]
+    ]
+
+
+@dataclass
+class Reusable:
+    """A tree whose weights are symbols that its primal did not read."""
+
+    tree: Tree
+    bound: Formulation
+
+    def symbols(self) -> list[Any]:
+        return [each for name in grids(self.bound) for each in _each(getattr(self.bound, name))]
+
+    def with_weights_of(self, formulation: Formulation, index: int) -> Structure:
+        numbers = bound_to(formulation, self.tree.subproblem, index)
+        values = [each for name in grids(numbers) for each in _each(getattr(numbers, name))]
+        for symbol, value in zip(self.symbols(), values):
+            if isinstance(symbol, Symbol):
+                symbol.assign(value)
+        return self.tree.analysed()
+
+
+def _reusable(formulation: Formulation, subproblem: Subproblem, index: int) -> Reusable | None:
+    bound = bound_to(formulation, subproblem, index, grids(formulation))
+    try:
+        problem = build_primal(bound, subproblem)
+    except Exception:  # it needs a number where it got a symbol; a true fault recurs with numbers
+        return None
+    found = Reusable(Tree(subproblem, problem), bound)
+    return None if any(type(x) is Symbol and x.was_read for x in found.symbols()) else found
+
+
+def reused(
+    formulation: Formulation, partition: Partition, slot: Hashable, cache: Cache
+) -> list[tuple[Tree, Structure]] | None:
+    """The trees of one contest with this formulation's weights, or None if that is not exact."""
+    if formulation.nonconvex or formulation.defines("update_state"):
+        return None
+
+    def make() -> list[Reusable | None]:
+        subproblems = formulation.subproblems(partition)
+        return [_reusable(formulation, each, index) for index, each in enumerate(subproblems)]
+
+    found = []
+    for index, each in enumerate(
+        cache.get(("trees", slot), (partition, shape_of(formulation)), make)
+    ):
+        # cvxpy cannot tell the sign of a term such as 1 - tau without its number.
+        if each is None or (structure := each.with_weights_of(formulation, index)).unsupported:
+            return None
+        found.append((each.tree, structure))
+    return found

@@ -1,0 +1,95 @@
+"""The edge weights of eq. (8), on all pairs of rows or on nearest neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+from sklearn.metrics import euclidean_distances
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import gen_batches
+
+from .kernels import Matrix, centred, dense
+from .memory import require_memory
+
+# The dense graph takes its default width from this many neighbours.
+WIDTH_NEIGHBOURS = 7
+# Above this many columns a k-d tree loses to comparing all pairs in blocks.
+TREE_COLUMNS = 15
+# Distances that differ by less than this share are equal but for rounding.
+TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Distances:
+    """What a graph needs before its width is chosen. `index` is None when all pairs are kept."""
+
+    lengths: np.ndarray
+    index: np.ndarray | None
+
+    def default_sigma(self) -> float:
+        """The mean distance from a row to its neighbours, duplicates of it aside."""
+        near = self.lengths
+        if self.index is None:
+            near = np.sort(near, axis=1)[:, 1 : WIDTH_NEIGHBOURS + 1]
+        apart = near[near > 1e-6 * near.max()]
+        return float(apart.mean()) if apart.size else 1.0
+
+    def adjacency(self, sigma: float) -> Matrix:
+        """W. An edge is kept if either end is a neighbour of the other."""
+        W = np.exp(-(self.lengths**2) / (2 * sigma**2))
+        if self.index is None:
+            return W
+        n, k = self.index.shape
+        edges = sparse.csr_array((W.ravel(), self.index.ravel(), np.arange(n + 1) * k), (n, n))
+        return sparse.csr_array(edges.maximum(edges.T))
+
+
+def distances(X: Matrix, n_neighbors: int | None, precomputed: bool = False) -> Distances:
+    """Euclidean distances between the rows of X, or those that a Gram matrix X induces."""
+    if n_neighbors is None:
+        require_memory(4 * X.shape[0] ** 2, X.shape[0], "n_neighbors=7, for a sparse graph")
+    if precomputed:
+        K = dense(X)
+        X = np.sqrt(np.maximum(K.diagonal()[:, None] + K.diagonal() - K - K.T, 0))
+    if n_neighbors is None:
+        return Distances(X if precomputed else euclidean_distances(centred(X, X)), None)
+    k = min(n_neighbors, X.shape[0] - 1)
+    if not precomputed and X.shape[1] <= TREE_COLUMNS:
+        return _tree_neighbours(dense(X), k)
+    return _compared_neighbours(X if precomputed else centred(X, X), k, precomputed)
+
+
+def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
+    n, metric = X.shape[0], "precomputed" if precomputed else "euclidean"
+    lengths, index = (
+        NearestNeighbors(n_neighbors=min(k + 1, n - 1), metric=metric).fit(X).kneighbors()
+    )
+    tied = np.flatnonzero(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE))
+    lengths, index = lengths[:, :k], index[:, :k]
+    if not tied.size:
+        return Distances(lengths, index)
+    # Which of several equally near rows that search keeps depends on the threads and the processor.
+    # Choose again in a fixed order, shuffled because files are often sorted by class.
+    order = np.random.default_rng(0).permutation(n)
+    for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
+        rows = tied[batch]
+        apart = X[rows] if precomputed else euclidean_distances(X[rows], X)
+        apart[np.arange(len(rows)), rows] = np.inf
+        last = np.partition(apart, k - 1)[:, k - 1 : k]
+        rank = np.select([apart < last * (1 - TIE), apart <= last * (1 + TIE)], [-1, order], n)
+        index[rows] = np.sort(np.argpartition(rank, k - 1)[:, :k])
+        lengths[rows] = np.take_along_axis(apart, index[rows], axis=1)
+    return Distances(lengths, index)
+
+
+def _tree_neighbours(X: np.ndarray, k: int) -> Distances:
+    # In the tree's own order successive queries read the same memory, which halves the time.
+    order = KDTree(X, leafsize=32).indices
+    lengths, index = KDTree(X[order], leafsize=32).query(X[order], k + 1)
+    back = np.argsort(order)
+    lengths, index = lengths[back], order[index[back]]
+    # A row is usually its own first neighbour, but a duplicate may come before it or displace it.
+    itself = index == np.arange(len(X))[:, None]
+    itself[~itself.any(axis=1), -1] = True
+    return Distances(lengths[~itself].reshape(-1, k), index[~itself].reshape(-1, k))

@@ -1,0 +1,257 @@
+"""The feature space of one view on its training rows. Nothing is computed before it is needed.
+
+A vector w of a space is held as an array of `size` numbers: its coordinates in `Columns`, and in a
+`KernelSpace` the lambda of eq. (37), with w = Phi' lambda.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import comb
+
+import numpy as np
+from scipy import linalg, sparse
+
+from .features import Factor, any_features, principal_components, require_kernel
+from .graphs import Graph
+from .kernels import Kernel, Matrix, dense
+from .memory import LANDMARKS, require_memory
+
+LARGEST_DENSE_COPY = 2**25  # entries of a sparse matrix
+
+
+@dataclass(eq=False)
+class Coordinates:
+    """Dense features for a solver, and the way from its vectors back to those of the space.
+
+    `complete` says that they span the whole space. Otherwise the kernel has further eigenvalues,
+    of at most `dropped`.
+    """
+
+    Phi: np.ndarray
+    back: tuple[Matrix, ...] = ()
+    dropped: float = 0.0
+    complete: bool = True
+    forms: dict[Graph, Matrix] = field(default_factory=dict)
+
+    def restore(self, x: np.ndarray) -> np.ndarray:
+        for matrix in reversed(self.back):
+            x = matrix @ x
+        return x
+
+    def form(self, graph: Graph) -> Matrix:
+        """Phi' L Phi."""
+        if graph not in self.forms:
+            self.forms[graph] = graph.form(self.Phi)
+        return self.forms[graph]
+
+    def rotated(self, graph: Graph) -> "Coordinates":
+        """With Phi' L Phi diagonal, so that one decomposition serves every pair of weights."""
+        values, vectors = linalg.eigh(graph.form(self.Phi), driver="evd", check_finite=False)
+        forms = {graph: sparse.diags_array(np.maximum(values, 0), format="csr")}
+        back = (*self.back, vectors)
+        return Coordinates(self.Phi @ vectors, back, self.dropped, self.complete, forms)
+
+
+class Space:
+    """What both kinds of space offer. `present` marks the rows that have this view."""
+
+    def __init__(self, size: int, present: np.ndarray) -> None:
+        self.size, self.present, self.n_rows = size, present, len(present)
+        self._rotated: tuple[Graph, Coordinates] | None = None
+
+    def outputs(self, w: np.ndarray) -> np.ndarray:
+        """Phi w."""
+        raise NotImplementedError
+
+    def pull(self, g: np.ndarray) -> np.ndarray:
+        """The vector Phi' g."""
+        raise NotImplementedError
+
+    def squared_norm(self, w: np.ndarray) -> float:
+        raise NotImplementedError
+
+    def rounding(self, w: np.ndarray) -> float:
+        """How far the rounding of the kernel's entries may have moved `squared_norm`."""
+        return 0.0
+
+    def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    @cached_property
+    def K(self) -> np.ndarray:
+        require_memory(1.2 * self.n_rows**2, self.n_rows, LANDMARKS)
+        return self.gram(np.arange(self.n_rows), np.arange(self.n_rows))
+
+    def coefficients(self, w: np.ndarray) -> np.ndarray:
+        """What a fitted plane multiplies the user's columns, or the kernel's, by."""
+        raise NotImplementedError
+
+    @cached_property
+    def plain(self) -> "Columns":
+        """The features that a primal sees: the user's columns, or kernel PCA."""
+        raise NotImplementedError
+
+    @cached_property
+    def compact(self) -> Coordinates:
+        """The plain features up to a rotation, in at most one column per row."""
+        raise NotImplementedError
+
+    def coordinates(self, graph: Graph | None) -> Coordinates:
+        """The compact features, turned to suit a manifold term on this graph."""
+        if graph is None or self._is_uneven():
+            return self.compact
+        if self._rotated is None or self._rotated[0] is not graph:
+            self._rotated = graph, self.compact.rotated(graph)
+        return self._rotated[1]
+
+    def _is_uneven(self) -> bool:
+        """Whether a rotation would drown small columns in the rounding of large ones."""
+        return False
+
+
+class Columns(Space):
+    """Explicit features, dense or sparse. `make` gives them, with what turns w into coefficients."""
+
+    def __init__(self, make: Callable[[], Factor], size: int, present: np.ndarray) -> None:
+        super().__init__(size, present)
+        self._make = make
+        self.nonnegative: Callable[[], bool] = lambda: False
+
+    @cached_property
+    def factor(self) -> Factor:
+        return self._make()
+
+    @property
+    def matrix(self) -> Matrix:
+        return self.factor.Phi
+
+    def outputs(self, w: np.ndarray) -> np.ndarray:
+        return self.matrix @ w
+
+    def pull(self, g: np.ndarray) -> np.ndarray:
+        return self.matrix.T @ g
+
+    def squared_norm(self, w: np.ndarray) -> float:
+        return float(w @ w)
+
+    def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return dense(self.matrix[rows] @ self.matrix[columns].T)
+
+    def coefficients(self, w: np.ndarray) -> np.ndarray:
+        inverse = self.factor.inverse
+        return inverse * w if inverse.ndim == 0 else inverse @ w
+
+    @cached_property
+    def plain(self) -> "Columns":
+        return self
+
+    @cached_property
+    def compact(self) -> Coordinates:
+        X, n = self.matrix, self.n_rows
+        require_memory(6 * n * min(n, self.size), n, LANDMARKS)
+        if self.size <= n:
+            return Coordinates(dense(X))
+        back: tuple[Matrix, ...] = ()
+        if sparse.issparse(X):
+            used = np.unique(X.indices) if X.nnz else np.zeros(1, dtype=int)
+            if n * len(used) > LARGEST_DENSE_COPY:
+                Phi, inverse, dropped = any_features(dense(X @ X.T))
+                return Coordinates(Phi, (X.T, inverse), dropped, Phi.shape[1] == n)
+            X, back = dense(X[:, used]), (sparse.eye_array(self.size, format="csc")[:, used],)
+        # QR with the largest columns first keeps the small ones, which XX' would round away.
+        sizes = np.abs(X).max(axis=0)
+        order, smallest = np.argsort(-sizes, kind="stable"), sizes[sizes > 0].min(initial=1.0)
+        Q, R, rows = linalg.qr(X.T[order], mode="economic", pivoting=True, check_finite=False)
+        rank = max(int(np.sum(np.abs(R.diagonal()) > 1e-13 * smallest)), 1)
+        return Coordinates(R[:rank, np.argsort(rows)].T, (*back, Q[np.argsort(order), :rank]))
+
+    def _is_uneven(self) -> bool:
+        scales = np.einsum("ij,ij->j", self.compact.Phi, self.compact.Phi)
+        return bool(scales[scales > 0].min(initial=np.inf) < 1e-8 * scales.max())
+
+
+class KernelSpace(Space):
+    """The span of the training rows X under a kernel. `basis` is X as `Kernel.gram` takes it."""
+
+    def __init__(self, kernel: Kernel, X: Matrix, basis: Matrix, present: np.ndarray) -> None:
+        super().__init__(X.shape[0], present)
+        self.kernel, self.X, self.basis = kernel, X, basis
+
+    @cached_property
+    def K(self) -> np.ndarray:
+        require_memory(1.2 * self.n_rows**2, self.n_rows, LANDMARKS)
+        K = self.kernel.gram(self.X, self.basis)
+        if not self.present.all():
+            K *= np.outer(self.present, self.present)
+        if not self.kernel.is_semidefinite:
+            require_kernel(K, self.kernel.source)
+        return K
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The square roots of the diagonal of K."""
+        return np.sqrt(np.abs(self.kernel.diagonal(self.X, self.basis))) * self.present
+
+    def outputs(self, w: np.ndarray) -> np.ndarray:
+        return self.K @ w
+
+    def pull(self, g: np.ndarray) -> np.ndarray:
+        return g
+
+    def squared_norm(self, w: np.ndarray) -> float:
+        return max(float(w @ self.outputs(w)), 0.0)
+
+    def rounding(self, w: np.ndarray) -> float:
+        return float(np.finfo(float).eps / 2 * (np.abs(w) @ self.lengths) ** 2)
+
+    def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.K[np.ix_(rows, columns)]
+
+    def coefficients(self, w: np.ndarray) -> np.ndarray:
+        return w * self.present
+
+    @cached_property
+    def plain(self) -> Columns:
+        return PrincipalComponents(self)
+
+    @cached_property
+    def compact(self) -> Coordinates:
+        require_memory(8 * self.n_rows**2, self.n_rows, LANDMARKS)
+        Phi, inverse, dropped = any_features(self.K)
+        return Coordinates(Phi, (inverse,), dropped, self.spanned_by(Phi))
+
+    def spanned_by(self, Phi: np.ndarray) -> bool:
+        """Whether K has no direction besides those of Phi, as opposed to one lost in rounding."""
+        rank, kernel = Phi.shape[1], self.kernel
+        if rank == self.present.sum():
+            return True
+        if kernel.function not in ("rbf", "poly"):  # all that is known is the matrix itself
+            sizes = np.einsum("ij,ij->j", Phi, Phi)
+            return bool(sizes.min() >= 1e-9 * sizes.max())
+        X = self.X[np.flatnonzero(self.present)]
+        # Rows with equal random projections are equal.
+        distinct = len(np.unique(dense(X @ np.random.default_rng(0).normal(size=X.shape[1]))))
+        monomials = comb(X.shape[1] + kernel.degree - (kernel.coef0 == 0), kernel.degree)
+        return rank >= (distinct if kernel.function == "rbf" else min(distinct, monomials))
+
+
+class PrincipalComponents(Columns):
+    """Kernel PCA, padded with zeros to one column per row. Outputs come from the kernel itself."""
+
+    def __init__(self, space: KernelSpace) -> None:
+        def make() -> Factor:
+            require_memory(8 * space.n_rows**2, space.n_rows, LANDMARKS)
+            return padded(principal_components(space.K), space.size)
+
+        super().__init__(make, space.size, space.present)
+        self.space = space
+
+    def outputs(self, w: np.ndarray) -> np.ndarray:
+        return self.space.outputs(self.coefficients(w))
+
+
+def padded(factor: Factor, size: int) -> Factor:
+    Phi, inverse, dropped = factor
+    width = ((0, 0), (0, size - Phi.shape[1]))
+    return Factor(np.pad(Phi, width), np.pad(inverse, width), dropped)

@@ -1,0 +1,146 @@
+"""The three families that a formulation can belong to."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from .base import Formulation
+from .parameters import is_sequence, one_each
+from .partition import Partition
+from .rules import FittedPlane
+from .subproblems import Joint, Margin, Subproblem, TwinPlane
+
+
+class TwinFormulation(Formulation):
+    """The base of models with a plane for each class, solved one after the other.
+
+    `primal` receives a `TwinPlane`. By default a row goes to the nearer plane. Each class attribute
+    with a default is a hyper-parameter. The optional hooks are `dual`, `decision_rule`,
+    `voting_rule` and `update_state`.
+
+    Attributes
+    ----------
+    multi_view : bool
+        The model takes two or more views.
+    nonconvex : bool
+        The primal is not convex, and is to be solved to a local optimum by majorisation.
+    perpendicular : bool
+        The scale of v is arbitrary, so that only true distances mean anything.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from twinview import TwinFormulation, verify
+    >>> class AbsoluteTSVM(TwinFormulation):
+    ...     C: float = 1.0
+    ...     def primal(self, plane):
+    ...         (view,), (v,) = plane.views, plane.v
+    ...         far = plane.weights @ cp.pos(1 + view.B @ v)
+    ...         return cp.Problem(cp.Minimize(cp.norm1(view.A @ v) + cp.sum_squares(v) + self.C * far))
+    >>> verify(AbsoluteTSVM(), seed=0).ok
+    True
+    """
+
+    perpendicular: ClassVar[bool] = False
+
+    def subproblems(self, partition: Partition) -> list[Subproblem]:
+        return [TwinPlane(partition), TwinPlane(partition.swapped())]
+
+    def decision_rule(self, planes: Sequence[FittedPlane]) -> Any:
+        """The distance to the second plane minus that to the first, as a mean over the views.
+
+        An override is called once per pair of classes, after both planes are fitted, and is written
+        with NumPy. Each plane has `f` and `distance` (one per view, standing for the rows to
+        predict), `norm`, `b`, `mean(per_view)`, `row_data(name)`, and under `plane[name]` the
+        primal's named variables and state.
+        """
+        first, second = planes
+        return second.mean(second.distance) - first.mean(first.distance)
+
+    def _unit(self, name: str) -> str | None:
+        return super()._unit(name) or ("plane" if name in ("C", "ridge", "consensus") else None)
+
+    def _share(self, value: Any, name: str, plane: int, n_planes: int | None) -> Any:
+        return one_each(value, 2, name, "plane")[plane]
+
+
+class MarginFormulation(Formulation):
+    """The base of models with one plane between the classes.
+
+    `primal` receives a `Margin`. By default the decision value is the mean of the views' outputs.
+    Each class attribute with a default is a hyper-parameter. The optional hooks are `dual`,
+    `decision_rule`, `voting_rule` and `update_state`.
+
+    Attributes
+    ----------
+    multi_view, nonconvex : bool
+        As in `TwinFormulation`.
+    additive : bool
+        There is one bias, and the decision value is the sum of the views' outputs.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from twinview import MarginFormulation, verify
+    >>> class Logistic(MarginFormulation):
+    ...     C: float = 1.0
+    ...     def primal(self, data):
+    ...         loss = data.weights @ cp.logistic(-cp.multiply(data.y, data.outputs[0]))
+    ...         return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) / 2 + self.C * loss))
+    >>> verify(Logistic(), seed=0).ok
+    True
+    """
+
+    additive: ClassVar[bool] = False
+
+    def subproblems(self, partition: Partition) -> list[Subproblem]:
+        return [Margin(partition, self.additive)]
+
+    def decision_rule(self, planes: Sequence[FittedPlane]) -> Any:
+        """The mean of the views' outputs, or their sum in an additive model.
+
+        An override receives a list of one plane; see `TwinFormulation.decision_rule`.
+        """
+        (plane,) = planes
+        return sum(plane.f[1:], plane.f[0]) if self.additive else plane.mean(plane.f)
+
+    def _unit(self, name: str) -> str | None:
+        return None if self.additive else super()._unit(name)
+
+
+class JointFormulation(Formulation):
+    """The base of models that solve for the planes of all classes in one problem.
+
+    `primal` receives a `Joint`. By default a row goes to the class with the largest output.
+
+    Attributes
+    ----------
+    multi_view, nonconvex : bool
+        As in `TwinFormulation`.
+    pairwise : bool
+        The problem holds two planes, and more classes are split by `Classifier(multiclass=...)`.
+
+    Examples
+    --------
+    >>> from twinview import CrammerSinger, JointFormulation
+    >>> isinstance(CrammerSinger(), JointFormulation)
+    True
+    """
+
+    pairwise: ClassVar[bool] = False
+
+    def subproblems(self, partition: Partition) -> list[Subproblem]:
+        return [Joint(partition)]
+
+    def decision_rule(self, planes: Sequence[FittedPlane]) -> Any:
+        """One score per plane, of which the largest wins: the mean of its views' outputs.
+
+        An override receives all the planes; see `TwinFormulation.decision_rule`.
+        """
+        return [plane.mean(plane.f) for plane in planes]
+
+    def _share(self, value: Any, name: str, plane: int, n_planes: int | None) -> Any:
+        return one_each(value, n_planes or (len(value) if is_sequence(value) else 2), name, "plane")
+
+
+def takes_all_classes(formulation: Formulation) -> bool:
+    return isinstance(formulation, JointFormulation) and not formulation.pairwise

@@ -1,0 +1,51 @@
+"""The roles of the training rows in one subproblem."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..geometry.views import Geometry
+from .usage import Scope
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Every array has one entry per training row.
+
+    `sides` marks the rows of each class that takes part; of two, the positive one comes first.
+    `rest` marks the labelled rows of the other classes. `places` holds each row's position in the
+    geometry, or -1 if its scope leaves the row out.
+    """
+
+    geometry: Geometry
+    scope: Scope
+    places: np.ndarray
+    sides: tuple[np.ndarray, ...]
+    rest: np.ndarray
+    unlabelled: np.ndarray
+    weights: np.ndarray
+    present: tuple[np.ndarray, ...]  # for each view, the rows that have it
+    row_data: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def n_views(self) -> int:
+        return len(self.geometry.spaces)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.logical_or.reduce(self.sides)
+
+    def swapped(self) -> "Partition":
+        return replace(self, sides=self.sides[::-1])
+
+    def selection(self, name: str) -> tuple[np.ndarray, Scope]:
+        """The rows of the matrix with this name, and the scope that they need."""
+        if name in ("J", "Phi"):
+            return np.ones(len(self.places), dtype=bool), Scope.TRAINING
+        if name == "U":
+            if not self.unlabelled.any():
+                raise ValueError("This formulation reads view.U, but no row of y is unlabelled.")
+            return self.unlabelled, Scope.TRAINING
+        masks = {"A": self.sides[0], "B": self.sides[1], "rest": self.rest}
+        return self.labelled if name == "X" else masks[name], Scope.LABELLED

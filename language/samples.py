@@ -1,0 +1,114 @@
+"""Small seeded problems, for `verify` and `dualize` without data. No fit depends on them."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from ..geometry.graphs import Graph, laplacian
+from ..geometry.kernels import Kernel
+from ..geometry.maps import linear_space
+from ..geometry.neighbours import distances
+from ..geometry.spaces import KernelSpace, Space
+from ..geometry.views import Geometry
+from .base import Formulation
+from .families import takes_all_classes
+from .parameters import PAPER_GRID, fields, grids, is_number, is_sequence
+from .partition import Partition
+from .subproblems import Subproblem
+from .usage import Scope
+
+# Rows that are positive, negative, unlabelled and of a third class.
+SMALL = (11, 13, 17, 7)
+
+
+class _SampleRowData(dict[str, np.ndarray]):
+    """Ones and twos under any name, which serve as task ids and as weights."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.n_rows = n_rows
+
+    def __missing__(self, name: str) -> np.ndarray:
+        return 1.0 + np.arange(self.n_rows) % 2
+
+
+def random_partition(
+    formulation: Formulation,
+    seed: int,
+    n_views: int,
+    kernel: str = "linear",
+    separation: float = 0.5,
+    rows: tuple[int, ...] = SMALL,
+) -> Partition:
+    """Classes that overlap, so that every term of an objective is at work."""
+    rng = np.random.default_rng(seed)
+    role = np.repeat(np.arange(len(rows)), rows)
+    n, everywhere = len(role), np.ones(len(role), dtype=bool)
+    spaces: list[Space] = []
+    graphs = []
+    for k in range(n_views):
+        X = rng.normal(size=(n, 3 + k % 2)) + separation * np.array([1, -1, 0, 0])[role, None]
+        if kernel == "linear":
+            spaces.append(linear_space(Kernel(kernel), X, everywhere))
+        else:
+            spaces.append(KernelSpace(Kernel(kernel, gamma=0.4), X, X, everywhere))
+        graphs.append(Graph(lambda X=X: laplacian(distances(X, 4).adjacency(1.0))))  # type: ignore[misc]
+    sides, rest = [role == 0, role == 1], role == 3
+    if takes_all_classes(formulation) and rest.any():
+        sides, rest = [*sides, rest], ~everywhere
+    return Partition(
+        Geometry(spaces, graphs),
+        Scope.GRAPH,
+        np.arange(n),
+        tuple(sides),
+        rest,
+        role == 2,
+        rng.uniform(0.5, 1.5, n),
+        (everywhere,) * n_views,
+        _SampleRowData(n),
+    )
+
+
+def sample_views(formulation: Formulation) -> int:
+    """As many as a parameter has values per view, and otherwise the fewest that the model takes."""
+    for field in fields(formulation):
+        value = getattr(formulation, field.name)
+        if formulation.unit_of(field) == "view" and is_sequence(value):
+            return len(value)
+    return 1 + formulation.multi_view
+
+
+def moderated(formulation: Formulation) -> dict[str, Any]:
+    """The hyper-parameters, with each positive weight replaced by a distinct value near 1.
+
+    These show the same terms as the user's values do, without their numerical extremes.
+    """
+    wide = [name for name, grid in grids(formulation).items() if grid == PAPER_GRID]
+
+    def tame(name: str, value: Any, position: int = 0) -> Any:
+        if is_sequence(value):
+            return tuple(tame(name, each, k) for k, each in enumerate(value))
+        if name in wide and 0 < value < np.inf:
+            return 0.7 / 1.3 ** wide.index(name) * 1.9 ** (position % 2)
+        return float(f"{value:.3g}") if is_number(value) and isinstance(value, float) else value
+
+    names = [field.name for field in fields(formulation)]
+    return {name: tame(name, getattr(formulation, name)) for name in names}
+
+
+def symbolic(
+    formulation: Formulation, subproblem: Subproblem, plane: int, *methods: str
+) -> Formulation:
+    """Bound to a plane, with a symbol for each hyper-parameter that the `methods` allow one.
+
+    One that they hand to NumPy, or use as a count or an exponent, has to stay a number.
+    """
+    n_views, n_planes = subproblem.partition.n_views, len(subproblem.planes)
+    names: list[str] = []
+    for name in formulation.get_params(deep=False):
+        with contextlib.suppress(Exception):  # however the user's code rejects a symbol
+            for method in methods:
+                bound = formulation.bind(plane, n_views, [*names, name], n_planes)
+                getattr(bound, method)(subproblem)
+            names.append(name)
+    return formulation.bind(plane, n_views, names, n_planes)

@@ -1,0 +1,49 @@
+"""The record of what a primal used, on the data that it is being fitted to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+
+class Scope(IntEnum):
+    """The rows that the features are built on. Each scope includes those before it."""
+
+    LABELLED = 0
+    TRAINING = 1  # the unlabelled rows too
+    GRAPH = 2  # the graph too, in which a search's held-out rows stand without their labels
+
+
+class Widen(BaseException):
+    """The primal needs more rows than it was given, so the fit starts again with them.
+
+    It passes through the user's `primal`, where `except Exception` must not catch it.
+    """
+
+    def __init__(self, scope: Scope, columns: bool = False) -> None:
+        """With `columns` it needs a linear view's own columns, and not an approximation."""
+        super().__init__(scope, columns)
+        self.scope, self.columns = scope, columns
+
+
+class Usage:
+    """`kinds` names the matrices that the primal read, or that a term of non-zero weight holds."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.kinds: set[str] = set()
+        self._watching = False
+
+    def note(self, kind: str, needs: Scope = Scope.LABELLED) -> None:
+        if self._watching:
+            self.kinds.add(kind)
+            if needs > self.scope:
+                raise Widen(needs)
+
+    @contextmanager
+    def watch(self) -> Iterator[None]:
+        """Outside this, rows beyond the scope read as zero, and the graph has no edges."""
+        before, self._watching = self._watching, True
+        try:
+            yield
+        finally:
+            self._watching = before

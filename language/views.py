@@ -1,0 +1,150 @@
+"""One view of a subproblem: its row matrices, its graph and its data per row."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from .matrices import Laplacian, Lazy, Rows
+from .partition import Partition
+from .usage import Usage
+
+
+class Vector(NamedTuple):
+    """A variable that holds a w of one view, and with `bias` a b as its last entry."""
+
+    variable: cp.Variable
+    view: int
+    bias: bool
+
+
+class PerRow:
+    """One value for each training row, offered for the rows of each matrix of a view.
+
+    `.A`, `.B`, `.J`, `.X`, `.Phi`, `.U` and `.rest` are named constants.
+    """
+
+    def __init__(
+        self, name: str, values: np.ndarray, partition: Partition, usage: Usage, kind: str
+    ) -> None:
+        self._name, self._values, self._kind = name, values, kind
+        self._partition, self._usage = partition, usage
+
+    def __getattr__(self, rows: str) -> Lazy:
+        if rows not in ("A", "B", "J", "X", "Phi", "U", "rest"):
+            raise AttributeError(f"Choose the rows of {self._name}: .A, .B, .X, .U and so on.")
+        mask, needs = self._partition.selection(rows)
+        values = self._values[mask].astype(float)
+        if not np.isfinite(values).all():
+            raise ValueError(f"The row data {self._name!r} has a missing value in a row of {rows}.")
+        name = self._name if rows in ("J", "X", "Phi") else f"{self._name}_{rows}"
+        nonnegative = bool(values.min(initial=0) >= 0)
+        found = Lazy(
+            name, values.shape, lambda: values, self._usage, self._kind, needs, lambda: nonnegative
+        )
+        setattr(self, rows, found)
+        return found
+
+
+class View:
+    """What the views of every family offer."""
+
+    _bias = False
+
+    def __init__(
+        self, partition: Partition, k: int, usage: Usage, register: Callable[[Vector], None]
+    ) -> None:
+        self._partition, self._k, self._usage, self._register = partition, k, usage, register
+        self._space = partition.geometry.spaces[k]
+        self._subscript = f"_{k + 1}" if partition.n_views > 1 else ""
+        self._variables: dict[str, cp.Variable] = {}
+        self.size: int = self._space.size + self._bias
+
+    def _rows(self, name: str, symbol: str = "", last: float = 1.0) -> Rows:
+        mask, needs = self._partition.selection(name)
+        index, symbol = self._partition.places[mask], (symbol or name) + self._subscript
+        return Rows(symbol, self._space, index, last if self._bias else None, self._usage, needs)
+
+    @cached_property
+    def U(self) -> cp.Constant:
+        """The unlabelled rows."""
+        return self._rows("U")
+
+    @cached_property
+    def rest(self) -> cp.Constant:
+        """The labelled rows of the classes that take no part in this subproblem. It may be empty."""
+        return self._rows("rest", "W")
+
+    @cached_property
+    def I(self) -> cp.Constant:  # noqa: E743
+        return cp.Constant(sparse.eye_array(self.size, format="csc"), name="I")
+
+    @cached_property
+    def present(self) -> PerRow:
+        """1 for a row that has this view, and 0 for one that lacks it and has features of zero."""
+        values = self._partition.present[self._k]
+        return PerRow("p" + self._subscript, values, self._partition, self._usage, "present")
+
+    @cached_property
+    def laplacian(self) -> cp.Constant:
+        """The graph in the variable's coordinates: J'LJ, or Phi'LPhi. The bias plays no part."""
+        rows = self._rows("J" if self._bias else "Phi", last=0.0)
+        symbol, graph = "L" + self._subscript, self._partition.geometry.graphs[self._k]
+        return Laplacian(f"{rows.name()}' {symbol} {rows.name()}", rows, graph, symbol)
+
+    def roughness(self, variable: cp.Expression) -> cp.Expression:
+        """f'Lf of eq. (9), for the outputs f of this view on all rows."""
+        return cp.quad_form(variable, self.laplacian, assume_PSD=True)
+
+    def kernel(self, first: cp.Constant, second: cp.Constant) -> np.ndarray:
+        """The kernel's values between the rows of two of this view's matrices, such as A and B."""
+        if not all(isinstance(m, Rows) and m.space is self._space for m in (first, second)):
+            raise TypeError("view.kernel takes two matrices of that view, such as view.A, view.B.")
+        first.use()
+        second.use()
+        return self._space.gram(first.index, second.index)
+
+    def variable(self, name: str) -> cp.Variable:
+        """A further variable like this view's `v` or `w`, whose outputs a decision rule can use."""
+        if name not in self._variables:
+            self._variables[name] = cp.Variable(self.size, name=name)
+            self._register(Vector(self._variables[name], self._k, self._bias))
+        return self._variables[name]
+
+
+class TwinView(View):
+    """One view of a twin plane. Every matrix ends in a column of ones, as in (27)."""
+
+    _bias = True
+
+    @cached_property
+    def A(self) -> cp.Constant:
+        """The rows of the plane's own class."""
+        return self._rows("A")
+
+    @cached_property
+    def B(self) -> cp.Constant:
+        """The rows of the other class."""
+        return self._rows("B")
+
+    @cached_property
+    def J(self) -> cp.Constant:
+        """All rows."""
+        return self._rows("J")
+
+
+class MarginView(View):
+    """One view of a single-plane or joint model."""
+
+    @cached_property
+    def X(self) -> cp.Constant:
+        """The labelled rows."""
+        return self._rows("X")
+
+    @cached_property
+    def Phi(self) -> cp.Constant:
+        """All rows."""
+        return self._rows("Phi")

@@ -1,0 +1,81 @@
+"""The user's own tree at a point: the objective, and how far the constraints are broken."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.binary_operators import multiply
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.constraints import Equality, Inequality
+
+from ...geometry.kernels import dense
+from ...geometry.spaces import KernelSpace
+from .structure import Structure
+from .unknowns import Point, Unknown
+
+
+class Evaluation:
+    """cvxpy computes every atom, except the products with a view's matrices.
+
+    Those come from the point's outputs, and so from the user's own kernel or columns.
+    """
+
+    def __init__(self, structure: Structure, point: Point) -> None:
+        self.structure, self.point = structure, point
+        for slack, found in reversed(structure.slacks):
+            best = np.max([piece.at(self.point) for piece in found], axis=0)
+            self.point = self.point.replaced({slack: best})
+        self._values: dict[int, Any] = {}
+
+    def objective(self) -> float:
+        with np.errstate(all="ignore"):
+            return float(np.asarray(self.value(self.structure.problem.objective.expr)).item())
+
+    def violation(self) -> float:
+        """The largest violation, relative to the constraint's sides where they exceed 1."""
+        with np.errstate(all="ignore"):
+            found = [self._violation(each) for each in self.structure.constraints]
+        return np.inf if np.isnan(found).any() else max(found, default=0.0)
+
+    def _violation(self, constraint: cp.Constraint) -> float:
+        if not all(arg.size for arg in constraint.args):
+            return 0.0
+        sides = [dense(self.value(arg)) for arg in constraint.args]
+        if isinstance(constraint, Inequality | Equality):
+            excess = sides[0] - sides[1]
+            excess = np.maximum(excess, 0) if isinstance(constraint, Inequality) else abs(excess)
+            return float(np.max(excess / np.maximum(1, np.minimum(*map(abs, sides)))))
+        amount = constraint.copy([cp.Constant(side) for side in sides]).violation()
+        return float(np.max(amount)) / max(1.0, *(float(np.max(abs(side))) for side in sides))
+
+    def value(self, node: cp.Expression) -> Any:
+        if id(node) not in self._values:
+            self._values[id(node)] = self._value(node)
+        return self._values[id(node)]
+
+    def _value(self, node: cp.Expression) -> Any:
+        if isinstance(node, cp.Variable):
+            entries = [self._entries(x) for x in self.structure.reader.unknowns_of(node)]
+            return np.concatenate(entries).reshape(node.shape, order="F")
+        if not node.size:
+            return np.zeros(node.shape)
+        if product := self.structure.reader.products.get(id(node)):
+            return np.reshape(product(self.point), node.shape)
+        if not node.args:
+            return node.value
+        if type(node) is multiply and any(map(_is_zero, node.args)):
+            return np.zeros(node.shape)  # the term is switched off, and its matrices do not exist
+        return node.numeric([self.value(arg) for arg in node.args])
+
+    def _entries(self, unknown: Unknown) -> np.ndarray:
+        if unknown not in self.point.values:
+            return np.zeros(unknown.size)
+        radial = unknown in self.structure.invariant
+        if radial and isinstance(self.point.spaces[unknown], KernelSpace):
+            return np.eye(1, unknown.size)[0] * self.point.norm(unknown)  # only |w| matters
+        return self.point.plain(unknown)
+
+
+def _is_zero(node: cp.Expression) -> bool:
+    node = node.args[0] if isinstance(node, Promote) else node
+    return node.size == 1 and node.is_constant() and not np.any(node.value)

@@ -1,0 +1,55 @@
+"""Which routes to try for a primal, and in what order."""
+
+from ..errors import SolveError
+from .routes.base import Instance, Route
+from .routes.fast import BoxDual
+from .routes.general import DerivedDual, Primal
+from .routes.newton import Newton
+from .routes.pcg import ConjugateGradients
+from .routes.written import Claim, WrittenDual
+
+# Measured in benchmarks/routes.py and pcg.py; see docs/performance.md.
+OSQP_UP_TO = 1.5  # multipliers per primal variable
+FAST_ABOVE = 1000  # multipliers
+PCG_ABOVE = 600  # primal variables
+LARGEST_FALLBACK = 20_000  # multipliers
+
+
+def routes(instance: Instance, name: str, claims: list[Claim]) -> list[Route]:
+    """The later ones are fallbacks. A solver that was named and cannot be used is an error."""
+    solver = instance.settings.solver
+    listed = _by_preference(instance, claims) if solver == "auto" else _of(solver, instance, claims)
+    reasons = [route.refusal(instance) for route in listed]
+    if all(reasons):
+        raise SolveError(
+            f"{name} cannot be solved so: solver={solver!r} {reasons[0]}. Use solver='auto'."
+        )
+    return [route for route, reason in zip(listed, reasons) if reason is None]
+
+
+def _of(solver: str, instance: Instance, claims: list[Claim]) -> list[Route]:
+    if solver == "fast":
+        return [BoxDual(), Newton()]
+    if solver == "pcg":
+        return [ConjugateGradients()]
+    written: list[Route] = [WrittenDual(solver, claims)] if instance.author else []
+    return [*written, DerivedDual(solver), Primal(solver)]
+
+
+def _by_preference(instance: Instance, claims: list[Claim]) -> list[Route]:
+    structure, quick = instance.structure, instance.settings.quick
+    fast, size = _of("fast", instance, claims), structure.n_multipliers
+    n_variables = sum(
+        min(x.size, x.space.n_rows) if x in structure.invariant and x.space else x.size
+        for x in structure.unknowns
+    )
+    if not structure.is_quadratic:
+        conic, pcg = _of("clarabel", instance, claims), ConjugateGradients()
+        return [*fast, *([pcg, *conic] if quick or n_variables > PCG_ABOVE else [*conic, pcg])]
+    if size > LARGEST_FALLBACK:
+        return fast
+    # OSQP is quicker on a well-conditioned dual, and slow when multipliers outnumber features.
+    names = ["osqp", "clarabel"] if 0 < size <= OSQP_UP_TO * n_variables else ["clarabel", "osqp"]
+    first, second = (_of(name, instance, claims) for name in names)
+    general = [route for pair in zip(first, second) for route in pair]
+    return [*fast, *general] if quick or size > FAST_ABOVE else [*general, *fast]

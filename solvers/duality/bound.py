@@ -1,0 +1,173 @@
+"""A lower bound on the primal, from any multipliers, on the user's own kernel and columns.
+
+The bound is the derived dual's objective, min over x of the Lagrangian. Every square but the ridges
+is replaced by its tangent at a reference point, which can only lower it. What is left separates:
+an unknown with the ridge D and the gradient g gives -g'D^-1 g / 2, and one without a ridge needs
+g = 0. No route's factorisation enters, so a route's mistake cannot raise the bound.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ...geometry.spaces import PrincipalComponents
+from ..analysis.affine import Affine
+from ..analysis.blocks import Block
+from ..analysis.reduction import Multipliers
+from ..analysis.structure import Structure
+from ..analysis.unknowns import Gradient, Point, Unknown
+from ..losses.base import Loss
+from .balance import Pull, balance, free_coordinates
+
+
+class Bound(NamedTuple):
+    """`infeasibility` is what is left of the dual's equalities, relative to the multipliers."""
+
+    value: float
+    infeasibility: float = 0.0
+    multipliers: Multipliers = []
+
+
+def arguments_at(block: Block, structure: Structure, point: Point) -> list[np.ndarray]:
+    """The values of a block's arguments; of an invariant w, its length."""
+    return [
+        np.array([abs(each.parts[0].scale.value) * point.norm(each.parts[0].unknown)])
+        if structure.is_radial(each)
+        else each.at(point)
+        for each in block.arguments
+    ]
+
+
+def lower_bound(
+    structure: Structure, multipliers: Multipliers, reference: Point, kept_ridge: float = 1.0
+) -> Bound:
+    """`kept_ridge` is below 1 where the other squares are convex only with a share of the ridges."""
+    with np.errstate(all="ignore"):
+        lagrangian = _Lagrangian(structure, reference, kept_ridge)
+        lagrangian.add_terms(multipliers)
+        value, infeasibility = lagrangian.minimum()
+    found = [[pull.a for pull in pulls] for _, pulls in lagrangian.losses[: len(multipliers)]]
+    return Bound(value if np.isfinite(value) else -np.inf, infeasibility, found)
+
+
+def trivial_bound(structure: Structure) -> Bound:
+    """With all multipliers zero. It is what certifies an optimum of zero."""
+    if structure.linear or structure.is_indefinite or not structure.is_quadratic:
+        return Bound(-np.inf)
+    zeros = [[np.zeros(block.argument.size)] for block in structure.blocks]
+    return Bound(float(np.sum(structure.constant.value)), 0.0, zeros)
+
+
+@dataclass
+class _Lagrangian:
+    structure: Structure
+    reference: Point
+    kept_ridge: float
+    constant: float = 0.0
+    losses: list[tuple[Loss, list[Pull]]] = field(default_factory=list)
+    tangents: list[Pull] = field(default_factory=list)
+
+    def add_terms(self, multipliers: Multipliers) -> None:
+        structure = self.structure
+        self.constant = float(np.sum(structure.constant.value))
+        for block, given in zip(structure.blocks, multipliers):
+            radial = [structure.is_radial(argument) for argument in block.arguments]
+            a = [np.array([np.linalg.norm(x)]) if r else x for x, r in zip(given, radial)]
+            pulls = [Pull(*each) for each in zip(block.arguments, block.loss.project(a), radial)]
+            self.losses.append((block.loss, pulls))
+        self.tangents += [Pull(each.argument, each.multipliers) for each in structure.linear]
+        self.free = free_coordinates(structure, self.kept_ridge)
+        for square in structure.squares:
+            if square.is_ridge:
+                continue
+            movable = not structure.is_indefinite and any(
+                x in self.free for x in square.argument.unknowns
+            )
+            square = square.rooted() if movable else square
+            t = square.argument.at(self.reference)
+            pull = Pull(square.argument, 2 * square.halved_gradient(t))
+            if movable:  # as a loss, whose multipliers may move to meet the equalities
+                self.losses.append((square.as_block().loss, [pull]))
+            else:
+                self.tangents.append(pull)
+                self.constant -= square.value(t)
+
+    def minimum(self) -> tuple[float, float]:
+        structure = self.structure
+        charge, infeasibility = balance(self.free, self.losses, self.tangents, self.reference)
+        pulls = [*self.tangents, *(pull for _, each in self.losses for pull in each)]
+        gradient, value = Gradient(), self.constant - charge
+        for pull in pulls:
+            if not pull.radial:
+                pull.argument.pull(pull.a, gradient)
+                value += float(np.sum(pull.a * pull.argument.offset.value))
+        for unknown in structure.unknowns:
+            loss, broken = self._least(unknown, gradient)
+            value, infeasibility = value - loss, max(infeasibility, broken)
+        value -= sum(loss.conjugate([pull.a for pull in each]) for loss, each in self.losses)
+        return value - self._truncation(pulls, value), infeasibility
+
+    def _least(self, unknown: Unknown, gradient: Gradient) -> tuple[float, float]:
+        """Minus the least value of the unknown's own terms, and any infeasibility."""
+        space, ridge = self.structure.spaces.get(unknown), self.structure.ridges[unknown]
+        invariant = unknown in self.structure.invariant
+        if invariant and unknown in self.free:
+            assert space is not None  # the equalities held only on the directions that were seen
+            return 0.0 if space.compact.complete else np.inf, 0.0
+        g, lost = gradient.total(unknown, space), 0.0
+        if self.kept_ridge < 1:  # the rest of the ridge joins the tangent
+            x, share = self.reference.values[unknown], (1 - self.kept_ridge) * ridge
+            g, ridge = g + share * x, self.kept_ridge * ridge
+            lost = share * self.reference.norm(unknown) ** 2 if invariant else np.sum(share * x * x)
+        if not invariant:
+            terms = np.divide(g * g, ridge, out=np.zeros(len(g)), where=np.asarray(ridge) > 0)
+            return (lost + terms.sum()) / 2, 0.0
+        assert space is not None
+        length = np.sqrt(space.squared_norm(g) + space.rounding(g))
+        left = self._absorb(unknown, length, grow=not ridge)
+        if ridge:
+            return (lost + left**2 / ridge) / 2, 0.0
+        return 2 * left * self.reference.norm(unknown), left / (length or 1)
+
+    def _absorb(self, w: Unknown, length: float, grow: bool) -> float:
+        """Set the multipliers of |w| against a gradient of this length, and return what is left."""
+        for loss, pulls in self.losses:
+            for k, pull in enumerate(pulls):
+                if pull.radial and pull.argument.has(w):
+                    scale = abs(pull.argument.parts[0].scale.value)
+                    length -= scale * pull.a.item()
+                    if grow and length > 0 and self._is_last(w, pull):
+                        wanted = [each.a + (each is pull) * length / scale for each in pulls]
+                        allowed = loss.project(wanted)
+                        # The block's other multipliers are spoken for, and must stay as they are.
+                        if all(
+                            np.array_equal(a, p.a) for a, p in zip(allowed, pulls) if p is not pull
+                        ):
+                            length -= scale * (allowed[k] - pull.a).item()
+                            pull.a = allowed[k]
+        return max(length, 0.0)
+
+    def _is_last(self, w: Unknown, pull: Pull) -> bool:
+        mine = [p for _, pulls in self.losses for p in pulls if p.radial and p.argument.has(w)]
+        return pull is mine[-1]
+
+    def _truncation(self, pulls: list[Pull], value: float) -> float:
+        """What the directions that kernel PCA dropped could gain, where the primal uses its axes."""
+        gain = 0.0
+        for w, space in self.structure.spaces.items():
+            if isinstance(space, PrincipalComponents):
+                force = sum(p.a @ p.a for p in pulls if _through_features(p.argument, w))
+                ridge = np.min(self.structure.ridges[w])
+                # Without a ridge, the price of |w|^2 is at least what the optimum pays for it.
+                price = ridge or abs(value) / (self.reference.norm(w) ** 2 or 1)
+                gain += space.factor.dropped * force / (2 * price) if force else 0.0
+        return gain
+
+
+def _through_features(argument: Affine, w: Unknown) -> bool:
+    """Whether w is multiplied by rows, or by a matrix that may have been computed from them."""
+    return any(
+        part.unknown is w and not part.is_plain and (not part.matrix or part.matrix.op != "select")
+        for part in argument.parts
+    )

@@ -1,0 +1,86 @@
+"""The best point and the best bound that the routes have shown for one subproblem."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .analysis.centre import centred
+from .analysis.evaluation import Evaluation
+from .analysis.structure import Structure
+from .analysis.unknowns import Point
+from .certificate import Certificate, relative_gap
+from .duality.bound import Bound
+
+# A relative gap means nothing at an optimum of zero. There, values are compared with this share of
+# the zero plane's objective, which at tol = 1e-6 is rounding error.
+ZERO_OPTIMUM = 1e-9
+STRETCHES = (1e-12, 1e-10, 1e-8, 1e-7)
+
+
+class Record:
+    """Any point and any bound certify each other, whichever routes they came from."""
+
+    def __init__(self, structure: Structure, tol: float) -> None:
+        self.structure, self.tol = structure, tol
+        self.evaluation: Evaluation | None = None
+        self.value, self.infeasibility = np.inf, np.inf
+        self.bound = Bound(-np.inf)
+        self._solvers = ["", ""]  # of the point and of the bound
+
+    def add_point(self, point: Point, solver: str) -> None:
+        evaluation = Evaluation(self.structure, point)
+        value, infeasibility = evaluation.objective(), evaluation.violation()
+        better = self._rank(infeasibility, value) < self._rank(self.infeasibility, self.value)
+        if np.isfinite(value) and better:
+            self.evaluation, self.value, self.infeasibility = evaluation, value, infeasibility
+            self._solvers[0] = solver
+
+    def offer(self, point: Point, solver: str) -> None:
+        """Add the point with its biases centred; if need be also stretched a little, and zero.
+
+        Margins that are a rounding error short of 1 cost C times that, or break a hard margin. Where
+        the zero plane is optimal, any noise around it is an infinite relative error.
+        """
+        self.add_point(point := centred(self.structure, point), solver)
+        if not self.certificate().ok:
+            for factor in (*STRETCHES, -1):
+                self.add_point(point.scaled(1 + factor), solver)
+
+    def add_bound(self, bound: Bound, solver: str) -> None:
+        def rank(each: Bound) -> tuple[float, float]:
+            return self._rank(each.infeasibility, -each.value, self.tol)
+
+        if np.isfinite(bound.value) and (not self._solvers[1] or rank(bound) < rank(self.bound)):
+            self.bound, self._solvers[1] = bound, solver
+
+    def _rank(self, infeasibility: float, value: float, allowed: float = 0) -> tuple[float, float]:
+        return (infeasibility if infeasibility > (allowed or self.tol / 100) else 0.0), value
+
+    @cached_property
+    def _at_zero(self) -> float:
+        value = abs(Evaluation(self.structure, self.structure.point({})).objective())
+        return value if 0 < value < np.inf else 1.0
+
+    def _may_be_zero(self) -> bool:
+        """With a ridge on every w, a tiny objective is a matter of scale, unless w is zero."""
+        assert self.evaluation is not None
+        point, structure = self.evaluation.point, self.structure
+        radial = not structure.is_quadratic
+        penalised = [w for w in structure.spaces if radial or np.min(structure.ridges[w]) > 0]
+        return not any(point.values[w].any() for w in penalised)
+
+    def gap(self, value: float, bound: float) -> float:
+        gap = relative_gap(value, bound)
+        if gap > self.tol and abs(value) < 1e-3 and self.evaluation and self._may_be_zero():
+            return relative_gap(value, bound, ZERO_OPTIMUM * self._at_zero)
+        return gap
+
+    def certificate(self) -> Certificate:
+        return Certificate(
+            primal=self.value,
+            dual=self.bound.value,
+            gap=self.gap(self.value, self.bound.value),
+            infeasibility=max(self.infeasibility, self.bound.infeasibility),
+            solver="+".join(sorted(set(self._solvers) - {""})),
+            tol=self.tol,
+        )

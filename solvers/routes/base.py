@@ -1,0 +1,87 @@
+"""What a route receives, and what it returns."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from ...language.base import Formulation
+from ...language.subproblems import Subproblem
+from ..analysis.explicit import Explicit, Values, explicit
+from ..analysis.least_norm import least_norm, may_tie
+from ..analysis.reduction import Multipliers, Reduction, reduce
+from ..analysis.structure import Structure
+from ..analysis.unknowns import Point
+
+SOLVERS = ("auto", "clarabel", "osqp", "fast", "pcg")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """With `quick`, "auto" starts with the quickest route, and not with the hand-written dual."""
+
+    solver: str = "auto"
+    tol: float = 1e-6
+    early_stopping: bool = False
+    quick: bool = False
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A candidate solution. Nothing in it is trusted: `solve` computes its value and its bound.
+
+    The bound uses the `multipliers` of the structure's blocks, and the tangents of its squares at
+    `reference`, which should minimise the Lagrangian. By default that is the point itself.
+    `tied` marks a point that may be one optimum among many, and not the one of least norm.
+    """
+
+    solver: str
+    point: Point
+    multipliers: Multipliers | None = None
+    reference: Point | None = None
+    history: tuple[float, ...] = ()
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # multipliers to report only
+    tied: bool = False
+
+
+@dataclass(eq=False)
+class Instance:
+    """One convex problem to solve. `memory` is kept between related ones, for warm starts."""
+
+    structure: Structure
+    settings: Settings
+    memory: dict[str, np.ndarray] = field(default_factory=dict)
+    # Gives the formulation with plain numbers, if it has a hand-written dual for this primal.
+    author: Callable[[], Formulation] | None = None
+    subproblem: Subproblem | None = None
+
+    @cached_property
+    def explicit(self) -> Explicit:
+        return explicit(self.structure)
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        return reduce(self.explicit.structure)
+
+    def attempts(
+        self, solver: str, values: Values, multipliers: Multipliers, reference: Values | None = None
+    ) -> Iterator[Attempt]:
+        """The attempts that a solution of the explicit structure gives."""
+        numbers = [*values.values(), *(a for each in multipliers for a in each)]
+        if not all(np.isfinite(each).all() for each in numbers):
+            return
+        restore = self.explicit.restore
+        anchor, tied = None if reference is None else restore(reference), may_tie(self.structure)
+        for each in least_norm(self.explicit.structure, values, multipliers) if tied else ():
+            yield Attempt(solver, restore(each), multipliers, anchor)
+        yield Attempt(solver, restore(values), multipliers, anchor, tied=tied)
+
+
+class Route(Protocol):
+    def refusal(self, instance: Instance) -> str | None:
+        """Why this route cannot take the structure, or None if it can."""
+
+    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+        """Ever better candidates. Each is computed only when it is asked for."""

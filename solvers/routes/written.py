@@ -1,0 +1,118 @@
+"""A hand-written dual. It supplies planes and multipliers, but its value proves nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import cvxpy as cp
+import numpy as np
+
+from ...geometry.maps import space_of
+from ...geometry.views import Geometry
+from ...language.dual import Dual
+from ...language.subproblems import Subproblem
+from ..analysis.explicit import Values
+from ..analysis.reduction import Multipliers
+from ..analysis.unknowns import Point
+from ..duality.bound import arguments_at
+from ..duality.derived import pose_primal
+from . import backends
+from .base import Attempt, Instance
+from .general import General
+
+
+@dataclass(frozen=True)
+class Written:
+    """A formulation's own dual, built on the coordinates of the explicit structure."""
+
+    instance: Instance
+    dual: Dual
+    subproblem: Subproblem
+
+    @classmethod
+    def build(cls, instance: Instance) -> "Written":
+        assert instance.author is not None and instance.subproblem is not None
+        partition, author = instance.subproblem.partition, instance.author()
+        private = {w.space: each for w, each in instance.explicit.coordinates.items()}
+        spaces = [
+            space_of(private[space], space.present) if space in private else space
+            for space in partition.geometry.spaces
+        ]
+        geometry = Geometry(spaces, partition.geometry.graphs)
+        vars(geometry)["mean_graph"] = partition.geometry.mean_graph
+        subproblem = author.subproblems(replace(partition, geometry=geometry))[0]
+        subproblem.state_values = instance.subproblem.state_values
+        dual = author.dual(subproblem)  # type: ignore[attr-defined]
+        if not isinstance(dual, Dual):
+            raise ValueError(f"{type(author).__name__}.dual must return Dual(problem, recovery).")
+        return cls(instance, dual, subproblem)
+
+    def solve(self, solver: str | None) -> str:
+        """With no solver, take the closed form."""
+        if solver is not None:
+            return backends.run(backends.condensed(self.dual.problem), solver)
+        for variable, value in self.dual.closed_form.items():
+            variable.save_value(np.asarray(value))
+        return cp.OPTIMAL
+
+    def planes(self) -> Values:
+        """What the recovery gives, with zero for a plane's variable that it leaves out."""
+        for variable in self.subproblem.variables:
+            variable.save_value(np.zeros(variable.shape))
+        self.dual.recover()
+        by_name = {x.name(): np.ravel(x.value) for x in self.subproblem.variables}
+        values = {}
+        for unknown in self.instance.explicit.structure.unknowns:
+            if unknown.role != "other" and unknown.variable is not None:
+                whole = by_name.get(unknown.variable.name(), np.zeros(unknown.size))
+                values[unknown] = whole[-1:] if unknown.role == "b" else whole[: unknown.size]
+        return values
+
+    def values(self) -> Values | None:
+        """The planes, and the best values of the primal's other variables for them."""
+        structure, values = self.instance.explicit.structure, self.planes()
+        if len(values) == len(structure.unknowns) or structure.unsupported:
+            return structure.point(values).values
+        posed = pose_primal(structure, pinned=values)
+        backends.run(posed.problem, "clarabel")
+        return posed.values() if backends.is_solved(posed.problem) else None
+
+    def named(self) -> dict[str, np.ndarray]:
+        return {x.name(): np.array(x.value) for x in self.dual.problem.variables()}
+
+    def multipliers(self, values: Values) -> Multipliers:
+        """Those that have a block's name and size. The others are guessed from the planes."""
+        structure, named = self.instance.explicit.structure, self.named()
+        point, found = structure.point(values), []
+        for block in structure.blocks:
+            guesses = block.loss.gradient(arguments_at(block, structure, point))
+            given = [np.ravel(named.get(name, [])) for name in block.names]
+            found.append([a if len(a) == len(guess) else guess for a, guess in zip(given, guesses)])
+        return found
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The optimum and the point that a hand-written dual gave, when its solver succeeded."""
+
+    value: float
+    point: Point | None
+
+
+@dataclass(frozen=True)
+class WrittenDual(General):
+    claims: list[Claim]
+
+    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+        written = Written.build(instance)
+        status, problem = written.solve(self.solver), written.dual.problem
+        if status in (cp.INFEASIBLE, cp.UNBOUNDED):
+            self.claims.append(Claim(np.nan, None))
+        if not backends.is_solved(problem):
+            return
+        values = written.values()
+        if status == cp.OPTIMAL:
+            point = None if values is None else instance.explicit.restore(values)
+            self.claims.append(Claim(float(problem.objective.value), point))
+        if values is not None:
+            for attempt in instance.attempts(self.solver, values, written.multipliers(values)):
+                yield replace(attempt, extras=written.named())
