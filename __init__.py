@@ -14,18 +14,33 @@ if TYPE_CHECKING:
     from .estimators.storage.files import load, save
     from .estimators.tuning.folds import LabeledKFold
     from .estimators.verification import verify
+    from .formulations.crammersinger import CrammerSinger
     from .formulations.gepsvm import GEPSVM
+    from .formulations.iftsvm import IFTSVM
+    from .formulations.lapklr import LapKLR
+    from .formulations.laprls import LapRLS
     from .formulations.lapsvm import LapSVM
     from .formulations.laptsvm import LapTSVM
     from .formulations.lpmkl import LpMKL
     from .formulations.lstsvm import LSTSVM
     from .formulations.mvlapsvm import MvLapSVM
     from .formulations.mvlaptsvm import MvLapTSVM
+    from .formulations.mvlssvm import MvLSSVM
     from .formulations.mvtsvm import MvTSVM
+    from .formulations.nhsvm import NHSVM
+    from .formulations.npsvm import NPSVM
+    from .formulations.projectiontsvm import ProjectionTSVM
     from .formulations.psvm import PSVM
+    from .formulations.psvm2v import PSVM2V
+    from .formulations.ramptsvm import RampTSVM
+    from .formulations.robusttsvm import RobustTSVM
+    from .formulations.s3vm import S3VM
     from .formulations.svm import SVM
     from .formulations.svm2k import SVM2K
+    from .formulations.svmplus import SVMPlus
+    from .formulations.tpmsvm import TPMSVM
     from .formulations.tsvm import TSVM
+    from .formulations.twinksvc import TwinKSVC
     from .geometry.bank import KernelBank
     from .language.dual import Dual, Stationary
     from .language.families import JointFormulation, MarginFormulation, TwinFormulation
@@ -44,18 +59,33 @@ _HOMES = {
     "estimators.storage.files": ["load", "save"],
     "estimators.tuning.folds": ["LabeledKFold"],
     "estimators.verification": ["verify"],
+    "formulations.crammersinger": ["CrammerSinger"],
     "formulations.gepsvm": ["GEPSVM"],
+    "formulations.iftsvm": ["IFTSVM"],
+    "formulations.lapklr": ["LapKLR"],
+    "formulations.laprls": ["LapRLS"],
     "formulations.lapsvm": ["LapSVM"],
     "formulations.laptsvm": ["LapTSVM"],
     "formulations.lpmkl": ["LpMKL"],
     "formulations.lstsvm": ["LSTSVM"],
     "formulations.mvlapsvm": ["MvLapSVM"],
     "formulations.mvlaptsvm": ["MvLapTSVM"],
+    "formulations.mvlssvm": ["MvLSSVM"],
     "formulations.mvtsvm": ["MvTSVM"],
+    "formulations.nhsvm": ["NHSVM"],
+    "formulations.npsvm": ["NPSVM"],
+    "formulations.projectiontsvm": ["ProjectionTSVM"],
     "formulations.psvm": ["PSVM"],
+    "formulations.psvm2v": ["PSVM2V"],
+    "formulations.ramptsvm": ["RampTSVM"],
+    "formulations.robusttsvm": ["RobustTSVM"],
+    "formulations.s3vm": ["S3VM"],
     "formulations.svm": ["SVM"],
     "formulations.svm2k": ["SVM2K"],
+    "formulations.svmplus": ["SVMPlus"],
+    "formulations.tpmsvm": ["TPMSVM"],
     "formulations.tsvm": ["TSVM"],
+    "formulations.twinksvc": ["TwinKSVC"],
     "geometry.bank": ["KernelBank"],
     "language.dual": ["Dual", "Stationary"],
     "language.families": ["JointFormulation", "MarginFormulation", "TwinFormulation"],

@@ -1,0 +1,56 @@
+"""The intuitionistic fuzzy twin support vector machine."""
+
+import cvxpy as cp
+import numpy as np
+
+from ..language.families import TwinFormulation
+from ..language.parameters import Weight, weight
+from ..language.subproblems import TwinPlane
+from ..language.views import TwinView
+
+
+class IFTSVM(TwinFormulation):
+    """The intuitionistic fuzzy twin SVM, whose scores s discount rows that look like noise.
+
+    Each plane minimises::
+
+        |f_A|^2 / 2 + ridge |w|^2 / 2 + C s'(1 + f_B)+
+
+    Parameters
+    ----------
+    C : float
+        The weight of the loss. One value, or one per plane.
+    ridge : float
+        The weight of the squared norm. One value, or one per plane.
+    radius : float
+        The reach of a row's neighbourhood, in feature space.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, IFTSVM
+    >>> model = Classifier(IFTSVM(), kernel="rbf")
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).certificate_.ok
+    True
+    """
+
+    C: Weight = 1.0
+    ridge: Weight = 1.0
+    radius: Weight = weight(0.5, grid=())
+
+    def primal(self, plane: TwinPlane) -> cp.Problem:
+        (view,), (v,), (w,) = plane.views, plane.v, plane.w
+        s = cp.Constant(scores(view, float(self.radius)), name="s")
+        near = cp.sum_squares(view.A @ v) + self.ridge * cp.sum_squares(w)
+        far = cp.multiply(plane.weights, s) @ cp.pos(1 + view.B @ v)
+        return cp.Problem(cp.Minimize(near / 2 + self.C * far))
+
+
+def scores(view: TwinView, radius: float) -> np.ndarray:
+    """For each row of B, from its membership mu and its non-membership nu, in feature space."""
+    AA, BA, BB = (view.kernel(*pair) for pair in [(view.A,) * 2, (view.B, view.A), (view.B,) * 2])
+    to_mean = np.sqrt(np.maximum(BB.diagonal() - 2 * BB.mean(axis=1) + BB.mean(), 0))
+    mu = 1 - to_mean / (to_mean.max() + 1e-4)
+    near_A = np.sum(BB.diagonal()[:, None] - 2 * BA + AA.diagonal() <= radius**2, axis=1)
+    near_B = np.sum(BB.diagonal()[:, None] - 2 * BB + BB.diagonal() <= radius**2, axis=1)
+    nu = (1 - mu) * near_A / (near_A + np.maximum(near_B, 1))
+    return np.select([nu == 0, mu <= nu], [mu, 0], (1 - nu) / (2 - mu - nu))
