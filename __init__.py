@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import data
-    from .comparison.comparison import compare
+    from .comparison.compare import compare
     from .errors import SolveError, TwinviewWarning
     from .estimators.classifier import Classifier
     from .estimators.complexity import rademacher_bounds, rademacher_weights
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `twinview --help` does not wait for cvxpy and scikit-learn.
 _HOMES = {
-    "comparison.comparison": ["compare"],
+    "comparison.compare": ["compare"],
     "errors": ["SolveError", "TwinviewWarning"],
     "estimators.classifier": ["Classifier"],
     "estimators.complexity": ["rademacher_bounds", "rademacher_weights"],

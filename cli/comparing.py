@@ -23,22 +23,41 @@ EXPERIMENTS = (
     "few_labels",
     "multiple_kernels",
     "duality_gaps",
+    "benchmark",
+    "semi_supervised",
 )
 
 
 def add_compare(commands: Commands) -> None:
-    example = "data.mat --models MvLapTSVM mine.py:Mine --hide 0.9"
+    example = "datasets/ --models TSVM mine.py:Mine --outer 5 --metrics roc_auc --out report"
     compare = add_command(
         commands, "compare", "tune and test models on the same splits of your data", example
     )
     add = compare.add_argument
-    add("files", nargs="+", metavar="FILE", help=FILES)
+    add("files", nargs="+", metavar="FILE", help=f"{FILES}. In a folder, each file is a task")
     add("--models", nargs="+", action="extend", metavar="MODEL", help=f"each {MODEL}")
-    add("--hide", type=float, default=0, metavar="SHARE", help="training labels to hide, as 0.9")
-    add("--test-size", type=float, default=0.25, metavar="SHARE", help="default 0.25")
-    add("--repeats", type=int, default=10, metavar="N", help="random splits (default 10)")
-    add("-o", "--out", type=Path, metavar="DIR", help="write the report here, and resume from it")
+    add("--no-baselines", action="store_true", help="leave out SVC and LabelSpreading")
+    add("--calibrate", action="store_true", help="also report every method calibrated")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+    splitting = compare.add_argument_group("splits")
+    add = splitting.add_mutually_exclusive_group().add_argument
+    add("--test-size", type=float, default=0.25, metavar="SHARE", help="default 0.25")
+    add("--outer", metavar="K|FILE", help="K folds, or a JSON list of [train, test] row numbers")
+    add("--test", nargs="+", metavar="FILE", help="a fixed test set")
+    add = splitting.add_argument
+    add("--repeats", type=int, metavar="N", help="random splits (default 10), or rounds of K folds")
+    add("--groups", metavar="COLUMN", help="rows with one value stay on one side of each split")
+    add("--hide", type=float, default=0, metavar="SHARE", help="training labels to hide, as 0.9")
+    noise = "training labels to flip, as in 0 0.1 0.2"
+    add("--label-noise", nargs="+", type=float, default=0, metavar="SHARE", help=noise)
+    add("--scale", choices=("minmax", "standard"), help="fitted on the training rows")
+
+    add = compare.add_argument_group("report").add_argument
+    add("-o", "--out", type=Path, metavar="DIR", help="write the report here, and resume from it")
+    add("--metrics", nargs="+", action="extend", metavar="NAME", help="as in roc_auc f1 gmean")
+    add("--params", action="store_true", help="also print the chosen parameters")
+    add("--times", action="store_true", help="also print the seconds of tuning and fitting")
     add_settings(compare)
     add_tuning(compare, n_iter=20)
     add_reading(compare)
@@ -46,39 +65,39 @@ def add_compare(commands: Commands) -> None:
 
 
 def run_compare(options: argparse.Namespace) -> int:
-    from ..comparison.comparison import compare
+    from ..comparison.compare import compare
     from ..estimators.tuning.workers import cluster
     from ..language.parameters import COMMON_WEIGHTS
-    from .files import read_labelled
     from .models import chosen_settings, classifiers
+    from .tasks import task_keywords
 
-    data, settings = read_labelled(options), chosen_settings(options)
+    data, settings = task_keywords(options), chosen_settings(options)
     if tuned := [name for name in COMMON_WEIGHTS if settings.get(name, 0) not in (0, inf)]:
         raise ValueError(f"compare tunes {tuned[0]}; --set can only switch a term off, with 0.")
-    usual = ["LapTSVM", "SVM2K", "MvLapTSVM"] if len(data.views) > 1 else ["SVM", "TSVM", "LapTSVM"]
+    several = all(len(views) > 1 for views, *_ in data["X"].values())
+    usual = ["LapTSVM", "SVM2K", "MvLapTSVM"] if several else ["SVM", "TSVM", "LapTSVM"]
     specs = options.models or usual
     names = [spec.rpartition(":")[2] for spec in specs]
     models = {
         name if names.count(name) == 1 else spec: model
         for name, spec, model in zip(names, specs, classifiers(specs, settings))
     }
+    shared = ("hide", "label_noise", "scale", "metrics", "calibrate", "out")
     with cluster(options.scheduler):
         result = compare(
             models,
-            {Path(options.files[0]).stem: (data.views, data.y)},
-            hide=options.hide,
-            test_size=options.test_size,
-            repeats=options.repeats,
-            out=options.out,
+            baselines=not options.no_baselines,
+            **data,
+            **{name: getattr(options, name) for name in shared},
             **tuning_keywords(options),
         )
-    print(result)
-    return int(result.runs["certified"].eq(False).any())
+    print(result.to_text(params=options.params, times=options.times))
+    return int(result.runs["certified"].eq(False).any() or result.runs["error"].ne("").any())
 
 
 def add_experiment(commands: Commands) -> None:
     experiment = add_command(
-        commands, "experiment", "run one of the papers' experiments", "handwritten"
+        commands, "experiment", "run one of the built-in experiments", "handwritten"
     )
     experiment.add_argument(
         "name", choices=EXPERIMENTS, metavar="NAME", help=", ".join(EXPERIMENTS)

@@ -1,33 +1,54 @@
-"""scikit-learn's SVC and LabelSpreading on the joined views: what a new method has to beat."""
+"""scikit-learn's classifiers on the joined views: what a new method has to beat."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
+from ..estimators.tuning.grids import GAMMA_FACTORS
+from .examples import Examples
 from .methods import Method
-from .tasks import Rows
 
 NOTE = "The baselines see the views joined, each scaled to the same variance on the training rows."
 
 
 def svc(kernel: str = "rbf", name: str = "SVC") -> Method:
-    """The ranges assume a total variance of 1, at which gamma = 1 is scikit-learn's default."""
-    if kernel == "linear":
-        grid = {"model__C": _powers(-7, 7)}
-    else:
-        grid = {"model__C": _powers(-2, 10), "model__gamma": _powers(-5, 2)}
-    return _on_balanced_views(name, SVC(kernel=kernel), grid)
+    """At a total variance of 1, gamma = 1 is both scikit-learn's default and twinview's."""
+    grid = {"C": _powers(-7, 7) if kernel == "linear" else _powers(-2, 10)}
+    if kernel == "rbf":
+        grid["gamma"] = list(GAMMA_FACTORS)
+    model = SVC(kernel=kernel, gamma=1.0)
+    if kernel == "precomputed":
+        return replace(_after(BalanceKernels(), name, model, grid), mixes_kernels=True)
+    return _after(BalanceViews(), name, model, grid)
 
 
 def label_spreading() -> Method:
-    grid = {"model__gamma": _powers(1, 6), "model__alpha": [0.05, 0.2, 0.5, 0.8, 0.9, 0.95]}
-    return _on_balanced_views("LabelSpreading", LabelSpreading(max_iter=300), grid)
+    """Its gamma is the width of a graph, so the common factors multiply its own default."""
+    model = LabelSpreading(max_iter=300)
+    grid = {
+        "gamma": [factor * model.gamma for factor in GAMMA_FACTORS],
+        "alpha": [0.05, 0.2, 0.5, 0.8, 0.9, 0.95],
+    }
+    return _after(BalanceViews(), "LabelSpreading", model, grid)
+
+
+def gradient_boosting() -> Method:
+    grid = {
+        "learning_rate": [0.025, 0.05, 0.1, 0.2, 0.4],
+        "max_leaf_nodes": [2, 4, 8, 31],
+        "min_samples_leaf": [2, 5, 10, 20],
+    }
+    model = HistGradientBoostingClassifier()
+    return Method("Boosting", model, grid, first=_defaults(model, grid))
 
 
 class BalanceViews(TransformerMixin, BaseEstimator):
@@ -52,12 +73,32 @@ class BalanceViews(TransformerMixin, BaseEstimator):
         return X @ sparse.diags(self.scale_) if sparse.issparse(X) else X * self.scale_
 
 
-def _on_balanced_views(name: str, model: Any, grid: dict[str, list[float]]) -> Method:
-    pipeline = Pipeline([("balance", BalanceViews()), ("model", model)])
-    return Method(name, pipeline, grid, adapt=_with_widths)
+class BalanceKernels(TransformerMixin, BaseEstimator):
+    """Add up kernels that stand side by side, each with an equal share of a variance of 1."""
+
+    def fit(self, X: np.ndarray, y: Any = None) -> "BalanceKernels":
+        kernels = np.hsplit(X, X.shape[1] // len(X))
+        variances = np.array([K.diagonal().mean() - K.mean() for K in kernels])
+        variances[variances <= 0] = 1
+        self.weights_ = 1 / (variances * len(kernels))
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        return np.tensordot(self.weights_, np.hsplit(X, len(self.weights_)), axes=1)
 
 
-def _with_widths(pipeline: Pipeline, train: Rows) -> Pipeline:
+def _after(balance: Any, name: str, model: Any, grid: dict[str, list[float]]) -> Method:
+    pipeline = Pipeline([("balance", balance), ("model", model)])
+    grid = {f"model__{key}": values for key, values in grid.items()}
+    adapt = _with_widths if isinstance(balance, BalanceViews) else None
+    return Method(name, pipeline, grid, first=_defaults(pipeline, grid), adapt=adapt)
+
+
+def _defaults(model: Any, grid: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: model.get_params()[name] for name in grid}
+
+
+def _with_widths(pipeline: Pipeline, train: Examples) -> Pipeline:
     return pipeline.set_params(balance__widths=tuple(view.shape[1] for view in train.views))
 
 

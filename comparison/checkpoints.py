@@ -1,25 +1,25 @@
-"""Finished runs on disk, one small file each, named by the fingerprint of what produced them."""
+"""Finished runs on disk, one small file each, named by the key of what produced them."""
 
 import json
 from pathlib import Path
-from typing import Any
 
 from ..atomic import replacing
+from .run import Record
 
 
-def recall(folder: Path | None, key: str) -> dict[str, Any] | None:
-    """The saved run, or None if there is none or its file is damaged."""
+def recall(folder: Path | None, key: str) -> list[Record]:
+    """The saved records of a run. There are none if its file is missing or damaged."""
     if folder is None:
-        return None
+        return []
     try:
         saved = json.loads((folder / f"{key}.json").read_text(encoding="utf-8"))
-        return saved["run"] if saved["key"] == key else None
+        return saved["records"] if saved["key"] == key else []
     except (OSError, ValueError, KeyError, TypeError):
-        return None
+        return []
 
 
-def remember(folder: Path | None, key: str, run: dict[str, Any]) -> None:
+def remember(folder: Path | None, key: str, records: list[Record]) -> None:
     if folder is None:
         return
     with replacing(folder / f"{key}.json") as draft:
-        draft.write_text(json.dumps({"key": key, "run": run}), encoding="utf-8")
+        draft.write_text(json.dumps({"key": key, "records": records}), encoding="utf-8")

@@ -1,7 +1,6 @@
 """Figures of the runs. None of them touches pyplot, so they need no display and leave no state."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from textwrap import fill
 from typing import Any
 
@@ -9,8 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
+from .metrics import title
+from .summary import mean_scores
 from .typeset import one_line
 
 # Names come from the user, so a dollar sign or an underscore in one is not markup.
@@ -18,7 +20,7 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def dot_plot(runs: pd.DataFrame, score: str) -> Figure:
-    """A panel a task: each repeat as a faint dot, under the mean and its standard deviation."""
+    """One panel per task: each repeat as a faint dot, under the mean and its standard deviation."""
     tasks, methods = runs["task"].unique(), runs["method"].unique()
     figure, axes = panels(len(tasks), height=1.2 + 0.34 * len(methods), sharey=True)
     for ax, task in zip(axes, tasks):
@@ -30,12 +32,12 @@ def dot_plot(runs: pd.DataFrame, score: str) -> Figure:
         ax.set_yticks(range(len(methods)), [one_line(name) for name in methods], **LITERAL)
         ax.set_ylim(len(methods) - 0.5, -0.5)
         ax.set_title(fill(one_line(task), 30), **LITERAL)
-        ax.set_xlabel(axis_label(score))
+        ax.set_xlabel(axis_label(score), **LITERAL)
     return figure
 
 
 def learning_curves(runs: pd.DataFrame, scores: Sequence[str], x: str, xlabel: str) -> Figure:
-    """A panel for each task and score, with a line a method against the column `x`."""
+    """A panel for each task and score, with one line per method against the column `x`."""
     views = [(task, score) for task in runs["task"].unique() for score in scores]
     methods = runs["method"].unique()
     figure, axes = panels(len(views), height=3.3, columns=2, width=4.4)
@@ -54,16 +56,46 @@ def learning_curves(runs: pd.DataFrame, scores: Sequence[str], x: str, xlabel: s
         ax.minorticks_off()
         ax.set(xlabel=xlabel, ylabel=axis_label(score))
         ax.set_title(one_line(task), **LITERAL)
-    legend = figure.legend(
-        lines,
-        ["."] * len(lines),
-        loc="outside lower center",
-        ncols=min(4, len(lines)),
-        frameon=False,
-        title="Mean ± standard error",
+    _add_legend(figure, lines, methods, "Mean ± standard error")
+    return figure
+
+
+def noise_curves(runs: pd.DataFrame, score: str) -> Figure:
+    """One line per method: its mean over the tasks, against the share of flipped labels."""
+    levels = runs.groupby("label_noise")
+    means = pd.DataFrame(
+        {100 * level: mean_scores(part, score).mean(axis=1, skipna=False) for level, part in levels}
     )
-    for text, method in zip(legend.get_texts(), methods):
-        text.set(text=one_line(method), **LITERAL)
+    figure, (ax,) = panels(1, height=4.2 + 0.06 * len(means), width=5.5)
+    lines = [
+        ax.plot(means.columns, scores, **style(number))[0]
+        for number, scores in enumerate(means.to_numpy())
+    ]
+    ax.set(xticks=means.columns, xlabel="Flipped training labels (%)")
+    ax.set_ylabel(axis_label(score), **LITERAL)
+    _add_legend(figure, lines, means.index, "Mean over the tasks")
+    return figure
+
+
+def score_map(runs: pd.DataFrame, score: str) -> Figure:
+    """Tasks down and methods across. A cell is shaded by how far it is behind its task's best."""
+    means = mean_scores(runs, score).T
+    behind = means.rsub(means.max(axis=1), axis=0).to_numpy()
+    n_tasks, n_methods = means.shape
+    figure = Figure(figsize=(3.5 + 0.6 * n_methods, 1.6 + 0.26 * n_tasks), layout="constrained")
+    ax = figure.subplots()
+    shades = ListedColormap(colormaps["Oranges"](np.linspace(0, 0.7, 64)))
+    farthest = max(np.percentile(np.nan_to_num(behind), 95), 1)
+    image = ax.imshow(behind, cmap=shades, vmin=0, vmax=farthest, aspect="auto")
+    figure.colorbar(image, label="Points behind the task's best", extend="max", aspect=40)
+    for (row, column), mean in np.ndenumerate(means.to_numpy()):
+        weight = "bold" if behind[row, column] < 1e-9 else "normal"
+        text = "" if np.isnan(mean) else f"{mean:.1f}"
+        ax.text(column, row, text, ha="center", va="center", fontsize="small", fontweight=weight)
+    names = [one_line(name) for name in means.columns]
+    ax.set_xticks(range(n_methods), names, rotation=40, ha="right", **LITERAL)
+    ax.set_yticks(range(n_tasks), [one_line(name) for name in means.index], **LITERAL)
+    ax.set_title(axis_label(score), **LITERAL)
     return figure
 
 
@@ -89,9 +121,19 @@ def style(number: int) -> dict[str, Any]:
 
 
 def axis_label(score: str) -> str:
-    return score.replace("_", " ").capitalize() + " (%)"
+    words = title(score)
+    return f"{words[:1].upper()}{words[1:]} (%)"
 
 
-def save_figure(figure: Figure, folder: Path, name: str = "figure") -> None:
-    figure.savefig(folder / f"{name}.png", dpi=130)
-    figure.savefig(folder / f"{name}.pdf")
+def _add_legend(figure: Figure, lines: list[Any], methods: Iterable[str], heading: str) -> None:
+    # Matplotlib drops a label that starts with an underscore, so the names are set afterwards.
+    legend = figure.legend(
+        lines,
+        ["."] * len(lines),
+        loc="outside lower center",
+        ncols=min(4, len(lines)),
+        frameon=False,
+        title=heading,
+    )
+    for text, method in zip(legend.get_texts(), methods):
+        text.set(text=one_line(method), **LITERAL)

@@ -1,31 +1,49 @@
 """A named model, what it is tuned over, and the form in which it takes the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 
 from ..estimators.classifier import Classifier
-from .tasks import Rows, join
+from .examples import Examples, join
+from .outputs import Outputs
 
 
 @dataclass(frozen=True, eq=False)
 class Method:
     """One row of a table.
 
-    `grid` is None for the default: the paper's range for a Classifier, and no tuning for any
-    other estimator. `view` restricts the method to one view. `adapt` changes the model in the
-    light of the training rows, before it is tuned.
+    `grid` is None for the default: Search's grid for a Classifier, and no tuning for any other
+    estimator. `first` is a candidate to try before those of the grid. `view` restricts the method
+    to one view. `adapt` changes the model in the light of the training rows, before it is tuned.
+    A model that takes one matrix gets the sum of precomputed kernels, unless it `mixes_kernels`
+    itself. If a `required` method fails on its first run, the comparison stops.
     """
 
     name: str
     model: Any
     grid: Any = None
+    first: dict[str, Any] | None = None
     view: int | None = None
-    adapt: Callable[[Any, Rows], Any] | None = None
+    adapt: Callable[[Any, Examples], Any] | None = None
+    mixes_kernels: bool = False
+    required: bool = False
+
+    @property
+    def is_twinview(self) -> bool:
+        return isinstance(last_step(self.model), Classifier)
+
+    @property
+    def is_searchable(self) -> bool:
+        """Whether Search takes it: a pipeline within a pipeline is tuned as any estimator is."""
+        last = self.model[-1] if isinstance(self.model, Pipeline) else self.model
+        return isinstance(last, Classifier)
 
     @property
     def takes_views(self) -> bool:
@@ -34,25 +52,64 @@ class Method:
             isinstance(model, Classifier) and model.formulation.multi_view and model.views is None
         )
 
-    def features(self, rows: Rows) -> Any:
+    def on_rows(self, rows: np.ndarray) -> "Method":
+        """The method with its adjacency matrices, if it has any, cut to these training rows."""
+        graph = last_step(self.model).graph if self.is_twinview else None
+        if not graph_matrices(graph):
+            return self
+        model = clone(self.model)
+        last_step(model).set_params(graph=_subgraph(graph, rows))
+        return replace(self, model=model)
+
+    def seen(self, train: Examples) -> Examples:
+        """The training rows that this model is given: all of them, or the labelled ones."""
+        if self.is_twinview or self._marks_with_minus_one:
+            return train
+        return train.take(np.flatnonzero(train.labeled))
+
+    def features(self, examples: Examples, train: Examples) -> Any:
+        """X for a model that is fitted on `train`."""
+        views = examples.against(self.seen(train)) if examples.kernels else examples.views
         if self.view is not None:
-            return rows.views[self.view]
-        return rows.views if self.takes_views and len(rows.views) > 1 else join(rows.views)
+            return views[self.view]
+        if self.takes_views and len(views) > 1:
+            return views
+        return sum(views) if examples.kernels and not self.mixes_kernels else join(views)
 
-    def training_set(self, rows: Rows) -> tuple[Any, np.ndarray]:
-        """X and y, with unlabelled rows marked as this model expects, or else left out."""
-        if self._marks_with_minus_one:
-            return self.features(rows), rows.codes
-        if not isinstance(last_step(self.model), Classifier):
-            rows = rows.take(np.flatnonzero(rows.labeled))
-        return self.features(rows), rows.y
+    def labels(self, examples: Examples) -> np.ndarray:
+        return examples.codes if self._marks_with_minus_one else examples.y
 
-    def predict(self, fitted: Any, rows: Rows) -> np.ndarray:
-        """The predicted classes, as positions in `rows.classes`."""
-        predicted = fitted.predict(self.features(rows))
-        if self._marks_with_minus_one:
-            return predicted
-        return np.argmax(np.asarray(predicted)[:, None] == rows.classes, axis=1)
+    def keywords(self, examples: Examples) -> dict[str, Any]:
+        return {"row_data": examples.row_data} if self.is_twinview and examples.row_data else {}
+
+    def training_set(self, train: Examples) -> tuple[Any, np.ndarray]:
+        seen = self.seen(train)
+        return self.features(seen, train), self.labels(seen)
+
+    def fit(self, model: Any, train: Examples) -> Any:
+        """A fitted copy of `model`."""
+        fitted, (X, y) = clone(model), self.training_set(train)
+        if keywords := self.keywords(train):  # a pipeline would not pass them on
+            last_step(fitted).fit(transformed(fitted, X, y), y, **keywords)
+            return fitted
+        return fitted.fit(X, y)
+
+    def outputs(self, fitted: Any, train: Examples, test: Examples) -> Outputs:
+        X, keywords = self.features(test, train), self.keywords(test)
+        if keywords:
+            fitted, X = last_step(fitted), transformed(fitted, X)
+        predicted = np.asarray(fitted.predict(X, **keywords))
+        if not self._marks_with_minus_one:
+            predicted = np.argmax(predicted[:, None] == test.classes, axis=1)
+        decision = probability = None
+        if hasattr(fitted, "decision_function"):
+            decision = np.asarray(fitted.decision_function(X, **keywords), dtype=float)
+        if hasattr(fitted, "predict_proba"):
+            # LabelSpreading divides 0 by 0 on a row that is far from every training row.
+            with np.errstate(invalid="ignore"):
+                probability = fitted.predict_proba(X, **keywords)
+            probability = np.nan_to_num(probability, nan=1 / len(test.classes))
+        return Outputs(test.classes, test.codes, predicted, decision, probability)
 
     @property
     def _marks_with_minus_one(self) -> bool:
@@ -62,3 +119,31 @@ class Method:
 
 def last_step(model: Any) -> Any:
     return last_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def transformed(model: Any, X: Any, y: Any = None) -> Any:
+    """X as it reaches the last step of a model. With y, the steps before that are fitted first."""
+    while isinstance(model, Pipeline):
+        if len(model) > 1:
+            X = model[:-1].transform(X) if y is None else model[:-1].fit_transform(X, y)
+        model = model[-1]
+    return X
+
+
+def graph_matrices(graph: Any) -> list[Any]:
+    """The adjacency matrices in a value of Classifier's `graph`."""
+    entries = graph if _is_per_view(graph) else [graph]
+    return [entry for entry in entries if entry is not None and not callable(entry)]
+
+
+def _is_per_view(graph: Any) -> bool:
+    return isinstance(graph, list | tuple) and all(np.ndim(entry) != 1 for entry in graph)
+
+
+def _subgraph(graph: Any, rows: np.ndarray) -> Any:
+    if _is_per_view(graph):
+        return [_subgraph(entry, rows) for entry in graph]
+    if graph is None or callable(graph):
+        return graph
+    matrix = sparse.csr_matrix(graph) if sparse.issparse(graph) else np.asarray(graph)
+    return matrix[rows][:, rows]

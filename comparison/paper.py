@@ -14,8 +14,8 @@ from ..formulations.laptsvm import LapTSVM
 from ..formulations.mvlaptsvm import MvLapTSVM
 from ..formulations.mvtsvm import MvTSVM
 from ..formulations.svm2k import SVM2K
+from .examples import Examples
 from .methods import Method
-from .tasks import Rows
 
 PAIRS = ("2-4", "1-7", "3-9")
 NOTE = 'Columns marked "paper" are copied from Xie and Sun, who used five splits of their own.'
@@ -49,11 +49,11 @@ def methods(**settings: Any) -> list[Method]:
     ]
 
 
-def digits(pair: str, views: Sequence[str] = ("fou", "kar")) -> Rows:
+def digits(pair: str, views: Sequence[str] = ("fou", "kar")) -> Examples:
     """The 400 rows of a pair such as "2-4"."""
     X, y = load_digits(views=tuple(views))
     keep = np.isin(y, [int(digit) for digit in pair.split("-")])
-    return Rows.of([view[keep] for view in X], y[keep])
+    return Examples.of([view[keep] for view in X], y[keep])
 
 
 def add_components(train: list[Any], test: list[Any]) -> tuple[list[Any], list[Any]]:

@@ -1,131 +1,161 @@
-"""Every method on every split of every task: tune, fit, and only then look at the test rows."""
+"""Every method on every split of every scenario, with finished runs kept and recalled."""
 
-import json
 import os
-import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from tqdm.auto import tqdm
 
-from ..errors import TwinviewWarning
-from ..estimators.tuning.fingerprint import LIBRARY_AT_IMPORT, fingerprint, library_digest, versions
+from ..errors import SolveError, warn
+from ..estimators.tuning.isolation import isolated, recorded_warnings
 from ..estimators.tuning.workers import run_calls
+from . import calibration, keys
 from .checkpoints import recall, remember
-from .methods import Method, last_step
-from .tasks import Rows, Task
-from .tuning import SCORES, Budget, Choice, choose
+from .examples import Examples
+from .methods import Method
+from .metrics import ALWAYS, Metric, distinct
+from .outputs import Outputs
+from .run import BLANK, FAILURES, Measure, Record, failure, run_one
+from .scenarios import Scenario
+from .tuning import Budget
 
-# Further columns of a run, from the method, its choice, the fitted model, training and test rows.
-Measure = Callable[[Method, Choice, Any, Rows, Rows], dict[str, float]]
+NAMING = ["task", "setting", "label_noise", "method", "repeat"]
+# Columns that hold arrays. They stay out of the table that users get.
+KEPT = ["outputs", "test_rows"]
+
+
+@dataclass(frozen=True, eq=False)
+class _Planned:
+    scenario: Scenario
+    repeat: int
+    method: Method
 
 
 def run_all(
     methods: Sequence[Method],
-    tasks: Sequence[Task],
+    scenarios: Sequence[Scenario],
     budget: Budget,
     *,
+    metrics: Sequence[Metric] = (),
     measure: Measure | None = None,
     out: Path | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """One line a run. With `out`, each is saved as it ends, and saved ones are not run again."""
+    """One line per run. With `out`, each is saved as it ends, and saved ones are not run again."""
+    metrics = distinct([*ALWAYS, budget.scoring, *metrics])
+    check_names(metrics)
+    plan = [
+        _Planned(scenario, repeat, method)
+        for scenario in scenarios
+        for repeat in range(len(scenario.splits))
+        for method in methods
+    ]
     folder = None if out is None else out / "checkpoints"
+    library = keys.library_digest()
+    run_keys = [""] * len(plan)
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
-    library = library_digest()
-    common = fingerprint(LIBRARY_AT_IMPORT, library, versions(), budget, measure)
-    method_keys = [fingerprint(method) for method in methods]
-
-    plan = []
-    for task in tasks:
-        task_key = fingerprint(task.rows, task.preprocess)
-        for repeat, split in enumerate(task.splits):
-            split_key = fingerprint(common, task_key, split)
-            for method, key in zip(methods, method_keys):
-                plan.append((task, repeat, method, fingerprint(split_key, key)))
-    runs = [recall(folder, key) for *_, key in plan]
-    missing = [number for number, run in enumerate(runs) if run is None]
+        run_keys = list(keys.run_keys(methods, scenarios, (library, budget, measure)))
+    records = [recall(folder, key) for key in run_keys]
+    missing = [number for number, saved in enumerate(records) if not saved]
 
     def calls() -> Iterator[Callable[[], Any]]:
         # A generator, so that only the splits being worked on are held in memory.
         for number in missing:
-            task, repeat, method, _ = plan[number]
-            split = task.splits[repeat]
-            work = partial(run_one, method, *task.divide(split), budget, split.seed, measure)
-            yield partial(_signed, number, f"{method.name} on {task.name}", work)
+            scenario, method = plan[number].scenario, plan[number].method
+            split = scenario.splits[plan[number].repeat]
+            must_work = method.required and number < len(methods)
+            arguments = (*scenario.divide(split), budget, split.seed, measure)
+            label = f"{method.name} on {scenario.task}" if must_work else None
+            yield partial(_attempt, number, label, method.on_rows(split.train), *arguments)
 
     outdated = False
     hidden = None if progress is None else not progress
     with tqdm(total=len(plan), initial=len(plan) - len(missing), unit="run", disable=hidden) as bar:
-        for number, run, pid, source in run_calls(calls(), n_jobs):
-            runs[number] = run
-            if pid == os.getpid() or source == library:
-                remember(folder, plan[number][-1], run)
-            else:
+        for number, found, pid, source in run_calls(calls(), n_jobs):
+            records[number] = found
+            if pid != os.getpid() and source != library:
                 outdated = True
+            elif not found[0]["error"]:
+                remember(folder, run_keys[number], found)
             bar.update()
     if outdated:
-        warnings.warn(
+        warn(
             "A worker runs other twinview source than this machine holds, so its runs were not "
-            "saved. Restart Python and the workers, with the same twinview everywhere.",
-            TwinviewWarning,
-            stacklevel=2,
+            "saved. Restart Python and the workers, with the same twinview everywhere."
         )
-    return pd.DataFrame(
-        {"task": task.name, "setting": task.setting, "method": method.name, "repeat": repeat, **run}
-        for (task, repeat, method, _), run in zip(plan, runs)
-        if run is not None
-    )
+    runs = pd.DataFrame(line for each in zip(plan, records) for line in _lines(*each))
+    if (runs["error"] != "").all():
+        first = runs.iloc[0]
+        raise ValueError(
+            f"Every run failed. {first['method']} on {first['task']}: {first['error']}"
+        )
+    return scored(runs, [metric for metric in metrics if not metric.needs_model])
 
 
-def run_one(
-    method: Method, train: Rows, test: Rows, budget: Budget, seed: int, measure: Measure | None
-) -> dict[str, Any]:
-    start = time.perf_counter()
-    # A worker's warnings would be lost or repeated, so they go into the run's line instead.
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("ignore")
-        warnings.simplefilter("always", UserWarning)
-        warnings.simplefilter("always", RuntimeWarning)
-        choice = choose(method, train, budget, seed)
-        fitted = clone(choice.model).fit(*method.training_set(train))
-        predicted = method.predict(fitted, test)
-        complaints = sorted({str(warning.message) for warning in caught})
-        seconds = time.perf_counter() - start
-        further = {} if measure is None else measure(method, choice, fitted, train, test)
-    certificate = getattr(last_step(fitted), "certificate_", None)
-    return {
-        **{name: 100 * score(test.codes, predicted) for name, score in SCORES.items()},
-        "gap": np.nan if certificate is None else float(certificate.gap),
-        "certified": None if certificate is None else bool(certificate.ok),
-        "solver": "" if certificate is None else str(certificate.solver),
-        "labeled": int(train.labeled.sum()),
-        "unlabeled": int((~train.labeled).sum()),
-        "tested": len(test.codes),
-        "candidates": len(choice.candidates),
-        "seconds": round(seconds, 3),
-        **{name: float(value) for name, value in further.items()},
-        "params": json.dumps(choice.params, default=plain, sort_keys=True),
-        "warning": " ".join(complaints),
-    }
+def scored(runs: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
+    """The runs with a column per metric, in per cent. It is NaN where it is not defined."""
+    with isolated(), recorded_warnings():
+        columns = {m.name: [_percent(m, outputs) for outputs in runs["outputs"]] for m in metrics}
+    rest = [name for name in runs if name not in NAMING and name not in columns]
+    return runs.assign(**columns)[[*NAMING, *columns, *rest]]
 
 
-def plain(value: Any) -> Any:
-    """A stand-in that JSON can hold."""
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
+def check_names(metrics: Sequence[Metric]) -> None:
+    for metric in metrics:
+        if metric.name in (*NAMING, *KEPT, *BLANK):
+            raise ValueError(f"The runs have a column {metric.name!r}. Give the metric a new name.")
 
 
-def _signed(number: int, label: str, work: Callable[[], Any]) -> tuple[int, Any, int, str]:
-    """Do the work, and say which process and which source of twinview did it."""
+def _percent(metric: Metric, outputs: Outputs | None) -> float:
     try:
-        return number, work(), os.getpid(), LIBRARY_AT_IMPORT
-    except ValueError as error:
-        raise ValueError(f"{label}: {error}") from error
+        return np.nan if outputs is None else 100 * metric(outputs)
+    except (AttributeError, *FAILURES):  # no probabilities, say, or one class among the test rows
+        return np.nan
+
+
+def _attempt(
+    number: int,
+    label: str | None,
+    method: Method,
+    train: Examples,
+    test: Examples,
+    budget: Budget,
+    *more: Any,
+) -> tuple[int, list[Record], int, str]:
+    """Do a run, and say which process and which source of twinview did it.
+
+    A run with a `label` shows whether the method suits the data at all, so its error is raised.
+    """
+    try:
+        records = run_one(method, train, test, budget, *more)
+    except FAILURES as error:
+        if label is not None and not isinstance(error, SolveError):
+            raise ValueError(f"{label}: {error}") from error
+        records = [failure(train, test, error)] * (1 + budget.calibrate)
+    return number, records, os.getpid(), keys.LIBRARY_AT_IMPORT
+
+
+def _lines(planned: _Planned, records: list[Record]) -> Iterator[dict[str, Any]]:
+    scenario, examples = planned.scenario, planned.scenario.examples
+    rows = scenario.splits[planned.repeat].test
+    for suffix, record in zip(["", calibration.SUFFIX], records):
+        outputs = None
+        if record["outputs"] is not None:
+            outputs = Outputs.from_json(record["outputs"], examples.classes, examples.codes[rows])
+        yield {
+            "task": scenario.task,
+            "setting": scenario.setting,
+            "label_noise": scenario.label_noise,
+            "method": planned.method.name + suffix,
+            "repeat": planned.repeat,
+            **record,
+            "outputs": outputs,
+            "test_rows": rows,
+        }

@@ -1,21 +1,25 @@
-"""The files that every experiment leaves in its folder."""
+"""What every experiment leaves in its folder."""
 
+import io
 import json
 import platform
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..estimators.tuning.fingerprint import versions
-from .figures import save_figure
+from . import calibration
+from .folder import write_files
+from .keys import versions
+from .latex import as_latex
 from .methods import Method
-from .protocol import plain
+from .metrics import title
+from .protocol import KEPT
+from .run import plain
 from .tuning import Budget
-from .typeset import Table, as_latex, as_markdown, write_csv
+from .typeset import Table, as_markdown, write_csv
 
 
 def write_report(
@@ -24,21 +28,29 @@ def write_report(
     runs: pd.DataFrame,
     tables: Sequence[Table],
     notes: Sequence[str],
-    figure: Figure,
+    figures: Mapping[str, Figure],
     settings: dict[str, Any],
+    details: Sequence[Table] = (),
 ) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    write_csv(runs, folder / "runs.csv")
+    csv = io.StringIO()
+    write_csv(runs.drop(columns=KEPT, errors="ignore"), csv)
     machine = {"python": platform.python_version(), "platform": platform.platform()}
     record = {**settings, "versions": {**machine, **versions()}}
     texts = {
+        "runs.csv": csv.getvalue(),
         "table.md": as_markdown(tables, notes),
         "table.tex": as_latex(tables),
         "settings.json": json.dumps(record, indent=2, default=plain) + "\n",
     }
-    for name, text in texts.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    save_figure(figure, folder)
+    if details:
+        texts |= {"details.md": as_markdown(details), "details.tex": as_latex(details)}
+    files = {name: text.encode() for name, text in texts.items()}
+    for name, figure in figures.items():
+        for suffix in ("png", "pdf"):
+            image = io.BytesIO()
+            figure.savefig(image, format=suffix, dpi=130)
+            files[f"{name}.{suffix}"] = image.getvalue()
+    write_files(folder, files)
 
 
 def describe(methods: Sequence[Method], budget: Budget) -> dict[str, Any]:
@@ -50,12 +62,13 @@ def describe(methods: Sequence[Method], budget: Budget) -> dict[str, Any]:
         }
         for method in methods
     }
-    return {**asdict(budget), "methods": described}
+    return {**vars(budget), "scoring": budget.scoring.name, "methods": described}
 
 
-def budget_note(budget: Budget) -> str:
-    return (
-        f"Tuning: up to {budget.n_iter} candidates a method, scored by "
-        f"{budget.scoring.replace('_', ' ')} on the same {budget.cv} folds of the labelled "
+def budget_notes(budget: Budget) -> list[str]:
+    tuning = (
+        f"Tuning: up to {budget.n_iter} candidates per method, scored by "
+        f"{title(budget.scoring.name)} on the same {budget.cv} folds of the labelled "
         "training rows (fewer if a class has fewer labels)."
     )
+    return [tuning, calibration.NOTE] if budget.calibrate else [tuning]

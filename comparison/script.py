@@ -1,7 +1,7 @@
-"""What the scripts share: their flags, and the steps from methods and tasks to a report."""
+"""What the scripts share: their flags, and the steps from methods and scenarios to a report."""
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,15 @@ from matplotlib.figure import Figure
 from ..estimators.tuning.workers import cluster
 from . import baselines
 from .methods import Method
-from .protocol import Measure, run_all
-from .report import budget_note, describe, write_report
-from .summary import by_setting, cautions, paired_tests, tests_table
-from .tasks import Task
+from .metrics import Metric
+from .protocol import run_all
+from .report import budget_notes, describe, write_report
+from .result import Comparison
+from .run import Measure
+from .scenarios import Scenario
+from .significance import paired_tests
+from .summary import by_setting, cautions
+from .tables import params_table, tests_table, times_table
 from .tuning import Budget
 from .typeset import Table, as_text
 
@@ -29,11 +34,12 @@ def parser(
     add = flags.add_argument
     add("--out", type=Path, default=Path("results", name), metavar="DIR", help="output folder")
     add("--seed", type=at_least(0), default=0, metavar="N", help="seed of splits and candidates")
-    add("--repeats", type=at_least(1), default=repeats, metavar="N", help="random splits")
+    add("--repeats", type=at_least(1), default=repeats, metavar="N", help="splits")
     if n_iter is not None:
-        add("--n-iter", type=at_least(1), default=n_iter, metavar="N", help="candidates a method")
+        add("--n-iter", type=at_least(1), default=n_iter, metavar="N", help="candidates per method")
         add("--cv", type=at_least(2), default=cv, metavar="N", help="folds")
-    add("--jobs", type=int, default=-1, metavar="N", help="workers; -1 is one a core")
+        add("--calibrate", action="store_true", help="also report every method calibrated")
+    add("--jobs", type=int, default=-1, metavar="N", help="workers; -1 is one per core")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     return flags
 
@@ -61,14 +67,14 @@ def plain_errors() -> Iterator[None]:
 def run(
     options: argparse.Namespace,
     methods: Sequence[Method],
-    tasks: Sequence[Task],
+    scenarios: Sequence[Scenario],
     measure: Measure | None = None,
 ) -> pd.DataFrame:
     with cluster(options.scheduler):
         return run_all(
             methods,
-            tasks,
-            _budget(options),
+            scenarios,
+            budget_of(options),
             measure=measure,
             out=options.out,
             n_jobs=options.jobs,
@@ -82,36 +88,57 @@ def publish(
     runs: pd.DataFrame,
     *,
     tables: Sequence[Table],
-    figure: Figure,
+    figures: Mapping[str, Figure],
     notes: Sequence[str],
-    reference: str,
+    reference: str | None = None,
 ) -> None:
     """Show the tables, followed by paired tests of `reference` against the other methods."""
-    budget = _budget(options)
-    if options.repeats > 1:
-        tests = paired_tests(by_setting(runs), budget.scoring, reference)
-        tables = [*tables, tests_table(tests, budget.scoring)]
-    notes = [*notes, budget_note(budget), baselines.NOTE, *cautions(runs)]
-    show(options, runs, tables, figure, notes, describe(methods, budget))
+    budget = budget_of(options)
+    if reference is not None and options.repeats > 1:
+        tests = paired_tests(by_setting(runs), budget.scoring.name, reference)
+        tables = [*tables, tests_table(tests, budget.scoring.name)]
+    notes = [*notes, *budget_notes(budget), baselines.NOTE, *cautions(runs)]
+    details = [params_table(by_setting(runs)), times_table(runs)]
+    show(options, runs, tables, figures, notes, describe(methods, budget), details)
 
 
 def show(
     options: argparse.Namespace,
     runs: pd.DataFrame,
     tables: Sequence[Table],
-    figure: Figure,
+    figures: Mapping[str, Figure],
     notes: Sequence[str],
     settings: dict[str, Any],
+    details: Sequence[Table] = (),
 ) -> None:
-    # Where a run took place does not affect it, and an address should not end up in a paper.
-    flags = {k: v for k, v in vars(options).items() if k not in ("out", "scheduler")}
-    settings = {**flags, **settings}
     write_report(
-        options.out, runs=runs, tables=tables, notes=notes, figure=figure, settings=settings
+        options.out,
+        runs=runs,
+        tables=tables,
+        details=details,
+        notes=notes,
+        figures=figures,
+        settings={**_flags(options), **settings},
     )
-    print(as_text(tables, notes))
-    print(f"\nThe tables, the figure and runs.csv are in {options.out}")
+    _print(as_text(tables, notes), options)
 
 
-def _budget(options: argparse.Namespace) -> Budget:
-    return Budget(options.n_iter, options.cv, getattr(options, "scoring", "accuracy"))
+def show_comparison(
+    options: argparse.Namespace, result: Comparison, settings: dict[str, Any]
+) -> None:
+    result._write(options.out, {**_flags(options), **settings})
+    _print(str(result), options)
+
+
+def budget_of(options: argparse.Namespace) -> Budget:
+    scoring = Metric.of(getattr(options, "scoring", "accuracy"))
+    return Budget(options.n_iter, options.cv, scoring, options.calibrate)
+
+
+def _flags(options: argparse.Namespace) -> dict[str, Any]:
+    # Where a run took place does not affect it, and an address should not end up in a paper.
+    return {k: v for k, v in vars(options).items() if k not in ("out", "scheduler")}
+
+
+def _print(report: str, options: argparse.Namespace) -> None:
+    print(f"{report}\n\nThe tables, the figures and runs.csv are in {options.out}")

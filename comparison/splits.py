@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-UNLABELED = -1
+from .examples import UNLABELED
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ def draw_splits(
     repeats: int,
     seed: int,
 ) -> tuple[Split, ...]:
-    """Draw one split a repeat from class numbers, in which UNLABELED marks a row without one.
+    """Draw one split per repeat from class numbers, in which UNLABELED marks a row without one.
 
     Out of `sample` rows, `test` are held out in whole groups. Of the rest, `labeled` keep their
     label (by default all but the share or number `hide`) and `unlabeled` (by default all the
@@ -42,7 +42,7 @@ def draw_splits(
 
     def draw(rng: np.random.Generator) -> Split:
         inner_seed = int(rng.integers(2**31))
-        rows = _stratified(known, codes, rng)[:sample]
+        rows = stratified(known, codes, rng)[:sample]
         held_out = _whole_groups(rows, codes, groups, test, rng)
         pool = rows[~np.isin(rows, held_out)]
         if len(np.unique(codes[pool])) < n_classes:
@@ -50,8 +50,8 @@ def draw_splits(
                 "A class has no training row left. Lower test_size, or drop the classes "
                 "that have only one row or one group."
             )
-        # Two labels a class come first: cross-validation needs them, however rare the class.
-        pool = _stratified(pool, codes, rng, first=2)
+        # Two labels per class come first: cross-validation needs them, however rare the class.
+        pool = stratified(pool, codes, rng, first=2)
         n_labeled = len(pool) - count(hide, len(pool)) if labeled is None else labeled
         n_hidden = len(pool) - n_labeled if unlabeled is None else unlabeled
         if n_labeled < n_classes:
@@ -75,7 +75,7 @@ def count(size: float, total: int) -> int:
     return round(size * total) if size < 1 else int(size)
 
 
-def _stratified(
+def stratified(
     rows: np.ndarray, codes: np.ndarray, rng: np.random.Generator, first: int = 0
 ) -> np.ndarray:
     """Shuffle so that every prefix has the classes' proportions, after `first` rows of each."""
@@ -94,6 +94,6 @@ def _whole_groups(
     """The rows of as many groups as it takes to reach `size`."""
     _, leaders, sizes = np.unique(groups[rows], return_index=True, return_counts=True)
     size_of = dict(zip(rows[leaders], sizes))
-    order = _stratified(rows[leaders], codes, rng)
+    order = stratified(rows[leaders], codes, rng)
     enough = np.searchsorted(np.cumsum([size_of[row] for row in order]), size) + 1
     return np.sort(rows[np.isin(groups[rows], groups[order[:enough]])])

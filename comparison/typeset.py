@@ -1,5 +1,6 @@
-"""Tables as plain text, Markdown, booktabs LaTeX and CSV. Whatever a cell holds stays text."""
+"""Tables as plain text, Markdown, HTML and CSV. Whatever a cell holds stays text."""
 
+import html
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,52 +10,48 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-_LATEX = str.maketrans(
-    {
-        **{character: "\\" + character for character in "&%$#_{}"},
-        # After a line break, LaTeX would read a bracket or a star as an option of that break.
-        **{character: "{" + character + "}" for character in "[]*"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-    }
-)
-
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A caption over cells that are already formatted. The first `keys` columns name the rows."""
+    """A caption over cells that are already formatted. The first `keys` columns name the rows.
+
+    `bold` holds the row and column of each cell that stands out.
+    """
 
     caption: str
     cells: pd.DataFrame
     keys: int = 1
+    bold: frozenset[tuple[int, int]] = frozenset()
 
-    def lines(self, escape: Callable[[str], str]) -> list[list[str]]:
-        """The header and the rows, padded so that the columns line up."""
+    def rows(self, escape: Callable[[str], str] = str, bold: str = "{}") -> list[list[str]]:
+        """The header and the rows, with bold cells put into the template `bold`."""
         rows = [list(self.cells.columns), *self.cells.to_numpy().tolist()]
         rows = [[escape(one_line(cell)) for cell in row] for row in rows]
-        widths = [max(3, *map(len, column)) for column in zip(*rows)]
-        return [
-            [
-                cell.ljust(width) if number < self.keys else cell.rjust(width)
-                for number, (cell, width) in enumerate(zip(row, widths))
-            ]
-            for row in rows
-        ]
+        for row, column in self.bold:
+            rows[row + 1][column] = bold.format(rows[row + 1][column])
+        return rows
 
 
 def one_line(value: Any) -> str:
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)).split())
 
 
+def padded(rows: list[list[str]], keys: int) -> list[list[str]]:
+    """Pad the cells so that the columns line up: the keys on the left, the rest on the right."""
+    widths = [max(3, *map(len, column)) for column in zip(*rows)]
+    return [
+        [
+            cell.ljust(width) if number < keys else cell.rjust(width)
+            for number, (cell, width) in enumerate(zip(row, widths))
+        ]
+        for row in rows
+    ]
+
+
 def as_text(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
     blocks = []
     for table in tables:
-        header, *rows = table.lines(str)
+        header, *rows = padded(table.rows(), table.keys)
         lines = [header, ["-" * len(cell) for cell in header], *rows]
         body = "\n".join("  ".join(line).rstrip() for line in lines)
         blocks.append(f"{fill(one_line(table.caption), 100)}\n\n{body}")
@@ -65,7 +62,7 @@ def as_text(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
 def as_markdown(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
     blocks = []
     for table in tables:
-        header, *rows = table.lines(_markdown)
+        header, *rows = padded(table.rows(_markdown, "**{}**"), table.keys)
         rule = [
             "-" * len(cell) if number < table.keys else "-" * (len(cell) - 1) + ":"
             for number, cell in enumerate(header)
@@ -75,22 +72,17 @@ def as_markdown(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
     return "\n\n".join([*blocks, *(_markdown(one_line(note)) for note in notes)]) + "\n"
 
 
-def as_latex(tables: Sequence[Table]) -> str:
-    blocks = []
+def as_html(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
+    # The two classes stop MathJax, in versions 2 and 3, from reading dollar signs.
+    lines = ['<div class="tex2jax_ignore mathjax_ignore">']
     for table in tables:
-        header, *rows = (" & ".join(line) + r" \\" for line in table.lines(_latex))
-        columns = "l" * table.keys + "r" * (table.cells.shape[1] - table.keys)
-        lines = [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{_latex(one_line(table.caption))}}}",
-            rf"\begin{{tabular}}{{{columns}}}",
-            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-        blocks.append("\n".join(lines))
-    return "\n\n".join(blocks) + "\n"
+        header, *rows = table.rows(html.escape, "<b>{}</b>")
+        lines += [f"<p>{html.escape(one_line(table.caption))}</p>", "<table>"]
+        lines += ["<thead>", _html_row(header, "th", table.keys), "</thead>", "<tbody>"]
+        lines += [_html_row(row, "td", table.keys) for row in rows]
+        lines += ["</tbody>", "</table>"]
+    lines += [f"<p>{html.escape(one_line(note))}</p>" for note in notes]
+    return "\n".join([*lines, "</div>"])
 
 
 def write_csv(frame: pd.DataFrame, path: Path | TextIO) -> None:
@@ -101,9 +93,12 @@ def _markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", text)
 
 
-def _latex(text: str) -> str:
-    # A leading parenthesis would be read as an option of \midrule in some versions of booktabs.
-    return re.sub(r"^\(", "{(}", text.translate(_LATEX))
+def _html_row(cells: list[str], tag: str, keys: int) -> str:
+    sides = ["left"] * keys + ["right"] * (len(cells) - keys)
+    parts = (
+        f'<{tag} style="text-align: {side}">{cell}</{tag}>' for side, cell in zip(sides, cells)
+    )
+    return f"<tr>{''.join(parts)}</tr>"
 
 
 def _spreadsheet_text(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """Pictures of a fitted model and of a search."""
 
-from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -13,9 +12,10 @@ from matplotlib.lines import Line2D
 from sklearn.utils.validation import check_is_fitted
 
 from ..geometry.kernels import dense
+from .ticks import axis_cells, full_name, is_numeric, short_name, value_text
 
 _RESOLUTION = 200
-_MOST_CELLS = 10
+_MOST_TICKS = 15
 _NEAR = 0.2
 # Labels and values come from the user, so a dollar sign in one is not markup.
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -27,7 +27,21 @@ def plot_planes(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     Shading gives the predicted class, and unlabelled rows are grey. With two classes, a twin
     model shows each class's plane f = 0 and the band |f| = 0.2 in that class's colour, and any
     other model its plane and its margins f = ±1. With several views, f is the mean of theirs.
-    `model` may be a fitted Search.
+
+    Parameters
+    ----------
+    model : a fitted Classifier or Search.
+    X, y : the rows to draw, as in `fit`.
+    ax : Matplotlib axes to draw on. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from twinview import TSVM, Classifier, plot_planes
+    >>> X, y = [[0, 0], [1, 0], [0, 2], [1, 2]], ["low", "low", "high", "high"]
+    >>> ax = plot_planes(Classifier(TSVM()).fit(X, y), X, y, Figure().subplots())
+    >>> ax.get_legend().get_texts()[0].get_text()
+    'class high'
     """
     model = getattr(model, "best_estimator_", model)
     check_is_fitted(model)
@@ -64,7 +78,7 @@ def plot_planes(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     for code, (name, color) in enumerate(zip(classes, colors)):
         own, marker = points[codes == code], "osD^v"[code % 5]
         dots = ax.scatter(own[:, 0], own[:, 1], s=45, color=color, marker=marker, ec="k", zorder=3)
-        legend.append((dots, f"class {_name(name)}"))
+        legend.append((dots, f"class {value_text(name)}"))
     for values, levels, color, dashes, name in _curves(model, mesh, colors):
         levels = [level for level in levels if values.min() < level < values.max()]
         if levels:
@@ -81,23 +95,43 @@ def plot_planes(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
 def plot_search(
     search: Any, x: str | None = None, y: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw a fitted Search as a heat map over two parameters, and return the axes.
+    """Draw a fitted Search over one or two parameters, and return the axes.
 
-    A cell holds the best cross-validated score of the candidates in it, and is blank if none was
-    tried or all failed. A star marks the chosen candidate. `x` and `y` default to the first
-    parameters that vary; "C" is short for "formulation__C". Long ranges are drawn in bins.
+    One parameter gives a curve, with the standard deviation over the folds as error bars. Two
+    give a heat map, with long ranges in bins. A point or cell holds the best cross-validated score
+    of its candidates, and is blank if none was tried or all failed. A star marks the chosen one.
+
+    Parameters
+    ----------
+    search : a fitted Search, or one of scikit-learn's searches.
+    x, y : the parameters; "C" is short for "formulation__C". They default to the first that vary.
+        With `x` alone, `y` is the next parameter that varies, if there is one.
+    ax : Matplotlib axes to draw on. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from twinview import SVM, Classifier, Search, plot_search
+    >>> from twinview.data import load_ionosphere
+    >>> search = Search(Classifier(SVM()), {"formulation__C": [2**-6, 1, 2**6]}, cv=2)
+    >>> ax = plot_search(search.fit(*load_ionosphere()), ax=Figure().subplots())
+    >>> [tick.get_text() for tick in ax.get_xticklabels()]
+    ['2⁻⁶', '2⁰', '2⁶']
     """
     check_is_fitted(search, "cv_results_")
     candidates = list(search.cv_results_["params"])
     names = sorted({name for candidate in candidates for name in candidate})
-    asked = [None if name is None else _full_name(name, names) for name in (x, y)]
+    asked = [None if name is None else full_name(name, names) for name in (x, y)]
     varying = (
         name
         for name in names
         if name not in asked and len({repr(each.get(name)) for each in candidates}) > 1
     )
     x, y = (name or next(varying, None) for name in asked)
-    (columns, x_ticks), (rows, y_ticks) = (_cells(candidates, name) for name in (x, y))
+    chosen = [repr(candidate) for candidate in candidates].index(repr(search.best_params_))
+    if x is None or y is None:
+        return _draw_curve(search.cv_results_, x or y, chosen, _axes(ax))
+    (columns, x_ticks), (rows, y_ticks) = (axis_cells(candidates, name) for name in (x, y))
     best = np.full((len(y_ticks), len(x_ticks)), np.nan)
     np.fmax.at(best, (rows, columns), np.asarray(search.cv_results_["mean_test_score"], float))
 
@@ -106,13 +140,46 @@ def plot_search(
     ax = _axes(ax)
     image = ax.imshow(best, origin="lower", aspect="auto", vmin=top - span, vmax=top)
     ax.figure.colorbar(image, ax=ax, label="Best cross-validated score")
-    chosen = [repr(candidate) for candidate in candidates].index(repr(search.best_params_))
     ax.plot(columns[chosen], rows[chosen], "*", color="white", mec="black", markersize=14)
     ax.set_xticks(range(len(x_ticks)), x_ticks, rotation=45, ha="right", **_LITERAL)
     ax.set_yticks(range(len(y_ticks)), y_ticks, **_LITERAL)
-    ax.set_xlabel((x or "").removeprefix("formulation__"), **_LITERAL)
-    ax.set_ylabel((y or "").removeprefix("formulation__"), **_LITERAL)
+    ax.set_xlabel(short_name(x), **_LITERAL)
+    ax.set_ylabel(short_name(y), **_LITERAL)
     return ax
+
+
+def _draw_curve(results: dict[str, Any], name: str | None, chosen: int, ax: Axes) -> Axes:
+    candidates = list(results["params"])
+    cells, labels = axis_cells(candidates, name, most=len(candidates))
+    trials = pd.DataFrame({key: results[f"{key}_test_score"] for key in ("mean", "std")})
+    trials["cell"] = cells
+    trials["value"] = pd.Series([each.get(name) for each in candidates], dtype=object)
+    best = trials.sort_values("mean", ascending=False, kind="stable").drop_duplicates("cell")
+    best = best.sort_values("cell")
+    on_a_scale = all(
+        isinstance(value, Real) and np.isfinite(float(value)) for value in best["value"]
+    )
+    places = best["value" if on_a_scale else "cell"].to_numpy(float)
+    if on_a_scale and places.min() > 0 and _is_geometric(places):
+        ax.set_xscale("log", base=2)
+    joined = all(map(is_numeric, best["value"]))
+    ax.errorbar(places, best["mean"], best["std"], fmt="o-" if joined else "o", capsize=3)
+    star = places[cells[chosen]], trials["mean"][chosen]
+    ax.plot(*star, "*", color="white", mec="black", markersize=14, zorder=3)
+    step = -(-len(places) // _MOST_TICKS) if joined else 1
+    ax.set_xticks(places[::step], labels[::step], **_LITERAL)
+    ax.minorticks_off()
+    ax.set_xlabel(short_name(name or ""), **_LITERAL)
+    ax.set_ylabel("Cross-validated score (mean ± standard deviation)")
+    return ax
+
+
+def _is_geometric(values: np.ndarray) -> bool:
+    """Whether the values are more evenly spaced on a logarithmic axis than on a linear one."""
+    if len(values) < 3:
+        return False
+    linear, logarithmic = np.diff(values), np.diff(np.log(values))
+    return bool(logarithmic.std() / logarithmic.mean() < linear.std() / linear.mean())
 
 
 def _curves(model: Any, mesh: Any, colors: list[Any]) -> list[tuple[Any, ...]]:
@@ -125,48 +192,12 @@ def _curves(model: Any, mesh: Any, colors: list[Any]) -> list[tuple[Any, ...]]:
     planes = model.plane_values(mesh).mean(axis=2).T[::-1]
     curves: list[tuple[Any, ...]] = []
     for f, color, label in zip(planes, colors, model.classes_):
-        curves.append((f, [0], color, "solid", f"plane of class {_name(label)}"))
+        curves.append((f, [0], color, "solid", f"plane of class {value_text(label)}"))
         # With a kernel, f may come close to 0 all over its class and never cross it.
         curves.append(
-            (f, [-_NEAR, _NEAR], color, "dashed", f"|f| = {_NEAR} of class {_name(label)}")
+            (f, [-_NEAR, _NEAR], color, "dashed", f"|f| = {_NEAR} of class {value_text(label)}")
         )
     return curves
-
-
-def _cells(candidates: list[dict[str, Any]], name: str | None) -> tuple[list[int], list[str]]:
-    """Each candidate's position along the axis of one parameter, and that axis's labels."""
-    if name is None:
-        return [0] * len(candidates), [""]
-    values: list[Any] = [candidate.get(name) for candidate in candidates]
-    distinct = list({repr(value): value for value in values}.values())
-    n_cells = len(distinct)
-    if all(_is_numeric(value) for value in distinct):
-        distinct.sort(key=lambda value: np.ravel(value).tolist())
-        n_cells = min(n_cells, _MOST_CELLS)
-    bins = np.array_split(np.arange(len(distinct)), n_cells)
-    cell = {repr(distinct[index]): number for number, part in enumerate(bins) for index in part}
-    ends = [dict.fromkeys(_name(distinct[index]) for index in part[[0, -1]]) for part in bins]
-    return [cell[repr(value)] for value in values], [" to ".join(pair) for pair in ends]
-
-
-def _full_name(name: str, names: Sequence[str]) -> str:
-    for full in (name, f"formulation__{name}"):
-        if full in names:
-            return full
-    raise ValueError(f"The search did not set {name!r}. It set: {', '.join(names)}.")
-
-
-def _is_numeric(value: Any) -> bool:
-    parts = value if isinstance(value, list | tuple) else [value]
-    return all(isinstance(part, Real) for part in parts)
-
-
-def _name(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"({', '.join(map(_name, value))})"
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else f"{value:.3g}"
-    return str(value)
 
 
 def _axes(ax: Axes | None) -> Axes:

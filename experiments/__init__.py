@@ -1,1 +1,1 @@
-"""One short script a table, over a shared protocol and report."""
+"""One short script per table. The protocol and the report are in `twinview.comparison`."""

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import pandas as pd
 
 from twinview.comparison import baselines, paper, script
+from twinview.comparison.examples import Examples, join
 from twinview.comparison.figures import learning_curves
+from twinview.comparison.scenarios import Scenario
 from twinview.comparison.splits import draw_splits
-from twinview.comparison.summary import by_setting, score_table
-from twinview.comparison.tasks import Rows, Task, join
-from twinview.comparison.tuning import SCORES
+from twinview.comparison.summary import by_setting
+from twinview.comparison.tables import score_table
 from twinview.data import load_advertisements
+
+SCORES = ["accuracy", "balanced_accuracy"]
 
 
 @script.plain_errors()
@@ -18,36 +21,36 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags = script.parser("advertisement", __doc__, repeats=5, n_iter=12)
     add = flags.add_argument
     add("--sizes", nargs="+", type=script.at_least(4), default=[50, 100, 200], help="labelled rows")
-    add("--scoring", choices=list(SCORES), default="accuracy", help="what tuning maximises")
+    add("--scoring", choices=SCORES, default="accuracy", help="what tuning maximises")
     add("--group-duplicates", action="store_true", help="keep equal rows on one side of a split")
     options = flags.parse_args(argv)
 
     views, y = load_advertisements()
     copies = pd.factorize(pd.Series([row.tobytes() for row in join(views)]))[0]
-    rows = Rows.of(views, y, copies if options.group_duplicates else None)
-    tasks = []
+    examples = Examples.of(views, y, copies if options.group_duplicates else None)
+    scenarios = []
     for size in sorted(set(options.sizes)):
         splits = draw_splits(
-            rows.codes,
+            examples.codes,
             sample=700,
             labeled=size,
             unlabeled=100,
             test=200,
-            groups=rows.groups,
+            groups=examples.groups,
             repeats=options.repeats,
             seed=options.seed,
         )
-        tasks.append(Task("ads", rows, splits, setting=f"l={size}"))
+        scenarios.append(Scenario("ads", examples, splits, setting=f"l={size}"))
     methods = [*paper.methods(kernel="rbf"), baselines.svc(), baselines.label_spreading()]
 
-    runs = script.run(options, methods, tasks)
-    majority = 100 * max(rows.codes.mean(), 1 - rows.codes.mean())
+    runs = script.run(options, methods, scenarios)
+    majority = 100 * max(examples.codes.mean(), 1 - examples.codes.mean())
     script.publish(
         options,
         methods,
         runs,
         tables=[score_table(by_setting(runs), score) for score in SCORES],
-        figure=learning_curves(runs, list(SCORES), "labeled", "Labelled rows"),
+        figures={"figure": learning_curves(runs, SCORES, "labeled", "Labelled rows")},
         notes=[
             "Each split samples 700 rows: 200 to test, 100 unlabelled, and l labelled ones from "
             "the rest; Gaussian kernel. These sizes of l and of the test set are our choice.",

@@ -1,7 +1,6 @@
 """Every formulation, kernel and solver on the real data: primal, dual, their gap, and the time."""
 
 import time
-import warnings
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
@@ -13,15 +12,17 @@ from matplotlib.figure import Figure
 from tqdm.auto import tqdm
 
 import twinview
-from twinview import Classifier, SolveError, TwinviewWarning
+from twinview import Classifier, SolveError
 from twinview.comparison import paper, script
+from twinview.comparison.examples import Examples
 from twinview.comparison.figures import panels, style
 from twinview.comparison.methods import Method
+from twinview.comparison.metrics import ACCURACY
+from twinview.comparison.scenarios import Scenario
 from twinview.comparison.splits import draw_splits
-from twinview.comparison.tasks import Rows, Task
-from twinview.comparison.tuning import accuracy
 from twinview.comparison.typeset import Table
 from twinview.data import load_ionosphere
+from twinview.errors import collected_warnings
 from twinview.estimators.tuning.workers import cluster, run_calls
 
 SINGLE_VIEW = ["SVM", "PSVM", "GEPSVM", "TSVM", "LSTSVM", "LapTSVM", "LapSVM"]
@@ -33,20 +34,20 @@ TOL = 1e-6
 FORMATS = {"primal": "{:.8g}", "dual": "{:.8g}", "gap": "{:.0e}", "seconds": "{:.3f}"}
 
 
-def solve(case: dict[str, Any], train: Rows, test: Rows) -> dict[str, Any]:
+def solve(case: dict[str, Any], train: Examples, test: Examples) -> dict[str, Any]:
     formulation = getattr(twinview, case["method"])()
     model = Classifier(formulation, kernel=case["kernel"], solver=case["solver"], tol=TOL)
     method = Method(case["method"], model)
     start = time.perf_counter()
     try:
         # The table shows the gap, which is what a warning would say.
-        with warnings.catch_warnings(action="ignore", category=TwinviewWarning):
+        with collected_warnings():
             model.fit(*method.training_set(train))
     except SolveError as error:
         return {**case, "error": str(error)}
     seconds = time.perf_counter() - start
     values = {name: getattr(model.certificate_, name) for name in ("primal", "dual", "gap")}
-    score = 100 * accuracy(test.codes, method.predict(model, test))
+    score = 100 * ACCURACY(method.outputs(model, train, test))
     return {**case, **values, "seconds": seconds, "accuracy": score, "error": ""}
 
 
@@ -70,7 +71,7 @@ def draw(solved: pd.DataFrame) -> Figure:
     axes[0].axvline(TOL, color="black", linestyle="--", linewidth=1, label="tolerance")
     axes[0].set_yticks(list(rows.values()), list(rows))
     axes[0].set(xlabel="Relative duality gap (0 is drawn at 1e-16)", ylim=(len(rows) - 0.5, -0.5))
-    axes[1].set(xlabel="Seconds a fit")
+    axes[1].set(xlabel="Seconds per fit")
     figure.legend(loc="outside lower center", ncols=len(SOLVERS) + 1, frameon=False)
     return figure
 
@@ -84,16 +85,16 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = flags.parse_args(argv)
 
     splits = partial(draw_splits, repeats=options.repeats, seed=options.seed)
-    digits, radar = paper.digits("2-4"), Rows.of(*load_ionosphere())
+    digits, radar = paper.digits("2-4"), Examples.of(*load_ionosphere())
     radar_splits = splits(radar.codes, labeled=70, unlabeled=70, test=71)
-    tasks = [
-        Task("2-4", digits, splits(digits.codes, labeled=160, test=80)),
-        Task("ionosphere", radar, radar_splits, paper.add_components),
+    scenarios = [
+        Scenario("2-4", digits, splits(digits.codes, labeled=160, test=80)),
+        Scenario("ionosphere", radar, radar_splits, paper.add_components),
     ]
     calls: list[partial[Any]] = []
-    for task, repeat in product(tasks, range(options.repeats)):
-        train, test = task.divide(task.splits[repeat])
-        for settings in product([task.name], options.models, options.kernels, SOLVERS):
+    for scenario, repeat in product(scenarios, range(options.repeats)):
+        train, test = scenario.divide(scenario.splits[repeat])
+        for settings in product([scenario.task], options.models, options.kernels, SOLVERS):
             case = {**dict(zip(CASE, settings)), "repeat": repeat, "run": len(calls)}
             calls.append(partial(solve, case, train, test))
     with cluster(options.scheduler):
@@ -112,7 +113,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             for solver, part in refused.groupby("solver", sort=False)
         ),
     ]
-    script.show(options, runs, [gaps_table(solved)], draw(solved), notes, {"tol": TOL})
+    script.show(options, runs, [gaps_table(solved)], {"figure": draw(solved)}, notes, {"tol": TOL})
 
 
 if __name__ == "__main__":

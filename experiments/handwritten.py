@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from twinview.comparison import baselines, paper, script
 from twinview.comparison.figures import dot_plot
+from twinview.comparison.scenarios import Scenario
 from twinview.comparison.splits import draw_splits
-from twinview.comparison.summary import score_table
-from twinview.comparison.tasks import Task
+from twinview.comparison.tables import score_table
 
 
 @script.plain_errors()
@@ -15,22 +15,22 @@ def main(argv: Sequence[str] | None = None) -> None:
     paper.add_pairs(flags, paper.PAIRS)
     options = flags.parse_args(argv)
 
-    tasks = []
+    scenarios = []
     for pair in dict.fromkeys(options.pairs):
-        rows = paper.digits(pair)
+        examples = paper.digits(pair)
         splits = draw_splits(
-            rows.codes, labeled=160, test=80, repeats=options.repeats, seed=options.seed
+            examples.codes, labeled=160, test=80, repeats=options.repeats, seed=options.seed
         )
-        tasks.append(Task(pair, rows, splits))
+        scenarios.append(Scenario(pair, examples, splits))
     methods = [*paper.methods(kernel="rbf"), baselines.svc(), baselines.label_spreading()]
 
-    runs = script.run(options, methods, tasks)
+    runs = script.run(options, methods, scenarios)
     script.publish(
         options,
         methods,
         runs,
         tables=[score_table(runs, "accuracy", beside={"paper": paper.TABLE_3})],
-        figure=dot_plot(runs, "accuracy"),
+        figures={"figure": dot_plot(runs, "accuracy")},
         notes=["160 labelled, 160 unlabelled and 80 test rows; Gaussian kernel.", paper.NOTE],
         reference="MvLapTSVM",
     )

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from twinview import Classifier, SolveError
 from twinview.comparison import baselines, paper, script
+from twinview.comparison.examples import Examples
 from twinview.comparison.figures import dot_plot
 from twinview.comparison.methods import Method
+from twinview.comparison.metrics import ACCURACY
+from twinview.comparison.scenarios import Scenario
 from twinview.comparison.splits import draw_splits
-from twinview.comparison.summary import score_table
-from twinview.comparison.tasks import Rows, Task
-from twinview.comparison.tuning import Choice, accuracy, configured
+from twinview.comparison.tables import score_table
+from twinview.comparison.tuning import Choice, configured
+from twinview.comparison.typeset import Table
 from twinview.data import load_ionosphere
 
 OPTIMISTIC = (
@@ -22,18 +24,16 @@ OPTIMISTIC = (
 
 
 def best_on_test(
-    method: Method, choice: Choice, fitted: Any, train: Rows, test: Rows
+    method: Method, choice: Choice, fitted: Any, train: Examples, test: Examples
 ) -> dict[str, float]:
     """What tuning on the test rows would report. It runs after the honest choice is made."""
-    scores = [accuracy(test.codes, method.predict(fitted, test))]
+    scores = [ACCURACY(method.outputs(fitted, train, test))]
     for params in choice.candidates:
         model = configured(choice.model, params)
-        if isinstance(model, Classifier):
-            model.set_params(solver="fast")
         with suppress(SolveError):
             model.fit(*method.training_set(train))
             if not isinstance(model, Classifier) or model.certificate_.ok:
-                scores.append(accuracy(test.codes, method.predict(model, test)))
+                scores.append(ACCURACY(method.outputs(model, train, test)))
     return {"best_on_test": 100 * max(scores)}
 
 
@@ -42,13 +42,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = script.parser("ionosphere", __doc__, repeats=5, n_iter=30).parse_args(argv)
 
     views, y = load_ionosphere()
-    rows = Rows.of(views[:1], y)
-    tasks = []
+    examples = Examples.of(views[:1], y)
+    scenarios = []
     for u in (70, 140):
         splits = draw_splits(
-            rows.codes, labeled=70, unlabeled=u, test=71, repeats=options.repeats, seed=options.seed
+            examples.codes,
+            labeled=70,
+            unlabeled=u,
+            test=71,
+            repeats=options.repeats,
+            seed=options.seed,
         )
-        tasks.append(Task(f"u={u}", rows, splits, paper.add_components))
+        scenarios.append(Scenario(f"u={u}", examples, splits, paper.add_components))
     methods = [
         *paper.methods(kernel="linear"),
         baselines.svc("linear"),
@@ -56,18 +61,18 @@ def main(argv: Sequence[str] | None = None) -> None:
         baselines.label_spreading(),
     ]
 
-    runs = script.run(options, methods, tasks, best_on_test)
+    runs = script.run(options, methods, scenarios, best_on_test)
     honest = score_table(runs, "accuracy", beside={"paper": paper.TABLE_2})
-    optimistic = score_table(runs, "best_on_test")
+    optimistic = score_table(runs.dropna(subset="best_on_test"), "best_on_test")
     script.publish(
         options,
         methods,
         runs,
         tables=[
             honest,
-            replace(optimistic, caption=OPTIMISTIC, cells=optimistic.cells.iloc[:, :3]),
+            Table(OPTIMISTIC, optimistic.cells.iloc[:, :3]),
         ],
-        figure=dot_plot(runs, "accuracy"),
+        figures={"figure": dot_plot(runs, "accuracy")},
         notes=[
             "70 labelled, u unlabelled and 71 test rows. The paper's methods and SVC are linear. "
             "The principal components come from the training rows.",

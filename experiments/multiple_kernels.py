@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
 
 from twinview import Classifier, LpMKL, Search, rademacher_weights
 from twinview.comparison import baselines, paper, script
-from twinview.comparison.figures import dot_plot, panels, save_figure, style
+from twinview.comparison.examples import Examples
+from twinview.comparison.figures import dot_plot, panels, style
 from twinview.comparison.methods import Method
+from twinview.comparison.scaling import standardize
+from twinview.comparison.scenarios import Scenario
 from twinview.comparison.splits import draw_splits
-from twinview.comparison.summary import score_table
-from twinview.comparison.tasks import Rows, Task
+from twinview.comparison.tables import score_table
 from twinview.comparison.tuning import Choice
 from twinview.comparison.typeset import Table
-from twinview.language.parameters import PAPER_GRID
+from twinview.estimators.tuning.isolation import isolated
 
 VIEWS = ("fou", "fac", "kar", "pix", "zer", "mor")
 NORMS = {"1": 1, "4/3": 4 / 3, "2": 2, "4": 4, "inf": inf}
@@ -33,56 +33,47 @@ def model(p: float, manifold: float = LpMKL().manifold, **settings: Any) -> Clas
 
 def methods() -> list[Method]:
     """Fixed kernel weights are p = inf, where every learned weight is 1, on scaled kernels."""
-    plain = {"formulation__C": PAPER_GRID}
-    grid = {**plain, "formulation__manifold": PAPER_GRID}
     return [
         *(
-            Method(f"{family}, p={name}", model(p, manifold), grid if manifold else plain)
+            Method(f"{family}, p={name}", model(p, manifold))
             for family, manifold in FAMILIES.items()
             for name, p in NORMS.items()
         ),
-        Method("average kernel", model(inf, kernel_scale=[1 / len(VIEWS)] * len(VIEWS)), grid),
-        Method("best single kernel", model(inf), grid, adapt=with_best_kernel),
-        Method("Rademacher weights", model(inf), grid, adapt=with_rademacher_weights),
+        Method("average kernel", model(inf, kernel_scale=[1 / len(VIEWS)] * len(VIEWS))),
+        Method("best single kernel", model(inf), adapt=with_best_kernel),
+        Method("Rademacher weights", model(inf), adapt=with_rademacher_weights),
         baselines.svc(),
         baselines.label_spreading(),
     ]
 
 
-def with_best_kernel(fixed: Classifier, train: Rows) -> Classifier:
+def with_best_kernel(fixed: Classifier, train: Examples) -> Classifier:
     """Try every kernel first: a few random candidates would miss some of them."""
     grid = {"kernel_scale": [tuple(row) for row in np.eye(len(VIEWS)).tolist()]}
     search = Search(fixed, grid, cv=3, refit=False, progress=False).fit(train.views, train.y)
     return fixed.set_params(**search.best_params_)
 
 
-def with_rademacher_weights(fixed: Classifier, train: Rows) -> Classifier:
+def with_rademacher_weights(fixed: Classifier, train: Examples) -> Classifier:
     return fixed.set_params(kernel_scale=tuple(rademacher_weights(model(2), train.views, train.y)))
 
 
-def standardize(train: list[Any], test: list[Any]) -> tuple[list[Any], list[Any]]:
-    """The columns of one view differ in scale by up to four orders of magnitude."""
-    scalers = [StandardScaler().fit(view) for view in train]
-    return (
-        [scaler.transform(view) for scaler, view in zip(scalers, train)],
-        [scaler.transform(view) for scaler, view in zip(scalers, test)],
-    )
-
-
-def weights(method: Method, choice: Choice, fit: Any, train: Rows, test: Rows) -> dict[str, float]:
+def weights(
+    method: Method, choice: Choice, fit: Any, train: Examples, test: Examples
+) -> dict[str, float]:
     if not isinstance(fit, Classifier):
         return {}
     mu = fit.kernel_weights_ * fit.kernel_scale
     return {f"weight_{view}": weight for view, weight in zip(VIEWS, mu)}
 
 
-def race(train: Rows) -> pd.DataFrame:
+def race(train: Examples) -> pd.DataFrame:
     """PCG against the conic program, side by side on one thread."""
     lines = []
     for name, p in NORMS.items():
         line: dict[str, Any] = {"p": name}
         for solver in ("clarabel", "pcg"):
-            with threadpool_limits(1):
+            with isolated():
                 start = time.perf_counter()
                 fit = model(p, solver=solver).fit(train.views, train.y)
                 line[f"{solver} seconds"] = time.perf_counter() - start
@@ -124,20 +115,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     paper.add_pairs(flags, ["3-5"])
     options = flags.parse_args(argv)
 
-    tasks = []
+    scenarios = []
     for pair in dict.fromkeys(options.pairs):
-        rows = paper.digits(pair, VIEWS)
+        examples = paper.digits(pair, VIEWS)
         splits = draw_splits(
-            rows.codes,
+            examples.codes,
             labeled=20,
             unlabeled=60,
             test=200,
             repeats=options.repeats,
             seed=options.seed,
         )
-        tasks.append(Task(pair, rows, splits, standardize))
-    runs = script.run(options, methods(), tasks, weights)
-    timing = race(tasks[0].divide(tasks[0].splits[0])[0])
+        # The columns of one view differ in scale by up to four orders of magnitude.
+        scenarios.append(Scenario(pair, examples, splits, standardize))
+    runs = script.run(options, methods(), scenarios, weights)
+    timing = race(scenarios[0].divide(scenarios[0].splits[0])[0])
 
     mu = runs.groupby("method", sort=False)[[f"weight_{view}" for view in VIEWS]].mean().dropna()
     mu = mu.set_axis(VIEWS, axis=1).map("{:.2f}".format).rename_axis("Method").reset_index()
@@ -145,7 +137,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     times = timing.drop(columns="excess").apply(
         lambda column: column.map(formats.get(column.name.split()[-1], "{}").format)
     )
-    save_figure(dot_plot(runs, "accuracy"), options.out, "accuracy")
     script.publish(
         options,
         methods(),
@@ -155,10 +146,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             Table("Kernel weights, mean over tasks and splits.", mu),
             Table("PCG against the conic program: first split, default C and manifold.", times),
         ],
-        figure=draw(runs, timing),
+        figures={"figure": draw(runs, timing), "accuracy": dot_plot(runs, "accuracy")},
         notes=[
-            "20 labelled, 60 unlabelled and 200 test rows; one Gaussian kernel of the default "
-            "width on each standardised view. LpMKL is our reconstruction of Liang et al.'s model.",
+            "20 labelled, 60 unlabelled and 200 test rows; one Gaussian kernel on each "
+            "standardised view. LpMKL is our reconstruction of Liang et al.'s model.",
             "The fixed weights keep the manifold term, on the graphs of all views. The single "
             "kernel is chosen by a cross-validation of its own, on top of the budget; the "
             "Rademacher weights (p = 2) ignore the classes.",

@@ -14,7 +14,8 @@ import cloudpickle
 
 # Clusters and overlay environments put packages on PYTHONPATH, outside this Python's own folders.
 _SITES = {"site-packages", "dist-packages"}
-_LIBRARIES = {"twinview", "cvxpy", "joblib", "numpy", "pandas", "scipy", "sklearn"}
+LIBRARIES = {"twinview", "cvxpy", "joblib", "numpy", "pandas", "scipy", "sklearn"}
+_CACHED_FUNCTION: type = type(cache(len))
 # cloudpickle's registry of modules to send by value is shared by all threads.
 _registry_lock = threading.RLock()
 
@@ -36,7 +37,7 @@ def is_own(module_name: str | None) -> bool:
     if module_name is None or module_name == "__main__":
         return True
     package = module_name.partition(".")[0]
-    if package in _LIBRARIES:
+    if package in LIBRARIES:
         return False
     file = getattr(sys.modules.get(module_name), "__file__", None)
     return package not in sys.stdlib_module_names if file is None else not _is_installed(file)
@@ -57,6 +58,8 @@ class _Packer(cloudpickle.Pickler):
         return self._buffer.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) is _CACHED_FUNCTION and is_own(value.__module__):
+            return cache, (vars(value)["__wrapped__"],)  # it would be pickled by its name alone
         if isinstance(value, ModuleType):
             self._register(value.__name__)
         elif isinstance(value, type | FunctionType):

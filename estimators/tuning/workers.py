@@ -22,9 +22,15 @@ _sent: dict[str, Callable[[], Any]] = {}
 
 def run_calls(calls: Iterable[Callable[[], Result]], n_jobs: int | None) -> Iterator[Result]:
     """Yield the calls' results as they finish. The user's code travels with the calls."""
-    if n_jobs == 1 or (n_jobs is None and effective_n_jobs(None) == 1):
-        yield from map(_run, calls)
-        return
+    # The calls are prepared here while others may be running in threads.
+    with isolated():
+        if n_jobs == 1 or (n_jobs is None and effective_n_jobs(None) == 1):
+            yield from map(_run, calls)
+        else:
+            yield from _on_workers(calls, n_jobs)
+
+
+def _on_workers(calls: Iterable[Callable[[], Result]], n_jobs: int | None) -> Iterator[Result]:
     tickets = []
 
     def jobs() -> Iterator[Any]:

@@ -75,5 +75,4 @@ def computed(monkeypatch):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes longer than these comparisons do."""
-    monkeypatch.setattr("twinview.comparison.comparison.write_report", lambda *a, **k: None)
-    monkeypatch.setattr("twinview.comparison.comparison.dot_plot", lambda *a: None)
+    monkeypatch.setattr("twinview.comparison.result.Comparison._write", lambda *a: None)

@@ -13,6 +13,7 @@ from twinview import Classifier, Search, compare
 from twinview.estimators.tuning.workers import cluster
 
 distributed = pytest.importorskip("distributed")
+TIMES = ["seconds", "tune_seconds", "fit_seconds"]
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +70,7 @@ def test_a_comparison_survives_the_loss_of_a_worker(client, data, load_file, pin
     with cluster(client.scheduler.address), stopping_a_busy_worker(client):
         remote = compare(models, *data, n_jobs=-1, **settings).runs
     serial = compare(models, *data, **settings).runs
-    pd.testing.assert_frame_equal(remote.drop(columns="seconds"), serial.drop(columns="seconds"))
+    pd.testing.assert_frame_equal(remote.drop(columns=TIMES), serial.drop(columns=TIMES))
 
 
 def test_a_search_survives_the_loss_of_a_worker(client, data, load_file, pinball_source):

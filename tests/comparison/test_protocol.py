@@ -3,16 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
-from threadpoolctl import threadpool_info, threadpool_limits
 
-from twinview import Classifier, LabeledKFold, MvLapTSVM
+from twinview import SVM, Classifier, LabeledKFold, MvLapTSVM
 from twinview.comparison import baselines, paper
+from twinview.comparison.examples import Examples
 from twinview.comparison.methods import Method
 from twinview.comparison.protocol import run_all
+from twinview.comparison.scenarios import Scenario
 from twinview.comparison.splits import draw_splits
-from twinview.comparison.tasks import Rows, Task
 from twinview.comparison.tuning import Budget, choose
-from twinview.estimators.tuning.workers import run_calls
+from twinview.estimators.tuning.grids import default_grid
 
 METHODS = [
     Method("MvLapTSVM", Classifier(MvLapTSVM(), kernel="rbf")),
@@ -23,19 +23,19 @@ METHODS = [
 
 @pytest.fixture
 def task(data):
-    rows = Rows.of(*data)
-    return Task("toy", rows, draw_splits(rows.codes, test=15, hide=0.4, repeats=1, seed=0))
+    rows = Examples.of(*data)
+    return Scenario("toy", rows, draw_splits(rows.codes, test=15, hide=0.4, repeats=1, seed=0))
 
 
 def test_test_rows_and_hidden_labels_change_no_chosen_parameter(task):
     (split,) = task.splits
-    codes, views = task.rows.codes.copy(), [view.copy() for view in task.rows.views]
+    codes, views = task.examples.codes.copy(), [view.copy() for view in task.examples.views]
     codes[split.test] ^= 1
     codes[split.train[split.hidden]] ^= 1
     views[0][split.test] += 100
 
     def run(**changes):
-        changed = replace(task, rows=replace(task.rows, **changes))
+        changed = replace(task, examples=replace(task.examples, **changes))
         return run_all(METHODS, [changed], Budget(n_iter=5, cv=2))
 
     honest, flipped, moved = run(), run(codes=codes), run(views=views)
@@ -77,7 +77,7 @@ class Threshold(ClassifierMixin, BaseEstimator):
 def test_a_tie_goes_to_the_widest_margin_and_a_failed_candidate_is_passed_over():
     y = np.tile([0, 1], 6)
     method = Method("t", Threshold(), {"at": [0.9, None, 0.0, -0.9, 5.0]})
-    choice = choose(method, Rows.of(2.0 * y[:, None] - 1, y), Budget(), seed=0)
+    choice = choose(method, Examples.of(2.0 * y[:, None] - 1, y), Budget(), seed=0)
     assert choice.params == {"at": 0.0}
 
 
@@ -91,13 +91,17 @@ def test_principal_components_ignore_the_test_rows():
 
 
 def test_a_baseline_does_not_depend_on_the_unit_of_a_view(task):
-    first, second = task.rows.views
-    rescaled = replace(task, rows=replace(task.rows, views=[first, 1024 * second]))
+    first, second = task.examples.views
+    rescaled = replace(task, examples=replace(task.examples, views=[first, 1024 * second]))
     runs = [run_all(METHODS[1:], [each], Budget(n_iter=3, cv=2)) for each in (task, rescaled)]
     assert runs[0][["accuracy", "params"]].equals(runs[1][["accuracy", "params"]])
 
 
-def test_a_run_has_one_blas_thread():
-    with threadpool_limits(2):
-        (pools,) = run_calls([threadpool_info], n_jobs=None)
-    assert {pool["num_threads"] for pool in pools} <= {1}
+def test_the_baselines_try_the_widths_of_our_models_and_their_defaults_first(task):
+    train, _ = task.divide(task.splits[0])
+    one_view = replace(train, views=train.views[:1])
+    ours = default_grid(Classifier(SVM(), kernel="rbf"), *METHODS[1].training_set(one_view))
+    variance = one_view.views[0][one_view.labeled].var(axis=0).sum()
+    assert np.multiply(ours["gamma"], variance) == pytest.approx(METHODS[1].grid["model__gamma"])
+    (first,) = choose(METHODS[1], train, Budget(n_iter=1), seed=3).candidates
+    assert first == {"model__C": 1, "model__gamma": 1}

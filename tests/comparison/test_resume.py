@@ -1,11 +1,9 @@
-import sys
-
 import pandas as pd
 import pytest
 from sklearn.svm import SVC
 
 from twinview import TSVM, MvLapTSVM, TwinviewWarning, compare
-from twinview.comparison import protocol
+from twinview.comparison import keys, protocol
 
 pytestmark = pytest.mark.usefixtures("no_report")
 SMALL = {"repeats": 2, "n_iter": 2, "cv": 2, "hide": 0.5}
@@ -13,7 +11,7 @@ ONCE = {"repeats": 1, "n_iter": 0, "baselines": False}
 
 
 def outcome(result):
-    return result.runs.drop(columns="seconds")
+    return result.runs.drop(columns=["seconds", "tune_seconds", "fit_seconds"])
 
 
 def test_one_seed_gives_the_same_runs_serially_in_parallel_and_after_an_interruption(
@@ -47,6 +45,11 @@ def test_one_seed_gives_the_same_runs_serially_in_parallel_and_after_an_interrup
         {"test_size": 0.3},
         {"n_iter": 1},
         {"cv": 3},
+        {"label_noise": 0.1},
+        {"scale": "minmax"},
+        {"calibrate": True},
+        {"row_data": {"task": [1] * 60}},
+        {"outer": [(range(40), range(40, 60))]},
         {"scoring": "balanced_accuracy"},
         {"groups": [row // 2 for row in range(60)]},
         {"models": [(SVC(gamma=2), {"C": [1, 2]})]},
@@ -88,9 +91,7 @@ def test_an_edited_formulation_is_run_again_and_the_others_are_not(
 def test_an_edit_to_twinview_itself_runs_everything_again(data, tmp_path, computed, monkeypatch):
     source = tmp_path / "twinview" / "solvers" / "any.py"
     source.parent.mkdir(parents=True)
-    monkeypatch.setattr(
-        sys.modules["twinview.estimators.tuning.fingerprint"], "_ROOT", source.parents[1]
-    )
+    monkeypatch.setattr(keys, "_ROOT", source.parents[1])
     for text in ("a = 1", "a = 1", "a = 2"):
         source.write_text(text)
         compare([SVC()], *data, out=tmp_path, **ONCE)
@@ -98,7 +99,7 @@ def test_an_edit_to_twinview_itself_runs_everything_again(data, tmp_path, comput
 
 
 def test_runs_from_workers_with_other_source_are_not_saved(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "library_digest", lambda: "edited since the workers started")
+    monkeypatch.setattr(keys, "library_digest", lambda: "edited since the workers started")
     with pytest.warns(TwinviewWarning, match="other twinview source"):
         compare([SVC()], *data, out=tmp_path, n_jobs=2, **ONCE)
     assert not list(tmp_path.glob("checkpoints/*"))
@@ -111,3 +112,45 @@ def test_more_repeats_and_a_damaged_file_cost_only_their_own_runs(data, tmp_path
     computed.clear()
     assert len(compare([SVC()], *data, out=tmp_path, **ONCE | {"repeats": 4}).runs) == 4
     assert len(computed) == 2
+
+
+READS_A_FILE = """
+import cvxpy as cp
+import numpy as np
+from twinview import TSVM
+
+class Weighted(TSVM):
+    def primal(self, plane):
+        problem = super().primal(plane)
+        penalty = float(np.loadtxt({path!r})) * cp.sum_squares(plane.v[0])
+        return cp.Problem(cp.Minimize(problem.objective.expr + penalty), problem.constraints)
+"""
+
+
+def test_a_primal_is_run_again_when_a_file_that_it_reads_changes(
+    data, tmp_path, computed, load_file
+):
+    path = tmp_path / "weight.txt"
+    model = load_file(READS_A_FILE.format(path=str(path))).Weighted()
+    counts = []
+    for text in ("1", "1", "500"):
+        path.write_text(text)
+        compare([model], *data, out=tmp_path, **ONCE)
+        counts.append(len(computed))
+    assert counts == [1, 1, 2]
+
+
+def test_a_patched_built_in_formulation_is_run_again(data, tmp_path, computed, monkeypatch):
+    compare([MvLapTSVM()], *data, out=tmp_path, **ONCE)
+    primal = MvLapTSVM.primal
+    monkeypatch.setattr(MvLapTSVM, "primal", lambda self, plane: primal(self, plane))
+    compare([MvLapTSVM()], *data, out=tmp_path, **ONCE)
+    assert len(computed) == 2
+
+
+def test_a_new_metric_needs_no_new_run(data, tmp_path, computed):
+    compare([SVC()], *data, out=tmp_path, **ONCE)
+    recalled = compare([SVC()], *data, out=tmp_path, metrics=["roc_auc"], **ONCE)
+    assert len(computed) == 1
+    fresh = compare([SVC()], *data, metrics=["roc_auc"], **ONCE)
+    assert recalled.runs["roc_auc"].equals(fresh.runs["roc_auc"])

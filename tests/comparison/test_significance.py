@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from twinview.comparison.significance import corrected_t, holm
-from twinview.comparison.summary import mean_ranks, paired_tests
+from twinview.comparison.ranking import mean_ranks
+from twinview.comparison.significance import corrected_t, holm, paired_tests
+from twinview.comparison.summary import aggregate
 
 DIFFERENCES = np.array([1.0, 3.0, -1.0, 2.0, 5.0])
 
@@ -51,4 +52,4 @@ def test_tied_methods_share_a_rank():
             ("t", "b"): [1, 1, 1],
         }
     )
-    assert mean_ranks(runs, "accuracy").to_dict() == {"a": 1.25, "b": 1.75}
+    assert mean_ranks(aggregate(runs, "accuracy")).to_dict() == {"a": 1.25, "b": 1.75}

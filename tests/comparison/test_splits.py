@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from twinview.comparison.splits import UNLABELED, draw_splits
+from twinview.comparison.examples import UNLABELED
+from twinview.comparison.splits import draw_splits
 
 PAIR = np.repeat([0, 1], 200)
 

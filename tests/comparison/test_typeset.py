@@ -3,12 +3,14 @@ import io
 import re
 import shutil
 import subprocess
+from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
 
 from twinview.comparison.figures import dot_plot, learning_curves
-from twinview.comparison.typeset import Table, as_latex, as_markdown, write_csv
+from twinview.comparison.latex import as_latex
+from twinview.comparison.typeset import Table, as_html, as_markdown, write_csv
 
 NAMES = [r"$\frac{$ 100%", "_a_b & c|d", "[x] *y* <b>", "=1+1", "two\nlines", r"~^#\end{table}"]
 TABLE = Table("50% of #1", pd.DataFrame({"Method": NAMES, "t_1 | $": "1.00 ± 2.00"}))
@@ -31,15 +33,31 @@ def test_latex_escapes_every_special_character():
     assert latex.count(r"\end{table}") == 1
 
 
+def test_html_keeps_each_name_as_text():
+    page = ElementTree.fromstring(as_html([TABLE], ["<script>"]))
+    names = [row[0].text for row in page.iterfind(".//tbody/tr")]
+    assert names == [name.replace("\n", " ") for name in NAMES]
+    assert [each.text for each in page.iter("p")] == ["50% of #1", "<script>"]
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles(tmp_path):
+def test_latex_compiles_within_the_page_and_loses_no_cell(tmp_path):
+    methods = ["ν-TSVM", "MvLapTSVM, calibrated", *(f"METHOD_{k}" for k in range(12))]
+    sets = [f"winequality-red-{k}_vs_6" for k in range(70)]
+    wide = pd.DataFrame({"Task": sets} | dict.fromkeys(methods, "100.00 ± 10.00"))
+    long = pd.DataFrame({"Task": sets, "Method": methods[1], "Parameters": "gamma=0.0625, " * 9})
+    bold = frozenset((row, 1 + row % 14) for row in range(70))
+    latex = as_latex([TABLE, Table("Wide.", wide, bold=bold), Table("Long.", long, keys=3)])
+    assert latex.count("100.00") == 70 * 14 and latex.count(r"\textbf{100.00") == 70
+
     start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-    (tmp_path / "t.tex").write_text(start + as_latex([TABLE]) + r"\end{document}", "utf-8")
+    (tmp_path / "t.tex").write_text(start + latex + r"\end{document}", "utf-8")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", "t.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     if "booktabs.sty' not found" in done.stdout:
         pytest.skip("needs booktabs")
     assert done.returncode == 0, done.stdout
+    assert "Overfull" not in done.stdout and "too large" not in done.stdout
 
 
 def test_csv_turns_no_name_into_a_formula_and_no_number_into_text(tmp_path):

@@ -92,8 +92,29 @@ def test_a_cell_holds_the_best_score_over_the_other_parameters(ax):
         plot_search(search, "sigma", ax=ax)
 
 
-def test_one_long_range_is_drawn_as_a_row_of_bins(ax):
-    search = GridSearchCV(SVC(), {"C": list(range(20, 0, -1))}, cv=2).fit(X, Y)
+def test_one_parameter_is_a_curve_with_error_bars_and_ticks_in_powers_of_two(ax):
+    noisy = np.where(np.arange(30) % 7 == 0, 1 - Y, Y)
+    search = GridSearchCV(SVC(), {"C": [8, 2**-6, 2**-1.5]}, cv=3).fit(X, noisy)
     plot_search(search, ax=ax)
-    assert ax.images[0].get_array().shape == (1, 10)
+    mean, std = (search.cv_results_[f"{key}_test_score"][[1, 2, 0]] for key in ("mean", "std"))
+    curve, _, (bars,) = ax.containers[0]
+    assert np.array_equal(curve.get_xydata(), np.column_stack([[2**-6, 2**-1.5, 8], mean]))
+    assert std.any() and [np.ptp(bar[:, 1]) / 2 for bar in bars.get_segments()] == pytest.approx(
+        std
+    )
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["2⁻⁶", "2⁻¹·⁵", "2³"]
+    assert ax.get_xscale() == "log"
+
+
+def test_a_parameter_that_is_no_number_has_separate_points(ax):
+    plot_search(GridSearchCV(SVC(), {"kernel": ["rbf", "linear"]}, cv=2).fit(X, Y), ax=ax)
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["rbf", "linear"]
+    assert ax.lines[0].get_linestyle() == "None"
+
+
+def test_a_long_range_of_a_heat_map_is_drawn_in_bins(ax):
+    grid = {"C": list(range(20, 0, -1)), "degree": [1, 2]}
+    plot_search(GridSearchCV(SVC(), grid, cv=2).fit(X, Y), ax=ax)
+    assert ax.images[0].get_array().shape == (2, 10)
     assert ax.get_xticklabels()[0].get_text() == "1 to 2"
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["1", "2"]

@@ -1,0 +1,237 @@
+"""`compare`: the experiments' protocol, for a researcher's own models and data."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import warn
+from ..naming import unknown
+from . import baselines as standard
+from .examples import Examples
+from .inputs import read_methods, read_tasks, suited
+from .methods import Method, last_step
+from .metrics import Metric, distinct, read_metrics
+from .outer import outer_splits
+from .protocol import run_all
+from .report import budget_notes, describe
+from .result import Comparison
+from .run import ModelScores
+from .scaling import SCALINGS
+from .scenarios import Scenario
+from .splits import Split, count, draw_splits
+from .tuning import Budget
+
+
+def compare(
+    models: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    row_data: Mapping[str, Any] | None = None,
+    outer: Any = None,
+    test_size: float = 0.25,
+    repeats: int = 10,
+    hide: float = 0,
+    label_noise: float | Sequence[float] = 0,
+    scale: str | None = None,
+    n_iter: int = 20,
+    cv: int = 4,
+    scoring: Any = "accuracy",
+    metrics: Any = None,
+    calibrate: bool = False,
+    baselines: bool = True,
+    out: str | PathLike[str] | None = None,
+    progress: bool | None = None,
+    n_jobs: int | None = None,
+    random_state: int = 0,
+) -> Comparison:
+    """Tune and test models on the same splits, with the same folds and budget.
+
+    Parameters
+    ----------
+    models
+        A list, or a dict from names, of formulations, Classifiers, scikit-learn classifiers or
+        pairs (model, grid). Without a grid, twinview's models get Search's default and others
+        are fitted as given. A model that takes one matrix gets the views joined side by side.
+    X, y
+        One matrix or a list of views, and labels with NaN or None where there is none. For
+        several tasks, leave out y and pass a folder of files, or a dict from names to (X, y) or
+        (X, y, groups).
+    groups
+        Rows with the same value stay on one side of every split and fold.
+    row_data
+        A dict of arrays with one entry per row, for twinview's models; or one dict per task.
+    outer
+        A number of folds, a scikit-learn splitter, a pair (train, test) of row numbers or a list
+        of such pairs; or a dict with one of these per task. It replaces the next two.
+    test_size, repeats
+        The share (under 1) or number of labelled rows to test on, in that many random splits.
+    hide
+        The share (under 1) or number of training labels to hide. Those rows train unlabelled.
+    label_noise
+        The share of training labels to flip, or a list of shares to run one after another.
+    scale
+        "minmax" or "standard": scale each column by statistics of the training rows.
+    n_iter, cv
+        Candidates per method (0 fits every model as given), and the folds that score them.
+    scoring, metrics
+        The scorer to tune and rank by, and further scorers to report: scikit-learn's, their
+        names, or "gmean". `metrics` is a list, or a dict from column names.
+    calibrate
+        Report every method twice: by its own rule, and through a sigmoid on held-out rows.
+    baselines
+        Add an SVC and, if there are unlabelled rows, LabelSpreading.
+    out
+        A folder for the report. Runs are saved there as they end, and a later call resumes.
+    progress
+        Whether to show a bar. By default it shows on a terminal.
+    n_jobs, random_state
+        joblib workers, which do not affect the scores, and the seed of splits and candidates.
+
+    Examples
+    --------
+    >>> from twinview import TSVM, compare
+    >>> from twinview.data import load_ionosphere
+    >>> result = compare([TSVM()], *load_ionosphere(), outer=2, n_iter=0, metrics=["roc_auc"])
+    >>> list(result.table.index)
+    ['TSVM', 'SVC']
+    >>> result.runs[["accuracy", "roc_auc"]].shape
+    (4, 2)
+    """
+    budget = Budget(n_iter, cv, Metric.of(scoring), calibrate)
+    reported = distinct([budget.scoring, *read_metrics(metrics)])
+    _check_numbers(hide, test_size, repeats, random_state)
+    levels = _noise_levels(label_noise)
+    if scale is not None and scale not in list(SCALINGS):
+        raise unknown("scale", scale, SCALINGS)
+    folder = None if out is None else Path(out)
+    if isinstance(X, str | PathLike) and folder and folder.resolve() == Path(X).resolve():
+        raise ValueError("out must not be the folder of the data, where its files would be tasks.")
+    methods = read_methods(models, calibrate)
+    tasks = read_tasks(X, y, groups, row_data)
+    if isinstance(outer, Iterator):
+        outer = list(outer)
+
+    def splits_of(name: str, examples: Examples) -> tuple[Split, ...]:
+        if outer is not None:
+            return outer_splits(_outer_of(name, outer), examples, hide, random_state)
+        test = max(1, count(test_size, int(examples.labeled.sum())))
+        sizes: dict[str, Any] = {"test": test, "hide": hide, "repeats": repeats}
+        return draw_splits(examples.codes, groups=examples.groups, seed=random_state, **sizes)
+
+    scenarios = []
+    preprocess = None if scale is None else SCALINGS[scale]
+    for name, examples in tasks.items():
+        try:
+            examples = suited(examples, methods)
+            if scale and examples.kernels:
+                raise ValueError("scale is for features, and cannot apply to a precomputed kernel.")
+            for metric in reported:
+                metric.check(examples.classes)
+            splits = splits_of(name, examples)
+        except ValueError as error:
+            raise ValueError(f"Task {name!r}: {error}" if len(tasks) > 1 else error) from None
+        scenarios += [Scenario(name, examples, splits, preprocess, "", level) for level in levels]
+
+    notes = [*budget_notes(budget), *_data_notes(methods, scenarios, scale)]
+    if baselines and (added := _baselines(scenarios, taken={method.name for method in methods})):
+        methods += added
+        notes.append(standard.NOTE)
+    if not methods:
+        raise ValueError("There is nothing to compare: models is empty.")
+
+    on_model = tuple(metric for metric in reported if metric.needs_model)
+    runs = run_all(
+        methods,
+        scenarios,
+        budget,
+        metrics=reported,
+        measure=ModelScores(on_model) if on_model else None,
+        out=folder,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    result = Comparison(runs, [metric.name for metric in reported], notes)
+    if folder is not None:
+        random = {"test_size": test_size, "repeats": repeats}
+        splitting = random if outer is None else {"outer": outer}
+        data = {"hide": hide, "label_noise": levels, "scale": scale, "seed": random_state}
+        result._write(folder, {**splitting, **data, **describe(methods, budget)})
+    _warn_of_trouble(result)
+    return result
+
+
+def _check_numbers(hide: float, test_size: float, repeats: int, seed: int) -> None:
+    for name, size in {"hide": hide, "test_size": test_size}.items():
+        whole = isinstance(size, int | np.integer) and size >= 0
+        if not (whole or isinstance(size, float | np.floating) and _share_or_count(size)):
+            raise ValueError(f"{name} must be a share under 1 or a number of rows, not {size!r}.")
+    if test_size == 0:
+        raise ValueError("test_size must be above 0.")
+    for name, value, least in [("repeats", repeats, 1), ("random_state", seed, 0)]:
+        if not isinstance(value, int | np.integer) or value < least:
+            raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def _share_or_count(size: Any) -> bool:
+    """1.0 is neither: it could mean all of the rows or one of them."""
+    return 0 <= size < 1 or (size > 1 and size.is_integer())
+
+
+def _noise_levels(label_noise: Any) -> list[float]:
+    levels = np.ravel(label_noise).tolist()
+    if not levels or not all(isinstance(x, Real) and 0 <= float(x) < 1 for x in levels):
+        raise ValueError(f"label_noise must be shares under 1, such as 0.1, not {label_noise!r}.")
+    return list(dict.fromkeys(map(float, levels)))
+
+
+def _outer_of(task: str, outer: Any) -> Any:
+    if not isinstance(outer, Mapping):
+        return outer
+    by_task = {str(name): splits for name, splits in outer.items()}
+    if task not in by_task:
+        raise ValueError(f"outer is a dict, but has no splits for the task {task!r}.")
+    return by_task[task]
+
+
+def _data_notes(methods: list[Method], scenarios: list[Scenario], scale: str | None) -> list[str]:
+    notes = [f"Columns are scaled ({scale}) on the training rows."] if scale else []
+    whole = [m for m in methods if getattr(last_step(m.model), "views", None) is None]
+    joined = ", ".join(method.name for method in whole if not method.takes_views)
+    if joined and any(len(scenario.examples.views) > 1 for scenario in scenarios):
+        form = "the views joined side by side" + ("" if scale else ", unscaled")
+        form = "the sum of the kernels" if scenarios[0].examples.kernels else form
+        notes.append(f"Given {form}: {joined}.")
+    return notes
+
+
+def _baselines(scenarios: list[Scenario], taken: set[str]) -> list[Method]:
+    """The standard baselines, unless one of the user's models has taken the name."""
+    examples = scenarios[0].examples
+    if examples.kernels:
+        only_kernels = len(examples.kernels) == len(examples.views)
+        methods = [standard.svc("precomputed")] if only_kernels else []
+    else:
+        methods = [standard.svc()]
+        if any(scenario.splits[0].hidden.any() for scenario in scenarios):
+            methods.append(standard.label_spreading())
+    return [method for method in methods if method.name not in taken]
+
+
+def _warn_of_trouble(result: Comparison) -> None:
+    runs = result.runs
+    if len(names := runs.loc[runs["certified"].eq(False), "method"].unique()):
+        warn(
+            f"Some fits of {', '.join(names)} are not certified, so their scores may not be "
+            "those of the stated model. See the gap and warning columns of runs."
+        )
+    if len(failed := runs[runs["error"] != ""]):
+        warn(
+            f"Some runs of {', '.join(failed['method'].unique())} failed; see the error column "
+            f"of runs. The first said: {failed['error'].iloc[0]}"
+        )

@@ -1,0 +1,141 @@
+"""Rows of data, with everything that has one entry per row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+UNLABELED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Views with their labels, held as positions in `classes` or as UNLABELED.
+
+    The views numbered in `kernels` are precomputed kernels. `columns` says which of their
+    columns belongs to each row.
+    """
+
+    views: list[Any]
+    codes: np.ndarray
+    classes: np.ndarray
+    columns: np.ndarray
+    groups: np.ndarray | None = None
+    row_data: dict[str, np.ndarray] = field(default_factory=dict)
+    kernels: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(
+        cls, X: Any, y: Any, groups: Any = None, row_data: Mapping[str, Any] | None = None
+    ) -> "Examples":
+        """Read one matrix or a list of views, with NaN or None for a missing label."""
+        several = isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) == 2
+        views = [_matrix(view) for view in (X if several else [X])]
+        codes, classes = _encode(y)
+        for number, view in enumerate(views, 1):
+            if view.ndim != 2 or view.shape[0] != len(codes):
+                raise ValueError(
+                    f"View {number} has shape {view.shape}, but y has {len(codes)} labels."
+                )
+        if groups is not None:
+            groups = pd.factorize(np.asarray(groups, dtype=object))[0]
+            if len(groups) != len(codes) or (groups < 0).any():
+                raise ValueError(f"groups must name a group for each of the {len(codes)} rows.")
+        if not isinstance(row_data, Mapping | None):
+            raise ValueError("row_data must be a dict from names to arrays.")
+        arrays = {name: np.asarray(values) for name, values in (row_data or {}).items()}
+        for name, values in arrays.items():
+            if values.shape[:1] != codes.shape:
+                raise ValueError(
+                    f"row_data[{name!r}] has shape {values.shape}, but y has {len(codes)} labels."
+                )
+        return cls(views, codes, classes, np.arange(len(codes)), groups, arrays)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def labeled(self) -> np.ndarray:
+        return self.codes != UNLABELED
+
+    @property
+    def y(self) -> np.ndarray:
+        """The labels as they were given, with NaN or None where there is none."""
+        labels = self.classes[self.codes]
+        if self.labeled.all():
+            return labels
+        if self.classes.dtype.kind in "iuf":
+            return np.where(self.labeled, labels, np.nan)
+        labels = labels.astype(object)
+        labels[~self.labeled] = None
+        return labels
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return replace(
+            self,
+            views=[v.iloc[rows] if isinstance(v, pd.DataFrame) else v[rows] for v in self.views],
+            codes=self.codes[rows],
+            columns=self.columns[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            row_data={name: values[rows] for name, values in self.row_data.items()},
+        )
+
+    def against(self, train: "Examples") -> list[Any]:
+        """The views, with each kernel cut to the columns of the rows in `train`."""
+        return [
+            view[:, train.columns] if number in self.kernels else view
+            for number, view in enumerate(self.views)
+        ]
+
+    def with_kernels(self, numbers: Sequence[int]) -> "Examples":
+        views = list(self.views)
+        for number in numbers:
+            if views[number].shape != (len(self), len(self)):
+                raise ValueError(
+                    f"A precomputed kernel is {len(self)} x {len(self)}, over all rows, but view "
+                    f"{number + 1} has shape {views[number].shape}."
+                )
+            views[number] = dense(views[number])
+        return replace(self, views=views, kernels=frozenset(numbers))
+
+
+def join(views: Sequence[Any]) -> Any:
+    """The views side by side, as one matrix."""
+    if len(views) == 1:
+        return views[0]
+    if any(sparse.issparse(view) for view in views):
+        return sparse.hstack([sparse.csr_matrix(view) for view in views], format="csr")
+    return np.hstack(views)
+
+
+def dense(view: Any) -> np.ndarray:
+    return np.asarray(view.toarray() if sparse.issparse(view) else view, dtype=float)
+
+
+def _matrix(view: Any) -> Any:
+    if sparse.issparse(view):
+        return sparse.csr_matrix(view)
+    return view if isinstance(view, pd.DataFrame) else np.asarray(view)
+
+
+def _encode(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    labels = np.array(y, dtype=object)
+    if np.ma.isMaskedArray(y):
+        labels[np.ma.getmaskarray(y)] = None
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"y must hold one label per row, but has shape {labels.shape}.")
+    codes, found = pd.factorize(labels, sort=True)
+    classes = np.array(list(found))
+    if len(classes) < 2:
+        raise ValueError(f"y must hold at least two classes, but holds {len(classes)}.")
+    if len(classes) > 2 and -1 in list(found):
+        raise ValueError(
+            "y holds -1 beside other classes. If it marks unlabelled rows, write NaN "
+            "instead; if it is a class, give it another name."
+        )
+    return codes, classes

@@ -1,0 +1,103 @@
+"""Scorers by name, applied to saved outputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import metrics as sklearn_metrics
+
+from ..estimators.tuning.scoring import DIRECT, scorer
+from .outputs import Outputs, Replay
+
+# These take the label 1 for the positive class, and refuse data that has no such label.
+_NEED_A_POSITIVE_CLASS = {
+    "f1": "predict",
+    "precision": "predict",
+    "recall": "predict",
+    "jaccard": "predict",
+    "average_precision": ("decision_function", "predict_proba"),
+}
+_TITLES = {"roc_auc": "AUC", "f1": "F1", "gmean": "G-mean"}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A column's name, and a scorer or the name of one."""
+
+    name: str
+    scoring: Any
+
+    @classmethod
+    def of(cls, scoring: Any, name: str | None = None) -> "Metric":
+        try:
+            function = getattr(scorer(scoring), "_score_func", scoring)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"metrics and scoring must name scorers. {error}") from None
+        if name is None:
+            name = scoring if isinstance(scoring, str) else getattr(function, "__name__", "score")
+        return cls("score" if name == "<lambda>" else name, scoring)
+
+    @property
+    def needs_model(self) -> bool:
+        """A plain function of (model, X, y) may look at anything, so outputs cannot replace it."""
+        return not hasattr(scorer(self.scoring), "_score_func")
+
+    def for_classes(self, classes: np.ndarray) -> Any:
+        """The scorer or its name. Of two classes without the label 1, the second is positive."""
+        labels = classes.tolist()
+        named = isinstance(self.scoring, str) and self.scoring in _NEED_A_POSITIVE_CLASS
+        if not named or len(labels) > 2 or 1 in labels:
+            return self.scoring
+        return sklearn_metrics.make_scorer(
+            getattr(sklearn_metrics, f"{self.scoring}_score"),
+            response_method=_NEED_A_POSITIVE_CLASS[self.scoring],
+            pos_label=labels[1],
+        )
+
+    def __call__(self, outputs: Outputs) -> float:
+        """The score. AttributeError means that the model lacks the kind of output it needs."""
+        if isinstance(self.scoring, str) and self.scoring in DIRECT:
+            return DIRECT[self.scoring](outputs.truth, outputs.predicted)
+        score = scorer(self.for_classes(outputs.classes))
+        return float(score(Replay(outputs), None, outputs.classes[outputs.truth]))
+
+    def check(self, classes: np.ndarray) -> None:
+        """Raise now if the metric is not defined for these classes, and not after the runs."""
+        if self.needs_model:
+            return
+        codes, certain = np.arange(len(classes)), np.eye(len(classes))
+        decision = certain if len(classes) > 2 else codes - 0.5
+        try:
+            self(Outputs(classes, codes, codes, decision, certain))
+        except ValueError as error:
+            raise ValueError(
+                f"{self.name} does not apply to these {len(classes)} classes: {error}"
+            ) from None
+
+
+ACCURACY = Metric("accuracy", "accuracy")
+ALWAYS = (ACCURACY, Metric("balanced_accuracy", "balanced_accuracy"))
+
+
+def read_metrics(metrics: Any) -> list[Metric]:
+    """From one scorer, a list of them, or a dict from column names to scorers."""
+    if metrics is None:
+        return []
+    if isinstance(metrics, Mapping):
+        return [Metric.of(scoring, str(name)) for name, scoring in metrics.items()]
+    several = not isinstance(metrics, str) and not callable(metrics)
+    return [Metric.of(scoring) for scoring in (metrics if several else [metrics])]
+
+
+def distinct(metrics: list[Metric]) -> list[Metric]:
+    by_name: dict[str, Metric] = {}
+    for metric in metrics:
+        if by_name.setdefault(metric.name, metric) != metric:
+            raise ValueError(f"Two metrics are called {metric.name}. Pass a dict to name them.")
+    return list(by_name.values())
+
+
+def title(name: str) -> str:
+    """A metric's name as it is written in a sentence."""
+    return _TITLES.get(name, name.replace("_", " "))

@@ -1,0 +1,213 @@
+"""What `compare` returns."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ..naming import unknown
+from . import ranking
+from .diagram import cd_diagram
+from .figures import dot_plot, noise_curves, score_map
+from .latex import as_latex
+from .metrics import read_metrics, title
+from .protocol import KEPT, check_names, scored
+from .report import write_report
+from .significance import paired_tests
+from .summary import by_setting, cautions, mean_scores, noise_name, usual_params
+from .tables import WIDEST, params_table, ranking_table, score_table, tests_table, times_table
+from .typeset import Table, as_html, as_markdown, as_text
+
+
+class Comparison:
+    """What `compare` found. Print it, or show it in a notebook, for the whole report.
+
+    Means, ranks and tests are of the `scoring` metric; `select` turns to another. With several
+    levels of label noise, ranks and tests across tasks average each task over its levels, so that
+    a data set counts once.
+
+    Attributes
+    ----------
+    runs : one line per run, with a column per metric in per cent.
+    """
+
+    def __init__(
+        self,
+        runs: pd.DataFrame,
+        scores: Sequence[str],
+        notes: Sequence[str],
+        reference: str | None = None,
+    ) -> None:
+        self.runs = runs.drop(columns=["setting", *KEPT])
+        self._runs = runs
+        self._scores, self._score = list(scores), scores[0]
+        self._notes = list(notes)
+        self._reference = reference or runs["method"].iloc[0]
+
+    def select(self, metric: Any = None, *, label_noise: float | None = None) -> "Comparison":
+        """The same runs by another metric, or at one level of noise. Nothing is fitted again."""
+        runs, scores = self._runs, self._scores
+        if label_noise is not None:
+            runs = runs[np.isclose(runs["label_noise"], label_noise)].reset_index(drop=True)
+            if runs.empty:
+                raise unknown("label_noise", label_noise, [f"{x:g}" for x in self._levels])
+        if isinstance(metric, str) and metric in scores:
+            scores = [metric]
+        elif metric is not None:
+            metrics = read_metrics(metric)
+            check_names(metrics)
+            for each in metrics:
+                if each.needs_model:
+                    raise ValueError(f"{each.name} needs the models. Pass it to compare(metrics=).")
+                for outputs in runs.groupby("task")["outputs"].first().dropna():
+                    each.check(outputs.classes)
+            runs, scores = scored(runs, metrics), [each.name for each in metrics]
+        return Comparison(runs, scores, self._notes, self._reference)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The mean test score in per cent, with methods down and tasks across."""
+        return mean_scores(self._by_level(), self._score)
+
+    @property
+    def ranks(self) -> pd.Series:
+        """Each method's mean rank across the tasks; 1 is best."""
+        return ranking.mean_ranks(self._means())
+
+    @property
+    def tests(self) -> pd.DataFrame:
+        """For each task and pair of methods: the mean difference, t, p, and p after Holm."""
+        return paired_tests(self._by_level(), self._score)
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """The parameters chosen most often, with methods down and tasks across."""
+        return usual_params(self._by_level())
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """One line per run and test row: its label, the prediction and the decision values."""
+        parts = []
+        for run in self._runs[self._runs["error"] == ""].to_dict("records"):
+            outputs, classes = run["outputs"], run["outputs"].classes
+            part = {name: run[name] for name in ("task", "label_noise", "method", "repeat")}
+            part["row"] = run["test_rows"]
+            part |= {"label": classes[outputs.truth], "prediction": classes[outputs.predicted]}
+            values = outputs.confidence
+            if values is not None and values.ndim == 1:
+                part["decision"] = values
+            elif values is not None:
+                part |= {f"decision_{label}": column for label, column in zip(classes, values.T)}
+            parts.append(pd.DataFrame(part))
+        return pd.concat(parts, ignore_index=True)
+
+    def friedman(self) -> ranking.Friedman:
+        """The Friedman and Iman-Davenport tests across tasks, and Nemenyi's critical difference."""
+        return ranking.friedman(self._means())
+
+    def wilcoxon(self, method: str | None = None) -> pd.DataFrame:
+        """Signed-rank tests across tasks: of every pair, or of `method` against each other one."""
+        return ranking.wilcoxon(self._means(), method)
+
+    def win_tie_loss(self, method: str) -> pd.DataFrame:
+        """On how many tasks `method` is above, level with and below each other method."""
+        return ranking.win_tie_loss(self._means(), method)
+
+    def cd_diagram(self) -> Figure:
+        """A new critical-difference diagram, with one panel per level of label noise."""
+        return cd_diagram(
+            {
+                f"Mean rank by {title(self._score)}{condition}": ranking.friedman(
+                    mean_scores(runs, self._score)
+                )
+                for condition, runs in self._parts()
+            }
+        )
+
+    def figure(self) -> Figure:
+        """A new figure of the scores: of every run, of many tasks' means, or against the noise."""
+        if len(self._levels) > 1:
+            return noise_curves(self._runs, self._score)
+        many = self._runs["task"].nunique() > WIDEST
+        return (score_map if many else dot_plot)(self._runs, self._score)
+
+    def to_markdown(self, *, params: bool = False, times: bool = False) -> str:
+        """The report. `params` and `times` add the chosen parameters and the seconds taken."""
+        return as_markdown(self._tables(params, times), self._all_notes())
+
+    def to_latex(self, *, params: bool = False, times: bool = False) -> str:
+        """The tables, for the booktabs package, each within a page."""
+        return as_latex(self._tables(params, times))
+
+    def to_text(self, *, params: bool = False, times: bool = False) -> str:
+        """The report as `print` shows it."""
+        return as_text(self._tables(params, times), self._all_notes())
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
+    def _repr_html_(self) -> str:
+        return as_html(self._tables(), self._all_notes())
+
+    def _write(self, folder: Path, settings: dict[str, Any]) -> None:
+        figures = {"figure": self.figure()}
+        if ranking.can_rank(self._means()):
+            figures["cd_diagram"] = self.cd_diagram()
+        write_report(
+            folder,
+            runs=self.runs,
+            tables=self._tables(),
+            details=self._details(params=True, times=True),
+            notes=self._all_notes(),
+            figures=figures,
+            settings=settings,
+        )
+
+    @property
+    def _levels(self) -> list[float]:
+        return list(self._runs["label_noise"].unique())
+
+    def _means(self) -> pd.DataFrame:
+        return mean_scores(self._runs, self._score)
+
+    def _by_level(self) -> pd.DataFrame:
+        if len(self._levels) == 1:
+            return self._runs
+        return by_setting(self._runs.assign(setting=self._runs["label_noise"].map(noise_name)))
+
+    def _parts(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        """The runs of each level of noise, with the words that name it in a caption."""
+        for level, runs in self._runs.groupby("label_noise", sort=False):
+            yield "" if self._levels == [0] else f" at {noise_name(level)}", runs
+
+    def _tables(self, params: bool = False, times: bool = False) -> list[Table]:
+        tables = []
+        for condition, runs in self._parts():
+            tables += [score_table(runs, score, condition=condition) for score in self._scores]
+            n_tasks = runs["task"].nunique()
+            if n_tasks > 1 and runs["method"].nunique() > 1:
+                tables.append(ranking_table(runs, self._score, self._reference, condition))
+            if n_tasks <= WIDEST and (tests := paired_tests(runs, self._score))["p"].notna().any():
+                tables.append(tests_table(tests, self._score, condition))
+        return tables + self._details(params, times)
+
+    def _details(self, params: bool, times: bool) -> list[Table]:
+        tables = [params_table(runs, condition) for condition, runs in self._parts() if params]
+        tables = [table for table in tables if len(table.cells)]
+        return [*tables, times_table(self._runs)] if times else tables
+
+    def _all_notes(self) -> list[str]:
+        done = self._runs[self._runs["error"] == ""]
+        gaps = [
+            f"{title(score)} is not defined for {missing} of {len(done)} runs, which its means "
+            "leave out."
+            for score in self._scores
+            if (missing := done[score].isna().sum())
+        ]
+        return [*self._notes, *cautions(self._runs), *gaps]

@@ -1,0 +1,131 @@
+"""One method on one split: tune, fit, and only then look at the test rows."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..estimators.tuning.isolation import recorded_warnings
+from .calibration import calibrated
+from .examples import Examples
+from .methods import Method, last_step
+from .metrics import Metric
+from .tuning import Budget, Choice, choose, score_model
+
+# Further columns of a run, from the method, its choice, the fitted model, training and test rows.
+Measure = Callable[[Method, Choice, Any, Examples, Examples], dict[str, float]]
+# A line of the table of runs, in values that JSON can hold.
+Record = dict[str, Any]
+
+# What data can do to a model. A warning is raised only if the user's filters say so.
+FAILURES = (ValueError, ArithmeticError, Warning)
+BLANK: Record = {
+    "gap": np.nan,
+    "certified": None,
+    "solver": "",
+    "labeled": 0,
+    "unlabeled": 0,
+    "tested": 0,
+    "candidates": 0,
+    "seconds": np.nan,
+    "tune_seconds": np.nan,
+    "fit_seconds": np.nan,
+    "params": "{}",
+    "warning": "",
+    "error": "",
+    "outputs": None,
+}
+
+
+@dataclass(frozen=True)
+class ModelScores:
+    """The `Measure` of metrics that need the fitted model."""
+
+    metrics: tuple[Metric, ...]
+
+    def __call__(
+        self, method: Method, choice: Choice, fitted: Any, train: Examples, test: Examples
+    ) -> dict[str, float]:
+        return {m.name: 100 * score_model(m, method, fitted, train, test) for m in self.metrics}
+
+
+def run_one(
+    method: Method,
+    train: Examples,
+    test: Examples,
+    budget: Budget,
+    seed: int,
+    measure: Measure | None,
+) -> list[Record]:
+    """The run's record and, if the budget says so, a second one after calibration."""
+    if len(np.unique(train.codes[train.labeled])) < len(train.classes):
+        raise ValueError("The label noise left a class without a training label.")
+    # A worker's warnings would be lost or repeated, so they go into the record instead.
+    with recorded_warnings() as messages:
+        start = time.perf_counter()
+        choice = choose(method, train, budget, seed)
+        tuned = time.perf_counter()
+        fitted = method.fit(choice.model, train)
+        fit_seconds = time.perf_counter() - tuned
+        outputs = method.outputs(fitted, train, test)
+        seconds = time.perf_counter() - start
+    with recorded_warnings():
+        further = {} if measure is None else measure(method, choice, fitted, train, test)
+    record = {
+        **_blank(train, test),
+        **_certificate(fitted),
+        **{name: float(value) for name, value in further.items()},
+        "candidates": len(choice.candidates),
+        "seconds": round(seconds, 4),
+        "tune_seconds": round(tuned - start, 4),
+        "fit_seconds": round(fit_seconds, 4),
+        "params": json.dumps(choice.params, default=plain, sort_keys=True),
+        "warning": " ".join(sorted(set(messages))),
+        "outputs": outputs.to_json(),
+    }
+    if not budget.calibrate:
+        return [record]
+
+    start = time.perf_counter()
+    try:
+        with recorded_warnings() as messages:
+            outputs = calibrated(method, choice.model, outputs, train, test)
+    except FAILURES as error:
+        return [record, failure(train, test, error)]
+    extra = time.perf_counter() - start
+    changes = {
+        **dict.fromkeys(further, np.nan),
+        "seconds": round(seconds + extra, 4),
+        "fit_seconds": round(fit_seconds + extra, 4),
+        "warning": " ".join(sorted(set(messages))),
+        "outputs": outputs.to_json(),
+    }
+    return [record, record | changes]
+
+
+def failure(train: Examples, test: Examples, error: BaseException) -> Record:
+    return _blank(train, test) | {"error": " ".join(str(error).split()) or repr(error)}
+
+
+def plain(value: Any) -> Any:
+    """A stand-in that JSON can hold."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
+
+
+def _blank(train: Examples, test: Examples) -> Record:
+    labeled = int(train.labeled.sum())
+    return BLANK | {"labeled": labeled, "unlabeled": len(train) - labeled, "tested": len(test)}
+
+
+def _certificate(fitted: Any) -> Record:
+    certificate = getattr(last_step(fitted), "certificate_", None)
+    if certificate is None:
+        return {}
+    return {
+        "gap": float(certificate.gap),
+        "certified": bool(certificate.ok),
+        "solver": str(certificate.solver),
+    }

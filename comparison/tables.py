@@ -1,0 +1,124 @@
+"""The tables of a report, as cells of text."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from .metrics import title
+from .ranking import can_rank, friedman, mean_ranks, p_text, wilcoxon, win_tie_loss
+from .summary import aggregate, failures, mean_scores, usual_params
+from .typeset import Table
+
+# More tasks than this do not fit across a page, so they go down it.
+WIDEST = 5
+
+
+def score_table(
+    runs: pd.DataFrame,
+    score: str,
+    beside: Mapping[str, pd.DataFrame] | None = None,
+    condition: str = "",
+) -> Table:
+    """Mean ± standard deviation. Each frame of `beside` adds a column to the right of a task's."""
+    means = mean_scores(runs, score)
+    deviations = aggregate(runs, score, "std").where(means.notna())
+    ours = means.map(_or_blank("{:.2f}".format)) + deviations.map(_or_blank(" ± {:.2f}".format))
+    ours = ours.mask(failures(runs) > 0, "failed")
+    best = (means.round(2) == means.round(2).max()) & (len(means) > 1)
+    columns = []
+    for task in ours:
+        columns.append((ours[task], best[task]))
+        for label, cells in (beside or {}).items():
+            if task in cells:
+                copied = cells[task].reindex(ours.index).rename(f"{task} ({label})")
+                columns.append((copied, None))
+    if ours.shape[1] > 1:
+        ranks = mean_ranks(means).rename("Mean rank")
+        columns.append((ranks.map("{:.2f}".format), (ranks == ranks.min()) & (len(ranks) > 1)))
+    gaps = aggregate(runs, "gap", "max").max(axis=1)
+    if gaps.notna().any():
+        columns.append((gaps.map(_or_blank("{:.0e}".format)).rename("Worst gap"), None))
+    cells = pd.concat([text for text, _ in columns], axis=1).fillna("")
+    bold = np.column_stack([[False] * len(cells) if b is None else b for _, b in columns])
+    counts = sorted(set(runs.groupby("task")["repeat"].nunique()))
+    splits = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+    over = "one split" if counts == [1] else f"mean ± standard deviation of {splits} splits"
+    caption = f"Test {title(score)} (%){condition}, {over}."
+    return _laid_out(caption, cells, "Method", ours.shape[1], bold)
+
+
+def tests_table(tests: pd.DataFrame, score: str, condition: str = "") -> Table:
+    def cell(difference: float, p: float) -> str:
+        return "" if np.isnan(p) else f"{_signed(difference)} ({p_text(p)})"
+
+    columns = {
+        task: list(map(cell, part["difference"], part["p_holm"]))
+        for task, part in tests.groupby("task", sort=False)
+    }
+    pairs = tests[["method", "other"]].drop_duplicates().to_numpy()
+    caption = (
+        f"Differences in {title(score)}{condition}, in points. p is from the corrected resampled "
+        "t-test, with Holm's adjustment within each task."
+    )
+    if len(columns) > WIDEST and len(set(pairs[:, 0])) == 1:
+        caption += f" Each column is {pairs[0, 0]} minus that method."
+        index = list(pairs[:, 1])
+    else:
+        index = [f"{first} minus {second}" for first, second in pairs]
+    return _laid_out(caption, pd.DataFrame(columns, index=index), "Pair", len(columns))
+
+
+def ranking_table(runs: pd.DataFrame, score: str, reference: str, condition: str = "") -> Table:
+    """The tests across tasks, with `reference` against each other method."""
+    means = mean_scores(runs, score)
+    tests = wilcoxon(means, reference).set_index("other")
+    counts = win_tie_loss(means, reference)
+    columns = {
+        "Mean": means.mean(axis=1, skipna=False).map(_or_blank("{:.2f}".format)),
+        "Mean rank": mean_ranks(means).map("{:.2f}".format),
+        "Lead": tests["difference"].map(_or_blank(_signed)),
+        "Win-tie-loss": counts.astype(str).agg("-".join, axis=1),
+        "Wilcoxon": tests["p_holm"].map(p_text),
+    }
+    cells = pd.DataFrame(columns).loc[means.index].fillna("")
+    caption = (
+        f"Test {title(score)} (%){condition} over {means.shape[1]} tasks. The last three columns "
+        f"are for {reference} against each other method, with Holm's adjustment."
+    )
+    if can_rank(means):
+        caption += f" {friedman(means)}"
+    return _laid_out(caption, cells, "Method", 1)
+
+
+def params_table(runs: pd.DataFrame, condition: str = "") -> Table:
+    chosen = usual_params(runs)
+    lines = [(task, name, text) for task in chosen for name, text in chosen[task].items() if text]
+    cells = pd.DataFrame(lines, columns=["Task", "Method", "Parameters"])
+    caption = f"The parameters chosen most often{condition}, or else on the first split."
+    return Table(caption, cells, keys=3)
+
+
+def times_table(runs: pd.DataFrame) -> Table:
+    seconds = runs.groupby("method", sort=False)[["tune_seconds", "fit_seconds"]].mean()
+    cells = seconds.map(_or_blank("{:.3f}".format)).set_axis(["Tuning", "Final fit"], axis=1)
+    return _laid_out("Mean seconds per run, on one thread.", cells, "Method", 1)
+
+
+def _laid_out(
+    caption: str, cells: pd.DataFrame, corner: str, n_tasks: int, bold: np.ndarray | None = None
+) -> Table:
+    bold = np.zeros(cells.shape, dtype=bool) if bold is None else bold
+    if n_tasks > WIDEST:
+        cells, bold, corner = cells.T, bold.T, "Task"
+    body = np.column_stack([cells.index.to_numpy(dtype=object), cells.to_numpy(dtype=object)])
+    marked = frozenset((row, column + 1) for row, column in np.argwhere(bold).tolist())
+    return Table(caption, pd.DataFrame(body, columns=[corner, *cells.columns]), bold=marked)
+
+
+def _signed(difference: float) -> str:
+    return f"{round(difference, 2) + 0.0:+.2f}"
+
+
+def _or_blank(show: Callable[[float], str]) -> Callable[[float], str]:
+    return lambda value: "" if np.isnan(value) else show(value)

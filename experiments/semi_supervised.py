@@ -1,0 +1,78 @@
+"""Chapelle, Schölkopf and Zien's benchmarks, on their official splits with 10 and 100 labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+import twinview
+from twinview import Classifier
+from twinview.comparison import baselines, script
+from twinview.comparison.examples import Examples
+from twinview.comparison.figures import score_map
+from twinview.comparison.methods import Method
+from twinview.comparison.scenarios import Scenario
+from twinview.comparison.splits import Split
+from twinview.comparison.summary import by_setting
+from twinview.comparison.tables import ranking_table, score_table
+from twinview.data import public_sets
+
+MODELS = ["LapSVM", "LapRLS", "LapTSVM", "S3VM"]
+BINARY = [name for name in public_sets.CHAPELLE_SETS if name != "COIL"]
+
+
+def official_splits(name: str, n_rows: int, n_labels: int, seed: int) -> tuple[Split, ...]:
+    """All rows train. Those whose labels are hidden are also the ones to predict."""
+    splits = []
+    for number, labeled in enumerate(public_sets.chapelle_labeled_rows(name, n_labels)):
+        rng = np.random.default_rng([seed, number])
+        # Neighbour searches break ties by position, so the order must not reveal the classes.
+        train = rng.permutation(n_rows)
+        hidden = ~np.isin(train, labeled)
+        splits.append(Split(train, hidden, np.sort(train[hidden]), int(rng.integers(2**31))))
+    return tuple(splits)
+
+
+@script.plain_errors()
+def main(argv: Sequence[str] | None = None) -> None:
+    flags = script.parser("semi_supervised", __doc__, repeats=1, n_iter=2, cv=2)
+    add, sizes = flags.add_argument, public_sets.CHAPELLE_LABELS
+    add("--sets", nargs="+", choices=public_sets.CHAPELLE_SETS, default=BINARY, help="data sets")
+    add("--labels", nargs="+", type=int, choices=sizes, default=sizes, help="labelled rows")
+    add("--models", nargs="+", choices=MODELS, default=MODELS, help="models")
+    options = flags.parse_args(argv)
+    if options.repeats > public_sets.CHAPELLE_SPLITS:
+        flags.error(f"--repeats: there are {public_sets.CHAPELLE_SPLITS} official splits")
+
+    scenarios = []
+    for name in dict.fromkeys(options.sets):
+        examples = Examples.of(*public_sets.load_chapelle(name))
+        for size in sorted(set(options.labels)):
+            splits = official_splits(name, len(examples), size, options.seed)[: options.repeats]
+            scenarios.append(Scenario(name, examples, splits, setting=f"{size} labels"))
+    methods = [
+        Method(name, Classifier(getattr(twinview, name)(), kernel="rbf"))
+        for name in dict.fromkeys(options.models)
+    ]
+    methods += [baselines.svc(), baselines.label_spreading()]
+
+    runs = script.run(options, methods, scenarios)
+    tables = []
+    for setting, part in runs.groupby("setting", sort=False):
+        tables.append(score_table(part, "accuracy", condition=f" with {setting}"))
+        if part["task"].nunique() > 1:
+            tables.append(ranking_table(part, "accuracy", "SVC", f" with {setting}"))
+    script.publish(
+        options,
+        methods,
+        runs,
+        tables=tables,
+        figures={"figure": score_map(by_setting(runs), "accuracy")},
+        notes=[
+            f"The first {options.repeats} of the official splits; Gaussian kernel. The scores are "
+            "transductive: they are of the unlabelled training rows. SVC sees labelled rows only."
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
