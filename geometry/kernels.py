@@ -14,6 +14,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 Matrix = Any  # a NumPy array or a SciPy sparse matrix
 KERNEL_NAMES = ("linear", "rbf", "poly", "precomputed")
 BATCH_ENTRIES = 2**22  # of a Gram matrix at a time: 32 MB
+TILE = 200  # rows and columns
 
 
 def dense(matrix: Matrix) -> np.ndarray:
@@ -51,11 +52,30 @@ def _rbf(X: Matrix, basis: Matrix, gamma: float) -> np.ndarray:
     if right.max(initial=0) > 1e4 and not sparse.issparse(X) and not sparse.issparse(Z):
         # The expanded square would cancel the digits that tell near rows apart.
         return np.exp(-gamma * cdist(X, Z, "sqeuclidean"))
-    K = safe_sparse_dot(X, Z.T, dense_output=True)
-    K *= 2 * gamma
-    K -= left[:, None]
-    K -= right
-    return np.exp(np.minimum(K, 0, out=K), out=K)
+    if sparse.issparse(X) or sparse.issparse(Z):
+        K = safe_sparse_dot(X, Z.T, dense_output=True)
+        K *= 2 * gamma
+        K -= left[:, None]
+        K -= right
+        return np.exp(np.minimum(K, 0, out=K), out=K)
+    # Two more columns make the exponent one product.
+    rows = np.column_stack([2 * gamma * X, -left, np.ones(len(X))])
+    return _exponentials(rows, np.column_stack([Z, np.ones(len(Z)), -right]), symmetric=X is Z)
+
+
+def _exponentials(rows: np.ndarray, columns: np.ndarray, symmetric: bool) -> np.ndarray:
+    """exp(min(rows columns', 0)), in tiles that stay in the cache."""
+    K = np.empty((len(rows), len(columns)))
+    for i in range(0, len(rows), TILE):
+        for j in range(i if symmetric else 0, len(columns), TILE):
+            tile = rows[i : i + TILE] @ columns[j : j + TILE].T
+            if symmetric and i == j:
+                tile = np.minimum(tile, tile.T)
+            tile[tile > 0] = 0
+            K[i : i + TILE, j : j + TILE] = np.exp(tile, out=tile)
+            if symmetric and i != j:
+                K[j : j + TILE, i : i + TILE] = tile.T
+    return K
 
 
 @dataclass(frozen=True)

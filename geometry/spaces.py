@@ -11,13 +11,16 @@ from math import comb
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn.utils.extmath import safe_sparse_dot
 
+from .deformed import Deformed, submatrix
 from .features import Factor, any_features, principal_components, require_kernel
 from .graphs import Graph
-from .kernels import Kernel, Matrix, dense
+from .kernels import BATCH_ENTRIES, Kernel, Matrix, dense
 from .memory import LANDMARKS, require_memory
 
 LARGEST_DENSE_COPY = 2**25  # entries of a sparse matrix
+STORED_UP_TO = 5000  # rows, above which a Gram matrix is held only if a route asks for all of it
 
 
 @dataclass(eq=False)
@@ -59,6 +62,7 @@ class Space:
     def __init__(self, size: int, present: np.ndarray) -> None:
         self.size, self.present, self.n_rows = size, present, len(present)
         self._rotated: tuple[Graph, Coordinates] | None = None
+        self._deformed: Deformed | None = None
 
     def outputs(self, w: np.ndarray) -> np.ndarray:
         """Phi w."""
@@ -75,13 +79,30 @@ class Space:
         """How far the rounding of the kernel's entries may have moved `squared_norm`."""
         return 0.0
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether inner products are read from K, and not computed when they are needed."""
+        return "K" in vars(self) or self.n_rows <= min(self.size, STORED_UP_TO)
+
     def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return submatrix(self.K, rows, columns) if self.is_stored else self._gram(rows, columns)
+
+    def _gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     @cached_property
     def K(self) -> np.ndarray:
         require_memory(1.2 * self.n_rows**2, self.n_rows, LANDMARKS)
-        return self.gram(np.arange(self.n_rows), np.arange(self.n_rows))
+        everything = np.arange(self.n_rows)
+        return self._gram(everything, everything)
+
+    def deformed(self, graph: Graph, weight: float) -> Deformed:
+        """The kernel under |w|^2 + weight f'Lf. The latest one is kept."""
+        kept = self._deformed
+        if kept is None or kept.graph is not graph or kept.weight != weight:
+            kept = self._deformed = None  # free the old one first
+            kept = self._deformed = Deformed(self.K, graph, weight)
+        return kept
 
     def coefficients(self, w: np.ndarray) -> np.ndarray:
         """What a fitted plane multiplies the user's columns, or the kernel's, by."""
@@ -135,8 +156,10 @@ class Columns(Space):
     def squared_norm(self, w: np.ndarray) -> float:
         return float(w @ w)
 
-    def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return dense(self.matrix[rows] @ self.matrix[columns].T)
+    def _gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        left = self.matrix[rows]
+        right = left if columns is rows else self.matrix[columns]
+        return safe_sparse_dot(left, right.T, dense_output=True)
 
     def coefficients(self, w: np.ndarray) -> np.ndarray:
         inverse = self.factor.inverse
@@ -194,7 +217,14 @@ class KernelSpace(Space):
         return np.sqrt(np.abs(self.kernel.diagonal(self.X, self.basis))) * self.present
 
     def outputs(self, w: np.ndarray) -> np.ndarray:
-        return self.K @ w
+        used = w.nonzero()[0]
+        if self.is_stored and (3 * len(used) > len(w) or len(w) < 200):
+            return self.K @ w
+        total, step = np.zeros(len(w)), 1 + (2**17 if self.is_stored else BATCH_ENTRIES) // len(w)
+        for start in range(0, len(used), step):
+            rows = used[start : start + step]
+            total += w[rows] @ (self.K[rows] if self.is_stored else self._gram(rows))
+        return total
 
     def pull(self, g: np.ndarray) -> np.ndarray:
         return g
@@ -205,8 +235,19 @@ class KernelSpace(Space):
     def rounding(self, w: np.ndarray) -> float:
         return float(np.finfo(float).eps / 2 * (np.abs(w) @ self.lengths) ** 2)
 
-    def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self.K[np.ix_(rows, columns)]
+    @property
+    def is_stored(self) -> bool:
+        """A kernel that may be indefinite has to be checked as a whole."""
+        return super().is_stored or not self.kernel.is_semidefinite
+
+    def _gram(self, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        left = self.X[rows]
+        right = left if columns is rows else self.X if columns is None else self.X[columns]
+        block = self.kernel.gram(left, right)
+        if not self.present.all():
+            block *= self.present[rows, None]
+            block *= self.present if columns is None else self.present[columns]
+        return block
 
     def coefficients(self, w: np.ndarray) -> np.ndarray:
         return w * self.present

@@ -4,13 +4,14 @@ from ..errors import SolveError
 from .routes.base import Instance, Route
 from .routes.fast import BoxDual
 from .routes.general import DerivedDual, Primal
+from .routes.gram import Gram
 from .routes.newton import Newton
 from .routes.pcg import ConjugateGradients
 from .routes.written import Claim, WrittenDual
 
 # Measured in benchmarks/routes.py and pcg.py; see docs/performance.md.
 OSQP_UP_TO = 1.5  # multipliers per primal variable
-FAST_ABOVE = 1000  # multipliers
+FAST_ABOVE = 1000  # multipliers in the whole fit, or primal variables
 PCG_ABOVE = 600  # primal variables
 LARGEST_FALLBACK = 20_000  # multipliers
 
@@ -21,15 +22,17 @@ def routes(instance: Instance, name: str, claims: list[Claim]) -> list[Route]:
     listed = _by_preference(instance, claims) if solver == "auto" else _of(solver, instance, claims)
     reasons = [route.refusal(instance) for route in listed]
     if all(reasons):
+        # The route that takes the most says best what stands in the way.
+        reason = BoxDual().refusal(instance) if solver == "fast" else reasons[0]
         raise SolveError(
-            f"{name} cannot be solved so: solver={solver!r} {reasons[0]}. Use solver='auto'."
+            f"{name} cannot be solved so: solver={solver!r} {reason}. Use solver='auto'."
         )
     return [route for route, reason in zip(listed, reasons) if reason is None]
 
 
 def _of(solver: str, instance: Instance, claims: list[Claim]) -> list[Route]:
     if solver == "fast":
-        return [BoxDual(), Newton()]
+        return [Gram(), BoxDual(), Newton()]
     if solver == "pcg":
         return [ConjugateGradients()]
     written: list[Route] = [WrittenDual(solver, claims)] if instance.author else []
@@ -52,4 +55,6 @@ def _by_preference(instance: Instance, claims: list[Claim]) -> list[Route]:
     names = ["osqp", "clarabel"] if 0 < size <= OSQP_UP_TO * n_variables else ["clarabel", "osqp"]
     first, second = (_of(name, instance, claims) for name in names)
     general = [route for pair in zip(first, second) for route in pair]
-    return [*fast, *general] if quick or size > FAST_ABOVE else [*general, *fast]
+    targets = sum(square.argument.size for square in structure.squares if square.name)
+    work = max(size + targets, n_variables) * instance.settings.n_problems
+    return [*fast, *general] if quick or work > FAST_ABOVE else [*general, *fast]

@@ -83,7 +83,7 @@ def fit_model(
 
 def _fit(problem: Problem, trial: bool) -> Fit:
     model = problem.model
-    settings = Settings(model.solver, model.tol, model.early_stopping, quick=trial)
+    settings = Settings(model.solver, model.tol, model.early_stopping, trial, len(problem.contests))
     planes: list[Plane] = []
     judges, certificates, flat = [], [], []
     notes: dict[str, None] = {}

@@ -41,7 +41,9 @@ class Explicit:
 def explicit(original: Structure, private: bool = True) -> Explicit:
     """Without `private`, every unknown keeps the coordinates that the primal sees."""
     coordinates = {}
-    graphs = {s.argument.parts[0].unknown.space: s.graph for s in original.squares if _is_own(s)}
+    graphs = {
+        s.argument.parts[0].unknown.space: s.graph for s in original.squares if is_own_graph(s)
+    }
     for w in original.invariant if private else ():
         assert w.space is not None
         coordinates[w] = w.space.coordinates(graphs.get(w.space))
@@ -74,7 +76,7 @@ def explicit(original: Structure, private: bool = True) -> Explicit:
         return argument._replace(parts=tuple(parts))
 
     def square(each: Square) -> Square:
-        if not _is_own(each) or (w := each.argument.parts[0].unknown) not in coordinates:
+        if not is_own_graph(each) or (w := each.argument.parts[0].unknown) not in coordinates:
             return each._replace(argument=converted(each.argument))
         assert each.graph is not None
         scale = each.argument.parts[0].scale
@@ -94,7 +96,7 @@ def explicit(original: Structure, private: bool = True) -> Explicit:
     return Explicit(original, structure, renamed, coordinates)
 
 
-def _is_own(square: Square) -> bool:
+def is_own_graph(square: Square) -> bool:
     """Whether it is f'Lf for the outputs f of one w on all rows."""
     if square.graph is None or len(square.argument.parts) != 1:
         return False

@@ -182,7 +182,7 @@ class Alternation:
         pieces = [Piece(slice(0, size), np.arange(T.shape[1]), T)]
         h, e = np.zeros(rank), np.zeros(int(self.bias))
         qp = BoxQP(pieces, 0.0, h, e, zeros + 1, zeros, high, zeros, np.arange(size))
-        answer = next(dense_interior(qp) if size < 2 * rank else iter(()), None)
+        answer = next(dense_interior(qp.dense) if size < 2 * rank else iter(()), None)
         alpha, _, nu = answer or next(interior_point(qp, 1e-11))
         spread = np.zeros(len(self.y))
         spread[self.labelled] = y * alpha

@@ -14,18 +14,29 @@ from ..analysis.least_norm import least_norm, may_tie
 from ..analysis.reduction import Multipliers, Reduction, reduce
 from ..analysis.structure import Structure
 from ..analysis.unknowns import Point
+from .qp import Answer
 
 SOLVERS = ("auto", "clarabel", "osqp", "fast", "pcg")
 
 
+def ignore(gap: float) -> None:
+    """The report of a fit that shows no progress."""
+
+
 @dataclass(frozen=True)
 class Settings:
-    """With `quick`, "auto" starts with the quickest route, and not with the hand-written dual."""
+    """With `quick`, "auto" starts with the quickest route, and not with the hand-written dual.
+
+    `n_problems` counts the problems like this one in the whole fit. A route that may take long
+    passes its estimate of the gap to `report` as it goes.
+    """
 
     solver: str = "auto"
     tol: float = 1e-6
     early_stopping: bool = False
     quick: bool = False
+    n_problems: int = 1
+    report: Callable[[float], None] = ignore
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,19 @@ class Instance:
     @cached_property
     def reduction(self) -> Reduction:
         return reduce(self.explicit.structure)
+
+    def remember(self, table: np.ndarray, a: np.ndarray) -> None:
+        """Keep multipliers, with their box, for the next related problem."""
+        self.memory["multipliers"], self.memory["box"] = a, table[:2]
+
+    def warm_start(self, table: np.ndarray, n_equalities: int) -> Answer | None:
+        """The last multipliers, of which those at a bound follow it."""
+        a = self.memory.get("multipliers")
+        if a is None or len(a) != table.shape[1]:
+            return None
+        for old, new in zip(self.memory["box"], table):
+            a = np.where((a == old) & np.isfinite(new), new, a)
+        return Answer(a, None, np.zeros(n_equalities))
 
     def attempts(
         self, solver: str, values: Values, multipliers: Multipliers, reference: Values | None = None

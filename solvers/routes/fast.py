@@ -1,13 +1,12 @@
 """Solve a quadratic structure's box-constrained dual directly, without cvxpy's compiler."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 
 from ..duality.refusals import beyond_quadratic
 from .base import Attempt, Instance
-from .dense import dense_interior, pivoting
+from .dense import dense_answers
 from .interior import interior_point
 from .qp import Answer, BoxQP, box_qp
 
@@ -30,7 +29,7 @@ class BoxDual:
         edges = np.cumsum([len(group.h) for group in dual.groups])[:-1]
         if dual.bands:
             qp = box_qp(dual)
-            answers = _answers(qp, instance.settings.tol, instance.memory)
+            answers = _answers(qp, instance)
         else:
             answers = iter([Answer(np.zeros(0), None, np.zeros(0))])
         for a, z, nu in answers:
@@ -42,17 +41,15 @@ class BoxDual:
             yield from instance.attempts("fast", values, dual.by_block(a), reference)
 
 
-def _answers(qp: BoxQP, tol: float, memory: dict[str, np.ndarray]) -> Iterator[Answer]:
+def _answers(qp: BoxQP, instance: Instance) -> Iterator[Answer]:
     """The likeliest method comes first."""
-    m = len(qp.f)
+    m, tol = len(qp.f), instance.settings.tol
     tall = m > max(TALL * (qp.n_features + len(qp.e)), SMALL)
-    start = memory.get("guess", np.zeros(0))
-    dense = [pivoting(qp, start if len(start) == m else None), dense_interior(qp)]
+    if tall:
+        yield from interior_point(qp, tol)
+    if not tall or m <= LARGEST_DENSE:
+        for answer in dense_answers(qp.dense, tol, instance.warm_start(qp.table, len(qp.e))):
+            instance.remember(qp.table, answer.a)
+            yield answer
     if not tall:
-        methods = [*dense, interior_point(qp, tol)]
-    else:
-        methods = [interior_point(qp, tol), *(dense if m <= LARGEST_DENSE else [])]
-    for answer in chain(*methods):
-        near = 1e-9 * np.abs(answer.a).max()
-        memory["guess"] = 1.0 * (answer.a >= qp.high - near) - (answer.a <= qp.low + near)
-        yield answer
+        yield from interior_point(qp, tol)

@@ -16,6 +16,37 @@ class Answer(NamedTuple):
     nu: np.ndarray
 
 
+class DenseQP(NamedTuple):
+    """maximise constant + f'a - a'Qa / 2 - conjugate(table, a)  over the box, with E'a = e.
+
+    `table` has the rows low, high, curvature and epsilon of `Box`.
+    """
+
+    Q: np.ndarray
+    f: np.ndarray
+    table: np.ndarray
+    E: np.ndarray
+    e: np.ndarray
+    constant: float = 0.0
+
+
+def conjugate(table: np.ndarray, a: np.ndarray) -> float:
+    return float(table[2] @ (a * a) / 2 + table[3] @ np.abs(a))
+
+
+def slackness(table: np.ndarray, a: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """Each multiplier's share of the duality gap, where its argument is t.
+
+    An open box is cut off beyond the largest multiplier, so a broken constraint has a finite share.
+    """
+    low, high, curvature, epsilon = table
+    excess = np.sign(t) * np.maximum(np.abs(t) - epsilon, 0) if epsilon.any() else t
+    best = np.minimum(np.maximum(excess / np.maximum(curvature, 1e-200), low), high)
+    if (open_ := np.abs(best) > 1e100).any():
+        best[open_] = np.sign(best[open_]) * (2 * np.abs(a).max() or 1.0)
+    return (best - a) * (t - curvature * (best + a) / 2) - epsilon * (np.abs(best) - np.abs(a))
+
+
 class Piece(NamedTuple):
     """Some rows of T = [Z, E], on the columns where they are not zero."""
 
@@ -55,9 +86,12 @@ class BoxQP:
         return total
 
     @cached_property
-    def dense(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """G, c and E' of the equivalent  min a'Ga / 2 + c'a."""
-        G, Et = np.diag(self.curvature), np.zeros((len(self.e), len(self.f)))
+    def table(self) -> np.ndarray:
+        return np.array([self.low, self.high, self.curvature, np.zeros(len(self.f))])
+
+    @cached_property
+    def dense(self) -> DenseQP:
+        G, Et = np.zeros((len(self.f),) * 2), np.zeros((len(self.e), len(self.f)))
         for k, (span, columns, T) in enumerate(self.pieces):
             count = np.searchsorted(columns, self.n_features)
             Et[columns[count:] - self.n_features, span] = T[:, count:].T
@@ -70,7 +104,8 @@ class BoxQP:
                     G[span, other.span] += product
                     G[other.span, span] = G[span, other.span].T
         pull = self.times(np.r_[self.h, 0 * self.e]) if self.h.any() else 0
-        return G, pull - self.f, Et
+        constant = self.constant - self.h @ self.h / 2
+        return DenseQP(G, self.f - pull, self.table, Et.T, self.e, constant)
 
 
 def _on(T: np.ndarray, columns: np.ndarray, wanted: np.ndarray) -> np.ndarray:

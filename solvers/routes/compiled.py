@@ -1,0 +1,122 @@
+"""Sweeps of coordinate ascent on a dual, compiled by numba. Import this only where it is used.
+
+Each call does a bounded amount of work, so Ctrl-C gets through between calls. `table` has the rows
+low, high, curvature and epsilon of `Box`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}}
+    try:
+        return numba.njit(cache=True, error_model="numpy", **options)(function)
+    except RuntimeError:  # no folder to keep the machine code in
+        return numba.njit(error_model="numpy", **options)(function)
+
+
+@_compiled
+def _best(table: np.ndarray, i: int, a: float, t: float, diagonal: float) -> float:
+    """The best value of multiplier i, whose argument is t at its present value a."""
+    wanted = t + diagonal * a
+    size = max(abs(wanted) - table[3, i], 0.0) / max(diagonal + table[2, i], 1e-100)
+    return min(max(size if wanted > 0 else -size, table[0, i]), table[1, i])
+
+
+@_compiled
+def _shuffle(order: np.ndarray, state: int) -> int:
+    """A fixed order would converge far more slowly. This keeps no state of its own."""
+    for k in range(len(order) - 1, 0, -1):
+        state = state * 48271 % 2147483647
+        other = state * (k + 1) >> 31
+        order[k], order[other] = order[other], order[k]
+    return state
+
+
+@_compiled
+def sweep_hessian(
+    Q: np.ndarray,
+    table: np.ndarray,
+    E: np.ndarray,
+    a: np.ndarray,
+    t: np.ndarray,
+    nu: np.ndarray,
+    residual: np.ndarray,
+    sweeps: int,
+    seed: int,
+) -> None:
+    """Keeps t = f - Qa and residual = E'a - e. Each sweep is a step of the method of multipliers."""
+    order = np.arange(len(a))
+    for _ in range(sweeps):
+        seed = _shuffle(order, seed)
+        for i in order:
+            argument, diagonal = t[i], Q[i, i]
+            for j in range(len(nu)):
+                argument += E[i, j] * (nu[j] - residual[j])
+                diagonal += E[i, j] * E[i, j]
+            best = _best(table, i, a[i], argument, diagonal)
+            step, a[i] = best - a[i], best
+            if step != 0:
+                row = Q[i]
+                for j in range(len(t)):
+                    t[j] -= step * row[j]
+                for j in range(len(nu)):
+                    residual[j] += step * E[i, j]
+        for j in range(len(nu)):
+            nu[j] -= residual[j]
+
+
+@_compiled
+def sweep_dense(
+    T: np.ndarray,
+    f: np.ndarray,
+    table: np.ndarray,
+    diagonal: np.ndarray,
+    a: np.ndarray,
+    x: np.ndarray,
+    order: np.ndarray,
+    seed: int,
+) -> None:
+    """One sweep over the multipliers in `order`, whose arguments are f + Tx. Keeps x + T'a fixed."""
+    _shuffle(order, seed)
+    for i in order:
+        row, argument = T[i], f[i]
+        for j in range(len(x)):
+            argument += row[j] * x[j]
+        best = _best(table, i, a[i], argument, diagonal[i])
+        step, a[i] = best - a[i], best
+        if step != 0:
+            for j in range(len(x)):
+                x[j] -= step * row[j]
+
+
+@_compiled
+def sweep_sparse(
+    data: np.ndarray,
+    indices: np.ndarray,
+    pointers: np.ndarray,
+    f: np.ndarray,
+    table: np.ndarray,
+    diagonal: np.ndarray,
+    a: np.ndarray,
+    x: np.ndarray,
+    order: np.ndarray,
+    seed: int,
+) -> None:
+    """The same for a T in CSR format. Unsigned `indices` save a test for negative ones."""
+    _shuffle(order, seed)
+    for i in order:
+        values = data[pointers[i] : pointers[i + 1]]
+        columns = indices[pointers[i] : pointers[i + 1]]
+        argument = f[i]
+        for j in range(len(values)):
+            argument += values[j] * x[columns[j]]
+        best = _best(table, i, a[i], argument, diagonal[i])
+        step, a[i] = best - a[i], best
+        if step != 0:
+            for j in range(len(values)):
+                x[columns[j]] -= step * values[j]

@@ -1,0 +1,56 @@
+"""Solve a rotation-invariant primal from its Gram matrices."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...geometry.spaces import KernelSpace
+from ..analysis.piecewise import box_of
+from ..analysis.structure import Structure
+from .base import Attempt, Instance
+from .dense import dense_answers
+from .gram_dual import GramDual, has_gram_dual
+from .qp import Answer, DenseQP
+from .working_sets import working_sets
+
+WHOLE_UP_TO = 1200  # multipliers, above which working sets are quicker where they can be used
+TALL = 3  # multipliers per feature, above which the features are the smaller description
+
+
+class Gram:
+    def refusal(self, instance: Instance) -> str | None:
+        structure = instance.structure
+        if structure.is_quadratic and has_gram_dual(structure) and _is_wide(structure):
+            return None
+        return "takes a quadratic primal with a ridge on each kernel's or wide view's w"
+
+    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+        dual = GramDual(instance.structure)
+        for a, _, nu in _answers(dual, instance):
+            if np.isfinite(a).all() and np.isfinite(nu).all():
+                yield Attempt("fast", dual.point(a, nu), dual.by_block(a))
+
+
+def _is_wide(structure: Structure) -> bool:
+    """Whether the Gram matrices are no larger than the features, nor the dual much larger."""
+    spaces = structure.spaces.values()
+    if not any(isinstance(space, KernelSpace) or space.size >= space.n_rows for space in spaces):
+        return False
+    return structure.n_multipliers <= max(TALL * sum(s.n_rows for s in spaces), WHOLE_UP_TO)
+
+
+def _answers(dual: GramDual, instance: Instance) -> Iterator[Answer]:
+    structure, settings, e = dual.structure, instance.settings, np.zeros(dual.E.shape[1])
+    tables = [box_of(block).table for block in structure.blocks]
+    tables += [np.array([[1.0], [1.0], [0.0], [0.0]])] if structure.linear else []
+    if not dual.size:
+        yield Answer(np.zeros(0), None, e)
+        return
+    table = np.concatenate(tables, axis=1)
+    if dual.Q is None and dual.size > WHOLE_UP_TO and len(e) < 10:
+        yield from working_sets(dual, table, settings.tol, settings.report)
+        return
+    qp = DenseQP(dual.hessian(), dual.f, table, dual.E, e, dual.constant)
+    for answer in dense_answers(qp, settings.tol, instance.warm_start(table, len(e))):
+        instance.remember(table, answer.a)
+        yield answer

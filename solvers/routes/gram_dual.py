@@ -1,0 +1,209 @@
+"""The dual of a rotation-invariant primal in terms of its Gram matrices, with no features.
+
+Each w has the inner products H = (ridge I + K L)^-1 K. With the squares |Sw + ...|^2 / 2 and the
+losses' arguments Tw + ..., the dual's Hessian is THT' - V'V, where V = C^-1 SHT' and
+CC' = I + SHS'. The other unknowns, such as biases, are few, and are eliminated last.
+"""
+
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgError, blas, lapack
+
+from ...geometry.deformed import Deformed
+from ...geometry.memory import LANDMARKS, require_memory
+from ...geometry.spaces import Space
+from ...geometry.whitening import diagonal_of, whitening
+from ..analysis.affine import Affine
+from ..analysis.blocks import Square
+from ..analysis.explicit import is_own_graph
+from ..analysis.hessian import grouped
+from ..analysis.reduction import Multipliers, orthonormal
+from ..analysis.structure import Structure
+from ..analysis.unknowns import Point, Unknown
+from ..losses.known import Known
+from .taps import add_block, taps
+
+
+class _Squares(NamedTuple):
+    """The squares of one group of unknowns. `own` and `losses` are places in the stack."""
+
+    own: np.ndarray
+    losses: np.ndarray
+    C: np.ndarray
+    V: np.ndarray
+    Z: np.ndarray  # C^-1 times their columns for the other unknowns, and then their offsets
+
+
+def has_gram_dual(structure: Structure) -> bool:
+    """Whether every w is invariant and has a ridge, and each graph acts on one w alone."""
+    vectors = [x for x in structure.unknowns if x.space is not None]
+    graphs = [square for square in structure.squares if square.graph is not None]
+    if not vectors or structure.is_indefinite or not all(map(is_own_graph, graphs)):
+        return False
+    owners = {(square.argument.parts[0].unknown, square.graph) for square in graphs}
+    if len(owners) > len({w for w, _ in owners}):
+        return False
+    return all(w in structure.invariant and structure.ridges[w] > 0 for w in vectors)
+
+
+class GramDual:
+    """maximise  constant + f'a - a'Qa / 2 - (the blocks' conjugates)  subject to  E'a = 0.
+
+    The linear terms are one more argument, whose multiplier is fixed at 1. Without squares Q is not
+    formed here, and `hessian` and `times` give what is needed of it.
+    """
+
+    def __init__(self, structure: Structure) -> None:
+        self.structure = structure
+        self.vectors = [x for x in structure.unknowns if x.space is not None]
+        self.others = [x for x in structure.unknowns if x.space is None]
+        self.kernels = {w: _kernel(structure, w) for w in self.vectors}
+        losses = [block.argument for block in structure.blocks] + _linear(structure)
+        squares = [s for s in structure.squares if not s.is_ridge and s.graph is None]
+        arguments = losses + [_unweighted(square) for square in squares]
+        self.edges = [0, *accumulate(argument.size for argument in arguments)]
+        self.size = self.edges[len(losses)]
+        self.taps = {w: taps(w, arguments, self.edges) for w in self.vectors}
+        self.Q: np.ndarray | None = None
+        self.squares: list[_Squares] = []
+        columns = self._other_columns(arguments)
+        spans = list(zip(squares, self.edges[len(losses) :], self.edges[len(losses) + 1 :]))
+        for group in grouped(structure.unknowns, squares) if squares else []:
+            own = [np.arange(i, j) for s, i, j in spans if any(map(s.argument.has, group))]
+            self._eliminate_squares([w for w in group if w.space is not None], own, columns)
+        self._eliminate_others(columns[: self.size])
+
+    def _other_columns(self, arguments: list[Affine]) -> np.ndarray:
+        """The stack's coefficients of the other unknowns, and then its offsets."""
+        starts = [0, *accumulate(x.size for x in self.others)]
+        require_memory(6 * self.edges[-1] * starts[-1], self.edges[-1], LANDMARKS)
+        columns = np.zeros((self.edges[-1], starts[-1] + 1))
+        for argument, i, j in zip(arguments, self.edges, self.edges[1:]):
+            columns[i:j, -1] = argument.offset.value
+            for x, start in zip(self.others, starts):
+                if argument.has(x):
+                    columns[i:j, start : start + x.size] = argument.columns([x])
+        return columns
+
+    def _inner_products(self, w: Unknown, chosen: np.ndarray | None = None) -> tuple:
+        found = self.taps[w] if chosen is None else self.taps[w].among(chosen)
+        found = found._replace(weights=found.weights / np.sqrt(self.structure.ridges[w]))
+        return found.places, found.inner_products(self.kernels[w].gram)
+
+    def _eliminate_squares(
+        self, vectors: list[Unknown], spans: list[np.ndarray], columns: np.ndarray
+    ) -> None:
+        reached = np.zeros(self.edges[-1], dtype=bool)
+        for each in [*spans, *(self.taps[w].places for w in vectors)]:
+            reached[each] = True
+        places = reached.nonzero()[0]
+        needed = (1 + len(vectors[:2])) * len(places) ** 2 + 2 * self.size**2
+        require_memory(needed, self.structure.spaces[self.vectors[0]].n_rows, LANDMARKS)
+        if self.Q is None:
+            self.Q = np.zeros((self.size, self.size))
+        H = _summed([self._inner_products(w) for w in vectors], places)
+        count = int(np.searchsorted(places, self.size))
+        losses, own, block = places[:count], places[count:], H[:count, :count]
+        if len(own):
+            system = H[count:, count:].copy()
+            system.flat[:: len(own) + 1] += 1
+            C, failed = lapack.dpotrf(system.T, lower=1, overwrite_a=1, clean=0)
+            if failed:
+                raise LinAlgError("The kernel is too badly scaled for its Gram matrix.")
+            sides = np.concatenate([H[count:, :count], columns[own]], axis=1)
+            solved = blas.dtrsm(1.0, C, sides.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+            V = solved[:, :count]
+            self.squares.append(_Squares(own, losses, C, V, solved[:, count:]))
+            block -= V.T @ V
+        add_block(self.Q, losses, block)
+
+    def _eliminate_others(self, columns: np.ndarray) -> None:
+        ridges = [np.full(x.size, self.structure.ridges[x], float) for x in self.others]
+        ridge, scales = np.concatenate([np.zeros(0), *ridges]), np.abs(columns[:, :-1]).sum(axis=0)
+        for each in self.squares:
+            columns[each.losses] -= each.V.T @ each.Z
+        Z = np.concatenate([columns[:0], *(each.Z for each in self.squares)])
+        F, products = columns[:, :-1], Z.T @ Z
+        diagonal = diagonal_of(products[:-1, :-1])
+        white = whitening(ridge, [Z[:, :-1]]) if diagonal is None else whitening(ridge + diagonal)
+        self.white, self.Y, self.h = white, white.whiten(F), white.whiten(products[-1:, :-1])[0]
+        self.f = columns[:, -1] - self.Y @ self.h
+        self.constant = float(np.sum(self.structure.constant.value))
+        self.constant += (products[-1, -1] - self.h @ self.h) / 2
+        self.E, self.to_null = np.zeros((self.size, 0)), white.null
+        if white.null.size:
+            none = np.zeros(white.null.shape[1])
+            self.E, _, back, _ = orthonormal(F @ white.null, none, scales @ np.abs(white.null))
+            self.to_null = white.null @ back
+        if self.Q is not None and self.Y.size:
+            self.Q += np.dot(self.Y, self.Y.T.copy())
+
+    def hessian(self, chosen: np.ndarray | None = None) -> np.ndarray:
+        """Q, or without squares its block on the `chosen` multipliers, which are in order."""
+        if self.Q is not None:
+            return self.Q
+        Y = self.Y if chosen is None else self.Y[chosen]
+        require_memory((1 + len(self.vectors)) * len(Y) ** 2, len(Y), LANDMARKS)
+        Q = _summed([self._inner_products(w, chosen) for w in self.vectors], np.arange(len(Y)))
+        if Y.size:
+            Q += Y @ Y.T
+        return np.ascontiguousarray(Q)
+
+    def times(self, a: np.ndarray) -> np.ndarray:
+        """Qa, where there are no squares."""
+        total = self.Y @ (a @ self.Y)
+        for w, each in self.taps.items():
+            total[each.places] -= each.times(self.structure.spaces[w].outputs(self._vector(w, a)))
+        return total
+
+    def _vector(self, w: Unknown, multipliers: np.ndarray) -> np.ndarray:
+        space, kernel = self.structure.spaces[w], self.kernels[w]
+        g = self.taps[w].pull(multipliers, space.n_rows) / -self.structure.ridges[w]
+        return space.pull(kernel.coefficients(g) if isinstance(kernel, Deformed) else g)
+
+    def point(self, a: np.ndarray, nu: np.ndarray) -> Point:
+        """The minimiser of the Lagrangian."""
+        others = self.to_null @ nu - self.white.restore(self.h + a @ self.Y)
+        multipliers = np.zeros(self.edges[-1])
+        multipliers[: self.size] = a
+        for own, losses, C, V, Z in self.squares:
+            side = Z[:, :-1] @ others + Z[:, -1] - V @ a[losses]
+            multipliers[own] = blas.dtrsv(C, side, lower=1, trans=1)
+        values = {w: self._vector(w, multipliers) for w in self.vectors}
+        for x, stop in zip(self.others, accumulate(x.size for x in self.others)):
+            values[x] = others[stop - x.size : stop]
+        return Point(values, self.structure.spaces)
+
+    def by_block(self, a: np.ndarray) -> Multipliers:
+        return [[a[i:j]] for _, i, j in zip(self.structure.blocks, self.edges, self.edges[1:])]
+
+
+def _kernel(structure: Structure, w: Unknown) -> Space | Deformed:
+    squares = [s for s in structure.squares if s.graph is not None and s.argument.has(w)]
+    weight = sum(2 * s.weight.value * s.argument.parts[0].scale.value ** 2 for s in squares)
+    if not weight or (graph := squares[0].graph) is None:
+        return structure.spaces[w]
+    return structure.spaces[w].deformed(graph, weight / structure.ridges[w])
+
+
+def _linear(structure: Structure) -> list[Affine]:
+    sums = [each.argument.mapped(Known(each.multipliers[None, :])) for each in structure.linear]
+    return [Affine(1, tuple(part for each in sums for part in each.parts))] if sums else []
+
+
+def _unweighted(square: Square) -> Affine:
+    """The t with |t|^2 / 2 for the square."""
+    argument, twice = square.rooted().argument, 2 * square.weight.value
+    return argument if square.weight.is_scalar and twice == 1 else argument.times(Known(twice**0.5))
+
+
+def _summed(blocks: list[tuple], places: np.ndarray) -> np.ndarray:
+    """The sum, on `places`, of blocks that each come with places of their own."""
+    if len(blocks) == 1 and len(blocks[0][0]) == len(places):
+        return blocks[0][1]
+    total = np.zeros((len(places), len(places)))
+    for own, block in blocks:
+        add_block(total, np.searchsorted(places, own), block)
+    return total
