@@ -40,6 +40,9 @@ def any_features(K: np.ndarray) -> Factor:
     rest = order[rank:]
     if not rank or np.abs(K[np.ix_(rest, rest)] - L[rank:] @ L[rank:].T).max(initial=0) > 4 * noise:
         return principal_components(K)
+    # A repeated row has noise where its twin has zeros, which a solver would take for a feature.
+    lengths, tail = np.sqrt(K.diagonal()[order]), L[rank:]
+    tail[np.abs(tail * L.diagonal()) < RANK_CUTOFF * np.outer(lengths[rank:], lengths[:rank])] = 0
     Phi, inverse = np.empty((len(K), rank)), np.zeros((len(K), rank))
     Phi[order], inverse[order[:rank]] = L, lapack.dtrtri(L[:rank], lower=1)[0].T
     return Factor(Phi, inverse, noise * max(len(rest), 1))
@@ -57,6 +60,7 @@ def require_kernel(K: np.ndarray, view: int) -> None:
         raise ValueError(
             f"{name} is not positive semi-definite: it has the negative eigenvalue "
             f"{values[0]:.3g} (the largest is {values[-1]:.3g}), so the model is not convex. To "
-            f"accept it, as when it was rounded, fit on K + {-1.1 * values[0]:.2g} * np.eye(len(K)) "
-            "with kernel='precomputed', and predict from the rows of the unchanged kernel."
+            f"accept it, as when it was rounded, fit on K + {-1.1 * values[0]:.2g} * "
+            "np.eye(len(K)) with kernel='precomputed', and predict from the rows of the unchanged "
+            "kernel."
         )

@@ -132,7 +132,7 @@ class Space:
 
 
 class Columns(Space):
-    """Explicit features, dense or sparse. `make` gives them, with what turns w into coefficients."""
+    """Dense or sparse features. `make` gives them, and the map from w to coefficients."""
 
     def __init__(self, make: Callable[[], Factor], size: int, present: np.ndarray) -> None:
         super().__init__(size, present)

@@ -40,9 +40,15 @@ def diagonal_of(S: Matrix) -> np.ndarray | None:
 
 
 def whitening(
-    diagonal: np.ndarray, factors: Sequence[np.ndarray] = (), full: Sequence[Matrix] = ()
+    diagonal: np.ndarray,
+    factors: Sequence[np.ndarray] = (),
+    full: Sequence[Matrix] = (),
+    strict: bool = False,
 ) -> Whitening:
-    """Whiten S = diag(diagonal) + sum of U'U over `factors` + sum of `full`."""
+    """Whiten S = diag(diagonal) + sum of U'U over `factors` + sum of `full`.
+
+    A negative direction of S is taken for rounding, unless `strict` asks for `NotConvex`.
+    """
     if not factors and not full:
         return _diagonal(diagonal)
     rows = sum(len(U) for U in factors)
@@ -63,7 +69,7 @@ def whitening(
     roots = [signed_roots(dense(matrix)) for matrix in full]
     if any(len(negative) for _, negative in roots):
         positive, negative = signed_roots(S)
-        if len(negative):
+        if strict and len(negative):
             raise NotConvex("A quadratic term is not positive semi-definite, so it is not convex.")
         return _by_factors(np.zeros(len(S)), positive)
     return _by_factors(diagonal, np.vstack([*factors, *(positive for positive, _ in roots)]))

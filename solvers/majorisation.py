@@ -103,6 +103,6 @@ class _Majoriser:
 
     def _refusal(self, node: cp.Expression) -> SolveError:
         return SolveError(
-            f"No convex majoriser is known for {describe(node)}. Write it with cp.minimum of convex "
-            "pieces, or as convex minus convex, or use update_state."
+            f"No convex majoriser is known for {describe(node)}. Write it with cp.minimum of "
+            "convex pieces, or as convex minus convex, or use update_state."
         )

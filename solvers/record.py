@@ -2,12 +2,13 @@
 
 from functools import cached_property
 
+import cvxpy as cp
 import numpy as np
 
 from .analysis.centre import centred
 from .analysis.evaluation import Evaluation
 from .analysis.structure import Structure
-from .analysis.unknowns import Point
+from .analysis.unknowns import Point, Unknown
 from .certificate import Certificate, relative_gap
 from .duality.bound import Bound
 
@@ -15,6 +16,14 @@ from .duality.bound import Bound
 # the zero plane's objective, which at tol = 1e-6 is rounding error.
 ZERO_OPTIMUM = 1e-9
 STRETCHES = (1e-12, 1e-10, 1e-8, 1e-7)
+
+
+def is_penalised(w: Unknown, structure: Structure) -> bool:
+    """Whether a term holds w itself, and not through rows. A constraint is no such term."""
+    terms = [square.argument for square in structure.squares if np.any(square.weight.value)]
+    for block in structure.blocks:
+        terms += [] if isinstance(block.source, cp.Constraint) else block.arguments
+    return any(p.unknown is w and p.is_plain for argument in terms for p in argument.parts)
 
 
 class Record:
@@ -38,8 +47,8 @@ class Record:
     def offer(self, point: Point, solver: str) -> None:
         """Add the point with its biases centred; if need be also stretched a little, and zero.
 
-        Margins that are a rounding error short of 1 cost C times that, or break a hard margin. Where
-        the zero plane is optimal, any noise around it is an infinite relative error.
+        Margins that are a rounding error short of 1 cost C times that, or break a hard margin.
+        Where the zero plane is optimal, any noise around it is an infinite relative error.
         """
         self.add_point(point := centred(self.structure, point), solver)
         if not self.certificate().ok:
@@ -62,11 +71,10 @@ class Record:
         return value if 0 < value < np.inf else 1.0
 
     def _may_be_zero(self) -> bool:
-        """With a ridge on every w, a tiny objective is a matter of scale, unless w is zero."""
+        """Where w is penalised and is not zero, a tiny objective is only a matter of scale."""
         assert self.evaluation is not None
         point, structure = self.evaluation.point, self.structure
-        radial = not structure.is_quadratic
-        penalised = [w for w in structure.spaces if radial or np.min(structure.ridges[w]) > 0]
+        penalised = [w for w in structure.spaces if is_penalised(w, structure)]
         return not any(point.values[w].any() for w in penalised)
 
     def gap(self, value: float, bound: float) -> float:

@@ -45,7 +45,7 @@ def fit_subproblem(
     settings: Settings,
     memory: dict[str, np.ndarray],
 ) -> Solution:
-    """`structure` is that of `tree`. `bind` gives the formulation with this subproblem's numbers."""
+    """`structure` is that of `tree`. `bind` gives the formulation with this plane's numbers."""
     name, subproblem = type(formulation).__name__, tree.subproblem
     if formulation.nonconvex or formulation.defines("update_state"):
         return _in_rounds(tree, structure, bind(), settings, memory)

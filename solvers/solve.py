@@ -47,11 +47,12 @@ def solve(instance: Instance, name: str) -> Solution:
                 reference = last.reference or last.point
                 bound = lower_bound(structure, last.multipliers, reference, kept_ridge)
                 record.add_bound(bound, last.solver)
-                record.add_bound(trivial_bound(structure), last.solver)
             if last.tied:
                 tied.append(last)
                 continue
             record.offer(last.point, last.solver)
+            if not record.certificate().ok:
+                record.add_bound(trivial_bound(structure), last.solver)
             if record.certificate().ok:
                 break
         else:
@@ -78,8 +79,8 @@ def solve(instance: Instance, name: str) -> Solution:
         and is_well_scaled(instance)
     ):
         notes.append(
-            f"The hand-written dual of {name} leaves a duality gap with its primal on this data, so "
-            f"this fit uses the dual derived from the primal. print(verify({name}())) looks for "
+            f"The hand-written dual of {name} leaves a duality gap with its primal on this data, "
+            f"so this fit uses the dual derived from the primal. print(verify({name}())) looks for "
             "the mistake."
         )
     multipliers = record.bound.multipliers

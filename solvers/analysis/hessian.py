@@ -101,7 +101,7 @@ def kept_ridge(structure: Structure) -> float:
         found = quadratic(unknowns, structure, Gradient())
         S = found.matrix()
         # A full matrix sends a singular or indefinite S to the test of its eigenvalues.
-        white = whitening(np.zeros(len(S)), full=[S])
+        white = whitening(np.zeros(len(S)), full=[S], strict=True)
         W = white.whiten(np.eye(len(S)))
         D = np.concatenate([np.zeros(x.size) + structure.ridges[x] for x in unknowns])
         if np.any(D @ white.null**2 > 1e-9 * D.max() * np.sum(white.null**2, axis=0)):

@@ -125,7 +125,9 @@ def linear(atom: cp.Expression, read: Callable[[cp.Expression, Known], Affine]) 
         raise Unsupported
     if scaled := constant_factor(atom):
         scale, inner = scaled
-        return Affine(size) if scale is ZERO else read(inner, scale).promoted(size).times(scale)
+        if _vanishes(scale, inner):
+            return Affine(size)
+        return read(inner, scale).promoted(size).times(scale)
     if kind is AddExpression and all(arg.size in (1, size) for arg in args):
         total = Affine(size)
         for arg in args:
@@ -137,10 +139,15 @@ def linear(atom: cp.Expression, read: Callable[[cp.Expression, Known], Affine]) 
         return read(args[0], ONE).mapped(ones(args[0].size).as_row())
     if kind is MulExpression and max(arg.ndim for arg in args) <= 2:
         matrix, inner = _product(atom)
-        return read(inner, matrix).mapped(matrix)
+        return Affine(size) if _vanishes(matrix, inner) else read(inner, matrix).mapped(matrix)
     if kind.__name__ in REARRANGING:
         return _rearranged(atom, [read(arg, ONE) for arg in args])
     return _by_gradient(atom, read)
+
+
+def _vanishes(factor: Known, inner: cp.Expression) -> bool:
+    """cvxpy counts zeros times a convex expression as affine."""
+    return factor is ZERO or (not inner.is_affine() and not np.any(abs(factor.value).max()))
 
 
 def _product(atom: cp.Expression) -> tuple[Known, cp.Expression]:

@@ -18,6 +18,7 @@ from ..analysis.reduction import Multipliers
 from ..analysis.structure import Structure
 from ..analysis.unknowns import Gradient, Point, Unknown
 from ..losses.base import Loss
+from ..losses.norms import NormBound
 from .balance import Pull, balance, free_coordinates
 
 
@@ -42,7 +43,7 @@ def arguments_at(block: Block, structure: Structure, point: Point) -> list[np.nd
 def lower_bound(
     structure: Structure, multipliers: Multipliers, reference: Point, kept_ridge: float = 1.0
 ) -> Bound:
-    """`kept_ridge` is below 1 where the other squares are convex only with a share of the ridges."""
+    """`kept_ridge` is below 1 where the other squares are convex only with part of the ridges."""
     with np.errstate(all="ignore"):
         lagrangian = _Lagrangian(structure, reference, kept_ridge)
         lagrangian.add_terms(multipliers)
@@ -53,10 +54,15 @@ def lower_bound(
 
 def trivial_bound(structure: Structure) -> Bound:
     """With all multipliers zero. It is what certifies an optimum of zero."""
-    if structure.linear or structure.is_indefinite or not structure.is_quadratic:
+    if structure.linear or structure.is_indefinite:
         return Bound(-np.inf)
-    zeros = [[np.zeros(block.argument.size)] for block in structure.blocks]
-    return Bound(float(np.sum(structure.constant.value)), 0.0, zeros)
+    value, zeros = float(np.sum(structure.constant.value)), []
+    for block in structure.blocks:
+        zeros.append([np.zeros(1 if structure.is_radial(x) else x.size) for x in block.arguments])
+        if any(a.any() for a in block.loss.project(zeros[-1])):
+            return Bound(-np.inf)
+        value -= block.loss.conjugate(zeros[-1])
+    return Bound(value, 0.0, zeros)
 
 
 @dataclass
@@ -125,35 +131,38 @@ class _Lagrangian:
             return (lost + terms.sum()) / 2, 0.0
         assert space is not None
         length = np.sqrt(space.squared_norm(g) + space.rounding(g))
-        left = self._absorb(unknown, length, grow=not ridge)
+        left, paid = self._absorb(unknown, length, grow=not ridge)
         if ridge:
             return (lost + left**2 / ridge) / 2, 0.0
-        return 2 * left * self.reference.norm(unknown), left / (length or 1)
+        return paid + 2 * left * self.reference.norm(unknown), left / (length or 1)
 
-    def _absorb(self, w: Unknown, length: float, grow: bool) -> float:
-        """Set the multipliers of |w| against a gradient of this length, and return what is left."""
-        for loss, pulls in self.losses:
-            for k, pull in enumerate(pulls):
-                if pull.radial and pull.argument.has(w):
-                    scale = abs(pull.argument.parts[0].scale.value)
-                    length -= scale * pull.a.item()
-                    if grow and length > 0 and self._is_last(w, pull):
-                        wanted = [each.a + (each is pull) * length / scale for each in pulls]
-                        allowed = loss.project(wanted)
-                        # The block's other multipliers are spoken for, and must stay as they are.
-                        if all(
-                            np.array_equal(a, p.a) for a, p in zip(allowed, pulls) if p is not pull
-                        ):
-                            length -= scale * (allowed[k] - pull.a).item()
-                            pull.a = allowed[k]
-        return max(length, 0.0)
+    def _absorb(self, w: Unknown, length: float, grow: bool) -> tuple[float, float]:
+        """Set the multipliers of |w| against a gradient of this length.
 
-    def _is_last(self, w: Unknown, pull: Pull) -> bool:
-        mine = [p for _, pulls in self.losses for p in pulls if p.radial and p.argument.has(w)]
-        return pull is mine[-1]
+        Return the length that is left, and what was paid for the rest outside the conjugates.
+        """
+        mine = [
+            (loss, pulls, pull)
+            for loss, pulls in self.losses
+            for pull in pulls
+            if pull.radial and pull.argument.has(w)
+        ]
+        scales = [abs(pull.argument.parts[0].scale.value) for _, _, pull in mine]
+        length -= sum(scale * pull.a.item() for scale, (_, _, pull) in zip(scales, mine))
+        for scale, (loss, pulls, pull) in zip(scales, mine if grow else []):
+            if length <= 0:
+                break
+            if isinstance(loss, NormBound) and not pulls[1].argument.parts:  # |w| <= a radius
+                return 0.0, -length / scale * float(np.sum(pulls[1].argument.offset.value))
+            allowed = loss.project([each.a + (each is pull) * length / scale for each in pulls])
+            # The block's other multipliers are spoken for, and must stay as they are.
+            if all(np.array_equal(a, p.a) for a, p in zip(allowed, pulls) if p is not pull):
+                length -= scale * (allowed[pulls.index(pull)] - pull.a).item()
+                pull.a = allowed[pulls.index(pull)]
+        return max(length, 0.0), 0.0
 
     def _truncation(self, pulls: list[Pull], value: float) -> float:
-        """What the directions that kernel PCA dropped could gain, where the primal uses its axes."""
+        """What the directions that kernel PCA dropped could gain, if the primal uses its axes."""
         gain = 0.0
         for w, space in self.structure.spaces.items():
             if isinstance(space, PrincipalComponents):
