@@ -1,10 +1,13 @@
 """Choose the defaults by coordinate ascent on mean balanced accuracy over the papers' data sets.
 
-The splits come from a seed that no reported experiment uses. Every weight starts at 1, and a
-setting moves only for a gain of more than MARGIN points. One that collapses a plane or leaves a
-fit uncertified, on any split, scores 0.
+The splits come from a seed that no reported experiment uses. Every weight starts at 1, or at the
+middle of a grid without 1, and a setting moves only for a gain of more than MARGIN points. One that
+collapses a plane or leaves a fit uncertified, on any split, scores 0.
+
+python benchmarks/defaults.py [MODEL ...]
 """
 
+import sys
 import warnings
 from collections.abc import Iterator
 from functools import cache
@@ -12,17 +15,16 @@ from typing import Any
 
 import numpy as np
 from common import table
-from joblib import Parallel, delayed
 from sklearn.decomposition import PCA
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import train_test_split
 
-from twinview import Classifier, MvLapTSVM, TwinviewWarning
+from twinview import Classifier, MvLapTSVM, SolveError, TwinviewWarning
 from twinview.data import load_advertisements, load_digits, load_ionosphere
 from twinview.formulations import built_in
-from twinview.geometry.graphs import distances
 from twinview.geometry.kernels import default_gamma
-from twinview.language.parameters import grids
+from twinview.geometry.neighbours import distances
+from twinview.language.parameters import PAPER_GRID, grids
 
 SEED, SPLITS, MARGIN = 1000, 4, 0.25
 WEIGHTS = [2.0**power for power in (-6, -4, -2, 0, 2, 4)]
@@ -74,13 +76,13 @@ def score(kind: Any, point: dict[str, Any]) -> float:
         warnings.simplefilter("error", TwinviewWarning)
         try:
             return mean_accuracy(kind, point)
-        except TwinviewWarning:
+        except (TwinviewWarning, SolveError):
             return 0.0
 
 
 def mean_accuracy(kind: Any, point: dict[str, Any]) -> float:
     formulation = kind(**{name: point[name] for name in kind().get_params() if name in point})
-    solver = {"GEPSVM": "auto", "LpMKL": "pcg"}.get(kind.__name__, "fast")
+    solver = {"GEPSVM": "auto", "LpMKL": "pcg", "RobustTSVM": "auto"}.get(kind.__name__, "fast")
     scores = []
     for number, (kernel, views, y, tests, truth) in enumerate(problems()):
         used = [0, 1] if kind.multi_view else [number % 2]
@@ -101,7 +103,7 @@ def ascend(
     while settled < len(axes):
         for name, values in axes.items():
             others = [point | {name: value} for value in values if value != point[name]]
-            scores = Parallel(-1, "multiprocessing")(delayed(score)(kind, each) for each in others)
+            scores = [score(kind, each) for each in others]
             settled += 1
             if scores and max(scores) > best + MARGIN:
                 point, best, settled = others[int(np.argmax(scores))], max(scores), 1
@@ -113,8 +115,15 @@ def ascend(
 def rows() -> Iterator[list[Any]]:
     shared = {name: values[0] for name, values in SETTINGS.items()}
     for name, kind in sorted(built_in().items(), key=lambda item: item[1] is not MvLapTSVM):
-        axes: dict[str, list[Any]] = dict.fromkeys(reversed(grids(kind())), WEIGHTS)
-        start = shared | dict.fromkeys(axes, 1.0)
+        if sys.argv[1:] and name not in sys.argv:
+            continue
+        axes: dict[str, list[Any]] = {
+            weight: [w for w in WEIGHTS if w in grid]
+            if set(grid) <= set(PAPER_GRID)
+            else list(grid)
+            for weight, grid in reversed(grids(kind()).items())
+        }
+        start = shared | {k: 1.0 if 1 in v else v[len(v) // 2] for k, v in axes.items()}
         if hasattr(kind, "squared"):
             axes["squared"], start["squared"] = [True, False], True
         point, first, best = ascend(kind, start, axes | (SETTINGS if kind is MvLapTSVM else {}))

@@ -1,4 +1,4 @@
-"""The built-in models, one per file. They are found by looking, so a new file needs no registration."""
+"""The built-in models, one per file. A new file here needs no registration."""
 
 import pkgutil
 from importlib import import_module

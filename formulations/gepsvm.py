@@ -46,8 +46,8 @@ class GEPSVM(TwinFormulation):
     def dual(self, plane: TwinPlane) -> Dual:
         (view,), (v,) = plane.views, plane.v
         weights = cp.Constant(sparse.diags_array(plane.weights.value), name="diag(e)")
-        # Whitening by near + far leaves both finite when either is singular. It is done on the rows,
-        # since A'A would round away a small column beside a large one.
+        # Whitening by near + far leaves both finite when either is singular. It is done on the
+        # rows, since A'A would round away a small column beside a large one.
         rows = [view.A.value, np.sqrt(plane.weights.value)[:, None] * view.B.value]
         white = whitening(np.full(view.size, float(self.ridge)), rows).whiten(np.eye(view.size))
         t, W = cp.Variable(name="t"), cp.Constant(white, name="W")

@@ -34,7 +34,7 @@ class IFTSVM(TwinFormulation):
     """
 
     C: Weight = 1.0
-    ridge: Weight = 1.0
+    ridge: Weight = 1 / 64
     radius: Weight = weight(0.5, grid=())
 
     def primal(self, plane: TwinPlane) -> cp.Problem:

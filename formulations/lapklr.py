@@ -29,8 +29,8 @@ class LapKLR(MarginFormulation):
     True
     """
 
-    C: Weight = 4.0
-    manifold: Weight = 1 / 16
+    C: Weight = 16.0
+    manifold: Weight = 1 / 4
 
     def primal(self, data: Margin) -> cp.Problem:
         (view,), (w,), (f,) = data.views, data.w, data.outputs

@@ -30,7 +30,7 @@ class LapRLS(MarginFormulation):
     """
 
     C: Weight = 4.0
-    manifold: Weight = 1 / 16
+    manifold: Weight = 1 / 4
 
     def primal(self, data: Margin) -> cp.Problem:
         (view,), (w,), (f,) = data.views, data.w, data.outputs

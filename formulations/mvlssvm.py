@@ -6,7 +6,7 @@ from typing import ClassVar
 import cvxpy as cp
 
 from ..language.families import MarginFormulation
-from ..language.parameters import Weight, weight
+from ..language.parameters import PAPER_GRID, Weight, weight
 from ..language.subproblems import Margin
 
 
@@ -32,8 +32,9 @@ class MvLSSVM(MarginFormulation):
     True
     """
 
-    C: Weight = 4.0
-    coupling: Weight = weight(0.25)
+    # These grids keep coupling <= C.
+    C: Weight = weight(16.0, grid=[c for c in PAPER_GRID if c >= 1])
+    coupling: Weight = weight(1.0, grid=[c for c in PAPER_GRID if c <= 1])
     multi_view: ClassVar[bool] = True
 
     def primal(self, data: Margin) -> cp.Problem:

@@ -35,7 +35,7 @@ class NHSVM(JointFormulation):
     """
 
     C: Weight = 1.0
-    C_own: Weight = weight(1.0)
+    C_own: Weight = weight(1 / 64)
     pairwise: ClassVar[bool] = True
 
     def primal(self, data: Joint) -> cp.Problem:

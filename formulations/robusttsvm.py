@@ -33,8 +33,8 @@ class RobustTSVM(TwinFormulation):
     True
     """
 
-    ridge: Weight = 1.0
-    eta: Weight = weight(0.2, grid=[0.05, 0.1, 0.2, 0.4, 0.6, 0.8], per="plane")
+    ridge: Weight = 1 / 64
+    eta: Weight = weight(0.4, grid=[0.05, 0.1, 0.2, 0.4, 0.6, 0.8], per="plane")
 
     def primal(self, plane: TwinPlane) -> cp.Problem:
         (view,), (v,) = plane.views, plane.v
