@@ -30,7 +30,8 @@ class Classifier(FittedAttributes, ClassifierMixin, BaseEstimator):
     formulation : formulation
         The model, such as `MvLapTSVM(C=2)`.
     kernel : str, callable or KernelBank
-        "linear", "rbf", "poly", "precomputed", or a function from two matrices to their Gram matrix.
+        "linear", "rbf", "poly", "precomputed", or a function from two matrices to their Gram
+        matrix.
     gamma : float, "scale" or "auto", optional
         As in exp(-gamma d^2). None is one over the view's total variance.
     degree, coef0 : int, float
@@ -69,7 +70,8 @@ class Classifier(FittedAttributes, ClassifierMixin, BaseEstimator):
     normalize_graph, graph_power : bool, int
         L becomes (D^-1/2 L D^-1/2)^power, or L^power without `normalize_graph`.
     calibrate : bool
-        Fit a sigmoid to held-out decision values. It gives `predict_proba`, and `predict` follows it.
+        Fit a sigmoid to held-out decision values. It gives `predict_proba`, and `predict` follows
+        it.
     progress : bool, optional
         Show a progress bar. None shows one for a long fit on a terminal.
 

@@ -42,9 +42,9 @@ class Search(ClassifierMixin, BaseEstimator):
     model : Classifier, or a pipeline that ends in one
         With solver="auto" the trials take the quickest route.
     grid : dict or list of dicts, optional
-        Names such as "formulation__C", each with a list or a SciPy distribution. None is the paper's
-        range for every weight that is not 0, and multiples of the default widths. The model's own
-        values are then the first candidate.
+        Names such as "formulation__C", each with a list or a SciPy distribution. None is the
+        paper's range for every weight that is not 0, and multiples of the default widths. The
+        model's own values are then the first candidate.
     n_iter : int, optional
         How many candidates to sample. A smaller grid is enumerated, as is any with None.
     cv : int or splitter

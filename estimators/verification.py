@@ -33,8 +33,8 @@ def verify(
     ----------
     model : formulation or Classifier
     X, y, row_data : optional
-        As in `Classifier.fit`. Without data the check runs on small seeded problems, linear and RBF,
-        at the model's own weights and at others.
+        As in `Classifier.fit`. Without data the check runs on small seeded problems, linear and
+        RBF, at the model's own weights and at others.
     seed : int, optional
         Run only this small problem, as named by a report that failed.
 

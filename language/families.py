@@ -35,7 +35,8 @@ class TwinFormulation(Formulation):
     ...     def primal(self, plane):
     ...         (view,), (v,) = plane.views, plane.v
     ...         far = plane.weights @ cp.pos(1 + view.B @ v)
-    ...         return cp.Problem(cp.Minimize(cp.norm1(view.A @ v) + cp.sum_squares(v) + self.C * far))
+    ...         near = cp.norm1(view.A @ v) + cp.sum_squares(v)
+    ...         return cp.Problem(cp.Minimize(near + self.C * far))
     >>> verify(AbsoluteTSVM(), seed=0).ok
     True
     """

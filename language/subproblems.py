@@ -234,7 +234,7 @@ class Joint(Subproblem):
     >>> from twinview import Joint, JointFormulation, verify
     >>> class Ridge(JointFormulation):
     ...     def primal(self, data: Joint):
-    ...         errors = sum(data.weights @ cp.square(f - y) for (f,), y in zip(data.outputs, data.y))
+    ...         errors = sum(cp.sum_squares(f - y) for (f,), y in zip(data.outputs, data.y))
     ...         return cp.Problem(cp.Minimize(errors + sum(cp.sum_squares(w) for (w,) in data.w)))
     >>> verify(Ridge(), seed=0).ok
     True

@@ -75,7 +75,7 @@ class View:
 
     @cached_property
     def rest(self) -> cp.Constant:
-        """The labelled rows of the classes that take no part in this subproblem. It may be empty."""
+        """The labelled rows of the classes outside this subproblem. It may be empty."""
         return self._rows("rest", "W")
 
     @cached_property

@@ -97,8 +97,9 @@ def _spaces(
         X, has = kernel.select(views), present[kernel.source]
         if kernel.function == "precomputed" and X.shape[1] != data.n_rows:
             raise ValueError(
-                f"The precomputed kernel of view {kernel.source + 1} must be square, with a row and "
-                f"a column for each training row; it has shape {data.views[kernel.source].shape}."
+                f"The precomputed kernel of view {kernel.source + 1} must be square, with a row "
+                "and a column for each training row; it has shape "
+                f"{data.views[kernel.source].shape}."
             )
         exact = order is None or columns or X.shape[1] <= (count or 0)
         if kernel.function == "linear" and exact and model.kernel_map == "rkhs":

@@ -32,7 +32,8 @@ class Extracted(NamedTuple):
     @property
     def is_flat(self) -> bool:
         variation = max(np.ptp(f) for f in self.outputs.values())
-        return bool(variation < max(FLAT * np.abs(self.plane.intercept).max(), 1e-11))
+        size = max(np.abs(f).max() for f in self.outputs.values())
+        return bool(variation < max(FLAT * size, 1e-11))
 
 
 class _Vector(NamedTuple):

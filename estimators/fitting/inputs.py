@@ -15,7 +15,7 @@ from ...geometry.kernels import Matrix
 def is_list_of_views(X: Any) -> bool:
     if not isinstance(X, list | tuple) or not len(X):
         return False
-    first = next((each for each in X[:16] if each is not None), None)
+    first: Any = next((each for each in X[:16] if each is not None), None)
     if hasattr(first, "shape"):
         return any(len(getattr(each, "shape", ())) == 2 for each in X[:16]) and (
             len(first.shape) == 2 or len(X) <= 16
@@ -160,7 +160,7 @@ def _checked(table: Any, title: str) -> Matrix:
     try:
         matrix = check_array(table, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
     except ValueError as error:
-        text = [name for name in _names(table) or () if _holds_text(table[name])]
+        text = [name for name in getattr(table, "columns", ()) if _holds_text(table[name])]
         where = f"column {text[0]!r} of {title}" if text else title
         raise ValueError(f"In {where}: {error}") from None
     if np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
@@ -190,7 +190,8 @@ def _compare(table: Any, width: int, fitted: Layout, k: int, title: str) -> None
     names, before, expected = _names(table), fitted.names[k], fitted.widths[k]
     if width != expected:
         raise ValueError(
-            f"{title} has {width} features, but Classifier is expecting {expected} features as input."
+            f"{title} has {width} features, but Classifier is expecting {expected} features as "
+            "input."
         )
     if names and before and names != before:
         found, wanted = next(pair for pair in zip(names, before) if pair[0] != pair[1])

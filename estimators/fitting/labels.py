@@ -67,8 +67,9 @@ def encode(y: Any, marker: Any) -> Labels:
     if len(classes) > 2 and -1 in classes.tolist() and _is_default(marker):
         if classes.tolist() == [-1, 0, 1]:
             raise ValueError(
-                "y holds -1, 0 and 1. Which value means unlabelled? Pass unlabeled=0 if the classes "
-                "are -1 and 1, unlabeled=-1 if they are 0 and 1, or unlabeled=None for three classes."
+                "y holds -1, 0 and 1. Which value means unlabelled? Pass unlabeled=0 if the "
+                "classes are -1 and 1, unlabeled=-1 if they are 0 and 1, or unlabeled=None for "
+                "three classes."
             )
         raise ValueError(
             f"y holds -1 beside the labels {[c for c in classes.tolist() if c != -1]}. Which value "

@@ -21,7 +21,7 @@ def contests(n_classes: int, scheme: str) -> list[Contest]:
 def class_scores(
     decisions: list[np.ndarray], votes: list[list[np.ndarray]], n_classes: int, scheme: str
 ) -> np.ndarray:
-    """One value per row for two classes. Otherwise one per class: votes, with ties broken by margin.
+    """One value per row for two classes. Otherwise one per class: votes, then margins for ties.
 
     `decisions` has one array per contest, or for "joint" one per class. `votes` has the two sides'
     votes in each contest, or is empty if the sign of the decision casts them.

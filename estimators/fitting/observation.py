@@ -20,7 +20,7 @@ def settled(problem: Problem) -> Problem:
 
 
 def primal_values(model: "Classifier", X: Any, y: Any, row_data: Any = None) -> np.ndarray:
-    """The first contest's objectives and constraints at two seeded points, a small and a large one."""
+    """The first contest's objectives and constraints at a small and a large seeded point."""
 
     def values(problem: Problem) -> np.ndarray:
         rng, found = np.random.default_rng(0), []

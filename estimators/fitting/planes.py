@@ -66,7 +66,7 @@ class Judge(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
-    """`sigmoids` holds a slope and an offset for each column of scores, if the model is calibrated."""
+    """In a calibrated model, `sigmoids` holds a slope and an offset for each column of scores."""
 
     kernels: list[Kernel]
     bases: list[Matrix | None]
@@ -93,7 +93,7 @@ class Predictor:
     def outputs(
         self, views: Mapping[int, Matrix], k: int, coefs: Sequence[np.ndarray]
     ) -> np.ndarray:
-        """One row for each coefficient vector of kernel k, without the bias. A missing view gives NaN."""
+        """One row per coefficient vector of kernel k, without a bias. A missing view gives NaN."""
         kernel, basis, coef = self.kernels[k], self.bases[k], np.column_stack(coefs)
         n_rows = next(iter(views.values())).shape[0]
         values = np.full((n_rows, coef.shape[1]), np.nan)
@@ -148,7 +148,7 @@ def _undecided(row: int, views: Mapping[int, Matrix]) -> ValueError:
     for k, view in views.items():
         if not present_rows(view)[row]:
             return ValueError(
-                f"NaN in view {k + 1}, row {row} (counted from 0), which this model's rule cannot do "
-                "without. Impute or drop such rows first."
+                f"NaN in view {k + 1}, row {row} (counted from 0), which this model's rule cannot "
+                "do without. Impute or drop such rows first."
             )
     return ValueError(f"The model's rule gives NaN for row {row} (counted from 0).")

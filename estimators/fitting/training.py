@@ -92,7 +92,7 @@ def coded_row_data(row_data: Any, n_rows: int, categories: Categories) -> dict[s
             codes = pd.Index(categories[name]).get_indexer(values.astype(str))
             if (new := known & (codes < 0)).any():
                 raise ValueError(
-                    f"The row data {name!r} holds {values[new][0]!r}, which fit did not."
+                    f"The row data {name!r} holds {str(values[new][0])!r}, which fit did not."
                 )
             values = np.where(known, codes, np.nan)
         if values.dtype.kind in "biuf":

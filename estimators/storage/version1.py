@@ -52,13 +52,14 @@ def _certificate(value: Json) -> Json:
     fields = _fields(value)
     added = {"local": False, "history": {"tuple": []}, "converged": True}
     parts = [_certificate(part) for part in fields["parts"]["tuple"]]
-    # Version 1 took its bound from the hand-written dual where there was one, and did not say which.
+    # Version 1 took its bound from the hand-written dual where there was one, and did not say
+    # which.
     return fields | added | {"parts": parts, "rests_on": "written or derived dual"}
 
 
 def _plane(value: Json) -> Json:
     fields = _fields(value)
-    added = {"state": {"dict": []}, "functions": {}, "support": None}
+    added: Json = {"state": {"dict": []}, "functions": {}, "support": None}
     return fields | added | {"certificate": _certificate(fields["certificate"])}
 
 

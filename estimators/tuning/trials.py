@@ -39,7 +39,8 @@ def final_step(model: Any) -> tuple[Classifier, str]:
         last, prefix = model.steps[-1][1], model.steps[-1][0] + "__"
     if not isinstance(last, Classifier):
         raise ValueError(
-            f"Search tunes a Classifier(formulation), or a pipeline that ends in one; got {model!r}."
+            "Search tunes a Classifier(formulation), or a pipeline that ends in one; got "
+            f"{model!r}."
         )
     return last, prefix
 
@@ -64,7 +65,7 @@ def rows_of(X: Any, rows: np.ndarray) -> Any:
 
 @dataclass(frozen=True)
 class Trials:
-    """The result of `run` depends on its arguments alone, so on neither the worker nor their number."""
+    """The result of `run` depends on its arguments alone, and so not on the workers."""
 
     model: Any
     X: Any
