@@ -30,7 +30,8 @@ def blobs(seed=0, n=40, widths=(4, 3), classes=(-1, 1), hidden=0.3, shift=0.7):
 
 
 def for_model(formulation, views):
-    return views if formulation.multi_view else views[:1]
+    two_only = type(formulation).__name__ in ("SVMPlus", "PSVM2V")
+    return views[: 2 if two_only else None] if formulation.multi_view else views[:1]
 
 
 def fitted(formulation, views, y, **settings):

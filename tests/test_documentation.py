@@ -42,7 +42,18 @@ def test_a_pages_code_runs_and_prints_what_the_page_shows(page, tmp_path, monkey
         assert name != "output" or code in printed
 
 
-@pytest.mark.parametrize("name", ["nu_twin", "universum", "squared_consensus", "ten_digits"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "nu_twin",
+        "universum",
+        "squared_consensus",
+        "ten_digits",
+        "view_weights",
+        "multi_task",
+        "missing_views",
+    ],
+)
 def test_an_example_is_certified_and_learns(name, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     out = capsys.readouterr().out

@@ -4,9 +4,8 @@ import pytest
 from sklearn.base import clone
 from support import blobs, fitted
 
-from twinview import SVM, TSVM, Classifier, LapTSVM, MarginFormulation, MvLapTSVM, weight
+from twinview import TSVM, Classifier, LapTSVM, MarginFormulation, MvLapTSVM, weight
 from twinview.estimators.tuning.grids import default_grid
-from twinview.language.traits import Traits, traits
 
 VIEWS, Y = blobs()
 
@@ -34,13 +33,6 @@ def test_a_declared_weight_is_searched_and_checked():
         fitted(Lasso(-1), VIEWS, Y)
 
 
-def test_what_a_primal_depends_on_is_measured():
-    assert traits(SVM(), 1) == Traits(False, False, True, False)
-    assert traits(MvLapTSVM(), 2) == Traits(True, True, True, False)
-    assert traits(MvLapTSVM(manifold=0), 2) == Traits(False, False, True, False)
-    assert traits(Lasso(), 1) == Traits(False, False, False, True)
-
-
 def test_adding_a_manifold_term_is_enough_to_use_the_unlabelled_rows():
     class Smooth(TSVM):
         def primal(self, plane):
@@ -66,3 +58,23 @@ def test_an_l1_penalty_acts_on_the_users_own_columns(solver):
 def test_weights_that_a_primal_would_ignore_are_refused():
     with pytest.raises(ValueError, match="Lasso does not use the rows' weights"):
         fitted(Lasso(), VIEWS, Y, class_weight={1: 3})
+
+
+def test_a_parameter_may_have_a_value_per_plane_or_per_view():
+    seen = []
+
+    class Mine(MvLapTSVM):
+        nu: float = weight(0.5, per="plane")
+        share: float = weight(1.0, per="view")
+
+        def primal(self, plane):
+            seen.append((self.nu, self.share, self.ridge))
+            return super().primal(plane)
+
+    class Child(Mine):
+        nu = 0.3
+
+    fitted(Child(nu=(0.1, 0.2), share=2, ridge=(3, 4), manifold=0), VIEWS, Y)
+    assert seen == [(0.1, (2, 2), 3), (0.2, (2, 2), 4)]
+    with pytest.raises(ValueError, match=r"share takes one value, or one per view \(2\); got 3"):
+        fitted(Mine(share=(1, 2, 3)), VIEWS, Y)

@@ -106,6 +106,7 @@ def test_identical_views_give_laptsvm():
 
 
 @pytest.mark.parametrize("cls", list(BUILT_IN.values()))
+@pytest.mark.filterwarnings("ignore:.*collapsed")
 @pytest.mark.parametrize("widths", [(4, 3), (60, 50)])
 def test_a_linear_kernel_gives_the_linear_model(cls, widths):
     views, y = blobs(widths=widths, shift=0.3)

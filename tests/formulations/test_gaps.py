@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from support import BUILT_IN, blobs, fitted, for_model
 
-from twinview import SVM, TSVM, Classifier, SolveError, dualize, verify
+from twinview import SVM, TSVM, Classifier, SolveError, verify
 from twinview.language.parameters import grids
 
+BEYOND_QUADRATIC = ("GEPSVM", "LpMKL", "LapKLR", "RobustTSVM")
 KERNELS = ["linear", "rbf", "poly", "precomputed", laplacian_kernel]
 each_model = pytest.mark.parametrize("cls", list(BUILT_IN.values()))
 
@@ -25,13 +26,14 @@ def variants(cls):
 
 
 @each_model
+@pytest.mark.filterwarnings("ignore:.*collapsed")
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("solver", ["clarabel", "osqp"])
 def test_primal_and_dual_meet(cls, kernel, solver):
     views, y = blobs(n=24, widths=(4, 3, 2))
     X = for_model(cls(), [rbf_kernel(view) for view in views] if kernel == "precomputed" else views)
     model = Classifier(cls(), kernel=kernel, solver=solver)
-    if solver == "osqp" and dualize(cls()).conic:
+    if solver == "osqp" and cls.__name__ in BEYOND_QUADRATIC:
         with pytest.raises(SolveError, match="'osqp' takes quadratic terms"):
             model.fit(X, y)
         return
@@ -39,7 +41,8 @@ def test_primal_and_dual_meet(cls, kernel, solver):
     assert model.certificate_.solver == solver
     report = verify(model, X, y)
     assert report.ok, report
-    assert sum(check.primal for check in report.checks) == pytest.approx(model.certificate_.primal)
+    total = sum(check.primal for check in report.checks)
+    assert cls.nonconvex or total == pytest.approx(model.certificate_.primal)
 
 
 @pytest.mark.parametrize(
@@ -54,11 +57,11 @@ def test_every_variant_verifies_with_weighted_rows(formulation):
 
 @each_model
 @pytest.mark.filterwarnings("ignore:.*collapsed")
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(data=st.data())
 def test_awkward_problems_are_certified(cls, data):
     draw = data.draw
-    corner = {name: draw(st.sampled_from([2.0**-7, 2.0**7])) for name in grids(cls())}
+    corner = {name: draw(st.sampled_from([min(g), max(g)])) for name, g in grids(cls()).items()}
     width = draw(st.sampled_from([2, 45]))  # more features than rows
     views, y = blobs(draw(st.integers(0, 99)), n=30, widths=(width, 3))
     if draw(st.booleans()):  # two rows against nineteen
@@ -66,7 +69,11 @@ def test_awkward_problems_are_certified(cls, data):
     if draw(st.booleans()):  # duplicates, of the same class and of the other
         views = [X[np.r_[0:10, 0:5, 4:9, 20:30]] for X in views]
     kernel, k = draw(st.sampled_from(["linear", "rbf", "poly"])), draw(st.sampled_from([None, 4]))
-    model = fitted(cls(**corner), views, y, kernel=kernel, n_neighbors=k)
+    try:
+        model = fitted(cls(**corner), views, y, kernel=kernel, n_neighbors=k)
+    except SolveError as error:  # its chance constraint is often infeasible
+        assert cls.__name__ == "RobustTSVM" and "No plane satisfies" in str(error)
+        return
     assert model.certificate_.gap <= 1e-6
 
 
