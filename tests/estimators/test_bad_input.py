@@ -50,7 +50,7 @@ def test_bad_data_is_named(X, y, message):
         (MvLapTSVM(ridge=-1), {}, "ridge of MvLapTSVM must be a number of at least 0"),
         (MvLapTSVM(C=[1, np.nan]), {}, "C of MvLapTSVM"),
         (MvLapTSVM(C=[1, 2, 3]), {}, r"C takes one value, or one per view \(2\); got 3"),
-        (MvLapTSVM(ridge=[1, 2]), {}, "ridge of MvLapTSVM takes one number"),
+        (MvLapTSVM(manifold=[1, 2]), {}, "manifold of MvLapTSVM takes one number"),
         (MvLapTSVM(consensus=np.inf), {}, "consensus of MvLapTSVM must be finite"),
         (MvLapTSVM(C=0), {}, "C of MvLapTSVM must be positive"),
         (LpMKL(p=0.5), {}, "p of LpMKL must be a number of at least 1"),

@@ -28,6 +28,7 @@ from twinview import (
     MvLapTSVM,
     TwinFormulation,
 )
+from twinview.estimators.fitting import design
 
 VIEWS, Y = blobs()
 X, GROUPS = np.hstack(VIEWS), [range(4), range(4, 7)]
@@ -38,12 +39,23 @@ def expected_failures(formulation):
     reasons = []
     if isinstance(formulation, TwinFormulation):
         reasons.append("weights scale the loss on the other class, not a plane's fit to its own")
+    if type(formulation).__name__ == "NHSVM":
+        reasons.append("weights scale the loss, not a plane's fit to its own class")
     if hasattr(formulation, "manifold"):
         reasons.append("a repeated row is also a repeated node of the graph")
     checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     failures = dict.fromkeys(checks, "; ".join(reasons)) if reasons else {}
-    if type(formulation).__name__ == "GEPSVM":
-        failures["check_class_weight_classifiers"] = "a class's weight cancels in its ratio"
+    unmoved = {
+        "GEPSVM": "a class's weight cancels in its ratio",
+        "CrammerSinger": "without a bias, no weight can give one class every row",
+        "NHSVM": "each plane stays near its own class, whatever the weights",
+        "RobustTSVM": "it has no loss, and so refuses weights",
+    }
+    if reason := unmoved.get(type(formulation).__name__):
+        failures["check_class_weight_classifiers"] = reason
+    if type(formulation).__name__ == "RobustTSVM":
+        checks = ["check_sample_weights_list", "check_sample_weights_not_overwritten"]
+        failures |= dict.fromkeys(checks, reason)
     return failures
 
 
@@ -182,9 +194,9 @@ def test_multiclass_matches_scikit_learns_wrappers(scheme, wrapper):
 
 def test_subproblems_share_one_geometry_that_holds_every_row():
     views, y = blobs(n=45, classes=(0, 1, 2))
-    with patch.object(training, "embed", wraps=training.embed) as spy:
+    with patch.object(design, "KernelSpace", wraps=design.KernelSpace) as spy:
         model = fitted(MvLapTSVM(), views, y, kernel="rbf")
-    assert spy.call_count == 2
+    assert [call.args[1].shape[0] for call in spy.call_args_list] == [31, 31, 45, 45]
     alone = fitted(MvLapTSVM(), views, np.where(y == 2, np.nan, y), kernel="rbf").certificate_
     assert sum(part.primal for part in model.certificate_.parts[:2]) == pytest.approx(alone.primal)
     assert model.certificate_.gap == max(part.gap for part in model.certificate_.parts)

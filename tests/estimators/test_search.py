@@ -4,7 +4,10 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.stats import loguniform
+from sklearn.metrics import make_scorer, recall_score
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 from support import blobs, example
 
 from twinview import (
@@ -17,13 +20,16 @@ from twinview import (
     MvLapTSVM,
     MvTSVM,
     Search,
+    TwinKSVC,
     TwinviewWarning,
 )
+from twinview.estimators.fitting import design
 from twinview.estimators.tuning.grids import default_grid
 
 VIEWS, Y = blobs(n=60, shift=0.35)
 X, GROUPS, CV = np.hstack(VIEWS), [range(4), range(4, 7)], LabeledKFold(3)
 GRID = {"formulation__C": [0.02, 1, 30], "formulation__ridge": [0.1, 10]}
+PIPED = {"classifier__formulation__C": [0.3, 30], "minmaxscaler__feature_range": [(0, 1), (0, 9)]}
 
 
 class Branching(TSVM):
@@ -44,6 +50,22 @@ class Baked(TSVM):
         return cp.Problem(cp.Minimize(cp.quad_form(v, S) / 2 + self.C * loss))
 
 
+class WeightedByC(TSVM):
+    """Its row weights are computed from the value of C, in a way that a small problem hides."""
+
+    by_type: bool = False
+
+    def primal(self, plane):
+        (view,), (v,) = plane.views, plane.v
+        if self.by_type:
+            C = self.C if isinstance(self.C, int | float) else 1.0
+        else:
+            C = float(getattr(self.C, "value", self.C))
+        costs = np.where(np.arange(plane.n_other) > 13, C, 0.01)
+        near = cp.sum_squares(view.A @ v) + self.ridge * cp.sum_squares(v)
+        return cp.Problem(cp.Minimize(near / 2 + costs @ cp.pos(1 + view.B @ v)))
+
+
 @pytest.mark.filterwarnings("ignore:.*collapsed")
 @pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy"])
 @pytest.mark.parametrize(
@@ -58,6 +80,11 @@ class Baked(TSVM):
             {"distance": ["raw", "perpendicular"], "formulation__C": [0.1, (1, 9)]},
         ),
         (Classifier(Branching()), GRID),
+        (Classifier(WeightedByC()), GRID),
+        (Classifier(WeightedByC(by_type=True)), GRID),
+        (Classifier(SVM(), kernel="rbf", n_components=5), {"formulation__C": [0.5, 30]}),
+        (Classifier(TSVM(), kernel="rbf", calibrate=True), {"formulation__C": [0.5, 30]}),
+        (make_pipeline(MinMaxScaler(), Classifier(SVM(), kernel="rbf")), PIPED),
         (Classifier(Baked()), {"formulation__ridge": [0.1, 1000]}),
         (
             Classifier(LpMKL(manifold=0), views=GROUPS),
@@ -70,6 +97,56 @@ def test_supervised_scores_are_those_of_separate_fits(model, grid, scoring):
     ours = Search(model, grid, cv=CV, scoring=scoring, refit=False).fit(X, Y).cv_results_
     plain = GridSearchCV(model, grid, cv=CV, scoring=scoring, refit=False).fit(X, Y).cv_results_
     assert ours["mean_test_score"] == pytest.approx(plain["mean_test_score"])
+
+
+def geometric_mean(truth, predictions):
+    return np.sqrt(np.prod(recall_score(truth, predictions, average=None)))
+
+
+@pytest.mark.parametrize(
+    "scoring", ["roc_auc", "f1", "neg_log_loss", "gmean", make_scorer(recall_score)]
+)
+def test_any_scorer_gives_the_scores_of_separate_fits(scoring):
+    model = Classifier(TSVM(), kernel="rbf", calibrate=scoring == "neg_log_loss")
+    ours = Search(model, GRID, cv=CV, scoring=scoring, refit=False).fit(X, Y).cv_results_
+    scoring = make_scorer(geometric_mean) if scoring == "gmean" else scoring
+    plain = GridSearchCV(model, GRID, cv=CV, scoring=scoring, refit=False).fit(X, Y).cv_results_
+    assert ours["mean_test_score"] == pytest.approx(plain["mean_test_score"], abs=1e-4)
+
+
+def test_held_out_rows_are_neither_unlabelled_rows_nor_the_rest():
+    seen = set()
+
+    class Watchful(TwinKSVC):
+        def primal(self, plane):
+            (view,), (v,) = plane.views, plane.v
+            seen.add((view.U.shape[0], plane.n_own + plane.n_other + view.rest.shape[0]))
+            smooth = cp.Minimize(view.roughness(v) / 100)
+            return cp.Problem(super().primal(plane).objective + smooth)
+
+    (X,), y = blobs(n=60, widths=(4,), classes=(0, 1, 2))
+    Search(Classifier(Watchful()), {}, cv=CV, refit=False).fit(X, y)
+    assert seen == {(18, 28)}
+
+
+def test_an_uncertified_candidate_ranks_last_whatever_its_score():
+    grid = [{"tol": [1e-18], "formulation__C": [0.5]}, {"gamma": [50.0]}]
+    search = Search(Classifier(SVM(), kernel="rbf"), grid, cv=CV, refit=False).fit(X, Y)
+    scores, margins = (search.cv_results_[key] for key in ("mean_test_score", "mean_margin"))
+    assert (scores[0], margins[0]) > (scores[1], margins[1]) and search.best_index_ == 1
+
+
+def test_the_models_own_values_are_the_first_candidate():
+    model = make_pipeline(MinMaxScaler(), Classifier(LapTSVM(C=3, ridge=0.3), kernel="rbf"))
+    search = Search(model, n_iter=3, cv=CV).fit(X, Y)
+    first = search.cv_results_["params"][0]
+    assert len(search.cv_results_["params"]) == 3 and search.n_features_in_ == 7
+    assert (first["classifier__formulation__C"], first["classifier__formulation__ridge"]) == (
+        3,
+        0.3,
+    )
+    assert first["classifier__gamma"] == pytest.approx(1 / model[0].fit_transform(X).var(0).sum())
+    assert np.array_equal(search.predict(X), search.best_estimator_.predict(X))
 
 
 @pytest.mark.parametrize("formulation", [MvLapTSVM(), example("pinball.py", "PinballTSVM")()])
@@ -94,7 +171,7 @@ def test_the_default_grid_is_the_papers_range_and_the_open_widths():
         "sigma",
     }
     assert np.log2(grid["formulation__C"]) == pytest.approx(np.linspace(-7, 7, 29))
-    assert grid["gamma"][2] == pytest.approx([1 / X.var(axis=0).sum() for X in VIEWS])
+    assert grid["gamma"][5] == pytest.approx([1 / X.var(axis=0).sum() for X in VIEWS])
     assert set(default_grid(Classifier(SVM(), kernel="rbf", gamma=1), X, Y)) == {"formulation__C"}
 
 
@@ -109,8 +186,8 @@ def test_the_result_is_the_same_for_any_number_of_workers():
     assert np.array_equal(searches[0].predict(VIEWS), searches[1].predict(VIEWS))
 
 
-def test_each_geometry_is_built_once():
-    with patch.object(training, "make_view", wraps=training.make_view) as spy:
+def test_each_graph_is_built_once():
+    with patch.object(design, "laplacian", wraps=design.laplacian) as spy:
         Search(Classifier(MvLapTSVM(), kernel="rbf"), GRID, refit=False).fit(VIEWS, Y)
     assert spy.call_count == 2
 

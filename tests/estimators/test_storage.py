@@ -76,12 +76,14 @@ def test_a_users_model_predicts_and_is_saved_again_without_its_source(tmp_path):
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.npz")), ids=lambda path: path.stem)
-def test_files_of_every_released_format_still_predict(path):
+def test_files_of_every_released_format_still_predict(path, tmp_path):
     expected, model = json.loads(path.with_suffix(".json").read_text()), load(path)
     views = [np.array(view) for view in expected["X"]]
     assert model.decision_function(views) == pytest.approx(np.array(expected["decision"]))
     assert model.predict(views).tolist() == expected["prediction"]
     assert model.certificate_.primal == expected["primal"]
+    save(model, tmp_path / "again.npz")
+    assert load(tmp_path / "again.npz").predict(views).tolist() == expected["prediction"]
 
 
 @pytest.fixture
@@ -115,8 +117,8 @@ def test_a_truncated_or_damaged_file_is_refused(path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    rewrite(path, {"version": 2, "planes": {"unheard of": 1}})
-    with pytest.raises(ValueError, match="format version 2.*upgrade"):
+    rewrite(path, {"version": 3, "planes": {"unheard of": 1}})
+    with pytest.raises(ValueError, match="format version 3.*upgrade"):
         load(path)
 
 
@@ -137,6 +139,26 @@ def test_loading_unpickles_nothing_and_builds_only_known_records(path):
         with pytest.raises(ValueError, match="damaged"):
             load(path)
     assert not marker.exists()
+
+
+@pytest.mark.parametrize("key", ["classes", "planes", "views", "contests", "layout", "settings"])
+def test_a_manifest_that_lacks_a_field_is_refused_by_its_name(path, key):
+    with np.load(path) as archive:
+        contents = dict(archive)
+    manifest = json.loads(contents["manifest"].tobytes())
+    del manifest[key]
+    np.savez(
+        path, **contents | {"manifest": np.frombuffer(json.dumps(manifest).encode(), np.uint8)}
+    )
+    with pytest.raises(ValueError, match=f"damaged.*lacks '{key}'"):
+        load(path)
+
+
+def test_a_rule_can_name_only_known_functions(path):
+    rule = {"steps": [["load", ["other.npy"], {"dict": []}]], "results": [{"step": 0}]}
+    rewrite(path, {"contests": [{"first_plane": 0, "decision": rule, "votes": None, "zero": 0}]})
+    with pytest.raises(ValueError, match="unknown function 'load'"):
+        load(path)
 
 
 def test_a_failed_save_keeps_the_old_file(path, monkeypatch):

@@ -1,13 +1,14 @@
-import warnings
-
 import cvxpy as cp
 import numpy as np
 import pytest
 from support import blobs, fitted
 
 from twinview import SVM, TSVM, Classifier, MvLapTSVM, SolveError, TwinviewWarning, verify
-from twinview.solvers.analysis.feasible import project
-from twinview.solvers.routes import backends, choice
+from twinview.errors import collected_warnings
+from twinview.solvers import choice
+from twinview.solvers.certificate import Certificate
+from twinview.solvers.duality.balance import project
+from twinview.solvers.routes import backends
 
 VIEWS, Y = blobs()
 
@@ -28,7 +29,6 @@ def test_auto_picks_by_the_shape_of_the_dual_and_by_size(monkeypatch):
 def test_auto_moves_to_the_other_solver_when_the_certificate_fails(
     monkeypatch, first, kernel, second
 ):
-    fitted(MvLapTSVM(), VIEWS, Y)  # the audit of its dual runs once, with working solvers
     cripple(monkeypatch, first)
     certificate = fitted(MvLapTSVM(), VIEWS, Y, kernel=kernel).certificate_
     assert certificate.ok and certificate.solver == second
@@ -55,7 +55,7 @@ def test_the_certificate_is_the_objective_at_the_returned_plane():
 
 def test_multipliers_outside_their_box_are_projected():
     y, a = np.array([1.0, -1, 1, -1]), np.array([1 + 1e-7, 0.5, -1e-8, 0.5 + 3e-7])
-    feasible = project(a, np.zeros(4), np.ones(4), y[:, None], np.zeros(1))
+    feasible = project(a, np.zeros(4), np.ones(4), y[:, None] / 2)
     assert feasible == pytest.approx([1, 0.5, 0, 0.5], abs=1e-6)
     assert feasible.min() >= 0 and feasible.max() <= 1 and abs(feasible @ y) < 1e-15
 
@@ -103,17 +103,20 @@ def test_a_plane_that_consensus_flattens_is_reported():
 @pytest.mark.parametrize(("scale", "C"), [(1e-6, 1), (1e6, 1), (1, 1e-6), (1, 1e6)])
 def test_extreme_scales_give_the_right_plane_or_a_warning_about_scaling(scale, C, shift, solver):
     (X,), y = blobs(widths=(3,), hidden=0, shift=shift)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with collected_warnings() as notes:
         model = Classifier(SVM(C), solver=solver).fit(X * scale, y)
-    if any("scaling" in str(each.message) for each in caught):
+    # Only features of 1e6 may defeat a solver, and only those of 1e-6 may leave w at zero.
+    if not model.certificate_.ok:
+        assert scale == 1e6 and len(notes) == 1 and "scaling" in notes[0]
+        return
+    if notes:
+        assert scale == 1e-6 and "collapsed" in notes[0]
         return
     # Scaling x by s is scaling C by s^2. Beyond these ends the direction of w no longer changes.
     w, b, tame = cp.Variable(3), cp.Variable(), np.clip(C * scale**2, 1e-3, 1e4)
     loss = cp.sum(cp.pos(1 - cp.multiply(y, X @ w + b)))
     cp.Problem(cp.Minimize(cp.sum_squares(w) / (2 * tame) + loss)).solve(cp.CLARABEL)
     found = model.planes_[0].coef[0]
-    assert model.certificate_.ok
     assert found / np.linalg.norm(found) == pytest.approx(
         w.value / np.linalg.norm(w.value), abs=0.02
     )
@@ -131,3 +134,18 @@ def test_an_optimum_at_the_zero_plane_is_certified_and_reported_as_a_collapse(so
     with pytest.warns(TwinviewWarning, match="collapsed") as caught:
         assert fitted(NuSVM(), *blobs(shift=0.1), solver=solver).certificate_.ok
     assert len(caught) == 1 and verify(NuSVM()).ok
+
+
+@pytest.mark.parametrize(
+    "fault", [{"gap": 1e-3}, {"infeasibility": 1e-3}, {"gap": np.nan}, {"converged": False}]
+)
+def test_a_certificate_needs_every_one_of_its_conditions(fault):
+    sound = {
+        "primal": 1.0,
+        "dual": 1.0,
+        "gap": 0.0,
+        "infeasibility": 0.0,
+        "solver": "osqp",
+        "tol": 1e-6,
+    }
+    assert Certificate(**sound).ok and not Certificate(**sound | fault).ok
