@@ -13,11 +13,31 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class TwinviewWarning(UserWarning):
-    """A fit finished, but its result should not be trusted as it stands."""
+    """A fit finished, but its result should not be trusted as it stands.
+
+    Its causes are a gap above `tol`, a collapsed plane, a stale dual and a failed candidate.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from twinview import TwinviewWarning
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", TwinviewWarning)  # a doubtful fit now raises
+    """
 
 
 class SolveError(ValueError):
-    """A problem has no solution, or the chosen solver cannot take it."""
+    """A problem has no solution, or the chosen solver cannot take it.
+
+    Examples
+    --------
+    >>> from twinview import SVM, Classifier, SolveError
+    >>> try:
+    ...     Classifier(SVM(C=float("inf"))).fit([[0], [1], [2]], [0, 1, 0])
+    ... except SolveError as error:
+    ...     print(str(error).split(".")[0])
+    No plane satisfies the primal's constraints
+    """
 
 
 def warn(message: str) -> None:

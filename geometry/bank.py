@@ -12,15 +12,27 @@ from .kernels import Kernel, Matrix, default_gamma
 class KernelBank:
     """A value for `Classifier(kernel=...)` that turns each view into several kernels.
 
+    The kernels are ordered by view, then column, then linear, RBF and polynomial.
+
     Parameters
     ----------
-    gammas : one RBF kernel for each, as a multiple of the default gamma of its features.
-    degrees : one polynomial kernel for each.
-    linear : add the linear kernel.
-    per_feature : build these kernels on each column instead of on the whole view.
-    normalize : scale each kernel to a mean diagonal of 1 on the training rows (trace n).
+    gammas : sequence of float
+        One RBF kernel for each, as a multiple of the default gamma of its features.
+    degrees : sequence of int
+        One polynomial kernel for each.
+    linear : bool
+        Add the linear kernel.
+    per_feature : bool
+        Build these kernels on each column instead of on the whole view.
+    normalize : bool
+        Scale each kernel to a mean diagonal of 1 on the training rows (trace n).
 
-    The kernels are ordered by view, then column, then linear, RBF and polynomial.
+    Examples
+    --------
+    >>> from twinview import Classifier, KernelBank, LpMKL
+    >>> model = Classifier(LpMKL(), kernel=KernelBank(gammas=[0.5, 2], linear=True))
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).kernel_weights_.shape
+    (3,)
     """
 
     gammas: Sequence[float] = ()

@@ -71,7 +71,7 @@ def _in_rounds(
     for _ in range(MOST_ROUNDS):
         convex = structure
         if bound.nonconvex:
-            convex = tree.analysed(majorised(tree.problem, current and _values(current)))
+            convex = tree.analysed(majorised(tree.problem, _values(current) if current else None))
         solution = solve(Instance(convex, settings, memory), name)
         before, current = current, _carried(solution.evaluation, structure)
         value = current.objective()
@@ -95,6 +95,7 @@ def _in_rounds(
             current, previous = _carried(old, structure), None
         else:
             previous = solution
+    assert current is not None
     return _concluded(solution, current, history, converged=False)
 
 

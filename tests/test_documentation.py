@@ -1,5 +1,7 @@
 """The code in the README, the docs and the examples runs, and the printed duals are current."""
 
+import doctest
+import inspect
 import re
 import runpy
 import shlex
@@ -7,7 +9,9 @@ import sys
 import types
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 from support import BUILT_IN, ROOT
 
 import twinview
@@ -64,6 +68,38 @@ def test_an_example_is_certified_and_learns(name, capsys):
 def test_the_tutorial_holds_the_pinball_example_of_at_most_twenty_lines():
     source = text(ROOT / "examples" / "pinball.py")
     assert len(source.splitlines()) <= 20 and source in text(ROOT / "docs" / "tutorial.md")
+
+
+def test_the_notebook_is_the_tutorial_and_renders_its_results(tmp_path):
+    notebook = nbformat.read(ROOT / "docs" / "tutorial.ipynb", as_version=4)
+    expected = runpy.run_path(str(ROOT / "docs" / "make_notebook.py"))["notebook"]()
+    assert notebook.cells == expected.cells, "Run python docs/make_notebook.py"
+    NotebookClient(notebook, resources={"metadata": {"path": str(tmp_path)}}).execute()
+    outputs = [out for cell in notebook.cells for out in cell.get("outputs", [])]
+    kinds = [set(out["data"]) - {"text/plain"} for out in outputs if "execution_count" in out]
+    assert kinds == [{"text/latex"}, {"text/html"}, {"text/html"}, {"text/html"}]
+
+
+EXPORTS = {name: getattr(twinview, name) for name in twinview.__all__ if name != "data"}
+EXPORTS |= {f"data.{name}": getattr(twinview.data, name) for name in twinview.data.__all__}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_every_export_has_help_with_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = inspect.getdoc(EXPORTS[name])
+    example = doctest.DocTestParser().get_doctest(page, {"__name__": "example"}, name, None, 0)
+    assert "Examples\n--------" in page and example.examples
+    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed == 0
+    for parameter in EXPORTS[name]().get_params() if name in BUILT_IN else ():
+        assert f"\n{parameter} : " in page
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_gallery_lists_a_model_and_the_models_page_has_its_defaults(name):
+    assert f"[`{name}`]" in text(ROOT / "docs" / "gallery.md")
+    stated = re.search(rf"^\| `{name}` \| \S+ \| `(.*?)`", text(ROOT / "docs" / "models.md"), re.M)
+    assert eval(f"dict({stated[1]})") == BUILT_IN[name]().get_params()
 
 
 def test_the_page_of_duals_is_what_the_code_derives():

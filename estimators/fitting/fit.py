@@ -155,9 +155,9 @@ def _solve(problem: Problem, contest: Contest, settings: Settings) -> _Outcome:
     formulation, classes = model.formulation, data.labels.classes.tolist()
     labels = [None if c is None else classes[c] for c in contest]
     pairs = (
-        [(label, None) for label in labels] if len(labels) > 2 else [(*labels,), (*labels[::-1],)]
+        [(label, None) for label in labels] if len(labels) > 2 else list(zip(labels, labels[::-1]))
     )
-    found, certificates, notes = [], [], []
+    found, certificates, notes = [], [], list[str]()
     for index, (tree, structure) in enumerate(problem.analysed(contest)):
         slot = ("warm start", problem.train.tobytes(), contest, index)
         memory: dict[str, np.ndarray] = (

@@ -23,7 +23,7 @@ def primal_values(model: "Classifier", X: Any, y: Any, row_data: Any = None) -> 
     """The first contest's objectives and constraints at a small and a large seeded point."""
 
     def values(problem: Problem) -> np.ndarray:
-        rng, found = np.random.default_rng(0), []
+        rng, found = np.random.default_rng(0), list[np.ndarray]()
         for _, structure in problem.analysed(problem.contests[0]):
             sides = [side for constraint in structure.constraints for side in constraint.args]
             for size in (0.1, 10.0):
@@ -32,7 +32,10 @@ def primal_values(model: "Classifier", X: Any, y: Any, row_data: Any = None) -> 
                 )
                 at = Evaluation(structure, point)
                 with np.errstate(all="ignore"):
-                    found += [[at.objective()], *(np.ravel(at.value(side)) for side in sides)]
+                    found += [
+                        np.array([at.objective()]),
+                        *(np.ravel(at.value(side)) for side in sides),
+                    ]
         return np.concatenate(found)
 
     return with_enough_rows(values, model, training_set(model, X, y, row_data=row_data))

@@ -105,8 +105,12 @@ def load(path: str | PathLike[str]) -> Classifier:
 
     Examples
     --------
-    >>> from twinview import load
-    >>> load("model.npz").predict(X)  # doctest: +SKIP
+    >>> import tempfile
+    >>> from twinview import TSVM, Classifier, load, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(Classifier(TSVM(C=2)).fit([[0], [1], [3], [4]], [0, 0, 1, 1]), f"{folder}/m.npz")
+    ...     load(f"{folder}/m.npz").formulation
+    TSVM(C=2)
     """
     with open(path, "rb") as file:
         try:

@@ -10,7 +10,7 @@ from .trials import Trial
 def results_of(params: list[dict[str, Any]], trials: list[Trial]) -> dict[str, Any]:
     scores = np.array([trial.scores for trial in trials])
     mean, margin = scores.mean(axis=1), np.array([trial.margins.mean() for trial in trials])
-    uncertified = [not trial.certified for trial in trials]
+    uncertified = np.array([not trial.certified for trial in trials])
     # A candidate that was not certified ranks after every one that was. NaN sorts last.
     order = np.lexsort((-margin.round(6), -mean.round(10), uncertified))
     names = sorted({name for each in params for name in each})

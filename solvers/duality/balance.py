@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...geometry.kernels import dense
+from ...geometry.kernels import Matrix, dense
 from ..analysis.affine import Affine
 from ..analysis.reduction import orthonormal
 from ..analysis.structure import Structure
@@ -53,7 +53,8 @@ def balance(
     # In orthonormal equations a residual is measured in outputs, whatever the columns' scales.
     E = orthonormal(F, np.zeros(F.shape[1]), np.linalg.norm(F, axis=0))[0]
     ends = [loss.bounds(len(pull.a)) for loss, pull in moving] + [(p.a, p.a) for p in fixed]
-    a = project(np.concatenate([pull.a for pull in pulls]), *np.hstack(ends), E)
+    low, high = np.hstack(ends)
+    a = project(np.concatenate([pull.a for pull in pulls]), low, high, E)
     for pull, part in zip(pulls, np.split(a, np.cumsum([len(pull.a) for pull in pulls]))):
         pull.a = part
     for loss, each in losses:
@@ -76,10 +77,11 @@ def _touches(pull: Pull, free: Free) -> bool:
 def _columns(argument: Affine, free: Free, reference: Point) -> np.ndarray:
     found = []
     for unknown, entries in free.items():
-        space, features = reference.spaces.get(unknown), None
+        space = reference.spaces.get(unknown)
+        features: Matrix = None
         if space is not None:
             features = space.compact.Phi if entries is None else space.plain.matrix
-        width = len(entries) if entries is not None else np.shape(features)[1]
+        width = len(entries) if entries is not None else features.shape[1]
         total = np.zeros((argument.size, width))
         for part in argument.parts:
             if part.unknown is unknown:

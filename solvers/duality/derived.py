@@ -30,7 +30,8 @@ def pose_dual(dual: Reduction) -> Posed:
         for b in blocks
     ]
     variables = [a for each in by_block for a in each]
-    objective, constraints, pulls = cp.Constant(dual.constant), [], []
+    constraints: list[cp.Constraint] = []
+    objective, pulls = cp.Constant(dual.constant), []
     for a, (span, _) in zip(variables, dual.bands):
         objective += dual.f[span] @ a
     for block, each in zip(blocks, by_block):
@@ -68,7 +69,8 @@ def pose_primal(structure: Structure, pinned: Values | None = None, costs: bool 
         return sum((part.coefficient() @ x[part.unknown] for part in argument.parts), start)
 
     constant, gradient = at_zero(structure)
-    objective, constraints, links = cp.Constant(constant), [], []
+    constraints: list[cp.Constraint] = []
+    objective, links = cp.Constant(constant), []
     for unknowns in grouped(structure.unknowns, structure.squares):
         terms = quadratic(unknowns, structure, gradient)
         stacked = cp.hstack([x[unknown] for unknown in unknowns])
