@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ..errors import SolveError
 from ..language.base import Formulation, build_primal
 from ..language.subproblems import Subproblem
+from .analysis.addends import Addend, addends
 from .analysis.evaluation import Evaluation
 from .analysis.reader import Reader
 from .analysis.structure import Structure, analyse
@@ -35,6 +37,16 @@ class Tree:
         """The primal, or a problem that is made of its nodes."""
         with self.subproblem.usage.watch():
             return analyse(problem or self.problem, self.reader)
+
+    def reweighted(self) -> Structure:
+        """The same for a primal whose parameters keep changing. It reads the rest only once."""
+        with self.subproblem.usage.watch():
+            return analyse(self.problem, self.reader, addends=self._addends)
+
+    @cached_property
+    def _addends(self) -> list[Addend]:
+        objective = self.problem.objective
+        return addends(self.reader, objective.expr, 1 if isinstance(objective, cp.Minimize) else -1)
 
 
 def fit_subproblem(

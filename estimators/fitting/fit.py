@@ -14,11 +14,11 @@ from ...language.usage import Widen
 from ...solvers.certificate import Certificate, combine
 from ...solvers.rounds import fit_subproblem
 from ...solvers.routes.base import Settings
-from .cache import Cache
+from .cache import Cache, key_of
 from .calibration import calibration_folds, sigmoids
 from .extraction import extracted, judge
 from .multiclass import Contest
-from .planes import Judge, Plane, Predictor
+from .planes import Grams, Judge, Plane, Predictor
 from .problem import Problem, with_enough_rows
 from .training import TrainingSet
 from .trees import bound_to
@@ -35,13 +35,16 @@ class Fit:
     certificate: Certificate
     notes: list[str]
 
-    def scores(self, data: TrainingSet, rows: np.ndarray) -> np.ndarray:
+    def scores(self, data: TrainingSet, rows: np.ndarray, cache: Cache | None = None) -> np.ndarray:
         """The decision values of some rows of the training set."""
         views = {k: data.views[k][rows] for k in self.predictor.needed}
         for k, view in views.items():
             if not data.present[k][rows].all():
                 view[~data.present[k][rows]] = np.nan
-        return self.predictor.scores(views, {k: each[rows] for k, each in data.row_data.items()})
+        predictor, row_data = self.predictor, {k: each[rows] for k, each in data.row_data.items()}
+        key = predictor.kernels, key_of(predictor.bases)
+        grams: Grams = cache.get(("held out", rows.tobytes()), key, dict) if cache else None
+        return predictor.scores(views, row_data, grams)
 
 
 class _Outcome(NamedTuple):

@@ -14,6 +14,9 @@ from ...solvers.certificate import Certificate
 from .inputs import filled, present_rows
 from .multiclass import class_scores
 
+# Where the kernels' values on some rows are kept, for other planes on the same bases.
+Grams = dict[int, np.ndarray] | None
+
 
 class Function(NamedTuple):
     """A further function on one view, from `view.variable(name)`."""
@@ -91,7 +94,7 @@ class Predictor:
         return found or {0}
 
     def outputs(
-        self, views: Mapping[int, Matrix], k: int, coefs: Sequence[np.ndarray]
+        self, views: Mapping[int, Matrix], k: int, coefs: Sequence[np.ndarray], grams: Grams = None
     ) -> np.ndarray:
         """One row per coefficient vector of kernel k, without a bias. A missing view gives NaN."""
         kernel, basis, coef = self.kernels[k], self.bases[k], np.column_stack(coefs)
@@ -102,6 +105,10 @@ class Predictor:
         X = kernel.select({kernel.source: filled(views[kernel.source])})
         if basis is None:
             values[:] = X @ coef
+        elif grams is not None and n_rows * len(coef) <= BATCH_ENTRIES:
+            if k not in grams:
+                grams[k] = kernel.gram(X, basis)
+            values[:] = grams[k] @ coef
         else:
             used = np.flatnonzero(coef.any(axis=1))
             if 0 < len(used) < len(coef):
@@ -111,18 +118,18 @@ class Predictor:
         values[~present_rows(views[kernel.source])] = np.nan
         return values.T
 
-    def values(self, views: Mapping[int, Matrix]) -> np.ndarray:
+    def values(self, views: Mapping[int, Matrix], grams: Grams = None) -> np.ndarray:
         """f for each plane, kernel and row."""
         by_kernel = [
-            self.outputs(views, k, [plane.coef[k] for plane in self.planes])
+            self.outputs(views, k, [plane.coef[k] for plane in self.planes], grams)
             for k in range(len(self.kernels))
         ]
         intercepts = np.array([plane.intercept for plane in self.planes])
         return np.stack(by_kernel, axis=1) + intercepts[:, :, None]
 
-    def scores(self, views: Mapping[int, Matrix], row_data: Mapping[str, np.ndarray]) -> np.ndarray:
+    def scores(self, views: Mapping[int, Matrix], row_data: Mapping[str, np.ndarray], grams: Grams = None) -> np.ndarray:
         """The decision values; of a calibrated model, the logits of its sigmoids."""
-        f = self.values(views)
+        f = self.values(views, grams)
         n_rows, decisions, votes = f.shape[2], [], []
         for judge in self.judges:
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ...language.base import Formulation, build_primal
@@ -57,7 +58,7 @@ class Reusable:
         for symbol, value in zip(self.symbols(), values):
             if isinstance(symbol, Symbol):
                 symbol.assign(value)
-        return self.tree.analysed()
+        return self.tree.reweighted()
 
 
 def _reusable(formulation: Formulation, subproblem: Subproblem, index: int) -> Reusable | None:
@@ -77,14 +78,11 @@ def reused(
     if formulation.nonconvex or formulation.defines("update_state"):
         return None
 
-    def make() -> list[Reusable | None]:
-        subproblems = formulation.subproblems(partition)
-        return [_reusable(formulation, each, index) for index, each in enumerate(subproblems)]
-
-    found = []
-    for index, each in enumerate(
-        cache.get(("trees", slot), (partition, shape_of(formulation)), make)
-    ):
+    key, found = (partition, shape_of(formulation)), []
+    subproblems = cache.get(("subproblems", slot), key, lambda: formulation.subproblems(partition))
+    for index, subproblem in enumerate(subproblems):
+        make = partial(_reusable, formulation, subproblem, index)
+        each = cache.get(("tree", slot, index), key_of(subproblem), make)
         # cvxpy cannot tell the sign of a term such as 1 - tau without its number.
         if each is None or (structure := each.with_weights_of(formulation, index)).unsupported:
             return None

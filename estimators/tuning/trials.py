@@ -98,7 +98,7 @@ class Trials:
             mask[train] = True
             fit = fit_model(model, data, mask, cache)
             certificates.append(fit.certificate)
-            scores, truth = fit.scores(data, test), data.labels.codes[test]
+            scores, truth = fit.scores(data, test, cache), data.labels.codes[test]
             if isinstance(self.scoring, str) and self.scoring in DIRECT:
                 score = DIRECT[self.scoring](truth, winners(scores))
             else:

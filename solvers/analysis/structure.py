@@ -1,7 +1,7 @@
 """The analysis of a whole problem, on which `dualize`, the certificate and every route run."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from ...geometry.spaces import Space
 from ..losses.box import Box
 from ..losses.known import MINUS_ONE, ONE, ZERO, Known
 from . import piecewise
+from .addends import Addend
 from .affine import Affine
 from .blocks import Block, Linear, Square
 from .constraints import Bound, add_constraint, declared, eliminate
@@ -100,13 +101,22 @@ class Structure:
 
 
 def analyse(
-    problem: cp.Problem, reader: Reader | None = None, eliminate_slacks: bool = True
+    problem: cp.Problem,
+    reader: Reader | None = None,
+    eliminate_slacks: bool = True,
+    addends: Sequence[Addend] = (),
 ) -> Structure:
-    """`reader` knows the subproblem's views. Any other variable is an unknown of its own."""
+    """`reader` knows the subproblem's views. Any other variable is an unknown of its own.
+
+    `addends` may hold the objective to minimise, already split up.
+    """
     reader = reader or Reader()
     sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
     terms, variables = Terms(reader), problem.variables()
-    terms.add(ONE if sign > 0 else MINUS_ONE, problem.objective.expr)
+    for addend in addends:
+        addend.add_to(terms)
+    if not addends:
+        terms.add(ONE if sign > 0 else MINUS_ONE, problem.objective.expr)
     constraints = [*problem.constraints, *declared(variables)]
     bounds: list[Bound] = []
     for constraint in constraints:

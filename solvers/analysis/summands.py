@@ -33,7 +33,7 @@ def summands(weight: Known, term: cp.Expression) -> list[Summand] | None:
     elif kind not in (AddExpression, Promote) or any(a.size not in (1, term.size) for a in args):
         return _by_adjoint(weight, term)
     if kind is AddExpression and term.size == 1:
-        args = _rejoined(args)
+        args = rejoined(args)
     return [(weight if a.size == term.size else weight.dot(ONE, term.size), a) for a in args]
 
 
@@ -51,7 +51,7 @@ def _indexed_inside(term: cp.Expression) -> cp.Expression | None:
     return whole.copy([term.copy([arg]) if arg.shape else arg for arg in whole.args])
 
 
-def _rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
+def rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
     """Python's `sum(x)` adds x[0], x[1] and so on: make that one sum again."""
     entries: dict[int, list[cp.Expression]] = defaultdict(list)
     for each in addends:
