@@ -14,7 +14,8 @@ class Deformed:
         n = len(K)
         require_memory(3 * n * n, n, LANDMARKS)
         self.K, self.graph, self.weight = K, graph, weight
-        system = (weight * graph.L) @ K
+        system = graph.L @ K
+        system *= weight
         system.flat[:: n + 1] += 1
         self._lu, self._pivots, failed = lapack.dgetrf(system.T, overwrite_a=1)
         if failed:

@@ -31,7 +31,7 @@ class Graph:
 
     def centred(self, f: np.ndarray) -> np.ndarray:
         """Where L1 = 0 the mean of f plays no part, and a large one would cancel digits."""
-        return f - f.mean(axis=0) if self.plain else f
+        return f - np.add.reduce(f) / len(f) if self.plain else f
 
     def form(self, F: np.ndarray) -> np.ndarray:
         """F'LF."""

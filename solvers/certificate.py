@@ -35,7 +35,7 @@ class Certificate:
 
     @property
     def error(self) -> float:
-        return float(np.max([self.gap, self.infeasibility]))
+        return float(np.maximum(self.gap, self.infeasibility))
 
     @property
     def ok(self) -> bool:

@@ -127,7 +127,9 @@ class Predictor:
         intercepts = np.array([plane.intercept for plane in self.planes])
         return np.stack(by_kernel, axis=1) + intercepts[:, :, None]
 
-    def scores(self, views: Mapping[int, Matrix], row_data: Mapping[str, np.ndarray], grams: Grams = None) -> np.ndarray:
+    def scores(
+        self, views: Mapping[int, Matrix], row_data: Mapping[str, np.ndarray], grams: Grams = None
+    ) -> np.ndarray:
         """The decision values; of a calibrated model, the logits of its sigmoids."""
         f = self.values(views, grams)
         n_rows, decisions, votes = f.shape[2], [], []

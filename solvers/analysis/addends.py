@@ -1,7 +1,7 @@
 """Read an objective once for a whole search, in which only its weights change.
 
-An addend without parameters is split into terms at weight 1. The objective is linear in that weight,
-so scaling those terms is exact. Every other addend is read again for each candidate.
+An addend without parameters is split into terms at weight 1. The objective is linear in that
+weight, so scaling those terms is exact. Every other addend is read again for each candidate.
 """
 
 from dataclasses import dataclass, replace

@@ -49,15 +49,15 @@ class Evaluation:
         return float(np.max(amount)) / max(1.0, *(float(np.max(abs(side))) for side in sides))
 
     def value(self, node: cp.Expression) -> Any:
-        if id(node) not in self._values:
-            self._values[id(node)] = self._value(node)
-        return self._values[id(node)]
+        if (found := self._values.get(id(node))) is None:
+            found = self._values[id(node)] = self._value(node)
+        return found
 
     def _value(self, node: cp.Expression) -> Any:
         if isinstance(node, cp.Variable):
             entries = [self._entries(x) for x in self.structure.reader.unknowns_of(node)]
             return np.concatenate(entries).reshape(node.shape, order="F")
-        if not node.size:
+        if 0 in node.shape:
             return np.zeros(node.shape)
         if product := self.structure.reader.products.get(id(node)):
             return np.reshape(product(self.point), node.shape)
@@ -78,4 +78,4 @@ class Evaluation:
 
 def _is_zero(node: cp.Expression) -> bool:
     node = node.args[0] if isinstance(node, Promote) else node
-    return node.size == 1 and node.is_constant() and not np.any(node.value)
+    return node.is_constant() and node.size == 1 and not np.count_nonzero(node.value)

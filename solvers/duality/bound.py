@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...geometry.spaces import PrincipalComponents
+from ...geometry.spaces import KernelSpace, PrincipalComponents
 from ..analysis.affine import Affine
 from ..analysis.blocks import Block
 from ..analysis.reduction import Multipliers
@@ -97,7 +97,7 @@ class _Lagrangian:
                 self.losses.append((square.as_block().loss, [pull]))
             else:
                 self.tangents.append(pull)
-                self.constant -= square.value(t)
+                self.constant -= pull.a @ (square.graph.centred(t) if square.graph else t) / 2
 
     def minimum(self) -> tuple[float, float]:
         structure = self.structure
@@ -130,11 +130,23 @@ class _Lagrangian:
             terms = np.divide(g * g, ridge, out=np.zeros(len(g)), where=np.asarray(ridge) > 0)
             return (lost + terms.sum()) / 2, 0.0
         assert space is not None
-        length = np.sqrt(space.squared_norm(g) + space.rounding(g))
+        length = self._length(unknown, g)
         left, paid = self._absorb(unknown, length, grow=not ridge)
         if ridge:
             return (lost + left**2 / ridge) / 2, 0.0
         return paid + 2 * left * self.reference.norm(unknown), left / (length or 1)
+
+    def _length(self, w: Unknown, g: np.ndarray) -> float:
+        """At least |g|. A kernel that is not stored is not computed again for a multiple of w."""
+        space, x = self.structure.spaces[w], self.reference.values[w]
+        same = self.reference.spaces.get(w) is space
+        if isinstance(space, KernelSpace) and not space.is_stored and same and x.any():
+            factor = g @ x / (x @ x)
+            along = abs(factor) * np.sqrt(self.reference.norm(w) ** 2 + space.rounding(x))
+            rest = np.abs(g - factor * x) @ space.lengths  # by the triangle inequality
+            if rest <= 1e-10 * along:
+                return float(along + rest)
+        return float(np.sqrt(space.squared_norm(g) + space.rounding(g)))
 
     def _absorb(self, w: Unknown, length: float, grow: bool) -> tuple[float, float]:
         """Set the multipliers of |w| against a gradient of this length.

@@ -49,7 +49,7 @@ def sweep_hessian(
     sweeps: int,
     seed: int,
 ) -> None:
-    """Keeps t = f - Qa and residual = E'a - e. Each sweep is a step of the method of multipliers."""
+    """Keeps t = f - Qa and residual = E'a - e. After each sweep, nu takes a step."""
     order = np.arange(len(a))
     for _ in range(sweeps):
         seed = _shuffle(order, seed)
@@ -81,7 +81,7 @@ def sweep_dense(
     order: np.ndarray,
     seed: int,
 ) -> None:
-    """One sweep over the multipliers in `order`, whose arguments are f + Tx. Keeps x + T'a fixed."""
+    """Sweep the multipliers in `order`, whose arguments are f + Tx. Keeps x + T'a fixed."""
     _shuffle(order, seed)
     for i in order:
         row, argument = T[i], f[i]

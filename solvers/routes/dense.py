@@ -67,7 +67,7 @@ def pivoting(qp: DenseQP, start: Answer) -> Answer | None:
     It usually ends in a few factorisations, but may cycle, and then returns None. With an epsilon,
     zero is a bound too, and `side` is the sign that a free multiplier has to keep.
     """
-    (low, high, curvature, epsilon), a, nu = qp.table, start.a.copy(), start.nu.copy()
+    (low, high, _, epsilon), a, nu = qp.table, start.a.copy(), start.nu.copy()
     kinked, side = epsilon > 0, np.sign(a)
     free = (low < a) & (a < high) & ~(kinked & (a == 0))
     noise = 1e-13 * np.abs(qp.f).max()
@@ -94,7 +94,7 @@ def pivoting(qp: DenseQP, start: Answer) -> Answer | None:
 def _solve_free(
     qp: DenseQP, a: np.ndarray, nu: np.ndarray, free: np.ndarray, cost: np.ndarray
 ) -> np.ndarray | None:
-    """Move the `free` entries of a, and nu, to their optimum. Return the gradient without `cost`."""
+    """Move the `free` entries of a, and nu, to their optimum. Return the smooth gradient."""
     curvature = qp.table[2]
     pull = qp.f - qp.Q @ a - curvature * a + qp.E @ nu
     if not len(free):

@@ -12,7 +12,7 @@ from ..analysis.unknowns import Unknown
 
 
 class Taps(NamedTuple):
-    """The entries `places` of the stack hold `weights @ f[rows]`. A vector stands for a diagonal."""
+    """The entries `places` of the stack hold `weights @ f[rows]`. A vector is a diagonal."""
 
     places: np.ndarray
     rows: np.ndarray
@@ -71,6 +71,9 @@ def taps(w: Unknown, arguments: Sequence[Affine], edges: Sequence[int]) -> Taps:
 
 def add_block(total: np.ndarray, places: np.ndarray, block: np.ndarray) -> None:
     """total[np.ix_(places, places)] += block, by runs of consecutive places."""
+    if len(places) and places[-1] - places[0] < len(places):
+        total[places[0] : places[-1] + 1, places[0] : places[-1] + 1] += block
+        return
     starts = [0, *(np.flatnonzero(places[1:] - places[:-1] > 1) + 1).tolist(), len(places)]
     if len(starts) > 20 or not len(places):
         total[np.ix_(places, places)] += block
