@@ -63,7 +63,7 @@ def read_new(model: Classifier, options: argparse.Namespace) -> Dataset:
 
 def _recipe(model: Classifier, path: Path) -> Recipe:
     names = model._layout.names
-    from_frames = {"table": {"views": [list(each) for each in names]}} if all(names) else {}
+    from_frames = {"table": {"views": [list(each or ()) for each in names]}} if all(names) else {}
     reading = getattr(model, "_reading", from_frames)
     if "recipe" in reading:
         return reading["recipe"]

@@ -133,6 +133,6 @@ def test_imports_point_one_way():
     for level, layer in enumerate(layers):
         for path in (ROOT / layer).rglob("*.py"):
             dots = r"\." * len(path.relative_to(ROOT).parts)
-            imported = set(re.findall(rf"from (?:{dots}|twinview\.)(\w+)", text(path)))
+            imported = set(re.findall(rf"(?<!>>> )from (?:{dots}|twinview\.)(\w+)", text(path)))
             assert not imported & set(layers[level + 1 :]), path
             assert layer != "geometry" or "import cvxpy" not in text(path)

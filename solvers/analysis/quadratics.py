@@ -25,7 +25,8 @@ def squared_base(term: cp.Expression) -> cp.Expression | None:
     if not isinstance(term, Power) or term.p.value != 2:
         return None
     base = term.args[0]
-    return base.args[0] if exponent_of(base) == 2 and base.size == 1 else base
+    euclidean = exponent_of(base) == 2 or (exponent_of(base) and base.args[0].size == 1)
+    return base.args[0] if euclidean and base.size == 1 else base
 
 
 def plain_squares(weight: Known, argument: Affine, source: Any) -> list[Square]:

@@ -9,7 +9,7 @@ from cvxpy.atoms.affine.binary_operators import MulExpression, multiply
 from cvxpy.atoms.quad_form import QuadForm
 
 from ..losses.known import HALF, INFINITY, ONE, TWO, ZERO, Known, known
-from ..losses.norms import Norm
+from ..losses.norms import Exponent, Norm
 from ..losses.smooth import Entropy, Exponential, Logarithm, Logistic, LogSumExp
 from . import piecewise, quadratics
 from .affine import Affine, Unsupported
@@ -152,7 +152,7 @@ class Terms(Epigraphs):
         if norms and len(norms) == 1 and power == 2:
             self.add(weight, cp.square(norms[0]))
             return True
-        if norms and len(exponents := {exponent_of(each) for each in norms}) == 1:
+        if norms and len(exponents := {_exponent(each) for each in norms}) == 1:
             (p,), inside = exponents, [each.args[0] for each in norms]
         elif term.size == 1 and inner.size > 1 and exponent_of(inner):
             p, inside, groups = exponent_of(inner), inner.args, groups_of(inner)
@@ -187,6 +187,11 @@ class Terms(Epigraphs):
             self.add_affine(weight * logarithm, x)
         if type(term) is cp.kl_div:
             self.add_affine(weight, y.minus(x))
+
+
+def _exponent(norm: cp.Expression) -> Exponent | None:
+    """cvxpy turns any norm of one number into the 1-norm."""
+    return 2 if norm.args[0].size == 1 else exponent_of(norm)
 
 
 def _stacked_norms(expression: cp.Expression) -> list[cp.Expression] | None:

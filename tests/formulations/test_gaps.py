@@ -111,3 +111,11 @@ def test_a_hard_margin_on_overlapping_classes_says_why_it_fails(solver):
     (X,), y = blobs(widths=(2,), shift=0.1)
     with pytest.raises(SolveError, match="hard margin"):
         Classifier(SVM(C=np.inf), solver=solver).fit(X, y)
+
+
+@each_model
+@pytest.mark.filterwarnings("ignore:.*collapsed")
+def test_views_of_one_column_are_certified(cls):
+    views, y = blobs(widths=(1, 1), shift=1.5)
+    solver = "pcg" if cls.__name__ in ("LpMKL", "LapSVM") else "auto"
+    assert fitted(cls(), views, y, solver=solver).certificate_.ok
