@@ -112,9 +112,9 @@ def plot_search(
     --------
     >>> from matplotlib.figure import Figure
     >>> from twinview import SVM, Classifier, Search, plot_search
-    >>> from twinview.data import load_ionosphere
+    >>> X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]
     >>> search = Search(Classifier(SVM()), {"formulation__C": [2**-6, 1, 2**6]}, cv=2)
-    >>> ax = plot_search(search.fit(*load_ionosphere()), ax=Figure().subplots())
+    >>> ax = plot_search(search.fit(X, y), ax=Figure().subplots())
     >>> [tick.get_text() for tick in ax.get_xticklabels()]
     ['2⁻⁶', '2⁰', '2⁶']
     """
