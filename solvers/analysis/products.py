@@ -90,7 +90,7 @@ def on_rows(rows: Rows, x: Affine, last: float | None) -> Affine | None:
             return None
         if unknown.space is rows.space and (whole or unknown.role == "w"):
             parts.append(Part(scale, None, rows, unknown))
-        elif unknown.role != "b":
+        elif unknown.role != "b" or last is None:
             return None
         elif last:
             parts.append(Part(scale, column_of_ones(rows.shape[0]), None, unknown))

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from ...geometry.kernels import dense
 from ...geometry.whitening import signed_roots
 from ..analysis.affine import Affine
 from ..analysis.explicit import Values
 from ..analysis.hessian import at_zero, grouped, quadratic
 from ..analysis.reduction import Multipliers, Reduction
 from ..analysis.structure import Structure
+from ..analysis.unknowns import Unknown
 
 
 class Posed(NamedTuple):
@@ -56,11 +58,21 @@ def pose_dual(dual: Reduction) -> Posed:
     return Posed(problem, values, lambda: [[np.array(a.value) for a in each] for each in by_block])
 
 
+def _sizes(unknown: Unknown, structure: Structure) -> np.ndarray:
+    """The size of each large column. A solver's own equilibration stops at a factor of 1e4."""
+    sizes = np.ones(unknown.size)
+    for argument in structure.arguments():
+        for part in argument.parts:
+            if part.unknown is unknown and part.matrix is not None and argument.size:
+                sizes = np.maximum(sizes, dense(abs(part.coefficient()).max(axis=0)).ravel() / 100)
+    return sizes
+
+
 def pose_primal(structure: Structure, pinned: Values | None = None, costs: bool = True) -> Posed:
     """The primal of an explicit structure. Without `costs`, only its constraints."""
     pinned = pinned or {}
     x = {
-        u: cp.Constant(pinned[u]) if u in pinned else cp.Variable(u.size)
+        u: cp.Constant(pinned[u]) if u in pinned else cp.Variable(u.size) / _sizes(u, structure)
         for u in structure.unknowns
     }
 
