@@ -58,7 +58,19 @@ def remember_reading(model: Classifier, data: Dataset) -> None:
 
 
 def read_new(model: Classifier, options: argparse.Namespace) -> Dataset:
-    return _read(options, _recipe(model, Path(options.files[0])))
+    """A view that exists only in training may be absent, and is not read."""
+    recipe, needed = _recipe(model, Path(options.files[0])), sorted(model._predictor.needed)
+    count = len(model._layout.widths)
+    if len(needed) < count and len(options.files) < count and "views" not in vars(options):
+        groups, origins = recipe["keywords"].get("views"), recipe["origins"]
+        groups = groups or (origins[0].get("variables") if origins else None)
+        if groups and len(groups) == count:
+            keywords = recipe["keywords"] | {"views": [groups[k] for k in needed]}
+            recipe = recipe | {
+                "keywords": keywords,
+                "origins": [origins[k] for k in needed if origins],
+            }
+    return _read(options, recipe)
 
 
 def _recipe(model: Classifier, path: Path) -> Recipe:

@@ -47,7 +47,7 @@ def run_fit(options: argparse.Namespace) -> int:
         check_model_output(options.out)
     data = read_labelled(options)
     if options.search:
-        grid = _open_grid(default_grid(model, data.views, data.y), settings)
+        grid = _open_grid(default_grid(model, data.views, data.y, **row_keywords(data)), settings)
         search = Search(model, grid, **tuning_keywords(options))
         search.fit(data.views, data.y, **row_keywords(data))
         model = search.best_estimator_

@@ -38,6 +38,9 @@ def run_predict(options: argparse.Namespace) -> int:
     scores = model.decision_function(data.views, **row_keywords(data)).reshape(len(table), -1)
     names = ["decision"] if scores.shape[1] == 1 else [f"decision_{c}" for c in classes]
     table[names] = scores
+    if hasattr(model, "predict_proba"):
+        chances = model.predict_proba(data.views, **row_keywords(data))
+        table[[f"probability_{c}" for c in classes]] = chances
     if data.kept is not None:
         # Each line still answers the same line of the file.
         table = table.astype({"prediction": "string"}).set_axis(np.flatnonzero(data.kept))

@@ -160,3 +160,27 @@ def test_every_experiment_has_its_own_help(capsys):
 def test_a_mistake_is_one_line_and_status_two(line, message, capsys):
     status, _, err = run(line, capsys)
     assert status == 2 and message in err and len(err.splitlines()) == 1
+
+
+def test_a_privileged_view_is_not_needed_to_predict_and_calibration_gives_probabilities():
+    TABLE[["a1", "a2", "a3", "a4"]].assign(id=range(60)).to_csv("new.csv", index=False)
+    savemat("both.mat", {"X1": VIEWS[0], "X2": VIEWS[1], "y": Y[:, None]})
+    savemat("new.mat", {"X1": VIEWS[0]})
+    tables = ["train.csv", "--label", "kind", "--id", "id", "--views", "a*", "b*"]
+    for training, new in ((tables, "new.csv"), (["both.mat"], "new.mat")):
+        settings = ["--kernel", "rbf", "--set", "calibrate=True"]
+        assert main(["fit", "SVMPlus", *training, *settings, "--out", "plus.npz"]) == 0
+        assert main(["predict", "plus.npz", new, "--out", "plus.csv"]) == 0
+        expected = load("plus.npz").predict_proba(VIEWS[0])
+        assert pd.read_csv("plus.csv").filter(like="probability").values == pytest.approx(expected)
+
+
+def test_row_data_reaches_a_search_and_a_saved_rule():
+    tasks = np.array(["u", "v"])[np.arange(60) // 2 % 2]
+    TABLE.assign(task=tasks, label=LABELS).to_csv("tasks.csv", index=False)
+    name = f"{ROOT / 'examples' / 'multi_task.py'}:MultiTaskTSVM"
+    search = ["--search", "--n-iter", "2", "--jobs", "1"]
+    assert main(["fit", name, "tasks.csv", "--row-data", "task", *search, "--out", "m.npz"]) == 0
+    assert main(["predict", "m.npz", "tasks.csv", "--out", "m.csv"]) == 0
+    expected = load("m.npz").decision_function(TABLE, row_data={"task": tasks})
+    assert pd.read_csv("m.csv")["decision"].values == pytest.approx(expected)
