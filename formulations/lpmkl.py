@@ -64,7 +64,7 @@ class LpMKL(MarginFormulation):
         hinge = cp.pos(1 - cp.multiply(data.y, f + data.b[0] if self.bias else f))
         everywhere = sum(view.Phi @ w for view, w in zip(data.views, data.w))
         objective = (
-            cp.square(cp.pnorm(cp.hstack([cp.norm(w) for w in data.w]), self.q)) / 2
+            cp.square(pnorm(cp.hstack([cp.norm(w) for w in data.w]), self.q)) / 2
             + self.C * (data.weights @ (cp.square(hinge) if self.squared else hinge))
             + self.manifold * cp.sum_squares(data.R @ everywhere) / 2
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from itertools import combinations
 from typing import Any
 
@@ -67,7 +68,8 @@ class Stationary:
 
 def pnorm(x: cp.Expression, p: Any) -> cp.Expression:
     """`cp.pnorm` of a vector, with a value that does not overflow when p is in the hundreds."""
-    atom = cp.pnorm(x, p)
+    # cvxpy warns where an exponent would take more than four second-order cones.
+    atom = cp.pnorm(x, p, approx=bool(np.isinf(float(p)) or Fraction(p).numerator <= 8))
     atom.numeric = lambda values: norm(np.abs(values[0]), float(p))
     return atom
 
