@@ -14,6 +14,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 Matrix = Any  # a NumPy array or a SciPy sparse matrix
 KERNEL_NAMES = ("linear", "rbf", "poly", "precomputed")
 BATCH_ENTRIES = 2**22  # of a Gram matrix at a time: 32 MB
+COMPILED_ABOVE = 2**20  # entries
 TILE = 200  # rows and columns
 
 
@@ -66,13 +67,18 @@ def _rbf(X: Matrix, basis: Matrix, gamma: float) -> np.ndarray:
 def _exponentials(rows: np.ndarray, columns: np.ndarray, symmetric: bool) -> np.ndarray:
     """exp(min(rows columns', 0)), in tiles that stay in the cache."""
     K = np.empty((len(rows), len(columns)))
+    if K.size <= COMPILED_ABOVE:
+        np.minimum(np.matmul(rows, columns.T, out=K), 0, out=K)
+        return np.exp(np.minimum(K, K.T) if symmetric else K, out=K)
+    from .compiled import decay
+
     for i in range(0, len(rows), TILE):
         for j in range(i if symmetric else 0, len(columns), TILE):
             tile = rows[i : i + TILE] @ columns[j : j + TILE].T
             if symmetric and i == j:
                 tile = np.minimum(tile, tile.T)
-            tile[tile > 0] = 0
-            K[i : i + TILE, j : j + TILE] = np.exp(tile, out=tile)
+            decay(tile.ravel())
+            K[i : i + TILE, j : j + TILE] = tile
             if symmetric and i != j:
                 K[j : j + TILE, i : i + TILE] = tile.T
     return K

@@ -4,19 +4,11 @@ Each call does a bounded amount of work, so Ctrl-C gets through between calls. `
 low, high, curvature and epsilon of `Box`.
 """
 
-from collections.abc import Callable
-from typing import Any
-
-import numba
 import numpy as np
 
+from ...geometry.compiled import compiled
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract"}}
-    try:
-        return numba.njit(cache=True, error_model="numpy", **options)(function)
-    except RuntimeError:  # no folder to keep the machine code in
-        return numba.njit(error_model="numpy", **options)(function)
+_compiled = compiled("reassoc", "contract")
 
 
 @_compiled

@@ -1,5 +1,6 @@
 """Box QPs whose Hessian is held in full: coordinate ascent, block pivoting, and then PIQP."""
 
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +14,7 @@ SWEEPS = (12, 40, 150)  # before each try of pivoting
 PATIENCE = 3  # rounds of pivoting without fewer wrong guesses
 # Keeps a singular block factorable: its null directions then run to a bound.
 SHIFT = 1e-11
-EXACT_UP_TO = 700  # free multipliers, above which a small enough gap saves the factorisations
+EXACT_UP_TO = 1000  # free multipliers, above which a small enough gap saves the factorisations
 ENTRIES_PER_CALL = 2**29  # of Q, read by one call of compiled code
 PENALTY = 0.3  # of the equalities, as a share of the diagonal of Q
 
@@ -25,13 +26,15 @@ def dense_answers(qp: DenseQP, tol: float, start: Answer | None = None) -> Itera
     answer = Answer(a, None, np.zeros(len(qp.e)) if start is None else start.nu)
     for sweeps in SWEEPS:
         answer = ascend(qp, answer, sweeps)
-        a, _, nu = answer
-        if not np.isfinite(a).all():
+        if not np.isfinite(answer.a).all():
             break
-        if np.count_nonzero((low < a) & (a < high)) > EXACT_UP_TO:
-            answer = ascend(qp, answer, 2 * sweeps)
-            if _gap(qp, answer) <= tol / 10:
+        free = np.count_nonzero((low < answer.a) & (answer.a < high))
+        # As many more sweeps as would cost what pivoting does.
+        for _ in range(free // 200 if free > EXACT_UP_TO else 0):
+            if _gap(qp, answer) <= tol / 4:
                 yield answer
+                tol /= 100
+            answer = ascend(qp, answer, 8)
         if found := pivoting(qp, answer):
             yield found
             break
@@ -54,10 +57,11 @@ def ascend(qp: DenseQP, start: Answer, sweeps: int) -> Answer:
         unit = np.sqrt(PENALTY * np.median(qp.Q.diagonal()) * len(a) / np.sum(qp.E**2)) or 1.0
     E, nu = np.ascontiguousarray(unit * qp.E), start.nu / unit
     t, residual = qp.f - qp.Q @ a, a @ E - unit * qp.e
+    seed = 1 + zlib.crc32(a) % 2**30  # another order from each start
     at_once = max(ENTRIES_PER_CALL // qp.Q.size, 1)
     for done in range(0, sweeps, at_once):
         count = min(at_once, sweeps - done)
-        sweep_hessian(qp.Q, qp.table, E, a, t, nu, residual, count, sweeps + done)
+        sweep_hessian(qp.Q, qp.table, E, a, t, nu, residual, count, seed + done)
     return Answer(a, None, unit * nu)
 
 

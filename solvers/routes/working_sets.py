@@ -8,7 +8,7 @@ from .dense import ascend, dense_answers
 from .gram_dual import GramDual
 from .qp import Answer, DenseQP, conjugate, slackness
 
-NEW, LARGEST = 600, 6000  # multipliers that join the free ones in a block, and in a whole block
+NEW, LARGEST = 600, 8000  # multipliers that join the free ones in a block, and in a whole block
 ROUNDS, PATIENCE = 2000, 30
 ROUGH = 0.02  # the gap above which a block is only swept, since its solution will not last
 
@@ -44,7 +44,7 @@ def working_sets(
         if gap > ROUGH and not idle and round_ < 3 * len(a) / NEW:
             found = ascend(block, start, 10)
         else:
-            found = next(dense_answers(block, max(target, min(gap, ROUGH) / 10), start), start)
+            found = next(dense_answers(block, max(target, min(gap, ROUGH) ** 2), start), start)
         step = np.zeros(len(a))
         step[chosen] = found.a - old
         a[chosen], nu = found.a, found.nu
@@ -56,8 +56,9 @@ def working_sets(
 def _chosen(errors: np.ndarray, free: np.ndarray, order: np.ndarray, rough: bool) -> np.ndarray:
     ranked = order[np.argsort(-errors[order], kind="stable")]
     inside, outside = ranked[free[ranked]], ranked[~free[ranked]]
+    new = min(max(NEW, len(order) // 6), LARGEST // 3)
     if rough:
         # The very worst rows are outliers, and a block of them alone would overshoot.
         wrong = order[(errors[order] > 0) & ~free[order]]
         outside = np.r_[wrong, outside[len(wrong) :]]
-    return np.sort(np.r_[inside[: LARGEST - NEW], outside[:NEW]])
+    return np.sort(np.r_[inside[: LARGEST - new], outside[:new]])

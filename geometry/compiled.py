@@ -1,0 +1,44 @@
+"""An exponential that numba vectorises, which NumPy's is not in double precision without AVX-512.
+
+Importing numba takes about half a second, so import this only where it is used.
+"""
+
+from collections.abc import Callable
+from math import factorial
+from typing import Any
+
+import numba
+import numpy as np
+
+LOG2_E, LN2_HIGH, LN2_LOW = 1.4426950408889634, 0.6931471803691238, 1.9082149292705877e-10
+ROUNDING = 1.5 * 2.0**52  # adding it leaves the nearest integer in the last bits
+SERIES = tuple(1 / factorial(k) for k in range(13, -1, -1))
+UNDERFLOW = -708.0
+
+
+def compiled(*fastmath: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A decorator that keeps the machine code on disk, if there is a folder that takes it."""
+    options: dict[str, Any] = {"nogil": True, "fastmath": set(fastmath), "error_model": "numpy"}
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        try:
+            return numba.njit(cache=True, **options)(function)
+        except RuntimeError:
+            return numba.njit(**options)(function)
+
+    return decorate
+
+
+@compiled("contract")
+def decay(x: np.ndarray) -> None:
+    """Replace a vector x by exp(min(x, 0)), as 2^k exp(r) with |r| <= ln(2) / 2."""
+    for i in range(len(x)):
+        t = 0.0 if x[i] > 0 else x[i]
+        shifted = t * LOG2_E + ROUNDING
+        k = shifted - ROUNDING
+        r = t - k * LN2_HIGH - k * LN2_LOW
+        total = 0.0
+        for coefficient in SERIES:
+            total = total * r + coefficient
+        power = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
+        x[i] = 0.0 if t < UNDERFLOW else total * power
