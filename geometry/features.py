@@ -6,6 +6,8 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from .memory import LANDMARKS, require_memory
+
 # Eigenvalues under this share of the largest are rounding noise.
 RANK_CUTOFF = 1e-14
 # A kernel stored in single precision has negative eigenvalues of nearly this share.
@@ -46,6 +48,13 @@ def any_features(K: np.ndarray) -> Factor:
     Phi, inverse = np.empty((len(K), rank)), np.zeros((len(K), rank))
     Phi[order], inverse[order[:rank]] = L, lapack.dtrtri(L[:rank], lower=1)[0].T
     return Factor(Phi, inverse, noise * max(len(rest), 1))
+
+
+def any_root(K: np.ndarray) -> np.ndarray:
+    """Some Phi with Phi Phi' = K up to rounding."""
+    require_memory(4 * K.size, len(K), LANDMARKS)
+    L, order, rank, _ = lapack.dpstrf(K, lower=1)
+    return np.tril(L[:, :rank])[np.argsort(order)]
 
 
 def require_kernel(K: np.ndarray, view: int) -> None:

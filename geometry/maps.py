@@ -1,6 +1,7 @@
 """The explicit feature maps: the user's columns, the kernel's columns, and Nystroem features."""
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import gen_batches
 
 from .features import Factor, principal_components, require_kernel
@@ -12,6 +13,7 @@ from .spaces import Columns, Coordinates
 def linear_space(kernel: Kernel, X: Matrix, present: np.ndarray) -> Columns:
     root = np.sqrt(np.array(kernel.scale))
     space = Columns(lambda: Factor(X if root == 1 else X * root, root, 0.0), X.shape[1], present)
+    space.is_sparse = sparse.issparse(X)
     space.nonnegative = lambda: bool(X.min() >= 0)
     return space
 

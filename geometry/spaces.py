@@ -137,6 +137,7 @@ class Columns(Space):
     def __init__(self, make: Callable[[], Factor], size: int, present: np.ndarray) -> None:
         super().__init__(size, present)
         self._make = make
+        self.is_sparse = False
         self.nonnegative: Callable[[], bool] = lambda: False
 
     @cached_property

@@ -7,6 +7,7 @@ from .routes.general import DerivedDual, Primal
 from .routes.gram import Gram
 from .routes.newton import Newton
 from .routes.pcg import ConjugateGradients
+from .routes.sparse import Sparse
 from .routes.written import Claim, WrittenDual
 
 # Measured in benchmarks/routes.py and pcg.py; see docs/performance.md.
@@ -32,7 +33,7 @@ def routes(instance: Instance, name: str, claims: list[Claim]) -> list[Route]:
 
 def _of(solver: str, instance: Instance, claims: list[Claim]) -> list[Route]:
     if solver == "fast":
-        return [Gram(), BoxDual(), Newton()]
+        return [Sparse(), Gram(), BoxDual(), Newton()]
     if solver == "pcg":
         return [ConjugateGradients()]
     written: list[Route] = [WrittenDual(solver, claims)] if instance.author else []

@@ -90,11 +90,19 @@ def solve(instance: Instance, name: str) -> Solution:
 
 
 def _attempts(listed: list[Route], instance: Instance) -> Iterator[Attempt]:
+    """A lack of memory is an error only if no route has found anything."""
+    found, too_large = False, []
     for route in listed:
         try:
-            yield from route.attempts(instance)
+            for attempt in route.attempts(instance):
+                found = True
+                yield attempt
         except LinAlgError:  # a factorisation broke down, and the next route may need none
             continue
+        except MemoryError as error:
+            too_large.append(error.with_traceback(None))
+    if too_large and not found:
+        raise too_large[0]
 
 
 def _is_stale(claim: Claim, record: Record) -> bool:

@@ -1,22 +1,25 @@
 """Lp-norm MKL by alternating a LapSVM on the weighted kernel with the analytic weight update."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import blas
 from scipy.optimize import minimize
 
+from ...geometry.deformed import Deformed
+from ...geometry.graphs import Graph
 from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.mixing import best_weights, dual_norm, norm, uniform_weights
 from ...geometry.spaces import Columns, Space
 from .conjugate import conjugate_gradients
-from .dense import dense_interior
+from .dense import dense_answers, dense_interior
 from .interior import interior_point
 from .kernel_sum import KernelSum
-from .qp import BoxQP, Piece
+from .qp import Answer, BoxQP, DenseQP, Piece
 
 ROUNDS, ITERATIONS = 3000, 20_000
 SLOW_BELOW, LEAP_EVERY = 1.75, 20
@@ -33,8 +36,8 @@ class State(NamedTuple):
 
 
 class Alternation:
-    def __init__(self, form: KernelSum, spaces: list[Space]) -> None:
-        self.form, self.spaces = form, spaces
+    def __init__(self, form: KernelSum, spaces: list[Space], report: Callable[[float], None]) -> None:
+        self.form, self.spaces, self.report = form, spaces, report
         self.y, self.cost, self.M = form.y, form.cost, form.M
         self.labelled, self.bias = form.y != 0, form.bias is not None
         n = len(self.y)
@@ -43,12 +46,14 @@ class Alternation:
             all(isinstance(s, Columns) for s in spaces) and 2 * sum(s.size for s in spaces) < n
         )
         self.start = np.zeros(n), 0.0  # lambda and b
+        self.last: Answer | None = None  # of the plain hinge's dual
         self.history: list[float] = []
 
     @cached_property
     def grams(self) -> list[np.ndarray]:
         n = len(self.y)
-        require_memory((len(self.spaces) + 2) * n * n, n, LANDMARKS)
+        missing = sum("K" not in vars(space) for space in self.spaces)
+        require_memory((missing + (1.2 if self.form.squared else 6)) * n * n, n, LANDMARKS)
         return [space.K for space in self.spaces]
 
     def objective(self, state: State) -> float:
@@ -67,14 +72,16 @@ class Alternation:
         learning = count > 1 and p < np.inf
         outer, target = float(learning), tol / 2
         for round_ in range(1, ROUNDS):
-            # Early rounds need only be as exact as the kernel weights are. An error in the
-            # objective is the square of the one that it causes in them.
-            accuracy = min(max(outer, target), 0.1) ** 2 / 10 if learning else target / 10
+            # Early rounds need only be as exact as the kernel weights are. The inner gap is the
+            # square of the error that it causes in them, and so is the outer one unless p is near 1.
+            level = min(max(outer, target), 0.1)
+            accuracy = (level**2 if p < SLOW_BELOW else level / 10) / 10 if learning else target / 10
             state, q = self._inner(mu, accuracy, early_stopping)
             value = self.objective(state)
             if count > 1 or not self.form.squared:
                 self.history.append(value)
             outer = (dual_norm(q, p) - mu @ q) / 2 / value if learning else 0.0
+            self.report(outer)
             if early_stopping and (not learning or self._stable(signs, state.outputs)):
                 break
             signs = np.sign(state.outputs)
@@ -132,7 +139,8 @@ class Alternation:
 
     def _kernel(self, mu: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         if not self.tall:
-            return self._combined(mu).dot
+            # The product is bound by memory, and this one reads only half of the matrix.
+            return partial(blas.dsymv, 1.0, self._combined(mu).T)
         Phi = self._features(mu)
         return lambda x: Phi @ (x @ Phi)
 
@@ -142,7 +150,7 @@ class Alternation:
     def _combined(self, mu: np.ndarray) -> np.ndarray:
         K = mu[0] * self.grams[0]
         for weight, gram in zip(mu[1:], self.grams[1:]):
-            K += weight * gram
+            K = blas.daxpy(gram.ravel(), K.ravel(), a=weight).reshape(K.shape)
         return K
 
     def _stable(self, signs: np.ndarray, f: np.ndarray) -> bool:
@@ -159,6 +167,7 @@ class Alternation:
         for k, iterate in enumerate(islice(iterates, ITERATIONS)):
             if len(mu) == 1:
                 self.history.append(iterate.objective)
+                self.report(iterate.gap / iterate.objective)
             if iterate.gap <= accuracy * iterate.objective:
                 break
             if early and k and k % every == 0:
@@ -168,22 +177,25 @@ class Alternation:
         return iterate.coefficients, iterate.b
 
     def _dual_qp(self, mu: np.ndarray) -> tuple[np.ndarray, float]:
-        """The plain hinge: an SVM on the features whitened by I + Phi'M Phi."""
-        if self.tall:
-            Phi = self._features(mu)
-        else:
-            values, vectors = linalg.eigh(self._combined(mu))
-            Phi = vectors * np.sqrt(np.maximum(values, 0))
+        """The plain hinge: an SVM on the kernel (I + KM)^-1 K."""
+        rows, y = np.flatnonzero(self.labelled), self.y[self.labelled]
+        E, e = -y[:, None] * np.ones(int(self.bias)), np.zeros(int(self.bias))
+        zeros, high, spread = np.zeros(len(y)), self.cost[rows], np.zeros(len(self.y))
+        if not self.tall:
+            kernel = Deformed(self._combined(mu), Graph(lambda: self.M), 1.0)
+            Q, table = kernel.gram(rows, rows) * np.outer(y, y), np.array([zeros, high, zeros, zeros])
+            self.last = next(dense_answers(DenseQP(Q, zeros + 1, table, E, e), 1e-12, self.last), None)
+            if self.last is None:
+                raise linalg.LinAlgError("The kernels are too badly scaled.")
+            spread[rows] = y * self.last.a
+            return kernel.coefficients(spread), float(self.last.nu.sum())
+        Phi = self._features(mu)
         root = linalg.cholesky(np.eye(Phi.shape[1]) + Phi.T @ (self.M @ Phi), lower=True)
         white = linalg.solve_triangular(root, Phi.T, lower=True).T
-        y, (size, rank) = self.y[self.labelled], white[self.labelled].shape
-        T = -y[:, None] * np.column_stack([white[self.labelled], np.ones((size, int(self.bias)))])
-        zeros, high = np.zeros(size), self.cost[self.labelled]
-        pieces = [Piece(slice(0, size), np.arange(T.shape[1]), T)]
-        h, e = np.zeros(rank), np.zeros(int(self.bias))
-        qp = BoxQP(pieces, 0.0, h, e, zeros + 1, zeros, high, zeros, np.arange(size))
-        answer = next(dense_interior(qp.dense) if size < 2 * rank else iter(()), None)
+        T = np.hstack([-y[:, None] * white[rows], E])
+        pieces, h = [Piece(slice(0, len(y)), np.arange(T.shape[1]), T)], np.zeros(len(root))
+        qp = BoxQP(pieces, 0.0, h, e, zeros + 1, zeros, high, zeros, np.arange(len(y)))
+        answer = next(dense_interior(qp.dense) if len(y) < 2 * len(h) else iter(()), None)
         alpha, _, nu = answer or next(interior_point(qp, 1e-11))
-        spread = np.zeros(len(self.y))
-        spread[self.labelled] = y * alpha
+        spread[rows] = y * alpha
         return spread - self.M @ (white @ (spread @ white)), float(nu.sum())

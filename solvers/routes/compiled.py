@@ -22,10 +22,12 @@ def _best(table: np.ndarray, i: int, a: float, t: float, diagonal: float) -> flo
 @_compiled
 def _shuffle(order: np.ndarray, state: int) -> int:
     """A fixed order would converge far more slowly. This keeps no state of its own."""
-    for k in range(len(order) - 1, 0, -1):
+    run = min(1 + len(order) // 2048, 16)  # neighbouring rows are read from memory together
+    for k in range(len(order) // run - 1, 0, -1):
         state = state * 48271 % 2147483647
         other = state * (k + 1) >> 31
-        order[k], order[other] = order[other], order[k]
+        for j in range(run):
+            order[k * run + j], order[other * run + j] = order[other * run + j], order[k * run + j]
     return state
 
 
@@ -64,26 +66,34 @@ def sweep_hessian(
 
 @_compiled
 def sweep_dense(
-    T: np.ndarray,
+    Z: np.ndarray,
     f: np.ndarray,
     table: np.ndarray,
+    first: int,
     diagonal: np.ndarray,
+    E: np.ndarray,
+    nu: np.ndarray,
     a: np.ndarray,
-    x: np.ndarray,
+    z: np.ndarray,
+    residual: np.ndarray,
     order: np.ndarray,
     seed: int,
 ) -> None:
-    """Sweep the multipliers in `order`, whose arguments are f + Tx. Keeps x + T'a fixed."""
+    """Sweep the rows in `order`, which start at `first` in the table. Keeps z + Z'a fixed."""
     _shuffle(order, seed)
     for i in order:
-        row, argument = T[i], f[i]
-        for j in range(len(x)):
-            argument += row[j] * x[j]
-        best = _best(table, i, a[i], argument, diagonal[i])
+        row, argument = Z[i], f[i]
+        for j in range(len(z)):
+            argument += row[j] * z[j]
+        for j in range(len(nu)):
+            argument += E[i, j] * (nu[j] - residual[j])
+        best = _best(table, first + i, a[i], argument, diagonal[i])
         step, a[i] = best - a[i], best
         if step != 0:
-            for j in range(len(x)):
-                x[j] -= step * row[j]
+            for j in range(len(z)):
+                z[j] -= step * row[j]
+            for j in range(len(nu)):
+                residual[j] += step * E[i, j]
 
 
 @_compiled
@@ -93,22 +103,30 @@ def sweep_sparse(
     pointers: np.ndarray,
     f: np.ndarray,
     table: np.ndarray,
+    first: int,
     diagonal: np.ndarray,
+    E: np.ndarray,
+    nu: np.ndarray,
     a: np.ndarray,
-    x: np.ndarray,
+    z: np.ndarray,
+    residual: np.ndarray,
     order: np.ndarray,
     seed: int,
 ) -> None:
-    """The same for a T in CSR format. Unsigned `indices` save a test for negative ones."""
+    """The same for a Z in CSR format. Unsigned `indices` save a test for negative ones."""
     _shuffle(order, seed)
     for i in order:
         values = data[pointers[i] : pointers[i + 1]]
         columns = indices[pointers[i] : pointers[i + 1]]
         argument = f[i]
         for j in range(len(values)):
-            argument += values[j] * x[columns[j]]
-        best = _best(table, i, a[i], argument, diagonal[i])
+            argument += values[j] * z[columns[j]]
+        for j in range(len(nu)):
+            argument += E[i, j] * (nu[j] - residual[j])
+        best = _best(table, first + i, a[i], argument, diagonal[i])
         step, a[i] = best - a[i], best
         if step != 0:
             for j in range(len(values)):
-                x[columns[j]] -= step * values[j]
+                z[columns[j]] -= step * values[j]
+            for j in range(len(nu)):
+                residual[j] += step * E[i, j]

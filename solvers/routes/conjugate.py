@@ -65,12 +65,10 @@ def line_search(
     slope, curvature = slope + slopes @ active, curvature + curvatures @ active
     ahead = np.flatnonzero((gap * speed > 0) & (cost > 0))
     times = gap[ahead] / speed[ahead]
-    for k in np.argsort(times):
-        if slope + curvature * times[k] >= 0:
-            break
-        change = -1 if speed[ahead[k]] > 0 else 1  # a row leaves the loss as its margin grows
-        slope, curvature = (
-            slope + change * slopes[ahead[k]],
-            curvature + change * curvatures[ahead[k]],
-        )
-    return max(-slope / curvature, 0.0) if curvature > 0 else 0.0
+    order = np.argsort(times)
+    ahead, times = ahead[order], times[order]
+    change = -np.sign(speed[ahead])  # a row leaves the loss as its margin grows
+    slopes = np.cumsum(np.append(slope, change * slopes[ahead]))
+    curvatures = np.cumsum(np.append(curvature, change * curvatures[ahead]))
+    k = np.append(slopes[:-1] + curvatures[:-1] * times >= 0, True).argmax()
+    return max(-slopes[k] / curvatures[k], 0.0) if curvatures[k] > 0 else 0.0

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...geometry.features import any_root
 from ...geometry.spaces import KernelSpace
 from ..analysis.piecewise import box_of
 from ..analysis.structure import Structure
 from .base import Attempt, Instance
 from .dense import dense_answers
 from .gram_dual import GramDual, has_gram_dual
+from .newton import SmoothPrimal, newton, smooth_losses
 from .qp import Answer, DenseQP
 from .working_sets import working_sets
 
@@ -20,13 +22,15 @@ TALL = 3  # multipliers per feature, above which the features are the smaller de
 class Gram:
     def refusal(self, instance: Instance) -> str | None:
         structure = instance.structure
-        if structure.is_quadratic and has_gram_dual(structure) and _is_wide(structure):
+        losses = structure.is_quadratic or smooth_losses(structure)
+        if losses and has_gram_dual(structure) and _is_wide(structure):
             return None
-        return "takes a quadratic primal with a ridge on each kernel's or wide view's w"
+        return "takes a primal with a ridge on each kernel's or wide view's w"
 
     def attempts(self, instance: Instance) -> Iterator[Attempt]:
         dual = GramDual(instance.structure)
-        for a, _, nu in _answers(dual, instance):
+        method = _by_box_qp if instance.structure.is_quadratic else _by_newton
+        for a, _, nu in method(dual, instance):
             if np.isfinite(a).all() and np.isfinite(nu).all():
                 yield Attempt("fast", dual.point(a, nu), dual.by_block(a))
 
@@ -39,7 +43,7 @@ def _is_wide(structure: Structure) -> bool:
     return structure.n_multipliers <= max(TALL * sum(s.n_rows for s in spaces), WHOLE_UP_TO)
 
 
-def _answers(dual: GramDual, instance: Instance) -> Iterator[Answer]:
+def _by_box_qp(dual: GramDual, instance: Instance) -> Iterator[Answer]:
     structure, settings, e = dual.structure, instance.settings, np.zeros(dual.E.shape[1])
     tables = [box_of(block).table for block in structure.blocks]
     tables += [np.array([[1.0], [1.0], [0.0], [0.0]])] if structure.linear else []
@@ -54,3 +58,15 @@ def _answers(dual: GramDual, instance: Instance) -> Iterator[Answer]:
     for answer in dense_answers(qp, settings.tol, instance.warm_start(table, len(e))):
         instance.remember(table, answer.a)
         yield answer
+
+
+def _by_newton(dual: GramDual, instance: Instance) -> Iterator[Answer]:
+    """A root of Q serves as the features. They are as few as the losses' arguments."""
+    T, losses = np.hstack([any_root(dual.hessian()), dual.E]), smooth_losses(dual.structure)
+    spans = [slice(start, stop) for start, stop in zip(dual.edges, dual.edges[1:])]
+    size = spans[len(losses) - 1].stop  # a row beyond this is the linear terms'
+    slope, constant = T[size:].sum(axis=0), dual.constant + dual.f[size:].sum()
+    count = T.shape[1] - dual.E.shape[1]
+    primal = SmoothPrimal(T[:size], dual.f[:size], [*zip(spans, losses)], slope, count, constant)
+    for a, _, nu in newton(primal, instance.settings.tol, instance.settings.report):
+        yield Answer(np.r_[a, np.ones(dual.size - size)], None, nu)

@@ -62,7 +62,7 @@ class GramDual:
         self.kernels = {w: _kernel(structure, w) for w in self.vectors}
         losses = [block.argument for block in structure.blocks] + _linear(structure)
         squares = [s for s in structure.squares if not s.is_ridge and s.graph is None]
-        arguments = losses + [_unweighted(square) for square in squares]
+        arguments = losses + [unweighted(square) for square in squares]
         self.edges = [0, *accumulate(argument.size for argument in arguments)]
         self.size = self.edges[len(losses)]
         self.taps = {w: taps(w, arguments, self.edges) for w in self.vectors}
@@ -193,7 +193,7 @@ def _linear(structure: Structure) -> list[Affine]:
     return [Affine(1, tuple(part for each in sums for part in each.parts))] if sums else []
 
 
-def _unweighted(square: Square) -> Affine:
+def unweighted(square: Square) -> Affine:
     """The t with |t|^2 / 2 for the square."""
     argument, twice = square.rooted().argument, 2 * square.weight.value
     return argument if square.weight.is_scalar and twice == 1 else argument.times(Known(twice**0.5))

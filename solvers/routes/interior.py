@@ -5,19 +5,22 @@ rows. The primal point is an iterate of its own: computed from the multipliers, 
 digits that the last steps gain.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import linalg
 
+from ...geometry.memory import LANDMARKS, require_memory
+from .base import ignore
 from .qp import Answer, BoxQP
 
 ITERATIONS = 200
 CHUNK = 8192  # rows scaled at a time, to stay in the cache and out of memory
 
 
-def interior_point(qp: BoxQP, tol: float) -> Iterator[Answer]:
+def interior_point(qp: BoxQP, tol: float, report: Callable[[float], None] = ignore) -> Iterator[Answer]:
     """Mehrotra's predictor-corrector. Yields ever better answers once the gap is near `tol`."""
+    require_memory(3 * (qp.n_features + len(qp.e)) ** 2 + 30 * len(qp.f), len(qp.f), LANDMARKS)
     fixed = qp.low >= qp.high
     # Row 0 is the lower bound and row 1 the upper. An absent bound has room 1 and price 0.
     present = np.isfinite([qp.low, qp.high]) & ~fixed
@@ -42,6 +45,7 @@ def interior_point(qp: BoxQP, tol: float) -> Iterator[Answer]:
         size = abs(qp.constant + a @ (qp.f - qp.curvature * a / 2) - z @ z / 2)
         if not np.isfinite(error):
             return
+        report(error / max(size, 1e-300))
         if error < tol * size or idle >= 5:
             yield Answer(a, x[penalised], x[~penalised])
         best, idle = (error, 0) if error < best or error > 1e-3 * size else (best, idle + 1)

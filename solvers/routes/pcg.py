@@ -20,7 +20,7 @@ class ConjugateGradients:
         structure, settings = instance.structure, instance.settings
         form = kernel_sum(structure)
         assert form is not None
-        training = Alternation(form, [structure.spaces[w] for w in form.vectors])
+        training = Alternation(form, [structure.spaces[w] for w in form.vectors], settings.report)
         constant = float(np.sum(structure.constant.value))
         for state in training.run(settings.tol, settings.early_stopping):
             values = dict(zip(form.vectors, state.w))

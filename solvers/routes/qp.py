@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...geometry.kernels import Matrix
+from ...geometry.memory import LANDMARKS, require_memory
 from ..analysis.piecewise import box_of
 from ..analysis.reduction import Reduction
 
@@ -48,18 +50,19 @@ def slackness(table: np.ndarray, a: np.ndarray, t: np.ndarray) -> np.ndarray:
 
 
 class Piece(NamedTuple):
-    """Some rows of T = [Z, E], on the columns where they are not zero."""
+    """Some rows of a matrix, on the columns where they are not zero."""
 
     span: slice
     columns: np.ndarray
-    T: np.ndarray
+    T: Matrix
 
 
 @dataclass(frozen=True)
 class BoxQP:
     """maximise constant + f'a - curvature'a^2 / 2 - |h + Z'a|^2 / 2,  low <= a <= high, E'a = e.
 
-    A multiplier with a cost on its absolute value appears twice, as its two signed parts.
+    The `pieces` hold T = [Z, E]. A multiplier with a cost on its absolute value appears twice, as
+    its two signed parts.
     """
 
     pieces: list[Piece]
@@ -91,6 +94,7 @@ class BoxQP:
 
     @cached_property
     def dense(self) -> DenseQP:
+        require_memory(3 * len(self.f) ** 2, len(self.f), LANDMARKS)
         G, Et = np.zeros((len(self.f),) * 2), np.zeros((len(self.e), len(self.f)))
         for k, (span, columns, T) in enumerate(self.pieces):
             count = np.searchsorted(columns, self.n_features)

@@ -56,9 +56,10 @@ def working_sets(
 def _chosen(errors: np.ndarray, free: np.ndarray, order: np.ndarray, rough: bool) -> np.ndarray:
     ranked = order[np.argsort(-errors[order], kind="stable")]
     inside, outside = ranked[free[ranked]], ranked[~free[ranked]]
-    new = min(max(NEW, len(order) // 6), LARGEST // 3)
+    inside = inside[: LARGEST - NEW]
+    new = max(NEW, min(len(order) // 6, LARGEST - len(inside), np.count_nonzero(errors[outside])))
     if rough:
         # The very worst rows are outliers, and a block of them alone would overshoot.
         wrong = order[(errors[order] > 0) & ~free[order]]
         outside = np.r_[wrong, outside[len(wrong) :]]
-    return np.sort(np.r_[inside[: LARGEST - new], outside[:new]])
+    return np.sort(np.r_[inside, outside[:new]])
