@@ -109,16 +109,16 @@ class Affine(NamedTuple):
             return self
         parts = []
         for scale, inner, rows, unknown in self.parts:
-            matrix = selection(index, self.size, source) if inner is None else inner.take(index)
+            matrix = inner.take(index, source) if inner else selection(index, self.size, source)
             if inner is not None and inner.op == "embed":
                 places = index - inner.args[0].start
                 if not ((places >= 0) & (places < unknown.size)).any():
                     continue
                 if np.array_equal(places, np.arange(unknown.size)):
-                    parts.append(Part(scale.take(index), None, rows, unknown))
+                    parts.append(Part(scale.take(index, source), None, rows, unknown))
                     continue
-            parts.append(Part(scale.take(index), matrix, rows, unknown))
-        return Affine(len(index), tuple(parts), self.offset.take(index))
+            parts.append(Part(scale.take(index, source), matrix, rows, unknown))
+        return Affine(len(index), tuple(parts), self.offset.take(index, source))
 
     def promoted(self, size: int) -> "Affine":
         if size == self.size:

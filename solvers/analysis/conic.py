@@ -49,7 +49,7 @@ def conic(source: cp.Expression | cp.Constraint, weight: Known | None, into: Epi
     if own.any():
         placed.append((np.flatnonzero(own), into.unknown("u", int(own.sum()), source)))
     slack = Affine(A.shape[0], (), Known(-data["b"], "unnamed"))
-    cost = Affine(1, (), Known(float(inverse[-1]["offset"])))
+    cost = Affine(1, (), Known(float(inverse[-1]["offset"]), "unnamed"))
     for columns, argument in placed:
         slack = slack.plus(argument.mapped(Known(sparse.csr_array(A[:, columns]), "unnamed")))
         if c[columns].any():

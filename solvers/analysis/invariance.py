@@ -5,6 +5,7 @@ from typing import Any
 
 from cvxpy.atoms.quad_form import QuadForm
 
+from ...geometry.spaces import Space
 from ..losses.known import ONE, ZERO
 from ..losses.norms import Norm, NormBound
 from . import quadratics
@@ -18,6 +19,12 @@ Term = Linear | Square | Block
 
 def invariant_unknowns(unknowns: list[Unknown], terms: Iterable[Term]) -> frozenset[Unknown]:
     """Each w of the views whose variables appear only under their own rows, or as |w|."""
+    bound = bound_spaces(terms)
+    return frozenset(w for w in unknowns if w.role == "w" and w.space not in bound)
+
+
+def bound_spaces(terms: Iterable[Term]) -> set[Space | None]:
+    """The spaces whose coordinates matter to some term."""
     bound = set()
     for term in terms:
         for k, argument in enumerate(
@@ -25,7 +32,7 @@ def invariant_unknowns(unknowns: list[Unknown], terms: Iterable[Term]) -> frozen
         ):
             if not (_takes_the_length(term, k) and _is_multiple(argument)):
                 bound |= {part.unknown.space for part in argument.parts if part.rows is None}
-    return frozenset(w for w in unknowns if w.role == "w" and w.space not in bound)
+    return bound
 
 
 def _is_multiple(argument: Affine) -> bool:

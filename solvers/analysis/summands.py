@@ -78,11 +78,14 @@ def _by_adjoint(weight: Known, term: cp.Expression) -> list[Summand] | None:
     except Unsupported:
         return None
     weights = np.zeros(term.size) + weight.value
-    pulled = [(Known(float(np.sum(weights * found.offset.value))), cp.Constant(1))]
+    pulled = [(weight.dot(found.offset, term.size), cp.Constant(1))]
     for part in found.parts:
         vector, inner = part.transposed_times(weights), stand_ins[part.unknown]
         if weight.is_scalar and np.all(vector == weight.value):
             pulled.append((weight, inner))
         elif vector.any():
-            pulled.append((Known(vector.item() if inner.size == 1 else vector, "unnamed"), inner))
+            scaled = (part.scale * weight).spread(term.size)
+            formula = scaled if part.matrix is None else part.matrix.T @ scaled
+            value = vector.item() if inner.size == 1 else vector
+            pulled.append((Known(value, formula.op, *formula.args), inner))
     return pulled if np.any(found.offset.value) else pulled[1:]

@@ -170,7 +170,7 @@ class Terms(Epigraphs):
         found, level = self.pieces(term.args[0]), self.unknown("s", 1, term)
         excess = [*(piece.minus(level) for piece in found), Affine(found[0].size)]
         self._add_pieces(weight, excess, term)
-        self.add_affine(weight * Known(float(term.k)), level)
+        self.add_affine(weight * Known(float(term.k), "setting", term), level)
 
     def _add_divergence(self, weight: Known, term: cp.Expression) -> None:
         """x log(x / y), less x - y in `kl_div`, where one of the two is a positive constant."""

@@ -54,7 +54,7 @@ class Point:
         return self.values[unknown]
 
     def replaced(self, changes: Mapping[Unknown, np.ndarray]) -> "Point":
-        other = Point({**self.values, **changes}, self.spaces)
+        other = type(self)({**self.values, **changes}, self.spaces)
         other._outputs = {w: f for w, f in self._outputs.items() if w not in changes}
         return other
 

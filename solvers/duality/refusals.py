@@ -10,17 +10,15 @@ from ..analysis.explicit import explicit
 from ..analysis.hessian import kept_ridge
 from ..analysis.structure import Structure
 from ..losses.box import Box
-from ..printing import expressions
-from ..printing.notation import Notation
+from ..printing.translation import plain_text
 
 
 def describe(culprit: Any) -> str:
-    say = Notation(latex=False)
     if isinstance(culprit, cp.Constraint):
-        return f"the constraint {expressions.constraint(culprit, say)}"
+        return f"the constraint {plain_text(culprit)}"
     if isinstance(culprit, cp.Variable):
         return f"the variable {culprit.name()}"
-    return f"the term {expressions.show(culprit, say)}"
+    return f"the term {plain_text(culprit)}"
 
 
 def beyond_quadratic(structure: Structure) -> str | None:

@@ -8,7 +8,9 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .base import Arrays, Loss, Program, Vectors
+from ..printing.formulas import ZERO
+from ..printing.statements import InCone
+from .base import Arrays, Formulas, Loss, Printed, Program, Vectors, Writer
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,16 @@ class Cones(Loss):
 
     def as_conjugate(self, a: Vectors) -> Program:
         return cp.Constant(0), self._constraints(a[0], dual=True)
+
+    def printed(self, t: Formulas, write: Writer) -> Printed:
+        return ZERO, [InCone("in", (-t[0],), self._name(write), dual=False)]
+
+    def printed_conjugate(self, a: Formulas, write: Writer) -> Printed:
+        return ZERO, [InCone("in", (a[0],), self._name(write), dual=True)]
+
+    def _name(self, write: Writer) -> str:
+        kinds = dict.fromkeys(name for name, _, _ in self.factors())
+        return write.cone(self._constraints, ", ".join(kinds))
 
     def _constraints(self, whole: cp.Expression, dual: bool) -> list[cp.Constraint]:
         found = []

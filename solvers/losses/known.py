@@ -65,12 +65,12 @@ class Known:
     def dot(self, other: "Known", size: int) -> "Known":
         return self.spread(size).T @ other.spread(size)
 
-    def take(self, index: np.ndarray) -> "Known":
+    def take(self, index: np.ndarray, source: Any = None) -> "Known":
         """Entries of a vector, or rows of a matrix."""
         if self.is_scalar:
             return self
         value = sparse.csr_array(self.value) if sparse.issparse(self.value) else self.value
-        return Known(value[index], "take", self, index)
+        return Known(value[index], "take", self, index, source)
 
     def as_row(self) -> "Known":
         return Known(self.value[None, :], "transpose", self)

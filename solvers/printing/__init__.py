@@ -1,1 +1,1 @@
-"""Primals, duals and derivations as text and LaTeX."""
+"""Formulas that can be printed and evaluated, and the derivation of a dual in such formulas."""

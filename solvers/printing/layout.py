@@ -1,39 +1,79 @@
-"""Set sections of formulas as aligned plain text or as a LaTeX align* environment."""
+"""Set sections of formulas as aligned plain text or as LaTeX, in lines that fit a page."""
 
-from .derivation import Section
-from .notation import signed_sum
+import re
+from collections.abc import Callable
+from typing import NamedTuple
 
-TEXT_WIDTH, LATEX_WIDTH = 84, 64
+from .notation import Notation
+from .statements import Section, Sentence
 
-
-def _broken(terms: list[str], widths: list[int], limit: int) -> list[str]:
-    rows, used = [[terms[0]]], widths[0]
-    for term, width in zip(terms[1:], widths[1:]):
-        if used + width + 3 > limit:
-            rows.append([""])
-            used = 0
-        rows[-1].append(term)
-        used += width + 3
-    return [signed_sum(row).strip() for row in rows]
+# In characters of plain text. The second fits the text width of a default LaTeX article.
+TEXT_WIDTH, LATEX_WIDTH = 84, 58
+# LaTeX does not break a page inside an align* environment.
+ROWS_PER_ENVIRONMENT = 30
 
 
-def as_text(sections: list[Section]) -> str:
+class Page(NamedTuple):
+    """The sections of one problem, and the names that its symbols are printed under."""
+
+    sections: list[Section]
+    rename: Callable[[str], str] = str
+
+
+def pieces(content: Sentence, notation: Notation) -> list[str]:
+    found: list[str] = []
+    for part in content:
+        if isinstance(part, str):
+            words = [notation.words(word) for word in re.findall(r"\s*\S+\s*|\s+", part)]
+            if found and part[0] in ".,;:":
+                found[-1] += words.pop(0)
+            found += words
+        else:
+            found += part.pieces(notation)
+    return found
+
+
+def _rows(content: Sentence, page: Page, latex: bool) -> list[str]:
+    rows, used = [""], 0
+    plain = pieces(content, Notation(False, page.rename))
+    for piece, text in zip(pieces(content, Notation(latex, page.rename)), plain, strict=True):
+        if used and used + len(text) > (LATEX_WIDTH if latex else TEXT_WIDTH):
+            rows, used = [*rows, ""], 4
+        rows[-1], used = rows[-1] + piece, used + len(text)
+    return [row.strip() for row in rows]
+
+
+def as_text(pages: list[Page]) -> str:
     out = []
-    for title, lines in sections:
-        out.append(title)
-        for label, terms in lines:
-            first, *rest = _broken(terms, [len(term) for term in terms], TEXT_WIDTH)
-            out += [f"  {label:<12}{first}", *(" " * 16 + row for row in rest)]
+    for page in pages:
+        for title, lines in page.sections:
+            out.append(title)
+            for label, content in lines:
+                first, *rest = _rows(content, page, latex=False)
+                out += [f"  {label:<12}{first}", *(" " * 16 + row for row in rest)]
     return "\n".join(out)
 
 
-def as_latex(sections: list[Section], plain: list[Section]) -> str:
-    """`plain` is the same in text, whose lengths tell where a line must break."""
-    out = []
-    for (title, lines), (_, plain_lines) in zip(sections, plain):
-        out.append(rf"&\textbf{{{title}}}")
-        for (label, terms), (_, texts) in zip(lines, plain_lines):
-            first, *rest = _broken(terms, [len(text) for text in texts], LATEX_WIDTH)
-            out.append((rf"\text{{{label}}}\quad " if label else "") + "&" + first)
-            out += [r"&\qquad " + row for row in rest]
-    return "\\begin{align*}\n" + " \\\\\n".join(out) + "\n\\end{align*}"
+def as_latex(pages: list[Page]) -> str:
+    """One align* environment, or several if one would not fit on a page."""
+    environments: list[list[str]] = [[]]
+    for page in pages:
+        for title, lines in page.sections:
+            rows = [rf"&\textbf{{{title}}}"]
+            for label, content in lines:
+                first, *rest = _rows(content, page, latex=True)
+                rows.append((rf"\text{{{label}}}\quad " if label else "") + "&" + first)
+                rows += [r"&\qquad {}" + row for row in rest]
+            for start in range(0, len(rows), ROWS_PER_ENVIRONMENT):
+                chunk = rows[start : start + ROWS_PER_ENVIRONMENT]
+                if len(environments[-1]) + len(chunk) > ROWS_PER_ENVIRONMENT:
+                    environments.append([])
+                environments[-1] += map(_with_words_joined, chunk)
+    bodies = (" \\\\\n".join(rows) for rows in environments)
+    return "\n".join(f"\\begin{{align*}}\n{body}\n\\end{{align*}}" for body in bodies)
+
+
+def _with_words_joined(row: str) -> str:
+    """One \\text for a run of words."""
+    run = r"(?:\\text\{[^{}\\]*\}){2,}"
+    return re.sub(run, lambda found: found[0].replace("}\\text{", ""), row)

@@ -1,48 +1,54 @@
-"""The two notations that formulas are printed in, and the names of their constants."""
+"""The two notations that formulas are printed in: plain text and LaTeX."""
 
 import re
-from collections.abc import Mapping
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import partial, reduce
-from itertools import combinations
-from math import prod
-from typing import Any
-
-import numpy as np
-
-from ...geometry.kernels import dense
+from math import inf
 
 GREEK = dict(
     zip(
-        "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau "  # noqa: SIM905
-        "phi chi psi omega Gamma Delta Theta Lambda Sigma Phi Psi Omega".split(),
-        "αβγδεζηθκλμνξπρστφχψωΓΔΘΛΣΦΨΩ",
+        "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "  # noqa: SIM905
+        "tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega".split(),
+        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
         strict=True,
     )
 )
 # Each form as plain text, then as LaTeX.
 FORMS = {
+    "itself": ("{}", "{}"),
     "group": ("({})", r"\left({}\right)"),
+    "array": ("[{}]", r"\left[{}\right]"),
     "transpose": ("{}'", r"{}^{{\top}}"),
     "power": ("{}^{}", "{{{}}}^{{{}}}"),
     "inverse": ("{}⁻¹", "{}^{{-1}}"),
     "pseudo-inverse": ("{}⁺", "{}^{{+}}"),
     "fraction": ("{}/{}", r"\tfrac{{{}}}{{{}}}"),
+    "over": ("{}/{}", "{}/{}"),
     "times": ("{} {}", r"{}\,{}"),
     "each": ("{}∘{}", r"{} \circ {}"),
+    "kron": ("({} ⊗ {})", r"\left({} \otimes {}\right)"),
     "norm": ("‖{}‖", r"\lVert {} \rVert"),
-    "norm1": ("‖{}‖₁", r"\lVert {} \rVert_1"),
     "norm p": ("‖{}‖_{}", r"\lVert {} \rVert_{{{}}}"),
     "square": ("{}²", "{{{}}}^2"),
     "root": ("√{}", r"\sqrt{{{}}}"),
     "abs": ("|{}|", r"\lvert {} \rvert"),
     "pos": ("({})₊", r"\left({}\right)_+"),
     "call": ("{}({})", r"\operatorname{{{}}}\left({}\right)"),
-    "<=": ("{} ≤ {}", r"{} \le {}"),
-    ">=": ("{} ≥ {}", r"{} \ge {}"),
-    "==": ("{} = {}", "{} = {}"),
-    "psd": ("{} ⪰ 0", r"{} \succeq 0"),
-    "in": ("{} ∈ {}", r"{} \in {}"),
+    "index": ("{}[{}]", "{}[{}]"),
+    "for each i": ("({})_i", r"\left({}\right)_i"),
+    "partial": ("∂{}/∂{}", r"\partial {}/\partial {}"),
+    "lagrangian": ("ℒ", r"\mathcal{{L}}"),
+    "dual cone": ("{}*", "{}^{{*}}"),
+    "<=": ("≤", r"\le"),
+    ">=": ("≥", r"\ge"),
+    "<": ("<", "<"),
+    ">": (">", ">"),
+    "==": ("=", "="),
+    ">>": ("⪰", r"\succeq"),
+    "in": ("∈", r"\in"),
     "ones": ("1", r"\mathbf{{1}}"),
     "infinity": ("∞", r"\infty"),
     "words": ("{}", r"\text{{{}}}"),
@@ -54,28 +60,41 @@ ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    **{letter: rf"\ensuremath{{\{word}}}" for word, letter in GREEK.items()},
 }
+TILDE = "\N{COMBINING TILDE}"
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+ASCII = {letter: word for word, letter in GREEK.items()} | {
+    **{"‖": "||", "½": "0.5", "²": "^2", "³": "^3", "⁻": "^-", "¹": "1", "⁺": "^+", "₊": "_+"},
+    **{"∘": ".*", "⊗": "kron", "√": "sqrt ", "≤": "<=", "≥": ">=", "⪰": ">>", "∈": "in"},
+    **{"∞": "inf", "∂": "d", "ℒ": "Lagrangian", TILDE: "~"},
+}
+# A stem, perhaps a tilde and a star, and a subscript: alpha_1, v~_2, eta_star, C_own, w_1,2.
+NAME = re.compile(r"([A-Za-z]+)(~)?(_star|\*)?(?:_?(\d+(?:,\d+)*)|_(\w+(?:,\w+)*?))??(_star|\*)?")
+IDENTIFIER = re.compile(r"[A-Za-z]+(?:_[A-Za-z0-9]+(?:,[A-Za-z0-9]+)*)?")
 
 
 class Notation:
-    """Plain text or LaTeX. `sizes` names the counts of rows that would otherwise be numbers."""
+    """`rename` gives the name to print for a symbol. `seen` collects the symbols' own names."""
 
-    def __init__(self, latex: bool, sizes: Mapping[str, int] | None = None) -> None:
-        self.latex = latex
-        self._sizes = sizes or {}
-        # A number is looked for as a small fraction times one or two of the counts.
-        single = [(name, power) for power in (1, -1, 2, -2, 0.5, -0.5) for name in self._sizes]
-        pairs = [(a, b) for a, b in combinations(single, 2) if a[0] != b[0]]
-        self._counts: list[Any] = [*((each,) for each in single), *pairs, ()]
-        self._unnamed: dict[str, list[Any]] = {}
-        self._anonymous: list[str] = []
+    def __init__(self, latex: bool = False, rename: Callable[[str], str] = str) -> None:
+        self.latex, self.rename = latex, rename
+        self.seen: set[str] = set()
 
     def __call__(self, form: str, *parts: str) -> str:
-        if form == "power" and not self.latex and len(parts[1]) > 1 and not parts[1].isalnum():
-            parts = (parts[0], f"({parts[1]})")
-        if form == "times" and not self.latex and re.search(r"/[^ ()]+$", parts[0]):
-            parts = (self("group", parts[0]), parts[1])  # 1/l C could be read as 1/(l C)
+        if not self.latex:
+            if form == "norm p" and parts[1].isdigit():
+                return self("norm", parts[0]) + parts[1].translate(SUBSCRIPTS)
+            if form == "power" and parts[1] == "3":
+                return parts[0] + "³"
+            if form in ("power", "norm p") and len(parts[1]) > 1 and not parts[1].isalnum():
+                parts = (parts[0], f"({parts[1]})")
+            if form == "times" and re.search(r"/[^ ()]+$", parts[0]):
+                parts = (self("group", parts[0]), parts[1])  # 1/l C could be read as 1/(l C)
         return FORMS[form][self.latex].format(*parts)
+
+    def product(self, parts: Iterable[str]) -> str:
+        return reduce(partial(self, "times"), list(parts) or ["1"])
 
     def escape(self, text: str) -> str:
         return "".join(ESCAPES.get(c, c) for c in text) if self.latex else text
@@ -83,73 +102,75 @@ class Notation:
     def words(self, text: str) -> str:
         return self("words", self.escape(text))
 
+    def template(self, text: str) -> str:
+        """Symbols between punctuation, as in `K_1(A, Z)`."""
+        return IDENTIFIER.sub(lambda found: self.symbol(found[0]), text)
+
     def symbol(self, name: str) -> str:
-        """`alpha_1`, or a product such as `J' L J`. Anything else is printed as text."""
-        if re.fullmatch(r"var\d+", name):  # cvxpy's name for a variable without one
-            self._anonymous += [name] * (name not in self._anonymous)
-            name = f"var_{self._anonymous.index(name) + 1}"
-        found = [re.fullmatch(r"([A-Za-z]+)(?:_?(\d+)|_([A-Za-z]))?(')?", t) for t in name.split()]
-        if not found or not all(found):
-            greek = {letter: word for word, letter in GREEK.items()}
-            return self.symbol(greek[name]) if name in greek else self.words(name)
-        tokens = []
-        for stem, digits, letter, prime in (match.groups() for match in found if match):
-            if not self.latex:
-                token = GREEK.get(stem, stem)
-            elif stem in GREEK:
-                token = "\\" + stem + "{}" * (not (digits or letter))
-            else:
-                token = stem if len(stem) == 1 else rf"\mathrm{{{stem}}}"
-            if index := digits or letter:
-                token += f"_{{{index}}}" if self.latex else f"_{index}"
-            tokens.append(self("transpose", token) if prime else token)
-        return " ".join(tokens)
+        """A name that is no symbol is printed as text."""
+        self.seen.add(name)
+        name = self.rename(name)
+        if not (found := NAME.fullmatch(spelled(name))) or not found[0].isascii():
+            text = self.words(name)
+            return self("group", text) if re.search(r"[-+ /]", name) else text
+        stem, tilde, star, digits, letters, late_star = found.groups()
+        index, star = digits or letters, star or late_star
+        if not self.latex:
+            token = unicodedata.normalize("NFC", GREEK.get(stem, stem) + TILDE * bool(tilde))
+            return token + (f"_{index}" if index else "") + "*" * bool(star)
+        token = self._letters(stem)
+        token = rf"\tilde{{{token}}}" if tilde else token
+        if index:
+            token += "_{" + ",".join(map(self._letters, index.split(","))) + "}"
+        return f"{{{token}^{{*}}}}" if star else token
+
+    def _letters(self, word: str) -> str:
+        if word in GREEK:
+            return f"{{\\{word}}}"
+        return word if len(word) == 1 or word.isdigit() else rf"\mathrm{{{self.escape(word)}}}"
 
     def number(self, value: float) -> str:
-        sign, size = "-" * int(value < 0), abs(float(value))
-        if np.isinf(size):
+        sign, size = "-" * bool(value < 0), abs(float(value))
+        if size == inf:
             return sign + self("infinity")
-        # Plain whole numbers come last, since 2l is one too.
-        for counts in self._counts if size else [()]:
-            rest = size / prod(self._sizes[name] ** power for name, power in counts)
-            exact = Fraction(rest).limit_denominator(16 if counts else 8)
-            if abs(exact - rest) <= 1e-12 * rest and exact.numerator <= (16 if counts else 10**6):
-                top, bottom = (
-                    self._product(whole, [(n, abs(p)) for n, p in counts if p * side > 0])
-                    for whole, side in ((exact.numerator, 1), (exact.denominator, -1))
-                )
-                if not self.latex and (top, bottom) == ("1", "2"):
-                    return sign + "½"
-                bottom = self("group", bottom) if " " in bottom and not self.latex else bottom
-                return sign + (top if bottom == "1" else self("fraction", top, bottom))
-        text = f"{size:.4g}"
-        return sign + (
-            re.sub(r"e\+?(-?)0*(\d+)", r"\\cdot 10^{\1\2}", text) if self.latex else text
-        )
-
-    def _product(self, whole: int, counts: list[tuple[str, float]]) -> str:
-        parts = [str(whole)] * (whole != 1 or not counts)
-        for name, power in counts:
-            symbol = self.symbol(name)
-            parts.append(symbol if power == 1 else self("square" if power == 2 else "root", symbol))
-        return reduce(partial(self, "times"), parts)
-
-    def unnamed(self, value: Any, letter: str = "") -> str:
-        """A name for an array that has none; equal arrays get the same one."""
-        letter = letter or ("M" if value.ndim > 1 else "c")
-        seen = self._unnamed.setdefault(letter, [])
-        for k, other in enumerate([*seen, value]):
-            if other is value or np.array_equal(dense(other), dense(value)):
-                seen += [value] * (k == len(seen))
-                break
-        return self.symbol(f"{letter}_{k + 1}")
+        if (exact := as_fraction(size)) is None:
+            text = f"{size:.9g}"
+            latex = re.sub(r"e\+?(-?)0*(\d+)", r"\\cdot 10^{\1\2}", text)
+            return sign + (latex if self.latex else text)
+        if exact.denominator == 1:
+            return sign + str(exact)
+        if exact == 0.5 and not self.latex:
+            return sign + "½"
+        return sign + self("fraction", str(exact.numerator), str(exact.denominator))
 
 
-def signed_sum(terms: list[str]) -> str:
-    """Join terms, each of which may start with a minus sign."""
-    rest = (f" - {term[1:]}" if term.startswith("-") else f" + {term}" for term in terms[1:])
-    return terms[0] + "".join(rest) if terms else "0"
+def as_fraction(size: float) -> Fraction | None:
+    """The number as a person would write it, unless that is with a decimal point."""
+    if not size < 1e9:
+        return None
+    exact = Fraction(size).limit_denominator(1024)
+    if abs(exact - size) > 1e-12 * size:
+        return None
+    short = abs(float(f"{size:.3g}") - size) <= 1e-12 * size
+    return None if short and exact.denominator not in (1, 2, 4, 8) else exact
 
 
-def negated(term: str) -> str:
-    return term[1:] if term.startswith("-") else "-" + term
+def spelled(name: str) -> str:
+    """With Greek letters as words, and subscript digits after an underscore: c₃ is c_3."""
+    name = re.sub("[₀-₉]+", lambda digits: "_" + unicodedata.normalize("NFKC", digits[0]), name)
+    return ASCII[name[0]] + name[1:] if name[:1] in GREEK.values() else name
+
+
+def in_ascii(text: str) -> str:
+    text = re.sub("[₀-₉]+", lambda digits: spelled(digits[0]), unicodedata.normalize("NFD", text))
+    text = unicodedata.normalize("NFC", "".join(ASCII.get(c, c) for c in text))
+    return text.encode("ascii", "backslashreplace").decode()
+
+
+def printable(text: str) -> str:
+    """The text, in ASCII if the standard output could not take it."""
+    try:
+        text.encode(getattr(sys.stdout, "encoding", None) or "utf-8")
+    except UnicodeEncodeError:
+        return in_ascii(text)
+    return text

@@ -1,0 +1,31 @@
+"""Find a column that was broadcast against a vector, which turns n terms into n x n."""
+
+from typing import Any
+
+import cvxpy as cp
+
+
+def broadcast_warning(problem: cp.Problem) -> str | None:
+    waiting: list[Any] = [problem.objective.expr, *problem.constraints]
+    visited = set()
+    while waiting:
+        node = waiting.pop()
+        if id(node) in visited or len(args := node.args) == 0:
+            continue
+        visited.add(id(node))
+        waiting += args
+        if len(args) > 1 and len(shape := node.shape) == 2 and shape[0] == shape[1] > 1:
+            n, originals = shape[0], [_before_broadcast(arg) for arg in args]
+            column = next((each for each in originals if each.shape == (n, 1)), None)
+            if column is not None and any(each.shape == (n,) for each in originals):
+                names = ", ".join(x.name() for x in column.variables())
+                return (
+                    f"{f'An expression in {names}' if names else 'A constant'} has the shape "
+                    f"({n}, 1) and meets a vector of shape ({n},), so cvxpy broadcasts both to "
+                    f"{n} x {n} entries. If one entry per row is meant, give it the shape ({n},)."
+                )
+    return None
+
+
+def _before_broadcast(node: cp.Expression) -> cp.Expression:
+    return node

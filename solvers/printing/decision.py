@@ -1,0 +1,135 @@
+"""The decision function of a kernel form: each plane's outputs, and the model's rule."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...language.base import Formulation
+from ...language.families import JointFormulation, TwinFormulation
+from ...language.parameters import fields
+from ...language.rules import FUNCTIONS, FittedPlane, Traced
+from ...language.subproblems import Subproblem
+from . import functions
+from .atoms import Call
+from .formulas import ZERO, Formula
+from .kernels import KernelFeatures, named_after
+from .statements import Relation, Sentence, related
+
+
+def _at_x(name: str) -> Formula:
+    write = lambda notation, text: f"{text}(x)"  # noqa: E731
+    return Formula.of(Call((1, 1), "at x", (Formula.named(name),), write, lambda f: f))
+
+
+def outputs(features: KernelFeatures, subproblem: Subproblem) -> dict[str, Relation]:
+    """f(x) for each vector, by its name. In an additive model the first view's holds the bias."""
+    structure, found = features.structure, {}
+    biases = {
+        vector.id: b for plane in subproblem.planes for vector, b in zip(plane.vectors, plane.biases)
+    }
+    for variable, *_ in subproblem.vectors:
+        parts = structure.reader.unknowns_of(variable)
+        parts = parts + structure.reader.unknowns_of(biases[variable.id]) if variable.id in biases else parts
+        total = ZERO
+        for x in (each for each in parts if each in structure.unknowns):
+            if x.space is None:
+                total += features.ones(parts[0].space.n_rows) * features.symbol(x)  # type: ignore[union-attr]
+                continue
+            K, n = features.kernel(x.space, None, features.bases.get(x, ())), x.space.n_rows
+            K = functions.beside([K, features.ones(n)], n, [n, 1]) if x.role == "v" else K
+            total += K * features.symbol(x)
+        name = named_after("f", variable.name())
+        features.names.shapes[name] = (1, 1)
+        found[variable.name()] = related(_at_x(name), "==", total)
+    return found
+
+
+def lengths(features: KernelFeatures) -> Iterator[Relation]:
+    for x in features.structure.unknowns:
+        if x.space is not None:
+            name, basis = named_after("w", x.name), features.bases.get(x, ())
+            features.names.shapes.setdefault(name, (x.size, 1))
+            K = features.kernel(x.space, basis, basis)
+            length = functions.length(features.coefficients(x), K)
+            yield related(functions.norm(Formula.named(name)), "==", length)
+
+
+class _Tagged(float):
+    """A number that a rule was given, so that it can be told again among the rule's arguments."""
+
+    formula: Formula
+
+
+def _tagged(number: float, formula: Formula) -> _Tagged:
+    found = _Tagged(number)
+    found.formula = formula
+    return found
+
+
+def rule(formulation: Formulation, subproblem: Subproblem) -> list[Sentence]:
+    """The rule is traced twice with other numbers, and printed only if they leave no trace."""
+    try:
+        first, second = (_traced(formulation, subproblem, scale) for scale in (1.0, 0.93))
+    except Exception:  # it needs something that only a fit has, or a function without a formula
+        first, second = [], [ZERO]
+    if first != second:
+        return [(f"{type(formulation).__name__}.decision_rule computes it from these outputs.",)]
+    if isinstance(formulation, JointFormulation):
+        return [("x goes to the class with the largest of these:",), *((f,) for f in first)]
+    if isinstance(formulation, TwinFormulation):
+        return [("x goes to the class of ", Formula.named("A"), " if ", related(first[0], ">", ZERO))]
+    return [("x goes to the positive class if ", related(first[0], ">", ZERO))]
+
+
+def _traced(formulation: Formulation, subproblem: Subproblem, scale: float) -> list[Formula]:
+    model = copy.copy(formulation)
+    for field in fields(model):
+        if isinstance(value := getattr(model, field.name), float):
+            setattr(model, field.name, _tagged(value * scale, Formula.named(field.name)))
+    twin = isinstance(formulation, TwinFormulation)
+    planes, main = [], {x.id for plane in subproblem.planes for x in plane.vectors}
+    for k, plane in enumerate(subproblem.planes * (1 + twin)):
+        tilde, names = "~" * (twin and k == 1), [x.name() for x in plane.vectors]
+        f, w, b = ([named_after(letter + tilde, name) for name in names] for letter in "fwb")
+        further = {
+            x.name(): Traced("input", _at_x(named_after("f" + tilde, x.name())))
+            for x, *_ in subproblem.vectors
+            if x.id not in main
+        }
+        numbers = scale ** (k + 1) * (1.1 + np.arange(len(names)))
+        norms: Any = [_tagged(x, functions.norm(Formula.named(name))) for x, name in zip(numbers, w)]
+        biases: Any = [_tagged(x / 3, Formula.named(name)) for x, name in zip(numbers, b)]
+        masked, perpendicular = "present" in subproblem.usage.kinds, getattr(model, "perpendicular", False)
+        outputs = [Traced("input", _at_x(name)) for name in f]
+        planes.append(FittedPlane(outputs, norms, biases, perpendicular, masked, further))
+    result = model.decision_rule(planes)
+    return [_formula(each) for each in (result if isinstance(result, list | tuple) else [result])]
+
+
+def _formula(item: Any) -> Formula:
+    if not isinstance(item, Traced):
+        return item.formula if isinstance(item, _Tagged) else Formula.number(float(item))
+    name, args = item.function, item.args
+    if name == "input":
+        return args[0] if isinstance(args[0], Formula) else _at_x(args[1])
+    if isinstance(args[0], Traced) and args[0].function == "stack" and item.keywords == {"axis": 0}:
+        stacked = [_formula(each) for each in args[0].args[0]]
+        if name in ("sum", "mean"):
+            return sum(stacked, ZERO) * (1 if name == "sum" else 1 / len(stacked))
+        return functions.called(name, (1, 1), lambda *f: FUNCTIONS[name]([x.value for x in f]), *stacked)
+    if item.keywords or not isinstance(FUNCTIONS[name], np.ufunc) and name != "where":
+        raise ValueError(f"{name} has no formula.")
+    x, *rest = map(_formula, args)
+    simple = {
+        "add": lambda: x + rest[0],
+        "subtract": lambda: x - rest[0],
+        "negative": lambda: -x,
+        "multiply": lambda: x.factor().collapsed() * rest[0].factor(),
+        "divide": lambda: x.factor().collapsed() * rest[0].factor().collapsed() ** -1,
+        "absolute": lambda: functions.absolute(x),
+    }
+    if name in simple:
+        return simple[name]()
+    return functions.called(name, (1, 1), lambda *f: FUNCTIONS[name](*(v.value for v in f)), x, *rest)

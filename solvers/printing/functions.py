@@ -1,0 +1,243 @@
+"""The functions that formulas hold, each with its text beside its value."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from math import inf
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import linalg
+
+from ...geometry.whitening import signed_roots
+from ...language.dual import pnorm
+from .atoms import Call, Scope, Shape
+from .formulas import ONE, Formula
+from .notation import Notation
+
+NUMBER = (1, 1)
+SINGULAR = 1e-12  # of the largest eigenvalue
+
+
+def formed(
+    form: str, shape: Shape, compute: Callable[..., Any], *args: Formula, **flags: Any
+) -> Formula:
+    """A function that the notation has a form for."""
+    write = lambda notation, *texts: notation(form, *texts)  # noqa: E731
+    return Formula.of(Call(shape, form, args, write, compute, **flags))
+
+
+def called(
+    name: str, shape: Shape, compute: Callable[..., Any], *args: Formula, extra: str = "", **flags: Any
+) -> Formula:
+    """name(args), with `extra` as a last argument in words."""
+
+    def write(notation: Notation, *texts: str) -> str:
+        inner = ", ".join([*texts, notation.words(extra)] if extra else texts)
+        return notation("call", notation.escape(name), inner)
+
+    return Formula.of(Call(shape, name + extra, args, write, compute, **flags))
+
+
+def entrywise(name: str, compute: Callable[..., Any], *args: Formula) -> Formula:
+    return called(name, max(arg.shape for arg in args), compute, *args)
+
+
+def exp(x: Formula) -> Formula:
+    return entrywise("exp", cp.exp, x)
+
+
+def log(x: Formula) -> Formula:
+    return entrywise("log", cp.log, x)
+
+
+def logistic(x: Formula) -> Formula:
+    write = lambda notation, _: log(ONE + exp(x)).show(notation)  # noqa: E731
+    return Formula.of(Call(x.shape, "logistic", (x,), write, cp.logistic))
+
+
+def absolute(x: Formula) -> Formula:
+    return formed("abs", x.shape, cp.abs, x)
+
+
+def squared(x: Formula) -> Formula:
+    return formed("square", x.shape, cp.square, x.tight(), tight=False)
+
+
+def over(x: Formula, y: Formula) -> Formula:
+    """Entry by entry."""
+    if y == ONE or (y.products and y.diagonal() == ONE):
+        return x
+    y = y.diagonal() if y.diagonal().is_scalar else y
+    return formed("over", x.shape, lambda a, b: a / b, x.factor(), y.tight(), tight=False)
+
+
+def norm(x: Formula, p: Fraction | float = 2) -> Formula:
+    """Of all the entries."""
+
+    def write(notation: Notation, text: str) -> str:
+        order = notation.number(p) if p == inf else str(Fraction(p).limit_denominator(10**9))
+        return notation("norm", text) if p == 2 else notation("norm p", text, order)
+
+    return Formula.of(Call(NUMBER, f"norm {p}", (x,), write, lambda t: pnorm(cp.vec(t, "F"), p)))
+
+
+def squared_norm(x: Formula) -> Formula:
+    write = lambda notation, text: notation("square", notation("norm", text))  # noqa: E731
+    return Formula.of(Call(NUMBER, "squared norm", (x,), write, cp.sum_squares, tight=False))
+
+
+def _root(matrix: cp.Expression) -> np.ndarray:
+    numbers = np.atleast_2d(matrix.value)
+    values, vectors = linalg.eigh((numbers + numbers.T) / 2)
+    if values[0] < -1e-7 * abs(values[-1]):
+        raise ValueError("The matrix of a quadratic form is not positive semi-definite.")
+    return (vectors * np.sqrt(np.maximum(values, 0))).T
+
+
+def quadratic(x: Formula, matrix: Formula) -> Formula:
+    """x' matrix x. The scalars of the matrix stand in front."""
+    if x.shape == NUMBER:
+        return matrix.collapsed() * squared(x)
+    if matrix.is_scalar:
+        return matrix * squared_norm(x)
+    front, side = ONE, Formula.of(x.bracketed())
+    if len(matrix.products) == 1:
+        (product,) = matrix.products
+        front = Formula((product._replace(chain=()),))
+        matrix = Formula((product._replace(number=1, scalars=()),))
+    matrix = matrix.as_matrix(x.shape[0])
+
+    def compute(t: cp.Expression, middle: cp.Expression) -> cp.Expression:
+        return t.T @ middle @ t if t.is_constant() else cp.sum_squares(_root(middle) @ t)
+
+    write = lambda notation, *_: (side.T * matrix.factor() * side).show(notation)  # noqa: E731
+    return front * Formula.of(Call(NUMBER, "form", (x, matrix), write, compute, tight=False))
+
+
+def length(x: Formula, metric: Formula) -> Formula:
+    """The square root of x' metric x."""
+
+    def write(notation: Notation, *_: str) -> str:
+        text = quadratic(x, metric).show(notation)
+        return notation("root", text if notation.latex else notation("group", text))
+
+    compute = lambda t, middle: cp.norm(cp.vec(_root(middle) @ t, "F"))  # noqa: E731
+    return Formula.of(Call(NUMBER, "length", (x, metric), write, compute, tight=False))
+
+
+def inverse(matrix: Formula, symmetric: bool = True) -> Formula:
+    compute = lambda S: np.linalg.inv(S.value)  # noqa: E731
+    return formed("inverse", matrix.shape, compute, matrix, symmetric=symmetric)
+
+
+def pseudo_inverse(matrix: Formula) -> Formula:
+    compute = lambda S: linalg.pinvh(S.value, rtol=SINGULAR)  # noqa: E731
+    return formed("pseudo-inverse", matrix.shape, compute, matrix, symmetric=True)
+
+
+def null_space(matrix: Formula, scope: Scope) -> np.ndarray:
+    return linalg.null_space(signed_roots(np.asarray(matrix.value(scope)))[0], np.sqrt(SINGULAR))
+
+
+def relative_entropy(a: Formula, w: Formula) -> Formula:
+    """a' log(a / w)."""
+    write = lambda notation, *_: (a.factor().T * log(over(a, w))).show(notation)  # noqa: E731
+
+    def compute(x: cp.Expression, y: cp.Expression) -> cp.Expression:
+        x = x if x.variables() else np.maximum(x.value, 0)  # a solver's -1e-12 is zero
+        return cp.sum(cp.rel_entr(x, y))
+
+    return Formula.of(Call(NUMBER, "relative entropy", (a, w), write, compute, tight=False))
+
+
+def _filled(values: Sequence[cp.Expression], shapes: Sequence[Shape]) -> list[cp.Expression]:
+    """Zero has no shape of its own."""
+    return [x if x.shape == shape else x + np.zeros(shape) for x, shape in zip(values, shapes)]
+
+
+def stack(entries: Sequence[Formula], heights: Sequence[int]) -> Formula:
+    """(a; b): columns, one above the other."""
+    if len(entries) == 1:
+        return entries[0]
+
+    def compute(*given: Any) -> cp.Expression:
+        return cp.vstack(_filled(given, [(height, 1) for height in given[len(entries) :]]))
+
+    write = lambda notation, *texts: notation("group", "; ".join(texts))  # noqa: E731
+    return Formula.of(Call((sum(heights), 1), "stack", (*entries,), write, compute, (*heights,)))
+
+
+def beside(entries: Sequence[Formula], height: int, widths: Sequence[int]) -> Formula:
+    """[A, B]."""
+
+    def compute(*given: Any) -> cp.Expression:
+        rows, *columns = given[len(entries) :]
+        return cp.hstack(_filled(given, [(rows, width) for width in columns]))
+
+    write = lambda notation, *texts: notation("array", ", ".join(texts))  # noqa: E731
+    args, sizes = tuple(each.as_matrix(height) for each in entries), (height, *widths)
+    return Formula.of(Call((height, sum(widths)), "beside", args, write, compute, sizes))
+
+
+def block_diagonal(entries: Sequence[Formula], sizes: Sequence[int]) -> Formula:
+    def compute(*given: Any) -> np.ndarray:
+        blocks = _filled(given, [(size, size) for size in given[len(entries) :]])
+        return linalg.block_diag(*(each.value for each in blocks))
+
+    args = [each.as_matrix(size) for each, size in zip(entries, sizes)]
+    return called("diag", (sum(sizes),) * 2, compute, *args, sizes=(*sizes,), symmetric=True)
+
+
+def kron(a: Formula, b: Formula) -> Formula:
+    shape = (a.shape[0] * b.shape[0], a.shape[1] * b.shape[1])
+    return formed("kron", shape, cp.kron, a.factor(), b.factor())
+
+
+def vec(x: Formula) -> Formula:
+    """The columns, one above the other."""
+    if 1 in x.shape:
+        return x if x.shape[1] == 1 else x.T
+    return called("vec", (x.shape[0] * x.shape[1], 1), lambda t: cp.vec(t, "F"), x)
+
+
+def mat(x: Formula, shape: Shape) -> Formula:
+    """The inverse of `vec`."""
+    return called("mat", shape, lambda t, *sizes: cp.reshape(t, sizes, "F"), x, sizes=shape)
+
+
+def _by_column(groups: np.ndarray) -> bool:
+    return groups.shape[1] == 1 or groups[0, 1] == 1
+
+
+def group_rows(x: Formula, groups: np.ndarray) -> Formula:
+    """The matrix with a row for each group of x's entries."""
+    if len(groups) == 1:
+        return x.T
+    return mat(x, groups.shape[::-1]).T if _by_column(groups) else mat(x, groups.shape)
+
+
+def for_each_group(
+    x: Formula,
+    groups: np.ndarray,
+    function: Callable[[Formula], Formula],
+    along_rows: Callable[[cp.Expression], cp.Expression],
+) -> Formula:
+    """A function of each row, or each column, of the matrix whose entries x holds."""
+    if len(groups) == 1:
+        return function(x)
+    by_column = _by_column(groups)
+    matrix = mat(x, groups.shape[::-1] if by_column else groups.shape)
+
+    def one(notation: Notation, text: str) -> str:
+        return notation("index", text, ":, i" if by_column else "i, :")
+
+    group = Formula.of(Call((groups.shape[1], 1), "group i", (matrix,), one, lambda t: t))
+    write = lambda notation, _: notation("for each i", function(group).show(notation))  # noqa: E731
+    compute = lambda t: along_rows(t.T if by_column else t)  # noqa: E731
+    name = function(group).show(Notation())
+    return Formula.of(Call((len(groups), 1), name, (matrix,), write, compute))
+
+
+def maximum(pieces: Sequence[Formula]) -> Formula:
+    return entrywise("max", cp.maximum, *pieces)

@@ -1,0 +1,67 @@
+"""Everything that is printed for one problem, in sections."""
+
+from dataclasses import dataclass, field
+
+from .atoms import Scope
+from .derivation import Derivation
+from .layout import pieces
+from .names import Names
+from .notation import Notation
+from .statements import Program, Relation, Section, Sentence, labelled
+from .steps import Steps
+
+
+@dataclass
+class Printed:
+    """`stated` holds the primal under its title, and then a majoriser or a hand-written dual."""
+
+    names: Names
+    stated: list[tuple[str, Program]]
+    derivation: Derivation | None = None
+    steps: Steps | None = None
+    outputs: dict[str, Relation] = field(default_factory=dict)
+    remarks: list[Sentence] = field(default_factory=list)
+    cautions: list[Sentence] = field(default_factory=list)
+
+    def scope(self, other: Names | None = None) -> Scope:
+        """For evaluating these formulas on their own values, or on those of another derivation."""
+        names = other or self.names
+        values = {name: x for name, x in names.values.items() if not _is_variable(x)}
+        scope = Scope(values, self.names.resized(names))
+        Program("", definitions=self.names.definitions).define(scope)
+        return scope
+
+    def sections(self, steps: bool, minimise: bool, decision: list[Relation]) -> list[Section]:
+        found = [(title, program.lines()) for title, program in self.stated]
+        remarks = list(self.remarks)
+        if steps and self.steps:
+            found += self.steps.sections()
+        if (derivation := self.derivation) is not None:
+            dual = derivation.dual
+            if minimise and dual.sense == "maximise":
+                dual = dual.flipped()
+                remarks.append(("The optimal value of this dual is minus the primal's.",))
+            conic = any(block.loss.kind == "conic" for block in derivation.structure.blocks)
+            found.append(("Dual (with a conic part)" if conic else "Dual", dual.lines()))
+            found.append(("Recovery", labelled("", derivation.recovery)))
+            found.append(("Multipliers", labelled("", derivation.legend())))
+        found.append(("Outputs", labelled("", decision)))
+        notes: dict[str, Sentence] = {}
+        while missing := (seen([*found, ("", labelled("", [*remarks, *notes.values()]))]) & set(self.names.notes)) - set(notes):
+            notes |= {name: note for name, note in self.names.notes.items() if name in missing}
+        found.append(("Notes", labelled("", [*notes.values(), *remarks])))
+        found.append(("Caution", labelled("", self.cautions)))
+        return [section for section in found if section[1]]
+
+
+def seen(sections: list[Section]) -> set[str]:
+    """The names of the symbols that are printed."""
+    notation = Notation()
+    for _, lines in sections:
+        for line in lines:
+            pieces(line.content, notation)
+    return notation.seen
+
+
+def _is_variable(value: object) -> bool:
+    return type(value).__name__ == "Variable"

@@ -1,0 +1,169 @@
+"""Relations between formulas, and optimisation problems made of them."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from .atoms import Atom, Scope, Symbol, Value, as_value
+from .formulas import ZERO, Formula
+from .functions import null_space
+from .notation import Notation
+
+COMPARISONS = {
+    "<=": operator.le,
+    "<": operator.le,
+    ">=": operator.ge,
+    ">": operator.ge,
+    "==": operator.eq,
+    ">>": operator.rshift,
+}
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A chain such as 0 <= a <= C."""
+
+    sign: str
+    sides: tuple[Formula, ...]
+
+    def pieces(self, notation: Notation) -> list[str]:
+        broadcast = any(
+            p.chain and not p.is_uniform for side in self.sides for p in side.products
+        )
+        found = self.sides[0].pieces(notation, broadcast)
+        for side in self.sides[1:]:
+            first, *rest = side.pieces(notation, broadcast)
+            found += [f" {notation(self.sign)} {first}", *rest]
+        return found
+
+    def show(self, notation: Notation) -> str:
+        return "".join(self.pieces(notation))
+
+    def constraints(self, scope: Scope) -> list[cp.Constraint]:
+        values = [cp.Expression.cast_to_const(side.value(scope)) for side in self.sides]
+        return [COMPARISONS[self.sign](*pair) for pair in pairwise(values)]
+
+    def multiplier(self, scope: Scope) -> np.ndarray:
+        """As cvxpy gives it, once the problem is solved."""
+        return scope.constraints[self][0].dual_value
+
+
+def related(first: Formula, sign: str, *others: Formula) -> Relation:
+    return Relation(sign, (first, *others))
+
+
+@dataclass(frozen=True)
+class InRange(Relation):
+    """The first side lies in the range of the second, which is positive semi-definite."""
+
+    def pieces(self, notation: Notation) -> list[str]:
+        x, S = (side.show(notation) for side in self.sides)
+        return [f"{x} {notation('in')} {notation('call', 'range', S)}"]
+
+    def constraints(self, scope: Scope) -> list[cp.Constraint]:
+        null = null_space(self.sides[1], scope)
+        return [cp.Constant(null.T) @ self.sides[0].value(scope) == 0] if null.size else []
+
+    def multiplier(self, scope: Scope) -> np.ndarray:
+        null = null_space(self.sides[1], scope)
+        return null @ super().multiplier(scope) if null.size else np.zeros(len(null))
+
+
+@dataclass(frozen=True)
+class InCone(Relation):
+    """The only side lies in the cone of this name, or in its dual. The scope holds the cone."""
+
+    cone: str
+    dual: bool
+
+    def pieces(self, notation: Notation) -> list[str]:
+        cone = notation.symbol(self.cone)
+        cone = notation("dual cone", cone) if self.dual else cone
+        return [*self.sides[0].pieces(notation), f" {notation('in')} {cone}"]
+
+    def constraints(self, scope: Scope) -> list[cp.Constraint]:
+        entries = cp.vec(self.sides[0].value(scope), "F")
+        return scope.values[self.cone](entries, self.dual)
+
+
+@dataclass(frozen=True)
+class MultiplierOf(Atom):
+    relation: Relation
+
+    def show(self, notation: Notation) -> str:
+        return notation.words("the multiplier of ") + self.relation.show(notation)
+
+    def value(self, scope: Scope) -> Value:
+        return as_value(self.relation.multiplier(scope))
+
+
+@dataclass(frozen=True)
+class IsMultiplier(Relation):
+    """The first side is the second, which is a `MultiplierOf`."""
+
+    def pieces(self, notation: Notation) -> list[str]:
+        atom = self.sides[1].atom
+        assert isinstance(atom, MultiplierOf)
+        lead = self.sides[0].show(notation) + notation.words(" is the multiplier of ")
+        return [lead, *atom.relation.pieces(notation)]
+
+
+# Words, formulas and relations in turn.
+Sentence = tuple[str | Formula | Relation, ...]
+
+
+class Line(NamedTuple):
+    label: str
+    content: Sentence
+
+
+Section = tuple[str, list[Line]]
+
+
+def labelled(label: str, contents: list) -> list[Line]:
+    """Each of the contents is a sentence, or one part of a sentence."""
+    return [
+        Line("" if k else label, each if isinstance(each, tuple) else (each,))
+        for k, each in enumerate(contents)
+    ]
+
+
+@dataclass
+class Program:
+    """Each of the `definitions` has one symbol on its left."""
+
+    sense: str
+    objective: Formula = ZERO
+    constraints: list[Relation] = field(default_factory=list)
+    definitions: list[Relation] = field(default_factory=list)
+
+    def lines(self) -> list[Line]:
+        return [
+            Line(self.sense, (self.objective,)),
+            *labelled("subject to", self.constraints),
+            *labelled("where", self.definitions),
+        ]
+
+    def flipped(self) -> "Program":
+        """With the opposite sense, and so minus the optimal value."""
+        sense = "minimise" if self.sense == "maximise" else "maximise"
+        return Program(sense, (-self.objective).positive_first(), self.constraints, self.definitions)
+
+    def define(self, scope: Scope) -> None:
+        for each in self.definitions:
+            symbol, meaning = each.sides
+            assert isinstance(symbol.atom, Symbol)
+            scope.definitions[symbol.atom.name] = meaning
+
+    def pose(self, scope: Scope) -> cp.Problem:
+        """Exactly what is printed, on the values of the scope."""
+        self.define(scope)
+        scope.constraints |= {each: each.constraints(scope) for each in self.constraints}
+        constraints = [c for each in self.constraints for c in scope.constraints[each]]
+        goal: Callable = cp.Minimize if self.sense == "minimise" else cp.Maximize
+        return cp.Problem(goal(cp.sum(self.objective.value(scope))), constraints)
