@@ -17,8 +17,11 @@ def broadcast_warning(problem: cp.Problem) -> str | None:
         if len(args) > 1 and len(shape := node.shape) == 2 and shape[0] == shape[1] > 1:
             n, originals = shape[0], [_before_broadcast(arg) for arg in args]
             column = next((each for each in originals if each.shape == (n, 1)), None)
-            if column is not None and any(each.shape == (n,) for each in originals):
-                names = ", ".join(x.name() for x in column.variables())
+            leaves = [] if column is None else [*column.variables(), *column.constants()]
+            # A column that was made from a vector, as in f[:, None] - f, is meant to broadcast.
+            declared = [leaf for leaf in leaves if leaf.shape[1:] == (1,)]
+            if declared and any(each.shape == (n,) for each in originals):
+                names = ", ".join(x.name() for x in declared if isinstance(x, cp.Variable))
                 return (
                     f"{f'An expression in {names}' if names else 'A constant'} has the shape "
                     f"({n}, 1) and meets a vector of shape ({n},), so cvxpy broadcasts both to "
@@ -28,4 +31,4 @@ def broadcast_warning(problem: cp.Problem) -> str | None:
 
 
 def _before_broadcast(node: cp.Expression) -> cp.Expression:
-    return node
+    return node.args[0] if type(node).__name__ == "broadcast_to" else node

@@ -1,7 +1,9 @@
 """What `verify` returns."""
 
 from dataclasses import dataclass
+from html import escape
 
+from ..printing.notation import printable
 from .apart import Check
 from .diagnosis import Finding
 
@@ -36,16 +38,36 @@ class Report:
     def __bool__(self) -> bool:
         return self.ok
 
+    def _verdict(self) -> str:
+        return f"{self.title}: {'OK' if self.ok else 'FAILED'}, worst gap {self.gap:.1e}"
+
+    def _advice(self) -> list[str]:
+        lines = [f"{finding.kind}: {finding.message}" for finding in self.findings]
+        if self.seed is not None:
+            lines.append(f"A small problem that fails: verify(model, seed={self.seed})")
+        return lines
+
     def __repr__(self) -> str:
         width = max(len(check.name) for check in self.checks)
         lines = [
-            f"{self.title}: {'OK' if self.ok else 'FAILED'}, worst gap {self.gap:.1e}",
+            self._verdict(),
             " " * (width + 2) + "".join(f"{column:>15}" for column in COLUMNS),
         ]
         for check in self.checks:
             cells = [format(getattr(check, column), form) for column, form in COLUMNS.items()]
             lines.append(f"  {check.name:<{width}}{''.join(cells)}{'' if check.ok else '  <-'}")
-        lines += [f"{finding.kind}: {finding.message}" for finding in self.findings]
-        if self.seed is not None:
-            lines.append(f"A small problem that fails: verify(model, seed={self.seed})")
-        return "\n".join(lines)
+        return printable("\n".join(lines + self._advice()))
+
+    def _repr_html_(self) -> str:
+        rows = ["".join(f"<th>{column}</th>" for column in ("", *COLUMNS, ""))]
+        for check in self.checks:
+            numbers = [format(getattr(check, column), form) for column, form in COLUMNS.items()]
+            cells = [check.name, *map(str.strip, numbers), "OK" if check.ok else "FAILED"]
+            rows.append("".join(f"<td>{escape(cell)}</td>" for cell in cells))
+        table = "".join(f"<tr>{row}</tr>" for row in rows)
+        advice = "".join(f"<p>{escape(line)}</p>" for line in self._advice())
+        # These classes keep a notebook from reading a dollar sign in a class's name as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><b>{escape(self._verdict())}</b></p><table>{table}</table>{advice}</div>"
+        )

@@ -28,7 +28,7 @@ NO_SOLUTION = {
 
 
 class DualProblem(cp.Problem):
-    """It holds the numbers of the primal's parameters, and refuses to be solved once they change."""
+    """It holds the values of the primal's parameters, and is not solved once they change."""
 
     snapshot: tuple[tuple[cp.Parameter, np.ndarray], ...] = ()
 
@@ -147,7 +147,9 @@ def dualize(
             f"dualize takes a cvxpy Problem or a formulation such as TSVM(), got {problem!r}."
         )
     if plane != 1 and not isinstance(problem, TwinFormulation):
-        raise ValueError(f"Only a twin model has a problem for each plane, so plane={plane!r} is void.")
+        raise ValueError(
+            f"Only a twin model has a problem for each plane, so plane={plane!r} is void."
+        )
     planes = [0, 1] if plane == "both" else [plane - 1]
     rule, per_plane = [], []
     if isinstance(problem, cp.Problem):
@@ -161,14 +163,18 @@ def dualize(
         worked = [of_formulation(problem, partition, k, steps, kernel, reserved) for k in planes]
         per_plane = _per_plane(problem)
         if kernel and worked[0].subproblem:
-            rule = [("Decision function", labelled("", decision.rule(problem, worked[0].subproblem)))]
+            rule = [
+                ("Decision function", labelled("", decision.rule(problem, worked[0].subproblem)))
+            ]
     pages = []
     for k, each in zip(planes, worked):
         outputs = _outputs(each, seen(rule))
         sections = each.printed.sections(steps, minimise, outputs)
         heading = [(f"The plane of class {'AB'[k]}", [])] * (plane != 1)
         names = each.printed.names
-        own = (set(names.shapes) | set(names.values)) - names.shared - {"A", "B", "y"} | set(per_plane)
+        own = (set(names.shapes) | set(names.values)) - names.shared - {"A", "B", "y"} | set(
+            per_plane
+        )
         pages.append(Page(heading + sections, Renaming(given, k == 1, own)))
     pages += [Page(rule, Renaming(given))] * bool(rule)
     _check_symbols(pages, given)

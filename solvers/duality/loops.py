@@ -69,7 +69,7 @@ def _row(node: cp.Expression) -> int | None:
 
 
 def _pattern(node: Any, exact: bool = False) -> Hashable:
-    """Equal for trees that differ only in row numbers and unnamed constants; if `exact`, in nothing."""
+    """Equal for trees that differ only in rows and unnamed constants; if `exact`, in nothing."""
     if not node.args:
         if is_named(node):
             return id(node)

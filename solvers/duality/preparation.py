@@ -37,7 +37,9 @@ def names_for(problem: cp.Problem, reserved: Iterable[str] = ()) -> Names:
     every = nodes(problem)
     leaves = [node.name() for node in every if not node.args and is_named(node)]
     anonymous = ("var", "param")
-    leaves = [name for name in leaves if " " not in name and name.rstrip("0123456789") not in anonymous]
+    leaves = [
+        name for name in leaves if " " not in name and name.rstrip("0123456789") not in anonymous
+    ]
     return Names([*leaves, *(node.label for node in every if node.label), *reserved])
 
 

@@ -56,7 +56,9 @@ def of_problem(problem: cp.Problem, steps: bool, reserved: Iterable[str] = ()) -
     derived = Derived.of(analysed(joined, None, False))
     translate = Translation(names_for(joined, reserved))
     printed = Printed(translate.names, [("Primal", _stated(joined, translate))])
-    _derive(printed, derived, Features(derived.structure, translate, bool(joined.parameters())), steps)
+    _derive(
+        printed, derived, Features(derived.structure, translate, bool(joined.parameters())), steps
+    )
     printed.remarks += _derived_at(_absorbed(printed, joined), printed.names)
     return Worked(problem, derived.posed.problem, _is_conic(derived), derived.recover, printed)
 
@@ -70,7 +72,9 @@ def of_formulation(
     reserved: Iterable[str] = (),
 ) -> Worked:
     def attempt(symbols: bool) -> Worked:
-        return _of_sample(Sampled.of(formulation, partition, plane, reserved, symbols), steps, kernel)
+        return _of_sample(
+            Sampled.of(formulation, partition, plane, reserved, symbols), steps, kernel
+        )
 
     try:
         worked = attempt(symbols=True)
@@ -141,8 +145,8 @@ def _derive_with_kernels(
 def _hand_written(sampled: Sampled, printed: Printed, translate: Translation, more: bool) -> Worked:
     if more:
         raise SolveError(
-            f"The primal of {type(sampled.bound).__name__} is not convex, so no dual is derived, and "
-            "there are no steps and no kernel form. Without these, dualize prints its written dual."
+            f"The primal of {type(sampled.bound).__name__} is not convex, so no dual is derived, "
+            "and there are no steps and no kernel form. Without them, its written dual is printed."
         )
     dual = sampled.bound.dual(sampled.subproblem)  # type: ignore[attr-defined]
     title = "Dual (hand-written: the primal is not convex)"
@@ -222,7 +226,9 @@ def _add_remarks(printed: Printed, sampled: Sampled, fixed: Mapping[str, Any]) -
         printed.names.note(name, " is constant in each round, and update_state then changes it.")
     printed.remarks += _derived_at(fixed, printed.names)
     if sampled.sized:
-        sizes = sampled.subproblem.sizes() | {"d": sampled.subproblem.partition.geometry.spaces[0].size}
+        sizes = sampled.subproblem.sizes() | {
+            "d": sampled.subproblem.partition.geometry.spaces[0].size
+        }
         listed = ", ".join(f"{name} = {size}" for name, size in sizes.items())
         printed.cautions.append(
             (f"The terms or indices above depend on the size of the data. They are for {listed}.",)

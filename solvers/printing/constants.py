@@ -37,7 +37,10 @@ class Constants:
 
     def diagonal(self, known: Known) -> Formula:
         """Entrywise multiplication by a scalar or a vector, as a matrix."""
-        return self.of(known).diagonal()
+        if known.op == "multiply" and not known.is_scalar:
+            return self.diagonal(known.args[0]) * self.diagonal(known.args[1])
+        found = self.of(known)
+        return found if found.is_scalar else found.factored().factor().diagonal()
 
     def _number(self, known: Known) -> Formula:
         return Formula.number(known.value)
@@ -95,11 +98,15 @@ class Constants:
 
     def _root(self, known: Known, matrix: Known) -> Formula:
         if matrix.op == "graph":
-            name = "R" if matrix.args[1] == "L" else self.names.own("R" + matrix.args[1][1:], "root")
+            name = (
+                "R" if matrix.args[1] == "L" else self.names.own("R" + matrix.args[1][1:], "root")
+            )
         else:
             name = self.names.numbered("R", "root", known.value)
         root = self.names.constant(name, known.value, shared=matrix.op == "graph")
-        self.names.note(name, " is a matrix with ", root.T * root, " equal to ", self.of(matrix), ".")
+        self.names.note(
+            name, " is a matrix with ", root.T * root, " equal to ", self.of(matrix), "."
+        )
         return root
 
     def _identity(self, size: int) -> Formula:
@@ -140,7 +147,9 @@ class Constants:
                 return self._picking(known.value, key.removesuffix(", :"))
         elif source is not None:
             return self._named_map(known.value, source)
-        return self._picking(known.value, self.translate.entry(index if len(index) > 1 else index[0]))
+        return self._picking(
+            known.value, self.translate.entry(index if len(index) > 1 else index[0])
+        )
 
     def _picking(self, matrix: Any, key: str, of_matrix: bool = False) -> Formula:
         names, P = self.names, sparse.csr_array(matrix.T)

@@ -27,11 +27,17 @@ def outputs(features: KernelFeatures, subproblem: Subproblem) -> dict[str, Relat
     """f(x) for each vector, by its name. In an additive model the first view's holds the bias."""
     structure, found = features.structure, {}
     biases = {
-        vector.id: b for plane in subproblem.planes for vector, b in zip(plane.vectors, plane.biases)
+        vector.id: b
+        for plane in subproblem.planes
+        for vector, b in zip(plane.vectors, plane.biases)
     }
     for variable, *_ in subproblem.vectors:
         parts = structure.reader.unknowns_of(variable)
-        parts = parts + structure.reader.unknowns_of(biases[variable.id]) if variable.id in biases else parts
+        parts = (
+            parts + structure.reader.unknowns_of(biases[variable.id])
+            if variable.id in biases
+            else parts
+        )
         total = ZERO
         for x in (each for each in parts if each in structure.unknowns):
             if x.space is None:
@@ -79,7 +85,11 @@ def rule(formulation: Formulation, subproblem: Subproblem) -> list[Sentence]:
     if isinstance(formulation, JointFormulation):
         return [("x goes to the class with the largest of these:",), *((f,) for f in first)]
     if isinstance(formulation, TwinFormulation):
-        return [("x goes to the class of ", Formula.named("A"), " if ", related(first[0], ">", ZERO))]
+        A, B, test = Formula.named("A"), Formula.named("B"), related(first[0], ">", ZERO)
+        return [
+            ("x goes to the class of ", A, " if ", test),
+            ("A tilde marks the plane of ", B, "."),
+        ]
     return [("x goes to the positive class if ", related(first[0], ">", ZERO))]
 
 
@@ -99,9 +109,14 @@ def _traced(formulation: Formulation, subproblem: Subproblem, scale: float) -> l
             if x.id not in main
         }
         numbers = scale ** (k + 1) * (1.1 + np.arange(len(names)))
-        norms: Any = [_tagged(x, functions.norm(Formula.named(name))) for x, name in zip(numbers, w)]
+        norms: Any = [
+            _tagged(x, functions.norm(Formula.named(name))) for x, name in zip(numbers, w)
+        ]
         biases: Any = [_tagged(x / 3, Formula.named(name)) for x, name in zip(numbers, b)]
-        masked, perpendicular = "present" in subproblem.usage.kinds, getattr(model, "perpendicular", False)
+        masked, perpendicular = (
+            "present" in subproblem.usage.kinds,
+            getattr(model, "perpendicular", False),
+        )
         outputs = [Traced("input", _at_x(name)) for name in f]
         planes.append(FittedPlane(outputs, norms, biases, perpendicular, masked, further))
     result = model.decision_rule(planes)
@@ -118,7 +133,9 @@ def _formula(item: Any) -> Formula:
         stacked = [_formula(each) for each in args[0].args[0]]
         if name in ("sum", "mean"):
             return sum(stacked, ZERO) * (1 if name == "sum" else 1 / len(stacked))
-        return functions.called(name, (1, 1), lambda *f: FUNCTIONS[name]([x.value for x in f]), *stacked)
+        return functions.called(
+            name, (1, 1), lambda *f: FUNCTIONS[name]([x.value for x in f]), *stacked
+        )
     if item.keywords or not isinstance(FUNCTIONS[name], np.ufunc) and name != "where":
         raise ValueError(f"{name} has no formula.")
     x, *rest = map(_formula, args)
@@ -132,4 +149,6 @@ def _formula(item: Any) -> Formula:
     }
     if name in simple:
         return simple[name]()
-    return functions.called(name, (1, 1), lambda *f: FUNCTIONS[name](*(v.value for v in f)), x, *rest)
+    return functions.called(
+        name, (1, 1), lambda *f: FUNCTIONS[name](*(v.value for v in f)), x, *rest
+    )

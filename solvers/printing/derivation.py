@@ -54,13 +54,14 @@ class Derivation:
             pieces = [features.affine(piece) for piece in found]
             largest = functions.maximum(pieces) if len(pieces) > 1 else pieces[0]
             self.recovery.append(related(features.symbol(slack), "==", largest))
+        self.dual.objective = self.dual.objective.positive_first()
         self.dual.definitions = list(self.names.definitions)
         if self.structure.sign < 0:
             self.dual = self.dual.flipped()
 
     def _add_block(self, block: Block, a: list[Formula]) -> None:
         for argument, each in zip(block.arguments, a):
-            self.dual.objective += self.features.offset(argument).factor().T * each
+            self.dual.objective += self.features.offset(argument).factored().factor().T * each
         conjugate, domain = block.loss.printed_conjugate(a, self.features)
         self.dual.objective -= conjugate
         self.dual.constraints += domain
@@ -105,6 +106,8 @@ class Derivation:
             left, right = xi, ZERO
         equality = related(left.factored(), "==", right)
         self.dual.constraints.append(equality)
+        if unknown.variable is None:
+            return
         if (formula := self._from_conjugate(unknown)) is not None:
             self.recovery.append(related(self.features.symbol(unknown), "==", formula))
         else:

@@ -3,7 +3,6 @@
 from fractions import Fraction
 from typing import Any
 
-
 from ..analysis.affine import Affine, Part
 from ..analysis.blocks import Block
 from ..analysis.structure import Structure
@@ -13,6 +12,8 @@ from .atoms import Symbol
 from .constants import Constants
 from .formulas import ONE, ZERO, Formula
 from .translation import Translation
+
+ADDED = {"s": "a maximum", "r": "a norm", "u": "a conic form"}
 
 
 class Features(Constants):
@@ -44,7 +45,9 @@ class Features(Constants):
     def symbol(self, unknown: Unknown) -> Formula:
         names, variable = self.names, unknown.variable
         if variable is None:
-            return names.variable(names.own(unknown.name, "added"), (unknown.size,))
+            name = names.own(unknown.name, "added")
+            names.note(name, f" is an added unknown, for {ADDED[unknown.name[0]]}.")
+            return names.variable(name, (unknown.size,))
         if unknown.size == variable.size:
             return functions.vec(self.translate(variable))
         if unknown.role != "other":

@@ -150,6 +150,11 @@ class Formula:
 
     def factored(self) -> "Formula":
         """With a first factor that several products share taken out: y∘(X w + b)."""
+        if len(self.products) > 1 and all(
+            p.is_uniform and len(p.chain) == 1 for p in self.products
+        ):
+            ones = Formula((Product(1, (), self.products[0].chain),))
+            return self.diagonal().factor().collapsed() * ones
         groups: dict[object, list[Product]] = {}
         for each in self.products:
             shares = len(each.chain) > 1 and not each.chain[0].is_ones
@@ -160,7 +165,9 @@ class Formula:
                 sign = -1 if all(each.number < 0 for each in (first, *others)) else 1
                 inner = Formula(tuple(p._replace(chain=p.chain[1:]) for p in (first, *others)))
                 inner = (inner * sign).positive_first().factored()
-                first = Product(sign, (), (first.chain[0], Factor(inner.bracketed())))
+                (first,) = (
+                    Formula((Product(sign, (), first.chain[:1]),)) * inner.factor()
+                ).products
             products.append(first)
         return Formula(tuple(products))
 

@@ -28,7 +28,12 @@ def formed(
 
 
 def called(
-    name: str, shape: Shape, compute: Callable[..., Any], *args: Formula, extra: str = "", **flags: Any
+    name: str,
+    shape: Shape,
+    compute: Callable[..., Any],
+    *args: Formula,
+    extra: str = "",
+    **flags: Any,
 ) -> Formula:
     """name(args), with `extra` as a last argument in words."""
 
@@ -102,6 +107,8 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
     if matrix.is_scalar:
         return matrix * squared_norm(x)
     front, side = ONE, Formula.of(x.bracketed())
+    if len(x.products) == 1 and x.products[0].is_matrix_product:
+        side = x
     if len(matrix.products) == 1:
         (product,) = matrix.products
         front = Formula((product._replace(chain=()),))

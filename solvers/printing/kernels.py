@@ -1,6 +1,7 @@
 """The kernel form: w = Phi' lambda, as in (37), so that the features appear only through K."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,8 +20,14 @@ from .formulas import ONE, ZERO, Formula
 from .statements import Relation, related
 from .translation import Translation
 
-# The rows that a vector is expanded in. The empty tuple stands for all of them, which are called Z.
-Basis = tuple[Rows, ...]
+
+class RowSet(NamedTuple):
+    letter: str
+    places: tuple[int, ...]
+
+
+# The rows that a vector is expanded in. No row set at all stands for all rows, which are called Z.
+Basis = tuple[RowSet, ...]
 
 
 def _letter(rows: Rows) -> str:
@@ -34,7 +41,9 @@ def named_after(letter: str, variable: str) -> str:
 
 
 def _basis_of(rows: Rows | None) -> Basis:
-    return () if rows is None or _letter(rows) in ("J", "Phi") else (rows,)
+    if rows is None or _letter(rows) in ("J", "Phi"):
+        return ()
+    return (RowSet(_letter(rows), tuple(rows.index)),)
 
 
 class KernelFeatures(Features):
@@ -55,6 +64,7 @@ class KernelFeatures(Features):
                     "not only on its outputs and its length. With a kernel, these coordinates are "
                     "those of kernel PCA, and the plain form holds for them."
                 )
+        self.names.own("lambda", "kernel")  # before a slack's multiplier takes the letter
         self.names.note(self.names.own("Z", "kernel"), " holds all the training rows.")
         self.names.shared.add(self.names.own("Z", "kernel"))
 
@@ -67,13 +77,13 @@ class KernelFeatures(Features):
         return len(self._index(unknown.space, self.bases.get(unknown, ()))) + (unknown.role == "v")
 
     def _index(self, space: Space, basis: Basis) -> np.ndarray:
-        return np.concatenate([rows.index for rows in basis] or [np.arange(space.n_rows)])
+        return np.concatenate([rows.places for rows in basis] or [np.arange(space.n_rows)])
 
     def kernel(self, space: Space, left: Basis | None, right: Basis) -> Formula:
         """K(left, right). None stands for new rows x, and has the values of the training rows."""
 
         def text(basis: Basis) -> str:
-            letters = "; ".join(map(_letter, basis)) or self.names.own("Z", "kernel")
+            letters = "; ".join(rows.letter for rows in basis) or self.names.own("Z", "kernel")
             return f"[{letters}]" if len(basis) > 1 else letters
 
         name = self.names.own("K" + self._view(space), "kernel")
@@ -177,21 +187,27 @@ class KernelDerivation(Derivation):
         if not (basis := features.bases.get(w)):
             pulled = (features.picker(rows).T * g for rows, g in found)
             return sum(pulled, ZERO).positive_first().factored()
-        parts = [sum((g for rows, g in found if rows is each), ZERO) for each in basis]
+        parts = [
+            sum((g for rows, g in found if _basis_of(rows) == (each,)), ZERO) for each in basis
+        ]
         parts = [each.positive_first().factored() for each in parts]
-        return functions.stack(parts, [each.shape[0] for each in basis])
+        return functions.stack(parts, [len(each.places) for each in basis])
 
     def add_free(self, unknown: Unknown) -> None:
         if unknown.role != "w" or all(part.rows for part, _ in self.pulls(unknown)):
-            return super().add_free(unknown)
+            super().add_free(unknown)
+            return
         # The multiplier of |w| counts only through K, so it can be taken to equal the rest of g.
         features = self.features
         g = sum((features.picker(rows).T * each for rows, each in self._by_rows(unknown)), ZERO)
-        self.add_equality(unknown, g.positive_first(), features.metric(unknown) * features.symbol(unknown))
+        self.add_equality(
+            unknown, g.positive_first(), features.metric(unknown) * features.symbol(unknown)
+        )
 
     def add_penalised(self, group: Group, invertible: bool = True) -> None:
         if (w := group.unknowns[0]) not in self.ridged:
-            return super().add_penalised(group, all(x.space is None for x in group.unknowns))
+            super().add_penalised(group, all(x.space is None for x in group.unknowns))
+            return
         features, size = self.features, self.features.size(w)
         K, xi, hessian = features.metric(w), self.define("xi", self._g(w), size), ZERO
         for form in self.quadratics.forms:
@@ -218,5 +234,4 @@ def _smallest_basis(structure: Structure, w: Unknown) -> Basis:
     arguments = [each.argument for each in structure.linear]
     arguments += [argument for block in structure.blocks for argument in block.arguments]
     bases = [_basis_of(part.rows) for t in arguments for part in t.parts if part.unknown is w]
-    found = {id(basis[0]): basis[0] for basis in bases if basis}
-    return tuple(sorted(found.values(), key=_letter)) if all(bases) else ()
+    return tuple(sorted({basis[0] for basis in bases})) if all(bases) else ()

@@ -33,13 +33,28 @@ def pieces(content: Sentence, notation: Notation) -> list[str]:
     return found
 
 
+def _cut(term: str) -> list[str]:
+    """A term that is too long for a line, cut at its signs and commas outside LaTeX's braces."""
+    parts = [""]
+    for part in re.split(r"(?= [-+] )|(?<=[,;] )", term):
+        unescaped = re.sub(r"\\[{}]", "", parts[-1])
+        if unescaped.count("{") > unescaped.count("}") or not parts[-1]:
+            parts[-1] += part
+        else:
+            parts.append(part)
+    return parts
+
+
 def _rows(content: Sentence, page: Page, latex: bool) -> list[str]:
-    rows, used = [""], 0
+    rows, used = [""], 0.0
     plain = pieces(content, Notation(False, page.rename))
+    limit = LATEX_WIDTH if latex else TEXT_WIDTH
     for piece, text in zip(pieces(content, Notation(latex, page.rename)), plain, strict=True):
-        if used and used + len(text) > (LATEX_WIDTH if latex else TEXT_WIDTH):
-            rows, used = [*rows, ""], 4
-        rows[-1], used = rows[-1] + piece, used + len(text)
+        for part in _cut(piece) if len(text) > limit - 4 else [piece]:
+            width = len(text) * len(part) / len(piece)
+            if used and used + width > limit:
+                rows, used = [*rows, ""], 4
+            rows[-1], used = rows[-1] + part, used + width
     return [row.strip() for row in rows]
 
 

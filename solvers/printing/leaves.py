@@ -29,7 +29,7 @@ def uniform(value: Any) -> float | None:
 
 
 class Leaves:
-    """With `apart`, a twin's v is printed as w and b, and its matrices lose their column of ones."""
+    """With `apart`, a twin's v is printed as w and b, and its matrices have no column of ones."""
 
     def __init__(self, names: Names, apart: bool = False) -> None:
         self.names, self.apart = names, apart
@@ -52,7 +52,11 @@ class Leaves:
         if not is_named(leaf):
             return self._unnamed(leaf)
         value = leaf.value
-        if leaf.name() == "I" and leaf.ndim == 2 and np.array_equal(dense(value), np.eye(*leaf.shape)):
+        if (
+            leaf.name() == "I"
+            and leaf.ndim == 2
+            and np.array_equal(dense(value), np.eye(*leaf.shape))
+        ):
             return Formula.of(Identity(leaf.shape, symmetric=True))
         value = np.zeros(leaf.shape) if value is None else value
         return names.constant(names.of_leaf(leaf), value, isinstance(leaf, Lazy | cp.Parameter))

@@ -19,8 +19,8 @@ GREEK = dict(
 # Each form as plain text, then as LaTeX.
 FORMS = {
     "itself": ("{}", "{}"),
-    "group": ("({})", r"\left({}\right)"),
-    "array": ("[{}]", r"\left[{}\right]"),
+    "group": ("({})", r"({})"),
+    "array": ("[{}]", r"[{}]"),
     "transpose": ("{}'", r"{}^{{\top}}"),
     "power": ("{}^{}", "{{{}}}^{{{}}}"),
     "inverse": ("{}⁻¹", "{}^{{-1}}"),
@@ -29,16 +29,16 @@ FORMS = {
     "over": ("{}/{}", "{}/{}"),
     "times": ("{} {}", r"{}\,{}"),
     "each": ("{}∘{}", r"{} \circ {}"),
-    "kron": ("({} ⊗ {})", r"\left({} \otimes {}\right)"),
+    "kron": ("({} ⊗ {})", r"({} \otimes {})"),
     "norm": ("‖{}‖", r"\lVert {} \rVert"),
     "norm p": ("‖{}‖_{}", r"\lVert {} \rVert_{{{}}}"),
-    "square": ("{}²", "{{{}}}^2"),
+    "square": ("{}²", "{}^2"),
     "root": ("√{}", r"\sqrt{{{}}}"),
     "abs": ("|{}|", r"\lvert {} \rvert"),
-    "pos": ("({})₊", r"\left({}\right)_+"),
-    "call": ("{}({})", r"\operatorname{{{}}}\left({}\right)"),
+    "pos": ("({})₊", r"({})_+"),
+    "call": ("{}({})", r"\operatorname{{{}}}({})"),
     "index": ("{}[{}]", "{}[{}]"),
-    "for each i": ("({})_i", r"\left({}\right)_i"),
+    "for each i": ("({})_i", r"({})_i"),
     "partial": ("∂{}/∂{}", r"\partial {}/\partial {}"),
     "lagrangian": ("ℒ", r"\mathcal{{L}}"),
     "dual cone": ("{}*", "{}^{{*}}"),
@@ -91,6 +91,8 @@ class Notation:
                 parts = (parts[0], f"({parts[1]})")
             if form == "times" and re.search(r"/[^ ()]+$", parts[0]):
                 parts = (self("group", parts[0]), parts[1])  # 1/l C could be read as 1/(l C)
+        elif form == "square" and re.search(r"\^\{[^{}]*\}$|\^2$", parts[0]):
+            parts = (f"{{{parts[0]}}}",)  # LaTeX takes no second superscript
         return FORMS[form][self.latex].format(*parts)
 
     def product(self, parts: Iterable[str]) -> str:

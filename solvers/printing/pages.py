@@ -47,7 +47,9 @@ class Printed:
             found.append(("Multipliers", labelled("", derivation.legend())))
         found.append(("Outputs", labelled("", decision)))
         notes: dict[str, Sentence] = {}
-        while missing := (seen([*found, ("", labelled("", [*remarks, *notes.values()]))]) & set(self.names.notes)) - set(notes):
+        while missing := (
+            seen([*found, ("", labelled("", [*remarks, *notes.values()]))]) & set(self.names.notes)
+        ) - set(notes):
             notes |= {name: note for name, note in self.names.notes.items() if name in missing}
         found.append(("Notes", labelled("", [*notes.values(), *remarks])))
         found.append(("Caution", labelled("", self.cautions)))

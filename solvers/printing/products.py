@@ -47,6 +47,10 @@ class Product(NamedTuple):
         return self.chain[0].shape[0], self.chain[-1].shape[1]
 
     @property
+    def is_matrix_product(self) -> bool:
+        return self.number == 1 and not self.scalars and not any(f.diagonal for f in self.chain)
+
+    @property
     def is_uniform(self) -> bool:
         """Whether it is a column of ones times a scalar."""
         first = self.chain[0] if self.chain else None
@@ -89,7 +93,7 @@ def show_product(product: Product, notation: Notation, broadcast: bool) -> str:
         bottom = notation.product(below)
         bottom = notation("group", bottom) if len(below) > 1 and not notation.latex else bottom
         above = [notation("fraction", notation.product(above), bottom)]
-    if product.is_uniform and broadcast and (above or len(chain) > 1):
+    if product.is_uniform and broadcast and (len(chain) == 2 or (above and len(chain) == 1)):
         chain = chain[1:]
     return notation.product(above + ([_chain(chain, notation)] if chain else []))
 
@@ -143,7 +147,9 @@ def _chain(chain: Chain, notation: Notation) -> str:
         run = next((k for k, each in enumerate(rest) if not each.diagonal), len(rest))
         if picked := _picked(chain, notation):
             text, rest = picked[0], chain[picked[1] :]
-        elif head.is_ones and head.transposed and run and not any(f.is_ones for f in rest[run:][:1]):
+        elif (
+            head.is_ones and head.transposed and run and not any(f.is_ones for f in rest[run:][:1])
+        ):
             text, plain = _chain((*rest[:run], head.flipped()), notation), rest[0].power == 1
             text = notation("transpose", text if run == 1 and plain else notation("group", text))
             rest = rest[run:]

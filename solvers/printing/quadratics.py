@@ -58,7 +58,12 @@ class Quadratics:
             square = squares.pop(0)
             side, middle = self._side(square.argument), features.diagonal(square.weight)
             product = type(square.source).__name__ in ("multiply", "MulExpression")
-            if product and squares and squares[0].source is square.source and _is_pair(square, squares[0]):
+            if (
+                product
+                and squares
+                and squares[0].source is square.source
+                and _is_pair(square, squares[0])
+            ):
                 other = self._side(squares.pop(0).argument)
                 yield Form(side.plus(other, 1), middle * 4, side.plus(other, -1), square)
                 continue

@@ -54,7 +54,9 @@ class Renaming:
         printed: dict[str, str] = {}
         for name in sorted(names) if self.symbols else ():
             text = Notation(rename=self).symbol(name)
-            if printed.setdefault(text, name) != name and (self.key(name) or self.key(printed[text])):
+            if printed.setdefault(text, name) != name and (
+                self.key(name) or self.key(printed[text])
+            ):
                 raise ValueError(f"With these symbols, {printed[text]} and {name} are both {text}.")
 
 

@@ -32,9 +32,7 @@ class Relation:
     sides: tuple[Formula, ...]
 
     def pieces(self, notation: Notation) -> list[str]:
-        broadcast = any(
-            p.chain and not p.is_uniform for side in self.sides for p in side.products
-        )
+        broadcast = any(p.chain and not p.is_uniform for side in self.sides for p in side.products)
         found = self.sides[0].pieces(notation, broadcast)
         for side in self.sides[1:]:
             first, *rest = side.pieces(notation, broadcast)
@@ -152,7 +150,9 @@ class Program:
     def flipped(self) -> "Program":
         """With the opposite sense, and so minus the optimal value."""
         sense = "minimise" if self.sense == "maximise" else "maximise"
-        return Program(sense, (-self.objective).positive_first(), self.constraints, self.definitions)
+        return Program(
+            sense, (-self.objective).positive_first(), self.constraints, self.definitions
+        )
 
     def define(self, scope: Scope) -> None:
         for each in self.definitions:

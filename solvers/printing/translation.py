@@ -5,6 +5,8 @@ from math import inf
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import PSD, Equality, Inequality
 
@@ -46,10 +48,16 @@ class Translation(Leaves):
         return Program(sense, objective, list(map(self.constraint, problem.constraints + implied)))
 
     def constraint(self, each: cp.Constraint) -> Relation:
-        sides = [self(_bare(arg)) for arg in each.args]
+        paired = isinstance(each, Inequality | Equality)
+        sides = [
+            self._broadcast(arg, each) if paired and _bare(arg).size > 1 else self(_bare(arg))
+            for arg in each.args
+        ]
         if isinstance(each, Inequality):
             flipped = each.args[0].is_constant()
-            return related(sides[1], ">=", sides[0]) if flipped else related(sides[0], "<=", sides[1])
+            return (
+                related(sides[1], ">=", sides[0]) if flipped else related(sides[0], "<=", sides[1])
+            )
         if isinstance(each, Equality):
             return related(sides[0], "==", sides[1])
         if sign := {PSD: ">>", cp.NonNeg: ">=", cp.Zero: "=="}.get(type(each)):
@@ -77,7 +85,7 @@ class Translation(Leaves):
     def _broadcast(self, arg: Any, node: Any) -> Formula:
         """The argument in the node's shape. A broadcast is written out, so that it can be seen."""
         found, (rows, columns) = self(arg), shape_of(node.shape)
-        if arg.size == node.size or node.ndim > 2:
+        if arg.size == node.size or len(node.shape) > 2:
             return found.T if arg.ndim == 1 and columns > 1 else found
         if arg.size == 1:
             return self._spread(found, node)
@@ -183,6 +191,9 @@ class Translation(Leaves):
 
     _norm1 = _norm_inf = _pnorm
 
+    def _logistic(self, node: Any, arg: Any) -> Formula:
+        return functions.logistic(self(arg))
+
     def _abs(self, node: Any, arg: Any) -> Formula:
         return functions.absolute(self(arg))
 
@@ -212,6 +223,7 @@ class Translation(Leaves):
     def _function(self, node: Any) -> Formula:
         """By cvxpy's name for it, with its further settings."""
         name, given = FUNCTIONS.get(_kind(node), _kind(node)), [_bare(arg) for arg in node.args]
+        given = given if isinstance(node, Elementwise) else node.args
         args = list(map(self, given))
         if hasattr(node, "M"):
             args.append(self(node.M))
@@ -224,7 +236,10 @@ class Translation(Leaves):
             extra.append(f"axis={node.axis}")
 
         def compute(*values: cp.Expression) -> cp.Expression:
-            pairs = zip(values, given)
+            filled = (
+                x if f else np.zeros(shape_of(a.shape)) for x, f, a in zip(values, args, given)
+            )
+            pairs = zip(filled, given)
             return node.copy([x if arg.ndim == 2 else cp.vec(x, "F") for x, arg in pairs])
 
         name = name.lower() if name in ("Vstack", "Hstack", "Trace", "Sum") else name

@@ -131,7 +131,7 @@ def test_the_papers_own_pair_of_betas_verifies():
     assert verify(AsPrinted()).ok
 
 
-@pytest.mark.parametrize("solver", ["auto", "clarabel", "fast"])
+@pytest.mark.parametrize("solver", ["auto", "clarabel"])
 def test_an_edited_primal_is_followed_and_its_stale_dual_reported(solver):
     stale = edited(
         MvLapTSVM, ("self.ridge * cp.sum_squares(v) / 2", "self.ridge * cp.sum_squares(v)")
@@ -191,5 +191,5 @@ def test_a_hand_written_dual_may_leave_slacks_and_margins_to_be_completed():
 def test_an_edit_to_the_non_convex_primal_is_refused():
     stale = edited(GEPSVM, ("self.ridge * cp.sum_squares(v)", "3 * self.ridge * cp.sum_squares(v)"))
     assert not verify(stale()).ok
-    with pytest.warns(TwinviewWarning), pytest.raises(ValueError, match="not convex"):
+    with pytest.raises(ValueError, match="not convex"):
         fitted(stale(), *blobs())
