@@ -148,7 +148,7 @@ def composed(seed, losses, penalty="ridge", constraint="none", nonneg=False, fli
     return cp.Problem(cp.Maximize(-objective) if flip else cp.Minimize(objective), constraints)
 
 
-def problems(losses, constraints, flip=st.booleans()):
+def problems(losses, constraints, may_maximise=True):
     return st.builds(
         composed,
         st.integers(0, 10**6),
@@ -156,5 +156,5 @@ def problems(losses, constraints, flip=st.booleans()):
         st.sampled_from(list(PENALTIES)),
         st.sampled_from(list(constraints)),
         st.booleans(),
-        flip,
+        st.booleans() if may_maximise else st.just(False),
     )

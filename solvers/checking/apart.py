@@ -61,7 +61,7 @@ def primal_point(instance: Instance, solver: str) -> Point | None:
     numbers = cp.Problem(problem.objective, problem.constraints)
     if not numbers.is_dcp():
         attempt = next(Primal(solver).attempts(instance), None)
-        return attempt and attempt.point
+        return None if attempt is None else attempt.point
     status = backends.run(numbers, solver)
     if status in backends.INFEASIBLE and structure.constraints:
         raise SolveError(INFEASIBLE)

@@ -17,7 +17,7 @@ from ..printing.layout import Page, as_latex, as_text
 from ..printing.notation import in_ascii, printable
 from ..printing.pages import seen
 from ..printing.renaming import Renaming, Symbols, checked
-from ..printing.statements import labelled
+from ..printing.statements import Section, labelled
 from .sampling import sample
 from .working import Worked, of_formulation, of_problem
 
@@ -170,7 +170,7 @@ def dualize(
     for k, each in zip(planes, worked):
         outputs = _outputs(each, seen(rule))
         sections = each.printed.sections(steps, minimise, outputs)
-        heading = [(f"The plane of class {'AB'[k]}", [])] * (plane != 1)
+        heading: list[Section] = [(f"The plane of class {'AB'[k]}", [])] * (plane != 1)
         names = each.printed.names
         own = (set(names.shapes) | set(names.values)) - names.shared - {"A", "B", "y"} | set(
             per_plane
@@ -203,7 +203,7 @@ def _outputs(worked: Worked, in_rule: set[str]) -> list:
 
 
 def _check_symbols(pages: list[Page], given: dict[str, tuple[str, ...]]) -> None:
-    used, every = set(), set()
+    used, every = set[str | None](), set[str]()
     for sections, rename in pages if given else []:
         assert isinstance(rename, Renaming)
         rename.require_distinct(names := seen(sections))

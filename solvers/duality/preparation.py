@@ -90,7 +90,7 @@ def with_multipliers(structure: Structure) -> Structure:
     arguments = [argument for block in structure.blocks for argument in block.arguments]
     under_a_norm = {t.parts[0].unknown for t in arguments if t.is_plain}
     bare = {x for x in under_a_norm if x.space and not np.any(structure.ridges[x])}
-    taken = {each.name for each in (*structure.blocks, *structure.squares)}
+    taken = {block.name for block in structure.blocks} | {each.name for each in structure.squares}
     spare = (name for name in ("t", *(f"t_{k}" for k in range(2, 999))) if name not in taken)
     squares = []
     for square in structure.squares:

@@ -137,7 +137,7 @@ class Sampled:
 
     def _by_parameter(self) -> Iterator[Variant]:
         for field, k, name, value in _entries(self.bound):
-            number = self.fixed.get(name)
+            number = self.fixed.get(name, 0)
             if not can_be_symbol(number) or not (type(value) is Symbol or isinstance(value, float)):
                 continue
             other, changed = copy.copy(self.bound), 0.93 * number

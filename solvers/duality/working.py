@@ -201,7 +201,7 @@ def _at_a_corner(problem: cp.Problem, subproblem: Subproblem, apart: bool) -> di
         arguments = [(len(t.parts), t.offset is ZERO) for t in structure.arguments()]
         return [*(block.loss.kind for block in structure.blocks), *arguments]
 
-    found, before = {}, outline()
+    found, before = dict[str, float](), outline()
     for symbol in problem.parameters():
         if type(symbol) is Symbol:
             number = float(symbol)

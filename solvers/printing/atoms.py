@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, int]
 # Always with two axes: an array, or a cvxpy expression if it holds a variable without a value.
-Value = np.ndarray | cp.Expression
+Value: TypeAlias = np.ndarray | cp.Expression
 
 
 def as_value(anything: Any) -> Value:

@@ -81,7 +81,7 @@ def norm(x: Formula, p: Fraction | float = 2) -> Formula:
     """Of all the entries."""
 
     def write(notation: Notation, text: str) -> str:
-        order = notation.number(p) if p == inf else str(Fraction(p).limit_denominator(10**9))
+        order = notation.number(inf) if p == inf else str(Fraction(p).limit_denominator(10**9))
         return notation("norm", text) if p == 2 else notation("norm p", text, order)
 
     return Formula.of(Call(NUMBER, f"norm {p}", (x,), write, lambda t: pnorm(cp.vec(t, "F"), p)))

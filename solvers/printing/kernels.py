@@ -77,7 +77,7 @@ class KernelFeatures(Features):
         return len(self._index(unknown.space, self.bases.get(unknown, ()))) + (unknown.role == "v")
 
     def _index(self, space: Space, basis: Basis) -> np.ndarray:
-        return np.concatenate([rows.places for rows in basis] or [np.arange(space.n_rows)])
+        return np.concatenate([rows.places for rows in basis]) if basis else np.arange(space.n_rows)
 
     def kernel(self, space: Space, left: Basis | None, right: Basis) -> Formula:
         """K(left, right). None stands for new rows x, and has the values of the training rows."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 from .notation import Notation
@@ -33,16 +34,18 @@ def pieces(content: Sentence, notation: Notation) -> list[str]:
     return found
 
 
-def _cut(term: str) -> list[str]:
-    """A term that is too long for a line, cut at its signs and commas outside LaTeX's braces."""
-    parts = [""]
-    for part in re.split(r"(?= [-+] )|(?<=[,;] )", term):
-        unescaped = re.sub(r"\\[{}]", "", parts[-1])
-        if unescaped.count("{") > unescaped.count("}") or not parts[-1]:
-            parts[-1] += part
-        else:
-            parts.append(part)
-    return parts
+def _cut(term: str, longest: float) -> list[str]:
+    """A term that is too long for a line, cut at its outermost signs and commas."""
+    places: dict[int, list[int]] = {}
+    for found in re.finditer(r"(?= [-+] )|(?<=[,;] )", term) if len(term) > longest else ():
+        before = re.sub(r"\\[{}]", "", term[: found.start()])
+        if before and before.count("{") == before.count("}"):  # a group of LaTeX stays whole
+            places.setdefault(before.count("(") - before.count(")"), []).append(found.start())
+    if not places:
+        return [term]
+    edges = [0, *(at for at in places[min(places)] if at < len(term)), len(term)]
+    parts = [term[start:stop] for start, stop in pairwise(edges)]
+    return parts if len(parts) == 1 else [each for part in parts for each in _cut(part, longest)]
 
 
 def _rows(content: Sentence, page: Page, latex: bool) -> list[str]:
@@ -50,7 +53,7 @@ def _rows(content: Sentence, page: Page, latex: bool) -> list[str]:
     plain = pieces(content, Notation(False, page.rename))
     limit = LATEX_WIDTH if latex else TEXT_WIDTH
     for piece, text in zip(pieces(content, Notation(latex, page.rename)), plain, strict=True):
-        for part in _cut(piece) if len(text) > limit - 4 else [piece]:
+        for part in _cut(piece, (limit - 4) * len(piece) / len(text)):
             width = len(text) * len(part) / len(piece)
             if used and used + width > limit:
                 rows, used = [*rows, ""], 4

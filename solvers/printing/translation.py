@@ -240,6 +240,8 @@ class Translation(Leaves):
                 x if f else np.zeros(shape_of(a.shape)) for x, f, a in zip(values, args, given)
             )
             pairs = zip(filled, given)
+            if len(values) > len(given):
+                return type(node)(values[0], values[-1].value.item())
             return node.copy([x if arg.ndim == 2 else cp.vec(x, "F") for x, arg in pairs])
 
         name = name.lower() if name in ("Vstack", "Hstack", "Trace", "Sum") else name

@@ -18,7 +18,6 @@ from derivations import (
     problems,
 )
 from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from twinview import SVM, SolveError, TwinviewWarning, dualize
 from twinview.errors import collected_warnings
@@ -40,7 +39,7 @@ def test_composed_problems_with_norms_and_smooth_losses_have_no_gap(problem):
 
 
 @settings(max_examples=40)
-@given(problems(LOSSES, CONSTRAINTS, flip=st.just(False)))
+@given(problems(LOSSES, CONSTRAINTS, may_maximise=False))
 def test_the_fast_path_certifies_composed_problems(problem):
     certificate = solve(Instance(analyse(problem), Settings("fast")), "it").certificate
     assert certificate.ok
