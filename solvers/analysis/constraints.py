@@ -43,7 +43,7 @@ def declared(variables: list[cp.Variable]) -> list[cp.Constraint]:
 
 def add_constraint(constraint: cp.Constraint, terms: Terms, bounds: list[Bound]) -> None:
     if not all(arg.size for arg in constraint.args):
-        return
+        return None
     for method in (_add_plain, _add_conic):
         before = len(terms.blocks), len(terms.added)
         try:
@@ -51,6 +51,7 @@ def add_constraint(constraint: cp.Constraint, terms: Terms, bounds: list[Bound])
         except Unsupported:
             del terms.blocks[before[0] :], terms.added[before[1] :]
     terms.others.append(constraint)
+    return None
 
 
 def _add_conic(constraint: cp.Constraint, terms: Terms, bounds: list[Bound]) -> None:

@@ -23,7 +23,7 @@ from .unknowns import Point, Unknown
 REARRANGING = (
     "index special_index reshape transpose Hstack Vstack Concatenate broadcast_to conj "
     "psd_wrap nonneg_wrap nonpos_wrap symmetric_wrap hermitian_wrap"
-).split()
+).split()  # noqa: SIM905
 
 
 def constant_factor(expression: cp.Expression) -> tuple[Known, cp.Expression] | None:
@@ -119,7 +119,7 @@ class Reader:
 
 
 def linear(atom: cp.Expression, read: Callable[[cp.Expression, Known], Affine]) -> Affine:
-    """A linear atom applied to its arguments. `read` gets each, with the numbers that multiply it."""
+    """A linear atom applied to its arguments. `read` gets each, with what multiplies it."""
     size, args, kind = atom.size, atom.args, type(atom)
     if not isinstance(atom, AffAtom):
         raise Unsupported

@@ -47,13 +47,13 @@ class Terms(Epigraphs):
     def add(self, weight: Known, term: cp.Expression) -> None:
         """Add sum(weight * term)."""
         if weight is ZERO or not term.size:
-            return
+            return None
         if term.is_affine():
             return self.add_affine(weight, self.reader.affine(term))
         if (inner := summands(weight, term)) is not None:
             for each in inner:
                 self.add(*each)
-            return
+            return None
         for method in (self._add_atom, self._add_conic):
             before = len(self.blocks), len(self.added)
             try:
@@ -61,6 +61,7 @@ class Terms(Epigraphs):
             except Unsupported:
                 del self.blocks[before[0] :], self.added[before[1] :]
         self.others.append(term if weight.lowest >= 0 else -term)
+        return None
 
     def _add_conic(self, weight: Known, term: cp.Expression) -> None:
         self.add_affine(ONE, conic(term, weight, self))
@@ -99,10 +100,11 @@ class Terms(Epigraphs):
         if kind is cp.sum_largest and term.size == 1 and term.k <= args[0].size:
             return self._add_sum_largest(weight, term)
         if (p := exponent_of(term)) and self._add_norm(weight, term, 1):
-            return
+            return None
         if p == 1 and term.size == 1:
             return self._add_pieces(weight, self.magnitude(args[0]), term)
         self._add_pieces(weight, self.pieces(term), term)
+        return None
 
     def _add_concave(self, weight: Known, term: cp.Expression) -> None:
         """Add -sum(weight * term)."""
@@ -110,6 +112,7 @@ class Terms(Epigraphs):
             loss = (Entropy if type(term) is cp.entr else Logarithm)(weight, term.size)
             return self.blocks.append(Block(loss, (self.reader.affine(term.args[0]),), term))
         self._add_pieces(weight, self.pieces(term, -1), term)
+        return None
 
     def _add_pieces(self, weight: Known, found: list[Affine], source: Any) -> None:
         try:
@@ -128,9 +131,9 @@ class Terms(Epigraphs):
         if weight.is_scalar and (norms := _stacked_norms(base)):
             for each in norms:
                 self.add(weight, cp.square(each))
-            return
+            return None
         if base.size == 1 and exponent_of(base) and self._add_norm(weight, base, 2):
-            return
+            return None
         found = self.magnitude(base)
         try:
             self.blocks.append(piecewise.squared(found, weight, term))

@@ -77,7 +77,11 @@ def _pattern(node: Any, exact: bool = False) -> Hashable:
     if not exact and _row(node) is not None:
         return "row", _pattern(node.args[0], True) if node.args[0].args else id(node.args[0])
     data = [] if isinstance(node, cp.Constraint) else node.get_data() or []
-    return type(node).__name__, tuple(map(_setting, data)), *(_pattern(arg, exact) for arg in node.args)
+    return (
+        type(node).__name__,
+        tuple(map(_setting, data)),
+        *(_pattern(arg, exact) for arg in node.args),
+    )
 
 
 def _setting(item: Any) -> Hashable:
