@@ -119,6 +119,8 @@ BEYOND_BOXES = {
     "log-sum-exp": lambda t: cp.log_sum_exp(t),
     "log-sum-exp of rows": lambda t: cp.sum(cp.log_sum_exp(rows(t), axis=1)),
     "weighted log-sum-exp": lambda t: np.arange(1, 6) @ cp.log_sum_exp(rows(t), axis=0),
+    "stacked terms": lambda t: np.array([1, 2, 3]) @ cp.hstack([cp.norm(t), cp.norm(t, 3), 0.5]),
+    "sums along an axis": lambda t: np.arange(1, 6) @ cp.sum(cp.logistic(rows(t)), axis=0),
     "largest": lambda t: cp.pos(cp.max(t)),
     "largest of each row": lambda t: cp.sum(cp.max(rows(t), axis=1)),
     "unrelated pieces": lambda t: cp.sum(cp.maximum(t, t[::-1], -t, 0.1)),

@@ -21,9 +21,9 @@ from .unknowns import Point, Unknown
 
 # Atoms that only move, repeat or drop entries.
 REARRANGING = (
-    "index special_index reshape transpose Hstack Vstack Concatenate broadcast_to conj "
+    "index special_index reshape transpose Hstack Vstack Concatenate broadcast_to conj "  # noqa: SIM905
     "psd_wrap nonneg_wrap nonpos_wrap symmetric_wrap hermitian_wrap"
-).split()  # noqa: SIM905
+).split()
 
 
 def constant_factor(expression: cp.Expression) -> tuple[Known, cp.Expression] | None:

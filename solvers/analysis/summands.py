@@ -78,7 +78,9 @@ def _by_adjoint(weight: Known, term: cp.Expression) -> list[Summand] | None:
     except Unsupported:
         return None
     weights = np.zeros(term.size) + weight.value
-    pulled = [(weight.dot(found.offset, term.size), cp.Constant(1))]
+    pulled = []
+    if np.any(found.offset.value):
+        pulled.append((weight.dot(found.offset, term.size), cp.Constant(1)))
     for part in found.parts:
         vector, inner = part.transposed_times(weights), stand_ins[part.unknown]
         if weight.is_scalar and np.all(vector == weight.value):
@@ -88,4 +90,4 @@ def _by_adjoint(weight: Known, term: cp.Expression) -> list[Summand] | None:
             formula = scaled if part.matrix is None else part.matrix.T @ scaled
             value = vector.item() if inner.size == 1 else vector
             pulled.append((Known(value, formula.op, *formula.args), inner))
-    return pulled if np.any(found.offset.value) else pulled[1:]
+    return pulled
