@@ -23,14 +23,14 @@ class Factor(NamedTuple):
 
 
 def principal_components(K: np.ndarray) -> Factor:
-    """Kernel PCA: from K = U S U', Phi = U S^1/2. The largest component comes last."""
+    """Kernel PCA: from K = U S U', Phi = U S^1/2. The largest component comes first."""
     values, vectors = linalg.eigh(K, driver="evd", check_finite=False)
     noise = max(RANK_CUTOFF * values[-1], -2 * values[0])
     keep = values > noise
     if not keep.any():
         return Factor(np.zeros((len(K), 1)), np.zeros((len(K), 1)), 0.0)
     dropped = max(np.abs(values[~keep]).max(initial=0), np.finfo(float).eps * values[-1])
-    vectors, roots = vectors[:, keep], np.sqrt(values[keep])
+    vectors, roots = vectors[:, keep][:, ::-1], np.sqrt(values[keep])[::-1]
     return Factor(vectors * roots, vectors / roots, float(dropped))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from .analysis.centre import centred
 from .analysis.evaluation import Evaluation
+from .analysis.feasibility import violation
 from .analysis.structure import Structure
 from .analysis.unknowns import Point, Unknown
 from .certificate import Certificate, relative_gap
@@ -38,7 +39,7 @@ class Record:
 
     def add_point(self, point: Point, solver: str) -> None:
         evaluation = Evaluation(self.structure, point)
-        value, infeasibility = evaluation.objective(), evaluation.violation()
+        value, infeasibility = evaluation.objective(), violation(evaluation)
         better = self._rank(infeasibility, value) < self._rank(self.infeasibility, self.value)
         if np.isfinite(value) and better:
             self.evaluation, self.value, self.infeasibility = evaluation, value, infeasibility

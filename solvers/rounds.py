@@ -12,6 +12,7 @@ from ..language.base import Formulation, build_primal
 from ..language.subproblems import Subproblem
 from .analysis.addends import Addend, addends
 from .analysis.evaluation import Evaluation
+from .analysis.feasibility import violation
 from .analysis.reader import Reader
 from .analysis.structure import Structure, analyse
 from .closed_form import solve_by_written_dual
@@ -29,6 +30,7 @@ class Tree:
     subproblem: Subproblem
     problem: cp.Problem
     reader: Reader = field(init=False)
+    checked: bool = False  # by the fit, which need not do so for every candidate of a search
 
     def __post_init__(self) -> None:
         self.reader = Reader(self.subproblem)
@@ -89,7 +91,7 @@ def _in_rounds(
         value = current.objective()
         # The old point is feasible for the majoriser, so a rise is only the solver's tolerance.
         descent = (
-            before.objective() - value if before and before.violation() <= settings.tol else np.inf
+            before.objective() - value if before and violation(before) <= settings.tol else np.inf
         )
         settled = not bound.nonconvex or descent <= settings.tol * abs(value)
         changed = _update(bound, subproblem, current)
@@ -168,7 +170,7 @@ def _concluded(
     certificate = replace(
         solution.certificate,
         primal=history[-1],
-        infeasibility=max(solution.certificate.infeasibility, final.violation()),
+        infeasibility=max(solution.certificate.infeasibility, violation(final)),
         local=True,
         history=tuple(history),
         converged=converged,

@@ -21,7 +21,10 @@ from .routes.written import Claim
 
 # Far above what a solver leaves, and far below what a mistake in a dual does.
 STALE_GAP, STALE_PLANE = 1e-5, 1e-2
-DECLARE = " If that is meant, declare nonconvex = True in the formulation."
+DECLARE = (
+    " If it is convex, restate it, for example a root of squares as cp.norm. If not, declare "
+    "nonconvex = True in the formulation."
+)
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,7 @@ BY_COLUMN = {
     "ridge by column": lambda m: np.linspace(0.1, 2, m.w.size) @ cp.square(m.w),
     "late columns": lambda m: cp.sum_squares(m.w) + (cp.norm1(m.w[6:]) if m.w.size > 6 else 0),
     "fused": lambda m: cp.sum_squares(m.w) / 4 + cp.norm1(cp.diff(m.w)),
+    "signs": lambda m: cp.sum_squares(m.w) + constrained(m, m.w[:2] <= 0),
     "caps": lambda m: (
         cp.sum_squares(m.w)
         + constrained(m, m.w <= np.where(np.arange(m.w.size) % 2, 0.05, np.inf if m.ours else 1e3))
@@ -247,9 +248,14 @@ def fault(case, model, C):
         with suppress(cp.SolverError):
             problem.solve(cp.CLARABEL, tol_gap_rel=1e-10, tol_gap_abs=1e-12, tol_feas=1e-10)
         rival = np.inf if w.value is None else feasible_value(problem, 1e-9)
+        if case.penalty == "signs" and w.value is not None:  # the rival must not break it either
+            at = np.r_[np.minimum(w.value[:2], 0), w.value[2:]]
+            rival = best_for(problem, w, b, (at, b.value))
         coef = plane.coef[0]
         if case.kernel == "rbf":
             coef = (Phi if len(coef) == len(Phi) else Phi[~np.isnan(case.y)]).T @ coef
+        if case.penalty == "signs" and np.max(coef[:2] * np.abs(Phi[:, :2]).max(axis=0)) > 1e-5:
+            return "breaks a sign constraint by enough to move its outputs"
         actual = best_for(problem, w, b, (coef, plane.intercept[0]))
         margin = 2e-5 * abs(claimed) + 1e-7
         if not abs(actual - claimed) <= margin:

@@ -1,4 +1,4 @@
-"""The user's own tree at a point: the objective, and how far the constraints are broken."""
+"""The user's own tree at a point: the objective, and any other node."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.binary_operators import multiply
 from cvxpy.atoms.affine.promote import Promote
-from cvxpy.constraints import Equality, Inequality
 
 from ...geometry.kernels import dense
 from ...geometry.spaces import KernelSpace
@@ -31,22 +30,13 @@ class Evaluation:
         with np.errstate(all="ignore"):
             return float(np.asarray(self.value(self.structure.problem.objective.expr)).item())
 
-    def violation(self) -> float:
-        """The largest violation, relative to the constraint's sides where they exceed 1."""
+    def sample(self) -> np.ndarray:
+        """The objective and the sides of every constraint, in one array."""
+        sides = [side for constraint in self.structure.constraints for side in constraint.args]
         with np.errstate(all="ignore"):
-            found = [self._violation(each) for each in self.structure.constraints]
-        return np.inf if np.isnan(found).any() else max(found, default=0.0)
-
-    def _violation(self, constraint: cp.Constraint) -> float:
-        if not all(arg.size for arg in constraint.args):
-            return 0.0
-        sides = [dense(self.value(arg)) for arg in constraint.args]
-        if isinstance(constraint, Inequality | Equality):
-            excess = sides[0] - sides[1]
-            excess = np.maximum(excess, 0) if isinstance(constraint, Inequality) else abs(excess)
-            return float(np.max(excess / np.maximum(1, np.minimum(*map(abs, sides)))))
-        amount = constraint.copy([cp.Constant(side) for side in sides]).violation()
-        return float(np.max(amount)) / max(1.0, *(float(np.max(abs(side))) for side in sides))
+            return np.concatenate(
+                [[self.objective()], *(dense(self.value(s)).ravel() for s in sides)]
+            )
 
     def value(self, node: cp.Expression) -> Any:
         if (found := self._values.get(id(node))) is None:
@@ -74,6 +64,15 @@ class Evaluation:
         if radial and isinstance(self.point.spaces[unknown], KernelSpace):
             return np.eye(1, unknown.size)[0] * self.point.norm(unknown)  # only |w| matters
         return self.point.plain(unknown)
+
+
+def seeded_values(structure: Structure) -> np.ndarray:
+    """A problem's values at a small and a large point, which tell it from any other problem."""
+    rng, found = np.random.default_rng(0), []
+    for size in (0.1, 10.0):
+        point = structure.point({x: size * rng.normal(size=x.size) for x in structure.unknowns})
+        found.append(Evaluation(structure, point).sample())
+    return np.concatenate(found)
 
 
 def _is_zero(node: cp.Expression) -> bool:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from ...geometry.kernels import dense
 from ...geometry.whitening import signed_roots
 from ..analysis.affine import Affine
 from ..analysis.explicit import Values
+from ..analysis.feasibility import column_sizes
 from ..analysis.hessian import at_zero, grouped, quadratic
 from ..analysis.reduction import Multipliers, Reduction
 from ..analysis.structure import Structure
@@ -58,21 +58,16 @@ def pose_dual(dual: Reduction) -> Posed:
     return Posed(problem, values, lambda: [[np.array(a.value) for a in each] for each in by_block])
 
 
-def _sizes(unknown: Unknown, structure: Structure) -> np.ndarray:
-    """The size of each large column. A solver's own equilibration stops at a factor of 1e4."""
-    sizes = np.ones(unknown.size)
-    for argument in structure.arguments():
-        for part in argument.parts:
-            if part.unknown is unknown and part.matrix is not None and argument.size:
-                sizes = np.maximum(sizes, dense(abs(part.coefficient()).max(axis=0)).ravel() / 100)
-    return sizes
+def _scaled_variable(unknown: Unknown, structure: Structure) -> cp.Expression:
+    """A solver's own equilibration stops at a factor of 1e4, which a large column can exceed."""
+    return cp.Variable(unknown.size) / np.maximum(column_sizes(unknown, structure) / 100, 1)
 
 
 def pose_primal(structure: Structure, pinned: Values | None = None, costs: bool = True) -> Posed:
     """The primal of an explicit structure. Without `costs`, only its constraints."""
     pinned = pinned or {}
     x = {
-        u: cp.Constant(pinned[u]) if u in pinned else cp.Variable(u.size) / _sizes(u, structure)
+        u: cp.Constant(pinned[u]) if u in pinned else _scaled_variable(u, structure)
         for u in structure.unknowns
     }
 

@@ -36,7 +36,9 @@ class State(NamedTuple):
 
 
 class Alternation:
-    def __init__(self, form: KernelSum, spaces: list[Space], report: Callable[[float], None]) -> None:
+    def __init__(
+        self, form: KernelSum, spaces: list[Space], report: Callable[[float], None]
+    ) -> None:
         self.form, self.spaces, self.report = form, spaces, report
         self.y, self.cost, self.M = form.y, form.cost, form.M
         self.labelled, self.bias = form.y != 0, form.bias is not None
@@ -75,7 +77,9 @@ class Alternation:
             # Early rounds need only be as exact as the kernel weights are. The inner gap is the
             # square of the error that it causes in them, and so is the outer one unless p is near 1.
             level = min(max(outer, target), 0.1)
-            accuracy = (level**2 if p < SLOW_BELOW else level / 10) / 10 if learning else target / 10
+            accuracy = (
+                (level**2 if p < SLOW_BELOW else level / 10) / 10 if learning else target / 10
+            )
             state, q = self._inner(mu, accuracy, early_stopping)
             value = self.objective(state)
             if count > 1 or not self.form.squared:
@@ -183,8 +187,13 @@ class Alternation:
         zeros, high, spread = np.zeros(len(y)), self.cost[rows], np.zeros(len(self.y))
         if not self.tall:
             kernel = Deformed(self._combined(mu), Graph(lambda: self.M), 1.0)
-            Q, table = kernel.gram(rows, rows) * np.outer(y, y), np.array([zeros, high, zeros, zeros])
-            self.last = next(dense_answers(DenseQP(Q, zeros + 1, table, E, e), 1e-12, self.last), None)
+            Q, table = (
+                kernel.gram(rows, rows) * np.outer(y, y),
+                np.array([zeros, high, zeros, zeros]),
+            )
+            self.last = next(
+                dense_answers(DenseQP(Q, zeros + 1, table, E, e), 1e-12, self.last), None
+            )
             if self.last is None:
                 raise linalg.LinAlgError("The kernels are too badly scaled.")
             spread[rows] = y * self.last.a

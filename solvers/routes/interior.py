@@ -18,7 +18,9 @@ ITERATIONS = 200
 CHUNK = 8192  # rows scaled at a time, to stay in the cache and out of memory
 
 
-def interior_point(qp: BoxQP, tol: float, report: Callable[[float], None] = ignore) -> Iterator[Answer]:
+def interior_point(
+    qp: BoxQP, tol: float, report: Callable[[float], None] = ignore
+) -> Iterator[Answer]:
     """Mehrotra's predictor-corrector. Yields ever better answers once the gap is near `tol`."""
     require_memory(3 * (qp.n_features + len(qp.e)) ** 2 + 30 * len(qp.f), len(qp.f), LANDMARKS)
     fixed = qp.low >= qp.high

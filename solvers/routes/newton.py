@@ -80,7 +80,10 @@ def newton(primal: SmoothPrimal, tol: float, report: Callable[[float], None]) ->
         # Near the optimum the decrease is lost in rounding, and the full step is right.
         allowed, descent = value + 1e-14 * abs(value), 1e-4 * (gradient @ step)
         while length > 1e-20:
-            if primal.objective(x + length * step, t + length * change) <= allowed + length * descent:
+            if (
+                primal.objective(x + length * step, t + length * change)
+                <= allowed + length * descent
+            ):
                 break
             length /= 2
         if length <= 1e-20 or -gradient @ step <= 1e-28 * abs(value):

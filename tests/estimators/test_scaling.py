@@ -145,3 +145,34 @@ def test_gepsvm_warns_where_its_plane_is_not_determined(radar):
     with collected_warnings() as notes:
         Classifier(GEPSVM(ridge=0), kernel="rbf").fit(*radar[:2])
     assert any("Many planes" in note for note in notes)
+
+
+class Constrained(SVM):
+    kind: str = "signs"
+    unit: float = 1.0
+
+    def primal(self, data):
+        (w,), objective = data.w, super().primal(data).objective
+        constraints = {
+            "signs": [w >= 0],
+            "ball": [cp.sum_squares(w) <= (0.1 / self.unit) ** 2],
+            "shrunk": [1e-8 * w >= 1e-8 * 0.5 / self.unit],
+        }
+        return cp.Problem(objective, constraints[self.kind])
+
+
+@pytest.mark.parametrize("solver", ["auto", "clarabel", "osqp"])
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [("signs", [1e6] * 4), ("signs", [1, 1e6, 1, 1]), ("ball", [1e5] * 4), ("shrunk", [1] * 4)],
+)
+def test_a_constraint_holds_in_the_units_of_the_outputs(kind, sizes, solver):
+    X, y, u, b = VIEWS[0][:28], -Y[:28], cp.Variable(4), cp.Variable()
+    objective = cp.sum_squares(u / sizes) / 2 + 4 * cp.sum(cp.pos(1 - cp.multiply(y, X @ u + b)))
+    constraint = {"signs": u >= 0, "ball": cp.norm(u) <= 0.1, "shrunk": u >= 0.5}[kind]
+    optimum = cp.Problem(cp.Minimize(objective), [constraint]).solve(cp.CLARABEL)
+    assert np.max(constraint.dual_value) > 0.1  # it binds
+    solver = "auto" if (kind, solver) == ("ball", "osqp") else solver
+    right_or_warned(
+        Classifier(Constrained(4, kind, sizes[0]), solver=solver), X * sizes, y, optimum
+    )
