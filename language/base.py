@@ -65,8 +65,9 @@ class Formulation(BaseEstimator):
         """The decision value, positive for the class of the first plane, written with NumPy.
 
         It is called once per pair of classes, after their planes are fitted. Each plane has `f` and
-        `distance` (one per view, standing for the rows to predict), `norm`, `b`, `mean(per_view)`,
-        `row_data(name)`, and under `plane[name]` the primal's named variables and state.
+        `distance` (one per view, standing for the rows to predict), `norm`, `b`, `f_A`, `f_B`,
+        `mean(per_view)`, `row_data(name)`, and under `plane[name]` the primal's variables and
+        state.
         """
         raise NotImplementedError
 
@@ -159,7 +160,14 @@ class Formulation(BaseEstimator):
 
 def build_primal(bound: Formulation, subproblem: Subproblem) -> cp.Problem:
     with subproblem.usage.watch():
-        problem = bound.primal(subproblem)
+        try:
+            problem = bound.primal(subproblem)
+        except (AttributeError, IndexError, TypeError) as error:
+            error.add_note(
+                "In a primal, the matrices, y and the weights are cvxpy constants. Give NumPy "
+                "their numbers, as in view.X[data.y.value > 0] or np.cov(view.X.value.T)."
+            )
+            raise
     name = type(bound).__name__
     if not isinstance(problem, cp.Problem) or not isinstance(problem.objective, cp.Minimize):
         raise ValueError(f"{name}.primal must return cp.Problem(cp.Minimize(...), constraints).")

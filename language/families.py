@@ -51,8 +51,9 @@ class TwinFormulation(Formulation):
 
         An override is called once per pair of classes, after both planes are fitted, and is written
         with NumPy. Each plane has `f` and `distance` (one per view, standing for the rows to
-        predict), `norm`, `b`, `mean(per_view)`, `row_data(name)`, and under `plane[name]` the
-        primal's named variables and state.
+        predict), `norm`, `b`, `f_A` and `f_B` (the outputs on the training rows of its class and of
+        the other), `mean(per_view)`, `row_data(name)`, and under `plane[name]` the primal's named
+        variables and state.
         """
         first, second = planes
         return second.mean(second.distance) - first.mean(first.distance)

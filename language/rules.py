@@ -143,6 +143,8 @@ class FittedPlane:
     f: list[Traced]  # the output of each view, which is NaN for a row that lacks the view
     norm: np.ndarray  # |w| of each view
     b: np.ndarray
+    f_A: list[np.ndarray]  # the outputs of each view on the training rows of the plane's class
+    f_B: list[np.ndarray]  # and on those of the other classes in its problem
     perpendicular: bool
     masked: bool  # whether the primal allows for missing views
     values: Mapping[str, Any]

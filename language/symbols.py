@@ -47,12 +47,26 @@ class Symbol(cp.Parameter):
         if number is not None:
             self.assign(number)
 
+    def _note_outsider(self) -> None:
+        """The user's code asked for something that a number would answer differently."""
+        if not sys._getframe(2).f_globals.get("__name__", "").startswith(_NEUTRAL):
+            self.was_read = True
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """`isinstance(self.C, float)` looks here, and would be answered otherwise by a number."""
-        if not sys._getframe(1).f_globals.get("__name__", "").startswith(_NEUTRAL):
-            self.was_read = True
+        """`isinstance(self.C, float)` looks here."""
+        self._note_outsider()
         return type(self)
+
+    def __hash__(self) -> int:
+        self._note_outsider()
+        return object.__hash__(self)
+
+    def __str__(self) -> str:
+        self._note_outsider()
+        return self.name()
+
+    __repr__ = __str__
 
     def __float__(self) -> float:
         return float(self.value)
@@ -66,7 +80,6 @@ class Symbol(cp.Parameter):
     __ge__ = _comparison(operator.ge, "__ge__")
     __eq__ = _comparison(operator.eq, "__eq__")
     __ne__ = _comparison(operator.ne, "__ne__")
-    __hash__ = object.__hash__
 
 
 def can_be_symbol(value: Any) -> bool:

@@ -28,6 +28,8 @@ class Extracted(NamedTuple):
     plane: Plane
     outputs: Mapping[int | str, np.ndarray]
     masked: bool
+    own: np.ndarray  # the places of the rows of its class, and of the other
+    other: np.ndarray
 
     @property
     def is_flat(self) -> bool:
@@ -67,7 +69,8 @@ def extracted(
         if x.role == "other" and x.variable is not None and not re.fullmatch(r"var\d+", x.name):
             state[x.name] = at.point.values[x].reshape(x.variable.shape, order="F")
     multipliers, support = _multipliers(solution), _support(solution, rows)
-    for variables, (positive, negative) in zip(subproblem.planes, sides):
+    partition = subproblem.partition
+    for variables, (positive, negative), mine in zip(subproblem.planes, sides, partition.sides):
         vectors = [_vector(variable, at) for variable in variables.vectors]
         intercept = np.array([each.bias for each in vectors], dtype=float)
         intercept[: len(variables.biases)] += [float(at.value(b)) for b in variables.biases]
@@ -88,7 +91,8 @@ def extracted(
             k: v.outputs + b for k, (v, b) in enumerate(zip(vectors, intercept))
         }
         outputs |= {name: each.outputs + each.bias for name, (_, each) in further.items()}
-        found.append(Extracted(plane, outputs, "present" in subproblem.usage.kinds))
+        places = partition.places[mine], partition.places[partition.labelled & ~mine]
+        found.append(Extracted(plane, outputs, "present" in subproblem.usage.kinds, *places))
     return found
 
 
@@ -119,12 +123,15 @@ def _support(solution: Solution, rows: np.ndarray) -> np.ndarray | None:
     return rows[pull > 1e-6 * pull.max()]
 
 
-def as_seen_by_rules(plane: Plane, k: int, perpendicular: bool, masked: bool) -> FittedPlane:
+def _as_seen_by_rules(found: Extracted, k: int, perpendicular: bool) -> FittedPlane:
     """`k` is its place among the planes of its contest."""
-    f = [Traced("input", "output", k, view) for view in range(len(plane.coef))]
+    plane, views = found.plane, range(len(found.plane.coef))
+    f = [Traced("input", "output", k, view) for view in views]
+    f_A, f_B = ([found.outputs[view][rows] for view in views] for rows in (found.own, found.other))
     functions = {name: Traced("input", "function", k, name) for name in plane.functions}
+    values = {**plane.state, **functions}
     return FittedPlane(
-        f, plane.norm, plane.intercept, perpendicular, masked, {**plane.state, **functions}
+        f, plane.norm, plane.intercept, f_A, f_B, perpendicular, found.masked, values
     )
 
 
@@ -139,7 +146,7 @@ def judge(
     """Record the rules of one contest, and try them on its training rows."""
     name = type(formulation).__name__
     perpendicular |= getattr(formulation, "perpendicular", False)
-    planes = [as_seen_by_rules(e.plane, k, perpendicular, e.masked) for k, e in enumerate(found)]
+    planes = [_as_seen_by_rules(each, k, perpendicular) for k, each in enumerate(found)]
     result = formulation.decision_rule(planes)
     if isinstance(formulation, JointFormulation):
         results = _several(

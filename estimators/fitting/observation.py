@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...solvers.analysis.evaluation import Evaluation
+from ...solvers.analysis.evaluation import seeded_values
 from .problem import Problem, with_enough_rows
 from .training import training_set
 
@@ -23,19 +23,7 @@ def primal_values(model: "Classifier", X: Any, y: Any, row_data: Any = None) -> 
     """The first contest's objectives and constraints at a small and a large seeded point."""
 
     def values(problem: Problem) -> np.ndarray:
-        rng, found = np.random.default_rng(0), list[np.ndarray]()
-        for _, structure in problem.analysed(problem.contests[0]):
-            sides = [side for constraint in structure.constraints for side in constraint.args]
-            for size in (0.1, 10.0):
-                point = structure.point(
-                    {x: size * rng.normal(size=x.size) for x in structure.unknowns}
-                )
-                at = Evaluation(structure, point)
-                with np.errstate(all="ignore"):
-                    found += [
-                        np.array([at.objective()]),
-                        *(np.ravel(at.value(side)) for side in sides),
-                    ]
-        return np.concatenate(found)
+        found = problem.analysed(problem.contests[0])
+        return np.concatenate([seeded_values(structure) for _, structure in found])
 
     return with_enough_rows(values, model, training_set(model, X, y, row_data=row_data))

@@ -13,6 +13,7 @@ from ...language.usage import Scope, Widen
 from ...solvers.analysis.structure import Structure
 from ...solvers.rounds import Tree
 from . import trees
+from .biases import check_biases
 from .cache import Cache, key_of
 from .design import Design, design
 from .multiclass import Contest, contests
@@ -97,7 +98,10 @@ class Problem:
             subproblems = formulation.subproblems(self.partition(contest))
             found = [trees.built(formulation, each, k) for k, each in enumerate(subproblems)]
         for tree, structure in found:
-            self._check(tree, structure)
+            if not tree.checked:
+                self._check(tree, structure)
+                check_biases(formulation, tree.subproblem, structure)
+                tree.checked = True
         return found
 
     def _check(self, tree: Tree, structure: Structure) -> None:

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ...language.base import Formulation, build_primal
 from ...language.parameters import fields, grids, is_sequence
 from ...language.partition import Partition
 from ...language.subproblems import Subproblem
 from ...language.symbols import Symbol, can_be_symbol
+from ...solvers.analysis.evaluation import seeded_values
 from ...solvers.analysis.structure import Structure
 from ...solvers.rounds import Tree
 from .cache import Cache, key_of
@@ -71,6 +74,15 @@ def _reusable(formulation: Formulation, subproblem: Subproblem, index: int) -> R
     return None if any(type(x) is Symbol and x.was_read for x in found.symbols()) else found
 
 
+def _agrees(
+    structure: Structure, formulation: Formulation, partition: Partition, index: int
+) -> bool:
+    """A symbol cannot notice `type(self.C)`, so the first tree is compared with one of numbers."""
+    _, numbers = built(formulation, formulation.subproblems(partition)[index], index)
+    ours, theirs = seeded_values(structure), seeded_values(numbers)
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-9, 0, equal_nan=True)
+
+
 def reused(
     formulation: Formulation, partition: Partition, slot: Hashable, cache: Cache
 ) -> list[tuple[Tree, Structure]] | None:
@@ -85,6 +97,9 @@ def reused(
         each = cache.get(("tree", slot, index), key_of(subproblem), make)
         # cvxpy cannot tell the sign of a term such as 1 - tau without its number.
         if each is None or (structure := each.with_weights_of(formulation, index)).unsupported:
+            return None
+        agrees = partial(_agrees, structure, formulation, partition, index)
+        if not cache.get(("agrees", index), key[1], agrees):
             return None
         found.append((each.tree, structure))
     return found

@@ -224,3 +224,31 @@ def test_products_written_from_the_left_need_no_kernel_pca(monkeypatch):
     assert fitted(FromTheLeft(), VIEWS, Y, kernel="rbf").certificate_.primal == pytest.approx(
         expected
     )
+
+
+@pytest.mark.parametrize(
+    ("bias", "message"),
+    [
+        (lambda data: cp.Variable(), "bias variable of its own"),
+        (lambda data: -data.b[0], r"\(-1\) b"),
+    ],
+)
+def test_outputs_that_predictions_would_not_follow_are_refused(bias, message):
+    class Mine(SVM):
+        def primal(self, data):
+            f = data.views[0].X @ data.w[0] + bias(data)
+            loss = cp.sum(cp.pos(1 - cp.multiply(data.y, f)))
+            return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) / 2 + self.C * loss))
+
+    with pytest.raises(ValueError, match=message):
+        fitted(Mine(), VIEWS, Y)
+
+
+def test_a_margin_variable_without_a_bias_is_not_taken_for_one():
+    class Nu(SVM):
+        def primal(self, data):
+            rho, margins = cp.Variable(), cp.multiply(data.y, data.views[0].X @ data.w[0])
+            loss = cp.mean(cp.pos(rho - margins)) - 0.7 * rho
+            return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) / 2 + loss))
+
+    assert fitted(Nu(), VIEWS, Y).intercept_ == [0]

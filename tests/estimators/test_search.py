@@ -50,17 +50,23 @@ class Baked(TSVM):
         return cp.Problem(cp.Minimize(cp.quad_form(v, S) / 2 + self.C * loss))
 
 
+SPELLINGS = {
+    "value": lambda C: float(getattr(C, "value", C)),
+    "instance": lambda C: C if isinstance(C, int | float) else 1.0,
+    "type": lambda C: C if type(C) in (int, float) else 1.0,
+    "hash": lambda C: {30: 30.0}.get(C, 0.02),
+    "text": lambda C: 30.0 if f"{C}" == "30" else 0.02,
+}
+
+
 class WeightedByC(TSVM):
     """Its row weights are computed from the value of C, in a way that a small problem hides."""
 
-    by_type: bool = False
+    spelling: str = "value"
 
     def primal(self, plane):
         (view,), (v,) = plane.views, plane.v
-        if self.by_type:
-            C = self.C if isinstance(self.C, int | float) else 1.0
-        else:
-            C = float(getattr(self.C, "value", self.C))
+        C = SPELLINGS[self.spelling](self.C)
         costs = np.where(np.arange(plane.n_other) > 13, C, 0.01)
         near = cp.sum_squares(view.A @ v) + self.ridge * cp.sum_squares(v)
         return cp.Problem(cp.Minimize(near / 2 + costs @ cp.pos(1 + view.B @ v)))
@@ -80,8 +86,7 @@ class WeightedByC(TSVM):
             {"distance": ["raw", "perpendicular"], "formulation__C": [0.1, (1, 9)]},
         ),
         (Classifier(Branching()), GRID),
-        (Classifier(WeightedByC()), GRID),
-        (Classifier(WeightedByC(by_type=True)), GRID),
+        *((Classifier(WeightedByC(spelling=name)), GRID) for name in SPELLINGS),
         (Classifier(SVM(), kernel="rbf", n_components=5), {"formulation__C": [0.5, 30]}),
         (Classifier(TSVM(), kernel="rbf", calibrate=True), {"formulation__C": [0.5, 30]}),
         (make_pipeline(MinMaxScaler(), Classifier(SVM(), kernel="rbf")), PIPED),

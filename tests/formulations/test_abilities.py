@@ -317,3 +317,15 @@ def test_grid_search_slices_a_frame_of_row_data():
     fuzzy = GridSearchCV(Classifier(Fuzzy()), grid).fit(X, Y, row_data=pd.DataFrame({"s": s}))
     weighted = Classifier(SVM(fuzzy.best_params_["formulation__C"])).fit(X, Y, s)
     assert fuzzy.decision_function(X) == pytest.approx(weighted.decision_function(X), abs=1e-4)
+
+
+def test_a_rule_can_place_its_threshold_from_the_training_outputs():
+    class Midway(SVM):
+        def decision_rule(self, planes):
+            (plane,) = planes
+            return plane.f[0] - (plane.f_A[0].mean() + 2 * plane.f_B[0].mean()) / 3
+
+    y = np.where(np.arange(40) < 5, np.nan, Y)
+    f = fitted(SVM(), VIEWS, y).decision_function(X)
+    expected = f - (f[y > 0].mean() + 2 * f[y < 0].mean()) / 3
+    assert fitted(Midway(), VIEWS, y).decision_function(X) == pytest.approx(expected)
