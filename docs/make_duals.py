@@ -8,8 +8,8 @@ from twinview.formulations import built_in
 INTRODUCTION = """# The models' duals
 
 `python docs/make_duals.py` writes this page from each primal. `twinview dual NAME --latex` prints
-the same as LaTeX, and [Writing a formulation](formulations.md) explains the symbols. A twin model
-shows its first plane; the second swaps A and B.
+the same as LaTeX, and [Derivations](derivations.md) explains the symbols and the options. A twin
+model shows its first plane; the second swaps A and B.
 """
 
 

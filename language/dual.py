@@ -18,10 +18,30 @@ from ..geometry.whitening import diagonal_of, whitening
 class Dual:
     """A dual problem, and the way from its solution back to the planes.
 
-    `problem` is a maximisation with the primal's optimal value. `recovery` maps each primal
-    variable to an expression in the multipliers, a `Stationary`, a constraint (its multiplier is
-    taken) or a function of no arguments. `closed_form` gives the optimal multipliers where no
-    solver is needed.
+    A formulation's optional `dual` method returns one.
+
+    Parameters
+    ----------
+    problem : cvxpy.Problem
+        A maximisation with the primal's optimal value.
+    recovery : dict
+        For each variable of the planes: an expression in the multipliers, a `Stationary`, a
+        constraint (whose multiplier is taken) or a function of no arguments.
+    closed_form : dict, optional
+        The optimal value of each multiplier, where no solver is needed.
+
+    Examples
+    --------
+    The dual of minimising x^2 / 2 subject to x >= 3:
+
+    >>> import cvxpy as cp
+    >>> from twinview import Dual
+    >>> x, alpha = cp.Variable(), cp.Variable(nonneg=True)
+    >>> dual = Dual(cp.Problem(cp.Maximize(3 * alpha - alpha**2 / 2)), {x: alpha})
+    >>> _ = dual.problem.solve(cp.CLARABEL)
+    >>> dual.recover()
+    >>> round(float(x.value), 4)
+    3.0
     """
 
     problem: cp.Problem
@@ -41,8 +61,36 @@ class Dual:
 class Stationary:
     """The solution v of S v = xi, for a positive semi-definite S that may be singular.
 
-    `energy` is xi' S^-1 xi. A singular S has no inverse, and a pseudo-inverse alone would be
-    wrong: xi must lie in its range, which `constraints` says, and their multiplier completes v.
+    A singular S has no inverse, and a pseudo-inverse alone would be wrong: xi must lie in its
+    range, and the multiplier of that constraint completes v.
+
+    Parameters
+    ----------
+    S : array or constant cvxpy expression
+    xi : cvxpy.Expression
+        Affine in the dual's variables.
+
+    Attributes
+    ----------
+    energy : cvxpy.Expression
+        xi' S^-1 xi.
+    constraints : list
+        To add to the dual. It is empty unless S is singular.
+    value : ndarray
+        v, once the dual is solved.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> import numpy as np
+    >>> from twinview import Stationary
+    >>> alpha = cp.Variable(2)
+    >>> v = Stationary(np.diag([2.0, 4.0]), alpha)
+    >>> dual = cp.Problem(cp.Maximize(cp.sum(alpha) - v.energy / 2), v.constraints)
+    >>> round(float(dual.solve(cp.CLARABEL)), 4)
+    3.0
+    >>> v.value.round(4).tolist()
+    [1.0, 1.0]
     """
 
     def __init__(self, S: Any, xi: cp.Expression) -> None:

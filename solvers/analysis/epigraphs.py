@@ -113,7 +113,7 @@ class Epigraphs:
         if groups is not None:
             owners = np.empty(groups.size, dtype=int)
             owners[groups] = np.arange(len(groups))[:, None]
-            spread = top.promoted(groups.size) if len(groups) == 1 else top.take(owners)
+            spread = top.promoted(groups.size) if len(groups) == 1 else top.take(owners, groups)
         for piece in found:
             kind = "piece" if piece.parts else "inequality"
             self.blocks += inequalities([piece.minus(spread)], source, kind)

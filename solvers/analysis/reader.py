@@ -20,10 +20,11 @@ from .products import through_rows
 from .unknowns import Point, Unknown
 
 # Atoms that only move, repeat or drop entries.
-REARRANGING = (
-    "index special_index reshape transpose Hstack Vstack Concatenate broadcast_to conj "  # noqa: SIM905
-    "psd_wrap nonneg_wrap nonpos_wrap symmetric_wrap hermitian_wrap"
-).split()
+REARRANGING = {
+    *("index", "special_index", "reshape", "transpose", "broadcast_to", "conj"),
+    *("Hstack", "Vstack", "Concatenate"),
+    *("psd_wrap", "nonneg_wrap", "nonpos_wrap", "symmetric_wrap", "hermitian_wrap"),
+}
 
 
 def constant_factor(expression: cp.Expression) -> tuple[Known, cp.Expression] | None:

@@ -77,13 +77,13 @@ def _computed_from(causes: list[str | Formula]) -> list[str | Formula]:
 
 def _monomial(number: Any, others: list[tuple[Variant, Any]]) -> Formula | None:
     """The number as a constant times powers of the inputs, if that gives every other value."""
-    found = ONE
+    found, rest = ONE, number
     for variant, other in others:
         if number * other <= 0 or not (powers := _powers(log(other / number), variant.inputs)):
             return None
         for each, power in powers:
-            found, number = found * each.symbol**power, number / each.value ** float(power)
-    return found * number
+            found, rest = found * each.symbol**power, rest / each.value ** float(power)
+    return found * rest
 
 
 def _powers(growth: float, inputs: Sequence[Input]) -> Sequence[tuple[Input, Fraction]]:

@@ -88,6 +88,7 @@ class Sampled:
     problem: cp.Problem  # with its loops as vectors
     names: Names
     fixed: dict[str, Any]
+    read_row_data: bool
     sized: bool = False  # whether the tree itself depends on the size of the data
 
     @classmethod
@@ -111,7 +112,9 @@ class Sampled:
         }
         problem = vectorised(written)
         names = names_for(problem, [*reserved, *(name for _, _, name, _ in _entries(bound))])
-        found = cls(bound, subproblem, written, problem, names, fixed)
+        found = cls(
+            bound, subproblem, written, problem, names, fixed, "row data" in subproblem.usage.kinds
+        )
         second = formulation.subproblems(sample(formulation, partition.n_views, 1))[plane]
         by_size = found._by_size(second)
         reshaped = explain(problem, [*by_size, *found._by_parameter()], names)

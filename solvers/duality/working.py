@@ -1,5 +1,6 @@
 """Work out one problem: its dual in numbers, and all that is printed about it."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from ...errors import SolveError, warn
 from ...language.base import Formulation
+from ...language.families import takes_all_classes
 from ...language.partition import Partition
 from ...language.subproblems import Subproblem
 from ...language.symbols import Symbol
@@ -76,10 +78,11 @@ def of_formulation(
             Sampled.of(formulation, partition, plane, reserved, symbols), steps, kernel
         )
 
-    try:
+    worked = None
+    # cvxpy may be unable to tell the sign of a term such as 1 - tau without its number.
+    with contextlib.suppress(SolveError):
         worked = attempt(symbols=True)
-    except SolveError:  # cvxpy cannot tell the sign of a term such as 1 - tau without its number
-        worked = attempt(symbols=False)
+    worked = worked or attempt(symbols=False)
     _warn_of_broadcasts(worked.primal)
     return worked
 
@@ -91,7 +94,8 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
         convex = first_majoriser(Tree(subproblem, problem), type(bound).__name__).problem
         _explain_majoriser(convex, problem, names)
     apart = uses_parts(problem, subproblem)
-    structure = analysed(convex, subproblem, apart)
+    with subproblem.usage.watch():
+        structure = analysed(convex, subproblem, apart)
     if kernel and not apart and _has_only_ridges(structure):
         apart, structure = True, analysed(convex, subproblem, True)
     translate = translation_for(names, subproblem, apart)
@@ -225,6 +229,10 @@ def _add_remarks(printed: Printed, sampled: Sampled, fixed: Mapping[str, Any]) -
     for name in sampled.subproblem.state_values:
         printed.names.note(name, " is constant in each round, and update_state then changes it.")
     printed.remarks += _derived_at(fixed, printed.names)
+    if takes_all_classes(sampled.bound):
+        printed.remarks.append(("This is for three classes.",))
+    if sampled.read_row_data:
+        printed.remarks.append(("This is for row data that holds only ones and twos.",))
     if sampled.sized:
         sizes = sampled.subproblem.sizes() | {
             "d": sampled.subproblem.partition.geometry.spaces[0].size

@@ -92,7 +92,10 @@ def column_of_ones(size: int) -> Known:
 
 
 def selection(index: np.ndarray, size: int, source: Any = None) -> Known:
-    """The matrix that picks these entries of a vector. `source` is the atom that asked for them."""
+    """The matrix that picks these entries of a vector. `source` is the atom that asked for them.
+
+    Or it is an array of groups, if each entry is repeated for the members of its group.
+    """
     pointers = np.arange(len(index) + 1)
     matrix = sparse.csr_array((np.ones(len(index)), index, pointers), shape=(len(index), size))
     return Known(matrix, "select", index, source)

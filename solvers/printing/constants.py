@@ -138,6 +138,9 @@ class Constants:
         return self.of(picked) * self.of(whole)
 
     def _select(self, known: Known, index: np.ndarray, source: Any) -> Formula:
+        if isinstance(source, np.ndarray):
+            factors = self._identity(len(source)), self.names.ones(source.shape[1])
+            return functions.kron(*(factors if functions.by_column(source) else factors[::-1]))
         kind, shape = type(source).__name__, source.args[0].shape if source is not None else (0,)
         if kind in ("index", "special_index"):
             key = self.translate.key(source)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...language.base import Formulation
 from ...language.families import JointFormulation, TwinFormulation
-from ...language.parameters import fields
+from ...language.parameters import fields, is_number
 from ...language.rules import FUNCTIONS, FittedPlane, Traced
 from ...language.subproblems import Subproblem
 from . import functions
@@ -16,6 +16,8 @@ from .atoms import Call
 from .formulas import ZERO, Formula
 from .kernels import KernelFeatures, named_after
 from .statements import Relation, Sentence, related
+
+X = Formula.named("x")
 
 
 def _at_x(name: str) -> Formula:
@@ -83,20 +85,26 @@ def rule(formulation: Formulation, subproblem: Subproblem) -> list[Sentence]:
     if first != second:
         return [(f"{type(formulation).__name__}.decision_rule computes it from these outputs.",)]
     if isinstance(formulation, JointFormulation):
-        return [("x goes to the class with the largest of these:",), *((f,) for f in first)]
+        return [
+            (
+                X,
+                " goes to the class with the largest of these:",
+            ),
+            *((f,) for f in first),
+        ]
     if isinstance(formulation, TwinFormulation):
         A, B, test = Formula.named("A"), Formula.named("B"), related(first[0], ">", ZERO)
         return [
-            ("x goes to the class of ", A, " if ", test),
+            (X, " goes to the class of ", A, " if ", test),
             ("A tilde marks the plane of ", B, "."),
         ]
-    return [("x goes to the positive class if ", related(first[0], ">", ZERO))]
+    return [(X, " goes to the positive class if ", related(first[0], ">", ZERO))]
 
 
 def _traced(formulation: Formulation, subproblem: Subproblem, scale: float) -> list[Formula]:
     model = copy.copy(formulation)
     for field in fields(model):
-        if isinstance(value := getattr(model, field.name), float):
+        if is_number(value := getattr(model, field.name)):
             setattr(model, field.name, _tagged(value * scale, Formula.named(field.name)))
     twin = isinstance(formulation, TwinFormulation)
     planes, main = [], {x.id for plane in subproblem.planes for x in plane.vectors}
@@ -118,7 +126,10 @@ def _traced(formulation: Formulation, subproblem: Subproblem, scale: float) -> l
             getattr(model, "perpendicular", False),
         )
         outputs = [Traced("input", _at_x(name)) for name in f]
-        planes.append(FittedPlane(outputs, norms, biases, perpendicular, masked, further))
+        unknown: Any = [None] * len(names)  # only a fit has outputs on training rows
+        planes.append(
+            FittedPlane(outputs, norms, biases, unknown, unknown, perpendicular, masked, further)
+        )
     result = model.decision_rule(planes)
     return [_formula(each) for each in (result if isinstance(result, list | tuple) else [result])]
 

@@ -97,6 +97,8 @@ class Features(Constants):
         for name, argument in zip(block.names, block.arguments):
             labelled = getattr(block.source, "label", None)
             self.multiplier_names[name] = name if labelled else self.names.own(name, "multiplier")
+            if (shown := self.multiplier_names[name]) != name:
+                self.names.note(shown, f" is multipliers['{name}'].")
             size = self.size(argument.parts[0].unknown) if argument.is_plain else argument.size
             found.append(self.names.variable(self.multiplier_names[name], (size,)))
             if (metric := self.inner_metric(argument)) != ONE:

@@ -213,7 +213,7 @@ def mat(x: Formula, shape: Shape) -> Formula:
     return called("mat", shape, lambda t, *sizes: cp.reshape(t, sizes, "F"), x, sizes=shape)
 
 
-def _by_column(groups: np.ndarray) -> bool:
+def by_column(groups: np.ndarray) -> bool:
     return groups.shape[1] == 1 or groups[0, 1] == 1
 
 
@@ -221,7 +221,7 @@ def group_rows(x: Formula, groups: np.ndarray) -> Formula:
     """The matrix with a row for each group of x's entries."""
     if len(groups) == 1:
         return x.T
-    return mat(x, groups.shape[::-1]).T if _by_column(groups) else mat(x, groups.shape)
+    return mat(x, groups.shape[::-1]).T if by_column(groups) else mat(x, groups.shape)
 
 
 def for_each_group(
@@ -233,15 +233,15 @@ def for_each_group(
     """A function of each row, or each column, of the matrix whose entries x holds."""
     if len(groups) == 1:
         return function(x)
-    by_column = _by_column(groups)
-    matrix = mat(x, groups.shape[::-1] if by_column else groups.shape)
+    columns = by_column(groups)
+    matrix = mat(x, groups.shape[::-1] if columns else groups.shape)
 
     def one(notation: Notation, text: str) -> str:
-        return notation("index", text, ":, i" if by_column else "i, :")
+        return notation("index", text, ":, i" if columns else "i, :")
 
     group = Formula.of(Call((groups.shape[1], 1), "group i", (matrix,), one, lambda t: t))
     write = lambda notation, _: notation("for each i", function(group).show(notation))  # noqa: E731
-    compute = lambda t: along_rows(t.T if by_column else t)  # noqa: E731
+    compute = lambda t: along_rows(t.T if columns else t)  # noqa: E731
     name = function(group).show(Notation())
     return Formula.of(Call((len(groups), 1), name, (matrix,), write, compute))
 

@@ -30,7 +30,9 @@ def pieces(content: Sentence, notation: Notation) -> list[str]:
                 found[-1] += words.pop(0)
             found += words
         else:
-            found += part.pieces(notation)
+            first, *rest = part.pieces(notation)
+            unary = notation.latex and first.startswith("-")
+            found += ["{-}" + first[1:] if unary else first, *rest]
     return found
 
 

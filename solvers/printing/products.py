@@ -81,8 +81,8 @@ def _entrywise(a: Value, b: Value) -> Value:
 def show_product(product: Product, notation: Notation, broadcast: bool) -> str:
     """Without its sign."""
     number, scalars, chain = product
-    lone = len(scalars) == 1 or all(power < 0 for _, power in scalars[:-1])
-    above = [_power(a, p, notation, bare=lone) for a, p in scalars if p > 0]
+    last = next((atom for atom, power in scalars[::-1] if power > 0), None)
+    above = [_power(a, p, notation, bare=a is last) for a, p in scalars if p > 0]
     below = [_power(a, -p, notation, bare=notation.latex) for a, p in scalars if p < 0]
     size = abs(number)
     if below and (exact := as_fraction(size)):
@@ -119,6 +119,9 @@ def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
         return None
     first, second = chain[:2]
     if isinstance(picker := first.atom, Placement) and first.transposed and picker.key:
+        if type(second.atom) is Symbol and second.transposed and not picker.of_matrix:
+            columns = picker.applied(second.atom.show(notation), notation, ":, {}")
+            return (notation("transpose", columns), 2) if second.shape[1] > 1 else None
         vector = second.diagonal and len(chain) == 3 and chain[2].is_ones and second.power == 1
         whole = second.shape[1] == 1 or not (picker.of_matrix or second.diagonal)
         if type(second.atom) is Symbol and not second.transposed and (vector or whole):

@@ -37,6 +37,8 @@ class Relation:
         for side in self.sides[1:]:
             first, *rest = side.pieces(notation, broadcast)
             found += [f" {notation(self.sign)} {first}", *rest]
+            if not side:  # "= 0" alone would be a poor line
+                found[-2:] = ["".join(found[-2:])]
         return found
 
     def show(self, notation: Notation) -> str:
@@ -87,6 +89,20 @@ class InCone(Relation):
     def constraints(self, scope: Scope) -> list[cp.Constraint]:
         entries = cp.vec(self.sides[0].value(scope), "F")
         return scope.values[self.cone](entries, self.dual)
+
+
+@dataclass(frozen=True)
+class Stated(Relation):
+    """A constraint of cvxpy's without a sign of its own. `sign` is its name."""
+
+    build: Callable[[list[Value]], cp.Constraint] = field(compare=False)
+
+    def pieces(self, notation: Notation) -> list[str]:
+        inner = ", ".join(side.show(notation) for side in self.sides)
+        return [notation("call", notation.escape(self.sign), inner)]
+
+    def constraints(self, scope: Scope) -> list[cp.Constraint]:
+        return [self.build([side.value(scope) for side in self.sides])]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from . import functions
 from .atoms import Symbol
 from .derivation import Derivation
 from .formulas import ZERO, Formula
-from .statements import Line, Program, Relation, Section, labelled, related
+from .statements import Line, Program, Relation, Section, Sentence, labelled, related
 
 LAGRANGIAN = functions.formed("lagrangian", (1, 1), lambda: None)
 
@@ -39,11 +39,18 @@ class Steps:
     def sections(self) -> list[Section]:
         lagrangian = [Line("", (related(LAGRANGIAN, "==", self.lagrangian),))]
         found = [
-            ("Lagrangian", lagrangian + labelled("with", self.domain)),
+            ("Lagrangian", lagrangian + labelled("with", self._domain_lines())),
             ("Stationarity", labelled("", self.stationarity)),
             ("Complementary slackness", labelled("", self.slackness)),
         ]
         return [section for section in found if section[1]]
+
+    def _domain_lines(self) -> list[Sentence | Relation]:
+        """The multipliers that are only non-negative share a line."""
+        signs = [each for each in self.domain if each.sign == ">=" and not each.sides[1]]
+        listed = [part for each in signs[:-1] for part in (each.sides[0], ", ")]
+        first = [(*listed, signs[-1])] if signs else []
+        return [*first, *(each for each in self.domain if each not in signs)]
 
     def _beside(self, a: Formula, letter: str, index: str = "") -> Formula:
         """A new vector with the subscript of the multiplier a."""

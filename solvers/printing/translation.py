@@ -18,7 +18,7 @@ from .formulas import ZERO, Formula
 from .leaves import Leaves
 from .names import Names, shape_of
 from .notation import Notation
-from .statements import Program, Relation, related
+from .statements import Program, Relation, Stated, related
 
 FUNCTIONS = {"maximum": "max", "minimum": "min", "diag_vec": "diag", "HuberAtom": "huber"}
 
@@ -62,8 +62,11 @@ class Translation(Leaves):
             return related(sides[0], "==", sides[1])
         if sign := {PSD: ">>", cp.NonNeg: ">=", cp.Zero: "=="}.get(type(each)):
             return related(sides[0], sign, ZERO)
-        violation = lambda *values: each.copy(list(values)).violation()  # noqa: E731
-        return Relation("==", (functions.called(_kind(each), (1, 1), violation, *sides),))
+
+        def build(values: list[Any]) -> cp.Constraint:
+            return each.copy([cp.reshape(x, arg.shape, "F") for x, arg in zip(values, each.args)])
+
+        return Stated(_kind(each), tuple(sides), build)
 
     def __call__(self, node: cp.Expression) -> Formula:
         """A vector becomes a column."""
@@ -103,7 +106,9 @@ class Translation(Leaves):
         found = self(other)
         if not constant and other.is_constant() and found.shape[1] == 1:
             return found.factor() * scalar.factor()
-        return scalar.factor().collapsed() * (found if constant else found.factor())
+        return scalar.factor().collapsed() * (
+            found if constant and other.size == 1 else found.factor()
+        )
 
     def _multiply(self, node: Any, *args: Any) -> Formula:
         left, right = sorted(args, key=lambda a: (_bare(a).size > 1, not a.is_constant()))

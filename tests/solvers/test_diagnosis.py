@@ -1,6 +1,7 @@
 """Mistakes planted in the source of the duals, and edits that leave a dual stale."""
 
 import cvxpy as cp
+import numpy as np
 import pytest
 from support import blobs, edited, fitted
 
@@ -193,3 +194,94 @@ def test_an_edit_to_the_non_convex_primal_is_refused():
     assert not verify(stale()).ok
     with pytest.raises(ValueError, match="not convex"):
         fitted(stale(), *blobs())
+
+
+def with_a_norm(radius=1.0, order=3, ball=True):
+    """A 1.5-norm penalty, whose dual holds the ball of the 3-norm."""
+
+    class NormSVM(SVM):
+        def primal(self, data):
+            loss = data.weights @ cp.pos(1 - cp.multiply(data.y, data.outputs[0]))
+            size = cp.sum_squares(data.w[0]) / 2 + cp.norm(data.w[0], 1.5) / 2
+            return cp.Problem(cp.Minimize(size + self.C * loss))
+
+        def dual(self, data):
+            (view,), (w,), (b,) = data.views, data.w, data.b
+            alpha, z = cp.Variable(data.n_labelled, name="alpha"), cp.Variable(w.size, name="z")
+            normal, balance = view.X.T @ cp.multiply(data.y, alpha) - z, data.y @ alpha == 0
+            constraints = [alpha >= 0, alpha <= self.C * data.weights, balance]
+            constraints += [cp.norm(z, order) <= radius / 2] * ball
+            objective = cp.Maximize(cp.sum(alpha) - cp.sum_squares(normal) / 2)
+            return Dual(cp.Problem(objective, constraints), {w: normal, b: balance})
+
+    return NormSVM()
+
+
+def with_a_cone(radius=1.0):
+    """The dual has no variable for the norm's multipliers."""
+
+    class Margin(SVM):
+        def primal(self, data):
+            loss = data.weights @ cp.pos(1 - cp.multiply(data.y, data.outputs[0]))
+            return cp.Problem(cp.Minimize(cp.norm(data.w[0]) + self.C * loss))
+
+        def dual(self, data):
+            alpha = cp.Variable(data.n_labelled, name="alpha")
+            normal, balance = data.views[0].X.T @ cp.multiply(data.y, alpha), data.y @ alpha == 0
+            cone = cp.norm(normal) <= radius
+            constraints = [alpha >= 0, alpha <= self.C * data.weights, balance, cone]
+            recovery = {data.w[0]: lambda: cone.dual_value * normal.value, data.b[0]: balance}
+            return Dual(cp.Problem(cp.Maximize(cp.sum(alpha)), constraints), recovery)
+
+    return Margin()
+
+
+def with_entropies(first=1.0, second=1.0, balanced=True):
+    class Logistic(SVM):
+        def primal(self, data):
+            loss = cp.sum(cp.logistic(-cp.multiply(data.y, data.outputs[0])))
+            return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) / 2 + self.C * loss))
+
+        def dual(self, data):
+            alpha = cp.Variable(data.n_labelled, name="alpha")
+            normal, balance = data.views[0].X.T @ cp.multiply(data.y, alpha), data.y @ alpha == 0
+            objective = (
+                first * self.C * cp.sum(cp.entr(alpha / self.C))
+                + second * self.C * cp.sum(cp.entr(1 - alpha / self.C))
+                - cp.sum_squares(normal) / 2
+            )
+            recovery = {data.w[0]: normal} | ({data.b[0]: balance} if balanced else {})
+            return Dual(cp.Problem(cp.Maximize(objective), [balance] * balanced), recovery)
+
+    return Logistic()
+
+
+@pytest.mark.parametrize("make", [with_a_norm, with_a_cone, with_entropies])
+def test_a_right_dual_with_a_norm_or_an_entropy_verifies(make):
+    assert verify(make()).ok
+
+
+@pytest.mark.parametrize(
+    ("wrong", "kind", "where"),
+    [
+        (with_a_norm(order=1.5), "constraint", "‖z‖_(3/2) ≤ ½"),
+        (with_a_norm(radius=2), "missing constraint", "‖z‖₃ ≤ ½"),
+        (with_a_norm(ball=False), "missing constraint", "‖z‖₃ ≤ ½"),
+        (with_a_cone(radius=0.5), "constraint", "‖X' (y∘α)‖ ≤ ½"),
+        (with_a_cone(radius=2), "missing constraint", "‖z‖ ≤ 1 with X' (y∘α) = z"),
+        (with_entropies(first=2), "objective", "entr((1/C) α)"),
+        (with_entropies(second=0.5), "objective", "entr(1 - (1/C) α)"),
+        (with_entropies(balanced=False), "missing constraint", "y' α = 0"),
+    ],
+)
+def test_a_mistake_in_a_norm_or_an_entropy_is_located(wrong, kind, where):
+    report = verify(wrong)
+    assert any(each.kind == kind and where in each.where for each in report.findings), report
+
+
+def test_a_notebook_shows_a_report_as_a_table_with_its_text_escaped():
+    views, y = blobs(hidden=0)
+    report = verify(with_a_cone(radius=0.5), views[0], np.where(y > 0, "<script>", "a & b"))
+    html = report._repr_html_()
+    assert "&lt;script&gt;" in html and "a &amp; b" in html and "<script" not in html
+    assert html.count("<tr>") == 1 + len(report.checks) and "constraint: " in html

@@ -133,6 +133,7 @@ CONIC = {
         cp.sum_squares(x - 1) - cp.geo_mean(x, [1, 2, 3], approx=False),
         [],
     ),
+    "cone": lambda x, Z: (cp.sum_squares(x - T[:3]), [cp.SOC(x[0] + 0.1, x[1:])]),
     "cube": lambda x, Z: (cp.sum(cp.abs(M @ x - T) ** 3), []),
     "nuclear norm": lambda x, Z: (cp.normNuc(Z) + cp.sum_squares(Z - M[:3]), []),
     "semidefinite": lambda x, Z: (cp.trace(M.T @ M @ Z), [Z >> 0, Z == Z.T, cp.trace(Z) == 1]),
