@@ -69,6 +69,8 @@ class Classifier(FittedAttributes, ClassifierMixin, BaseEstimator):
         An adjacency matrix of the training rows, or a function from a view's rows to one.
     normalize_graph, graph_power : bool, int
         L becomes (D^-1/2 L D^-1/2)^power, or L^power without `normalize_graph`.
+    neighbor_search : {"exact", "approximate"}
+        "approximate" finds most neighbours of a large, wide view in near-linear time, with Faiss.
     calibrate : bool
         Fit a sigmoid to held-out decision values. It gives `predict_proba`, and `predict` follows
         it.
@@ -124,6 +126,7 @@ class Classifier(FittedAttributes, ClassifierMixin, BaseEstimator):
         graph: Any = None,
         normalize_graph: bool = False,
         graph_power: int = 1,
+        neighbor_search: str = "exact",
         calibrate: bool = False,
         progress: bool | None = None,
     ) -> None:
@@ -150,6 +153,7 @@ class Classifier(FittedAttributes, ClassifierMixin, BaseEstimator):
         self.graph = graph
         self.normalize_graph = normalize_graph
         self.graph_power = graph_power
+        self.neighbor_search = neighbor_search
         self.calibrate = calibrate
         self.progress = progress
 

@@ -9,6 +9,7 @@ from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import gen_batches
 
+from .approximate import approximate_neighbours
 from .kernels import Matrix, centred, dense
 from .memory import require_memory
 
@@ -16,6 +17,8 @@ from .memory import require_memory
 WIDTH_NEIGHBOURS = 7
 # Above this many columns a k-d tree loses to comparing all pairs in blocks.
 TREE_COLUMNS = 15
+# Up to this many rows, comparing all pairs is quicker than building an index.
+EXACT_UP_TO = 10_000
 # Distances that differ by less than this share are equal but for rounding.
 TIE = 1e-9
 
@@ -45,8 +48,11 @@ class Distances:
         return sparse.csr_array(edges.maximum(edges.T))
 
 
-def distances(X: Matrix, n_neighbors: int | None, precomputed: bool = False) -> Distances:
-    """Euclidean distances between the rows of X, or those that a Gram matrix X induces."""
+def distances(X: Matrix, n_neighbors: int | None, precomputed: bool = False, approximate: bool = False) -> Distances:
+    """Euclidean distances between the rows of X, or those that a Gram matrix X induces.
+
+    With `approximate`, some neighbours of a large, wide view may be missed.
+    """
     if n_neighbors is None:
         require_memory(4 * X.shape[0] ** 2, X.shape[0], "n_neighbors=7, for a sparse graph")
     if precomputed:
@@ -57,6 +63,13 @@ def distances(X: Matrix, n_neighbors: int | None, precomputed: bool = False) -> 
     k = min(n_neighbors, X.shape[0] - 1)
     if not precomputed and X.shape[1] <= TREE_COLUMNS:
         return _tree_neighbours(dense(X), k)
+    if approximate and not precomputed and X.shape[0] > EXACT_UP_TO:
+        if sparse.issparse(X):
+            raise ValueError(
+                "neighbor_search='approximate' takes dense views. Reduce a sparse one first, as "
+                "with TruncatedSVD, or pass a graph of your own as graph=."
+            )
+        return Distances(*approximate_neighbours(centred(X, X), k))
     return _compared_neighbours(X if precomputed else centred(X, X), k, precomputed)
 
 

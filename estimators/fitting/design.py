@@ -32,7 +32,7 @@ FEATURE_SETTINGS = (
     "n_components",
     "random_state",
 )
-GRAPH_SETTINGS = ("sigma", "n_neighbors", "graph", "normalize_graph", "graph_power")
+GRAPH_SETTINGS = ("sigma", "n_neighbors", "neighbor_search", "graph", "normalize_graph", "graph_power")
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +127,8 @@ def view_distances(
     k = per_view(model, "n_neighbors", len(data.views))[source]
     gram = any(each.function == "precomputed" for each in kernels if each.source == source)
     X = _subset(data.views[source], np.flatnonzero(data.present[source]))
-    return cache.get(("distances", source), (k, gram), lambda: distances(X, k, gram))
+    how = k, gram, model.neighbor_search == "approximate"
+    return cache.get(("distances", source), how, lambda: distances(X, *how))
 
 
 def _graphs(

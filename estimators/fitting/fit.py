@@ -1,6 +1,7 @@
 """The one fit path: solve every subproblem, and say what should not be trusted."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,18 +9,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cloudpickle
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
-from tqdm.auto import tqdm
 
 from ...language.usage import Widen
 from ...solvers.certificate import Certificate, combine
 from ...solvers.rounds import fit_subproblem
-from ...solvers.routes.base import Settings
+from ...solvers.routes.base import Settings, ignore
 from .cache import Cache, key_of
 from .calibration import calibration_folds, sigmoids
 from .extraction import extracted, judge
 from .multiclass import Contest
 from .planes import Grams, Judge, Plane, Predictor
 from .problem import Problem, with_enough_rows
+from .progress import Progress
 from .training import TrainingSet
 from .trees import bound_to
 
@@ -90,12 +91,12 @@ def _fit(problem: Problem, trial: bool) -> Fit:
     planes: list[Plane] = []
     judges, certificates, flat = [], [], []
     notes: dict[str, None] = {}
-    outcomes = _outcomes(problem, settings, None if trial else model.n_jobs)
-    if not trial and model.progress is not False and (model.progress or len(problem.contests) > 1):
-        shown = {"disable": False} if model.progress else {"disable": None, "delay": 3}
-        outcomes = iter(
-            tqdm(outcomes, total=len(problem.contests), unit="problem", leave=False, **shown)
-        )
+    outcomes = []
+    with closing(Progress(len(problem.contests), False if trial else model.progress)) as progress:
+        settings = replace(settings, report=progress.report)
+        for outcome in _outcomes(problem, settings, None if trial else model.n_jobs):
+            outcomes.append(outcome)
+            progress.solved()
     for outcome in outcomes:
         judges.append(outcome.judge._replace(first=len(planes)))
         planes += outcome.planes
@@ -134,7 +135,7 @@ def _outcomes(problem: Problem, settings: Settings, n_jobs: int | None) -> Itera
         yield from (_solve(problem, contest, settings) for contest in others)
         return
     # The problem holds closures, which only cloudpickle can send, whatever joblib's backend is.
-    packed = cloudpickle.dumps(problem)
+    packed, settings = cloudpickle.dumps(problem), replace(settings, report=ignore)
     shares = np.array_split(np.arange(len(others)), min(len(others), 2 * effective_n_jobs(n_jobs)))
     calls = (delayed(_solve_packed)(packed, [others[k] for k in each], settings) for each in shares)
     for outcomes in Parallel(n_jobs=n_jobs)(calls):

@@ -22,6 +22,7 @@ CHOICES = {
     "multiclass": ("ovo", "ovr"),
     "solver": SOLVERS,
     "kernel_map": ("rkhs", "empirical"),
+    "neighbor_search": ("exact", "approximate"),
 }
 
 

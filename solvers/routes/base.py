@@ -76,18 +76,19 @@ class Instance:
     def reduction(self) -> Reduction:
         return reduce(self.explicit.structure)
 
-    def remember(self, table: np.ndarray, a: np.ndarray) -> None:
+    def remember(self, table: np.ndarray, answer: Answer) -> None:
         """Keep multipliers, with their box, for the next related problem."""
-        self.memory["multipliers"], self.memory["box"] = a, table[:2]
+        if np.isfinite(answer.a).all() and np.isfinite(answer.nu).all():
+            self.memory |= {"a": answer.a, "nu": answer.nu, "box": table[:2]}
 
     def warm_start(self, table: np.ndarray, n_equalities: int) -> Answer | None:
-        """The last multipliers, of which those at a bound follow it."""
-        a = self.memory.get("multipliers")
-        if a is None or len(a) != table.shape[1]:
+        """The last multipliers, of which those at a bound other than zero follow it."""
+        a, nu = self.memory.get("a"), self.memory.get("nu")
+        if a is None or nu is None or (len(a), len(nu)) != (table.shape[1], n_equalities):
             return None
         for old, new in zip(self.memory["box"], table):
-            a = np.where((a == old) & np.isfinite(new), new, a)
-        return Answer(a, None, np.zeros(n_equalities))
+            a = np.where((a == old) & (a != 0) & np.isfinite(new), new, a)
+        return Answer(a, None, nu)
 
     def attempts(
         self, solver: str, values: Values, multipliers: Multipliers, reference: Values | None = None

@@ -75,7 +75,7 @@ def _by_factorisations(qp: BoxQP, instance: Instance) -> Iterator[Answer]:
         yield from interior_point(qp, tol, report)
     if not tall or m <= LARGEST_DENSE:
         for answer in dense_answers(qp.dense, tol, instance.warm_start(qp.table, len(qp.e))):
-            instance.remember(qp.table, answer.a)
+            instance.remember(qp.table, answer)
             yield answer
     if not tall:
         yield from interior_point(qp, tol, report)

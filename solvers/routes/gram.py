@@ -51,12 +51,14 @@ def _by_box_qp(dual: GramDual, instance: Instance) -> Iterator[Answer]:
         yield Answer(np.zeros(0), None, e)
         return
     table = np.concatenate(tables, axis=1)
+    start = instance.warm_start(table, len(e))
     if dual.Q is None and dual.size > WHOLE_UP_TO and len(e) < 10:
-        yield from working_sets(dual, table, settings.tol, settings.report)
-        return
-    qp = DenseQP(dual.hessian(), dual.f, table, dual.E, e, dual.constant)
-    for answer in dense_answers(qp, settings.tol, instance.warm_start(table, len(e))):
-        instance.remember(table, answer.a)
+        answers = working_sets(dual, table, settings.tol, settings.report, start)
+    else:
+        qp = DenseQP(dual.hessian(), dual.f, table, dual.E, e, dual.constant)
+        answers = dense_answers(qp, settings.tol, start)
+    for answer in answers:
+        instance.remember(table, answer)
         yield answer
 
 

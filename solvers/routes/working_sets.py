@@ -14,11 +14,12 @@ ROUGH = 0.02  # the gap above which a block is only swept, since its solution wi
 
 
 def working_sets(
-    dual: GramDual, table: np.ndarray, tol: float, report: Callable[[float], None]
+    dual: GramDual, table: np.ndarray, tol: float, report: Callable[[float], None], start: Answer | None
 ) -> Iterator[Answer]:
     """Each block holds the multipliers that are inside their boxes, and the worst of the others."""
     low, high, _, epsilon = table
-    a, nu = np.clip(0, low, high), np.zeros(dual.E.shape[1])
+    a, nu = (start.a, start.nu) if start else (np.zeros(len(low)), np.zeros(dual.E.shape[1]))
+    a = np.clip(a, low, high)
     t = dual.f - dual.times(a)
     order = np.random.default_rng(0).permutation(len(a))  # ties must not follow the classes
     target, best, idle = tol / 4, -np.inf, 0
@@ -34,17 +35,18 @@ def working_sets(
             yield Answer(a.copy(), None, nu)
             if (target := gap / 30) < 1e-13:
                 return
+        errors[low == high] = -1
         free = (low < a) & (a < high) & ((a != 0) | (epsilon == 0))
         chosen = _chosen(errors, free, order, gap > ROUGH)
         Q, E, old = dual.hessian(chosen), dual.E[chosen], a[chosen]
         f = t[chosen] + Q @ old
         constant = value - old @ (f + t[chosen]) / 2 + conjugate(table[:, chosen], old)
         block = DenseQP(Q, f, table.take(chosen, 1), E, old @ E - residual, constant)
-        start = Answer(old, None, nu)
+        before = Answer(old, None, nu)
         if gap > ROUGH and not idle and round_ < 3 * len(a) / NEW:
-            found = ascend(block, start, 10)
+            found = ascend(block, before, 10)
         else:
-            found = next(dense_answers(block, max(target, min(gap, ROUGH) ** 2), start), start)
+            found = next(dense_answers(block, max(target, min(gap, ROUGH) ** 2), before), before)
         step = np.zeros(len(a))
         step[chosen] = found.a - old
         a[chosen], nu = found.a, found.nu
@@ -57,7 +59,7 @@ def _chosen(errors: np.ndarray, free: np.ndarray, order: np.ndarray, rough: bool
     ranked = order[np.argsort(-errors[order], kind="stable")]
     inside, outside = ranked[free[ranked]], ranked[~free[ranked]]
     inside = inside[: LARGEST - NEW]
-    new = max(NEW, min(len(order) // 6, LARGEST - len(inside), np.count_nonzero(errors[outside])))
+    new = max(NEW, min(len(order) // 6, LARGEST - len(inside), int(np.sum(errors[outside] > 0))))
     if rough:
         # The very worst rows are outliers, and a block of them alone would overshoot.
         wrong = order[(errors[order] > 0) & ~free[order]]
