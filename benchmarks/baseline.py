@@ -10,8 +10,9 @@ import cvxpy as cp
 import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 
-from twinview.geometry.graphs import distances
+from twinview.geometry.graphs import laplacian
 from twinview.geometry.kernels import default_gamma
+from twinview.geometry.neighbours import distances
 
 
 def fit_as_printed(
@@ -24,7 +25,7 @@ def fit_as_printed(
     linear = model.kernel == "linear"
     Ks = views if linear else [rbf_kernel(X, gamma=default_gamma(X)) for X in views]
     apart = [distances(X, model.n_neighbors) for X in views]
-    Ls = [each.laplacian(each.default_sigma()) for each in apart]
+    Ls = [laplacian(each.adjacency(each.default_sigma())) for each in apart]
     negative, positive = (y == label for label in np.unique(y[~np.isnan(y)]))
     return sum(
         _plane(model.formulation, Ks, Ls, own, other, linear, multiplied_out)

@@ -1,14 +1,20 @@
 """Data and timing for the benchmarks. Importing this pins the linear algebra to one thread."""
 
+import resource
+import sys
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from statistics import median
 from typing import Any
 
 import numpy as np
 import sklearn.svm  # noqa: F401  (loads every BLAS before the limit is set)
+from scipy import sparse
+from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
+from twinview import SVM, TSVM, Classifier
 from twinview.data import load_digits
 
 threadpool_limits(1)
@@ -45,10 +51,40 @@ def digits(
 
 
 def gaussians(n: int, d: int, n_views: int = 2) -> tuple[list[np.ndarray], np.ndarray]:
-    """Two unit Gaussians whose means are 2.5 apart in each view: about 11% Bayes error a view."""
+    """Two unit Gaussians whose means are 2.5 apart in each view: a Bayes error of 11% per view."""
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=n).astype(float)
     return [rng.normal(size=(n, d)) + 2.5 / np.sqrt(d) * y[:, None] for _ in range(n_views)], y
+
+
+def documents(n: int = 20_000, width: int = 50_000) -> tuple[Any, np.ndarray]:
+    """Rows of unit length with 100 entries each, labelled by a noisy linear rule."""
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((n, width), density=100 / width, format="csr", rng=rng)
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    X = normalize(X)
+    scores = X @ rng.normal(size=width)
+    return X, 1.0 * (scores + 0.3 * scores.std() * rng.normal(size=n) > 0)
+
+
+def compile_routes() -> None:
+    """Load or compile the machine code, which happens once per process and is timed apart."""
+    (X,), y = gaussians(8000, 5, 1)
+    Classifier(TSVM(), solver="fast").fit(X, y)
+    Classifier(TSVM(), solver="fast", kernel="rbf").fit(X[:1100], y[:1100])
+    X, y = documents(2100, 2100)
+    Classifier(SVM(), solver="fast").fit(X, y)
+
+
+def peak_gigabytes() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def each_in_a_process(measure: Callable[[Any], Any], cases: Iterable[Any]) -> Iterable[Any]:
+    """So that each case's peak memory is its own."""
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        yield from pool.map(measure, cases)
 
 
 def table(header: list[str], rows: Iterable[list[Any]]) -> None:

@@ -1,4 +1,4 @@
-"""twinview against MvLapTSVM as printed: single fits, a search, and 10,000 labelled rows."""
+"""twinview against MvLapTSVM in plain cvxpy: single fits, a search, and 10,000 labelled rows."""
 
 import runpy
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from baseline import fit_as_printed
-from common import digits, fit_seconds, gaussians, seconds, table
+from common import compile_routes, digits, fit_seconds, gaussians, seconds, table
 from sklearn.base import clone
 
 from twinview import Classifier, MvLapTSVM, Search
@@ -35,20 +35,21 @@ def search_seconds(formulation: Any, X: Any, y: Any) -> float:
 
 def rows() -> Iterator[list[Any]]:
     def row(name: str, ours: float, theirs: list[float]) -> list[Any]:
-        return [name, ours, theirs[0], theirs[0] / ours, theirs[1], theirs[1] / ours]
+        return [name, ours, theirs[1], theirs[1] / ours, theirs[0], theirs[0] / ours]
 
     X, y = digits()
     model = Classifier(MvLapTSVM(), kernel="rbf")
     base = baselines(model, X, y, 3)
     yield row("Default fit", fit_seconds(model, X, y, 7), base)
     yield row('`solver="fast"`', fit_seconds(model.set_params(solver="fast"), X, y, 7), base)
-    yield row("`Search`, a fit", search_seconds(MvLapTSVM(), X, y), base)
+    yield row("`Search`, per fit", search_seconds(MvLapTSVM(), X, y), base)
     pinball = runpy.run_path(str(PINBALL))["PinballTSVM"]()
-    yield row("`Search` of the pinball variant, a fit", search_seconds(pinball, X, y), base)
+    yield row("`Search` of the pinball variant, per fit", search_seconds(pinball, X, y), base)
     X, y = gaussians(10_000, 50)
     model = Classifier(MvLapTSVM(manifold=0))
     yield row("Linear, 10,000 rows, no graph", fit_seconds(model, X, y), baselines(model, X, y, 1))
 
 
 if __name__ == "__main__":
-    table(["Case", "twinview, s", "As printed, s", "Ratio", "Multiplied out, s", "Ratio"], rows())
+    compile_routes()
+    table(["Case", "twinview, s", "Multiplied out, s", "Ratio", "As printed, s", "Ratio"], rows())

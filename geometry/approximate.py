@@ -4,6 +4,8 @@ Each row is compared with the rows of a fixed number of cells of a fixed size, s
 about linearly.
 """
 
+from typing import Any
+
 import numpy as np
 from sklearn.utils import gen_batches
 
@@ -27,7 +29,7 @@ def approximate_neighbours(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarra
     rows = np.zeros((n, width), dtype=np.float32)
     rows[:, : X.shape[1]] = X / (np.abs(X).max() or 1.0)
     codes = width if width <= MOST_CODES else width // 2
-    index = faiss.index_factory(width, f"IVF{n // CELL_ROWS},PQ{codes}x4fs,RFlat")
+    index: Any = faiss.index_factory(width, f"IVF{n // CELL_ROWS},PQ{codes}x4fs,RFlat")
     cells = faiss.extract_index_ivf(index)
     cells.nprobe, index.k_factor = CELLS_SEARCHED, SHORTLIST
     cells.cp.max_points_per_centroid, cells.cp.niter = 64, 8

@@ -5,6 +5,7 @@ from pathlib import Path
 import psutil
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+SMALL = 2**27  # bytes, which are taken without asking the system
 LANDMARKS = "n_components=300, for Nystroem features"
 
 
@@ -23,7 +24,7 @@ def available() -> int:
 def require_memory(entries: float, n_rows: int, advice: str) -> None:
     """Raise `MemoryError` unless this many more floats can be held at once."""
     needed = 8 * entries
-    if needed >= 2**27 and needed >= (free := available()):
+    if needed >= SMALL and needed >= (free := available()):
         raise MemoryError(
             f"A fit on {n_rows:,} rows needs about {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} "
             f"GB is available. Use {advice}."

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
 
 from .approximate import approximate_neighbours
 from .kernels import Matrix, centred, dense
@@ -21,6 +22,8 @@ TREE_COLUMNS = 15
 EXACT_UP_TO = 10_000
 # Distances that differ by less than this share are equal but for rounding.
 TIE = 1e-9
+# The expanded square leaves equal rows apart by nearly this share of their length.
+DUPLICATE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,9 @@ class Distances:
         return sparse.csr_array(edges.maximum(edges.T))
 
 
-def distances(X: Matrix, n_neighbors: int | None, precomputed: bool = False, approximate: bool = False) -> Distances:
+def distances(
+    X: Matrix, n_neighbors: int | None, precomputed: bool = False, approximate: bool = False
+) -> Distances:
     """Euclidean distances between the rows of X, or those that a Gram matrix X induces.
 
     With `approximate`, some neighbours of a large, wide view may be missed.
@@ -78,6 +83,8 @@ def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
     lengths, index = (
         NearestNeighbors(n_neighbors=min(k + 1, n - 1), metric=metric).fit(X).kneighbors()
     )
+    noise = np.zeros((n, 1)) if precomputed else DUPLICATE * row_norms(X)[:, None]
+    lengths[lengths <= noise] = 0
     tied = np.flatnonzero(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE))
     lengths, index = lengths[:, :k], index[:, :k]
     if not tied.size:
@@ -88,6 +95,7 @@ def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
     for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
         rows = tied[batch]
         apart = X[rows] if precomputed else euclidean_distances(X[rows], X)
+        apart[apart <= noise[rows]] = 0
         apart[np.arange(len(rows)), rows] = np.inf
         last = np.partition(apart, k - 1)[:, k - 1 : k]
         rank = np.select([apart < last * (1 - TIE), apart <= last * (1 + TIE)], [-1, order], n)

@@ -1,6 +1,7 @@
 """Which routes to try for a primal, and in what order."""
 
 from ..errors import SolveError
+from .duality.refusals import beyond_quadratic
 from .routes.base import Instance, Route
 from .routes.fast import BoxDual
 from .routes.general import DerivedDual, Primal
@@ -23,8 +24,12 @@ def routes(instance: Instance, name: str, claims: list[Claim]) -> list[Route]:
     listed = _by_preference(instance, claims) if solver == "auto" else _of(solver, instance, claims)
     reasons = [route.refusal(instance) for route in listed]
     if all(reasons):
-        # The route that takes the most says best what stands in the way.
-        reason = BoxDual().refusal(instance) if solver == "fast" else reasons[0]
+        reason = reasons[0]
+        if solver == "fast":  # printing a term may compute its matrices, so no route does that
+            reason = (
+                "takes quadratic terms with either piecewise-linear losses and linear constraints, "
+                f"or smooth losses, not {beyond_quadratic(instance.structure)}"
+            )
         raise SolveError(
             f"{name} cannot be solved so: solver={solver!r} {reason}. Use solver='auto'."
         )

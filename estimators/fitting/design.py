@@ -32,7 +32,14 @@ FEATURE_SETTINGS = (
     "n_components",
     "random_state",
 )
-GRAPH_SETTINGS = ("sigma", "n_neighbors", "neighbor_search", "graph", "normalize_graph", "graph_power")
+GRAPH_SETTINGS = (
+    "sigma",
+    "n_neighbors",
+    "neighbor_search",
+    "graph",
+    "normalize_graph",
+    "graph_power",
+)
 
 
 @dataclass(frozen=True, eq=False)

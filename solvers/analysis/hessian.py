@@ -69,7 +69,7 @@ def quadratic(unknowns: list[Unknown], structure: Structure, gradient: Gradient)
         if not argument.parts or (part := argument.parts[0]).unknown not in span:
             continue
         plain = len(argument.parts) == 1 and part.matrix is None
-        middle = 1.0 if square.matrix is None else None
+        middle: float | np.ndarray | None = 1.0 if square.matrix is None else None
         if square.matrix is not None and plain:
             middle = diagonal_of(square.matrix.value)
         positive = square.weight.lowest >= 0

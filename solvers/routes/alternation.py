@@ -75,7 +75,7 @@ class Alternation:
         outer, target = float(learning), tol / 2
         for round_ in range(1, ROUNDS):
             # Early rounds need only be as exact as the kernel weights are. The inner gap is the
-            # square of the error that it causes in them, and so is the outer one unless p is near 1.
+            # square of the error that it causes in them, as is the outer one unless p is near 1.
             level = min(max(outer, target), 0.1)
             accuracy = (
                 (level**2 if p < SLOW_BELOW else level / 10) / 10 if learning else target / 10

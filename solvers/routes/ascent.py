@@ -45,7 +45,7 @@ def coordinate_ascent(
     active, target, seed, before = low < high, tol / 2, 0, qp.f
     for _ in range(int(budget / (VISITS + 1)) + 1):
         orders = [np.flatnonzero(active[piece.span]) for piece in qp.pieces]
-        sweeps = VISITS * len(a) // max(np.count_nonzero(active), 1)
+        sweeps = VISITS * len(a) // max(sum(map(len, orders)), 1)
         for _ in range(min(sweeps, MOST_SWEEPS)):
             for (span, columns, Z), order in zip(qp.pieces, orders):
                 x, seed = z[columns], seed + 1

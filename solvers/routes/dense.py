@@ -57,7 +57,7 @@ def ascend(qp: DenseQP, start: Answer, sweeps: int) -> Answer:
         unit = np.sqrt(PENALTY * np.median(qp.Q.diagonal()) * len(a) / np.sum(qp.E**2)) or 1.0
     E, nu = np.ascontiguousarray(unit * qp.E), start.nu / unit
     t, residual = qp.f - qp.Q @ a, a @ E - unit * qp.e
-    seed = 1 + zlib.crc32(a) % 2**30  # another order from each start
+    seed = 1 + zlib.crc32(a.tobytes()) % 2**30  # another order from each start
     at_once = max(ENTRIES_PER_CALL // qp.Q.size, 1)
     for done in range(0, sweeps, at_once):
         count = min(at_once, sweeps - done)

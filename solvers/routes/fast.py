@@ -6,7 +6,6 @@ import numpy as np
 
 from ..analysis.piecewise import box_of
 from ..analysis.reduction import Reduction
-from ..duality.refusals import beyond_quadratic
 from .ascent import RowQP, coordinate_ascent
 from .base import Attempt, Instance
 from .dense import dense_answers
@@ -19,12 +18,9 @@ SMALL, SWEPT_ABOVE, LARGEST_DENSE = 350, 3000, 6000  # multipliers
 
 class BoxDual:
     def refusal(self, instance: Instance) -> str | None:
-        if term := beyond_quadratic(instance.structure):
-            return (
-                "takes quadratic terms with either piecewise-linear losses and linear constraints, "
-                f"or smooth losses, not {term}"
-            )
-        return None
+        structure = instance.structure
+        quadratic = structure.is_quadratic and not structure.unsupported
+        return None if quadratic else "takes quadratic and piecewise-linear terms only"
 
     def attempts(self, instance: Instance) -> Iterator[Attempt]:
         dual = instance.reduction

@@ -14,7 +14,11 @@ ROUGH = 0.02  # the gap above which a block is only swept, since its solution wi
 
 
 def working_sets(
-    dual: GramDual, table: np.ndarray, tol: float, report: Callable[[float], None], start: Answer | None
+    dual: GramDual,
+    table: np.ndarray,
+    tol: float,
+    report: Callable[[float], None],
+    start: Answer | None,
 ) -> Iterator[Answer]:
     """Each block holds the multipliers that are inside their boxes, and the worst of the others."""
     low, high, _, epsilon = table

@@ -5,7 +5,6 @@ from scipy.optimize import minimize_scalar
 from support import blobs, edited, fitted
 
 from twinview import TSVM, LapSVM, LpMKL, SolveError
-from twinview.solvers.routes import choice
 from twinview.solvers.routes.conjugate import line_search
 
 VIEWS, Y = blobs(widths=(4, 3, 5))
@@ -69,23 +68,30 @@ class Subclass(LapSVM):
         return cp.Problem(super().primal(data).objective + cp.Minimize(cp.norm1(data.w[0])))
 
 
-ONLY_PRIMAL = edited(
-    LpMKL, ("self.manifold * cp.sum_squares", "2 * self.manifold * cp.sum_squares")
-)
-PRIMAL_AND_DUAL = edited(LapSVM, ("self.manifold * view", "2 * self.manifold * view"))
-
-
-@pytest.mark.parametrize("cls", [Subclass, ONLY_PRIMAL, PRIMAL_AND_DUAL, TSVM])
-def test_another_objective_is_refused(cls):
+@pytest.mark.parametrize("cls", [Subclass, TSVM])
+def test_another_form_is_refused(cls):
     with pytest.raises(SolveError, match="'pcg' is written for the objective"):
         fitted(cls(), VIEWS, Y, solver="pcg")
 
 
-def test_auto_follows_an_edit_to_both_primal_and_dual_where_pcg_would_have_run(monkeypatch):
-    monkeypatch.setattr(choice, "PCG_ABOVE", 0)
-    both = edited(
-        LpMKL, ("self.C", "(2 * self.C)"), ("KernelForm((2 * self.C)", "KernelForm(self.C")
-    )
-    plain, followed = (fitted(each, VIEWS, Y).certificate_ for each in (LpMKL(C=2), both(C=1)))
-    assert (plain.solver, followed.solver) == ("pcg", "clarabel")
-    assert followed.primal == pytest.approx(plain.primal)
+@pytest.mark.parametrize(
+    ("cls", "edit", "same"),
+    [
+        (LpMKL, ("self.manifold * cp.sum", "2 * self.manifold * cp.sum"), {"manifold": 0.2}),
+        (LapSVM, ("self.manifold * view", "2 * self.manifold * view"), {"manifold": 0.2}),
+        (LpMKL, ("self.C * (data.weights", "3 * self.C * (data.weights"), {"C": 3}),
+    ],
+)
+def test_an_edit_that_keeps_the_form_is_followed(cls, edit, same):
+    weights = {"C": 1, "manifold": 0.1}
+    followed = fitted(edited(cls, edit)(**weights), VIEWS, Y, kernel="rbf", solver="pcg")
+    expected = fitted(cls(**weights | same), VIEWS, Y, kernel="rbf", solver="clarabel")
+    assert followed.certificate_.solver == "pcg"
+    assert followed.certificate_.primal == pytest.approx(expected.certificate_.primal, rel=2e-6)
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_few_linear_features_reach_the_conic_optimum(squared):
+    formulation = LpMKL(squared=squared)
+    pcg, conic = (fitted(formulation, VIEWS, Y, solver=s) for s in ("pcg", "clarabel"))
+    assert pcg.certificate_.primal == pytest.approx(conic.certificate_.primal, rel=2e-6)
