@@ -1,4 +1,4 @@
-"""MvLapTSVM on ten digits and six views, from 10 labelled and 20 unlabelled rows a digit."""
+"""MvLapTSVM on ten digits and six views, from 10 labelled and 20 unlabelled rows per digit."""
 
 import numpy as np
 from sklearn.pipeline import make_pipeline
