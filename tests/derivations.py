@@ -135,18 +135,18 @@ EVERY_CONSTRAINT = CONSTRAINTS | {
 }
 
 
-def composed(seed, losses, penalty="ridge", constraint="none", nonneg=False, flip=False):
-    rng = np.random.default_rng(seed)
+def composed(seed, losses, penalty="ridge", constraint="none", nonneg=False, flip=False, n=30):
+    weights, rng = np.random.default_rng(seed), np.random.default_rng([seed, n])
     x, b = cp.Variable(4, nonneg=nonneg, name="x"), cp.Variable(name="b")
     other = cp.Variable(2, name="u")
     objective = PENALTIES[penalty](x, rng.normal(size=(4, 4)))
     objective += cp.sum_squares(other) + rng.normal(size=2) @ other
     constraints = EVERY_CONSTRAINT[constraint](x, rng.uniform(0, 1, (3, 4)))
     for name in losses:
-        output = rng.normal(size=(30, 4)) @ x + b
-        output += rng.integers(2) * (rng.normal(size=(30, 2)) @ other)
-        loss, more = EVERY_LOSS[name](1 - cp.multiply(rng.permutation([-1, 1] * 15), output))
-        objective, constraints = objective + rng.uniform(0.2, 2) * loss, constraints + more
+        output = rng.normal(size=(n, 4)) @ x + b
+        output += weights.integers(2) * (rng.normal(size=(n, 2)) @ other)
+        loss, more = EVERY_LOSS[name](1 - cp.multiply(rng.permutation([-1, 1] * (n // 2)), output))
+        objective, constraints = objective + weights.uniform(0.2, 2) * loss, constraints + more
     return cp.Problem(cp.Maximize(-objective) if flip else cp.Minimize(objective), constraints)
 
 

@@ -17,7 +17,7 @@ from ..printing.layout import Page, as_latex, as_text
 from ..printing.notation import in_ascii, printable
 from ..printing.pages import seen
 from ..printing.renaming import Renaming, Symbols, checked
-from ..printing.statements import Section, labelled
+from ..printing.statements import Relation, Section, labelled
 from .sampling import sample
 from .working import Worked, of_formulation, of_problem
 
@@ -147,54 +147,54 @@ def dualize(
             f"dualize takes a cvxpy Problem or a formulation such as TSVM(), got {problem!r}."
         )
     if plane != 1 and not isinstance(problem, TwinFormulation):
-        raise ValueError(
-            f"Only a twin model has a problem for each plane, so plane={plane!r} is void."
-        )
+        raise ValueError(f"Only a twin model has a problem for each plane, but plane is {plane!r}.")
     planes = [0, 1] if plane == "both" else [plane - 1]
-    rule, per_plane = [], []
+    rule: list[Section] = []
     if isinstance(problem, cp.Problem):
         if kernel:
             raise ValueError("kernel=True needs a formulation: a cvxpy Problem has no views.")
-        worked = [of_problem(problem, steps, reserved)]
+        worked, per_plane = [of_problem(problem, steps, reserved)], set[str]()
     else:
         n_views = n_views or sample_views(problem)
         problem.check(n_views)
-        partition = sample(problem, n_views, 0)
+        partition, per_plane = sample(problem, n_views, 0), _per_plane(problem)
         worked = [of_formulation(problem, partition, k, steps, kernel, reserved) for k in planes]
-        per_plane = _per_plane(problem)
-        if kernel and worked[0].subproblem:
-            rule = [
-                ("Decision function", labelled("", decision.rule(problem, worked[0].subproblem)))
-            ]
+        if kernel and (subproblem := worked[0].subproblem):
+            rule = [("Decision function", labelled("", decision.rule(problem, subproblem)))]
     pages = []
     for k, each in zip(planes, worked):
-        outputs = _outputs(each, seen(rule))
-        sections = each.printed.sections(steps, minimise, outputs)
-        heading: list[Section] = [(f"The plane of class {'AB'[k]}", [])] * (plane != 1)
-        names = each.printed.names
-        own = (set(names.shapes) | set(names.values)) - names.shared - {"A", "B", "y"} | set(
-            per_plane
-        )
-        pages.append(Page(heading + sections, Renaming(given, k == 1, own)))
-    pages += [Page(rule, Renaming(given))] * bool(rule)
+        sections = each.printed.sections(steps, minimise, _outputs(each, seen(rule)))
+        if plane != 1:
+            sections.insert(0, (f"The plane of class {'AB'[k]}", []))
+        own = each.printed.names.of_one_plane() | per_plane
+        pages.append(Page(sections, Renaming(given, second=k == 1, own=own)))
+    if rule:
+        pages.append(Page(rule, Renaming(given)))
     _check_symbols(pages, given)
-    primal = worked[0].primal if len(worked) == 1 else worked[0].primal + worked[1].primal
-    whole = worked[0].problem if len(worked) == 1 else worked[0].problem + worked[1].problem
+    return _assembled(worked, pages)
+
+
+def _assembled(worked: list[Worked], pages: list[Page]) -> Dualization:
+    """The problems of two planes share no variable, so they are solved as their sum."""
+    primal, whole = worked[0].primal, worked[0].problem
+    for second in worked[1:]:
+        primal, whole = primal + second.primal, whole + second.problem
     dual = DualProblem(whole.objective, whole.constraints)
     dual.snapshot = tuple((x, np.array(dense(x.value))) for x in primal.parameters())
     return Dualization(primal, dual, any(each.conic for each in worked), worked, pages)
 
 
-def _per_plane(formulation: Formulation) -> list[str]:
+def _per_plane(formulation: Formulation) -> set[str]:
     """The hyper-parameters that were given a value for each plane."""
-    return [
+    return {
         field.name
         for field in fields(formulation)
         if formulation.unit_of(field) == "plane" and is_sequence(getattr(formulation, field.name))
-    ]
+    }
 
 
-def _outputs(worked: Worked, in_rule: set[str]) -> list:
+def _outputs(worked: Worked, in_rule: set[str]) -> list[Relation]:
+    """Each f(x), and each |w| if the rule uses one."""
     found, derivation = list(worked.printed.outputs.values()), worked.printed.derivation
     features = derivation and derivation.features
     if isinstance(features, KernelFeatures) and any(name[0] == "w" for name in in_rule):

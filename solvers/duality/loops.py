@@ -1,5 +1,6 @@
 """Constraints and terms that were written one row at a time, as the vectors that they are."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.constraints import Equality, Inequality
 
+from ...geometry.kernels import dense
 from ..analysis.affine import Unsupported
 from ..printing.leaves import is_named
 
@@ -29,6 +31,40 @@ def vectorised(problem: cp.Problem) -> cp.Problem:
         for each in _joined(problem.constraints, _constraint)
     ]
     return cp.Problem(objective, constraints)
+
+
+def with_vector_variables(
+    problem: cp.Problem,
+) -> tuple[cp.Problem, dict[cp.Variable, cp.Expression]]:
+    """With one vector for a list of scalar variables, one per row; and the entry for each."""
+    families: dict[Hashable, list[cp.Variable]] = {}
+    for x in sorted(problem.variables(), key=lambda x: x.id):
+        flags = {name for name, on in x.attributes.items() if on is not None and on is not False}
+        if not x.shape and flags <= {"nonneg"}:
+            families.setdefault((_stem(x), x.is_nonneg()), []).append(x)
+    entries = {}
+    for alike in (each for each in families.values() if len(each) >= FEWEST):
+        vector = cp.Variable(len(alike), _stem(alike[0]), nonneg=alike[0].is_nonneg())
+        entries |= {x: vector[k] for k, x in enumerate(alike)}
+    by_id = {x.id: entry for x, entry in entries.items()}
+
+    def replaced(node: Any) -> Any:
+        if not node.args:
+            return by_id.get(node.id, node) if isinstance(node, cp.Variable) else node
+        return node.copy([replaced(arg) for arg in node.args]).set_label(node.label)
+
+    if entries:
+        objective = type(problem.objective)(replaced(problem.objective.expr))
+        joined = vectorised(cp.Problem(objective, list(map(replaced, problem.constraints))))
+        if len(joined.constraints) < len(problem.constraints):
+            return joined, entries
+    return vectorised(problem), {}
+
+
+def _stem(x: cp.Variable) -> str | None:
+    """q for q_3 or q[3], and None for a variable without a name."""
+    stem = re.sub(r"_?\[?\d+\]?$", "", x.name())
+    return None if stem in ("var", "") else stem
 
 
 def _summed(node: cp.Expression) -> cp.Expression:
@@ -61,10 +97,12 @@ def _is_index(node: Any) -> bool:
 
 
 def _row(node: cp.Expression) -> int | None:
-    """i, for x[i] or X[i] or X[i, :]."""
+    """i, for x[i], X[i], X[i, :] or X[i : i + 1]."""
     key = node.get_data()[-1] if _is_index(node) else None
     if isinstance(key, tuple) and all(isinstance(k, slice) and k == slice(None) for k in key[1:]):
         key = key[0]
+    if isinstance(key, slice) and node.shape[0] == 1 and key.step is None:
+        key = key.start or 0
     return int(key) % node.args[0].shape[0] if isinstance(key, int | np.integer) else None
 
 
@@ -75,7 +113,8 @@ def _pattern(node: Any, exact: bool = False) -> Hashable:
             return id(node)
         return node.shape, exact and _bytes(node)
     if not exact and _row(node) is not None:
-        return "row", _pattern(node.args[0], True) if node.args[0].args else id(node.args[0])
+        (whole,) = node.args
+        return "row", node.shape, _pattern(whole, exact=True) if whole.args else id(whole)
     data = [] if isinstance(node, cp.Constraint) else node.get_data() or []
     return (
         type(node).__name__,
@@ -120,16 +159,20 @@ def _vector(nodes: Sequence[cp.Expression]) -> cp.Expression:
 def _stacked(nodes: Sequence[cp.Expression]) -> cp.Expression:
     """Scalars of one pattern as a vector; or as one scalar, if they are the same."""
     first, kind = nodes[0], type(nodes[0])
-    if first.shape:
+    if first.shape not in ((), (1,)):
         raise Unsupported
     if _are_the_same(nodes):
-        return first
+        return first[0] if first.shape else first
     if not first.args or _row(first) is not None:
-        return _gathered(nodes)
+        found = _gathered(nodes)
+        return found if found.ndim == 1 else found[:, 0]
     columns = list(zip(*(node.args for node in nodes)))
     if kind is Sum and type(first.args[0]) is multiply:
         kind, columns = MulExpression, list(zip(*(node.args[0].args for node in nodes)))
-    if kind is MulExpression and all(column[0].ndim == 1 for column in columns):
+    if kind is MulExpression and columns[0][0].ndim == 2 and _are_the_same(columns[1]):
+        if columns[1][0].ndim == 1:
+            return _gathered(columns[0]) @ columns[1][0]
+    elif kind is MulExpression and all(column[0].ndim == 1 for column in columns):
         for rows, common in (columns, columns[::-1]):
             if _are_the_same(common) and rows[0].shape == common[0].shape:
                 return _gathered(rows) @ common[0]
@@ -143,7 +186,8 @@ def _stacked(nodes: Sequence[cp.Expression]) -> cp.Expression:
 def _gathered(nodes: Sequence[cp.Expression]) -> cp.Expression:
     """Unnamed constants, or rows of one expression, one above the other."""
     if not nodes[0].args and not is_named(nodes[0]):
-        return cp.Constant(np.array([node.value for node in nodes]))
+        values = np.array([dense(node.value) for node in nodes])
+        return cp.Constant(values[:, 0] if nodes[0].ndim == 2 else values)
     rows = [row for node in nodes if (row := _row(node)) is not None]
     if len(rows) < len(nodes):
         raise Unsupported

@@ -25,12 +25,12 @@ from ..printing.formulas import Formula
 from ..printing.kernels import KernelDerivation, KernelFeatures
 from ..printing.names import Names
 from ..printing.pages import Printed, seen
-from ..printing.statements import Sentence, labelled
+from ..printing.statements import Program, Sentence, labelled
 from ..printing.steps import Steps
 from ..printing.translation import Translation
 from ..rounds import Tree, first_majoriser
 from ..solve import DECLARE
-from .loops import vectorised
+from .loops import with_vector_variables
 from .preparation import Derived, analysed, names_for, nodes, translation_for, uses_parts
 from .sampling import Sampled
 
@@ -53,7 +53,7 @@ class Worked:
 
 
 def of_problem(problem: cp.Problem, steps: bool, reserved: Iterable[str] = ()) -> Worked:
-    joined = vectorised(problem)
+    joined, entries = with_vector_variables(problem)
     _warn_of_broadcasts(joined)
     derived = Derived.of(analysed(joined, None, False))
     translate = Translation(names_for(joined, reserved))
@@ -62,7 +62,13 @@ def of_problem(problem: cp.Problem, steps: bool, reserved: Iterable[str] = ()) -
         printed, derived, Features(derived.structure, translate, bool(joined.parameters())), steps
     )
     printed.remarks += _derived_at(_absorbed(printed, joined), printed.names)
-    return Worked(problem, derived.posed.problem, _is_conic(derived), derived.recover, printed)
+
+    def recover() -> None:
+        derived.recover()
+        for variable, entry in entries.items():
+            variable.save_value(entry.value)
+
+    return Worked(problem, derived.posed.problem, _is_conic(derived), recover, printed)
 
 
 def of_formulation(
@@ -159,7 +165,7 @@ def _hand_written(sampled: Sampled, printed: Printed, translate: Translation, mo
     return Worked(sampled.written, dual.problem, True, dual.recover, printed, sampled.subproblem)
 
 
-def _stated(problem: cp.Problem, translate: Translation) -> Any:
+def _stated(problem: cp.Problem, translate: Translation) -> Program:
     return translate.problem(problem, declared(problem.variables()))
 
 

@@ -1,5 +1,6 @@
 """The functions that formulas hold, each with its text beside its value."""
 
+import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from math import inf
@@ -74,7 +75,9 @@ def over(x: Formula, y: Formula) -> Formula:
     if y == ONE or (y.products and y.diagonal() == ONE):
         return x
     y = y.diagonal() if y.diagonal().is_scalar else y
-    return formed("over", x.shape, lambda a, b: a / b, x.factor(), y.tight(), tight=False)
+    number = y.is_scalar and not any(each.scalars for each in y.products)
+    below = y if number and re.fullmatch(r"[\d.]+", y.show(Notation())) else y.tight()
+    return formed("over", x.shape, lambda a, b: a / b, x.factor(), below, tight=False)
 
 
 def norm(x: Formula, p: Fraction | float = 2) -> Formula:

@@ -138,6 +138,10 @@ class Names:
         """Explain a symbol. The note is printed only if the symbol is."""
         self.notes[name] = (Formula.named(name), *words)
 
+    def of_one_plane(self) -> set[str]:
+        """The names that would mean something else in a twin model's other plane."""
+        return (set(self.shapes) | set(self.values)) - self.shared
+
     def resized(self, other: "Names") -> Mapping[int, int]:
         """The lengths here, each with the length that stands in its place in the other."""
         return {

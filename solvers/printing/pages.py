@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import cvxpy as cp
+
 from .atoms import Scope
 from .derivation import Derivation
 from .layout import pieces
@@ -26,7 +28,7 @@ class Printed:
     def scope(self, other: Names | None = None) -> Scope:
         """For evaluating these formulas on their own values, or on those of another derivation."""
         names = other or self.names
-        values = {name: x for name, x in names.values.items() if not _is_variable(x)}
+        values = {name: x for name, x in names.values.items() if not isinstance(x, cp.Variable)}
         scope = Scope(values, self.names.resized(names))
         Program("", definitions=self.names.definitions).define(scope)
         return scope
@@ -46,14 +48,18 @@ class Printed:
             found.append(("Recovery", labelled("", derivation.recovery)))
             found.append(("Multipliers", labelled("", derivation.legend())))
         found.append(("Outputs", labelled("", decision)))
-        notes: dict[str, Sentence] = {}
-        while missing := (
-            seen([*found, ("", labelled("", [*remarks, *notes.values()]))]) & set(self.names.notes)
-        ) - set(notes):
-            notes |= {name: note for name, note in self.names.notes.items() if name in missing}
-        found.append(("Notes", labelled("", [*notes.values(), *remarks])))
+        found.append(("Notes", labelled("", [*self._notes(found, remarks), *remarks])))
         found.append(("Caution", labelled("", self.cautions)))
         return [section for section in found if section[1]]
+
+    def _notes(self, sections: list[Section], remarks: list[Sentence]) -> list[Sentence]:
+        """Those on the symbols that are printed, and then on the symbols in such notes."""
+        chosen: dict[str, Sentence] = {}
+        shown = seen([*sections, ("", labelled("", remarks))])
+        while new := {k: v for k, v in self.names.notes.items() if k in shown - set(chosen)}:
+            chosen |= new
+            shown |= seen([("", labelled("", list(new.values())))])
+        return list(chosen.values())
 
 
 def seen(sections: list[Section]) -> set[str]:
@@ -63,7 +69,3 @@ def seen(sections: list[Section]) -> set[str]:
         for line in lines:
             pieces(line.content, notation)
     return notation.seen
-
-
-def _is_variable(value: object) -> bool:
-    return type(value).__name__ == "Variable"

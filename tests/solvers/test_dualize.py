@@ -15,9 +15,12 @@ from derivations import (
     assert_strong_duality,
     composed,
     optimum,
+    printed_of,
+    printed_optimum,
     problems,
 )
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from twinview import SVM, SolveError, TwinviewWarning, dualize
 from twinview.errors import collected_warnings
@@ -36,6 +39,21 @@ def test_composed_quadratic_problems_have_no_gap_and_an_optimal_recovered_point(
 @given(problems(EVERY_LOSS, EVERY_CONSTRAINT))
 def test_composed_problems_with_norms_and_smooth_losses_have_no_gap(problem):
     assert not assert_strong_duality(problem).conic
+
+
+# A cvxpy problem has no symbol for its number of rows, which these two duals hold.
+WITHOUT_COUNTS = [name for name in BEYOND_BOXES if name not in ("divergence", "barrier")]
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.lists(st.sampled_from(WITHOUT_COUNTS), min_size=1, max_size=3))
+def test_the_printed_dual_of_a_composed_problem_holds_for_other_data_of_another_size(seed, losses):
+    fresh = composed(seed, losses, constraint="ball", n=40)
+    shown = printed_of(dualize(composed(seed, losses, constraint="ball")))
+    scope = shown.scope(printed_of(dualize(fresh)).names)
+    scope.sizes |= {30: 40, 6: 8}
+    value = optimum(shown.derivation.dual.pose(scope))
+    assert value == pytest.approx(optimum(fresh), rel=1e-6, abs=1e-6)
 
 
 @settings(max_examples=40)
@@ -67,6 +85,13 @@ def test_each_loss_gets_one_block_of_multipliers(name):
     loss, constraints = LOSSES[name](rng.normal(size=(9, 3)) @ x + rng.normal(size=9))
     dual = assert_strong_duality(cp.Problem(cp.Minimize(cp.sum_squares(x) + loss), constraints))
     assert [variable.size for variable in dual.problem.variables()] == [9]
+
+
+def test_an_infinite_bound_is_no_constraint():
+    x = cp.Variable(3)
+    dual = dualize(cp.Problem(cp.Minimize(cp.sum_squares(x - 2)), [x <= np.array([1, np.inf, 1])]))
+    assert optimum(dual.problem) == pytest.approx(2)
+    assert printed_optimum(printed_of(dual))[0] == pytest.approx(2)
 
 
 def test_a_squared_norm_is_a_sum_of_squares():
@@ -224,6 +249,14 @@ LOOPS = {
         [c for i in range(120) for c in (Y[i] * (X[i] @ w + b) >= 1 - q[i], q[i] >= 0)],
     ),
     "terms": lambda w, b, q: (sum(cp.pos(1 - y * (w @ x + b)) for x, y in zip(X, Y)), []),
+    "slices of one row": lambda w, b, q: (
+        cp.sum(q),
+        [q >= 0, *(Y[i] * (X[i : i + 1] @ w + b) >= 1 - q[i : i + 1] for i in range(120))],
+    ),
+    "a slack variable per row": lambda w, b, _: (
+        sum(q := [cp.Variable(nonneg=True) for _ in X]),
+        [y * (x @ w + b) >= 1 - slack for x, y, slack in zip(X, Y, q)],
+    ),
     "shuffled rows": lambda w, b, q: (
         sum(cp.pos(1 - Y[i] * (cp.sum(cp.multiply(X[i], w)) + b)) for i in range(119, -1, -1)),
         [],
@@ -239,7 +272,12 @@ def test_a_loop_over_the_rows_prints_as_one_block(name):
     dual = dualize(problem)
     assert [a.size for a in dual.multipliers.values()] == [120]
     assert len(str(dual).splitlines()) < 20 and "0 ≤ α ≤ 1" in str(dual)
-    assert optimum(dual.problem) == pytest.approx(optimum(problem), rel=1e-6)
+    expected = pytest.approx(optimum(problem), rel=1e-6)
+    assert optimum(dual.problem) == expected
+    for variable in problem.variables():
+        variable.value = None
+    dual.recover()
+    assert problem.objective.value == expected
 
 
 def test_a_loop_keeps_apart_what_only_looks_alike():

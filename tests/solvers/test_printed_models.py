@@ -154,14 +154,13 @@ def _dense(matrix):
 
 @pytest.mark.parametrize("kernel", [False, True], ids=["plain", "kernel"])
 @pytest.mark.parametrize("formulation", MODELS, ids=repr)
-def test_the_printed_dual_has_the_optimum_and_recovers_the_planes(formulation, kernel, request):
+def test_the_printed_dual_has_the_optimum_and_recovers_the_planes(formulation, kernel):
     singular = getattr(formulation, "ridge", 1) == 0
     # Without a ridge a kernel, and in TPMSVM the lack of one, would make the optimum zero.
     data = "rbf" if (kernel and not singular) or isinstance(formulation, TPMSVM) else "linear"
     shown, fresh, other = on_fresh_data(formulation, kernel, data)
     expected, primal = true_optimum(other, fresh)
     value, scope = printed_optimum(shown, fresh.printed)
-    request.node.user_properties.append(("gap", abs(value / expected - 1)))
     assert value == pytest.approx(expected, rel=1e-6)
     assert all(block.loss.kind != "conic" for block in shown.derivation.structure.blocks)
 
