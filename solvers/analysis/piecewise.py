@@ -58,7 +58,7 @@ def _along_one_line(varying: list[Affine], floor: Affine | None) -> tuple[list[B
     if len(lines) < len(varying):
         raise Unsupported
     lines = sorted(lines + ([(ZERO, floor)] if floor else []), key=lambda line: line[0].value)
-    blocks, last = [], -np.inf
+    blocks, last = list[Block](), -np.inf
     for (before, low), (after, high) in pairwise(lines):
         if (rise := after - before).value <= 0:
             raise Unsupported

@@ -91,7 +91,8 @@ class Structure:
         return argument.is_plain and argument.parts[0].unknown in self.invariant
 
     def arguments(self) -> Iterator[Affine]:
-        yield from (each.argument for each in (*self.linear, *self.squares))
+        yield from (each.argument for each in self.linear)
+        yield from (each.argument for each in self.squares)
         yield from (argument for block in self.blocks for argument in block.arguments)
 
     def lifted(self) -> "Structure":

@@ -42,7 +42,7 @@ def with_vector_variables(
         flags = {name for name, on in x.attributes.items() if on is not None and on is not False}
         if not x.shape and flags <= {"nonneg"}:
             families.setdefault((_stem(x), x.is_nonneg()), []).append(x)
-    entries = {}
+    entries: dict[cp.Variable, cp.Expression] = {}
     for alike in (each for each in families.values() if len(each) >= FEWEST):
         vector = cp.Variable(len(alike), _stem(alike[0]), nonneg=alike[0].is_nonneg())
         entries |= {x: vector[k] for k, x in enumerate(alike)}

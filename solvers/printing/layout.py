@@ -8,8 +8,9 @@ from typing import NamedTuple
 from .notation import Notation
 from .statements import Section, Sentence
 
-# In characters of plain text. The second fits the text width of a default LaTeX article.
-TEXT_WIDTH, LATEX_WIDTH = 84, 54
+# In characters. The second fits the text width of a default LaTeX article.
+TEXT_WIDTH, LATEX_WIDTH = 84, 52
+INDENT = 4
 # LaTeX does not break a page inside an align* environment.
 ROWS_PER_ENVIRONMENT = 30
 
@@ -36,30 +37,35 @@ def pieces(content: Sentence, notation: Notation) -> list[str]:
     return found
 
 
-def _cut(term: str, longest: float) -> list[str]:
+def _width(text: str, latex: bool) -> int:
+    """In characters that are seen."""
+    if latex:
+        text = re.sub(r"\\(operatorname|math[a-z]+|text|tilde|tfrac|,)|[{}^]|(?<!\\)_", "", text)
+        text = re.sub(r"\\[a-zA-Z]+|\\.", "x", text)
+    return len(text)
+
+
+def _cut(term: str, limit: int, latex: bool) -> list[str]:
     """A term that is too long for a line, cut at its outermost signs and commas."""
     places: dict[int, list[int]] = {}
-    for found in re.finditer(r"(?= [-+] )|(?<=[,;] )", term) if len(term) > longest else ():
+    separators = re.finditer(r"(?= [-+] )|(?<=[^:][,;] )(?=[^:])", term)
+    for found in separators if _width(term, latex) > limit else ():
         before = re.sub(r"\\[{}]", "", term[: found.start()])
         if before and before.count("{") == before.count("}"):  # a group of LaTeX stays whole
             places.setdefault(before.count("(") - before.count(")"), []).append(found.start())
     if not places:
         return [term]
-    edges = [0, *(at for at in places[min(places)] if at < len(term)), len(term)]
-    parts = [term[start:stop] for start, stop in pairwise(edges)]
-    return parts if len(parts) == 1 else [each for part in parts for each in _cut(part, longest)]
+    parts = (term[start:stop] for start, stop in pairwise([0, *places[min(places)], len(term)]))
+    return [each for part in parts for each in _cut(part, limit, latex)]
 
 
 def _rows(content: Sentence, page: Page, latex: bool) -> list[str]:
-    rows, used = [""], 0.0
-    plain = pieces(content, Notation(False, page.rename))
-    limit = LATEX_WIDTH if latex else TEXT_WIDTH
-    for piece, text in zip(pieces(content, Notation(latex, page.rename)), plain, strict=True):
-        for part in _cut(piece, (limit - 4) * len(piece) / len(text)):
-            width = len(text) * len(part) / len(piece)
-            if used and used + width > limit:
-                rows, used = [*rows, ""], 4
-            rows[-1], used = rows[-1] + part, used + width
+    rows, used, limit = [""], 0, LATEX_WIDTH if latex else TEXT_WIDTH
+    for piece in pieces(content, Notation(latex, page.rename)):
+        for part in _cut(piece, limit - INDENT, latex):
+            if used and used + _width(part, latex) > limit:
+                rows, used = [*rows, ""], INDENT
+            rows[-1], used = rows[-1] + part, used + _width(part, latex)
     return [row.strip() for row in rows]
 
 
