@@ -9,7 +9,7 @@ from .notation import Notation
 from .statements import Section, Sentence
 
 # In characters. The second fits the text width of a default LaTeX article.
-TEXT_WIDTH, LATEX_WIDTH = 84, 52
+TEXT_WIDTH, LATEX_WIDTH = 84, 48
 INDENT = 4
 # LaTeX does not break a page inside an align* environment.
 ROWS_PER_ENVIRONMENT = 30
