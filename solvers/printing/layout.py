@@ -9,7 +9,7 @@ from .notation import Notation
 from .statements import Section, Sentence
 
 # In characters. The second fits the text width of a default LaTeX article.
-TEXT_WIDTH, LATEX_WIDTH = 84, 48
+TEXT_WIDTH, LATEX_WIDTH = 84, 52
 INDENT = 4
 # LaTeX does not break a page inside an align* environment.
 ROWS_PER_ENVIRONMENT = 30
@@ -40,8 +40,8 @@ def pieces(content: Sentence, notation: Notation) -> list[str]:
 def _width(text: str, latex: bool) -> int:
     """In characters that are seen."""
     if latex:
-        text = re.sub(r"\\(operatorname|math[a-z]+|text|tilde|tfrac|,)|[{}^]|(?<!\\)_", "", text)
-        text = re.sub(r"\\[a-zA-Z]+|\\.", "x", text)
+        text = re.sub(r"\\(operatorname|math[a-z]+|text|tilde|tfrac)\{|\\,", "{", text)
+        text = re.sub(r"[{}^_]", "", re.sub(r"\\[a-zA-Z]+|\\.", "x", text))
     return len(text)
 
 
