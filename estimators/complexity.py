@@ -10,7 +10,7 @@ from ..geometry.rademacher import Trace, khintchine
 from ..solvers.routes.kernel_sum import KernelSum, kernel_sum
 from .classifier import Classifier
 from .fitting.observation import settled
-from .fitting.problem import with_enough_rows
+from .fitting.plan import with_enough_rows
 from .fitting.training import training_set
 
 
@@ -90,11 +90,11 @@ def rademacher_weights(model: Classifier, X: Any, y: Any) -> np.ndarray:
 
 def _trace(model: Classifier, X: Any, y: Any) -> tuple[KernelSum, Trace, float]:
     """The objective's form, its trace, and its value at the zero function."""
-    problem = with_enough_rows(settled, model, training_set(model, X, y))
-    (_, structure), *_ = problem.analysed(problem.contests[0])
+    plan = with_enough_rows(settled, model, training_set(model, X, y))
+    (_, structure), *_ = plan.analysed(plan.contests[0])
     if (form := kernel_sum(structure)) is None:
         name = type(model.formulation).__name__
         raise ValueError(f"The Rademacher bounds hold for LapSVM and LpMKL, not for {name}.")
-    features = [space.compact.Phi for space in problem.design.geometry.spaces]
-    labelled = problem.data.labels.known[problem.design.rows]
+    features = [space.compact.Phi for space in plan.design.geometry.spaces]
+    labelled = plan.data.labels.known[plan.design.rows]
     return form, Trace(features, form.M, labelled), float(form.cost.sum())

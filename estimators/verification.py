@@ -13,10 +13,10 @@ from ..solvers.checking.diagnosis import diagnose
 from ..solvers.checking.report import Report
 from .classifier import Classifier
 from .fitting.observation import settled
-from .fitting.problem import with_enough_rows
+from .fitting.plan import with_enough_rows
 from .fitting.settings import check_settings
 from .fitting.training import training_set
-from .fitting.trees import bound_to
+from .fitting.trees import resolved_for
 
 SEEDS = range(4)
 
@@ -64,15 +64,15 @@ def verify(
         raise ValueError("verify was given y without X.")
     if X is None:
         return _seeded(formulation, title, SEEDS if seed is None else [seed], solver, model.tol)
-    problem = with_enough_rows(settled, model, training_set(model, X, y, row_data=row_data))
-    classes, checks = problem.data.labels.classes.tolist(), list[Check]()
-    for contest in problem.contests:
+    plan = with_enough_rows(settled, model, training_set(model, X, y, row_data=row_data))
+    classes, checks = plan.data.labels.classes.tolist(), list[Check]()
+    for contest in plan.contests:
         name = " against ".join("the rest" if c is None else str(classes[c]) for c in contest)
-        checks += _checks(formulation, problem.partition(contest), name, solver, model.tol)
+        checks += _checks(formulation, plan.partition(contest), name, solver, model.tol)
     report = Report(title, tuple(checks))
     if report.ok:
         return report
-    small = _seeded(formulation, title, SEEDS, solver, model.tol, len(problem.design.kernels))
+    small = _seeded(formulation, title, SEEDS, solver, model.tol, len(plan.design.kernels))
     return replace(report, findings=small.findings, seed=small.seed)
 
 
@@ -82,7 +82,9 @@ def _checks(
     subproblems = formulation.subproblems(partition)
     for index, subproblem in enumerate(subproblems):
         label = f"{name}, plane {index + 1}" if len(subproblems) > 1 else name
-        yield solve_apart(bound_to(formulation, subproblem, index), subproblem, label, solver, tol)
+        yield solve_apart(
+            resolved_for(formulation, subproblem, index), subproblem, label, solver, tol
+        )
 
 
 def _seeded(

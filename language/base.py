@@ -132,7 +132,7 @@ class Formulation(BaseEstimator):
 
         The positive hyper-parameters in `symbols` become named cvxpy parameters.
         """
-        bound = copy.copy(self)
+        resolved = copy.copy(self)
         for field in parameters.fields(self):
             name, value = field.name, getattr(self, field.name)
             unit = self.unit_of(field)
@@ -142,8 +142,8 @@ class Formulation(BaseEstimator):
                 value = self._share(value, name, plane, n_planes)
             elif name in parameters.COMMON_WEIGHTS and parameters.is_sequence(value):
                 raise ValueError(f"{name} of {type(self).__name__} takes one number: {value!r}.")
-            setattr(bound, name, as_symbols(name, value) if name in symbols else value)
-        return bound
+            setattr(resolved, name, as_symbols(name, value) if name in symbols else value)
+        return resolved
 
     def unit_of(self, field: dataclasses.Field) -> str | None:
         """What a sequence given for this parameter runs over: "view" or "plane"."""
@@ -158,17 +158,17 @@ class Formulation(BaseEstimator):
         return parameters.one_each(value, 1, name, "plane")[0]
 
 
-def build_primal(bound: Formulation, subproblem: Subproblem) -> cp.Problem:
+def build_primal(resolved: Formulation, subproblem: Subproblem) -> cp.Problem:
     with subproblem.usage.watch():
         try:
-            problem = bound.primal(subproblem)
+            problem = resolved.primal(subproblem)
         except (AttributeError, IndexError, TypeError) as error:
             error.add_note(
                 "In a primal, the matrices, y and the weights are cvxpy constants. Give NumPy "
                 "their numbers, as in view.X[data.y.value > 0] or np.cov(view.X.value.T)."
             )
             raise
-    name = type(bound).__name__
+    name = type(resolved).__name__
     if not isinstance(problem, cp.Problem) or not isinstance(problem.objective, cp.Minimize):
         raise ValueError(f"{name}.primal must return cp.Problem(cp.Minimize(...), constraints).")
     return problem

@@ -108,7 +108,7 @@ def symbolic(
     for name in formulation.get_params(deep=False):
         with contextlib.suppress(Exception):  # however the user's code rejects a symbol
             for method in methods:
-                bound = formulation.bind(plane, n_views, [*names, name], n_planes)
-                getattr(bound, method)(subproblem)
+                resolved = formulation.bind(plane, n_views, [*names, name], n_planes)
+                getattr(resolved, method)(subproblem)
             names.append(name)
     return formulation.bind(plane, n_views, names, n_planes)

@@ -73,18 +73,18 @@ def fit_subproblem(
 def _in_rounds(
     tree: Tree,
     structure: Structure,
-    bound: Formulation,
+    resolved: Formulation,
     settings: Settings,
     memory: dict[str, np.ndarray],
 ) -> Solution:
     """The returned point solves the last convex problem, and that problem no longer changes."""
-    name, subproblem = type(bound).__name__, tree.subproblem
+    name, subproblem = type(resolved).__name__, tree.subproblem
     settings, history = replace(settings, quick=True), list[float]()
     current: Evaluation | None = None
     previous: Solution | None = None
     for _ in range(MOST_ROUNDS):
         convex = structure
-        if bound.nonconvex:
+        if resolved.nonconvex:
             convex = tree.analysed(majorised(tree.problem, _values(current) if current else None))
         solution = solve(Instance(convex, settings, memory), name)
         before, current = current, _carried(solution.evaluation, structure)
@@ -93,8 +93,8 @@ def _in_rounds(
         descent = (
             before.objective() - value if before and violation(before) <= settings.tol else np.inf
         )
-        settled = not bound.nonconvex or descent <= settings.tol * abs(value)
-        changed = _update(bound, subproblem, current)
+        settled = not resolved.nonconvex or descent <= settings.tol * abs(value)
+        changed = _update(resolved, subproblem, current)
         if descent < 0 and previous and before and not changed and settled:
             return _concluded(previous, before, history, converged=True)
         history.append(value)
@@ -104,7 +104,7 @@ def _in_rounds(
             break
         if changed:
             subproblem.state_values |= changed
-            tree, old = Tree(subproblem, build_primal(bound, subproblem)), current
+            tree, old = Tree(subproblem, build_primal(resolved, subproblem)), current
             structure = tree.analysed()
             current, previous = _carried(old, structure), None
         else:
@@ -139,16 +139,16 @@ def _carried(old: Evaluation, structure: Structure) -> Evaluation:
     return Evaluation(structure, point)
 
 
-def _update(bound: Formulation, subproblem: Subproblem, at: Evaluation) -> dict[str, np.ndarray]:
+def _update(resolved: Formulation, subproblem: Subproblem, at: Evaluation) -> dict[str, np.ndarray]:
     """The new state, or nothing if it differs from the old one only within the solver's error."""
-    if not bound.defines("update_state"):
+    if not resolved.defines("update_state"):
         return {}
     value = _values(at)
     for variable in [*subproblem.variables, *at.structure.problem.variables()]:
         variable.save_value(value(variable))
     with subproblem.usage.watch():
-        given = bound.update_state(subproblem)
-    name, state = type(bound).__name__, subproblem.state_values
+        given = resolved.update_state(subproblem)
+    name, state = type(resolved).__name__, subproblem.state_values
     if not isinstance(given, Mapping) or set(given) - set(state):
         raise ValueError(
             f"{name}.update_state must return a dict with names that its primal passed to "

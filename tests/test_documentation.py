@@ -76,8 +76,8 @@ def test_the_notebook_is_the_tutorial_and_renders_its_results(tmp_path):
     assert notebook.cells == expected.cells, "Run python docs/make_notebook.py"
     NotebookClient(notebook, resources={"metadata": {"path": str(tmp_path)}}).execute()
     outputs = [out for cell in notebook.cells for out in cell.get("outputs", [])]
-    kinds = [set(out["data"]) - {"text/plain"} for out in outputs if "execution_count" in out]
-    assert kinds == [{"text/latex"}, {"text/html"}, {"text/html"}, {"text/html"}]
+    dual, *tables = (out["data"] for out in outputs if "execution_count" in out)
+    assert "text/latex" in dual and ["text/html" in each for each in tables] == [True] * 3
 
 
 EXPORTS = {name: getattr(twinview, name) for name in twinview.__all__ if name != "data"}

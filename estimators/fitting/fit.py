@@ -18,11 +18,11 @@ from .cache import Cache, key_of
 from .calibration import calibration_folds, sigmoids
 from .extraction import extracted, judge
 from .multiclass import Contest
+from .plan import Plan, with_enough_rows
 from .planes import Grams, Judge, Plane, Predictor
-from .problem import Problem, with_enough_rows
 from .progress import Progress
 from .training import TrainingSet
-from .trees import bound_to
+from .trees import resolved_for
 
 if TYPE_CHECKING:
     from ..classifier import Classifier
@@ -85,16 +85,16 @@ def fit_model(
     return Fit(replace(fit.predictor, sigmoids=found), fit.certificate, list(dict.fromkeys(notes)))
 
 
-def _fit(problem: Problem, trial: bool) -> Fit:
-    model = problem.model
-    settings = Settings(model.solver, model.tol, model.early_stopping, trial, len(problem.contests))
+def _fit(plan: Plan, trial: bool) -> Fit:
+    model = plan.model
+    settings = Settings(model.solver, model.tol, model.early_stopping, trial, len(plan.contests))
     planes: list[Plane] = []
     judges, certificates, flat = [], [], []
     notes: dict[str, None] = {}
     outcomes = []
-    with closing(Progress(len(problem.contests), False if trial else model.progress)) as progress:
+    with closing(Progress(len(plan.contests), False if trial else model.progress)) as progress:
         settings = replace(settings, report=progress.report)
-        for outcome in _outcomes(problem, settings, None if trial else model.n_jobs):
+        for outcome in _outcomes(plan, settings, None if trial else model.n_jobs):
             outcomes.append(outcome)
             progress.solved()
     for outcome in outcomes:
@@ -105,8 +105,8 @@ def _fit(problem: Problem, trial: bool) -> Fit:
         flat += outcome.flat
     certificate, design, n_classes = (
         combine(certificates),
-        problem.design,
-        len(problem.data.labels.classes),
+        plan.design,
+        len(plan.data.labels.classes),
     )
     predictor = Predictor(
         design.kernels,
@@ -114,8 +114,8 @@ def _fit(problem: Problem, trial: bool) -> Fit:
         planes,
         judges,
         n_classes,
-        problem.scheme,
-        problem.data.categories,
+        plan.scheme,
+        plan.data.categories,
     )
     if not certificate.ok and not model.early_stopping:
         return Fit(predictor, certificate, [_uncertified(certificate, model)])
@@ -127,15 +127,15 @@ def _fit(problem: Problem, trial: bool) -> Fit:
     return Fit(predictor, certificate, [*notes, *collapsed])
 
 
-def _outcomes(problem: Problem, settings: Settings, n_jobs: int | None) -> Iterator[_Outcome]:
+def _outcomes(plan: Plan, settings: Settings, n_jobs: int | None) -> Iterator[_Outcome]:
     """The first is always solved here, so that workers receive the geometry already computed."""
-    first, *others = problem.contests
-    yield _solve(problem, first, settings)
+    first, *others = plan.contests
+    yield _solve(plan, first, settings)
     if n_jobs in (None, 1) or not others:
-        yield from (_solve(problem, contest, settings) for contest in others)
+        yield from (_solve(plan, contest, settings) for contest in others)
         return
-    # The problem holds closures, which only cloudpickle can send, whatever joblib's backend is.
-    packed, settings = cloudpickle.dumps(problem), replace(settings, report=ignore)
+    # The plan holds closures, which only cloudpickle can send, whatever joblib's backend is.
+    packed, settings = cloudpickle.dumps(plan), replace(settings, report=ignore)
     shares = np.array_split(np.arange(len(others)), min(len(others), 2 * effective_n_jobs(n_jobs)))
     calls = (delayed(_solve_packed)(packed, [others[k] for k in each], settings) for each in shares)
     for outcomes in Parallel(n_jobs=n_jobs)(calls):
@@ -147,27 +147,25 @@ def _outcomes(problem: Problem, settings: Settings, n_jobs: int | None) -> Itera
 def _solve_packed(
     packed: bytes, share: list[Contest], settings: Settings
 ) -> list[_Outcome] | Widen:
-    problem = cloudpickle.loads(packed)
+    plan = cloudpickle.loads(packed)
     try:
-        return [_solve(problem, contest, settings) for contest in share]
+        return [_solve(plan, contest, settings) for contest in share]
     except Widen as more:
         return more
 
 
-def _solve(problem: Problem, contest: Contest, settings: Settings) -> _Outcome:
-    model, data, rows = problem.model, problem.data, problem.design.rows
+def _solve(plan: Plan, contest: Contest, settings: Settings) -> _Outcome:
+    model, data, rows = plan.model, plan.data, plan.design.rows
     formulation, classes = model.formulation, data.labels.classes.tolist()
     labels = [None if c is None else classes[c] for c in contest]
     pairs = (
         [(label, None) for label in labels] if len(labels) > 2 else list(zip(labels, labels[::-1]))
     )
     found, certificates, notes = [], [], list[str]()
-    for index, (tree, structure) in enumerate(problem.analysed(contest)):
-        slot = ("warm start", problem.train.tobytes(), contest, index)
-        memory: dict[str, np.ndarray] = (
-            problem.cache.get(slot, None, dict) if problem.cache.reuse else {}
-        )
-        bind = partial(bound_to, formulation, tree.subproblem, index)
+    for index, (tree, structure) in enumerate(plan.analysed(contest)):
+        slot = ("warm start", plan.train.tobytes(), contest, index)
+        memory: dict[str, np.ndarray] = plan.cache.get(slot, None, dict) if plan.cache.reuse else {}
+        bind = partial(resolved_for, formulation, tree.subproblem, index)
         solution = fit_subproblem(tree, structure, bind, formulation, settings, memory)
         found += extracted(solution, tree.subproblem, pairs[index:], rows)
         certificates.append(solution.certificate)

@@ -5,25 +5,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...solvers.analysis.evaluation import seeded_values
-from .problem import Problem, with_enough_rows
+from .plan import Plan, with_enough_rows
 from .training import training_set
 
 if TYPE_CHECKING:
     from ..classifier import Classifier
 
 
-def settled(problem: Problem) -> Problem:
-    """For `with_enough_rows`: the problem, once every one of its primals has what it needs."""
-    for contest in problem.contests:
-        problem.analysed(contest)
-    return problem
+def settled(plan: Plan) -> Plan:
+    """For `with_enough_rows`: the plan, once every one of its primals has what it needs."""
+    for contest in plan.contests:
+        plan.analysed(contest)
+    return plan
 
 
 def primal_values(model: "Classifier", X: Any, y: Any, row_data: Any = None) -> np.ndarray:
     """The first contest's objectives and constraints at a small and a large seeded point."""
 
-    def values(problem: Problem) -> np.ndarray:
-        found = problem.analysed(problem.contests[0])
+    def values(plan: Plan) -> np.ndarray:
+        found = plan.analysed(plan.contests[0])
         return np.concatenate([seeded_values(structure) for _, structure in found])
 
     return with_enough_rows(values, model, training_set(model, X, y, row_data=row_data))

@@ -22,14 +22,14 @@ def _each(value: Any) -> list[Any]:
     return list(value) if is_sequence(value) else [value]
 
 
-def bound_to(
+def resolved_for(
     formulation: Formulation, subproblem: Subproblem, index: int, symbols: Any = ()
 ) -> Formulation:
     return formulation.bind(index, subproblem.partition.n_views, symbols, len(subproblem.planes))
 
 
 def built(formulation: Formulation, subproblem: Subproblem, index: int) -> tuple[Tree, Structure]:
-    tree = Tree(subproblem, build_primal(bound_to(formulation, subproblem, index), subproblem))
+    tree = Tree(subproblem, build_primal(resolved_for(formulation, subproblem, index), subproblem))
     return tree, tree.analysed()
 
 
@@ -50,13 +50,15 @@ class Reusable:
     """A tree whose weights are symbols that its primal did not read."""
 
     tree: Tree
-    bound: Formulation
+    resolved: Formulation
 
     def symbols(self) -> list[Any]:
-        return [each for name in grids(self.bound) for each in _each(getattr(self.bound, name))]
+        return [
+            each for name in grids(self.resolved) for each in _each(getattr(self.resolved, name))
+        ]
 
     def with_weights_of(self, formulation: Formulation, index: int) -> Structure:
-        numbers = bound_to(formulation, self.tree.subproblem, index)
+        numbers = resolved_for(formulation, self.tree.subproblem, index)
         values = [each for name in grids(numbers) for each in _each(getattr(numbers, name))]
         for symbol, value in zip(self.symbols(), values):
             if isinstance(symbol, Symbol):
@@ -65,12 +67,12 @@ class Reusable:
 
 
 def _reusable(formulation: Formulation, subproblem: Subproblem, index: int) -> Reusable | None:
-    bound = bound_to(formulation, subproblem, index, grids(formulation))
+    resolved = resolved_for(formulation, subproblem, index, grids(formulation))
     try:
-        problem = build_primal(bound, subproblem)
+        problem = build_primal(resolved, subproblem)
     except Exception:  # it needs a number where it got a symbol; a true fault recurs with numbers
         return None
-    found = Reusable(Tree(subproblem, problem), bound)
+    found = Reusable(Tree(subproblem, problem), resolved)
     return None if any(type(x) is Symbol and x.was_read for x in found.symbols()) else found
 
 

@@ -12,7 +12,7 @@ from ...language.usage import Scope
 from ..classifier import Classifier
 from ..fitting.design import view_distances
 from ..fitting.observation import settled
-from ..fitting.problem import with_enough_rows
+from ..fitting.plan import with_enough_rows
 from ..fitting.training import training_set
 
 # Every method of a comparison gets these multiples of the default width, the baselines too.
@@ -25,8 +25,8 @@ def default_grid(model: Classifier, X: Any, y: Any, row_data: Any = None) -> dic
 
     A weight that is 0 or infinite in `model` switches a term off or makes it hard, and stays so.
     """
-    problem = with_enough_rows(settled, model, training_set(model, X, y, row_data=row_data))
-    kernels, data = problem.design.kernels, problem.data
+    plan = with_enough_rows(settled, model, training_set(model, X, y, row_data=row_data))
+    kernels, data = plan.design.kernels, plan.data
     grid: dict[str, list[Any]] = {}
     for name, values in grids(model.formulation).items():
         current = np.asarray(getattr(model.formulation, name))
@@ -35,9 +35,9 @@ def default_grid(model: Classifier, X: Any, y: Any, row_data: Any = None) -> dic
     open_gamma = model.gamma is None and not isinstance(model.kernel, KernelBank)
     if open_gamma and any(kernel.function in ("rbf", "poly") for kernel in kernels):
         grid["gamma"] = _multiples([kernel.gamma for kernel in kernels], GAMMA_FACTORS)
-    if model.sigma is None and model.graph is None and problem.scope == Scope.GRAPH:
+    if model.sigma is None and model.graph is None and plan.scope == Scope.GRAPH:
         apart = [
-            view_distances(model, data, kernels, k, problem.cache) for k in range(len(data.views))
+            view_distances(model, data, kernels, k, plan.cache) for k in range(len(data.views))
         ]
         grid["sigma"] = _multiples([each.default_sigma() for each in apart], SIGMA_FACTORS)
     return grid

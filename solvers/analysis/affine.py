@@ -100,7 +100,7 @@ class Affine(NamedTuple):
             outer = matrix if scale.is_scalar else matrix @ scale.as_diagonal()
             product = outer if inner is None else outer @ inner
             parts.append(Part(scale if scale.is_scalar else ONE, product, rows, unknown))
-        offset = ZERO if self.offset is ZERO else matrix @ self.offset.spread(self.size)
+        offset = ZERO if self.offset is ZERO else matrix @ self.offset.as_vector(self.size)
         return Affine(matrix.value.shape[0], tuple(parts), offset)
 
     def take(self, index: np.ndarray, source: object = None) -> "Affine":

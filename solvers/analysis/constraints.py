@@ -16,7 +16,7 @@ from .conic import conic
 from .terms import Terms
 from .unknowns import Unknown
 
-Bound = tuple[Affine, Any]  # piece <= 0, and the constraint that it came from
+Limit = tuple[Affine, Any]  # piece <= 0, and the constraint that it came from
 
 
 def declared(variables: list[cp.Variable]) -> list[cp.Constraint]:
@@ -41,24 +41,24 @@ def declared(variables: list[cp.Variable]) -> list[cp.Constraint]:
     return found
 
 
-def add_constraint(constraint: cp.Constraint, terms: Terms, bounds: list[Bound]) -> None:
+def add_constraint(constraint: cp.Constraint, terms: Terms, limits: list[Limit]) -> None:
     if not all(arg.size for arg in constraint.args):
         return None
     for method in (_add_plain, _add_conic):
         before = len(terms.blocks), len(terms.added)
         try:
-            return method(constraint, terms, bounds)
+            return method(constraint, terms, limits)
         except Unsupported:
             del terms.blocks[before[0] :], terms.added[before[1] :]
     terms.others.append(constraint)
     return None
 
 
-def _add_conic(constraint: cp.Constraint, terms: Terms, bounds: list[Bound]) -> None:
+def _add_conic(constraint: cp.Constraint, terms: Terms, limits: list[Limit]) -> None:
     conic(constraint, None, terms)
 
 
-def _add_plain(constraint: cp.Constraint, terms: Terms, bounds: list[Bound]) -> None:
+def _add_plain(constraint: cp.Constraint, terms: Terms, limits: list[Limit]) -> None:
     if isinstance(constraint, Equality | Zero):
         argument = terms.reader.affine(constraint.expr)
         terms.blocks.append(
@@ -73,7 +73,7 @@ def _add_plain(constraint: cp.Constraint, terms: Terms, bounds: list[Bound]) -> 
     if len(found) == 1 and len(terms.added) == before + 1 and _bound_directly(found[0], terms):
         terms.blocks[-1] = terms.blocks[-1]._replace(source=constraint)
     else:
-        bounds += [(piece, constraint) for piece in found]
+        limits += [(piece, constraint) for piece in found]
 
 
 def _finite(piece: Affine) -> Affine:
@@ -98,12 +98,12 @@ def _bound_directly(piece: Affine, terms: Terms) -> bool:
     return True
 
 
-def eliminate(slack: Unknown, terms: Terms, bounds: list[Bound]) -> list[Affine] | None:
+def eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> list[Affine] | None:
     """If the unknown has a cost and only lower bounds, replace it by their maximum."""
     if any(argument.has(slack) for block in terms.blocks for argument in block.arguments):
         return None
     found, source = [], None
-    for piece, constraint in bounds:
+    for piece, constraint in limits:
         own = [part for part in piece.parts if part.unknown is slack]
         if not own:
             continue
@@ -144,7 +144,7 @@ def _cost(weight: Known, argument: Affine) -> Known:
         (vector,) = part.matrix.args  # a sum, or an inner product
         if vector.value.ndim == 1:
             return scaled if vector.op == "ones" else scaled * vector
-    return part.matrix.T @ scaled.spread(argument.size)
+    return part.matrix.T @ scaled.as_vector(argument.size)
 
 
 def _weight(square: Square) -> Known:

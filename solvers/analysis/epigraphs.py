@@ -109,14 +109,14 @@ class Epigraphs:
         if len(found) == 1 and groups is None:
             return found[0]
         top = self.unknown("s", found[0].size if groups is None else len(groups), source)
-        spread = top
+        repeated = top
         if groups is not None:
             owners = np.empty(groups.size, dtype=int)
             owners[groups] = np.arange(len(groups))[:, None]
-            spread = top.promoted(groups.size) if len(groups) == 1 else top.take(owners, groups)
+            repeated = top.promoted(groups.size) if len(groups) == 1 else top.take(owners, groups)
         for piece in found:
             kind = "piece" if piece.parts else "inequality"
-            self.blocks += inequalities([piece.minus(spread)], source, kind)
+            self.blocks += inequalities([piece.minus(repeated)], source, kind)
         return top
 
     def _largest(self, atom: cp.Expression, sign: int) -> list[Affine]:

@@ -19,20 +19,20 @@ Term = Linear | Square | Block
 
 def invariant_unknowns(unknowns: list[Unknown], terms: Iterable[Term]) -> frozenset[Unknown]:
     """Each w of the views whose variables appear only under their own rows, or as |w|."""
-    bound = bound_spaces(terms)
-    return frozenset(w for w in unknowns if w.role == "w" and w.space not in bound)
+    tied = bound_spaces(terms)
+    return frozenset(w for w in unknowns if w.role == "w" and w.space not in tied)
 
 
 def bound_spaces(terms: Iterable[Term]) -> set[Space | None]:
     """The spaces whose coordinates matter to some term."""
-    bound = set()
+    tied = set()
     for term in terms:
         for k, argument in enumerate(
             term.arguments if isinstance(term, Block) else [term.argument]
         ):
             if not (_takes_the_length(term, k) and _is_multiple(argument)):
-                bound |= {part.unknown.space for part in argument.parts if part.rows is None}
-    return bound
+                tied |= {part.unknown.space for part in argument.parts if part.rows is None}
+    return tied
 
 
 def _is_multiple(argument: Affine) -> bool:

@@ -16,7 +16,7 @@ from . import piecewise
 from .addends import Addend
 from .affine import Affine
 from .blocks import Block, Linear, Square
-from .constraints import Bound, add_constraint, declared, eliminate
+from .constraints import Limit, add_constraint, declared, eliminate
 from .invariance import invariant_unknowns, parts_of
 from .reader import Reader
 from .terms import Terms
@@ -119,17 +119,17 @@ def analyse(
     if not addends:
         terms.add(ONE if sign > 0 else MINUS_ONE, problem.objective.expr)
     constraints = [*problem.constraints, *declared(variables)]
-    bounds: list[Bound] = []
+    limits: list[Limit] = []
     for constraint in constraints:
-        add_constraint(constraint, terms, bounds)
+        add_constraint(constraint, terms, limits)
     unknowns = [unknown for variable in variables for unknown in reader.unknowns_of(variable)]
     slacks = []
-    for unknown in unknowns if bounds and eliminate_slacks and not terms.others else []:
-        if unknown.role == "other" and (found := eliminate(unknown, terms, bounds)):
+    for unknown in unknowns if limits and eliminate_slacks and not terms.others else []:
+        if unknown.role == "other" and (found := eliminate(unknown, terms, limits)):
             slacks.append((unknown, found))
-            bounds = [bound for bound in bounds if not bound[0].has(unknown)]
-    for source in {id(source): source for _, source in bounds}.values():
-        terms.blocks += piecewise.inequalities([p for p, each in bounds if each is source], source)
+            limits = [limit for limit in limits if not limit[0].has(unknown)]
+    for source in {id(source): source for _, source in limits}.values():
+        terms.blocks += piecewise.inequalities([p for p, each in limits if each is source], source)
     eliminated = {slack for slack, _ in slacks}
     kept = [x for x in unknowns if x not in eliminated] + [x for x, _ in terms.added]
     squares, blocks = _named(terms.squares, piecewise.merged(terms.blocks))

@@ -86,7 +86,7 @@ def _by_adjoint(weight: Known, term: cp.Expression) -> list[Summand] | None:
         if weight.is_scalar and np.all(vector == weight.value):
             pulled.append((weight, inner))
         elif vector.any():
-            scaled = (part.scale * weight).spread(term.size)
+            scaled = (part.scale * weight).as_vector(term.size)
             formula = scaled if part.matrix is None else part.matrix.T @ scaled
             value = vector.item() if inner.size == 1 else vector
             pulled.append((Known(value, formula.op, *formula.args), inner))

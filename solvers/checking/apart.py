@@ -45,12 +45,12 @@ class Check:
         return all(each <= self.tol for each in (self.gap, self.recovery_gap, self.infeasibility))
 
 
-def instance_of(bound: Formulation, subproblem: Subproblem, tol: float) -> Instance:
+def instance_of(resolved: Formulation, subproblem: Subproblem, tol: float) -> Instance:
     """The convex problem to check: for a non-convex model, its majoriser after the first round."""
-    tree, settings = Tree(subproblem, build_primal(bound, subproblem)), Settings(tol=tol)
-    if bound.nonconvex:
-        return Instance(first_majoriser(tree, type(bound).__name__), settings)
-    author = (lambda: bound) if bound.follows_primal("dual") else None
+    tree, settings = Tree(subproblem, build_primal(resolved, subproblem)), Settings(tol=tol)
+    if resolved.nonconvex:
+        return Instance(first_majoriser(tree, type(resolved).__name__), settings)
+    author = (lambda: resolved) if resolved.follows_primal("dual") else None
     return Instance(tree.analysed(), settings, {}, author, subproblem)
 
 
@@ -97,9 +97,9 @@ def _by_derived(instance: Instance, solver: str, kept_ridge: float) -> tuple[Poi
 
 
 def solve_apart(
-    bound: Formulation, subproblem: Subproblem, name: str, solver: str, tol: float
+    resolved: Formulation, subproblem: Subproblem, name: str, solver: str, tol: float
 ) -> Check:
-    instance = instance_of(bound, subproblem, tol)
+    instance = instance_of(resolved, subproblem, tol)
     structure = instance.structure
     solver = solver if structure.is_quadratic and not structure.unsupported else "clarabel"
     with np.errstate(all="ignore"):

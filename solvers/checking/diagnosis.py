@@ -39,9 +39,9 @@ class Finding:
 def diagnose(
     formulation: Formulation, subproblem: Subproblem, index: int, check: Check
 ) -> list[Finding]:
-    bound = symbolic(formulation, subproblem, index, "primal", "dual")
-    truth = Truth.of(build_primal(bound, subproblem), subproblem)
-    dual = bound.dual(subproblem)  # type: ignore[attr-defined]
+    resolved = symbolic(formulation, subproblem, index, "primal", "dual")
+    truth = Truth.of(build_primal(resolved, subproblem), subproblem)
+    dual = resolved.dual(subproblem)  # type: ignore[attr-defined]
     with np.errstate(all="ignore"):
         if check.gap <= check.tol:
             found = _recovery(dual, truth) if truth else []
@@ -175,8 +175,8 @@ def _parameters(
         without = copy.copy(formulation)
         setattr(without, name, 0.0)
         try:
-            bound = without.bind(index, n_views, (), len(subproblem.planes))
-            again = solve_apart(bound, subproblem, "", "clarabel", check.tol)
+            resolved = without.bind(index, n_views, (), len(subproblem.planes))
+            again = solve_apart(resolved, subproblem, "", "clarabel", check.tol)
         except (SolveError, ArithmeticError):
             continue
         if again.ok and abs(again.primal) > NOTICEABLE * abs(check.primal):

@@ -68,10 +68,10 @@ def _what_is_counted(key: str, twin: bool) -> list[str | Formula]:
     return [COUNTS.get(key, f"rows of class {index}")]
 
 
-def _entries(bound: Formulation) -> Iterator[tuple[str, int | None, str, Any]]:
+def _entries(resolved: Formulation) -> Iterator[tuple[str, int | None, str, Any]]:
     """Each hyper-parameter's field, place in its sequence, name and value."""
-    for field in fields(bound):
-        value = getattr(bound, field.name)
+    for field in fields(resolved):
+        value = getattr(resolved, field.name)
         if is_sequence(value):
             yield from ((field.name, k, f"{field.name}_{k + 1}", x) for k, x in enumerate(value))
         else:
@@ -82,7 +82,7 @@ def _entries(bound: Formulation) -> Iterator[tuple[str, int | None, str, Any]]:
 class Sampled:
     """`fixed` holds the hyper-parameters that the primal took as plain numbers."""
 
-    bound: Formulation
+    resolved: Formulation
     subproblem: Subproblem
     written: cp.Problem
     problem: cp.Problem  # with its loops as vectors
@@ -101,19 +101,25 @@ class Sampled:
         symbols: bool,
     ) -> "Sampled":
         subproblem = formulation.subproblems(partition)[plane]
-        bound = formulation.bind(plane, partition.n_views, (), len(subproblem.planes))
+        resolved = formulation.bind(plane, partition.n_views, (), len(subproblem.planes))
         if symbols:
-            bound = symbolic(formulation, subproblem, plane, "primal")
-        written = build_primal(bound, subproblem)
+            resolved = symbolic(formulation, subproblem, plane, "primal")
+        written = build_primal(resolved, subproblem)
         fixed = {
             name: float(x) if type(x) is Symbol else x
-            for _, _, name, x in _entries(bound)
+            for _, _, name, x in _entries(resolved)
             if type(x) is not Symbol or x.was_read
         }
         problem = vectorised(written)
-        names = names_for(problem, [*reserved, *(name for _, _, name, _ in _entries(bound))])
+        names = names_for(problem, [*reserved, *(name for _, _, name, _ in _entries(resolved))])
         found = cls(
-            bound, subproblem, written, problem, names, fixed, "row data" in subproblem.usage.kinds
+            resolved,
+            subproblem,
+            written,
+            problem,
+            names,
+            fixed,
+            "row data" in subproblem.usage.kinds,
         )
         second = formulation.subproblems(sample(formulation, partition.n_views, 1))[plane]
         by_size = found._by_size(second)
@@ -135,15 +141,15 @@ class Sampled:
                 inputs.append(Input((symbol + ONE) ** 1, size + 1, others[key] + 1))
         names.counts = {int(each.value): each.symbol for each in inputs}
         with contextlib.suppress(Exception):  # a primal may need more rows than this sample has
-            return [Variant(vectorised(build_primal(self.bound, second)), inputs, "the data")]
+            return [Variant(vectorised(build_primal(self.resolved, second)), inputs, "the data")]
         return []
 
     def _by_parameter(self) -> Iterator[Variant]:
-        for field, k, name, value in _entries(self.bound):
+        for field, k, name, value in _entries(self.resolved):
             number = self.fixed.get(name, 0)
             if not can_be_symbol(number) or not (type(value) is Symbol or isinstance(value, float)):
                 continue
-            other, changed = copy.copy(self.bound), 0.93 * number
+            other, changed = copy.copy(self.resolved), 0.93 * number
             entry = Symbol(name, changed) if type(value) is Symbol else changed
             whole = [] if k is None else list(getattr(other, field))
             setattr(other, field, entry if k is None else (*whole[:k], entry, *whole[k + 1 :]))

@@ -94,10 +94,10 @@ def of_formulation(
 
 
 def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
-    bound, subproblem, names = sampled.bound, sampled.subproblem, sampled.names
+    resolved, subproblem, names = sampled.resolved, sampled.subproblem, sampled.names
     convex = problem = sampled.problem
-    if bound.nonconvex:
-        convex = first_majoriser(Tree(subproblem, problem), type(bound).__name__).problem
+    if resolved.nonconvex:
+        convex = first_majoriser(Tree(subproblem, problem), type(resolved).__name__).problem
         _explain_majoriser(convex, problem, names)
     apart = uses_parts(problem, subproblem)
     with subproblem.usage.watch():
@@ -106,19 +106,19 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
         apart, structure = True, analysed(convex, subproblem, True)
     translate = translation_for(names, subproblem, apart)
     printed = Printed(names, [] if kernel else [("Primal", _stated(problem, translate))])
-    if structure.unsupported and bound.follows_primal("dual"):
+    if structure.unsupported and resolved.follows_primal("dual"):
         return _hand_written(sampled, printed, translate, steps or kernel)
     derived = Derived.of(structure, DECLARE)
     if kernel:
         _derive_with_kernels(printed, derived, translate, sampled)
     else:
-        printed.stated += [("Majoriser", _stated(convex, translate))] * bound.nonconvex
+        printed.stated += [("Majoriser", _stated(convex, translate))] * resolved.nonconvex
         _derive(printed, derived, Features(derived.structure, translate, True), steps)
         if apart and names.split:
             printed.remarks.append(("The matrices of rows have no column of ones here.",))
     fixed = sampled.fixed | _absorbed(printed, convex) | _at_a_corner(convex, subproblem, apart)
     _add_remarks(printed, sampled, fixed)
-    primal = convex if bound.nonconvex else sampled.written
+    primal = convex if resolved.nonconvex else sampled.written
     conic = _is_conic(derived)
     return Worked(primal, derived.posed.problem, conic, derived.recover, printed, subproblem)
 
@@ -143,7 +143,7 @@ def _derive_with_kernels(
     primal, dual = printed.steps.primal, printed.derivation.dual
     primal.definitions = features.definitions()
     dual.definitions = [each for each in dual.definitions if each not in primal.definitions]
-    title = "Majoriser" if sampled.bound.nonconvex else "Primal"
+    title = "Majoriser" if sampled.resolved.nonconvex else "Primal"
     printed.stated.append((f"{title} in terms of K", primal))
     if names.rows:
         raise SolveError(
@@ -155,10 +155,11 @@ def _derive_with_kernels(
 def _hand_written(sampled: Sampled, printed: Printed, translate: Translation, more: bool) -> Worked:
     if more:
         raise SolveError(
-            f"The primal of {type(sampled.bound).__name__} is not convex, so no dual is derived, "
-            "and there are no steps and no kernel form. Without them, its written dual is printed."
+            f"The primal of {type(sampled.resolved).__name__} is not convex, so no dual is "
+            "derived, and there are no steps and no kernel form. Without them, its written dual "
+            "is printed."
         )
-    dual = sampled.bound.dual(sampled.subproblem)  # type: ignore[attr-defined]
+    dual = sampled.resolved.dual(sampled.subproblem)  # type: ignore[attr-defined]
     title = "Dual (hand-written: the primal is not convex)"
     printed.stated.append((title, _stated(dual.problem, translate)))
     _add_remarks(printed, sampled, sampled.fixed)
@@ -235,7 +236,7 @@ def _add_remarks(printed: Printed, sampled: Sampled, fixed: Mapping[str, Any]) -
     for name in sampled.subproblem.state_values:
         printed.names.note(name, " is constant in each round, and update_state then changes it.")
     printed.remarks += _derived_at(fixed, printed.names)
-    if takes_all_classes(sampled.bound):
+    if takes_all_classes(sampled.resolved):
         printed.remarks.append(("This is for three classes.",))
     if sampled.read_row_data:
         printed.remarks.append(("This is for row data that holds only ones and twos.",))

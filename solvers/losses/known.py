@@ -58,12 +58,12 @@ class Known:
         with np.errstate(divide="ignore"):
             return self if self is ONE else Known(np.divide(1.0, self.value), "inverse", self)
 
-    def spread(self, size: int) -> "Known":
+    def as_vector(self, size: int) -> "Known":
         """As a vector."""
         return self * ones(size) if self.is_scalar else self
 
     def dot(self, other: "Known", size: int) -> "Known":
-        return self.spread(size).T @ other.spread(size)
+        return self.as_vector(size).T @ other.as_vector(size)
 
     def take(self, index: np.ndarray, source: Any = None) -> "Known":
         """Entries of a vector, or rows of a matrix."""

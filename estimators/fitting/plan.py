@@ -27,7 +27,7 @@ MOST_KEPT = 100  # contests, whose trees a search keeps
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Plan:
     """`train` marks the rows to fit. The others are held out, and can only stand in a graph."""
 
     model: "Classifier"
@@ -145,7 +145,7 @@ def _start(model: "Classifier", train: np.ndarray, cache: Cache) -> list[Any]:
 
 
 def with_enough_rows(
-    work: Callable[[Problem], T],
+    work: Callable[[Plan], T],
     model: "Classifier",
     data: TrainingSet,
     train: np.ndarray | None = None,
@@ -157,6 +157,6 @@ def with_enough_rows(
     scope, columns = _start(model, train, cache)
     while True:
         try:
-            return work(Problem(model, data, train, scope, columns, cache))
+            return work(Plan(model, data, train, scope, columns, cache))
         except Widen as more:
             scope, columns = more.scope, columns or more.columns
