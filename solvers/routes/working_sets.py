@@ -21,7 +21,7 @@ def working_sets(
     start: Answer | None,
 ) -> Iterator[Answer]:
     """Each block holds the multipliers that are inside their boxes, and the worst of the others."""
-    low, high, _, epsilon = table
+    low, high = table[:2]
     a, nu = (start.a, start.nu) if start else (np.zeros(len(low)), np.zeros(dual.E.shape[1]))
     a = np.clip(a, low, high)
     t = dual.f - dual.times(a)
@@ -40,7 +40,7 @@ def working_sets(
             if (target := gap / 30) < 1e-13:
                 return
         errors[low == high] = -1
-        free = (low < a) & (a < high) & ((a != 0) | (epsilon == 0))
+        free = (low < a) & (a < high) & (a != 0)
         chosen = _chosen(errors, free, order, gap > ROUGH)
         Q, E, old = dual.hessian(chosen), dual.E[chosen], a[chosen]
         f = t[chosen] + Q @ old
