@@ -1,5 +1,8 @@
 """Which routes to try for a primal, and in what order."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 from ..errors import SolveError
 from .duality.refusals import beyond_quadratic
 from .routes.base import Instance, Route
@@ -18,13 +21,13 @@ PCG_ABOVE = 600  # primal variables
 LARGEST_FALLBACK = 20_000  # multipliers
 
 
-def routes(instance: Instance, name: str, claims: list[Claim]) -> list[Route]:
+def routes(instance: Instance, name: str, claims: list[Claim]) -> Iterator[Route]:
     """The later ones are fallbacks. A solver that was named and cannot be used is an error."""
     solver = instance.settings.solver
     listed = _by_preference(instance, claims) if solver == "auto" else _of(solver, instance, claims)
-    reasons = [route.refusal(instance) for route in listed]
-    if all(reasons):
-        reason = reasons[0]
+    usable = (route for route in listed if route.refusal(instance) is None)
+    if (first := next(usable, None)) is None:
+        reason = listed[0].refusal(instance)
         if solver == "fast":  # printing a term may compute its matrices, so no route does that
             reason = (
                 "takes quadratic terms with either piecewise-linear losses and linear constraints, "
@@ -33,7 +36,7 @@ def routes(instance: Instance, name: str, claims: list[Claim]) -> list[Route]:
         raise SolveError(
             f"{name} cannot be solved so: solver={solver!r} {reason}. Use solver='auto'."
         )
-    return [route for route, reason in zip(listed, reasons) if reason is None]
+    return chain([first], usable)
 
 
 def _of(solver: str, instance: Instance, claims: list[Claim]) -> list[Route]:

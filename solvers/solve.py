@@ -1,6 +1,6 @@
 """Solve one convex problem: try routes until one is certified."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,7 +95,7 @@ def solve(instance: Instance, name: str) -> Solution:
     )
 
 
-def _attempts(listed: list[Route], instance: Instance) -> Iterator[Attempt]:
+def _attempts(listed: Iterable[Route], instance: Instance) -> Iterator[Attempt]:
     """A lack of memory is an error only if no route has found anything."""
     found, too_large = False, []
     for route in listed:

@@ -1,5 +1,6 @@
 """The progress bar of a fit: the problems that are solved, and the gap of the present one."""
 
+import sys
 from time import monotonic
 from typing import Any
 
@@ -30,16 +31,13 @@ class Progress:
 
     def _show(self, note: str = "") -> None:
         if self._bar is None:
-            if not (monotonic() - self._start > PATIENCE if self.wanted is None else self.wanted):
+            if not (self._is_due() if self.wanted is None else self.wanted):
                 return
             self._bar = tqdm(
-                total=self.total,
-                initial=self.done,
-                unit="problem",
-                leave=False,
-                miniters=0,
-                disable=False if self.wanted else None,
+                total=self.total, initial=self.done, unit="problem", leave=False, miniters=0
             )
-        if not self._bar.disable:
-            self._bar.set_postfix_str(note, refresh=False)
-            self._bar.update(self.done - self._bar.n)
+        self._bar.set_postfix_str(note, refresh=False)
+        self._bar.update(self.done - self._bar.n)
+
+    def _is_due(self) -> bool:
+        return monotonic() - self._start > PATIENCE and bool(sys.stderr) and sys.stderr.isatty()

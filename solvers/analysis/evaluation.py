@@ -44,7 +44,7 @@ class Evaluation:
         return found
 
     def _value(self, node: cp.Expression) -> Any:
-        if isinstance(node, cp.Variable):
+        if not node.args and isinstance(node, cp.Variable):
             entries = [self._entries(x) for x in self.structure.reader.unknowns_of(node)]
             return np.concatenate(entries).reshape(node.shape, order="F")
         if 0 in node.shape:
@@ -76,5 +76,5 @@ def seeded_values(structure: Structure) -> np.ndarray:
 
 
 def _is_zero(node: cp.Expression) -> bool:
-    node = node.args[0] if isinstance(node, Promote) else node
+    node = node.args[0] if type(node) is Promote else node
     return node.is_constant() and node.size == 1 and not np.count_nonzero(node.value)
