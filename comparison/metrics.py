@@ -5,19 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import metrics as sklearn_metrics
 
-from ..estimators.tuning.scoring import DIRECT, scorer
+from ..estimators.tuning.scoring import DIRECT, for_classes, scorer
 from .outputs import Outputs, Replay
 
-# These take the label 1 for the positive class, and refuse data that has no such label.
-_NEED_A_POSITIVE_CLASS = {
-    "f1": "predict",
-    "precision": "predict",
-    "recall": "predict",
-    "jaccard": "predict",
-    "average_precision": ("decision_function", "predict_proba"),
-}
 _TITLES = {"roc_auc": "AUC", "f1": "F1", "gmean": "G-mean"}
 
 
@@ -44,16 +35,7 @@ class Metric:
         return not hasattr(scorer(self.scoring), "_score_func")
 
     def for_classes(self, classes: np.ndarray) -> Any:
-        """The scorer or its name. Of two classes without the label 1, the second is positive."""
-        labels = classes.tolist()
-        named = isinstance(self.scoring, str) and self.scoring in _NEED_A_POSITIVE_CLASS
-        if not named or len(labels) > 2 or 1 in labels:
-            return self.scoring
-        return sklearn_metrics.make_scorer(
-            getattr(sklearn_metrics, f"{self.scoring}_score"),
-            response_method=_NEED_A_POSITIVE_CLASS[self.scoring],
-            pos_label=labels[1],
-        )
+        return for_classes(self.scoring, classes)
 
     def __call__(self, outputs: Outputs) -> float:
         """The score. AttributeError means that the model lacks the kind of output it needs."""

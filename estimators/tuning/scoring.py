@@ -4,9 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn import metrics
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 
 from ...naming import unknown
+
+# These take the label 1 for the positive class, and refuse data that has no such label.
+_NEED_A_POSITIVE_CLASS = {
+    "f1": "predict",
+    "precision": "predict",
+    "recall": "predict",
+    "jaccard": "predict",
+    "average_precision": ("decision_function", "predict_proba"),
+}
 
 
 def recalls(truth: Any, predictions: Any) -> np.ndarray:
@@ -35,3 +45,16 @@ def scorer(scoring: Any) -> Callable[..., float]:
     if scoring not in (names := [*get_scorer_names(), "gmean"]):
         raise unknown("scoring", scoring, names)
     return make_scorer(gmean) if scoring == "gmean" else get_scorer(scoring)
+
+
+def for_classes(scoring: Any, classes: np.ndarray) -> Any:
+    """The scorer or its name. Of two classes without the label 1, the second is positive."""
+    labels = classes.tolist()
+    named = isinstance(scoring, str) and scoring in _NEED_A_POSITIVE_CLASS
+    if not named or len(labels) > 2 or 1 in labels:
+        return scoring
+    return make_scorer(
+        getattr(metrics, f"{scoring}_score"),
+        response_method=_NEED_A_POSITIVE_CLASS[scoring],
+        pos_label=labels[1],
+    )

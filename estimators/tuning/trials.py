@@ -17,7 +17,7 @@ from ..fitting.inputs import is_list_of_views
 from ..fitting.multiclass import winners
 from ..fitting.settings import check_settings
 from ..fitting.training import TrainingSet, training_set
-from .scoring import DIRECT, scorer
+from .scoring import DIRECT, for_classes, scorer
 
 Fold = tuple[np.ndarray, np.ndarray]
 
@@ -143,7 +143,8 @@ class Trials:
         if head is not None:
             fitted = Pipeline([*head.steps, (self.model.steps[-1][0], fitted)])
         truth = data.labels.classes[data.labels.codes[test]]
-        return float(scorer(self.scoring)(fitted, rows_of(self.X, test), truth))
+        score = scorer(for_classes(self.scoring, data.labels.classes))
+        return float(score(fitted, rows_of(self.X, test), truth))
 
 
 def _named(function: Any) -> Any:

@@ -231,3 +231,9 @@ def test_distributions_few_labels_and_progress(capsys):
     assert len(set(results["param_formulation__C"])) == 3
     assert "split1_test_score" in results and "split2_test_score" not in results
     assert "candidate" in capsys.readouterr().err
+
+
+def test_f1_takes_the_second_class_for_positive_where_no_label_is_1():
+    named = [None if np.isnan(label) else "positive" if label > 0 else "negative" for label in Y]
+    search = Search(Classifier(SVM()), {}, cv=CV, scoring="f1", refit=False)
+    assert search.fit(X, named).best_score_ == search.fit(X, Y).best_score_
