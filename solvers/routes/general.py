@@ -1,5 +1,6 @@
 """The derived dual, and the primal itself, through Clarabel or OSQP."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from ..duality.refusals import beyond_quadratic
 from . import backends
 from .base import Attempt, Instance
 
+SLOW_ABOVE = 3e6  # entries of the features
 INFEASIBLE = (
     "No plane satisfies the primal's constraints. A hard margin (C=inf) needs classes that the "
     "kernel separates: give C a finite value, or add slack to the constraints."
@@ -30,10 +32,30 @@ class General:
 
 class DerivedDual(General):
     def attempts(self, instance: Instance) -> Iterator[Attempt]:
+        _announce_if_slow(instance)
         posed = pose_dual(instance.reduction)
         backends.run(backends.condensed(posed.problem), self.solver)
         if backends.is_solved(posed.problem):
             yield from instance.attempts(self.solver, posed.values(), posed.multipliers())
+
+
+def _announce_if_slow(instance: Instance) -> None:
+    """Name the term that cost a large problem the fast routes, before the wait begins."""
+    structure = instance.structure
+    width = sum(
+        min(x.size, x.space.n_rows) if x.space and x in structure.invariant else x.size
+        for x in structure.unknowns
+    )
+    rows = sum(argument.size for argument in structure.arguments() if not argument.is_plain)
+    large = rows * width > SLOW_ABOVE and instance.settings.solver == "auto"
+    if large and (term := beyond_quadratic(structure)):
+        warnings.warn(
+            f"No fast route solved this primal, because of {term}. Clarabel may need minutes and "
+            f"gigabytes for its dense {rows:,} x {width:,} matrix. n_components=300 makes that "
+            "smaller, and solver='clarabel' silences this.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
 
 
 class Primal(General):

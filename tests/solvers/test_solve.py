@@ -3,12 +3,21 @@ import numpy as np
 import pytest
 from support import blobs, fitted
 
-from twinview import SVM, TSVM, Classifier, MvLapTSVM, SolveError, TwinviewWarning, verify
+from twinview import (
+    SVM,
+    TSVM,
+    Classifier,
+    MvLapTSVM,
+    RobustTSVM,
+    SolveError,
+    TwinviewWarning,
+    verify,
+)
 from twinview.errors import collected_warnings
 from twinview.solvers import choice
 from twinview.solvers.certificate import Certificate
 from twinview.solvers.duality.balance import project
-from twinview.solvers.routes import backends
+from twinview.solvers.routes import backends, general
 
 VIEWS, Y = blobs()
 
@@ -149,3 +158,9 @@ def test_a_certificate_needs_every_one_of_its_conditions(fault):
         "tol": 1e-6,
     }
     assert Certificate(**sound).ok and not Certificate(**sound | fault).ok
+
+
+def test_a_large_problem_that_needs_clarabel_names_the_term_before_it_starts(monkeypatch):
+    monkeypatch.setattr(general, "SLOW_ABOVE", 100)
+    with pytest.warns(RuntimeWarning, match="because of the constraint.*n_components"):
+        assert fitted(RobustTSVM(), VIEWS, Y, kernel="rbf").certificate_.ok
