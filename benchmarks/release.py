@@ -18,15 +18,17 @@ from twinview import SVM, TSVM, Classifier, LpMKL, MvLapTSVM, Search
 from twinview.data import load_digits
 
 ROOT = Path(__file__).resolve().parents[1]
+PAPER_GRID = list(2.0 ** np.arange(-7, 7.5, 0.5))
+WEIGHTS = {f"formulation__{name}": PAPER_GRID for name in ("C", "ridge", "manifold", "consensus")}
 
 
 def rbf(formulation: Any, data: Any, repeats: int = 3, solver: str = "auto") -> float:
     return fit_seconds(Classifier(formulation, kernel="rbf", solver=solver), *data, repeats)
 
 
-def search(formulation: Any, repeats: int) -> float:
+def search(formulation: Any, repeats: int, grid: Any = None) -> float:
     X, y = digits()
-    model = Search(Classifier(formulation, kernel="rbf"), n_iter=100, cv=4, refit=False)
+    model = Search(Classifier(formulation, kernel="rbf"), grid, n_iter=100, cv=4, refit=False)
     taken = seconds(lambda: model.fit(X, y), repeats)
     if not model.cv_results_["gap"].max() <= 1e-6:
         raise RuntimeError("A candidate was not certified.")
@@ -53,6 +55,7 @@ CASES: dict[str, Callable[[], float]] = {
     "RBF MvLapTSVM, 320 rows": lambda: rbf(MvLapTSVM(), digits(), 11),
     'The same with `solver="fast"`': lambda: rbf(MvLapTSVM(), digits(), 11, "fast"),
     "`Search` of it, 100 candidates x 4 folds": lambda: search(MvLapTSVM(), 3),
+    "The same over its weights alone": lambda: search(MvLapTSVM(), 3, WEIGHTS),
     "`Search` of the pinball variant": lambda: search(pinball(), 1),
     "Linear MvLapTSVM, 10,000 rows, no graph": lambda: fit_seconds(
         Classifier(MvLapTSVM(manifold=0)), *gaussians(10_000, 50), 7
