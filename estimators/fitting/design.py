@@ -10,6 +10,7 @@ from sklearn.utils import check_array, check_random_state
 from ...geometry.graphs import Graph, laplacian, without_edges
 from ...geometry.kernels import Kernel, Matrix
 from ...geometry.maps import empirical_space, linear_space, nystroem_space
+from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.neighbours import Distances, distances
 from ...geometry.spaces import KernelSpace, Space
 from ...geometry.views import Geometry
@@ -74,6 +75,9 @@ def design(
             ("spaces", where), features, lambda: _spaces(model, data, rows, columns)
         )
         graphs = _graphs(model, data, kernels, cache)
+        exact = [s for s in spaces if isinstance(s, KernelSpace) and "K" not in vars(s)]
+        if scope == Scope.GRAPH and exact:  # refuse before the search for neighbours, not after it
+            require_memory((len(exact) + 1) * len(rows) ** 2, len(rows), LANDMARKS)
         if scope < Scope.GRAPH:
             graphs = [without_edges(len(rows))] * len(graphs)
         return Design(

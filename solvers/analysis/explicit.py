@@ -44,7 +44,7 @@ def explicit(original: Structure, private: bool = True) -> Explicit:
     graphs = {
         s.argument.parts[0].unknown.space: s.graph for s in original.squares if is_own_graph(s)
     }
-    for w in original.invariant if private else ():
+    for w in (x for x in original.unknowns if private and x in original.invariant):
         assert w.space is not None
         coordinates[w] = w.space.coordinates(graphs.get(w.space))
     renamed = {w: replace(w, size=each.Phi.shape[1]) for w, each in coordinates.items()}

@@ -163,7 +163,10 @@ def relative_entropy(a: Formula, w: Formula) -> Formula:
 
 def _filled(values: Sequence[cp.Expression], shapes: Sequence[Shape]) -> list[cp.Expression]:
     """Zero has no shape of its own."""
-    return [x if x.shape == shape else x + np.zeros(shape) for x, shape in zip(values, shapes)]
+    return [
+        x if x.shape == shape else cp.multiply(np.ones(shape), x)
+        for x, shape in zip(values, shapes)
+    ]
 
 
 def stack(entries: Sequence[Formula], heights: Sequence[int]) -> Formula:

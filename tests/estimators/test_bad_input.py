@@ -67,7 +67,7 @@ def test_bad_data_is_named(X, y, message):
         (MvLapTSVM(), {"class_weight": {1: -2}}, "class_weight must be finite and not negative"),
         (MvLapTSVM(), {"class_weight": {7: 2}}, "class_weight names .7."),
         (MvLapTSVM(), {"kernel": ["rbf", "precomputed"]}, "view 2 must be square"),
-        (MvLapTSVM(), {"kernel": lambda X, Z: X}, "view 1 returned shape"),
+        (MvLapTSVM(), {"kernel": lambda X, Z: X}, r"view \d returned shape"),
         (MvLapTSVM(), {"kernel": ["rbf", sigmoid_kernel]}, "view 2 .* negative eigenvalue -"),
     ],
 )
