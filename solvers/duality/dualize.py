@@ -121,7 +121,8 @@ def dualize(
         Of a twin model. The second plane's own symbols have a tilde.
     symbols : dict, optional
         Names to print instead, such as `{"ridge": "c_3", "consensus": ("D", "H")}`. A pair gives
-        one name per plane.
+        one name per plane. Greek names and subscripts may be written as in LaTeX; any other
+        LaTeX is printed as text.
     minimise : bool
         Print the dual as a minimisation, whose optimal value is minus the primal's.
 
@@ -164,10 +165,9 @@ def dualize(
     pages = []
     for k, each in zip(planes, worked):
         sections = each.printed.sections(steps, minimise, _outputs(each, seen(rule)))
-        if plane != 1:
-            sections.insert(0, (f"The plane of class {'AB'[k]}", []))
         own = each.printed.names.of_one_plane() | per_plane
-        pages.append(Page(sections, Renaming(given, second=k == 1, own=own)))
+        rename = Renaming(given, second=k == 1, own=own)
+        pages.append(Page(sections, rename, "" if plane == 1 else rename.given("AB"[k])))
     if rule:
         pages.append(Page(rule, Renaming(given)))
     _check_symbols(pages, given)
@@ -204,7 +204,7 @@ def _outputs(worked: Worked, in_rule: set[str]) -> list[Relation]:
 
 def _check_symbols(pages: list[Page], given: dict[str, tuple[str, ...]]) -> None:
     used, every = set[str | None](), set[str]()
-    for sections, rename in pages if given else []:
+    for sections, rename, _ in pages if given else []:
         assert isinstance(rename, Renaming)
         rename.require_distinct(names := seen(sections))
         used, every = used | {rename.key(rename.of_class(name)) for name in names}, every | names

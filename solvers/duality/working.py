@@ -31,15 +31,9 @@ from ..printing.translation import Translation
 from ..rounds import Tree, first_majoriser
 from ..solve import DECLARE
 from .loops import with_vector_variables
-from .preparation import Derived, analysed, names_for, nodes, translation_for, uses_parts
+from .majorisers import explain_masks, name_constants
+from .preparation import Derived, analysed, names_for, translation_for, uses_parts
 from .sampling import Sampled
-
-MAJORISER_CONSTANTS = {
-    "m": " is 1 where its piece is the active one at the last round's solution, and 0 elsewhere.",
-    "g": " holds the slopes of a concave term at the last round's solution.",
-    "G": " is the Jacobian of a concave term at the last round's solution.",
-    "h": " makes a tangent touch its term at the last round's solution.",
-}
 
 
 @dataclass(frozen=True)
@@ -96,9 +90,10 @@ def of_formulation(
 def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
     resolved, subproblem, names = sampled.resolved, sampled.subproblem, sampled.names
     convex = problem = sampled.problem
+    masks = []
     if resolved.nonconvex:
         convex = first_majoriser(Tree(subproblem, problem), type(resolved).__name__).problem
-        _explain_majoriser(convex, problem, names)
+        masks = name_constants(convex, problem, names)
     apart = uses_parts(problem, subproblem)
     with subproblem.usage.watch():
         structure = analysed(convex, subproblem, apart)
@@ -116,6 +111,8 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
         _derive(printed, derived, Features(derived.structure, translate, True), steps)
         if apart and names.split:
             printed.remarks.append(("The matrices of rows have no column of ones here.",))
+    assert printed.derivation is not None
+    explain_masks(masks, convex, problem, printed.derivation)
     fixed = sampled.fixed | _absorbed(printed, convex) | _at_a_corner(convex, subproblem, apart)
     _add_remarks(printed, sampled, fixed)
     primal = convex if resolved.nonconvex else sampled.written
@@ -183,16 +180,6 @@ def _has_only_ridges(structure: Structure) -> bool:
     plain = [t for block in structure.blocks for t in block.arguments if t.is_plain]
     under_a_norm = any(t.parts[0].unknown.role == "v" for t in plain)
     return not under_a_norm and all(each.is_ridge or each.name for each in structure.squares)
-
-
-def _explain_majoriser(convex: cp.Problem, problem: cp.Problem, names: Names) -> None:
-    """Its constants give way to the user's names."""
-    users = {id(node) for node in nodes(problem)}
-    made = [x for x in convex.constants() if id(x) not in users and x._name]
-    for constant in made:
-        if note := MAJORISER_CONSTANTS.get(constant.name()[0]):
-            constant._name = names.own(constant.name(), "majoriser")
-            names.note(constant.name(), note)
 
 
 def _absorbed(printed: Printed, problem: cp.Problem) -> dict[str, Any]:

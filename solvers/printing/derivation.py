@@ -39,6 +39,7 @@ class Derivation:
         self.quadratics = Quadratics(features)
         self.dual = Program("maximise", self.quadratics.at_zero())
         self.recovery: list[Relation] = []
+        self.conjugates: list[Formula] = []
         self.subscript = ""
         for block, a in zip(self.structure.blocks, self.multipliers):
             self._add_block(block, a)
@@ -63,6 +64,7 @@ class Derivation:
         for argument, each in zip(block.arguments, a):
             self.dual.objective += self.features.offset(argument).factored().factor().T * each
         conjugate, domain = block.loss.printed_conjugate(a, self.features)
+        self.conjugates.append(conjugate)
         self.dual.objective -= conjugate
         self.dual.constraints += domain
 

@@ -1,5 +1,6 @@
 """The unknowns and the affine expressions of a structure, as formulas in the features."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -38,9 +39,12 @@ class Features(Constants):
         self.names.note(name, f" is a product of cones: {description}.")
         return name
 
-    def zero_weights(self, a: Formula) -> None:
+    def zero_weights(self, a: Formula, factors: Sequence[Formula] = ()) -> None:
+        """`factors` are the factors of the weight that hold the zeros, if they have names."""
         assert isinstance(a.atom, Symbol)
-        self.names.note(a.atom.name, " is zero, and adds nothing, wherever its weight is zero.")
+        where = [part for each in factors for part in (" or ", each)][1:] or ["its weight"]
+        rule = " is 0, and its term in the dual's objective is left out there."
+        self.names.note(a.atom.name, " is 0 wherever ", *where, rule, topic="zeros")
 
     def symbol(self, unknown: Unknown) -> Formula:
         names, variable = self.names, unknown.variable

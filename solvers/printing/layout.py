@@ -16,10 +16,20 @@ ROWS_PER_ENVIRONMENT = 30
 
 
 class Page(NamedTuple):
-    """The sections of one problem, and the names that its symbols are printed under."""
+    """The sections of one problem, and the names that its symbols are printed under.
+
+    `plane` is the printed name of the class whose plane this is, if the page is to say so.
+    """
 
     sections: list[Section]
     rename: Callable[[str], str] = str
+    plane: str = ""
+
+    def titled(self, latex: bool) -> list[Section]:
+        if not self.plane:
+            return self.sections
+        name = Notation(latex).symbol(self.plane)
+        return [("The plane of class " + (f"${name}$" if latex else name), []), *self.sections]
 
 
 def pieces(content: Sentence, notation: Notation) -> list[str]:
@@ -72,7 +82,7 @@ def _rows(content: Sentence, page: Page, latex: bool) -> list[str]:
 def as_text(pages: list[Page]) -> str:
     out = []
     for page in pages:
-        for title, lines in page.sections:
+        for title, lines in page.titled(latex=False):
             out.append(title)
             for label, content in lines:
                 first, *rest = _rows(content, page, latex=False)
@@ -84,7 +94,7 @@ def as_latex(pages: list[Page]) -> str:
     """One align* environment, or several if one would not fit on a page."""
     environments: list[list[str]] = [[]]
     for page in pages:
-        for title, lines in page.sections:
+        for title, lines in page.titled(latex=True):
             rows = [rf"&\textbf{{{title}}}"]
             for label, content in lines:
                 first, *rest = _rows(content, page, latex=True)

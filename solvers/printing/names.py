@@ -46,7 +46,8 @@ class Names:
         self.meanings: dict[int, Formula] = {}
         self.counts: dict[int, Formula] = {}
         self.split: dict[int, tuple[str, str]] = {}
-        self.notes: dict[str, Sentence] = {}
+        self.notes: dict[tuple[str, str], Sentence] = {}  # by symbol and topic
+        self.functions: dict[str, Sentence] = {}  # the definitions of functions that were printed
         self.definitions: list[Relation] = []
         self._letters: dict[str, str] = {}
         self._leaves: dict[int, str] = {}
@@ -134,9 +135,9 @@ class Names:
             self.definitions.append(related(symbol, "==", meaning))
         return symbol
 
-    def note(self, name: str, *words: Any) -> None:
+    def note(self, name: str, *words: Any, topic: str = "") -> None:
         """Explain a symbol. The note is printed only if the symbol is."""
-        self.notes[name] = (Formula.named(name), *words)
+        self.notes[name, topic] = (Formula.named(name), *words)
 
     def of_one_plane(self) -> set[str]:
         """The names that would mean something else in a twin model's other plane."""

@@ -11,11 +11,14 @@ from math import inf
 GREEK = dict(
     zip(
         "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "  # noqa: SIM905
-        "tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega".split(),
-        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
+        "tau upsilon phi chi psi omega "
+        "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega".split(),
+        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ",
         strict=True,
     )
 )
+# Every word that is the name of a letter in LaTeX. A letter with two is read as the later one.
+LETTERS = {"varepsilon": "ε", "varphi": "φ", "vartheta": "ϑ", "varrho": "ϱ", "ell": "ℓ"} | GREEK
 # Each form as plain text, then as LaTeX.
 FORMS = {
     "itself": ("{}", "{}"),
@@ -60,11 +63,11 @@ ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    **{letter: rf"\ensuremath{{\{word}}}" for word, letter in GREEK.items()},
+    **{letter: rf"\ensuremath{{\{word}}}" for word, letter in LETTERS.items()},
 }
 TILDE = "\N{COMBINING TILDE}"
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-ASCII = {letter: word for word, letter in GREEK.items()} | {
+ASCII = {letter: word for word, letter in LETTERS.items()} | {
     **{"‖": "||", "½": "0.5", "²": "^2", "³": "^3", "⁻": "^-", "¹": "1", "⁺": "^+", "₊": "_+"},
     **{"∘": ".*", "⊗": "kron", "√": "sqrt ", "≤": "<=", "≥": ">=", "⪰": ">>", "∈": "in"},
     **{"∞": "inf", "∂": "d", "ℒ": "Lagrangian", TILDE: "~"},
@@ -118,7 +121,7 @@ class Notation:
         stem, tilde, star, digits, letters, late_star = found.groups()
         index, star = digits or letters, star or late_star
         if not self.latex:
-            token = unicodedata.normalize("NFC", GREEK.get(stem, stem) + TILDE * bool(tilde))
+            token = unicodedata.normalize("NFC", LETTERS.get(stem, stem) + TILDE * bool(tilde))
             return token + (f"_{index}" if index else "") + "*" * bool(star)
         token = self._letters(stem)
         token = rf"\tilde{{{token}}}" if tilde else token
@@ -127,7 +130,7 @@ class Notation:
         return f"{{{token}^{{*}}}}" if star else token
 
     def _letters(self, word: str) -> str:
-        if word in GREEK:
+        if word in LETTERS:
             return f"{{\\{word}}}"
         return word if len(word) == 1 or word.isdigit() else rf"\mathrm{{{self.escape(word)}}}"
 
@@ -160,7 +163,15 @@ def as_fraction(size: float) -> Fraction | None:
 def spelled(name: str) -> str:
     """With Greek letters as words, and subscript digits after an underscore: c₃ is c_3."""
     name = re.sub("[₀-₉]+", lambda digits: "_" + unicodedata.normalize("NFKC", digits[0]), name)
-    return ASCII[name[0]] + name[1:] if name[:1] in GREEK.values() else name
+    return ASCII[name[0]] + name[1:] if name[:1] in LETTERS.values() else name
+
+
+def from_latex(name: str) -> str:
+    r"""\alpha_{1} is alpha_1. A name that is still no symbol then is left as it is."""
+    plain = re.sub(r"_\{([^{}_]+)\}$", lambda found: "_" + re.sub(", +", ",", found[1]), name)
+    command = rf"(?<![^_,])\\({'|'.join(LETTERS)})(?![A-Za-z])"
+    plain = spelled(re.sub(command, r"\1", plain))
+    return plain if plain.isascii() and NAME.fullmatch(plain) else spelled(name)
 
 
 def in_ascii(text: str) -> str:

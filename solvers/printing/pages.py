@@ -35,7 +35,7 @@ class Printed:
 
     def sections(self, steps: bool, minimise: bool, decision: list[Relation]) -> list[Section]:
         found = [(title, program.lines()) for title, program in self.stated]
-        remarks = list(self.remarks)
+        remarks = [*self.names.functions.values(), *self.remarks]
         if steps and self.steps:
             found += self.steps.sections()
         if (derivation := self.derivation) is not None:
@@ -54,9 +54,10 @@ class Printed:
 
     def _notes(self, sections: list[Section], remarks: list[Sentence]) -> list[Sentence]:
         """Those on the symbols that are printed, and then on the symbols in such notes."""
-        chosen: dict[str, Sentence] = {}
+        chosen: dict[tuple[str, str], Sentence] = {}
         shown = seen([*sections, ("", labelled("", remarks))])
-        while new := {k: v for k, v in self.names.notes.items() if k in shown - set(chosen)}:
+        notes = self.names.notes
+        while new := {k: v for k, v in notes.items() if k[0] in shown and k not in chosen}:
             chosen |= new
             shown |= seen([("", labelled("", list(new.values())))])
         return list(chosen.values())

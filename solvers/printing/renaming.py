@@ -4,11 +4,13 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from .notation import Notation, spelled
+from .notation import Notation, from_latex, spelled
 
 # One name, or one for each plane of a twin model.
 Symbols = Mapping[str, str | tuple[str, str]]
 OTHER_CLASS = {"A": "B", "B": "A"}
+# A matrix of rows as the subscript of another symbol, as in K_A, E_X and K_B,2.
+ROWS_AS_SUBSCRIPT = re.compile(r"(?<=_)[ABXUJ](?=$|,\d)")
 
 
 def checked(symbols: Symbols | None) -> dict[str, tuple[str, ...]]:
@@ -19,7 +21,7 @@ def checked(symbols: Symbols | None) -> dict[str, tuple[str, ...]]:
             raise ValueError(
                 f"symbols maps a name to a name, or to one name per plane; got {name!r}: {given!r}."
             )
-        found[spelled(name)] = tuple(map(spelled, names))
+        found[from_latex(name)] = tuple(map(from_latex, names))
     return found
 
 
@@ -39,7 +41,13 @@ class Renaming:
             given, index = self.symbols[key], spelled(name).removeprefix(key)
             name, tilde = given[-1 if second else 0], tilde and len(given) == 1
             name += index.replace("_", ",", 1) if "_" in name else index
+        else:
+            name = ROWS_AS_SUBSCRIPT.sub(lambda rows: self.given(rows[0]).replace("_", ","), name)
         return re.sub(r"^[^\W\d_]+", r"\g<0>~", name) if tilde else name
+
+    def given(self, name: str) -> str:
+        """The user's name for exactly this one, in this plane."""
+        return self.symbols.get(name, (name,))[-1 if self.second else 0]
 
     def of_class(self, name: str) -> str:
         return _of_the_other_class(name) if self.second and name not in self.own else name

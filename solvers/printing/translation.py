@@ -21,6 +21,10 @@ from .notation import Notation
 from .statements import Program, Relation, Stated, related
 
 FUNCTIONS = {"maximum": "max", "minimum": "min", "diag_vec": "diag", "HuberAtom": "huber"}
+HUBER = (
+    "huber(t, M) is t squared where |t| is at most M, and M (2 |t| - M) elsewhere, as in cvxpy. "
+    "That is twice the textbook loss."
+)
 
 
 def _kind(node: Any) -> str:
@@ -232,6 +236,7 @@ class Translation(Leaves):
         args = list(map(self, given))
         if hasattr(node, "M"):
             args.append(self(node.M))
+            self.names.functions[name] = (HUBER,)
         if hasattr(node, "k") and name.startswith("sum_"):
             args.append(self.setting(node, node.k))
         extra = [f"p={node.p}"] if name == "Pnorm" else []

@@ -274,6 +274,7 @@ def test_the_latex_compiles_fits_the_page_and_keeps_hostile_names_as_text(duals,
         dualize(hostile),
         dualize(GEPSVM(), plane="both"),
         dualize(TSVM(), plane="both", symbols={"ridge": r"\input{x}", "C": "eta_star"}),
+        dualize(TSVM(), plane="both", kernel=True, symbols={"A": r"$\input{x}", "B": r"\ell_{1}"}),
         *(dualize(composed(0, [name]), steps=True) for name in BEYOND_BOXES),
     ]
     body = "\n\n".join(each.latex() for each in [*duals.values(), *others])
