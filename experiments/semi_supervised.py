@@ -34,7 +34,7 @@ def official_splits(name: str, n_rows: int, n_labels: int, seed: int) -> tuple[S
 
 @script.plain_errors()
 def main(argv: Sequence[str] | None = None) -> None:
-    flags = script.parser("semi_supervised", __doc__, repeats=1, n_iter=2, cv=2)
+    flags = script.parser("semi_supervised", __doc__, repeats=1, n_iter=3, cv=2)
     add, sizes = flags.add_argument, public_sets.CHAPELLE_LABELS
     add("--sets", nargs="+", choices=public_sets.CHAPELLE_SETS, default=BINARY, help="data sets")
     add("--labels", nargs="+", type=int, choices=sizes, default=sizes, help="labelled rows")
