@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
+from .calibration import SUFFIX
 from .metrics import title
 from .summary import mean_scores
 from .typeset import one_line
@@ -38,6 +39,12 @@ def dot_plot(runs: pd.DataFrame, score: str) -> Figure:
 
 def learning_curves(runs: pd.DataFrame, scores: Sequence[str], x: str, xlabel: str) -> Figure:
     """A panel for each task and score, with one line per method against the column `x`."""
+    # Calibrated runs get panels of their own, in the same colours.
+    marked = runs["method"].str.endswith(SUFFIX)
+    runs = runs.assign(
+        task=runs["task"].mask(marked, runs["task"] + SUFFIX),
+        method=runs["method"].str.removesuffix(SUFFIX),
+    )
     views = [(task, score) for task in runs["task"].unique() for score in scores]
     methods = runs["method"].unique()
     figure, axes = panels(len(views), height=3.3, columns=2, width=4.4)
