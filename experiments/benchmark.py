@@ -25,6 +25,8 @@ def scenarios(name: str, n_train: int, noise: list[int], repeats: int, seed: int
     examples = Examples.of(*load_keel(name))
     labeled = min(n_train, round(0.7 * len(examples)))
     test = min(len(examples) - labeled, MOST_TEST_ROWS)
+    # With one seed, all sets would draw the same candidates, and share a method's luck in the draw.
+    seed = seed * len(KEEL_SETS) + KEEL_SETS.index(name)
     splits = draw_splits(
         examples.codes, labeled=labeled, unlabeled=0, test=test, repeats=repeats, seed=seed
     )
