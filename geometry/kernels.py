@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics import euclidean_distances
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from sklearn.utils.sparsefuncs import mean_variance_axis
@@ -16,6 +17,8 @@ KERNEL_NAMES = ("linear", "rbf", "poly", "precomputed")
 BATCH_ENTRIES = 2**22  # of a Gram matrix at a time: 32 MB
 COMPILED_ABOVE = 2**20  # entries
 TILE = 200  # rows and columns
+# Rows that are closer than this share of their length lose over six digits in the expanded square.
+CLOSE = 1e-3
 
 
 def dense(matrix: Matrix) -> np.ndarray:
@@ -46,12 +49,26 @@ def centred(X: Matrix, reference: Matrix) -> Matrix:
     )
 
 
+def apart(X: Matrix, Z: Matrix) -> np.ndarray:
+    """Euclidean distances: by the expanded square, and for close pairs by their differences."""
+    lengths = euclidean_distances(X, Z)
+    i, j = np.nonzero(lengths < CLOSE * row_norms(X)[:, None])
+    width = 1 + X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
+    step = 1 + BATCH_ENTRIES // width
+    for start in range(0, i.size, step):
+        rows, others = i[start : start + step], j[start : start + step]
+        lengths[rows, others] = row_norms(X[rows] - Z[others])
+    return lengths
+
+
 def _rbf(X: Matrix, basis: Matrix, gamma: float) -> np.ndarray:
     Z = centred(basis, basis)
     X = Z if X is basis else centred(X, basis)
     left, right = gamma * row_norms(X, squared=True), gamma * row_norms(Z, squared=True)
-    if right.max(initial=0) > 1e4 and not sparse.issparse(X) and not sparse.issparse(Z):
+    if right.max(initial=0) > 1e4:
         # The expanded square would cancel the digits that tell near rows apart.
+        if sparse.issparse(X) or sparse.issparse(Z):
+            return np.exp(-gamma * apart(sparse.csr_array(X), sparse.csr_array(Z)) ** 2)
         return np.exp(-gamma * cdist(X, Z, "sqeuclidean"))
     if sparse.issparse(X) or sparse.issparse(Z):
         K = safe_sparse_dot(X, Z.T, dense_output=True)

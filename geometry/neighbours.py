@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
-from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
 from .approximate import approximate_neighbours
-from .kernels import Matrix, centred, dense
+from .kernels import CLOSE, Matrix, apart, centred, dense
 from .memory import require_memory
 
 # The dense graph takes its default width from this many neighbours.
@@ -22,8 +21,6 @@ TREE_COLUMNS = 15
 EXACT_UP_TO = 10_000
 # Distances that differ by less than this share are equal but for rounding.
 TIE = 1e-9
-# The expanded square leaves equal rows apart by nearly this share of their length.
-DUPLICATE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -38,8 +35,8 @@ class Distances:
         near = self.lengths
         if self.index is None:
             near = np.sort(near, axis=1)[:, 1 : WIDTH_NEIGHBOURS + 1]
-        apart = near[near > 1e-6 * near.max()]
-        return float(apart.mean()) if apart.size else 1.0
+        distinct = near[near > 1e-6 * near.max()]
+        return float(distinct.mean()) if distinct.size else 1.0
 
     def adjacency(self, sigma: float) -> Matrix:
         """W. An edge is kept if either end is a neighbour of the other."""
@@ -64,7 +61,7 @@ def distances(
         K = dense(X)
         X = np.sqrt(np.maximum(K.diagonal()[:, None] + K.diagonal() - K - K.T, 0))
     if n_neighbors is None:
-        return Distances(X if precomputed else euclidean_distances(centred(X, X)), None)
+        return Distances(X if precomputed else apart(moved := centred(X, X), moved), None)
     k = min(n_neighbors, X.shape[0] - 1)
     if not precomputed and X.shape[1] <= TREE_COLUMNS:
         return _tree_neighbours(dense(X), k)
@@ -83,9 +80,10 @@ def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
     lengths, index = (
         NearestNeighbors(n_neighbors=min(k + 1, n - 1), metric=metric).fit(X).kneighbors()
     )
-    noise = np.zeros((n, 1)) if precomputed else DUPLICATE * row_norms(X)[:, None]
-    lengths[lengths <= noise] = 0
-    tied = np.flatnonzero(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE))
+    unsure = np.any(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE), axis=1)
+    if not precomputed:  # that search expands the square, which cannot tell close rows apart
+        unsure |= lengths[:, 0] < CLOSE * row_norms(X)
+    tied = np.flatnonzero(unsure)
     lengths, index = lengths[:, :k], index[:, :k]
     if not tied.size:
         return Distances(lengths, index)
@@ -94,13 +92,12 @@ def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
     order = np.random.default_rng(0).permutation(n)
     for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
         rows = tied[batch]
-        apart = X[rows] if precomputed else euclidean_distances(X[rows], X)
-        apart[apart <= noise[rows]] = 0
-        apart[np.arange(len(rows)), rows] = np.inf
-        last = np.partition(apart, k - 1)[:, k - 1 : k]
-        rank = np.select([apart < last * (1 - TIE), apart <= last * (1 + TIE)], [-1, order], n)
+        away = X[rows] if precomputed else apart(X[rows], X)
+        away[np.arange(len(rows)), rows] = np.inf
+        last = np.partition(away, k - 1)[:, k - 1 : k]
+        rank = np.select([away < last * (1 - TIE), away <= last * (1 + TIE)], [-1, order], n)
         index[rows] = np.sort(np.argpartition(rank, k - 1)[:, :k])
-        lengths[rows] = np.take_along_axis(apart, index[rows], axis=1)
+        lengths[rows] = np.take_along_axis(away, index[rows], axis=1)
     return Distances(lengths, index)
 
 

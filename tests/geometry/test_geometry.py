@@ -175,3 +175,24 @@ def test_a_bank_has_each_kernel_for_each_feature_with_trace_n():
 def test_an_empty_or_impossible_bank_is_refused(options):
     with pytest.raises(ValueError, match="gammas|degrees"):
         KernelBank(**options)
+
+
+def near_pairs_on_a_large_column():
+    X = np.random.default_rng(0).normal(size=(30, 20))
+    X[:, 0] *= 1e8
+    return np.r_[X, X + 0.3, X - 0.2, X[:2]]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("k", [None, 1, 3])
+def test_a_large_column_does_not_hide_the_distances_of_near_rows(form, k):
+    X = near_pairs_on_a_large_column()
+    lengths = np.sort(distances(form(X), k).lengths)
+    expected = np.sort(cdist(X, X))
+    assert lengths == pytest.approx(expected[:, 1 : k + 1] if k else expected, rel=1e-7)
+
+
+def test_a_large_sparse_column_does_not_hide_them_from_the_rbf_kernel():
+    X = near_pairs_on_a_large_column()
+    K = Kernel("rbf", gamma=0.3).gram(sparse.csr_array(X), sparse.csr_array(X))
+    assert K == pytest.approx(np.exp(-0.3 * cdist(X, X, "sqeuclidean")), abs=1e-7)
