@@ -194,9 +194,10 @@ def test_multiclass_matches_scikit_learns_wrappers(scheme, wrapper):
 
 def test_subproblems_share_one_geometry_that_holds_every_row():
     views, y = blobs(n=45, classes=(0, 1, 2))
-    with patch.object(design, "KernelSpace", wraps=design.KernelSpace) as spy:
+    space = design.KernelSpace
+    with patch.object(space, "__init__", autospec=True, side_effect=space.__init__) as spy:
         model = fitted(MvLapTSVM(), views, y, kernel="rbf")
-    assert [call.args[1].shape[0] for call in spy.call_args_list] == [31, 31, 45, 45]
+    assert [call.args[2].shape[0] for call in spy.call_args_list] == [31, 31, 45, 45]
     alone = fitted(MvLapTSVM(), views, np.where(y == 2, np.nan, y), kernel="rbf").certificate_
     assert sum(part.primal for part in model.certificate_.parts[:2]) == pytest.approx(alone.primal)
     assert model.certificate_.gap == max(part.gap for part in model.certificate_.parts)
