@@ -195,4 +195,4 @@ def test_a_large_column_does_not_hide_the_distances_of_near_rows(form, k):
 def test_a_large_sparse_column_does_not_hide_them_from_the_rbf_kernel():
     X = near_pairs_on_a_large_column()
     K = Kernel("rbf", gamma=0.3).gram(sparse.csr_array(X), sparse.csr_array(X))
-    assert K == pytest.approx(np.exp(-0.3 * cdist(X, X, "sqeuclidean")), abs=1e-7)
+    assert np.abs(K - np.exp(-0.3 * cdist(X, X, "sqeuclidean"))).max() < 1e-7
