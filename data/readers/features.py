@@ -9,7 +9,15 @@ from .dataset import Options, listing
 from .hints import Hint, ReadError
 from .labels import check_spelling
 from .layout import Column, Table
-from .numerals import ERRORS, MISSING, decimal_mark, is_ambiguous, is_number, to_feature
+from .numerals import (
+    ERRORS,
+    MISSING,
+    MISSING_MARKS,
+    decimal_mark,
+    is_ambiguous,
+    is_number,
+    to_feature,
+)
 
 Categories = list[str] | None
 
@@ -70,7 +78,7 @@ def categories_of(table: Table, column: Column, options: Options, labelled: bool
             raise _not_numbers(table, column, options, labelled)
     if column.categories:
         return list(column.categories)
-    values = set(column.cells) - _absent(column) - ERRORS
+    values = set(column.cells) - {""} - MISSING_MARKS - ERRORS
     check_spelling(values, f"in column {column.key!r}, the categories")
     return sorted(values)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .dataset import listing
 from .hints import Hint, ReadError
-from .numerals import MISSING, to_number
+from .numerals import MISSING, MISSING_MARKS, to_number
 
 LABEL_NAMES = {"y", "label", "labels", "class", "target", "gt", "gnd", "truth", "truelabel"}
 # More distinct fractions than this are measurements, for which 1.1 and 1.10 are the same.
@@ -23,11 +23,11 @@ def from_text(
 
     Classes that a header has `declared` are taken as they are spelt.
     """
-    labels = [None if cell in ("", str(unlabeled)) else cell for cell in cells]
+    marker = "" if unlabeled is None else str(unlabeled)
+    labels = [None if cell in ("", marker) else cell for cell in cells]
     classes = {label for label in labels if label is not None}
-    numbers = {
-        label: to_number(label, mark) for label in (classes if declared else classes - MISSING)
-    }
+    names = classes if declared else classes - MISSING_MARKS
+    numbers = {label: to_number(label, mark) for label in names}
     if not any(map(isnan, numbers.values())):
         _check_codes(numbers)
         values = from_numbers((numbers.get(label or "", np.nan) for label in labels), unlabeled)
@@ -36,7 +36,7 @@ def from_text(
         return values
     if declared:
         return labels
-    undecided = unlabeled is None or (unlabeled != "" and str(unlabeled) not in cells)
+    undecided = unlabeled is None or (marker != "" and marker not in cells)
     if undecided and (doubtful := sorted(classes & MISSING)):
         raise ReadError(
             f"the label {doubtful[0]!r} could be a class or a missing label.",

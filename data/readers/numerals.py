@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from math import nan
 
 # What R, MATLAB, NumPy, Weka, databases and spreadsheets write for a missing value.
-MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", "?"}
+MISSING_MARKS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?"}
+# Python's word for one is also a common class or category, as in None, Mild, Severe or None, 1, 2.
+MISSING = MISSING_MARKS | {"None"}
 # What a spreadsheet shows, and exports, in place of a formula that failed.
 ERRORS = {"#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
