@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
+from sklearn.utils.extmath import svd_flip
 
 from .memory import LANDMARKS, require_memory
 
@@ -23,7 +24,10 @@ class Factor(NamedTuple):
 
 
 def principal_components(K: np.ndarray) -> Factor:
-    """Kernel PCA: from K = U S U', Phi = U S^1/2. The largest component comes first."""
+    """Kernel PCA: from K = U S U', Phi = U S^1/2. The largest component comes first.
+
+    Each axis points towards the row that lies farthest along it, whatever the order of the rows.
+    """
     values, vectors = linalg.eigh(K, driver="evd", check_finite=False)
     noise = max(RANK_CUTOFF * values[-1], -2 * values[0])
     keep = values > noise
@@ -31,6 +35,7 @@ def principal_components(K: np.ndarray) -> Factor:
         return Factor(np.zeros((len(K), 1)), np.zeros((len(K), 1)), 0.0)
     dropped = max(np.abs(values[~keep]).max(initial=0), np.finfo(float).eps * values[-1])
     vectors, roots = vectors[:, keep][:, ::-1], np.sqrt(values[keep])[::-1]
+    vectors = svd_flip(vectors, None)[0]
     return Factor(vectors * roots, vectors / roots, float(dropped))
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.extmath import row_norms
 from .approximate import approximate_neighbours
 from .kernels import CLOSE, Matrix, apart, centred, dense
 from .memory import require_memory
+from .ordering import TIE, shuffled_rows
 
 # The dense graph takes its default width from this many neighbours.
 WIDTH_NEIGHBOURS = 7
@@ -19,10 +20,8 @@ WIDTH_NEIGHBOURS = 7
 TREE_COLUMNS = 15
 # Up to this many rows, comparing all pairs is quicker than building an index.
 EXACT_UP_TO = 10_000
-# On many rows of few columns, our scan of the pairs is quicker than scikit-learn's search.
+# On many rows of few columns, a tree or our scan of the pairs beats scikit-learn's search.
 PAIRS_ABOVE, PAIRS_COLUMNS = 4000, 200
-# Distances that differ by less than this share are equal but for rounding.
-TIE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def distances(
     if n_neighbors is None:
         return Distances(X if precomputed else apart(moved := centred(X, X), moved), None)
     k = min(n_neighbors, X.shape[0] - 1)
-    if not precomputed and X.shape[1] <= TREE_COLUMNS:
+    if not precomputed and X.shape[1] <= TREE_COLUMNS and X.shape[0] > PAIRS_ABOVE:
         return _tree_neighbours(dense(X), k)
     if approximate and not precomputed and X.shape[0] > EXACT_UP_TO:
         if sparse.issparse(X):
@@ -94,8 +93,8 @@ def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
     if not tied.size:
         return Distances(lengths, index)
     # Which of several equally near rows that search keeps depends on the threads and the processor.
-    # Choose again in a fixed order, shuffled because files are often sorted by class.
-    order = np.random.default_rng(0).permutation(n)
+    # Choose again, in an order that favours no class and ignores where a row stands in the table.
+    order = np.argsort(shuffled_rows([X], are_distances=precomputed))
     for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
         rows = tied[batch]
         away = X[rows] if precomputed else apart(X[rows], X)
@@ -108,8 +107,10 @@ def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
 
 
 def _tree_neighbours(X: np.ndarray, k: int) -> Distances:
+    # A tree breaks ties by position, so it gets the rows in one order, however they were listed.
+    order = shuffled_rows([X])
     # In the tree's own order successive queries read the same memory, which halves the time.
-    order = KDTree(X, leafsize=32).indices
+    order = order[KDTree(X[order], leafsize=32).indices]
     lengths, index = KDTree(X[order], leafsize=32).query(X[order], k + 1)
     back = np.argsort(order)
     lengths, index = lengths[back], order[index[back]]

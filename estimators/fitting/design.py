@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array
 
 from ...geometry.graphs import Graph, laplacian, without_edges
 from ...geometry.kernels import Kernel, Matrix
 from ...geometry.maps import empirical_space, linear_space, nystroem_space
 from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.neighbours import Distances, distances
+from ...geometry.ordering import shuffled_rows
 from ...geometry.spaces import KernelSpace, Space
 from ...geometry.views import Geometry
 from ...language.usage import Scope
@@ -98,7 +99,7 @@ def _spaces(
     )
     count, order = options.n_components, None
     if count is not None and count < len(rows):
-        order = check_random_state(options.random_state).permutation(len(rows))
+        order = shuffled_rows(views, options.random_state)
     bases: list[Matrix | None] = []
     spaces: list[Space] = []
     for kernel in kernels:
