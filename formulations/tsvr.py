@@ -12,7 +12,7 @@ class TSVR(TwinRegressionFormulation):
 
     Each plane minimises::
 
-        |t|^2 / 2 + ridge |v|^2 / 2 + C sum (-t)+,  where t = s (y - f) - epsilon
+        |t|^2 / 2 + ridge |w|^2 / 2 + C sum (-t)+,  where t = s (y - f) - epsilon
 
     Parameters
     ----------
@@ -21,7 +21,7 @@ class TSVR(TwinRegressionFormulation):
     epsilon : float
         The plane's distance from the targets. One value, or one per plane.
     ridge : float
-        The weight of the squared norm of v = (w; b). One value, or one per plane.
+        The weight of the squared norm of w. One value, or one per plane.
 
     Examples
     --------
@@ -36,7 +36,7 @@ class TSVR(TwinRegressionFormulation):
     ridge: Weight = 1 / 16
 
     def primal(self, data: Regression) -> cp.Problem:
-        (w,), (b,), (f,) = data.w, data.b, data.outputs
+        (w,), (f,) = data.w, data.outputs
         t = data.sign * (data.y - f) - self.epsilon
-        near = data.weights @ cp.square(t) + self.ridge * (cp.sum_squares(w) + cp.square(b))
+        near = data.weights @ cp.square(t) + self.ridge * cp.sum_squares(w)
         return cp.Problem(cp.Minimize(near / 2 + self.C * (data.weights @ cp.pos(-t))))

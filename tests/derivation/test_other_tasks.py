@@ -58,7 +58,7 @@ def written(parent, mistake):
         if parent is TSVR:
             G = np.c_[X.value, np.ones(data.n_labelled)]
             target = data.y.value - data.sign * self.epsilon
-            S = G.T @ (e.value[:, None] * G) + self.ridge * np.eye(G.shape[1])
+            S = G.T @ (e.value[:, None] * G) + self.ridge * np.diag([1] * w.size + [0])
             v = Stationary(S, G.T @ (e.value * target - data.sign * alpha))
             value = e.value @ target**2 / 2 - data.sign * target @ alpha - half * v.energy
             recovery = {w: lambda: sign * v.value[:-1], b: lambda: v.value[-1]}

@@ -91,9 +91,9 @@ def test_quantile_regression_is_plain_cvxpys_and_has_its_share_below(kernel, rel
 def test_twin_regression_is_plain_cvxpys(kernel, reloaded):
     bounds = []
     for sign, C, epsilon, ridge in [(1, 2, 0.1, 0.5), (-1, 0.5, 0.3, 0.2)]:
-        w, b, f = plane(X, kernel)
+        w, _, f = plane(X, kernel)
         t = sign * (Y[:N] - f[:N]) - epsilon
-        near = cp.sum_squares(t) + ridge * (cp.sum_squares(w) + b**2)
+        near = cp.sum_squares(t) + ridge * cp.sum_squares(w)
         solve(near / 2 + C * cp.sum(cp.neg(t)))
         bounds.append(f.value)
     formulation = TSVR(C=(2, 0.5), epsilon=(0.1, 0.3), ridge=(0.5, 0.2))
