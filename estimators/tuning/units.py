@@ -7,7 +7,9 @@ by some s^q. At s = 1 that gives Euler's equation, which is linear in p and q:
 
     dF/ds + sum_k p_k weight_k dF/dweight_k = q F
 
-It holds at every point, and for each constraint with a q of its own.
+It holds at every point, and for each constraint with a q of its own. A variable of the primal's own
+need not have the unit of y: a kernel's weight mu has none. So each gets a further power, like a
+weight.
 """
 
 import copy
@@ -18,6 +20,7 @@ import numpy as np
 
 from ...analysis.evaluation import Evaluation
 from ...analysis.structure import Structure
+from ...analysis.unknowns import Unknown
 from ...geometry.kernels import dense
 from ..fitting.plan import Plan
 
@@ -56,23 +59,30 @@ def _powers(
 ) -> tuple[np.ndarray, bool]:
     """The least-squares solution p of Euler's equation, and whether it is exact."""
 
-    def values(scale: float, changed: Mapping[str, float]) -> np.ndarray:
+    def structures(scale: float, changed: Mapping[str, float]) -> list[Structure]:
         formulation = copy.copy(plan.formulation).set_params(**{**weights, **changed})
         data = replace(plan.data, labels=replace(plan.data.labels, targets=scale * standard))
         primals = replace(plan, formulation=formulation, data=data).first_primals
-        return np.hstack([_values(each.structure, scale, 8 + 2 * len(weights)) for each in primals])
+        return [each.structure for each in primals]
 
-    def slope(name: str) -> np.ndarray:
+    def slope(moved: list[Structure], scale: float, shrunk: Unknown | None = None) -> np.ndarray:
+        return (base - _values(moved, scale, n_points, shrunk)).ravel() / STEP
+
+    def weight_slope(name: str) -> np.ndarray:
         try:
-            return (base - values(size, {name: weights[name] * (1 - STEP)})).ravel() / STEP
+            return slope(structures(size, {name: weights[name] * (1 - STEP)}), size)
         except (TypeError, ValueError, IndexError):  # a count, which takes no fraction
             return np.zeros(base.size)
 
-    base = values(size, {})
+    given, smaller = structures(size, {}), size * (1 - STEP)
+    own = [x for structure in given for x in structure.unknowns if x.role == "other"]
+    n_points = 8 + 2 * (len(weights) + len(own))
+    base = _values(given, size, n_points)
     with np.errstate(all="ignore"):
-        growth = (base - values(size * (1 - STEP), {})).ravel() / STEP
+        growth = slope(structures(smaller, {}), smaller)
+        slopes = [*map(weight_slope, weights), *(slope(given, size, x) for x in own)]
         degrees = np.vstack([np.diag(row) for row in base])
-        matrix = np.column_stack([*map(slope, weights), -SHRINK * degrees])
+        matrix = np.column_stack([*slopes, -SHRINK * degrees])
         sizes = np.abs(base.ravel()) + np.abs(growth)
         matrix, right = matrix / sizes[:, None], (2 * base.ravel() - growth) / sizes
     usable = np.isfinite(matrix).all(axis=1) & np.isfinite(right)
@@ -82,18 +92,26 @@ def _powers(
     return solution[: len(weights)].round(2), bool(exact)
 
 
-def _values(structure: Structure, scale: float, n_points: int) -> np.ndarray:
-    """A row for each seeded point: the objective, and each constraint's sum of squared sides."""
-    rng, rows = np.random.default_rng(0), []
-    for _ in range(n_points):
-        point = {
-            x: scale * 10 ** rng.uniform(-1.5, 0.5) * rng.normal(size=x.size) / np.sqrt(x.size)
-            for x in structure.unknowns
-        }
-        at = Evaluation(structure, structure.point(point))
+def _values(
+    structures: list[Structure], scale: float, n_points: int, shrunk: Unknown | None = None
+) -> np.ndarray:
+    """A row for each seeded point: the objectives, and each constraint's sum of squared sides.
+
+    The unknown `shrunk` is smaller by one step.
+    """
+    rng = np.random.default_rng(0)
+
+    def drawn(x: Unknown) -> np.ndarray:
+        size = scale * 10 ** rng.uniform(-1.5, 0.5) * (1 - STEP * (x is shrunk))
+        entries = size * rng.normal(size=x.size) / np.sqrt(x.size)
+        return np.abs(entries) if x.role == "other" else entries  # such as a divisor mu
+
+    def row(structure: Structure) -> list[float]:
+        at = Evaluation(structure, structure.point({x: drawn(x) for x in structure.unknowns}))
         sides = [
             sum(np.sum(dense(at.value(side)) ** 2) for side in constraint.args)
             for constraint in structure.constraints
         ]
-        rows.append([at.objective(), *sides])
-    return np.array(rows)
+        return [at.objective(), *sides]
+
+    return np.array([np.hstack([row(each) for each in structures]) for _ in range(n_points)])
