@@ -85,7 +85,7 @@ def run_fit(options: argparse.Namespace) -> int:
         codes = None if groups is None else pd.factorize(groups)[0]
         search.fit(data.views, np.asarray(data.y), codes, **row_keywords(data))
         model = search.best_estimator_
-        metric = Metric.of(options.scoring, kind=task)
+        metric = Metric.of(search._scoring(), kind=task)
         score = -search.best_score_ if metric.unit is Unit.ERROR else search.best_score_
         form = ".2%" if task == "classification" else ".6g"
         print(f"Cross-validated {metric.name.replace('_', ' ')}: {score:{form}}")

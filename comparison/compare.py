@@ -17,7 +17,7 @@ from .reports.report import budget_notes, describe
 from .result import Comparison
 from .running.baselines import NOTE, baselines_for, scaled_like
 from .running.examples import Examples
-from .running.inputs import Models, kind_of, read_methods, read_tasks, suited
+from .running.inputs import Models, kind_of, own_scoring, read_methods, read_tasks, suited
 from .running.methods import Method, last_step
 from .running.metrics import Metric, Metrics, distinct, read_metrics, usual_metrics
 from .running.outer import outer_splits
@@ -91,7 +91,8 @@ def compare(
         Candidates per method (0 fits every model as given), and the folds that score them.
     scoring, metrics
         The scorer to tune and rank by, and further scorers to report: scikit-learn's, their
-        names, or "gmean". `metrics` is a list, or a dict from column names. The default is
+        names, or "gmean". `metrics` is a list, or a dict from column names. The default is the
+        score that a formulation names, such as the pinball loss of `QuantileSVR`, or else
         accuracy, RMSE for a regression (with MAE and R^2 beside it), and AUC for detectors.
     calibrate
         Report every method twice: by its own rule, and through a sigmoid on held-out rows.
@@ -118,7 +119,7 @@ def compare(
     """
     methods = read_methods(models, calibrate)
     kind = kind_of(methods)
-    budget = Budget(n_iter, cv, Metric.of(scoring, kind=kind), calibrate)
+    budget = Budget(n_iter, cv, Metric.of(scoring or own_scoring(methods), kind=kind), calibrate)
     usual = usual_metrics(kind) if kind == "regression" else []
     reported = distinct([budget.scoring, *usual, *read_metrics(metrics, kind)])
     _check_numbers(hide, test_size, repeats, random_state)

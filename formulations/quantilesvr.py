@@ -1,6 +1,9 @@
 """Quantile regression with the pinball loss."""
 
+from collections.abc import Callable
+
 import cvxpy as cp
+from sklearn.metrics import make_scorer, mean_pinball_loss
 
 from ..language.families import RegressionFormulation
 from ..language.parameters import Weight, require_share, weight
@@ -41,3 +44,7 @@ class QuantileSVR(RegressionFormulation):
         r = data.y - f
         loss = data.weights @ cp.maximum(self.tau * r, (self.tau - 1) * r)
         return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + self.C * loss))
+
+    def default_scoring(self) -> Callable[..., float]:
+        """The pinball loss. A squared error would favour the mean, whatever tau is."""
+        return make_scorer(mean_pinball_loss, greater_is_better=False, alpha=self.tau)

@@ -85,6 +85,12 @@ class Formulation(BaseEstimator):
         alternates until the state stops changing. By default, None, there is one solve.
         """
 
+    def default_scoring(self) -> Any:
+        """The scikit-learn scorer, or its name, that tunes and ranks the model unless one is given.
+
+        By default, None, it is the usual score of the task.
+        """
+
     def follows_primal(self, method: str) -> bool:
         """Whether `method` exists and was written for this primal, not for a parent's."""
         for cls in type(self).__mro__:

@@ -15,7 +15,9 @@ from ...estimators.choosing import estimator_for
 from ...estimators.classifier import Classifier
 from ...estimators.fitting.options import require_choice
 from ...estimators.tuning.grids import Grid, candidates, with_params
+from ...estimators.tuning.scoring import Scoring
 from ...estimators.tuning.search import Search
+from ...language.base import Formulation
 from ...language.families import TaskName
 from .examples import Examples, View
 from .methods import Method, graph_matrices, last_step
@@ -90,6 +92,19 @@ def kind_of(methods: Sequence[Method]) -> TaskName:
         found = " and ".join(f"{name} is for {kind}" for kind, name in kinds.items())
         raise ValueError(f"The models cannot be compared with each other: {found}.")
     return next(iter(kinds), "classification")
+
+
+def own_scoring(methods: Sequence[Method]) -> Scoring | None:
+    """The default score that some of the formulations name. They must agree."""
+    stated = [getattr(last_step(method.model), "formulation", None) for method in methods]
+    named = [each.default_scoring() for each in stated if isinstance(each, Formulation)]
+    scorings = {repr(each): each for each in named if each is not None}
+    if len(scorings) > 1:
+        raise ValueError(
+            f"The models name different scores: {' and '.join(scorings)}. Choose one with "
+            "scoring=, or compare the models separately."
+        )
+    return next(iter(scorings.values()), None)
 
 
 def suited(examples: Examples, methods: Sequence[Method]) -> Examples:

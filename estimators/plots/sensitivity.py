@@ -66,7 +66,7 @@ def plot_search(
     chosen = [repr(candidate) for candidate in candidates].index(repr(search.best_params_))
     name, unit = "score", Unit.PLAIN
     if isinstance(search, Search):
-        name, unit = name_and_unit(search.scoring, final_step(search.model)[0]._task())
+        name, unit = name_and_unit(search._scoring(), final_step(search.model)[0]._task())
     label = f"Cross-validated {title(name)}{unit.suffix}"
     if surface and (x is None or y is None):
         raise ValueError("A surface needs a search in which two parameters vary.")

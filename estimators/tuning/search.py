@@ -61,7 +61,8 @@ class Search(BaseEstimator):
         not stratified.
     scoring : str or callable, optional
         Any scikit-learn scorer, or "gmean" for the geometric mean of the classes' recalls. None
-        is accuracy, minus the RMSE ("rmse") in a regression, and AUC for a detector.
+        is the formulation's `default_scoring()` if it has one, and otherwise accuracy, minus the
+        RMSE ("rmse") in a regression, and AUC for a detector.
     refit : bool
         Fit `best_estimator_` on all rows.
     progress : bool, optional
@@ -122,7 +123,7 @@ class Search(BaseEstimator):
         model = clone(self.model)
         last, prefix = final_step(model)
         task = last._task()
-        scoring, truth = for_task(self.scoring, task), task.truth(y)
+        scoring, truth = for_task(self._scoring(), task), task.truth(y)
         allowed = task.learns_from(truth.codes)
         if resamples(model):
             check_resampling(bool((truth.known & allowed).all()), sample_weight, row_data)
@@ -159,6 +160,12 @@ class Search(BaseEstimator):
         if is_classifier(last):
             self.classes_ = data.labels.classes
         return self
+
+    def _scoring(self) -> Scoring | None:
+        """The score that was given, or else the formulation's own, if it has one."""
+        last = final_step(self.model)[0]
+        last._check()
+        return self.scoring or last.formulation.default_scoring()
 
     def _run(self, work: Trials, params: list[Params], prefix: str) -> list[Trial]:
         """Candidates with the same kernels go to one job, ordered by graph and manifold weight."""
