@@ -3,6 +3,9 @@
 Without a free support vector the optimal bias is an interval, and a solver may return its end,
 where one class can be lost entirely. Every route takes its middle, so that all give one plane.
 Of an interval with only one end, it takes that end.
+
+A threshold with a linear cost, as in a one-class model, is moved to its exact optimum. So the
+share of the rows that lies beyond it keeps its limit, however loosely w was solved for.
 """
 
 import numpy as np
@@ -30,7 +33,7 @@ def _middle(structure: Structure, point: Point, moving: list[Unknown]) -> float:
         float(each.multipliers @ each.argument.columns(moving).sum(axis=1))
         for each in structure.linear
     )
-    kinks, jumps = [], []
+    is_threshold, kinks, jumps = slope != 0, [], []
     for block in structure.blocks:
         if not any(argument.has(b) for b in moving for argument in block.arguments):
             continue
@@ -53,6 +56,7 @@ def _middle(structure: Structure, point: Point, moving: list[Unknown]) -> float:
     edges = np.r_[-np.inf, at[order], np.inf]
     slopes = slope + np.r_[0, np.cumsum(rise[order])]  # between each two edges
     if not len(flat := np.flatnonzero(np.abs(slopes) <= 1e-11 * rise.sum())):
-        return 0.0
+        turns = is_threshold and slopes[0] < 0 < slopes[-1]
+        return float(edges[np.argmax(slopes > 0)]) if turns else 0.0
     ends = [end for end in (edges[flat[0]], edges[flat[-1] + 1]) if np.isfinite(end)]
     return float(np.mean(ends)) if ends else 0.0

@@ -33,7 +33,8 @@ def add_settings(command: argparse.ArgumentParser, kernel: bool = True) -> None:
         help="parameters of the formulation or of its estimator, as in C=2 consensus=0.5,1",
     )
     if kernel:
-        command.add_argument("--kernel", help="linear (default), rbf, poly or precomputed")
+        kernels = "linear, rbf, poly or precomputed (default: linear, but rbf for a detector)"
+        command.add_argument("--kernel", help=kernels)
 
 
 def add_scale(command: argparse.ArgumentParser) -> None:
@@ -46,7 +47,7 @@ def add_tuning(command: argparse.ArgumentParser, n_iter: int) -> None:
     add = command.add_argument_group("tuning").add_argument
     add("--n-iter", type=int, metavar="N", help=f"candidates (default {n_iter})")
     add("--cv", type=int, default=4, metavar="N", help="folds (default 4)")
-    scorers = "a scikit-learn scorer, or gmean (default: the usual score of the task)"
+    scorers = "a scikit-learn scorer, or gmean (default: the model's own, or its task's)"
     add("--scoring", metavar="NAME", help=scorers)
     add("--seed", type=int, default=0, metavar="N", help="of splits and candidates (default 0)")
     add("--jobs", type=int, default=-1, metavar="N", help="workers (default: one per core)")

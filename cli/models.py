@@ -63,9 +63,6 @@ def _check_helpers(folder: Path) -> None:
 def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
     kernel = getattr(options, "kernel", None)
     settings = parse_settings(options.set + ([f"kernel={kernel}"] if kernel else []))
-    is_linear = settings.get("kernel", "linear") == "linear"
-    if is_linear and {"gamma", "degree", "coef0"} & set(settings):
-        raise ValueError("gamma, degree and coef0 do nothing with the linear kernel. Add --kernel.")
     views = settings.get("views")
     if views is not None and not (
         isinstance(views, list | tuple) and all(isinstance(g, list | tuple) for g in views)
@@ -119,6 +116,10 @@ def estimators(specs: list[str], settings: dict[str, Any]) -> list[Estimator]:
         inner = set(formulation.get_params(deep=False))
         formulation.set_params(**{k: v for k, v in settings.items() if k in inner})
         models.append(model.set_params(**{k: v for k, v in settings.items() if k in outer - inner}))
+        if model.kernel == "linear" and {"gamma", "degree", "coef0"} & (set(settings) - inner):
+            raise ValueError(
+                "gamma, degree and coef0 do nothing with the linear kernel. Add --kernel."
+            )
         names |= outer | inner
     for name in settings:
         if name not in names:

@@ -22,6 +22,8 @@ class NoveltyDetector(OutlierMixin, Estimator):
     ----------
     formulation : formulation
         The model, such as `OneClassSVM(nu=0.1)`.
+    kernel : str, callable or list
+        As in `Classifier`, but "rbf" by default: no plane encloses the normal rows.
     **others
         Those of `Classifier`, without `unlabeled`, `distance`, `multiclass`, `class_weight` and
         `calibrate`.
@@ -36,10 +38,12 @@ class NoveltyDetector(OutlierMixin, Estimator):
     Examples
     --------
     >>> from twinview import NoveltyDetector, OneClassSVM
-    >>> model = NoveltyDetector(OneClassSVM(), kernel="rbf", gamma=0.1)
+    >>> model = NoveltyDetector(OneClassSVM(), gamma=0.1)
     >>> model.fit([[0], [1], [2], [3]]).predict([[1.5], [9]]).tolist()
     [1, -1]
     """
+
+    kernel: Any = "rbf"
 
     def _task(self) -> NoveltyTask:
         return NoveltyTask()

@@ -22,7 +22,7 @@ class OneClassSVM(OneClassFormulation):
     Examples
     --------
     >>> from twinview import OneClassSVM, NoveltyDetector
-    >>> model = NoveltyDetector(OneClassSVM(), kernel="rbf")
+    >>> model = NoveltyDetector(OneClassSVM())
     >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]]).certificate_.ok
     True
     """

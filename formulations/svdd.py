@@ -25,7 +25,7 @@ class SVDD(OneClassFormulation):
     Examples
     --------
     >>> from twinview import SVDD, NoveltyDetector
-    >>> model = NoveltyDetector(SVDD(nu=0.1)).fit([[0, 0], [1, 1], [4, 0]])
+    >>> model = NoveltyDetector(SVDD(nu=0.1), kernel="linear").fit([[0, 0], [1, 1], [4, 0]])
     >>> model.decision_function([[2, 0], [2, 3]]).round(3).tolist()
     [4.0, -5.0]
     """

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from .spaces import KernelSpace, Space
+from .spaces import Columns, Space
 
 TILE = 384  # rows and columns, so that a tile stays in the cache
 
@@ -13,10 +13,10 @@ def _tiles(count: int) -> list[slice]:
 
 
 def squared_lengths(space: Space, rows: np.ndarray) -> np.ndarray:
-    """k(x, x) of these rows."""
-    if not isinstance(space, KernelSpace):
-        return row_norms(space.plain.matrix, squared=True)[rows]
-    return space.K.diagonal()[rows] if space.is_stored else space.lengths[rows] ** 2
+    """The diagonal of `space.gram`. With landmarks, it is that of the projected rows."""
+    if isinstance(space, Columns):
+        return row_norms(space.matrix, squared=True)[rows]
+    return space.diagonal()[rows]
 
 
 def distances_to_mean(space: Space, rows: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from math import comb
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from .deformed import Deformed, submatrix
 from .features import Factor, any_features, principal_components, require_kernel
@@ -64,6 +64,8 @@ class Coordinates:
 class Space:
     """What both kinds of space offer. `present` marks the rows that have this view."""
 
+    kernel: Kernel | None = None  # it gives k(x, x), unless that is the features' squared length
+
     def __init__(self, size: int, present: np.ndarray) -> None:
         self.size, self.present, self.n_rows = size, present, len(present)
         self.known_gram: np.ndarray | None = None  # K, once it has been computed
@@ -81,6 +83,10 @@ class Space:
 
     def squared_norm(self, w: np.ndarray) -> float:
         raise NotImplementedError
+
+    def diagonal(self) -> np.ndarray:
+        """k(x, x) of every row."""
+        return row_norms(self.plain.matrix, squared=True)
 
     def rounding(self, w: np.ndarray) -> float:
         """How far the rounding of the kernel's entries may have moved `squared_norm`."""
@@ -214,6 +220,8 @@ class Columns(Space):
 class KernelSpace(Space):
     """The span of the training rows X under a kernel. `basis` is X as `Kernel.gram` takes it."""
 
+    kernel: Kernel
+
     def __init__(self, kernel: Kernel, X: Matrix, basis: Matrix, present: np.ndarray) -> None:
         super().__init__(X.shape[0], present)
         self.kernel, self.X, self.basis = kernel, X, basis
@@ -232,6 +240,9 @@ class KernelSpace(Space):
         if not self.kernel.is_semidefinite:
             require_kernel(K, self.kernel.source)
         return K
+
+    def diagonal(self) -> np.ndarray:
+        return self.K.diagonal() if self.is_stored else self.lengths**2
 
     @cached_property
     def lengths(self) -> np.ndarray:

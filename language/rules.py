@@ -14,7 +14,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
-from ..geometry.spaces import KernelSpace, Space
+from ..geometry.maps import Centred
+from ..geometry.spaces import Space
 
 
 def _nanmean(values: Any, axis: int | None = None) -> np.ndarray:
@@ -225,7 +226,10 @@ class FittedPlane:
     @cached_property
     def w(self) -> list[np.ndarray]:
         """The primal's w of each view."""
-        return self.read_w()
+        return [
+            w + space.origin if isinstance(space, Centred) else w
+            for w, space in zip(self.read_w(), self.spaces)
+        ]
 
     @cached_property
     def X(self) -> list[Traced]:
@@ -237,10 +241,10 @@ class FittedPlane:
 
     @cached_property
     def k_xx(self) -> list[Traced]:
-        """k(x, x) in each view. Under an explicit map it is the features' squared length."""
+        """k(x, x) in each view. Under the empirical map it is the features' squared length."""
         return [
             Traced("input", "k(x, x)", view)
-            if isinstance(space, KernelSpace)
+            if space.kernel is not None
             else Traced("input", "squared length", view, space.plain.factor.inverse)
             for view, space in enumerate(self.spaces)
         ]
@@ -249,7 +253,12 @@ class FittedPlane:
     def squared_distance(self) -> list[Traced]:
         """|phi(x) - w|^2 in each view: what `view.squared_distances` is for the training rows."""
         parts = zip(self.k_xx, self.f, self.b, self.norm, strict=True)
-        return [k_xx - 2 * (f - b) + np.square(norm) for k_xx, f, b, norm in parts]
+        found = [k_xx - 2 * (f - b) + np.square(norm) for k_xx, f, b, norm in parts]
+        for view, space in enumerate(self.spaces):
+            if isinstance(space, Centred):
+                differences = self.X[view] - space.origin - self.read_w()[view]
+                found[view] = (differences**2).sum(axis=1)
+        return found
 
     @property
     def distance(self) -> list[Traced]:

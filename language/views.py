@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..geometry.distances import count_near, distances_to_mean, squared_lengths
+from ..geometry.distances import count_near, distances_to_mean
 from .matrices import Laplacian, Lazy, Rows
 from .partition import Partition
 from .usage import Usage
@@ -63,6 +63,7 @@ class View:
         self._subscript = f"_{k + 1}" if partition.n_views > 1 else ""
         self._variables: dict[str, cp.Variable] = {}
         self.centres: dict[int, cp.Expression] = {}  # |c|^2, by the id of the centre's variable
+        self.in_distances: list[cp.Expression] = []  # the parts x'c and |c|^2 of all distances
         # The view of the data, counted from 0. The kernels that a bank builds on it share it.
         self.source: int = partition.geometry.sources[k]
         self.size: int = self._space.size + self._bias
@@ -117,9 +118,11 @@ class View:
         letter = rows.name().partition("_")[0]
         name = "k" + self._subscript if letter == "X" else "k_" + rows.name().replace("_", ",")
         k_xx = Lazy(
-            name, index.shape, lambda: squared_lengths(self._space, index), self._usage, "k(x, x)"
+            name, index.shape, lambda: self._space.diagonal()[index], self._usage, "k(x, x)"
         )
-        return k_xx - 2 * (features @ w) + self.centres[variable.id]
+        products, length = features @ w, self.centres[variable.id]
+        self.in_distances += [products, length]
+        return k_xx - 2 * products + length
 
     def _variable_of(self, centre: cp.Expression) -> cp.Variable:
         """The variable that the centre is, or that it is without its bias."""
@@ -146,7 +149,7 @@ class View:
             count = "two matrices" if len(matrices) == 2 else "a matrix"
             raise TypeError(f"view.{method} takes {count} of that view, such as view.A, view.B.")
         for matrix in matrices:
-            matrix.use()
+            self._usage.note("rows" if method == "kernel" else "distances", matrix.needs)
         return [matrix.index for matrix in matrices]
 
     def variable(self, name: str) -> cp.Variable:

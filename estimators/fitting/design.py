@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from ...geometry.graphs import Graph, laplacian, without_edges
 from ...geometry.kernels import Kernel, Matrix
-from ...geometry.maps import empirical_space, linear_space, nystroem_space
+from ...geometry.maps import Nystroem, empirical_space, linear_space
 from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.neighbours import Distances, distances
 from ...geometry.ordering import shuffled_rows
@@ -117,11 +117,13 @@ def _spaces(
             continue
         chosen = np.arange(len(rows)) if order is None else order[has[order]][:count]
         chosen = chosen[has[chosen]] if options.kernel_map == "empirical" else chosen
-        bases.append(basis := rows[chosen] if kernel.function == "precomputed" else X[chosen])
+        whole_basis = rows if kernel.function == "precomputed" else X
+        basis = whole_basis[chosen]
+        bases.append(basis)
         if options.kernel_map == "empirical":
             spaces.append(empirical_space(kernel, X, basis, has))
         elif order is not None:
-            spaces.append(nystroem_space(kernel, X, chosen, basis, has))
+            spaces.append(Nystroem(kernel, X, chosen, whole_basis, has))
         else:
             spaces.append(
                 KernelSpace(kernel, X if kernel.function == "precomputed" else basis, basis, has)

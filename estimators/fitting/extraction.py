@@ -9,13 +9,12 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from sklearn.utils.extmath import row_norms
 
 from ...analysis.evaluation import Evaluation
 from ...analysis.kernel_weights import weights_at
-from ...analysis.unknowns import Gradient
+from ...analysis.unknowns import Gradient, Point
 from ...geometry.kernels import dense
-from ...geometry.spaces import KernelSpace
+from ...geometry.maps import Centred
 from ...language.base import Formulation
 from ...language.families import JointFormulation
 from ...language.rules import FittedPlane, Rule, Traced, record
@@ -32,8 +31,6 @@ FLAT_WITHIN_GAP = 0.05
 NEGLIGIBLE = 1e-5
 # A decision value under this share of the median one on the training rows is zero but for rounding.
 TIE = 1e-9
-# The rounding error of a difference of large terms, as a share of their size.
-CANCELLED = 1e-12
 
 
 @dataclass(frozen=True)
@@ -69,8 +66,10 @@ def _read(variable: cp.Variable, view: int, at: Evaluation) -> tuple[Function, f
     if w not in point.values:
         zero = Function(view, w.space.coefficients(np.zeros(w.size)), 0.0)
         return zero, 0.0, np.zeros(w.space.n_rows)
-    coef = point.spaces[w].coefficients(point.values[w])
     bias = sum(point.values[x].item() for x in b)
+    if isinstance(w.space, Centred):
+        point = Point({w: point.values[w] + w.space.origin}, {w: w.space.space})
+    coef = point.spaces[w].coefficients(point.values[w])
     return Function(view, coef, bias), point.norm(w), point.outputs(w) + bias
 
 
@@ -235,25 +234,23 @@ def plane_group(
         if kind in ("output", "function"):
             return found[key[0]].outputs[key[1]]
         space = spaces[key[0]]
+        space = space.space if isinstance(space, Centred) else space
         if kind == "features":
             return dense(space.plain.matrix)
-        if not isinstance(space, KernelSpace):
-            return row_norms(space.plain.matrix, squared=True)
-        if space.kernel.function == "precomputed":
+        if space.kernel is not None and space.kernel.function == "precomputed":
             raise ValueError(
                 "The rule reads k(x, x), which a precomputed kernel does not give for new rows. "
                 "Name the kernel, or pass those values as row data."
             )
-        return space.lengths**2
+        return space.diagonal()
 
     decision, votes = rules
     for key in votes.inputs if votes else ():
         inputs(*key)
     sizes = np.abs(values := decision(inputs, n_rows))
     typical = float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0.0
-    tolerance = TIE * typical
     if isinstance(found[0].subproblem, OneClass):
         # Most rows may lie on the boundary, where terms of the size of |w|^2 cancel. The cap
         # keeps the decision values of rows that are far from the origin, where |w| is large.
-        tolerance = max(tolerance, CANCELLED * min(float(np.mean(found[0].plane.norm ** 2)), 1))
-    return PlaneGroup([each.plane for each in found], decision, votes, tolerance), values
+        typical = max(typical, min(float(np.mean(found[0].plane.norm ** 2)), 1))
+    return PlaneGroup([each.plane for each in found], decision, votes, TIE * typical), values

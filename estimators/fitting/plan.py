@@ -13,6 +13,7 @@ from ...language.partition import Partition
 from ...language.subproblems import Subproblem
 from ...language.usage import Scope, Widen
 from .cache import Cache, key_of
+from .centring import centred_partition
 from .design import Design, design
 from .multiclass import ClassGroup, class_groups
 from .options import Options, per_view
@@ -104,7 +105,11 @@ class Plan:
         earlier = self.cache.get(slot, key, lambda: None)
         if earlier and (found := reweighted(earlier, self.formulation)):
             return found
-        found = built(self.formulation, self.partition(group), self._check)
+        partition = self.partition(group)
+        found = built(self.formulation, partition, self._check)
+        if any(each.tree.reader.centres for each in found):
+            moved = centred_partition(self.formulation, partition)
+            found = found if moved is None else built(self.formulation, moved, self._check)
         if self.cache.reuse and len(self.class_groups) <= MOST_KEPT:
             self.cache.put(slot, key, found)
         return found

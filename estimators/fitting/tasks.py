@@ -101,6 +101,11 @@ class NoveltyTask(Task):
             )
         if found.tolist() == [-1, 1]:
             normal = 1
+            if counts[0] > counts[1]:
+                warn(
+                    "A detector takes the label 1 as normal and -1 as novel, but most of y is -1. "
+                    "If 1 marks the anomalies, pass -y."
+                )
         elif np.sum(counts == counts.max()) == 1:
             normal = found[counts.argmax()]
         else:

@@ -62,8 +62,8 @@ def test_rbf_svdd_is_twice_the_one_class_svm_and_needs_no_features():
 
 
 def test_a_sphere_moves_with_its_rows_whether_they_are_dense_or_sparse():
-    expected = NoveltyDetector(SVDD(nu=0.31)).fit(X).decision_function(NEW)
-    moved = NoveltyDetector(SVDD(nu=0.31)).fit(sparse.csr_array(X + 100))
+    expected = NoveltyDetector(SVDD(nu=0.31), kernel="linear").fit(X).decision_function(NEW)
+    moved = NoveltyDetector(SVDD(nu=0.31), kernel="linear").fit(sparse.csr_array(X + 100))
     assert moved.certificate_.ok
     assert moved.decision_function(NEW + 100) == pytest.approx(expected, abs=1e-4)
 
@@ -133,7 +133,8 @@ def test_a_convex_variant_has_the_optimum_of_plain_cvxpy(name):
 
     centre = cp.Variable((1, 3))
     expected = problem(cp.sum(cp.square(X - centre), axis=1)).solve(cp.CLARABEL)
-    found = NoveltyDetector(Variant(), solver="fast" if is_quadratic else "auto").fit(X)
+    solver = "fast" if is_quadratic else "auto"
+    found = NoveltyDetector(Variant(), kernel="linear", solver=solver).fit(X)
     assert found.certificate_.ok and found.certificate_.primal == pytest.approx(expected, rel=1e-5)
 
 
@@ -155,9 +156,9 @@ def test_a_sphere_needs_its_own_rule_and_its_own_centre():
             data.views[0].squared_distances(data.views[0].X, data.w[0] + 1)
 
     with pytest.raises(ValueError, match="decision_rule"):
-        NoveltyDetector(NoRule()).fit(X)
+        NoveltyDetector(NoRule(), kernel="linear").fit(X)
     with pytest.raises(TypeError, match="must be that view's own w"):
-        NoveltyDetector(Shifted()).fit(X)
+        NoveltyDetector(Shifted(), kernel="linear").fit(X)
 
 
 class MeanLossSpheres(twinview.TwinFormulation):

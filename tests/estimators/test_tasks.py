@@ -35,6 +35,7 @@ BOTH = pytest.mark.parametrize("formulation", [EpsilonSVR(), OneClassSVM(0.3)], 
 
 
 def fitted(formulation, X=X, y=Y, weights=None, row_data=None, **settings):
+    settings = {"kernel": "linear", **settings}
     model = estimator_for(formulation).set_params(**settings).fit(X, y, weights, row_data)
     assert model.certificate_.ok
     return model

@@ -45,7 +45,7 @@ def test_constant_targets_are_certified(target):
 )
 def test_the_refusal_of_a_sphere_names_its_cause(weights, cause):
     with pytest.raises(SolveError, match=f"squared_distances.*{cause}"):
-        NoveltyDetector(Sphere(**weights)).fit(X)
+        NoveltyDetector(Sphere(**weights), kernel="linear").fit(X)
 
 
 @pytest.mark.parametrize(("seed", "task"), [(33, "novelty"), (109, "novelty"), (145, "novelty")])
