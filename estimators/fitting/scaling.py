@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 from ...geometry.kernels import Matrix, dense
 from .training import TrainingSet
+
+ROUNDING = 10 * np.finfo(float).eps
 
 
 class Scaling(NamedTuple):
@@ -20,15 +22,18 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(cls, X: Matrix, scale: str) -> "Scaling":
-        """As scikit-learn's scalers. A sparse matrix gets no offset, which would fill it."""
-        if sparse.issparse(X):
-            scaler = StandardScaler(with_mean=False) if scale == "standard" else MaxAbsScaler()
-            return cls(np.zeros(X.shape[1]), scaler.fit(X).scale_)
+        """A sparse matrix gets no offset, which would fill it.
+
+        scikit-learn's MinMaxScaler and MaxAbsScaler take any column below 2e-15 for a constant.
+        Here a column is constant only if its range is rounding beside its own values.
+        """
+        is_sparse, zeros = sparse.issparse(X), np.zeros(X.shape[1])
         if scale == "standard":
-            scaler = StandardScaler().fit(X)
-            return cls(scaler.mean_, scaler.scale_)
-        scaler = MinMaxScaler().fit(X)
-        return cls(scaler.data_min_, 1 / scaler.scale_)
+            scaler = StandardScaler(with_mean=not is_sparse).fit(X)
+            return cls(zeros if is_sparse else scaler.mean_, scaler.scale_)
+        size = dense(abs(X).max(axis=0)).ravel()
+        low, span = (zeros, size) if is_sparse else (X.min(axis=0), np.ptp(X, axis=0))
+        return cls(low, np.where(span > ROUNDING * size, span, 1.0))
 
     def apply(self, X: Matrix) -> Matrix:
         """A scaled copy. NaN stays NaN, and a sparse matrix stays sparse if there is no offset."""

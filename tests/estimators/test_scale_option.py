@@ -84,6 +84,23 @@ def test_a_sparse_view_stays_sparse(scale, scaler):
     assert found == close(expected)
 
 
+@pytest.mark.parametrize("scale", SCALERS)
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_the_unit_of_a_column_does_not_matter(scale, container):
+    plain, tiny = container(Z), container(Z * [1, 1e-16, 1e-40])
+    model = Classifier(SVM(), scale=scale)
+    expected = model.fit(plain, Y).decision_function(plain)
+    assert model.fit(tiny, Y).decision_function(tiny) == close(expected)
+
+
+@pytest.mark.parametrize("scale", SCALERS)
+def test_a_column_that_varies_only_by_rounding_is_constant(scale):
+    rows = np.column_stack([Z, np.where(Y, 0.1 + 0.2, 0.3)])
+    model = Classifier(SVM(), scale=scale)
+    expected = model.fit(Z, Y).decision_function(Z)
+    assert model.fit(rows, Y).decision_function(rows) == close(expected)
+
+
 def test_a_precomputed_kernel_is_left_alone():
     model, gram = Classifier(MvTSVM(), kernel=["precomputed", "linear"]), Z @ Z.T
     by_hand = [gram, StandardScaler().fit_transform(X)]
