@@ -4,50 +4,29 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import roc_auc_score
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from ...geometry.kernels import Matrix
+from ...geometry.kernels import Kernel, Matrix
 from ...language.parameters import fields, is_weight
-from ...language.partition import Partition
 from ...language.usage import Scope
-from .multiclass import ClassGroup, winners
+from .multiclass import winners
 from .plan import Plan
 
-# An area under the ROC curve that is clearly below the 0.5 of chance, on the training rows.
-REVERSED = 0.4
-# The rows that are predicted first. Nearly always they already get two classes.
-SAMPLE = 32
+# Skill is balanced accuracy, rescaled so that chance has 0 and no mistake has 1. With two classes,
+# these are balanced accuracies of 55% and 80%.
+NEAR_CHANCE, CLEAR_SKILL = 0.1, 0.6
+# A balanced accuracy below this share of chance suggests a wrong sign.
+REVERSED = 0.95
+# The rows that are looked at first, which nearly always settle a question, and the most.
+SAMPLE, LARGEST_SAMPLE = 32, 2048
+# A row is isolated if its RBF value with every other row is below this.
+ISOLATED = 1e-3
 # Classes are unbalanced if one weighs more than this multiple of another.
 UNBALANCED = 1.2
 # Features need scaling if every spread is below SMALL, or one is UNEVEN times another.
 SMALL, UNEVEN = 0.1, 100
-# On the KEEL files, dividing the consensus by this restored the second class.
+# The remedy divides the consensus by this.
 CONSENSUS_FACTOR = 64
-
-
-def reversal_warnings(
-    name: str, partition: Partition, group: ClassGroup, decisions: list[np.ndarray]
-) -> list[str]:
-    """Warn if most training rows are misclassified, and the decision values rank them backwards.
-
-    This catches what the terms do not show, such as a wrong sign inside a non-convex loss, or a
-    rule that does not suit the loss. The ranking keeps a weak model with a poor threshold out.
-    """
-    if len(decisions) > 1:
-        return []
-    rows = partition.labelled & (partition.weights > 0)
-    positive, weights = partition.sides[int(group == (0, 1))][rows], partition.weights[rows]
-    values = np.nan_to_num(decisions[0][partition.places[rows]])
-    wrong = np.where(positive, values < 0, values > 0)
-    if weights @ wrong <= weights.sum() / 2 or positive.all() or not positive.any():
-        return []
-    if roc_auc_score(positive, values, sample_weight=weights) >= REVERSED:
-        return []
-    return [
-        f"{name} is worse than chance: it gives most of its training rows to the other class. "
-        "Check the signs of the outputs in its primal, and that its decision_rule suits its loss."
-    ]
 
 
 def graph_warnings(plan: Plan) -> list[str]:
@@ -67,10 +46,30 @@ def graph_warnings(plan: Plan) -> list[str]:
     return []
 
 
+def kernel_warnings(plan: Plan) -> list[str]:
+    """Warn of a view whose kernels are all so narrow that they are nearly the identity."""
+    pairs = list(zip(plan.design.kernels, plan.design.bases))
+    wide = {kernel.source for kernel, basis in pairs if not _is_identity(kernel, basis)}
+    narrow = {kernel.source: kernel.gamma for kernel, _ in pairs if kernel.source not in wide}
+    return [
+        f"The RBF kernel of view {source + 1} is nearly the identity: at gamma={gamma:.3g}, most "
+        "training rows are far from all others, so most new rows will get the same output. Lower "
+        "gamma, leave it at None, or set scale='standard'."
+        for source, gamma in narrow.items()
+    ]
+
+
+def _is_identity(kernel: Kernel, basis: Matrix) -> bool:
+    if kernel.function != "rbf" or basis.shape[0] < 2:
+        return False
+    gram = kernel.gram(basis[:: 1 + basis.shape[0] // SAMPLE], basis)
+    return bool(np.median(np.sum(gram > ISOLATED * kernel.scale, axis=1)) == 1)
+
+
 def collapse_warnings(
     plan: Plan, flat: Sequence[object], scores: Callable[[np.ndarray], np.ndarray]
 ) -> list[str]:
-    """Warn if a plane has w = 0, or if all the training rows get one class.
+    """Warn if a plane has w = 0, or if a classifier is near chance on its own training rows.
 
     `flat` has the classes of such planes. `scores` gives the decision values of training rows.
     """
@@ -78,30 +77,44 @@ def collapse_warnings(
     if flat:
         plane = "The plane" if flat[0] is None else f"The plane of class {flat[0]!r}"
         findings.append(f"{plane} collapsed to w = 0, or nearly, so it ignores the features.")
-    if (code := _only_class(plan, scores)) is not None:
-        label = plan.data.labels.classes.tolist()[code]
-        subject = name if flat else f"{name} collapsed: it"
-        findings.append(f"{subject} predicts the class {label!r} for every training row.")
+    if plan.task.name == "classification" and (found := _near_chance(plan, scores)):
+        findings.append(f"{name} {_weakness(plan, *found)}")
     return [" ".join([*findings, _remedy(plan, bool(flat))])] if findings else []
 
 
-def _only_class(plan: Plan, scores: Callable[[np.ndarray], np.ndarray]) -> int | None:
-    """The code of the class that is predicted for every training row, if there is one."""
-    codes = plan.data.labels.codes
-    if plan.task.name != "classification":
-        return None
-    ranks = np.empty(len(codes), dtype=int)  # each row's position within its class
-    for code in np.unique(codes):
-        ranks[codes == code] = np.arange(np.sum(codes == code))
-    order, predicted = np.argsort(ranks, kind="stable"), set[int]()
-    start, stop = 0, SAMPLE
-    while start < len(order) and len(predicted) < 2:
+def _weakness(plan: Plan, accuracy: float, predicted: np.ndarray) -> str:
+    classes = plan.data.labels.classes.tolist()
+    if np.ptp(predicted) == 0:
+        return f"collapsed: it predicts the class {classes[predicted[0]]!r} for every training row."
+    score = f"its balanced accuracy on its training rows is {accuracy:.0%}."
+    if accuracy >= REVERSED / len(classes):
+        return f"collapsed to near chance: {score}"
+    return (
+        f"is worse than chance: {score} Check the signs of the outputs in its primal, and that "
+        "its decision_rule suits its loss."
+    )
+
+
+def _near_chance(
+    plan: Plan, scores: Callable[[np.ndarray], np.ndarray]
+) -> tuple[float, np.ndarray] | None:
+    """The balanced accuracy and the predicted codes of labelled rows, if the skill is low."""
+    codes, chance = plan.data.labels.codes, 1 / len(plan.data.labels.classes)
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(plan.labelled))
+    by_class = [shuffled[codes[shuffled] == code] for code in np.unique(codes[shuffled])]
+    for size in SAMPLE, LARGEST_SAMPLE:
+        rows = np.concatenate([each[: 1 + size // len(by_class)] for each in by_class])
         try:
-            predicted.update(winners(scores(order[start:stop])).tolist())
+            predicted = winners(scores(rows))
         except ValueError:  # a row lacks something that the rule needs, so it gets no class
             return None
-        start, stop = stop, 8 * stop
-    return predicted.pop() if len(predicted) == 1 else None
+        totals = np.bincount(codes[rows], plan.weights[rows])
+        shares = plan.weights[rows] / totals[codes[rows]]
+        accuracy = shares @ (predicted == codes[rows]) / len(by_class)
+        skill = (accuracy - chance) / (1 - chance)
+        if skill >= CLEAR_SKILL:
+            break
+    return (accuracy, predicted) if skill < NEAR_CHANCE else None
 
 
 def _remedy(plan: Plan, is_flat: bool) -> str:

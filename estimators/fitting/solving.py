@@ -12,7 +12,6 @@ from ...language.usage import Widen
 from ...solvers.certificate import Certificate
 from ...solvers.rounds import fit_subproblem
 from ...solvers.routes.base import Settings, ignore
-from .diagnosis import reversal_warnings
 from .extraction import plane_group, read_planes, record_rules, with_dual_variables
 from .multiclass import ClassGroup
 from .plan import Plan
@@ -74,8 +73,5 @@ def _solve(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome:
     row_data = {name: values[rows] for name, values in data.row_data.items()}
     perpendicular = plan.task.distance == "perpendicular"
     rules = record_rules(formulation, found, perpendicular, len(classes) > 2)
-    planes, decisions = plane_group(found, rules, row_data)
-    if classes and not rules[1] and not flat and not settings.trial:
-        name, partition = type(formulation).__name__, found[0].subproblem.partition
-        notes += reversal_warnings(name, partition, group, decisions)
+    planes, _ = plane_group(found, rules, row_data)
     return Outcome(planes, certificates, notes, flat)

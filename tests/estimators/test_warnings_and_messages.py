@@ -4,6 +4,8 @@ import re
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import KFold
 from sklearn.svm import SVC
 from support import blobs
@@ -13,13 +15,19 @@ from twinview import (
     SVM,
     SVM2K,
     Classifier,
+    EpsilonSVR,
+    KernelBank,
     LapSVM,
     MvLapSVM,
+    MvTSVM,
+    Regressor,
+    SimpleMKL,
     TwinFormulation,
     TwinviewWarning,
     compare,
     save,
 )
+from twinview.data.public_sets import load_keel
 from twinview.errors import collected_warnings
 
 (A, B), Y = blobs(widths=(3, 2), hidden=0)
@@ -74,10 +82,52 @@ def test_the_remedy_names_only_what_the_model_has_and_the_data_needs():
     assert Classifier(SVM(), scale="standard").fit(A[1:] * 1e-4, Y[1:]).score(A * 1e-4, Y) > 0.7
 
 
-def test_one_row_of_a_second_class_is_no_collapse():
+def test_one_row_of_a_second_class_is_still_near_chance():
     X = np.r_[np.zeros(99), 1.0][:, None] + 0.01 * VIEWS[0][:, :1]
     y = np.r_[np.arange(99) % 5 == 0, True]
-    assert Classifier(SVM()).fit(X, y).predict(X).nonzero()[0].tolist() == [99]
+    model = Classifier(SVM())
+    note = warning_of(model, X, y)
+    assert model.predict(X).nonzero()[0].tolist() == [99]
+    assert re.search(f"near chance.* {balanced_accuracy_score(y, model.predict(X)):.0%}", note)
+
+
+def test_a_twin_that_gives_nearly_all_of_pima_to_one_class_is_reported():
+    (X,), y = load_keel("pima")
+    views, y = np.hsplit(X[:400], 2), y[:400]
+    model = Classifier(MvTSVM(consensus=1), scale="standard")
+    assert "near chance" in warning_of(model, views, y)
+    assert np.mean(model.predict(views) == 0) > 0.95
+
+
+class Backwards(SVM):
+    def decision_rule(self, planes):
+        return -planes[0].f[0]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 12])
+def test_chance_depends_on_the_number_of_classes(n_classes):
+    y = np.arange(60) % n_classes
+    X = y[:, None] + 0.1 * VIEWS[0][:60]
+    assert Classifier(SVM()).fit(X, y).score(X, y) > 0.9
+    assert "worse than chance" in warning_of(Classifier(Backwards()), X, y)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "formulation"), [(Classifier, SVM()), (Regressor, EpsilonSVR())]
+)
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_an_rbf_kernel_that_is_the_identity_is_reported(estimator, formulation, container):
+    model, X = estimator(formulation, kernel="rbf", gamma=0.5), container(1000 * A)
+    assert re.search("identity.*gamma=0.5.*scale=", warning_of(model, X, Y))
+    assert np.ptp(model.predict(container(1000 * (A + 1)))) == 0
+    for remedy in {"scale": "standard"}, {"scale": None, "gamma": None}:
+        assert np.ptp(model.set_params(**remedy).fit(X, Y).predict(X)) > 0
+
+
+def test_a_bank_may_hold_a_narrow_kernel_beside_others():
+    with collected_warnings() as notes:
+        Classifier(SimpleMKL(), kernel=KernelBank(gammas=[1, 1e6])).fit(A, Y)
+    assert not notes
 
 
 class Chebyshev(TwinFormulation):
