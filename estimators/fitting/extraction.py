@@ -224,8 +224,8 @@ def plane_group(
     found: Sequence[TrainingOutputs],
     rules: tuple[Rule, Rule | None],
     row_data: Mapping[str, np.ndarray],
-) -> tuple[PlaneGroup, list[np.ndarray]]:
-    """The group, and its decision values on the training rows, which set its tolerance."""
+) -> PlaneGroup:
+    """The group, with a tolerance that is set by its decision values on the training rows."""
     n_rows, spaces = len(found[0].outputs[0]), found[0].subproblem.partition.geometry.spaces
 
     def inputs(kind: str, *key: Any) -> np.ndarray:
@@ -247,10 +247,10 @@ def plane_group(
     decision, votes = rules
     for key in votes.inputs if votes else ():
         inputs(*key)
-    sizes = np.abs(values := decision(inputs, n_rows))
+    sizes = np.abs(decision(inputs, n_rows))
     typical = float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0.0
     if isinstance(found[0].subproblem, OneClass):
         # Most rows may lie on the boundary, where terms of the size of |w|^2 cancel. The cap
         # keeps the decision values of rows that are far from the origin, where |w| is large.
         typical = max(typical, min(float(np.mean(found[0].plane.norm ** 2)), 1))
-    return PlaneGroup([each.plane for each in found], decision, votes, TIE * typical), values
+    return PlaneGroup([each.plane for each in found], decision, votes, TIE * typical)

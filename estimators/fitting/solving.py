@@ -73,5 +73,4 @@ def _solve(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome:
     row_data = {name: values[rows] for name, values in data.row_data.items()}
     perpendicular = plan.task.distance == "perpendicular"
     rules = record_rules(formulation, found, perpendicular, len(classes) > 2)
-    planes, _ = plane_group(found, rules, row_data)
-    return Outcome(planes, certificates, notes, flat)
+    return Outcome(plane_group(found, rules, row_data), certificates, notes, flat)

@@ -53,7 +53,7 @@ def close(expected):
         (Classifier(TSVM(), kernel="rbf", calibrate=True), Y, "minmax"),
         (Classifier(LapSVM()), np.where(np.arange(60) % 2, Y, np.nan), "standard"),
         (Regressor(TSVR()), TARGETS, "minmax"),
-        (NoveltyDetector(SVDD()), np.ones(60), "standard"),  # its rule reads the features
+        (NoveltyDetector(SVDD(), kernel="linear"), np.ones(60), "standard"),  # reads the features
     ],
 )
 def test_a_model_and_its_file_predict_as_the_pipeline(model, y, scale, tmp_path):
