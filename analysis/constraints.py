@@ -32,7 +32,7 @@ def declared(variables: list[cp.Variable]) -> list[cp.Constraint]:
             elif edge is not None:
                 found += where_finite(x, np.broadcast_to(edge, x.shape), upper)
         if has["symmetric"] or has["PSD"] or has["NSD"] or has["hermitian"]:
-            found.append(x == x.T)
+            found.append(x == (x.T if x.ndim == 2 else cp.swapaxes(x, -2, -1)))
         found += [x >> 0] if has["PSD"] else [x << 0] if has["NSD"] else []
         if has["diag"] or has["sparsity"] is not False:
             zero = np.ones(x.shape, dtype=bool)

@@ -22,6 +22,7 @@ Y = np.resize([-1.0, 1.0], N)
 X = RNG.normal(size=(N, D)) + 0.6 * Y[:, None]
 A, EYE = RNG.normal(size=(D, D)), np.eye(D)
 P = A @ A.T + EYE
+CUBE = np.arange(12).reshape(2, 3, 2) / 6
 
 
 class Pieces:
@@ -67,6 +68,17 @@ def partial(s):
     u = cp.Variable(D)
     inner = cp.Problem(cp.Minimize(cp.norm1(u) + cp.sum_squares(u - s.w)), [u >= -1])
     return partial_optimize(inner, opt_vars=[u], solver=cp.CLARABEL)
+
+
+def slack(s, shape):
+    xi = cp.Variable(shape, nonneg=True)
+    return [cp.sum(weighted(xi)), xi >= s.T]
+
+
+def weighted(expression):
+    """Each entry has its own weight, so that a wrong order of entries changes the optimum."""
+    weights = np.linspace(0.5, 2, expression.size).reshape(expression.shape)
+    return cp.multiply(weights, expression)
 
 
 def fit_to(expression):
@@ -233,6 +245,72 @@ OTHERS = {
     "symmetric": lambda s: s.variable(D, D, symmetric=True),
     "NSD": lambda s: s.variable(D, D, NSD=True),
     "sparsity": lambda s: s.variable(D, D, sparsity=([0, 1], [2, 1])),
+}
+# Arrays of three or more axes. cvxpy reads the last two as a matrix, and the others as a batch.
+ATTRIBUTES = {
+    **dict.fromkeys(("symmetric", "PSD", "NSD", "nonneg", "nonpos", "pos", "neg"), True),
+    "bounds": [np.resize([0.3, -np.inf, -1], (3, 2, 2)), 0.3 + CUBE.reshape(3, 2, 2) / 2],
+    "sparsity": ([0, 2, 1], [1, 0, 1], [0, 0, 1]),
+}
+OTHERS |= {
+    f"{name} variable 3-D": lambda s, name=name: s.variable(3, 2, 2, **{name: ATTRIBUTES[name]})
+    for name in ATTRIBUTES
+}
+OTHERS |= {
+    "symmetric cube 3-D": lambda s: s.variable(2, 2, 2, symmetric=True),
+    "PSD cube 3-D": lambda s: s.variable(2, 2, 2, PSD=True),
+    "PSD variable 4-D": lambda s: s.variable(2, 1, 2, 2, PSD=True),
+    "PSD 3-D": lambda s: cp.reshape(s.r, (3, 2, 2), order="F") >> 0,
+    "inequality 3-D": lambda s: A[:, :2] / 4 <= s.T,
+    "equality 3-D": lambda s: s.T[:1, :1] == A[0, :2],
+    "ExpCone 3-D": lambda s: cp.ExpCone(-s.T, np.ones((2, 3, 2)), s.T + 0.5),
+    "slack 3-D": lambda s: slack(s, (2, 3, 2)),
+    "shared slack 3-D": lambda s: slack(s, (2, 1, 2)),
+}
+LINEAR |= {
+    "broadcast sum 3-D": lambda s: CUBE + s.w[:, None],
+    "broadcast product 3-D": lambda s: cp.multiply(CUBE, s.w[:, None]),
+    "product 3-D": lambda s: cp.multiply(CUBE, s.T) / (1 + A[:, :2] ** 2),
+    "matmul on the right 3-D": lambda s: s.T @ A[:2],
+    "matmul of a batch 3-D": lambda s: CUBE @ s.R[:2],
+    "matmul of two batches 3-D": lambda s: s.T @ CUBE.swapaxes(1, 2),
+    "index 3-D": lambda s: s.T[::-1, 1:, 0],
+    "index by lists 3-D": lambda s: s.T[[1, 0], :, [0, 0]],
+    "mask 3-D": lambda s: s.T[CUBE > 1],
+    "transpose 3-D": lambda s: s.T.T,
+    "reshape 3-D": lambda s: cp.reshape(s.T, (3, 2, 2), order="C"),
+    "hstack 3-D": lambda s: cp.hstack([s.T, CUBE]),
+    "vstack 3-D": lambda s: cp.vstack([s.T, CUBE]),
+    "diff 3-D": lambda s: cp.diff(s.T, axis=1),
+    "mean 3-D": lambda s: cp.mean(s.T, axis=2),
+    "sum of the last axis 3-D": lambda s: cp.sum(s.T, axis=-1),
+    "trace 3-D": lambda s: cp.trace(cp.reshape(s.r, (3, 2, 2), order="F")),
+}
+BATCHED = {
+    "abs": lambda s: cp.abs(s.T - A[:, :2]),
+    "cummax": lambda s: cp.cummax(s.T, axis=1),
+    "exp": lambda s: cp.exp(s.T),
+    "huber": lambda s: cp.huber(s.T, 0.5),
+    "lambda_max": lambda s: cp.lambda_max(cp.stack([s.S, -s.S])),
+    "log_sum_exp of two axes": lambda s: cp.log_sum_exp(s.T, axis=(0, 2), keepdims=True),
+    "logistic": lambda s: cp.logistic(s.T),
+    "max of one axis": lambda s: cp.max(s.T, axis=1),
+    "maximum": lambda s: cp.maximum(s.T, s.w[:, None], A[0, :2]),
+    "min": lambda s: -cp.min(s.T, axis=0, keepdims=True),
+    "norm1": lambda s: cp.norm1(s.T, axis=1),
+    "norm2": lambda s: cp.pnorm(s.T, 2, axis=1),
+    "norm2 of all": lambda s: cp.pnorm(s.T - CUBE, 2),
+    "norm_inf": lambda s: cp.norm_inf(s.T, axis=2),
+    "pos": lambda s: cp.pos(s.T),
+    "power": lambda s: cp.pos(s.T) ** 3,
+    "rel_entr": lambda s: cp.rel_entr(s.T + 2, 1 + CUBE),
+    "square": lambda s: cp.square(s.T),
+    "sum_largest": lambda s: cp.sum_largest(s.T, 2, axis=1),
+    "sum_squares": lambda s: cp.sum_squares(s.T, axis=1),
+}
+CONVEX |= {
+    f"{name}, weighted 3-D": lambda s, entry=entry: weighted(entry(s))
+    for name, entry in BATCHED.items()
 }
 NOT_CONVEX = {
     "FiniteSet": lambda s: cp.FiniteSet(s.w, [0, 1]),

@@ -14,6 +14,8 @@ QUICK = [
     *("perspective", "perspective of exp, as a constraint", "huber with a scale, as a constraint"),
     *("indicator", "indicator in a constraint", "partial_optimize", "suppfunc"),
     *("matrix_frac", "log_det", "von_neumann_entr", "PowCone3D", "RSOC"),
+    *("symmetric cube 3-D", "PSD cube 3-D", "NSD variable 3-D", "PSD variable 4-D"),
+    *("bounds variable 3-D", "sparsity variable 3-D", "shared slack 3-D", "norm1, weighted 3-D"),
 ]
 
 
