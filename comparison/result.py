@@ -118,7 +118,7 @@ class Comparison:
     @property
     def tests(self) -> pd.DataFrame:
         """For each task and pair of methods: the mean difference, t, p, and p after Holm."""
-        return paired_tests(self._by_level(), self._score, unit=self._unit)
+        return paired_tests(self._by_level(), self._metrics[0])
 
     @property
     def params(self) -> pd.DataFrame:
@@ -258,7 +258,7 @@ class Comparison:
                 ]
             if n_tasks <= WIDEST:
                 reference = self._reference if n_methods > ALL_PAIRS_UP_TO else None
-                tests = paired_tests(runs, self._score, reference, self._unit)
+                tests = paired_tests(runs, self._metrics[0], reference)
                 if tests["p"].notna().any():
                     tables.append(tests_table(tests, self._score, condition, self._unit))
         return tables + self._details(params, times)

@@ -116,7 +116,7 @@ def publish(
     """Show the tables, followed by paired tests of `reference` against the other methods."""
     budget = budget_of(options)
     if reference is not None and options.repeats > 1:
-        tests = paired_tests(by_setting(runs), budget.scoring.name, reference)
+        tests = paired_tests(by_setting(runs), budget.scoring, reference)
         tables = [*tables, tests_table(tests, budget.scoring.name)]
     notes = [*notes, *budget_notes(budget), baselines.NOTE, *cautions(runs)]
     details = [

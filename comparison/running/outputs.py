@@ -37,6 +37,10 @@ class Outputs:
             return self.probability[:, 1] - self.probability[:, 0]
         return self.probability
 
+    def take(self, rows: np.ndarray) -> "Outputs":
+        arrays = (self.truth, self.predicted, self.decision, self.probability)
+        return Outputs(self.classes, *(None if each is None else each[rows] for each in arrays))
+
     def to_json(self) -> dict[str, list[Any]]:
         arrays = {name: getattr(self, name) for name in _SAVED}
         return {name: values.tolist() for name, values in arrays.items() if values is not None}

@@ -104,7 +104,7 @@ def run_all(
 def scored(runs: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
     """The runs with a column per metric, in its unit. It is NaN where it is not defined."""
     with isolated(), recorded_warnings():
-        columns = {m.name: [_shown(m, outputs) for outputs in runs["outputs"]] for m in metrics}
+        columns = {m.name: [shown(m, outputs) for outputs in runs["outputs"]] for m in metrics}
     rest = [name for name in runs if name not in NAMING and name not in columns]
     return runs.assign(**columns)[[*NAMING, *columns, *rest]]
 
@@ -115,7 +115,8 @@ def check_names(metrics: Sequence[Metric]) -> None:
             raise ValueError(f"The runs have a column {metric.name!r}. Give the metric a new name.")
 
 
-def _shown(metric: Metric, outputs: Outputs | None) -> float:
+def shown(metric: Metric, outputs: Outputs | None) -> float:
+    """The score in its unit, or NaN where it is not defined."""
     try:
         return np.nan if outputs is None else metric.unit.value * metric(outputs)
     except (AttributeError, *FAILURES):  # no probabilities, say, or one class among the test rows

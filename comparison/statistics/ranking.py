@@ -70,9 +70,10 @@ def friedman(scores: pd.DataFrame) -> Friedman:
         )
     ranks = task_ranks(scores).to_numpy()
     statistic, p = (0.0, 1.0) if np.ptp(ranks) == 0 else stats.friedmanchisquare(*ranks)
-    # The statistic reaches n (k - 1) when all tasks agree on the order.
-    room = n * (k - 1) - statistic
-    f = (n - 1) * statistic / room if room > 1e-9 else np.inf
+    # The statistic reaches n (k - 1) when all tasks agree on the order, which shows no certainty.
+    # Leave the residual of one swap of two neighbours on one task, as one test row may cause.
+    residual = max(n * (k - 1) - statistic, 24 * (n - 1) / (n * k * (k + 1)))
+    f = (n - 1) * statistic / residual
     q = stats.studentized_range.ppf(1 - LEVEL, k, np.inf) / np.sqrt(2)
     return Friedman(
         statistic=float(statistic),

@@ -47,7 +47,14 @@ def test_complete_agreement_and_complete_ties_are_defined():
     tied = pd.DataFrame(np.ones((3, 4)))
     assert (friedman(tied).p, set(wilcoxon(tied)["p"])) == (1, {1})
     ordered = friedman(tied.mul([1, 2, 3], axis=0))
-    assert (ordered.iman_davenport, ordered.iman_davenport_p) == (np.inf, 0)
+    assert ordered.iman_davenport == pytest.approx(16)
+
+
+@pytest.mark.parametrize("n_tasks", [2, 3, 4])
+def test_complete_agreement_is_no_rarer_than_chance_makes_it(n_tasks):
+    ordered = pd.DataFrame(np.ones((3, n_tasks))).mul([1, 2, 3], axis=0)
+    chance = 6.0 ** (1 - n_tasks)  # that each further task has the order of the first
+    assert friedman(ordered).iman_davenport_p == pytest.approx(chance, rel=0.25)
 
 
 def test_a_missing_score_ranks_last():
