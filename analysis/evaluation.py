@@ -80,15 +80,6 @@ class Evaluation:
         return self.point.plain(unknown)
 
 
-def seeded_values(structure: Structure) -> np.ndarray:
-    """A problem's values at a small and a large point, which tell it from any other problem."""
-    rng, found = np.random.default_rng(0), []
-    for size in (0.1, 10.0):
-        point = structure.point({x: size * rng.normal(size=x.size) for x in structure.unknowns})
-        found.append(Evaluation(structure, point).sample())
-    return np.concatenate(found)
-
-
 def _is_zero(node: cp.Expression) -> bool:
     node = node.args[0] if type(node) is Promote else node
     is_constant = type(node) is cp.Constant or node.is_constant()

@@ -1,34 +1,33 @@
-"""The key of a run: a digest of what can be observed about it before it is run.
+"""The key of a run: a digest of its data, its settings and its code.
 
-That is the data and settings, the source text of the code involved, and the value of a user's
-primal on the real data. The last also shows a changed file that the primal reads.
+The user's code counts as it is loaded, and not as it is on disk: a notebook has no file, and a
+file may have been edited since its import. Code that fetches something while it runs cannot be
+shown to be unchanged, so it gets a key that matches no saved run.
 """
 
+import dis
 import hashlib
 import inspect
-import io
 import pickle
+import re
 import sys
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
+import cloudpickle
 import joblib
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
 
-from ...analysis.evaluation import seeded_values
-from ...estimators.tuning.isolation import isolated, recorded_warnings
-from ...estimators.tuning.packing import LIBRARIES, is_own, own_functions
-from ...estimators.tuning.pipelines import fit_earlier_steps
-from .methods import Method, last_step
+from ...errors import warn
+from ...estimators.tuning.packing import CACHED_FUNCTION, LIBRARIES, is_own
+from .methods import Method
 from .scenarios import Scenario
 
 _ROOT = Path(__file__).resolve().parents[2]
@@ -43,7 +42,11 @@ _FOLDERS = (
     "experiments",
 )
 _PACKAGES = ("twinview", "cvxpy", "clarabel", "osqp", "piqp", "numpy", "scipy", "scikit-learn")
-_CONSTANTS = (int, float, str, np.generic, np.ndarray)
+# The usual names of what reads a file or the environment, or looks up code by a text.
+_FETCHING = re.compile(
+    r"open|File|memmap|fromfile|genfromtxt|load(txt|mat|arff|_\w+)?|(im|mm)?read(_\w+)?"
+    r"|environ|getenv|import_module|__import__|modules|globals|eval|exec"
+)
 
 
 def versions() -> dict[str, str]:
@@ -51,8 +54,13 @@ def versions() -> dict[str, str]:
 
 
 def library_digest() -> str:
-    """twinview's source as it is on disk now. Line endings may differ between machines."""
-    files = sorted(file for folder in _FOLDERS for file in (_ROOT / folder).rglob("*.py"))
+    """twinview's source as it is on disk now."""
+    return _source_digest(_ROOT / folder for folder in _FOLDERS)
+
+
+def _source_digest(folders: Iterable[Path]) -> str:
+    """Line endings may differ between machines."""
+    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
     source = b"\0".join(file.read_bytes().replace(b"\r\n", b"\n") for file in files)
     return hashlib.sha256(source).hexdigest()
 
@@ -65,119 +73,115 @@ def run_keys(
 ) -> Iterator[str]:
     """A key for each scenario, split and method, in that order."""
     common = digest(LIBRARY_AT_IMPORT, versions(), settings)
-    written = [digest(method, _members(method)) for method in methods]
+    models = [digest(method) for method in methods]
     for scenario in scenarios:
         noise = scenario.label_noise, scenario.feature_noise
         data = digest(common, scenario.examples, scenario.preprocess, noise)
-        observed = [_observed_primal(method, scenario) for method in methods]
         for split in scenario.splits:
             rows = digest(data, split)
-            for parts in zip(written, observed):
-                yield hashlib.sha256(repr((rows, parts)).encode()).hexdigest()
+            yield from (digest(rows, model) for model in models)
 
 
 def digest(*values: object) -> str:
-    """Equal for equal values whose code reads the same, in any process."""
+    """Equal for equal values with equal code, in any process."""
     try:
-        sources = sorted({_hash(_text(function)) for function in own_functions(values)})
-        return _hash((values, sources))
-    except (pickle.PicklingError, TypeError, ValueError, RecursionError):
-        # The values cannot be hashed, so return a key that matches no saved run.
+        return _hash(values)
+    except (pickle.PicklingError, TypeError, ValueError, RecursionError) as error:
+        warn(f"Some runs cannot be resumed, since a change would go unseen: {error}")
         return uuid.uuid4().hex
 
 
-class _Hasher(pickle.Pickler):
-    """Pickles data by its content, and code by its name."""
+def _hash(value: object) -> str:
+    found = hashlib.sha256()
+    hasher = _Hasher(SimpleNamespace(write=found.update), protocol=4)
+    hasher.fast = True  # otherwise pickle records which equal values are one object
+    hasher.seen = {}
+    hasher.dump(value)
+    return found.hexdigest()
 
-    def persistent_id(self, value: Any) -> str | None:
+
+class _Hasher(cloudpickle.Pickler):
+    """Pickles each value as a stand-in that does not depend on the process."""
+
+    seen: dict[object, int]
+
+    def persistent_id(self, value: Any) -> object:
+        if isinstance(value, type | FunctionType | ModuleType):
+            if value in self.seen:  # code may refer to itself
+                return self.seen[value]
+            self.seen[value] = len(self.seen)
+            return _definition(value)
+        if isinstance(value, CodeType):
+            return value.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
+        if isinstance(value, CACHED_FUNCTION | cached_property):
+            return [getattr(value, "func", None) or value.__wrapped__]
         if isinstance(value, np.ma.MaskedArray):
-            return _hash((value.data, np.ma.getmaskarray(value)))
+            return value.data, np.ma.getmaskarray(value)
         if isinstance(value, np.ndarray | pd.DataFrame | pd.Series):
             return joblib.hash(value, hash_name="sha1")
         if sparse.issparse(value):
             entries = value.tocoo()
-            return _hash((entries.shape, entries.row, entries.col, entries.data))
+            return entries.shape, entries.row, entries.col, entries.data
         if isinstance(value, set | frozenset):
-            return repr(sorted(map(_hash, value)))
-        if isinstance(value, type | FunctionType):
-            return _name(value)
-        if isinstance(value, ModuleType):
-            return value.__name__
+            return sorted(map(_hash, value))
         if hasattr(value, "rvs") and hasattr(value, "dist"):  # it holds NumPy's global generator
-            return _hash((value.dist.name, value.args, value.kwds))
+            return value.dist.name, value.args, value.kwds
         return None
 
 
-def _hash(value: object) -> str:
-    buffer = io.BytesIO()
-    hasher = _Hasher(buffer, protocol=4)
-    hasher.fast = True  # otherwise pickle records which equal values are one object
-    hasher.dump(value)
-    return hashlib.sha256(buffer.getvalue()).hexdigest()
+def _definition(value: Any) -> object:
+    """The user's code by its whole content, and installed code by its name and release."""
+    name = getattr(value, "__qualname__", value.__name__)
+    home = value.__name__ if isinstance(value, ModuleType) else value.__module__
+    if isinstance(value, FunctionType) and (_is_own_function(value) or "<" in name):
+        names = sorted(_globals_of(value.__code__) & value.__globals__.keys())
+        outside = {each: value.__globals__[each] for each in names}
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        defaults = value.__defaults__, value.__kwdefaults__
+        return value.__code__, defaults, cells, vars(value), outside
+    if is_own(home):
+        members = {k: v for k, v in vars(value).items() if _is_content(k, v)}
+        return name, getattr(value, "__bases__", ()), members
+    patches = [member for _, member in inspect.getmembers_static(value, _is_own_function)]
+    return home, name, _release(home.partition(".")[0]), patches
 
 
-def _name(definition: type | FunctionType) -> str:
-    package = sys.modules.get(str(definition.__module__).partition(".")[0])
-    release = getattr(package, "__dict__", {}).get("__version__")
-    constants: object = None
-    if isinstance(definition, FunctionType):
-        constants = _outside_values(definition)
-    elif is_own(definition.__module__):
-        constants = [_class_constants(base) for base in definition.__mro__]
-    return _hash((definition.__module__, definition.__qualname__, str(release), constants))
+def _is_own_function(value: object) -> bool:
+    """A decorator's wrapper has the globals of one module, and the `__module__` of another."""
+    if not isinstance(value, FunctionType):
+        return False
+    return is_own(value.__module__) or is_own(value.__globals__.get("__name__"))
 
 
-def _class_constants(cls: type) -> object:
-    values = {k: v for k, v in vars(cls).items() if k[:2] != "__" and isinstance(v, _CONSTANTS)}
-    grids = [field.metadata.get("grid") for field in fields(cls)] if is_dataclass(cls) else []
-    return cls.__qualname__, sorted(values.items()), grids
+def _is_content(name: str, member: object) -> bool:
+    """As opposed to Python's bookkeeping in a class or a module."""
+    if name.startswith("__"):
+        return callable(member) or name == "__dataclass_fields__"
+    return name != "_abc_impl"
 
 
-def _outside_values(function: FunctionType) -> list[object]:
-    """The values that a function takes from outside its own source. Other code counts by name."""
-    generated = function.__name__ in ("__init__", "__repr__", "__annotate__")  # as for a dataclass
-    if generated or not is_own(function.__globals__.get("__name__")):
-        return []
-    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    with suppress(ValueError):  # a variable of an enclosing function that has no value yet
-        outside = inspect.getclosurevars(function)
-        values += [value for _, value in sorted({**outside.globals, **outside.nonlocals}.items())]
-    return [getattr(value, "__qualname__", value) for value in values]
+def _globals_of(code: CodeType) -> set[str]:
+    """The global names that the code reads. It must not fetch anything as it runs."""
+    steps = list(dis.get_instructions(code))
+    imports = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
+    fetched = [f"import {name}" for name in imports if name.partition(".")[0] not in LIBRARIES]
+    fetched += filter(_FETCHING.fullmatch, code.co_names)
+    if fetched:
+        raise ValueError(
+            f"{code.co_qualname} uses `{fetched[0]}` when it is called. Do that at the top of its "
+            "file instead."
+        )
+    inner = [_globals_of(each) for each in code.co_consts if isinstance(each, CodeType)]
+    names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return names.union(*inner)
 
 
-def _text(function: FunctionType) -> object:
-    """Its source. The names and literals also tell apart code that has none, or an edited file."""
-    code, source = function.__code__, ""
-    with suppress(OSError, TypeError, SyntaxError):
-        source = inspect.getsource(code)
-    literals = [value for value in code.co_consts if isinstance(value, _CONSTANTS)]
-    return function, source, code.co_names, literals
-
-
-def _members(method: Method) -> list[FunctionType]:
-    """The methods of the formulation, since the user may have replaced one of a built-in class."""
-    formulation = getattr(last_step(method.model), "formulation", None)
-    members = inspect.getmembers(type(formulation), inspect.isfunction)
-    return [function for name, function in members if not name.startswith("_")]
-
-
-def _observed_primal(method: Method, scenario: Scenario) -> str:
-    """The primal's values on the first split, unless all of its code is twinview's."""
-    if not method.is_twinview:
-        return ""
-    split = scenario.splits[0]
-    try:
-        home = type(last_step(method.model).formulation).__module__.partition(".")[0]
-        if home in LIBRARIES and not own_functions((method, _members(method))):
-            return ""
-        method, train = method.on_rows(split.train), scenario.divide(split)[0]
-        model, (X, y) = clone(method.model), method.training_set(train)
-        with isolated(), recorded_warnings():
-            X, y = fit_earlier_steps(model, X, y)
-            primals = (
-                last_step(model)._plan(X, y, **method.keywords(method.seen(train))).first_primals
-            )
-            values = np.concatenate([seeded_values(each.structure) for each in primals])
-    except Exception as error:  # the run itself will report it
-        return repr(error)
-    return " ".join(f"{value:.9g}" for value in np.ravel(values))
+@cache
+def _release(package: str) -> object:
+    """A package of the user's may be installed again, after an edit, under the same version."""
+    module = vars(sys.modules.get(package, sys))
+    if package in LIBRARIES or package in sys.stdlib_module_names:
+        return module.get("__version__")
+    if "__path__" in module:
+        return _source_digest(map(Path, module["__path__"]))
+    return Path(module["__file__"]).read_bytes()

@@ -15,7 +15,7 @@ import cloudpickle
 # Clusters and overlay environments put packages on PYTHONPATH, outside this Python's own folders.
 _SITES = {"site-packages", "dist-packages"}
 LIBRARIES = {"twinview", "cvxpy", "joblib", "numpy", "pandas", "scipy", "sklearn"}
-_CACHED_FUNCTION: type = type(cache(len))
+CACHED_FUNCTION: type = type(cache(len))
 # cloudpickle's registry of modules to send by value is shared by all threads.
 _registry_lock = threading.RLock()
 
@@ -23,13 +23,6 @@ _registry_lock = threading.RLock()
 def pack(value: object) -> bytes:
     """The value as bytes for `pickle.loads`, with all the code of the user's that it reaches."""
     return _Packer().pack(value)
-
-
-def own_functions(value: object) -> list[FunctionType]:
-    """The user's functions and methods that `pack` would send with this value."""
-    packer = _Packer()
-    packer.pack(value)
-    return packer.functions
 
 
 def is_own(module_name: str | None) -> bool:
@@ -49,7 +42,6 @@ class _Packer(cloudpickle.Pickler):
     def __init__(self) -> None:
         self._buffer = io.BytesIO()
         self._undo = ExitStack()
-        self.functions: list[FunctionType] = []
         super().__init__(self._buffer)
 
     def pack(self, value: object) -> bytes:
@@ -58,14 +50,12 @@ class _Packer(cloudpickle.Pickler):
         return self._buffer.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
-        if type(value) is _CACHED_FUNCTION and is_own(value.__module__):
+        if type(value) is CACHED_FUNCTION and is_own(value.__module__):
             return cache, (vars(value)["__wrapped__"],)  # it would be pickled by its name alone
         if isinstance(value, ModuleType):
             self._register(value.__name__)
         elif isinstance(value, type | FunctionType):
             self._register(value.__module__)
-        if isinstance(value, FunctionType) and is_own(value.__globals__.get("__name__")):
-            self.functions.append(value)
         return super().reducer_override(value)
 
     def _register(self, name: str) -> None:

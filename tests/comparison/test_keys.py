@@ -1,3 +1,4 @@
+import importlib
 import subprocess
 import sys
 import threading
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
+from twinview import TwinviewWarning
 from twinview.comparison.running import keys
 
 SOURCE = """
@@ -27,6 +29,10 @@ class Parent(TSVM):
     def inherited(self):
         return 3
 
+    @functools.cached_property
+    def kept(self):
+        return super().kept + len("once")
+
 class Mine(Parent):
     tau: float = weight(0.5, grid=[4])
     closed = staticmethod(closing(5))
@@ -46,7 +52,7 @@ def digest(load_file):
     return of
 
 
-@pytest.mark.parametrize("old", [*"1234567", "abs"])
+@pytest.mark.parametrize("old", [*"1234567", "abs", "once"])
 def test_an_edit_anywhere_in_a_users_model_changes_it(digest, old):
     edited = SOURCE.replace("0.5", "0.0").replace(old, "min" if old == "abs" else "9")
     assert digest(edited) != digest(SOURCE.replace("0.5", "0.0"))
@@ -75,7 +81,40 @@ def test_one_entry_of_a_large_matrix_changes_it(form):
 
 def test_what_cannot_be_read_never_matches():
     lock = threading.Lock()
-    assert keys.digest(lock) != keys.digest(lock)
+    with pytest.warns(TwinviewWarning, match="cannot be resumed.*lock"):
+        assert keys.digest(lock) != keys.digest(lock)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from helpers import loss",
+        "from . import helpers",
+        "return [importlib.import_module(name) for name in 'ab']",
+        "return (HERE / 'weight.txt').read_text()",
+        "return pd.read_csv('weights.csv')",
+        "return os.environ['SLOPE']",
+        "return globals()['SLOPE']",
+    ],
+)
+def test_code_that_fetches_something_as_it_runs_never_matches(load_file, line):
+    function = load_file(f"def rule():\n    {line}").rule
+    with pytest.warns(TwinviewWarning, match="rule.* when it is called"):
+        assert keys.digest(function) != keys.digest(function)
+
+
+def test_an_installed_package_counts_by_its_source(tmp_path, monkeypatch):
+    folder = tmp_path / "site-packages" / "installed"
+    folder.mkdir(parents=True)
+    monkeypatch.syspath_prepend(folder.parent)
+    (folder / "__init__.py").write_text("def loss(): pass")
+    loss, found = importlib.import_module("installed").loss, []
+    for text in ("a = 1", "a = 1", "a = 2"):
+        (folder / "inner.py").write_text(text)
+        keys._release.cache_clear()
+        found.append(keys.digest(loss))
+    del sys.modules["installed"]
+    assert found[0] == found[1] != found[2]
 
 
 def test_a_distribution_counts_by_its_parameters_and_not_by_the_state_of_its_generator():

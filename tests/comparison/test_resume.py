@@ -1,8 +1,13 @@
+import sys
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.svm import SVC
 
 from twinview import TSVM, MvLapTSVM, TwinviewWarning, compare
+from twinview.cli import main
 from twinview.comparison.running import keys, protocol
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -135,7 +140,98 @@ def test_a_primal_is_run_again_when_a_file_that_it_reads_changes(
     counts = []
     for text in ("1", "1", "500"):
         path.write_text(text)
-        compare([model], *data, out=tmp_path, **ONCE)
+        with pytest.warns(TwinviewWarning, match="Weighted.primal uses `loadtxt`"):
+            compare([model, SVC()], *data, out=tmp_path, **ONCE)
+        counts.append(len(computed))
+    assert counts == [2, 3, 4]
+
+
+EDITED = """
+import cvxpy as cp
+from twinview import TSVM
+
+SIGNS = {"rule": 1}
+
+class Mine(TSVM):
+    _signs = (1,)
+    extra = 0.0
+
+    def primal(self, plane):
+        problem = super().primal(plane)
+        term = self.extra * cp.sum_squares(plane.v[0] - 0)
+        return cp.Problem(cp.Minimize(problem.objective.expr + term), problem.constraints)
+
+    def decision_rule(self, planes):
+        return SIGNS["rule"] * self._signs[0] * super().decision_rule(planes)
+"""
+EDITS = {
+    "dict": ('"rule": 1', '"rule": -1'),
+    "private tuple": ("(1,)", "(-1,)"),
+    "term without a weight": ("- 0)", "- 3)"),
+}
+
+
+def resumed_and_fresh(model, data, out):
+    settings = ONCE | {"n_iter": 1, "cv": 2}
+    models = [(model, {"formulation__extra": [100.0]})]
+    return [compare(models, *data, out=each, **settings).predictions for each in (out, None)]
+
+
+@pytest.mark.parametrize("home", ["file", "notebook"])
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_resumed_comparison_equals_a_fresh_one_after_an_edit(
+    data, tmp_path, computed, load_file, edit, home
+):
+    def run(source):
+        cell = {"__name__": "__main__"}
+        exec(source, cell)
+        model = load_file(source).Mine() if home == "file" else cell["Mine"]()
+        return resumed_and_fresh(model, data, tmp_path)
+
+    before, _ = run(EDITED)
+    assert run(EDITED)[0].equals(before) and len(computed) == 3
+    resumed, fresh = run(EDITED.replace(*EDITS[edit]))
+    assert resumed.equals(fresh) and not resumed.equals(before)
+
+
+def test_a_global_that_is_changed_at_run_time_is_run_again(data, tmp_path, load_file):
+    module = load_file(EDITED)
+    before, _ = resumed_and_fresh(module.Mine(), data, tmp_path)
+    module.SIGNS["rule"] = -1
+    resumed, fresh = resumed_and_fresh(module.Mine(), data, tmp_path)
+    assert resumed.equals(fresh) and not resumed.equals(before)
+
+
+def test_runs_of_loaded_code_do_not_pass_for_those_of_its_edited_file(data, tmp_path, load_file):
+    module, edited = load_file(EDITED), EDITED.replace(*EDITS["dict"])
+    Path(module.__file__).write_text(edited)
+    before, _ = resumed_and_fresh(module.Mine(), data, tmp_path)
+    resumed, fresh = resumed_and_fresh(load_file(edited).Mine(), data, tmp_path)
+    assert resumed.equals(fresh) and not resumed.equals(before)
+
+
+def test_a_function_that_a_rule_imports_is_run_again(data, tmp_path, load_file):
+    rule = "from helpers import sign\n        return sign() * SIGNS"
+    model, found = load_file(EDITED.replace("return SIGNS", rule)).Mine(), []
+    for sign in (1, -1):
+        load_file(f"def sign(): return {sign}", "helpers")
+        with pytest.warns(TwinviewWarning, match="decision_rule uses `import helpers`"):
+            found += resumed_and_fresh(model, data, tmp_path)
+    before, _, resumed, fresh = found
+    assert resumed.equals(fresh) and not resumed.equals(before)
+
+
+def test_a_file_that_is_given_to_the_command_is_run_again_only_after_an_edit(
+    data, tmp_path, computed, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    np.savez("data.npz", X=data[0][0], y=data[1])
+    flags = "data.npz --models mine.py:Mine --repeats 1 --n-iter 0 --no-baselines --jobs 1 --out r"
+    counts = []
+    for source in (EDITED, EDITED, EDITED.replace(*EDITS["dict"])):
+        Path("mine.py").write_text(source)
+        assert main(["compare", *flags.split()]) == 0
         counts.append(len(computed))
     assert counts == [1, 1, 2]
 

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from twinview import compare
-from twinview.estimators.tuning.packing import own_functions, pack
+from twinview.estimators.tuning.packing import is_own, pack
 from twinview.estimators.tuning.workers import run_calls
 
 SMALL = {"repeats": 3, "n_iter": 2, "cv": 2}
@@ -94,6 +94,6 @@ def test_a_package_on_the_path_is_not_the_users_code(folder, own, tmp_path, monk
     (tmp_path / folder / "overlaid.py").write_text("def loss(): pass")
     monkeypatch.syspath_prepend(tmp_path / folder)
     loss = importlib.import_module("overlaid").loss
-    found = own_functions(loss)
+    found = is_own(loss.__module__)
     del sys.modules["overlaid"]
-    assert (loss in found) == own
+    assert found == own
