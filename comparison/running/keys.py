@@ -115,9 +115,7 @@ class _Hasher(cloudpickle.Pickler):
             return value.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
         if isinstance(value, CACHED_FUNCTION | cached_property):
             return [getattr(value, "func", None) or value.__wrapped__]
-        if isinstance(value, np.ma.MaskedArray):
-            return value.data, np.ma.getmaskarray(value)
-        if isinstance(value, np.ndarray | pd.DataFrame | pd.Series):
+        if type(value) in (np.ndarray, pd.DataFrame, pd.Series):  # joblib would ignore a mask
             return joblib.hash(value, hash_name="sha1")
         if sparse.issparse(value):
             entries = value.tocoo()
