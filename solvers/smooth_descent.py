@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
@@ -13,7 +14,7 @@ from ..analysis.losses.coefficients import ONE, Coefficient
 from ..analysis.structure import Structure
 from ..analysis.summands import summands
 from ..analysis.terms import Terms
-from ..analysis.unknowns import Gradient, Point
+from ..analysis.unknowns import Gradient, Point, Unknown
 from ..geometry.spaces import KernelSpace
 from .algorithms.quasi_newton import minimise
 
@@ -73,12 +74,36 @@ class SmoothObjective:
         def objective(rows: np.ndarray) -> tuple[float, np.ndarray]:
             values = {x: rows[0, place] for x, place in places.items()}
             outputs = {w: rows[1, places[w]] for w in kernels}
-            value, gradient = self._at(Point(values, spaces, outputs))
+            value, gradient = self._at(self._shifted(Point(values, spaces, outputs), -1))
+            for w, b in self._biases.items():
+                n_rows = spaces[w].n_rows
+                gradient.add(w, -gradient.total(b, None) / n_rows, np.arange(n_rows))
             return value, with_outputs([gradient.total(x, spaces.get(x)) for x in unknowns])
 
+        start = self._shifted(at.point, 1)
         with np.errstate(all="ignore"):
-            best = minimise(objective, with_outputs([at.point.values[x] for x in unknowns]))[0]
-        return Evaluation(at.structure, Point({x: best[p] for x, p in places.items()}, spaces))
+            best = minimise(objective, with_outputs([start.values[x] for x in unknowns]))[0]
+        end = Point({x: best[place] for x, place in places.items()}, spaces)
+        return Evaluation(at.structure, self._shifted(end, -1))
+
+    @cached_property
+    def _biases(self) -> dict[Unknown, Unknown]:
+        """The bias of each w: the only one that stands beside it in a curve."""
+        found = {}
+        for _, curve in self.curves:
+            biases = [x for x in curve.affine.unknowns if x.role == "b"]
+            if len(biases) == 1:
+                found |= {x: biases[0] for x in curve.affine.unknowns if x.role == "w"}
+        return found
+
+    def _shifted(self, point: Point, sign: int) -> Point:
+        """With each b replaced by the mean output (sign 1), or the other way round (sign -1).
+
+        L-BFGS moves the mean output, so that its path does not depend on the features' origin.
+        """
+        for w, b in self._biases.items():
+            point = point.replaced({b: point.values[b] + sign * point.outputs(w).mean()})
+        return point
 
     def _at(self, point: Point) -> tuple[float, Gradient]:
         value, gradient = float(np.sum(self.convex.constant.value)), Gradient()
