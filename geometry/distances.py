@@ -3,7 +3,10 @@
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from .spaces import Columns, Space
+from .kernels import centred
+from .maps import space_of
+from .ordering import TIE
+from .spaces import Columns, Coordinates, Space
 
 TILE = 384  # rows and columns, so that a tile stays in the cache
 
@@ -19,8 +22,16 @@ def squared_lengths(space: Space, rows: np.ndarray) -> np.ndarray:
     return space.diagonal()[rows]
 
 
+def _centred(space: Space) -> Space:
+    """Far from the origin, inner products would lose the digits that tell near rows apart."""
+    if not isinstance(space, Columns):
+        return space
+    return space_of(Coordinates(centred(space.matrix, space.matrix)), space.present)
+
+
 def distances_to_mean(space: Space, rows: np.ndarray) -> np.ndarray:
     """From each of these rows to their mean."""
+    space = _centred(space)
     mean = space.pull(np.bincount(rows, minlength=space.n_rows) / len(rows))
     products = space.outputs(mean)[rows]
     return np.sqrt(np.maximum(squared_lengths(space, rows) - 2 * products + products.mean(), 0))
@@ -28,6 +39,7 @@ def distances_to_mean(space: Space, rows: np.ndarray) -> np.ndarray:
 
 def count_near(space: Space, rows: np.ndarray, others: np.ndarray, radius: float) -> np.ndarray:
     """For each of `rows`, the number of `others` at a distance of at most `radius`."""
+    space, radius = _centred(space), radius * (1 + TIE)
     mine, theirs = squared_lengths(space, rows), squared_lengths(space, others)
     counts = np.zeros(len(rows), dtype=int)
     my_order, their_order = np.argsort(mine), np.argsort(theirs)

@@ -50,11 +50,16 @@ class Distances:
 
 
 def distances(
-    X: Matrix, n_neighbors: int | None, precomputed: bool = False, approximate: bool = False
+    X: Matrix,
+    n_neighbors: int | None,
+    precomputed: bool = False,
+    approximate: bool = False,
+    ties: np.ndarray | None = None,
 ) -> Distances:
     """Euclidean distances between the rows of X, or those that a Gram matrix X induces.
 
-    With `approximate`, some neighbours of a large, wide view may be missed.
+    With `approximate`, some neighbours of a large, wide view may be missed. `ties` has a
+    number for each row, to choose among rows that are equal in this view.
     """
     if n_neighbors is None:
         require_memory(4 * X.shape[0] ** 2, X.shape[0], "n_neighbors=7, for a sparse graph")
@@ -65,7 +70,7 @@ def distances(
         return Distances(X if precomputed else apart(moved := centred(X, X), moved), None)
     k = min(n_neighbors, X.shape[0] - 1)
     if not precomputed and X.shape[1] <= TREE_COLUMNS and X.shape[0] > PAIRS_ABOVE:
-        return _tree_neighbours(dense(X), k)
+        return _tree_neighbours(dense(X), k, ties)
     if approximate and not precomputed and X.shape[0] > EXACT_UP_TO:
         if sparse.issparse(X):
             raise ValueError(
@@ -73,10 +78,12 @@ def distances(
                 "with TruncatedSVD, or pass a graph of your own as graph=."
             )
         return Distances(*approximate_neighbours(centred(X, X), k))
-    return _compared_neighbours(X if precomputed else centred(X, X), k, precomputed)
+    return _compared_neighbours(X if precomputed else centred(X, X), k, precomputed, ties)
 
 
-def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
+def _compared_neighbours(
+    X: Matrix, k: int, precomputed: bool, ties: np.ndarray | None
+) -> Distances:
     n, metric = X.shape[0], "precomputed" if precomputed else "euclidean"
     count = min(k + 1, n - 1)
     if n > PAIRS_ABOVE and X.shape[1] <= PAIRS_COLUMNS and not sparse.issparse(X):
@@ -94,7 +101,7 @@ def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
         return Distances(lengths, index)
     # Which of several equally near rows that search keeps depends on the threads and the processor.
     # Choose again, in an order that favours no class and ignores where a row stands in the table.
-    order = np.argsort(shuffled_rows([X], are_distances=precomputed))
+    order = np.argsort(shuffled_rows([X], are_distances=precomputed, ties=ties))
     for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
         rows = tied[batch]
         away = X[rows] if precomputed else apart(X[rows], X)
@@ -106,9 +113,9 @@ def _compared_neighbours(X: Matrix, k: int, precomputed: bool) -> Distances:
     return Distances(lengths, index)
 
 
-def _tree_neighbours(X: np.ndarray, k: int) -> Distances:
+def _tree_neighbours(X: np.ndarray, k: int, ties: np.ndarray | None) -> Distances:
     # A tree breaks ties by position, so it gets the rows in one order, however they were listed.
-    order = shuffled_rows([X])
+    order = shuffled_rows([X], ties=ties)
     # In the tree's own order successive queries read the same memory, which halves the time.
     order = order[KDTree(X[order], leafsize=32).indices]
     lengths, index = KDTree(X[order], leafsize=32).query(X[order], k + 1)

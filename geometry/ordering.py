@@ -16,12 +16,13 @@ def shuffled_rows(
     views: Sequence[Matrix],
     random_state: int | np.random.RandomState | None = 0,
     are_distances: bool = False,
+    ties: np.ndarray | None = None,
 ) -> np.ndarray:
     """The positions of all rows, in a random order that is the same however they were listed.
 
     Before the shuffle, the rows are sorted by their mean squared distance from all rows, which
     ignores the origin, the unit and the order of the columns. A second mean, weighted by the first,
-    tells most equally remote rows apart, and a fixed projection sorts the rest.
+    tells most equally remote rows apart, and `ties`, or else a fixed projection, sorts the rest.
     """
     n = views[0].shape[0]
     views = views if are_distances else [centred(X, X) for X in views]
@@ -32,8 +33,9 @@ def shuffled_rows(
         remoteness = np.ones(n) + sum(each / (each.mean() or 1) for each in squares)
     order = np.argsort(remoteness)
     ranks = np.cumsum(np.diff(remoteness[order], prepend=0) > TIE * remoteness[order])
-    projection = np.sum([X @ np.cos(np.arange(X.shape[1])) for X in views], axis=0)
-    order = order[np.lexsort((order, projection[order], ranks))]
+    if ties is None:
+        ties = np.sum([X @ np.cos(np.arange(X.shape[1])) for X in views], axis=0)
+    order = order[np.lexsort((order, ties[order], ranks))]
     return check_random_state(random_state).permutation(order)
 
 

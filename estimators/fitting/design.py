@@ -137,9 +137,15 @@ def view_distances(
     """Between all the rows that have this view."""
     k = per_view(options, "n_neighbors", len(data.views))[source]
     gram = any(each.function == "precomputed" for each in kernels if each.source == source)
-    X = _subset(data.views[source], np.flatnonzero(data.present[source]))
+    rows = np.flatnonzero(data.present[source])
     how = k, gram, options.neighbor_search == "approximate"
-    return cache.get(("distances", source, key_of(k)), how, lambda: distances(X, *how))
+
+    def make() -> Distances:
+        # Rows that are equal in this view may differ in another, which a shared graph would see.
+        places = cache.get("places", None, lambda: np.argsort(shuffled_rows(data.views)))
+        return distances(_subset(data.views[source], rows), *how, places[rows])
+
+    return cache.get(("distances", source, key_of(k)), how, make)
 
 
 def _graphs(

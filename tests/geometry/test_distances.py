@@ -16,3 +16,11 @@ def test_distances_by_tiles_are_those_of_scipy(monkeypatch):
     assert np.array_equal(distances.count_near(space, rows, others, 1.5), expected)
     to_mean = np.linalg.norm(X[rows] - X[rows].mean(axis=0), axis=1)
     assert distances.distances_to_mean(space, rows) == pytest.approx(to_mean)
+
+
+@pytest.mark.parametrize("shift", [0.3, 50_000.1])
+def test_a_row_at_exactly_the_radius_is_near_wherever_the_origin_is(shift):
+    steps, rows = np.random.default_rng(0).integers(0, 4, (50, 3)), np.arange(50)
+    space = Columns(lambda: Factor(steps / 10 + shift, np.array(1.0), 0.0), 3, np.ones(50, bool))
+    expected = np.sum(cdist(steps, steps) <= 1, axis=1)
+    assert np.array_equal(distances.count_near(space, rows, rows, 0.1), expected)
