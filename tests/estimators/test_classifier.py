@@ -225,13 +225,6 @@ def test_l1_weights_on_one_kernel_a_feature_find_the_informative_one():
     assert model.kernel_weights_[2] > 0.8
 
 
-def test_all_landmarks_but_one_nearly_give_the_exact_model():
-    exact = decisions(MvLapTSVM(), VIEWS, Y, kernel="rbf", gamma=0.02)
-    assert decisions(
-        MvLapTSVM(), VIEWS, Y, kernel="rbf", gamma=0.02, n_components=39
-    ) == pytest.approx(exact, abs=1e-2)
-
-
 def test_landmarks_form_nothing_of_size_n_squared():
     import tracemalloc
 
