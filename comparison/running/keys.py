@@ -114,7 +114,7 @@ class _Hasher(cloudpickle.Pickler):
         if isinstance(value, CodeType):
             return value.replace(co_filename="", co_firstlineno=1, co_linetable=b"")
         if isinstance(value, CACHED_FUNCTION | cached_property):
-            return [getattr(value, "func", None) or value.__wrapped__]
+            return [getattr(value, "func", None) or vars(value)["__wrapped__"]]
         if type(value) in (np.ndarray, pd.DataFrame, pd.Series):  # joblib would ignore a mask
             return joblib.hash(value, hash_name="sha1")
         if sparse.issparse(value):

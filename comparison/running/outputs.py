@@ -1,6 +1,6 @@
 """What a fitted model said about some rows. Every named metric is computed from this alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,8 +38,8 @@ class Outputs:
         return self.probability
 
     def take(self, rows: np.ndarray) -> "Outputs":
-        arrays = (self.truth, self.predicted, self.decision, self.probability)
-        return Outputs(self.classes, *(None if each is None else each[rows] for each in arrays))
+        arrays = {name: getattr(self, name) for name in ("truth", *_SAVED)}
+        return replace(self, **{k: v[rows] for k, v in arrays.items() if v is not None})
 
     def to_json(self) -> dict[str, list[Any]]:
         arrays = {name: getattr(self, name) for name in _SAVED}
