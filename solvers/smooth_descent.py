@@ -89,7 +89,7 @@ class SmoothObjective:
     @cached_property
     def _biases(self) -> dict[Unknown, Unknown]:
         """The bias of each w: the only one that stands beside it in a curve."""
-        found = {}
+        found: dict[Unknown, Unknown] = {}
         for _, curve in self.curves:
             biases = [x for x in curve.affine.unknowns if x.role == "b"]
             if len(biases) == 1:
