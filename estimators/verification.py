@@ -1,24 +1,37 @@
 """`verify`: solve a formulation's primal and dual apart, and compare them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import product
 from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
 from ..derivation.checking.apart import Check, solve_apart
 from ..derivation.checking.diagnosis import diagnose
+from ..derivation.checking.generic import SampleProblem, Values
 from ..derivation.checking.report import Report
 from ..errors import SolveError
 from ..language.base import Formulation
 from ..language.partition import Partition
-from ..language.samples import moderated, random_partition, sample_views, suggesting_data
+from ..language.samples import random_partition, sample_views, suggesting_data
+from ..language.subproblems import Subproblem
 from .base import Estimator
 from .choosing import estimator_for
 from .fitting.training import RowData
 
-SEEDS = range(4)
+# For each seed: the kernel, how far the classes are apart, and the share of generic parameters that
+# are above 1. A bound shows only where it is active, and these put the rows on both sides of each.
+# The last two keep the model's own parameters.
+SAMPLES = (
+    ("linear", 0.3, 0.0),
+    ("rbf", 0.3, 0.0),
+    ("linear", 0.8, 0.5),
+    ("rbf", 0.8, 0.5),
+    ("linear", 0.3, None),
+    ("rbf", 0.3, None),
+)
+SEEDS = range(len(SAMPLES))
+SEPARABLE = 3.0  # for a hard margin
 
 
 def verify(
@@ -39,13 +52,15 @@ def verify(
     model : formulation or estimator
     X, y, row_data : optional
         As in its `fit`. Without data the check runs on small seeded problems, linear and
-        RBF, at the model's own weights and at others.
+        RBF, with generic values for every numeric parameter, row datum, state and row weight, and
+        then with the model's own parameters.
     seed : int, optional
         Run only this small problem, as named by a report that failed.
 
     Returns
     -------
-    A report with `ok`, `gap`, `checks`, `findings` and `seed`. It is true if every check passed.
+    A report with `ok`, `gap`, `checks`, `findings` and `seed`, the `values` of each check, and
+    what was held `fixed`. It is true if every check passed.
 
     Examples
     --------
@@ -59,18 +74,18 @@ def verify(
     estimator._check()
     formulation = estimator.formulation
     solver = "osqp" if estimator.solver == "osqp" else "clarabel"
-    written = formulation.follows_primal("dual") and not formulation.nonconvex
-    title = (
-        f"{type(formulation).__name__} against its {'hand-written' if written else 'derived'} dual"
-    )
+    kind = "hand-written" if _has_written_dual(formulation) else "derived"
+    title = f"{type(formulation).__name__} against its {kind} dual"
     title = f"A convex majoriser of {title}" if formulation.nonconvex else title
     if X is None and y is not None:
         raise ValueError("verify was given y without X.")
     if X is None:
         return _seeded(formulation, title, SEEDS if seed is None else [seed], solver, estimator.tol)
-    found, checks = partitions(estimator, X, y, row_data), list[Check]()
-    for name, partition in found:
-        checks += _checks(formulation, partition, name, solver, estimator.tol)
+    checks = []
+    for name, partition in partitions(estimator, X, y, row_data):
+        for index, (label, subproblem) in enumerate(_planes(formulation, partition, name)):
+            resolved = formulation.bound_to(subproblem, index)
+            checks.append(solve_apart(resolved, subproblem, label, solver, estimator.tol))
     report = Report(title, tuple(checks))
     if report.ok:
         return report
@@ -93,13 +108,17 @@ def partitions(
     ]
 
 
-def _checks(
-    formulation: Formulation, partition: Partition, name: str, solver: str, tol: float
-) -> Iterator[Check]:
+def _has_written_dual(formulation: Formulation) -> bool:
+    return formulation.follows_primal("dual") and not formulation.nonconvex
+
+
+def _planes(
+    formulation: Formulation, partition: Partition, name: str
+) -> list[tuple[str, Subproblem]]:
     subproblems = formulation.subproblems(partition)
-    for index, subproblem in enumerate(subproblems):
-        label = f"{name}, plane {index + 1}" if len(subproblems) > 1 else name
-        yield solve_apart(formulation.bound_to(subproblem, index), subproblem, label, solver, tol)
+    if len(subproblems) == 1:
+        return [(name, subproblems[0])]
+    return [(f"{name}, plane {k + 1}", each) for k, each in enumerate(subproblems)]
 
 
 def _seeded(
@@ -113,26 +132,34 @@ def _seeded(
     n_views = n_views or sample_views(formulation)
     formulation.check(n_views)
     checks: list[Check] = []
+    values: dict[str, Values] = {}
+    varied: set[str] = set()
     for seed in seeds:
-        # At weights of 1, as defaults often are, a dual that forgets one would pass.
-        # The primal may be unbounded or not convex at other weights, so its own come next.
-        others = [] if seed % 4 > 1 else [type(formulation)(**moderated(formulation))]
-        kernel = "rbf" if seed % 2 else "linear"
-        # The second separation is for a hard margin.
-        for model, separation in product([*others, formulation], (0.3, 3.0)):
-            partition = random_partition(model, seed, n_views, kernel, separation)
-            try:
-                with suggesting_data("verify", partition):
-                    found = list(_checks(model, partition, f"seed {seed}, {kernel}", solver, tol))
-                break
-            except SolveError:
-                if separation > 1 and model is formulation:
-                    raise
-        checks += found
-        for index, check in enumerate(found):
+        kernel, overlapping, large_share = SAMPLES[seed % len(SAMPLES)]
+        partition = random_partition(formulation, seed, n_views, kernel)
+        planes = _planes(formulation, partition, f"seed {seed}, {kernel}")
+        for index, (label, _) in enumerate(planes):
+            for separation in (overlapping, SEPARABLE):
+                try:
+                    with suggesting_data("verify", partition):
+                        sample = SampleProblem.of(
+                            formulation, n_views, seed, kernel, index, separation
+                        )
+                        given, generic = sample.generic_values(seed, large_share)
+                        resolved, subproblem = sample.posed(generic)
+                        check = solve_apart(resolved, subproblem, label, solver, tol)
+                    break
+                except SolveError:
+                    if separation == SEPARABLE:
+                        raise
+            checks.append(check)
+            values[label] = given | generic | {"row weights": sample.partition.weights}
+            varied.update(generic)
+            fixed = {name: value for name, value in given.items() if name not in varied}
+            fixed |= {"views": n_views} if formulation.multi_view else {}
+            report = Report(title, tuple(checks), values=values, fixed=fixed)
             if not check.ok:
-                written = model.follows_primal("dual") and not model.nonconvex
-                subproblem = model.subproblems(partition)[index]
-                findings = diagnose(model, subproblem, index, check) if written else []
-                return Report(title, tuple(checks), tuple(findings), seed)
-    return Report(title, tuple(checks))
+                written = _has_written_dual(formulation)
+                findings = diagnose(resolved, subproblem, check) if written else []
+                return replace(report, findings=tuple(findings), seed=seed)
+    return report

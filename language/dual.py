@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..cvxpy_internals import AddExpression
 from ..geometry.kernels import dense
 from ..geometry.mixing import norm
 from ..geometry.whitening import diagonal_of, whitening
@@ -26,7 +27,8 @@ class Dual:
     Parameters
     ----------
     problem : cvxpy.Problem
-        A maximisation with the primal's optimal value.
+        A maximisation with the primal's optimal value, or a minimisation with minus that value.
+        The attribute `problem` is the maximisation in both cases.
     recovery : dict
         For each variable of the planes: an expression in the multipliers, a `Stationary`, a
         constraint (whose multiplier is taken) or a function of no arguments.
@@ -50,6 +52,14 @@ class Dual:
     problem: cp.Problem
     recovery: Mapping[cp.Variable, Recovery]
     closed_form: Mapping[cp.Variable, ArrayLike] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.problem.objective, cp.Minimize):
+            # Term by term, so that `verify` can still name a term. The multipliers stay the same.
+            cost = self.problem.objective.expr
+            first, *rest = cost.args if isinstance(cost, AddExpression) else [cost]
+            gain = cp.Maximize(sum((-term for term in rest), -first))
+            object.__setattr__(self, "problem", cp.Problem(gain, self.problem.constraints))
 
     def recover(self) -> None:
         """Set the primal variables from the solved dual."""

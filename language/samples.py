@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ..geometry.spaces import KernelSpace, Space
 from ..geometry.views import Geometry
 from .base import Formulation
 from .families import takes_all_classes, task_of
-from .parameters import PAPER_GRID, fields, grids, is_number, is_sequence
+from .parameters import fields, is_sequence
 from .partition import Partition
 from .usage import Scope
 
@@ -24,13 +23,13 @@ SMALL = (11, 13, 17, 7)
 
 
 class _SampleRowData(dict[str, np.ndarray]):
-    """Ones and twos under any name, which serve as task ids and as weights."""
+    """Ones and twos under any name, which serve as task ids and as weights. It keeps the names."""
 
     def __init__(self, n_rows: int) -> None:
         self.n_rows = n_rows
 
     def __missing__(self, name: str) -> np.ndarray:
-        return 1.0 + np.arange(self.n_rows) % 2
+        return self.setdefault(name, 1.0 + np.arange(self.n_rows) % 2)
 
 
 def random_partition(
@@ -40,8 +39,12 @@ def random_partition(
     kernel: str = "linear",
     separation: float = 0.5,
     rows: tuple[int, ...] = SMALL,
+    incomplete: bool = False,
 ) -> Partition:
-    """A random problem whose classes overlap, so that no term of an objective is zero."""
+    """A random problem whose classes overlap, so that no term of an objective is zero.
+
+    If it is `incomplete`, each view is absent from a few rows.
+    """
     rng = np.random.default_rng(seed)
     role = np.repeat(np.arange(len(rows)), rows)
     n, everywhere = len(role), np.ones(len(role), dtype=bool)
@@ -52,12 +55,15 @@ def random_partition(
     )
     spaces: list[Space] = []
     graphs = []
-    for k in range(n_views):
-        X = rng.normal(size=(n, 3 + k % 2)) + centres[role, None]
+    present = [
+        np.arange(n) % (n_views + 3) != k if incomplete else everywhere for k in range(n_views)
+    ]
+    for k, has_view in enumerate(present):
+        X = (rng.normal(size=(n, 3 + k % 2)) + centres[role, None]) * has_view[:, None]
         if kernel == "linear":
-            spaces.append(linear_space(Kernel(kernel), X, everywhere))
+            spaces.append(linear_space(Kernel(kernel), X, has_view))
         else:
-            spaces.append(KernelSpace(Kernel(kernel, gamma=0.4), X, X, everywhere))
+            spaces.append(KernelSpace(Kernel(kernel, gamma=0.4), X, X, has_view))
         graphs.append(Graph(lambda X=X: laplacian(distances(X, 4).adjacency(1.0))))  # type: ignore[misc]
     sides, rest = [role == 0, role == 1], role == 3
     if takes_all_classes(formulation) and rest.any():
@@ -75,7 +81,7 @@ def random_partition(
         rest,
         role == 2,
         weights,
-        (everywhere,) * n_views,
+        tuple(present),
         _SampleRowData(n),
         targets,
     )
@@ -106,21 +112,3 @@ def sample_views(formulation: Formulation) -> int:
         if formulation.unit_of(field) == "view" and is_sequence(value):
             return len(value)
     return 1 + formulation.multi_view
-
-
-def moderated(formulation: Formulation) -> dict[str, Any]:
-    """The hyper-parameters, with each positive weight replaced by a distinct value near 1.
-
-    These show the same terms as the user's values do, without their numerical extremes.
-    """
-    wide = [name for name, grid in grids(formulation).items() if grid == PAPER_GRID]
-
-    def moderate(name: str, value: Any, position: int = 0) -> Any:
-        if is_sequence(value):
-            return tuple(moderate(name, each, k) for k, each in enumerate(value))
-        if name in wide and 0 < value < np.inf:
-            return 0.7 / 1.3 ** wide.index(name) * 1.9 ** (position % 2)
-        return float(f"{value:.3g}") if is_number(value) and isinstance(value, float) else value
-
-    names = [field.name for field in fields(formulation)]
-    return {name: moderate(name, getattr(formulation, name)) for name in names}

@@ -1,6 +1,7 @@
 """One subproblem's primal and dual, each solved without the other."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -45,6 +46,11 @@ class Check:
         return all(each <= self.tol for each in (self.gap, self.recovery_gap, self.infeasibility))
 
 
+class Optimum(NamedTuple):
+    value: float
+    length: float  # of the planes' normals
+
+
 def instance_of(resolved: Formulation, subproblem: Subproblem, tol: float) -> Instance:
     """The convex problem to check: for a non-convex model, its majoriser after the first round."""
     tree, settings = Tree(subproblem, build_primal(resolved, subproblem)), Settings(tol=tol)
@@ -62,7 +68,10 @@ def primal_point(instance: Instance, solver: str) -> Point | None:
     if not numbers.is_dcp():
         attempt = next(Primal(solver).attempts(instance), None)
         return None if attempt is None else attempt.point
-    status = backends.run(numbers, "clarabel" if structure.radii else solver)  # OSQP has no cones
+    solver = "clarabel" if structure.radii else solver  # OSQP has no cones
+    status = backends.run(numbers, solver)
+    if status == cp.SOLVER_ERROR:  # on cones, Clarabel can stall short of the tight tolerances
+        status = backends.run(numbers, solver, brief=True)
     if status in backends.INFEASIBLE and structure.constraints:
         raise SolveError(INFEASIBLE)
     if status in backends.UNBOUNDED and structure.linear:
@@ -83,20 +92,47 @@ def primal_point(instance: Instance, solver: str) -> Point | None:
 
 def _by_written(instance: Instance, solver: str | None) -> tuple[Point | None, Bound]:
     written = Written.build(instance)
-    written.solve(solver)
+    if solver and not written.dual.problem.is_dcp():
+        return None, Bound(np.nan)
+    if written.solve(solver) == cp.SOLVER_ERROR:
+        written.solve(solver, brief=True)
     if not backends.is_solved(written.dual.problem):
         return None, Bound(np.nan)
     values = written.values()
     return None if values is None else instance.explicit.restore(values), written_bound(written)
 
 
-def _by_derived(instance: Instance, solver: str, kept_ridge: float) -> tuple[Point | None, Bound]:
+def _by_derived(instance: Instance, solver: str) -> tuple[Point | None, Bound]:
+    kept_ridge = require_convex(instance.structure, DECLARE)
     for attempt in DerivedDual(solver).attempts(instance):
         assert attempt.multipliers is not None
         return attempt.point, lower_bound(
             instance.structure, attempt.multipliers, attempt.point, kept_ridge
         )
     return None, Bound(np.nan)
+
+
+def _record(instance: Instance, point: Point | None) -> Record:
+    record = Record(instance.structure, instance.settings.tol)
+    if point is not None:
+        record.offer(point, "")
+    return record
+
+
+def _solved_primal(instance: Instance, solver: str) -> Record:
+    """Where no solver takes the primal, the closed form of its written dual stands in."""
+    has_only_a_dual = instance.structure.unsupported and instance.dual_formulation
+    if has_only_a_dual and Written.build(instance).dual.closed_form:
+        return _record(instance, _by_written(instance, None)[0])
+    require_convex(instance.structure, DECLARE)
+    return _record(instance, primal_point(instance, solver))
+
+
+def primal_optimum(resolved: Formulation, subproblem: Subproblem) -> Optimum | None:
+    record = _solved_primal(instance_of(resolved, subproblem, Settings().tol), "clarabel")
+    if not np.isfinite(record.value):
+        return None
+    return Optimum(record.value, float(np.linalg.norm(_stacked(record, ("other", "b")))))
 
 
 def solve_apart(
@@ -106,25 +142,16 @@ def solve_apart(
     structure = instance.structure
     solver = solver if structure.is_quadratic and not structure.unsupported else "clarabel"
     with np.errstate(all="ignore"):
-        if (
-            structure.unsupported
-            and instance.dual_formulation
-            and Written.build(instance).dual.closed_form
-        ):
-            # No solver takes this primal, so compare the dual's closed form with the solved dual.
-            first, _ = _by_written(instance, None)
-            second, dual = _by_written(instance, None if too_large_a_matrix(instance) else solver)
+        primal = _solved_primal(instance, solver)
+        if not instance.dual_formulation:
+            answers = [_by_derived(instance, solver)]
+        elif structure.unsupported:  # a fit may take the closed form or solve, so check both
+            ways = [None] if too_large_a_matrix(instance) else [solver, None]
+            answers = [_by_written(instance, way) for way in ways]
         else:
-            kept_ridge = require_convex(structure, DECLARE)
-            first = primal_point(instance, solver)
-            if instance.dual_formulation:
-                second, dual = _by_written(instance, solver)
-            else:
-                second, dual = _by_derived(instance, solver, kept_ridge)
-        records = [Record(structure, tol), Record(structure, tol)]
-        for record, point in zip(records, (first, second)):
-            if point is not None:
-                record.offer(point, solver)
+            answers = [_by_written(instance, solver)]
+        point, dual = max(answers, key=lambda each: primal.gap(primal.value, each[1].value))
+        records = [primal, _record(instance, point)]
     value, recovered = (each.value if each.evaluation else np.nan for each in records)
     plane, other = map(_stacked, records)
     broken = [each.infeasibility for each in records if each.evaluation]
@@ -133,14 +160,15 @@ def solve_apart(
         primal=value,
         dual=dual.value,
         recovered=recovered,
-        gap=records[0].gap(value, dual.value),
-        recovery_gap=records[0].gap(value, recovered),
+        gap=primal.gap(value, dual.value),
+        recovery_gap=primal.gap(value, recovered),
         infeasibility=max([*broken, dual.infeasibility]),
         distance=float(np.linalg.norm(plane - other) / (np.linalg.norm(plane) or 1)),
         tol=tol,
     )
 
 
-def _stacked(record: Record) -> np.ndarray:
+def _stacked(record: Record, without: tuple[str, ...] = ("other",)) -> np.ndarray:
     point = record.evaluation.point if record.evaluation else record.structure.point({})
-    return np.concatenate([point.plain(x) for x in record.structure.unknowns if x.role != "other"])
+    kept = [x for x in record.structure.unknowns if x.role not in without]
+    return np.concatenate([point.plain(x) for x in kept])

@@ -11,10 +11,9 @@ import numpy as np
 
 from ...analysis.affine import Unsupported
 from ...cvxpy_internals import AddExpression
-from ...errors import SolveError
 from ...language.base import Formulation, build_primal
 from ...language.dual import Dual
-from ...language.parameters import grids
+from ...language.parameters import grids, is_sequence
 from ...language.subproblems import Subproblem
 from ...solvers.routes import backends
 from ..printing.translation import plain_text
@@ -26,6 +25,10 @@ from .truth import Truth
 # The true multipliers come from a solver, and are less exact than its objective.
 NOTICEABLE = 1e-4
 FACTORS = (-1, 0, 0.25, 0.5, 2, 4)
+NOT_CONVEX = (
+    "By cvxpy's rules the dual is not a convex problem at these values. Look at the sign of each "
+    "square and norm, and at whether it is maximised or minimised."
+)
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,12 @@ class Finding:
     message: str
 
 
-def diagnose(
-    formulation: Formulation, subproblem: Subproblem, index: int, check: Check
-) -> list[Finding]:
+def diagnose(formulation: Formulation, subproblem: Subproblem, check: Check) -> list[Finding]:
+    """`formulation` is bound to the subproblem."""
+    if not formulation.dual(subproblem).problem.is_dcp():  # type: ignore[attr-defined]
+        return [Finding("objective", "", NOT_CONVEX)]
     resolved, _ = with_symbols(
-        formulation.bound_to(subproblem, index),
+        formulation,
         lambda x: [*roots(build_primal(x, subproblem)), *dual_roots(x, subproblem)],
         general=False,
     )
@@ -53,7 +57,7 @@ def diagnose(
         else:
             found = list(_at_true_multipliers(dual, truth, check) if truth else ())
             found = found or [_direction(check)]
-    return found + list(_parameters(formulation, subproblem, index, check))
+    return found + list(_parameters(formulation, subproblem, check))
 
 
 def _differences(dual: Dual, truth: Truth) -> Iterator[tuple[str, str]]:
@@ -170,22 +174,18 @@ def _direction(check: Check) -> Finding:
 
 
 def _parameters(
-    formulation: Formulation, subproblem: Subproblem, index: int, check: Check
+    formulation: Formulation, subproblem: Subproblem, check: Check
 ) -> Iterator[Finding]:
     for name, value in formulation.get_params(deep=False).items():
         tunable = name in grids(formulation) or isinstance(value, float)
         if not tunable or name in ("C", "p") or not np.any(value):
             continue
         without = copy.copy(formulation)
-        setattr(without, name, 0.0)
+        setattr(without, name, (0.0,) * len(value) if is_sequence(value) else 0.0)
         try:
             without.check(subproblem.partition.n_views)
-        except ValueError:  # the parameter cannot be 0
-            continue
-        try:
-            resolved = without.bound_to(subproblem, index)
-            again = solve_apart(resolved, subproblem, "", "clarabel", check.tol)
-        except (SolveError, ArithmeticError, Unsupported):
+            again = solve_apart(without, subproblem, "", "clarabel", check.tol)
+        except (ValueError, TypeError, ArithmeticError, Unsupported):  # it cannot be 0
             continue
         if again.ok and abs(again.primal) > NOTICEABLE * abs(check.primal):
             yield Finding(

@@ -1,11 +1,14 @@
 """What `verify` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
+
+import numpy as np
 
 from ..printing.notation import printable
 from .apart import Check
 from .diagnosis import Finding
+from .generic import Values
 
 COLUMNS = {
     "primal": "15.8g",
@@ -19,12 +22,18 @@ COLUMNS = {
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """True if every check passed. `seed` reproduces a failure: `verify(model, seed=seed)`."""
+    """True if every check passed. `seed` reproduces a failure: `verify(model, seed=seed)`.
+
+    Without data, `values` holds the numbers of each check under its name, and `fixed` holds what
+    no check could vary.
+    """
 
     title: str
     checks: tuple[Check, ...]
     findings: tuple[Finding, ...] = ()
     seed: int | None = None
+    values: dict[str, Values] = field(default_factory=dict)
+    fixed: Values = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -42,7 +51,10 @@ class Report:
         return f"{self.title}: {'OK' if self.ok else 'FAILED'}, worst gap {self.gap:.1e}"
 
     def _advice(self) -> list[str]:
-        lines = [f"{finding.kind}: {finding.message}" for finding in self.findings]
+        lines = [f"Values of {name}: {_listed(each)}" for name, each in self.values.items()]
+        if self.fixed:
+            lines.append(f"Held fixed: {_listed(self.fixed)}")
+        lines += [f"{finding.kind}: {finding.message}" for finding in self.findings]
         if self.seed is not None:
             lines.append(f"A small problem that fails: verify(model, seed={self.seed})")
         return lines
@@ -71,3 +83,13 @@ class Report:
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"<p><b>{escape(self._verdict())}</b></p><table>{table}</table>{advice}</div>"
         )
+
+
+def _listed(values: Values) -> str:
+    return ", ".join(f"{name} = {_brief(value)}" for name, value in values.items())
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return f"[{' '.join(map(_brief, value.flat[:3]))}{' ...' * (value.size > 3)}]"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,5 +1,7 @@
 """Mistakes planted in the source of the duals, and edits that leave a dual stale."""
 
+from typing import ClassVar
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -118,6 +120,8 @@ def test_a_failure_on_data_is_diagnosed_on_a_small_problem():
 
 def test_the_papers_own_pair_of_betas_verifies():
     class AsPrinted(MvLapTSVM):
+        epsilon: ClassVar[float] = 0.0  # the paper has none
+
         def dual(self, plane):
             beta1, beta2 = (cp.Variable(plane.n_own, nonneg=True) for _ in range(2))
             objective, constraints, recovery = 0, [beta1 + beta2 <= self.consensus], {}

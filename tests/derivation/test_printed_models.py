@@ -31,7 +31,8 @@ from twinview.derivation.printing.notation import Notation
 from twinview.derivation.printing.statements import IsMultiplier
 from twinview.derivation.working import of_formulation
 from twinview.language.base import build_primal
-from twinview.language.samples import moderated, random_partition, sample_views
+from twinview.language.parameters import PAPER_GRID, fields, grids, is_number, is_sequence
+from twinview.language.samples import random_partition, sample_views
 
 
 def hinge(data, f=None):
@@ -131,6 +132,24 @@ MODELS = [
     *(cls() for cls in (MarginDistribution, MultiTask, Softmax, WorstCase, Ivanov, Mixture)),
 ]
 FRESH = (12, 9, 5, 4)
+
+
+def moderated(formulation):
+    """The hyper-parameters, with each positive weight replaced by a distinct value near 1.
+
+    These show the same terms as the user's values do, without their numerical extremes.
+    """
+    wide = [name for name, grid in grids(formulation).items() if grid == PAPER_GRID]
+
+    def moderate(name, value, position=0):
+        if is_sequence(value):
+            return tuple(moderate(name, each, k) for k, each in enumerate(value))
+        if name in wide and 0 < value < np.inf:
+            return 0.7 / 1.3 ** wide.index(name) * 1.9 ** (position % 2)
+        return float(f"{value:.3g}") if is_number(value) and isinstance(value, float) else value
+
+    names = [field.name for field in fields(formulation)]
+    return {name: moderate(name, getattr(formulation, name)) for name in names}
 
 
 def on_fresh_data(formulation, kernel, data, plane=0):

@@ -1,0 +1,162 @@
+"""Generic values for one subproblem's parameters, row data and state.
+
+At C = 1 a dual that forgets C is right, and so is one that swaps two equal numbers. So each number
+gets a random value of its own. The primal alone says which values the model allows: `check` must
+accept them, and the problem must be convex and have a solution. The dual plays no part in that.
+"""
+
+import contextlib
+import copy
+import warnings
+from dataclasses import dataclass, replace
+from itertools import product, zip_longest
+from math import copysign
+from typing import Any
+
+import numpy as np
+
+from ...language.base import Formulation, build_primal
+from ...language.parameters import fields, is_number
+from ...language.partition import Partition
+from ...language.samples import random_partition
+from ...language.subproblems import Subproblem
+from ..symbols import Entry, entries
+from .apart import Optimum, primal_optimum
+
+Values = dict[str, Any]
+ROW_DATA, STATE = "row data ", "state "
+
+
+@dataclass(frozen=True)
+class SampleProblem:
+    """The subproblem at `index` on sample rows. `values` replace those that it has by itself."""
+
+    formulation: Formulation
+    partition: Partition
+    index: int
+
+    @classmethod
+    def of(
+        cls,
+        formulation: Formulation,
+        n_views: int,
+        seed: int,
+        kernel: str,
+        index: int,
+        separation: float,
+    ) -> "SampleProblem":
+        """Some rows lack a view, if the primal asks which do."""
+        settings = formulation, seed, n_views, kernel, separation
+        complete = cls(formulation, random_partition(*settings), index)
+        resolved, subproblem = complete.posed({})
+        build_primal(resolved, subproblem)
+        if n_views > 1 and any("present" in vars(view) for view in subproblem.views):
+            return cls(formulation, random_partition(*settings, incomplete=True), index)
+        return complete
+
+    def posed(self, values: Values) -> tuple[Formulation, Subproblem]:
+        row_data = copy.copy(self.partition.row_data)
+        row_data.update(_with_prefix(ROW_DATA, values))  # type: ignore[attr-defined]
+        partition = replace(self.partition, row_data=row_data)
+        subproblem = self.formulation.subproblems(partition)[self.index]
+        subproblem.state_values |= _with_prefix(STATE, values)
+        resolved = self.formulation.bound_to(subproblem, self.index)
+        for entry in list(entries(resolved)):
+            if entry.name in values:
+                resolved = entry.replaced(resolved, values[entry.name])
+        return resolved, subproblem
+
+    def optimum(self, values: Values) -> Optimum | None:
+        """None if the model does not allow these values."""
+        resolved, subproblem = self.posed(values)
+        # The user's code can reject a value in any way.
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+            with contextlib.suppress(TypeError):  # it may not expect one value per view
+                resolved.check(self.partition.n_views)
+            return primal_optimum(resolved, subproblem)
+        return None
+
+    def generic_values(self, seed: int, large_share: float | None) -> tuple[Values, Values]:
+        """The values that the problem has by itself, and the generic ones that it allows.
+
+        About `large_share` of the parameters are tried above 1 first. With None they stay as given.
+        """
+        rng = np.random.default_rng([seed, self.index])
+        resolved, subproblem = self.posed({})
+        build_primal(resolved, subproblem)
+        arrays = {ROW_DATA + name: x for name, x in subproblem.partition.row_data.items()}
+        arrays |= {STATE + name: x for name, x in subproblem.state_values.items()}
+
+        # Each proposal has a rival, if it is to be shown that its values matter to the primal.
+        proposals: list[tuple[Values, Values]] = []
+        if large_share is not None:
+            proposals += [(each, {}) for each in _parameter_proposals(resolved, large_share, rng)]
+        for name, start in arrays.items():
+            pairs = zip(_like(start, rng), _like(start, rng))
+            proposals += [({name: first}, {name: second}) for first, second in pairs]
+
+        chosen: Values = {}
+        for strict, (proposal, rival) in product((True, False), proposals):
+            taken = [each for each in chosen.values() if is_number(each)]
+            if any(name in chosen or (is_number(x) and x in taken) for name, x in proposal.items()):
+                continue
+            optimum = self.optimum(chosen | proposal)
+            if optimum and (not strict or self._is_telling(optimum, chosen, rival)):
+                chosen |= proposal
+        return {each.name: each.value for each in entries(resolved)} | arrays, chosen
+
+    def _is_telling(self, optimum: Optimum, chosen: Values, rival: Values) -> bool:
+        """A plane of zero hides most terms, and fractions mean nothing as the ids of tasks."""
+        if optimum.length < 1e-3:
+            return False
+        other = self.optimum(chosen | rival) if rival else None
+        return other is None or not np.isclose(optimum.value, other.value, rtol=1e-6)
+
+
+def _with_prefix(prefix: str, values: Values) -> Values:
+    return {name.removeprefix(prefix): x for name, x in values.items() if name.startswith(prefix)}
+
+
+def _fractions(rng: np.random.Generator, shape: tuple[int, ...] = ()) -> np.ndarray:
+    """Between 0.05 and 0.9, which suits a weight, a share and a margin alike."""
+    return np.exp(rng.uniform(np.log(0.05), np.log(0.9), shape))
+
+
+def _like(start: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Arrays to try in place of `start`: any numbers, its own shuffled, and its own scaled."""
+    fractions = _fractions(rng, start.shape)
+    shuffled = rng.permutation(start.ravel()).reshape(start.shape)
+    return [np.copysign(fractions, start), shuffled, start * (1 + fractions)]
+
+
+def _parameter_proposals(
+    resolved: Formulation, large_share: float, rng: np.random.Generator
+) -> list[Values]:
+    """All the parameters at once, which most models allow, and then each by itself."""
+    counts = {field.name for field in fields(resolved) if field.type in (int, "int")}
+    candidates = {
+        entry.name: _candidates(entry, entry.field in counts, large_share, rng)
+        for entry in entries(resolved)
+        if is_number(entry.value) and np.isfinite(entry.value)  # type: ignore[call-overload]
+    }
+    together = {name: x[0] for name, x in candidates.items() if isinstance(x[0], float)}
+    alone = [[{name: x} for x in each] for name, each in candidates.items()]
+    return [each for rank in [[together], *zip_longest(*alone)] for each in rank if each]
+
+
+def _candidates(
+    entry: Entry, is_count: bool, large_share: float, rng: np.random.Generator
+) -> list[float]:
+    """A fraction, a number above 1, numbers near the given one, and for an int, whole numbers."""
+    given: Any = entry.value
+    fraction, large, near = float(_fractions(rng)), rng.uniform(1.2, 3), rng.uniform(1.05, 1.3)
+    if is_count:
+        found = []
+    elif given:
+        first, second = (large, fraction) if rng.random() < large_share else (fraction, large)
+        found = [copysign(first, given), copysign(second, given), given / near, given * near]
+    else:  # often the width of a zone without cost, which hides its term if every row is inside
+        found = [fraction / 5, fraction / 50, -fraction / 5]
+    if is_count or isinstance(given, int):
+        found += [given + step for step in (1, 2, 3, -1) if given + step not in (0, 1)]
+    return found
