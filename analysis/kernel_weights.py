@@ -82,17 +82,6 @@ def weights_at(structure: Structure, point: Point) -> dict[Unknown, float]:
     }
 
 
-def without_weighted_lengths(structure: Structure) -> Structure:
-    """Without the terms that weigh the kernels' |w|. They hold no outputs, and many entries."""
-    blocks = [
-        block
-        for block in structure.blocks
-        if not (isinstance(block.loss, Perspective) and structure.is_radial(block.argument))
-        and not _is_norm_of_lengths(block, structure)
-    ]
-    return structure if len(blocks) == len(structure.blocks) else replace(structure, blocks=blocks)
-
-
 def _is_norm_of_lengths(block: Block, structure: Structure) -> bool:
     loss = block.loss
     is_squared = isinstance(loss, Norm) and loss.power == 2 and loss.q < 2

@@ -41,6 +41,18 @@ class Partition:
     def swapped(self) -> "Partition":
         return replace(self, sides=self.sides[::-1])
 
+    def taken(self, rows: np.ndarray) -> "Partition":
+        """These rows alone, in the same geometry."""
+        arrays = ("places", "rest", "unlabelled", "weights")
+        return replace(
+            self,
+            **{name: getattr(self, name)[rows] for name in arrays},
+            sides=tuple(side[rows] for side in self.sides),
+            present=tuple(each[rows] for each in self.present),
+            row_data={name: values[rows] for name, values in self.row_data.items()},
+            targets=None if self.targets is None else self.targets[rows],
+        )
+
     def selection(self, name: str) -> tuple[np.ndarray, Scope]:
         """The rows of the matrix with this name, and the scope that they need."""
         if name in ("J", "Phi"):

@@ -2,7 +2,8 @@
 
 python tests/random_models.py START STOP [TASK]   prints a tally, and the failing seeds
 
-The task is classification (the default), regression or novelty.
+The task is classification (the default), regression or novelty. With `--no-fits` last, only the
+check of the outputs runs, and every formulation has the default rule.
 
 A formulation is a loss, a penalty, an extra term, a spelling of the outputs, costs computed from
 the weight C, and a decision rule. Its objective and its predictions on new rows are both checked.
@@ -637,15 +638,28 @@ def outcome(seed, task="classification"):
         return f"internal error: {error!r} in {Path(place.filename).name}, line {place.lineno}"
 
 
-def main(start, stop, task="classification"):
+def verdict(seed, task="classification"):
+    """What the check of the outputs says under the default rule, in the words of `outcome`."""
+    case = replace(draw(seed, task=task), rule="default")
+    try:
+        notes = case.estimator()._plan(case.given(case.X), case.y, None).first_primals[0].notes
+    except ValueError as error:
+        is_right = case.misleads and "decision_rule" in str(error)
+        return "rightly refused" if is_right else f"wrongly refused: {error}"
+    if any("decision_rule" in note for note in notes):
+        return "warned of its outputs" + ("" if case.misleads else f", though right: {notes[0]}")
+    return "wrong: it misleads in silence" if case.misleads else "accepted"
+
+
+def main(start, stop, task="classification", judge=outcome):
     warnings.simplefilter("ignore")
     counts, failing = Counter(), []
     for seed in range(start, stop):
-        found = outcome(seed, task)
+        found = judge(seed, task)
         kind = found.partition(":")[0]
         counts[kind] += 1
         failing += [seed] * (kind in FAILURES)
-        if kind not in ("certified", "rightly refused"):
+        if kind not in ("certified", "accepted", "rightly refused"):
             case = draw(seed, task=task)
             words = [v for k, v in vars(case).items() if k not in ("X", "y", "weights")]
             print(seed, found[:200], *words, f"{abs(case.X).max():.0e}", sep=" | ", flush=True)
@@ -656,4 +670,6 @@ def main(start, stop, task="classification"):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:3]), *sys.argv[3:]))
+    start, stop, *task = (each for each in sys.argv[1:] if each != "--no-fits")
+    judge = verdict if "--no-fits" in sys.argv else outcome
+    sys.exit(main(int(start), int(stop), *task, judge=judge))

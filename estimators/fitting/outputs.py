@@ -1,223 +1,436 @@
-"""Refuse a primal whose loss sees other outputs than the f = Xw + b of the default rules.
+"""Test by symmetries that a primal's loss sees the outputs f = X w + b that its rule predicts with.
 
-`analysis.outputs` says which rows each entry of each term holds. `findings` then asks:
-
-1. Is a further variable added to the outputs?
-2. Does b come with the rows, once for each, also inside the matrix of a quadratic?
-3. Are the rows the training rows?
-4. Are the views, and then the planes, combined as the rule combines them?
-5. Is each class pushed to the side, or to the plane, that the rule gives it?
-6. Without classes: are the outputs compared with y, or do they put the normal rows above 0?
+The primal is called on probe rows, which are made so that chosen vectors w give chosen outputs.
+Each term is a function of affine arguments, and the tests watch the entries of those arguments.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from typing import Any
+from weakref import WeakKeyDictionary
 
+import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
-from ...analysis.blocks import Block, Square
-from ...analysis.losses.norms import Norm
-from ...analysis.outputs import ROUNDING, SAME_ROW
-from ...analysis.structure import Structure
-from ...analysis.unknowns import Unknown
+from ...cvxpy_internals import AffAtom, Equality, Inequality, QuadForm
+from ...geometry.graphs import Graph, laplacian
+from ...geometry.kernels import Kernel, dense
+from ...geometry.maps import linear_space
+from ...geometry.views import Geometry
 from ...language.base import Formulation
-from ...language.families import (
-    JointFormulation,
-    SinglePlaneFormulation,
-    TaskName,
-    TwinFormulation,
-    TwinRegressionFormulation,
-    task_of,
-)
-from ...language.subproblems import Subproblem
-from .output_combinations import combined_planes, combined_views, gated_views, sums_and_differences
-from .output_levels import wrong_targets, wrong_threshold
-from .output_sides import slopes_at_zero, wrong_sides
-from .output_terms import Finding, Output, OutputTerms, pulls_to_zero
-from .output_variables import added_variables
+from ...language.families import TwinFormulation, TwinRegressionFormulation, task_of
+from ...language.parameters import PAPER_GRID, grids
+from ...language.partition import Partition
+from .cache import Cache, key_of
 
-DEFAULT_RULES = [
-    family.decision_rule
-    for family in (
-        TwinFormulation,
-        SinglePlaneFormulation,
-        TwinRegressionFormulation,
-        JointFormulation,
-    )
-]
-ADVICE: dict[TaskName, str] = {
-    "classification": "",
-    "regression": (
-        " The intercept is b, and the loss compares the outputs with y itself. To transform y, "
-        "wrap the Regressor in scikit-learn's TransformedTargetRegressor."
-    ),
+ROWS, COLUMNS, VIEWS, LARGEST = 12, 8, 4, 2**22  # of a probe; rows by class, and entries at most
+JITTER, TOLERANCE = 1e-5, 1e-3  # the first keeps the Gram matrices of a probe invertible
+PATTERNS = ("zero", "one", "tag", "own", "other", "label")  # the outputs that a probe can plant
+ADVICE = {
+    "regression": " To transform y, wrap the Regressor in a TransformedTargetRegressor.",
     "novelty detection": " A row is normal where X w + b >= 0, so a paper's rho is written as -b.",
 }
+OPEN_BIAS = """leaves b open, since it sees only differences of outputs (to set b after solving,
+call `data.state("y", data.y.value)` in the primal, and let the rule return
+`planes[0].f[0] + np.median(planes[0]["y"] - planes[0].f_A[0])`)"""
+_verdicts: WeakKeyDictionary[type, Cache] = WeakKeyDictionary()
+Output = tuple[int, int]  # a plane and a view
+# Whether a fault is certain, the words that complete "The primal ...", and the entries at fault.
+Findings = Iterator[tuple[Any, str, np.ndarray]]
 
 
-def check_outputs(
-    formulation: Formulation, subproblem: Subproblem, structure: Structure
-) -> list[str]:
-    """Raise a `ValueError`, or return the warnings for the user."""
-    if type(formulation).decision_rule not in DEFAULT_RULES:
-        return []
-    name, notes = type(formulation).__name__, []
-    advice = ADVICE[task_of(formulation)]
-    for certain, text in findings(OutputTerms(formulation, subproblem, structure)):
-        if certain:
-            raise ValueError(
-                f"The primal of {name} {text}, but the model would predict with X w + b, in the "
-                f"plane's own w and b. Write the outputs so, or define decision_rule.{advice}"
-            )
-        notes.append(
-            f"The primal of {name} {text}, so twinview cannot tell whether its loss sees the "
-            "outputs X w + b that the model predicts with. Define decision_rule to state the rule."
-            + advice
+class Terms:
+    """A primal on probe rows, as one vector with the entries of all its affine arguments."""
+
+    def __init__(self, problem: cp.Problem, planes: list, directions: list[dict]) -> None:
+        self.problem, self.planes, self.directions = problem, planes, directions
+        self.variables = {x.id: x for x in problem.variables()}
+        own = {x.id for plane in planes for x in (*plane.vectors, *plane.biases)}
+        self.further = {i: self.variables[i] for i in sorted(self.variables.keys() - own)}
+        roots = [x for each in (problem.objective, *problem.constraints) for x in each.args]
+        self.constraints = problem.constraints + [each for x in roots for each in x.domain]
+        self.parts: list[tuple[Any, cp.Expression]] = []
+        self.definitions = []
+        self._add(problem.objective.expr, None)
+        for each in self.constraints:
+            for argument in [each.expr] if isinstance(each, Equality | Inequality) else each.args:
+                self._add(argument, each)
+            free = [x for x in each.variables() if x.id in self.further]
+            for x in [x for x in free if isinstance(each, Equality) and x.size == each.size][:1]:
+                self.definitions.append((self.further.pop(x.id), each.expr))
+        self.owner = np.repeat(np.arange(len(self.parts)), [part.size for _, part in self.parts])
+        self.offsets = self.at({})
+
+    def _add(self, expression: cp.Expression, term: Any) -> None:
+        """List the affine part, in which curved atoms are zero, and then each atom's arguments."""
+
+        def affine(node: Any) -> cp.Expression:
+            if node.is_affine():
+                return node
+            arguments = node.args
+            if isinstance(node, cp.multiply) and any(a.is_zero() for a in arguments):
+                arguments = []
+            elif isinstance(node, AffAtom) and node.is_atom_affine():
+                return node.copy([affine(argument) for argument in arguments])
+            elif isinstance(node, QuadForm) and arguments[1].is_constant():
+                values, vectors = np.linalg.eigh(dense(arguments[1].value))
+                arguments = [vectors * np.sqrt(abs(values)) @ vectors.T @ cp.vec(node.args[0], "F")]
+            for argument in arguments:
+                self._add(argument, node if term is None else term)
+            return cp.Constant(np.zeros(node.shape))
+
+        self.parts.append((term, affine(expression)))
+
+    def at(self, w: dict[Output, Any], b: Output | None = None, further: Any = None) -> np.ndarray:
+        """The entries at these w, b = 1 and further values. The rest is 0, or as it is defined."""
+        for i, x in self.variables.items():
+            x.save_value(np.zeros(x.shape) + (further or {}).get(i, 0))
+        for c, (vectors, biases) in enumerate(self.planes):
+            for k, x in enumerate(vectors):  # a twin's vector ends in its b
+                value = np.zeros(x.size - (not biases)) + w.get((c, k), 0)
+                x.save_value(value if biases else np.append(value, b == (c, k)))
+            for k, x in enumerate(biases):
+                x.save_value(np.array(float(b == (c, k))))
+        for x, residual in self.definitions * 2:  # one may be defined by a later one
+            start, before = x.value, np.reshape(residual.value, x.shape)
+            x.save_value(start + 1)
+            slope = np.reshape(residual.value, x.shape) - before
+            x.save_value(start - before / np.where(slope, slope, np.inf))
+        return np.concatenate([np.ravel(dense(part.value)) for _, part in self.parts])
+
+    def change(self, pattern: str, output: Output, b: Output | None = None) -> np.ndarray:
+        """The change when w gives this output a pattern, and b falls to -1."""
+        before = self.offsets if b is None else self.at({}, b)
+        return self.at({output: self.directions[output[1]][pattern]}) - before
+
+    def step(self, place: int, j: int) -> np.ndarray:
+        """The change when entry j of the further variable at this place rises to 1."""
+        x = list(self.further.values())[place]
+        return self.at({}, further={x.id: np.eye(1, x.size, j).reshape(x.shape)}) - self.offsets
+
+    def cost(self, pattern: str, view: int, levels: tuple[float, ...]) -> float:
+        """The objective and the violations, with the planes at these multiples of a pattern."""
+        w = {(c, view): level * self.directions[view][pattern] for c, level in enumerate(levels)}
+        self.at(w, further=dict.fromkeys(self.further, 0.01))  # not 0, which may be a denominator
+        checked = [c for c in self.constraints if isinstance(c, Equality | Inequality | cp.SOC)]
+        return self.problem.objective.value + 1e3 * sum(np.abs(c.residual).sum() for c in checked)
+
+
+class Probe:
+    """Calls a primal on made-up rows, with the roles and the row data of some real `rows`."""
+
+    def __init__(self, model: Any, primal: Any, index: int, rows: Partition, widths: list) -> None:
+        self.model, self.primal, self.index, self.rows = model, primal, index, rows
+        self.widths, self.task, self._built = widths, task_of(model), cache(self._build)
+        self.is_twin, self.is_novelty = isinstance(model, TwinFormulation), "novelty" in self.task
+        self.is_additive = getattr(model, "additive", False)
+        rng, n = np.random.default_rng(0), len(rows.places)
+        own, other, self.y = 1.0 * rows.sides[0], 1.0 * rows.sides[:2][-1], rng.uniform(1, 3, n)
+        label = {"classification": own - other, "regression": self.y}.get(self.task, own)
+        self.patterns = np.column_stack([np.zeros(n), np.ones((n, 2)), own, other, label])
+        self.patterns += JITTER * rng.uniform(-1, 1, self.patterns.shape)
+        self.patterns[:, 2] = self.patterns[:, 1] * (1 + np.arange(n) / n)
+
+    def terms(self, pattern: str = "label", variant: str = "plain") -> Terms:
+        """The primal on rows that can plant this pattern. A narrow view holds a few at a time."""
+        width = min(*self.widths, len(PATTERNS))
+        first = PATTERNS.index(pattern) // width * width
+        return self._built(PATTERNS[first : first + width], variant)
+
+    def _build(self, names: tuple[str, ...], variant: str) -> Terms:
+        """A flip swaps two classes, reverses the targets, or negates the rows of one class."""
+        rng, n, is_flipped = np.random.default_rng(1), len(self.y), variant == "flipped"
+        everywhere, spaces, directions = np.ones(n, dtype=bool), [], []
+        for width in self.widths:
+            axes = np.linalg.qr(rng.normal(size=(width, len(names))))[0]
+            X, noise = rng.normal(size=(2, n, width)) / np.sqrt(8 * width)
+            X += (self.patterns[:, np.isin(PATTERNS, names)] - X @ axes) @ axes.T
+            kept = axes[:, np.isin(names, ("zero", "one"))]
+            X += (variant == "other rows") * (noise - noise @ kept @ kept.T)
+            X *= -1 if is_flipped and self.is_novelty else 1
+            spaces.append(linear_space(Kernel("linear"), X, everywhere))
+            directions.append(dict(zip(names, axes.T), generic=rng.normal(size=width)))
+        path = Graph(lambda: laplacian(sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1)))
+        geometry = Geometry.of(spaces, [path] * len(spaces), self.rows.geometry.sources)
+        rows = replace(self.rows, geometry=geometry, places=np.arange(n), weights=np.ones(n))
+        rows = replace(rows, present=(everywhere,) * len(spaces), targets=self.y)
+        if is_flipped:
+            rows = replace(rows, sides=(*rows.sides[1::-1], *rows.sides[2:]), targets=4 - self.y)
+        subproblem = self.model.subproblems(rows)[self.index]
+        problem = self.primal(self.model.bound_to(subproblem, self.index), subproblem)
+        return Terms(problem, subproblem.planes, directions)
+
+
+def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Entries are matched by value, since their order may follow the rows or the labels."""
+    others, margin = np.sort(others[np.isfinite(others)]), 1e-8 * np.abs(values)
+    return others.searchsorted(values - margin) < others.searchsorted(values + margin, "right")
+
+
+def _cancels(slopes: Any) -> np.ndarray:
+    return np.abs(np.sum(slopes, axis=0)) <= TOLERANCE * np.abs(slopes).sum(axis=0)
+
+
+class Response:
+    """How each entry responds to one output: to its w in each pattern, and to its b."""
+
+    def __init__(self, probe: Probe, output: Output) -> None:
+        self.probe, self.output, self.terms = probe, output, probe.terms()
+        self.b, self.offsets = (output[0], 0) if probe.is_additive else output, self.terms.offsets
+        generic = self.terms.change("generic", output)
+        changes = [probe.terms(name).change(name, output) for name in PATTERNS]
+        changes.append(self.terms.at({}, self.b) - self.offsets)
+        sizes, owner = np.abs([*changes, generic]).max(axis=0), self.terms.owner
+        typical = np.bincount(owner, np.nan_to_num(sizes))[owner] / np.bincount(owner)[owner]
+        self.small = TOLERANCE * np.maximum(sizes, typical / 10) + 1e-12
+        rounded = np.where(np.abs(changes) > self.small, changes, 0)
+        _, self.slope, _, *sides, self.label, self.bias = rounded
+        self.sides, self.tag = np.array(sides) != 0, changes[2] / changes[1]  # a tag names a row
+        elsewhere = probe.terms(variant="other rows").change("generic", output)
+        self.has_rows = ~_among(generic, elsewhere) & (np.abs(generic) > 1e-12)
+        self.is_cost = np.array([term is None for term, _ in self.terms.parts])[owner]
+        self.holds = self.has_rows & (self.slope != 0) & ~self.is_cost
+        self.is_loss = self.has_rows & self.sides.any(axis=0)
+        if not probe.is_twin and not probe.is_novelty:  # a loss is what follows the labels
+            flipped = probe.terms(variant="flipped")
+            elsewhere = flipped.change("generic", output) + flipped.offsets
+            self.is_loss = self.has_rows & ~_among(generic + self.offsets, elsewhere)
+
+    def shifts(self, move: Callable[[Terms], np.ndarray], variant: str) -> np.ndarray:
+        """For each entry, its row's tag, with the sign in which a move shifts the output."""
+        one, tag = (self.probe.terms(p, variant).change(p, self.output) for p in ("one", "tag"))
+        return np.sign(move(self.probe.terms(variant=variant)).round(9) * one) * tag / one
+
+    def leaks(self, pattern: str, b: Output | None = None) -> np.ndarray:
+        """The entries that change in a move that keeps the outputs, but for ridges and margins."""
+        variants = [self.probe.terms(pattern, each) for each in ("plain", "other rows", "flipped")]
+        leak, other_leak, flipped_leak = (t.change(pattern, self.output, b) for t in variants)
+        f, other_f, flipped_f = (t.change("generic", self.output) for t in variants)
+        found = np.abs(leak) > self.small
+        if f.shape == other_f.shape:  # a root of a Gram matrix may hold a ridge, which has no rows
+            sums = [f * f, f * leak - other_f * other_leak, f * f - other_f**2]
+            size, moved, varied = np.abs([np.bincount(self.terms.owner, each) for each in sums])
+            found &= ~((moved < 1e-6 * size) & (1e-6 * size < varied))[self.terms.owner]
+        if f.shape == flipped_f.shape and not self.probe.is_novelty:  # y f may have a margin in w
+            is_signed = len(set((f + flipped_f)[found & self.is_loss].round(6))) == 1
+            found &= ~(is_signed & self.is_loss & (np.abs(leak - flipped_leak) < self.small))
+        return found
+
+
+def _moves(r: Response, has_rows: np.ndarray) -> Findings:
+    """A move of w and b that keeps every output must keep every loss."""
+    has_bias, has_level, width = r.bias != 0, r.offsets != 0, r.probe.widths[r.output[1]]
+    wrong_rows = r.has_rows & r.leaks("zero")
+    wrong_bias = (r.has_rows | has_rows & has_bias) & r.leaks("one", r.b)
+    wrong_bias &= (has_bias & (has_rows | has_level | r.is_cost)).any()  # or else b ends at 0
+    faulty = (wrong_rows | wrong_bias) & (r.is_loss | has_bias) & ~(r.is_cost & r.probe.is_novelty)
+    # Beside a right loss on the same class, such a term may be a penalty or hold virtual rows.
+    is_fitted = (r.sides & r.is_loss & ~faulty & (r.slope != 0)).any(axis=1)
+    is_alone = r.sides[~is_fitted].any(axis=0) | ~is_fitted.any() | ~r.has_rows
+    certain = faulty & is_alone & ~r.is_cost
+    faulty = certain if certain.any() else faulty & (is_alone | has_bias | has_level & ~r.is_cost)
+    for first in np.flatnonzero(faulty)[:1]:
+        text = f"uses the outputs X w + ({r.bias[first] / r.slope[first] + 0:.3g}) b"
+        if not r.has_rows[first]:
+            text = "shares the bias b with the rows of another view or plane"
+        elif wrong_rows[first] or not r.slope[first]:
+            text = "multiplies w by other rows than the training rows, such as shifted ones"
+        # A loss on some of the columns is right, if the other entries of w end at zero.
+        ends = [r.terms.at({r.output: np.eye(1, width, j)[0]}) for j in (0, width // 2, width - 1)]
+        yield (
+            certain.any() and len({(e != r.offsets)[faulty].any() for e in ends}) < 2,
+            text,
+            faulty,
         )
-    return notes[:1]
 
 
-def findings(terms: OutputTerms) -> Iterator[Finding]:
-    slopes = slopes_at_zero(terms)
-    for plane in terms.planes:
-        weights = np.array([output.reading.weight for output in plane])
-        is_sum, is_difference = sums_and_differences(terms, plane)
-        for output in plane:
-            # In an additive model, b goes with the sum of the views and not with each.
-            counted = is_sum | ~weights.any(axis=0) if terms.additive else np.ones_like(is_sum)
-            yield from added_variables(terms, output, ~is_difference)
-            yield from _wrong_bias(terms, output, counted, ~is_difference)
-            yield from _wrong_bias_in_quadratics(terms, output)
-            yield from _other_rows(terms, output)
-        yield from gated_views(terms, plane, is_sum, is_difference)
-        yield from combined_views(terms, plane, weights, is_sum, is_difference)
-        for output in plane if terms.has_classes else ():
-            yield from wrong_sides(terms, output, ~is_difference, slopes)
-        if terms.task == "regression":
-            yield from wrong_targets(terms, plane, is_sum)
-        elif terms.task == "novelty detection":
-            yield from wrong_threshold(terms, plane, is_difference)
-    yield from combined_planes(terms)
-    if not terms.has_rows.any():
-        yield Finding(False, "does not multiply w by the training rows in any term")
+def _further_variables(r: Response) -> Findings:
+    """One that several rows share must be a margin or a slack, and not a part of the outputs."""
+    losses = r.holds & r.is_loss if (r.holds & r.is_loss).any() else r.holds
+    losses = losses & (r.sides[0] if r.probe.is_twin else r.sides.any(axis=0))
+    effects, tags = [0 * r.bias], r.tag.round(6)
+    for place, x in enumerate(list(r.terms.further.values())[:64]):
+        text = f"adds {x.name()}, a {'bias ' * (x.size == 1)}variable of its own, to the outputs"
+        for move in (partial(Terms.step, place=place, j=j) for j in {0, 1 % x.size, x.size - 1}):
+            effects.append(move(r.terms))
+            touched = losses & (np.abs(effects[-1]) > 1e-9)
+            n_rows = len(set(tags[touched]))
+            if n_rows < 2:
+                continue
+            shifts = r.shifts(move, "plain")[touched]
+            if r.probe.task == "classification" and not r.probe.is_twin:
+                flipped = r.shifts(move, "flipped")  # a margin turns with the label
+                if not _among(-shifts, flipped).all():
+                    yield _among(shifts, flipped).all(), text, touched
+            # The width of a tube moves a row both ways. The slacks of SVM+ are bounded row by row.
+            elif n_rows > np.count_nonzero(effects[-1][~r.has_rows]):
+                is_everywhere = touched[losses & np.isin(tags, tags[touched])].all()
+                if is_everywhere and not _among(-shifts, shifts).any():
+                    yield True, text, touched
+    steps = np.nan_to_num(effects).T
+    if r.bias.any() and np.allclose(steps @ np.linalg.lstsq(steps, r.bias)[0], r.bias):
+        yield True, "leaves b open, since further variables can undo its changes", losses
 
 
-def _wrong_bias(
-    terms: OutputTerms, output: Output, counted: np.ndarray, is_loss: np.ndarray
-) -> Iterator[Finding]:
-    """The coefficient of b must be the sum of those of the rows."""
-    b, reading, bias = output.b, output.reading, output.bias
-    weight, is_cost = reading.weight, terms.entries.is_cost
-    counted = counted & terms.has_rows & ((reading.rest == 0) | (reading.size > 0))
-    has_bias = np.abs(bias) > ROUNDING * (reading.size + np.abs(reading.rest))
-    agrees = np.abs(bias - weight) <= 10 * SAME_ROW * reading.size
-    # A linear cost may hold b for a reason of its own, as that of a one-class model does.
-    other = counted & has_bias & ~agrees & ~(is_cost & ((weight == 0) | (reading.rest != 0)))
-    other &= (reading.size > 0) | (np.abs(bias) > ROUNDING * np.abs(bias).max())
-    right = counted & has_bias & agrees
-    if other.any():
-        # Scaled copies of rows that a loss also sees as they are may be virtual rows.
-        fitted = right & (reading.row >= 0) & (terms.fits(output, right) | terms.is_twin)
-        is_virtual = np.isin(reading.row, reading.row[fitted]) & (bias * weight > 0)
-        certain = bool((other & ~is_cost & ~is_virtual).any())
-        factors = bias[other & (weight != 0)] / weight[other & (weight != 0)]
-        if (other & (reading.size == 0)).any():
-            text = f"shares the bias {b.name} with the rows of another view or plane"
-            yield Finding(certain, text)
-        elif np.allclose(factors, -1) and _splits_the_classes(terms, reading.side, other, right):
-            yield Finding(certain, f"multiplies X w by y, but not {b.name}")
-        elif len(factors) and np.allclose(factors, factors[0]):
-            yield Finding(certain, f"uses the outputs X w + ({factors[0]:g}) b")
-        else:
-            yield Finding(certain, f"adds {b.name} to shifted, rescaled or other rows")
-    bare = counted & is_loss & (weight != 0) & ~has_bias & ~is_cost
-    if not bare.any() or _is_zero(terms, b, bias):
-        return
-    text = f"uses X w without {b.name} in one term and {b.name} in another"
-    # Without a target, X w may be a penalty, provided that a loss has the same rows with b.
-    single = bare & (reading.row >= 0) & (terms.has_target | (reading.side != 0))
-    unseen = single & ~np.isin(reading.row, reading.row[right])
-    if not right.any() or (unseen & (terms.has_target | terms.is_twin)).any():
-        yield Finding(True, text)
-    elif unseen.any() or (single & terms.has_target & terms.sees_labels(output)).any():
-        yield Finding(False, text)
+def _determined(r: Response, has_rows: np.ndarray) -> Findings:
+    """What the rule reads, the primal must determine."""
+    w = r.terms.planes[r.output[0]].vectors[r.output[1]]
+    if not (has_rows if r.probe.is_additive else r.has_rows).any():
+        yield w.id not in r.terms.variables, f"never multiplies {w.name()} by the rows", r.has_rows
+    elif r.is_loss.any() and not (r.has_rows & (r.slope != 0) & (r.is_loss | (r.bias != 0))).any():
+        yield True, OPEN_BIAS, r.is_loss
+    elif r.probe.is_twin and not (r.has_rows & r.sides[0]).any():
+        yield False, "never uses the rows A of a plane's own class", r.is_loss
 
 
-def _splits_the_classes(
-    terms: OutputTerms, side: np.ndarray, wrong: np.ndarray, right: np.ndarray
-) -> bool:
-    """Whether the terms that are wrong for one class are right for the other."""
-    mixed = terms.entries.in_terms_with(wrong, right)
-    return bool(mixed[wrong].all()) and not np.isin(side[wrong], side[right & mixed]).any()
+def _views(plane: list[Response], probe: Probe) -> Findings:
+    """A loss takes the sum of the views, or each view has a loss or is tied to one that has."""
+    slopes = np.array([r.slope * r.holds for r in plane])
+    held = (slopes != 0) & np.any([r.is_loss for r in plane], axis=0)
+    alone, used = held & (held.sum(axis=0) == 1), slopes[held.any(axis=1)]
+    is_sum = held.any(axis=0) & np.isclose(used, used[:1], TOLERANCE).all(axis=0)
+    mixed = (held.sum(axis=0) > 1) & held[~alone.any(axis=1)].any(axis=0)
+    mixed = held.any(axis=0) if probe.is_additive else mixed & ~(_cancels(slopes) & alone.any())
+    seen = {frozenset(r.tag[mask].round(4)) for r, mask in zip(plane, alone) if mask.any()}
+    if mixed.any() and (probe.is_twin or is_sum.sum() < 0.6 * probe.rows.labelled.sum()):
+        shares = np.abs(slopes[:, mixed]) / np.abs(slopes[:, mixed]).sum(axis=0)
+        is_steady = np.ptp(shares, axis=1).max() < TOLERANCE or probe.is_additive
+        yield is_steady, "combines its views otherwise than the rule does", mixed
+    elif len(seen) > 1 and not probe.is_twin:
+        yield False, "uses its views differently for different rows", alone.any(axis=0)
 
 
-def _is_zero(terms: OutputTerms, b: Unknown, bias: np.ndarray) -> bool:
-    """Whether b is only penalised or fixed at zero, so that a loss may leave it out."""
-    for term, argument in zip(terms.entries.terms, terms.entries.arguments):
-        if argument.has(b) and not pulls_to_zero(term):
-            return False
-    shared = terms.has_rows | terms.has_target
-    for output in (each for plane in terms.planes for each in plane):
-        shared = shared | (output.reading.rest != 0)
-    return not np.any(shared & (bias != 0))
-
-
-def _wrong_bias_in_quadratics(terms: OutputTerms, output: Output) -> Iterator[Finding]:
-    """The rows of a quadratic may be hidden in a Gram matrix, or in a root of one."""
-    hidden = (output.reading.rest != 0) & (output.reading.size == 0)
-    hidden |= output.reading.is_pair & output.reading.is_pattern  # w[j] equals a binary difference
-    for term, argument, place in zip(
-        terms.entries.terms, terms.entries.arguments, terms.entries.places
-    ):
-        if isinstance(term, Square) and argument.has(output.b) and hidden[place].any():
-            sign = output.rows.sign_of_bias(term._replace(argument=argument), *output[:2])
-            if sign < 0:
-                yield Finding(True, "uses the outputs X w + (-1) b in a quadratic term")
-            elif sign == 0:
-                yield Finding(False, "couples w and b through a matrix of unknown rows")
-
-
-def _other_rows(terms: OutputTerms, output: Output) -> Iterator[Finding]:
-    """Look for a loss on other rows than the training rows."""
-    reading, entries = output.reading, terms.entries
-    has_bias = np.abs(output.bias) > ROUNDING * (reading.size + np.abs(reading.rest))
-    unknown = (reading.rest != 0) & (reading.size == 0) & ~entries.is_cost
-    centred = (reading.size > 0) & (reading.weight == 0) & ~reading.is_pair & ~entries.is_cost
-    if not (unknown | centred).any():
-        return
-    is_right = terms.sees_labels(output)
-    is_right &= has_bias | terms.fits(output, is_right)
-    counts = np.bincount(entries.owner, unknown | centred)[entries.owner]
-    in_loss = entries.where(
-        [isinstance(term, Block) and not isinstance(term.loss, Norm) for term in entries.terms]
+def _sides(r: Response, responses: list[Response]) -> Findings:
+    """Outputs that the rule reads as right must cost less than they do with the labels flipped."""
+    probe, view, is_joint = r.probe, r.output[1], len(r.terms.planes) > 1
+    pattern, signs = ("other", (1, -1)) if probe.is_twin else ("label", (1,))
+    right, wrong = (
+        np.min([[terms.cost(pattern, view, (s * a, -a)) for a in (1, 3)] for s in signs], axis=0)
+        for terms in (probe.terms(pattern), probe.terms(pattern, "flipped"))
     )
-    # A term with one entry for each entry of w is a penalty, unless it has a target or b.
-    is_loss = terms.has_target | has_bias
-    one_per_row = np.isin(counts, terms.counts) & (is_loss | (counts != output.w.size))
-    is_loss |= in_loss & unknown & one_per_row
-    text = "multiplies w by other rows than the training rows, such as shifted or rescaled ones"
-    if (is_right & (reading.row >= 0)).any():
-        with_bias = has_bias & (one_per_row | terms.has_target)
-        with_target = one_per_row & terms.has_target & (counts != output.w.size)
-        if (unknown & ~reading.is_pattern & (with_bias | with_target)).any():
-            yield Finding(False, text)
-        return
-    suspect = (unknown | centred) & is_loss
-    if is_right.any() or reading.is_pair.any():
-        if (suspect & (one_per_row | has_bias)).any():
-            yield Finding(False, text)
-    elif (suspect & one_per_row).any():
-        yield Finding(_uses_all_columns(terms, output.w), text)
-    elif (suspect | ((unknown | centred) & one_per_row)).any():
-        yield Finding(False, text)
+    is_equal = (np.abs(right - wrong) <= 1e-12 * np.abs(right)).all() and np.isfinite(right).all()
+    if is_joint and r.is_loss.any() if is_equal else (right > wrong).all():
+        yield True, "pushes the rows to the wrong sides, as a loss on -f does", r.is_loss
+    # The level of an entry a f + c is the output -c / a, at which it is zero.
+    losses = r.is_loss & r.holds & (np.sum([each.holds for each in responses], axis=0) == 1)
+    own, other = (-(r.offsets / r.slope)[losses & side] for side in r.sides)
+    if probe.is_novelty:
+        is_wrong = is_equal or own.all()
+    elif probe.is_twin:
+        is_wrong = (own > 0).all() or (own < 0).all()
+    else:
+        is_apart = own.max(initial=0) > 0 > other.min(initial=0)
+        is_wrong = other.size and (own.any() or other.any()) and not is_apart and not is_joint
+    if own.size and is_wrong:
+        yield False, "draws its outputs to other levels than the rule expects", losses
 
 
-def _uses_all_columns(terms: OutputTerms, w: Unknown) -> bool:
-    """A loss on some of the columns is right if the other entries of w end at zero."""
-    used, loses = np.zeros(w.size), terms.has_target | ~terms.in_square
-    for place, part in terms.entries.parts(w):
-        if part.rows is not None:
-            return True
-        if part.matrix is not None and loses[place].any():
-            used += np.ravel(np.sum(abs(part.matrix.value), axis=0))
-    assert w.space is not None
-    return bool(used[np.ravel(abs(w.space.plain.matrix).sum(axis=0)) > 0].all())
+def _scales(p: Response, q: Response) -> Findings:
+    """The largest output wins, so a joint model must measure its planes alike."""
+    is_off = np.abs(p.offsets + (p.slope + p.label + q.slope - q.label) / 2) > p.small + q.small
+    units = [np.abs(r.offsets / r.slope)[r.holds & r.is_loss] for r in (p, q)]
+    units = units if np.hstack(units).any() else [np.abs(r.slope[r.holds]) for r in (p, q)]
+    low, high = sorted(each.max(initial=0) for each in units)
+    is_uneven = p.holds & p.is_loss & (p.slope * q.slope < 0) & ~_cancels([p.slope, q.slope])
+    at_indicators = is_off & (p.holds | q.holds) & (p.sides | q.sides).any(axis=0)
+    if at_indicators.any() and (is_uneven.any() or 0 < low < 0.99 * high):
+        yield False, "gives its planes different scales or targets", p.holds
+
+
+def _targets(r: Response, plane: list[Response]) -> Findings:
+    """Each row needs a level at or below its y, and one at or above it. A twin plane needs one."""
+    probe, views = r.probe, [r] if r.probe.is_additive else plane
+    slopes, is_twin = [v.slope for v in views], isinstance(probe.model, TwinRegressionFormulation)
+    losses = r.is_loss & r.holds & ~_cancels(slopes)
+    gaps = (-(r.offsets + sum(v.label for v in views)) / sum(slopes))[losses]
+    rows = np.rint((r.tag[losses] - 1) * len(probe.y)).astype(int) % len(probe.y)
+    signs = [(1, -1)[probe.index]] if is_twin else [1, -1]
+    right = set.intersection(*(set(rows[sign * gaps < TOLERANCE]) for sign in signs))
+    if not any((v.is_loss & ~v.is_cost).any() for v in plane):
+        yield False, "has no loss on the residuals y - f", r.is_loss
+    elif len(right) < len(set(rows)) / 2:
+        y, levels = probe.y[rows], np.bincount(rows, gaps)[rows] / np.bincount(rows)[rows]
+        factor, shift = np.polyfit(y, y + levels, 1).round(4) + 0
+        is_linear = np.allclose(factor * y + shift, y + levels, atol=TOLERANCE)
+        text = f"{factor:.3g} y {shift:+.3g}" if is_linear else "other values than y"
+        certain = is_linear and (factor < 0 or (factor != 1 and not is_twin))
+        yield certain, f"fits its outputs to {text}", losses
+
+
+def findings(probe: Probe) -> dict[tuple, tuple[bool, str]]:
+    """The gravest finding of each test, for each view of the first two planes."""
+    terms, views, tests = probe.terms(), range(len(probe.widths)), {}
+    planes = [[Response(probe, (c, k)) for k in views] for c in range(len(terms.planes))[:2]]
+    responses = [r for plane in planes for r in plane]
+    has_rows = np.any([r.has_rows for r in responses], axis=0)
+    for r in responses if probe.is_twin or probe.is_novelty else ():  # a consensus is no loss
+        r.is_loss &= ~(r.holds & _cancels([each.slope for each in responses]))
+    for r, plane in ((r, planes[r.output[0]]) for r in responses):
+        tests["moves", r.output] = list(_moves(r, has_rows))
+        tests["variables", r.output] = list(_further_variables(r))
+        tests["determined", r.output] = list(_determined(r, has_rows))
+        tests["views", r.output] = list(_views(plane, probe)) if r is plane[0] else []
+        planted = _targets(r, plane) if probe.task == "regression" else _sides(r, responses)
+        tests["levels", r.output] = [] if tests["moves", r.output] else list(planted)
+    tests["scales", (0, 0)] = list(_scales(planes[0][0], planes[1][0])) if planes[1:] else []
+    found = {}
+    for key in filter(tests.get, tests):
+        certain, text, entries = max(tests[key], key=lambda each: bool(each[0]))
+        for term, _ in (terms.parts[i] for i in terms.owner[entries][:1]):
+            text += ", in a linear cost" if term is None else f", in `{str(term)[:200]}`"
+        found[key] = bool(certain), " ".join(text.split())
+    return found
+
+
+def _probed(model: Any, index: int, real: Partition) -> list[tuple[bool, str]]:
+    """Try a small probe, and then the real sizes, on which a primal's constants may depend."""
+    roles = [np.flatnonzero(mask) for mask in (*real.sides, real.rest, real.unlabelled)]
+    few = np.concatenate([np.resize(r, ROWS + k % 2) for k, r in enumerate(roles) if r.size])
+    author: Any = next(cls for cls in type(model).__mro__ if "decision_rule" in vars(cls))
+    is_inherited = getattr(author, "primal", Formulation.primal) is not Formulation.primal
+    sizes = [space.size for space in real.geometry.spaces]
+    widths = [COLUMNS] * min(len(sizes), VIEWS), [COLUMNS] * len(sizes), sizes
+    for columns, rows in product(widths, (real.taken(few), real)):
+        try:
+            if len(rows.places) * max(columns) > LARGEST:
+                raise MemoryError("the real sizes are too large for a probe")
+            probe = partial(Probe, model, index=index, rows=rows, widths=columns)
+            found = findings(probe(type(model).primal))
+            # An inherited rule makes up for what the primal that it was written for does.
+            excused = findings(probe(author.primal)) if is_inherited else {}
+        except Exception as error:
+            failure = f"cannot be built on probe rows ({error})"
+            continue
+        if any(excused[key][0] and key[0] == "moves" for key in excused.keys() - found.keys()):
+            found["rule",] = True, f"has other outputs than {author.__name__}, whose rule it has"
+        if len(columns) == len(sizes) or found.keys() <= excused.keys():
+            return [each for key, each in found.items() if key not in excused]
+    return [(False, failure)]
+
+
+def check_outputs(model: Formulation, real: Partition) -> list[str]:
+    """Raise a `ValueError`, or return the warnings. Both are kept for a model and its settings."""
+
+    def run() -> list[tuple[bool, str]]:
+        planes = range(1 + isinstance(model, TwinRegressionFormulation))
+        with np.errstate(all="ignore"), np.printoptions(threshold=3):
+            return [each for index in planes for each in _probed(model, index, real)]
+
+    if model.follows_primal("decision_rule"):
+        return []
+    settings = vars(model) | {"primal": id(type(model).primal)}
+    for name in (name for name, grid in grids(model).items() if grid == PAPER_GRID):
+        settings[name] = np.equal.outer(settings[name], [0, np.inf]).tolist()
+    roles = real.n_views, len(real.sides), real.rest.any(), real.unlabelled.any(), *real.row_data
+    kept = _verdicts.setdefault(type(model), Cache())
+    found = kept.get((repr(settings), roles), key_of(settings), run)
+    certain, text = max(found, key=lambda each: each[0], default=(False, ""))
+    text = f"The primal of {type(model).__name__} {text}"
+    advice = "define decision_rule beside the primal." + ADVICE.get(task_of(model), "")
+    if certain:
+        raise ValueError(f"{text}. Write the outputs X w + b that the rule reads, or {advice}")
+    text += f", so twinview cannot tell whether its rule suits it. To state the rule, {advice}"
+    return [text] if found else []

@@ -17,6 +17,7 @@ from .centring import centred_partition
 from .design import Design, design
 from .multiclass import ClassGroup, class_groups
 from .options import Options, per_view
+from .outputs import check_outputs
 from .primals import Primal, built, reweighted
 from .scaling import Scaling, fit_scalings, scaled_set
 from .tasks import Task
@@ -97,7 +98,9 @@ class Plan:
 
     @cached_property
     def first_primals(self) -> list[Primal]:
-        return self._primals(self.class_groups[0])
+        first, *others = self._primals(self.class_groups[0])
+        notes = check_outputs(self.formulation, first.tree.subproblem.partition)
+        return [first._replace(notes=notes + first.notes), *others]
 
     def _primals(self, group: ClassGroup) -> list[Primal]:
         slot = ("primals", self.train.tobytes(), self.scope, group)

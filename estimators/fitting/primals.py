@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from ...analysis.broadcasts import broadcast_warning
 from ...analysis.compiled import Compiled
-from ...analysis.kernel_weights import without_weighted_lengths
 from ...analysis.structure import Structure
 from ...analysis.tree import Tree
 from ...language.base import Formulation, build_primal
 from ...language.partition import Partition
 from ...language.subproblems import Subproblem
-from .outputs import check_outputs
 
 
 class Primal(NamedTuple):
@@ -33,7 +31,7 @@ def built(
         bound = formulation.bound_to(subproblem, index)
         compiled = Compiled(Tree(subproblem, build_primal(bound, subproblem)))
         check(subproblem, compiled.structure)
-        notes = check_outputs(formulation, subproblem, without_weighted_lengths(compiled.structure))
+        notes = []
         if broadcast := broadcast_warning(compiled.tree.problem):
             notes.append(f"In the primal of {type(formulation).__name__}: {broadcast}")
         found.append(Primal(bound, compiled.tree, compiled.structure, notes, compiled))

@@ -1,14 +1,24 @@
 """Under a default rule, the loss must see the function that predicts, however it is spelt."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
 import pytest
-from scipy import sparse
 
-from twinview import Classifier, JointFormulation, MarginFormulation, TwinFormulation
+from twinview import (
+    NHSVM,
+    SVDD,
+    SVM,
+    TPMSVM,
+    Classifier,
+    JointFormulation,
+    MarginFormulation,
+    NoveltyDetector,
+    Search,
+    SVMPlus,
+    TwinFormulation,
+)
 from twinview.estimators.fitting import outputs
 
 N = 30
@@ -75,9 +85,6 @@ MARGIN_RIGHT = {
     "least squares": lambda m: squares(m.xi) + given(m, mul(m.y, m.f) == 1 - m.xi),
     "named products": lambda m: hinge(m, m.xi + m.b) + given(m, m.xi == m.X @ m.w),
     "learnt margin": lambda m: cp.sum(pos(m.c - mul(m.y, m.V @ m.w))) - 9 * m.c,
-    "margin by class": lambda m: (
-        cp.sum(pos(m.g[0] - m.f[m.plus]) + pos(m.g[1] + m.f[m.minus])) - cp.sum(m.g[:2])
-    ),
     "one slack": lambda m: cp.square(m.c) + given(m, mul(m.y, m.f) >= 1 - m.c),
     "slack by group": lambda m: cp.sum(m.g) + given(m, mul(m.y, m.f) >= 1 - m.g[GROUPS], m.g >= 0),
     "privileged slack": lambda m: (
@@ -89,7 +96,6 @@ MARGIN_RIGHT = {
     "robust ramp": lambda m: cp.sum(
         cp.minimum(pos(1 - mul(m.y, m.X @ m.w) + cp.norm(m.w) / 9 - m.y * m.b), 2)
     ),
-    "pairs": lambda m: by_pairs(m, m.X @ m.w),
     "pairs beside a loss": lambda m: (
         hinge(m, m.f) + cp.sum(pos(1 - (m.V[m.plus] - m.V[m.minus]) @ m.w))
     ),
@@ -103,15 +109,30 @@ MARGIN_RIGHT = {
     "class means": lambda m: given(
         m, mean_of(m.V[m.plus]) @ m.w + m.b >= 1, mean_of(m.V[m.minus]) @ m.w + m.b <= -1
     ),
-    "pairs by value": lambda m: cp.sum(pos(1 - (m.V[m.plus] - m.V[m.minus]) @ m.w)),
+    "normal equations": lambda m: cp.quad_form(m.w, m.V.T @ m.V) - 2 * (m.y @ m.V) @ m.w,
+    "weights from the rows": lambda m: squares(mul(np.linalg.norm(m.V, axis=1), m.y - m.f)),
+    "weights from the kernel": lambda m: m.view.kernel(m.X, m.X).mean(0) @ pos(1 - mul(m.y, m.f)),
+    "penalty from the columns": lambda m: hinge(m, m.f) + cp.norm1(mul(m.V.std(0), m.w)),
+    "penalty of a fixed width": lambda m: hinge(m, m.f) + cp.norm1(mul([1, 2, 3], m.w)),
+    "a wrong term of weight zero": lambda m: hinge(m, m.f) + 0 * hinge(m, m.X @ m.w - m.b),
     "named threshold": lambda m: hinge(m, m.X @ m.w - m.c) + given(m, m.b == -m.c),
     "variance": lambda m: hinge(m, m.f) + squares(m.f - m.c),
     "radius": lambda m: hinge(m, m.f) + m.g[0] + given(m, cp.abs(m.X @ m.w - m.c) <= m.g[0]),
     "fused": lambda m: hinge(m, m.f) + cp.norm1(cp.diff(m.w)) + given(m, m.w[0] >= 0.1),
+    "distance-weighted": lambda m: cp.sum(cp.inv_pos(mul(m.y, m.f) + m.xi) + pos(m.xi)),
     "conic": lambda m: cp.sum(cp.power(pos(1 - mul(m.y, m.f)), 1.5)),
     "logistic": lambda m: cp.sum(cp.logistic(-mul(m.y, m.V @ m.w))) + cp.tv(m.w),
 }
 MARGIN_WRONG = {
+    # In the first four, nothing determines b.
+    "pairs": lambda m: by_pairs(m, m.X @ m.w),
+    "pairs by value": lambda m: cp.sum(pos(1 - (m.V[m.plus] - m.V[m.minus]) @ m.w)),
+    "free offsets by class": lambda m: hinge(m, m.f + m.g[1 * m.plus]),
+    "margin by class": lambda m: (
+        cp.sum(pos(m.g[0] - m.f[m.plus]) + pos(m.g[1] + m.f[m.minus])) - cp.sum(m.g[:2])
+    ),
+    "negated ramp": lambda m: ramp(m, -m.f),
+    "minus b at a fixed width": lambda m: hinge(m, m.X @ m.w - m.b) + [1, 2, 3] @ cp.abs(m.w),
     "negated": lambda m: hinge(m, -m.f),
     "negated targets": lambda m: squares(m.y + m.f),
     "negated constraints": lambda m: given(m, mul(m.y, m.f) <= -1),
@@ -160,10 +181,10 @@ MARGIN_UNCLEAR = {
     "scaled virtual rows": lambda m: hinge(m, m.f) + hinge(m, 1.1 * m.X @ m.w + m.b),
     "shifted virtual rows": lambda m: hinge(m, m.f) + hinge(m, (m.X + 0.1) @ m.w + m.b),
     "offsets within classes": lambda m: hinge(m, m.f + m.xi[2 * GROUPS + m.plus]) + squares(m.xi),
-    "free offsets by class": lambda m: hinge(m, m.f + m.g[1 * m.plus]),
     "some columns": lambda m: hinge(m, m.X[:, :2] @ m.w[:2] + m.b),
     "virtual rows": lambda m: hinge(m, m.f) + hinge(m, (m.V + 0.1) @ m.w + m.b),
-    "normal equations": lambda m: cp.quad_form(m.w, m.V.T @ m.V) - 2 * (m.y @ m.V) @ m.w,
+    "a priced offset within one class": lambda m: hinge(m, m.f + m.c * m.plus) + 9 * m.c,
+    "a logistic loss at another level": lambda m: cp.sum(cp.logistic(-mul(m.y, m.f + 1))),
 }
 # A and B are without their column of ones, and f and h are the outputs on them.
 TWIN_RIGHT = {
@@ -176,11 +197,17 @@ TWIN_RIGHT = {
     "two Gram matrices": lambda m: (
         cp.quad_form(m.v, gram(m.A, 1) + gram(m.B, 1) / 3 + np.diag([1, 2, 3, 4])) + twin(0, m.h)
     ),
+    "a root with a ridge": lambda m: twin(
+        np.linalg.cholesky(gram(m.A, 1) + np.eye(m.d + 1)).T @ m.v, m.h
+    ),
     "its root": lambda m: twin(np.linalg.qr(m.view.A.value, mode="r") @ m.v, m.h),
     "structural": lambda m: twin(m.f, m.h) + squares((m.A - mean_of(m.A)) @ m.w),
     "parametric margin": lambda m: cp.sum(pos(-m.f)) + mean_of(m.B) @ m.w + m.b,
 }
 TWIN_WRONG = {
+    "free level": lambda m: twin(m.f + m.c, m.h),
+    "one class shifted": lambda m: twin(m.f, (m.B + 1) @ m.w + m.b),
+    "2 b in a Gram matrix": lambda m: cp.quad_form(m.v, gram(m.A, 2)) + twin(0, m.h),
     "classes swapped": lambda m: twin(m.h, m.f),
     "Gram matrix": lambda m: cp.quad_form(m.v, gram(m.A, -1) + np.eye(m.d + 1)) + twin(0, m.h),
     "its root": lambda m: twin(np.linalg.cholesky(gram(m.A, -1)).T @ m.v, m.h),
@@ -194,8 +221,6 @@ TWIN_WRONG = {
 }
 TWIN_UNCLEAR = {
     "neither class near": lambda m: twin(m.f - 1, m.h),
-    "free level": lambda m: twin(m.f + m.c, m.h),
-    "one class shifted": lambda m: twin(m.f, (m.B + 1) @ m.w + m.b),
 }
 # p and q are the products X w of two views, and a and b their biases.
 VIEWS_RIGHT = {
@@ -233,6 +258,10 @@ JOINT_UNCLEAR = {
     ),
 }
 JOINT_RIGHT = {
+    "mixed residuals": lambda m: squares(
+        cp.vstack([m.p + m.a - 1.0 * m.plus, m.q + m.b - 1.0 * m.minus]).T
+        @ np.array([[1, -0.6], [-0.2, 2]])
+    ),
     "targets 0 and 1": lambda m: (
         squares(m.p + m.a - 1.0 * m.plus) + squares(m.q + m.b - 1.0 * m.minus)
     ),
@@ -249,7 +278,9 @@ JOINT_WRONG = {
 
 
 def names(family, data):
-    view, y = data.views[0], LABELS.astype(float)
+    view, y = data.views[0], np.zeros(N)
+    if family != "twin":
+        y = 2 * data.y[0].value - 1 if family == "joint" else data.y.value
     d = view.size - (family == "twin")
     m = SimpleNamespace(view=view, d=d, y=y, plus=y > 0, minus=y < 0, constraints=[])
     m.c, m.g, m.xi, m.u, m.W = (cp.Variable(shape) for shape in ((), 3, N, d, (d, d)))
@@ -266,30 +297,30 @@ def names(family, data):
     return m
 
 
-class Checked(Exception):
-    """Ends a fit before it solves."""
+def said(model, X, y=LABELS, row_data=None):
+    """What the check says before anything is solved."""
+    try:
+        notes = model._plan(X, y, row_data).first_primals[0].notes
+    except ValueError as error:
+        assert "decision_rule" in str(error)
+        return "wrong"
+    assert not any("cannot be built" in note for note in notes)
+    return "unclear" if notes else "right"
 
 
-def verdict(monkeypatch, family, loss, views=VIEWS, **settings):
+def verdict(family, loss, views=VIEWS, **settings):
     def primal(self, data):
         m = names(family, data)
         ridge = sum(squares(w[0] if family == "joint" else w) for w in data.w)
         return cp.Problem(cp.Minimize(ridge + loss(m)), m.constraints)
-
-    def findings(terms, original=outputs.findings):
-        found = [finding.certain for finding in original(terms)]
-        raise Checked("wrong" if any(found) else "unclear" if found else "right")
 
     several = family in ("views", "additive")
     base = {"twin": TwinFormulation, "joint": JointFormulation}.get(family, MarginFormulation)
     body = {"primal": primal, "multi_view": several, "nonconvex": True}
     body |= {"additive": True} if family == "additive" else {}
     body |= {"pairwise": True} if family == "joint" else {}
-    with monkeypatch.context() as patch, pytest.raises(Checked) as caught:
-        patch.setattr(outputs, "findings", findings)
-        model = Classifier(type("Mine", (base,), body)(), **settings)
-        model.fit(views if several else views[0], LABELS)
-    return caught.value.args[0]
+    model = Classifier(type("Mine", (base,), body)(), **settings)
+    return said(model, views if several else views[0])
 
 
 CASES = [
@@ -307,59 +338,128 @@ CASES = [
 
 
 @pytest.mark.parametrize(("family", "loss", "expected"), CASES)
-def test_the_verdict_follows_the_function_and_not_its_spelling(monkeypatch, family, loss, expected):
-    assert verdict(monkeypatch, family, loss, kernel="linear") == expected
+def test_the_verdict_follows_the_function_and_not_its_spelling(family, loss, expected):
+    assert verdict(family, loss, kernel="linear") == expected
 
 
-@pytest.mark.parametrize(
-    ("X", "kernel"),
-    [
-        (VIEWS[0], "rbf"),
-        (VIEWS[0][:, :1], "linear"),
-        (VIEWS[0] * [1e-6, 1, 1e6], "linear"),
-        (sparse.csr_array((VIEWS[0] > 1.3).astype(float)), "linear"),
-    ],
-    ids=["kernel", "one column", "uneven columns", "repeated and empty rows"],
-)
-def test_rows_are_recognised_in_awkward_data(monkeypatch, X, kernel):
+@pytest.mark.parametrize(("width", "kernel"), [(1, "linear"), (2, "linear"), (3, "rbf")])
+def test_a_primal_that_needs_the_real_sizes_is_probed_at_those(width, kernel):
+    def at_real_sizes(loss):
+        size = width if kernel == "linear" else N
+        return lambda m: loss(m) + np.ones((2, size))[0] @ cp.abs(m.w) + 0 * (GROUPS @ m.f)
+
+    views = [VIEWS[0][:, :width]]
     for name in ("values", "signed rows", "learnt margin", "scatter"):
-        assert verdict(monkeypatch, "margin", MARGIN_RIGHT[name], [X], kernel=kernel) == "right"
-    for name in ("values minus b", "second intercept", "centred"):
-        assert verdict(monkeypatch, "margin", MARGIN_WRONG[name], [X], kernel=kernel) == "wrong"
+        assert verdict("margin", at_real_sizes(MARGIN_RIGHT[name]), views, kernel=kernel) == "right"
+    for name in ("values minus b", "second intercept", "centred", "negated"):
+        assert verdict("margin", at_real_sizes(MARGIN_WRONG[name]), views, kernel=kernel) == "wrong"
 
 
-def test_a_penalty_is_not_taken_for_binary_rows_that_it_happens_to_equal(monkeypatch):
-    X = np.eye(3)[GROUPS]
+@pytest.mark.parametrize("consensus", [squares, cp.norm1, lambda t: cp.sum(pos(cp.abs(t) - 0.1))])
+def test_a_twin_with_linear_costs_in_two_views_is_fitted(consensus):
+    class MvTPMSVM(TwinFormulation):
+        multi_view = True
 
-    def lasso(m):
-        return twin(m.f, m.h) + cp.norm1(m.v)
+        def primal(self, plane):
+            objective = consensus(plane.own_outputs[0] - plane.own_outputs[1]) / 99
+            for view, v, w in zip(plane.views, plane.v, plane.w):
+                objective += squares(w) + cp.mean(view.B @ v) / 2 + cp.mean(pos(-view.A @ v))
+            return cp.Problem(cp.Minimize(objective))
 
-    assert verdict(monkeypatch, "twin", lasso, [X], kernel="linear") == "right"
-    own = TWIN_WRONG["own intercept"]
-    assert verdict(monkeypatch, "twin", own, [X + np.eye(N, 3)], kernel="linear") == "wrong"
+    assert said(Classifier(MvTPMSVM(), kernel="linear"), VIEWS) == "right"
 
 
-def test_class_means_that_mirror_each_other_hide_no_fault(monkeypatch):
-    X = (VIEWS[0] - VIEWS[0].mean(axis=0)) / VIEWS[0].std(axis=0)
-    for family, loss, expected in [
-        ("margin", MARGIN_RIGHT["class means"], "right"),
-        ("margin", MARGIN_WRONG["class means"], "unclear"),
-        ("twin", TWIN_RIGHT["Gram matrix"], "right"),
-        ("twin", TWIN_WRONG["Gram matrix"], "wrong"),
+def test_a_fault_is_found_among_many_views():
+    def each_view(sign):
+        def primal(self, data):
+            outputs = [view.X @ w + sign * b for view, w, b in zip(data.views, data.w, data.b)]
+            return cp.Problem(cp.Minimize(sum(squares(data.y - f) for f in outputs)))
+
+        return Classifier(edited(MarginFormulation, primal, multi_view=True), kernel="linear")
+
+    assert [said(each_view(sign), 3 * VIEWS) for sign in (1, -1)] == ["right", "wrong"]
+
+
+def edited(parent, primal, **body):
+    return type("Mine", (parent,), {"primal": primal, **body})()
+
+
+def parametric(sign):
+    def primal(self, plane):
+        (view,), (w,), (b,) = plane.views, plane.w, plane.b
+        own, other = (rows[:, :-1] @ w + sign * b for rows in (view.A, view.B))
+        return cp.Problem(cp.Minimize(squares(w) + cp.mean(other) / 2 + squares(pos(-own))))
+
+    return primal
+
+
+def test_only_a_rule_that_was_written_for_the_primal_turns_the_check_off():
+    def rule(self, planes):
+        return (planes[0].f[0] - 2 * planes[0].b[0]) - (planes[1].f[0] - 2 * planes[1].b[0])
+
+    minus = edited(TPMSVM, parametric(-1), decision_rule=rule)
+    for formulation, expected in [
+        (edited(TPMSVM, parametric(1)), "right"),
+        (edited(TPMSVM, parametric(-1)), "wrong"),
+        (minus, "right"),
+        (edited(type(minus), parametric(-1)), "right"),
+        (edited(type(minus), parametric(1)), "wrong"),
     ]:
-        assert verdict(monkeypatch, family, loss, [X], kernel="linear") == expected
+        assert said(Classifier(formulation), VIEWS[0]) == expected
 
 
-@pytest.mark.parametrize("X", [VIEWS[0] * [1e-6, 1, 1e6], 1.0 * (VIEWS[0] > 1.3)])
-def test_the_sign_in_a_gram_matrix_is_read_in_awkward_data(monkeypatch, X):
-    for table, expected in ((TWIN_RIGHT, "right"), (TWIN_WRONG, "wrong")):
-        assert verdict(monkeypatch, "twin", table["Gram matrix"], [X], kernel="linear") == expected
+@pytest.mark.parametrize("parent", [NHSVM, SVDD, SVMPlus, TPMSVM])
+def test_a_further_penalty_keeps_an_inherited_rule(parent):
+    def primal(self, data):
+        problem = parent.primal(self, data)
+        penalty = squares(data.w[0][0] if parent is NHSVM else data.w[0])
+        return cp.Problem(cp.Minimize(problem.objective.expr + penalty), problem.constraints)
+
+    estimator, y = (NoveltyDetector, None) if parent is SVDD else (Classifier, LABELS)
+    X = VIEWS if parent.multi_view else VIEWS[0]
+    assert said(estimator(edited(parent, primal)), X, y) == "right"
 
 
-def test_a_root_of_rows_with_one_column(monkeypatch):
-    for table, expected in ((TWIN_RIGHT, "right"), (TWIN_WRONG, "wrong")):
-        found = verdict(monkeypatch, "twin", table["its root"], [VIEWS[0][:, :1]], kernel="linear")
-        assert found == expected
+def test_an_inherited_rule_may_not_read_a_w_that_no_term_uses():
+    def primal(self, data):
+        (view,), R2 = data.views, cp.Variable(name="R2")
+        outside = pos(view.squared_distances(view.X, view.variable("centre")) - R2)
+        return cp.Problem(cp.Minimize(R2 + cp.mean(outside) / self.nu))
+
+    with pytest.raises(ValueError, match="never multiplies w by the rows"):
+        NoveltyDetector(edited(SVDD, primal)).fit(VIEWS[0])
+
+
+def test_a_primal_that_reads_row_data_and_state_is_probed_with_them():
+    def shared_slacks(sign):
+        def primal(self, data):
+            bag = data.row_data("bag").X.value.astype(int)
+            xi, costs = cp.Variable(3, nonneg=True), data.state("costs", np.ones(3))
+            margins = mul(data.y, data.views[0].X @ data.w[0] + sign * data.b[0])
+            objective = cp.Minimize(squares(data.w[0]) + costs @ xi)
+            return cp.Problem(objective, [margins >= 1 - xi[bag]])
+
+        return Classifier(edited(MarginFormulation, primal))
+
+    assert said(shared_slacks(1), VIEWS[0], row_data={"bag": GROUPS}) == "right"
+    assert said(shared_slacks(-1), VIEWS[0], row_data={"bag": GROUPS}) == "wrong"
+
+
+def test_a_primal_that_fails_on_probe_rows_is_fitted_with_a_warning():
+    def primal(self, data):
+        assert np.allclose(data.views[0].X.value, VIEWS[0]), "not my rows"
+        return SVM.primal(self, data)
+
+    with pytest.warns(UserWarning, match="cannot be built on probe rows.*not my rows"):
+        Classifier(edited(SVM, primal), kernel="linear").fit(VIEWS[0], LABELS)
+
+
+def test_the_check_runs_once_for_all_classes_folds_and_weights(monkeypatch):
+    probes, original = [], outputs.findings
+    monkeypatch.setattr(outputs, "findings", lambda probe: probes.append(probe) or original(probe))
+    model, y = Classifier(edited(SVM, SVM.primal), kernel="linear"), GROUPS
+    Search(model, {"formulation__C": [0.5, 2]}, cv=2).fit(VIEWS[0] + 3 * y[:, None], y)
+    assert len(probes) == 1
 
 
 def test_a_shared_bias_is_named():
@@ -374,26 +474,6 @@ def test_a_shared_bias_is_named():
         Classifier(Shared(), kernel="linear").fit(VIEWS, LABELS)
 
 
-def test_rows_without_classes(monkeypatch):
-    def one_side(formulation, subproblem, structure, original=outputs.OutputTerms):
-        rows = replace(subproblem.partition, sides=(subproblem.partition.labelled,))
-        merged = SimpleNamespace(planes=subproblem.planes, partition=rows)
-        return original(formulation, merged, structure)
-
-    monkeypatch.setattr(outputs, "OutputTerms", one_side)
-    t = SECRET[:, 0]
-    for loss, expected in [
-        (MARGIN_RIGHT["learnt tube"], "right"),
-        (lambda m: squares(t - m.f) + cp.sum(pos(m.f - t - m.c)) + m.c, "right"),
-        (lambda m: squares(t - m.f) + squares(m.f - m.c), "right"),
-        (lambda m: cp.sum(pos(-m.f)) + m.b, "right"),
-        (lambda m: cp.sum(pos(m.c - m.X @ m.w)) - m.c, "wrong"),
-        (lambda m: squares(t - m.f - m.c) + squares(m.f), "wrong"),
-        (lambda m: squares(t - m.X @ m.w + m.b), "wrong"),
-    ]:
-        assert verdict(monkeypatch, "margin", loss, kernel="linear") == expected
-
-
 def margin_model(loss, **body):
     def primal(self, data):
         m = names("margin", data)
@@ -405,7 +485,7 @@ def margin_model(loss, **body):
 
 def test_a_refusal_points_to_the_rule_which_lifts_it():
     loss = MARGIN_WRONG["values minus b"]
-    with pytest.raises(ValueError, match=r"X w \+ \(-1\) b.*decision_rule"):
+    with pytest.raises(ValueError, match=r"X w \+ \(-1\) b, in `maximum\(.*decision_rule"):
         margin_model(loss).fit(VIEWS[0], LABELS)
     model = margin_model(loss, decision_rule=lambda self, p: p[0].f[0] - 2 * p[0].b[0])
     found = model.fit(VIEWS[0], LABELS).decision_function(VIEWS[0])

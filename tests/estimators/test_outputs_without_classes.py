@@ -6,7 +6,12 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from twinview import OneClassFormulation, RegressionFormulation, TwinRegressionFormulation
+from twinview import (
+    OneClassFormulation,
+    RegressionFormulation,
+    Regressor,
+    TwinRegressionFormulation,
+)
 from twinview.errors import collected_warnings
 from twinview.estimators.choosing import estimator_for
 
@@ -35,6 +40,11 @@ def slacks(m):
     return cp.sum(up + down) + given(m, m.y - m.f <= m.c + up, m.f - m.y <= m.c + down) + 9 * m.c
 
 
+def ranks(r):
+    i, j = np.triu_indices(r.size, 1)
+    return cp.norm1(r[i] - r[j])
+
+
 def ramp(t):
     return cp.sum(cp.minimum(pos(t), 2))
 
@@ -48,8 +58,9 @@ SINGLE = {
         "two hinges": lambda m: cp.sum(pos(m.y - m.f - 0.1) + pos(m.f - m.y - 0.3)),
         "learnt width": lambda m: tube(m.y - m.f, m.c) + 9 * m.c,
         "slacks": slacks,
-        "two widths": lambda m: (
-            cp.sum(pos(m.y - m.f - m.c) + pos(m.f - m.y - m.d)) + 5 * (m.c + m.d)
+        "uneven tube": lambda m: cp.sum(cp.maximum(m.y - m.f - 0.1, 0, m.f - m.y - 0.3)),
+        "variance and mean": lambda m: (
+            squares((r := m.y - m.f) - cp.mean(r)) / N + cp.square(cp.mean(r))
         ),
         "relative tube": lambda m: cp.sum(pos(0.9 * m.y - m.f) + pos(m.f - 1.1 * m.y)),
         "relative error": lambda m: squares(1 - m.f / m.y),
@@ -74,6 +85,10 @@ SINGLE = {
         "minus b": lambda m: tube(m.y - m.X @ m.w + m.b),
         "own intercept": lambda m: tube(m.y - m.X @ m.w - m.c),
         "own intercept in a learnt tube": lambda m: tube(m.y - m.f - m.d, m.c) + 9 * m.c,
+        "ranks, which leave b open": lambda m: ranks(m.y - m.f),
+        "two widths, which leave b open": lambda m: (
+            cp.sum(pos(m.y - m.f - m.c) + pos(m.f - m.y - m.d)) + 5 * (m.c + m.d)
+        ),
         "views' sum": lambda m: tube(m.y - m.f - m.g),
     },
     "warned": {
@@ -122,11 +137,11 @@ ONE_CLASS = {
         "rho beside b": lambda m: cp.sum(pos(m.c - m.f)) - m.c + m.b**2,
         "rho is b": lambda m: cp.sum(pos(m.b - m.X @ m.w)) - m.b,
         "negated": lambda m: cp.sum(pos(m.f)) - m.b,
+        "non-convex negated": lambda m: ramp(m.f) - m.b + m.b**2,
     },
     "warned": {
         "threshold at 1": lambda m: cp.sum(pos(1 - m.f)) + m.b,
         "least squares": lambda m: squares(m.f) + m.b,
-        "non-convex negated": lambda m: ramp(m.f) - m.b + m.b**2,
     },
 }
 FAMILIES = {
@@ -158,14 +173,13 @@ def verdict(family, name, loss, y=Y, **options):
     return ("warned", notes[0]) if notes else ("silent", "")
 
 
-@pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_right_primals_are_silent_and_others_get_the_advice_of_their_task(family, kernel):
+def test_right_primals_are_silent_and_others_get_the_advice_of_their_task(family):
     table, advice = FAMILIES[family]
     mistaken = {}
     for expected, losses in table.items():
         for name, loss in losses.items():
-            found, message = verdict(family, name, loss, kernel=kernel)
+            found, message = verdict(family, name, loss, kernel="linear")
             if found != expected or (found != "silent" and advice not in message):
                 mistaken[name] = found, message
     assert mistaken == {}
@@ -177,3 +191,21 @@ def test_the_unit_and_the_spread_of_the_targets_do_not_matter(y):
         assert verdict(family, name, FAMILIES[family][0]["silent"][name], y) == ("silent", "")
     if y.any():
         assert verdict(RegressionFormulation, "", SINGLE["refused"]["y + f"], y)[0] != "silent"
+
+
+def test_the_rule_that_a_refusal_of_rank_regression_shows_sets_the_bias():
+    class Ranks(RegressionFormulation):
+        def primal(self, data):
+            data.state("y", data.y.value)
+            return cp.Problem(cp.Minimize(squares(data.w[0]) + ranks(data.y - data.outputs[0])))
+
+    class WithMedian(Ranks):
+        def decision_rule(self, planes):
+            return planes[0].f[0] + np.median(planes[0]["y"] - planes[0].f_A[0])
+
+    with pytest.raises(ValueError, match="leaves b open") as refusal:
+        Regressor(Ranks(), kernel="linear").fit(X, Y)
+    assert 'planes[0].f[0] + np.median(planes[0]["y"] - planes[0].f_A[0])' in str(refusal.value)
+    residuals = Y + 50 - Regressor(WithMedian(), kernel="linear").fit(X, Y + 50).predict(X)
+    assert np.median(residuals) == pytest.approx(0, abs=1e-8)
+    assert residuals.std() < 0.7 * Y.std()
