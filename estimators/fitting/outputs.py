@@ -111,10 +111,10 @@ class Terms:
         x = list(self.further.values())[place]
         return self.at({}, further={x.id: np.eye(1, x.size, j).reshape(x.shape)}) - self.offsets
 
-    def cost(self, pattern: str, view: int, levels: tuple[float, ...]) -> float:
-        """The objective and the violations, with the planes at these multiples of a pattern."""
-        w = {(c, view): level * self.directions[view][pattern] for c, level in enumerate(levels)}
-        self.at(w, further=dict.fromkeys(self.further, 0.01))  # not 0, which may be a denominator
+    def cost(self, pattern: str, view: int, size: float) -> float:
+        """The objective and the violations at a multiple of a pattern, which plane 2 negates."""
+        w, further = size * self.directions[view][pattern], dict.fromkeys(self.further, 0.01)
+        self.at({(0, view): w, (1, view): -w}, further=further)  # at 0, one might be a denominator
         checked = [c for c in self.constraints if isinstance(c, Equality | Inequality | cp.SOC)]
         return self.problem.objective.value + 1e3 * sum(np.abs(c.residual).sum() for c in checked)
 
@@ -141,8 +141,8 @@ class Probe:
         return self._built(PATTERNS[first : first + width], variant)
 
     def _build(self, names: tuple[str, ...], variant: str) -> Terms:
-        """A flip swaps two classes, reverses the targets, or negates the rows of one class."""
-        rng, n, is_flipped = np.random.default_rng(1), len(self.y), variant == "flipped"
+        """A variant has "other rows" or "negated" ones, or its classes or targets "flipped"."""
+        rng, n = np.random.default_rng(1), len(self.y)
         everywhere, spaces, directions = np.ones(n, dtype=bool), [], []
         for width in self.widths:
             axes = np.linalg.qr(rng.normal(size=(width, len(names))))[0]
@@ -150,14 +150,14 @@ class Probe:
             X += (self.patterns[:, np.isin(PATTERNS, names)] - X @ axes) @ axes.T
             kept = axes[:, np.isin(names, ("zero", "one"))]
             X += (variant == "other rows") * (noise - noise @ kept @ kept.T)
-            X *= -1 if is_flipped and self.is_novelty else 1
+            X *= -1 if "negated" in variant else 1
             spaces.append(linear_space(Kernel("linear"), X, everywhere))
             directions.append(dict(zip(names, axes.T), generic=rng.normal(size=width)))
         path = Graph(lambda: laplacian(sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1)))
         geometry = Geometry.of(spaces, [path] * len(spaces), self.rows.geometry.sources)
         rows = replace(self.rows, geometry=geometry, places=np.arange(n), weights=np.ones(n))
         rows = replace(rows, present=(everywhere,) * len(spaces), targets=self.y)
-        if is_flipped:
+        if "flipped" in variant:
             rows = replace(rows, sides=(*rows.sides[1::-1], *rows.sides[2:]), targets=4 - self.y)
         subproblem = self.model.subproblems(rows)[self.index]
         problem = self.primal(self.model.bound_to(subproblem, self.index), subproblem)
@@ -306,14 +306,16 @@ def _views(plane: list[Response], probe: Probe) -> Findings:
 def _sides(r: Response, responses: list[Response]) -> Findings:
     """Outputs that the rule reads as right must cost less than they do with the labels flipped."""
     probe, view, is_joint = r.probe, r.output[1], len(r.terms.planes) > 1
-    pattern, signs = ("other", (1, -1)) if probe.is_twin else ("label", (1,))
+    pattern, variants = "label", [["plain"], ["negated" if probe.is_novelty else "flipped"]]
+    if probe.is_twin:  # the other class may lie on either side
+        pattern, variants = "other", [["plain", "negated"], ["flipped", "flipped, negated"]]
     right, wrong = (
-        np.min([[terms.cost(pattern, view, (s * a, -a)) for a in (1, 3)] for s in signs], axis=0)
-        for terms in (probe.terms(pattern), probe.terms(pattern, "flipped"))
+        np.min([[probe.terms(pattern, v).cost(pattern, view, a) for a in (1, 3)] for v in each], 0)
+        for each in variants
     )
     is_equal = (np.abs(right - wrong) <= 1e-12 * np.abs(right)).all() and np.isfinite(right).all()
     if is_joint and r.is_loss.any() if is_equal else (right > wrong).all():
-        yield True, "pushes the rows to the wrong sides, as a loss on -f does", r.is_loss
+        yield True, "pushes the rows to the wrong sides, as a loss on -f does", r.is_loss & r.holds
     # The level of an entry a f + c is the output -c / a, at which it is zero.
     losses = r.is_loss & r.holds & (np.sum([each.holds for each in responses], axis=0) == 1)
     own, other = (-(r.offsets / r.slope)[losses & side] for side in r.sides)

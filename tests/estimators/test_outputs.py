@@ -201,6 +201,8 @@ TWIN_RIGHT = {
         np.linalg.cholesky(gram(m.A, 1) + np.eye(m.d + 1)).T @ m.v, m.h
     ),
     "its root": lambda m: twin(np.linalg.qr(m.view.A.value, mode="r") @ m.v, m.h),
+    "bounds on w": lambda m: twin(m.f, m.h) + given(m, m.w <= 0),
+    "bounds the other way": lambda m: twin(m.f, m.h) + given(m, m.w >= 0),
     "structural": lambda m: twin(m.f, m.h) + squares((m.A - mean_of(m.A)) @ m.w),
     "parametric margin": lambda m: cp.sum(pos(-m.f)) + mean_of(m.B) @ m.w + m.b,
 }
