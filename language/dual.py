@@ -54,6 +54,11 @@ class Dual:
     closed_form: Mapping[cp.Variable, ArrayLike] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for key in (*self.recovery, *self.closed_form):
+            if not isinstance(key, cp.Variable):
+                raise ValueError(
+                    f"A Dual gives formulas for whole variables, and {key} is not one."
+                )
         if isinstance(self.problem.objective, cp.Minimize):
             # Term by term, so that `verify` can still name a term. The multipliers stay the same.
             cost = self.problem.objective.expr
@@ -123,7 +128,8 @@ class Stationary:
     def value(self) -> np.ndarray:
         v = self._whitening.restore(self._z.value)
         for constraint in self.constraints:
-            v = v + self._whitening.null @ np.ravel(constraint.dual_value)
+            if constraint.dual_value is not None:  # a dual that leaves it out fails by its gap
+                v = v + self._whitening.null @ np.ravel(constraint.dual_value)
         return v
 
 

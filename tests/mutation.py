@@ -189,7 +189,12 @@ def outcome(cls, tree, place, new):
             return "invalid"
         if changed is None:
             return "equivalent" if verify(mutant(), seed=0).ok else "REFUSED"
-        return "SURVIVED" if verify(mutant(**changed)).ok else "caught"
+        try:
+            return "SURVIVED" if verify(mutant(**changed)).ok else "caught"
+        except ValueError as error:
+            if "overflow" not in str(error):
+                raise
+            return "invalid"  # it divides by a matrix that holds a zero
 
 
 if __name__ == "__main__":

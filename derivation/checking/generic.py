@@ -48,8 +48,7 @@ class SampleProblem:
         """Some rows lack a view, if the primal asks which do."""
         settings = formulation, seed, n_views, kernel, separation
         complete = cls(formulation, random_partition(*settings), index)
-        resolved, subproblem = complete.posed({})
-        build_primal(resolved, subproblem)
+        _, subproblem = complete.as_read()
         if n_views > 1 and any("present" in vars(view) for view in subproblem.views):
             return cls(formulation, random_partition(*settings, incomplete=True), index)
         return complete
@@ -64,6 +63,13 @@ class SampleProblem:
         for entry in list(entries(resolved)):
             if entry.name in values:
                 resolved = entry.replaced(resolved, values[entry.name])
+        return resolved, subproblem
+
+    def as_read(self) -> tuple[Formulation, Subproblem]:
+        """The problem after one call of its primal, which shows what data and state it reads."""
+        resolved, subproblem = self.posed({})
+        with np.errstate(all="ignore"):
+            build_primal(resolved, subproblem)
         return resolved, subproblem
 
     def optimum(self, values: Values) -> Optimum | None:
@@ -82,8 +88,7 @@ class SampleProblem:
         About `large_share` of the parameters are tried above 1 first. With None they stay as given.
         """
         rng = np.random.default_rng([seed, self.index])
-        resolved, subproblem = self.posed({})
-        build_primal(resolved, subproblem)
+        resolved, subproblem = self.as_read()
         arrays = {ROW_DATA + name: x for name, x in subproblem.partition.row_data.items()}
         arrays |= {STATE + name: x for name, x in subproblem.state_values.items()}
 
@@ -94,6 +99,8 @@ class SampleProblem:
         for name, start in arrays.items():
             pairs = zip(_like(start, rng), _like(start, rng))
             proposals += [({name: first}, {name: second}) for first, second in pairs]
+        if len(arrays) > 1:  # two memberships may both be out of range until both are replaced
+            proposals.append(({name: _like(x, rng)[0] for name, x in arrays.items()}, {}))
 
         chosen: Values = {}
         for strict, (proposal, rival) in product((True, False), proposals):

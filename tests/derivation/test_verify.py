@@ -14,6 +14,7 @@ from twinview import (
     TPMSVM,
     TSVM,
     Dual,
+    LapSVM,
     MarginFormulation,
     RegressionFormulation,
     Stationary,
@@ -89,6 +90,11 @@ HIDDEN = {
     "row data r": (
         lambda m, d: (row(d, "s"), row(d, "r")),
         lambda m, d: (row(d, "r"), row(d, "s")),
+        {},
+    ),
+    "row data m": (
+        lambda m, d: ((1 - row(d, "m").value) * np.sqrt(1 - row(d, "n").value), 1),
+        lambda m, d: ((1 - row(d, "n").value) * np.sqrt(1 - row(d, "m").value), 1),
         {},
     ),
     "row data task": (
@@ -199,3 +205,9 @@ def test_a_fit_takes_a_minimisation_and_warns_only_of_a_wrong_one(solver):
     assert model.certificate_.dual == pytest.approx(fitted(TSVM(), views, y).certificate_.dual)
     with pytest.warns(TwinviewWarning, match="hand-written dual"):
         fitted(as_a_minimisation(1), views, y, solver=solver)
+
+
+def test_a_wrong_sign_in_S_fails_and_a_formula_for_part_of_a_variable_is_refused():
+    assert not verify(edited(LapSVM, ("view.I + self.manifold", "view.I - self.manifold"))()).ok
+    with pytest.raises(ValueError, match="whole variables"):
+        verify(edited(TSVM, ("{v: optimum}", "{plane.w[0]: optimum}"))())
