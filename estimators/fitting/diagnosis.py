@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import iqr
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ...geometry.kernels import Kernel, Matrix
@@ -25,6 +26,13 @@ ISOLATED = 1e-3
 UNBALANCED = 1.2
 # Features need scaling if every spread is below SMALL, or one is UNEVEN times another.
 SMALL, UNEVEN = 0.1, 100
+# Shares of the targets' variance. Under HALF is suspect if there is a likely cause, and so is
+# EVERYTHING if the targets are small, where the default C leaves nearly no ridge.
+NOTHING, HALF, EVERYTHING = 0.05, 0.5, 0.98
+# A target is wild if it lies this many interquartile ranges from the median.
+WILD = 10
+# The default weights suit targets whose spread is within this factor of 1.
+TARGET_SPREAD = 10
 # The remedy divides the consensus by this.
 CONSENSUS_FACTOR = 64
 
@@ -80,6 +88,40 @@ def collapse_warnings(
     if plan.task.name == "classification" and (found := _near_chance(plan, scores)):
         findings.append(f"{name} {_weakness(plan, *found)}")
     return [" ".join([*findings, _remedy(plan, bool(flat))])] if findings else []
+
+
+def regression_warnings(plan: Plan, scores: Callable[[np.ndarray], np.ndarray]) -> list[str]:
+    """Warn if a regression explains nothing of its training rows, or if units may spoil it."""
+    targets, model = plan.data.labels.targets, plan.formulation
+    if targets is None:
+        return []
+    rows = np.flatnonzero(plan.labelled)
+    rows = rows[np.argsort(targets[rows])][:: 1 + len(rows) // LARGEST_SAMPLE]
+    # A robust loss rightly ignores wild targets.
+    rows = rows[np.abs(targets[rows] - np.median(targets[rows])) <= WILD * iqr(targets[rows])]
+    try:
+        y, f = targets[rows], scores(rows)
+    except ValueError:  # a row lacks something that the rule needs
+        return []
+    if np.ptp(y) == 0:
+        return []
+    explained, causes = 1 - np.var(y - f) / y.var(), []
+    is_untuned = np.array_equal(getattr(model, "C", 1), getattr(type(model), "C", 1))
+    has_unit = any(each.structure.blocks for each in plan.first_primals)  # squares alone have none
+    is_off = is_untuned and has_unit and not 1 / TARGET_SPREAD < y.std() < TARGET_SPREAD
+    if is_off:
+        causes.append(f"The default weights suit targets with a spread near 1, not {y.std():.2g}.")
+    if any(each.function == "rbf" for each in plan.design.kernels) and _needs_scaling(plan):
+        causes.append("The columns' spreads may not suit the kernel, so try scale='standard'.")
+    # A quantile may rightly follow the spread of the targets in place of their mean.
+    if max(explained, f.var() / y.var()) < (HALF if causes else NOTHING):
+        finding = f"explains only {max(explained, 0):.0%} of the variance of its training targets."
+    elif is_off and y.std() < 1 and explained > EVERYTHING:
+        finding = "follows its training targets so closely that it may have fitted their noise."
+    else:
+        return []
+    remedy = "Search tunes the weights in the unit of the targets."
+    return [" ".join([type(model).__name__, finding, *causes, remedy])]
 
 
 def _weakness(plan: Plan, accuracy: float, predicted: np.ndarray) -> str:

@@ -12,7 +12,7 @@ from ...solvers.certificate import Certificate, combine
 from ...solvers.routes.base import Settings
 from .cache import Cache, key_of
 from .calibration import calibration_folds, sigmoids
-from .diagnosis import collapse_warnings, graph_warnings, kernel_warnings
+from .diagnosis import collapse_warnings, graph_warnings, kernel_warnings, regression_warnings
 from .options import Options
 from .plan import Plan, scaled, with_enough_rows
 from .planes import Grams, Predictor
@@ -69,7 +69,8 @@ def fit(
 def _diagnosed(fit: Fit, plan: Plan) -> Fit:
     notes = [*fit.notes, *graph_warnings(plan), *kernel_warnings(plan)]
     if fit.certificate.ok or plan.options.early_stopping:
-        notes += collapse_warnings(plan, fit.flat, partial(fit.scores, plan.data))
+        scores = partial(fit.scores, plan.data)
+        notes += collapse_warnings(plan, fit.flat, scores) or regression_warnings(plan, scores)
     return replace(fit, notes=notes)
 
 

@@ -8,6 +8,7 @@ from twinview import EpsilonSVR, Regressor, save
 from twinview.cli import main
 
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=["a", "b", "price"])
+TABLE["price"] += TABLE["a"]
 
 
 @pytest.mark.filterwarnings("always::twinview.TwinviewWarning")

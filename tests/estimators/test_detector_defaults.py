@@ -99,7 +99,7 @@ class Eastern(SVDD):
     def primal(self, data):
         (view,), R2 = data.views, cp.Variable(name="R2")
         outside = cp.pos(view.squared_distances(view.X, data.w[0]) - R2)
-        return cp.Problem(cp.Minimize(R2 + (view.X.value[:, 0] > 1000) @ outside))
+        return cp.Problem(cp.Minimize(R2 + (1 + (view.X.value[:, 0] > 1000)) @ outside / 20))
 
 
 def test_a_primal_that_can_tell_where_the_origin_is_keeps_it():
@@ -107,8 +107,9 @@ def test_a_primal_that_can_tell_where_the_origin_is_keeps_it():
     pulled = NoveltyDetector(Pulled(), kernel="linear").fit(rows)
     assert pulled.coef_[0] == pytest.approx([500, 500], rel=0.01)
     eastern = NoveltyDetector(Eastern(), kernel="linear").fit(rows)
-    alone = NoveltyDetector(SVDD(nu=1e-3), kernel="linear").fit(rows[rows[:, 0] > 1000])
-    assert eastern.coef_ == pytest.approx(alone.coef_, abs=0.05)
+    weights = 1.0 + (rows[:, 0] > 1000)
+    same = NoveltyDetector(SVDD(nu=20 / weights.sum()), kernel="linear").fit(rows, None, weights)
+    assert eastern.coef_ == pytest.approx(same.coef_, abs=0.02)
 
 
 def test_labels_that_are_mostly_novel_get_a_warning_with_the_convention():

@@ -8,6 +8,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 import twinview as tv
 from twinview.cli.entry import main
+from twinview.errors import collected_warnings
 from twinview.estimators.tuning.grids import default_grid
 from twinview.language.parameters import grids
 
@@ -77,3 +78,31 @@ def test_the_command_tunes_by_the_score_that_its_model_names(tmp_path, capsys):
     words = ["--set", "tau=0.9", "--search", "--n-iter", "2", "--jobs", "1"]
     assert main(["fit", "QuantileSVR", str(tmp_path / "rows.npz"), *words]) == 0
     assert "Cross-validated mean pinball loss: 0." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("model", [tv.EpsilonSVR(), tv.NuSVR(), tv.QuantileSVR(tau=0.9)], ids=repr)
+def test_default_weights_that_do_not_suit_the_targets_get_a_warning_that_search_mends(model):
+    regressor = tv.Regressor(model, kernel="rbf")
+    with pytest.warns(tv.TwinviewWarning, match="explains only.*spread near 1, not 50"):
+        regressor.fit(X, 50 * Y)
+    with collected_warnings() as notes:
+        regressor.fit(X, Y + 2000)
+        tv.Search(regressor, n_iter=1, cv=2).fit(X, 50 * Y)
+    assert notes == []
+
+
+def test_default_weights_that_interpolate_small_targets_get_a_warning():
+    with pytest.warns(tv.TwinviewWarning, match="fitted their noise.*not 0.0001"):
+        tv.Regressor(tv.NuSVR(), kernel="rbf", gamma=2).fit(X, Y / 1e4)
+
+
+def test_a_weak_regression_gets_a_warning_if_it_has_a_known_cause_or_explains_nothing():
+    uneven = np.c_[X, 1000 * np.random.default_rng(1).normal(size=80)]
+    with pytest.warns(tv.TwinviewWarning, match="explains only.*scale='standard'"):
+        tv.Regressor(tv.EpsilonSVR(), kernel="rbf").fit(uneven, Y)
+    with pytest.warns(tv.TwinviewWarning, match="explains only 0%"):
+        tv.Regressor(tv.TSVR(ridge=1e5, C=1e-3)).fit(X, Y)
+    noisy = Y + 2 * np.random.default_rng(2).normal(size=80)
+    with collected_warnings() as notes:
+        assert tv.Regressor(tv.EpsilonSVR()).fit(X, noisy).score(X, noisy) < 0.5
+    assert notes == []

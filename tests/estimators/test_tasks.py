@@ -164,14 +164,14 @@ def test_a_detector_with_a_capped_loss_ignores_far_rows():
     assert outputs(model) == pytest.approx(peer.decision_function(X) / 10.5, abs=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:.*default weights suit")
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize("cls", [EpsilonSVR, NuSVR, QuantileSVR, LapSVR, CoRLS, TSVR])
 def test_large_targets_are_certified_and_an_offset_moves_only_the_bias(cls, kernel):
     views = [X, X[:, :2]][: 1 + cls.multi_view]
     plain, moved, _ = (fitted(cls(), views, y, kernel=kernel) for y in (Y, Y + 1e6, 5000 * Y))
     fitted(cls(C=5000), views, 5000 * Y + 1e5, kernel=kernel)
-    if cls is not TSVR:  # its ridge holds the bias
-        assert moved.predict(views) - 1e6 == pytest.approx(plain.predict(views), abs=1e-3)
+    assert moved.predict(views) - 1e6 == pytest.approx(plain.predict(views), abs=1e-3)
 
 
 @pytest.mark.parametrize(

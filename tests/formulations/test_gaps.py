@@ -78,7 +78,7 @@ def test_every_variant_verifies_with_weighted_rows(formulation):
 
 
 @each_model
-@pytest.mark.filterwarnings("ignore:.*collapsed")
+@pytest.mark.filterwarnings("ignore:.*collapsed", "ignore:.*explains only")
 @settings(max_examples=6)
 @given(data=st.data())
 def test_awkward_problems_are_certified(cls, data):
