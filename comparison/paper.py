@@ -43,13 +43,14 @@ def methods(**settings: Any) -> list[Method]:
     """The five rows of Tables 2 and 3, as Classifiers with these settings.
 
     The tuning takes the quickest route. The reported model solves the dual that the paper prints.
+    A search tries a model's own weights first. On the paper's data, consensus=1 suits MvTSVM best.
     """
     method = partial(Method, grid="paper", final={"solver": "cvxpy"})
     return [
         method("LapTSVM1", Classifier(LapTSVM(), **settings), view=0),
         method("LapTSVM2", Classifier(LapTSVM(), **settings), view=1),
         method("SVM2K", Classifier(SVM2K(), **settings)),
-        method("MvTSVM", Classifier(MvTSVM(), **settings)),
+        method("MvTSVM", Classifier(MvTSVM(consensus=1.0), **settings)),
         method("MvLapTSVM", Classifier(MvLapTSVM(), **settings)),
     ]
 

@@ -39,7 +39,7 @@ class MvLapSVM(MarginFormulation):
 
     C: Weight = 4.0
     manifold: Weight = 1 / 64
-    consensus: Weight = 1.0
+    consensus: Weight = 1 / 64
     multi_view: ClassVar[bool] = True
 
     def primal(self, data: Margin) -> cp.Problem:

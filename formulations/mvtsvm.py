@@ -40,7 +40,7 @@ class MvTSVM(TwinFormulation):
 
     C: Weight = 1.0
     ridge: Weight = 1 / 16
-    consensus: Weight = 1.0
+    consensus: Weight = 1 / 16
     epsilon: Weight = weight(0.0, grid=())
     multi_view: ClassVar[bool] = True
 

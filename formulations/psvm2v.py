@@ -37,7 +37,7 @@ class PSVM2V(MarginFormulation):
     """
 
     C: Weight = 1.0
-    consensus: Weight = 1.0
+    consensus: Weight = 1 / 64
     privilege: Weight = weight(1.0)
     epsilon: Weight = weight(0.0, grid=())
     multi_view: ClassVar[bool] = True

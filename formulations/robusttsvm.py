@@ -11,7 +11,7 @@ from ..language.subproblems import TwinPlane
 class RobustTSVM(TwinFormulation):
     """A twin SVM that keeps the other class beyond the margin with probability eta.
 
-    The constraint can be infeasible, which a kernel or a lower eta cures.
+    If only w = 0 meets the constraint, the plane collapses. A kernel or a lower eta cures that.
 
     Each plane minimises::
 

@@ -36,7 +36,7 @@ class SparseMvSVM(MarginFormulation):
     """
 
     C: Weight = 4.0
-    consensus: Weight = 1.0
+    consensus: Weight = 1 / 64
     epsilon: Weight = weight(0.1, grid=())
     multi_view: ClassVar[bool] = True
 

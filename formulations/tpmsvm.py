@@ -35,7 +35,7 @@ class TPMSVM(TwinFormulation):
     """
 
     C: Weight = weight(1.0, grid=())  # only nu / C matters to the decision
-    nu: Weight = weight(0.05, grid=[0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9], per="plane")
+    nu: Weight = weight(0.3, grid=[0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9], per="plane")
 
     def primal(self, plane: TwinPlane) -> cp.Problem:
         (view,), (v,), (w,) = plane.views, plane.v, plane.w

@@ -64,9 +64,9 @@ def warning_of(model, X, y):
     return note
 
 
-@pytest.mark.parametrize("formulation", [SVM2K, PSVM2V, MvLapSVM])
+@pytest.mark.parametrize("formulation", [SVM2K(), PSVM2V(consensus=1), MvLapSVM(consensus=1)])
 def test_the_remedy_for_one_predicted_class_works(formulation):
-    model = Classifier(formulation())
+    model = Classifier(formulation)
     note = warning_of(model, VIEWS, LABELS)
     assert set(model.predict(VIEWS)) == {"usual"} and "class 'usual' for every" in note
     consensus = re.search(r"class_weight='balanced' and lower consensus to (\S+)\. ", note)[1]

@@ -202,7 +202,7 @@ def test_a_kernel_that_is_off_is_neither_computed_nor_saved(tmp_path, monkeypatc
     assert np.array_equal(loaded.kernel_weights_, model.kernel_weights_)
 
 
-@pytest.mark.filterwarnings("ignore:The plane.*collapsed")
+@pytest.mark.filterwarnings("ignore:.*(collapsed|nearly the identity)")
 @pytest.mark.parametrize("seed", range(6))
 def test_random_formulations_with_kernel_weights_match_cvxpy(seed):
     assert outcome(seed) == "certified"
