@@ -15,6 +15,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from ...analysis.describing import describe
 from ...cvxpy_internals import AffAtom, Equality, Inequality, QuadForm
 from ...geometry.graphs import Graph, laplacian
 from ...geometry.kernels import Kernel, dense
@@ -71,11 +72,9 @@ class Terms:
             if node.is_affine():
                 return node
             arguments = node.args
-            if isinstance(node, cp.multiply) and any(a.is_zero() for a in arguments):
-                arguments = []
-            elif isinstance(node, AffAtom) and node.is_atom_affine():
+            if isinstance(node, AffAtom) and node.is_atom_affine():
                 return node.copy([affine(argument) for argument in arguments])
-            elif isinstance(node, QuadForm) and arguments[1].is_constant():
+            if isinstance(node, QuadForm) and arguments[1].is_constant():
                 values, vectors = np.linalg.eigh(dense(arguments[1].value))
                 arguments = [vectors * np.sqrt(abs(values)) @ vectors.T @ cp.vec(node.args[0], "F")]
             for argument in arguments:
@@ -238,6 +237,8 @@ def _moves(r: Response, has_rows: np.ndarray) -> Findings:
             text = "shares the bias b with the rows of another view or plane"
         elif wrong_rows[first] or not r.slope[first]:
             text = "multiplies w by other rows than the training rows, such as shifted ones"
+        elif len(set(r.bias[r.holds])) == 1 < len(set(np.sign(r.slope[r.holds]))):
+            text = "multiplies X w by y, but not b"
         # A loss on some of the columns is right, if the other entries of w end at zero.
         ends = [r.terms.at({r.output: np.eye(1, width, j)[0]}) for j in (0, width // 2, width - 1)]
         yield (
@@ -376,14 +377,15 @@ def findings(probe: Probe) -> dict[tuple, tuple[bool, str]]:
         tests["determined", r.output] = list(_determined(r, has_rows))
         tests["views", r.output] = list(_views(plane, probe)) if r is plane[0] else []
         planted = _targets(r, plane) if probe.task == "regression" else _sides(r, responses)
-        tests["levels", r.output] = [] if tests["moves", r.output] else list(planted)
+        can_plant = not (tests["moves", r.output] or tests["determined", r.output])
+        tests["levels", r.output] = list(planted) if can_plant else []
     tests["scales", (0, 0)] = list(_scales(planes[0][0], planes[1][0])) if planes[1:] else []
     found = {}
     for key in filter(tests.get, tests):
         certain, text, entries = max(tests[key], key=lambda each: bool(each[0]))
         for term, _ in (terms.parts[i] for i in terms.owner[entries][:1]):
-            text += ", in a linear cost" if term is None else f", in `{str(term)[:200]}`"
-        found[key] = bool(certain), " ".join(text.split())
+            text += ", in a linear cost" if term is None else f", in {describe(term)}"
+        found[key] = bool(certain), text.replace("\n", " ")
     return found
 
 
@@ -418,7 +420,7 @@ def check_outputs(model: Formulation, real: Partition) -> list[str]:
 
     def run() -> list[tuple[bool, str]]:
         planes = range(1 + isinstance(model, TwinRegressionFormulation))
-        with np.errstate(all="ignore"), np.printoptions(threshold=3):
+        with np.errstate(all="ignore"):
             return [each for index in planes for each in _probed(model, index, real)]
 
     if model.follows_primal("decision_rule"):

@@ -487,7 +487,7 @@ def margin_model(loss, **body):
 
 def test_a_refusal_points_to_the_rule_which_lifts_it():
     loss = MARGIN_WRONG["values minus b"]
-    with pytest.raises(ValueError, match=r"X w \+ \(-1\) b, in `maximum\(.*decision_rule"):
+    with pytest.raises(ValueError, match=r"X w \+ \(-1\) b, in the term max.*w - b.*decision_rule"):
         margin_model(loss).fit(VIEWS[0], LABELS)
     model = margin_model(loss, decision_rule=lambda self, p: p[0].f[0] - 2 * p[0].b[0])
     found = model.fit(VIEWS[0], LABELS).decision_function(VIEWS[0])
