@@ -132,8 +132,8 @@ def _weakness(plan: Plan, accuracy: float, predicted: np.ndarray) -> str:
     if accuracy >= REVERSED / len(classes):
         return f"collapsed to near chance: {score}"
     return (
-        f"is worse than chance: {score} Check the signs of the outputs in its primal, and that "
-        "its decision_rule suits its loss."
+        f"is worse than chance: {score} If the primal is your own, check the signs of its "
+        "outputs, and that its decision_rule suits its loss."
     )
 
 

@@ -45,7 +45,7 @@ def variants(cls):
 
 
 @each_model
-@pytest.mark.filterwarnings("ignore:.*collapsed")
+@pytest.mark.filterwarnings("ignore:.*(collapsed|worse than chance)")
 @pytest.mark.parametrize(("solver", "kernel"), SOLVERS_AND_KERNELS)
 def test_primal_and_dual_meet(cls, kernel, solver):
     views, y = blobs(n=24, widths=(4, 3, 2))
@@ -78,7 +78,7 @@ def test_every_variant_verifies_with_weighted_rows(formulation):
 
 
 @each_model
-@pytest.mark.filterwarnings("ignore:.*collapsed", "ignore:.*explains only")
+@pytest.mark.filterwarnings("ignore:.*(collapsed|worse than chance)", "ignore:.*explains only")
 @settings(max_examples=6)
 @given(data=st.data())
 def test_awkward_problems_are_certified(cls, data):
@@ -136,7 +136,7 @@ def test_a_hard_margin_on_overlapping_classes_says_why_it_fails(solver):
 
 
 @each_model
-@pytest.mark.filterwarnings("ignore:.*collapsed")
+@pytest.mark.filterwarnings("ignore:.*(collapsed|worse than chance)")
 def test_views_of_one_column_are_certified(cls):
     views, y = blobs(widths=(1, 1), shift=1.5)
     solver = "pcg" if cls.__name__ in ("LpMKL", "LapSVM") else "auto"

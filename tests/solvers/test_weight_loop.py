@@ -109,7 +109,7 @@ def test_any_loss_learns_any_convex_weights(loss, weights, kernel):
         (
             Regressor,
             RegressionFormulation,
-            lambda f, w, b: cp.sum(cp.pos(cp.abs(TARGETS - sum(f) - b) - 0.1)),
+            lambda f, w, b, y=TARGETS: cp.sum(cp.pos(cp.abs(y - sum(f) - b) - 0.1)),
         ),
         (NoveltyDetector, OneClassFormulation, lambda f, w, b: b + cp.sum(cp.pos(-sum(f) - b)) / 9),
     ],
@@ -117,7 +117,8 @@ def test_any_loss_learns_any_convex_weights(loss, weights, kernel):
 def test_other_tasks_learn_kernel_weights(estimator, family, rest):
     class Typed(Additive, family):
         def primal(self, data):
-            return learning(data.w, rest(outputs(data), data.w, data.b[0]))[0]
+            targets = [data.y] if estimator is Regressor else []
+            return learning(data.w, rest(outputs(data), data.w, data.b[0], *targets))[0]
 
     model = estimator(Typed(), **SETTINGS).fit(X, TARGETS)
     check(model.certificate_, model.kernel_weights_, reference(rest))
