@@ -47,7 +47,11 @@ FIXTURES = Path(__file__).with_name("models")
             X,
             Y,
         ),
-        (Classifier(LapSVM(), kernel="rbf", n_components=9), sparse.csr_matrix(X), Y == 1),
+        (
+            Classifier(LapSVM(), kernel="rbf", n_components=9, class_weight="balanced"),
+            sparse.csr_matrix(X),
+            Y == 1,
+        ),
         (Classifier(SVM(np.inf), kernel="precomputed"), rbf_kernel(X), Y),
         (Classifier(GEPSVM()), X, Y),
     ],
