@@ -119,7 +119,9 @@ def test_any_scorer_gives_the_scores_of_separate_fits(scoring):
     assert ours["mean_test_score"] == pytest.approx(plain["mean_test_score"], abs=1e-4)
 
 
-def test_held_out_rows_are_neither_unlabelled_rows_nor_the_rest():
+def test_held_out_rows_are_neither_unlabelled_rows_nor_the_rest(monkeypatch):
+    # The check of the outputs would show the primal its probe rows.
+    monkeypatch.setattr("twinview.estimators.fitting.plan.check_outputs", lambda *_: [])
     seen = set()
 
     class Watchful(TwinKSVC):
