@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..geometry.distances import count_near, distances_to_mean
+from ..geometry.maps import Nystroem
 from .matrices import Laplacian, Lazy, Rows
 from .partition import Partition
 from .usage import Usage
@@ -105,8 +106,15 @@ class View:
         return cp.quad_form(variable, self.laplacian, assume_PSD=True)
 
     def kernel(self, first: cp.Constant, second: cp.Constant) -> np.ndarray:
-        """The kernel's values between the rows of two of this view's matrices, such as A and B."""
-        return self._space.gram(*self._indices("kernel", first, second))
+        """The kernel's values between the rows of two of this view's matrices, such as A and B.
+
+        With landmarks they are approximate, except for each k(x, x), which a rule reads exactly.
+        """
+        rows, others = self._indices("kernel", first, second)
+        values = self._space.gram(rows, others)
+        if isinstance(self._space, Nystroem):
+            return np.where(rows[:, None] == others, self._space.diagonal()[others], values)
+        return values
 
     def squared_distances(self, rows: cp.Constant, centre: cp.Expression) -> cp.Expression:
         """|phi(x) - centre|^2 for each row x of a matrix, where the centre is this view's w."""
