@@ -83,7 +83,7 @@ def _step(
     """
     seen = differences[differences != 0].abs()
     bound = seen.min()
-    if jackknife is None or not differences.var() < bound**2 / len(differences):
+    if jackknife is None or not differences.var() * len(differences) < bound**2:
         return bound
     first, second = outputs.loc[seen.index[0]]
     left_out = jackknife(first) - jackknife(second)
