@@ -84,6 +84,7 @@ def test_negative_examples_give_a_convex_problem(kernel):
     assert model.certificate_.primal == pytest.approx(tax_and_duin(kernel, 0.1, SIGNS)[0], rel=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:TwinSpheres is worse than chance")  # the signs are arbitrary
 @pytest.mark.parametrize("C", [1.0, 4.3])
 def test_twin_spheres_have_the_centres_of_their_dual(C):
     nu, K = 0.2, gram("rbf")

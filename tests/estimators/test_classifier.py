@@ -210,6 +210,7 @@ def test_weights_match_svc():
     assert model.decision_function(X) == pytest.approx(peer.decision_function(X), abs=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:TSVM collapsed")  # C is tiny, so that the bounds are reached
 def test_balanced_weights_scale_the_boxes_of_a_twin():
     views, y = blobs(n=56, hidden=0, shift=0.2)
     y[np.flatnonzero(y == 1)[8:]] = -1  # one to six

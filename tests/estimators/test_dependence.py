@@ -84,7 +84,9 @@ def test_a_term_made_from_the_graph_gets_the_real_graph(term):
     y = np.where(np.isin(np.arange(120), [np.argmin(X[:, 0]), np.argmax(X[:, 0])]), truth, np.nan)
     ridge = with_penalty(lambda data: cp.sum_squares(data.w[0]) / 2e4)
     smooth = with_penalty(lambda data: cp.sum_squares(data.w[0]) / 2e4 + 0.1 * term(data))
-    alone, helped = (Classifier(f, kernel="rbf", gamma=4).fit(X, y) for f in (ridge, smooth))
+    with pytest.warns(TwinviewWarning, match="nearly the identity"):  # on the two labelled rows
+        alone = Classifier(ridge, kernel="rbf", gamma=4).fit(X, y)
+    helped = Classifier(smooth, kernel="rbf", gamma=4).fit(X, y)
     assert alone.score(X, truth) < 0.85 and helped.score(X, truth) > 0.97
 
 

@@ -51,6 +51,7 @@ def test_weights_are_not_taken_for_groups(weights):
         Search(MODEL, {"gamma": [1]}).fit(X, y, weights)
 
 
+@pytest.mark.filterwarnings("ignore:LSTSVM collapsed")  # in one of GridSearchCV's folds
 @pytest.mark.parametrize("scoring", ["accuracy", "roc_auc"])
 def test_a_sampler_changes_only_the_training_rows(scoring):
     grid = {"m__gamma": [0.1, 3], "smote": ["passthrough", SMOTE(k_neighbors=2, random_state=0)]}
