@@ -28,8 +28,8 @@ CUBE = np.arange(12).reshape(2, 3, 2) / 6
 class Pieces:
     """The expressions that an entry may use. Those that need constraints add them."""
 
-    def __init__(self, w, f):
-        self.shortfalls = 1 - cp.multiply(np.resize(Y, f.size), f)
+    def __init__(self, w, f, y=Y):
+        self.shortfalls = 1 - cp.multiply(np.resize(y, f.size), f)
         self.w, self.constraints = w, []
         self.r = self.shortfalls if f.size == N else self.shortfalls[:N]
         self.t, self.level = cp.Variable(name="t"), cp.Variable(name="level")
@@ -372,8 +372,8 @@ for name in ("power 2.0004", "power 2.0004, signed"):
     RESTATED[f"{name}, as a constraint"] = RESTATED[name]
 
 
-def problem(entry, w, f):
-    s = Pieces(w, f)
+def problem(entry, w, f, y=Y):
+    s = Pieces(w, f, y)
     parts = listed(entry(s))
     terms = [part for part in parts if not isinstance(part, cp.Constraint)]
     constraints = [part for part in parts if isinstance(part, cp.Constraint)]
@@ -384,7 +384,7 @@ def problem(entry, w, f):
 def formulation(entry):
     class Extended(MarginFormulation):
         def primal(self, data):
-            return problem(entry, data.w[0], data.outputs[0])
+            return problem(entry, data.w[0], data.outputs[0], data.y.value)
 
     return Extended()
 

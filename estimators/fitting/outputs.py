@@ -29,6 +29,7 @@ from .cache import Cache, key_of
 
 ROWS, COLUMNS, VIEWS, LARGEST = 12, 8, 4, 2**22  # of a probe; rows by class, and entries at most
 JITTER, TOLERANCE = 1e-5, 1e-3  # the first keeps the Gram matrices of a probe invertible
+UNITS = 1, 30, -30, 1 / 30  # of the columns of a probe, in the order in which they are tried
 PATTERNS = ("zero", "one", "tag", "own", "other", "label")  # the outputs that a probe can plant
 ADVICE = {
     "regression": " To transform y, wrap the Regressor in a TransformedTargetRegressor.",
@@ -51,8 +52,7 @@ class Terms:
         self.variables = {x.id: x for x in problem.variables()}
         own = {x.id for plane in planes for x in (*plane.vectors, *plane.biases)}
         self.further = {i: self.variables[i] for i in sorted(self.variables.keys() - own)}
-        roots = [x for each in (problem.objective, *problem.constraints) for x in each.args]
-        self.constraints = problem.constraints + [each for x in roots for each in x.domain]
+        self.constraints = list(problem.constraints)  # `_add` appends those that atoms imply
         self.parts: list[tuple[Any, cp.Expression]] = []
         self.definitions = []
         self._add(problem.objective.expr, None)
@@ -62,8 +62,9 @@ class Terms:
             free = [x for x in each.variables() if x.id in self.further]
             for x in [x for x in free if isinstance(each, Equality) and x.size == each.size][:1]:
                 self.definitions.append((self.further.pop(x.id), each.expr))
-        self.owner = np.repeat(np.arange(len(self.parts)), [part.size for _, part in self.parts])
         self.offsets = self.at({})
+        sizes = [np.size(dense(part.value)) for _, part in self.parts]  # cvxpy's may be wrong
+        self.owner = np.repeat(np.arange(len(sizes)), sizes)
 
     def _add(self, expression: cp.Expression, term: Any) -> None:
         """List the affine part, in which curved atoms are zero, and then each atom's arguments."""
@@ -74,6 +75,13 @@ class Terms:
             arguments = node.args
             if isinstance(node, AffAtom) and node.is_atom_affine():
                 return node.copy([affine(argument) for argument in arguments])
+            if isinstance(arguments[0], cp.Constraint):  # an indicator
+                implied, arguments = arguments, []
+            elif isinstance(arguments[0], cp.Problem):  # a partial optimum
+                implied, arguments = arguments[0].constraints, arguments[0].objective.args
+            else:
+                implied = node.domain
+            self.constraints.extend(implied)
             if isinstance(node, QuadForm) and arguments[1].is_constant():
                 values, vectors = np.linalg.eigh(dense(arguments[1].value))
                 arguments = [vectors * np.sqrt(abs(values)) @ vectors.T @ cp.vec(node.args[0], "F")]
@@ -112,8 +120,11 @@ class Terms:
 
     def cost(self, pattern: str, view: int, size: float) -> float:
         """The objective and the violations at a multiple of a pattern, which plane 2 negates."""
-        w, further = size * self.directions[view][pattern], dict.fromkeys(self.further, 0.01)
-        self.at({(0, view): w, (1, view): -w}, further=further)  # at 0, one might be a denominator
+        w = size * self.directions[view][pattern]
+        further = {  # one might be a denominator, or a matrix that is inverted
+            i: 0.01 * (1 + np.eye(*x.shape) if x.ndim == 2 else 1) for i, x in self.further.items()
+        }
+        self.at({(0, view): w, (1, view): -w}, further=further)
         checked = [c for c in self.constraints if isinstance(c, Equality | Inequality | cp.SOC)]
         return self.problem.objective.value + 1e3 * sum(np.abs(c.residual).sum() for c in checked)
 
@@ -121,11 +132,13 @@ class Terms:
 class Probe:
     """Calls a primal on made-up rows, with the roles and the row data of some real `rows`."""
 
-    def __init__(self, model: Any, primal: Any, index: int, rows: Partition, widths: list) -> None:
+    def __init__(
+        self, model: Any, primal: Any, unit: float, index: int, rows: Partition, widths: list
+    ) -> None:
         self.model, self.primal, self.index, self.rows = model, primal, index, rows
         self.widths, self.task, self._built = widths, task_of(model), cache(self._build)
         self.is_twin, self.is_novelty = isinstance(model, TwinFormulation), "novelty" in self.task
-        self.is_additive = getattr(model, "additive", False)
+        self.is_additive, self.unit = getattr(model, "additive", False), unit
         rng, n = np.random.default_rng(0), len(rows.places)
         own, other, self.y = 1.0 * rows.sides[0], 1.0 * rows.sides[:2][-1], rng.uniform(1, 3, n)
         label = {"classification": own - other, "regression": self.y}.get(self.task, own)
@@ -149,9 +162,10 @@ class Probe:
             X += (self.patterns[:, np.isin(PATTERNS, names)] - X @ axes) @ axes.T
             kept = axes[:, np.isin(names, ("zero", "one"))]
             X += (variant == "other rows") * (noise - noise @ kept @ kept.T)
-            X *= -1 if "negated" in variant else 1
+            X *= -self.unit if "negated" in variant else self.unit
             spaces.append(linear_space(Kernel("linear"), X, everywhere))
-            directions.append(dict(zip(names, axes.T), generic=rng.normal(size=width)))
+            generic = rng.normal(size=width) / self.unit
+            directions.append(dict(zip(names, axes.T / self.unit), generic=generic))
         path = Graph(lambda: laplacian(sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1)))
         geometry = Geometry.of(spaces, [path] * len(spaces), self.rows.geometry.sources)
         rows = replace(self.rows, geometry=geometry, places=np.arange(n), weights=np.ones(n))
@@ -212,7 +226,7 @@ class Response:
         if f.shape == other_f.shape:  # a root of a Gram matrix may hold a ridge, which has no rows
             sums = [f * f, f * leak - other_f * other_leak, f * f - other_f**2]
             size, moved, varied = np.abs([np.bincount(self.terms.owner, each) for each in sums])
-            found &= ~((moved < 1e-6 * size) & (1e-6 * size < varied))[self.terms.owner]
+            found &= ~((moved < 10 * JITTER * varied) & (1e-9 * size < varied))[self.terms.owner]
         if f.shape == flipped_f.shape and not self.probe.is_novelty:  # y f may have a margin in w
             is_signed = len(set((f + flipped_f)[found & self.is_loss].round(6))) == 1
             found &= ~(is_signed & self.is_loss & (np.abs(leak - flipped_leak) < self.small))
@@ -299,7 +313,10 @@ def _views(plane: list[Response], probe: Probe) -> Findings:
     if mixed.any() and (probe.is_twin or is_sum.sum() < 0.6 * probe.rows.labelled.sum()):
         shares = np.abs(slopes[:, mixed]) / np.abs(slopes[:, mixed]).sum(axis=0)
         is_steady = np.ptp(shares, axis=1).max() < TOLERANCE or probe.is_additive
-        yield is_steady, "combines its views otherwise than the rule does", mixed
+        text = "combines its views otherwise than the rule does"
+        if probe.is_twin and probe.is_additive:
+            text = "is an additive twin, whose views no default rule adds up"
+        yield is_steady, text, mixed
     elif len(seen) > 1 and not probe.is_twin:
         yield False, "uses its views differently for different rows", alone.any(axis=0)
 
@@ -343,6 +360,18 @@ def _scales(p: Response, q: Response) -> Findings:
         yield False, "gives its planes different scales or targets", p.holds
 
 
+def _is_least_at_targets(r: Response) -> bool:
+    """A square that is multiplied out has no residuals, but a shift of f = y must raise it."""
+    terms, axes, costs = r.terms, r.terms.directions[r.output[1]], []
+    for shift in (-1, 0, 1):  # b makes the shift if it can, since a penalty on w might object
+        terms.at({r.output: axes["label"] + shift * axes["one"] * (not r.bias.any())})
+        for b in terms.planes[r.b[0]].biases[r.b[1] :][:1]:
+            b.save_value(np.array(float(shift)))
+        costs.append(terms.problem.objective.value)
+    below, middle, above = costs
+    return abs(above - below) < TOLERANCE * (above + below - 2 * middle)
+
+
 def _targets(r: Response, plane: list[Response]) -> Findings:
     """Each row needs a level at or below its y, and one at or above it. A twin plane needs one."""
     probe, views = r.probe, [r] if r.probe.is_additive else plane
@@ -353,7 +382,8 @@ def _targets(r: Response, plane: list[Response]) -> Findings:
     signs = [(1, -1)[probe.index]] if is_twin else [1, -1]
     right = set.intersection(*(set(rows[sign * gaps < TOLERANCE]) for sign in signs))
     if not any((v.is_loss & ~v.is_cost).any() for v in plane):
-        yield False, "has no loss on the residuals y - f", r.is_loss
+        if not (r.is_loss.any() and min(probe.widths) >= len(PATTERNS) and _is_least_at_targets(r)):
+            yield False, "has no loss on the residuals y - f", r.is_loss
     elif len(right) < len(set(rows)) / 2:
         y, levels = probe.y[rows], np.bincount(rows, gaps)[rows] / np.bincount(rows)[rows]
         factor, shift = np.polyfit(y, y + levels, 1).round(4) + 0
@@ -402,9 +432,12 @@ def _probed(model: Any, index: int, real: Partition) -> list[tuple[bool, str]]:
             if len(rows.places) * max(columns) > LARGEST:
                 raise MemoryError("the real sizes are too large for a probe")
             probe = partial(Probe, model, index=index, rows=rows, widths=columns)
-            found = findings(probe(type(model).primal))
+            for unit in UNITS:  # weights that come from a threshold on X may vanish in some
+                found = findings(probe(type(model).primal, unit))
+                if not any(text.startswith("never multiplies") for _, text in found.values()):
+                    break
             # An inherited rule makes up for what the primal that it was written for does.
-            excused = findings(probe(author.primal)) if is_inherited else {}
+            excused = findings(probe(author.primal, unit)) if is_inherited else {}
         except Exception as error:
             failure = f"cannot be built on probe rows ({error})"
             continue
