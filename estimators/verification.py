@@ -1,12 +1,13 @@
 """`verify`: solve a formulation's primal and dual apart, and compare them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, cast
+from itertools import chain
+from typing import Any, NamedTuple, cast
 
 from numpy.typing import ArrayLike
 
-from ..derivation.checking.apart import Check, solve_apart
+from ..derivation.checking.apart import Check, inactive_bounds, solve_apart
 from ..derivation.checking.diagnosis import diagnose
 from ..derivation.checking.generic import SampleProblem, Values
 from ..derivation.checking.report import Report
@@ -20,8 +21,7 @@ from .choosing import estimator_for
 from .fitting.training import RowData
 
 # For each seed: the kernel, how far the classes are apart, and the share of generic parameters that
-# are above 1. A bound shows only where it is active, and these put the rows on both sides of each.
-# The last two keep the model's own parameters.
+# are above 1. The last two keep the model's own parameters.
 SAMPLES = (
     ("linear", 0.3, 0.0),
     ("rbf", 0.3, 0.0),
@@ -30,8 +30,23 @@ SAMPLES = (
     ("linear", 0.3, None),
     ("rbf", 0.3, None),
 )
+# A bound shows only where it is active, so a written dual goes on to these until each has been.
+FURTHER = (
+    ("linear", 0.8, 0.0),
+    ("linear", 1.5, 0.5),
+    ("linear", 0.5, 0.5),
+    ("linear", 1.0, 0.0),
+    ("linear", 0.3, 1.0),
+)
 SEEDS = range(len(SAMPLES))
 SEPARABLE = 3.0  # for a hard margin
+
+
+class Trial(NamedTuple):
+    check: Check
+    sample: SampleProblem
+    given: Values
+    generic: Values
 
 
 def verify(
@@ -55,12 +70,12 @@ def verify(
         RBF, with generic values for every numeric parameter, row datum, state and row weight, and
         then with the model's own parameters.
     seed : int, optional
-        Run only this small problem, as named by a report that failed.
+        Run only the small problems of this seed, as named by a report that failed.
 
     Returns
     -------
-    A report with `ok`, `gap`, `checks`, `findings` and `seed`, the `values` of each check, and
-    what was held `fixed`. It is true if every check passed.
+    A report with `ok`, `gap`, `checks`, `findings` and `seed`, the `values` of each check, what
+    was held `fixed`, and the bounds that stayed `inactive`. It is true if every check passed.
 
     Examples
     --------
@@ -134,32 +149,55 @@ def _seeded(
     checks: list[Check] = []
     values: dict[str, Values] = {}
     varied: set[str] = set()
+    written = _has_written_dual(formulation)
+    inactive: dict[int, set[str]] = {}  # for each plane, in all its samples with generic values
+
+    def trials(seed: int, index: int, label: str) -> Iterator[Trial]:
+        for step, settings in enumerate([SAMPLES[seed % len(SAMPLES)], *FURTHER]):
+            kernel, overlapping, large_share = settings
+            draw = seed + 1000 * step
+            name = f"{label}, further linear sample {step}" if step else label
+            for separation in (overlapping, SEPARABLE):
+                try:
+                    sample = SampleProblem.of(formulation, n_views, draw, kernel, index, separation)
+                    given, generic = sample.generic_values(draw, large_share)
+                    posed = sample.posed(generic)
+                    check = solve_apart(*posed, name, solver, tol)
+                    break
+                except SolveError:
+                    if separation == SEPARABLE and not step:
+                        raise
+            else:  # the primal has no solution on this further sample
+                continue
+            varied.update(generic)
+            yield Trial(check, sample, given, generic)
+            if not written:
+                return
+            if large_share is not None and inactive.get(index) != set():
+                found = inactive_bounds(*posed)
+                inactive[index] = found & inactive.get(index, found)
+            if inactive.get(index) == set():
+                return
+
     for seed in seeds:
-        kernel, overlapping, large_share = SAMPLES[seed % len(SAMPLES)]
+        kernel = SAMPLES[seed % len(SAMPLES)][0]
         partition = random_partition(formulation, seed, n_views, kernel)
         planes = _planes(formulation, partition, f"seed {seed}, {kernel}")
         for index, (label, _) in enumerate(planes):
-            for separation in (overlapping, SEPARABLE):
-                try:
-                    with suggesting_data("verify", partition):
-                        sample = SampleProblem.of(
-                            formulation, n_views, seed, kernel, index, separation
-                        )
-                        given, generic = sample.generic_values(seed, large_share)
-                        resolved, subproblem = sample.posed(generic)
-                        check = solve_apart(resolved, subproblem, label, solver, tol)
-                    break
-                except SolveError:
-                    if separation == SEPARABLE:
-                        raise
+            with suggesting_data("verify", partition):
+                check, sample, given, generic = _decisive(trials(seed, index, label))
             checks.append(check)
-            values[label] = given | generic | {"row weights": sample.partition.weights}
-            varied.update(generic)
+            values[check.name] = given | generic | {"row weights": sample.partition.weights}
             fixed = {name: value for name, value in given.items() if name not in varied}
             fixed |= {"views": n_views} if formulation.multi_view else {}
             report = Report(title, tuple(checks), values=values, fixed=fixed)
             if not check.ok:
-                written = _has_written_dual(formulation)
-                findings = diagnose(resolved, subproblem, check) if written else []
+                findings = diagnose(*sample.posed(generic), check) if written else []
                 return replace(report, findings=tuple(findings), seed=seed)
-    return report
+    return replace(report, inactive=tuple(sorted(set().union(*inactive.values()))))
+
+
+def _decisive(trials: Iterator[Trial]) -> Trial:
+    """The first that fails, or else the first."""
+    first = next(trials)
+    return next((each for each in chain([first], trials) if not each.check.ok), first)

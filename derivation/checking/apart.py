@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from ...analysis.losses.box import Box
 from ...analysis.reduction import UNBOUNDED
 from ...analysis.unknowns import Point
 from ...errors import SolveError
@@ -133,6 +134,30 @@ def primal_optimum(resolved: Formulation, subproblem: Subproblem) -> Optimum | N
     if not np.isfinite(record.value):
         return None
     return Optimum(record.value, float(np.linalg.norm(_stacked(record, ("other", "b")))))
+
+
+def inactive_bounds(resolved: Formulation, subproblem: Subproblem) -> set[str]:
+    """The ends of the true multipliers' ranges that no row reaches, so that no gap depends on them.
+
+    An infinite end counts as reached if the multipliers are not all zero.
+    """
+    instance = instance_of(resolved, subproblem, Settings().tol)
+    if instance.structure.unsupported:
+        return set()
+    attempt = next(DerivedDual("clarabel").attempts(instance), None)
+    if attempt is None or attempt.multipliers is None:
+        return set()
+    inactive = set()
+    for block, found in zip(instance.structure.blocks, attempt.multipliers):
+        if not isinstance(block.loss, Box) and len(found) == 1:  # a ball has no ends
+            continue
+        for name, a in zip(block.names, found):
+            low, high = block.loss.bounds(a.size)
+            for side, end in (("lower", low), ("upper", high)):
+                reached = np.where(np.isinf(end), np.abs(a) > 1e-5, np.abs(a - end) < 1e-5)
+                if not np.any(reached & (low < high)):
+                    inactive.add(f"the {side} end of {name}")
+    return inactive
 
 
 def solve_apart(

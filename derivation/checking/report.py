@@ -25,7 +25,7 @@ class Report:
     """True if every check passed. `seed` reproduces a failure: `verify(model, seed=seed)`.
 
     Without data, `values` holds the numbers of each check under its name, and `fixed` holds what
-    no check could vary.
+    no check could vary. `inactive` names the bounds on multipliers that no sample reached.
     """
 
     title: str
@@ -34,6 +34,7 @@ class Report:
     seed: int | None = None
     values: dict[str, Values] = field(default_factory=dict)
     fixed: Values = field(default_factory=dict)
+    inactive: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -54,6 +55,8 @@ class Report:
         lines = [f"Values of {name}: {_listed(each)}" for name, each in self.values.items()]
         if self.fixed:
             lines.append(f"Held fixed: {_listed(self.fixed)}")
+        if self.inactive:
+            lines.append(f"Never active, so not checked: {', '.join(self.inactive)}")
         lines += [f"{finding.kind}: {finding.message}" for finding in self.findings]
         if self.seed is not None:
             lines.append(f"A small problem that fails: verify(model, seed={self.seed})")

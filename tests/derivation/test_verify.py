@@ -211,3 +211,78 @@ def test_a_wrong_sign_in_S_fails_and_a_formula_for_part_of_a_variable_is_refused
     assert not verify(edited(LapSVM, ("view.I + self.manifold", "view.I - self.manifold"))()).ok
     with pytest.raises(ValueError, match="whole variables"):
         verify(edited(TSVM, ("{v: optimum}", "{plane.w[0]: optimum}"))())
+
+
+class Pinball(MarginFormulation):
+    C: float = 1.0
+    tau: float = 0.5
+    eps: float = 0.0
+
+    def primal(self, data):
+        u = 1 - cp.multiply(data.y, data.outputs[0])
+        loss = data.weights @ self.loss(u)
+        return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) / 2 + self.C * loss))
+
+    def loss(self, u):
+        return cp.maximum(u, -self.tau * u)
+
+    def penalty(self, alpha, data):
+        return 0
+
+    def dual(self, data):
+        alpha = cp.Variable(data.n_labelled, name="alpha")
+        normal, balance = data.views[0].X.T @ cp.multiply(data.y, alpha), data.y @ alpha == 0
+        gain = cp.sum(alpha) - cp.sum_squares(normal) / 2 - self.penalty(alpha, data)
+        box = [alpha <= self.C * data.weights, alpha >= -self.depth(data.weights)]
+        problem = cp.Problem(cp.Maximize(gain), [*box, balance])
+        return Dual(problem, {data.w[0]: normal, data.b[0]: balance})
+
+
+class InsensitivePinball(Pinball):
+    def loss(self, u):
+        return cp.pos(u - self.eps) + self.tau * cp.pos(-u - self.eps)
+
+    def penalty(self, alpha, data):
+        return self.eps * cp.norm1(alpha)
+
+
+class HuberPinball(Pinball):
+    def loss(self, u):
+        return cp.huber(cp.pos(u), 1) / 2 + cp.huber(cp.pos(-u), self.tau) / 2
+
+    def penalty(self, alpha, data):
+        return cp.sum(cp.square(alpha) / data.weights) / (2 * self.C)
+
+
+DEPTHS = {
+    "right": lambda m, e: m.tau * m.C * e,
+    "no C": lambda m, e: m.tau * e,
+    "no tau": lambda m, e: m.C * e,
+    "no weights": lambda m, e: m.tau * m.C,
+    "hinge": lambda m, e: 0,
+    "far": lambda m, e: 100,
+}
+
+
+@pytest.mark.parametrize(
+    ("parent", "seed"),
+    [*((Pinball, seed) for seed in range(6)), (InsensitivePinball, 0), (HuberPinball, 1)],
+)
+def test_each_seed_alone_catches_a_wrong_bound_that_few_rows_reach(parent, seed, monkeypatch):
+    monkeypatch.setattr("twinview.estimators.verification.diagnose", lambda *_: [])  # for speed
+    for name, depth in DEPTHS.items():
+        report = verify(type("Mine", (parent,), {"depth": depth})(), seed=seed)
+        assert report.ok == (name == "right") and not report.inactive, (name, report)
+
+
+def test_a_bound_that_no_sample_reaches_is_reported():
+    class Wide(HuberPinball):
+        def loss(self, u):
+            return cp.huber(cp.pos(u), 1) / 2 + cp.huber(cp.pos(-u), 50) / 2
+
+        def depth(self, weights):
+            return 50 * self.C * weights
+
+    report = verify(Wide(), seed=0)
+    assert report.ok and len(report.inactive) == 1, report
+    assert f"Never active, so not checked: {report.inactive[0]}" in str(report)
