@@ -118,15 +118,16 @@ class Terms:
         x = list(self.further.values())[place]
         return self.at({}, further={x.id: np.eye(1, x.size, j).reshape(x.shape)}) - self.offsets
 
-    def cost(self, pattern: str, view: int, size: float) -> float:
-        """The objective and the violations at a multiple of a pattern, which plane 2 negates."""
+    def cost(self, pattern: str, view: int, size: float) -> tuple[float, float]:
+        """The objective, alone and with violations, at a pattern, which plane 2 negates."""
         w = size * self.directions[view][pattern]
         further = {  # one might be a denominator, or a matrix that is inverted
             i: 0.01 * (1 + np.eye(*x.shape) if x.ndim == 2 else 1) for i, x in self.further.items()
         }
         self.at({(0, view): w, (1, view): -w}, further=further)
         checked = [c for c in self.constraints if isinstance(c, Equality | Inequality | cp.SOC)]
-        return self.problem.objective.value + 1e3 * sum(np.abs(c.residual).sum() for c in checked)
+        objective = self.problem.objective.value
+        return objective, objective + 1e3 * sum(np.abs(c.residual).sum() for c in checked)
 
 
 class Probe:
@@ -327,13 +328,21 @@ def _sides(r: Response, responses: list[Response]) -> Findings:
     pattern, variants = "label", [["plain"], ["negated" if probe.is_novelty else "flipped"]]
     if probe.is_twin:  # the other class may lie on either side
         pattern, variants = "other", [["plain", "negated"], ["flipped", "flipped, negated"]]
-    right, wrong = (
-        np.min([[probe.terms(pattern, v).cost(pattern, view, a) for a in (1, 3)] for v in each], 0)
+    (right_objective, right), (wrong_objective, wrong) = (
+        np.min(
+            [[probe.terms(pattern, v).cost(pattern, view, a) for a in (1, 3)] for v in each], 0
+        ).T
         for each in variants
     )
     is_equal = (np.abs(right - wrong) <= 1e-12 * np.abs(right)).all() and np.isfinite(right).all()
     if is_joint and r.is_loss.any() if is_equal else (right > wrong).all():
-        yield True, "pushes the rows to the wrong sides, as a loss on -f does", r.is_loss & r.holds
+        # Against an objective that is right, a constraint may be a cap on the margins.
+        certain = is_equal or probe.is_twin or not (right_objective < wrong_objective).all()
+        yield (
+            certain,
+            "pushes the rows to the wrong sides, as a loss on -f does",
+            r.is_loss & r.holds,
+        )
     # The level of an entry a f + c is the output -c / a, at which it is zero.
     losses = r.is_loss & r.holds & (np.sum([each.holds for each in responses], axis=0) == 1)
     own, other = (-(r.offsets / r.slope)[losses & side] for side in r.sides)

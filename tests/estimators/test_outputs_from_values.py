@@ -58,3 +58,14 @@ def test_weights_may_come_from_a_threshold_on_the_rows(keep):
 
     rows = X * np.resize([0.1, 0.1, 4, 4], (30,))[:, None]
     assert tv.Classifier(Kept(), scale=None).fit(rows, LABELS).certificate_.ok
+
+
+def test_a_cap_on_the_margins_is_not_refused():
+    class Capped(tv.MarginFormulation):
+        def primal(self, data):
+            margins = cp.multiply(data.y, data.outputs[0])
+            objective = cp.sum_squares(data.w[0]) + cp.sum(cp.pos(1 - margins))
+            return cp.Problem(cp.Minimize(objective), [margins <= 0.8])
+
+    with pytest.warns(UserWarning, match="cannot tell whether its rule suits it"):
+        assert tv.Classifier(Capped()).fit(X, LABELS).certificate_.ok
