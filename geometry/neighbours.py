@@ -91,7 +91,9 @@ def _compared_neighbours(
 
         lengths, index = nearest_pairs(X, count)
     else:
-        lengths, index = NearestNeighbors(n_neighbors=count, metric=metric).fit(X).kneighbors()
+        # scikit-learn's trees would reset the warning filters, which all threads share.
+        search = NearestNeighbors(n_neighbors=count, metric=metric, algorithm="brute")
+        lengths, index = search.fit(X).kneighbors()
     unsure = np.any(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE), axis=1)
     if not precomputed:  # that search expands the square, which cannot tell close rows apart
         unsure |= lengths[:, 0] < CLOSE * row_norms(X)
