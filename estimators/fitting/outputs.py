@@ -35,6 +35,7 @@ ADVICE = {
     "regression": " To transform y, wrap the Regressor in a TransformedTargetRegressor.",
     "novelty detection": " A row is normal where X w + b >= 0, so a paper's rho is written as -b.",
 }
+OTHER_ROWS = "multiplies w by other rows than the training rows, such as shifted ones"
 OPEN_BIAS = """leaves b open, since it sees only differences of outputs (to set b after solving,
 call `data.state("y", data.y.value)` in the primal, and let the rule return
 `planes[0].f[0] + np.median(planes[0]["y"] - planes[0].f_A[0])`)"""
@@ -52,7 +53,8 @@ class Terms:
         self.variables = {x.id: x for x in problem.variables()}
         own = {x.id for plane in planes for x in (*plane.vectors, *plane.biases)}
         self.further = {i: self.variables[i] for i in sorted(self.variables.keys() - own)}
-        self.constraints = list(problem.constraints)  # `_add` appends those that atoms imply
+        # `_add` appends the constraints that atoms imply.
+        self.constraints = problem.constraints + [c for x in problem.variables() for c in x.domain]
         self.parts: list[tuple[Any, cp.Expression]] = []
         self.definitions = []
         self._add(problem.objective.expr, None)
@@ -251,7 +253,7 @@ def _moves(r: Response, has_rows: np.ndarray) -> Findings:
         if not r.has_rows[first]:
             text = "shares the bias b with the rows of another view or plane"
         elif wrong_rows[first] or not r.slope[first]:
-            text = "multiplies w by other rows than the training rows, such as shifted ones"
+            text = OTHER_ROWS
         elif len(set(r.bias[r.holds])) == 1 < len(set(np.sign(r.slope[r.holds]))):
             text = "multiplies X w by y, but not b"
         # A loss on some of the columns is right, if the other entries of w end at zero.
@@ -297,7 +299,7 @@ def _determined(r: Response, has_rows: np.ndarray) -> Findings:
     if not (has_rows if r.probe.is_additive else r.has_rows).any():
         yield w.id not in r.terms.variables, f"never multiplies {w.name()} by the rows", r.has_rows
     elif r.is_loss.any() and not (r.has_rows & (r.slope != 0) & (r.is_loss | (r.bias != 0))).any():
-        yield True, OPEN_BIAS, r.is_loss
+        yield True, OTHER_ROWS if r.bias[r.is_loss].any() else OPEN_BIAS, r.is_loss
     elif r.probe.is_twin and not (r.has_rows & r.sides[0]).any():
         yield False, "never uses the rows A of a plane's own class", r.is_loss
 

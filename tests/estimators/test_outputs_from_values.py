@@ -69,3 +69,15 @@ def test_a_cap_on_the_margins_is_not_refused():
 
     with pytest.warns(UserWarning, match="cannot tell whether its rule suits it"):
         assert tv.Classifier(Capped()).fit(X, LABELS).certificate_.ok
+
+
+def test_centred_rows_are_named_as_the_fault_and_not_the_bias():
+    class Centred(RegressionFormulation):
+        def primal(self, data):
+            X, (w,), (b,) = data.views[0].X.value, data.w, data.b
+            residuals = data.y - (X - X.mean(axis=0)) @ w - b
+            return cp.Problem(cp.Minimize(cp.sum_squares(w) + cp.sum_squares(residuals)))
+
+    X = np.random.default_rng(0).normal(size=(30, 3)) + 1
+    with pytest.raises(ValueError, match="shifted"):
+        Regressor(Centred()).fit(X, X.sum(axis=1))
