@@ -5,7 +5,6 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from ..analysis.centre import centred
 from ..analysis.evaluation import Evaluation
 from ..analysis.feasibility import violation
 from ..analysis.slacks import with_repaired_slacks
@@ -47,12 +46,12 @@ class Record:
             self._point_from = solver, route
 
     def offer(self, point: Point, solver: str, route: str = "") -> None:
-        """Add the point with centred biases. If it is not certified, try multiples of it, and zero.
+        """Add the point. If it is not certified, try multiples of it, and zero.
 
         Margins that are a rounding error short of 1 cost C times that, or break a hard margin.
         Where the zero plane is optimal, any noise around it is an infinite relative error.
         """
-        self.add_point(point := centred(self.structure, point), solver, route)
+        self.add_point(point, solver, route)
         if not self.certificate().ok:
             for factor in (*STRETCHES, -1):
                 self.add_point(point.scaled(1 + factor), solver, route)

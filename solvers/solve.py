@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 from scipy.linalg import LinAlgError
 
+from ..analysis.centre import centred
 from ..analysis.evaluation import Evaluation
 from ..analysis.reduction import Multipliers
 from ..errors import SolveError
@@ -57,7 +58,7 @@ def solve(instance: Instance, name: str, advice: str = DECLARE) -> Solution:
             if last.tied:
                 tied.append(last)
                 continue
-            record.offer(last.point, last.solver, last.route)
+            record.offer(centred(structure, last.point), last.solver, last.route)
             if not record.certificate().ok:
                 record.add_bound(trivial_bound(structure), last.solver, last.route)
             if record.certificate().ok:
@@ -66,7 +67,7 @@ def solve(instance: Instance, name: str, advice: str = DECLARE) -> Solution:
             if last is not None and record.evaluation is not None:
                 record.add_bound(inactive_bound(structure, kept_ridge), last.solver, last.route)
             for attempt in tied:
-                record.offer(attempt.point, attempt.solver, attempt.route)
+                record.offer(centred(structure, attempt.point), attempt.solver, attempt.route)
             if record.certificate().ok and tied:
                 notes.append(
                     f"The optimum of {name} is not unique, and the one of least norm could not be "

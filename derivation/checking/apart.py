@@ -114,6 +114,7 @@ def _by_derived(instance: Instance, solver: str) -> tuple[Point | None, Bound]:
 
 
 def _record(instance: Instance, point: Point | None) -> Record:
+    """Unlike a fit, this leaves the biases as they are: centring would mend a wrong recovery."""
     record = Record(instance.structure, instance.settings.tol)
     if point is not None:
         record.offer(point, "")

@@ -16,6 +16,7 @@ from twinview import (
     Dual,
     LapSVM,
     MarginFormulation,
+    OneClassSVM,
     RegressionFormulation,
     Stationary,
     TwinviewWarning,
@@ -286,3 +287,20 @@ def test_a_bound_that_no_sample_reaches_is_reported():
     report = verify(Wide(), seed=0)
     assert report.ok and len(report.inactive) == 1, report
     assert f"Never active, so not checked: {report.inactive[0]}" in str(report)
+
+
+@pytest.mark.parametrize("bias", ["right", "negated", "far"])
+def test_a_wrong_bias_of_a_one_class_dual_is_not_mended_before_it_is_checked(bias):
+    class Written(OneClassSVM):
+        def dual(self, data):
+            alpha = cp.Variable(data.n_labelled, nonneg=True)
+            w, threshold = data.views[0].X.T @ alpha, cp.sum(alpha) == 1
+            box = alpha <= data.weights / (self.nu * data.weights.value.sum())
+            problem = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [threshold, box])
+            b = {"right": threshold, "negated": lambda: -threshold.dual_value, "far": lambda: 100}
+            return Dual(problem, {data.w[0]: w, data.b[0]: b[bias]})
+
+        def primal(self, data):
+            return super().primal(data)
+
+    assert verify(Written(), seed=0).ok == (bias == "right")
