@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import twinview as tv
+from twinview import RegressionFormulation, Regressor
 
 RNG = np.random.default_rng(0)
 LABELS = np.resize([1, -1], 30)
