@@ -42,7 +42,8 @@ class Finding:
 
 def diagnose(formulation: Formulation, subproblem: Subproblem, check: Check) -> list[Finding]:
     """`formulation` is bound to the subproblem."""
-    if not formulation.dual(subproblem).problem.is_dcp():  # type: ignore[attr-defined]
+    in_numbers = formulation.dual(subproblem)  # type: ignore[attr-defined]
+    if not in_numbers.problem.is_dcp():
         return [Finding("objective", "", NOT_CONVEX)]
     resolved, _ = with_symbols(
         formulation,
@@ -53,7 +54,7 @@ def diagnose(formulation: Formulation, subproblem: Subproblem, check: Check) -> 
     dual = resolved.dual(subproblem)  # type: ignore[attr-defined]
     with np.errstate(all="ignore"):
         if check.gap <= check.tol:
-            found = _recovery(dual, truth) if truth else []
+            found = _recovery(in_numbers, truth) if truth else []
         else:
             found = list(_at_true_multipliers(dual, truth, check) if truth else ())
             found = found or [_direction(check)]

@@ -289,7 +289,7 @@ def test_a_bound_that_no_sample_reaches_is_reported():
     assert f"Never active, so not checked: {report.inactive[0]}" in str(report)
 
 
-@pytest.mark.parametrize("bias", ["right", "negated", "far"])
+@pytest.mark.parametrize("bias", ["right", "negated", "shifted"])
 def test_a_wrong_bias_of_a_one_class_dual_is_not_mended_before_it_is_checked(bias):
     class Written(OneClassSVM):
         def dual(self, data):
@@ -297,7 +297,11 @@ def test_a_wrong_bias_of_a_one_class_dual_is_not_mended_before_it_is_checked(bia
             w, threshold = data.views[0].X.T @ alpha, cp.sum(alpha) == 1
             box = alpha <= data.weights / (self.nu * data.weights.value.sum())
             problem = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [threshold, box])
-            b = {"right": threshold, "negated": lambda: -threshold.dual_value, "far": lambda: 100}
+            b = {
+                "right": threshold,
+                "negated": lambda: -threshold.dual_value,
+                "shifted": lambda: threshold.dual_value + self.nu,
+            }
             return Dual(problem, {data.w[0]: w, data.b[0]: b[bias]})
 
         def primal(self, data):
