@@ -9,7 +9,7 @@ from scipy import sparse
 from ..geometry.kernels import Matrix, dense
 from ..language.matrices import Rows
 from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient, close, column_of_ones, selection
-from .unknowns import Gradient, Point, Unknown
+from .unknowns import Gradient, Point, Role, Unknown
 
 LARGE = 2**19  # entries of a matrix
 
@@ -105,7 +105,7 @@ class Affine(NamedTuple):
         for scale, inner, rows, unknown in self.parts:
             outer = matrix if scale.is_scalar else matrix @ scale.as_diagonal()
             if inner is not None and rows is not None and _is_narrower(outer, inner, rows):
-                whole = unknown.role == "v"  # with the column of ones
+                whole = unknown.role is Role.NORMAL_AND_BIAS  # with the column of ones
                 features = rows.value if whole else rows.space.plain.matrix[rows.index]
                 inner, rows = inner @ Coefficient(features, "expression", rows), None
             product = outer if inner is None else outer @ inner
@@ -156,7 +156,7 @@ class Affine(NamedTuple):
             total += scale.value * (x if matrix is None else matrix.value @ x)
         return total
 
-    def pull(self, multipliers: np.ndarray, gradient: Gradient) -> None:
+    def add_adjoint(self, multipliers: np.ndarray, gradient: Gradient) -> None:
         """Add the gradient of multipliers' self."""
         for part in self.parts:
             index = None if part.rows is None else part.rows.index

@@ -12,13 +12,15 @@ import numpy as np
 
 from .losses.box import Box
 from .structure import Structure
-from .unknowns import Point, Unknown
+from .unknowns import Point, Role, Unknown
 
 
 def centred(structure: Structure, point: Point) -> Point:
     """Move the biases together, then each alone, to the middle of where the objective is flat."""
     squared = {x for square in structure.squares for x in square.argument.unknowns}
-    biases = [b for b in structure.unknowns if b.role == "b"] + [r.rho for r in structure.radii]
+    biases = [b for b in structure.unknowns if b.role is Role.BIAS] + [
+        r.rho for r in structure.radii
+    ]
     free = [b for b in biases if b not in squared]
     if structure.unsupported:
         return point

@@ -11,7 +11,7 @@ from .affine import Affine, Part
 from .blocks import Square
 from .losses.coefficients import ONE, Coefficient
 from .structure import Structure
-from .unknowns import Point, Unknown
+from .unknowns import Point, Role, Unknown
 
 Values = dict[Unknown, np.ndarray]
 DENSITY = 0.25  # of a sparse view, as a share of the entries of its dense coordinates
@@ -62,7 +62,7 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
             return part.matrix
         if (id(rows), w) not in features:
             Phi = coordinates[w].Phi if w in coordinates else rows.space.plain.matrix
-            value = rows.value if w.role == "v" else Phi[rows.index]
+            value = rows.value if w.role is Role.NORMAL_AND_BIAS else Phi[rows.index]
             features[id(rows), w] = Coefficient(value, "expression", rows)
         return features[id(rows), w] if part.matrix is None else part.matrix @ features[id(rows), w]
 
@@ -124,4 +124,4 @@ def is_own_graph(square: Square) -> bool:
     (scale, matrix, rows, w), offset = square.argument.parts[0], square.argument.offset.value
     if rows is None or matrix is not None or not scale.is_scalar or np.any(offset):
         return False
-    return w.role == "w" and len(rows.index) == rows.space.n_rows
+    return w.role is Role.NORMAL and len(rows.index) == rows.space.n_rows

@@ -50,12 +50,12 @@ def at_zero(structure: Structure) -> tuple[float, Gradient]:
     """The value and the gradient of the constant, linear and quadratic terms at zero."""
     value, gradient = float(np.sum(structure.constant.value)), Gradient()
     for each in structure.linear:
-        each.argument.pull(each.multipliers, gradient)
+        each.argument.add_adjoint(each.multipliers, gradient)
     for square in structure.squares:
         if square.argument.offset is not ZERO:
             t = np.zeros(square.argument.size) + square.argument.offset.value
             value += square.value(t)
-            square.argument.pull(2 * square.halved_gradient(t), gradient)
+            square.argument.add_adjoint(2 * square.halved_gradient(t), gradient)
     return value, gradient
 
 

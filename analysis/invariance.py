@@ -14,7 +14,7 @@ from .losses.coefficients import ONE, ZERO
 from .losses.norms import Norm, NormBound
 from .losses.perspective import Perspective
 from .reader import Reader, constant_factor, linear
-from .unknowns import Unknown
+from .unknowns import Role, Unknown
 
 Term = Linear | Square | Block
 
@@ -22,7 +22,7 @@ Term = Linear | Square | Block
 def invariant_unknowns(unknowns: list[Unknown], terms: Iterable[Term]) -> frozenset[Unknown]:
     """Each w of the views whose variables appear only under their own rows, or as |w|."""
     tied = bound_spaces(terms)
-    return frozenset(w for w in unknowns if w.role == "w" and w.space not in tied)
+    return frozenset(w for w in unknowns if w.role is Role.NORMAL and w.space not in tied)
 
 
 def bound_spaces(terms: Iterable[Term]) -> set[Space | None]:

@@ -18,7 +18,7 @@ from .losses.coefficients import ZERO
 from .losses.norms import Norm
 from .losses.perspective import Perspective
 from .structure import Structure, analyse
-from .unknowns import Point, Unknown
+from .unknowns import Point, Role, Unknown
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def kernel_learning(structure: Structure) -> KernelLearning | None:
     chosen = set(weighted)
     if structure.unsupported or structure.is_indefinite or len(chosen) < len(weighted):
         return None
-    if any(x.role != "other" for x in of_weights.unknowns):
+    if any(x.role is not Role.OTHER for x in of_weights.unknowns):
         return None
     if any(w.space is not None and w not in structure.invariant for w in weighted):
         return None

@@ -17,7 +17,7 @@ from .losses.norms import Norm
 from .losses.perspective import Perspective
 from .reduction import Multipliers
 from .structure import Structure
-from .unknowns import Unknown
+from .unknowns import Role, Unknown
 
 # A multiplier within this share of its box's size from a bound counts as being at it.
 NEARNESS = (1e-6, 1e-9)
@@ -33,7 +33,11 @@ def may_tie(structure: Structure) -> bool:
         for argument in block.arguments
         if argument.is_plain
     }
-    planes = [x for x in structure.unknowns if x.role in ("w", "v") and x not in strict]
+    planes = [
+        x
+        for x in structure.unknowns
+        if x.role in (Role.NORMAL, Role.NORMAL_AND_BIAS) and x not in strict
+    ]
     return any(np.min(structure.ridges[w]) <= 0 for w in planes)
 
 
@@ -46,7 +50,7 @@ def least_norm(structure: Structure, values: Values, multipliers: Multipliers) -
     point, unknowns = structure.point(values), structure.unknowns
     x = np.concatenate([values[unknown] for unknown in unknowns])
     weights = np.concatenate(
-        [np.full(u.size, OTHER_WEIGHT if u.role == "other" else 1) for u in unknowns]
+        [np.full(u.size, OTHER_WEIGHT if u.role is Role.OTHER else 1) for u in unknowns]
     )
     height = sum(argument.size for argument in structure.arguments())
     small = is_small((height, len(x))) or not _has_sparse_columns(structure)

@@ -17,6 +17,7 @@ from ..cvxpy_internals import (
 from ..language.matrices import Root, Rows
 from .affine import Affine, Part
 from .losses.coefficients import MINUS_ONE, ZERO, Coefficient, coefficient_of, column_of_ones, ones
+from .unknowns import Role
 
 
 def holds_rows(expression: cp.Expression) -> bool:
@@ -88,13 +89,13 @@ def on_rows(rows: Rows, x: Affine, last: float | None) -> Affine | None:
         return None
     parts = []
     for scale, matrix, inner, unknown in x.parts:
-        whole = unknown.role == "v" and last is not None
+        whole = unknown.role is Role.NORMAL_AND_BIAS and last is not None
         placed = matrix is None if last is None or whole else matrix and matrix.op == "embed"
         if inner is not None or not scale.is_scalar or not placed:
             return None
-        if unknown.space is rows.space and (whole or unknown.role == "w"):
+        if unknown.space is rows.space and (whole or unknown.role is Role.NORMAL):
             parts.append(Part(scale, None, rows, unknown))
-        elif unknown.role != "b" or last is None:
+        elif unknown.role is not Role.BIAS or last is None:
             return None
         elif last:
             parts.append(Part(scale, column_of_ones(rows.shape[0]), None, unknown))

@@ -24,7 +24,7 @@ from ..language.subproblems import Subproblem
 from .affine import Affine, Part, Unsupported
 from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient, coefficient_of, ones
 from .products import through_rows
-from .unknowns import Point, Unknown
+from .unknowns import Point, Role, Unknown
 
 # Atoms that only move, repeat or drop entries.
 REARRANGING = {
@@ -80,19 +80,20 @@ class Reader:
             return
         for variable, k, bias in subproblem.vectors:
             space, name = subproblem.partition.geometry.spaces[k], variable.name()
-            found = [Unknown(name, variable.size, variable, 0, "v" if bias else "w", space)]
+            role = Role.NORMAL_AND_BIAS if bias else Role.NORMAL
+            found = [Unknown(name, variable.size, variable, 0, role, space)]
             if bias and split:
                 own = name.partition("_")[0] == "v"
                 w, b = (f"{letter}{name[1:]}" if own else f"{letter}_{name}" for letter in "wb")
                 found = [
-                    Unknown(w, space.size, variable, 0, "w", space),
-                    Unknown(b, 1, variable, space.size, "b"),
+                    Unknown(w, space.size, variable, 0, Role.NORMAL, space),
+                    Unknown(b, 1, variable, space.size, Role.BIAS),
                 ]
             self.unknowns[variable.id] = found
             if (length := subproblem.views[k].centres.get(variable.id)) is not None:
                 self.centres[found[0]] = length
         for plane in subproblem.planes:
-            self.unknowns |= {b.id: [Unknown(b.name(), 1, b, 0, "b")] for b in plane.biases}
+            self.unknowns |= {b.id: [Unknown(b.name(), 1, b, 0, Role.BIAS)] for b in plane.biases}
 
     def unknowns_of(self, variable: cp.Variable) -> list[Unknown]:
         if variable.id not in self.unknowns:

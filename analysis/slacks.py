@@ -10,7 +10,7 @@ import numpy as np
 from ..cvxpy_internals import Equality, Inequality, NonNeg, Zero
 from ..geometry.kernels import dense
 from .evaluation import Evaluation
-from .unknowns import Unknown
+from .unknowns import Role, Unknown
 
 
 def with_repaired_slacks(at: Evaluation) -> Evaluation:
@@ -20,10 +20,10 @@ def with_repaired_slacks(at: Evaluation) -> Evaluation:
     so a cap cannot lower a slack again. What is still violated counts as infeasibility.
     """
     structure = at.structure
-    slacks = [x for x in structure.unknowns if x.role == "other" and x.variable is not None]
+    slacks = [x for x in structure.unknowns if x.role is Role.OTHER and x.variable is not None]
     if not slacks:
         return at
-    planes = {id(x.variable) for x in structure.unknowns if x.role != "other"}
+    planes = {id(x.variable) for x in structure.unknowns if x.role is not Role.OTHER}
     eliminated = {id(x.variable) for x, _ in structure.slacks}
     constraints = [
         (constraint, {id(x) for x in constraint.variables()})

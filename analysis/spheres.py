@@ -20,7 +20,7 @@ from .losses.box import Box
 from .losses.coefficients import ONE, ZERO, Coefficient
 from .reader import Reader
 from .structure import Structure, analyse
-from .unknowns import Radius, Unknown
+from .unknowns import Radius, Role, Unknown
 
 ROUNDING = 1e-13
 
@@ -53,7 +53,9 @@ def _changed(problem: cp.Problem, reader: Reader) -> Structure | None:
         for centre, length in reader.centres.items()
         if (stand_in := stand_ins[id(length)]).id in used
     }
-    if not centres or not all(q in flat.unknowns and c.role == "w" for q, c in centres.items()):
+    if not centres or not all(
+        q in flat.unknowns and c.role is Role.NORMAL for q, c in centres.items()
+    ):
         return None
     if (shifts := _shifts(flat, list(centres))) is None:
         return None
@@ -170,7 +172,7 @@ def _may_drop_sign(flat: Structure, x: Unknown, lengths: list[Unknown], own: cp.
         (low, high, curvature, epsilon), t = block.loss.table, block.argument
         speed = -t.columns([x]).ravel()
         rise += np.where(speed > 0, high, np.where(speed < 0, low, 0)) @ speed
-        is_plain = all(y is x or y in lengths or y.role == "w" for y in t.unknowns)
+        is_plain = all(y is x or y in lengths or y.role is Role.NORMAL for y in t.unknowns)
         is_linear &= is_plain and not (_is_sum(t.offset) or curvature.any() or epsilon.any())
     if is_linear:
         return bool(rise >= -ROUNDING * abs(cost))

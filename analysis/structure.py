@@ -20,7 +20,7 @@ from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient
 from .losses.maximum import Maximum
 from .reader import Reader
 from .terms import Terms
-from .unknowns import Point, Radius, Unknown
+from .unknowns import Point, Radius, Role, Unknown
 
 DISCRETE = ("integer", "boolean", "complex", "imag", "hermitian")
 
@@ -131,7 +131,7 @@ def analyse(
     unknowns = [unknown for variable in variables for unknown in reader.unknowns_of(variable)]
     slacks = []
     for unknown in unknowns if limits and eliminate_slacks and not terms.others else []:
-        if unknown.role == "other" and (found := eliminate(unknown, terms, limits)):
+        if unknown.role is Role.OTHER and (found := eliminate(unknown, terms, limits)):
             slacks.append((unknown, found))
             limits = [limit for limit in limits if not limit[0].has(unknown)]
     for source in {id(source): source for _, source in limits}.values():

@@ -17,6 +17,7 @@ from .losses.norms import Exponent, Norm
 from .losses.perspective import Perspective
 from .losses.smooth import Entropy, Exponential, Logarithm, Logistic, LogSumExp
 from .summands import summands
+from .unknowns import Role
 
 
 @dataclass
@@ -143,14 +144,14 @@ class Terms(Epigraphs):
         if not all(arg.is_affine() for arg in term.args):
             raise Unsupported
         top, mu = map(self.reader.affine, term.args)
-        if not mu.parts or any(x.role != "other" for x in mu.unknowns):
+        if not mu.parts or any(x.role is not Role.OTHER for x in mu.unknowns):
             raise Unsupported
         for square in quadratics.plain_squares(weight, top, term):
             if not square.is_ridge:
                 raise Unsupported
             scale, _, _, unknown = square.argument.parts[0]
             factor = square.weight * scale * scale
-            if unknown.role == "other" or not factor.is_scalar or factor.value <= 0:
+            if unknown.role is Role.OTHER or not factor.is_scalar or factor.value <= 0:
                 raise Unsupported
             self.blocks.append(Block(Perspective(factor), (Affine.of(unknown), mu), term))
 

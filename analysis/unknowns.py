@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import count
 from typing import NamedTuple
 
@@ -12,18 +13,27 @@ from ..geometry.spaces import KernelSpace, Space
 from .losses.coefficients import Coefficient
 
 
+class Role(Enum):
+    """What an unknown is to the plane f = Phi w + b."""
+
+    NORMAL = auto()  # w
+    BIAS = auto()  # b
+    NORMAL_AND_BIAS = auto()  # a twin's v = (w; b), where it is not split
+    OTHER = auto()  # a slack, a margin, a kernel weight
+
+
 @dataclass(frozen=True, eq=False)
 class Unknown:
     """Entries `start` onwards of a cvxpy variable, by columns; or a variable of the analysis.
 
-    A w has the `space` of its view. `role` is "w", "b", "v" for both in one, or "other".
+    A w has the `space` of its view.
     """
 
     name: str
     size: int
     variable: cp.Variable | None = None
     start: int = 0
-    role: str = "other"
+    role: Role = Role.OTHER
     space: Space | None = None
     order: int = field(default_factory=count().__next__)
 

@@ -17,7 +17,7 @@ from ..analysis.losses.perspective import Perspective
 from ..analysis.structure import Structure
 from ..analysis.summands import Summand, summands
 from ..analysis.terms import Terms
-from ..analysis.unknowns import Unknown
+from ..analysis.unknowns import Role, Unknown
 from ..cvxpy_internals import Inequality
 from ..geometry.kernels import dense
 from ..language.subproblems import Subproblem
@@ -156,7 +156,7 @@ def _is_separable(structure: Structure) -> bool:
         return False
     used = Counter(entry.unknown for entry in set(entries) if entry)
     return all(count == x.size for x, count in used.items()) and all(
-        x.role == "other" for x in _weight_unknowns(structure)
+        x.role is Role.OTHER for x in _weight_unknowns(structure)
     )
 
 

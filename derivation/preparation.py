@@ -17,7 +17,7 @@ from ..analysis.reader import Reader
 from ..analysis.reduction import reduce
 from ..analysis.spheres import analyse_with_spheres
 from ..analysis.structure import Structure
-from ..analysis.unknowns import Point, Unknown
+from ..analysis.unknowns import Point, Role, Unknown
 from ..cvxpy_internals import DivExpression, Inequality, multiply
 from ..language.subproblems import Regression, Subproblem
 from ..solvers.duality.derived import Posed, pose_dual
@@ -138,7 +138,7 @@ def _cut(square: Square) -> tuple[Unknown, int] | None:
     if len(square.argument.parts) != 1:
         return None
     ((_, matrix, _, x),) = square.argument.parts
-    if x.role != "other" or x.variable is None or x.variable.ndim != 1 or x.size < 3:
+    if x.role is not Role.OTHER or x.variable is None or x.variable.ndim != 1 or x.size < 3:
         return None
     for at, kept in ((x.size - 1, np.arange(x.size - 1)), (1, np.arange(1, x.size))):
         if matrix and matrix.op == "select" and np.array_equal(matrix.args[0], kept):
@@ -167,7 +167,7 @@ def with_multipliers(structure: Structure) -> Structure:
 
 class _WithWholeVectors(Point):
     def outputs(self, w: Unknown) -> np.ndarray:
-        if w.role != "v":
+        if w.role is not Role.NORMAL_AND_BIAS:
             return super().outputs(w)
         return self.spaces[w].outputs(self.values[w][:-1]) + self.values[w][-1]
 

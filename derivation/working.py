@@ -12,6 +12,7 @@ from ..analysis.broadcasts import broadcast_warning
 from ..analysis.constraints import declared
 from ..analysis.losses.coefficients import ZERO
 from ..analysis.structure import Structure
+from ..analysis.unknowns import Role
 from ..errors import SolveError, warn
 from ..language.base import Formulation
 from ..language.families import takes_all_classes
@@ -120,7 +121,9 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
     if parts:
         _eliminate_weights(printed, Elimination(printed.derivation, parts.terms), steps)
     explain_masks(masks, convex, problem, printed.derivation)
-    fixed = sampled.fixed | _absorbed(printed, convex) | _at_a_corner(convex, sampled, apart)
+    fixed = (
+        sampled.fixed | _absorbed(printed, convex) | _degenerate_parameters(convex, sampled, apart)
+    )
     _add_remarks(printed, sampled, fixed)
     primal = convex if resolved.nonconvex else with_known_signs(sampled.written)
     conic = _is_conic(derived)
@@ -196,7 +199,7 @@ def _is_conic(derived: Derived) -> bool:
 
 def _has_only_ridges(structure: Structure) -> bool:
     plain = [t for block in structure.blocks for t in block.arguments if t.is_plain]
-    under_a_norm = any(t.parts[0].unknown.role == "v" for t in plain)
+    under_a_norm = any(t.parts[0].unknown.role is Role.NORMAL_AND_BIAS for t in plain)
     return not under_a_norm and all(each.is_ridge or each.name for each in structure.squares)
 
 
@@ -209,7 +212,7 @@ def _absorbed(printed: Printed, problem: cp.Problem) -> dict[str, Any]:
     return {name: value for name, value in found.items() if name not in shown}
 
 
-def _at_a_corner(problem: cp.Problem, sampled: Sampled, apart: bool) -> dict[str, float]:
+def _degenerate_parameters(problem: cp.Problem, sampled: Sampled, apart: bool) -> dict[str, float]:
     """The parameters at whose value a loss is of a special kind, as a pinball loss is at 1."""
 
     def outline() -> list:

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from ..errors import warn
-from .kernels import apart
+from .kernels import euclidean
 
 CELL_ROWS, CELLS_SEARCHED = 500, 48
 SHORTLIST = 3  # candidates per neighbour, whose distances are then computed in full
@@ -36,7 +36,7 @@ def approximate_neighbours(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarra
     rows[:, : X.shape[1]] = (X - np.median(X[:: 1 + n // BATCH], axis=0)) / (np.abs(X).max() or 1)
     sample = np.random.default_rng(0).permutation(n)[:SAMPLE]
     batches = gen_batches(len(sample), 1 + 2**22 // n)
-    radii = np.vstack([np.partition(apart(X[sample[b]], X), k)[:, [k]] for b in batches])
+    radii = np.vstack([np.partition(euclidean(X[sample[b]], X), k)[:, [k]] for b in batches])
 
     def built(encoding: str) -> Any:
         index = faiss.index_factory(width, f"IVF{n // CELL_ROWS},{encoding}")

@@ -50,7 +50,7 @@ def centred(X: Matrix, reference: Matrix) -> Matrix:
     )
 
 
-def apart(X: Matrix, Z: Matrix) -> np.ndarray:
+def euclidean(X: Matrix, Z: Matrix) -> np.ndarray:
     """Euclidean distances: by the expanded square, and for close pairs by their differences."""
     lengths = euclidean_distances(X, Z)
     i, j = np.nonzero(lengths < CLOSE * row_norms(X)[:, None])
@@ -69,7 +69,7 @@ def _rbf(X: Matrix, basis: Matrix, gamma: float) -> np.ndarray:
     if right.max(initial=0) > FAR:
         # The expanded square would cancel the digits that tell near rows apart.
         if sparse.issparse(X) or sparse.issparse(Z):
-            return np.exp(-gamma * apart(sparse.csr_array(X), sparse.csr_array(Z)) ** 2)
+            return np.exp(-gamma * euclidean(sparse.csr_array(X), sparse.csr_array(Z)) ** 2)
         return np.exp(-gamma * cdist(X, Z, "sqeuclidean"))
     if sparse.issparse(X) or sparse.issparse(Z):
         K = safe_sparse_dot(X, Z.T, dense_output=True)

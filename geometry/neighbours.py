@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
 from .approximate import approximate_neighbours
-from .kernels import CLOSE, Matrix, apart, centred, dense
+from .kernels import CLOSE, Matrix, centred, dense, euclidean
 from .memory import require_memory
 from .ordering import TIE, shuffled_rows
 
@@ -67,7 +67,7 @@ def distances(
         K = dense(X)
         X = np.sqrt(np.maximum(K.diagonal()[:, None] + K.diagonal() - K - K.T, 0))
     if n_neighbors is None:
-        return Distances(X if precomputed else apart(moved := centred(X, X), moved), None)
+        return Distances(X if precomputed else euclidean(moved := centred(X, X), moved), None)
     k = min(n_neighbors, X.shape[0] - 1)
     if not precomputed and X.shape[1] <= TREE_COLUMNS and X.shape[0] > PAIRS_ABOVE:
         return _tree_neighbours(dense(X), k, ties)
@@ -106,7 +106,7 @@ def _compared_neighbours(
     order = np.argsort(shuffled_rows([X], are_distances=precomputed, ties=ties))
     for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
         rows = tied[batch]
-        away = X[rows] if precomputed else apart(X[rows], X)
+        away = X[rows] if precomputed else euclidean(X[rows], X)
         away[np.arange(len(rows)), rows] = np.inf
         last = np.partition(away, k - 1)[:, k - 1 : k]
         rank = np.select([away < last * (1 - TIE), away <= last * (1 + TIE)], [-1, order], n)

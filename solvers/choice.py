@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ..analysis.explicit import is_mostly_zero
+from ..analysis.unknowns import Role
 from ..errors import SolveError
 from .duality.refusals import beyond_quadratic
-from .routes.base import Instance, Route
+from .routes.base import ConvexProblem, Route
 from .routes.features import Features
 from .routes.general import DerivedDual, Primal
 from .routes.gram import Gram
@@ -27,7 +28,7 @@ BRIEF_ABOVE = 1000  # multipliers of a problem with cones
 DENSE_WORK = 2e9  # multipliers * variables^2, which is some seconds of dense factorisation
 
 
-def routes(instance: Instance, name: str) -> Iterator[Route]:
+def routes(instance: ConvexProblem, name: str) -> Iterator[Route]:
     """The usable routes, best first. It is an error if the chosen solver has none."""
     solver = instance.settings.solver
     listed = _by_preference(instance) if solver == "auto" else _named(solver, instance)
@@ -45,7 +46,7 @@ def routes(instance: Instance, name: str) -> Iterator[Route]:
     return chain([first], usable)
 
 
-def _named(solver: str, instance: Instance) -> list[Route]:
+def _named(solver: str, instance: ConvexProblem) -> list[Route]:
     if solver == "fast":
         direct: list[Route] = [
             Proximal(),
@@ -63,12 +64,12 @@ def _named(solver: str, instance: Instance) -> list[Route]:
     return _general(solver, instance)
 
 
-def _at_fixed_weights(instance: Instance) -> Iterator[Route]:
+def _at_fixed_weights(instance: ConvexProblem) -> Iterator[Route]:
     listed = _by_preference(instance)
     return (route for route in listed if route.refusal(instance) is None)
 
 
-def _by_preference(instance: Instance) -> list[Route]:
+def _by_preference(instance: ConvexProblem) -> list[Route]:
     structure, fast = instance.structure, _named("fast", instance)
     if not structure.is_quadratic:
         fast.append(ConjugateGradients())
@@ -86,7 +87,7 @@ def _by_preference(instance: Instance) -> list[Route]:
     return [*early, *floor, *late, *(route for route in general if route not in floor)]
 
 
-def _general(solver: str, instance: Instance, brief: bool = False) -> list[Route]:
+def _general(solver: str, instance: ConvexProblem, brief: bool = False) -> list[Route]:
     """The written dual, the derived dual and the primal, each through this solver."""
     written: list[Route] = [WrittenDual(solver, brief)] if instance.dual_formulation else []
     others: list[Route] = [DerivedDual(solver, brief), Primal(solver, brief)]
@@ -95,7 +96,7 @@ def _general(solver: str, instance: Instance, brief: bool = False) -> list[Route
     return written + (others[::-1] if _primal_first(instance) else others)
 
 
-def _through_cvxpy(instance: Instance) -> list[Route]:
+def _through_cvxpy(instance: ConvexProblem) -> list[Route]:
     """OSQP is quicker on a well-conditioned dual. On any other it gives way to Clarabel soon."""
     few = 0 < instance.structure.n_multipliers <= OSQP_UP_TO * instance.n_variables
     trial = (
@@ -104,26 +105,26 @@ def _through_cvxpy(instance: Instance) -> list[Route]:
     return [*trial, *_general("clarabel", instance), *_last_resort(instance)]
 
 
-def _last_resort(instance: Instance) -> list[Route]:
+def _last_resort(instance: ConvexProblem) -> list[Route]:
     size = instance.structure.n_multipliers
     precise: list[Route] = [Primal("clarabel", precise=True), DerivedDual("clarabel", precise=True)]
     osqp = _general("osqp", instance, brief=size > PATIENT_UP_TO)
     return [*osqp, *precise] if size <= PRECISE_UP_TO else osqp
 
 
-def _primal_first(instance: Instance) -> bool:
+def _primal_first(instance: ConvexProblem) -> bool:
     return not instance.structure.is_quadratic or _is_sparse_problem(instance)
 
 
-def _is_too_large_to_densify(instance: Instance) -> bool:
+def _is_too_large_to_densify(instance: ConvexProblem) -> bool:
     work = instance.structure.n_multipliers * instance.n_variables**2
     return work > DENSE_WORK and _is_sparse_problem(instance)
 
 
-def _is_sparse_problem(instance: Instance) -> bool:
+def _is_sparse_problem(instance: ConvexProblem) -> bool:
     """Whether a dual would be dense in the columns of many slacks, or of a wide sparse view."""
     structure = instance.structure
-    slacks = sum(x.size for x in structure.unknowns if x.role == "other" and x.space is None)
+    slacks = sum(x.size for x in structure.unknowns if x.role is Role.OTHER and x.space is None)
     columns = sum(
         x.size
         for x in structure.unknowns

@@ -13,9 +13,9 @@ from ..geometry.spaces import KernelSpace
 from .certificate import WRITTEN
 from .duality.bound import Bound
 from .duality.refusals import beyond_quadratic, require_convex
-from .record import Record
+from .record import BestBounds
 from .routes import backends
-from .routes.base import Instance
+from .routes.base import ConvexProblem
 from .routes.general import is_well_scaled
 from .routes.written import Written
 from .solve import DECLARE, STALE_GAP, Solution
@@ -27,7 +27,7 @@ NEGLIGIBLE = 1e-8
 ROUNDING = 1e-12  # of a semidefinite constraint, relative to its largest entry
 
 
-def too_large_a_matrix(instance: Instance) -> bool:
+def too_large_a_matrix(instance: ConvexProblem) -> bool:
     return max(x.size for x in instance.explicit.structure.unknowns) > LARGEST_SEMIDEFINITE
 
 
@@ -62,7 +62,7 @@ def _value(expression: cp.Expression, known: dict[int, Matrix]) -> Matrix:
     return known[id(expression)]
 
 
-def solve_by_written_dual(instance: Instance, name: str) -> Solution:
+def solve_by_written_dual(instance: ConvexProblem, name: str) -> Solution:
     """No dual can be derived, so the certificate says that it rests on the written one."""
     structure, solver = instance.structure, instance.settings.solver
     written = Written.build(instance)
@@ -83,7 +83,7 @@ def solve_by_written_dual(instance: Instance, name: str) -> Solution:
     written.solve(None if solver == "auto" else solver)
     label, record = (
         "closed form" if solver == "auto" else solver,
-        Record(structure, instance.settings.tol),
+        BestBounds(structure, instance.settings.tol),
     )
     if backends.is_solved(written.dual.problem):
         record.add_point(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ..analysis.evaluation import Evaluation
-from ..analysis.unknowns import Unknown
+from ..analysis.unknowns import Role, Unknown
 from ..errors import SolveError
 from .majorisation import slopes
 
@@ -40,7 +40,7 @@ def around(at: Evaluation, step: float) -> Iterator[Evaluation]:
 def _directions(at: Evaluation) -> list[Direction]:
     """The biases alone, which move all outputs to one side, and then seeded random directions."""
     unknowns, rng = at.structure.unknowns, np.random.default_rng(0)
-    directions = [{x: np.ones(x.size) for x in unknowns if x.role == "b"}]
+    directions = [{x: np.ones(x.size) for x in unknowns if x.role is Role.BIAS}]
     for _ in range(RANDOM_DIRECTIONS):
         direction = {x: rng.normal(size=x.size) for x in unknowns}
         for x, step in direction.items():

@@ -9,7 +9,7 @@ from ..analysis.evaluation import Evaluation
 from ..analysis.feasibility import violation
 from ..analysis.slacks import with_repaired_slacks
 from ..analysis.structure import Structure
-from ..analysis.unknowns import Point, Unknown
+from ..analysis.unknowns import Point, Role, Unknown
 from .certificate import Certificate, joined, relative_gap
 from .duality.bound import Bound
 
@@ -28,7 +28,7 @@ def is_penalised(w: Unknown, structure: Structure) -> bool:
     return any(p.unknown is w and p.is_plain for argument in terms for p in argument.parts)
 
 
-class Record:
+class BestBounds:
     """Any point and any bound certify each other, whichever routes they came from."""
 
     def __init__(self, structure: Structure, tol: float, at: Evaluation | None = None) -> None:
@@ -85,7 +85,7 @@ class Record:
         assert self.evaluation is not None
         point, structure = self.evaluation.point, self.structure
         penalised = [w for w in structure.spaces if is_penalised(w, structure)]
-        biases = [np.abs(point.values[x]).max() for x in structure.unknowns if x.role == "b"]
+        biases = [np.abs(point.values[x]).max() for x in structure.unknowns if x.role is Role.BIAS]
         noise = BIAS_ROUNDING * max(biases, default=0.0)
         return all(
             not point.values[w].any() or np.abs(point.outputs(w)).max() < noise for w in penalised

@@ -19,8 +19,8 @@ from .certificate import Certificate
 from .closed_form import solve_by_written_dual
 from .majorisation import WHAT_WORKS, majorised, node_values
 from .probing import around, restarts
-from .record import Record
-from .routes.base import Instance, Settings
+from .record import BestBounds
+from .routes.base import ConvexProblem, Settings
 from .smooth_descent import SmoothObjective
 from .smooth_models import has_smooth_loss
 from .solve import DECLARE, Solution, solve
@@ -48,7 +48,7 @@ def fit_subproblem(
     if formulation.nonconvex or formulation.defines("update_state"):
         return _in_rounds(tree, structure, formulation, settings, memory)
     with_dual = formulation if formulation.follows_primal("dual") else None
-    instance = Instance(structure, settings, memory, with_dual, subproblem)
+    instance = ConvexProblem(structure, settings, memory, with_dual, subproblem)
     if with_dual and structure.unsupported:
         return solve_by_written_dual(instance, name)
     return solve(instance, name)
@@ -200,7 +200,7 @@ class _Rounds:
         if self.nonconvex:
             convex, advice = self.tree.analysed(majorised(self.structure, at)), WHAT_WORKS
         try:
-            solution = solve(Instance(convex, self.settings, self.memory), self.name, advice)
+            solution = solve(ConvexProblem(convex, self.settings, self.memory), self.name, advice)
         except SolveError as error:
             if at is None or not self.nonconvex or not has_smooth_loss(self.structure):
                 raise
@@ -229,7 +229,7 @@ class _Rounds:
 
     def _certificate(self, at: Evaluation, solution: Solution) -> Certificate:
         convex, value = solution.certificate, at.objective()
-        gap = Record(at.structure, convex.tol, at).gap(value, convex.dual)
+        gap = BestBounds(at.structure, convex.tol, at).gap(value, convex.dual)
         infeasibility = max(convex.infeasibility, violation(at))
         return replace(convex, primal=value, gap=gap, infeasibility=infeasibility)
 

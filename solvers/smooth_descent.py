@@ -14,7 +14,7 @@ from ..analysis.losses.coefficients import ONE, Coefficient
 from ..analysis.structure import Structure
 from ..analysis.summands import summands
 from ..analysis.terms import Terms
-from ..analysis.unknowns import Gradient, Point, Unknown
+from ..analysis.unknowns import Gradient, Point, Role, Unknown
 from ..geometry.spaces import KernelSpace
 from .algorithms.quasi_newton import minimise
 
@@ -91,9 +91,9 @@ class SmoothObjective:
         """The bias of each w: the only one that stands beside it in a curve."""
         found: dict[Unknown, Unknown] = {}
         for _, curve in self.curves:
-            biases = [x for x in curve.affine.unknowns if x.role == "b"]
+            biases = [x for x in curve.affine.unknowns if x.role is Role.BIAS]
             if len(biases) == 1:
-                found |= {x: biases[0] for x in curve.affine.unknowns if x.role == "w"}
+                found |= {x: biases[0] for x in curve.affine.unknowns if x.role is Role.NORMAL}
         return found
 
     def _shifted(self, point: Point, sign: int) -> Point:
@@ -109,7 +109,7 @@ class SmoothObjective:
         value, gradient = float(np.sum(self.convex.constant.value)), Gradient()
         for linear in self.convex.linear:
             value += linear.multipliers @ linear.argument.at(point)
-            linear.argument.pull(linear.multipliers, gradient)
+            linear.argument.add_adjoint(linear.multipliers, gradient)
         for square in self.convex.squares:
             if square.is_ridge and isinstance(
                 point.spaces.get(w := square.argument.parts[0].unknown), KernelSpace
@@ -119,9 +119,9 @@ class SmoothObjective:
                 gradient.add(w, 2 * ridge * point.values[w])
             else:
                 value += square.value(t := square.argument.at(point))
-                square.argument.pull(2 * square.halved_gradient(t), gradient)
+                square.argument.add_adjoint(2 * square.halved_gradient(t), gradient)
         for weight, curve in self.curves:
             jet = curve.at(curve.affine.at(point))
             value += np.sum(weight.value * jet.value)
-            curve.affine.pull(weight.value * jet.slope, gradient)
+            curve.affine.add_adjoint(weight.value * jet.slope, gradient)
         return value, gradient

@@ -12,13 +12,14 @@ from scipy.linalg import LinAlgError
 from ..analysis.centre import centred
 from ..analysis.evaluation import Evaluation
 from ..analysis.reduction import Multipliers
+from ..analysis.unknowns import Role
 from ..errors import SolveError
 from .certificate import Certificate
 from .choice import routes
 from .duality.bound import inactive_bound, lower_bound, trivial_bound
 from .duality.refusals import require_convex
-from .record import Record
-from .routes.base import Attempt, Claim, Instance, Route
+from .record import BestBounds
+from .routes.base import Attempt, Claim, ConvexProblem, Route
 from .routes.general import is_well_scaled, require_feasible
 from .routes.written import users_multipliers
 
@@ -44,9 +45,9 @@ class Solution:
     notes: tuple[str, ...] = ()
 
 
-def solve(instance: Instance, name: str, advice: str = DECLARE) -> Solution:
+def solve(instance: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
     """`name` is the formulation's. `advice` ends the error if the problem is not convex."""
-    structure, record = instance.structure, Record(instance.structure, instance.settings.tol)
+    structure, record = instance.structure, BestBounds(instance.structure, instance.settings.tol)
     last, tied, notes = None, [], []
     with np.errstate(all="ignore"):  # overflow shows as a failed certificate
         kept_ridge = require_convex(structure, advice)
@@ -107,7 +108,9 @@ def solve(instance: Instance, name: str, advice: str = DECLARE) -> Solution:
     )
 
 
-def _attempts(listed: Iterable[Route], instance: Instance, record: Record) -> Iterator[Attempt]:
+def _attempts(
+    listed: Iterable[Route], instance: ConvexProblem, record: BestBounds
+) -> Iterator[Attempt]:
     """A route that makes little progress is put aside, and goes on after all the others.
 
     A lack of memory is an error only if no route has found anything.
@@ -132,13 +135,13 @@ def _attempts(listed: Iterable[Route], instance: Instance, record: Record) -> It
         raise too_large[0]
 
 
-def _named(route: Route, instance: Instance) -> Iterator[Attempt]:
+def _named(route: Route, instance: ConvexProblem) -> Iterator[Attempt]:
     name = re.sub(r"\B(?=[A-Z])", " ", type(route).__name__).lower()
     for attempt in route.attempts(instance):
         yield replace(attempt, route=attempt.route or name)
 
 
-def _is_stale(claim: Claim, record: Record) -> bool:
+def _is_stale(claim: Claim, record: BestBounds) -> bool:
     """Whether a written dual missed the certified optimum, in its value or in its planes."""
     assert record.evaluation is not None
     if claim.point is None or not abs(claim.value - record.value) <= max(
@@ -152,7 +155,7 @@ def _is_stale(claim: Claim, record: Record) -> bool:
     ):
         return False
     # A large C magnifies a solver's error in the objective, so the planes must differ as well.
-    planes = [x for x in structure.unknowns if x.role != "other"]
+    planes = [x for x in structure.unknowns if x.role is not Role.OTHER]
     ours, theirs = (
         np.concatenate([point.outputs(x) if x.space else point.values[x] for x in planes])
         for point in (best, claim.point)

@@ -8,17 +8,17 @@ import numpy as np
 
 from ...analysis.losses.box import Box
 from ...analysis.reduction import UNBOUNDED
-from ...analysis.unknowns import Point
+from ...analysis.unknowns import Point, Role
 from ...errors import SolveError
 from ...language.base import Formulation, build_primal
 from ...language.subproblems import Subproblem
 from ...solvers.closed_form import too_large_a_matrix, written_bound
 from ...solvers.duality.bound import Bound, lower_bound
 from ...solvers.duality.refusals import require_convex
-from ...solvers.record import Record
+from ...solvers.record import BestBounds
 from ...solvers.rounds import Tree, first_majoriser
 from ...solvers.routes import backends
-from ...solvers.routes.base import Instance, Settings
+from ...solvers.routes.base import ConvexProblem, Settings
 from ...solvers.routes.general import INFEASIBLE, DerivedDual, Primal
 from ...solvers.routes.written import Written
 from ...solvers.solve import DECLARE
@@ -52,16 +52,16 @@ class Optimum(NamedTuple):
     length: float  # of the planes' normals
 
 
-def instance_of(resolved: Formulation, subproblem: Subproblem, tol: float) -> Instance:
+def instance_of(resolved: Formulation, subproblem: Subproblem, tol: float) -> ConvexProblem:
     """The convex problem to check: for a non-convex model, its majoriser after the first round."""
     tree, settings = Tree(subproblem, build_primal(resolved, subproblem)), Settings(tol=tol)
     if resolved.nonconvex:
-        return Instance(first_majoriser(tree, type(resolved).__name__), settings)
+        return ConvexProblem(first_majoriser(tree, type(resolved).__name__), settings)
     with_dual = resolved if resolved.follows_primal("dual") else None
-    return Instance(tree.analysed(), settings, {}, with_dual, subproblem)
+    return ConvexProblem(tree.analysed(), settings, {}, with_dual, subproblem)
 
 
-def primal_point(instance: Instance, solver: str) -> Point | None:
+def primal_point(instance: ConvexProblem, solver: str) -> Point | None:
     """Solve the primal as it was typed if cvxpy accepts it, so as not to rely on the analysis."""
     structure = instance.structure
     problem = structure.problem
@@ -91,7 +91,7 @@ def primal_point(instance: Instance, solver: str) -> Point | None:
     return point.replaced({r.rho: values[r.unknown] - r.shift(point) for r in structure.radii})
 
 
-def _by_written(instance: Instance, solver: str | None) -> tuple[Point | None, Bound]:
+def _by_written(instance: ConvexProblem, solver: str | None) -> tuple[Point | None, Bound]:
     written = Written.build(instance)
     if solver and not written.dual.problem.is_dcp():
         return None, Bound(np.nan)
@@ -103,7 +103,7 @@ def _by_written(instance: Instance, solver: str | None) -> tuple[Point | None, B
     return None if values is None else instance.explicit.restore(values), written_bound(written)
 
 
-def _by_derived(instance: Instance, solver: str) -> tuple[Point | None, Bound]:
+def _by_derived(instance: ConvexProblem, solver: str) -> tuple[Point | None, Bound]:
     kept_ridge = require_convex(instance.structure, DECLARE)
     for attempt in DerivedDual(solver).attempts(instance):
         assert attempt.multipliers is not None
@@ -113,15 +113,15 @@ def _by_derived(instance: Instance, solver: str) -> tuple[Point | None, Bound]:
     return None, Bound(np.nan)
 
 
-def _record(instance: Instance, point: Point | None) -> Record:
+def _record(instance: ConvexProblem, point: Point | None) -> BestBounds:
     """Unlike a fit, this leaves the biases as they are: centring would mend a wrong recovery."""
-    record = Record(instance.structure, instance.settings.tol)
+    record = BestBounds(instance.structure, instance.settings.tol)
     if point is not None:
         record.offer(point, "")
     return record
 
 
-def _solved_primal(instance: Instance, solver: str) -> Record:
+def _solved_primal(instance: ConvexProblem, solver: str) -> BestBounds:
     """Where no solver takes the primal, the closed form of its written dual stands in."""
     has_only_a_dual = instance.structure.unsupported and instance.dual_formulation
     if has_only_a_dual and Written.build(instance).dual.closed_form:
@@ -134,7 +134,7 @@ def primal_optimum(resolved: Formulation, subproblem: Subproblem) -> Optimum | N
     record = _solved_primal(instance_of(resolved, subproblem, Settings().tol), "clarabel")
     if not np.isfinite(record.value):
         return None
-    return Optimum(record.value, float(np.linalg.norm(_stacked(record, ("other", "b")))))
+    return Optimum(record.value, float(np.linalg.norm(_stacked(record, (Role.OTHER, Role.BIAS)))))
 
 
 def inactive_bounds(resolved: Formulation, subproblem: Subproblem) -> set[str]:
@@ -194,7 +194,7 @@ def solve_apart(
     )
 
 
-def _stacked(record: Record, without: tuple[str, ...] = ("other",)) -> np.ndarray:
+def _stacked(record: BestBounds, without: tuple[Role, ...] = (Role.OTHER,)) -> np.ndarray:
     point = record.evaluation.point if record.evaluation else record.structure.point({})
     kept = [x for x in record.structure.unknowns if x.role not in without]
     return np.concatenate([point.plain(x) for x in kept])

@@ -7,6 +7,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from ...analysis.unknowns import Role
 from ...language.base import Formulation
 from ...language.families import (
     JointFormulation,
@@ -52,7 +53,11 @@ def outputs(features: KernelFeatures, subproblem: Subproblem) -> dict[str, Relat
                 total += features.ones(parts[0].space.n_rows) * features.symbol(x)  # type: ignore[union-attr]
                 continue
             K, n = features.kernel(x.space, None, features.bases.get(x, ())), x.space.n_rows
-            K = functions.beside([K, features.ones(n)], n, [n, 1]) if x.role == "v" else K
+            K = (
+                functions.beside([K, features.ones(n)], n, [n, 1])
+                if x.role is Role.NORMAL_AND_BIAS
+                else K
+            )
             total += K * features.symbol(x)
         name = named_after("f", variable.name())
         features.names.shapes[name] = (1, 1)

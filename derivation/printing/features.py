@@ -7,7 +7,7 @@ from typing import Any
 from ...analysis.affine import Affine, Part
 from ...analysis.blocks import Block
 from ...analysis.structure import Structure
-from ...analysis.unknowns import Unknown
+from ...analysis.unknowns import Role, Unknown
 from . import functions
 from .atoms import Symbol
 from .constants import Constants
@@ -54,7 +54,7 @@ class Features(Constants):
             return names.variable(name, (unknown.size,))
         if unknown.size == variable.size:
             return functions.vec(self.translate(variable))
-        if unknown.role != "other":
+        if unknown.role is not Role.OTHER:
             return names.variable(unknown.name, (unknown.size,))
         if unknown.size == 1:
             return self.translate(variable[-1 if unknown.start else 0])

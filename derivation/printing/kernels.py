@@ -9,7 +9,7 @@ from scipy import sparse
 from ...analysis.affine import Part
 from ...analysis.invariance import bound_spaces
 from ...analysis.structure import Structure
-from ...analysis.unknowns import Unknown
+from ...analysis.unknowns import Role, Unknown
 from ...errors import SolveError
 from ...geometry.spaces import Space
 from ...language.matrices import Rows
@@ -74,7 +74,9 @@ class KernelFeatures(Features):
     def size(self, unknown: Unknown) -> int:
         if unknown.space is None:
             return unknown.size
-        return len(self._index(unknown.space, self.bases.get(unknown, ()))) + (unknown.role == "v")
+        return len(self._index(unknown.space, self.bases.get(unknown, ()))) + (
+            unknown.role is Role.NORMAL_AND_BIAS
+        )
 
     def _index(self, space: Space, basis: Basis) -> np.ndarray:
         return np.concatenate([rows.places for rows in basis]) if basis else np.arange(space.n_rows)
@@ -99,11 +101,11 @@ class KernelFeatures(Features):
         """The lambda of w = Phi' lambda."""
         assert unknown.space is not None
         name = named_after("lambda", unknown.name)
-        size = self.size(unknown) - (unknown.role == "v")
+        size = self.size(unknown) - (unknown.role is Role.NORMAL_AND_BIAS)
         return self.names.variable(self.names.own(name, "kernel"), (size,))
 
     def symbol(self, unknown: Unknown) -> Formula:
-        if unknown.role == "v":
+        if unknown.role is Role.NORMAL_AND_BIAS:
             return self.names.variable(unknown.name, (self.size(unknown),))
         return super().symbol(unknown) if unknown.space is None else self.coefficients(unknown)
 
@@ -111,7 +113,7 @@ class KernelFeatures(Features):
         if (space := unknown.space) is None:
             return ONE
         K = self.kernel(space, *[self.bases.get(unknown, ())] * 2)
-        if unknown.role == "w":
+        if unknown.role is Role.NORMAL:
             return K
         name, F = self.names.own("F" + self._view(space), "kernel"), [K, ONE]
         self.names.shared.add(name)
@@ -122,7 +124,7 @@ class KernelFeatures(Features):
         assert part.rows is not None
         space, height = part.rows.space, part.rows.shape[0]
         K = self.kernel(space, _basis_of(part.rows), self.bases.get(part.unknown, ()))
-        if part.unknown.role == "w":
+        if part.unknown.role is Role.NORMAL:
             return K
         name = f"K_{_letter(part.rows)}{self._view(space).replace('_', ',')}"
         self.names.shared.add(name := self.names.own(name, "kernel"))
@@ -134,7 +136,7 @@ class KernelFeatures(Features):
         found = [
             related(self.symbol(v), "==", functions.stack(self._parts(v), [self.size(v) - 1, 1]))
             for v in self.structure.unknowns
-            if v.role == "v"
+            if v.role is Role.NORMAL_AND_BIAS
         ]
         shared = {Formula.named(name).bracketed().text for name in self.names.shared}
         return found + [r for r in self.names.definitions if r.sides[0].bracketed().text in shared]
@@ -166,7 +168,10 @@ class KernelDerivation(Derivation):
         self.ridged = {
             w
             for (w, *others), _, _ in groups
-            if not others and not products and w.role == "w" and features.structure.ridges[w] > 0
+            if not others
+            and not products
+            and w.role is Role.NORMAL
+            and features.structure.ridges[w] > 0
         }
         for w in self.ridged:
             features.bases[w] = _smallest_basis(features.structure, w)
@@ -194,7 +199,7 @@ class KernelDerivation(Derivation):
         return functions.stack(parts, [len(each.places) for each in basis])
 
     def add_free(self, unknown: Unknown) -> None:
-        if unknown.role != "w" or all(part.rows for part, _ in self.pulls(unknown)):
+        if unknown.role is not Role.NORMAL or all(part.rows for part, _ in self.pulls(unknown)):
             super().add_free(unknown)
             return
         # The multiplier of |w| counts only through K, so it can be taken to equal the rest of g.

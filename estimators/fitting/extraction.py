@@ -12,7 +12,7 @@ import numpy as np
 
 from ...analysis.evaluation import Evaluation
 from ...analysis.kernel_weights import weights_at
-from ...analysis.unknowns import Gradient, Point
+from ...analysis.unknowns import Gradient, Point, Role
 from ...geometry.kernels import dense
 from ...geometry.maps import Centred
 from ...language.base import Formulation
@@ -96,7 +96,7 @@ def read_planes(
             functions[variable.name()], _, further[variable.name()] = _read(variable, view, at)
     state = dict(subproblem.state_values)
     for x in at.point.values:
-        if x.role == "other" and x.variable is not None and not re.fullmatch(r"var\d+", x.name):
+        if x.role is Role.OTHER and x.variable is not None and not re.fullmatch(r"var\d+", x.name):
             state[x.name] = at.point.values[x].reshape(x.variable.shape, order="F")
     multipliers, support = _multipliers(solution), _support(solution, rows)
     mu = weights_at(at.structure, at.point)

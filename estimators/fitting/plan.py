@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...analysis.structure import Structure
+from ...analysis.unknowns import Role
 from ...language.base import Formulation
 from ...language.partition import Partition
 from ...language.subproblems import Subproblem
@@ -120,7 +121,7 @@ class Plan:
     def _check(self, subproblem: Subproblem, structure: Structure) -> None:
         """Refuse a primal that would silently ignore a part of what it was given."""
         name, used = type(self.formulation).__name__, subproblem.usage.kinds
-        if not any(unknown.role == "w" for unknown in structure.unknowns):
+        if not any(unknown.role is Role.NORMAL for unknown in structure.unknowns):
             raise ValueError(
                 f"The primal of {name} never uses the plane's own variables, so the model would "
                 "have nothing to predict with. Use plane.v or data.w in place of a new cp.Variable."

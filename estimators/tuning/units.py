@@ -20,7 +20,7 @@ import numpy as np
 
 from ...analysis.evaluation import Evaluation
 from ...analysis.structure import Structure
-from ...analysis.unknowns import Unknown
+from ...analysis.unknowns import Role, Unknown
 from ...geometry.kernels import dense
 from ..fitting.plan import Plan
 
@@ -75,7 +75,7 @@ def _powers(
             return np.zeros(base.size)
 
     given, smaller = structures(size, {}), size * (1 - STEP)
-    own = [x for structure in given for x in structure.unknowns if x.role == "other"]
+    own = [x for structure in given for x in structure.unknowns if x.role is Role.OTHER]
     n_points = 8 + 2 * (len(weights) + len(own))
     base = _values(given, size, n_points)
     with np.errstate(all="ignore"):
@@ -104,7 +104,7 @@ def _values(
     def drawn(x: Unknown) -> np.ndarray:
         size = scale * 10 ** rng.uniform(-1.5, 0.5) * (1 - STEP * (x is shrunk))
         entries = size * rng.normal(size=x.size) / np.sqrt(x.size)
-        return np.abs(entries) if x.role == "other" else entries  # such as a divisor mu
+        return np.abs(entries) if x.role is Role.OTHER else entries  # such as a divisor mu
 
     def row(structure: Structure) -> list[float]:
         at = Evaluation(structure, structure.point({x: drawn(x) for x in structure.unknowns}))

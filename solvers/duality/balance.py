@@ -48,7 +48,7 @@ def free_coordinates(structure: Structure, kept_ridge: float) -> Free:
     return free
 
 
-def balance(
+def project_onto_equalities(
     free: Free, losses: list[tuple[Loss, list[DualTerm]]], fixed: list[DualTerm], reference: Point
 ) -> tuple[float, float]:
     """Move the losses' multipliers so that the gradient vanishes in the `free` coordinates.

@@ -20,7 +20,7 @@ from ...analysis.reduction import Multipliers
 from ...analysis.structure import Structure
 from ...analysis.unknowns import Gradient, Point, Unknown
 from ...geometry.spaces import KernelSpace, PrincipalComponents
-from .balance import DualTerm, balance, free_coordinates
+from .balance import DualTerm, free_coordinates, project_onto_equalities
 
 
 class Bound(NamedTuple):
@@ -117,12 +117,14 @@ class _Lagrangian:
 
     def minimum(self) -> tuple[float, float]:
         structure = self.structure
-        charge, infeasibility = balance(self.free, self.losses, self.tangents, self.reference)
+        charge, infeasibility = project_onto_equalities(
+            self.free, self.losses, self.tangents, self.reference
+        )
         terms = [*self.tangents, *(term for _, each in self.losses for term in each)]
         gradient, value = Gradient(), self.constant - charge
         for term in terms:
             if not term.radial:
-                term.argument.pull(term.a, gradient)
+                term.argument.add_adjoint(term.a, gradient)
                 value += float(np.sum(term.a * term.argument.offset.value))
         for unknown in structure.unknowns:
             loss, broken = self._minimise_over(unknown, gradient)

@@ -67,7 +67,7 @@ class Claim:
 
 
 @dataclass(eq=False)
-class Instance:
+class ConvexProblem:
     """One convex problem to solve. `memory` is kept between related ones, for warm starts."""
 
     structure: Structure
@@ -136,8 +136,8 @@ class Instance:
 
 
 class Route(Protocol):
-    def refusal(self, instance: Instance) -> str | None:
+    def refusal(self, instance: ConvexProblem) -> str | None:
         """Why this route cannot take the structure, or None if it can."""
 
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         """Ever better candidates. Each is computed only when it is asked for."""

@@ -13,7 +13,7 @@ from ..algorithms.dense import dense_answers
 from ..algorithms.interior_point import interior_point
 from ..algorithms.newton import newton
 from ..algorithms.qp import QP, Answer, Factor, Rows, Simplices, multiplied_out
-from .base import Attempt, Instance
+from .base import Attempt, ConvexProblem
 from .losses import smooth_losses, spans_of, stacked_box
 
 TALL = 2  # multipliers per feature, above which the normal equations are the smaller system
@@ -21,14 +21,14 @@ SMALL, SWEPT_ABOVE, LARGEST_DENSE = 350, 3000, 6000  # multipliers
 
 
 class Features:
-    def refusal(self, instance: Instance) -> str | None:
+    def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         piecewise = structure.is_piecewise_quadratic and not structure.unsupported
         if piecewise or smooth_losses(structure):
             return None
         return "takes quadratic terms with either piecewise-linear or smooth losses"
 
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         reduction = instance.reduction
         groups = spans_of(len(group.h) for group in reduction.groups)
         for a, nu, z in _answers(reduction, groups, instance):
@@ -38,7 +38,9 @@ class Features:
             yield from instance.attempts("fast", values, reduction.by_block(a), reference)
 
 
-def _answers(reduction: Reduction, groups: list[slice], instance: Instance) -> Iterator[Answer]:
+def _answers(
+    reduction: Reduction, groups: list[slice], instance: ConvexProblem
+) -> Iterator[Answer]:
     if not reduction.bands:
         yield Answer(np.zeros(0), np.zeros(0))
         return
@@ -97,7 +99,9 @@ def _budget(factor: Factor) -> float:
     return 30 + products / sum(Z.size for Z in matrices) / 8
 
 
-def _by_factorisations(qp: QP[Factor], box: np.ndarray, instance: Instance) -> Iterator[Answer]:
+def _by_factorisations(
+    qp: QP[Factor], box: np.ndarray, instance: ConvexProblem
+) -> Iterator[Answer]:
     """The method that is likely to be quicker comes first."""
     tol, report = instance.settings.tol, instance.settings.report
     size = len(qp.f) + np.count_nonzero(box[3])  # an epsilon splits a multiplier in two

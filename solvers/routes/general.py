@@ -10,7 +10,7 @@ from ...errors import SolveError
 from ..duality.derived import pose_dual, pose_primal
 from ..duality.refusals import beyond_quadratic
 from . import backends
-from .base import Attempt, Instance
+from .base import Attempt, ConvexProblem
 
 SLOW_ABOVE = 3e6  # entries of the features
 INFEASIBLE = (
@@ -30,7 +30,7 @@ class General:
     brief: bool = False
     precise: bool = False
 
-    def refusal(self, instance: Instance) -> str | None:
+    def refusal(self, instance: ConvexProblem) -> str | None:
         if self.solver == "osqp" and (term := beyond_quadratic(instance.structure)):
             return (
                 f"takes quadratic terms, piecewise-linear losses and linear constraints, not {term}"
@@ -39,14 +39,14 @@ class General:
 
 
 class DerivedDual(General):
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         posed = pose_dual(instance.reduction)
         backends.run(backends.condensed(posed.problem), self.solver, self.brief, self.precise)
         if backends.is_solved(posed.problem):
             yield from instance.attempts(self.solver, posed.values(), posed.multipliers())
 
 
-def _announce_if_slow(instance: Instance) -> None:
+def _announce_if_slow(instance: ConvexProblem) -> None:
     """Before a long solve, name the term that the fast routes cannot take."""
     structure, unknowns = instance.structure, instance.sparse_explicit.structure.unknowns
     width = sum(x.size for x in unknowns if x.space and not is_mostly_zero(x.space))
@@ -65,7 +65,7 @@ def _announce_if_slow(instance: Instance) -> None:
 class Primal(General):
     """The primal, with its matrices as sparse as they are in the user's problem."""
 
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         explicit = instance.sparse_explicit
         _announce_if_slow(instance)
         posed = pose_primal(explicit.structure)
@@ -78,14 +78,14 @@ class Primal(General):
             )
 
 
-def require_feasible(instance: Instance) -> None:
+def require_feasible(instance: ConvexProblem) -> None:
     """Tell constraints that cannot be met from a solver that failed to meet them."""
     problem = pose_primal(instance.sparse_explicit.structure, costs=False).problem
     if backends.run(problem, "clarabel") in backends.INFEASIBLE:
         raise SolveError(INFEASIBLE)
 
 
-def is_well_scaled(instance: Instance) -> bool:
+def is_well_scaled(instance: ConvexProblem) -> bool:
     """Whether the features are of a size at which a solver's verdict can be believed."""
     coordinates = instance.sparse_explicit.coordinates
     for w, space in instance.structure.spaces.items():

@@ -17,7 +17,7 @@ from ..algorithms.newton import newton
 from ..algorithms.outputs import row_ascent
 from ..algorithms.qp import QP, Answer, Factor
 from ..algorithms.working_sets import working_sets
-from .base import Attempt, Instance, Settings
+from .base import Attempt, ConvexProblem, Settings
 from .gram_dual import GramDual, has_gram_dual
 from .losses import smooth_losses, stacked_box
 
@@ -29,14 +29,14 @@ TALL = 3  # multipliers per feature, above which the features are the smaller de
 
 
 class Gram:
-    def refusal(self, instance: Instance) -> str | None:
+    def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         losses = structure.is_quadratic or smooth_losses(structure) or _is_one_cone(structure)
         if losses and _is_wide(structure) and has_gram_dual(with_positive_squares(structure)):
             return None
         return "takes a primal with a ridge on each kernel's or wide view's w"
 
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         dual = GramDual(with_positive_squares(instance.structure))
         for a, nu, _ in _answers(dual, instance):
             if np.isfinite(a).all() and np.isfinite(nu).all():
@@ -64,7 +64,7 @@ def _is_wide(structure: Structure) -> bool:
     return structure.n_multipliers <= max(TALL * sum(s.n_rows for s in spaces), SMALL)
 
 
-def _answers(dual: GramDual, instance: Instance) -> Iterator[Answer]:
+def _answers(dual: GramDual, instance: ConvexProblem) -> Iterator[Answer]:
     structure, tol, report = dual.structure, instance.settings.tol, instance.settings.report
     linear = [Box("linear", 1, ONE, ONE)] if structure.linear else []  # a multiplier fixed at 1
     e = np.zeros(dual.E.shape[1])

@@ -10,7 +10,7 @@ from ...analysis.affine import Affine
 from ...analysis.losses.box import Box
 from ...analysis.losses.norms import Norm
 from ...analysis.structure import Structure
-from ...analysis.unknowns import Unknown
+from ...analysis.unknowns import Role, Unknown
 from ...geometry.kernels import Matrix
 
 
@@ -34,8 +34,8 @@ class KernelSum:
 
 
 def kernel_sum(structure: Structure) -> KernelSum | None:
-    vectors = [x for x in structure.unknowns if x.role == "w"]
-    biases = [x for x in structure.unknowns if x.role != "w"]
+    vectors = [x for x in structure.unknowns if x.role is Role.NORMAL]
+    biases = [x for x in structure.unknowns if x.role is not Role.NORMAL]
     hinges = [block for block in structure.blocks if not isinstance(block.loss, Norm)]
     if structure.unsupported or structure.linear or structure.invariant != set(vectors):
         return None

@@ -44,5 +44,5 @@ def linear_slope(structure: Structure) -> np.ndarray:
     """The gradient of the linear terms in the stacked unknowns."""
     gradient = Gradient()
     for each in structure.linear:
-        each.argument.pull(each.multipliers, gradient)
+        each.argument.add_adjoint(each.multipliers, gradient)
     return np.concatenate([gradient.total(x, structure.spaces.get(x)) for x in structure.unknowns])

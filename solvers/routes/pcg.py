@@ -6,17 +6,17 @@ import numpy as np
 
 from ...analysis.losses.norms import Norm
 from .alternation import Alternation
-from .base import Attempt, Instance
+from .base import Attempt, ConvexProblem
 from .kernel_sum import kernel_sum
 
 
 class ConjugateGradients:
-    def refusal(self, instance: Instance) -> str | None:
+    def refusal(self, instance: ConvexProblem) -> str | None:
         if kernel_sum(instance.structure) is None:
             return "is written for the objective of LapSVM and LpMKL, and this is of another form"
         return None
 
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         structure, settings = instance.structure, instance.settings
         form = kernel_sum(structure)
         assert form is not None

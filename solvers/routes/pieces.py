@@ -21,7 +21,7 @@ from ...analysis.losses.maximum import Maximum
 from ...analysis.piecewise import box_block
 from ...analysis.reduction import Multipliers
 from ...analysis.structure import Structure
-from .base import Attempt, Instance, Route
+from .base import Attempt, ConvexProblem, Route
 from .losses import stacked_box
 
 ROUNDS = 25
@@ -37,14 +37,14 @@ class Pieces:
 
     inner: Route
 
-    def refusal(self, instance: Instance) -> str | None:
+    def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         if not structure.is_piecewise_quadratic or structure.is_quadratic:
             return "takes quadratic terms with a maximum of several pieces"
         hinged = _with_hinges(structure, _first_orders(structure))
-        return self.inner.refusal(Instance(hinged, instance.settings))
+        return self.inner.refusal(ConvexProblem(hinged, instance.settings))
 
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         structure, wanted = instance.structure, instance.settings.tol
         orders, tol = _first_orders(structure), max(ROUGH, wanted)
         memory: dict[str, np.ndarray] = {}
@@ -54,7 +54,7 @@ class Pieces:
             if multipliers is not None and memory:
                 _start_from(memory, hinged, multipliers, orders)
             settings = replace(instance.settings, tol=tol)
-            for attempt in self.inner.attempts(Instance(hinged, settings, memory)):
+            for attempt in self.inner.attempts(ConvexProblem(hinged, settings, memory)):
                 assert attempt.multipliers is not None
                 multipliers = _by_piece(structure, attempt.multipliers, orders)
                 deficit = _deficit(structure, multipliers, orders)

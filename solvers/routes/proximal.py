@@ -11,14 +11,14 @@ from ...analysis.losses.base import Smooth
 from ...analysis.losses.box import Box
 from ...analysis.losses.coefficients import INFINITY, ONE
 from ...analysis.structure import Structure
-from ...analysis.unknowns import Point
+from ...analysis.unknowns import Point, Role
 from ...geometry.kernels import dense
 from ...geometry.spaces import Columns
 from ..algorithms.coordinate_ascent import coordinate_ascent
 from ..algorithms.penalty import Penalty
 from ..algorithms.proximal_newton import DENSE_ABOVE, Penalised, proximal_newton
 from ..algorithms.qp import QP, Answer, Factor
-from .base import Attempt, Instance, Settings
+from .base import Attempt, ConvexProblem, Settings
 from .losses import linear_slope, spans_of, unweighted
 from .penalties import coefficients, penalty_multipliers, penalty_of
 from .sparse import MOST_FREE
@@ -28,19 +28,19 @@ SWEEPS = 1500  # of coordinate ascent, before Newton's method takes over
 
 
 class Proximal:
-    def refusal(self, instance: Instance) -> str | None:
+    def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         columns = all(isinstance(space, Columns) for space in structure.spaces.values())
         if columns and structure.unknowns and not structure.is_indefinite:
             penalty, placed = penalty_of(structure)
             losses = [block.loss for k, block in enumerate(structure.blocks) if k not in placed]
             known = all(isinstance(g, Box) or isinstance(g, Smooth) and g.is_smooth for g in losses)
-            bare = _roles(structure, "other") & (penalty.ridge <= 0) & (penalty.thresholds == 0)
+            bare = _roles(structure, Role.OTHER) & (penalty.ridge <= 0) & (penalty.thresholds == 0)
             if known and bare.sum() <= MOST_FREE and _selects(structure, penalty):
                 return None
         return "takes L1 and group penalties on w, with separable losses and few slack variables"
 
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         structure, settings = instance.structure, instance.settings
         penalty, placed = penalty_of(structure)
         penalty = penalty._replace(slope=linear_slope(structure))
@@ -48,7 +48,7 @@ class Proximal:
         if (found := _problem(structure, others, penalty)) is None:
             return
         problem, spans = found
-        weights = np.where(_roles(structure, "other"), OTHER_WEIGHT, 1)
+        weights = np.where(_roles(structure, Role.OTHER), OTHER_WEIGHT, 1)
         for a, _, x in _answers(problem, settings):
             assert x is not None
             if not (np.isfinite(a).all() and np.isfinite(x).all()):
@@ -86,14 +86,14 @@ def _answers(problem: Penalised, settings: Settings) -> Iterator[Answer]:
     yield from proximal_newton(problem, settings.tol, settings.report)
 
 
-def _roles(structure: Structure, *roles: str) -> np.ndarray:
+def _roles(structure: Structure, *roles: Role) -> np.ndarray:
     """Marks the entries of the unknowns that have one of these roles."""
     return np.concatenate([np.full(x.size, x.role in roles) for x in structure.unknowns])
 
 
 def _selects(structure: Structure, penalty: Penalty) -> bool:
     """Whether the penalty can set some entries of the planes to zero and keep others."""
-    in_w = _roles(structure, "w", "v")
+    in_w = _roles(structure, Role.NORMAL, Role.NORMAL_AND_BIAS)
     absolute = (penalty.low < penalty.high) & (np.isfinite(penalty.high) | np.isfinite(penalty.low))
     several = np.count_nonzero(penalty.radii[in_w]) > 1
     return bool(several or (absolute & (penalty.thresholds > 0))[in_w].any())

@@ -13,7 +13,7 @@ from ...geometry.spaces import Columns, Space
 from ..algorithms.coordinate_ascent import coordinate_ascent
 from ..algorithms.newton import newton
 from ..algorithms.qp import QP, Factor
-from .base import Attempt, Instance
+from .base import Attempt, ConvexProblem
 from .losses import linear_slope, smooth_losses, spans_of, stacked_box, unweighted
 from .penalties import coefficients
 
@@ -24,7 +24,7 @@ SWEEPS = 6000
 
 
 class Sparse:
-    def refusal(self, instance: Instance) -> str | None:
+    def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         if any(map(_is_large_and_sparse, structure.spaces.values())):
             columns = all(isinstance(space, Columns) for space in structure.spaces.values())
@@ -34,7 +34,7 @@ class Sparse:
                 return None
         return "takes large sparse views with a ridge on each w"
 
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         """Each square but the ridges counts as one more loss, so Z stays as sparse as the data."""
         structure, tol, report = instance.structure, instance.settings.tol, instance.settings.report
         squared = [unweighted(square) for square in structure.squares if not square.is_ridge]

@@ -8,13 +8,14 @@ import numpy as np
 
 from ...analysis.explicit import Values
 from ...analysis.reduction import Multipliers
+from ...analysis.unknowns import Role
 from ...geometry.maps import space_of
 from ...language.dual import Dual
 from ...language.subproblems import Subproblem
 from ..duality.bound import arguments_at
 from ..duality.derived import pose_primal
 from . import backends
-from .base import Attempt, Claim, Instance
+from .base import Attempt, Claim, ConvexProblem
 from .general import General
 
 CHECKED_UP_TO = 400  # multipliers or variables, for which Clarabel takes a fraction of a second
@@ -24,12 +25,12 @@ CHECKED_UP_TO = 400  # multipliers or variables, for which Clarabel takes a frac
 class Written:
     """A formulation's own dual, built on the coordinates of the explicit structure."""
 
-    instance: Instance
+    instance: ConvexProblem
     dual: Dual
     subproblem: Subproblem
 
     @classmethod
-    def build(cls, instance: Instance) -> "Written":
+    def build(cls, instance: ConvexProblem) -> "Written":
         assert instance.dual_formulation is not None and instance.subproblem is not None
         partition, formulation = instance.subproblem.partition, instance.dual_formulation
         private = {w.space: each for w, each in instance.explicit.coordinates.items()}
@@ -65,9 +66,9 @@ class Written:
         by_name = {x.name(): np.ravel(x.value) for x in self.subproblem.variables}
         values = {}
         for unknown in self.instance.explicit.structure.unknowns:
-            if unknown.role != "other" and unknown.variable is not None:
+            if unknown.role is not Role.OTHER and unknown.variable is not None:
                 whole = by_name.get(unknown.variable.name(), np.zeros(unknown.size))
-                values[unknown] = whole[-1:] if unknown.role == "b" else whole[: unknown.size]
+                values[unknown] = whole[-1:] if unknown.role is Role.BIAS else whole[: unknown.size]
         return values
 
     def values(self) -> Values | None:
@@ -94,7 +95,7 @@ class Written:
 
 
 class WrittenDual(General):
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         written = Written.build(instance)
         status, problem = written.solve(self.solver, self.brief), written.dual.problem
         if status in (cp.INFEASIBLE, cp.UNBOUNDED):
@@ -110,7 +111,7 @@ class WrittenDual(General):
                 yield replace(attempt, extras=written.named())
 
 
-def users_multipliers(instance: Instance) -> dict[str, np.ndarray]:
+def users_multipliers(instance: ConvexProblem) -> dict[str, np.ndarray]:
     """Solve a small dual that the user wrote, if a quicker route has made that unnecessary.
 
     This gives its multipliers by the user's names, and a claim that shows whether it is stale.

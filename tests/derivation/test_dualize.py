@@ -24,7 +24,7 @@ from hypothesis import strategies as st
 from twinview import SVM, SolveError, TwinviewWarning, dualize
 from twinview.analysis.structure import analyse
 from twinview.errors import collected_warnings
-from twinview.solvers.routes.base import Instance, Settings
+from twinview.solvers.routes.base import ConvexProblem, Settings
 from twinview.solvers.solve import solve
 
 
@@ -58,7 +58,7 @@ def test_the_printed_dual_of_a_composed_problem_holds_for_other_data_of_another_
 @settings(max_examples=40)
 @given(problems(LOSSES, CONSTRAINTS, may_maximise=False))
 def test_the_fast_path_certifies_composed_problems(problem):
-    certificate = solve(Instance(analyse(problem), Settings("fast")), "it").certificate
+    certificate = solve(ConvexProblem(analyse(problem), Settings("fast")), "it").certificate
     assert certificate.ok
     assert certificate.primal == pytest.approx(optimum(problem), rel=2e-6)
 
@@ -67,7 +67,7 @@ def test_the_fast_path_certifies_composed_problems(problem):
 def test_each_further_loss_has_a_readable_dual_and_a_certified_fit(name):
     problem = composed(0, [name])
     assert not assert_strong_duality(problem).conic
-    certificate = solve(Instance(analyse(problem), Settings()), "it").certificate
+    certificate = solve(ConvexProblem(analyse(problem), Settings()), "it").certificate
     assert certificate.ok and certificate.primal == pytest.approx(optimum(problem), rel=2e-6)
 
 
@@ -75,7 +75,7 @@ def test_each_further_loss_has_a_readable_dual_and_a_certified_fit(name):
 def test_each_spelling_of_a_box_loss_is_readable_and_fast(name):
     problem = composed(0, [name])
     assert len(assert_strong_duality(problem).multipliers) <= 2
-    assert solve(Instance(analyse(problem), Settings("fast")), "it").certificate.ok
+    assert solve(ConvexProblem(analyse(problem), Settings("fast")), "it").certificate.ok
 
 
 @pytest.mark.parametrize("name", LOSSES)

@@ -7,7 +7,7 @@ import pytest
 from twinview import Classifier, MarginFormulation
 from twinview.analysis.structure import analyse
 from twinview.solvers.duality.bound import Bound
-from twinview.solvers.record import Record
+from twinview.solvers.record import BestBounds
 
 
 def boxed(w, shortfall):
@@ -46,7 +46,7 @@ def test_the_bound_of_a_conic_loss_is_tight():
 def test_a_feasible_zero_does_not_displace_a_certified_point():
     x = cp.Variable(2)
     structure = analyse(cp.Problem(cp.Minimize(cp.sum_squares(x - np.array([1, -1]))), [x >= 0]))
-    record, (unknown,) = Record(structure, 1e-6), structure.unknowns
+    record, (unknown,) = BestBounds(structure, 1e-6), structure.unknowns
     record.add_bound(Bound(1.0), "clarabel")
     for values in ([0.0, 0.0], [1.0, -5e-8]):
         record.offer(structure.point({unknown: np.array(values)}), "clarabel")

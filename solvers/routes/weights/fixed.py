@@ -20,9 +20,9 @@ from ....analysis.structure import Structure
 from ....analysis.unknowns import Gradient, Point, Unknown
 from ....geometry.combined import combined
 from ...duality.bound import lower_bound
-from ..base import Instance, Route, ignore
+from ..base import ConvexProblem, Route, ignore
 
-Routes = Callable[[Instance], Iterator[Route]]
+Routes = Callable[[ConvexProblem], Iterator[Route]]
 EXACT = 1e-10  # the relative gap of an inner solve, whose multipliers give the slopes in mu
 FEASIBLE = 1e-7
 
@@ -48,7 +48,7 @@ class Solved:
 
 
 class FixedWeights:
-    def __init__(self, form: KernelLearning, outer: Instance, routes: Routes) -> None:
+    def __init__(self, form: KernelLearning, outer: ConvexProblem, routes: Routes) -> None:
         self.form, self.routes, self.memory = form, routes, outer.memory
         self.settings = replace(outer.settings, tol=EXACT, report=ignore, trial=True)
         self.groups = _summed_together(form)
@@ -70,7 +70,7 @@ class FixedWeights:
             inner.append(replace(first, size=space.size, space=space))
             splits.append(split)
         structure = self._structure(inner, rho)
-        instance = Instance(structure, self.settings, self.memory)
+        instance = ConvexProblem(structure, self.settings, self.memory)
         for attempt in (each for r in self.routes(instance) for each in r.attempts(instance)):
             point = attempt.point
             if attempt.multipliers is None:
@@ -143,7 +143,7 @@ class FixedWeights:
             terms += zip(block.arguments, given)
         for argument, a in terms:
             parts = tuple(part for part in argument.parts if part.unknown in firsts)
-            argument._replace(parts=parts).pull(a, gradient)
+            argument._replace(parts=parts).add_adjoint(a, gradient)
         return gradient
 
 

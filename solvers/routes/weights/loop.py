@@ -12,7 +12,7 @@ import numpy as np
 from ....analysis.kernel_weights import KernelLearning, kernel_learning
 from ....analysis.losses.perspective import Perspective
 from ....analysis.structure import Structure
-from ..base import Attempt, Instance
+from ..base import Attempt, ConvexProblem
 from .curvature import hessian, updated
 from .fixed import FixedWeights, Routes, Solved
 from .steps import Step, Steps
@@ -29,12 +29,12 @@ class KernelWeights:
 
     routes: Routes
 
-    def refusal(self, instance: Instance) -> str | None:
+    def refusal(self, instance: ConvexProblem) -> str | None:
         if kernel_learning(instance.structure) is None:
             return "takes kernel weights that meet the planes only in |w|^2 / mu"
         return None
 
-    def attempts(self, instance: Instance) -> Iterator[Attempt]:
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         form = kernel_learning(instance.structure)
         assert form is not None
         descent = _Descent(form, Steps(form), FixedWeights(form, instance, self.routes))
