@@ -8,7 +8,16 @@ from scipy import sparse
 
 from ..geometry.kernels import Matrix, dense
 from ..language.matrices import Rows
-from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient, close, column_of_ones, selection
+from .losses.coefficients import (
+    MINUS_ONE,
+    ONE,
+    ZERO,
+    Coefficient,
+    Operation,
+    close,
+    column_of_ones,
+    selection,
+)
 from .unknowns import Gradient, Point, Role, Unknown
 
 LARGE = 2**19  # entries of a matrix
@@ -107,7 +116,7 @@ class Affine(NamedTuple):
             if inner is not None and rows is not None and _is_narrower(outer, inner, rows):
                 whole = unknown.role is Role.NORMAL_AND_BIAS  # with the column of ones
                 features = rows.value if whole else rows.space.plain.matrix[rows.index]
-                inner, rows = inner @ Coefficient(features, "expression", rows), None
+                inner, rows = inner @ Coefficient(features, Operation.EXPRESSION, rows), None
             product = outer if inner is None else outer @ inner
             parts.append(Part(scale if scale.is_scalar else ONE, product, rows, unknown))
         offset = ZERO if self.offset is ZERO else matrix @ self.offset.as_vector(self.size)
@@ -120,7 +129,7 @@ class Affine(NamedTuple):
         parts = []
         for scale, inner, rows, unknown in self.parts:
             matrix = inner.take(index, source) if inner else selection(index, self.size, source)
-            if inner is not None and inner.op == "embed":
+            if inner is not None and inner.op == Operation.EMBED:
                 places = index - inner.args[0].start
                 if not ((places >= 0) & (places < unknown.size)).any():
                     continue
@@ -189,9 +198,7 @@ def ratio(top: Affine, bottom: Affine) -> Coefficient | None:
             at = np.argmax(np.abs(under))
             with np.errstate(all="ignore"):
                 formula = mine.scale * theirs.scale.inverse()
-                found = Coefficient(
-                    float(over.flat[at] / under.flat[at]), formula.op, *formula.args
-                )
+                found = formula.with_value(float(over.flat[at] / under.flat[at]))
         if not close(mine.scale.value, found.value * theirs.scale.value):
             return None
     return found

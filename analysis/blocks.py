@@ -11,7 +11,7 @@ from ..geometry.whitening import signed_roots
 from .affine import Affine
 from .losses.base import Loss
 from .losses.box import Box
-from .losses.coefficients import HALF, INFINITY, Coefficient
+from .losses.coefficients import HALF, INFINITY, Coefficient, Operation
 
 # The part of the user's problem that a term came from.
 Source: TypeAlias = cp.Expression | cp.Constraint | None
@@ -68,7 +68,7 @@ class Square(NamedTuple):
 
     @property
     def graph(self) -> Graph | None:
-        return self.matrix.args[0] if self.matrix and self.matrix.op == "graph" else None
+        return self.matrix.args[0] if self.matrix and self.matrix.op == Operation.GRAPH else None
 
     @property
     def is_ridge(self) -> bool:
@@ -90,7 +90,9 @@ class Square(NamedTuple):
         root = self.graph.R if self.graph else self.root
         if root is None:
             root, _ = signed_roots(dense(self.matrix.value))
-        return Square(self.weight, self.argument.mapped(Coefficient(root, "root", self.matrix)))
+        return Square(
+            self.weight, self.argument.mapped(Coefficient(root, Operation.ROOT, self.matrix))
+        )
 
     def as_block(self) -> Block:
         """For a square without a matrix or a negative weight."""

@@ -19,7 +19,7 @@ from .affine import Affine, Unsupported
 from .atoms import with_constraints
 from .blocks import Block, Source
 from .epigraphs import Epigraphs
-from .losses.coefficients import Coefficient, constant_value
+from .losses.coefficients import Coefficient, Operation, constant_value
 from .losses.cones import Cones
 
 
@@ -52,12 +52,14 @@ def conic(source: Source, weight: Coefficient | None, into: Epigraphs) -> Affine
             own[placed[-1][0]] = False
     if own.any():
         placed.append((np.flatnonzero(own), into.unknown("u", int(own.sum()), source)))
-    slack = Affine(A.shape[0], (), Coefficient(-data["b"], "unnamed"))
-    cost = Affine(1, (), Coefficient(float(inverse[-1]["offset"]), "unnamed"))
+    slack = Affine(A.shape[0], (), Coefficient(-data["b"], Operation.UNNAMED))
+    cost = Affine(1, (), Coefficient(float(inverse[-1]["offset"]), Operation.UNNAMED))
     for columns, argument in placed:
-        slack = slack.plus(argument.mapped(Coefficient(sparse.csr_array(A[:, columns]), "unnamed")))
+        slack = slack.plus(
+            argument.mapped(Coefficient(sparse.csr_array(A[:, columns]), Operation.UNNAMED))
+        )
         if c[columns].any():
-            cost = cost.plus(argument.mapped(Coefficient(c[columns], "unnamed").as_row()))
+            cost = cost.plus(argument.mapped(Coefficient(c[columns], Operation.UNNAMED).as_row()))
     into.blocks.append(Block(Cones(data["dims"]), (slack,), source))
     into.implied += copier.implied
     return cost

@@ -11,7 +11,7 @@ from .blocks import Source, Square
 from .conic import conic
 from .epigraphs import by_column
 from .losses.base import where_finite
-from .losses.coefficients import INFINITY, ZERO, Coefficient
+from .losses.coefficients import INFINITY, ZERO, Coefficient, Operation
 from .losses.norms import NormBound
 from .terms import Terms
 from .unknowns import Unknown
@@ -174,10 +174,10 @@ def linear_cost(weight: Coefficient, argument: Affine) -> Coefficient:
     scaled = part.scale * weight
     if part.matrix is None:
         return scaled
-    if argument.size == 1 and scaled.is_scalar and part.matrix.op == "transpose":
+    if argument.size == 1 and scaled.is_scalar and part.matrix.op == Operation.TRANSPOSE:
         (vector,) = part.matrix.args  # a sum, or an inner product
         if vector.value.ndim == 1:
-            return scaled if vector.op == "ones" else scaled * vector
+            return scaled if vector.op == Operation.ONES else scaled * vector
     return part.matrix.T @ scaled.as_vector(argument.size)
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from ..geometry.kernels import dense
 from .affine import Affine, Unsupported, ratio
-from .jets import Jet, Numbers, kind_of, rule_of
+from .jets import Jet, Numbers, rule_of
 from .reader import Reader, constant_factor
+from .trees import kind_of
 
 ARITHMETIC = ("AddExpression", "NegExpression", "multiply", "DivExpression")
 BESIDE = 1e-9  # the relative distance from a kink at which its two slopes are read

@@ -3,6 +3,8 @@
 import cvxpy as cp
 import numpy as np
 
+from .trees import Node, is_index, is_named, kind_of
+
 # The operator of each kind of node, and how tightly it binds.
 OPERATORS = {
     "Inequality": ("<=", 0),
@@ -15,15 +17,15 @@ OPERATORS = {
 FUNCTIONS = {"Pnorm": "norm", "HuberAtom": "huber", "QuadForm": "quad_form"}
 
 
-def describe(culprit: cp.Expression | cp.Constraint) -> str:
+def describe(culprit: Node) -> str:
     if isinstance(culprit, cp.Variable):
         return f"the variable {culprit.name()}"
     return f"the {'constraint' if isinstance(culprit, cp.Constraint) else 'term'} {_text(culprit)}"
 
 
-def _text(node: cp.Expression | cp.Constraint, outer: int = 0) -> str:
+def _text(node: Node, outer: int = 0) -> str:
     """In brackets if its operator binds less tightly than `outer`."""
-    kind, args = type(node).__name__.removesuffix("Approx"), node.args
+    kind, args = kind_of(node), node.args
     if not args:
         return _leaf(node)
     if kind in ("Promote", "broadcast_to", "conj") or kind.endswith("_wrap"):
@@ -39,7 +41,7 @@ def _text(node: cp.Expression | cp.Constraint, outer: int = 0) -> str:
         return "-" + _text(args[0], 2)
     if kind == "transpose":
         return _text(args[0], 3) + ".T"
-    if kind in ("index", "special_index"):
+    if is_index(node):
         return _text(args[0], 3) + f"[{_key(node.get_data()[-1])}]"
     parts = [_text(arg) for arg in args]
     if kind == "quad_over_lin" and parts[1] == "1":
@@ -53,8 +55,7 @@ def _text(node: cp.Expression | cp.Constraint, outer: int = 0) -> str:
 
 
 def _leaf(leaf: cp.Expression) -> str:
-    # cvxpy has no public way to ask whether a constant has a name.
-    if not isinstance(leaf, cp.Constant) or leaf._name:
+    if is_named(leaf):
         return leaf.name()
     return "[...]" if leaf.size != 1 else f"{leaf.value.sum():.4g}"
 

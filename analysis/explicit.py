@@ -9,7 +9,7 @@ from ..geometry.memory import LANDMARKS, require_memory
 from ..geometry.spaces import Columns, Coordinates, KernelSpace, PrincipalComponents, Space
 from .affine import Affine, Part
 from .blocks import Square
-from .losses.coefficients import ONE, Coefficient
+from .losses.coefficients import ONE, Coefficient, Operation
 from .structure import Structure
 from .unknowns import Point, Role, Unknown
 
@@ -63,7 +63,7 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
         if (id(rows), w) not in features:
             Phi = coordinates[w].Phi if w in coordinates else rows.space.plain.matrix
             value = rows.value if w.role is Role.NORMAL_AND_BIAS else Phi[rows.index]
-            features[id(rows), w] = Coefficient(value, "expression", rows)
+            features[id(rows), w] = Coefficient(value, Operation.EXPRESSION, rows)
         return features[id(rows), w] if part.matrix is None else part.matrix @ features[id(rows), w]
 
     def converted(argument: Affine) -> Affine:
@@ -80,7 +80,9 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
             return each._replace(argument=converted(each.argument))
         assert each.graph is not None
         scale = each.argument.parts[0].scale
-        form = Coefficient(coordinates[w].form(each.graph), "form", each.graph, coordinates[w])
+        form = Coefficient(
+            coordinates[w].form(each.graph), Operation.FORM, each.graph, coordinates[w]
+        )
         weight = each.weight if scale is ONE else each.weight * scale * scale
         return Square(weight, Affine.of(renamed[w]), form, each.source)
 

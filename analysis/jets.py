@@ -8,6 +8,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import special
 
+from .trees import kind_of
+
 Numbers: TypeAlias = np.ndarray | float
 Derivatives: TypeAlias = tuple[Numbers, Numbers, Numbers]
 
@@ -45,10 +47,6 @@ SMOOTH: dict[str, Callable[[Numbers], Derivatives]] = {
     "normcdf": _normal,
 }
 Rule: TypeAlias = Callable[..., Jet]
-
-
-def kind_of(node: cp.Expression) -> str:
-    return type(node).__name__.removesuffix("Approx")
 
 
 def rule_of(node: cp.Expression) -> Rule | None:

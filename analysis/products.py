@@ -16,7 +16,16 @@ from ..cvxpy_internals import (
 )
 from ..language.matrices import Root, Rows
 from .affine import Affine, Part
-from .losses.coefficients import MINUS_ONE, ZERO, Coefficient, coefficient_of, column_of_ones, ones
+from .losses.coefficients import (
+    MINUS_ONE,
+    ZERO,
+    Coefficient,
+    Operation,
+    coefficient_of,
+    column_of_ones,
+    ones,
+)
+from .trees import is_index
 from .unknowns import Role
 
 
@@ -60,7 +69,7 @@ def _applied(matrix: cp.Expression, x: Affine) -> Affine | None:
                 return None
             total = total.plus(found)
         return total
-    if kind.__name__ in ("index", "special_index") and args[0].ndim == 2:
+    if is_index(matrix) and args[0].ndim == 2:
         return _indexed(matrix, x)
     return None
 
@@ -90,7 +99,9 @@ def on_rows(rows: Rows, x: Affine, last: float | None) -> Affine | None:
     parts = []
     for scale, matrix, inner, unknown in x.parts:
         whole = unknown.role is Role.NORMAL_AND_BIAS and last is not None
-        placed = matrix is None if last is None or whole else matrix and matrix.op == "embed"
+        placed = (
+            matrix is None if last is None or whole else matrix and matrix.op == Operation.EMBED
+        )
         if inner is not None or not scale.is_scalar or not placed:
             return None
         if unknown.space is rows.space and (whole or unknown.role is Role.NORMAL):
@@ -106,4 +117,4 @@ def on_rows(rows: Rows, x: Affine, last: float | None) -> Affine | None:
 def graph_matrix(leaf: cp.Expression, name: str) -> Coefficient:
     """The L of a `Laplacian` or a `Root`. Using it is what makes a fit build the graph."""
     leaf.use()
-    return Coefficient(leaf.graph.L, "graph", leaf.graph, name)
+    return Coefficient(leaf.graph.L, Operation.GRAPH, leaf.graph, name)

@@ -10,7 +10,7 @@ from ..language.matrices import Laplacian, Root
 from .affine import Affine, Part, Unsupported
 from .blocks import Source, Square
 from .epigraphs import exponent_of
-from .losses.coefficients import HALF, ZERO, Coefficient, coefficient_of
+from .losses.coefficients import HALF, ZERO, Coefficient, Operation, coefficient_of
 from .products import graph_matrix, on_rows
 from .reader import Reader
 
@@ -28,7 +28,9 @@ def squared_base(term: cp.Expression) -> cp.Expression | None:
 
 def plain_squares(weight: Coefficient, argument: Affine, source: Source) -> list[Square]:
     """|v|^2 is |w|^2 + b^2, where v is split."""
-    places = [part.matrix for part in argument.parts if part.matrix and part.matrix.op == "embed"]
+    places = [
+        part.matrix for part in argument.parts if part.matrix and part.matrix.op == Operation.EMBED
+    ]
     apart = len({place.args[0].start for place in places}) == len(argument.parts) > 0
     if not apart or argument.offset is not ZERO:
         return [Square(weight, argument, source=source)]
@@ -81,12 +83,14 @@ def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> 
     if not np.allclose(numbers, numbers.T, rtol=1e-12, atol=0):
         matrix = (matrix + matrix.T) * HALF
     if (diagonal := diagonal_of(numbers)) is not None:
-        return plain_squares(weight * Coefficient(diagonal, "diagonal of", matrix), argument, term)
+        return plain_squares(
+            weight * Coefficient(diagonal, Operation.DIAGONAL_OF, matrix), argument, term
+        )
     positive, negative = signed_roots((numbers + numbers.T) / 2)
     if not len(negative):
         return [Square(weight, argument, matrix, term, positive)]
     return [
-        Square(sign, argument.mapped(Coefficient(root, "unnamed")), source=term)
+        Square(sign, argument.mapped(Coefficient(root, Operation.UNNAMED)), source=term)
         for sign, root in ((weight, positive), (-weight, negative))
         if len(root)
     ]

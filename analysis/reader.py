@@ -22,7 +22,7 @@ from ..cvxpy_internals import (
 from ..errors import SolveError
 from ..language.subproblems import Subproblem
 from .affine import Affine, Part, Unsupported
-from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient, coefficient_of, ones
+from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient, Operation, coefficient_of, ones
 from .products import through_rows
 from .unknowns import Point, Role, Unknown
 
@@ -60,7 +60,7 @@ def constant_factor(expression: cp.Expression) -> tuple[Coefficient, cp.Expressi
 @lru_cache(maxsize=64)
 def _embedding(start: int, stop: int, size: int) -> Coefficient:
     matrix = sparse.eye_array(size, stop - start, k=-start, format="csr")
-    return Coefficient(matrix, "embed", slice(start, stop))
+    return Coefficient(matrix, Operation.EMBED, slice(start, stop))
 
 
 class Reader:
@@ -179,7 +179,7 @@ def _product(atom: cp.Expression) -> tuple[Coefficient, cp.Expression]:
         matrix = matrix if left.ndim == 2 else matrix.as_row()
         if right.ndim == 2 and right.shape[1] > 1:
             value = sparse.kron(sparse.eye_array(right.shape[1]), matrix.value, format="csr")
-            matrix = Coefficient(value, "left product", matrix, right.shape)
+            matrix = Coefficient(value, Operation.LEFT_PRODUCT, matrix, right.shape)
         return matrix, right
     if not right.is_constant():
         raise Unsupported
@@ -187,7 +187,7 @@ def _product(atom: cp.Expression) -> tuple[Coefficient, cp.Expression]:
     matrix = matrix.T if right.ndim == 2 else matrix.as_row()
     if left.ndim == 2 and left.shape[0] > 1:
         value = sparse.kron(matrix.value, sparse.eye_array(left.shape[0]), format="csr")
-        matrix = Coefficient(value, "right product", matrix, left.shape)
+        matrix = Coefficient(value, Operation.RIGHT_PRODUCT, matrix, left.shape)
     return matrix, left
 
 
@@ -211,7 +211,7 @@ def _rearranged(atom: cp.Expression, args: list[Affine]) -> Affine:
         entries = (np.ones(len(mine)), (mine, index[mine] - start))
         matrix = sparse.csr_array(entries, shape=(atom.size, arg.size))
         total, start = (
-            total.plus(arg.mapped(Coefficient(matrix, "place", atom, k))),
+            total.plus(arg.mapped(Coefficient(matrix, Operation.PLACE, atom, k))),
             start + arg.size,
         )
     return total
@@ -246,8 +246,10 @@ def _by_gradient(
     except NotImplementedError:
         raise SolveError(f"cvxpy gives no coefficients for {atom}. Write it another way.") from None
     at_zero = value - start * sum(jacobian.sum(axis=1) for jacobian in found.values())
-    total = Affine(atom.size, (), Coefficient(at_zero, "unnamed") if at_zero.any() else ZERO)
+    total = Affine(
+        atom.size, (), Coefficient(at_zero, Operation.UNNAMED) if at_zero.any() else ZERO
+    )
     for k, jacobian in found.items():
-        matrix = Coefficient(jacobian, "map", atom)
+        matrix = Coefficient(jacobian, Operation.MAP, atom)
         total = total.plus(read(atom.args[k], matrix).mapped(matrix))
     return total

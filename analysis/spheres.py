@@ -17,9 +17,10 @@ from .blocks import Block, Linear, Square
 from .constraints import declared, linear_cost
 from .invariance import invariant_unknowns
 from .losses.box import Box
-from .losses.coefficients import ONE, ZERO, Coefficient
+from .losses.coefficients import ONE, ZERO, Coefficient, Operation
 from .reader import Reader
 from .structure import Structure, analyse
+from .trees import rewritten_problem
 from .unknowns import Radius, Role, Unknown
 
 ROUNDING = 1e-13
@@ -39,11 +40,7 @@ def analyse_with_spheres(problem: cp.Problem, reader: Reader) -> Structure:
 
 def _changed(problem: cp.Problem, reader: Reader) -> Structure | None:
     stand_ins = {id(length): cp.Variable(name="|c|^2") for length in reader.centres.values()}
-    copies = dict(stand_ins)
-    objective, *limits = (
-        _copied(x, copies) for x in (problem.objective.expr, *problem.constraints)
-    )
-    flat = analyse(cp.Problem(type(problem.objective)(objective), limits), reader)
+    flat = analyse(rewritten_problem(problem, lambda node: stand_ins.get(id(node))), reader)
     constraints = [*problem.constraints, *declared(problem.variables())]
     if flat.unsupported or len(flat.constraints) != len(constraints):
         return None
@@ -94,20 +91,6 @@ def _changed(problem: cp.Problem, reader: Reader) -> Structure | None:
     return _substituted(flat, radii, centres)
 
 
-def _copied(
-    node: cp.Expression | cp.Constraint, copies: dict[int, cp.Expression]
-) -> cp.Expression | cp.Constraint:
-    """The tree with `copies` in place of some nodes. The branches without them are shared."""
-    if id(node) not in copies:
-        args, copy = [_copied(arg, copies) for arg in node.args], node
-        if any(new is not old for new, old in zip(args, node.args)):
-            copy = node.copy(args)
-            if label := getattr(node, "label", None):
-                copy.set_label(label)
-        copies[id(node)] = copy
-    return copies[id(node)]
-
-
 def _kept_nonnegative(block: Block) -> Unknown | None:
     """x, if the block is the constraint x >= 0."""
     loss = block.loss
@@ -138,7 +121,11 @@ def _shifts(
     if np.any(np.abs(of_lengths + of_scalars @ factors) > ROUNDING * sizes):
         return None
     return {
-        x: {q: ONE if s == 1 else Coefficient(s, "unnamed") for q, s in zip(lengths, row) if s}
+        x: {
+            q: ONE if s == 1 else Coefficient(s, Operation.UNNAMED)
+            for q, s in zip(lengths, row)
+            if s
+        }
         for x, row in zip(scalars, factors)
         if row.any()
     }
@@ -150,7 +137,7 @@ def _cost(flat: Structure, x: Unknown) -> Coefficient:
     for weight, argument in flat.linear:
         if argument.has(x):
             cost = linear_cost(weight, argument)
-            total += Coefficient(float(np.sum(cost.value)), cost.op, *cost.args)
+            total += cost.with_value(float(np.sum(cost.value)))
     return total
 
 
@@ -182,7 +169,7 @@ def _may_drop_sign(flat: Structure, x: Unknown, lengths: list[Unknown], own: cp.
 def _is_sum(offset: Coefficient) -> bool:
     """Whether anything was added to k(x, x)."""
     inner = [each for each in offset.args if isinstance(each, Coefficient)]
-    return offset.op == "add" or any(map(_is_sum, inner))
+    return offset.op == Operation.ADD or any(map(_is_sum, inner))
 
 
 def _substituted(

@@ -1,7 +1,7 @@
 """The analysis of a whole problem, on which `dualize`, the certificate and every route run."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,7 @@ from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient
 from .losses.maximum import Maximum
 from .reader import Reader
 from .terms import Terms
+from .trees import label_of
 from .unknowns import Point, Radius, Role, Unknown
 
 DISCRETE = ("integer", "boolean", "complex", "imag", "hermitian")
@@ -102,6 +103,20 @@ class Structure:
         yield from (each.argument for each in self.squares)
         yield from (argument for block in self.blocks for argument in block.arguments)
 
+    def mapped(self, change: Callable[[Affine], Affine], **fields: Any) -> "Structure":
+        """With `change` applied to the argument of every term, and with other `fields`.
+
+        A linear term that is left without an unknown is dropped.
+        """
+        linear = [each._replace(argument=change(each.argument)) for each in self.linear]
+        return replace(
+            self,
+            linear=[each for each in linear if each.argument.parts],
+            squares=[each._replace(argument=change(each.argument)) for each in self.squares],
+            blocks=[b._replace(arguments=tuple(map(change, b.arguments))) for b in self.blocks],
+            **fields,
+        )
+
     def lifted(self) -> "Structure":
         """With multipliers for the named squares too, as in a derivation by hand."""
         blocks = self.blocks + [square.as_block() for square in self.squares if square.name]
@@ -176,7 +191,7 @@ def _named(squares: list[Square], blocks: list[Block]) -> tuple[list[Square], li
     convex = all(square.weight.lowest >= 0 for square in squares)
     lifted = [k for k, square in enumerate(squares) if convex and _has_multipliers(square)]
     letters = [
-        getattr(block.source, "label", None) or letter
+        label_of(block.source) or letter
         for block in [*blocks, *(squares[k].as_block() for k in lifted)]
         for letter in _letters(block)
     ]

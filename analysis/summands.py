@@ -1,6 +1,7 @@
 """A weighted sum of a linear atom's entries, as weighted sums of its arguments' entries."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 import cvxpy as cp
 import numpy as np
@@ -9,6 +10,7 @@ from ..cvxpy_internals import AddExpression, Elementwise, MulExpression, Promote
 from .affine import Affine, Unsupported
 from .losses.coefficients import ONE, Coefficient, coefficient_of
 from .reader import constant_factor, linear, origins
+from .trees import is_index
 from .unknowns import Unknown
 
 Summand = tuple[Coefficient, cp.Expression]
@@ -24,7 +26,7 @@ def summands(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
     elif kind is MulExpression and term.size == 1 and any(a.is_constant() for a in args):
         constant, varying = args if args[0].is_constant() else args[::-1]
         return [(weight * coefficient_of(constant), varying)]
-    elif _is_index(term) and (inner := _indexed_inside(term)) is not None:
+    elif is_index(term) and (inner := _indexed_inside(term)) is not None:
         return [(weight, inner)]
     elif kind not in (AddExpression, Promote) or any(a.size not in (1, term.size) for a in args):
         return _by_adjoint(weight, term)
@@ -33,8 +35,15 @@ def summands(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
     return [(weight if a.size == term.size else weight.dot(ONE, term.size), a) for a in args]
 
 
-def _is_index(term: cp.Expression) -> bool:
-    return type(term).__name__ in ("index", "special_index")
+def split_sum(
+    weight: Coefficient, term: cp.Expression, is_whole: Callable[[cp.Expression], bool]
+) -> Iterator[Summand]:
+    """`summands` again and again, down to the terms that are whole or that are no sums."""
+    inner = None if is_whole(term) else summands(weight, term)
+    if inner is None:
+        yield weight, term
+    for each in inner or ():
+        yield from split_sum(*each, is_whole)
 
 
 def _indexed_inside(term: cp.Expression) -> cp.Expression | None:
@@ -51,10 +60,10 @@ def rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
     """Python's `sum(x)` adds x[0], x[1] and so on: make that one sum again."""
     entries: dict[int, list[cp.Expression]] = defaultdict(list)
     for each in addends:
-        entries[id(each.args[0] if _is_index(each) else each)].append(each)
+        entries[id(each.args[0] if is_index(each) else each)].append(each)
     found = []
     for same in entries.values():
-        if len(same) > 1 and all(map(_is_index, same)):
+        if len(same) > 1 and all(map(is_index, same)):
             whole = same[0].args[0]
             if sorted(origins(each).item() for each in same) == list(range(whole.size)):
                 same = [cp.sum(whole)]
@@ -85,5 +94,5 @@ def _by_adjoint(weight: Coefficient, term: cp.Expression) -> list[Summand] | Non
             scaled = (part.scale * weight).as_vector(term.size)
             formula = scaled if part.matrix is None else part.matrix.T @ scaled
             value = vector.item() if inner.size == 1 else vector
-            pulled.append((Coefficient(value, formula.op, *formula.args), inner))
+            pulled.append((formula.with_value(value), inner))
     return pulled

@@ -11,7 +11,16 @@ from .affine import Affine, Unsupported
 from .blocks import Block, Linear, Source, Square
 from .conic import conic
 from .epigraphs import Epigraphs, exponent_of, groups_of
-from .losses.coefficients import HALF, INFINITY, ONE, TWO, ZERO, Coefficient, coefficient_of
+from .losses.coefficients import (
+    HALF,
+    INFINITY,
+    ONE,
+    TWO,
+    ZERO,
+    Coefficient,
+    Operation,
+    coefficient_of,
+)
 from .losses.maximum import Maximum
 from .losses.norms import Exponent, Norm
 from .losses.perspective import Perspective
@@ -188,7 +197,7 @@ class Terms(Epigraphs):
         found, level = self.pieces(term.args[0]), self.unknown("s", 1, term)
         excess = [*(piece.minus(level) for piece in found), Affine(found[0].size)]
         self.add_maximum(weight, excess, term)
-        self.add_affine(weight * Coefficient(float(term.k), "setting", term), level)
+        self.add_affine(weight * Coefficient(float(term.k), Operation.SETTING, term), level)
 
     def _add_divergence(self, weight: Coefficient, term: cp.Expression) -> None:
         """x log(x / y), less x - y in `kl_div`, where one of the two is a positive constant."""
@@ -196,7 +205,7 @@ class Terms(Epigraphs):
         fixed = y.offset if not y.parts else x.offset
         if (x.parts and y.parts) or fixed.lowest <= 0:
             raise Unsupported
-        logarithm = Coefficient(np.log(fixed.value), "log", fixed)
+        logarithm = Coefficient(np.log(fixed.value), Operation.LOG, fixed)
         if x.parts:
             self.blocks.append(Block(Entropy(weight, term.size), (x,), term))
             self.add_affine(-weight * logarithm, x)

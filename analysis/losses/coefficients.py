@@ -1,5 +1,6 @@
 """Constants that remember how they were computed, so one analysis gives numbers and formulas."""
 
+from enum import StrEnum, auto
 from typing import Any
 
 import cvxpy as cp
@@ -11,6 +12,34 @@ from ...errors import SolveError
 from ...geometry.kernels import Matrix
 
 
+class Operation(StrEnum):
+    """How a coefficient was computed. Its `args` are in brackets."""
+
+    NUMBER = auto()  # a plain number
+    UNNAMED = auto()  # numbers that have no formula
+    EXPRESSION = auto()  # (a constant cvxpy expression)
+    SETTING = auto()  # (atom): a number that it holds, such as the k of `sum_largest`
+    ONES = auto()  # a vector or a column of ones
+    ADD = auto()  # (left, right)
+    MULTIPLY = auto()  # (left, right), entry by entry
+    MATMUL = auto()  # (left, right)
+    TRANSPOSE = auto()  # (matrix or vector)
+    INVERSE = auto()  # (scalar or vector), entry by entry
+    LOG = auto()  # (scalar or vector)
+    DIAGONAL = auto()  # (vector): the matrix with that diagonal
+    DIAGONAL_OF = auto()  # (matrix)
+    TAKE = auto()  # (whole, index, source): some entries or rows
+    SELECT = auto()  # (index, source): the matrix that picks those entries
+    EMBED = auto()  # (slice): the matrix that puts w or b at its place in v
+    PLACE = auto()  # (stack, k): the matrix that puts argument k at its places
+    MAP = auto()  # (atom): the matrix of any other linear atom
+    LEFT_PRODUCT = auto()  # (M, shape of X): the matrix that maps vec(X) to vec(MX)
+    RIGHT_PRODUCT = auto()  # (M', shape of X): the matrix that maps vec(X) to vec(XM)
+    GRAPH = auto()  # (graph, name): its Laplacian L
+    ROOT = auto()  # (matrix): an R with R'R equal to it
+    FORM = auto()  # (graph, coordinates): Phi'L Phi
+
+
 class Coefficient:
     """A scalar, vector or matrix `value`, which is `op` applied to `args`.
 
@@ -19,20 +48,20 @@ class Coefficient:
 
     __slots__ = ("args", "op", "value")
 
-    def __init__(self, value: Matrix, op: str = "number", *args: Any) -> None:
+    def __init__(self, value: Matrix, op: Operation = Operation.NUMBER, *args: Any) -> None:
         self.value, self.op, self.args = value, op, args
 
     def __add__(self, other: "Coefficient") -> "Coefficient":
         if self is ZERO or other is ZERO:
             return other if self is ZERO else self
-        return Coefficient(self.value + other.value, "add", self, other)
+        return Coefficient(self.value + other.value, Operation.ADD, self, other)
 
     def __mul__(self, other: "Coefficient") -> "Coefficient":
         if self is ZERO or other is ZERO:
             return ZERO
         if self is ONE or other is ONE:
             return other if self is ONE else self
-        return Coefficient(self.value * other.value, "multiply", self, other)
+        return Coefficient(self.value * other.value, Operation.MULTIPLY, self, other)
 
     def __neg__(self) -> "Coefficient":
         return MINUS_ONE * self
@@ -41,7 +70,7 @@ class Coefficient:
         return self + -other
 
     def __matmul__(self, other: "Coefficient") -> "Coefficient":
-        return Coefficient(self.value @ other.value, "matmul", self, other)
+        return Coefficient(self.value @ other.value, Operation.MATMUL, self, other)
 
     @property
     def is_scalar(self) -> bool:
@@ -53,11 +82,19 @@ class Coefficient:
 
     @property
     def T(self) -> "Coefficient":
-        return Coefficient(self.value.T, "transpose", self)
+        return Coefficient(self.value.T, Operation.TRANSPOSE, self)
+
+    def with_value(self, value: Matrix) -> "Coefficient":
+        """The same formula with its value in another shape, as one number for equal entries."""
+        return Coefficient(value, self.op, *self.args)
 
     def inverse(self) -> "Coefficient":
         with np.errstate(divide="ignore"):
-            return self if self is ONE else Coefficient(np.divide(1.0, self.value), "inverse", self)
+            return (
+                self
+                if self is ONE
+                else Coefficient(np.divide(1.0, self.value), Operation.INVERSE, self)
+            )
 
     def as_vector(self, size: int) -> "Coefficient":
         """A scalar is repeated `size` times."""
@@ -73,13 +110,13 @@ class Coefficient:
         if self.is_scalar:
             return self
         value = sparse.csr_array(self.value) if sparse.issparse(self.value) else self.value
-        return Coefficient(value[index], "take", self, index, source)
+        return Coefficient(value[index], Operation.TAKE, self, index, source)
 
     def as_row(self) -> "Coefficient":
-        return Coefficient(self.value[None, :], "transpose", self)
+        return Coefficient(self.value[None, :], Operation.TRANSPOSE, self)
 
     def as_diagonal(self) -> "Coefficient":
-        return Coefficient(sparse.diags_array(self.value, format="csr"), "diagonal", self)
+        return Coefficient(sparse.diags_array(self.value, format="csr"), Operation.DIAGONAL, self)
 
 
 ZERO, ONE, MINUS_ONE = Coefficient(0.0), Coefficient(1.0), Coefficient(-1.0)
@@ -87,11 +124,11 @@ TWO, HALF, INFINITY = Coefficient(2.0), Coefficient(0.5), Coefficient(np.inf)
 
 
 def ones(size: int) -> Coefficient:
-    return Coefficient(np.ones(size), "ones")
+    return Coefficient(np.ones(size), Operation.ONES)
 
 
 def column_of_ones(size: int) -> Coefficient:
-    return Coefficient(np.ones((size, 1)), "ones")
+    return Coefficient(np.ones((size, 1)), Operation.ONES)
 
 
 def selection(
@@ -104,7 +141,7 @@ def selection(
     """
     pointers = np.arange(len(index) + 1)
     matrix = sparse.csr_array((np.ones(len(index)), index, pointers), shape=(len(index), size))
-    return Coefficient(matrix, "select", index, source)
+    return Coefficient(matrix, Operation.SELECT, index, source)
 
 
 def close(a: Matrix, b: Matrix) -> bool:
@@ -125,16 +162,16 @@ def coefficient_of(expression: cp.Expression, keep_shape: bool = False) -> Coeff
         expression = expression.args[0]
     value = constant_value(expression)
     if type(expression) is cp.Constant and not expression.shape and not keep_shape:
-        return Coefficient(float(value), "expression", expression) if value else ZERO
+        return Coefficient(float(value), Operation.EXPRESSION, expression) if value else ZERO
     if value is None:
         raise ValueError(f"The parameter in {expression} has no value.")
     if np.iscomplexobj(value):
         raise SolveError(f"The constant {expression} is complex, and only real problems are taken.")
     if keep_shape:
-        return Coefficient(value, "expression", expression)
+        return Coefficient(value, Operation.EXPRESSION, expression)
     if sparse.issparse(value):
         value = value.toarray()
     value = np.asarray(value)
     if value.size != 1:
-        return Coefficient(value.ravel(order="F"), "expression", expression)
-    return Coefficient(value.item(), "expression", expression) if value else ZERO
+        return Coefficient(value.ravel(order="F"), Operation.EXPRESSION, expression)
+    return Coefficient(value.item(), Operation.EXPRESSION, expression) if value else ZERO
