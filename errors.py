@@ -42,7 +42,19 @@ class SolveError(ValueError):
 
 
 def warn(message: str) -> None:
-    """Issue a `TwinviewWarning` at the caller's line, unless `collected_warnings` is active."""
+    """Issue a `TwinviewWarning` from a formulation's code.
+
+    It points at the user's call. Within a search or a comparison it is reported with its fit.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from twinview import warn
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     warn("Many planes are optimal.")
+    >>> caught[0].category.__name__
+    'TwinviewWarning'
+    """
     if (collected := _collected.get()) is not None:
         collected.append(message)
         return

@@ -5,9 +5,7 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.families import RegressionFormulation
-from ..language.parameters import Weight
-from ..language.subproblems import Regression
+from twinview import Regression, RegressionFormulation, Weight
 
 
 class CoRLS(RegressionFormulation):

@@ -2,9 +2,7 @@
 
 import cvxpy as cp
 
-from ..language.families import JointFormulation
-from ..language.parameters import Weight
-from ..language.subproblems import Joint
+from twinview import Joint, JointFormulation, Weight
 
 
 class CrammerSinger(JointFormulation):

@@ -6,12 +6,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import linalg, sparse
 
-from ..errors import warn
-from ..geometry.whitening import whitening
-from ..language.dual import Dual
-from ..language.families import TwinFormulation
-from ..language.parameters import Weight
-from ..language.subproblems import TwinPlane
+from twinview import Dual, TwinFormulation, TwinPlane, Weight, inverse_root, warn
 
 
 class GEPSVM(TwinFormulation):
@@ -49,7 +44,7 @@ class GEPSVM(TwinFormulation):
         # Whitening by near + far leaves both finite when either is singular. It is done on the
         # rows, since A'A would round away a small column beside a large one.
         rows = [view.A.value, np.sqrt(plane.weights.value)[:, None] * view.B.value]
-        white = whitening(np.full(view.size, float(self.ridge)), rows).whiten(np.eye(view.size))
+        white = inverse_root(rows, float(self.ridge))
         t, W = cp.Variable(name="t"), cp.Constant(white, name="W")
         own, other = view.A @ W, view.B @ W
         near = own.T @ own + self.ridge * (W.T @ W)

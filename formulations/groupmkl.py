@@ -5,9 +5,7 @@ from typing import Any, ClassVar
 
 import cvxpy as cp
 
-from ..language.families import MarginFormulation
-from ..language.parameters import Weight
-from ..language.subproblems import Margin
+from twinview import Margin, MarginFormulation, Weight
 
 
 class GroupMKL(MarginFormulation):

@@ -3,10 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from ..language.families import TwinFormulation
-from ..language.parameters import Weight, weight
-from ..language.subproblems import TwinPlane
-from ..language.views import TwinView
+from twinview import TwinFormulation, TwinPlane, Weight, weight
 
 
 class IFTSVM(TwinFormulation):
@@ -39,14 +36,15 @@ class IFTSVM(TwinFormulation):
 
     def primal(self, plane: TwinPlane) -> cp.Problem:
         (view,), (v,), (w,) = plane.views, plane.v, plane.w
-        s = cp.Constant(scores(view, float(self.radius)), name="s")
+        s = cp.Constant(scores(plane, float(self.radius)), name="s")
         near = cp.sum_squares(view.A @ v) + self.ridge * cp.sum_squares(w)
         far = cp.multiply(plane.weights, s) @ cp.pos(1 + view.B @ v)
         return cp.Problem(cp.Minimize(near / 2 + self.C * far))
 
 
-def scores(view: TwinView, radius: float) -> np.ndarray:
+def scores(plane: TwinPlane, radius: float) -> np.ndarray:
     """For each row of B, from its membership mu and its non-membership nu, in feature space."""
+    (view,) = plane.views
     to_mean = view.distances_to_mean(view.B)
     mu = 1 - to_mean / (to_mean.max() + 1e-4)
     near_A = view.count_near(view.B, view.A, radius)

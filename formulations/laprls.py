@@ -2,9 +2,7 @@
 
 import cvxpy as cp
 
-from ..language.families import MarginFormulation
-from ..language.parameters import Weight
-from ..language.subproblems import Margin
+from twinview import Margin, MarginFormulation, Weight
 
 
 class LapRLS(MarginFormulation):

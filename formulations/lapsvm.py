@@ -2,10 +2,7 @@
 
 import cvxpy as cp
 
-from ..language.dual import Dual, Stationary
-from ..language.families import MarginFormulation
-from ..language.parameters import Weight
-from ..language.subproblems import Margin
+from twinview import Dual, Margin, MarginFormulation, Stationary, Weight
 
 
 class LapSVM(MarginFormulation):

@@ -2,9 +2,7 @@
 
 import cvxpy as cp
 
-from ..language.families import RegressionFormulation
-from ..language.parameters import Weight, weight
-from ..language.subproblems import Regression
+from twinview import Regression, RegressionFormulation, Weight, weight
 
 
 class LapSVR(RegressionFormulation):

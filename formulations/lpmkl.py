@@ -4,16 +4,13 @@ from collections.abc import Mapping
 from fractions import Fraction
 from functools import partial
 from math import inf
-from typing import ClassVar
+from numbers import Real
+from typing import Any, ClassVar
 
 import cvxpy as cp
 import numpy as np
 
-from ..geometry.mixing import best_weights
-from ..language.dual import Dual, Recovery, pnorm
-from ..language.families import MarginFormulation
-from ..language.parameters import Weight, is_number
-from ..language.subproblems import Margin
+from twinview import Dual, Margin, MarginFormulation, Weight, pnorm
 
 
 class LpMKL(MarginFormulation):
@@ -87,7 +84,7 @@ class LpMKL(MarginFormulation):
             - cp.sum_squares(z) / 2
         )
         constraints = [alpha >= 0, *cones]
-        recovery: dict[cp.Variable, Recovery] = {
+        recovery: dict[cp.Variable, Any] = {
             w: partial(_along, normal, cone) for w, normal, cone in zip(data.w, normals, cones)
         }
         if self.squared:
@@ -101,23 +98,26 @@ class LpMKL(MarginFormulation):
 
     def kernel_weights(self, norms: np.ndarray) -> np.ndarray:
         """The mu of unit p-norm that minimises sum_j |w_j|^2 / mu_j."""
-        return best_weights(norms, inf if self.q == 2 else float(self.q / (2 - self.q)))
+        q = float(self.q)
+        sizes = norms if norms.any() else np.ones(len(norms))
+        return (sizes / np.linalg.norm(sizes, q)) ** (2 - q)
 
     def dual_variables(
         self, data: Margin, outputs: np.ndarray, multipliers: Mapping[str, np.ndarray]
     ) -> dict[str, np.ndarray]:
         """The z and the radii of `dual`, from f without its bias and the loss's multipliers."""
-        z, pull = np.zeros(data.R.shape[0]), np.zeros(len(outputs))
+        signed = data.y.value * multipliers.get("alpha", 0)
+        z = np.zeros(data.R.shape[0])
+        normals = [[(view.X, signed)] for view in data.views]
         if self.manifold:
             z = self.manifold**0.5 * (data.R.value @ outputs)
-            pull -= self.manifold**0.5 * (z @ data.R.value)
-        pull[data.views[0].X.index] += data.y.value * multipliers.get("alpha", 0)
-        spaces = data.partition.geometry.spaces
-        radii = [np.array(np.sqrt(space.squared_norm(space.pull(pull)))) for space in spaces]
+            smoothing = self.manifold**0.5 * (z @ data.R.value)
+            normals = [[(view.X, signed), (view.Phi, -smoothing)] for view in data.views]
+        radii = [np.array(view.length(normal)) for view, normal in zip(data.views, normals)]
         return {"z": z} | {f"r_{j + 1}": radius for j, radius in enumerate(radii)}
 
     def check(self, n_views: int) -> None:
-        if not is_number(self.p) or not self.p >= 1:
+        if isinstance(self.p, bool) or not isinstance(self.p, Real) or not self.p >= 1:
             raise ValueError(
                 f"p of {type(self).__name__} must be a number of at least 1: {self.p!r}."
             )

@@ -2,10 +2,7 @@
 
 import cvxpy as cp
 
-from ..language.dual import Dual, Stationary
-from ..language.families import TwinFormulation
-from ..language.parameters import Weight
-from ..language.subproblems import TwinPlane
+from twinview import Dual, Stationary, TwinFormulation, TwinPlane, Weight
 
 
 class LSTSVM(TwinFormulation):

@@ -6,10 +6,7 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.dual import Dual, Stationary, net_flows
-from ..language.families import MarginFormulation
-from ..language.parameters import Weight
-from ..language.subproblems import Margin
+from twinview import Dual, Margin, MarginFormulation, Stationary, Weight, net_flows
 
 
 class MvLapSVM(MarginFormulation):

@@ -6,10 +6,7 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.dual import Dual, Stationary, net_flows
-from ..language.families import TwinFormulation
-from ..language.parameters import Weight, weight
-from ..language.subproblems import TwinPlane
+from twinview import Dual, Stationary, TwinFormulation, TwinPlane, Weight, net_flows, weight
 
 
 class MvLapTSVM(TwinFormulation):

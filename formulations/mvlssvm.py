@@ -5,9 +5,7 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.families import MarginFormulation
-from ..language.parameters import PAPER_GRID, Weight, weight
-from ..language.subproblems import Margin
+from twinview import Margin, MarginFormulation, Weight, weight
 
 
 class MvLSSVM(MarginFormulation):
@@ -33,8 +31,8 @@ class MvLSSVM(MarginFormulation):
     """
 
     # These grids keep coupling <= C.
-    C: Weight = weight(16.0, grid=[c for c in PAPER_GRID if c >= 1])
-    coupling: Weight = weight(1.0, grid=[c for c in PAPER_GRID if c <= 1])
+    C: Weight = weight(16.0, grid=[2 ** (k / 2) for k in range(15)])
+    coupling: Weight = weight(1.0, grid=[2 ** (k / 2) for k in range(-14, 1)])
     multi_view: ClassVar[bool] = True
 
     def primal(self, data: Margin) -> cp.Problem:

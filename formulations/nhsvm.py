@@ -5,10 +5,7 @@ from typing import Any, ClassVar
 
 import cvxpy as cp
 
-from ..language.families import JointFormulation
-from ..language.parameters import Weight, weight
-from ..language.rules import FittedPlane
-from ..language.subproblems import Joint
+from twinview import FittedPlane, Joint, JointFormulation, Weight, weight
 
 
 class NHSVM(JointFormulation):

@@ -2,9 +2,7 @@
 
 import cvxpy as cp
 
-from ..language.families import TwinFormulation
-from ..language.parameters import Weight, weight
-from ..language.subproblems import TwinPlane
+from twinview import TwinFormulation, TwinPlane, Weight, weight
 
 
 class NPSVM(TwinFormulation):

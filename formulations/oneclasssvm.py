@@ -2,9 +2,7 @@
 
 import cvxpy as cp
 
-from ..language.families import OneClassFormulation
-from ..language.parameters import Weight, require_share, weight
-from ..language.subproblems import OneClass
+from twinview import OneClass, OneClassFormulation, Weight, require_share, weight
 
 
 class OneClassSVM(OneClassFormulation):

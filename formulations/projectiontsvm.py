@@ -2,9 +2,7 @@
 
 import cvxpy as cp
 
-from ..language.families import TwinFormulation
-from ..language.parameters import Weight
-from ..language.subproblems import TwinPlane
+from twinview import TwinFormulation, TwinPlane, Weight
 
 
 class ProjectionTSVM(TwinFormulation):

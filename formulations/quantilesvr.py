@@ -5,9 +5,7 @@ from collections.abc import Callable
 import cvxpy as cp
 from sklearn.metrics import make_scorer, mean_pinball_loss
 
-from ..language.families import RegressionFormulation
-from ..language.parameters import Weight, require_share, weight
-from ..language.subproblems import Regression
+from twinview import Regression, RegressionFormulation, Weight, require_share, weight
 
 
 class QuantileSVR(RegressionFormulation):

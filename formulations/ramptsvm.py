@@ -4,9 +4,7 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.families import TwinFormulation
-from ..language.parameters import Weight, weight
-from ..language.subproblems import TwinPlane
+from twinview import TwinFormulation, TwinPlane, Weight, weight
 
 
 class RampTSVM(TwinFormulation):

@@ -3,9 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from ..language.families import TwinFormulation
-from ..language.parameters import Weight, weight
-from ..language.subproblems import TwinPlane
+from twinview import TwinFormulation, TwinPlane, Weight, weight
 
 
 class RobustTSVM(TwinFormulation):

@@ -1,13 +1,11 @@
 """Support vector data description."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cvxpy as cp
 
-from ..language.families import OneClassFormulation
-from ..language.parameters import Weight, require_share, weight
-from ..language.rules import FittedPlane, Traced
-from ..language.subproblems import OneClass
+from twinview import FittedPlane, OneClass, OneClassFormulation, Weight, require_share, weight
 
 
 class SVDD(OneClassFormulation):
@@ -42,6 +40,6 @@ class SVDD(OneClassFormulation):
         loss = data.weights @ outside / cp.sum(data.weights)
         return cp.Problem(cp.Minimize(R2 + loss / self.nu))
 
-    def decision_rule(self, planes: Sequence[FittedPlane]) -> Traced:
+    def decision_rule(self, planes: Sequence[FittedPlane]) -> Any:
         (sphere,) = planes
         return sphere["R2"] - sphere.squared_distance[0]

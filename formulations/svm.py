@@ -5,10 +5,7 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.dual import Dual
-from ..language.families import MarginFormulation
-from ..language.parameters import Weight
-from ..language.subproblems import Margin
+from twinview import Dual, Margin, MarginFormulation, Weight
 
 
 class SVM(MarginFormulation):

@@ -6,10 +6,7 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.dual import Dual, net_flows
-from ..language.families import MarginFormulation
-from ..language.parameters import Weight, weight
-from ..language.subproblems import Margin
+from twinview import Dual, Margin, MarginFormulation, Weight, net_flows, weight
 
 
 class SVM2K(MarginFormulation):

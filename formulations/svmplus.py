@@ -5,10 +5,7 @@ from typing import Any, ClassVar
 
 import cvxpy as cp
 
-from ..language.families import MarginFormulation
-from ..language.parameters import Weight, weight
-from ..language.rules import FittedPlane
-from ..language.subproblems import Margin
+from twinview import FittedPlane, Margin, MarginFormulation, Weight, weight
 
 
 class SVMPlus(MarginFormulation):

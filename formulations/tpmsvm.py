@@ -6,10 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..language.families import TwinFormulation
-from ..language.parameters import Weight, weight
-from ..language.rules import FittedPlane
-from ..language.subproblems import TwinPlane
+from twinview import FittedPlane, TwinFormulation, TwinPlane, Weight, weight
 
 
 class TPMSVM(TwinFormulation):

@@ -2,9 +2,7 @@
 
 import cvxpy as cp
 
-from ..language.families import TwinRegressionFormulation
-from ..language.parameters import Weight, weight
-from ..language.subproblems import Regression
+from twinview import Regression, TwinRegressionFormulation, Weight, weight
 
 
 class TSVR(TwinRegressionFormulation):

@@ -5,10 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 
-from ..language.families import TwinFormulation
-from ..language.parameters import Weight, weight
-from ..language.rules import FittedPlane
-from ..language.subproblems import TwinPlane
+from twinview import FittedPlane, TwinFormulation, TwinPlane, Weight, weight
 
 
 class TwinKSVC(TwinFormulation):

@@ -4,9 +4,7 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from ..language.families import MarginFormulation
-from ..language.parameters import Weight, weight
-from ..language.subproblems import Margin
+from twinview import Margin, MarginFormulation, Weight, weight
 
 
 class WaveSVM(MarginFormulation):

@@ -133,8 +133,33 @@ class Stationary:
         return v
 
 
+def inverse_root(matrices: Sequence[np.ndarray], ridge: float = 0.0) -> np.ndarray:
+    """A matrix W with W'SW = I, for S = ridge I + the sum of M'M over the matrices M.
+
+    If S is singular, W has fewer columns than rows. Where forming S would lose accuracy, W is
+    computed from the matrices themselves.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from twinview import inverse_root
+    >>> inverse_root([np.diag([2.0, 4.0])]).tolist()
+    [[0.5, 0.0], [0.0, 0.25]]
+    """
+    size = matrices[0].shape[1]
+    return whitening(np.full(size, ridge), matrices).whiten(np.eye(size))
+
+
 def pnorm(x: cp.Expression, p: Fraction | float) -> cp.Expression:
-    """`cp.pnorm` of a vector, with a value that does not overflow when p is in the hundreds."""
+    """`cp.pnorm` of a vector, with a value that does not overflow when p is in the hundreds.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from twinview import pnorm
+    >>> float(pnorm(cp.Constant([3e3, 4e3]), 500).value)
+    4000.0
+    """
     # cvxpy warns where an exponent would take more than four second-order cones.
     atom = cp.pnorm(x, p, approx=bool(np.isinf(float(p)) or Fraction(p).numerator <= 8))
     atom.numeric = lambda values: norm(np.abs(values[0]), float(p))
@@ -144,7 +169,14 @@ def pnorm(x: cp.Expression, p: Fraction | float) -> cp.Expression:
 def net_flows(pairs: Sequence[cp.Expression], n_views: int) -> list[cp.Expression]:
     """For each view k, the sum over j > k of x_kj minus the sum over j < k of x_jk.
 
-    `pairs` holds x_kj in the order of `itertools.combinations`.
+    `pairs` holds x_kj in the order of `itertools.combinations`. In a dual, these are the
+    multipliers of the terms that couple two views.
+
+    Examples
+    --------
+    >>> from twinview import net_flows
+    >>> net_flows([1, 10, 100], n_views=3)
+    [11, 99, -110]
     """
     flows: list[list[cp.Expression]] = [[] for _ in range(n_views)]
     for (k, j), x in zip(combinations(range(n_views), 2), pairs, strict=True):

@@ -88,7 +88,17 @@ def check(formulation: object, may_be_infinite: tuple[str, ...]) -> None:
 
 
 def require_share(formulation: object, name: str) -> None:
-    """Raise an error unless this hyper-parameter is above 0 and at most 1."""
+    """Raise an error unless this hyper-parameter is above 0 and at most 1.
+
+    It is meant for a formulation's `check`.
+
+    Examples
+    --------
+    >>> from twinview import NuSVR, require_share
+    >>> require_share(NuSVR(nu=2), "nu")
+    Traceback (most recent call last):
+    ValueError: nu of NuSVR must be above 0 and at most 1, got 2.
+    """
     if not (is_number(value := getattr(formulation, name)) and 0 < value <= 1):
         raise ValueError(
             f"{name} of {type(formulation).__name__} must be above 0 and at most 1, got {value!r}."

@@ -210,7 +210,18 @@ def record(results: Sequence[Any]) -> Rule:
 
 @dataclass(frozen=True)
 class FittedPlane:
-    """What a rule receives for each plane. Each `Traced` stands for the rows to predict."""
+    """What a rule receives for each plane. Its outputs stand for the rows to predict.
+
+    Examples
+    --------
+    >>> from twinview import TSVM, Classifier, FittedPlane
+    >>> class Squared(TSVM):
+    ...     def decision_rule(self, planes: list[FittedPlane]):
+    ...         own, other = planes
+    ...         return other.f[0] ** 2 - own.f[0] ** 2
+    >>> Classifier(Squared()).fit([[0], [1], [3], [4]], [0, 0, 1, 1]).predict([[5]]).tolist()
+    [1]
+    """
 
     f: list[Traced]  # the output of each view, which is NaN for a row that lacks the view
     norm: np.ndarray  # |w| of each view

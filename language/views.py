@@ -1,6 +1,6 @@
 """One view of a subproblem: its row matrices, its graph and its data per row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -142,6 +142,14 @@ class View:
             "The centre in view.squared_distances must be that view's own w, or a variable from "
             "view.variable(name)."
         )
+
+    def length(self, terms: Sequence[tuple[cp.Constant, np.ndarray]]) -> float:
+        """|sum of M'c| over pairs of this view's matrix M and a vector c, from the kernel alone."""
+        by_row = np.zeros(self._space.n_rows)
+        for matrix, c in terms:
+            (index,) = self._indices("length", matrix)
+            by_row[index] += c
+        return float(np.sqrt(self._space.squared_norm(self._space.pull(by_row))))
 
     def distances_to_mean(self, rows: cp.Constant) -> np.ndarray:
         """The distance in feature space from each row of a matrix to the mean of its rows."""

@@ -55,7 +55,6 @@ def edited(cls, *replacements):
         assert old in source, f"{cls.__name__} no longer holds {old!r}"
         source = source.replace(old, new)
     module = types.ModuleType(cls.__module__)
-    module.__package__ = "twinview.formulations"
     exec(source, vars(module))
     return getattr(module, cls.__name__)
 

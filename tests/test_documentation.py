@@ -93,6 +93,7 @@ def test_the_notebook_is_the_tutorial_and_renders_its_results(tmp_path):
 
 
 EXPORTS = {name: getattr(twinview, name) for name in twinview.__all__ if name != "data"}
+del EXPORTS["Weight"]  # a type alias has no docstring
 EXPORTS |= {f"data.{name}": getattr(twinview.data, name) for name in twinview.data.__all__}
 
 

@@ -44,7 +44,11 @@ def all_imports() -> dict[Name, set[Name]]:
     files = [*ROOT.glob("*.py"), *(f for folder in LEVELS for f in (ROOT / folder).rglob("*.py"))]
     modules = {("twinview", *file.relative_to(ROOT).with_suffix("").parts): file for file in files}
 
+    stub = imported_names((ROOT / "__init__.pyi").read_text("utf-8"), ("twinview",))
+    exports = {("twinview", name[-1]): name for name in stub}
+
     def module_of(name: Name) -> Name:
+        name = exports.get(name, name)  # a public name counts as an import of its own module
         if name[0] != "twinview":
             return name[:1]
         found = [each for each in (name, (*name, "__init__")) if each in modules]
@@ -75,13 +79,13 @@ def cycle(pairs: list[tuple[Name, Name]]) -> list[str]:
 
 
 def folder_imports(pairs: list[tuple[Name, Name]], parent: Name) -> list[tuple[Name, Name]]:
-    """The imports within a folder, with each subfolder as one unit and its own files as another.
+    """The imports within a folder, with each subfolder and each of its own files as one unit.
 
     A package's `__init__` is left out, since it only passes names on.
     """
     depth = len(parent)
     return [
-        (importer[:-1][: depth + 1], imported[:-1][: depth + 1])
+        (importer[: depth + 1], imported[: depth + 1])
         for importer, imported in pairs
         if importer[:depth] == imported[:depth] == parent and importer[depth] != "__init__"
     ]
@@ -126,6 +130,6 @@ def test_no_cycle_between_subfolders(folder):
 def test_hidden_imports_and_cycles_of_folders_are_found():
     source = "if TYPE_CHECKING:\n from ..b import B\ndef f():\n from . import c\n import d.e"
     assert set(imported_names(source, ("p", "q"))) == {("p", "b", "B"), ("p", "q", "c"), ("d", "e")}
-    pairs = [(("p", "a"), ("p", "q", "b")), (("p", "q", "c"), ("p", "d"))]
+    pairs = [(("p", "a"), ("p", "q", "b")), (("p", "q", "c"), ("p", "a"))]
     assert not cycle(pairs)
-    assert set(cycle(folder_imports(pairs, ("p",)))) == {"p", "p.q"}
+    assert set(cycle(folder_imports(pairs, ("p",)))) == {"p.a", "p.q"}

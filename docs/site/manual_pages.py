@@ -19,6 +19,7 @@ SECTIONS = {
     "formulations": "Built-in models",
     "errors": "Errors and warnings",
 }
+WEIGHT = "The annotation of a hyper-parameter: a number, or one per view or plane."
 METHODS = ("fit", "predict", "decision_function", "predict_proba", "score", "plane_values")
 
 
@@ -40,6 +41,9 @@ def api_reference() -> str:
         for name in sorted(module.__all__):  # capitals sort first, so classes precede functions
             export = getattr(module, name)
             if inspect.ismodule(export):
+                continue
+            if name == "Weight":  # a type alias, which has no docstring of its own
+                entries["language"] += f".. py:data:: twinview.Weight\n\n   {WEIGHT}\n\n"
                 continue
             folder = export.__module__.split(".")[1]
             kind = "class" if inspect.isclass(export) else "function"
