@@ -18,8 +18,8 @@ from ..language.base import Formulation
 from ..language.families import takes_all_classes
 from ..language.partition import Partition
 from ..language.subproblems import Subproblem
+from ..solvers.duality.refusals import DECLARE
 from ..solvers.rounds import Tree, first_majoriser
-from ..solvers.solve import DECLARE
 from .kernel_weights import has_kernel_weights, split
 from .loops import with_vector_variables
 from .majorisers import explain_masks, name_constants, title_of

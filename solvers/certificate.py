@@ -1,12 +1,15 @@
 """The proof that a fit is optimal: a primal value and a dual bound that meet."""
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 
 import numpy as np
 
 DERIVED, WRITTEN = "derived dual", "written dual"
+# Where a point or a bound came from: a solver and a route.
+Source = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Certificate:
     parts: tuple["Certificate", ...] = ()
     rests_on: str = DERIVED
     local: bool = False
-    history: tuple[float, ...] = field(default=())
+    history: tuple[float, ...] = ()
     converged: bool = True
     route: str = ""
 
@@ -97,7 +100,7 @@ def joined(names: Iterable[str]) -> str:
 
 def relative_gap(primal: float, dual: float, floor: float = 0.0) -> float:
     """|primal - dual| over the largest of the three. A dual above its primal is a gap too."""
-    if not np.isfinite(primal - dual):
+    if not math.isfinite(primal - dual):
         return np.inf
     size = max(abs(primal), abs(dual), floor)
     return abs(primal - dual) / size if size else 0.0

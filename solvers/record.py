@@ -10,7 +10,7 @@ from ..analysis.feasibility import violation
 from ..analysis.slacks import with_repaired_slacks
 from ..analysis.structure import Structure
 from ..analysis.unknowns import Point, Role, Unknown
-from .certificate import Certificate, joined, relative_gap
+from .certificate import Certificate, Source, joined, relative_gap
 from .duality.bound import Bound
 
 # A relative gap means nothing at an optimum of zero. There, values are compared with this share of
@@ -28,49 +28,61 @@ def is_penalised(w: Unknown, structure: Structure) -> bool:
     return any(p.unknown is w and p.is_plain for argument in terms for p in argument.parts)
 
 
+def _rank(infeasibility: float, value: float, allowed: float) -> tuple[float, float]:
+    """A key that sorts by infeasibility, where it is more than allowed, and then by value."""
+    return (infeasibility if infeasibility > allowed else 0.0), value
+
+
 class BestBounds:
-    """Any point and any bound certify each other, whichever routes they came from."""
+    """The lowest feasible value and the highest lower bound so far, with the gap between them.
+
+    Any point and any bound certify each other, whichever routes they came from.
+    """
 
     def __init__(self, structure: Structure, tol: float, at: Evaluation | None = None) -> None:
         self.structure, self.tol, self.evaluation = structure, tol, at
         self.value, self.infeasibility = np.inf, np.inf
         self.bound = Bound(-np.inf)
-        self._point_from = self._bound_from = ("", "")  # a solver and a route
+        self._point_from = self._bound_from = ("", "")
 
-    def add_point(self, point: Point, solver: str, route: str = "") -> None:
+    def add_point(self, point: Point, source: Source) -> None:
         evaluation = with_repaired_slacks(Evaluation(self.structure, point))
         value, infeasibility = evaluation.objective(), violation(evaluation)
         better = self._order(infeasibility, value) < self._order(self.infeasibility, self.value)
         if np.isfinite(value) and better:
             self.evaluation, self.value, self.infeasibility = evaluation, value, infeasibility
-            self._point_from = solver, route
+            self._point_from = source
 
-    def offer(self, point: Point, solver: str, route: str = "") -> None:
+    def offer(self, point: Point, source: Source = ("", "")) -> None:
         """Add the point. If it is not certified, try multiples of it, and zero.
 
         Margins that are a rounding error short of 1 cost C times that, or break a hard margin.
         Where the zero plane is optimal, any noise around it is an infinite relative error.
         """
-        self.add_point(point, solver, route)
-        if not self.certificate().ok:
+        self.add_point(point, source)
+        if not self.is_certified:
             for factor in (*STRETCHES, -1):
-                self.add_point(point.scaled(1 + factor), solver, route)
+                self.add_point(point.scaled(1 + factor), source)
 
-    def add_bound(self, bound: Bound, solver: str, route: str = "") -> None:
-        def rank(each: Bound) -> tuple[float, float]:
-            return self._rank(each.infeasibility, -each.value, self.tol)
+    def add_bound(self, bound: Bound, source: Source) -> None:
+        new, old = (_rank(x.infeasibility, -x.value, self.tol) for x in (bound, self.bound))
+        if np.isfinite(bound.value) and (self.bound.value == -np.inf or new < old):
+            self.bound, self._bound_from = bound, source
 
-        first = self.bound.value == -np.inf
-        if np.isfinite(bound.value) and (first or rank(bound) < rank(self.bound)):
-            self.bound, self._bound_from = bound, (solver, route)
+    @property
+    def error(self) -> float:
+        """The largest of the gap and the two infeasibilities."""
+        gap = self.gap(self.value, self.bound.value)
+        return max(gap, self.infeasibility, self.bound.infeasibility)
+
+    @property
+    def is_certified(self) -> bool:
+        return self.error <= self.tol
 
     def _order(self, infeasibility: float, value: float) -> tuple[bool, float, float]:
         """A point that the bound certifies comes first, even if a worse one is more feasible."""
         certified = infeasibility <= self.tol and relative_gap(value, self.bound.value) <= self.tol
-        return not certified, *self._rank(infeasibility, value)
-
-    def _rank(self, infeasibility: float, value: float, allowed: float = 0) -> tuple[float, float]:
-        return (infeasibility if infeasibility > (allowed or self.tol / 100) else 0.0), value
+        return not certified, *_rank(infeasibility, value, self.tol / 100)
 
     @cached_property
     def _at_zero(self) -> float:

@@ -16,14 +16,14 @@ from ..errors import SolveError
 from ..language.base import Formulation, build_primal
 from ..language.subproblems import Subproblem
 from .certificate import Certificate
-from .closed_form import solve_by_written_dual
+from .duality.refusals import DECLARE
 from .majorisation import WHAT_WORKS, majorised, node_values
 from .probing import around, restarts
 from .record import BestBounds
-from .routes.base import ConvexProblem, Settings
+from .routes.base import ConvexProblem, Settings, Solution
 from .smooth_descent import SmoothObjective
 from .smooth_models import has_smooth_loss
-from .solve import DECLARE, Solution, solve
+from .solve import solve
 
 MOST_ROUNDS, TRIAL_ROUNDS = 1000, 20  # of a fit, and of one restart
 STATE_CHANGE, STATE_NOISE = 1e-5, 1e-8
@@ -47,11 +47,7 @@ def fit_subproblem(
     name, subproblem = type(formulation).__name__, tree.subproblem
     if formulation.nonconvex or formulation.defines("update_state"):
         return _in_rounds(tree, structure, formulation, settings, memory)
-    with_dual = formulation if formulation.follows_primal("dual") else None
-    instance = ConvexProblem(structure, settings, memory, with_dual, subproblem)
-    if with_dual and structure.unsupported:
-        return solve_by_written_dual(instance, name)
-    return solve(instance, name)
+    return solve(ConvexProblem(structure, settings, memory, formulation, subproblem), name)
 
 
 def _in_rounds(

@@ -8,20 +8,19 @@ import numpy as np
 
 from ...analysis.losses.box import Box
 from ...analysis.reduction import UNBOUNDED
+from ...analysis.tree import Tree
 from ...analysis.unknowns import Point, Role
 from ...errors import SolveError
 from ...language.base import Formulation, build_primal
 from ...language.subproblems import Subproblem
-from ...solvers.closed_form import too_large_a_matrix, written_bound
 from ...solvers.duality.bound import Bound, lower_bound
 from ...solvers.duality.refusals import require_convex
 from ...solvers.record import BestBounds
-from ...solvers.rounds import Tree, first_majoriser
-from ...solvers.routes import backends
+from ...solvers.rounds import first_majoriser
+from ...solvers.routes.backends import NO_MINIMUM, NO_POINT, Backend, is_solved, run
 from ...solvers.routes.base import ConvexProblem, Settings
-from ...solvers.routes.general import INFEASIBLE, DerivedDual, Primal
-from ...solvers.routes.written import Written
-from ...solvers.solve import DECLARE
+from ...solvers.routes.general import INFEASIBLE, derived_dual_attempts, primal_attempts
+from ...solvers.wrapper import is_too_large_for_clarabel, solve_written_dual, written_bound
 
 
 @dataclass(frozen=True)
@@ -57,27 +56,26 @@ def instance_of(resolved: Formulation, subproblem: Subproblem, tol: float) -> Co
     tree, settings = Tree(subproblem, build_primal(resolved, subproblem)), Settings(tol=tol)
     if resolved.nonconvex:
         return ConvexProblem(first_majoriser(tree, type(resolved).__name__), settings)
-    with_dual = resolved if resolved.follows_primal("dual") else None
-    return ConvexProblem(tree.analysed(), settings, {}, with_dual, subproblem)
+    return ConvexProblem(tree.analysed(), settings, formulation=resolved, subproblem=subproblem)
 
 
-def primal_point(instance: ConvexProblem, solver: str) -> Point | None:
+def primal_point(instance: ConvexProblem, solver: Backend) -> Point | None:
     """Solve the primal as it was typed if cvxpy accepts it, so as not to rely on the analysis."""
     structure = instance.structure
     problem = structure.problem
     numbers = cp.Problem(problem.objective, problem.constraints)
     if not numbers.is_dcp():
-        attempt = next(Primal(solver).attempts(instance), None)
+        attempt = next(primal_attempts(instance, solver), None)
         return None if attempt is None else attempt.point
     solver = "clarabel" if structure.radii else solver  # OSQP has no cones
-    status = backends.run(numbers, solver)
+    status = run(numbers, solver)
     if status == cp.SOLVER_ERROR:  # on cones, Clarabel can stall short of the tight tolerances
-        status = backends.run(numbers, solver, brief=True)
-    if status in backends.INFEASIBLE and structure.constraints:
+        status = run(numbers, solver, "brief")
+    if status in NO_POINT and structure.constraints:
         raise SolveError(INFEASIBLE)
-    if status in backends.UNBOUNDED and structure.linear:
+    if status in NO_MINIMUM and structure.linear:
         raise SolveError(UNBOUNDED)
-    if not backends.is_solved(numbers):
+    if not is_solved(numbers):
         return None
     rhos = {radius.rho for radius in structure.radii}
     own = [x for x in structure.unknowns if x not in rhos] + [r.unknown for r in structure.radii]
@@ -91,42 +89,39 @@ def primal_point(instance: ConvexProblem, solver: str) -> Point | None:
     return point.replaced({r.rho: values[r.unknown] - r.shift(point) for r in structure.radii})
 
 
-def _by_written(instance: ConvexProblem, solver: str | None) -> tuple[Point | None, Bound]:
-    written = Written.build(instance)
-    if solver and not written.dual.problem.is_dcp():
-        return None, Bound(np.nan)
-    if written.solve(solver) == cp.SOLVER_ERROR:
-        written.solve(solver, brief=True)
-    if not backends.is_solved(written.dual.problem):
-        return None, Bound(np.nan)
-    values = written.values()
-    return None if values is None else instance.explicit.restore(values), written_bound(written)
+def _by_written(instance: ConvexProblem, solver: Backend | None) -> tuple[Point | None, Bound]:
+    """The recovered point, and the written dual's own value. With no solver, its closed form."""
+    written = solve_written_dual(instance, solver)
+    if written.status == cp.SOLVER_ERROR:
+        written = solve_written_dual(instance, solver, "brief")
+    point = None if written.values is None else instance.explicit.restore(written.values)
+    return point, written_bound(written)
 
 
-def _by_derived(instance: ConvexProblem, solver: str) -> tuple[Point | None, Bound]:
-    kept_ridge = require_convex(instance.structure, DECLARE)
-    for attempt in DerivedDual(solver).attempts(instance):
-        assert attempt.multipliers is not None
-        return attempt.point, lower_bound(
-            instance.structure, attempt.multipliers, attempt.point, kept_ridge
-        )
-    return None, Bound(np.nan)
+def _by_derived(instance: ConvexProblem, solver: Backend) -> tuple[Point | None, Bound]:
+    kept_ridge = require_convex(instance.structure)
+    attempt = next(derived_dual_attempts(instance, solver), None)
+    if attempt is None or attempt.multipliers is None:
+        return None, Bound(np.nan)
+    bound = lower_bound(instance.structure, attempt.multipliers, attempt.point, kept_ridge)
+    return attempt.point, bound
 
 
 def _record(instance: ConvexProblem, point: Point | None) -> BestBounds:
     """Unlike a fit, this leaves the biases as they are: centring would mend a wrong recovery."""
     record = BestBounds(instance.structure, instance.settings.tol)
     if point is not None:
-        record.offer(point, "")
+        record.offer(point)
     return record
 
 
-def _solved_primal(instance: ConvexProblem, solver: str) -> BestBounds:
+def _solved_primal(instance: ConvexProblem, solver: Backend) -> BestBounds:
     """Where no solver takes the primal, the closed form of its written dual stands in."""
-    has_only_a_dual = instance.structure.unsupported and instance.dual_formulation
-    if has_only_a_dual and Written.build(instance).dual.closed_form:
-        return _record(instance, _by_written(instance, None)[0])
-    require_convex(instance.structure, DECLARE)
+    if instance.structure.unsupported and instance.has_written_dual:
+        point, _ = _by_written(instance, None)
+        if point is not None:
+            return _record(instance, point)
+    require_convex(instance.structure)
     return _record(instance, primal_point(instance, solver))
 
 
@@ -145,7 +140,7 @@ def inactive_bounds(resolved: Formulation, subproblem: Subproblem) -> set[str]:
     instance = instance_of(resolved, subproblem, Settings().tol)
     if instance.structure.unsupported:
         return set()
-    attempt = next(DerivedDual("clarabel").attempts(instance), None)
+    attempt = next(derived_dual_attempts(instance, "clarabel"), None)
     if attempt is None or attempt.multipliers is None:
         return set()
     inactive = set()
@@ -162,17 +157,17 @@ def inactive_bounds(resolved: Formulation, subproblem: Subproblem) -> set[str]:
 
 
 def solve_apart(
-    resolved: Formulation, subproblem: Subproblem, name: str, solver: str, tol: float
+    resolved: Formulation, subproblem: Subproblem, name: str, solver: Backend, tol: float
 ) -> Check:
     instance = instance_of(resolved, subproblem, tol)
     structure = instance.structure
     solver = solver if structure.is_quadratic and not structure.unsupported else "clarabel"
     with np.errstate(all="ignore"):
         primal = _solved_primal(instance, solver)
-        if not instance.dual_formulation:
+        if not instance.has_written_dual:
             answers = [_by_derived(instance, solver)]
         elif structure.unsupported:  # a fit may take the closed form or solve, so check both
-            ways = [None] if too_large_a_matrix(instance) else [solver, None]
+            ways = [None] if is_too_large_for_clarabel(instance) else [solver, None]
             answers = [_by_written(instance, way) for way in ways]
         else:
             answers = [_by_written(instance, solver)]

@@ -9,6 +9,7 @@ import numpy as np
 from ...analysis.losses.base import Loss
 from ...analysis.losses.box import Box
 from ...solvers.routes import backends
+from ...solvers.wrapper import relative_violation
 
 
 class Multiplier(NamedTuple):
@@ -104,8 +105,4 @@ def place(dual: cp.Problem, match: Match) -> bool:
 
 def violated(constraints: list[cp.Constraint], tol: float) -> list[cp.Constraint]:
     """The constraints whose violation exceeds tol * max(1, the largest entry of their sides)."""
-
-    def scale(constraint: cp.Constraint) -> float:
-        return max(1.0, *(float(np.max(np.abs(side.value))) for side in constraint.args))
-
-    return [each for each in constraints if np.max(each.violation()) > tol * scale(each)]
+    return [each for each in constraints if relative_violation(each) > tol]

@@ -61,7 +61,7 @@ class Truth:
 
         def infeasible(relations: list[Relation]) -> bool:
             problem = cp.Problem(cp.Minimize(0), [c for each in relations for c in posed[each]])
-            return backends.run(problem, "clarabel") in backends.INFEASIBLE
+            return backends.run(problem, "clarabel") in backends.NO_POINT
 
         needed = [each for each in posed if each not in fixed]
         if not infeasible(needed):

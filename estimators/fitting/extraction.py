@@ -19,7 +19,7 @@ from ...language.base import Formulation
 from ...language.families import JointFormulation
 from ...language.rules import FittedPlane, Rule, Traced, record
 from ...language.subproblems import OneClass, Subproblem
-from ...solvers.solve import Solution
+from ...solvers.routes.base import Solution
 from .planes import Function, Plane, PlaneGroup
 
 # A plane is flat if its outputs vary by less than this share of their size. A duality gap g leaves

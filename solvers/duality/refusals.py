@@ -13,11 +13,17 @@ from ...cvxpy_internals import DivExpression
 from ...errors import SolveError
 from ...geometry.whitening import NotConvex
 
+DECLARE = (
+    " If it is convex, restate it, for example a root of squares as cp.norm. If not, declare "
+    "nonconvex = True in the formulation."
+)
+
 
 def beyond_quadratic(structure: Structure) -> str | None:
     """The first term that is neither quadratic nor piecewise linear."""
     others = [each.source for each in structure.blocks if not isinstance(each.loss, Box | Maximum)]
-    return describe(found[0]) if (found := structure.unsupported + others) else None
+    found = structure.unsupported + others
+    return describe(found[0]) if found else None
 
 
 def _is_square_over_variable(term: cp.Expression | cp.Constraint) -> bool:
@@ -28,7 +34,7 @@ def _is_square_over_variable(term: cp.Expression | cp.Constraint) -> bool:
     return is_square and bottom.is_affine() and not bottom.is_constant()
 
 
-def require_convex(structure: Structure, advice: str = "") -> float:
+def require_convex(structure: Structure, advice: str = DECLARE) -> float:
     """Raise a `SolveError` that names the cause. Otherwise return the bound's `kept_ridge`."""
     advice = f" {structure.obstacle}" if structure.obstacle else advice
     for culprit in structure.unsupported[::-1]:

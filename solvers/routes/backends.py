@@ -3,6 +3,7 @@
 import signal
 import threading
 from contextlib import nullcontext
+from typing import Literal
 
 import cvxpy as cp
 import numpy as np
@@ -11,6 +12,11 @@ from ...analysis.blocks import Block
 from ...analysis.hessian import at_zero, quadratic
 from ...analysis.losses.box import Box
 from ...analysis.structure import analyse
+
+Backend = Literal["clarabel", "osqp"]
+# A brief solve leaves a hard problem to the next route: OSQP stops after about as long as Clarabel
+# would take, and Clarabel runs near its default settings. A precise one is Clarabel's utmost.
+Effort = Literal["brief", "full", "precise"]
 
 # A hinge of weight C multiplies a solver's residual by C, so 1e-6 in the gap needs far less here.
 SETTINGS: dict[str, dict[str, float]] = {
@@ -32,26 +38,26 @@ SETTINGS: dict[str, dict[str, float]] = {
         "polishing": False,  # it prints to the standard output, even when it is not verbose
     },
 }
-# On a singular problem OSQP's adaptive step can oscillate without end, where a fixed one converges.
-RETRIES: dict[str, list[dict[str, float]]] = {"clarabel": [], "osqp": [{"adaptive_rho": False}]}
 BRIEF = 1000  # iterations of OSQP. For a larger problem, two for each variable.
 # With its usual steps of 0.99, Clarabel stalls near 1e-4 on some second-order cone programs.
 CONES = {"max_step_fraction": 0.8}
-# The settings above can triple the iterations on cones, and these are usually exact enough.
-USUAL = {"tol_gap_rel": 1e-9, "tol_feas": 1e-9, "max_step_fraction": 0.99, "max_iter": 80}
-# Clarabel then goes on until it makes no progress, which an optimum at or near zero may need.
-PRECISE = {"tol_gap_abs": 1e-17, "tol_gap_rel": 1e-16, "tol_feas": 1e-16}
-INFEASIBLE = (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
-UNBOUNDED = (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE)
+CLARABEL_EFFORT: dict[Effort, dict[str, float]] = {
+    # The settings above can triple the iterations on cones, and these are usually exact enough.
+    "brief": {"tol_gap_rel": 1e-9, "tol_feas": 1e-9, "max_step_fraction": 0.99, "max_iter": 80},
+    "full": {},
+    # It then goes on until it makes no progress, which an optimum at or near zero may need.
+    "precise": {"tol_gap_abs": 1e-17, "tol_gap_rel": 1e-16, "tol_feas": 1e-16},
+}
+NO_POINT = (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
+NO_MINIMUM = (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE)
 # OSQP swaps the handler of Ctrl-C while it runs, so two at once could leave its own in place.
 _ONE_OSQP = threading.Lock()
 
 
-def run(problem: cp.Problem, solver: str, brief: bool = False, precise: bool = False) -> str:
+def run(problem: cp.Problem, solver: Backend, effort: Effort = "full") -> str:
     """Solve and return cvxpy's status. The certificate, not the status, judges the accuracy.
 
-    These are the steps of `problem.solve`, without its warnings. With `brief`, OSQP stops after
-    about as long as Clarabel would take, and Clarabel runs near its default settings.
+    These are the steps of `problem.solve`, without its warnings.
     """
     for variable in problem.variables():
         variable.save_value(None)
@@ -62,15 +68,7 @@ def run(problem: cp.Problem, solver: str, brief: bool = False, precise: bool = F
         data, chain, inverse = problem.get_problem_data(
             solver.upper(), ignore_dpp=True, solver_opts=dict(settings)
         )
-        changes = [{}, *RETRIES[solver]]
-        if brief and solver == "clarabel":
-            settings = settings | USUAL
-        if precise and solver == "clarabel":
-            settings = settings | PRECISE
-        if brief and solver == "osqp":
-            size = sum(variable.size for variable in problem.variables())
-            changes = [{"max_iter": min(settings["max_iter"], max(BRIEF, 2 * size))}]
-        for change in changes:
+        for change in _tries(problem, solver, effort):
             with _ONE_OSQP if solver == "osqp" else nullcontext():
                 answer = chain.solve_via_data(problem, data, False, False, settings | change)
             if solver == "osqp" and answer.info.status == "interrupted":
@@ -83,6 +81,17 @@ def run(problem: cp.Problem, solver: str, brief: bool = False, precise: bool = F
     if solution.status not in cp.settings.ERROR:
         problem.unpack(solution)
     return solution.status
+
+
+def _tries(problem: cp.Problem, solver: Backend, effort: Effort) -> list[dict[str, float]]:
+    """The changes to the solver's settings, one for each time that it may run."""
+    if solver == "clarabel":
+        return [CLARABEL_EFFORT[effort]]
+    if effort != "brief":
+        # On a singular problem the adaptive step can oscillate without end. A fixed one converges.
+        return [{}, {"adaptive_rho": False}]
+    size = sum(variable.size for variable in problem.variables())
+    return [{"max_iter": min(SETTINGS[solver]["max_iter"], max(BRIEF, 2 * size))}]
 
 
 def is_solved(problem: cp.Problem) -> bool:

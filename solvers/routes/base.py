@@ -7,16 +7,22 @@ from typing import Protocol
 
 import numpy as np
 
-from ...analysis.explicit import Explicit, Values, explicit
+from ...analysis.evaluation import Evaluation
+from ...analysis.explicit import Explicit, Values, explicit, is_mostly_zero
 from ...analysis.least_norm import least_norm, may_tie
 from ...analysis.reduction import Multipliers, Reduction, reduce
 from ...analysis.structure import Structure
-from ...analysis.unknowns import Point
+from ...analysis.unknowns import Point, Role
 from ...language.base import Formulation
+from ...language.dual import Dual
 from ...language.subproblems import Subproblem
 from ..algorithms.qp import Answer, Report
+from ..certificate import Certificate, Source
 
 SOLVERS = ("auto", "cvxpy", "clarabel", "osqp", "fast", "pcg")
+# Measured in benchmarks/routes.py; see docs/performance.md.
+MOST_SLACKS, MOST_SPARSE_COLUMNS = 60, 300  # that the dense routes take before Clarabel does
+DENSE_WORK = 2e9  # multipliers * variables^2, which is some seconds of dense factorisation
 
 
 def ignore(gap: float) -> None:
@@ -44,8 +50,8 @@ class Attempt:
     The bound uses the `multipliers` of the structure's blocks, and the tangents of its squares at
     `reference`, which should minimise the Lagrangian. By default that is the point itself.
     `tied` marks a point that may be one optimum among many, and not the one of least norm.
-    `solver` is the value of the `solver` parameter that selects the route. An empty `route` stands
-    for the name of the route's class, in words.
+    `solver` is the value of the `solver` parameter that selects the route. `solve` fills in
+    `route`.
     """
 
     solver: str
@@ -57,13 +63,39 @@ class Attempt:
     tied: bool = False
     route: str = ""
 
+    @property
+    def source(self) -> Source:
+        return self.solver, self.route
+
 
 @dataclass(frozen=True)
-class Claim:
-    """The optimum and the point that a hand-written dual gave, for `solve` to compare with."""
+class WrittenSolution:
+    """What a hand-written dual gave. If it was not solved, its `value` is NaN.
 
+    `values` holds the recovered planes, in the coordinates of `ConvexProblem.explicit`.
+    """
+
+    dual: Dual
+    status: str
     value: float
-    point: Point | None
+    values: Values | None
+
+    @property
+    def multipliers(self) -> dict[str, np.ndarray]:
+        """By the names that their author gave them."""
+        return {x.name(): np.array(x.value) for x in self.dual.problem.variables()}
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`evaluation` holds the structure and its optimal point. `notes` are warnings for the user."""
+
+    evaluation: Evaluation
+    certificate: Certificate
+    multipliers: Multipliers
+    extras: Mapping[str, np.ndarray]
+    history: tuple[float, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -73,10 +105,31 @@ class ConvexProblem:
     structure: Structure
     settings: Settings
     memory: dict[str, np.ndarray] = field(default_factory=dict)
-    # The bound formulation, if it has a hand-written dual for this primal.
-    dual_formulation: Formulation | None = None
+    # The two are given where the structure is that of the formulation's own primal.
+    formulation: Formulation | None = None
     subproblem: Subproblem | None = None
-    claims: list[Claim] = field(default_factory=list)  # one for each solve of the written dual
+    written_solutions: list[WrittenSolution] = field(default_factory=list)  # those found so far
+
+    @property
+    def has_written_dual(self) -> bool:
+        return self.formulation is not None and self.formulation.follows_primal("dual")
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether a dual would be dense in the columns of many slacks, or of a wide sparse view."""
+        unknowns, invariant = self.structure.unknowns, self.structure.invariant
+        slacks = sum(x.size for x in unknowns if x.role is Role.OTHER and x.space is None)
+        columns = sum(x.size for x in unknowns if x not in invariant and is_mostly_zero(x.space))
+        return slacks > MOST_SLACKS or columns > MOST_SPARSE_COLUMNS
+
+    @property
+    def suits_primal(self) -> bool:
+        """Whether Clarabel is quicker on the primal than on a dual."""
+        return self.is_sparse or not self.structure.is_quadratic
+
+    @property
+    def is_too_large_to_densify(self) -> bool:
+        return self.is_sparse and self.structure.n_multipliers * self.n_variables**2 > DENSE_WORK
 
     @cached_property
     def explicit(self) -> Explicit:
@@ -128,16 +181,23 @@ class ConvexProblem:
         if not all(np.isfinite(each).all() for each in numbers):
             return
         posed = posed or self.explicit
-        restore = posed.restore
-        anchor, tied = None if reference is None else restore(reference), may_tie(self.structure)
-        for each in least_norm(posed.structure, values, multipliers) if tied else ():
-            yield Attempt(solver, restore(each), multipliers, anchor)
-        yield Attempt(solver, restore(values), multipliers, anchor, tied=tied)
+        anchor = None if reference is None else posed.restore(reference)
+        tied = may_tie(self.structure)
+        if tied:
+            for each in least_norm(posed.structure, values, multipliers):
+                yield Attempt(solver, posed.restore(each), multipliers, anchor)
+        yield Attempt(solver, posed.restore(values), multipliers, anchor, tied=tied)
 
 
 class Route(Protocol):
-    def refusal(self, instance: ConvexProblem) -> str | None:
+    """A way to propose solutions. `solve.py` lists the routes."""
+
+    @property
+    def name(self) -> str:
+        """What `certificate_.route` shows."""
+
+    def refusal(self, problem: ConvexProblem, /) -> str | None:
         """Why this route cannot take the structure, or None if it can."""
 
-    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
+    def attempts(self, problem: ConvexProblem, /) -> Iterator[Attempt]:
         """Ever better candidates. Each is computed only when it is asked for."""

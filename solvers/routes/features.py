@@ -21,6 +21,8 @@ SMALL, SWEPT_ABOVE, LARGEST_DENSE = 350, 3000, 6000  # multipliers
 
 
 class Features:
+    name = "features"
+
     def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         piecewise = structure.is_piecewise_quadratic and not structure.unsupported

@@ -29,6 +29,8 @@ TALL = 3  # multipliers per feature, above which the features are the smaller de
 
 
 class Gram:
+    name = "gram"
+
     def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         losses = structure.is_quadratic or smooth_losses(structure) or _is_one_cone(structure)

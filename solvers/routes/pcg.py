@@ -11,6 +11,8 @@ from .kernel_sum import kernel_sum
 
 
 class ConjugateGradients:
+    name = "conjugate gradients"
+
     def refusal(self, instance: ConvexProblem) -> str | None:
         if kernel_sum(instance.structure) is None:
             return "is written for the objective of LapSVM and LpMKL, and this is of another form"

@@ -37,6 +37,8 @@ class Pieces:
 
     inner: Route
 
+    name = "pieces"
+
     def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         if not structure.is_piecewise_quadratic or structure.is_quadratic:

@@ -28,6 +28,8 @@ SWEEPS = 1500  # of coordinate ascent, before Newton's method takes over
 
 
 class Proximal:
+    name = "proximal"
+
     def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         columns = all(isinstance(space, Columns) for space in structure.spaces.values())

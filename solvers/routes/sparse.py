@@ -24,6 +24,8 @@ SWEEPS = 6000
 
 
 class Sparse:
+    name = "sparse"
+
     def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         if any(map(_is_large_and_sparse, structure.spaces.values())):

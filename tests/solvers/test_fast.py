@@ -60,8 +60,8 @@ SMOOTH = [*models("LapKLR"), Tilted()]
 def only(monkeypatch):
     """Leave solver="fast" with one route."""
 
-    def keep(route, named=choice._named):
-        monkeypatch.setattr(choice, "_named", lambda s, i: [route] if s == "fast" else named(s, i))
+    def keep(route):
+        monkeypatch.setattr(choice, "_fast_routes", lambda: [route])
 
     return keep
 

@@ -17,7 +17,7 @@ from twinview.estimators.fitting import progress
 from twinview.solvers import solve
 from twinview.solvers.duality import balance
 from twinview.solvers.routes.base import Attempt
-from twinview.solvers.routes.general import Primal
+from twinview.solvers.wrapper import CvxpyRoute
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -59,12 +59,14 @@ def test_slacks_and_sparse_views_need_no_dense_factorisation(problem, monkeypatc
 
 def test_a_route_without_progress_gives_way(monkeypatch):
     class Stuck:
+        name = "stuck"
+
         def attempts(self, instance):
             for count in itertools.count():
                 assert count < 100
                 yield Attempt("fast", instance.structure.point({}))
 
-    monkeypatch.setattr(solve, "routes", lambda *_: [Stuck(), Primal("clarabel")])
+    monkeypatch.setattr(solve, "routes", lambda *_: [Stuck(), CvxpyRoute("primal", "clarabel")])
     certificate = fitted(SVM(), *blobs()).certificate_
     assert certificate.ok and certificate.route == "primal"
 

@@ -29,6 +29,8 @@ class KernelWeights:
 
     routes: Routes
 
+    name = "kernel weights"
+
     def refusal(self, instance: ConvexProblem) -> str | None:
         if kernel_learning(instance.structure) is None:
             return "takes kernel weights that meet the planes only in |w|^2 / mu"
