@@ -20,8 +20,8 @@ WIDTH_NEIGHBOURS = 7
 TREE_COLUMNS = 15
 # Up to this many rows, comparing all pairs is quicker than building an index.
 EXACT_UP_TO = 10_000
-# On many rows of few columns, a tree or our scan of the pairs beats scikit-learn's search.
-PAIRS_ABOVE, PAIRS_COLUMNS = 4000, 200
+# On many rows of up to this many columns, our scan of the pairs beats scikit-learn's search.
+MANY_ROWS, PAIRS_COLUMNS = 4000, 200
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,13 @@ def distances(
     if precomputed:
         K = dense(X)
         X = np.sqrt(np.maximum(K.diagonal()[:, None] + K.diagonal() - K - K.T, 0))
+    if n_neighbors is None and precomputed:
+        return Distances(X, None)
     if n_neighbors is None:
-        return Distances(X if precomputed else euclidean(moved := centred(X, X), moved), None)
+        X = centred(X, X)
+        return Distances(euclidean(X, X), None)
     k = min(n_neighbors, X.shape[0] - 1)
-    if not precomputed and X.shape[1] <= TREE_COLUMNS and X.shape[0] > PAIRS_ABOVE:
+    if not precomputed and X.shape[1] <= TREE_COLUMNS:
         return _tree_neighbours(dense(X), k, ties)
     if approximate and not precomputed and X.shape[0] > EXACT_UP_TO:
         if sparse.issparse(X):
@@ -84,40 +87,66 @@ def distances(
 def _compared_neighbours(
     X: Matrix, k: int, precomputed: bool, ties: np.ndarray | None
 ) -> Distances:
-    n, metric = X.shape[0], "precomputed" if precomputed else "euclidean"
+    """By comparing all pairs of rows."""
+    n = X.shape[0]
     count = min(k + 1, n - 1)
-    if n > PAIRS_ABOVE and X.shape[1] <= PAIRS_COLUMNS and not sparse.issparse(X):
+    if n > MANY_ROWS and X.shape[1] <= PAIRS_COLUMNS and not sparse.issparse(X):
         from .pairs import nearest_pairs  # which imports numba
 
         lengths, index = nearest_pairs(X, count)
     else:
         # scikit-learn's trees would reset the warning filters, which all threads share.
+        metric = "precomputed" if precomputed else "euclidean"
         search = NearestNeighbors(n_neighbors=count, metric=metric, algorithm="brute")
         lengths, index = search.fit(X).kneighbors()
-    unsure = np.any(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE), axis=1)
+    unsure = _is_tied(lengths, k)
     if not precomputed:  # that search expands the square, which cannot tell close rows apart
         unsure |= lengths[:, 0] < CLOSE * row_norms(X)
     tied = np.flatnonzero(unsure)
     lengths, index = lengths[:, :k], index[:, :k]
-    if not tied.size:
-        return Distances(lengths, index)
-    # Which of several equally near rows that search keeps depends on the threads and the processor.
-    # Choose again, in an order that favours no class and ignores where a row stands in the table.
-    order = np.argsort(shuffled_rows([X], are_distances=precomputed, ties=ties))
-    for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
-        rows = tied[batch]
-        away = X[rows] if precomputed else euclidean(X[rows], X)
-        away[np.arange(len(rows)), rows] = np.inf
-        last = np.partition(away, k - 1)[:, k - 1 : k]
-        rank = np.select([away < last * (1 - TIE), away <= last * (1 + TIE)], [-1, order], n)
-        index[rows] = np.sort(np.argpartition(rank, k - 1)[:, :k])
-        lengths[rows] = np.take_along_axis(away, index[rows], axis=1)
+    if tied.size:
+        priority = np.argsort(shuffled_rows([X], are_distances=precomputed, ties=ties))
+        for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
+            rows = tied[batch]
+            away = X[rows] if precomputed else euclidean(X[rows], X)
+            away[np.arange(len(rows)), rows] = np.inf
+            index[rows] = _nearest(away, priority, k)
+            lengths[rows] = np.take_along_axis(away, index[rows], axis=1)
     return Distances(lengths, index)
 
 
 def _tree_neighbours(X: np.ndarray, k: int, ties: np.ndarray | None) -> Distances:
-    # A tree breaks ties by position, so it gets the rows in one order, however they were listed.
-    order = shuffled_rows([X], ties=ties)
+    """By a k-d tree."""
+    if len(X) > MANY_ROWS:
+        # A tree breaks ties by position, so it gets the rows in one order, however they are listed.
+        return Distances(*_query(X, k, shuffled_rows([X], ties=ties)))
+    lengths, index = _query(X, min(k + 1, len(X) - 1), np.arange(len(X)))
+    rows = np.flatnonzero(_is_tied(lengths, k))
+    lengths, index = lengths[:, :k], index[:, :k]
+    if not rows.size:
+        return Distances(lengths, index)
+    priority = np.argsort(shuffled_rows([X], ties=ties))
+    # Of many equal rows, only the first k + 1 can be neighbours.
+    order = np.lexsort((priority, *X.T))
+    spare = np.flatnonzero((X[order[k + 1 :]] == X[order[: -k - 1]]).all(axis=1))
+    kept = np.delete(order, spare + k + 1)
+    tree, count = KDTree(X[kept], leafsize=32), k + 1
+    radius = lengths[:, -1] * (1 + TIE)
+    while rows.size:  # look further, until all the rows that tie with the k-th are in sight
+        count = min(3 * count, len(kept))
+        away, near = tree.query(X[rows], count)
+        near = kept[near]
+        is_open = (away[:, -1] <= radius[rows]) & (count < len(kept))
+        away[near == rows[:, None]] = np.inf
+        chosen = _nearest(away, priority[near], k)
+        index[rows] = np.take_along_axis(near, chosen, axis=1)
+        lengths[rows] = np.take_along_axis(away, chosen, axis=1)
+        rows = rows[is_open]
+    return Distances(lengths, index)
+
+
+def _query(X: np.ndarray, k: int, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distances to the k nearest other rows, and those rows, from a tree on X[order]."""
     # In the tree's own order successive queries read the same memory, which halves the time.
     order = order[KDTree(X[order], leafsize=32).indices]
     lengths, index = KDTree(X[order], leafsize=32).query(X[order], k + 1)
@@ -126,4 +155,21 @@ def _tree_neighbours(X: np.ndarray, k: int, ties: np.ndarray | None) -> Distance
     # A row is usually its own first neighbour, but a duplicate may come before it or displace it.
     itself = index == np.arange(len(X))[:, None]
     itself[~itself.any(axis=1), -1] = True
-    return Distances(lengths[~itself].reshape(-1, k), index[~itself].reshape(-1, k))
+    return lengths[~itself].reshape(-1, k), index[~itself].reshape(-1, k)
+
+
+def _is_tied(lengths: np.ndarray, k: int) -> np.ndarray:
+    """For each row of sorted distances, whether the next one is as near as the k-th."""
+    return np.any(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE), axis=1)
+
+
+def _nearest(away: np.ndarray, priority: np.ndarray, k: int) -> np.ndarray:
+    """The places of the k least distances in each row. A tie goes to the lowest `priority`.
+
+    Which of several equally near rows a search keeps depends on the threads, the processor and
+    the order of the table. The order of `shuffled_rows` does not, and it favours no class.
+    """
+    last = np.partition(away, k - 1)[:, k - 1 : k]
+    is_nearer, is_as_near = away < last * (1 - TIE), away <= last * (1 + TIE)
+    rank = np.select([is_nearer, is_as_near], [-1, priority], priority.max() + 1)
+    return np.sort(np.argpartition(rank, k - 1)[:, :k])
