@@ -1,18 +1,40 @@
 """Test by symmetries that a primal's loss sees the outputs f = X w + b that its rule predicts with.
 
-The primal is called on probe rows, which are made so that chosen vectors w give chosen outputs.
-Each term is a function of affine arguments, and the tests watch the entries of those arguments.
+A primal can be solved and certified, and still be the wrong model: one with X w - b in its loss
+gives a b that the rule then adds. So the primal is called on probe rows, and judged by behaviour.
+
+**Entries.** Each term of a primal is a function of affine arguments. All their entries together
+are one affine map e(w, b, z) = c + J w + g b + S z, where z holds the primal's further variables.
+`ProbedPrimal` evaluates it. The offsets are c = e(0, 0, 0).
+
+**Patterns.** `Probe` makes rows X with directions d_p such that X d_p is a chosen vector p of
+outputs. So w = d_p plants those outputs, and J d_p says what each entry makes of them. For an entry
+a f_i + c of row i, the patterns give:
+
+    "zero"            p_i = 0            0, unless w meets other rows than X
+    "one"             p_i = 1            the slope a
+    "tag"             p_i = 1 + i / n    a (1 + i / n), which names the row
+    "own", "other"    p_i = 1 in a class whether the row is of that class
+    "label"           p_i = y_i          a y_i
+
+**Variants.** The primal is built again on changed data. An entry that changes with the rows holds
+rows, and is no ridge. One that also changes with the labels belongs to a loss.
+
+`Response` gathers these measurements for one output, and the functions `_test_*` judge them. A
+certain fault is refused, and a doubt is a warning.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from enum import Flag
 from functools import cache, partial
 from itertools import product
-from typing import Any
+from typing import Any, Literal, NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ...analysis.describing import describe
@@ -27,56 +49,269 @@ from ...language.parameters import PAPER_GRID, grids
 from ...language.partition import Partition
 from .cache import Cache, key_of
 
-ROWS, COLUMNS, VIEWS, LARGEST = 12, 8, 4, 2**22  # of a probe; rows by class, and entries at most
-JITTER, TOLERANCE = 1e-5, 1e-3  # the first keeps the Gram matrices of a probe invertible
-UNITS = 1, 30, -30, 1 / 30  # of the columns of a probe, in the order in which they are tried
-PATTERNS = ("zero", "one", "tag", "own", "other", "label")  # the outputs that a probe can plant
+# The size of the first probe: rows by class, columns by view, and views.
+ROWS, COLUMNS, VIEWS = 12, 8, 4
+LARGEST = 2**22  # entries in one view of any probe
+JITTER = 1e-5  # of the patterns, which keeps the Gram matrices of a probe invertible
+TOLERANCE = 1e-3  # relative, for all that the jitter blurs
+# The units of a probe's columns, in the order in which they are tried.
+UNITS = 1, 30, -30, 1 / 30
+
 ADVICE = {
     "regression": " To transform y, wrap the Regressor in a TransformedTargetRegressor.",
     "novelty detection": " A row is normal where X w + b >= 0, so a paper's rho is written as -b.",
 }
-OTHER_ROWS = "multiplies w by other rows than the training rows, such as shifted ones"
-OPEN_BIAS = """leaves b open, since it sees only differences of outputs (to set b after solving,
-call `data.state("y", data.y.value)` in the primal, and let the rule return
-`planes[0].f[0] + np.median(planes[0]["y"] - planes[0].f_A[0])`)"""
-_verdicts: WeakKeyDictionary[type, Cache] = WeakKeyDictionary()
+WRONG_ROWS = "multiplies w by other rows than the training rows, such as shifted ones"
+OPEN_BIAS = (
+    "leaves b open, since it sees only differences of outputs (to set b after solving, call "
+    '`data.state("y", data.y.value)` in the primal, and let the rule return '
+    '`planes[0].f[0] + np.median(planes[0]["y"] - planes[0].f_A[0])`)'
+)
+
+Pattern = Literal["zero", "one", "tag", "own", "other", "label"]
+PATTERNS: tuple[Pattern, ...] = get_args(Pattern)
+Direction = Pattern | Literal["generic"]  # of w: one that plants a pattern, or a random one
 Output = tuple[int, int]  # a plane and a view
-# Whether a fault is certain, the words that complete "The primal ...", and the entries at fault.
-Findings = Iterator[tuple[Any, str, np.ndarray]]
+Mask = np.ndarray  # a flag for each entry
+
+_verdicts: WeakKeyDictionary[type, Cache] = WeakKeyDictionary()
 
 
-class Terms:
-    """A primal on probe rows, as one vector with the entries of all its affine arguments."""
+class Variant(Flag):
+    """How the data of a probe is changed."""
+
+    PLAIN = 0
+    OTHER_ROWS = 1  # other rows, on which the patterns "zero" and "one" stay the same
+    NEGATED = 2  # -X in place of X
+    FLIPPED = 4  # the first two classes exchanged, or the targets mirrored
+
+
+class Finding(NamedTuple):
+    """`text` completes "The primal ...", and `entries` marks those at fault."""
+
+    is_certain: bool | np.bool_
+    text: str
+    entries: Mask = np.zeros(0, dtype=bool)
+
+
+def check_outputs(model: Formulation, real: Partition) -> list[str]:
+    """Raise a `ValueError`, or return the warnings. Both are kept for a model and its settings."""
+    if model.follows_primal("decision_rule"):
+        return []  # its author has said how it predicts
+
+    def run() -> Finding | None:
+        # The planes of a twin classifier mirror each other, and those of a twin regression do not.
+        indices = range(2 if isinstance(model, TwinRegressionFormulation) else 1)
+        with np.errstate(all="ignore"):
+            return _gravest(each for index in indices for each in _probed(model, index, real))
+
+    # A weight matters only by being zero or infinite, so that one test serves a whole search.
+    settings = vars(model) | {"primal": id(type(model).primal)}
+    for name, grid in grids(model).items():
+        if grid == PAPER_GRID:
+            settings[name] = np.equal.outer(settings[name], [0, np.inf]).tolist()
+    roles = real.n_views, len(real.sides), real.rest.any(), real.unlabelled.any(), *real.row_data
+    kept = _verdicts.setdefault(type(model), Cache())
+    found = kept.get((repr(settings), roles), key_of(settings), run)
+    if found is None:
+        return []
+    text = f"The primal of {type(model).__name__} {found.text}"
+    advice = "define decision_rule beside the primal." + ADVICE.get(task_of(model), "")
+    if found.is_certain:
+        raise ValueError(f"{text}. Write the outputs X w + b that the rule reads, or {advice}")
+    return [
+        f"{text}, so twinview cannot tell whether its rule suits it. To state the rule, {advice}"
+    ]
+
+
+def _gravest(found: Iterator[Finding]) -> Finding | None:
+    """The first that is certain, or else the first."""
+    return max(found, key=lambda each: bool(each.is_certain), default=None)
+
+
+def _probed(model: Any, index: int, real: Partition) -> list[Finding]:
+    """Test subproblem `index` on the smallest probe that its primal can be built on.
+
+    A primal's constants may fit only the real numbers of views, columns or rows.
+    """
+    roles = [np.flatnonzero(mask) for mask in (*real.sides, real.rest, real.unlabelled)]
+    # Neighbouring roles get different numbers of rows.
+    few = [np.resize(rows, ROWS + k % 2) for k, rows in enumerate(roles) if rows.size]
+    sizes = [space.size for space in real.geometry.spaces]
+    all_widths = [COLUMNS] * min(len(sizes), VIEWS), [COLUMNS] * len(sizes), sizes
+    author: Any = next(cls for cls in type(model).__mro__ if "decision_rule" in vars(cls))
+    is_inherited = getattr(author, "primal", Formulation.primal) is not Formulation.primal
+    for widths, rows in product(all_widths, (real.taken(np.concatenate(few)), real)):
+        probe = partial(Probe, model, index, rows, widths)
+        try:
+            if len(rows.places) * max(widths) > LARGEST:
+                raise MemoryError("the real sizes are too large for a probe")
+            for unit in UNITS:  # weights that come from a threshold on X may vanish in some
+                found = findings(probe(type(model).primal, unit))
+                if not any(each.text.startswith("never multiplies") for each in found.values()):
+                    break
+            # An inherited rule makes up for what the primal that it was written for does.
+            excused = findings(probe(author.primal, unit)) if is_inherited else {}
+        except Exception as error:
+            failure = f"cannot be built on probe rows ({error})"
+            continue
+        faults = [each for key, each in found.items() if key not in excused]
+        # So it is wrong for a primal that does not do the same.
+        for test, output in excused.keys() - found.keys():
+            if test is _test_moves and excused[test, output].is_certain:
+                text = f"has other outputs than {author.__name__}, whose rule it has"
+                faults.append(Finding(True, text))
+        # A fault that is seen on some of the views has to be seen on all of them.
+        if len(widths) == len(sizes) or not faults:
+            return faults
+    return [Finding(False, failure)]
+
+
+def findings(probe: "Probe") -> dict[tuple[Callable, Output], Finding]:
+    """The gravest finding of each test, for each view of the first two planes."""
+    primal, views = probe.primal(), range(len(probe.widths))
+    planes = [[Response(probe, (c, k)) for k in views] for c in range(len(primal.planes))[:2]]
+    responses = [r for plane in planes for r in plane]
+    has_rows = np.any([r.has_rows for r in responses], axis=0)
+    if probe.is_twin or probe.is_novelty:
+        is_consensus = _cancels([r.slope for r in responses])
+        for r in responses:
+            r.is_loss &= ~(r.holds_output & is_consensus)
+    found = {}
+
+    def fails(test: Callable[..., Iterator[Finding]], r: Response, *others: object) -> bool:
+        finding = _gravest(test(r, *others))
+        if finding is not None:
+            found[test, r.output] = finding._replace(text=finding.text + primal.place(finding))
+        return finding is not None
+
+    for plane in planes:
+        for r in plane:
+            is_moved = fails(_test_moves, r, has_rows)
+            fails(_test_further_variables, r)
+            is_open = fails(_test_determined, r, has_rows)
+            if r is plane[0]:
+                fails(_test_views, r, plane)
+            if is_moved or is_open:
+                continue  # the primal would not see the outputs that the next tests plant
+            if probe.task == "regression":
+                fails(_test_targets, r, plane)
+            else:
+                fails(_test_sides, r, responses)
+    if len(planes) > 1:
+        fails(_test_scales, planes[0][0], planes[1][0])
+    return found
+
+
+# The probe
+
+
+class Probe:
+    """Calls a primal on made-up rows, with the roles and the row data of some real `rows`."""
+
+    def __init__(
+        self,
+        model: Any,
+        index: int,
+        rows: Partition,
+        widths: list[int],
+        call: Callable,
+        unit: float,
+    ) -> None:
+        self.model, self.index, self.rows = model, index, rows
+        self.widths, self.call, self.unit = widths, call, unit
+        self.task = task_of(model)
+        self.is_twin = isinstance(model, TwinFormulation)
+        self.is_novelty = self.task == "novelty detection"
+        self.is_additive = getattr(model, "additive", False)
+        self._built = cache(self._build)
+
+        rng, n = np.random.default_rng(0), len(rows.places)
+        self.y = rng.uniform(1, 3, n)
+        self.graph = Graph(lambda: laplacian(sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1)))
+        own, other = 1.0 * rows.sides[0], 1.0 * rows.sides[:2][-1]
+        label = {"classification": own - other, "regression": self.y}.get(self.task, own)
+        self.patterns = np.column_stack([np.zeros(n), np.ones((n, 2)), own, other, label])
+        self.patterns += JITTER * rng.uniform(-1, 1, self.patterns.shape)
+        # "tag" has the jitter of "one", so that their ratio is exact.
+        self.patterns[:, 2] = self.patterns[:, 1] * (1 + np.arange(n) / n)
+
+    def primal(
+        self, pattern: Pattern = "label", variant: Variant = Variant.PLAIN
+    ) -> "ProbedPrimal":
+        """The primal on rows that can plant this pattern. A narrow view holds a few at a time."""
+        width = min(*self.widths, len(PATTERNS))
+        first = PATTERNS.index(pattern) // width * width
+        return self._built(PATTERNS[first : first + width], variant)
+
+    def _build(self, names: tuple[Pattern, ...], variant: Variant) -> "ProbedPrimal":
+        rng, n = np.random.default_rng(1), len(self.y)
+        everywhere, spaces, directions = np.ones(n, dtype=bool), [], []
+        for width in self.widths:
+            # Random rows, with the patterns as their coordinates along random orthonormal axes.
+            axes = np.linalg.qr(rng.normal(size=(width, len(names))))[0]
+            X, noise = rng.normal(size=(2, n, width)) / np.sqrt(8 * width)
+            X += (self.patterns[:, [name in names for name in PATTERNS]] - X @ axes) @ axes.T
+            if Variant.OTHER_ROWS in variant:
+                kept = axes[:, np.isin(names, ("zero", "one"))]
+                X += noise - noise @ kept @ kept.T
+            X *= -self.unit if Variant.NEGATED in variant else self.unit
+            spaces.append(linear_space(Kernel("linear"), X, everywhere))
+            generic = rng.normal(size=width) / self.unit
+            directions.append(dict(zip(names, axes.T / self.unit), generic=generic))
+        rows = replace(
+            self.rows,
+            geometry=Geometry.of(spaces, [self.graph] * len(spaces), self.rows.geometry.sources),
+            places=np.arange(n),
+            weights=np.ones(n),
+            present=(everywhere,) * len(spaces),
+            targets=self.y,
+        )
+        if Variant.FLIPPED in variant:
+            rows = replace(rows, sides=(*rows.sides[1::-1], *rows.sides[2:]), targets=4 - self.y)
+        subproblem = self.model.subproblems(rows)[self.index]
+        problem = self.call(self.model.bound_to(subproblem, self.index), subproblem)
+        return ProbedPrimal(problem, subproblem.planes, directions)
+
+
+class ProbedPrimal:
+    """A primal on probe rows, as one vector e(w, b, z) with the entries of its affine arguments.
+
+    `parts` pairs each argument with its term, which is None for the objective's linear part.
+    `owner` gives the part of each entry. `further` holds z, without the variables that an equality
+    defines, such as f == X @ w + b: those follow from the others.
+    """
 
     def __init__(self, problem: cp.Problem, planes: list, directions: list[dict]) -> None:
         self.problem, self.planes, self.directions = problem, planes, directions
         self.variables = {x.id: x for x in problem.variables()}
         own = {x.id for plane in planes for x in (*plane.vectors, *plane.biases)}
         self.further = {i: self.variables[i] for i in sorted(self.variables.keys() - own)}
-        # `_add` appends the constraints that atoms imply.
         self.constraints = problem.constraints + [c for x in problem.variables() for c in x.domain]
         self.parts: list[tuple[Any, cp.Expression]] = []
-        self.definitions = []
+        self.definitions = []  # a variable, and the residual of the equality that defines it
         self._add(problem.objective.expr, None)
-        for each in self.constraints:
+        for each in self.constraints:  # to which `_add` appends those that atoms imply
             for argument in [each.expr] if isinstance(each, Equality | Inequality) else each.args:
                 self._add(argument, each)
-            free = [x for x in each.variables() if x.id in self.further]
-            for x in [x for x in free if isinstance(each, Equality) and x.size == each.size][:1]:
-                self.definitions.append((self.further.pop(x.id), each.expr))
+            if isinstance(each, Equality):
+                free = [x for x in each.variables() if x.id in self.further and x.size == each.size]
+                if free:
+                    self.definitions.append((self.further.pop(free[0].id), each.expr))
         self.offsets = self.at({})
         sizes = [np.size(dense(part.value)) for _, part in self.parts]  # cvxpy's may be wrong
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
+        self.change = cache(self._change)
 
     def _add(self, expression: cp.Expression, term: Any) -> None:
-        """List the affine part, in which curved atoms are zero, and then each atom's arguments."""
+        """List the arguments of each curved atom, and then the affine part that remains."""
 
-        def affine(node: Any) -> cp.Expression:
+        def affine_part(node: Any) -> cp.Expression:
             if node.is_affine():
                 return node
             arguments = node.args
             if isinstance(node, AffAtom) and node.is_atom_affine():
-                return node.copy([affine(argument) for argument in arguments])
+                return node.copy([affine_part(argument) for argument in arguments])
             if isinstance(arguments[0], cp.Constraint):  # an indicator
                 implied, arguments = arguments, []
             elif isinstance(arguments[0], cp.Problem):  # a partial optimum
@@ -84,401 +319,388 @@ class Terms:
             else:
                 implied = node.domain
             self.constraints.extend(implied)
-            if isinstance(node, QuadForm) and arguments[1].is_constant():
+            if isinstance(node, QuadForm) and arguments[1].is_constant():  # x'Px = |P^1/2 x|^2
                 values, vectors = np.linalg.eigh(dense(arguments[1].value))
-                arguments = [vectors * np.sqrt(abs(values)) @ vectors.T @ cp.vec(node.args[0], "F")]
+                root = vectors * np.sqrt(abs(values)) @ vectors.T
+                arguments = [root @ cp.vec(arguments[0], "F")]
             for argument in arguments:
                 self._add(argument, node if term is None else term)
             return cp.Constant(np.zeros(node.shape))
 
-        self.parts.append((term, affine(expression)))
+        self.parts.append((term, affine_part(expression)))
 
-    def at(self, w: dict[Output, Any], b: Output | None = None, further: Any = None) -> np.ndarray:
-        """The entries at these w, b = 1 and further values. The rest is 0, or as it is defined."""
+    def assign(
+        self,
+        w: Mapping[Output, np.ndarray],
+        b: Output | None = None,
+        z: Mapping[int, ArrayLike] = {},
+    ) -> None:
+        """Set these w and z, and the bias `b` to 1. The rest is 0, or as it is defined."""
         for i, x in self.variables.items():
-            x.save_value(np.zeros(x.shape) + (further or {}).get(i, 0))
+            x.save_value(np.zeros(x.shape) + z.get(i, 0))
         for c, (vectors, biases) in enumerate(self.planes):
             for k, x in enumerate(vectors):  # a twin's vector ends in its b
                 value = np.zeros(x.size - (not biases)) + w.get((c, k), 0)
                 x.save_value(value if biases else np.append(value, b == (c, k)))
             for k, x in enumerate(biases):
                 x.save_value(np.array(float(b == (c, k))))
-        for x, residual in self.definitions * 2:  # one may be defined by a later one
+        # One secant step zeroes an affine residual. A variable may be defined by a later one.
+        for x, residual in self.definitions * 2:
             start, before = x.value, np.reshape(residual.value, x.shape)
             x.save_value(start + 1)
             slope = np.reshape(residual.value, x.shape) - before
             x.save_value(start - before / np.where(slope, slope, np.inf))
+
+    def at(self, *point: Any) -> np.ndarray:
+        """The entries at the point that `assign` sets."""
+        self.assign(*point)
         return np.concatenate([np.ravel(dense(part.value)) for _, part in self.parts])
 
-    def change(self, pattern: str, output: Output, b: Output | None = None) -> np.ndarray:
-        """The change when w gives this output a pattern, and b falls to -1."""
-        before = self.offsets if b is None else self.at({}, b)
-        return self.at({output: self.directions[output[1]][pattern]}) - before
+    def _change(self, direction: Direction, output: Output, b: Output | None = None) -> np.ndarray:
+        """J d, for the direction d of this output's w. With a bias `b`, it is J d - g."""
+        if b is not None:
+            return self.change(direction, output) + self.offsets - self.at({}, b)
+        return self.at({output: self.directions[output[1]][direction]}) - self.offsets
 
     def step(self, place: int, j: int) -> np.ndarray:
-        """The change when entry j of the further variable at this place rises to 1."""
+        """The column of S for entry j of the further variable at this place."""
         x = list(self.further.values())[place]
-        return self.at({}, further={x.id: np.eye(1, x.size, j).reshape(x.shape)}) - self.offsets
+        return self.at({}, None, {x.id: np.eye(1, x.size, j).reshape(x.shape)}) - self.offsets
 
-    def cost(self, pattern: str, view: int, size: float) -> tuple[float, float]:
-        """The objective, alone and with violations, at a pattern, which plane 2 negates."""
+    def cost(self, pattern: Pattern, view: int, size: float) -> tuple[float, float]:
+        """The objective at a multiple of a pattern, alone and with the constraints' violations.
+
+        A second plane gets the negated pattern.
+        """
         w = size * self.directions[view][pattern]
-        further = {  # one might be a denominator, or a matrix that is inverted
+        # A further variable might be a denominator, or a matrix that is inverted.
+        z = {
             i: 0.01 * (1 + np.eye(*x.shape) if x.ndim == 2 else 1) for i, x in self.further.items()
         }
-        self.at({(0, view): w, (1, view): -w}, further=further)
+        self.assign({(0, view): w, (1, view): -w}, None, z)
         checked = [c for c in self.constraints if isinstance(c, Equality | Inequality | cp.SOC)]
         objective = self.problem.objective.value
         return objective, objective + 1e3 * sum(np.abs(c.residual).sum() for c in checked)
 
-
-class Probe:
-    """Calls a primal on made-up rows, with the roles and the row data of some real `rows`."""
-
-    def __init__(
-        self, model: Any, primal: Any, unit: float, index: int, rows: Partition, widths: list
-    ) -> None:
-        self.model, self.primal, self.index, self.rows = model, primal, index, rows
-        self.widths, self.task, self._built = widths, task_of(model), cache(self._build)
-        self.is_twin, self.is_novelty = isinstance(model, TwinFormulation), "novelty" in self.task
-        self.is_additive, self.unit = getattr(model, "additive", False), unit
-        rng, n = np.random.default_rng(0), len(rows.places)
-        own, other, self.y = 1.0 * rows.sides[0], 1.0 * rows.sides[:2][-1], rng.uniform(1, 3, n)
-        label = {"classification": own - other, "regression": self.y}.get(self.task, own)
-        self.patterns = np.column_stack([np.zeros(n), np.ones((n, 2)), own, other, label])
-        self.patterns += JITTER * rng.uniform(-1, 1, self.patterns.shape)
-        self.patterns[:, 2] = self.patterns[:, 1] * (1 + np.arange(n) / n)
-
-    def terms(self, pattern: str = "label", variant: str = "plain") -> Terms:
-        """The primal on rows that can plant this pattern. A narrow view holds a few at a time."""
-        width = min(*self.widths, len(PATTERNS))
-        first = PATTERNS.index(pattern) // width * width
-        return self._built(PATTERNS[first : first + width], variant)
-
-    def _build(self, names: tuple[str, ...], variant: str) -> Terms:
-        """A variant has "other rows" or "negated" ones, or its classes or targets "flipped"."""
-        rng, n = np.random.default_rng(1), len(self.y)
-        everywhere, spaces, directions = np.ones(n, dtype=bool), [], []
-        for width in self.widths:
-            axes = np.linalg.qr(rng.normal(size=(width, len(names))))[0]
-            X, noise = rng.normal(size=(2, n, width)) / np.sqrt(8 * width)
-            X += (self.patterns[:, np.isin(PATTERNS, names)] - X @ axes) @ axes.T
-            kept = axes[:, np.isin(names, ("zero", "one"))]
-            X += (variant == "other rows") * (noise - noise @ kept @ kept.T)
-            X *= -self.unit if "negated" in variant else self.unit
-            spaces.append(linear_space(Kernel("linear"), X, everywhere))
-            generic = rng.normal(size=width) / self.unit
-            directions.append(dict(zip(names, axes.T / self.unit), generic=generic))
-        path = Graph(lambda: laplacian(sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1)))
-        geometry = Geometry.of(spaces, [path] * len(spaces), self.rows.geometry.sources)
-        rows = replace(self.rows, geometry=geometry, places=np.arange(n), weights=np.ones(n))
-        rows = replace(rows, present=(everywhere,) * len(spaces), targets=self.y)
-        if "flipped" in variant:
-            rows = replace(rows, sides=(*rows.sides[1::-1], *rows.sides[2:]), targets=4 - self.y)
-        subproblem = self.model.subproblems(rows)[self.index]
-        problem = self.primal(self.model.bound_to(subproblem, self.index), subproblem)
-        return Terms(problem, subproblem.planes, directions)
+    def place(self, finding: Finding) -> str:
+        """The words that name the first term at fault."""
+        if not finding.entries.any():
+            return ""
+        term, _ = self.parts[self.owner[finding.entries.argmax()]]
+        return ", in a linear cost" if term is None else f", in {describe(term)}".replace("\n", " ")
 
 
-def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+# The measurements
+
+
+class Response:
+    """How each entry responds to one output f = X w + b. Each array has a value for each entry.
+
+    slope, label, bias
+        J d for the patterns "one" and "label", and g. They are 0 where they are under `noise`.
+    tag
+        1 + i / n for an entry of row i.
+    sides
+        Two masks: the entry reads rows of the plane's own class, and of the other.
+    is_cost
+        It is the objective's linear part.
+    has_rows
+        It multiplies w by rows, since J changes with them.
+    holds_output
+        It has rows and a slope, and is an argument of a loss, a square or a constraint.
+    is_loss
+        It has rows and follows the labels, as a graph's penalty does not.
+    """
+
+    def __init__(self, probe: Probe, output: Output) -> None:
+        self.probe, self.output = probe, output
+        self.b = (output[0], 0) if probe.is_additive else output  # additive views share a bias
+        self.primal = primal = probe.primal()
+        self.offsets, owner = primal.offsets, primal.owner
+
+        generic = primal.change("generic", output)
+        changes = [probe.primal(name).change(name, output) for name in PATTERNS]
+        changes.append(primal.at({}, self.b) - self.offsets)
+        # A change is noise beside the entry's largest one, or beside those of its whole argument.
+        sizes = np.abs([*changes, generic]).max(axis=0)
+        typical = np.bincount(owner, np.nan_to_num(sizes))[owner] / np.bincount(owner)[owner]
+        self.noise = TOLERANCE * np.maximum(sizes, typical / 10) + 1e-12
+        rounded = np.where(np.abs(changes) > self.noise, changes, 0)
+        _, self.slope, _, *sides, self.label, self.bias = rounded
+        self.sides = np.array(sides) != 0
+        self.tag = changes[2] / changes[1]
+
+        on_other_rows = probe.primal(variant=Variant.OTHER_ROWS).change("generic", output)
+        self.has_rows = ~_among(generic, on_other_rows) & (np.abs(generic) > 1e-12)
+        self.is_cost = np.array([term is None for term, _ in primal.parts])[owner]
+        self.holds_output = self.has_rows & (self.slope != 0) & ~self.is_cost
+        if probe.is_twin or probe.is_novelty:  # these read no y, but the rows of a class
+            self.is_loss = self.has_rows & self.sides.any(axis=0)
+        else:
+            flipped = probe.primal(variant=Variant.FLIPPED)
+            if_flipped = flipped.change("generic", output) + flipped.offsets
+            self.is_loss = self.has_rows & ~_among(generic + self.offsets, if_flipped)
+
+    @property
+    def losses(self) -> Mask:
+        """The entries a f_i + c of losses."""
+        return self.is_loss & self.holds_output
+
+    def shifts(self, step: Callable[[ProbedPrimal], np.ndarray], variant: Variant) -> np.ndarray:
+        """For each entry, its row's tag, with the sign in which a step in z shifts the output."""
+        slope = self.probe.primal("one", variant).change("one", self.output)
+        tagged = self.probe.primal("tag", variant).change("tag", self.output)
+        return np.sign(step(self.probe.primal(variant=variant)).round(9) * slope) * tagged / slope
+
+    def leaks(self, pattern: Pattern, b: Output | None = None) -> Mask:
+        """The entries that change in a move that keeps the outputs, but for ridges and margins."""
+        variants = Variant.PLAIN, Variant.OTHER_ROWS, Variant.FLIPPED
+        primals = [self.probe.primal(pattern, variant) for variant in variants]
+        leak, other_leak, flipped_leak = (each.change(pattern, self.output, b) for each in primals)
+        f, other_f, flipped_f = (each.change("generic", self.output) for each in primals)
+        found = np.abs(leak) > self.noise
+        if f.shape == other_f.shape:
+            # The root R of X'X + ridge I mixes rows with a ridge, so all of R w leaks. But the
+            # ridge cancels in the difference of the inner products (R w)'(R d) on two sets of rows.
+            owner = self.primal.owner
+            products = [f * f, f * leak - other_f * other_leak, f * f - other_f**2]
+            size, moved, varied = np.abs([np.bincount(owner, each) for each in products])
+            is_ridge = (moved < 10 * JITTER * varied) & (1e-9 * size < varied)
+            found &= ~is_ridge[owner]
+        if f.shape == flipped_f.shape and not self.probe.is_novelty:
+            # In y f - m(w), the sum over both labels is -2 m(w), the same for every row.
+            is_margin = len(set((f + flipped_f)[found & self.is_loss].round(6))) == 1
+            found &= ~(is_margin & self.is_loss & (np.abs(leak - flipped_leak) < self.noise))
+        return found
+
+
+def _among(values: np.ndarray, others: np.ndarray) -> Mask:
     """Entries are matched by value, since their order may follow the rows or the labels."""
     others, margin = np.sort(others[np.isfinite(others)]), 1e-8 * np.abs(values)
     return others.searchsorted(values - margin) < others.searchsorted(values + margin, "right")
 
 
-def _cancels(slopes: Any) -> np.ndarray:
+def _cancels(slopes: ArrayLike) -> Mask:
+    """The entries that hold differences of outputs, such as f_1 - f_2."""
     return np.abs(np.sum(slopes, axis=0)) <= TOLERANCE * np.abs(slopes).sum(axis=0)
 
 
-class Response:
-    """How each entry responds to one output: to its w in each pattern, and to its b."""
-
-    def __init__(self, probe: Probe, output: Output) -> None:
-        self.probe, self.output, self.terms = probe, output, probe.terms()
-        self.b, self.offsets = (output[0], 0) if probe.is_additive else output, self.terms.offsets
-        generic = self.terms.change("generic", output)
-        changes = [probe.terms(name).change(name, output) for name in PATTERNS]
-        changes.append(self.terms.at({}, self.b) - self.offsets)
-        sizes, owner = np.abs([*changes, generic]).max(axis=0), self.terms.owner
-        typical = np.bincount(owner, np.nan_to_num(sizes))[owner] / np.bincount(owner)[owner]
-        self.small = TOLERANCE * np.maximum(sizes, typical / 10) + 1e-12
-        rounded = np.where(np.abs(changes) > self.small, changes, 0)
-        _, self.slope, _, *sides, self.label, self.bias = rounded
-        self.sides, self.tag = np.array(sides) != 0, changes[2] / changes[1]  # a tag names a row
-        elsewhere = probe.terms(variant="other rows").change("generic", output)
-        self.has_rows = ~_among(generic, elsewhere) & (np.abs(generic) > 1e-12)
-        self.is_cost = np.array([term is None for term, _ in self.terms.parts])[owner]
-        self.holds = self.has_rows & (self.slope != 0) & ~self.is_cost
-        self.is_loss = self.has_rows & self.sides.any(axis=0)
-        if not probe.is_twin and not probe.is_novelty:  # a loss is what follows the labels
-            flipped = probe.terms(variant="flipped")
-            elsewhere = flipped.change("generic", output) + flipped.offsets
-            self.is_loss = self.has_rows & ~_among(generic + self.offsets, elsewhere)
-
-    def shifts(self, move: Callable[[Terms], np.ndarray], variant: str) -> np.ndarray:
-        """For each entry, its row's tag, with the sign in which a move shifts the output."""
-        one, tag = (self.probe.terms(p, variant).change(p, self.output) for p in ("one", "tag"))
-        return np.sign(move(self.probe.terms(variant=variant)).round(9) * one) * tag / one
-
-    def leaks(self, pattern: str, b: Output | None = None) -> np.ndarray:
-        """The entries that change in a move that keeps the outputs, but for ridges and margins."""
-        variants = [self.probe.terms(pattern, each) for each in ("plain", "other rows", "flipped")]
-        leak, other_leak, flipped_leak = (t.change(pattern, self.output, b) for t in variants)
-        f, other_f, flipped_f = (t.change("generic", self.output) for t in variants)
-        found = np.abs(leak) > self.small
-        if f.shape == other_f.shape:  # a root of a Gram matrix may hold a ridge, which has no rows
-            sums = [f * f, f * leak - other_f * other_leak, f * f - other_f**2]
-            size, moved, varied = np.abs([np.bincount(self.terms.owner, each) for each in sums])
-            found &= ~((moved < 10 * JITTER * varied) & (1e-9 * size < varied))[self.terms.owner]
-        if f.shape == flipped_f.shape and not self.probe.is_novelty:  # y f may have a margin in w
-            is_signed = len(set((f + flipped_f)[found & self.is_loss].round(6))) == 1
-            found &= ~(is_signed & self.is_loss & (np.abs(leak - flipped_leak) < self.small))
-        return found
+# The tests
 
 
-def _moves(r: Response, has_rows: np.ndarray) -> Findings:
-    """A move of w and b that keeps every output must keep every loss."""
-    has_bias, has_level, width = r.bias != 0, r.offsets != 0, r.probe.widths[r.output[1]]
+def _test_moves(r: Response, has_rows: Mask) -> Iterator[Finding]:
+    """A move of w and b that keeps every output must keep every loss.
+
+    Two moves keep X w + b: w + d_zero, and w + d_one with b - 1. So a loss needs J d_zero = 0,
+    which fails on other rows than X, and J d_one = g, which fails with another multiple of b.
+    `has_rows` marks the entries with rows of any view or plane.
+    """
+    has_bias, has_level = r.bias != 0, r.offsets != 0
     wrong_rows = r.has_rows & r.leaks("zero")
     wrong_bias = (r.has_rows | has_rows & has_bias) & r.leaks("one", r.b)
-    wrong_bias &= (has_bias & (has_rows | has_level | r.is_cost)).any()  # or else b ends at 0
-    faulty = (wrong_rows | wrong_bias) & (r.is_loss | has_bias) & ~(r.is_cost & r.probe.is_novelty)
+    # A b that is only penalised, or absent, ends at 0, and then does no harm.
+    wrong_bias &= (has_bias & (has_rows | has_level | r.is_cost)).any()
+    faulty = (wrong_rows | wrong_bias) & (r.is_loss | has_bias)
+    faulty &= ~(r.is_cost & r.probe.is_novelty)  # a one-class model has the cost b, as -rho
     # Beside a right loss on the same class, such a term may be a penalty or hold virtual rows.
     is_fitted = (r.sides & r.is_loss & ~faulty & (r.slope != 0)).any(axis=1)
     is_alone = r.sides[~is_fitted].any(axis=0) | ~is_fitted.any() | ~r.has_rows
     certain = faulty & is_alone & ~r.is_cost
-    faulty = certain if certain.any() else faulty & (is_alone | has_bias | has_level & ~r.is_cost)
-    for first in np.flatnonzero(faulty)[:1]:
+    doubtful = faulty & (is_alone | has_bias | has_level & ~r.is_cost)
+    faulty = certain if certain.any() else doubtful
+    if not faulty.any():
+        return
+    first = faulty.argmax()
+    if not r.has_rows[first]:
+        text = "shares the bias b with the rows of another view or plane"
+    elif wrong_rows[first] or not r.slope[first]:
+        text = WRONG_ROWS
+    elif len(set(r.bias[r.holds_output])) == 1 < len(set(np.sign(r.slope[r.holds_output]))):
+        text = "multiplies X w by y, but not b"
+    else:
         text = f"uses the outputs X w + ({r.bias[first] / r.slope[first] + 0:.3g}) b"
-        if not r.has_rows[first]:
-            text = "shares the bias b with the rows of another view or plane"
-        elif wrong_rows[first] or not r.slope[first]:
-            text = OTHER_ROWS
-        elif len(set(r.bias[r.holds])) == 1 < len(set(np.sign(r.slope[r.holds]))):
-            text = "multiplies X w by y, but not b"
-        # A loss on some of the columns is right, if the other entries of w end at zero.
-        ends = [r.terms.at({r.output: np.eye(1, width, j)[0]}) for j in (0, width // 2, width - 1)]
-        yield (
-            certain.any() and len({(e != r.offsets)[faulty].any() for e in ends}) < 2,
-            text,
-            faulty,
-        )
+    # A loss on some of the columns is right, if the other entries of w end at zero.
+    width = r.probe.widths[r.output[1]]
+    columns = (np.eye(1, width, j)[0] for j in (0, width // 2, width - 1))
+    is_read = {(r.primal.at({r.output: w}) != r.offsets)[faulty].any() for w in columns}
+    yield Finding(certain.any() and len(is_read) == 1, text, faulty)
 
 
-def _further_variables(r: Response) -> Findings:
-    """One that several rows share must be a margin or a slack, and not a part of the outputs."""
-    losses = r.holds & r.is_loss if (r.holds & r.is_loss).any() else r.holds
+def _test_further_variables(r: Response) -> Iterator[Finding]:
+    """A further variable that several rows share must not be a part of their outputs.
+
+    Raising z_j changes an entry a f_i + c as if f_i moved by S_ij / a. A slack or a margin moves it
+    with the label y_i, and the width of a tube moves it both ways. A hidden intercept, which the
+    rule would not add, moves it one way whatever the label.
+    """
+    losses = r.losses if r.losses.any() else r.holds_output
     losses = losses & (r.sides[0] if r.probe.is_twin else r.sides.any(axis=0))
-    effects, tags = [0 * r.bias], r.tag.round(6)
-    for place, x in enumerate(list(r.terms.further.values())[:64]):
+    columns, tags = [0 * r.bias], r.tag.round(6)  # of S
+    for place, x in enumerate(list(r.primal.further.values())[:64]):
         text = f"adds {x.name()}, a {'bias ' * (x.size == 1)}variable of its own, to the outputs"
-        for move in (partial(Terms.step, place=place, j=j) for j in {0, 1 % x.size, x.size - 1}):
-            effects.append(move(r.terms))
-            touched = losses & (np.abs(effects[-1]) > 1e-9)
+        for j in {0, 1 % x.size, x.size - 1}:
+            step = partial(ProbedPrimal.step, place=place, j=j)
+            columns.append(step(r.primal))
+            touched = losses & (np.abs(columns[-1]) > 1e-9)
             n_rows = len(set(tags[touched]))
             if n_rows < 2:
                 continue
-            shifts = r.shifts(move, "plain")[touched]
+            shifts = r.shifts(step, Variant.PLAIN)[touched]
             if r.probe.task == "classification" and not r.probe.is_twin:
-                flipped = r.shifts(move, "flipped")  # a margin turns with the label
+                flipped = r.shifts(step, Variant.FLIPPED)
                 if not _among(-shifts, flipped).all():
-                    yield _among(shifts, flipped).all(), text, touched
-            # The width of a tube moves a row both ways. The slacks of SVM+ are bounded row by row.
-            elif n_rows > np.count_nonzero(effects[-1][~r.has_rows]):
-                is_everywhere = touched[losses & np.isin(tags, tags[touched])].all()
-                if is_everywhere and not _among(-shifts, shifts).any():
-                    yield True, text, touched
-    steps = np.nan_to_num(effects).T
-    if r.bias.any() and np.allclose(steps @ np.linalg.lstsq(steps, r.bias)[0], r.bias):
-        yield True, "leaves b open, since further variables can undo its changes", losses
+                    yield Finding(_among(shifts, flipped).all(), text, touched)
+            # The slacks of SVM+ are shared too, but each row has a bound of its own on them.
+            elif n_rows > np.count_nonzero(columns[-1][~r.has_rows]):
+                is_in_all_their_losses = touched[losses & np.isin(tags, tags[touched])].all()
+                if is_in_all_their_losses and not _among(-shifts, shifts).any():
+                    yield Finding(True, text, touched)
+    S = np.nan_to_num(columns).T
+    if r.bias.any() and np.allclose(S @ np.linalg.lstsq(S, r.bias)[0], r.bias):  # g = S z
+        yield Finding(True, "leaves b open, since further variables can undo its changes", losses)
 
 
-def _determined(r: Response, has_rows: np.ndarray) -> Findings:
-    """What the rule reads, the primal must determine."""
-    w = r.terms.planes[r.output[0]].vectors[r.output[1]]
+def _test_determined(r: Response, has_rows: Mask) -> Iterator[Finding]:
+    """What the rule reads, the primal must determine.
+
+    So some entry multiplies w by rows. And a loss on differences f_i - f_j, which has no slope,
+    needs another term that fixes the level of f.
+    """
+    w = r.primal.planes[r.output[0]].vectors[r.output[1]]
+    fixes_level = r.has_rows & (r.slope != 0) & (r.is_loss | (r.bias != 0))
     if not (has_rows if r.probe.is_additive else r.has_rows).any():
-        yield w.id not in r.terms.variables, f"never multiplies {w.name()} by the rows", r.has_rows
-    elif r.is_loss.any() and not (r.has_rows & (r.slope != 0) & (r.is_loss | (r.bias != 0))).any():
-        yield True, OTHER_ROWS if r.bias[r.is_loss].any() else OPEN_BIAS, r.is_loss
+        yield Finding(w.id not in r.primal.variables, f"never multiplies {w.name()} by the rows")
+    elif r.is_loss.any() and not fixes_level.any():
+        yield Finding(True, WRONG_ROWS if r.bias[r.is_loss].any() else OPEN_BIAS, r.is_loss)
     elif r.probe.is_twin and not (r.has_rows & r.sides[0]).any():
-        yield False, "never uses the rows A of a plane's own class", r.is_loss
+        yield Finding(False, "never uses the rows A of a plane's own class", r.is_loss)
 
 
-def _views(plane: list[Response], probe: Probe) -> Findings:
-    """A loss takes the sum of the views, or each view has a loss or is tied to one that has."""
-    slopes = np.array([r.slope * r.holds for r in plane])
+def _test_views(first: Response, plane: list[Response]) -> Iterator[Finding]:
+    """The rule weighs the views equally, so a loss must not mix them in other shares.
+
+    An entry sum_k a_k f_k + c may hold one view, or their sum (all a_k equal), or a consensus
+    (sum_k a_k = 0) that ties a view to one with a loss of its own.
+    """
+    probe = first.probe
+    slopes = np.array([r.slope * r.holds_output for r in plane])  # views by entries, as are:
     held = (slopes != 0) & np.any([r.is_loss for r in plane], axis=0)
-    alone, used = held & (held.sum(axis=0) == 1), slopes[held.any(axis=1)]
+    alone = held & (held.sum(axis=0) == 1)
+    used = slopes[held.any(axis=1)]
     is_sum = held.any(axis=0) & np.isclose(used, used[:1], TOLERANCE).all(axis=0)
-    mixed = (held.sum(axis=0) > 1) & held[~alone.any(axis=1)].any(axis=0)
-    mixed = held.any(axis=0) if probe.is_additive else mixed & ~(_cancels(slopes) & alone.any())
-    seen = {frozenset(r.tag[mask].round(4)) for r, mask in zip(plane, alone) if mask.any()}
+    if probe.is_additive:
+        mixed = held.any(axis=0)
+    else:  # the entries that hold several views, of which one has no loss of its own
+        mixed = (held.sum(axis=0) > 1) & held[~alone.any(axis=1)].any(axis=0)
+        mixed &= ~(_cancels(slopes) & alone.any())
+    sets_of_rows = {frozenset(r.tag[own].round(4)) for r, own in zip(plane, alone) if own.any()}
     if mixed.any() and (probe.is_twin or is_sum.sum() < 0.6 * probe.rows.labelled.sum()):
         shares = np.abs(slopes[:, mixed]) / np.abs(slopes[:, mixed]).sum(axis=0)
-        is_steady = np.ptp(shares, axis=1).max() < TOLERANCE or probe.is_additive
+        is_steady = np.ptp(shares, axis=1).max() < TOLERANCE  # the same in every row
         text = "combines its views otherwise than the rule does"
         if probe.is_twin and probe.is_additive:
             text = "is an additive twin, whose views no default rule adds up"
-        yield is_steady, text, mixed
-    elif len(seen) > 1 and not probe.is_twin:
-        yield False, "uses its views differently for different rows", alone.any(axis=0)
+        yield Finding(is_steady or probe.is_additive, text, mixed)
+    elif len(sets_of_rows) > 1 and not probe.is_twin:
+        yield Finding(False, "uses its views differently for different rows", alone.any(axis=0))
 
 
-def _sides(r: Response, responses: list[Response]) -> Findings:
-    """Outputs that the rule reads as right must cost less than they do with the labels flipped."""
-    probe, view, is_joint = r.probe, r.output[1], len(r.terms.planes) > 1
-    pattern, variants = "label", [["plain"], ["negated" if probe.is_novelty else "flipped"]]
-    if probe.is_twin:  # the other class may lie on either side
-        pattern, variants = "other", [["plain", "negated"], ["flipped", "flipped, negated"]]
-    (right_objective, right), (wrong_objective, wrong) = (
-        np.min(
-            [[probe.terms(pattern, v).cost(pattern, view, a) for a in (1, 3)] for v in each], 0
-        ).T
-        for each in variants
-    )
+def _test_sides(r: Response, responses: list[Response]) -> Iterator[Finding]:
+    """Outputs that the rule reads as right must cost less than those that it reads as wrong.
+
+    Plant f = y, or for a twin f = 0 on its own class and +-1 on the other, and compare the cost
+    with that under flipped labels. Then look at the levels -c / a, at which the entries a f + c
+    are zero: the rule cuts at f = 0, which must lie between those of the two classes.
+    """
+    probe, is_joint = r.probe, len(r.primal.planes) > 1
+    pattern: Pattern = "other" if probe.is_twin else "label"
+    # The other class may lie on either side of a twin plane.
+    signs = [Variant.PLAIN, Variant.NEGATED] if probe.is_twin else [Variant.PLAIN]
+
+    def costs(variant: Variant) -> np.ndarray:
+        """The objective and the full cost, each at two sizes of the pattern."""
+        primals = [probe.primal(pattern, variant | sign) for sign in signs]
+        return np.min([[p.cost(pattern, r.output[1], a) for a in (1, 3)] for p in primals], 0).T
+
+    right_objective, right = costs(Variant.PLAIN)
+    wrong_objective, wrong = costs(Variant.NEGATED if probe.is_novelty else Variant.FLIPPED)
     is_equal = (np.abs(right - wrong) <= 1e-12 * np.abs(right)).all() and np.isfinite(right).all()
-    if is_joint and r.is_loss.any() if is_equal else (right > wrong).all():
+    is_reversed = is_joint and r.is_loss.any() if is_equal else (right > wrong).all()
+    if is_reversed:
         # Against an objective that is right, a constraint may be a cap on the margins.
-        certain = is_equal or probe.is_twin or not (right_objective < wrong_objective).all()
-        yield (
-            certain,
-            "pushes the rows to the wrong sides, as a loss on -f does",
-            r.is_loss & r.holds,
-        )
-    # The level of an entry a f + c is the output -c / a, at which it is zero.
-    losses = r.is_loss & r.holds & (np.sum([each.holds for each in responses], axis=0) == 1)
+        is_certain = is_equal or probe.is_twin or not (right_objective < wrong_objective).all()
+        text = "pushes the rows to the wrong sides, as a loss on -f does"
+        yield Finding(is_certain, text, r.losses)
+
+    losses = r.losses & (np.sum([each.holds_output for each in responses], axis=0) == 1)
     own, other = (-(r.offsets / r.slope)[losses & side] for side in r.sides)
-    if probe.is_novelty:
+    if probe.is_novelty:  # the boundary is at 0
         is_wrong = is_equal or own.all()
-    elif probe.is_twin:
+    elif probe.is_twin:  # the plane's own class lies around 0
         is_wrong = (own > 0).all() or (own < 0).all()
     else:
         is_apart = own.max(initial=0) > 0 > other.min(initial=0)
         is_wrong = other.size and (own.any() or other.any()) and not is_apart and not is_joint
     if own.size and is_wrong:
-        yield False, "draws its outputs to other levels than the rule expects", losses
+        yield Finding(False, "draws its outputs to other levels than the rule expects", losses)
 
 
-def _scales(p: Response, q: Response) -> Findings:
-    """The largest output wins, so a joint model must measure its planes alike."""
-    is_off = np.abs(p.offsets + (p.slope + p.label + q.slope - q.label) / 2) > p.small + q.small
-    units = [np.abs(r.offsets / r.slope)[r.holds & r.is_loss] for r in (p, q)]
-    units = units if np.hstack(units).any() else [np.abs(r.slope[r.holds]) for r in (p, q)]
+def _test_scales(p: Response, q: Response) -> Iterator[Finding]:
+    """The largest output wins, so a joint model must measure two of its planes alike.
+
+    Their scales differ if an entry a f_p - a' f_q has a != a', or if their levels do. That is
+    harmless if every entry is zero at the classes' indicators, f = (1 +- y) / 2.
+    """
+    at_indicators = p.offsets + (p.slope + p.label + q.slope - q.label) / 2
+    is_off = np.abs(at_indicators) > p.noise + q.noise
+    is_off &= (p.holds_output | q.holds_output) & (p.sides | q.sides).any(axis=0)
+    units = [np.abs(r.offsets / r.slope)[r.losses] for r in (p, q)]
+    if not np.hstack(units).any():
+        units = [np.abs(r.slope[r.holds_output]) for r in (p, q)]
     low, high = sorted(each.max(initial=0) for each in units)
-    is_uneven = p.holds & p.is_loss & (p.slope * q.slope < 0) & ~_cancels([p.slope, q.slope])
-    at_indicators = is_off & (p.holds | q.holds) & (p.sides | q.sides).any(axis=0)
-    if at_indicators.any() and (is_uneven.any() or 0 < low < 0.99 * high):
-        yield False, "gives its planes different scales or targets", p.holds
+    is_uneven = p.losses & (p.slope * q.slope < 0) & ~_cancels([p.slope, q.slope])
+    if is_off.any() and (is_uneven.any() or 0 < low < 0.99 * high):
+        yield Finding(False, "gives its planes different scales or targets", p.holds_output)
+
+
+def _test_targets(r: Response, plane: list[Response]) -> Iterator[Finding]:
+    """A regression must draw f to y.
+
+    An entry a f_i + c is zero at the level y_i + gap, with gap = -(c + a y_i) / a. Each row needs a
+    level at or below its y, and one at or above it. Each plane of a twin needs one of the two.
+    """
+    probe = r.probe
+    if not any((each.is_loss & ~each.is_cost).any() for each in plane):
+        if not (r.is_loss.any() and min(probe.widths) >= len(PATTERNS) and _is_least_at_targets(r)):
+            yield Finding(False, "has no loss on the residuals y - f", r.is_loss)
+        return
+    views = [r] if probe.is_additive else plane
+    slopes = [each.slope for each in views]
+    losses = r.losses & ~_cancels(slopes)
+    gaps = (-(r.offsets + sum(each.label for each in views)) / sum(slopes))[losses]
+    rows = np.rint((r.tag[losses] - 1) * len(probe.y)).astype(int) % len(probe.y)
+    below, above = set(rows[gaps < TOLERANCE]), set(rows[gaps > -TOLERANCE])
+    is_twin = isinstance(probe.model, TwinRegressionFormulation)
+    right = (below, above)[probe.index] if is_twin else below & above
+    if len(right) >= len(set(rows)) / 2:
+        return
+    # Say what the mean level of each row is, if it is linear in y.
+    y = probe.y[rows]
+    levels = y + np.bincount(rows, gaps)[rows] / np.bincount(rows)[rows]
+    factor, shift = np.polyfit(y, levels, 1).round(4) + 0
+    is_linear = np.allclose(factor * y + shift, levels, atol=TOLERANCE)
+    text = f"{factor:.3g} y {shift:+.3g}" if is_linear else "other values than y"
+    is_certain = is_linear and (factor < 0 or (factor != 1 and not is_twin))
+    yield Finding(is_certain, f"fits its outputs to {text}", losses)
 
 
 def _is_least_at_targets(r: Response) -> bool:
     """A square that is multiplied out has no residuals, but a shift of f = y must raise it."""
-    terms, axes, costs = r.terms, r.terms.directions[r.output[1]], []
+    primal, axes, costs = r.primal, r.primal.directions[r.output[1]], []
     for shift in (-1, 0, 1):  # b makes the shift if it can, since a penalty on w might object
-        terms.at({r.output: axes["label"] + shift * axes["one"] * (not r.bias.any())})
-        for b in terms.planes[r.b[0]].biases[r.b[1] :][:1]:
+        primal.assign({r.output: axes["label"] + shift * axes["one"] * (not r.bias.any())})
+        for b in primal.planes[r.b[0]].biases[r.b[1] :][:1]:
             b.save_value(np.array(float(shift)))
-        costs.append(terms.problem.objective.value)
+        costs.append(primal.problem.objective.value)
     below, middle, above = costs
     return abs(above - below) < TOLERANCE * (above + below - 2 * middle)
-
-
-def _targets(r: Response, plane: list[Response]) -> Findings:
-    """Each row needs a level at or below its y, and one at or above it. A twin plane needs one."""
-    probe, views = r.probe, [r] if r.probe.is_additive else plane
-    slopes, is_twin = [v.slope for v in views], isinstance(probe.model, TwinRegressionFormulation)
-    losses = r.is_loss & r.holds & ~_cancels(slopes)
-    gaps = (-(r.offsets + sum(v.label for v in views)) / sum(slopes))[losses]
-    rows = np.rint((r.tag[losses] - 1) * len(probe.y)).astype(int) % len(probe.y)
-    signs = [(1, -1)[probe.index]] if is_twin else [1, -1]
-    right = set.intersection(*(set(rows[sign * gaps < TOLERANCE]) for sign in signs))
-    if not any((v.is_loss & ~v.is_cost).any() for v in plane):
-        if not (r.is_loss.any() and min(probe.widths) >= len(PATTERNS) and _is_least_at_targets(r)):
-            yield False, "has no loss on the residuals y - f", r.is_loss
-    elif len(right) < len(set(rows)) / 2:
-        y, levels = probe.y[rows], np.bincount(rows, gaps)[rows] / np.bincount(rows)[rows]
-        factor, shift = np.polyfit(y, y + levels, 1).round(4) + 0
-        is_linear = np.allclose(factor * y + shift, y + levels, atol=TOLERANCE)
-        text = f"{factor:.3g} y {shift:+.3g}" if is_linear else "other values than y"
-        certain = is_linear and (factor < 0 or (factor != 1 and not is_twin))
-        yield certain, f"fits its outputs to {text}", losses
-
-
-def findings(probe: Probe) -> dict[tuple, tuple[bool, str]]:
-    """The gravest finding of each test, for each view of the first two planes."""
-    terms, views, tests = probe.terms(), range(len(probe.widths)), {}
-    planes = [[Response(probe, (c, k)) for k in views] for c in range(len(terms.planes))[:2]]
-    responses = [r for plane in planes for r in plane]
-    has_rows = np.any([r.has_rows for r in responses], axis=0)
-    for r in responses if probe.is_twin or probe.is_novelty else ():  # a consensus is no loss
-        r.is_loss &= ~(r.holds & _cancels([each.slope for each in responses]))
-    for r, plane in ((r, planes[r.output[0]]) for r in responses):
-        tests["moves", r.output] = list(_moves(r, has_rows))
-        tests["variables", r.output] = list(_further_variables(r))
-        tests["determined", r.output] = list(_determined(r, has_rows))
-        tests["views", r.output] = list(_views(plane, probe)) if r is plane[0] else []
-        planted = _targets(r, plane) if probe.task == "regression" else _sides(r, responses)
-        can_plant = not (tests["moves", r.output] or tests["determined", r.output])
-        tests["levels", r.output] = list(planted) if can_plant else []
-    tests["scales", (0, 0)] = list(_scales(planes[0][0], planes[1][0])) if planes[1:] else []
-    found = {}
-    for key in filter(tests.get, tests):
-        certain, text, entries = max(tests[key], key=lambda each: bool(each[0]))
-        for term, _ in (terms.parts[i] for i in terms.owner[entries][:1]):
-            text += ", in a linear cost" if term is None else f", in {describe(term)}"
-        found[key] = bool(certain), text.replace("\n", " ")
-    return found
-
-
-def _probed(model: Any, index: int, real: Partition) -> list[tuple[bool, str]]:
-    """Try a small probe, and then the real sizes, on which a primal's constants may depend."""
-    roles = [np.flatnonzero(mask) for mask in (*real.sides, real.rest, real.unlabelled)]
-    few = np.concatenate([np.resize(r, ROWS + k % 2) for k, r in enumerate(roles) if r.size])
-    author: Any = next(cls for cls in type(model).__mro__ if "decision_rule" in vars(cls))
-    is_inherited = getattr(author, "primal", Formulation.primal) is not Formulation.primal
-    sizes = [space.size for space in real.geometry.spaces]
-    widths = [COLUMNS] * min(len(sizes), VIEWS), [COLUMNS] * len(sizes), sizes
-    for columns, rows in product(widths, (real.taken(few), real)):
-        try:
-            if len(rows.places) * max(columns) > LARGEST:
-                raise MemoryError("the real sizes are too large for a probe")
-            probe = partial(Probe, model, index=index, rows=rows, widths=columns)
-            for unit in UNITS:  # weights that come from a threshold on X may vanish in some
-                found = findings(probe(type(model).primal, unit))
-                if not any(text.startswith("never multiplies") for _, text in found.values()):
-                    break
-            # An inherited rule makes up for what the primal that it was written for does.
-            excused = findings(probe(author.primal, unit)) if is_inherited else {}
-        except Exception as error:
-            failure = f"cannot be built on probe rows ({error})"
-            continue
-        if any(excused[key][0] and key[0] == "moves" for key in excused.keys() - found.keys()):
-            found["rule",] = True, f"has other outputs than {author.__name__}, whose rule it has"
-        if len(columns) == len(sizes) or found.keys() <= excused.keys():
-            return [each for key, each in found.items() if key not in excused]
-    return [(False, failure)]
-
-
-def check_outputs(model: Formulation, real: Partition) -> list[str]:
-    """Raise a `ValueError`, or return the warnings. Both are kept for a model and its settings."""
-
-    def run() -> list[tuple[bool, str]]:
-        planes = range(1 + isinstance(model, TwinRegressionFormulation))
-        with np.errstate(all="ignore"):
-            return [each for index in planes for each in _probed(model, index, real)]
-
-    if model.follows_primal("decision_rule"):
-        return []
-    settings = vars(model) | {"primal": id(type(model).primal)}
-    for name in (name for name, grid in grids(model).items() if grid == PAPER_GRID):
-        settings[name] = np.equal.outer(settings[name], [0, np.inf]).tolist()
-    roles = real.n_views, len(real.sides), real.rest.any(), real.unlabelled.any(), *real.row_data
-    kept = _verdicts.setdefault(type(model), Cache())
-    found = kept.get((repr(settings), roles), key_of(settings), run)
-    certain, text = max(found, key=lambda each: each[0], default=(False, ""))
-    text = f"The primal of {type(model).__name__} {text}"
-    advice = "define decision_rule beside the primal." + ADVICE.get(task_of(model), "")
-    if certain:
-        raise ValueError(f"{text}. Write the outputs X w + b that the rule reads, or {advice}")
-    text += f", so twinview cannot tell whether its rule suits it. To state the rule, {advice}"
-    return [text] if found else []
