@@ -11,8 +11,7 @@ from .routes.features import Features
 from .routes.gram import Gram
 from .routes.pcg import ConjugateGradients
 from .routes.pieces import Pieces
-from .routes.proximal import Proximal
-from .routes.sparse import Sparse
+from .routes.proximal import Proximal, Sparse
 from .routes.weights.loop import KernelWeights
 from .wrapper import CvxpyRoute, cvxpy_routes, last_resorts, routes_through
 

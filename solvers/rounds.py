@@ -15,6 +15,7 @@ from ..analysis.unknowns import Point
 from ..errors import SolveError
 from ..language.base import Formulation, build_primal
 from ..language.subproblems import Subproblem
+from .algorithms.qp import WarmStart
 from .certificate import Certificate
 from .duality.refusals import DECLARE
 from .majorisation import WHAT_WORKS, majorised, node_values
@@ -41,13 +42,13 @@ def fit_subproblem(
     structure: Structure,
     formulation: Formulation,
     settings: Settings,
-    memory: dict[str, np.ndarray],
+    warm_start: WarmStart,
 ) -> Solution:
     """`structure` is that of `tree`. `formulation` is bound to its subproblem."""
     name, subproblem = type(formulation).__name__, tree.subproblem
     if formulation.nonconvex or formulation.defines("update_state"):
-        return _in_rounds(tree, structure, formulation, settings, memory)
-    return solve(ConvexProblem(structure, settings, memory, formulation, subproblem), name)
+        return _in_rounds(tree, structure, formulation, settings, warm_start)
+    return solve(ConvexProblem(structure, settings, warm_start, formulation, subproblem), name)
 
 
 def _in_rounds(
@@ -55,12 +56,12 @@ def _in_rounds(
     structure: Structure,
     resolved: Formulation,
     settings: Settings,
-    memory: dict[str, np.ndarray],
+    warm_start: WarmStart,
 ) -> Solution:
     """Solve convex problems until the state has settled and no lower point is found."""
     name, subproblem = type(resolved).__name__, tree.subproblem
     settings, history = replace(settings, trial=True), list[float]()
-    rounds = _Rounds(tree, structure, resolved.nonconvex, name, settings, memory)
+    rounds = _Rounds(tree, structure, resolved.nonconvex, name, settings, warm_start)
     last = rounds.step(None)
     history.append(last.value)
     converged = True
@@ -117,7 +118,7 @@ class _Rounds:
     nonconvex: bool
     name: str
     settings: Settings
-    memory: dict[str, np.ndarray]
+    warm_start: WarmStart
 
     def step(self, at: Evaluation | None) -> _Round:
         """Solve the majoriser at a point. A start such as v = 0 may have no feasible one."""
@@ -196,7 +197,9 @@ class _Rounds:
         if self.nonconvex:
             convex, advice = self.tree.analysed(majorised(self.structure, at)), WHAT_WORKS
         try:
-            solution = solve(ConvexProblem(convex, self.settings, self.memory), self.name, advice)
+            solution = solve(
+                ConvexProblem(convex, self.settings, self.warm_start), self.name, advice
+            )
         except SolveError as error:
             if at is None or not self.nonconvex or not has_smooth_loss(self.structure):
                 raise
@@ -232,7 +235,7 @@ class _Rounds:
 
 def first_majoriser(tree: Tree, name: str) -> Structure:
     """The majoriser at the solution of the starting problem, for `verify` and `dualize`."""
-    start = _Rounds(tree, tree.analysed(), True, name, Settings(), {}).step(None)
+    start = _Rounds(tree, tree.analysed(), True, name, Settings(), WarmStart()).step(None)
     return tree.analysed(majorised(start.at.structure, start.at))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
 from ...language.usage import Widen
+from ...solvers.algorithms.qp import WarmStart
 from ...solvers.certificate import Certificate
 from ...solvers.rounds import fit_subproblem
 from ...solvers.routes.base import Settings, ignore
@@ -62,8 +63,8 @@ def _solve(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome:
     found, certificates, notes = [], [], list[str]()
     for index, (bound, tree, structure, warnings, _) in enumerate(plan.primals(group)):
         slot = ("warm start", plan.train.tobytes(), group, index)
-        memory: dict[str, np.ndarray] = plan.cache.get(slot, None, dict) if plan.cache.reuse else {}
-        solution = fit_subproblem(tree, structure, bound, settings, memory)
+        warm_start = plan.cache.get(slot, None, WarmStart) if plan.cache.reuse else WarmStart()
+        solution = fit_subproblem(tree, structure, bound, settings, warm_start)
         if not settings.trial:
             solution = with_dual_variables(solution, bound, tree.subproblem)
         found += read_planes(solution, tree.subproblem, pairs[index:], rows)

@@ -1,15 +1,18 @@
 """A primal active-set method. It is compiled by numba, so import this only where it is used.
 
 One multiplier is freed or held at a time, and the Cholesky factor R'R of the free block is updated.
-Every step raises the objective, so it also ends on the nearly singular blocks where block pivoting
-cycles. The equalities are in an augmented Lagrangian.
+Every step raises the objective, so it also ends on nearly singular blocks. The equalities are in an
+augmented Lagrangian.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
+from scipy.linalg import lapack
 
 from ...geometry.compiled import compiled
 from ...geometry.memory import LANDMARKS, require_memory
-from .qp import QP, Answer, penalty_scale
+from .qp import QP, Answer, is_free, penalty_scale
 
 PENALTY = 100.0  # of the equalities, as a multiple of the diagonal of Q
 SHIFT = 1e-12  # added to the diagonal, so that the null directions of a block reach a bound
@@ -20,17 +23,22 @@ ENTRIES_PER_CALL = 2**30  # of Q, so that Ctrl-C gets through between calls
 _compiled = compiled("reassoc", "contract")
 
 
-def active_set(qp: QP[np.ndarray], box: np.ndarray, start: Answer) -> Answer | None:
-    """The exact answer, or None if it is not found in a few steps per multiplier."""
-    (low, high, curvature, epsilon), a, size = box, start.a.copy(), len(start.a)
+def active_set(qp: QP[np.ndarray], box: np.ndarray, start: Answer) -> Iterator[Answer]:
+    """Yields the exact answer, or none if it is not found in a few steps per multiplier."""
+    a, size, curvature, epsilon = start.a.copy(), len(start.a), box[2], box[3]
     require_memory(size**2, size, LANDMARKS)
     unit = penalty_scale(qp, PENALTY)
     E, e, nu = np.ascontiguousarray(unit * qp.E.T), unit * qp.e, start.nu / unit
-    inside = np.flatnonzero((low < a) & (a < high) & ((a != 0) | (epsilon == 0)))
-    R, free, side, count = np.empty((size, size)), np.zeros(size, np.int64), np.sign(a), 0
-    for i in inside:
-        _append(qp.Q, curvature, E, R, free, count, i)
-        count += 1
+    R, free, side = np.empty((size, size)), np.zeros(size, np.int64), np.sign(a)
+    inside = np.flatnonzero(is_free(box, a))
+    count = len(inside)
+    free[:count] = inside
+    block = qp.Q.take(inside, 0).take(inside, 1) + E[:, inside].T @ E[:, inside]
+    np.fill_diagonal(block, (block.diagonal() + curvature[inside]) * (1 + SHIFT))
+    L, failed = lapack.dpotrf(block.T, lower=1, overwrite_a=1, clean=0)
+    R[:count, :count] = L.T
+    for k in range(count if failed else 0):  # slower, but it takes a block that is singular
+        _append(qp.Q, curvature, E, R, free, k, inside[k])
     left, refinements, error = STEPS * size + 100, 0, np.inf
     while left > 0 and refinements < REFINEMENTS:
         slope = qp.f - qp.Q @ a - curvature * a + (nu - (E @ a - e)) @ E
@@ -39,7 +47,7 @@ def active_set(qp: QP[np.ndarray], box: np.ndarray, start: Answer) -> Answer | N
         count, taken, done = _steps(qp.Q, box, E, R, free, count, a, side, slope, allowed, noise)
         left -= taken
         if not np.isfinite(a).all():
-            return None
+            return
         if not done:
             continue
         residual, refinements = E @ a - e, refinements + 1
@@ -48,8 +56,8 @@ def active_set(qp: QP[np.ndarray], box: np.ndarray, start: Answer) -> Answer | N
         unbalanced = np.abs(slope - epsilon * side)[free[:count]] / (np.abs(qp.f).max() or 1.0)
         previous, error = error, max(unmet.max(initial=0), unbalanced.max(initial=0))
         if error < 1e-13 or previous / 2 < error < 1e-9:
-            return Answer(a, unit * nu)
-    return None
+            yield Answer(a, unit * nu)
+            return
 
 
 @_compiled

@@ -31,7 +31,9 @@ def cone(qp: QP[np.ndarray]) -> Iterator[Answer]:
 
     if qp.f[-1] + np.linalg.norm(f) <= 0:
         yield Answer(np.zeros(len(qp.f)), np.zeros(0))
-    elif np.isfinite(mu := _root(slope)):
+        return
+    mu = _root(slope)
+    if np.isfinite(mu):
         yield Answer(np.append(vectors @ best(mu)[0], mu), np.zeros(0))
 
 
@@ -42,8 +44,10 @@ def _root(falling: Callable[[float], float]) -> float:
         return falling(float(np.exp(x)))
 
     x, step = 0.0, 4.0 if falling(1.0) > 0 else -4.0
-    while (found := in_logarithms(x + step)) * step > 0 and abs(x) < WIDEST:
+    found = in_logarithms(step)
+    while found * step > 0 and abs(x) < WIDEST:
         x += step
+        found = in_logarithms(x + step)
     if not found * step <= 0:
         return np.inf if step > 0 else float(np.exp(x))
     return float(np.exp(brentq(in_logarithms, x, x + step, xtol=1e-15, disp=False)))

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.extmath import row_norms
 
 from ...geometry.kernels import Matrix
-from .qp import QP, Answer, Factor, Report, conjugate, duality_gap
+from .qp import QP, Answer, Factor, Report, conjugate, duality_gap, is_free
 
 PENALTY = 0.1  # of the equalities, as a share of a row's squared length
 VISITS = 2  # of each multiplier on average, between two checks of the gap
@@ -59,13 +59,14 @@ def coordinate_ascent(
             return
         if gap <= target:
             yield answer
-            if (target := gap / 10) < 1e-14:
+            target = gap / 10
+            if target < 1e-14:
                 return
         # Keep sweeping a multiplier if one more step of the usual size could cross its kink.
         t = slope + E @ nu
         near = np.abs(np.abs(t) - epsilon) < np.abs(t - before).mean()
-        free = (low < a) & (a < high) & ((a != 0) | (epsilon == 0))
-        active, before = (free | near | (errors > 0)) & (low < high), t
+        active = (is_free(box, a) | near | (errors > 0)) & (low < high)
+        before = t
     if rough:
         yield answer
 

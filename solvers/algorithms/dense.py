@@ -6,13 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from .dense_interior import dense_interior
-from .pivoting import pivoting
-from .qp import QP, Answer, conjugate, duality_gap
+from .qp import QP, Answer, duality_gap, is_free, objective, penalty_scale
 
-SWEEPS = (12, 40, 150)  # before each try of pivoting
-EXACT_UP_TO = 1000  # free multipliers, above which a small enough gap saves the factorisations
-# After each failed try, the active-set method takes over if no more multipliers are free.
-ACTIVE_SET_UP_TO = (300, 600, 2000)
+# The sweeps of each stage, after which the active-set method takes over if few enough are free.
+STAGES = ((12, 300), (40, 600), (150, 2000))
+EXACT_UP_TO = 1000  # free multipliers, above which a small enough gap saves the factorisation
 ENTRIES_PER_CALL = 2**29  # of Q, read by one call of compiled code
 PENALTY = 0.3  # of the equalities, as a share of the diagonal of Q
 
@@ -20,37 +18,28 @@ PENALTY = 0.3  # of the equalities, as a share of the diagonal of Q
 def dense_answers(
     qp: QP[np.ndarray], box: np.ndarray, tol: float, start: Answer | None = None
 ) -> Iterator[Answer]:
-    """Ever more exact answers: by block pivoting, by an active-set method, and last by PIQP."""
-    low, high = box[:2]
-    a = np.clip(0 if start is None else start.a, low, high)
-    answer = Answer(a, np.zeros(len(qp.e)) if start is None else start.nu)
-    for sweeps, most_free in zip(SWEEPS, ACTIVE_SET_UP_TO):
+    """Ever more exact answers: by sweeps, by an active-set method, and last by PIQP."""
+    from .active_set import active_set
+
+    a, nu, _ = start or Answer(np.zeros(len(qp.f)), np.zeros(len(qp.e)))
+    answer = Answer(np.clip(a, box[0], box[1]), nu)
+    for sweeps, most_free in STAGES:
         answer = ascend(qp, box, answer, sweeps)
-        if not np.isfinite(answer.a).all():
+        if not answer.is_finite:
             break
-        free = np.count_nonzero((low < answer.a) & (answer.a < high))
-        # Pivoting is costly here, so first spend up to the same work on more sweeps.
+        free = np.count_nonzero(is_free(box, answer.a))
+        # A factorisation is costly here, so first spend up to the same work on more sweeps.
         for _ in range(free // 200 if free > EXACT_UP_TO else 0):
-            if _gap(qp, box, answer) <= tol / 4:
+            slope = qp.f - qp.Q @ answer.a
+            gap, _ = duality_gap(qp, box, answer, slope, objective(qp, box, answer.a, slope))
+            if gap <= tol / 4:
                 yield answer
                 tol /= 100
             answer = ascend(qp, box, answer, 8)
-        if found := pivoting(qp, box, answer):
-            yield found
-            break
         if free <= most_free:
-            from .active_set import active_set
-
-            if found := active_set(qp, box, answer):
-                yield found
+            yield from active_set(qp, box, answer)
             break
     yield from dense_interior(qp, box)
-
-
-def _gap(qp: QP[np.ndarray], box: np.ndarray, answer: Answer) -> float:
-    slope = qp.f - qp.Q @ answer.a
-    value = qp.constant + answer.a @ (qp.f + slope) / 2 - conjugate(box, answer.a)
-    return duality_gap(qp, box, answer, slope, value)[0]
 
 
 def ascend(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> Answer:
@@ -93,9 +82,7 @@ def _sweep(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> A
     """Coordinate ascent, with the equalities in an augmented Lagrangian."""
     from .sweeps import sweep_hessian
 
-    a, unit = start.a.copy(), 1.0
-    if qp.E.any():
-        unit = np.sqrt(PENALTY * np.median(qp.Q.diagonal()) * len(a) / np.sum(qp.E**2)) or 1.0
+    a, unit = start.a.copy(), penalty_scale(qp, PENALTY)
     E, nu = np.ascontiguousarray(unit * qp.E), start.nu / unit
     t, residual = qp.f - qp.Q @ a, a @ E - unit * qp.e
     seed = 1 + zlib.crc32(a.tobytes()) % 2**30  # another order from each start

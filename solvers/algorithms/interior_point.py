@@ -23,7 +23,7 @@ def interior_point(
     """Mehrotra's predictor-corrector. Yields ever better answers once the gap is near `tol`.
 
     The sums of the `simplices` hold at the start, and no step changes them. Each row of their
-    matrices must be one `Rows` of the factor.
+    matrices must be one `FactorRows` of the factor.
     """
     origin, (f, low, high, curvature) = split_by_sign(qp.f, box)
     width = len(qp.Q.h)

@@ -41,7 +41,8 @@ def lasso(B: Matrix, penalty: Penalty, start: np.ndarray, accuracy: float) -> np
         sweeps = int(np.clip(affordable, FEWEST_SWEEPS, MOST_SWEEPS))
         if sweep_columns(*numbers, sweeps, target, seed) <= target:
             break
-        if 0 < len(support := np.flatnonzero(x)) <= LARGEST_SOLVE:
+        support = np.flatnonzero(x)
+        if 0 < len(support) <= LARGEST_SOLVE:
             x[support] = _improved(B[:, support], penalty.on(support), x[support], outputs)
             outputs[:] = B @ (x - start)
     return x

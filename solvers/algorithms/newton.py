@@ -62,7 +62,8 @@ def newton(
 
 def _joined(qp: QP[Factor]) -> Matrix:
     """T = [Z, E]. A sparse Z must be given whole, as by `Factor.of`."""
-    if sparse.issparse(Z := qp.Q.rows[0].matrix):
+    Z = qp.Q.rows[0].matrix
+    if sparse.issparse(Z):
         return sparse.hstack([Z, sparse.csr_array(qp.E)], format="csr")
     size, width = len(qp.f), len(qp.Q.h) + len(qp.e)
     require_memory(2 * (size + width) * width, size, LANDMARKS)

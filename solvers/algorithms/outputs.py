@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .qp import QP, Answer, Operator, Report, conjugate, duality_gap
+from .qp import QP, Answer, Operator, Report, duality_gap, objective
 
 SWEEPS = 6  # between two checks of the gap
 PASSES = 6  # over the multipliers of one row
 PATIENCE = 20  # checks, within which the gap has to halve
 
 
-class Outputs(NamedTuple):
+class RowwiseHessian(NamedTuple):
     """Q[i, j] = Y[i]'Y[j] + the sum over k of weights[i, k] weights[j, k] K_k[rows[i], rows[j]].
 
     K_k is `grams[gram_of[k]]`. This has to hold only for the multipliers that can move.
@@ -32,7 +32,7 @@ class Outputs(NamedTuple):
 
 def row_ascent(
     qp: QP[Operator],
-    outputs: Outputs,
+    outputs: RowwiseHessian,
     box: np.ndarray,
     tol: float,
     report: Report,
@@ -50,7 +50,7 @@ def row_ascent(
     before, highest, streak = a, -np.inf, 0
     for seed in count(1):
         t = qp.f - qp.Q.times(a)
-        value = qp.constant + a @ (qp.f + t) / 2 - conjugate(box, a)
+        value = objective(qp, box, a, t)
         gap = duality_gap(qp, box, Answer(a, nu), t, value)[0]
         report(gap)
         if gap <= target:

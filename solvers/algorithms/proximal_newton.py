@@ -15,18 +15,20 @@ from ...geometry.kernels import Matrix
 from .lasso import lasso
 from .newton import SmoothLoss
 from .penalty import Penalty
-from .qp import QP, Answer, Report, conjugate, duality_gap
+from .qp import QP, Answer, Report, best_multipliers, conjugate, duality_gap, is_free
 
 STEPS, ROUNDS = 400, 40  # Newton steps in all, and moves of the anchor
 FEWEST_ADDED = 50  # groups that may leave zero in one step
 DENSE_ABOVE = 0.2  # the share of non-zeros
 LEAST_DAMPING, LEAST_CURVATURE = 1e-12, 1e-6  # as shares of their natural sizes
 
+Pair = tuple[np.ndarray, np.ndarray]  # the multipliers a of the losses, and the point x
+
 
 class Penalised(NamedTuple):
     """minimise  constant + penalty(x) + losses(f + Tx).  T is dense or in CSC format.
 
-    The first rows have the losses of a `box`, as in `qp.py`. Each `smooth` loss has a later span.
+    The `box` holds the piecewise losses, as in `qp.py`. It is zero on the span of a `smooth` loss.
     """
 
     T: Matrix
@@ -43,8 +45,8 @@ class Penalised(NamedTuple):
         return (curvature == 0) & (low < high)
 
 
-def proximal_newton(problem: Penalised, tol: float, report: Report) -> Iterator[Answer]:
-    """Yields ever better answers within `tol`, with x as `z`. The last may miss `tol`.
+def proximal_newton(problem: Penalised, tol: float, report: Report) -> Iterator[Pair]:
+    """Yields ever better pairs within `tol`. The last may miss `tol`.
 
     In a dense T, the columns that have no penalty, such as the bias, are first projected out of
     the others. That centres the features.
@@ -57,37 +59,37 @@ def proximal_newton(problem: Penalised, tol: float, report: Report) -> Iterator[
     means = np.linalg.lstsq(T[:, free], T)[0] * ~free
     penalty = penalty._replace(slope=penalty.slope - penalty.slope[free] @ means)
     centred = problem._replace(T=T - T[:, free] @ means, penalty=penalty)
-    for a, nu, z in _answers(centred, tol, report):
-        x = np.array(z)
+    for a, z in _answers(centred, tol, report):
+        x = z.copy()
         x[free] -= means @ x
-        yield Answer(a, nu, x)
+        yield a, x
 
 
-def _answers(problem: Penalised, tol: float, report: Report) -> Iterator[Answer]:
-    newton, count = _Newton(problem), problem.box.shape[1]
+def _answers(problem: Penalised, tol: float, report: Report) -> Iterator[Pair]:
+    newton = _Newton(problem)
     finest = min(1e-3 * tol, 1e-9)  # so that the multipliers are feasible whatever `tol` is
     if not problem.kinked.any():
         for target in (finest, finest / 1000):
             newton.minimise(target, report)
-            yield Answer(newton.a, np.zeros(0), newton.x)
+            yield newton.a, newton.x
         return
-    losses = QP(None, problem.f[:count], np.zeros((count, 0)), np.zeros(0))
+    losses = QP(None, problem.f, np.zeros((len(problem.f), 0)), np.zeros(0))
     gap, target, least = 1.0, tol / 10, LEAST_CURVATURE * newton.curvature
     for _ in range(ROUNDS):
         accuracy = finest if gap < 10 * tol else min(gap, 1.0) / 20
         error, before = newton.minimise(accuracy, lambda _: None), gap
-        answer = Answer(newton.a[:count], np.zeros(0))
-        gap = abs(duality_gap(losses, problem.box, answer, newton.t[:count], newton.value)[0])
+        answer = Answer(newton.box_multipliers(newton.t), np.zeros(0))
+        gap = abs(duality_gap(losses, problem.box, answer, newton.t, newton.value)[0])
         report(gap + error)
         if gap + error <= target:
-            yield Answer(newton.a, np.zeros(0), newton.x)
+            yield newton.a, newton.x
             target = (gap + error) / 10
         if newton.steps >= STEPS or target < 1e-14 or not np.isfinite(gap + error):
             break
         newton.anchor = answer.a
         if gap > before / 10:
             newton.curvature = np.maximum(newton.curvature / 4, least)
-    yield Answer(newton.a, np.zeros(0), newton.x)
+    yield newton.a, newton.x
 
 
 class _Newton:
@@ -98,7 +100,7 @@ class _Newton:
         self.x, self.t = np.zeros(problem.T.shape[1]), problem.f
         self.a, self.value = np.zeros(len(problem.f)), np.inf
         self.squares = row_norms(problem.T.T, squared=True)
-        self.anchor = np.zeros(problem.box.shape[1])
+        self.anchor = np.zeros(len(problem.f))
         # At first each kink is rounded over about one unit of its argument.
         widths, kinked = problem.box[1] - problem.box[0], problem.kinked
         finite = kinked & np.isfinite(widths)
@@ -113,34 +115,37 @@ class _Newton:
             self.value, self.a = self._value(self.x, self.t), self._multipliers(self.t)
             gradient = self.a @ T
             residual = penalty.residual(self.x, gradient)
-            report(error := self._error(residual))
+            error = self._error(residual)
+            report(error)
             idle = idle + 1 if abs(before - self.value) <= 1e-14 * abs(self.value) else 0
             if not error > target or self.steps >= STEPS or idle > 4:
                 return error
             self._step(gradient, residual, float(np.clip(np.sqrt(error), 1e-3, 0.1)))
 
-    def _box_multipliers(self, t: np.ndarray) -> np.ndarray:
-        low, high, curvature, epsilon = self.problem.box
-        shifted = t[: len(low)] + self.curvature * self.anchor
-        excess = shifted - np.clip(shifted, -epsilon, epsilon)
-        return np.clip(excess / np.maximum(curvature + self.curvature, 1e-200), low, high)
+    def box_multipliers(self, t: np.ndarray) -> np.ndarray:
+        """Those of the piecewise losses, after the smoothing."""
+        smoothed = self.problem.box.copy()
+        smoothed[2] += self.curvature
+        return best_multipliers(smoothed, t + self.curvature * self.anchor)
 
     def _multipliers(self, t: np.ndarray) -> np.ndarray:
-        smooth = [loss.gradient([t[span]])[0] for span, loss in self.problem.smooth]
-        return np.concatenate([self._box_multipliers(t), *smooth])
+        a = self.box_multipliers(t)
+        for span, loss in self.problem.smooth:
+            a[span] = loss.gradient([t[span]])[0]
+        return a
 
     def _value(self, x: np.ndarray, t: np.ndarray) -> float:
-        problem, a = self.problem, self._box_multipliers(t)
-        boxes = a @ t[: len(a)] - conjugate(problem.box, a)
-        boxes -= self.curvature @ (a - self.anchor) ** 2 / 2
+        problem, a = self.problem, self.box_multipliers(t)
+        boxes = a @ t - conjugate(problem.box, a) - self.curvature @ (a - self.anchor) ** 2 / 2
         smooth = sum(loss.value(t[span]) for span, loss in problem.smooth)
         return float(problem.constant + problem.penalty.value(x) + boxes + smooth)
 
     def _second(self) -> np.ndarray:
-        (low, high, curvature, epsilon), a = self.problem.box, self.a[: len(self.anchor)]
-        inside = (low < a) & (a < high) & ((a != 0) | (epsilon == 0))
-        smooth = [loss.second(self.t[span]) for span, loss in self.problem.smooth]
-        return np.concatenate([inside / np.maximum(curvature + self.curvature, 1e-200), *smooth])
+        box = self.problem.box
+        second = is_free(box, self.a) / np.maximum(box[2] + self.curvature, 1e-200)
+        for span, loss in self.problem.smooth:
+            second[span] = loss.second(self.t[span])
+        return second
 
     def _error(self, residual: np.ndarray) -> float:
         """A ridge makes the gap quadratic in the residual. Without one, it is linear."""
@@ -164,11 +169,8 @@ class _Newton:
     def _step(self, gradient: np.ndarray, residual: np.ndarray, accuracy: float) -> None:
         self.steps += 1
         entries, second = self._working_set(residual), self._second()
-        T, x, penalty = (
-            self.problem.T[:, entries],
-            self.x[entries],
-            self.problem.penalty.on(entries),
-        )
+        T, x = self.problem.T[:, entries], self.x[entries]
+        penalty = self.problem.penalty.on(entries)
         # Damping keeps the step finite along directions in which the losses have no curvature.
         damping = self.damping * (second.mean() or 1.0) * self.squares[entries] + 1e-100
         slope = penalty.slope + gradient[entries] - damping * x

@@ -9,7 +9,7 @@ rows low, high, curvature and epsilon. Then low <= a <= high, and
     g(a) = curvature'a^2 / 2 + epsilon'|a|.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -38,6 +38,40 @@ class Answer(NamedTuple):
     nu: np.ndarray
     z: np.ndarray | None = None
 
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(each).all() for each in self if each is not None)
+
+
+class WarmStart:
+    """The latest answer to one of several related QPs, from which the next of them starts."""
+
+    def __init__(self) -> None:
+        self.latest = Answer(np.zeros(0), np.zeros(0))
+        self.bounds = np.zeros((0, 0))  # the rows low and high of its box, if they are known
+
+    def recorded(self, box: np.ndarray, answers: Iterator[Answer]) -> Iterator[Answer]:
+        """Pass the answers on, and keep the latest."""
+        for answer in answers:
+            if answer.is_finite:
+                self.latest, self.bounds = answer, box[:2]
+            yield answer
+
+    def move_to(self, a: np.ndarray) -> None:
+        """Start from these multipliers of the losses. Fixed ones at the end may be left out."""
+        self.latest = Answer(a, self.latest.nu)
+        self.bounds = np.zeros((0, 0))
+
+    def start(self, qp: QP[object], box: np.ndarray) -> Answer | None:
+        """None if the QP is of another size. A multiplier at a non-zero bound follows the bound."""
+        a, nu, _ = self.latest
+        low, high = box[:2, len(a) :]
+        if len(a) > len(qp.f) or len(nu) != len(qp.e) or np.any(low < high):
+            return None
+        for old, new in zip(self.bounds, box[:, : len(a)]):
+            a = np.where((a == old) & (a != 0) & np.isfinite(new), new, a)
+        return Answer(np.concatenate([a, low]), nu)
+
 
 class Simplices(NamedTuple):
     """The multipliers `span`, read as a matrix with a column for each entry of `totals`.
@@ -63,7 +97,7 @@ class Operator(Protocol):
         """The rows and columns `chosen`, which are in ascending order."""
 
 
-class Rows(NamedTuple):
+class FactorRows(NamedTuple):
     """The rows `span` of Z, on the ascending `columns` where they are not zero."""
 
     span: slice
@@ -74,13 +108,15 @@ class Rows(NamedTuple):
 class Factor(NamedTuple):
     """|h + Z'a|^2 in place of a'Qa. At the optimum, the primal point is z = -(h + Z'a)."""
 
-    rows: list[Rows]
+    rows: list[FactorRows]
     h: np.ndarray
 
     @classmethod
     def of(cls, Z: Matrix, h: np.ndarray | None = None) -> "Factor":
         n, width = Z.shape
-        return cls([Rows(slice(0, n), np.arange(width), Z)], np.zeros(width) if h is None else h)
+        return cls(
+            [FactorRows(slice(0, n), np.arange(width), Z)], np.zeros(width) if h is None else h
+        )
 
     def times(self, z: np.ndarray) -> np.ndarray:
         """Zz."""
@@ -111,7 +147,7 @@ def multiplied_out(qp: QP[Factor]) -> QP[np.ndarray]:
     return QP(Q, f, qp.E, qp.e, qp.constant - h @ h / 2)
 
 
-def _on(rows: Rows, columns: np.ndarray) -> np.ndarray:
+def _on(rows: FactorRows, columns: np.ndarray) -> np.ndarray:
     at = np.searchsorted(rows.columns, columns)
     return rows.matrix[:, at[0] : at[-1] + 1] if at[-1] - at[0] < len(at) else rows.matrix[:, at]
 
@@ -119,6 +155,23 @@ def _on(rows: Rows, columns: np.ndarray) -> np.ndarray:
 def conjugate(box: np.ndarray, a: np.ndarray) -> float:
     """g(a)."""
     return float(box[2] @ (a * a) / 2 + box[3] @ np.abs(a))
+
+
+def is_free(box: np.ndarray, a: np.ndarray) -> np.ndarray:
+    """Marks the multipliers that are neither at a bound nor at the kink of epsilon |a|."""
+    return (box[0] < a) & (a < box[1]) & ((a != 0) | (box[3] == 0))
+
+
+def best_multipliers(box: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """The a that maximises a't - g(a). It is huge where that maximum is infinite."""
+    low, high, curvature, epsilon = box
+    excess = t - np.clip(t, -epsilon, epsilon) if epsilon.any() else t
+    return np.minimum(np.maximum(excess / np.maximum(curvature, 1e-200), low), high)
+
+
+def objective(qp: QP[object], box: np.ndarray, a: np.ndarray, slope: np.ndarray) -> float:
+    """The QP's objective at a, where `slope` is f - Qa."""
+    return qp.constant + a @ (qp.f + slope) / 2 - conjugate(box, a)
 
 
 def duality_gap(
@@ -129,11 +182,11 @@ def duality_gap(
     `slope` is f - Qa. An infinite bound counts as twice the largest multiplier, so that a violated
     constraint has a finite part.
     """
-    (low, high, curvature, epsilon), a = box, answer.a
+    a, curvature, epsilon = answer.a, box[2], box[3]
     t = slope + qp.E @ answer.nu  # the losses' arguments
-    excess = np.sign(t) * np.maximum(np.abs(t) - epsilon, 0) if epsilon.any() else t
-    best = np.minimum(np.maximum(excess / np.maximum(curvature, 1e-200), low), high)
-    if (unbounded := np.abs(best) > 1e100).any():
+    best = best_multipliers(box, t)
+    unbounded = np.abs(best) > 1e100
+    if unbounded.any():
         best[unbounded] = np.sign(best[unbounded]) * (2 * np.abs(a).max() or 1.0)
     parts = (best - a) * (t - curvature * (best + a) / 2) - epsilon * (np.abs(best) - np.abs(a))
     gap = parts.sum() + np.abs(answer.nu) @ np.abs(a @ qp.E - qp.e)

@@ -21,7 +21,8 @@ def minimise(
     pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=MEMORY)
     for _ in range(MOST_STEPS):
         step = _direction(gradient, pairs, value)
-        if not (descent := -gradient[0] @ step[1]) > SETTLED * abs(value):
+        descent = -gradient[0] @ step[1]
+        if not descent > SETTLED * abs(value):
             break
         for _ in range(MOST_HALVINGS):
             new_value, new_gradient = objective(x + step)
@@ -31,7 +32,8 @@ def minimise(
         else:
             break
         change = new_gradient - gradient
-        if (curvature := step[0] @ change[1]) > 0:
+        curvature = step[0] @ change[1]
+        if curvature > 0:
             pairs.append((step, change, curvature))
         x, value, gradient = x + step, new_value, new_gradient
     return x

@@ -81,7 +81,7 @@ def sweep_outputs(
     """Sweep the training rows. Row r owns the multipliers from edges[r] to edges[r + 1].
 
     They get several `passes` before the row of each Gram matrix is read once. The arrays are those
-    of `outputs.Outputs`, and t = f - Qa at the start.
+    of `RowwiseHessian`, and t = f - Qa at the start.
     """
     n, count = len(edges) - 1, len(gram_of)
     order, outputs, z = np.arange(n), np.zeros((count, n)), np.zeros(Y.shape[1])

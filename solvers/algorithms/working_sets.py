@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .dense import ascend, dense_answers, has_one_equality, onto_equality
-from .qp import QP, Answer, Operator, Report, conjugate, duality_gap
+from .qp import QP, Answer, Operator, Report, conjugate, duality_gap, objective
 
 NEW = 240  # multipliers that join the free ones in each block, at least
 PARTNERS = 8  # multipliers in a block that can raise each equality, and as many that can lower it
@@ -20,16 +20,17 @@ def working_sets(
 ) -> Iterator[Answer]:
     """Each block holds the multipliers that are inside their boxes, and the worst of the others."""
     low, high = box[:2]
-    a, nu = (start.a, start.nu) if start else (np.zeros(len(low)), np.zeros(len(qp.e)))
+    a, nu, _ = start or Answer(np.zeros(len(low)), np.zeros(len(qp.e)))
     a = np.clip(a, low, high)
     least = 3 * NEW  # sweeps settle the equalities slowly, unless the blocks are large
-    if by_pairs := has_one_equality(qp, box):
+    by_pairs = has_one_equality(qp, box)
+    if by_pairs:
         a, least = onto_equality(qp, box, a), NEW
     t = qp.f - qp.Q.times(a)
     order = np.random.default_rng(0).permutation(len(a))  # breaks ties, whatever the rows' order
     target, best, idle = tol / 4, -np.inf, 0
     for round_ in range(ROUNDS):
-        value = qp.constant + a @ (qp.f + t) / 2 - conjugate(box, a)
+        value = objective(qp, box, a, t)
         gap, errors = duality_gap(qp, box, Answer(a, nu), t, value)
         report(gap)
         best, idle = (value, 0) if value > best + 1e-14 * abs(value) else (best, idle + 1)
@@ -37,7 +38,8 @@ def working_sets(
             break
         if gap <= target and round_:
             yield Answer(a.copy(), nu)
-            if (target := gap / 30) < 1e-13:
+            target = gap / 30
+            if target < 1e-13:
                 return
         if by_pairs and gap > BALANCED_ABOVE:
             nu = _balanced(qp.E[:, 0], box, a, t - box[2] * a, nu)

@@ -1,7 +1,7 @@
 """Lp-norm MKL by alternating a LapSVM on the weighted kernel with the analytic weight update."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,17 +10,15 @@ from scipy import linalg
 from scipy.linalg import blas
 from scipy.optimize import minimize
 
-from ...geometry.deformed import Deformed
+from ...geometry.combined import combined
 from ...geometry.graphs import Graph
-from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.mixing import best_weights, dual_norm, norm, uniform_weights
-from ...geometry.spaces import Columns, Space
+from ...geometry.spaces import KernelSpace, Space
 from ..algorithms.conjugate_gradients import conjugate_gradients
 from ..algorithms.dense import dense_answers
-from ..algorithms.dense_interior import dense_interior
-from ..algorithms.interior_point import interior_point
-from ..algorithms.qp import QP, Answer, Factor, Report, multiplied_out
+from ..algorithms.qp import QP, Factor, Report, WarmStart
 from .base import ignore
+from .features import by_factorisations
 from .kernel_sum import KernelSum
 
 ROUNDS, ITERATIONS = 3000, 20_000
@@ -43,26 +41,13 @@ class Alternation:
         self.form, self.spaces, self.report = form, spaces, report
         self.y, self.cost, self.M = form.y, form.cost, form.M
         self.labelled, self.bias = form.y != 0, form.bias is not None
-        n = len(self.y)
-        # Multiplying by Phi twice beats forming K when the features are few.
-        self.tall = (
-            all(isinstance(s, Columns) for s in spaces) and 2 * sum(s.size for s in spaces) < n
-        )
-        self.start = np.zeros(n), 0.0  # lambda and b
-        self.last: Answer | None = None  # of the plain hinge's dual
+        self.start = np.zeros(len(self.y)), 0.0  # lambda and b
+        self.warm_start = WarmStart()  # of the plain hinge's dual
         self.history: list[float] = []
 
-    @cached_property
-    def grams(self) -> list[np.ndarray]:
-        n = len(self.y)
-        missing = sum(space.known_gram is None for space in self.spaces)
-        require_memory((missing + (1.2 if self.form.squared else 6)) * n * n, n, LANDMARKS)
-        return [space.K for space in self.spaces]
-
     def objective(self, state: State) -> float:
-        return norm(state.norms, 2 / (1 + 1 / self.form.p)) ** 2 / 2 + self._data_terms(
-            state.outputs
-        )
+        penalty = norm(state.norms, 2 / (1 + 1 / self.form.p)) ** 2 / 2
+        return penalty + self._data_terms(state.outputs)
 
     def _data_terms(self, f: np.ndarray) -> float:
         loss = self.cost @ np.maximum(1 - self.y * f, 0) ** (1 + self.form.squared)
@@ -92,7 +77,8 @@ class Alternation:
             signs = np.sign(state.outputs)
             if outer <= target and (not self.form.squared or accuracy <= target / 10):
                 yield state
-                if (target := target / 10) < 1e-14:
+                target /= 10
+                if target < 1e-14:
                     return
             elif p < SLOW_BELOW and round_ % QUASI_NEWTON_EVERY == 4:
                 mu = self._quasi_newton(mu, value, target)
@@ -142,22 +128,6 @@ class Alternation:
         weights = np.maximum(found.x, 1e-30)
         return weights / norm(weights, p) if found.fun <= 1 else mu
 
-    def _kernel(self, mu: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        if not self.tall:
-            # Memory speed limits the product, and this routine reads only half of the matrix.
-            return partial(blas.dsymv, 1.0, self._combined(mu).T)
-        Phi = self._features(mu)
-        return lambda x: Phi @ (x @ Phi)
-
-    def _features(self, mu: np.ndarray) -> np.ndarray:
-        return np.hstack([np.sqrt(m) * space.compact.Phi for m, space in zip(mu, self.spaces)])
-
-    def _combined(self, mu: np.ndarray) -> np.ndarray:
-        K = mu[0] * self.grams[0]
-        for weight, gram in zip(mu[1:], self.grams[1:]):
-            K = blas.daxpy(gram.ravel(), K.ravel(), a=weight).reshape(K.shape)
-        return K
-
     def _stable(self, signs: np.ndarray, f: np.ndarray) -> bool:
         watched = ~self.labelled if not self.labelled.all() else self.labelled
         return bool(np.mean(np.sign(f[watched]) != signs[watched]) < STABLE)
@@ -167,7 +137,13 @@ class Alternation:
     ) -> tuple[np.ndarray, float]:
         every, signs = max(round(np.sqrt(len(self.y)) / 2), 1), np.zeros(len(self.y))
         iterates = conjugate_gradients(
-            self._kernel(mu), self.M, self.y, self.cost, self.bias, coefficients, b
+            _times_kernel(combined(self.spaces, mu).space),
+            self.M,
+            self.y,
+            self.cost,
+            self.bias,
+            coefficients,
+            b,
         )
         for k, iterate in enumerate(islice(iterates, ITERATIONS)):
             if len(mu) == 1:
@@ -185,22 +161,31 @@ class Alternation:
         """The plain hinge: an SVM on the kernel (I + KM)^-1 K."""
         rows, y = np.flatnonzero(self.labelled), self.y[self.labelled]
         E, e = -y[:, None] * np.ones(int(self.bias)), np.zeros(int(self.bias))
-        ones, spread, box = np.ones(len(y)), np.zeros(len(self.y)), np.zeros((4, len(y)))
+        spread, box = np.zeros(len(self.y)), np.zeros((4, len(y)))
         box[1] = self.cost[rows]
-        if not self.tall:
-            kernel = Deformed(self._combined(mu), Graph(lambda: self.M), 1.0)
-            Q = kernel.gram(rows, rows) * np.outer(y, y)
-            self.last = next(dense_answers(QP(Q, ones, E, e), box, 1e-12, self.last), None)
-            if self.last is None:
-                raise linalg.LinAlgError("The kernels are too badly scaled.")
-            spread[rows] = y * self.last.a
-            return kernel.coefficients(spread), float(self.last.nu.sum())
-        Phi = self._features(mu)
-        root = linalg.cholesky(np.eye(Phi.shape[1]) + Phi.T @ (self.M @ Phi), lower=True)
-        white = linalg.solve_triangular(root, Phi.T, lower=True).T
-        qp, answer = QP(Factor.of(-y[:, None] * white[rows]), ones, E, e), None
-        if len(y) < 2 * len(root):
-            answer = next(dense_interior(multiplied_out(qp), box), None)
-        alpha, nu, _ = answer or next(interior_point(qp, box, 1e-11, ignore))
-        spread[rows] = y * alpha
-        return spread - self.M @ (white @ (spread @ white)), float(nu.sum())
+        space, parts = combined(self.spaces, mu).space, (np.ones(len(y)), E, e)
+        if isinstance(space, KernelSpace):
+            kernel = space.deformed(Graph(lambda: self.M), 1.0)
+            dual = QP(kernel.gram(rows, rows) * np.outer(y, y), *parts)
+            answers = dense_answers(dual, box, 1e-12, self.warm_start.start(dual, box))
+            answers = self.warm_start.recorded(box, answers)
+        else:
+            Phi = space.compact.Phi
+            root = linalg.cholesky(np.eye(Phi.shape[1]) + Phi.T @ (self.M @ Phi), lower=True)
+            white = linalg.solve_triangular(root, Phi.T, lower=True).T
+            qp = QP(Factor.of(-y[:, None] * white[rows]), *parts)
+            answers = by_factorisations(qp, box, 1e-11, ignore, self.warm_start)
+        answer = next(answers, None)
+        if answer is None:
+            raise linalg.LinAlgError("The kernels are too badly scaled.")
+        spread[rows] = y * answer.a
+        if isinstance(space, KernelSpace):
+            return kernel.coefficients(spread), float(answer.nu.sum())
+        return spread - self.M @ (white @ (spread @ white)), float(answer.nu.sum())
+
+
+def _times_kernel(space: Space) -> Callable[[np.ndarray], np.ndarray]:
+    if isinstance(space, KernelSpace):
+        # Memory speed limits the product, and this routine reads only half of the matrix.
+        return partial(blas.dsymv, 1.0, space.K.T)
+    return lambda x: space.outputs(space.pull(x))

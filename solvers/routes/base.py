@@ -16,7 +16,7 @@ from ...analysis.unknowns import Point, Role
 from ...language.base import Formulation
 from ...language.dual import Dual
 from ...language.subproblems import Subproblem
-from ..algorithms.qp import Answer, Report
+from ..algorithms.qp import Report, WarmStart
 from ..certificate import Certificate, Source
 
 SOLVERS = ("auto", "cvxpy", "clarabel", "osqp", "fast", "pcg")
@@ -100,11 +100,11 @@ class Solution:
 
 @dataclass(eq=False)
 class ConvexProblem:
-    """One convex problem to solve. `memory` is kept between related ones, for warm starts."""
+    """One convex problem to solve. The `warm_start` is shared with related ones."""
 
     structure: Structure
     settings: Settings
-    memory: dict[str, np.ndarray] = field(default_factory=dict)
+    warm_start: WarmStart = field(default_factory=WarmStart)
     # The two are given where the structure is that of the formulation's own primal.
     formulation: Formulation | None = None
     subproblem: Subproblem | None = None
@@ -151,22 +151,6 @@ class ConvexProblem:
             min(x.size, x.space.n_rows) if x.space and x in self.structure.invariant else x.size
             for x in self.structure.unknowns
         )
-
-    def remembered(self, box: np.ndarray, answers: Iterator[Answer]) -> Iterator[Answer]:
-        """Pass the answers on, and keep the latest as the start of the next related problem."""
-        for answer in answers:
-            if np.isfinite(answer.a).all() and np.isfinite(answer.nu).all():
-                self.memory |= {"a": answer.a, "nu": answer.nu, "box": box[:2]}
-            yield answer
-
-    def warm_start(self, box: np.ndarray, n_equalities: int) -> Answer | None:
-        """The remembered answer. A multiplier at a non-zero bound moves to the new bound."""
-        a, nu = self.memory.get("a"), self.memory.get("nu")
-        if a is None or nu is None or (len(a), len(nu)) != (box.shape[1], n_equalities):
-            return None
-        for old, new in zip(self.memory["box"], box):
-            a = np.where((a == old) & (a != 0) & np.isfinite(new), new, a)
-        return Answer(a, nu)
 
     def attempts(
         self,

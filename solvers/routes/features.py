@@ -5,16 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...analysis.losses.maximum import Maximum
-from ...analysis.piecewise import box_of
 from ...analysis.reduction import Reduction
-from ...analysis.structure import Structure
 from ..algorithms.coordinate_ascent import coordinate_ascent
 from ..algorithms.dense import dense_answers
 from ..algorithms.interior_point import interior_point
 from ..algorithms.newton import newton
-from ..algorithms.qp import QP, Answer, Factor, Rows, Simplices, multiplied_out
+from ..algorithms.qp import (
+    QP,
+    Answer,
+    Factor,
+    FactorRows,
+    Report,
+    Simplices,
+    WarmStart,
+    multiplied_out,
+)
 from .base import Attempt, ConvexProblem
-from .losses import smooth_losses, spans_of, stacked_box
+from .losses import Stack, is_smooth, spans_of
 
 TALL = 2  # multipliers per feature, above which the normal equations are the smaller system
 SMALL, SWEPT_ABOVE, LARGEST_DENSE = 350, 3000, 6000  # multipliers
@@ -26,7 +33,7 @@ class Features:
     def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
         piecewise = structure.is_piecewise_quadratic and not structure.unsupported
-        if piecewise or smooth_losses(structure):
+        if piecewise or is_smooth(structure):
             return None
         return "takes quadratic terms with either piecewise-linear or smooth losses"
 
@@ -46,23 +53,20 @@ def _answers(
     if not reduction.bands:
         yield Answer(np.zeros(0), np.zeros(0))
         return
-    qp, structure, settings = _qp(reduction, groups), reduction.structure, instance.settings
+    structure, tol, report = reduction.structure, instance.settings.tol, instance.settings.report
+    qp, stack = _qp(reduction, groups), Stack(structure.blocks)
+    box = stack.box()
     if structure.is_quadratic:
-        box = stacked_box(structure)
         has_features = all(len(rows.columns) for rows in qp.Q.rows)
         if len(qp.f) > SWEPT_ABOVE and has_features and len(qp.e) < 10:
             # An outer loop takes the first answer, so unfinished sweeps leave it to what follows.
-            budget = _budget(qp.Q)
-            yield from coordinate_ascent(
-                qp, box, settings.tol, budget, settings.report, rough=False
-            )
-        yield from _by_factorisations(qp, box, instance)
+            yield from coordinate_ascent(qp, box, tol, _budget(qp.Q), report, rough=False)
+        yield from by_factorisations(qp, box, tol, report, instance.warm_start)
     elif structure.is_piecewise_quadratic:
-        box, simplices = _box_and_simplices(structure)
-        yield from interior_point(qp, box, settings.tol, settings.report, simplices)
-    if losses := smooth_losses(structure):
-        spans = [band.span for band in reduction.bands]
-        yield from newton(qp, list(zip(spans, losses)), settings.tol, settings.report)
+        simplices = [Simplices(span, g.w) for span, g in stack.losses if isinstance(g, Maximum)]
+        yield from interior_point(qp, box, tol, report, simplices)
+    if is_smooth(structure):
+        yield from newton(qp, stack.smooth_losses(), tol, report)
 
 
 def _qp(reduction: Reduction, groups: list[slice]) -> QP[Factor]:
@@ -75,23 +79,12 @@ def _qp(reduction: Reduction, groups: list[slice]) -> QP[Factor]:
         matrices = [Z[k] for k in touched] or [np.zeros((span.stop - span.start, 0))]
         matrix = np.hstack(matrices) if len(matrices) > 1 else matrices[0]
         columns = np.flatnonzero(used)
-        if not reduction.structure.is_quadratic and not (live := matrix.any(axis=0)).all():
-            columns, matrix = columns[live], matrix[:, live]  # as in one column of X @ W
-        rows.append(Rows(span, columns, matrix))
+        if not reduction.structure.is_quadratic:
+            live = matrix.any(axis=0)
+            if not live.all():  # as in one column of X @ W
+                columns, matrix = columns[live], matrix[:, live]
+        rows.append(FactorRows(span, columns, matrix))
     return QP(Factor(rows, h), reduction.f, reduction.E, reduction.e, reduction.constant)
-
-
-def _box_and_simplices(structure: Structure) -> tuple[np.ndarray, list[Simplices]]:
-    tables, simplices = [], []
-    sizes = (sum(each.size for each in block.arguments) for block in structure.blocks)
-    for block, span in zip(structure.blocks, spans_of(sizes)):
-        if isinstance(block.loss, Maximum):
-            simplices.append(Simplices(span, block.loss.w))
-            tables.append(np.zeros((4, span.stop - span.start)))
-            tables[-1][1] = np.tile(np.where(block.loss.w > 0, np.inf, 0), len(block.arguments))
-        else:
-            tables.append(box_of(block).table)
-    return np.hstack(tables), simplices
 
 
 def _budget(factor: Factor) -> float:
@@ -101,17 +94,16 @@ def _budget(factor: Factor) -> float:
     return 30 + products / sum(Z.size for Z in matrices) / 8
 
 
-def _by_factorisations(
-    qp: QP[Factor], box: np.ndarray, instance: ConvexProblem
+def by_factorisations(
+    qp: QP[Factor], box: np.ndarray, tol: float, report: Report, warm_start: WarmStart
 ) -> Iterator[Answer]:
     """The method that is likely to be quicker comes first."""
-    tol, report = instance.settings.tol, instance.settings.report
     size = len(qp.f) + np.count_nonzero(box[3])  # an epsilon splits a multiplier in two
     tall = size > max(TALL * (len(qp.Q.h) + len(qp.e)), SMALL)
     if tall:
         yield from interior_point(qp, box, tol, report)
     if not tall or size <= LARGEST_DENSE:
-        start = instance.warm_start(box, len(qp.e))
-        yield from instance.remembered(box, dense_answers(multiplied_out(qp), box, tol, start))
+        answers = dense_answers(multiplied_out(qp), box, tol, warm_start.start(qp, box))
+        yield from warm_start.recorded(box, answers)
     if not tall:
         yield from interior_point(qp, box, tol, report)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...analysis.losses.box import Box
-from ...analysis.losses.coefficients import ONE
 from ...analysis.losses.norms import NormBound
 from ...analysis.positive_squares import with_positive_squares
 from ...analysis.structure import Structure
@@ -19,7 +17,7 @@ from ..algorithms.qp import QP, Answer, Factor
 from ..algorithms.working_sets import working_sets
 from .base import Attempt, ConvexProblem, Settings
 from .gram_dual import GramDual, has_gram_dual
-from .losses import smooth_losses, stacked_box
+from .losses import is_smooth
 
 SMALL = 1200  # multipliers, up to which a dual is quick to solve however few the features are
 WHOLE_UP_TO = 500  # multipliers, above which working sets are quicker where they can be used
@@ -33,18 +31,17 @@ class Gram:
 
     def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
-        losses = structure.is_quadratic or smooth_losses(structure) or _is_one_cone(structure)
+        losses = structure.is_quadratic or is_smooth(structure) or _is_one_cone(structure)
         if losses and _is_wide(structure) and has_gram_dual(with_positive_squares(structure)):
             return None
         return "takes a primal with a ridge on each kernel's or wide view's w"
 
     def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         dual = GramDual(with_positive_squares(instance.structure))
-        for a, nu, _ in _answers(dual, instance):
-            if np.isfinite(a).all() and np.isfinite(nu).all():
-                spans, blocks = iter(dual.spans), dual.structure.blocks
-                multipliers = [[a[next(spans)] for _ in block.arguments] for block in blocks]
-                yield Attempt("fast", dual.point(a, nu), multipliers)
+        for answer in _answers(dual, instance):
+            if answer.is_finite:
+                multipliers = dual.losses.by_block(answer.a)[: len(dual.structure.blocks)]
+                yield Attempt("fast", dual.point(answer.a, answer.nu), multipliers)
 
 
 def _is_one_cone(structure: Structure) -> bool:
@@ -68,35 +65,34 @@ def _is_wide(structure: Structure) -> bool:
 
 def _answers(dual: GramDual, instance: ConvexProblem) -> Iterator[Answer]:
     structure, tol, report = dual.structure, instance.settings.tol, instance.settings.report
-    linear = [Box("linear", 1, ONE, ONE)] if structure.linear else []  # a multiplier fixed at 1
-    e = np.zeros(dual.E.shape[1])
-    data = dual.f, dual.E, e, dual.constant
+    qp = QP(dual, dual.f, dual.E, np.zeros(dual.E.shape[1]), dual.constant)
     if not dual.size:
-        yield Answer(np.zeros(0), e)
+        yield Answer(np.zeros(0), qp.e)
     elif _is_one_cone(structure):
-        yield from cone(QP(dual.block(), *data))
+        yield from cone(QP(dual.block(), *qp[1:]))
     elif not structure.is_quadratic:
         # A root of Q serves as the features. It has no more columns than there are multipliers.
-        losses = list(zip(dual.spans, smooth_losses(structure) + linear))
-        yield from newton(QP(Factor.of(any_root(dual.block())), *data), losses, tol, report)
+        root = Factor.of(any_root(dual.block()))
+        yield from newton(QP(root, *qp[1:]), dual.losses.smooth_losses(), tol, report)
     else:
-        box = stacked_box(structure, linear)
-        start = instance.warm_start(box, len(e))
-        is_large = dual.size > (WHOLE_UP_TO if len(e) == 1 else SMALL)
-        if dual.Q is None and is_large and len(e) < 10:
-            answers = _large_answers(dual, QP(dual, *data), box, instance.settings, start)
+        box = dual.losses.box()
+        start = instance.warm_start.start(qp, box)
+        is_large = dual.size > (WHOLE_UP_TO if len(qp.e) == 1 else SMALL)
+        if dual.Q is None and is_large and len(qp.e) < 10:
+            answers = _large_answers(qp, box, instance.settings, start)
         else:
-            answers = dense_answers(QP(dual.block(), *data), box, tol, start)
-        yield from instance.remembered(box, answers)
+            answers = dense_answers(QP(dual.block(), *qp[1:]), box, tol, start)
+        yield from instance.warm_start.recorded(box, answers)
 
 
 def _large_answers(
-    dual: GramDual, qp: QP[GramDual], box: np.ndarray, settings: Settings, start: Answer | None
+    qp: QP[GramDual], box: np.ndarray, settings: Settings, start: Answer | None
 ) -> Iterator[Answer]:
     """By working sets, after sweeps of the training rows if each row has several multipliers."""
-    spaces, movable = set(dual.structure.spaces.values()), box[0] < box[1]
+    spaces, movable = set(qp.Q.structure.spaces.values()), box[0] < box[1]
     n_rows = max(space.n_rows for space in spaces)
     suits = movable.sum() >= SHARED * n_rows and len(spaces) * n_rows**2 <= SWEPT_UP_TO
-    if suits and not len(qp.e) and (outputs := dual.by_rows(movable)):
+    outputs = qp.Q.by_rows(movable) if suits and not len(qp.e) else None
+    if outputs is not None:
         start = yield from row_ascent(qp, outputs, box, settings.tol, settings.report, start)
     yield from working_sets(qp, box, settings.tol, settings.report, start)

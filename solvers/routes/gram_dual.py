@@ -11,10 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError, blas, lapack
 
-from ...analysis.affine import Affine
 from ...analysis.explicit import is_own_graph
 from ...analysis.hessian import grouped
-from ...analysis.losses.coefficients import Coefficient
 from ...analysis.reduction import orthonormal
 from ...analysis.structure import Structure
 from ...analysis.unknowns import Point, Unknown
@@ -22,8 +20,8 @@ from ...geometry.deformed import Deformed
 from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.spaces import Space
 from ...geometry.whitening import diagonal_of, whitening
-from ..algorithms.outputs import Outputs
-from .losses import spans_of, unweighted
+from ..algorithms.outputs import RowwiseHessian
+from .losses import Stack, as_loss, linear_loss, spans_of
 from .output_map import output_map
 
 _Block = tuple[np.ndarray, np.ndarray]  # places in the stack, and a square matrix on them
@@ -64,33 +62,21 @@ class GramDual:
         others = [x for x in structure.unknowns if x.space is None]
         self.others = dict(zip(others, spans_of(x.size for x in others)))
         self.kernels = {w: _kernel(structure, w) for w in self.vectors}
-        losses = [x for block in structure.blocks for x in block.arguments] + _linear(structure)
+        self.losses = Stack(structure.blocks + linear_loss(structure))
+        self.size = self.losses.size  # the multipliers of the dual
         squares = [s for s in structure.squares if not s.is_ridge and s.graph is None]
-        arguments = losses + [unweighted(square) for square in squares]
-        self.spans = spans_of(argument.size for argument in arguments)
-        self.size = sum(argument.size for argument in losses)  # the multipliers of the dual
-        self.stack_size = sum(argument.size for argument in arguments)  # with the squares' entries
-        self.maps = {w: output_map(w, arguments, self.spans) for w in self.vectors}
+        self.stack = Stack([*self.losses.blocks, *map(as_loss, squares)])
+        self.maps = {w: output_map(self.stack, w) for w in self.vectors}
         self.Q: np.ndarray | None = None
         self.squares: list[_Squares] = []
-        columns = self._other_columns(arguments)
-        spans = list(zip(squares, self.spans[len(losses) :]))
+        height = self.stack.size
+        require_memory(6 * height * sum(x.size for x in others), height, LANDMARKS)
+        columns = np.column_stack([self.stack.columns(others), self.stack.offsets()])
+        spans = list(zip(squares, self.stack.spans[len(self.losses.spans) :]))
         for group in grouped(structure.unknowns, squares) if squares else []:
             own = [span for s, span in spans if any(map(s.argument.has, group))]
             self._eliminate_squares([w for w in group if w.space is not None], own, columns)
         self._eliminate_others(columns[: self.size])
-
-    def _other_columns(self, arguments: list[Affine]) -> np.ndarray:
-        """The stack's coefficients of the other unknowns, and then its offsets."""
-        width = sum(x.size for x in self.others)
-        require_memory(6 * self.stack_size * width, self.stack_size, LANDMARKS)
-        columns = np.zeros((self.stack_size, width + 1))
-        for argument, span in zip(arguments, self.spans):
-            columns[span, -1] = argument.offset.value
-            for x, own in self.others.items():
-                if argument.has(x):
-                    columns[span, own] = argument.columns([x])
-        return columns
 
     def _inner_products(self, w: Unknown, chosen: np.ndarray | None = None) -> _Block:
         found = self.maps[w] if chosen is None else self.maps[w].among(chosen)
@@ -100,7 +86,7 @@ class GramDual:
     def _eliminate_squares(
         self, vectors: list[Unknown], spans: list[slice], columns: np.ndarray
     ) -> None:
-        reached = np.zeros(self.stack_size, dtype=bool)
+        reached = np.zeros(self.stack.size, dtype=bool)
         for span in spans:
             reached[span] = True
         for w in vectors:
@@ -165,7 +151,7 @@ class GramDual:
             total[each.places] -= each.times(self.structure.spaces[w].outputs(self._vector(w, a)))
         return total
 
-    def by_rows(self, movable: np.ndarray) -> Outputs | None:
+    def by_rows(self, movable: np.ndarray) -> RowwiseHessian | None:
         """Q through the Gram matrices, if each movable multiplier belongs to one training row."""
         spaces = list(dict.fromkeys(self.kernels.values()))
         plain = [space for space in spaces if isinstance(space, Space)]
@@ -173,7 +159,8 @@ class GramDual:
             return None
         rows, weights = np.full(self.size, -1), np.zeros((self.size, len(self.vectors)))
         for k, (w, each) in enumerate(self.maps.items()):
-            if (found := each.single_outputs(movable)) is None:
+            found = each.single_outputs(movable)
+            if found is None:
                 return None
             earlier = rows[found.places]
             if np.any((earlier >= 0) & (earlier != found.rows)):
@@ -182,7 +169,8 @@ class GramDual:
             weights[found.places, k] = found.weights / np.sqrt(self.structure.ridges[w])
         grams = np.stack([space.K for space in plain]) if len(plain) > 1 else plain[0].K[None]
         gram_of = np.array([spaces.index(self.kernels[w]) for w in self.vectors])
-        return Outputs(np.ascontiguousarray(grams), gram_of, np.maximum(rows, 0), weights, self.Y)
+        rows = np.maximum(rows, 0)
+        return RowwiseHessian(np.ascontiguousarray(grams), gram_of, rows, weights, self.Y)
 
     def _vector(self, w: Unknown, multipliers: np.ndarray) -> np.ndarray:
         space, kernel = self.structure.spaces[w], self.kernels[w]
@@ -192,7 +180,7 @@ class GramDual:
     def point(self, a: np.ndarray, nu: np.ndarray) -> Point:
         """The minimiser of the Lagrangian."""
         others = self.to_null @ nu - self.white.restore(self.h + a @ self.Y)
-        multipliers = np.zeros(self.stack_size)
+        multipliers = np.zeros(self.stack.size)
         multipliers[: self.size] = a
         for own, losses, C, V, Z in self.squares:
             side = Z[:, :-1] @ others + Z[:, -1] - V @ a[losses]
@@ -205,16 +193,9 @@ class GramDual:
 def _kernel(structure: Structure, w: Unknown) -> Space | Deformed:
     squares = [s for s in structure.squares if s.graph is not None and s.argument.has(w)]
     weight = sum(2 * s.weight.value * s.argument.parts[0].scale.value ** 2 for s in squares)
-    if not weight or (graph := squares[0].graph) is None:
+    if not weight or squares[0].graph is None:
         return structure.spaces[w]
-    return structure.spaces[w].deformed(graph, weight / structure.ridges[w])
-
-
-def _linear(structure: Structure) -> list[Affine]:
-    sums = [
-        each.argument.mapped(Coefficient(each.multipliers[None, :])) for each in structure.linear
-    ]
-    return [Affine(1, tuple(part for each in sums for part in each.parts))] if sums else []
+    return structure.spaces[w].deformed(squares[0].graph, weight / structure.ridges[w])
 
 
 def _summed(blocks: list[_Block], places: np.ndarray) -> np.ndarray:

@@ -1,14 +1,14 @@
 """How the outputs of one w on its rows enter a stack of affine arguments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ...analysis.affine import Affine
 from ...analysis.unknowns import Unknown
 from ...geometry.kernels import Matrix
+from .losses import Stack
 
 FULL = 0.05  # the share of entries above which a dense product is quicker than a sparse one
 
@@ -24,8 +24,9 @@ class OutputMap(NamedTuple):
     weights: Matrix
 
     def times(self, f: np.ndarray) -> np.ndarray:
+        """The entries `places`, for a vector f or for each column of a matrix."""
         chosen = f[self.rows]
-        return self.weights * chosen if self.weights.ndim == 1 else self.weights @ chosen
+        return (self.weights * chosen.T).T if self.weights.ndim == 1 else self.weights @ chosen
 
     def transposed_times(self, a: np.ndarray, n_rows: int) -> np.ndarray:
         """The g with g'f = a'(the stack) for all outputs f."""
@@ -67,11 +68,11 @@ class OutputMap(NamedTuple):
         return OutputMap(places, self.rows[used], weights[:, used])
 
 
-def output_map(w: Unknown, arguments: Sequence[Affine], spans: Sequence[slice]) -> OutputMap:
-    """`spans` places the arguments in the stack. Every part with w must have rows."""
+def output_map(stack: Stack, w: Unknown) -> OutputMap:
+    """Every part with w must have rows."""
     found = [
         (span.start, argument.size, part)
-        for argument, span in zip(arguments, spans)
+        for argument, span in zip(stack.arguments, stack.spans)
         for part in argument.parts
         if part.unknown is w
     ]

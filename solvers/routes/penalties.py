@@ -3,8 +3,6 @@
 Here x stands for all of a structure's unknowns, stacked.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 
@@ -15,21 +13,24 @@ from ...analysis.losses.norms import Norm
 from ...analysis.structure import Structure
 from ..algorithms.penalty import Penalty
 
+# The entries and the scales of a block whose stacked arguments are scales * x[entries].
+Placement = tuple[np.ndarray, np.ndarray]
 
-class Placement(NamedTuple):
-    """A block whose stacked arguments are scales * x[entries]."""
 
-    entries: np.ndarray
-    scales: np.ndarray
+def ridge_penalty(structure: Structure) -> Penalty:
+    """The ridges alone."""
+    ridge = np.concatenate([np.zeros(x.size) + structure.ridges[x] for x in structure.unknowns])
+    slope, low, high, radii = np.zeros((4, len(ridge)))
+    return Penalty(slope, ridge, low, high, np.arange(len(ridge)), radii)
 
 
 def penalty_of(structure: Structure) -> tuple[Penalty, dict[int, Placement]]:
     """The ridges and each block that fits a `Penalty`; and those blocks, by their index."""
-    ridge = np.concatenate([np.zeros(x.size) + structure.ridges[x] for x in structure.unknowns])
-    slope, low, high, radii = np.zeros((4, len(ridge)))
-    groups, placed = np.arange(len(ridge)), {}
+    penalty, placed = ridge_penalty(structure), {}
+    low, high, groups, radii = penalty[2:]  # filled in place
     for k, block in enumerate(structure.blocks):
-        if (placement := _placement(structure, block)) is None:
+        placement = _placement(structure, block)
+        if placement is None:
             continue
         entries, scales = placement
         if isinstance(block.loss, Box):
@@ -46,7 +47,7 @@ def penalty_of(structure: Structure) -> tuple[Penalty, dict[int, Placement]]:
             groups[entries] = entries[first][numbers]  # a group takes its first entry's number
             radii[entries[first]] = block.loss.weight.value * np.abs(scales[first])
         placed[k] = placement
-    return Penalty(slope, ridge, low, high, groups, radii), placed
+    return penalty, placed
 
 
 def penalty_multipliers(
@@ -75,7 +76,7 @@ def _placement(structure: Structure, block: Block) -> Placement | None:
     S.eliminate_zeros()
     if (np.diff(S.indptr) != 1).any() or len(np.unique(S.indices)) < S.nnz:
         return None
-    return Placement(S.indices, S.data)
+    return S.indices, S.data
 
 
 def _group_numbers(loss: Norm, arguments: tuple[Affine, ...]) -> np.ndarray:

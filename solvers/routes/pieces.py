@@ -21,8 +21,8 @@ from ...analysis.losses.maximum import Maximum
 from ...analysis.piecewise import box_block
 from ...analysis.reduction import Multipliers
 from ...analysis.structure import Structure
+from ..algorithms.qp import WarmStart
 from .base import Attempt, ConvexProblem, Route
-from .losses import stacked_box
 
 ROUNDS = 25
 ROUGH = 0.3  # the tolerance of the first round, which only serves to choose the bases
@@ -49,14 +49,11 @@ class Pieces:
     def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
         structure, wanted = instance.structure, instance.settings.tol
         orders, tol = _first_orders(structure), max(ROUGH, wanted)
-        memory: dict[str, np.ndarray] = {}
-        multipliers = None
+        warm_start = WarmStart()
         for _ in range(ROUNDS):
-            hinged = _with_hinges(structure, orders)
-            if multipliers is not None and memory:
-                _start_from(memory, hinged, multipliers, orders)
             settings = replace(instance.settings, tol=tol)
-            for attempt in self.inner.attempts(ConvexProblem(hinged, settings, memory)):
+            hinged = ConvexProblem(_with_hinges(structure, orders), settings, warm_start)
+            for attempt in self.inner.attempts(hinged):
                 assert attempt.multipliers is not None
                 multipliers = _by_piece(structure, attempt.multipliers, orders)
                 deficit = _deficit(structure, multipliers, orders)
@@ -66,11 +63,11 @@ class Pieces:
                     break
             else:
                 return
-            assert multipliers is not None
             tol = wanted
             for k in orders:
                 multipliers[k] = structure.blocks[k].loss.project(multipliers[k])
                 orders[k] = _with_base(np.argmax(multipliers[k], axis=0), len(multipliers[k]))
+            warm_start.move_to(_by_hinge(multipliers, orders))
 
 
 def _with_base(base: np.ndarray, count: int) -> np.ndarray:
@@ -105,7 +102,8 @@ def _combined(pieces: tuple[Affine, ...], factors: np.ndarray) -> Affine:
 def _with_hinges(structure: Structure, orders: Orders) -> Structure:
     constant, linear, blocks = structure.constant, list(structure.linear), list[Block]()
     for k, block in enumerate(structure.blocks):
-        if not isinstance(loss := block.loss, Maximum):
+        loss = block.loss
+        if not isinstance(loss, Maximum):
             blocks.append(block)
             continue
         base, *others = (1.0 * (np.arange(len(orders[k]))[:, None] == each) for each in orders[k])
@@ -139,14 +137,9 @@ def _deficit(structure: Structure, multipliers: Multipliers, orders: Orders) -> 
     return float(negative / (sum(np.sum(multipliers[k]) for k in orders) or 1.0))
 
 
-def _start_from(
-    memory: dict[str, np.ndarray], hinged: Structure, multipliers: Multipliers, orders: Orders
-) -> None:
-    """Rewrite the warm start for new bases. A route's own further multipliers are left to it."""
+def _by_hinge(multipliers: Multipliers, orders: Orders) -> np.ndarray:
+    """The inverse of `_by_piece`, with the multipliers stacked."""
     parts: list[np.ndarray] = []
     for k, each in enumerate(multipliers):
         parts += list(np.take_along_axis(np.array(each), orders[k], 0)[1:]) if k in orders else each
-    a = np.concatenate(parts)
-    extra = [1.0] if hinged.linear else []  # the multiplier of the linear terms
-    memory["a"] = np.r_[a, extra]
-    memory["box"] = np.column_stack([stacked_box(hinged)[:2], np.tile(extra, (2, 1))])
+    return np.concatenate(parts)

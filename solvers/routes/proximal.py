@@ -1,39 +1,66 @@
 """Solve a primal with L1, elastic-net or group penalties on w, so that its zeros are exact."""
 
 from collections.abc import Iterator
-from typing import cast
 
 import numpy as np
 from scipy import sparse
 
+from ...analysis.blocks import Block
 from ...analysis.least_norm import OTHER_WEIGHT, may_tie
 from ...analysis.losses.base import Smooth
 from ...analysis.losses.box import Box
-from ...analysis.losses.coefficients import INFINITY, ONE
 from ...analysis.structure import Structure
-from ...analysis.unknowns import Point, Role
+from ...analysis.unknowns import Gradient, Point, Role
 from ...geometry.kernels import dense
-from ...geometry.spaces import Columns
+from ...geometry.spaces import Columns, Space
 from ..algorithms.coordinate_ascent import coordinate_ascent
+from ..algorithms.newton import newton
 from ..algorithms.penalty import Penalty
-from ..algorithms.proximal_newton import DENSE_ABOVE, Penalised, proximal_newton
-from ..algorithms.qp import QP, Answer, Factor
+from ..algorithms.proximal_newton import DENSE_ABOVE, Pair, Penalised, proximal_newton
+from ..algorithms.qp import QP, Factor
 from .base import Attempt, ConvexProblem, Settings
-from .losses import linear_slope, spans_of, unweighted
-from .penalties import coefficients, penalty_multipliers, penalty_of
-from .sparse import MOST_FREE
+from .losses import Stack, as_loss, is_smooth, spans_of
+from .penalties import coefficients, penalty_multipliers, penalty_of, ridge_penalty
 from .ties import shortest
 
-SWEEPS = 1500  # of coordinate ascent, before Newton's method takes over
+DENSE_UP_TO = 2000**2  # entries of the features or of their Gram matrix, whichever is smaller
+DENSITY = 0.1  # the share of non-zeros below which a large view counts as sparse
+MOST_FREE = 20  # entries without a ridge, such as biases
+SWEEPS = 6000  # of coordinate ascent
+SWEEPS_BEFORE_NEWTON = 1500  # where the proximal Newton method can take over
+
+
+class Sparse:
+    """Large sparse views with a ridge, without a dense copy of them or of their Gram matrix."""
+
+    name = "sparse"
+
+    def refusal(self, instance: ConvexProblem) -> str | None:
+        structure = instance.structure
+        if any(map(_is_large_and_sparse, structure.spaces.values())) and _has_columns(structure):
+            few = np.count_nonzero(ridge_penalty(structure).ridge <= 0) <= MOST_FREE
+            if few and (structure.is_quadratic or is_smooth(structure)):
+                return None
+        return "takes large sparse views with a ridge on each w"
+
+    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
+        structure = instance.structure
+        stack = _with_squares(structure, structure.blocks)
+        if not stack.size:
+            return
+        problem = _penalised(structure, stack, ridge_penalty(structure))
+        for a, x in _by_rows(problem, stack, SWEEPS, instance.settings):
+            yield Attempt("fast", _point(structure, x), stack.by_block(a)[: len(structure.blocks)])
 
 
 class Proximal:
+    """L1, elastic-net and group penalties on w, so that its zeros are exact."""
+
     name = "proximal"
 
     def refusal(self, instance: ConvexProblem) -> str | None:
         structure = instance.structure
-        columns = all(isinstance(space, Columns) for space in structure.spaces.values())
-        if columns and structure.unknowns and not structure.is_indefinite:
+        if structure.unknowns and _has_columns(structure):
             penalty, placed = penalty_of(structure)
             losses = [block.loss for k, block in enumerate(structure.blocks) if k not in placed]
             known = all(isinstance(g, Box) or isinstance(g, Smooth) and g.is_smooth for g in losses)
@@ -43,20 +70,22 @@ class Proximal:
         return "takes L1 and group penalties on w, with separable losses and few slack variables"
 
     def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
-        structure, settings = instance.structure, instance.settings
+        structure = instance.structure
         penalty, placed = penalty_of(structure)
-        penalty = penalty._replace(slope=linear_slope(structure))
         others = [k for k in range(len(structure.blocks)) if k not in placed]
-        if (found := _problem(structure, others, penalty)) is None:
+        stack = _with_squares(structure, [structure.blocks[k] for k in others])
+        if not stack.size:
             return
-        problem, spans = found
+        problem = _penalised(structure, stack, penalty)
+        T, penalty = problem.T, problem.penalty
+        T = T.toarray() if T.nnz > DENSE_ABOVE * T.shape[0] * T.shape[1] else T.tocsc()
+        problem = problem._replace(T=T)
         weights = np.where(_roles(structure, Role.OTHER), OTHER_WEIGHT, 1)
-        for a, _, x in _answers(problem, settings):
-            assert x is not None
+        for a, x in _solutions(problem, stack, instance.settings):
             if not (np.isfinite(a).all() and np.isfinite(x).all()):
                 continue
-            subgradient = -(a @ problem.T + penalty.slope + penalty.ridge * x)
-            by_block = {k: [a[spans[k]]] for k in others}
+            subgradient = -(a @ T + penalty.slope + penalty.ridge * x)
+            by_block = dict(zip(others, stack.by_block(a)))
             by_block |= penalty_multipliers(structure, placed, subgradient)
             multipliers = [by_block[k] for k in sorted(by_block)]
             best = shortest(problem, x, a, weights) if may_tie(structure) else x
@@ -66,26 +95,17 @@ class Proximal:
                 yield Attempt("fast", _point(structure, x), multipliers, tied=True)
 
 
-def _answers(problem: Penalised, settings: Settings) -> Iterator[Answer]:
-    """An elastic net on wide views keeps many columns, so its dual is the smaller problem."""
-    T, penalty = problem.T, problem.penalty
-    free = np.flatnonzero(penalty.ridge <= 0)
-    ridged = len(free) <= MOST_FREE and np.array_equal(penalty.low[free], penalty.high[free])
-    if ridged and T.shape[0] < T.shape[1] and not problem.smooth and not penalty.radii.any():
-        scale = 1 / np.sqrt(np.where(penalty.ridge > 0, penalty.ridge, np.inf))
-        Z, E = T @ sparse.diags_array(scale), dense(T[:, free])
-        rows = Z.tocsr() if sparse.issparse(Z) else np.ascontiguousarray(Z)
-        factor = Factor.of(rows, scale * penalty.slope)
-        qp = QP(factor, problem.f, E, -penalty.slope[free], problem.constant)
-        kinks = scale * np.array([penalty.low, penalty.high])
-        for a, nu, z in coordinate_ascent(
-            qp, problem.box, settings.tol, SWEEPS, settings.report, kinks
-        ):
-            assert z is not None
-            x = scale * z
-            x[free] = nu
-            yield Answer(a, np.zeros(0), x)
-    yield from proximal_newton(problem, settings.tol, settings.report)
+def _has_columns(structure: Structure) -> bool:
+    """Whether no view has a kernel, and no square is subtracted."""
+    spaces = structure.spaces.values()
+    return all(isinstance(space, Columns) for space in spaces) and not structure.is_indefinite
+
+
+def _is_large_and_sparse(space: Space) -> bool:
+    if not isinstance(space, Columns) or not space.is_sparse:
+        return False
+    n, d = space.n_rows, space.size
+    return n * min(n, d) > DENSE_UP_TO and space.matrix.nnz < DENSITY * n * d
 
 
 def _roles(structure: Structure, *roles: Role) -> np.ndarray:
@@ -101,28 +121,62 @@ def _selects(structure: Structure, penalty: Penalty) -> bool:
     return bool(several or (absolute & (penalty.thresholds > 0))[in_w].any())
 
 
-def _problem(
-    structure: Structure, others: list[int], penalty: Penalty
-) -> tuple[Penalised, dict[int, slice]] | None:
-    """The blocks `others` and the squares as losses, with the rows of each of those blocks."""
-    squared = [unweighted(square) for square in structure.squares if not square.is_ridge]
-    others = sorted(others, key=lambda k: not isinstance(structure.blocks[k].loss, Box))
-    arguments = squared + [structure.blocks[k].argument for k in others]
-    if not arguments:
-        return None
-    losses: list[Smooth] = [Box("squared", each.size, -INFINITY, INFINITY, ONE) for each in squared]
-    losses += [cast(Smooth, structure.blocks[k].loss) for k in others]
-    spans = spans_of(each.size for each in arguments)
-    T = sparse.vstack([coefficients(structure, each) for each in arguments], format="csr")
-    problem = Penalised(
-        T.toarray() if T.nnz > DENSE_ABOVE * T.shape[0] * T.shape[1] else T.tocsc(),
-        np.concatenate([np.zeros(each.size) + each.offset.value for each in arguments]),
-        np.hstack([np.zeros((4, 0)), *(loss.table for loss in losses if isinstance(loss, Box))]),
-        [(span, loss) for span, loss in zip(spans, losses) if not isinstance(loss, Box)],
-        penalty,
+def _with_squares(structure: Structure, blocks: list[Block]) -> Stack:
+    """Each square but the ridges counts as one more loss, so T stays as sparse as the data."""
+    return Stack(blocks + [as_loss(square) for square in structure.squares if not square.is_ridge])
+
+
+def _penalised(structure: Structure, stack: Stack, penalty: Penalty) -> Penalised:
+    """With T in CSR format, and the linear terms as the penalty's slope."""
+    gradient = Gradient()
+    for each in structure.linear:
+        each.argument.add_adjoint(each.multipliers, gradient)
+    slopes = [gradient.total(x, structure.spaces.get(x)) for x in structure.unknowns]
+    return Penalised(
+        sparse.vstack([coefficients(structure, each) for each in stack.arguments], format="csr"),
+        stack.offsets(),
+        stack.box(),
+        [(span, loss) for span, loss in stack.smooth_losses() if not isinstance(loss, Box)],
+        penalty._replace(slope=np.concatenate(slopes)),
         float(np.sum(structure.constant.value)),
     )
-    return problem, dict(zip(others, spans[len(squared) :]))
+
+
+def _solutions(problem: Penalised, stack: Stack, settings: Settings) -> Iterator[Pair]:
+    """An elastic net on wide views keeps many columns, so its dual is the smaller problem."""
+    penalty, (height, width) = problem.penalty, problem.T.shape
+    free = penalty.ridge <= 0
+    ridged = free.sum() <= MOST_FREE and np.array_equal(penalty.low[free], penalty.high[free])
+    if ridged and height < width and not problem.smooth and not penalty.radii.any():
+        yield from _by_rows(problem, stack, SWEEPS_BEFORE_NEWTON, settings)
+    yield from proximal_newton(problem, settings.tol, settings.report)
+
+
+def _by_rows(problem: Penalised, stack: Stack, sweeps: int, settings: Settings) -> Iterator[Pair]:
+    """By methods that only multiply by the rows of T, for a ridge on nearly every entry.
+
+    With x = scale * z the ridges are |z|^2 / 2. The entries without one are the QP's nu.
+    """
+    T, penalty, tol, report = problem.T, problem.penalty, settings.tol, settings.report
+    free = np.flatnonzero(penalty.ridge <= 0)
+    scale = 1 / np.sqrt(np.where(penalty.ridge > 0, penalty.ridge, np.inf))
+    if sparse.issparse(T):
+        Z = T.tocsr(copy=True)
+        Z.data *= scale[Z.indices]
+    else:
+        Z = T * scale
+    factor = Factor.of(Z, scale * penalty.slope)
+    qp = QP(factor, problem.f, dense(T[:, free]), -penalty.slope[free], problem.constant)
+    if problem.smooth:
+        answers = newton(qp, stack.smooth_losses(), tol, report)
+    else:
+        kinks = scale * np.array([penalty.low, penalty.high])
+        thresholded = kinks if kinks.any() else None
+        answers = coordinate_ascent(qp, problem.box, tol, sweeps, report, thresholded)
+    for a, nu, z in answers:
+        x = scale * z
+        x[free] = nu
+        yield a, x
 
 
 def _point(structure: Structure, x: np.ndarray) -> Point:

@@ -20,7 +20,7 @@ def shortest(
 
     Returns None if there are too many entries to search.
     """
-    T, penalty, count = problem.T, problem.penalty, problem.box.shape[1]
+    T, penalty = problem.T, problem.penalty
     wanted = -(a @ T + penalty.slope)
     near = NEARNESS * np.where(np.isfinite(penalty.thresholds), penalty.thresholds, 0)
     rises = (x > 0) | (wanted >= penalty.high - near) | (penalty.low == penalty.high)
@@ -32,9 +32,9 @@ def shortest(
     if len(entries) > MOST_ENTRIES:
         return None
     t, columns = problem.f + T @ x, T[:, entries]
-    lowest, highest = t.copy(), t.copy()  # a smooth loss keeps its argument
-    if count:
-        lowest[:count], highest[:count] = interval(problem.box, a[:count], t[:count], NEARNESS)
+    lowest, highest = interval(problem.box, a, t, NEARNESS)
+    for span, _ in problem.smooth:  # a smooth loss keeps its argument
+        lowest[span] = highest[span] = t[span]
     null = _null_space(columns[np.flatnonzero(lowest == highest)])
     if not null.size:
         return x

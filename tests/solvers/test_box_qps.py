@@ -16,8 +16,7 @@ from twinview.solvers.algorithms.coordinate_ascent import coordinate_ascent
 from twinview.solvers.algorithms.dense import ascend, dense_answers
 from twinview.solvers.algorithms.dense_interior import dense_interior
 from twinview.solvers.algorithms.interior_point import interior_point
-from twinview.solvers.algorithms.pivoting import pivoting
-from twinview.solvers.algorithms.qp import QP, Answer, Factor, Rows, multiplied_out
+from twinview.solvers.algorithms.qp import QP, Answer, Factor, FactorRows, multiplied_out
 from twinview.solvers.routes.base import ignore
 
 
@@ -31,7 +30,10 @@ def random_qp(seed, m=30):
     box = np.ascontiguousarray(np.array(kinds)[rng.integers(5, size=m)].T)
     Z, E = rng.normal(size=(m, 2 * m)) / 6, rng.normal(size=(m, seed % 3))
     Z[:10, 1::2], columns = 0, np.arange(2 * m)
-    rows = [Rows(slice(0, 10), columns[::2], Z[:10, ::2]), Rows(slice(10, m), columns, Z[10:])]
+    rows = [
+        FactorRows(slice(0, 10), columns[::2], Z[:10, ::2]),
+        FactorRows(slice(10, m), columns, Z[10:]),
+    ]
     factor = Factor(rows, rng.normal(size=2 * m) / 6)
     return QP(factor, rng.normal(size=m), E, 0.1 * E.T @ (box[1] > 0)), box, Z
 
@@ -65,8 +67,8 @@ def test_each_algorithm_finds_the_multipliers_and_the_biases(monkeypatch, seed):
     by_blocks = dense._replace(Q=Unstored(dense.Q))
     answers = {
         "sweeps": swept(dense, box, 2000),
-        "pivoting": pivoting(dense, box, swept(dense, box, 1)),
-        "active set": active_set(dense, box, swept(dense, box, 0)),
+        "active set": next(active_set(dense, box, swept(dense, box, 0))),
+        "active set after a sweep": next(active_set(dense, box, swept(dense, box, 1))),
         "dense interior": next(dense_interior(dense, box)),
         "interior point": next(interior_point(qp, box, 1e-12, ignore)),
         "dense rows": next(coordinate_ascent(qp, box, 1e-12, 5000, ignore)),

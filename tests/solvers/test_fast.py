@@ -16,8 +16,7 @@ from twinview import SVM, TSVM, Classifier, LapSVM, LpMKL, MvLapTSVM, SolveError
 from twinview.geometry import memory, spaces
 from twinview.solvers import choice
 from twinview.solvers.algorithms import working_sets
-from twinview.solvers.routes import features, gram
-from twinview.solvers.routes import sparse as sparse_route
+from twinview.solvers.routes import features, gram, proximal
 from twinview.solvers.routes.pieces import Pieces
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*collapsed")
@@ -136,7 +135,7 @@ def test_by_sweeps_over_dense_rows(only, monkeypatch, formulation):
     only(features.Features())
     monkeypatch.setattr(features, "SWEPT_ABOVE", 0)
     monkeypatch.setattr(features, "_budget", lambda qp: 5000)
-    monkeypatch.setattr(features, "_by_factorisations", None)
+    monkeypatch.setattr(features, "by_factorisations", None)
     assert_agrees_with_clarabel(formulation, *blobs(n=300), within=1e-2)
 
 
@@ -155,8 +154,8 @@ def documents(n, width, per_row):
 
 @pytest.mark.parametrize("formulation", QUADRATIC + SMOOTH, ids=repr)
 def test_on_sparse_rows(only, monkeypatch, formulation):
-    only(sparse_route.Sparse())
-    monkeypatch.setattr(sparse_route, "DENSE_UP_TO", 0)
+    only(proximal.Sparse())
+    monkeypatch.setattr(proximal, "DENSE_UP_TO", 0)
     X, y = documents(50, 200, 12)
     y[35:] = np.nan
     assert_agrees_with_clarabel(formulation, [X, X[:, ::2]], y, within=1e-2)

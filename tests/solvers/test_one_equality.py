@@ -52,7 +52,7 @@ def test_each_algorithm_gives_the_outputs_of_libsvm(monkeypatch, problem):
     start, by_blocks = Answer(ZEROS, np.zeros(1)), qp._replace(Q=Unstored(qp.Q))
     answers = {
         "pairs": dense.ascend(qp, box, start, 5000),
-        "active set": active_set(qp, box, start),
+        "active set": next(active_set(qp, box, start)),
         "together": next(dense.dense_answers(qp, box, 1e-10)),
         "working sets": next(working_sets.working_sets(by_blocks, box, 1e-10, ignore, None)),
     }

@@ -49,7 +49,7 @@ class Solved:
 
 class FixedWeights:
     def __init__(self, form: KernelLearning, outer: ConvexProblem, routes: Routes) -> None:
-        self.form, self.routes, self.memory = form, routes, outer.memory
+        self.form, self.routes, self.warm_start = form, routes, outer.warm_start
         self.settings = replace(outer.settings, tol=EXACT, report=ignore, trial=True)
         self.groups = _summed_together(form)
 
@@ -70,7 +70,7 @@ class FixedWeights:
             inner.append(replace(first, size=space.size, space=space))
             splits.append(split)
         structure = self._structure(inner, rho)
-        instance = ConvexProblem(structure, self.settings, self.memory)
+        instance = ConvexProblem(structure, self.settings, self.warm_start)
         for attempt in (each for r in self.routes(instance) for each in r.attempts(instance)):
             point = attempt.point
             if attempt.multipliers is None:
@@ -118,18 +118,13 @@ class FixedWeights:
                     parts.append(Part(scale, part.matrix, part.rows, x))
             return argument._replace(parts=tuple(parts))
 
-        linear = [each._replace(argument=converted(each.argument)) for each in planes.linear]
-        squares = [each._replace(argument=converted(each.argument)) for each in planes.squares]
-        return replace(
-            planes,
+        structure = planes.mapped(
+            converted,
             unknowns=inner + [x for x in planes.unknowns if x not in weighted],
-            linear=[each for each in linear if each.argument.parts],
-            squares=squares + [Square(HALF, Affine.of(x)) for x in inner],
-            blocks=[
-                b._replace(arguments=tuple(map(converted, b.arguments))) for b in planes.blocks
-            ],
             invariant=(planes.invariant - weighted) | {x for x in inner if x.space},
         )
+        ridges = [Square(HALF, Affine.of(x)) for x in inner]
+        return replace(structure, squares=structure.squares + ridges)
 
     def _gradient(self, inner: Structure, multipliers: Multipliers, point: Point) -> Gradient:
         """Of the Lagrangian without the ridges, in the first unknown of each group."""
