@@ -55,7 +55,8 @@ def warn(message: str) -> None:
     >>> caught[0].category.__name__
     'TwinviewWarning'
     """
-    if (collected := _collected.get()) is not None:
+    collected = _collected.get()
+    if collected is not None:
         collected.append(message)
         return
     callers = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))

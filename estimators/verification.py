@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
-from ..derivation.checking.apart import Check, inactive_bounds, solve_apart
+from ..derivation.checking.apart import Check, problem_to_check, solve_apart, unreached_ends
 from ..derivation.checking.diagnosis import diagnose
-from ..derivation.checking.generic import SampleProblem, Values
+from ..derivation.checking.generic import SampleProblem, SampleValues
 from ..derivation.checking.report import Report
 from ..errors import SolveError
 from ..language.base import Formulation
 from ..language.partition import Partition
 from ..language.samples import random_partition, sample_views, suggesting_data
 from ..language.subproblems import Subproblem
+from ..solvers.routes.backends import Backend
 from .base import Estimator
 from .choosing import estimator_for
 from .fitting.training import RowData
@@ -40,13 +40,6 @@ FURTHER = (
 )
 SEEDS = range(len(SAMPLES))
 SEPARABLE = 3.0  # for a hard margin
-
-
-class Trial(NamedTuple):
-    check: Check
-    sample: SampleProblem
-    given: Values
-    generic: Values
 
 
 def verify(
@@ -88,23 +81,26 @@ def verify(
     estimator = estimator_for(cast(Formulation | Estimator, model))
     estimator._check()
     formulation = estimator.formulation
-    solver = "osqp" if estimator.solver == "osqp" else "clarabel"
+    solver: Backend = "osqp" if estimator.solver == "osqp" else "clarabel"
     kind = "hand-written" if _has_written_dual(formulation) else "derived"
     title = f"{type(formulation).__name__} against its {kind} dual"
     title = f"A convex majoriser of {title}" if formulation.nonconvex else title
     if X is None and y is not None:
         raise ValueError("verify was given y without X.")
     if X is None:
-        return _seeded(formulation, title, SEEDS if seed is None else [seed], solver, estimator.tol)
+        return _on_samples(
+            formulation, title, SEEDS if seed is None else [seed], solver, estimator.tol
+        )
     checks = []
     for name, partition in partitions(estimator, X, y, row_data):
         for index, (label, subproblem) in enumerate(_planes(formulation, partition, name)):
-            resolved = formulation.bound_to(subproblem, index)
-            checks.append(solve_apart(resolved, subproblem, label, solver, estimator.tol))
+            bound = formulation.bound_to(subproblem, index)
+            problem = problem_to_check(bound, subproblem, estimator.tol)
+            checks.append(solve_apart(problem, label, solver))
     report = Report(title, tuple(checks))
     if report.ok:
         return report
-    small = _seeded(formulation, title, SEEDS, solver, estimator.tol, partition.n_views)
+    small = _on_samples(formulation, title, SEEDS, solver, estimator.tol, partition.n_views)
     return replace(report, findings=small.findings, seed=small.seed)
 
 
@@ -136,23 +132,25 @@ def _planes(
     return [(f"{name}, plane {k + 1}", each) for k, each in enumerate(subproblems)]
 
 
-def _seeded(
+def _on_samples(
     formulation: Formulation,
     title: str,
     seeds: Iterable[int],
-    solver: str,
+    solver: Backend,
     tol: float,
     n_views: int = 0,
 ) -> Report:
+    """Check each plane on the sample of each seed, and stop at the first check that fails."""
     n_views = n_views or sample_views(formulation)
     formulation.check(n_views)
-    checks: list[Check] = []
-    values: dict[str, Values] = {}
-    varied: set[str] = set()
     written = _has_written_dual(formulation)
+    checks: list[Check] = []
+    values: dict[str, SampleValues] = {}
+    varied: set[str] = set()
     inactive: dict[int, set[str]] = {}  # for each plane, in all its samples with generic values
 
-    def trials(seed: int, index: int, label: str) -> Iterator[Trial]:
+    def tried(seed: int, index: int, label: str) -> Iterator[tuple[Check, SampleProblem]]:
+        """The seed's own sample, and further ones while a written dual has inactive bounds."""
         for step, settings in enumerate([SAMPLES[seed % len(SAMPLES)], *FURTHER]):
             kernel, overlapping, large_share = settings
             draw = seed + 1000 * step
@@ -160,21 +158,21 @@ def _seeded(
             for separation in (overlapping, SEPARABLE):
                 try:
                     sample = SampleProblem.of(formulation, n_views, draw, kernel, index, separation)
-                    given, generic = sample.generic_values(draw, large_share)
-                    posed = sample.posed(generic)
-                    check = solve_apart(*posed, name, solver, tol)
+                    sample = sample.with_generic_values(draw, large_share)
+                    problem = problem_to_check(*sample.posed(), tol)
+                    check = solve_apart(problem, name, solver)
                     break
                 except SolveError:
                     if separation == SEPARABLE and not step:
                         raise
             else:  # the primal has no solution on this further sample
                 continue
-            varied.update(generic)
-            yield Trial(check, sample, given, generic)
-            if not written:
+            varied.update(sample.generic)
+            yield check, sample
+            if not (written and check.ok):
                 return
             if large_share is not None and inactive.get(index) != set():
-                found = inactive_bounds(*posed)
+                found = unreached_ends(problem)
                 inactive[index] = found & inactive.get(index, found)
             if inactive.get(index) == set():
                 return
@@ -185,19 +183,16 @@ def _seeded(
         planes = _planes(formulation, partition, f"seed {seed}, {kernel}")
         for index, (label, _) in enumerate(planes):
             with suggesting_data("verify", partition):
-                check, sample, given, generic = _decisive(trials(seed, index, label))
+                # The one that failed, or else the first.
+                check, sample = min(tried(seed, index, label), key=lambda each: each[0].ok)
             checks.append(check)
-            values[check.name] = given | generic | {"row weights": sample.partition.weights}
+            given = sample.own_values
+            values[check.name] = given | sample.generic | {"row weights": sample.partition.weights}
             fixed = {name: value for name, value in given.items() if name not in varied}
-            fixed |= {"views": n_views} if formulation.multi_view else {}
+            if formulation.multi_view:
+                fixed["views"] = n_views
             report = Report(title, tuple(checks), values=values, fixed=fixed)
             if not check.ok:
-                findings = diagnose(*sample.posed(generic), check) if written else []
+                findings = diagnose(*sample.posed(), check) if written else []
                 return replace(report, findings=tuple(findings), seed=seed)
     return replace(report, inactive=tuple(sorted(set().union(*inactive.values()))))
-
-
-def _decisive(trials: Iterator[Trial]) -> Trial:
-    """The first that fails, or else the first."""
-    first = next(trials)
-    return next((each for each in chain([first], trials) if not each.check.ok), first)

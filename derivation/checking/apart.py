@@ -1,7 +1,6 @@
 """One subproblem's primal and dual, each solved without the other."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -46,36 +45,32 @@ class Check:
         return all(each <= self.tol for each in (self.gap, self.recovery_gap, self.infeasibility))
 
 
-class Optimum(NamedTuple):
-    value: float
-    length: float  # of the planes' normals
-
-
-def instance_of(resolved: Formulation, subproblem: Subproblem, tol: float) -> ConvexProblem:
+def problem_to_check(
+    formulation: Formulation, subproblem: Subproblem, tol: float = Settings.tol
+) -> ConvexProblem:
     """The convex problem to check: for a non-convex model, its majoriser after the first round."""
-    tree, settings = Tree(subproblem, build_primal(resolved, subproblem)), Settings(tol=tol)
-    if resolved.nonconvex:
-        return ConvexProblem(first_majoriser(tree, type(resolved).__name__), settings)
-    return ConvexProblem(tree.analysed(), settings, formulation=resolved, subproblem=subproblem)
+    tree, settings = Tree(subproblem, build_primal(formulation, subproblem)), Settings(tol=tol)
+    if formulation.nonconvex:
+        return ConvexProblem(first_majoriser(tree, type(formulation).__name__), settings)
+    return ConvexProblem(tree.analysed(), settings, formulation=formulation, subproblem=subproblem)
 
 
-def primal_point(instance: ConvexProblem, solver: Backend) -> Point | None:
+def _primal_point(problem: ConvexProblem, solver: Backend) -> Point | None:
     """Solve the primal as it was typed if cvxpy accepts it, so as not to rely on the analysis."""
-    structure = instance.structure
-    problem = structure.problem
-    numbers = cp.Problem(problem.objective, problem.constraints)
-    if not numbers.is_dcp():
-        attempt = next(primal_attempts(instance, solver), None)
+    structure = problem.structure
+    as_typed = cp.Problem(structure.problem.objective, structure.problem.constraints)
+    if not as_typed.is_dcp():
+        attempt = next(primal_attempts(problem, solver), None)
         return None if attempt is None else attempt.point
     solver = "clarabel" if structure.radii else solver  # OSQP has no cones
-    status = run(numbers, solver)
+    status = run(as_typed, solver)
     if status == cp.SOLVER_ERROR:  # on cones, Clarabel can stall short of the tight tolerances
-        status = run(numbers, solver, "brief")
+        status = run(as_typed, solver, "brief")
     if status in NO_POINT and structure.constraints:
         raise SolveError(INFEASIBLE)
     if status in NO_MINIMUM and structure.linear:
         raise SolveError(UNBOUNDED)
-    if not is_solved(numbers):
+    if not is_solved(as_typed):
         return None
     rhos = {radius.rho for radius in structure.radii}
     own = [x for x in structure.unknowns if x not in rhos] + [r.unknown for r in structure.radii]
@@ -89,62 +84,54 @@ def primal_point(instance: ConvexProblem, solver: Backend) -> Point | None:
     return point.replaced({r.rho: values[r.unknown] - r.shift(point) for r in structure.radii})
 
 
-def _by_written(instance: ConvexProblem, solver: Backend | None) -> tuple[Point | None, Bound]:
+def _by_written(problem: ConvexProblem, solver: Backend | None) -> tuple[Point | None, Bound]:
     """The recovered point, and the written dual's own value. With no solver, its closed form."""
-    written = solve_written_dual(instance, solver)
+    written = solve_written_dual(problem, solver)
     if written.status == cp.SOLVER_ERROR:
-        written = solve_written_dual(instance, solver, "brief")
-    point = None if written.values is None else instance.explicit.restore(written.values)
+        written = solve_written_dual(problem, solver, "brief")
+    point = None if written.values is None else problem.explicit.restore(written.values)
     return point, written_bound(written)
 
 
-def _by_derived(instance: ConvexProblem, solver: Backend) -> tuple[Point | None, Bound]:
-    kept_ridge = require_convex(instance.structure)
-    attempt = next(derived_dual_attempts(instance, solver), None)
+def _by_derived(problem: ConvexProblem, solver: Backend) -> tuple[Point | None, Bound]:
+    kept_ridge = require_convex(problem.structure)
+    attempt = next(derived_dual_attempts(problem, solver), None)
     if attempt is None or attempt.multipliers is None:
         return None, Bound(np.nan)
-    bound = lower_bound(instance.structure, attempt.multipliers, attempt.point, kept_ridge)
+    bound = lower_bound(problem.structure, attempt.multipliers, attempt.point, kept_ridge)
     return attempt.point, bound
 
 
-def _record(instance: ConvexProblem, point: Point | None) -> BestBounds:
+def _valued(problem: ConvexProblem, point: Point | None) -> BestBounds:
     """Unlike a fit, this leaves the biases as they are: centring would mend a wrong recovery."""
-    record = BestBounds(instance.structure, instance.settings.tol)
+    best = BestBounds(problem.structure, problem.settings.tol)
     if point is not None:
-        record.offer(point)
-    return record
+        best.offer(point)
+    return best
 
 
-def _solved_primal(instance: ConvexProblem, solver: Backend) -> BestBounds:
+def solve_primal(problem: ConvexProblem, solver: Backend = "clarabel") -> BestBounds:
     """Where no solver takes the primal, the closed form of its written dual stands in."""
-    if instance.structure.unsupported and instance.has_written_dual:
-        point, _ = _by_written(instance, None)
+    if problem.structure.unsupported and problem.has_written_dual:
+        point, _ = _by_written(problem, None)
         if point is not None:
-            return _record(instance, point)
-    require_convex(instance.structure)
-    return _record(instance, primal_point(instance, solver))
+            return _valued(problem, point)
+    require_convex(problem.structure)
+    return _valued(problem, _primal_point(problem, solver))
 
 
-def primal_optimum(resolved: Formulation, subproblem: Subproblem) -> Optimum | None:
-    record = _solved_primal(instance_of(resolved, subproblem, Settings().tol), "clarabel")
-    if not np.isfinite(record.value):
-        return None
-    return Optimum(record.value, float(np.linalg.norm(_stacked(record, (Role.OTHER, Role.BIAS)))))
-
-
-def inactive_bounds(resolved: Formulation, subproblem: Subproblem) -> set[str]:
+def unreached_ends(problem: ConvexProblem) -> set[str]:
     """The ends of the true multipliers' ranges that no row reaches, so that no gap depends on them.
 
     An infinite end counts as reached if the multipliers are not all zero.
     """
-    instance = instance_of(resolved, subproblem, Settings().tol)
-    if instance.structure.unsupported:
+    if problem.structure.unsupported:
         return set()
-    attempt = next(derived_dual_attempts(instance, "clarabel"), None)
+    attempt = next(derived_dual_attempts(problem, "clarabel"), None)
     if attempt is None or attempt.multipliers is None:
         return set()
     inactive = set()
-    for block, found in zip(instance.structure.blocks, attempt.multipliers):
+    for block, found in zip(problem.structure.blocks, attempt.multipliers):
         if not isinstance(block.loss, Box) and len(found) == 1:  # a ball has no ends
             continue
         for name, a in zip(block.names, found):
@@ -156,26 +143,25 @@ def inactive_bounds(resolved: Formulation, subproblem: Subproblem) -> set[str]:
     return inactive
 
 
-def solve_apart(
-    resolved: Formulation, subproblem: Subproblem, name: str, solver: Backend, tol: float
-) -> Check:
-    instance = instance_of(resolved, subproblem, tol)
-    structure = instance.structure
-    solver = solver if structure.is_quadratic and not structure.unsupported else "clarabel"
+def solve_apart(problem: ConvexProblem, name: str, solver: Backend = "clarabel") -> Check:
+    """Solve the primal and the dual, and set their values and their planes side by side."""
+    structure = problem.structure
+    if structure.unsupported or not structure.is_quadratic:
+        solver = "clarabel"
     with np.errstate(all="ignore"):
-        primal = _solved_primal(instance, solver)
-        if not instance.has_written_dual:
-            answers = [_by_derived(instance, solver)]
+        primal = solve_primal(problem, solver)
+        if not problem.has_written_dual:
+            answers = [_by_derived(problem, solver)]
         elif structure.unsupported:  # a fit may take the closed form or solve, so check both
-            ways = [None] if is_too_large_for_clarabel(instance) else [solver, None]
-            answers = [_by_written(instance, way) for way in ways]
+            ways = [None] if is_too_large_for_clarabel(problem) else [solver, None]
+            answers = [_by_written(problem, way) for way in ways]
         else:
-            answers = [_by_written(instance, solver)]
+            answers = [_by_written(problem, solver)]
         point, dual = max(answers, key=lambda each: primal.gap(primal.value, each[1].value))
-        records = [primal, _record(instance, point)]
-    value, recovered = (each.value if each.evaluation else np.nan for each in records)
-    plane, other = map(_stacked, records)
-    broken = [each.infeasibility for each in records if each.evaluation]
+        from_dual = _valued(problem, point)
+    value, recovered = (each.value if each.evaluation else np.nan for each in (primal, from_dual))
+    broken = [each.infeasibility for each in (primal, from_dual) if each.evaluation]
+    planes = stacked(primal)
     return Check(
         name=name,
         primal=value,
@@ -184,12 +170,13 @@ def solve_apart(
         gap=primal.gap(value, dual.value),
         recovery_gap=primal.gap(value, recovered),
         infeasibility=max([*broken, dual.infeasibility]),
-        distance=float(np.linalg.norm(plane - other) / (np.linalg.norm(plane) or 1)),
-        tol=tol,
+        distance=float(np.linalg.norm(planes - stacked(from_dual)) / (np.linalg.norm(planes) or 1)),
+        tol=primal.tol,
     )
 
 
-def _stacked(record: BestBounds, without: tuple[Role, ...] = (Role.OTHER,)) -> np.ndarray:
-    point = record.evaluation.point if record.evaluation else record.structure.point({})
-    kept = [x for x in record.structure.unknowns if x.role not in without]
+def stacked(best: BestBounds, without: tuple[Role, ...] = (Role.OTHER,)) -> np.ndarray:
+    """The unknowns of the best point in one vector, but for those of some roles."""
+    point = best.evaluation.point if best.evaluation else best.structure.point({})
+    kept = [x for x in best.structure.unknowns if x.role not in without]
     return np.concatenate([point.plain(x) for x in kept])

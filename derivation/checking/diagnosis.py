@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Literal
 
 import cvxpy as cp
 import numpy as np
@@ -18,12 +19,10 @@ from ...language.subproblems import Subproblem
 from ...solvers.routes import backends
 from ..printing.translation import plain_text
 from ..symbols import dual_roots, roots, with_symbols
-from .apart import Check, solve_apart
-from .matching import Match, matches, place, violated
+from .apart import Check, problem_to_check, solve_apart
+from .matching import NOTICEABLE, Match, matches, place, violated
 from .truth import Truth
 
-# The true multipliers come from a solver, and are less exact than its objective.
-NOTICEABLE = 1e-4
 FACTORS = (-1, 0, 0.25, 0.5, 2, 4)
 NOT_CONVEX = (
     "By cvxpy's rules the dual is not a convex problem at these values. Look at the sign of each "
@@ -33,9 +32,9 @@ NOT_CONVEX = (
 
 @dataclass(frozen=True)
 class Finding:
-    """`kind` is "constraint", "missing constraint", "objective", "recovery" or "parameter"."""
+    """One mistake of a hand-written dual. `where` is the term or the name that it is in."""
 
-    kind: str
+    kind: Literal["constraint", "missing constraint", "objective", "recovery", "parameter"]
     where: str
     message: str
 
@@ -91,13 +90,13 @@ def _at_true_multipliers(dual: Dual, truth: Truth, check: Check) -> Iterator[Fin
         if not match or not place(problem, match):
             return np.inf
         missed = not abs(problem.objective.value / check.primal - 1) <= NOTICEABLE
-        wrong = [*violated(problem.constraints, NOTICEABLE), *_wrong_formulas(dual, truth)]
+        wrong = [*violated(problem.constraints), *_wrong_formulas(dual, truth)]
         return len(wrong) + missed
 
     match = min(matches(problem, truth.multipliers), key=faults)
     if faults(match) == np.inf:
         return
-    broken = violated(problem.constraints, NOTICEABLE)
+    broken = violated(problem.constraints)
     for constraint in broken:
         text, amount = plain_text(constraint), np.max(constraint.violation())
         yield Finding("constraint", text, f"The true multipliers violate {text}, by {amount:.3g}.")
@@ -147,7 +146,8 @@ def _objective(dual: Dual, truth: Truth, shortfall: float, value: float) -> Find
                 where = " and ".join(text for text, _ in group)
                 cure = f"multiplied by {Fraction(factor)}" if factor else "removed"
                 return Finding("objective", where, f"{lead} It matches with {where} {cure}.")
-    if names := ", ".join(_wrong_formulas(dual, truth)):
+    names = ", ".join(_wrong_formulas(dual, truth))
+    if names:
         cause = f"The formula for {names} misses too, so look at the xi or the S that they share."
         return Finding("objective", names, f"{lead} {cause}")
     return Finding("objective", "", f"{lead} A term is missing or has the wrong weight.")
@@ -157,7 +157,7 @@ def _missing(problem: cp.Problem, truth: Truth, match: Match) -> Iterator[Findin
     """The dual is right at the true multipliers, so its own optimum breaks a true constraint."""
     limits = [cp.abs(x) <= 1e3 for x in problem.variables()]
     backends.run(cp.Problem(problem.objective, problem.constraints + limits), "clarabel")
-    for text in truth.broken_by(match, NOTICEABLE) if backends.is_solved(problem) else []:
+    for text in truth.broken_by(match) if backends.is_solved(problem) else []:
         message = f"The dual's optimum breaks {text}: that constraint is missing or too loose."
         yield Finding("missing constraint", text, message)
 
@@ -185,7 +185,7 @@ def _parameters(
         setattr(without, name, (0.0,) * len(value) if is_sequence(value) else 0.0)
         try:
             without.check(subproblem.partition.n_views)
-            again = solve_apart(without, subproblem, "", "clarabel", check.tol)
+            again = solve_apart(problem_to_check(without, subproblem, check.tol), "")
         except (ValueError, TypeError, ArithmeticError, Unsupported):  # it cannot be 0
             continue
         if again.ok and abs(again.primal) > NOTICEABLE * abs(check.primal):

@@ -8,32 +8,37 @@ accept them, and the problem must be convex and have a solution. The dual plays 
 import contextlib
 import copy
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product, zip_longest
 from math import copysign
 from typing import Any
 
 import numpy as np
 
+from ...analysis.unknowns import Role
 from ...language.base import Formulation, build_primal
 from ...language.parameters import fields, is_number
 from ...language.partition import Partition
 from ...language.samples import random_partition
 from ...language.subproblems import Subproblem
+from ...solvers.record import BestBounds
 from ..symbols import Entry, entries
-from .apart import Optimum, primal_optimum
+from .apart import problem_to_check, solve_primal, stacked
 
-Values = dict[str, Any]
+# A parameter's number, or an array of row data or state, by the name that a report shows.
+SampleValues = dict[str, Any]
 ROW_DATA, STATE = "row data ", "state "
 
 
 @dataclass(frozen=True)
 class SampleProblem:
-    """The subproblem at `index` on sample rows. `values` replace those that it has by itself."""
+    """The subproblem at `index` on sample rows. `generic` values replace its `own_values`."""
 
     formulation: Formulation
     partition: Partition
     index: int
+    own_values: SampleValues = field(default_factory=dict)
+    generic: SampleValues = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -53,56 +58,58 @@ class SampleProblem:
             return cls(formulation, random_partition(*settings, incomplete=True), index)
         return complete
 
-    def posed(self, values: Values) -> tuple[Formulation, Subproblem]:
+    def posed(self) -> tuple[Formulation, Subproblem]:
+        values = self.generic
         row_data = copy.copy(self.partition.row_data)
         row_data.update(_with_prefix(ROW_DATA, values))  # type: ignore[attr-defined]
         partition = replace(self.partition, row_data=row_data)
         subproblem = self.formulation.subproblems(partition)[self.index]
         subproblem.state_values |= _with_prefix(STATE, values)
-        resolved = self.formulation.bound_to(subproblem, self.index)
-        for entry in list(entries(resolved)):
+        bound = self.formulation.bound_to(subproblem, self.index)
+        for entry in list(entries(bound)):
             if entry.name in values:
-                resolved = entry.replaced(resolved, values[entry.name])
-        return resolved, subproblem
+                bound = entry.replaced(bound, values[entry.name])
+        return bound, subproblem
 
     def as_read(self) -> tuple[Formulation, Subproblem]:
         """The problem after one call of its primal, which shows what data and state it reads."""
-        resolved, subproblem = self.posed({})
+        bound, subproblem = self.posed()
         with np.errstate(all="ignore"):
-            build_primal(resolved, subproblem)
-        return resolved, subproblem
+            build_primal(bound, subproblem)
+        return bound, subproblem
 
-    def optimum(self, values: Values) -> Optimum | None:
+    def optimum(self, values: SampleValues) -> BestBounds | None:
         """None if the model does not allow these values."""
-        resolved, subproblem = self.posed(values)
+        bound, subproblem = replace(self, generic=values).posed()
         # The user's code can reject a value in any way.
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             with contextlib.suppress(TypeError):  # it may not expect one value per view
-                resolved.check(self.partition.n_views)
-            return primal_optimum(resolved, subproblem)
+                bound.check(self.partition.n_views)
+            best = solve_primal(problem_to_check(bound, subproblem))
+            return best if best.evaluation else None
         return None
 
-    def generic_values(self, seed: int, large_share: float | None) -> tuple[Values, Values]:
-        """The values that the problem has by itself, and the generic ones that it allows.
+    def with_generic_values(self, seed: int, large_share: float | None) -> "SampleProblem":
+        """The problem with as many generic values as it allows.
 
         About `large_share` of the parameters are tried above 1 first. With None they stay as given.
         """
         rng = np.random.default_rng([seed, self.index])
-        resolved, subproblem = self.as_read()
+        bound, subproblem = self.as_read()
         arrays = {ROW_DATA + name: x for name, x in subproblem.partition.row_data.items()}
         arrays |= {STATE + name: x for name, x in subproblem.state_values.items()}
 
         # Each proposal has a rival, if it is to be shown that its values matter to the primal.
-        proposals: list[tuple[Values, Values]] = []
+        proposals: list[tuple[SampleValues, SampleValues]] = []
         if large_share is not None:
-            proposals += [(each, {}) for each in _parameter_proposals(resolved, large_share, rng)]
+            proposals += [(each, {}) for each in _parameter_proposals(bound, large_share, rng)]
         for name, start in arrays.items():
             pairs = zip(_like(start, rng), _like(start, rng))
             proposals += [({name: first}, {name: second}) for first, second in pairs]
         if len(arrays) > 1:  # two memberships may both be out of range until both are replaced
             proposals.append(({name: _like(x, rng)[0] for name, x in arrays.items()}, {}))
 
-        chosen: Values = {}
+        chosen: SampleValues = {}
         for strict, (proposal, rival) in product((True, False), proposals):
             taken = [each for each in chosen.values() if is_number(each)]
             if any(name in chosen or (is_number(x) and x in taken) for name, x in proposal.items()):
@@ -110,17 +117,18 @@ class SampleProblem:
             optimum = self.optimum(chosen | proposal)
             if optimum and (not strict or self._is_telling(optimum, chosen, rival)):
                 chosen |= proposal
-        return {each.name: each.value for each in entries(resolved)} | arrays, chosen
+        own = {each.name: each.value for each in entries(bound)} | arrays
+        return replace(self, own_values=own, generic=chosen)
 
-    def _is_telling(self, optimum: Optimum, chosen: Values, rival: Values) -> bool:
+    def _is_telling(self, optimum: BestBounds, chosen: SampleValues, rival: SampleValues) -> bool:
         """A plane of zero hides most terms, and fractions mean nothing as the ids of tasks."""
-        if optimum.length < 1e-3:
+        if np.linalg.norm(stacked(optimum, without=(Role.OTHER, Role.BIAS))) < 1e-3:
             return False
         other = self.optimum(chosen | rival) if rival else None
         return other is None or not np.isclose(optimum.value, other.value, rtol=1e-6)
 
 
-def _with_prefix(prefix: str, values: Values) -> Values:
+def _with_prefix(prefix: str, values: SampleValues) -> SampleValues:
     return {name.removeprefix(prefix): x for name, x in values.items() if name.startswith(prefix)}
 
 
@@ -137,13 +145,13 @@ def _like(start: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
 
 
 def _parameter_proposals(
-    resolved: Formulation, large_share: float, rng: np.random.Generator
-) -> list[Values]:
+    bound: Formulation, large_share: float, rng: np.random.Generator
+) -> list[SampleValues]:
     """All the parameters at once, which most models allow, and then each by itself."""
-    counts = {field.name for field in fields(resolved) if field.type in (int, "int")}
+    counts = {each.name for each in fields(bound) if each.type in (int, "int")}
     candidates = {
         entry.name: _candidates(entry, entry.field in counts, large_share, rng)
-        for entry in entries(resolved)
+        for entry in entries(bound)
         if is_number(entry.value) and np.isfinite(entry.value)  # type: ignore[call-overload]
     }
     together = {name: x[0] for name, x in candidates.items() if isinstance(x[0], float)}

@@ -11,6 +11,9 @@ from ...analysis.losses.box import Box
 from ...solvers.routes import backends
 from ...solvers.wrapper import relative_violation
 
+# The true multipliers come from a solver, and are less exact than its objective.
+NOTICEABLE = 1e-4
+
 
 class Multiplier(NamedTuple):
     """The true multipliers of one argument of a loss. That of a floor, such as 0, is constant."""
@@ -73,7 +76,7 @@ def _one_to_one(variables: list[cp.Variable], left: list[Multiplier]) -> list[Ma
     conventions = {each.loss.kind: _signs(each) for _, each in pairs}
     choices = (dict(zip(conventions, signs)) for signs in product(*conventions.values()))
     return [
-        [(x, each, sign) for x, each in pairs if (sign := choice[each.loss.kind])]
+        [(x, each, choice[each.loss.kind]) for x, each in pairs if choice[each.loss.kind]]
         for choice in choices
     ]
 
@@ -103,6 +106,6 @@ def place(dual: cp.Problem, match: Match) -> bool:
     return backends.is_solved(dual)
 
 
-def violated(constraints: list[cp.Constraint], tol: float) -> list[cp.Constraint]:
-    """The constraints whose violation exceeds tol * max(1, the largest entry of their sides)."""
-    return [each for each in constraints if relative_violation(each) > tol]
+def violated(constraints: list[cp.Constraint]) -> list[cp.Constraint]:
+    """The constraints whose violation is more than a solver's error."""
+    return [each for each in constraints if relative_violation(each) > NOTICEABLE]

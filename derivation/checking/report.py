@@ -8,7 +8,7 @@ import numpy as np
 from ..printing.notation import printable
 from .apart import Check
 from .diagnosis import Finding
-from .generic import Values
+from .generic import SampleValues
 
 COLUMNS = {
     "primal": "15.8g",
@@ -32,8 +32,8 @@ class Report:
     checks: tuple[Check, ...]
     findings: tuple[Finding, ...] = ()
     seed: int | None = None
-    values: dict[str, Values] = field(default_factory=dict)
-    fixed: Values = field(default_factory=dict)
+    values: dict[str, SampleValues] = field(default_factory=dict)
+    fixed: SampleValues = field(default_factory=dict)
     inactive: tuple[str, ...] = ()
 
     @property
@@ -69,15 +69,14 @@ class Report:
             " " * (width + 2) + "".join(f"{column:>15}" for column in COLUMNS),
         ]
         for check in self.checks:
-            cells = [format(getattr(check, column), form) for column, form in COLUMNS.items()]
-            lines.append(f"  {check.name:<{width}}{''.join(cells)}{'' if check.ok else '  <-'}")
+            mark = "" if check.ok else "  <-"
+            lines.append(f"  {check.name:<{width}}{''.join(_numbers(check))}{mark}")
         return printable("\n".join(lines + self._advice()))
 
     def _repr_html_(self) -> str:
         rows = ["".join(f"<th>{column}</th>" for column in ("", *COLUMNS, ""))]
         for check in self.checks:
-            numbers = [format(getattr(check, column), form) for column, form in COLUMNS.items()]
-            cells = [check.name, *map(str.strip, numbers), "OK" if check.ok else "FAILED"]
+            cells = [check.name, *map(str.strip, _numbers(check)), "OK" if check.ok else "FAILED"]
             rows.append("".join(f"<td>{escape(cell)}</td>" for cell in cells))
         table = "".join(f"<tr>{row}</tr>" for row in rows)
         advice = "".join(f"<p>{escape(line)}</p>" for line in self._advice())
@@ -88,7 +87,11 @@ class Report:
         )
 
 
-def _listed(values: Values) -> str:
+def _numbers(check: Check) -> list[str]:
+    return [format(getattr(check, column), form) for column, form in COLUMNS.items()]
+
+
+def _listed(values: SampleValues) -> str:
     return ", ".join(f"{name} = {_brief(value)}" for name, value in values.items())
 
 

@@ -26,7 +26,8 @@ class Truth:
     def of(cls, primal: cp.Problem, subproblem: Subproblem) -> "Truth | None":
         """None where no dual can be derived or solved."""
         apart = uses_parts(primal, subproblem)
-        if (structure := analysed(primal, subproblem, apart)).unsupported:
+        structure = analysed(primal, subproblem, apart)
+        if structure.unsupported:
             return None
         derived = Derived.of(structure)
         backends.run(derived.posed.problem, "clarabel")
@@ -43,7 +44,7 @@ class Truth:
         features = Features(derived.structure, translate, general=True)
         return cls(multipliers, planes, Derivation(features, derived.groups))
 
-    def broken_by(self, match: Match, tol: float) -> list[str]:
+    def broken_by(self, match: Match) -> list[str]:
         """The printed constraints that the matched variables' values break.
 
         Constraints on further multipliers count together, if no values of those can meet them.
@@ -56,7 +57,8 @@ class Truth:
             )
         posed = {each: each.constraints(scope) for each in self.derivation.dual.constraints}
         fixed = [each for each, found in posed.items() if not any(c.variables() for c in found)]
-        if broken := [each for each in fixed if violated(posed[each], tol)]:
+        broken = [each for each in fixed if violated(posed[each])]
+        if broken:
             return [each.show(Notation()) for each in broken]
 
         def infeasible(relations: list[Relation]) -> bool:
@@ -67,6 +69,7 @@ class Truth:
         if not infeasible(needed):
             return []
         for relation in list(needed):
-            if infeasible(fewer := [each for each in needed if each is not relation]):
+            fewer = [each for each in needed if each is not relation]
+            if infeasible(fewer):
                 needed = fewer
         return [" with ".join(each.show(Notation()) for each in needed)]

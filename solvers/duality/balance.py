@@ -22,7 +22,7 @@ ITERATIONS = 100  # of one sparse least-squares step
 class DualTerm:
     """The term a' argument of a Lagrangian. If it is `radial`, `a` is the multiplier's length.
 
-    `balance` does not move a multiplier that is `pinned`.
+    `project_onto_equalities` does not move a multiplier that is `pinned`.
     """
 
     argument: Affine
@@ -88,8 +88,10 @@ def project_onto_equalities(
         residual = distance(a)
         while residual > NEGLIGIBLE * np.linalg.norm(a):
             moved = assign(_sparse_step(a, low, high, S))
-            if not (smaller := distance(moved)) < residual / 2:
-                residual = distance(a := assign(a))
+            smaller = distance(moved)
+            if not smaller < residual / 2:
+                a = assign(a)  # the step is taken back
+                residual = distance(a)
                 break
             a, residual = moved, smaller
         if residual > NEGLIGIBLE * np.linalg.norm(a):

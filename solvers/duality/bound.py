@@ -137,7 +137,7 @@ class _Lagrangian:
         space, ridge = self.structure.spaces.get(unknown), self.structure.ridges[unknown]
         invariant = unknown in self.structure.invariant
         if invariant and unknown in self.free:
-            assert space is not None  # `balance` met the equalities only in the compact coordinates
+            assert space is not None  # the equalities were met only in the compact coordinates
             return 0.0 if space.compact.complete else np.inf, 0.0
         g, lost = gradient.total(unknown, space), 0.0
         if self.kept_ridge < 1:  # the rest of the ridge joins the tangent
