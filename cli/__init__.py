@@ -1,7 +1,7 @@
 """The twinview command.
 
-Each command's module holds its flags and its run function. The library is imported inside that
-function, so that --help is immediate.
+`arguments` holds the flags. A command's own module, and with it the library, is imported only when
+that command runs, so that --help is immediate.
 """
 
 from .entry import main

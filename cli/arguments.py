@@ -1,13 +1,202 @@
-"""The flags that several commands share."""
+"""The flags of every command. Nothing here imports the library."""
 
 import argparse
 import re
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, TypeAlias
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 MODEL = "a built-in name such as MvLapTSVM, or my_model.py:MyModel"
 FILES = "CSV, TSV, xlsx, ARFF, KEEL, .mat, .npz or LIBSVM; several files are one view each"
+EXPERIMENTS = (
+    "handwritten",
+    "ionosphere",
+    "advertisement",
+    "few_labels",
+    "multiple_kernels",
+    "g50c",
+    "duality_gaps",
+    "benchmark",
+    "semi_supervised",
+    "regression",
+)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        "twinview",
+        description="Derive, verify, fit and compare max-margin models written in cvxpy.",
+        epilog="Exit status: 0 done, 1 a check or certificate failed, 2 bad arguments or input.",
+    )
+    top.add_argument("--version", action="version", version=f"twinview {version('twinview')}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    add_command(commands, "list", "show the formulations and their parameters", "")
+    add_dual(commands)
+    add_verify(commands)
+    add_fit(commands)
+    add_predict(commands)
+    add_compare(commands)
+    add_timing(commands)
+    add_experiment(commands)
+    return top
+
+
+def add_dual(commands: Commands) -> None:
+    dual = add_command(
+        commands,
+        "dual",
+        "print a primal, its derived dual and the recovery",
+        "MvLapTSVM --steps --latex",
+    )
+    dual.add_argument("model", metavar="MODEL", help=MODEL)
+    dual.add_argument("--latex", action="store_true", help="print align* environments")
+    dual.add_argument("--n-views", type=int, metavar="N", help="of a multi-view model (default 2)")
+    dual.add_argument(
+        "--steps", action="store_true", help="also print the Lagrangian and the KKT conditions"
+    )
+    dual.add_argument(
+        "--kernel",
+        action="store_true",
+        dest="kernel_form",
+        help="print the dual and the decision function in terms of K",
+    )
+    dual.add_argument(
+        "--plane", choices=["1", "2", "both"], default="1", help="of a twin model (default 1)"
+    )
+    dual.add_argument(
+        "--rename",
+        nargs="+",
+        action="extend",
+        type=_renamed,
+        default=[],
+        metavar="NAME=SYMBOL",
+        help="print your own symbols, such as ridge=c_3, or consensus=D/H for one per plane",
+    )
+    dual.add_argument("--minimise", action="store_true", help="print the dual as a minimisation")
+    add_settings(dual, kernel=False)
+
+
+def _renamed(text: str) -> tuple[str, tuple[str, ...]]:
+    name, _, symbols = text.partition("=")
+    if not name or not symbols:
+        raise argparse.ArgumentTypeError(f"expected NAME=SYMBOL, such as ridge=c_3, got {text!r}")
+    return name, tuple(symbols.split("/"))
+
+
+def add_verify(commands: Commands) -> None:
+    verify = add_command(
+        commands, "verify", "solve a primal and its dual apart, and compare", "mine.py:Mine"
+    )
+    verify.add_argument("model", metavar="MODEL", help=MODEL)
+    verify.add_argument("files", nargs="*", metavar="FILE", help="data instead of random problems")
+    verify.add_argument("--seed", type=int, metavar="N", help="check this random problem alone")
+    add_settings(verify)
+    add_reading(verify)
+
+
+def add_fit(commands: Commands) -> None:
+    fit = add_command(
+        commands, "fit", "fit a model and save it", "MvLapTSVM data.mat --search --out model.npz"
+    )
+    fit.add_argument("model", metavar="MODEL", help=MODEL)
+    fit.add_argument("files", nargs="+", metavar="FILE", help=FILES)
+    fit.add_argument("-o", "--out", type=Path, metavar="PATH", help="where to save the model")
+    fit.add_argument("--search", action="store_true", help="tune on the labelled rows first")
+    fit.add_argument("--groups", metavar="COLUMN", help="rows with one value stay in one fold")
+    add = fit.add_argument_group("figures").add_argument
+    add("--figures", type=Path, metavar="DIR", help="draw the convergence, in DIR/fit")
+    add("--sensitivity", nargs=2, metavar="NAME", help="also draw the score against two parameters")
+    add_settings(fit)
+    add_scale(fit)
+    add_tuning(fit, n_iter=40)
+    add_reading(fit)
+
+
+def add_predict(commands: Commands) -> None:
+    predict = add_command(
+        commands, "predict", "write a saved model's predictions as CSV", "model.npz new.csv"
+    )
+    predict.add_argument("saved", type=Path, metavar="SAVED", help="a model file")
+    predict.add_argument("files", nargs="+", metavar="FILE", help=FILES)
+    predict.add_argument("-o", "--out", type=Path, metavar="PATH", help="default: standard output")
+    add_reading(predict)
+
+
+def add_compare(commands: Commands) -> None:
+    example = "datasets/ --models TSVM mine.py:Mine --outer 5 --metrics roc_auc --out report"
+    compare = add_command(
+        commands, "compare", "tune and test models on the same splits of your data", example
+    )
+    add = compare.add_argument
+    add("files", nargs="+", metavar="FILE", help=f"{FILES}. In a folder, each file is a task")
+    add(
+        "--models",
+        nargs="+",
+        action="extend",
+        metavar="MODEL",
+        help=f"each {MODEL} (default: three classifiers)",
+    )
+    add(
+        "--ablations",
+        nargs="*",
+        metavar="WEIGHT",
+        help="add the first model without each of its optional terms, or without each one named",
+    )
+    add("--no-baselines", action="store_true", help="leave out scikit-learn's models")
+    add("--calibrate", action="store_true", help="also report every method calibrated")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+    splitting = compare.add_argument_group("splits")
+    add = splitting.add_mutually_exclusive_group().add_argument
+    add("--test-size", type=float, default=0.25, metavar="SHARE", help="default 0.25")
+    add("--outer", metavar="K|FILE", help="K folds, or a JSON list of [train, test] row numbers")
+    add("--test", nargs="+", metavar="FILE", help="a fixed test set")
+    add = splitting.add_argument
+    add("--repeats", type=int, metavar="N", help="random splits (default 10), or rounds of K folds")
+    add("--groups", metavar="COLUMN", help="rows with one value stay on one side of each split")
+    add("--hide", type=float, default=0, metavar="SHARE", help="training labels to hide, as 0.9")
+    noise = "training labels to flip, as in 0 0.1 0.2"
+    add("--label-noise", nargs="+", type=float, default=0, metavar="SHARE", help=noise)
+    noise = "Gaussian noise on the training rows, as a share of each column's standard deviation"
+    add("--feature-noise", nargs="+", type=float, default=0, metavar="SHARE", help=noise)
+
+    add = compare.add_argument_group("report").add_argument
+    add("-o", "--out", type=Path, metavar="DIR", help="write the report here, and resume from it")
+    add("--metrics", nargs="+", action="extend", metavar="NAME", help="as in roc_auc f1 gmean")
+    add("--params", action="store_true", help="also print the chosen parameters")
+    add("--times", action="store_true", help="also print the seconds of tuning and fitting")
+    add_settings(compare)
+    add_scale(compare)
+    add_tuning(compare, n_iter=20)
+    add_reading(compare)
+
+
+def add_timing(commands: Commands) -> None:
+    summary = "time models against the number of rows, on synthetic data"
+    command = add_command(commands, "timing", summary, "TSVM mine.py:Mine --rows 500 1000 2000")
+    add = command.add_argument
+    add("models", nargs="+", metavar="MODEL", help=f"each {MODEL}")
+    add("--rows", nargs="+", type=int, metavar="N", help="default 250 500 1000 2000")
+    add("--n-features", type=int, metavar="N", help="columns (default 20)")
+    add("--hide", type=float, metavar="SHARE", help="training labels to hide, as 0.9")
+    add("--repeats", type=int, metavar="N", help="fits at each size (default 3)")
+    add("--seed", type=int, dest="random_state", metavar="N", help="of the data (default 0)")
+    add("--no-baselines", action="store_true", help="leave out scikit-learn's models")
+    add("-o", "--out", type=Path, metavar="DIR", help="write the table and figure to DIR/timing")
+    add_settings(command)
+
+
+def add_experiment(commands: Commands) -> None:
+    experiment = add_command(
+        commands, "experiment", "run one of the built-in experiments", "handwritten"
+    )
+    experiment.add_argument(
+        "name", choices=EXPERIMENTS, metavar="NAME", help=", ".join(EXPERIMENTS)
+    )
+    experiment.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="see NAME --help")
 
 
 def add_command(
@@ -21,6 +210,19 @@ def add_command(
 
 def flag_for(keyword: str) -> str:
     return "--" + keyword.replace("_", "-")
+
+
+def as_flags(keywords: Mapping[str, object]) -> list[str]:
+    """The words of a command line that gives these keywords."""
+    words = []
+    for name, value in keywords.items():
+        if isinstance(value, list):
+            words += [flag_for(name), *map(str, value)]
+        elif re.match(r"-(?!\d+$)", str(value)):  # it would be taken for a flag
+            words.append(f"{flag_for(name)}={value}")
+        else:
+            words += [flag_for(name), str(value)]
+    return words
 
 
 def add_settings(command: argparse.ArgumentParser, kernel: bool = True) -> None:
@@ -53,42 +255,33 @@ def add_tuning(command: argparse.ArgumentParser, n_iter: int) -> None:
     add("--jobs", type=int, default=-1, metavar="N", help="workers (default: one per core)")
 
 
+def given_flags(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The values of these flags, without those that were left to the library's defaults."""
+    return {
+        name: value for name, value in vars(options).items() if name in names and value is not None
+    }
+
+
 def tuning_keywords(options: argparse.Namespace) -> dict[str, Any]:
-    given = {name: getattr(options, name) for name in ("n_iter", "cv", "scoring")}
-    given |= {"random_state": options.seed, "n_jobs": options.jobs}
-    return {name: value for name, value in given.items() if value is not None}
+    given = given_flags(options, "n_iter", "cv", "scoring")
+    return given | {"random_state": options.seed, "n_jobs": options.jobs}
 
 
-def _column(text: str) -> int | str:
+def parse_column(text: str) -> int | str:
     return int(text) if re.fullmatch(r"-?\d+", text) else text
 
 
 def _label(text: str) -> bool | int | str:
-    return False if text == "False" else _column(text)
-
-
-def _named_column(text: str) -> tuple[str, int | str]:
-    name, equals, column = text.partition("=")
-    return name, _column(column if equals else name)
-
-
-def _view(text: str) -> str | list[int | str]:
-    """A pattern or variable, or columns separated by commas, among them ranges such as 0:76."""
-    columns: list[int | str] = []
-    for part in text.split(","):
-        start, colon, stop = part.partition(":")
-        ranged = colon and start.isdecimal() and stop.isdecimal()
-        columns += range(int(start), int(stop)) if ranged else [_column(part)]
-    return text if columns == [text] else columns
+    return False if text == "False" else parse_column(text)
 
 
 def add_reading(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("reading files", argument_default=argparse.SUPPRESS)
     add = group.add_argument
     add("--label", type=_label, help="the column, variable or table of the labels or targets")
-    add("--views", nargs="+", type=_view, metavar="GROUP", help="each like 'fou_*', a,b,c or 0:76")
-    add("--id", type=_column, metavar="COLUMN", help="match rows across files by this column")
-    add("--ignore", nargs="+", type=_column, metavar="COLUMN", help="columns to leave out")
+    add("--views", nargs="+", metavar="GROUP", help="each like 'fou_*', a,b,c or 0:76")
+    add("--id", type=parse_column, metavar="COLUMN", help="match rows across files by this column")
+    add("--ignore", nargs="+", type=parse_column, metavar="COLUMN", help="columns to leave out")
     add("--unlabeled", metavar="LABEL", help="a label that means unlabelled, as an empty one does")
     add(
         "--header",
@@ -104,7 +297,7 @@ def add_reading(command: argparse.ArgumentParser) -> None:
     add(
         "--categorical-columns",
         nargs="+",
-        type=_column,
+        type=parse_column,
         metavar="COLUMN",
         help="columns to encode although they hold numbers",
     )
@@ -112,7 +305,6 @@ def add_reading(command: argparse.ArgumentParser) -> None:
     add(
         "--row-data",
         nargs="+",
-        type=_named_column,
         metavar="NAME",
         help="columns or variables that describe rows but are not features; or NAME=COLUMN",
     )

@@ -7,34 +7,14 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib import import_module
 from pathlib import Path
 
-from . import comparing, duals, fitting, listing, predicting, timing, verifying
-from .arguments import flag_for
+from .arguments import as_flags, flag_for, parser
 
 _KEYWORD = re.compile(
     r"\b(label|views|id|ignore|header|decimal|encoding|sheet|samples|categorical_columns)="
 )
-
-
-def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
-        "twinview",
-        description="Derive, verify, fit and compare max-margin models written in cvxpy.",
-        epilog="Exit status: 0 done, 1 a check or certificate failed, 2 bad arguments or input.",
-    )
-    top.add_argument("--version", action="version", version=f"twinview {version('twinview')}")
-    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    listing.add_list(commands)
-    duals.add_dual(commands)
-    verifying.add_verify(commands)
-    fitting.add_fit(commands)
-    predicting.add_predict(commands)
-    comparing.add_compare(commands)
-    timing.add_timing(commands)
-    comparing.add_experiment(commands)
-    return top
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            return options.run(options)
+            return _run(options)
         except KeyboardInterrupt:
             return 130
         except BrokenPipeError:
@@ -58,27 +38,44 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 2
 
 
+def _run(options: argparse.Namespace) -> int:
+    """The library is imported only here, so that --help is immediate."""
+    match options.command:
+        case "list":
+            from .listing import run_list as run
+        case "dual":
+            from .duals import run_dual as run
+        case "verify":
+            from .verifying import run_verify as run
+        case "fit":
+            from .fitting import run_fit as run
+        case "predict":
+            from .predicting import run_predict as run
+        case "compare":
+            from .comparing import run_compare as run
+        case "timing":
+            from .timing import run_timing as run
+        case _:
+            import_module(f"twinview.experiments.{options.name}").main(options.rest)
+            return 0
+    return run(options)
+
+
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"twinview: warning: {message}", file=sys.stderr)
 
 
 def _translation(error: Exception) -> str:
     """The flags for the Python keywords that the error's advice names."""
-    if hints := getattr(error, "hints", ()):
+    hints = getattr(error, "hints", ())
+    if hints:
         name = next(iter(hints[0].keywords))
-        flags = "; or ".join(_as_flags(hint.keywords) for hint in hints)
+        flags = "; or ".join(shlex.join(as_flags(hint.keywords)) for hint in hints)
         return f" On the command line, {name}= is {flag_for(name)}: {flags}"
     if "unlabeled=None" in str(error):
         return " Here that is --set unlabeled=None."
     names = _KEYWORD.findall(str(error))
     return f" On the command line, {names[0]}= is {flag_for(names[0])}." if names else ""
-
-
-def _as_flags(keywords: dict[str, object]) -> str:
-    words = []
-    for name, value in keywords.items():
-        words += [flag_for(name), *map(str, value if isinstance(value, list) else [value])]
-    return shlex.join(words)
 
 
 def _in_users_file(error: BaseException, options: argparse.Namespace) -> str:

@@ -2,7 +2,6 @@
 
 import argparse
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from ..comparison.reports.folder import write_files
@@ -63,7 +62,7 @@ def write_figures(
         warn(f"There is no plot of the convergence. {error}")
     if grid:
         search = Search(model, grid, refit=False, **tuning_keywords(options) | {"n_iter": None})
-        search.fit(data.views, np.asarray(data.y), **row_keywords(data))
+        search.fit(data.views, data.y, **row_keywords(data))
         x, y = grid
         plot_search(search, x, y, figures["heat_map"].subplots())
         plot_search(search, x, y, figures["surface"].add_subplot(projection="3d"), surface=True)

@@ -24,11 +24,17 @@ from ..estimators.base import Estimator
 from ..estimators.fitting.inputs import Layout
 from ..estimators.storage.files import load
 from ..language.families import TaskName
+from .arguments import parse_column
 
-READING = [name for name in inspect.signature(read).parameters if name != "path"]
+_READING = [name for name in inspect.signature(read).parameters if name != "path"]
+GROUPS = "(groups)"
 # A view with a greater share of non-zero entries is faster as a dense array, and little larger.
 _SPARSE_SHARE = 0.25
 _PREDICTIONS_HEADER = re.compile(rb"(id,)?prediction(,\"?decision|\r?$)")
+
+
+def reading_flags(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if name in _READING}
 
 
 def read_training(options: argparse.Namespace, task: TaskName) -> Dataset:
@@ -62,6 +68,13 @@ def read_labelled(options: argparse.Namespace, task: TaskName) -> Dataset:
             Hint("if it marks unlabelled rows, as for SVMlight", unlabeled=0),
         )
     return data
+
+
+def read_with_groups(options: argparse.Namespace, task: TaskName, **changes: object) -> Dataset:
+    """The labelled data, with some flags changed. --groups goes to `row_data[GROUPS]`."""
+    if options.groups is not None:
+        changes["row_data"] = [*getattr(options, "row_data", ()), f"{GROUPS}={options.groups}"]
+    return read_labelled(argparse.Namespace(**vars(options) | changes), task)
 
 
 def without_novel_rows(model: Estimator, data: Dataset) -> Dataset:
@@ -130,14 +143,31 @@ def _recipe(model: Estimator, path: Path) -> Recipe:
 
 
 def _read(options: argparse.Namespace, task: TaskName, recipe: Recipe | None = None) -> Dataset:
-    flags = {name: value for name, value in vars(options).items() if name in READING}
+    flags = reading_flags(options)
+    if "views" in flags:
+        flags["views"] = list(map(_view, flags["views"]))
     if "row_data" in flags:
-        flags["row_data"] = dict(flags["row_data"])
+        flags["row_data"] = dict(map(_named_column, flags["row_data"]))
     data = read_dataset(options.files, recipe=recipe, task=task, sparse=True, **flags)
     if data.kept is not None:
         count = f"{np.sum(~data.kept)} of {len(data.kept)} rows"
         print(f"twinview: {count} have missing values and are left out.", file=sys.stderr)
     return replace(data, views=[_compact(view) for view in data.views])
+
+
+def _named_column(text: str) -> tuple[str, int | str]:
+    name, equals, column = text.partition("=")
+    return name, parse_column(column if equals else name)
+
+
+def _view(text: str) -> str | list[int | str]:
+    """A pattern or variable, or columns separated by commas, among them ranges such as 0:76."""
+    columns: list[int | str] = []
+    for part in text.split(","):
+        start, colon, stop = part.partition(":")
+        ranged = colon and start.isdecimal() and stop.isdecimal()
+        columns += range(int(start), int(stop)) if ranged else [parse_column(part)]
+    return text if columns == [text] else columns
 
 
 def _compact(view: View) -> View:

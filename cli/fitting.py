@@ -1,62 +1,32 @@
 """`twinview fit`."""
 
 import argparse
-from pathlib import Path
 
-from .arguments import (
-    FILES,
-    MODEL,
-    Commands,
-    add_command,
-    add_reading,
-    add_scale,
-    add_settings,
-    add_tuning,
-    tuning_keywords,
+import numpy as np
+import pandas as pd
+
+from ..data.readers.dataset import Dataset
+from ..estimators.base import Estimator
+from ..estimators.storage.files import save
+from ..estimators.tuning.defaults import default_candidates
+from ..estimators.tuning.score_units import Unit, name_and_unit
+from ..estimators.tuning.search import Search
+from .arguments import tuning_keywords
+from .figures import sensitivity_grid, write_figures
+from .files import (
+    GROUPS,
+    check_model_output,
+    read_training,
+    read_with_groups,
+    remember_reading,
+    row_keywords,
+    without_novel_rows,
 )
-
-
-def add_fit(commands: Commands) -> None:
-    fit = add_command(
-        commands, "fit", "fit a model and save it", "MvLapTSVM data.mat --search --out model.npz"
-    )
-    fit.add_argument("model", metavar="MODEL", help=MODEL)
-    fit.add_argument("files", nargs="+", metavar="FILE", help=FILES)
-    fit.add_argument("-o", "--out", type=Path, metavar="PATH", help="where to save the model")
-    fit.add_argument("--search", action="store_true", help="tune on the labelled rows first")
-    fit.add_argument("--groups", metavar="COLUMN", help="rows with one value stay in one fold")
-    add = fit.add_argument_group("figures").add_argument
-    add("--figures", type=Path, metavar="DIR", help="draw the convergence, in DIR/fit")
-    add("--sensitivity", nargs=2, metavar="NAME", help="also draw the score against two parameters")
-    add_settings(fit)
-    add_scale(fit)
-    add_tuning(fit, n_iter=40)
-    add_reading(fit)
-    fit.set_defaults(run=run_fit)
+from .models import chosen_model, chosen_settings
 
 
 def run_fit(options: argparse.Namespace) -> int:
-    import numpy as np
-    import pandas as pd
-
-    from ..comparison.running.metrics import Metric
-    from ..estimators.storage.files import save
-    from ..estimators.tuning.defaults import default_candidates
-    from ..estimators.tuning.score_units import Unit
-    from ..estimators.tuning.search import Search
-    from .figures import sensitivity_grid, write_figures
-    from .files import (
-        check_model_output,
-        read_training,
-        remember_reading,
-        row_keywords,
-        without_novel_rows,
-    )
-    from .models import chosen_settings, estimators
-    from .tasks import read_with_groups
-
-    settings = chosen_settings(options)
-    (model,) = estimators([options.model], settings)
+    model = chosen_model(options)
     if options.scale:
         model.set_params(scale=options.scale)
     if options.n_iter is not None and not options.search:
@@ -69,29 +39,13 @@ def run_fit(options: argparse.Namespace) -> int:
     is_scored = options.search or options.sensitivity
     if options.groups is not None and not options.search:
         raise ValueError("--groups needs --search.")
-    if is_scored:
-        data, groups = read_with_groups(options, task)
-    else:
-        data, groups = read_training(options, task), None
+    data = read_with_groups(options, task) if is_scored else read_training(options, task)
+    groups = data.row_data.pop(GROUPS, None)
     varied = sensitivity_grid(model, data, options.sensitivity) if options.sensitivity else {}
     # A detector's novel rows are only scored, so its fit leaves them out.
     fitted_on = without_novel_rows(model, data) if is_scored else data
     if options.search:
-        search = Search(model, **tuning_keywords(options))
-        rows = data.views, data.y, row_keywords(data).get("row_data")
-        # What the user set is not tuned.
-        tried = default_candidates(model, *rows, search.n_iter, search.random_state, fixed=settings)
-        search.set_params(grid=[{name: [value] for name, value in each.items()} for each in tried])
-        codes = None if groups is None else pd.factorize(groups)[0]
-        search.fit(data.views, np.asarray(data.y), codes, **row_keywords(data))
-        model = search.best_estimator_
-        metric = Metric.of(search._scoring(), kind=task)
-        score = -search.best_score_ if metric.unit is Unit.ERROR else search.best_score_
-        form = ".2%" if task == "classification" else ".6g"
-        print(f"Cross-validated {metric.name.replace('_', ' ')}: {score:{form}}")
-        for name, value in sorted(search.best_params_.items()):
-            numbers = ",".join(f"{each:.6g}" for each in np.atleast_1d(value))
-            print(f"  {name.removeprefix('formulation__')}={numbers}")
+        model = _tuned(model, data, groups, options)
     else:
         model.fit(fitted_on.views, fitted_on.y, **row_keywords(fitted_on))
     shapes = ", ".join(str(view.shape[1]) for view in data.views)
@@ -105,3 +59,26 @@ def run_fit(options: argparse.Namespace) -> int:
     if options.figures:
         write_figures(model, data, fitted_on, varied, options)
     return int(not model.certificate_.ok and not model.early_stopping)
+
+
+def _tuned(
+    model: Estimator, data: Dataset, groups: np.ndarray | None, options: argparse.Namespace
+) -> Estimator:
+    """Search, print the choice, and return the model that was fitted with it."""
+    search = Search(model, **tuning_keywords(options))
+    rows = data.views, data.y, data.row_data or None
+    # What the user set is not tuned.
+    tried = default_candidates(
+        model, *rows, search.n_iter, search.random_state, fixed=chosen_settings(options)
+    )
+    search.set_params(grid=[{name: [value] for name, value in each.items()} for each in tried])
+    codes = None if groups is None else pd.factorize(groups)[0]
+    search.fit(data.views, data.y, codes, **row_keywords(data))
+    score_name, unit = name_and_unit(search._scoring(), model._task())
+    score = -search.best_score_ if unit is Unit.ERROR else search.best_score_
+    form = ".2%" if model._task().name == "classification" else ".6g"
+    print(f"Cross-validated {score_name.replace('_', ' ')}: {score:{form}}")
+    for name, value in sorted(search.best_params_.items()):
+        numbers = ",".join(f"{each:.6g}" for each in np.atleast_1d(value))
+        print(f"  {name.removeprefix('formulation__')}={numbers}")
+    return search.best_estimator_

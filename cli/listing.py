@@ -2,18 +2,11 @@
 
 import argparse
 
-from .arguments import Commands, add_command
-
-
-def add_list(commands: Commands) -> None:
-    listing = add_command(commands, "list", "show the formulations and their parameters", "")
-    listing.set_defaults(run=run_list)
+from ..formulations import built_in
+from ..language.families import task_of
 
 
 def run_list(options: argparse.Namespace) -> int:
-    from ..formulations import built_in
-    from ..language.families import task_of
-
     for name, cls in built_in().items():
         defaults = ", ".join(f"{key}={value}" for key, value in vars(cls()).items())
         views = "several views" if cls.multi_view else "one view"

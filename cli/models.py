@@ -12,7 +12,6 @@ from ..estimators.base import Estimator
 from ..estimators.choosing import estimator_for
 from ..formulations import built_in
 from ..language.base import Formulation
-from ..language.families import TaskName, task_of
 from ..naming import unknown
 
 
@@ -60,6 +59,11 @@ def _check_helpers(folder: Path) -> None:
             raise ValueError(f"{helper} and {loaded} differ but share a name. Rename one of them.")
 
 
+def chosen_model(options: argparse.Namespace) -> Estimator:
+    """The estimator of a command that takes one MODEL."""
+    return estimators([options.model], chosen_settings(options))[0]
+
+
 def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
     kernel = getattr(options, "kernel", None)
     settings = parse_settings(options.set + ([f"kernel={kernel}"] if kernel else []))
@@ -92,18 +96,11 @@ def _value(text: str) -> object:
         return tuple(map(_value, text.split(","))) if "," in text else text
 
 
-def names_of(specs: list[str]) -> list[str]:
-    """The names of the classes, with the file only where two would be the same."""
-    names = [spec.rpartition(":")[2] for spec in specs]
-    return [name if names.count(name) == 1 else spec for name, spec in zip(names, specs)]
-
-
-def common_task(models: list[Estimator]) -> TaskName:
-    tasks = {task_of(each.formulation): type(each.formulation).__name__ for each in models}
-    if len(tasks) > 1:
-        kinds = ", but ".join(f"{name} is for {task}" for task, name in tasks.items())
-        raise ValueError(f"The models must have one task: {kinds}.")
-    return next(iter(tasks))
+def named_estimators(specs: list[str], settings: dict[str, Any]) -> dict[str, Estimator]:
+    """By the names of their classes, with the file only where two would be the same."""
+    classes = [spec.rpartition(":")[2] for spec in specs]
+    names = [name if classes.count(name) == 1 else spec for name, spec in zip(classes, specs)]
+    return dict(zip(names, estimators(specs, settings)))
 
 
 def estimators(specs: list[str], settings: dict[str, Any]) -> list[Estimator]:

@@ -2,37 +2,19 @@
 
 import argparse
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .arguments import FILES, Commands, add_command, add_reading
+import numpy as np
+import pandas as pd
 
-if TYPE_CHECKING:
-    import numpy as np
-
-    from ..data.readers.dataset import View
-
-
-def add_predict(commands: Commands) -> None:
-    predict = add_command(
-        commands, "predict", "write a saved model's predictions as CSV", "model.npz new.csv"
-    )
-    predict.add_argument("saved", type=Path, metavar="SAVED", help="a model file")
-    predict.add_argument("files", nargs="+", metavar="FILE", help=FILES)
-    predict.add_argument("-o", "--out", type=Path, metavar="PATH", help="default: standard output")
-    add_reading(predict)
-    predict.set_defaults(run=run_predict)
+from ..atomic import replacing
+from ..comparison.reports.typeset import class_columns, write_csv
+from ..data.readers.dataset import View
+from ..estimators.storage.files import load
+from .files import check_predictions_output, read_new, row_keywords
 
 
 def run_predict(options: argparse.Namespace) -> int:
-    import numpy as np
-    import pandas as pd
-
-    from ..atomic import replacing
-    from ..comparison.reports.typeset import write_csv
-    from ..estimators.storage.files import load
-    from .files import check_predictions_output, read_new, row_keywords
-
     if options.out:
         check_predictions_output(options.out)
     model = load(options.saved)
@@ -53,7 +35,7 @@ def run_predict(options: argparse.Namespace) -> int:
     return 0
 
 
-def _columns(model: Any, views: "list[View]", keywords: dict[str, Any]) -> "dict[str, np.ndarray]":
+def _columns(model: Any, views: list[View], keywords: dict[str, Any]) -> dict[str, np.ndarray]:
     """The predictions, and the decision values and probabilities of a model that has them."""
     predictions = model.predict(views, **keywords)
     if not hasattr(model, "decision_function"):
@@ -62,12 +44,7 @@ def _columns(model: Any, views: "list[View]", keywords: dict[str, Any]) -> "dict
     whole = predictions.dtype.kind == "f"
     columns = {"prediction": predictions.astype(int) if whole else predictions}
     classes = [int(c) if whole else c for c in getattr(model, "classes_", ())]
-    scores = model.decision_function(views, **keywords)
-    if scores.ndim == 1:
-        columns["decision"] = scores
-    else:
-        columns |= {f"decision_{c}": each for c, each in zip(classes, scores.T)}
+    columns |= class_columns("decision", model.decision_function(views, **keywords), classes)
     if hasattr(model, "predict_proba"):
-        chances = model.predict_proba(views, **keywords)
-        columns |= {f"probability_{c}": each for c, each in zip(classes, chances.T)}
+        columns |= class_columns("probability", model.predict_proba(views, **keywords), classes)
     return columns

@@ -10,29 +10,31 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
 
-from ..comparison.running.examples import dense
+from ..comparison.running.examples import dense_floats
 from ..comparison.running.inputs import data_files
 from ..data.readers.dataset import Dataset
 from ..language.families import TaskName
-from .files import read_labelled
+from .arguments import given_flags
+from .files import GROUPS, read_with_groups
 from .models import chosen_settings
-
-_GROUPS = "(groups)"
 
 
 def task_keywords(options: argparse.Namespace, task: TaskName) -> dict[str, Any]:
     """The keywords of `compare` that say what the data is and how it is split."""
-    tasks = {name: _read(options, task, files=files) for name, files in task_files(options).items()}
+    tasks = {
+        name: read_with_groups(options, task, files=files)
+        for name, files in task_files(options).items()
+    }
     splitting = _splitting(options, task)
     if options.test:
         if len(tasks) > 1:
             raise ValueError("--test goes with one data set. For a folder, use --outer FILE.")
         ((name, train),) = tasks.items()
-        test = _read(options, task, files=options.test, like=options.files)
+        test = read_with_groups(options, task, files=options.test, like=options.files)
         tasks = {name: _stacked(train, test, chosen_settings(options).get("kernel"))}
         rows = np.arange(len(train) + len(test))
         splitting = {"outer": [(rows[: len(train)], rows[len(train) :])]}
-    X = {name: (d.views, d.y, d.row_data.pop(_GROUPS, None)) for name, d in tasks.items()}
+    X = {name: (d.views, d.y, d.row_data.pop(GROUPS, None)) for name, d in tasks.items()}
     return {"X": X, "row_data": {name: d.row_data for name, d in tasks.items()}, **splitting}
 
 
@@ -42,32 +44,12 @@ def task_files(options: argparse.Namespace) -> dict[str, list[str]]:
         return {first.stem: options.files}
     if len(options.files) > 1:
         raise ValueError(f"{first} is a folder of tasks, so it must be the only FILE.")
-    if options.out and options.out.resolve() == first.resolve():
-        raise ValueError(
-            "--out must not be the folder of the data, where its files would be tasks."
-        )
-    return {name: [str(path)] for name, path in data_files(first).items()}
-
-
-def read_with_groups(
-    options: argparse.Namespace, task: TaskName
-) -> tuple[Dataset, np.ndarray | None]:
-    """The labelled data, and the column that --groups names, or None."""
-    data = _read(options, task)
-    return data, data.row_data.pop(_GROUPS, None)
-
-
-def _read(options: argparse.Namespace, task: TaskName, **changes: object) -> Dataset:
-    if options.groups is not None:
-        column = int(options.groups) if options.groups.isdecimal() else options.groups
-        changes["row_data"] = [*getattr(options, "row_data", ()), (_GROUPS, column)]
-    return read_labelled(argparse.Namespace(**vars(options) | changes), task)
+    return {name: [str(path)] for name, path in data_files(first, options.out).items()}
 
 
 def _splitting(options: argparse.Namespace, task: TaskName) -> dict[str, Any]:
     if options.outer is None and not options.test:
-        repeats = 10 if options.repeats is None else options.repeats
-        return {"test_size": options.test_size, "repeats": repeats}
+        return given_flags(options, "test_size", "repeats")
     is_number = options.outer is not None and options.outer.isdecimal()
     if options.repeats not in (None, 1):
         if not is_number or options.groups is not None or options.repeats < 1:
@@ -94,7 +76,7 @@ def _stacked(train: Dataset, test: Dataset, kernel: object) -> Dataset:
         if kernel == "precomputed":
             # Nothing reads a kernel's columns of test rows.
             views.append(
-                np.pad(np.vstack([dense(part) for part in pair]), [(0, 0), (0, len(test))])
+                np.pad(np.vstack([dense_floats(part) for part in pair]), [(0, 0), (0, len(test))])
             )
         elif any(map(sparse.issparse, pair)):
             views.append(sparse.vstack([sparse.csr_array(part) for part in pair], format="csr"))

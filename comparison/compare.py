@@ -1,6 +1,7 @@
 """`compare`: the experiments' protocol, for a researcher's own models and data."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 from numbers import Real
 from os import PathLike
@@ -8,23 +9,31 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..errors import warn
+from ..estimators.fitting.options import SCALES, require_choice, whole
 from ..estimators.tuning.scoring import Scoring
-from ..naming import unknown
 from .reports.report import budget_notes, describe
 from .result import Comparison
-from .running.baselines import NOTE, baselines_for, scaled_like
+from .running.baselines import BASELINES_NOTE, baselines_for, scaled_like
 from .running.examples import Examples
-from .running.inputs import Models, kind_of, own_scoring, read_methods, read_tasks, suited
+from .running.inputs import (
+    Models,
+    kind_of,
+    own_scoring,
+    read_folder,
+    read_methods,
+    read_tasks,
+    suited,
+)
 from .running.methods import Method, last_step
 from .running.metrics import Metric, Metrics, distinct, read_metrics, usual_metrics
 from .running.outer import outer_splits
 from .running.protocol import run_all
 from .running.refit import Refit
-from .running.run import ModelScores
-from .running.scaling import SCALINGS
+from .running.scaling import scale_views
 from .running.scenarios import Scenario
 from .running.splits import Split, count, draw_splits
 from .running.tuning import Budget
@@ -122,18 +131,23 @@ def compare(
     budget = Budget(n_iter, cv, Metric.of(scoring or own_scoring(methods), kind=kind), calibrate)
     usual = usual_metrics(kind) if kind == "regression" else []
     reported = distinct([budget.scoring, *usual, *read_metrics(metrics, kind)])
-    _check_numbers(hide, test_size, repeats, random_state)
+    _check_size("hide", hide)
+    _check_size("test_size", test_size)
+    if test_size == 0:
+        raise ValueError("test_size must be above 0.")
+    whole(repeats, "repeats")
+    whole(random_state, "random_state", 0)
     levels = _noise_levels("label_noise", label_noise, below=1)
     feature_levels = _noise_levels("feature_noise", feature_noise, below=np.inf)
     if calibrate and kind != "classification":
         raise ValueError(f"calibrate is for classifiers, and these models are for {kind}.")
     if any(levels) and kind == "regression":
         raise ValueError("label_noise moves labels to another class, and a regression has none.")
-    if scale is not None and scale not in list(SCALINGS):
-        raise unknown("scale", scale, SCALINGS)
+    if scale is not None:
+        require_choice("scale", scale, SCALES)
     folder = None if out is None else Path(out)
-    if isinstance(X, str | PathLike) and folder and folder.resolve() == Path(X).resolve():
-        raise ValueError("out must not be the folder of the data, where its files would be tasks.")
+    if isinstance(X, str | PathLike):
+        X = read_folder(Path(X), folder)
     tasks = read_tasks(X, y, groups, row_data, kind)
     if isinstance(outer, Iterator):
         outer = list(outer)
@@ -142,11 +156,17 @@ def compare(
         if outer is not None:
             return outer_splits(_outer_of(name, outer), examples, hide, random_state)
         test = max(1, count(test_size, int(examples.labeled.sum())))
-        sizes: dict[str, Any] = {"test": test, "hide": hide, "repeats": repeats}
-        return draw_splits(examples.codes, groups=examples.groups, seed=random_state, **sizes)
+        return draw_splits(
+            examples.codes,
+            test=test,
+            hide=hide,
+            groups=examples.groups,
+            repeats=repeats,
+            seed=random_state,
+        )
 
     scenarios = []
-    preprocess = None if scale is None else SCALINGS[scale]
+    preprocess = None if scale is None else partial(scale_views, scale)
     for name, examples in tasks.items():
         try:
             examples = suited(examples, methods)
@@ -165,27 +185,20 @@ def compare(
         ]
 
     notes = [*budget_notes(budget), *_data_notes(methods, scenarios, scale)]
-    if baselines and (added := _baselines(scenarios, taken={method.name for method in methods})):
+    added = _baselines(scenarios, taken={method.name for method in methods}) if baselines else []
+    if added:
         added, scaling_notes = scaled_like(added, methods, scale)
         methods += added
-        notes += [NOTE, *scaling_notes]
+        notes += [BASELINES_NOTE, *scaling_notes]
     notes += _kernel_notes(methods)
     if not methods:
         raise ValueError("There is nothing to compare: models is empty.")
 
-    on_model = tuple(metric for metric in reported if metric.needs_model)
     runs = run_all(
-        methods,
-        scenarios,
-        budget,
-        metrics=reported,
-        measure=ModelScores(on_model) if on_model else None,
-        out=folder,
-        n_jobs=n_jobs,
-        progress=progress,
+        methods, scenarios, budget, metrics=reported, out=folder, n_jobs=n_jobs, progress=progress
     )
-    whole = {scenario.task: scenario.examples for scenario in scenarios}
-    refit = Refit(methods, whole, budget, scale, random_state)
+    data_sets = {scenario.task: scenario.examples for scenario in scenarios}
+    refit = Refit(methods, data_sets, budget, scale, random_state)
     result = Comparison(runs, reported, notes, refit=refit)
     if folder is not None:
         random = {"test_size": test_size, "repeats": repeats}
@@ -198,25 +211,18 @@ def compare(
             "seed": random_state,
         }
         result._write(folder, {**splitting, **data, **describe(methods, budget)})
-    _warn_of_trouble(result)
+    _warn_of_trouble(runs)
     return result
 
 
-def _check_numbers(hide: float, test_size: float, repeats: int, seed: int) -> None:
-    for name, size in {"hide": hide, "test_size": test_size}.items():
-        whole = isinstance(size, int | np.integer) and size >= 0
-        if not (whole or isinstance(size, float | np.floating) and _share_or_count(float(size))):
-            raise ValueError(f"{name} must be a share under 1 or a number of rows, not {size!r}.")
-    if test_size == 0:
-        raise ValueError("test_size must be above 0.")
-    for name, value, least in [("repeats", repeats, 1), ("random_state", seed, 0)]:
-        if not isinstance(value, int | np.integer) or value < least:
-            raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-
-
-def _share_or_count(size: float) -> bool:
-    """1.0 is neither: it could mean all of the rows or one of them."""
-    return 0 <= size < 1 or (size > 1 and size.is_integer())
+def _check_size(name: str, size: float) -> None:
+    """1.0 is refused: it could mean all of the rows or one of them."""
+    if isinstance(size, float | np.floating):
+        is_valid = 0 <= size < 1 or (size > 1 and float(size).is_integer())
+    else:
+        is_valid = isinstance(size, int | np.integer) and size >= 0
+    if not is_valid:
+        raise ValueError(f"{name} must be a share under 1 or a number of rows, not {size!r}.")
 
 
 def _noise_levels(name: str, given: float | Sequence[float], below: float) -> list[float]:
@@ -243,8 +249,8 @@ def _data_notes(methods: list[Method], scenarios: list[Scenario], scale: str | N
             "Detectors are fitted without the novel rows, which serve only for scoring. Normal is "
             "the label 1 of -1 and 1, or else the commonest label."
         )
-    whole = [m for m in methods if getattr(last_step(m.model), "views", None) is None]
-    joined = [method for method in whole if not method.takes_views]
+    unsplit = [m for m in methods if getattr(last_step(m.model), "views", None) is None]
+    joined = [method for method in unsplit if not method.takes_views]
     if joined and any(len(scenario.examples.views) > 1 for scenario in scenarios):
         is_scaled = scale or any(
             any(method.values_of("scale")) or method.model is not last_step(method.model)
@@ -260,7 +266,8 @@ def _kernel_notes(methods: list[Method]) -> list[str]:
     """The kernel of each method that has one. A grid may hold several."""
     by_kernel: dict[str, list[str]] = {}
     for method in methods:
-        if kernels := dict.fromkeys(map(_kernel_name, method.values_of("kernel"))):
+        kernels = dict.fromkeys(map(_kernel_name, method.values_of("kernel")))
+        if kernels:
             by_kernel.setdefault(" or ".join(kernels), []).append(method.name)
     parts = [f"{kernel} for {', '.join(names)}" for kernel, names in by_kernel.items()]
     return [f"Kernels: {'; '.join(parts)}."] if parts else []
@@ -281,14 +288,15 @@ def _baselines(scenarios: list[Scenario], taken: set[str]) -> list[Method]:
     return [method for method in methods if method.name not in taken]
 
 
-def _warn_of_trouble(result: Comparison) -> None:
-    runs = result.runs
-    if len(names := runs.loc[runs["certified"].eq(False), "method"].unique()):
+def _warn_of_trouble(runs: pd.DataFrame) -> None:
+    names = runs.loc[runs["certified"].eq(False), "method"].unique()
+    if len(names):
         warn(
             f"Some fits of {', '.join(names)} are not certified, so their scores may not be "
             "those of the stated model. See the gap and warning columns of runs."
         )
-    if len(failed := runs[runs["error"] != ""]):
+    failed = runs[runs["error"] != ""]
+    if len(failed):
         warn(
             f"Some runs of {', '.join(failed['method'].unique())} failed; see the error column "
             f"of runs. The first said: {failed['error'].iloc[0]}"

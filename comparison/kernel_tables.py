@@ -4,13 +4,13 @@ They are Table 1 of Rakotomamonjy, Bach, Canu and Grandvalet, "SimpleMKL", JMLR 
 13 of Gönen and Alpaydın, "Multiple kernel learning algorithms", JMLR 12.
 """
 
+import argparse
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice, product
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.model_selection import RepeatedStratifiedKFold, ShuffleSplit, train_test_split
 from sklearn.preprocessing import StandardScaler, normalize
 
@@ -22,6 +22,7 @@ from ..formulations.simplemkl import SimpleMKL
 from ..formulations.svm import SVM
 from ..geometry.bank import KernelBank
 from .reports.typeset import Table
+from .script import mean_and_spread, run_in_order
 
 # The widths are those of the authors' toolbox.
 SIGMAS = (0.5, 1, 2, 5, 7, 10, 12, 15, 17, 20)
@@ -45,26 +46,21 @@ DIGITS = {
 }
 
 
-class Protocol(NamedTuple):
-    sets: Sequence[str]
-    splits: int  # of each of these sets
-    halves: int  # of the digits' 5 x 2 cross-validation
-    costs: Sequence[float]  # the values of C for the digits
-
-
-FULL = Protocol(tuple(SIMPLE_MKL), 20, 10, (0.01, 0.1, 1, 10, 100))
-QUICK = Protocol(("Liver",), 2, 1, (1,))
+# The values of C for the digits. Without --full, only 1 is tried.
+COSTS = (0.01, 0.1, 1, 10, 100)
 Run = dict[str, str | float]
 
 
-def simple_mkl_runs(protocol: Protocol, seed: int, n_jobs: int) -> pd.DataFrame:
-    splitter, jobs = ShuffleSplit(protocol.splits, train_size=0.7, random_state=seed), []
-    for name in protocol.sets:
+def simple_mkl_runs(options: argparse.Namespace) -> pd.DataFrame:
+    """20 splits of each set. Without --full, two splits of one set."""
+    splitter = ShuffleSplit(20 if options.full else 2, train_size=0.7, random_state=options.seed)
+    calls = []
+    for name in SIMPLE_MKL if options.full else ["Liver"]:
         keel = {"Liver": "bupa", "Pima": "pima"}
         (X,), y = load_keel(keel[name]) if name in keel else load_ionosphere()
         X = X[:, np.ptp(X, axis=0) > 0]  # Ionosphere has a constant column
-        jobs += [delayed(_simple_mkl_run)(name, X, y, *split) for split in splitter.split(X)]
-    return pd.DataFrame(Parallel(n_jobs)(jobs))
+        calls += [partial(_simple_mkl_run, name, X, y, *split) for split in splitter.split(X)]
+    return pd.DataFrame(run_in_order(options, calls))
 
 
 def _simple_mkl_run(
@@ -81,18 +77,20 @@ def _simple_mkl_run(
     }
 
 
-def digit_runs(protocol: Protocol, seed: int, n_jobs: int) -> pd.DataFrame:
+def digit_runs(options: argparse.Namespace) -> pd.DataFrame:
     """Every candidate on every half, with its accuracy on the other half and on the test rows."""
     views, digit = load_digits(DIGIT_VIEWS)
-    folds, jobs = RepeatedStratifiedKFold(n_splits=2, n_repeats=5, random_state=seed), []
+    folds = RepeatedStratifiedKFold(n_splits=2, n_repeats=5, random_state=options.seed)
+    n_halves, costs = (10, COSTS) if options.full else (1, (1,))
+    calls = []
     for task, y in zip(DIGITS, (digit % 2, digit // 5)):
         rest, test = train_test_split(
-            np.arange(len(y)), test_size=1 / 3, stratify=y, random_state=seed
+            np.arange(len(y)), test_size=1 / 3, stratify=y, random_state=options.seed
         )
-        for train, held in islice(folds.split(rest, y[rest]), protocol.halves):
+        for train, held in islice(folds.split(rest, y[rest]), n_halves):
             rows = rest[train], rest[held], test
-            jobs.append(delayed(_digit_half)(task, views, y, rows, protocol.costs))
-    return pd.DataFrame([run for half in Parallel(n_jobs)(jobs) for run in half])
+            calls.append(partial(_digit_half, task, views, y, rows, costs))
+    return pd.DataFrame([run for half in run_in_order(options, calls) for run in half])
 
 
 def _digit_half(
@@ -142,7 +140,7 @@ def simple_mkl_table(runs: pd.DataFrame) -> Table:
                 "Splits": len(own),
                 "Kernels": own["kernels"].max(),
                 "Kernels, paper": kernels,
-                "Accuracy": _spread(own["accuracy"]),
+                "Accuracy": mean_and_spread(own["accuracy"]),
                 "Accuracy, paper": accuracy,
                 "Kept": f"{own['kept'].mean():.1f}",
                 "Kept, paper": kept,
@@ -166,14 +164,10 @@ def digit_table(runs: pd.DataFrame) -> Table:
                 "Method": method,
                 "Choice": choice,
                 "Halves": len(chosen),
-                "Accuracy": _spread(chosen["accuracy"]),
+                "Accuracy": mean_and_spread(chosen["accuracy"]),
                 "Accuracy, paper": f"{DIGITS[task][method]:.2f}",
                 "Worst gap": f"{own['gap'].max():.0e}",
             }
         )
     caption = "The digits beside Tables 11 and 13 of Gönen and Alpaydın, who test ten halves."
     return Table(caption, pd.DataFrame(lines), keys=2)
-
-
-def _spread(values: pd.Series) -> str:
-    return f"{values.mean():.2f}" + (f" ± {values.std():.2f}" if len(values) > 1 else "")

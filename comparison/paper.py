@@ -62,10 +62,10 @@ def digits(pair: str, views: Sequence[str] = ("fou", "kar")) -> Examples:
     return Examples.of([view[keep] for view in X], y[keep])
 
 
-def add_components(train: list[View], test: list[View]) -> tuple[list[View], list[View]]:
+def add_components(train: list[View], views: list[View]) -> list[View]:
     """Section 4.1: the second view of Ionosphere is 21 principal components of the first."""
     pca = PCA(21, svd_solver="full").fit(train[0])
-    return [train[0], pca.transform(train[0])], [test[0], pca.transform(test[0])]
+    return [views[0], pca.transform(views[0])]
 
 
 def add_pairs(flags: argparse.ArgumentParser, default: Sequence[str]) -> None:

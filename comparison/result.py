@@ -14,7 +14,6 @@ from ..naming import unknown
 from .reports.diagram import cd_diagram
 from .reports.figures import dot_plot, noise_curves, score_map
 from .reports.latex import as_latex
-from .reports.listing import Listing
 from .reports.report import write_report
 from .reports.tables import (
     ALL_PAIRS_UP_TO,
@@ -23,16 +22,15 @@ from .reports.tables import (
     ranking_table,
     score_table,
     tests_table,
-    times_table,
-    training_tables,
+    time_tables,
 )
-from .reports.typeset import Table, as_html, as_markdown, as_text
+from .reports.typeset import Table, as_html, as_markdown, as_text, class_columns
 from .running.metrics import Metric, read_metrics
 from .running.protocol import KEPT, NOISES, check_names, scored
 from .running.refit import Refit
 from .statistics import ranking
 from .statistics.significance import paired_tests
-from .statistics.summary import by_setting, cautions, mean_scores, noise_name, usual_params
+from .statistics.summary import by_setting, cautions, mean_scores, usual_params
 
 
 class Comparison:
@@ -56,15 +54,13 @@ class Comparison:
         refit: Refit | None = None,
     ) -> None:
         self.runs = runs.drop(columns=["setting", *KEPT])
-        self._runs = runs
+        self._runs = runs.assign(setting=_noise_names(runs))
+        self._has_levels = self._runs["setting"].nunique() > 1
         self._metrics, self._score, self._unit = list(scores), scores[0].name, scores[0].unit
         self._notes = list(notes)
         self._reference = reference or runs["method"].iloc[0]
         self._refit = refit
-        self._listing: Listing | None = None
-        if refit is not None:
-            caption = "To tune a method in the same way on all the rows, and fit it:"
-            self._listing = Listing(caption, list(refit.code().values()))
+        self._code = "" if refit is None else refit.code()  # the lines that end the report
 
     def refit(self, method: str, task: str | None = None) -> BaseEstimator:
         """Tune a method on all the rows, with the same grid, budget and scaling, and fit it.
@@ -90,7 +86,8 @@ class Comparison:
                 runs = runs[np.isclose(runs[name], level)].reset_index(drop=True)
                 if runs.empty:
                     raise unknown(name, level, [f"{x:g}" for x in self._runs[name].unique()])
-        if named := [each for each in scores if each.name == metric]:
+        named = [each for each in scores if each.name == metric]
+        if named:
             scores = named
         elif metric is not None:
             metrics = read_metrics(
@@ -130,18 +127,15 @@ class Comparison:
         """One line per run and test row: its label, the prediction and the decision values."""
         parts = []
         for run in self._runs[self._runs["error"] == ""].to_dict("records"):
-            outputs, classes = run["outputs"], run["outputs"].classes
+            outputs = run["outputs"]
             part = {name: run[name] for name in ("task", *NOISES, "method", "repeat")}
-            part["row"] = run["test_rows"]
             part |= {
+                "row": run["test_rows"],
                 "label": outputs.labels(outputs.truth),
                 "prediction": outputs.labels(outputs.predicted),
             }
-            values = outputs.confidence
-            if values is not None and values.ndim == 1:
-                part["decision"] = values
-            elif values is not None:
-                part |= {f"decision_{label}": column for label, column in zip(classes, values.T)}
+            if outputs.confidence is not None:
+                part |= class_columns("decision", outputs.confidence, outputs.classes)
             parts.append(pd.DataFrame(part))
         return pd.concat(parts, ignore_index=True)
 
@@ -173,15 +167,14 @@ class Comparison:
 
     def figure(self) -> Figure:
         """A new figure of the scores: of every run, of many tasks' means, or against the noise."""
-        if len(self._levels) > 1:
+        if self._has_levels:
             return noise_curves(self._runs, self._score, self._unit)
         many = self._runs["task"].nunique() > WIDEST
         return (score_map if many else dot_plot)(self._runs, self._score, self._unit)
 
     def to_markdown(self, *, params: bool = False, times: bool = False) -> str:
         """The report. `params` and `times` add the chosen parameters and the seconds taken."""
-        report = as_markdown(self._tables(params, times), self._all_notes())
-        return f"{report}\n{self._listing.as_markdown()}" if self._listing else report
+        return as_markdown(self._tables(params, times), self._all_notes(), self._code)
 
     def to_latex(self, *, params: bool = False, times: bool = False) -> str:
         """The tables, for the booktabs package, each within a page."""
@@ -189,8 +182,7 @@ class Comparison:
 
     def to_text(self, *, params: bool = False, times: bool = False) -> str:
         """The report as `print` shows it."""
-        report = as_text(self._tables(params, times), self._all_notes())
-        return f"{report}\n\n{self._listing.as_text()}" if self._listing else report
+        return as_text(self._tables(params, times), self._all_notes(), self._code)
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -199,8 +191,7 @@ class Comparison:
         return self.to_markdown()
 
     def _repr_html_(self) -> str:
-        report = as_html(self._tables(), self._all_notes())
-        return f"{report}\n{self._listing.as_html()}" if self._listing else report
+        return as_html(self._tables(), self._all_notes(), self._code)
 
     def _write(self, folder: Path, settings: dict[str, object]) -> None:
         figures = {"figure": self.figure()}
@@ -214,35 +205,19 @@ class Comparison:
             notes=self._all_notes(),
             figures=figures,
             settings=settings,
-            listing=self._listing,
-        )
-
-    @property
-    def _levels(self) -> list[str]:
-        return list(self._noise_names().unique())
-
-    def _noise_names(self) -> pd.Series:
-        """The noise of each run, in words."""
-        labels, features = (self._runs[name] for name in NOISES)
-        if not features.any():
-            return labels.map(noise_name)
-        names = (100 * features).map("{:g}% feature noise".format)
-        return (
-            (100 * labels).map("{:g}% label noise and ".format) + names if labels.any() else names
+            code=self._code,
         )
 
     def _merits(self) -> pd.DataFrame:
         return self._unit.merits(mean_scores(self._runs, self._score))
 
     def _by_level(self) -> pd.DataFrame:
-        if len(self._levels) == 1:
-            return self._runs
-        return by_setting(self._runs.assign(setting=self._noise_names()))
+        return by_setting(self._runs) if self._has_levels else self._runs
 
     def _parts(self) -> Iterator[tuple[str, pd.DataFrame]]:
         """The runs of each level of noise, with the words that name it in a caption."""
         is_noisy = self._runs[NOISES].to_numpy().any()
-        for name, runs in self._runs.groupby(self._noise_names(), sort=False):
+        for name, runs in self._runs.groupby("setting", sort=False):
             yield f" at {name}".replace("% noise", "% label noise") if is_noisy else "", runs
 
     def _tables(self, params: bool = False, times: bool = False) -> list[Table]:
@@ -266,14 +241,25 @@ class Comparison:
     def _details(self, params: bool, times: bool) -> list[Table]:
         tables = [params_table(runs, condition) for condition, runs in self._parts() if params]
         tables = [table for table in tables if len(table.cells)]
-        return [*tables, times_table(self._runs), *training_tables(self._runs)] if times else tables
+        return tables + time_tables(self._runs) if times else tables
 
     def _all_notes(self) -> list[str]:
         done = self._runs[self._runs["error"] == ""]
-        gaps = [
-            f"{title(score)} is not defined for {missing} of {len(done)} runs, which its means "
-            "leave out."
-            for score in (metric.name for metric in self._metrics)
-            if (missing := done[score].isna().sum())
-        ]
-        return [*self._notes, *cautions(self._runs), *gaps]
+        notes = [*self._notes, *cautions(self._runs)]
+        for metric in self._metrics:
+            missing = done[metric.name].isna().sum()
+            if missing:
+                notes.append(
+                    f"{title(metric.name)} is not defined for {missing} of {len(done)} runs, which "
+                    "its means leave out."
+                )
+        return notes
+
+
+def _noise_names(runs: pd.DataFrame) -> pd.Series:
+    """The noise of each run, in words."""
+    labels, features = (100 * runs[name] for name in NOISES)
+    if not features.any():
+        return labels.map("{:g}% noise".format)
+    names = features.map("{:g}% feature noise".format)
+    return labels.map("{:g}% label noise and ".format) + names if labels.any() else names

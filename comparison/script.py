@@ -4,20 +4,22 @@ import argparse
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
+from tqdm.auto import tqdm
 
-from ..estimators.tuning.workers import cluster
+from ..estimators.tuning.workers import cluster, run_calls
 from ..language.families import TaskName
 from .reports.report import budget_notes, describe, write_report
-from .reports.tables import params_table, tests_table, times_table, training_tables
+from .reports.tables import params_table, tests_table, time_tables
 from .reports.typeset import Table, as_text
 from .result import Comparison
-from .running import baselines
+from .running.baselines import BASELINES_NOTE
 from .running.examples import Examples
 from .running.methods import Method
-from .running.metrics import Metric
+from .running.metrics import Metric, distinct
 from .running.protocol import run_all
 from .running.run import Measure
 from .running.scenarios import Scenario
@@ -68,6 +70,15 @@ def plain_errors() -> Iterator[None]:
         raise SystemExit("Interrupted. Run the same command again to go on.") from None
 
 
+def random_splits(
+    options: argparse.Namespace, examples: Examples, **sizes: int
+) -> tuple[Split, ...]:
+    """As many splits as the flags ask for. The sizes are those of `draw_splits`."""
+    return draw_splits(
+        examples.codes, groups=examples.groups, repeats=options.repeats, seed=options.seed, **sizes
+    )
+
+
 def supervised_splits(
     examples: Examples, n_train: int, repeats: int, seed: int
 ) -> tuple[Split, ...]:
@@ -95,12 +106,19 @@ def run(
         return run_all(
             methods,
             scenarios,
-            budget_of(options),
+            _budget(options),
             measure=measure,
             out=options.out,
             n_jobs=options.jobs,
             progress=True,
         )
+
+
+def run_in_order(options: argparse.Namespace, calls: Sequence[Callable[[], Any]]) -> list[Any]:
+    """The calls' results, for a script with a protocol of its own. They are not saved."""
+    with cluster(options.scheduler):
+        results = tqdm(run_calls(calls, options.jobs), total=len(calls), unit="run")
+        return [result for _, result in sorted(results)]
 
 
 def publish(
@@ -114,16 +132,12 @@ def publish(
     reference: str | None = None,
 ) -> None:
     """Show the tables, followed by paired tests of `reference` against the other methods."""
-    budget = budget_of(options)
+    budget = _budget(options)
     if reference is not None and options.repeats > 1:
         tests = paired_tests(by_setting(runs), budget.scoring, reference)
         tables = [*tables, tests_table(tests, budget.scoring.name)]
-    notes = [*notes, *budget_notes(budget), baselines.NOTE, *cautions(runs)]
-    details = [
-        params_table(by_setting(runs)),
-        times_table(runs),
-        *training_tables(by_setting(runs)),
-    ]
+    notes = [*notes, *budget_notes(budget), BASELINES_NOTE, *cautions(runs)]
+    details = [params_table(by_setting(runs)), *time_tables(by_setting(runs))]
     show(options, runs, tables, figures, notes, describe(methods, budget), details)
 
 
@@ -148,14 +162,24 @@ def show(
     _print(as_text(tables, notes), options)
 
 
-def show_comparison(
-    options: argparse.Namespace, result: Comparison, settings: dict[str, object]
+def publish_comparison(
+    options: argparse.Namespace,
+    methods: Sequence[Method],
+    runs: pd.DataFrame,
+    notes: Sequence[str],
+    *,
+    metrics: Sequence[Metric] = (),
+    reference: str | None = None,
 ) -> None:
-    result._write(options.out, {**_flags(options), **settings})
+    """Show the report that `compare` gives, with `metrics` beside the score."""
+    budget = _budget(options)
+    scores = distinct([budget.scoring, *metrics])
+    result = Comparison(runs, scores, [*notes, *budget_notes(budget)], reference)
+    result._write(options.out, _flags(options) | describe(methods, budget))
     _print(str(result), options)
 
 
-def budget_of(options: argparse.Namespace) -> Budget:
+def _budget(options: argparse.Namespace) -> Budget:
     kind: TaskName = getattr(options, "task", "classification")
     scoring = Metric.of(getattr(options, "scoring", None), kind=kind)
     return Budget(options.n_iter, options.cv, scoring, options.calibrate)
@@ -168,3 +192,8 @@ def _flags(options: argparse.Namespace) -> dict[str, object]:
 
 def _print(report: str, options: argparse.Namespace) -> None:
     print(f"{report}\n\nThe tables, the figures and runs.csv are in {options.out}")
+
+
+def mean_and_spread(values: pd.Series) -> str:
+    """The mean, with the standard deviation if there are several values."""
+    return f"{values.mean():.2f}" + (f" ± {values.std():.2f}" if len(values) > 1 else "")

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ..estimators.fitting.options import whole
 from ..language.families import TaskName
 from .compare import compare
 from .reports.figures import time_curves
 from .reports.latex import as_latex
 from .reports.report import write_report
-from .reports.typeset import Table, as_text
+from .reports.typeset import Table, as_text, one_line
 from .running.inputs import Models, kind_of, read_methods
 from .statistics.summary import aggregate, cautions, failures
 
@@ -93,10 +95,10 @@ def timing(
     (2, 2)
     """
     sizes = sorted(set(np.ravel(rows).tolist()))
-    counts = [("rows", size, _FEWEST_ROWS) for size in sizes or [rows]]
-    for name, value, least in [*counts, ("n_features", n_features, 2), ("repeats", repeats, 1)]:
-        if not isinstance(value, int | np.integer) or value < least:
-            raise ValueError(f"{name} takes whole numbers of {least} or more, not {value!r}.")
+    for size in sizes or [rows]:
+        whole(size, "rows", _FEWEST_ROWS)
+    whole(n_features, "n_features", 2)
+    whole(repeats, "repeats")
     methods = read_methods(models, calibrate=False)
     n_views = 2 if any(method.takes_views for method in methods) else 1
     tasks, splits = {}, {}
@@ -104,22 +106,13 @@ def timing(
         X, y = _synthetic(kind_of(methods), size, n_features, random_state)
         tasks[size] = np.array_split(X, n_views, axis=1), y
         splits[size] = [np.split(np.arange(len(y)), [-_TEST_ROWS])] * (1 + repeats)
-    shared = {"hide": hide, "baselines": baselines, "random_state": random_state}
-    runs = compare(
-        models,
-        tasks,
-        outer=splits,
-        n_iter=0,
-        n_jobs=1,
-        hide=hide,
-        baselines=baselines,
-        random_state=random_state,
-    ).runs
+    shared: dict[str, Any] = {"hide": hide, "baselines": baselines, "random_state": random_state}
+    runs = compare(models, tasks, outer=splits, n_iter=0, n_jobs=1, **shared).runs
     runs = runs[runs["repeat"] > 0].assign(repeat=lambda kept: kept["repeat"] - 1)
     runs = runs.reset_index(drop=True)
     result = Timing(runs)
     if out is not None:
-        described = {method.name: " ".join(repr(method.model).split()) for method in methods}
+        described = {method.name: one_line(repr(method.model)) for method in methods}
         data = {"rows": sizes, "n_features": n_features, "repeats": repeats}
         write_report(
             Path(out) / "timing",

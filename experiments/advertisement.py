@@ -10,7 +10,6 @@ from twinview.comparison.reports.tables import score_table
 from twinview.comparison.running import baselines
 from twinview.comparison.running.examples import Examples, join
 from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import draw_splits
 from twinview.comparison.statistics.summary import by_setting
 from twinview.data import load_advertisements
 
@@ -31,15 +30,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     examples = Examples.of(views, y, copies if options.group_duplicates else None)
     scenarios = []
     for size in sorted(set(options.sizes)):
-        splits = draw_splits(
-            examples.codes,
-            sample=700,
-            labeled=size,
-            unlabeled=100,
-            test=200,
-            groups=examples.groups,
-            repeats=options.repeats,
-            seed=options.seed,
+        splits = script.random_splits(
+            options, examples, sample=700, labeled=size, unlabeled=100, test=200
         )
         scenarios.append(Scenario("ads", examples, splits, setting=f"l={size}"))
     methods = [*paper.methods(kernel="rbf"), baselines.svc(), baselines.label_spreading()]

@@ -9,8 +9,6 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 import twinview
 from twinview import Classifier
 from twinview.comparison import script
-from twinview.comparison.reports.report import budget_notes, describe
-from twinview.comparison.result import Comparison
 from twinview.comparison.running import baselines
 from twinview.comparison.running.examples import Examples
 from twinview.comparison.running.methods import Method
@@ -93,14 +91,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     methods += [baselines.svc(), *([] if options.no_boosting else [baselines.gradient_boosting()])]
 
     runs = script.run(options, methods, cases)
-    budget = script.budget_of(options)
-    notes = [
+    note = (
         f"{splits_note(options)} Columns are standardised on the training rows; Gaussian kernel. "
-        "A set with more than two classes is its largest class against the others.",
-        *budget_notes(budget),
-    ]
-    result = Comparison(runs, [budget.scoring], notes, reference="SVC")
-    script.show_comparison(options, result, describe(methods, budget))
+        "A set with more than two classes is its largest class against the others."
+    )
+    script.publish_comparison(options, methods, runs, [note], reference="SVC")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from tqdm.auto import tqdm
 
 import twinview
 from twinview import Classifier, SolveError
@@ -20,10 +19,8 @@ from twinview.comparison.running.examples import Examples
 from twinview.comparison.running.methods import Method
 from twinview.comparison.running.metrics import ACCURACY
 from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import draw_splits
 from twinview.data import load_ionosphere
 from twinview.errors import collected_warnings
-from twinview.estimators.tuning.workers import cluster, run_calls
 
 SINGLE_VIEW = ["SVM", "PSVM", "GEPSVM", "TSVM", "LSTSVM", "LapTSVM", "LapSVM"]
 MULTI_VIEW = ["SVM2K", "MvLapSVM", "MvTSVM", "MvLapTSVM", "LpMKL"]
@@ -84,22 +81,19 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags.add_argument("--kernels", nargs="+", choices=KERNELS, default=KERNELS, help="kernels")
     options = flags.parse_args(argv)
 
-    splits = partial(draw_splits, repeats=options.repeats, seed=options.seed)
     digits, radar = paper.digits("2-4"), Examples.of(*load_ionosphere())
-    radar_splits = splits(radar.codes, labeled=70, unlabeled=70, test=71)
+    radar_splits = script.random_splits(options, radar, labeled=70, unlabeled=70, test=71)
     scenarios = [
-        Scenario("2-4", digits, splits(digits.codes, labeled=160, test=80)),
+        Scenario("2-4", digits, script.random_splits(options, digits, labeled=160, test=80)),
         Scenario("ionosphere", radar, radar_splits, paper.add_components),
     ]
-    calls: list[partial[Any]] = []
+    calls = []
     for scenario, repeat in product(scenarios, range(options.repeats)):
         train, test = scenario.divide(scenario.splits[repeat])
         for settings in product([scenario.task], options.models, options.kernels, SOLVERS):
-            case = {**dict(zip(CASE, settings)), "repeat": repeat, "run": len(calls)}
+            case = {**dict(zip(CASE, settings)), "repeat": repeat}
             calls.append(partial(solve, case, train, test))
-    with cluster(options.scheduler):
-        lines = list(tqdm(run_calls(calls, options.jobs), total=len(calls), unit="fit"))
-    runs = pd.DataFrame(lines).sort_values("run").drop(columns="run")
+    runs = pd.DataFrame(script.run_in_order(options, calls))
 
     solved, refused = runs[runs["error"] == ""], runs[runs["error"] != ""]
     notes = [

@@ -9,7 +9,6 @@ from twinview.comparison.reports.tables import score_table
 from twinview.comparison.running import baselines
 from twinview.comparison.running.methods import Method
 from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import draw_splits
 from twinview.comparison.statistics.summary import by_setting
 
 ABLATIONS = {
@@ -37,13 +36,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for pair in dict.fromkeys(options.pairs):
         examples = paper.digits(pair)
         for size in sorted(set(options.sizes)):
-            splits = draw_splits(
-                examples.codes,
-                labeled=2 * size,
-                test=80,
-                repeats=options.repeats,
-                seed=options.seed,
-            )
+            splits = script.random_splits(options, examples, labeled=2 * size, test=80)
             scenarios.append(Scenario(pair, examples, splits, setting=f"{size} per class"))
     methods = [
         Method(name, Classifier(model, kernel="rbf"), "paper") for name, model in ABLATIONS.items()

@@ -2,21 +2,18 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
 from sklearn.model_selection import RepeatedStratifiedKFold
-from tqdm.auto import tqdm
 
 from twinview import Classifier, LapRLS, LapSVM, Search
 from twinview.comparison import script
 from twinview.comparison.reports.figures import dot_plot
 from twinview.comparison.reports.typeset import Table
 from twinview.estimators.tuning.grids import with_params
-from twinview.estimators.tuning.workers import cluster, run_calls
 
 N_ROWS, N_COLUMNS, BAYES_ERROR = 550, 50, 0.05
 N_FOLDS, N_LABELLED, N_VALIDATION = 4, 50, 50
@@ -34,14 +31,8 @@ MODELS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Parts:
-    """The row numbers of one split."""
-
-    labelled: np.ndarray
-    unlabelled: np.ndarray
-    validation: np.ndarray
-    test: np.ndarray
+# The row numbers of one split: the labelled, unlabelled, validation and test rows.
+Parts = Sequence[np.ndarray]
 
 
 def sample(seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -58,7 +49,7 @@ def splits(y: np.ndarray, count: int, seed: int) -> Iterator[Parts]:
     for number, (rest, test) in zip(range(count), folds.split(y, y)):
         rest = np.random.default_rng([seed, number]).permutation(rest)
         labelled, validation, unlabelled = np.split(rest, [N_LABELLED, N_LABELLED + N_VALIDATION])
-        yield Parts(labelled, unlabelled, validation, test)
+        yield labelled, unlabelled, validation, test
 
 
 def classifier(formulation: LapSVM | LapRLS) -> Classifier:
@@ -90,11 +81,12 @@ def run(
     name: str, X: np.ndarray, y: np.ndarray, parts: Parts, weights: Sequence[float], repeat: int
 ) -> dict[str, object]:
     """Choose the weights on the validation rows, which are in no fit and in no graph."""
+    labelled, unlabelled, validation, test = parts
     start, formulation = time.perf_counter(), MODELS[name][0]
     model, seen = classifier(formulation), y.astype(float)
-    seen[parts.unlabelled] = np.nan
-    train = np.r_[parts.labelled, parts.unlabelled]
-    rows = np.r_[train, parts.validation]
+    seen[unlabelled] = np.nan
+    train = np.r_[labelled, unlabelled]
+    rows = np.r_[train, validation]
     fold = np.arange(len(train)), np.arange(len(train), len(rows))
     search = Search(
         model, grid(formulation, weights), n_iter=None, cv=[fold], refit=False, progress=False
@@ -104,7 +96,7 @@ def run(
         "task": "G50C",
         "method": name,
         "repeat": repeat,
-        "accuracy": 100 * fitted.score(X[parts.test], y[parts.test]),
+        "accuracy": 100 * fitted.score(X[test], y[test]),
         "gap": fitted.certificate_.gap,
         "C": fitted.formulation.C,
         "manifold": fitted.formulation.manifold,
@@ -115,10 +107,8 @@ def run(
 def error_table(runs: pd.DataFrame) -> Table:
     lines = []
     for name, part in runs.groupby("method", sort=False):
-        errors = 100 - part["accuracy"]
-        spread = f" ± {errors.std():.2f}" if len(errors) > 1 else ""
-        published, gap = MODELS[str(name)][1], part["gap"].max()
-        lines.append([name, f"{errors.mean():.2f}{spread}", f"{published:.2f}", f"{gap:.0e}"])
+        errors = script.mean_and_spread(100 - part["accuracy"])
+        lines.append([name, errors, f"{MODELS[str(name)][1]:.2f}", f"{part['gap'].max():.0e}"])
     cells = pd.DataFrame(lines, columns=["Method", "Error", "Published", "Worst gap"])
     return Table("Test error (%) on G50C, mean ± standard deviation over the splits.", cells)
 
@@ -138,10 +128,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         for repeat, parts in enumerate(splits(y, options.repeats, options.seed))
         for name in MODELS
     ]
-    with cluster(options.scheduler):
-        lines = list(tqdm(run_calls(calls, options.jobs), total=len(calls), unit="run"))
-    lines.sort(key=lambda line: (line["repeat"], list(MODELS).index(line["method"])))
-    runs = pd.DataFrame(lines)
+    runs = pd.DataFrame(script.run_in_order(options, calls))
     ideal_error = np.mean(np.sign(X.sum(axis=1)) != y)
     notes = [
         f"Splits: {options.repeats}; the published protocol has 12. Each has {N_LABELLED} labelled "

@@ -7,7 +7,6 @@ from twinview.comparison.reports.figures import dot_plot
 from twinview.comparison.reports.tables import score_table
 from twinview.comparison.running import baselines
 from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import draw_splits
 
 
 @script.plain_errors()
@@ -19,9 +18,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     scenarios = []
     for pair in dict.fromkeys(options.pairs):
         examples = paper.digits(pair)
-        splits = draw_splits(
-            examples.codes, labeled=160, test=80, repeats=options.repeats, seed=options.seed
-        )
+        splits = script.random_splits(options, examples, labeled=160, test=80)
         scenarios.append(Scenario(pair, examples, splits))
     methods = [*paper.methods(kernel="rbf"), baselines.svc(), baselines.label_spreading()]
 

@@ -15,7 +15,6 @@ from twinview.comparison.running.examples import Examples
 from twinview.comparison.running.methods import Method
 from twinview.comparison.running.metrics import ACCURACY
 from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import draw_splits
 from twinview.comparison.running.tuning import Choice
 from twinview.data import load_ionosphere
 from twinview.estimators.tuning.grids import with_params
@@ -48,14 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     examples = Examples.of(views[:1], y)
     scenarios = []
     for u in (70, 140):
-        splits = draw_splits(
-            examples.codes,
-            labeled=70,
-            unlabeled=u,
-            test=71,
-            repeats=options.repeats,
-            seed=options.seed,
-        )
+        splits = script.random_splits(options, examples, labeled=70, unlabeled=u, test=71)
         scenarios.append(Scenario(f"u={u}", examples, splits, paper.add_components))
     methods = [
         *paper.methods(kernel="linear"),

@@ -22,10 +22,8 @@ from twinview.comparison.running.examples import Examples
 from twinview.comparison.running.methods import Method
 from twinview.comparison.running.scaling import standardize
 from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import draw_splits
 from twinview.comparison.running.tuning import Choice
 from twinview.estimators.tuning.isolation import isolated
-from twinview.estimators.tuning.workers import cluster
 
 VIEWS = ("fou", "fac", "kar", "pix", "zer", "mor")
 NORMS = {"1": 1, "4/3": 4 / 3, "2": 2, "4": 4, "inf": inf}
@@ -116,7 +114,7 @@ def draw(runs: pd.DataFrame, timing: pd.DataFrame) -> Figure:
 
 def published(options: argparse.Namespace) -> tuple[list[Table], list[str]]:
     """Our figures beside the published ones, and notes on what was left out."""
-    protocol, notes = kernel_tables.FULL if options.full else kernel_tables.QUICK, []
+    notes = []
     if not options.full:
         notes.append("The published protocols were shortened. --full runs them whole.")
     parts = {"digits": (kernel_tables.digit_runs, kernel_tables.digit_table)}
@@ -126,8 +124,7 @@ def published(options: argparse.Namespace) -> tuple[list[Table], list[str]]:
         notes.append("SimpleMKL's table needs an extra: pip install 'twinview[datasets]'.")
     tables = []
     for name, (run, table) in parts.items():
-        with cluster(options.scheduler):
-            runs = run(protocol, options.seed, options.jobs)
+        runs = run(options)
         runs.to_csv(options.out / f"published_{name}.csv", index=False)
         tables.append(table(runs))
     return tables, notes
@@ -143,14 +140,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     scenarios = []
     for pair in dict.fromkeys(options.pairs):
         examples = paper.digits(pair, VIEWS)
-        splits = draw_splits(
-            examples.codes,
-            labeled=20,
-            unlabeled=60,
-            test=200,
-            repeats=options.repeats,
-            seed=options.seed,
-        )
+        splits = script.random_splits(options, examples, labeled=20, unlabeled=60, test=200)
         # The columns of one view differ in scale by up to four orders of magnitude.
         scenarios.append(Scenario(pair, examples, splits, standardize))
     runs = script.run(options, methods(), scenarios, weights)

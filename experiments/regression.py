@@ -1,16 +1,15 @@
 """Twin support vector regression against a tuned SVR, on twelve public data sets."""
 
+import argparse
 from collections.abc import Sequence
 
 import twinview
 from twinview import Regressor
 from twinview.comparison import script
-from twinview.comparison.reports.report import budget_notes, describe
-from twinview.comparison.result import Comparison
 from twinview.comparison.running import baselines
 from twinview.comparison.running.examples import Examples
 from twinview.comparison.running.methods import Method
-from twinview.comparison.running.metrics import distinct, usual_metrics
+from twinview.comparison.running.metrics import usual_metrics
 from twinview.comparison.running.scaling import standardize
 from twinview.comparison.running.scenarios import Scenario
 from twinview.data.public_sets import REGRESSION_SETS, load_regression
@@ -19,11 +18,11 @@ SETS = list(REGRESSION_SETS)
 MODELS = ["TSVR", "EpsilonSVR", "NuSVR", "QuantileSVR"]
 
 
-def scenario(name: str, n_train: int, repeats: int, seed: int) -> Scenario:
+def scenario(name: str, options: argparse.Namespace) -> Scenario:
     examples = Examples.of(*load_regression(name), kind="regression")
     # With one seed, all sets would draw the same candidates, and share a method's luck in the draw.
-    seed = seed * len(SETS) + SETS.index(name)
-    splits = script.supervised_splits(examples, n_train, repeats, seed)
+    seed = options.seed * len(SETS) + SETS.index(name)
+    splits = script.supervised_splits(examples, options.train, options.repeats, seed)
     return Scenario(name, examples, splits, standardize)
 
 
@@ -40,8 +39,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if options.calibrate:
         raise ValueError("--calibrate is for classifiers.")
 
-    sizes = options.train, options.repeats, options.seed
-    cases = [scenario(name, *sizes) for name in dict.fromkeys(options.sets)]
+    cases = [scenario(name, options) for name in dict.fromkeys(options.sets)]
     methods = [
         Method(name, Regressor(getattr(twinview, name)(), kernel="rbf"))
         for name in dict.fromkeys(options.models)
@@ -49,17 +47,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     methods.append(baselines.svr())
 
     runs = script.run(options, methods, cases)
-    budget = script.budget_of(options)
     medians = runs.groupby("method", sort=False)[["tune_seconds", "fit_seconds"]].median()
     times = [f"{name} {tune:.3f} and {fit:.4f}" for name, tune, fit in medians.itertuples()]
     notes = [
         f"Median seconds to tune, and to fit the chosen model: {'; '.join(times)}.",
         f"{script.supervised_splits_note(options.train)} Columns are standardised on the training "
         "rows, and the targets keep their own unit; Gaussian kernel.",
-        *budget_notes(budget),
     ]
-    result = Comparison(runs, distinct([budget.scoring, *usual_metrics("regression")]), notes)
-    script.show_comparison(options, result, describe(methods, budget))
+    script.publish_comparison(options, methods, runs, notes, metrics=usual_metrics("regression"))
 
 
 if __name__ == "__main__":

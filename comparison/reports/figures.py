@@ -14,7 +14,7 @@ from scipy.stats import gmean
 
 from ...estimators.plots.axes import LITERAL
 from ...estimators.tuning.score_units import Unit, title
-from ..running.calibration import SUFFIX
+from ..running.calibration import CALIBRATED
 from ..statistics.summary import aggregate, mean_scores
 from .typeset import one_line
 
@@ -49,10 +49,10 @@ def _end_at_100(ax: Axes) -> None:
 def learning_curves(runs: pd.DataFrame, scores: Sequence[str], x: str, xlabel: str) -> Figure:
     """A panel for each task and score, with one line per method against the column `x`."""
     # Calibrated runs get panels of their own, in the same colours.
-    marked = runs["method"].str.endswith(SUFFIX)
+    marked = runs["method"].str.endswith(CALIBRATED)
     runs = runs.assign(
-        task=runs["task"].mask(marked, runs["task"] + SUFFIX),
-        method=runs["method"].str.removesuffix(SUFFIX),
+        task=runs["task"].mask(marked, runs["task"] + CALIBRATED),
+        method=runs["method"].str.removesuffix(CALIBRATED),
     )
     views = [(task, score) for task in runs["task"].unique() for score in scores]
     methods = runs["method"].unique()

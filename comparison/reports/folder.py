@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from itertools import count
@@ -14,7 +13,6 @@ from ...errors import warn
 
 # The digests of the files that reports have written here. Any other file is the user's.
 _RECORD = ".twinview-report.json"
-_UNRECORDED = ("runs.csv", "table.md", "table.tex", "settings.json", "figure.png", "figure.pdf")
 
 
 def write_files(folder: Path, files: Mapping[str, bytes], whole: bool = True) -> None:
@@ -23,21 +21,15 @@ def write_files(folder: Path, files: Mapping[str, bytes], whole: bool = True) ->
     If the files are not the `whole` report, its other files stay.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    known = _read_json(folder / _RECORD)
-    written = set(known if isinstance(known, list) else [])
-    earlier = _unrecorded_report(folder) if known is None else []
+    written = _recorded(folder)
     ours = [path for path in folder.iterdir() if _is_ours(path, written)]
-    places = {name: _place(folder / name, [*ours, *earlier]) for name in files}
+    places = {name: _place(folder / name, ours) for name in files}
     with ExitStack() as drafts:
         for name, content in files.items():
             drafts.enter_context(replacing(places[name])).write_bytes(content)
         written |= {_entry(places[name], content) for name, content in files.items()}
         with replacing(folder / _RECORD) as draft:
             draft.write_text(json.dumps(sorted(written)), encoding="utf-8")
-        if earlier:
-            archive = Path(tempfile.mkdtemp(prefix="earlier-report-", dir=folder))
-            for path in earlier:
-                path.rename(archive / path.name)
     for outdated in set(ours) - set(places.values()) if whole else ():
         outdated.unlink()
     for name, path in places.items():
@@ -51,11 +43,8 @@ def _entry(path: Path, content: bytes) -> str:
 
 def _is_ours(path: Path, written: set[str]) -> bool:
     named = any(entry.startswith(f"{path.name} ") for entry in written)
-    return named and _is_regular(path) and _entry(path, path.read_bytes()) in written
-
-
-def _is_regular(path: Path) -> bool:
-    return path.is_file() and not path.is_symlink()
+    is_regular = path.is_file() and not path.is_symlink()
+    return named and is_regular and _entry(path, path.read_bytes()) in written
 
 
 def _place(path: Path, replaceable: list[Path]) -> Path:
@@ -66,16 +55,10 @@ def _place(path: Path, replaceable: list[Path]) -> Path:
     return place
 
 
-def _unrecorded_report(folder: Path) -> list[Path]:
-    """A report without a record, as version 0.1 left it. Its files may have been edited."""
-    settings = _read_json(folder / "settings.json")
-    if not isinstance(settings, dict) or "twinview" not in str(settings.get("versions")):
-        return []
-    return [folder / name for name in _UNRECORDED if _is_regular(folder / name)]
-
-
-def _read_json(path: Path) -> object:
+def _recorded(folder: Path) -> set[str]:
+    """The entries of the folder's record. Without a readable one, every file is the user's."""
+    path = folder / _RECORD
     try:
-        return json.loads(path.read_bytes()) if path.is_file() else None
-    except ValueError:
-        return None
+        return set(json.loads(path.read_bytes()) if path.is_file() else ())
+    except (ValueError, TypeError):
+        return set()

@@ -12,7 +12,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ...estimators.tuning.score_units import Unit, title
-from ..running import calibration
+from ..running.calibration import CALIBRATION_NOTE
 from ..running.keys import versions
 from ..running.methods import Method
 from ..running.protocol import KEPT
@@ -20,10 +20,9 @@ from ..running.run import plain
 from ..running.tuning import Budget
 from .folder import write_files
 from .latex import as_latex
-from .listing import Listing
-from .typeset import Table, as_markdown, write_csv
+from .typeset import Table, as_markdown, one_line, write_csv
 
-REFIT = "refit.md"
+REFIT_FILE = "refit.md"
 
 
 def write_report(
@@ -35,7 +34,7 @@ def write_report(
     figures: Mapping[str, Figure],
     settings: dict[str, Any],
     details: Sequence[Table] = (),
-    listing: Listing | None = None,
+    code: str = "",
 ) -> None:
     csv = io.StringIO()
     write_csv(runs.drop(columns=KEPT, errors="ignore"), csv)
@@ -50,8 +49,8 @@ def write_report(
     }
     if details:
         texts |= {"details.md": as_markdown(details), "details.tex": as_latex(details, prefix)}
-    if listing:
-        texts[REFIT] = listing.as_markdown()
+    if code:
+        texts[REFIT_FILE] = as_markdown([], code=code)
     files = {name: text.encode() for name, text in texts.items()}
     write_files(folder, files | figure_files(figures))
 
@@ -68,15 +67,11 @@ def figure_files(figures: Mapping[str, Figure]) -> dict[str, bytes]:
     return files
 
 
-def replace_listing(folder: Path, listing: Listing) -> None:
-    write_files(folder, {REFIT: listing.as_markdown().encode()}, whole=False)
-
-
 def describe(methods: Sequence[Method], budget: Budget) -> dict[str, Any]:
     """The part of the settings that says what was tuned, and over what."""
     described = {
         method.name: {
-            "model": " ".join(repr(method.model).split()),
+            "model": one_line(repr(method.model)),
             "grid": "default" if method.grid is None else method.grid,
         }
         for method in methods
@@ -93,4 +88,4 @@ def budget_notes(budget: Budget) -> list[str]:
     )
     if budget.n_iter == 0:
         tuning = "No tuning: each method keeps the parameters that it was given."
-    return [tuning, calibration.NOTE] if budget.calibrate else [tuning]
+    return [tuning, CALIBRATION_NOTE] if budget.calibrate else [tuning]

@@ -1,6 +1,7 @@
 """The tables of a report, as cells of text."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,13 +34,12 @@ def score_table(
     places = {task: unit.decimals(means[task]) for task in means}
 
     def written(values: pd.DataFrame, before: str = "") -> pd.DataFrame:
-        forms = {task: f"{before}{{:.{places[task]}f}}".format for task in values}
-        return pd.DataFrame({task: values[task].map(_or_blank(forms[task])) for task in values})
+        return values.apply(lambda task: _formatted(task, f"{before}{{:.{places[task.name]}f}}"))
 
     ours = written(means) + written(deviations, " ± ")
     ours = ours.mask(failures(runs) > 0, "failed")
     shown_merits = unit.merits(means.round(places))
-    best = (shown_merits == shown_merits.max()) & (len(means) > 1)
+    best = shown_merits == shown_merits.max()
     columns = []
     for task in ours:
         columns.append((ours[task], best[task]))
@@ -48,16 +48,17 @@ def score_table(
                 copied = cells[task].reindex(ours.index).rename(f"{task} ({label})")
                 columns.append((copied, None))
     if ours.shape[1] > 1:
-        columns += _mean_over_tasks(means, unit)
+        columns.append(_mean_over_tasks(means, unit))
         ranks = mean_ranks(unit.merits(means)).rename("Mean rank")
-        columns.append((ranks.map("{:.2f}".format), (ranks == ranks.min()) & (len(ranks) > 1)))
+        columns.append((ranks.map("{:.2f}".format), ranks == ranks.min()))
     gaps = aggregate(runs, "gap", "max").max(axis=1)
     if gaps.notna().any():
-        shown = gaps.map(_or_blank("{:.0e}".format)).rename("Worst gap")
+        shown = _formatted(gaps, "{:.0e}").rename("Worst gap")
         local = shown.index.isin(local_methods(runs))
         columns.append((shown.mask(local, shown + " (local)"), None))
     cells = pd.concat([text for text, _ in columns], axis=1).fillna("")
     bold = np.column_stack([[False] * len(cells) if b is None else b for _, b in columns])
+    bold &= len(cells) > 1  # a single method is not a winner
     counts = sorted(set(runs.groupby("task")["repeat"].nunique()))
     splits = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
     over = "one split" if counts == [1] else f"mean ± standard deviation of {splits} splits"
@@ -65,7 +66,7 @@ def score_table(
     return _laid_out(f"{score}{condition}", caption, cells, "Method", ours.shape[1], bold)
 
 
-def _mean_over_tasks(means: pd.DataFrame, unit: Unit) -> list[tuple[pd.Series, pd.Series]]:
+def _mean_over_tasks(means: pd.DataFrame, unit: Unit) -> tuple[pd.Series, pd.Series]:
     """The cells, and which are best. Errors differ in their units, so their mean is geometric."""
     overall = means.mean(axis=1, skipna=False).rename("Mean")
     if unit is Unit.ERROR and not (means < 0).any(axis=None):
@@ -74,7 +75,7 @@ def _mean_over_tasks(means: pd.DataFrame, unit: Unit) -> list[tuple[pd.Series, p
     places = unit.decimals(overall)
     shown = overall.round(places)
     best = shown.min() if unit is Unit.ERROR else shown.max()
-    return [(overall.map(_or_blank(f"{{:.{places}f}}".format)), (shown == best) & (len(shown) > 1))]
+    return _formatted(overall, f"{{:.{places}f}}"), shown == best
 
 
 def tests_table(
@@ -109,16 +110,18 @@ def ranking_table(
 ) -> Table:
     """The tests across tasks, with `reference` against each other method."""
     means = unit.merits(mean_scores(runs, score))
-    overall = {"Mean": means.mean(axis=1, skipna=False)}
+    heading, overall = "Mean", means.mean(axis=1, skipna=False)
     if unit is Unit.ERROR:
-        overall = {"Ratio to best": np.exp((means.max() - means).mean(axis=1, skipna=False) / 100)}
-    form = f"{{:.{2 if unit is Unit.PERCENT else 3}f}}".format
+        heading, overall = (
+            "Ratio to best",
+            np.exp((means.max() - means).mean(axis=1, skipna=False) / 100),
+        )
     tests = wilcoxon(means, reference).set_index("other")
     counts = win_tie_loss(means, reference)
     columns = {
-        **{name: values.map(_or_blank(form)) for name, values in overall.items()},
+        heading: _formatted(overall, "{:.2f}" if unit is Unit.PERCENT else "{:.3f}"),
         "Mean rank": mean_ranks(means).map("{:.2f}".format),
-        "Lead": tests["difference"].map(_or_blank(_signed)),
+        "Lead": tests["difference"].map(_signed, na_action="ignore"),
         "Win-tie-loss": counts.astype(str).agg("-".join, axis=1),
         "Wilcoxon": tests["p_holm"].map(p_text),
     }
@@ -142,23 +145,19 @@ def params_table(runs: pd.DataFrame, condition: str = "") -> Table:
     return Table(caption, cells, keys=3, name=f"parameters{condition}")
 
 
-def times_table(runs: pd.DataFrame) -> Table:
-    seconds = (
-        _by_route(runs).groupby("method", sort=False)[["tune_seconds", "fit_seconds"]].median()
-    )
-    cells = seconds.map(_or_blank("{:.4f}".format)).set_axis(["Tuning", "Final fit"], axis=1)
-    return _laid_out("times", f"Median CPU seconds per run. {_ROUTES}", cells, "Method (route)", 1)
-
-
-def training_tables(runs: pd.DataFrame) -> list[Table]:
-    """The time of the final fit on each task. With one task, `times_table` already shows it."""
+def time_tables(runs: pd.DataFrame) -> list[Table]:
+    """The times overall and, if there are several tasks, that of the final fit on each."""
     done = _by_route(runs)
-    if done["task"].nunique() < 2:
-        return []
+    seconds = done.groupby("method", sort=False)[["tune_seconds", "fit_seconds"]].median()
+    cells = _formatted(seconds, "{:.4f}").set_axis(["Tuning", "Final fit"], axis=1)
+    caption = f"Median CPU seconds per run. {_ROUTES}"
+    tables = [_laid_out("times", caption, cells, "Method (route)", 1)]
     tasks = [task for task in runs["task"].unique() if task in set(done["task"])]
-    cells = aggregate(done, "fit_seconds", "median")[tasks].map(_or_blank("{:.4f}".format))
-    caption = f"Training time: median CPU seconds of the final fit. {_ROUTES}"
-    return [_laid_out("training times", caption, cells, "Method (route)", len(tasks))]
+    if len(tasks) > 1:
+        cells = _formatted(aggregate(done, "fit_seconds", "median")[tasks], "{:.4f}")
+        caption = f"Training time: median CPU seconds of the final fit. {_ROUTES}"
+        tables.append(_laid_out("training times", caption, cells, "Method (route)", len(tasks)))
+    return tables
 
 
 def _by_route(runs: pd.DataFrame) -> pd.DataFrame:
@@ -191,5 +190,6 @@ def _signed(difference: float) -> str:
     return f"{round(difference, 2) + 0.0:+.2f}"
 
 
-def _or_blank(show: Callable[[float], str]) -> Callable[[float], str]:
-    return lambda value: "" if np.isnan(value) else show(value)
+def _formatted(values: pd.Series | pd.DataFrame, form: str) -> Any:
+    """Each number written by the template `form`. NaN is left blank."""
+    return values.map(lambda value: "" if np.isnan(value) else form.format(value))

@@ -2,12 +2,13 @@
 
 import html
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from textwrap import fill
+from textwrap import fill, indent
 from typing import TextIO
 
+import numpy as np
 import pandas as pd
 
 
@@ -50,7 +51,8 @@ def padded(rows: list[list[str]], keys: int) -> list[list[str]]:
     ]
 
 
-def as_text(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
+def as_text(tables: Sequence[Table], notes: Sequence[str] = (), code: str = "") -> str:
+    """The tables, the notes, and then `code`, which is never wrapped so that it can be copied."""
     blocks = []
     for table in tables:
         header, *rows = padded(table.rows(), table.keys)
@@ -58,10 +60,10 @@ def as_text(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
         body = "\n".join("  ".join(line).rstrip() for line in lines)
         blocks.append(f"{fill(one_line(table.caption), 100)}\n\n{body}")
     blocks.append("\n".join(fill(one_line(note), 100) for note in notes))
-    return "\n\n".join(blocks).rstrip()
+    return "\n\n".join([*blocks, indent(code, "    ")]).rstrip()
 
 
-def as_markdown(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
+def as_markdown(tables: Sequence[Table], notes: Sequence[str] = (), code: str = "") -> str:
     blocks = []
     for table in tables:
         header, *rows = padded(table.rows(_markdown, "**{}**"), table.keys)
@@ -71,10 +73,11 @@ def as_markdown(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
         ]
         body = "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *rows])
         blocks.append(f"{_markdown(one_line(table.caption))}\n\n{body}")
-    return "\n\n".join([*blocks, *(_markdown(one_line(note)) for note in notes)]) + "\n"
+    blocks += [_markdown(one_line(note)) for note in notes]
+    return "\n\n".join([*blocks, indent(code, "    ")]).rstrip() + "\n"
 
 
-def as_html(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
+def as_html(tables: Sequence[Table], notes: Sequence[str] = (), code: str = "") -> str:
     # The two classes stop MathJax, in versions 2 and 3, from reading dollar signs.
     lines = ['<div class="tex2jax_ignore mathjax_ignore">']
     for table in tables:
@@ -84,7 +87,18 @@ def as_html(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
         lines += [_html_row(row, "td", table.keys) for row in rows]
         lines += ["</tbody>", "</table>"]
     lines += [f"<p>{html.escape(one_line(note))}</p>" for note in notes]
+    if code:
+        lines.append(f"<pre>{html.escape(code)}</pre>")
     return "\n".join([*lines, "</div>"])
+
+
+def class_columns(
+    name: str, values: np.ndarray, classes: Iterable[object]
+) -> dict[str, np.ndarray]:
+    """The columns of a table of predictions: one for a vector, or else one for each class."""
+    if values.ndim == 1:
+        return {name: values}
+    return {f"{name}_{label}": column for label, column in zip(classes, values.T)}
 
 
 def write_csv(frame: pd.DataFrame, path: Path | TextIO) -> None:

@@ -20,12 +20,15 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ...estimators.fitting.scaling import Scaling
 from ...estimators.tuning.grids import GAMMA_FACTORS, Params
-from .examples import Examples, View
+from ...estimators.tuning.pipelines import earlier_steps
+from .examples import Examples, View, dense_floats
 from .methods import Method
 from .scaling import ScaleColumns
-from .scenarios import preprocessing_rows
+from .scenarios import preprocessing_views
 
-NOTE = "The baselines see the views joined, each scaled to the same variance on the training rows."
+BASELINES_NOTE = (
+    "The baselines see the views joined, each scaled to the same variance on the training rows."
+)
 _SCALERS = {StandardScaler: "standard", MinMaxScaler: "minmax"}
 
 
@@ -73,25 +76,19 @@ def scaled_like(
             lead = "The models scale their columns differently, so these run once for each scaling"
         parts = [f"{s or common or 'none'} for {', '.join(n)}" for s, n in names.items() if n]
         notes.append(f"{lead}: {'; '.join(parts)}.")
-    if others := [m.name for m in models if set(map(type, _earlier_steps(m.model))) - {*_SCALERS}]:
+    others = [m.name for m in models if set(map(type, earlier_steps(m.model))) - {*_SCALERS}]
+    if others:
         notes.append(f"The baselines do not get the other pipeline steps of {', '.join(others)}.")
     return methods, notes
 
 
 def _scales_of(method: Method) -> list[str | None]:
     """Its own `scale`, or else that of a scaler in its pipeline."""
-    steps = [_SCALERS[type(s)] for s in _earlier_steps(method.model) if type(s) in _SCALERS]
+    steps = [_SCALERS[type(s)] for s in earlier_steps(method.model) if type(s) in _SCALERS]
     piped = steps[-1] if steps else None
     if not method.is_twinview:
         return [piped] if piped else []
     return [own if isinstance(own, str) else piped for own in method.values_of("scale")]
-
-
-def _earlier_steps(model: BaseEstimator) -> list[BaseEstimator]:
-    if not isinstance(model, Pipeline):
-        return []
-    steps = [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
-    return steps + _earlier_steps(model[-1])
 
 
 def svc(kernel: str = "rbf", name: str = "SVC") -> Method:
@@ -113,17 +110,15 @@ def one_class_svm(kernel: str = "rbf") -> Method:
 
 def isolation_forest() -> Method:
     grid = {"max_samples": ["auto", 0.1, 0.25, 0.5, 1.0], "max_features": [0.25, 0.5, 0.75, 1.0]}
-    model = IsolationForest()
-    return Method("IsolationForest", model, grid, first=_defaults(model, grid))
+    return _baseline("IsolationForest", IsolationForest(), grid)
 
 
 def _kernel_machine(name: str, model: BaseEstimator, grid: dict[str, list[float]]) -> Method:
     """At a total variance of 1, gamma = 1 is both scikit-learn's default and twinview's."""
     if model.kernel == "rbf":
         grid = {**grid, "gamma": list(GAMMA_FACTORS)}
-    if model.kernel == "precomputed":
-        return replace(_after(BalanceKernels(), name, model, grid), mixes_kernels=True)
-    return _after(BalanceViews(), name, model, grid)
+    balance = BalanceKernels() if model.kernel == "precomputed" else BalanceViews()
+    return _after(balance, name, model, grid)
 
 
 def label_spreading() -> Method:
@@ -142,8 +137,7 @@ def gradient_boosting(kind: type[BaseEstimator] = HistGradientBoostingClassifier
         "max_leaf_nodes": [2, 4, 8, 31],
         "min_samples_leaf": [2, 5, 10, 20],
     }
-    model = kind()
-    return Method("Boosting", model, grid, first=_defaults(model, grid))
+    return _baseline("Boosting", kind(), grid)
 
 
 class BalanceViews(TransformerMixin, BaseEstimator):
@@ -170,11 +164,12 @@ class BalanceViews(TransformerMixin, BaseEstimator):
         return X @ sparse.diags(self.scale_) if sparse.issparse(X) else X * self.scale_
 
     def _scaled(self, X: View) -> View:
+        X = X.astype(float) if sparse.issparse(X) else dense_floats(X)
         if self.scaling is None:
-            return _floats(X)
+            return X
         if sparse.issparse(X):  # an offset would fill the matrix, and does not change distances
-            return _floats(X) @ sparse.diags(1 / self.scaling.divisor)
-        return self.scaling.apply(_floats(X))
+            return X @ sparse.diags(1 / self.scaling.divisor)
+        return self.scaling.apply(X)
 
 
 class BalanceKernels(TransformerMixin, BaseEstimator):
@@ -209,12 +204,14 @@ def _after(
 ) -> Method:
     pipeline = Pipeline([("balance", balance), ("model", model)])
     grid = {f"model__{key}": values for key, values in grid.items()}
-    adapt = _with_widths if isinstance(balance, BalanceViews) else None
-    return Method(name, pipeline, grid, first=_defaults(pipeline, grid), adapt=adapt)
+    if isinstance(balance, BalanceKernels):
+        return replace(_baseline(name, pipeline, grid), mixes_kernels=True)
+    return replace(_baseline(name, pipeline, grid), adapt=_with_widths)
 
 
-def _defaults(model: BaseEstimator, grid: Mapping[str, object]) -> Params:
-    return {name: model.get_params()[name] for name in grid}
+def _baseline(name: str, model: BaseEstimator, grid: Mapping[str, object]) -> Method:
+    """Its own defaults are its first candidate, as they are for twinview's models."""
+    return Method(name, model, grid, first={key: model.get_params()[key] for key in grid})
 
 
 def _with_widths(pipeline: Pipeline, train: Examples) -> Pipeline:
@@ -223,12 +220,8 @@ def _with_widths(pipeline: Pipeline, train: Examples) -> Pipeline:
 
 def _with_scaling(scale: str, pipeline: Pipeline, train: Examples) -> Pipeline:
     """The statistics include the unlabelled training rows, which the baseline may never see."""
-    scaling = ScaleColumns(scale).fit(list(preprocessing_rows(train).views)).scaling_
+    scaling = ScaleColumns(scale).fit(preprocessing_views(train)).scaling_
     return _with_widths(pipeline, train).set_params(balance__scaling=scaling)
-
-
-def _floats(X: View) -> View:
-    return X.astype(float) if sparse.issparse(X) else np.asarray(X, dtype=float)
 
 
 def _powers(low: int, high: int) -> list[float]:

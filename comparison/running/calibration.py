@@ -12,8 +12,8 @@ from .methods import Method, last_step
 from .outputs import Outputs
 from .tuning import divided, inner_folds
 
-SUFFIX = ", calibrated"
-NOTE = (
+CALIBRATED = ", calibrated"
+CALIBRATION_NOTE = (
     'A row marked "calibrated" has the parameters of the row above it, and predicts through a '
     "sigmoid that is fitted on held-out training rows."
 )

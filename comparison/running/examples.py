@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from ...estimators.fitting.inputs import is_list_of_views
 from ...estimators.fitting.labels import Labels
 from ...estimators.fitting.tasks import TASKS
+from ...geometry.kernels import dense
 from ...language.families import TaskName
 
 UNLABELED = -1
 View: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
-# One matrix or a list of views, as a user passes them.
-Features: TypeAlias = ArrayLike | View | Sequence[View]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +41,14 @@ class Examples:
     @classmethod
     def of(
         cls,
-        X: Features,
+        X: Any,
         y: ArrayLike,
         groups: ArrayLike | None = None,
         row_data: Mapping[str, ArrayLike] | None = None,
         kind: TaskName = "classification",
     ) -> "Examples":
         """Read one matrix or a list of views, with NaN or None for a missing label."""
-        if isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) == 2:
-            views = [_matrix(view) for view in X]
-        else:
-            views = [_matrix(X)]
+        views = [_matrix(view) for view in (X if is_list_of_views(X) else [X])]
         labels = _encode(y) if kind == "classification" else TASKS[kind].truth(y)
         codes, classes = labels.codes, labels.classes
         for number, view in enumerate(views, 1):
@@ -127,7 +124,7 @@ class Examples:
                     f"A precomputed kernel is {len(self)} x {len(self)}, over all rows, but view "
                     f"{number + 1} has shape {views[number].shape}."
                 )
-            views[number] = dense(views[number])
+            views[number] = dense_floats(views[number])
         return replace(self, views=views, kernels=frozenset(numbers))
 
 
@@ -140,13 +137,11 @@ def join(views: Sequence[View]) -> View:
     return np.hstack(views)
 
 
-def dense(view: View) -> np.ndarray:
-    return np.asarray(
-        sparse.csr_matrix(view).toarray() if sparse.issparse(view) else view, dtype=float
-    )
+def dense_floats(view: View) -> np.ndarray:
+    return np.asarray(dense(view), dtype=float)
 
 
-def _matrix(view: Features) -> View:
+def _matrix(view: ArrayLike | View) -> View:
     if sparse.issparse(view):
         return sparse.csr_matrix(view)
     return view if isinstance(view, pd.DataFrame) else np.asarray(view)

@@ -1,7 +1,6 @@
 """Read and check the models and the tasks that `compare` is given."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,7 +18,7 @@ from ...estimators.tuning.scoring import Scoring
 from ...estimators.tuning.search import Search
 from ...language.base import Formulation
 from ...language.families import TaskName
-from .examples import Examples, View
+from .examples import Examples
 from .methods import Method, graph_matrices, last_step
 
 Entry: TypeAlias = BaseEstimator | tuple[BaseEstimator, Grid | None]
@@ -28,8 +27,13 @@ _NOT_DATA = {".md", ".names", ".pdf", ".py", ".ipynb", ".m", ".json", ".tex", ".
 _NOT_DATA_NAMES = (".", "~$", "readme", "license", "thumbs.db", "desktop.ini")
 
 
-def data_files(folder: Path) -> dict[str, Path]:
-    """The files of a folder by their task names, without notes, code and hidden files."""
+def data_files(folder: Path, out: Path | None = None) -> dict[str, Path]:
+    """The files of a folder by their task names, without notes, code and hidden files.
+
+    `out` is the folder that will receive the report.
+    """
+    if out and out.resolve() == folder.resolve():
+        raise ValueError("out must not be the folder of the data, where its files would be tasks.")
     if not folder.is_dir():
         raise ValueError(f"{folder} is not a folder. Read one file with twinview.data.read.")
     files = [
@@ -45,18 +49,25 @@ def data_files(folder: Path) -> dict[str, Path]:
     return {path.stem if stems.count(path.stem) == 1 else path.name: path for path in files}
 
 
+def read_folder(folder: Path, out: Path | None) -> dict[str, object]:
+    tasks: dict[str, object] = {}
+    for name, path in data_files(folder, out).items():
+        views, y = read(path)
+        if y is None:
+            raise ValueError(f"{path} has no labels. Read it with read(label=), and pass a dict.")
+        tasks[name] = views, y
+    return tasks
+
+
 def read_tasks(
     X: Any, y: ArrayLike | None, groups: ArrayLike | None, row_data: Any, kind: TaskName
 ) -> dict[str, Examples]:
-    is_folder = isinstance(X, str | PathLike)
-    if not is_folder and not isinstance(X, Mapping):
+    if not isinstance(X, Mapping):
         if y is None:
             raise ValueError("Pass y, or pass X as a folder or a dict from task names to (X, y).")
         return {"data": Examples.of(X, y, groups, row_data, kind)}
     if y is not None or groups is not None or not X:
         raise ValueError("Several tasks go in one dict from names to (X, y) or (X, y, groups).")
-    if is_folder:
-        X = {name: _read_labelled(path) for name, path in data_files(Path(X)).items()}
     tasks = {}
     for name, data in X.items():
         if not isinstance(data, tuple | list) or len(data) not in (2, 3):
@@ -80,7 +91,8 @@ def read_methods(models: Models, calibrate: bool) -> list[Method]:
         several = isinstance(models, list | tuple) and not _is_pair(models)
         methods = [_read_method(entry, calibrate) for entry in (models if several else [models])]
     names = [method.name for method in methods]
-    if repeated := [name for name in names if names.count(name) > 1]:
+    repeated = [name for name in names if names.count(name) > 1]
+    if repeated:
         raise ValueError(f"Two models are called {repeated[0]}. Pass a dict to name them.")
     return methods
 
@@ -118,21 +130,13 @@ def suited(examples: Examples, methods: Sequence[Method]) -> Examples:
                 f"{method.name} would read a precomputed kernel as features. Give every model "
                 'kernel="precomputed" for the same views, or pass the kernel as a callable.'
             )
-        graph = last_step(method.model).graph if method.is_twinview else None
-        for matrix in graph_matrices(graph):
+        for matrix in graph_matrices(method.graph):
             if np.shape(matrix) != (len(examples), len(examples)):
                 raise ValueError(
                     f"{method.name}: graph must be {len(examples)} x {len(examples)}, over all "
                     f"rows, or a callable, but has shape {np.shape(matrix)}."
                 )
     return examples.with_kernels(kernels)
-
-
-def _read_labelled(path: Path) -> tuple[list[View], np.ndarray]:
-    views, y = read(path)
-    if y is None:
-        raise ValueError(f"{path} has no labels. Read it with read(label=), and pass a dict.")
-    return views, y
 
 
 def _row_data_of(row_data: object, task: str) -> Mapping[str, ArrayLike] | None:
@@ -174,15 +178,11 @@ def _read_method(entry: Entry, calibrate: bool, name: str | None = None) -> Meth
     elif grid:
         # A misspelt name should raise now, and not after the other models have been run.
         with_params(model, candidates(grid, 1, 0)[0])
-        _check_grid(name, grid)
+        for part in [grid] if isinstance(grid, Mapping) else grid:
+            for key, values in part.items():
+                if key.rpartition("__")[2] == "graph" and any(map(graph_matrices, values)):
+                    raise ValueError(f"{name}: a graph in a grid must be a callable, not a matrix.")
     return Method(name, model, grid, required=True)
-
-
-def _check_grid(name: str, grid: Grid) -> None:
-    for part in [grid] if isinstance(grid, Mapping) else grid:
-        for key, values in part.items():
-            if key.rpartition("__")[2] == "graph" and any(map(graph_matrices, values)):
-                raise ValueError(f"{name}: a graph in a grid must be a callable, not a matrix.")
 
 
 def _is_pair(entry: object) -> bool:

@@ -74,6 +74,10 @@ class Method:
         model = self.model
         return isinstance(model, Estimator) and model.formulation.multi_view and model.views is None
 
+    @property
+    def graph(self) -> object:
+        return last_step(self.model).graph if self.is_twinview else None
+
     def values_of(self, parameter: str) -> list[object]:
         """The values that a parameter of the last step may have after tuning, if it has it."""
         core = last_step(self.model)
@@ -91,11 +95,10 @@ class Method:
 
     def on_rows(self, rows: np.ndarray) -> "Method":
         """The method with its adjacency matrices, if it has any, cut to these training rows."""
-        graph = last_step(self.model).graph if self.is_twinview else None
-        if not graph_matrices(graph):
+        if not graph_matrices(self.graph):
             return self
         model = clone(self.model)
-        last_step(model).set_params(graph=_subgraph(graph, rows))
+        last_step(model).set_params(graph=_subgraph(self.graph, rows))
         return replace(self, model=model)
 
     def seen(self, train: Examples) -> Examples:
@@ -130,15 +133,16 @@ class Method:
 
     def training_set(self, train: Examples) -> tuple[View | list[View], np.ndarray]:
         seen = self.seen(train)
-        return self.features(seen, train), self.labels(seen)
+        return self.against(seen, seen), self.labels(seen)
 
     def fit(self, model: BaseEstimator, train: Examples) -> BaseEstimator:
         """A fitted copy of `model`."""
         model = replace(self, model=model).on_rows(self._seen_rows(train)).model
-        fitted, (X, y) = clone(model), self.training_set(train)
-        keywords = self.keywords(self.seen(train))
+        fitted, seen = clone(model), self.seen(train)
+        X, y = self.training_set(train)
+        keywords = self.keywords(seen)
         if resamples(fitted):
-            check_resampling(bool(self.seen(train).labeled.all()), None, keywords.get("row_data"))
+            check_resampling(bool(seen.labeled.all()), None, keywords.get("row_data"))
         if keywords:  # a pipeline would not pass them on
             last_step(fitted).fit(*fit_earlier_steps(fitted, X, y), **keywords)
             return fitted

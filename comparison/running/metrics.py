@@ -7,7 +7,7 @@ import numpy as np
 
 from ...estimators.fitting.tasks import TASKS
 from ...estimators.tuning.score_units import Unit, name_and_unit
-from ...estimators.tuning.scoring import DIRECT, Scoring, for_classes, scorer
+from ...estimators.tuning.scoring import Scoring, direct_score, for_classes, scorer
 from ...language.families import TaskName
 from .outputs import Outputs, Replay
 
@@ -39,14 +39,12 @@ class Metric:
         """A plain function of (model, X, y) may look at anything, so outputs cannot replace it."""
         return not hasattr(scorer(self.scoring), "_score_func")
 
-    def for_classes(self, classes: np.ndarray) -> Scoring:
-        return for_classes(self.scoring, classes)
-
     def __call__(self, outputs: Outputs) -> float:
         """The score. AttributeError means that the model lacks the kind of output it needs."""
-        if isinstance(self.scoring, str) and self.scoring in DIRECT:
-            return DIRECT[self.scoring](outputs.truth, outputs.predicted)
-        score = scorer(self.for_classes(outputs.classes))
+        direct = direct_score(self.scoring, outputs.predicted, outputs.truth)
+        if direct is not None:
+            return direct
+        score = scorer(for_classes(self.scoring, outputs.classes))
         return float(score(Replay(outputs), None, outputs.labels(outputs.truth)))
 
     def check(self, classes: np.ndarray) -> None:
@@ -78,7 +76,7 @@ def read_metrics(metrics: Metrics, kind: TaskName = "classification") -> list[Me
     if isinstance(metrics, Mapping):
         return [Metric.of(scoring, str(name), kind) for name, scoring in metrics.items()]
     if isinstance(metrics, str) or callable(metrics):
-        return [Metric.of(metrics, kind=kind)]
+        metrics = [metrics]
     return [Metric.of(scoring, kind=kind) for scoring in metrics]
 
 

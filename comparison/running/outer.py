@@ -27,8 +27,9 @@ def outer_splits(outer: Any, examples: Examples, hide: float, seed: int) -> tupl
         raise ValueError(f"outer is the class {name}. Pass an instance, with brackets: {name}().")
     if isinstance(outer, str) or not (hasattr(outer, "split") or isinstance(outer, Iterable)):
         raise ValueError(f"outer must be {_FORMS}, not {outer!r}.")
-    pairs: list[Any]
-    pairs = _from_splitter(outer, examples, seed) if hasattr(outer, "split") else list(outer)
+    pairs: list[Any] = (
+        _from_splitter(outer, examples, seed) if hasattr(outer, "split") else list(outer)
+    )
     if len(pairs) == 2 and all(_is_flat(part) for part in pairs):
         pairs = [pairs]
     if not pairs:
@@ -67,9 +68,10 @@ def _split(pair: Any, examples: Examples, hide: float, rng: np.random.Generator)
     if not hasattr(pair, "__len__") or len(pair) != 2:
         raise ValueError(f"it is not a pair (train, test). outer must be {_FORMS}.")
     train, test = (_indices(part, len(examples)) for part in pair)
-    if len(shared := np.intersect1d(train, test)):
+    shared, counts = np.intersect1d(train, test), np.bincount(test)
+    if len(shared):
         raise ValueError(f"row {shared[0]} is both a training row and a test row.")
-    if (counts := np.bincount(test)).max() > 1:
+    if counts.max() > 1:
         raise ValueError(f"test row {counts.argmax()} is listed more than once. List it once.")
     groups, codes = examples.groups, examples.codes
     if groups is not None and np.isin(groups[train], groups[test]).any():

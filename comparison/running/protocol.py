@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,13 +12,13 @@ from tqdm.auto import tqdm
 from ...errors import SolveError, warn
 from ...estimators.tuning.isolation import isolated, recorded_warnings
 from ...estimators.tuning.workers import run_calls
-from . import calibration, keys
+from . import keys
+from .calibration import CALIBRATED
 from .checkpoints import recall, remember
-from .examples import Examples
 from .methods import Method
 from .metrics import Metric, distinct, usual_metrics
 from .outputs import Outputs
-from .run import BLANK, FAILURES, Measure, Record, failure, run_one
+from .run import BLANK, FAILURES, Measure, Record, blank_record, failure, run_one
 from .scenarios import Scenario
 from .tuning import Budget
 
@@ -27,15 +26,8 @@ NOISES = ["label_noise", "feature_noise"]
 NAMING = ["task", "setting", *NOISES, "method", "repeat"]
 # Columns that hold arrays. They stay out of the table that users get.
 KEPT = ["outputs", "test_rows"]
-# The number of a run, its records, the id of its process and the digest of the source there.
-_Attempt = tuple[int, list[Record], int, str]
-
-
-@dataclass(frozen=True, eq=False)
-class _Planned:
-    scenario: Scenario
-    repeat: int
-    method: Method
+# The records of a run, the id of its process and the digest of the source there.
+_Attempt = tuple[list[Record], int, str]
 
 
 def run_all(
@@ -52,8 +44,9 @@ def run_all(
     """One line per run. With `out`, each is saved as it ends, and saved ones are not run again."""
     metrics = distinct([*usual_metrics(scenarios[0].examples.kind), budget.scoring, *metrics])
     check_names(metrics)
+    on_model = [metric for metric in metrics if metric.needs_model]
     plan = [
-        _Planned(scenario, repeat, method)
+        (scenario, repeat, method)
         for scenario in scenarios
         for repeat in range(len(scenario.splits))
         for method in methods
@@ -63,24 +56,28 @@ def run_all(
     run_keys = [""] * len(plan)
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
-        run_keys = list(keys.run_keys(methods, scenarios, (library, budget, measure)))
+        run_keys = list(keys.run_keys(methods, scenarios, (library, budget, on_model, measure)))
     records = [recall(folder, key) for key in run_keys]
     missing = [number for number, saved in enumerate(records) if not saved]
 
     def calls() -> Iterator[Callable[[], _Attempt]]:
         # A generator, so that only the splits being worked on are held in memory.
         for number in missing:
-            scenario, method = plan[number].scenario, plan[number].method
-            split = scenario.splits[plan[number].repeat]
+            scenario, repeat, method = plan[number]
+            split = scenario.splits[repeat]
+            train, test = scenario.divide(split)
             must_work = method.required and number < len(methods)
-            arguments = (*scenario.divide(split), budget, split.seed, measure)
             label = f"{method.name} on {scenario.task}" if must_work else None
-            yield partial(_attempt, number, label, method.on_rows(split.train), *arguments)
+            method = method.on_rows(split.train)
+            run = partial(run_one, method, train, test, budget, split.seed, on_model, measure)
+            blanks = [blank_record(train, test)] * (1 + budget.calibrate)
+            yield partial(_attempt, run, blanks, label)
 
     outdated = False
     hidden = None if progress is None else not progress
     with tqdm(total=len(plan), initial=len(plan) - len(missing), unit="run", disable=hidden) as bar:
-        for number, found, pid, source in run_calls(calls(), n_jobs):
+        for position, (found, pid, source) in run_calls(calls(), n_jobs):
+            number = missing[position]
             records[number] = found
             if pid != os.getpid() and source != library:
                 outdated = True
@@ -92,7 +89,7 @@ def run_all(
             "A worker runs other twinview source than this machine holds, so its runs were not "
             "saved. Restart Python and the workers, with the same twinview everywhere."
         )
-    runs = pd.DataFrame(line for each in zip(plan, records) for line in _lines(*each))
+    runs = pd.DataFrame(line for run, saved in zip(plan, records) for line in _lines(*run, saved))
     if (runs["error"] != "").all():
         first = runs.iloc[0]
         raise ValueError(
@@ -123,33 +120,25 @@ def shown(metric: Metric, outputs: Outputs | None) -> float:
         return np.nan
 
 
-def _attempt(
-    number: int,
-    label: str | None,
-    method: Method,
-    train: Examples,
-    test: Examples,
-    budget: Budget,
-    seed: int,
-    measure: Measure | None,
-) -> _Attempt:
+def _attempt(run: Callable[[], list[Record]], blanks: list[Record], label: str | None) -> _Attempt:
     """Do a run, and say which process and which source of twinview did it.
 
     A run with a `label` shows whether the method suits the data at all, so its error is raised.
     """
     try:
-        records = run_one(method, train, test, budget, seed, measure)
+        records = run()
     except FAILURES as error:
         if label is not None and not isinstance(error, SolveError):
             raise ValueError(f"{label}: {error}") from error
-        records = [failure(train, test, error)] * (1 + budget.calibrate)
-    return number, records, os.getpid(), keys.LIBRARY_AT_IMPORT
+        records = [failure(blank, error) for blank in blanks]
+    return records, os.getpid(), keys.LIBRARY_AT_IMPORT
 
 
-def _lines(planned: _Planned, records: list[Record]) -> Iterator[Record]:
-    scenario, examples = planned.scenario, planned.scenario.examples
-    rows = scenario.splits[planned.repeat].test
-    for suffix, record in zip(["", calibration.SUFFIX], records):
+def _lines(
+    scenario: Scenario, repeat: int, method: Method, records: list[Record]
+) -> Iterator[Record]:
+    examples, rows = scenario.examples, scenario.splits[repeat].test
+    for suffix, record in zip(["", CALIBRATED], records):
         outputs = None
         if record["outputs"] is not None:
             outputs = Outputs.from_json(record["outputs"], examples.classes, examples.truth[rows])
@@ -158,8 +147,8 @@ def _lines(planned: _Planned, records: list[Record]) -> Iterator[Record]:
             "setting": scenario.setting,
             "label_noise": scenario.label_noise,
             "feature_noise": scenario.feature_noise,
-            "method": planned.method.name + suffix,
-            "repeat": planned.repeat,
+            "method": method.name + suffix,
+            "repeat": repeat,
             **record,
             "outputs": outputs,
             "test_rows": rows,

@@ -7,12 +7,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from ...estimators.base import Estimator
+from ...estimators.fitting.options import require_choice
 from ...estimators.tuning.grids import with_params
-from ...naming import unknown
 from .examples import Examples
 from .methods import Method
-from .scaling import SCALINGS, ScaleColumns
-from .scenarios import preprocessed, preprocessing_rows
+from .scaling import ScaleColumns, scale_views
+from .scenarios import preprocessing_views
 from .tuning import Budget, choose
 
 
@@ -26,30 +26,31 @@ class Refit:
     scale: str | None
     seed: int
 
-    def code(self) -> dict[str, str]:
+    def code(self) -> str:
         """The call of `Comparison.refit` for each method, on the first task."""
         task = f", task={next(iter(self.tasks))!r}" if len(self.tasks) > 1 else ""
-        return {each.name: f"model = result.refit({each.name!r}{task})" for each in self.methods}
+        calls = [f"model = result.refit({each.name!r}{task})" for each in self.methods]
+        return "\n".join(
+            ["# To tune a method in the same way on all the rows, and fit it:", *calls]
+        )
 
     def fit(self, name: str, task: str | None) -> BaseEstimator:
         methods = {method.name: method for method in self.methods}
-        if name not in methods:
-            raise unknown("method", name, methods)
+        require_choice("method", name, tuple(methods))
         if task is None and len(self.tasks) > 1:
             raise ValueError(f"Name the task to fit on, with task=: {', '.join(self.tasks)}.")
         task = next(iter(self.tasks)) if task is None else task
-        if task not in self.tasks:
-            raise unknown("task", task, self.tasks)
+        require_choice("task", task, tuple(self.tasks))
         method, examples = methods[name], self.tasks[task]
         if self.scale is None:
             return self._tuned(method, examples)
         if isinstance(method.model, Estimator):
             model = clone(method.model).set_params(scale=method.model.scale or self.scale)
             return self._tuned(replace(method, model=model), examples)
-        scaler = ScaleColumns(self.scale).fit(preprocessing_rows(examples).views)
-        views, _ = preprocessed(SCALINGS[self.scale], examples, examples.views)
-        fitted = self._tuned(method, replace(examples, views=views))
-        return Pipeline([("scale", scaler), ("model", fitted)])
+        source = preprocessing_views(examples)
+        scaled = replace(examples, views=scale_views(self.scale, source, examples.views))
+        scaler = ScaleColumns(self.scale).fit(source)
+        return Pipeline([("scale", scaler), ("model", self._tuned(method, scaled))])
 
     def _tuned(self, method: Method, examples: Examples) -> BaseEstimator:
         choice = choose(method, examples, self.budget, self.seed)

@@ -2,8 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,30 +43,18 @@ BLANK: Record = {
 }
 
 
-@dataclass(frozen=True)
-class ModelScores:
-    """The `Measure` of metrics that need the fitted model."""
-
-    metrics: tuple[Metric, ...]
-
-    def __call__(
-        self, method: Method, choice: Choice, fitted: BaseEstimator, train: Examples, test: Examples
-    ) -> dict[str, float]:
-        return {
-            m.name: m.unit.value * score_model(m, method, fitted, train, test) for m in self.metrics
-        }
-
-
 def run_one(
     method: Method,
     train: Examples,
     test: Examples,
     budget: Budget,
     seed: int,
+    metrics: Sequence[Metric],
     measure: Measure | None,
 ) -> list[Record]:
     """The run's record and, if the budget says so, a second one after calibration.
 
+    `metrics` are those that need the fitted model. The others come from the saved outputs.
     Times are the CPU time of this thread, so that runs on other threads do not add to them.
     """
     if len(np.unique(train.codes[train.labeled])) < len(train.classes):
@@ -83,8 +70,11 @@ def run_one(
         seconds = time.thread_time() - start
     with recorded_warnings():
         further = {} if measure is None else measure(method, choice, fitted, train, test)
+        for metric in metrics:
+            score = score_model(metric, method, fitted, train, test)
+            further[metric.name] = metric.unit.value * score
     record = {
-        **_blank(train, test),
+        **blank_record(train, test),
         **_certificate(fitted),
         **{name: float(value) for name, value in further.items()},
         "candidates": len(choice.candidates),
@@ -103,7 +93,7 @@ def run_one(
         with recorded_warnings() as messages:
             outputs = calibrated(method, choice.model, outputs, train, test)
     except FAILURES as error:
-        return [record, failure(train, test, error)]
+        return [record, failure(blank_record(train, test), error)]
     extra = time.thread_time() - start
     changes = {
         **dict.fromkeys(further, np.nan),
@@ -115,8 +105,8 @@ def run_one(
     return [record, record | changes]
 
 
-def failure(train: Examples, test: Examples, error: BaseException) -> Record:
-    return _blank(train, test) | {"error": " ".join(str(error).split()) or repr(error)}
+def failure(blank: Record, error: BaseException) -> Record:
+    return blank | {"error": " ".join(str(error).split()) or repr(error)}
 
 
 def plain(value: object) -> object:
@@ -124,7 +114,7 @@ def plain(value: object) -> object:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
 
 
-def _blank(train: Examples, test: Examples) -> Record:
+def blank_record(train: Examples, test: Examples) -> Record:
     labeled = int(train.labeled.sum())
     return BLANK | {"labeled": labeled, "unlabeled": len(train) - labeled, "tested": len(test)}
 

@@ -8,21 +8,18 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from ...estimators.fitting.options import SCALES
 from ...estimators.fitting.scaling import Scaling
-from .examples import View, dense
-from .scenarios import Preprocess
+from .examples import View, dense_floats
 
 _NUMERIC = ["number", "bool"]
 
 
-def _scaled(scale: str, train: list[View], test: list[View]) -> tuple[list[View], list[View]]:
-    scalings = [Scaling.of(_numbers(view), scale) for view in train]
-    return list(map(_apply, scalings, train)), list(map(_apply, scalings, test))
+def scale_views(scale: str, source: list[View], views: list[View]) -> list[View]:
+    """The views, scaled by the statistics of those in `source`."""
+    return [ScaleColumns(scale).fit(rows).transform(view) for rows, view in zip(source, views)]
 
 
-SCALINGS: dict[str, Preprocess] = {scale: partial(_scaled, scale) for scale in SCALES}
-standardize = SCALINGS["standard"]
+standardize = partial(scale_views, "standard")
 
 
 class ScaleColumns(TransformerMixin, BaseEstimator):
@@ -39,19 +36,15 @@ class ScaleColumns(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: View) -> View:
-        return _apply(self.scaling_, X)
+        values = self.scaling_.apply(_numbers(X))
+        if not isinstance(X, pd.DataFrame):
+            return values
+        scaled = X.copy()
+        scaled[X.select_dtypes(_NUMERIC).columns] = values
+        return scaled
 
 
 def _numbers(view: View) -> View:
     if sparse.issparse(view):
         return view
-    return dense(view.select_dtypes(_NUMERIC) if isinstance(view, pd.DataFrame) else view)
-
-
-def _apply(scaling: Scaling, view: View) -> View:
-    values = scaling.apply(_numbers(view))
-    if not isinstance(view, pd.DataFrame):
-        return values
-    scaled = view.copy()
-    scaled[view.select_dtypes(_NUMERIC).columns] = values
-    return scaled
+    return dense_floats(view.select_dtypes(_NUMERIC) if isinstance(view, pd.DataFrame) else view)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from .examples import UNLABELED, Examples, View, dense
+from .examples import UNLABELED, Examples, View, dense_floats
 from .splits import Split
 
-# Takes the training views and the test views, learns from the first, and returns both.
-Preprocess = Callable[[list[View], list[View]], tuple[list[View], list[View]]]
+# Learns from the first list of views, and returns the second one transformed.
+Preprocess = Callable[[list[View], list[View]], list[View]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,32 +36,25 @@ class Scenario:
         codes = flip_labels(codes, len(train.classes), self.label_noise, split.seed)
         train = replace(train, views=seen, codes=codes, columns=np.arange(len(train)))
         if self.preprocess is not None:
-            seen, unseen = preprocessed(self.preprocess, train, unseen)
+            source = preprocessing_views(train)
+            seen, unseen = self.preprocess(source, seen), self.preprocess(source, unseen)
         return replace(train, views=seen), replace(test, views=unseen)
 
 
-def preprocessing_rows(train: Examples) -> Examples:
+def preprocessing_views(train: Examples) -> list[View]:
     """The rows that preprocessing may learn from: for detectors, only those known to be normal."""
     if train.kind != "novelty detection":
-        return train
-    return train.take(np.flatnonzero(train.codes == 1))
-
-
-def preprocessed(
-    preprocess: Preprocess, train: Examples, test: list[View]
-) -> tuple[list[View], list[View]]:
-    rows = preprocessing_rows(train)
-    seen, unseen = preprocess(rows.views, test)
-    return seen if rows is train else preprocess(rows.views, train.views)[1], unseen
+        return train.views
+    return train.take(np.flatnonzero(train.codes == 1)).views
 
 
 def with_noise(view: View, share: float, rng: np.random.Generator) -> View:
     """Add Gaussian noise of that share of each numeric column's standard deviation."""
     if isinstance(view, pd.DataFrame):
         numbers, noisy = view.select_dtypes("number"), view.copy()
-        noisy[numbers.columns] = with_noise(dense(numbers), share, rng)
+        noisy[numbers.columns] = with_noise(dense_floats(numbers), share, rng)
         return noisy
-    values = dense(view)
+    values = dense_floats(view)
     deviations = np.ma.masked_invalid(values).std(axis=0).filled(0)
     return values + share * deviations * rng.standard_normal(values.shape)
 

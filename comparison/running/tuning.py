@@ -1,16 +1,17 @@
 """Choose a method's hyper-parameters. Nothing here is ever given a test row."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
+from ...estimators.fitting.options import require_flag, whole
 from ...estimators.tuning.folds import LabeledKFold
 from ...estimators.tuning.grids import Params, candidates, with_params
 from ...estimators.tuning.isolation import recorded_warnings
 from ...estimators.tuning.results import FoldScore, best_index, cv_results, try_candidate
-from ...estimators.tuning.scoring import mean_margin, scorer
+from ...estimators.tuning.scoring import for_classes, mean_margin, scorer
 from ...estimators.tuning.search import Search
 from ...estimators.tuning.units import spread
 from .examples import Examples
@@ -28,12 +29,9 @@ class Budget:
     calibrate: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.n_iter, int | np.integer) or self.n_iter < 0:
-            raise ValueError(f"n_iter must be a whole number, 0 or more, not {self.n_iter!r}.")
-        if not isinstance(self.cv, int | np.integer) or self.cv < 2:
-            raise ValueError(f"cv must be a whole number, 2 or more, not {self.cv!r}.")
-        if not isinstance(self.calibrate, bool | np.bool_):
-            raise ValueError(f"calibrate must be True or False, not {self.calibrate!r}.")
+        whole(self.n_iter, "n_iter", 0)
+        whole(self.cv, "cv", 2)
+        require_flag("calibrate", self.calibrate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +61,7 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Choice
             method.grid,
             n_iter=budget.n_iter,
             cv=folds,
-            scoring=budget.scoring.for_classes(train.classes),
+            scoring=for_classes(budget.scoring.scoring, train.classes),
             refit=False,
             progress=False,
             n_jobs=1,
@@ -75,8 +73,12 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Choice
         tried = candidates(method.grid or {}, budget.n_iter, seed, first=method.first)
         for name in method.in_target_units:
             tried = [{**each, name: each[name] * spread(train.y)} for each in tried]
-        score = partial(_score_fold, method, model, divided(train, folds), budget.scoring, seed)
-        results = cv_results(tried, [try_candidate(score, each, folds.n_splits) for each in tried])
+        parts = divided(train, folds)
+        trials = [
+            try_candidate(_fold_scores(method, model, params, parts, budget.scoring, seed))
+            for params in tried
+        ]
+        results = cv_results(tried, trials)
     best = results["params"][best_index(results)]
     return Choice(_seeded(with_params(model, best), seed), best, results["params"])
 
@@ -105,30 +107,31 @@ def score_model(
     return float(scorer(metric.scoring)(fitted, method.features(test, train), method.labels(test)))
 
 
-def _score_fold(
+def _fold_scores(
     method: Method,
     model: BaseEstimator,
+    params: Params,
     parts: list[tuple[Examples, Examples]],
     metric: Metric,
     seed: int,
-    params: Params,
-    number: int,
-) -> FoldScore:
+) -> Iterator[FoldScore]:
     """Fit and score a candidate. Its warnings are dropped, since a poor fit scores poorly."""
-    inside, outside = parts[number]
-    with recorded_warnings():
-        fitted = method.fit(_seeded(with_params(model, params), seed), inside)
-        outputs = method.outputs(fitted, inside, outside)
-        try:
-            if metric.needs_model:
-                score = score_model(metric, method, fitted, inside, outside)
-            else:
-                score = metric(outputs)
-        except AttributeError as error:
-            raise ValueError(f"It cannot be scored by {metric.name}: {error}") from error
-        if outputs.confidence is None:
-            return FoldScore(score, margin=0.0)
-        return FoldScore(score, mean_margin(metric.scoring, outputs.confidence, outputs.truth))
+    model = _seeded(with_params(model, params), seed)
+    for inside, outside in parts:
+        with recorded_warnings():
+            fitted = method.fit(model, inside)
+            outputs = method.outputs(fitted, inside, outside)
+            try:
+                if metric.needs_model:
+                    score = score_model(metric, method, fitted, inside, outside)
+                else:
+                    score = metric(outputs)
+            except AttributeError as error:
+                raise ValueError(f"It cannot be scored by {metric.name}: {error}") from error
+            margin = 0.0
+            if outputs.confidence is not None:
+                margin = mean_margin(metric.scoring, outputs.confidence, outputs.truth)
+        yield FoldScore(score, margin)
 
 
 def _seeded(model: BaseEstimator, seed: int) -> BaseEstimator:

@@ -13,10 +13,6 @@ def by_setting(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(task=names, setting="")
 
 
-def noise_name(level: float) -> str:
-    return f"{100 * level:g}% noise"
-
-
 def aggregate(runs: pd.DataFrame, column: str, how: Any = "mean") -> pd.DataFrame:
     """Methods down and tasks across, in the order of the runs."""
     values = runs.groupby(["method", "task"])[column].agg(how).unstack()
@@ -56,16 +52,20 @@ def cautions(runs: pd.DataFrame) -> list[str]:
     """What a reader must know before trusting the table."""
     notes = []
     for method, part in runs.groupby("method", sort=False):
-        if uncertified := part["certified"].eq(False).sum():
+        uncertified = part["certified"].eq(False).sum()
+        warned = part.loc[part["warning"] != "", "warning"]
+        errors = part.loc[part["error"] != "", "error"]
+        if uncertified:
             notes.append(f"{method}: {uncertified} of {len(part)} fits are NOT certified.")
-        if len(warned := part.loc[part["warning"] != "", "warning"]):
+        if len(warned):
             notes.append(f"{method}: {len(warned)} of {len(part)} runs warned: {warned.iloc[0]}")
-        if len(errors := part.loc[part["error"] != "", "error"]):
+        if len(errors):
             notes.append(
                 f"{method}: {len(errors)} of {len(part)} runs FAILED, and it ranks last on "
                 f"those tasks: {errors.iloc[0]}"
             )
-    if local := local_methods(runs):
+    local = local_methods(runs)
+    if local:
         notes.append(
             f"The gap is local for {', '.join(local)}: it is that of the last convex problem, and "
             "a better optimum may exist."

@@ -11,7 +11,7 @@ from ..base import Estimator
 from ..fitting.options import whole
 from ..fitting.training import RowData
 from .graph_search import graph_candidates
-from .grids import Params, Seed, candidates, paper_ranges
+from .grids import Params, Seed, candidates, is_on, paper_ranges
 
 
 def default_candidates(
@@ -31,6 +31,7 @@ def default_candidates(
     """
     n_iter = None if n_iter is None else whole(n_iter, "n_iter")
     ranges = paper_ranges(model, X, y, row_data, fixed)
-    if paper or ranges.plan.scope != Scope.GRAPH or ranges.is_off("manifold"):
+    has_graph = ranges.plan.scope == Scope.GRAPH
+    if paper or not has_graph or not is_on(getattr(model.formulation, "manifold", 1)):
         return candidates(ranges.grid, n_iter, random_state, ranges.first)
     return graph_candidates(model, ranges, n_iter, check_random_state(random_state), fixed)

@@ -86,7 +86,8 @@ def _check_groups(groups: np.ndarray, scored: np.ndarray, n_folds: int) -> None:
     hint = "The third argument of Search.fit is groups. Pass weights as sample_weight=."
     if groups.shape != scored.shape:
         raise ValueError(f"groups has shape {groups.shape}, for {len(scored)} rows. {hint}")
-    if (count := len(set(groups[scored].tolist()))) < n_folds:
+    count = len(set(groups[scored].tolist()))
+    if count < n_folds:
         raise ValueError(f"{n_folds} folds need as many groups, but there are {count}. {hint}")
     if groups.dtype.kind == "f" and np.any(groups[np.isfinite(groups)] % 1):
         if len(np.unique(groups)) == len(groups):
@@ -124,7 +125,11 @@ def search_folds(
     if isinstance(splitter, LabeledKFold):
         y = np.where(scored, codes, np.nan)
     splits = splitter.split(codes, y, groups)
-    folds = [(np.asarray(train), np.asarray(test)[scored[test]]) for train, test in splits]
-    if not (folds := [fold for fold in folds if len(fold[1])]):
+    folds = [
+        (np.asarray(train), np.asarray(test)[scored[test]])
+        for train, test in splits
+        if scored[test].any()
+    ]
+    if not folds:
         raise ValueError("No fold of cv holds a labelled row to score.")
     return folds

@@ -22,9 +22,8 @@ import numpy as np
 from ...geometry.spaces import Space
 from ...language.parameters import PAPER_GRID, grids
 from ..base import Estimator
-from ..fitting.design import view_distances
 from ..fitting.plan import Plan
-from .grids import GAMMA_FACTORS, Params, Ranges, per_view_value, times
+from .grids import GAMMA_FACTORS, Params, Ranges, default_sigmas, per_view_value, times
 
 LOW_FREQUENCY = 1 / 8  # as a share of the mean of L's diagonal
 LARGEST_RATIO = 2.0**20  # above it, the rounding of f'Lf comes near the certificate's tolerance
@@ -140,11 +139,8 @@ def _graph(ranges: Ranges, names: Collection[str], setting: Setting) -> tuple[Pa
     plan, params = ranges.plan, {name: getattr(setting, name) for name in names}
     options = replace(plan.options, **params)
     if "sigma" in ranges.grid:
-        apart = [
-            view_distances(options, plan.data, plan.design.kernels, source, plan.cache)
-            for source in range(len(plan.data.views))
-        ]
-        params["sigma"] = per_view_value([setting.sigma * each.default_sigma() for each in apart])
+        sigmas = default_sigmas(plan, options)
+        params["sigma"] = per_view_value([setting.sigma * sigma for sigma in sigmas])
         options = replace(options, sigma=params["sigma"])
     degree = 1.0 if options.normalize_graph else _mean_degree(replace(plan, options=options))
     return params, (LOW_FREQUENCY * degree) ** -options.graph_power

@@ -13,6 +13,7 @@ from ...language.parameters import fields, grids
 from ...language.usage import Scope
 from ..base import Estimator
 from ..fitting.design import view_distances
+from ..fitting.options import Options
 from ..fitting.plan import Plan
 from ..fitting.training import RowData
 from .units import weight_factors
@@ -39,9 +40,6 @@ class Ranges(NamedTuple):
     factors: dict[str, float]
     plan: Plan
 
-    def is_off(self, name: str) -> bool:
-        return not _is_on(getattr(self.plan.formulation, name, 1))
-
 
 def default_grid(
     model: Estimator, X: Any, y: ArrayLike | None, row_data: RowData | None = None
@@ -64,9 +62,9 @@ def paper_ranges(
     to the spread of y, as is a weight that was left at its default.
     """
     plan = model._plan(X, model._task().tuning_labels(y), row_data)
-    kernels, data = plan.design.kernels, plan.data
+    kernels = plan.design.kernels
     own = {name: getattr(model.formulation, name) for name in grids(model.formulation)}
-    ranges = {name: each for name, each in grids(model.formulation).items() if _is_on(own[name])}
+    ranges = {name: each for name, each in grids(model.formulation).items() if is_on(own[name])}
     typical = {name: sorted(each)[len(each) // 2] for name, each in ranges.items()}
     factors = weight_factors(plan, typical)
     defaults: Params = {field.name: field.default for field in fields(model.formulation)}
@@ -81,18 +79,22 @@ def paper_ranges(
         grid["gamma"] = _multiples([kernel.gamma for kernel in kernels], GAMMA_FACTORS)
         first["gamma"] = grid["gamma"][GAMMA_FACTORS.index(1)]
     if model.sigma is None and model.graph is None and plan.scope == Scope.GRAPH:
-        apart = [
-            view_distances(plan.options, data, kernels, k, plan.cache)
-            for k in range(len(data.views))
-        ]
-        grid["sigma"] = _multiples([each.default_sigma() for each in apart], SIGMA_FACTORS)
+        grid["sigma"] = _multiples(default_sigmas(plan, plan.options), SIGMA_FACTORS)
         first["sigma"] = grid["sigma"][SIGMA_FACTORS.index(1)]
     for key in [key for key in grid if key.removeprefix("formulation__") in fixed]:
         del grid[key], first[key]
     return Ranges(grid, first, factors, plan)
 
 
-def _is_on(weight: ArrayLike) -> bool:
+def default_sigmas(plan: Plan, options: Options) -> list[float]:
+    """The width of each view's graph when `sigma` is left open."""
+    return [
+        view_distances(options, plan.data, plan.design.kernels, view, plan.cache).default_sigma()
+        for view in range(len(plan.data.views))
+    ]
+
+
+def is_on(weight: ArrayLike) -> bool:
     values = np.asarray(weight)
     return bool(np.any((values > 0) & (values < np.inf)))
 

@@ -5,11 +5,13 @@ and restored them, overlapping runs would restore each other's values. So the fi
 changes them, and the last one to end puts them back.
 """
 
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -26,7 +28,7 @@ _active_runs = 0
 def isolated() -> Iterator[None]:
     """Compute on one thread, since their number changes the rounding and so can break a tie."""
     global _active_runs
-    pools = ThreadpoolController()
+    pools = _thread_pools(len(sys.modules))
     # OpenMP's limit, unlike BLAS's, belongs to the thread that sets it.
     with pools.select(user_api="openmp").limit(limits=1):
         with _lock:
@@ -54,6 +56,12 @@ def recorded_warnings() -> Iterator[list[str]]:
             yield messages
         finally:
             _recorded.reset(token)
+
+
+@lru_cache(1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """The search for loaded libraries takes as long as a fit, so only an import repeats it."""
+    return ThreadpoolController()
 
 
 def _route_warnings() -> None:

@@ -1,6 +1,6 @@
 """Try candidates and rank them. `Search` and `compare` both choose by this rule."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,25 +18,16 @@ class FoldScore(NamedTuple):
     certified: bool = True
 
 
-class Trial(NamedTuple):
-    """One candidate on every fold, and the error if it failed."""
-
-    folds: list[FoldScore]
-    error: Exception | None = None
-
-    @property
-    def failure(self) -> str | None:
-        return None if self.error is None else f"{type(self.error).__name__}: {self.error}"
+# How one candidate did on every fold, or else why it failed.
+Trial = list[FoldScore] | Exception
 
 
-def try_candidate(
-    score_fold: Callable[[Params, int], FoldScore], params: Params, n_folds: int
-) -> Trial:
+def try_candidate(fold_scores: Iterable[FoldScore]) -> Trial:
+    """Run a generator that fits and scores one candidate, fold by fold."""
     try:
-        return Trial([score_fold(params, number) for number in range(n_folds)])
+        return list(fold_scores)
     except Exception as error:  # one bad candidate must not end a long search
-        failed = FoldScore(np.nan, np.nan, np.nan, certified=False)
-        return Trial([failed] * n_folds, error.with_traceback(None))
+        return error.with_traceback(None)
 
 
 def cv_results(params: list[Params], trials: list[Trial]) -> dict[str, Any]:
@@ -44,11 +35,14 @@ def cv_results(params: list[Params], trials: list[Trial]) -> dict[str, Any]:
 
     Certified candidates rank first, then the higher mean score, then the wider mean margin.
     """
-    if all(trial.error for trial in trials):
-        unsolved = all(isinstance(trial.error, SolveError) for trial in trials)
+    errors = [None if isinstance(t, list) else f"{type(t).__name__}: {t}" for t in trials]
+    finished = [trial for trial in trials if isinstance(trial, list)]
+    if not finished:
+        unsolved = all(isinstance(trial, SolveError) for trial in trials)
         kind = SolveError if unsolved else ValueError
-        raise kind(f"Every candidate failed. The first with {trials[0].failure}")
-    table = np.array([trial.folds for trial in trials], dtype=float)
+        raise kind(f"Every candidate failed. The first with {errors[0]}")
+    failed = [FoldScore(np.nan, np.nan, np.nan, certified=False)] * len(finished[0])
+    table = np.array([failed if error else t for t, error in zip(trials, errors)], dtype=float)
     scores, margins, gaps, certified = np.moveaxis(table, 2, 0)
     mean, margin = scores.mean(axis=1), margins.mean(axis=1)
     # Scores tie if they agree to ten decimals, or to ten digits if all of them are tiny errors.
@@ -66,7 +60,7 @@ def cv_results(params: list[Params], trials: list[Trial]) -> dict[str, Any]:
         "mean_margin": margin,
         "rank_test_score": np.argsort(order) + 1,
         "gap": gaps.max(axis=1),
-        "error": [trial.failure for trial in trials],
+        "error": errors,
     }
 
 

@@ -27,7 +27,7 @@ _NEED_A_POSITIVE_CLASS = {
 }
 
 
-def recalls(truth: ArrayLike, predictions: ArrayLike, weights: Weights = None) -> np.ndarray:
+def recalls(truth: ArrayLike, predictions: ArrayLike, weights: Weights) -> np.ndarray:
     """The recall of each class that occurs in `truth`."""
     codes = np.unique(truth, return_inverse=True)[1]
     right = np.asarray(truth) == np.asarray(predictions)
@@ -40,19 +40,19 @@ def gmean(truth: ArrayLike, predictions: ArrayLike, sample_weight: Weights = Non
     return float(np.prod(found) ** (1 / len(found)))
 
 
-def _accuracy(truth: np.ndarray, predictions: np.ndarray, weights: Weights = None) -> float:
+def _accuracy(truth: np.ndarray, predictions: np.ndarray, weights: Weights) -> float:
     return float(np.average(truth == predictions, weights=weights))
 
 
-def _mean_recall(truth: np.ndarray, predictions: np.ndarray, weights: Weights = None) -> float:
+def _mean_recall(truth: np.ndarray, predictions: np.ndarray, weights: Weights) -> float:
     return float(recalls(truth, predictions, weights).mean())
 
 
-def _minus_rmse(truth: np.ndarray, predictions: np.ndarray, weights: Weights = None) -> float:
+def _minus_rmse(truth: np.ndarray, predictions: np.ndarray, weights: Weights) -> float:
     return -float(np.sqrt(np.average((truth - predictions) ** 2, weights=weights)))
 
 
-def _minus_mae(truth: np.ndarray, predictions: np.ndarray, weights: Weights = None) -> float:
+def _minus_mae(truth: np.ndarray, predictions: np.ndarray, weights: Weights) -> float:
     return -float(np.average(np.abs(truth - predictions), weights=weights))
 
 
@@ -72,7 +72,8 @@ def scorer(scoring: Scoring) -> Callable[..., float]:
     """A scikit-learn scorer, from its name, "gmean", or a callable (estimator, X, y)."""
     if callable(scoring):
         return get_scorer(scoring)
-    if scoring not in (names := [*get_scorer_names(), "gmean", *SHORT_NAMES]):
+    names = [*get_scorer_names(), "gmean", *SHORT_NAMES]
+    if scoring not in names:
         raise unknown("scoring", scoring, names)
     if scoring == "gmean":
         return make_scorer(gmean)
@@ -99,9 +100,9 @@ def for_task(scoring: Scoring | None, task: Task) -> Scoring:
 
 def for_classes(scoring: Scoring, classes: np.ndarray) -> Scoring:
     """The scorer or its name. Of two classes without the label 1, the second is positive."""
-    labels = classes.tolist()
     if not isinstance(scoring, str) or scoring not in _NEED_A_POSITIVE_CLASS:
         return scoring
+    labels = classes.tolist()
     if len(labels) > 2 or 1 in labels:
         return scoring
     return make_scorer(

@@ -136,7 +136,8 @@ class Search(BaseEstimator):
             sample_weight = weights * allowed
         n_iter = None if self.n_iter is None else whole(self.n_iter, "n_iter")
         if self.grid is None or isinstance(self.grid, str):
-            if paper := self.grid is not None:
+            paper = self.grid is not None
+            if paper:
                 require_choice("grid", self.grid, ("paper",))
             own = default_candidates(
                 last, features, targets, row_data, n_iter, self.random_state, paper=paper
@@ -148,7 +149,8 @@ class Search(BaseEstimator):
         folds = search_folds(self.cv, truth, weights, groups, self.random_state)
         work = Trials(model, X, y, truth, sample_weight, row_data, folds, scoring, in_score)
         results = cv_results(params, self._run(work, params, prefix))
-        if errors := [error for error in results["error"] if error]:
+        errors = list(filter(None, results["error"]))
+        if errors:
             warn(f"{len(errors)} of {len(params)} candidates failed, the first with {errors[0]}")
         best = best_index(results)
         winner = with_params(model, params[best])
@@ -182,12 +184,12 @@ class Search(BaseEstimator):
         for _, same in groupby(sorted(range(len(params)), key=key), lambda k: key(k)[0]):
             group = list(same)
             jobs += [job.tolist() for job in np.array_split(group, -(-len(group) // CHUNK))]
-        calls = (partial(_numbered, work, job, [params[k] for k in job]) for job in jobs)
+        calls = (partial(work.run, [params[k] for k in job]) for job in jobs)
         trials: dict[int, Trial] = {}
         hidden = None if self.progress is None else not self.progress
         with tqdm(total=len(params), unit="candidate", disable=hidden, leave=False) as bar:
-            for done in run_calls(calls, self.n_jobs):
-                trials.update(done)
+            for number, done in run_calls(calls, self.n_jobs):
+                trials.update(zip(jobs[number], done))
                 bar.update(len(done))
         return [trials[k] for k in range(len(params))]
 
@@ -245,10 +247,6 @@ class Search(BaseEstimator):
         return tags
 
 
-def _numbered(work: Trials, numbers: list[int], params: list[Params]) -> dict[int, Trial]:
-    return dict(zip(numbers, work.run(params)))
-
-
 def _fit_on_allowed(model: BaseEstimator, X: Any, y: Any, allowed: np.ndarray) -> tuple[Any, Any]:
     """Fit a pipeline's earlier steps on the allowed rows, and return X and y for the last step."""
     if allowed.all() or not isinstance(model, Pipeline):
@@ -262,6 +260,7 @@ def _check_names(model: BaseEstimator, params: list[Params], prefix: str) -> Non
     """Raise for a wrong name before any fit. One candidate of each kind is enough to check."""
     kinds = {(*each, type(each.get(prefix + "formulation"))): each for each in params}
     for each in kinds.values():
-        if fixed := {prefix + "views", prefix + "unlabeled"} & set(each):
+        fixed = {prefix + "views", prefix + "unlabeled"} & set(each)
+        if fixed:
             raise ValueError(f"{fixed.pop()} says what the data is, and cannot be searched.")
         with_params(model, each)

@@ -1,6 +1,7 @@
 """Score candidates on every fold. Each is fitted by the one fit path, with a cache between them."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial, update_wrapper
 from typing import Any
@@ -36,10 +37,6 @@ def final_step(model: BaseEstimator) -> tuple[Estimator, str]:
     return last, prefix
 
 
-def has_earlier_steps(model: BaseEstimator) -> bool:
-    return isinstance(model, Pipeline) and len(model) > 1
-
-
 def _shallow_copy(model: Estimator, params: Params) -> Estimator:
     """Like `with_params`, in a fraction of the time."""
     model = copy.copy(model)
@@ -70,52 +67,55 @@ class Trials:
     row_data: RowData | None
     folds: list[Fold]
     scoring: Scoring
-    score_weights: Weights = None
+    score_weights: Weights
 
     def run(self, candidates: list[Params]) -> list[Trial]:
-        score_fold = partial(self._score_fold, Cache())
-        return [try_candidate(score_fold, params, len(self.folds)) for params in candidates]
+        prepared = Cache()
+        return [try_candidate(self._fold_scores(params, prepared)) for params in candidates]
 
-    def _score_fold(self, prepared: Cache, params: Params, number: int) -> FoldScore:
+    def _fold_scores(self, params: Params, prepared: Cache) -> Iterator[FoldScore]:
         last, prefix = final_step(self.model)
         own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
         earlier = {k: v for k, v in params.items() if not k.startswith(prefix)}
         model = _shallow_copy(earlier.pop(prefix[:-2], last), own)
         model._check()
-        train, test = self.folds[number]
-        task = model._task()
-        allowed = task.learns_from(self.truth.codes)
-        # Without earlier steps, all folds have the same features and share one cache.
-        slot = number if has_earlier_steps(self.model) else 0
-        prepare = partial(self._prepare, model, earlier, train[allowed[train]])
-        pipeline, data, cache = prepared.get(slot, key_of(earlier), prepare)
+        allowed = model._task().learns_from(self.truth.codes)
+        for number, (train, test) in enumerate(self.folds):
+            # Without earlier steps, all folds have the same features and share one cache.
+            slot = number if self._has_earlier_steps else 0
+            prepare = partial(self._prepare, model, earlier, train[allowed[train]])
+            pipeline, data, cache = prepared.get(slot, key_of(earlier), prepare)
+            if resamples(pipeline):
+                # The data holds only the resampled training rows, so the held-out rows are new.
+                fit = model._solve(data, None, cache)
+                held_out = transformed(pipeline, rows_of(self.X, test))
+                decision = model._adopt(fit, data)._scores(held_out, None)
+            else:
+                mask = np.zeros(data.n_rows, dtype=bool)
+                mask[train] = True
+                fit = model._solve(data, mask, cache)
+                decision = fit.scores(data, test, cache)
+            has_classes = self.truth.targets is None
+            truth = (self.truth.codes if self.truth.targets is None else self.truth.targets)[test]
+            weights = None if self.score_weights is None else self.score_weights[test]
+            score = direct_score(self.scoring, model._task().predictions(decision), truth, weights)
+            if score is None:
+                fitted = copy.copy(model)._adopt(fit, data)
+                score = self._call_scorer(pipeline, fitted, data, test)
+            margin = mean_margin(self.scoring, decision, truth, weights) if has_classes else 0.0
+            certified = model.early_stopping or fit.certificate.ok
+            yield FoldScore(score, margin, fit.certificate.error, certified)
 
-        if resamples(pipeline):
-            # The data holds only the resampled training rows, so the held-out rows are new to it.
-            fit = model._solve(data, None, cache)
-            held_out = transformed(pipeline, rows_of(self.X, test))
-            decision = model._adopt(fit, data)._scores(held_out, None)
-        else:
-            mask = np.zeros(data.n_rows, dtype=bool)
-            mask[train] = True
-            fit = model._solve(data, mask, cache)
-            decision = fit.scores(data, test, cache)
-        has_classes = self.truth.targets is None
-        truth = (self.truth.codes if self.truth.targets is None else self.truth.targets)[test]
-        weights = None if self.score_weights is None else self.score_weights[test]
-        score = direct_score(self.scoring, task.predictions(decision), truth, weights)
-        if score is None:
-            score = self._call_scorer(pipeline, model._adopt(fit, data), data, test)
-        margin = mean_margin(self.scoring, decision, truth, weights) if has_classes else 0.0
-        certified = model.early_stopping or fit.certificate.ok
-        return FoldScore(score, margin, fit.certificate.error, certified)
+    @property
+    def _has_earlier_steps(self) -> bool:
+        return isinstance(self.model, Pipeline) and len(self.model) > 1
 
     def _prepare(
         self, model: Estimator, earlier: Params, train: np.ndarray
     ) -> tuple[Pipeline | None, TrainingSet, Cache]:
         """A pipeline's earlier steps are fitted on the fold's training rows alone."""
         pipeline, X, y = None, self.X, self.y
-        if has_earlier_steps(self.model):
+        if self._has_earlier_steps:
             pipeline = with_params(self.model, earlier)
             if resamples(pipeline):
                 check_resampling(bool(self.truth.known.all()), self.sample_weight, self.row_data)

@@ -16,39 +16,39 @@ from .packing import pack
 Result = TypeVar("Result")
 # Calls per worker between two waits, for a backend that cannot yield results as they finish.
 _BATCH = 8
-# The calls that this process has sent out and not yet got back, by their tickets.
-_sent: dict[str, Callable[[], Any]] = {}
+# The calls that this process has sent out and not yet got back, by ticket and then by position.
+_pending: dict[str, dict[int, Callable[[], Any]]] = {}
 
 
-def run_calls(calls: Iterable[Callable[[], Result]], n_jobs: int | None) -> Iterator[Result]:
-    """Yield the calls' results as they finish. The user's code travels with the calls."""
+def run_calls(
+    calls: Iterable[Callable[[], Result]], n_jobs: int | None
+) -> Iterator[tuple[int, Result]]:
+    """Yield each call's position and result as it finishes. The user's code travels with it."""
     # The calls are prepared here while others may be running in threads.
     with isolated():
         if n_jobs == 1 or (n_jobs is None and effective_n_jobs(None) == 1):
-            yield from map(_run, calls)
+            yield from enumerate(map(_run, calls))
         else:
             yield from _on_workers(calls, n_jobs)
 
 
-def _on_workers(calls: Iterable[Callable[[], Result]], n_jobs: int | None) -> Iterator[Result]:
-    tickets = []
+def _on_workers(calls: Iterable[Callable[[], Any]], n_jobs: int | None) -> Iterator[Any]:
+    ticket = uuid.uuid4().hex
+    pending = _pending[ticket] = {}
 
     def jobs() -> Iterator[Any]:
-        for call in calls:
-            ticket = uuid.uuid4().hex
-            tickets.append(ticket)
-            _sent[ticket] = call
+        for number, call in enumerate(calls):
+            pending[number] = call
             # Bytes stay in Dask's task graph, whereas joblib scatters arrays to the workers, and
             # those are lost if their worker stops.
-            yield delayed(_run_packed)(ticket, pack(call))
+            yield delayed(_run_packed)(ticket, number, pack(call))
 
     try:
-        for ticket, result in _finished(jobs(), n_jobs):
-            del _sent[ticket]
-            yield result
+        for number, result in _finished(jobs(), n_jobs):
+            del pending[number]
+            yield number, result
     finally:
-        for ticket in tickets:
-            _sent.pop(ticket, None)
+        del _pending[ticket]
 
 
 @contextmanager
@@ -65,20 +65,20 @@ def cluster(address: str | None) -> Iterator[None]:
         yield
 
 
-def _finished(jobs: Iterator[Any], n_jobs: int | None) -> Iterator[tuple[str, Any]]:
+def _finished(jobs: Iterator[Any], n_jobs: int | None) -> Iterator[Any]:
     backend, _ = get_active_backend()
     if backend.supports_return_generator:
         yield from Parallel(n_jobs=n_jobs, return_as="generator_unordered", batch_size=1)(jobs)
         return
     with Parallel(n_jobs=n_jobs, batch_size=1) as parallel:
-        while batch := list(islice(jobs, _BATCH * effective_n_jobs(n_jobs))):
-            yield from parallel(batch)
+        for first in jobs:
+            yield from parallel([first, *islice(jobs, _BATCH * effective_n_jobs(n_jobs) - 1)])
 
 
-def _run_packed(ticket: str, packed: bytes) -> tuple[str, Any]:
+def _run_packed(ticket: str, number: int, packed: bytes) -> tuple[int, Any]:
     # In a thread of the sender, unpickling would replace the methods of the user's live classes.
-    call = _sent.get(ticket) or pickle.loads(packed)
-    return ticket, _run(call)
+    call = _pending.get(ticket, {}).get(number) or pickle.loads(packed)
+    return number, _run(call)
 
 
 def _run(call: Callable[[], Result]) -> Result:

@@ -13,7 +13,7 @@ from support import BUILT_IN, ROOT, blobs, example
 
 from twinview import Classifier, load
 from twinview.cli import main
-from twinview.cli.comparing import EXPERIMENTS
+from twinview.cli.arguments import EXPERIMENTS
 
 VIEWS, Y = blobs(n=60)
 LABELS = [None if np.isnan(label) else "yes" if label > 0 else "no" for label in Y]

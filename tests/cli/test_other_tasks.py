@@ -84,7 +84,7 @@ def test_a_command_takes_the_task_from_the_formulation(capsys, line, text):
         ("fit SVM train.csv", "use Regressor"),
         ("fit TSVR train.csv --set calibrate=true", "calibrate"),
         ("fit OneClassSVM plain.csv --search", "needs them to be scored"),
-        ("compare train.csv --models SVM TSVR", "SVM is for classification, but TSVR is for"),
+        ("compare train.csv --models SVM TSVR", "SVM is for classification and TSVR is for"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(capsys, line, message):

@@ -46,9 +46,11 @@ def test_the_users_own_or_edited_file_stays_where_it_is(tmp_path, edited):
     assert found == {"table.tex": b"mine", "table-2.tex": b"third"}
 
 
-def test_a_report_of_the_first_release_is_moved_aside(tmp_path):
+def test_a_report_without_a_record_counts_as_the_users_own(tmp_path):
     (tmp_path / "settings.json").write_text(json.dumps({"versions": {"twinview": "0.1.0"}}))
     (tmp_path / "table.tex").write_bytes(b"perhaps edited")
-    write_files(tmp_path, {"table.tex": b"new", "settings.json": b"{}"})
-    assert (tmp_path / "table.tex").read_bytes() == b"new"
-    assert next(tmp_path.glob("earlier-report-*/table.tex")).read_bytes() == b"perhaps edited"
+    before = contents(tmp_path)
+    with pytest.warns(TwinviewWarning, match="-2"):
+        write_files(tmp_path, {"table.tex": b"new", "settings.json": b"{}"})
+    assert (tmp_path / "table-2.tex").read_bytes() == b"new"
+    assert before.items() <= contents(tmp_path).items()

@@ -12,7 +12,7 @@ from twinview.comparison.running.examples import Examples
 from twinview.comparison.running.methods import Method
 from twinview.comparison.running.protocol import run_all
 from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import draw_splits
+from twinview.comparison.running.splits import Split, draw_splits
 from twinview.comparison.running.tuning import Budget, choose
 from twinview.estimators.tuning.grids import default_grid
 
@@ -86,8 +86,14 @@ def test_a_tie_goes_to_the_widest_margin_and_a_failed_candidate_is_passed_over()
 def test_principal_components_ignore_the_test_rows():
     rng = np.random.default_rng(0)
     train, test = rng.normal(size=(2, 40, 30))
-    seen, unseen = paper.add_components([train], [test])
-    seen_again, shifted = paper.add_components([train], [test + 5])
+    split = Split(np.arange(40), np.zeros(40, dtype=bool), np.arange(40, 80), seed=0)
+
+    def views(test):
+        rows = Examples.of(np.vstack([train, test]), np.arange(80) % 2)
+        return [part.views for part in Scenario("", rows, (), paper.add_components).divide(split)]
+
+    seen, unseen = views(test)
+    seen_again, shifted = views(test + 5)
     assert np.array_equal(seen[1], seen_again[1])
     assert not np.allclose(unseen[1], shifted[1])
 

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from twinview import TSVM, Classifier, compare
 from twinview.comparison.reports.latex import as_latex
-from twinview.comparison.reports.tables import score_table, training_tables
+from twinview.comparison.reports.tables import score_table, time_tables
 from twinview.comparison.reports.typeset import Table
 from twinview.comparison.statistics.ranking import wilcoxon
 from twinview.estimators.tuning.score_units import Unit
@@ -53,7 +53,7 @@ def test_the_report_names_routes_and_tests_each_metric(data):
     result = compare(models, tasks, repeats=2, n_iter=0, metrics=["f1"], baselines=False)
     assert result.to_markdown().count("Friedman") == 2
     assert "No tuning" in result.to_markdown()
-    header, *rows = training_tables(result.runs)[0].rows()
+    header, *rows = time_tables(result.runs)[1].rows()
     assert header[1:] == ["a", "b"]
     assert "clarabel" in rows[0][0]
     assert [row[0] for row in rows[1:]] == ["direct (fast)", "Bayes (own solver)"]

@@ -72,7 +72,7 @@ def test_a_call_keeps_its_one_thread_when_an_earlier_call_ends():
 
     found = []
     call = lambda: (started.set(), ended.wait(10), threads())[-1]  # noqa: E731
-    late = threading.Thread(target=lambda: found.extend(run_calls([call], n_jobs=1)))
+    late = threading.Thread(target=lambda: found.extend(dict(run_calls([call], n_jobs=1)).values()))
     with threadpool_limits(2):
         before = threads()
         early()

@@ -37,9 +37,10 @@ def test_g50c_has_its_bayes_error_and_its_four_parts():
     assert np.mean(errors) == pytest.approx(0.05, abs=0.006)
     splits = list(g50c.splits(g50c.sample(0)[1], 12, seed=0))
     for parts in splits:
-        assert sorted(np.concatenate(list(vars(parts).values()))) == list(range(550))
-        assert len(parts.labelled) == len(parts.validation) == 50
-    assert sorted(np.concatenate([parts.test for parts in splits[:4]])) == list(range(550))
+        labelled, _, validation, _ = parts
+        assert sorted(np.concatenate(parts)) == list(range(550))
+        assert len(labelled) == len(validation) == 50
+    assert sorted(np.concatenate([test for *_, test in splits[:4]])) == list(range(550))
 
 
 @pytest.mark.parametrize(("formulation", "C"), [(LapSVM(), 0.125), (LapRLS(), 0.25)])
@@ -64,9 +65,9 @@ def test_the_bias_takes_over_under_a_heavy_penalty_with_uneven_labels():
 
 def test_g50c_chooses_without_the_hidden_labels_and_the_test_rows():
     X, y = g50c.sample(0)
-    parts = g50c.Parts(*np.split(np.arange(200), [50, 100, 150]))
+    _, unlabelled, _, test = parts = np.split(np.arange(200), [50, 100, 150])
     honest = g50c.run("LapRLS", X, y, parts, [0.01, 1], 0)
-    y[np.r_[parts.unlabelled, parts.test]] *= -1
+    y[np.r_[unlabelled, test]] *= -1
     flipped = g50c.run("LapRLS", X, y, parts, [0.01, 1], 0)
     assert flipped["accuracy"] == pytest.approx(100 - honest["accuracy"])
     assert (flipped["C"], flipped["manifold"]) == (honest["C"], honest["manifold"])
