@@ -1,6 +1,8 @@
 """Affine expressions as sums of matrices times unknowns."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +46,10 @@ class Part(NamedTuple):
         return self.matrix is None and self.rows is None
 
     def coefficient(self, features: Matrix | None = None) -> Matrix:
-        """The whole matrix. A part with `rows` needs the `features` of all rows of its space."""
+        """The whole matrix. By default, `rows` are taken from the features that the primal sees."""
         found = None if self.matrix is None else self.matrix.value
         if self.rows is not None:
-            assert features is not None
+            features = self.rows.space.plain.matrix if features is None else features
             chosen = features[self.rows.index]
             found = chosen if found is None else found @ chosen
         scale = self.scale.value
@@ -90,6 +92,13 @@ class Affine(NamedTuple):
 
     def has(self, unknown: Unknown) -> bool:
         return any(part.unknown is unknown for part in self.parts)
+
+    def parts_in(self, unknown: Unknown) -> list[Part]:
+        return [part for part in self.parts if part.unknown is unknown]
+
+    def without(self, *unknowns: Unknown) -> "Affine":
+        """The same expression where these unknowns are zero."""
+        return self._replace(parts=tuple(p for p in self.parts if p.unknown not in unknowns))
 
     def plus(self, other: "Affine") -> "Affine":
         size = other.size if self.size == 1 else self.size
@@ -152,11 +161,17 @@ class Affine(NamedTuple):
         """The dense coefficient of the stacked unknowns. It may share memory with the data."""
         pieces = []
         for unknown in unknowns:
-            found = [dense(part.coefficient()) for part in self.parts if part.unknown is unknown]
-            pieces.append(
-                sum(found[1:], found[0]) if found else np.zeros((self.size, unknown.size))
-            )
+            found = [dense(part.coefficient()) for part in self.parts_in(unknown)]
+            pieces.append(reduce(add, found or [np.zeros((self.size, unknown.size))]))
         return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
+
+    def sparse_columns(self, unknowns: Sequence[Unknown]) -> sparse.csr_array:
+        """`columns`, as a sparse matrix."""
+        pieces = []
+        for unknown in unknowns:
+            found = [sparse.csr_array(part.coefficient()) for part in self.parts_in(unknown)]
+            pieces.append(reduce(add, found or [sparse.csr_array((self.size, unknown.size))]))
+        return sparse.hstack(pieces, format="csr")
 
     def at(self, point: Point) -> np.ndarray:
         total = np.zeros(self.size) + self.offset.value
@@ -205,8 +220,10 @@ def ratio(top: Affine, bottom: Affine) -> Coefficient | None:
 
 
 def _same(a: Coefficient | None, b: Coefficient | None) -> bool:
-    if a is None or b is None or a.value is b.value:
-        return a is b or (a is not None and b is not None)
+    if a is None or b is None:
+        return a is b
+    if a.value is b.value:
+        return True
     if a.value.shape != b.value.shape:
         return False
     if sparse.issparse(a.value) and sparse.issparse(b.value):

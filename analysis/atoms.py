@@ -17,9 +17,9 @@ ROUNDING, TINY = 1e-9, 1e-14
 
 def with_constraints(node: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]] | None:
     """A term that holds constraints, as its value where they are met, and those constraints."""
-    if isinstance(node, indicator):
+    if type(node) is indicator:
         return NOTHING, list(node.args)
-    if isinstance(node, PartialProblem):
+    if type(node) is PartialProblem:
         return node.args[0].objective.expr, node.args[0].constraints
     return None
 

@@ -1,8 +1,8 @@
 """The three kinds of term that a problem is made of."""
 
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
-import cvxpy as cp
 import numpy as np
 
 from ..geometry.graphs import Graph
@@ -11,10 +11,12 @@ from ..geometry.whitening import signed_roots
 from .affine import Affine
 from .losses.base import Loss
 from .losses.box import Box
-from .losses.coefficients import HALF, INFINITY, Coefficient, Operation
+from .losses.coefficients import HALF, INFINITY, ZERO, Coefficient, Operation
+from .trees import Node
+from .unknowns import Unknown
 
 # The part of the user's problem that a term came from.
-Source: TypeAlias = cp.Expression | cp.Constraint | None
+Source: TypeAlias = Node | None
 
 
 class Linear(NamedTuple):
@@ -40,6 +42,15 @@ class Block(NamedTuple):
     @property
     def argument(self) -> Affine:
         return self.arguments[0]
+
+    @property
+    def nonnegative(self) -> Unknown | None:
+        """x, if the block is the constraint x >= 0."""
+        loss = self.loss
+        if not isinstance(loss, Box) or loss.kind != "inequality" or not self.argument.is_plain:
+            return None
+        ((scale, _, _, x),) = self.argument.parts
+        return x if np.all(scale.value < 0) and loss.low is ZERO else None
 
     @property
     def names(self) -> list[str]:
@@ -74,6 +85,12 @@ class Square(NamedTuple):
     def is_ridge(self) -> bool:
         return self.matrix is None and self.argument.is_plain and self.weight.lowest >= 0
 
+    @property
+    def ridge(self) -> tuple[Unknown, Coefficient]:
+        """x and c, for a square that `is_ridge`, and so is sum(c * x^2)."""
+        ((scale, _, _, x),) = self.argument.parts
+        return x, self.weight * scale * scale
+
     def halved_gradient(self, t: np.ndarray) -> np.ndarray:
         """The m with value m't, where t is the argument's value."""
         if graph := self.graph:
@@ -99,3 +116,21 @@ class Square(NamedTuple):
         kind = "squared" if np.any(self.argument.offset.value) else "coupling"
         loss = Box(kind, self.argument.size, -INFINITY, INFINITY, HALF * self.weight.inverse())
         return Block(loss, (self.argument,), self.source, self.name)
+
+
+Term: TypeAlias = Linear | Square | Block
+AnyTerm = TypeVar("AnyTerm", bound=Term)
+
+
+def arguments_of(term: Term) -> Sequence[Affine]:
+    return term.arguments if isinstance(term, Block) else [term.argument]
+
+
+def unknowns_of(term: Term) -> set[Unknown]:
+    return {part.unknown for argument in arguments_of(term) for part in argument.parts}
+
+
+def excluding(terms: Iterable[AnyTerm], unwanted: Iterable[Term]) -> list[AnyTerm]:
+    """Terms hold arrays, so they are told apart by identity."""
+    skipped = set(map(id, unwanted))
+    return [term for term in terms if id(term) not in skipped]

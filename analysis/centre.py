@@ -10,18 +10,16 @@ share of the rows that lies beyond it keeps its limit, however loosely w was sol
 
 import numpy as np
 
+from .blocks import unknowns_of
 from .losses.box import Box
 from .structure import Structure
-from .unknowns import Point, Role, Unknown
+from .unknowns import Point, Unknown
 
 
 def centred(structure: Structure, point: Point) -> Point:
     """Move the biases together, then each alone, to the middle of where the objective is flat."""
     squared = {x for square in structure.squares for x in square.argument.unknowns}
-    biases = [b for b in structure.unknowns if b.role is Role.BIAS] + [
-        r.rho for r in structure.radii
-    ]
-    free = [b for b in biases if b not in squared]
+    free = [b for b in structure.intercepts if b not in squared]
     if structure.unsupported:
         return point
     for moving in ([free] if len(free) > 1 else []) + [[b] for b in free]:
@@ -37,12 +35,13 @@ def _middle(structure: Structure, point: Point, moving: list[Unknown]) -> float:
     )
     is_threshold, kinks, jumps = slope != 0, [], []
     for block in structure.blocks:
-        if not any(argument.has(b) for b in moving for argument in block.arguments):
+        if unknowns_of(block).isdisjoint(moving):
             continue
         if not isinstance(block.loss, Box):
             return 0.0
         speed = block.argument.columns(moving).sum(axis=1)
-        if not (live := speed != 0).any():
+        live = speed != 0
+        if not live.any():
             continue
         low, high, curvature, epsilon = block.loss.table[:, live]
         if curvature.any() or not np.isfinite(high - low).all():
@@ -55,9 +54,10 @@ def _middle(structure: Structure, point: Point, moving: list[Unknown]) -> float:
         return 0.0
     at, rise = np.concatenate(kinks), np.concatenate(jumps)
     order = np.argsort(at)
-    edges = np.r_[-np.inf, at[order], np.inf]
-    slopes = slope + np.r_[0, np.cumsum(rise[order])]  # between each two edges
-    if not len(flat := np.flatnonzero(np.abs(slopes) <= 1e-11 * rise.sum())):
+    edges = np.hstack([-np.inf, at[order], np.inf])
+    slopes = slope + np.append(0, rise[order]).cumsum()  # between each two edges
+    flat = np.flatnonzero(np.abs(slopes) <= 1e-11 * rise.sum())
+    if not len(flat):
         turns = is_threshold and slopes[0] < 0 < slopes[-1]
         return float(edges[np.argmax(slopes > 0)]) if turns else 0.0
     ends = [end for end in (edges[flat[0]], edges[flat[-1] + 1]) if np.isfinite(end)]

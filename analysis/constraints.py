@@ -7,14 +7,14 @@ from scipy import sparse
 from ..cvxpy_internals import Equality, Inequality, NonNeg, Zero
 from . import piecewise
 from .affine import Affine, Unsupported
-from .blocks import Source, Square
+from .blocks import Source, excluding, unknowns_of
 from .conic import conic
 from .epigraphs import by_column
 from .losses.base import where_finite
-from .losses.coefficients import INFINITY, ZERO, Coefficient, Operation
+from .losses.coefficients import INFINITY, ONE, ZERO, Coefficient, Operation
 from .losses.norms import NormBound
 from .terms import Terms
-from .unknowns import Unknown
+from .unknowns import Role, Unknown
 
 Limit = tuple[Affine, Source]  # piece <= 0, and the constraint that it came from
 
@@ -41,21 +41,31 @@ def declared(variables: list[cp.Variable]) -> list[cp.Constraint]:
     return found
 
 
-def add_constraint(constraint: cp.Constraint, terms: Terms, limits: list[Limit]) -> None:
-    if not all(arg.size for arg in constraint.args):
-        return None
-    for method in (_add_plain, _add_conic):
-        before = len(terms.blocks), len(terms.added)
-        try:
-            return method(constraint, terms, limits)
-        except Unsupported:
-            del terms.blocks[before[0] :], terms.added[before[1] :]
-    terms.others.append(constraint)
-    return None
+def has_entries(constraint: cp.Constraint) -> bool:
+    return all(side.size for side in constraint.args)
 
 
-def _add_conic(constraint: cp.Constraint, terms: Terms, limits: list[Limit]) -> None:
-    conic(constraint, None, terms)
+def add_constraints(
+    terms: Terms, constraints: list[cp.Constraint], candidates: list[Unknown]
+) -> dict[Unknown, list[Affine]]:
+    """Add the constraints as blocks, and eliminate those of the `candidates` that are slacks.
+
+    Return each such slack with the pieces whose maximum it is.
+    """
+    limits: list[Limit] = []
+    for each in filter(has_entries, constraints):
+        is_plain = terms.attempt(_add_plain, each, terms, limits)
+        if not is_plain and not terms.attempt(conic, each, None, terms):
+            terms.others.append(each)
+    slacks = {}
+    for x in candidates if limits and not terms.others else []:
+        pieces = _eliminate(x, terms, limits) if x.role is Role.OTHER else None
+        if pieces:
+            slacks[x] = pieces
+            limits = [limit for limit in limits if not limit[0].has(x)]
+    for source in {id(source): source for _, source in limits}.values():
+        terms.blocks += piecewise.inequalities([p for p, each in limits if each is source], source)
+    return slacks
 
 
 def _add_plain(constraint: cp.Constraint, terms: Terms, limits: list[Limit]) -> None:
@@ -69,7 +79,7 @@ def _add_plain(constraint: cp.Constraint, terms: Terms, limits: list[Limit]) -> 
         raise Unsupported
     before = len(terms.added)
     found = terms.pieces(constraint.expr, 1 if isinstance(constraint, Inequality) else -1)
-    found = [each for piece in found if (each := _finite(piece)).size]
+    found = [piece for piece in map(_finite, found) if piece.size]
     if len(found) == 1 and len(terms.added) == before + 1 and _bound_directly(found[0], terms):
         terms.blocks[-1] = terms.blocks[-1]._replace(source=constraint)
     else:
@@ -85,12 +95,12 @@ def _finite(piece: Affine) -> Affine:
 def _bound_directly(piece: Affine, terms: Terms) -> bool:
     """Turn |u| <= r with c r + rest <= 0 into |u| + rest / c <= 0."""
     (top, _), block = terms.added[-1], terms.blocks[-1]
-    own = [part for part in piece.parts if part.unknown is top]
+    own = piece.parts_in(top)
     if not isinstance(block.loss, NormBound) or len(own) != 1 or not own[0].is_plain:
         return False
     if own[0].scale.lowest <= 0:
         return False
-    rest = piece._replace(parts=tuple(part for part in piece.parts if part.unknown is not top))
+    rest = piece.without(top)
     terms.blocks[-1] = block._replace(
         arguments=(block.argument, rest.times(own[0].scale.inverse()))
     )
@@ -98,9 +108,9 @@ def _bound_directly(piece: Affine, terms: Terms) -> bool:
     return True
 
 
-def eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> list[Affine] | None:
+def _eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> list[Affine] | None:
     """If the unknown has a cost and only lower bounds, replace it by their maximum."""
-    if any(argument.has(slack) for block in terms.blocks for argument in block.arguments):
+    if any(slack in unknowns_of(block) for block in terms.blocks):
         return None
     mine = [limit for limit in limits if limit[0].has(slack)]
     if (found := _lower_bounds(slack, mine)) is None:
@@ -120,13 +130,16 @@ def eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> list[Affine]
             if cost.lowest < 0:
                 return None
             terms.add_maximum(cost, found, source)
-        else:
+        elif all(square.is_ridge for square in squares):
             found.append(Affine(slack.size))
-            terms.blocks.append(piecewise.squared(found, sum(map(_weight, squares), ZERO), source))
+            weight = sum((square.ridge[1] for square in squares), ZERO)
+            terms.blocks.append(piecewise.squared(found, weight, source))
+        else:
+            return None
     except Unsupported:
         return None
     terms.linear = [each for each in terms.linear if not each.argument.has(slack)]
-    terms.squares = [square for square in terms.squares if not square.argument.has(slack)]
+    terms.squares = excluding(terms.squares, squares)
     return found
 
 
@@ -134,11 +147,10 @@ def _lower_bounds(slack: Unknown, limits: list[Limit]) -> list[Affine] | None:
     """The limits as lower bounds on the whole slack, or None if some limit is of another kind."""
     found, partial = list[Affine](), list[np.ndarray]()
     for piece, constraint in limits:
-        own, *more = (part for part in piece.parts if part.unknown is slack)
+        own, *more = piece.parts_in(slack)
         if more or not np.all(own.scale.value < 0):
             return None
-        rest = tuple(part for part in piece.parts if part.unknown is not slack)
-        bound = Affine(piece.size, rest, piece.offset).times(-own.scale.inverse())
+        bound = piece.without(slack)._replace(factor=ONE).times(-own.scale.inverse())
         if own.matrix is None:
             found.append(bound)
             continue
@@ -179,10 +191,3 @@ def linear_cost(weight: Coefficient, argument: Affine) -> Coefficient:
         if vector.value.ndim == 1:
             return scaled if vector.op == Operation.ONES else scaled * vector
     return part.matrix.T @ scaled.as_vector(argument.size)
-
-
-def _weight(square: Square) -> Coefficient:
-    if not square.is_ridge:
-        raise Unsupported
-    scale = square.argument.parts[0].scale
-    return square.weight * scale * scale

@@ -1,5 +1,6 @@
 """Convex expressions inside other terms: each becomes affine pieces, or a new unknown above it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
 
@@ -9,25 +10,34 @@ import numpy as np
 from ..cvxpy_internals import AddExpression, Pnorm
 from .affine import Affine, Unsupported
 from .blocks import Block, Source
+from .losses.base import Loss
 from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient
 from .losses.norms import Exponent, NormBound
 from .piecewise import inequalities
 from .products import holds_rows
 from .reader import Reader, constant_factor, linear
+from .trees import kind_of
 from .unknowns import Unknown
 
+SIGNS = {1: ONE, -1: MINUS_ONE}
 MOST_PIECES = 8  # of a sum of maxima; beyond this each addend gets an unknown of its own
 MOST_COLUMNS = 64  # of a matrix whose maximum in each row is read as that many pieces
 
 
-def groups_of(atom: cp.Expression) -> np.ndarray | None:
-    """For an atom along an axis, the entries of its argument that go into each of its own."""
+def groups_of(atom: cp.Expression) -> np.ndarray:
+    """For each entry of an atom along an axis, a row with the entries of its argument."""
     (arg,), axis = atom.args, getattr(atom, "axis", None)
+    entries = np.arange(arg.size)
     if atom.size == 1:
-        return None
+        return entries[None, :]
     if not isinstance(axis, int) or arg.ndim != 2:
         raise Unsupported
-    return np.moveaxis(np.arange(arg.size).reshape(arg.shape, order="F"), axis, 1)
+    return np.moveaxis(entries.reshape(arg.shape, order="F"), axis, 1)
+
+
+def norm_groups(norm: cp.Expression) -> np.ndarray | None:
+    """The losses on norms take None for one group of all entries."""
+    return None if norm.size == 1 else groups_of(norm)
 
 
 def by_column(matrix: cp.Expression, groups: np.ndarray) -> list[tuple[np.ndarray, cp.Expression]]:
@@ -35,21 +45,25 @@ def by_column(matrix: cp.Expression, groups: np.ndarray) -> list[tuple[np.ndarra
 
     Each comes as its places in the matrix, and as an expression. Otherwise the list is empty.
     """
-    if matrix.ndim != 2 or groups.shape[1] > min(len(groups), MOST_COLUMNS):
+    if (
+        matrix.ndim != 2
+        or groups.shape[1] > min(len(groups), MOST_COLUMNS)
+        or not holds_rows(matrix)
+    ):
         return []
     places = np.arange(matrix.size).reshape(matrix.shape, order="F")
-    if holds_rows(matrix) and np.array_equal(groups, places):
+    if np.array_equal(groups, places):
         return [(column, matrix[:, j]) for j, column in enumerate(groups.T)]
-    if holds_rows(matrix) and np.array_equal(groups, places.T):
+    if np.array_equal(groups, places.T):
         return [(column, matrix[j, :]) for j, column in enumerate(groups.T)]
     return []
 
 
-def exponent_of(atom: cp.Expression) -> Exponent | None:
-    """p, if the atom is a p-norm."""
+def exponent_of(atom: cp.Expression) -> Exponent:
+    """p if the atom is a p-norm, and else 0."""
     if isinstance(atom, Pnorm):
-        return atom.p if atom.p >= 1 else None
-    return {cp.norm1: 1, cp.norm_inf: inf}.get(type(atom))
+        return atom.p if atom.p >= 1 else 0
+    return {cp.norm1: 1, cp.norm_inf: inf}.get(type(atom), 0)
 
 
 @dataclass
@@ -64,6 +78,19 @@ class Epigraphs:
     added: list[tuple[Unknown, Source]] = field(default_factory=list)
     implied: list[cp.Constraint] = field(default_factory=list)
 
+    def attempt(self, step: Callable[..., object], *args: object) -> bool:
+        """Whether step(*args) could add its term. If not, its blocks and unknowns are dropped."""
+        n_blocks, n_added = len(self.blocks), len(self.added)
+        try:
+            step(*args)
+        except Unsupported:
+            del self.blocks[n_blocks:], self.added[n_added:]
+            return False
+        return True
+
+    def add_block(self, loss: Loss, source: Source, *arguments: Affine) -> None:
+        self.blocks.append(Block(loss, arguments, source))
+
     def unknown(self, letter: str, size: int, meaning: Source) -> Affine:
         self.added.append((Unknown(f"{letter}_{len(self.added) + 1}", size), meaning))
         return Affine.of(self.added[-1][0])
@@ -75,7 +102,7 @@ class Epigraphs:
         """
         size, kind, args = expression.size, type(expression), expression.args
         if expression.is_affine():
-            return [self.reader.affine(expression).times(ONE if sign > 0 else MINUS_ONE)]
+            return [self.reader.affine(expression).times(SIGNS[sign])]
         if kind is (cp.maximum if sign > 0 else cp.minimum):
             return [piece.promoted(size) for arg in args for piece in self.pieces(arg, sign)]
         if kind is cp.abs and sign > 0:
@@ -92,22 +119,22 @@ class Epigraphs:
             scale, inner = scaled
             if scale is ZERO:
                 return [Affine(size)]
-            direction = _direction(scale)
-            factor = scale if direction > 0 else -scale
+            direction = sign_of(scale)
+            factor = SIGNS[direction] * scale
             return [p.promoted(size).times(factor) for p in self.pieces(inner, sign * direction)]
         if kind is (cp.max if sign > 0 else cp.min):
             return self._largest(expression, sign)
-        if sign > 0 and (p := exponent_of(expression)):
+        p = exponent_of(expression)
+        if p and sign > 0:
             return [self._norm(expression, p)]
 
         def read(arg: cp.Expression, factor: Coefficient) -> Affine:
             if arg.is_affine():
                 return self.reader.affine(arg)
-            direction = sign * _direction(factor)
-            found = self.above(self.pieces(arg, direction), arg)
-            return found if direction > 0 else found.times(MINUS_ONE)
+            direction = sign * sign_of(factor)
+            return self.above(self.pieces(arg, direction), arg).times(SIGNS[direction])
 
-        return [linear(expression, read).times(ONE if sign > 0 else MINUS_ONE)]
+        return [linear(expression, read).times(SIGNS[sign])]
 
     def magnitude(self, expression: cp.Expression) -> list[Affine]:
         """The pieces of the absolute value of an affine expression, or of one with a known sign."""
@@ -142,32 +169,31 @@ class Epigraphs:
 
     def _largest(self, atom: cp.Expression, sign: int) -> list[Affine]:
         (arg,), groups = atom.args, groups_of(atom)
-        stacked = type(arg).__name__ == "Vstack" and atom.axis == 0
+        stacked = kind_of(arg) == "Vstack" and atom.axis == 0
         if stacked and all(each.size == atom.size for each in arg.args):
             return [piece for each in arg.args for piece in self.pieces(each, sign)]
-        if groups is not None and (found := by_column(arg, groups)):
-            return [piece.take(*column) for piece in self.pieces(arg, sign) for column in found]
-        whole = np.arange(arg.size)[None, :]
-        return [self.above(self.pieces(arg, sign), atom, whole if groups is None else groups)]
+        columns = [] if atom.size == 1 else by_column(arg, groups)
+        if columns:
+            return [piece.take(*column) for piece in self.pieces(arg, sign) for column in columns]
+        return [self.above(self.pieces(arg, sign), atom, groups)]
 
     def _norm(self, atom: cp.Expression, p: Exponent) -> Affine:
         (arg,), groups = atom.args, groups_of(atom)
         if p == inf:
-            whole = np.arange(arg.size)[None, :]
-            return self.above(self.magnitude(arg), atom, whole if groups is None else groups)
+            return self.above(self.magnitude(arg), atom, groups)
         if p == 1:
             sizes = self.above(self.magnitude(arg), atom)
             total = cp.sum(cp.Variable(arg.shape), axis=atom.axis)
             return linear(total, lambda *_: sizes)
         inner, top = self.under_a_norm(arg), self.unknown("r", atom.size, atom)
-        self.blocks.append(Block(NormBound(p, groups), (inner, top.times(MINUS_ONE)), atom))
+        self.add_block(NormBound(p, norm_groups(atom)), atom, inner, top.times(MINUS_ONE))
         return top
 
 
-def _direction(factor: Coefficient) -> int:
+def sign_of(factor: Coefficient) -> int:
     """The sign of a factor, which keeps a convex expression convex or makes it concave."""
-    if factor.value.min() >= 0 if not factor.is_scalar else factor.value >= 0:
+    if np.min(factor.value) >= 0:
         return 1
-    if factor.is_scalar or factor.value.max() <= 0:
+    if np.max(factor.value) <= 0:
         return -1
     raise Unsupported

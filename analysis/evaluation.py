@@ -1,20 +1,18 @@
 """The user's own tree at a point: the objective, and any other node."""
 
-from typing import Any
-
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from ..cvxpy_internals import AddExpression, DivExpression, NegExpression, Promote, Sum, multiply
-from ..geometry.kernels import dense
+from ..geometry.kernels import Matrix, dense
 from ..geometry.spaces import KernelSpace
 from .atoms import atom_value, with_constraints
 from .structure import Structure
 from .unknowns import Point, Unknown
 
 # Most nodes of a tree are of these kinds, whose own `numeric` needs no precautions.
-ARITHMETIC = frozenset({AddExpression, DivExpression, NegExpression, Promote, Sum, multiply})
+HARMLESS = {AddExpression, DivExpression, NegExpression, Promote, Sum, multiply, cp.maximum, cp.abs}
 
 
 class Evaluation:
@@ -24,52 +22,46 @@ class Evaluation:
     """
 
     def __init__(self, structure: Structure, point: Point) -> None:
-        self.structure, self.point = structure, point
-        for radius in structure.radii:
-            self.point = radius.restored(self.point)
-        for slack, found in reversed(structure.slacks):
-            best = np.max([piece.at(self.point) for piece in found], axis=0)
-            self.point = self.point.replaced({slack: best})
-        self._values: dict[int, Any] = {}
+        self.structure, self.point = structure, structure.completed(point)
+        self._known: dict[int, Matrix] = {}
 
     def objective(self) -> float:
         with np.errstate(all="ignore"):
             return float(np.asarray(self.value(self.structure.problem.objective.expr)).item())
 
+    def sides(self, constraint: cp.Constraint) -> list[np.ndarray]:
+        return [dense(self.value(side)) for side in constraint.args]
+
     def sample(self) -> np.ndarray:
         """The objective and the sides of every constraint, in one array."""
-        sides = [side for constraint in self.structure.constraints for side in constraint.args]
         with np.errstate(all="ignore"):
-            return np.concatenate(
-                [[self.objective()], *(dense(self.value(s)).ravel() for s in sides)]
-            )
+            sides = [side for each in self.structure.constraints for side in self.sides(each)]
+        return np.concatenate([self.objective(), *sides], axis=None)
 
-    def value(self, node: cp.Expression) -> Any:
-        if (found := self._values.get(id(node))) is None:
-            found = self._values[id(node)] = self._value(node)
-        return found
+    def value(self, node: cp.Expression) -> Matrix:
+        if id(node) not in self._known:
+            self._known[id(node)] = self._computed(node)
+        return self._known[id(node)]
 
-    def _value(self, node: cp.Expression) -> Any:
-        kind, shape = type(node), node.shape
-        if not node.args and kind is not cp.Constant and isinstance(node, cp.Variable):
-            entries = [self._entries(x) for x in self.structure.reader.unknowns_of(node)]
-            return np.concatenate(entries).reshape(shape, order="F")
-        if 0 in shape:
-            return np.zeros(shape)
-        if product := self.structure.reader.products.get(id(node)):
-            return np.asarray(product(self.point)).reshape(shape)
+    def _computed(self, node: cp.Expression) -> Matrix:
+        kind, shape, reader = type(node), node.shape, self.structure.reader
         if kind is cp.Constant:
             return node.value
-        if kind is multiply and any(map(_is_zero, node.args)):
-            return np.zeros(shape)  # the term is switched off, and its matrices do not exist
-        if kind in ARITHMETIC:
-            value = node.numeric([self.value(arg) for arg in node.args])
-            return value if sparse.issparse(value) else np.asarray(value).reshape(shape)
-        if found := with_constraints(node):  # its constraints are checked separately
-            return self.value(found[0])
-        if not node.args:
-            return node.value
-        return atom_value(node, [self.value(arg) for arg in node.args])
+        # A term that is switched off may have matrices that do not exist.
+        if 0 in shape or (kind is multiply and any(map(_is_zero, node.args))):
+            return np.zeros(shape)
+        if id(node) in reader.products:
+            value = reader.products[id(node)](self.point)
+        elif kind in HARMLESS:
+            value = node.numeric(list(map(self.value, node.args)))
+        elif isinstance(node, cp.Variable):
+            value = np.concatenate([self._entries(x) for x in reader.unknowns_of(node)])
+        else:
+            found = with_constraints(node)
+            if found:  # its constraints are checked separately
+                return self.value(found[0])
+            return atom_value(node, list(map(self.value, node.args))) if node.args else node.value
+        return value if sparse.issparse(value) else np.asarray(value).reshape(shape, order="F")
 
     def _entries(self, unknown: Unknown) -> np.ndarray:
         if unknown not in self.point.values:

@@ -9,7 +9,7 @@ from ..geometry.memory import LANDMARKS, require_memory
 from ..geometry.spaces import Columns, Coordinates, KernelSpace, PrincipalComponents, Space
 from .affine import Affine, Part
 from .blocks import Square
-from .losses.coefficients import ONE, Coefficient, Operation
+from .losses.coefficients import Coefficient, Operation
 from .structure import Structure
 from .unknowns import Point, Role, Unknown
 
@@ -31,9 +31,10 @@ class Explicit:
         found = {}
         for unknown in self.original.unknowns:
             x = values[self.renamed.get(unknown, unknown)]
+            space = self.original.spaces.get(unknown)
             if unknown in self.coordinates:
                 x = self.coordinates[unknown].restore(x)
-            elif isinstance(space := self.original.spaces.get(unknown), PrincipalComponents):
+            elif isinstance(space, PrincipalComponents):
                 x = x * space.matrix.any(axis=0)  # the padding is no part of the model
             found[unknown] = x
         return self.original.point(found)
@@ -67,34 +68,29 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
         return features[id(rows), w] if part.matrix is None else part.matrix @ features[id(rows), w]
 
     def converted(argument: Affine) -> Affine:
-        if argument.is_plain and (w := argument.parts[0].unknown) in renamed:
-            return Affine.of(renamed[w]).times(argument.parts[0].scale)
         parts = [
             Part(p.scale, matrix(p), None, renamed.get(p.unknown, p.unknown))
             for p in argument.parts
         ]
-        return argument._replace(parts=tuple(parts))
+        size = parts[0].unknown.size if argument.is_plain else argument.size
+        return argument._replace(size=size, parts=tuple(parts))
 
-    def square(each: Square) -> Square:
-        if not is_own_graph(each) or (w := each.argument.parts[0].unknown) not in coordinates:
-            return each._replace(argument=converted(each.argument))
-        assert each.graph is not None
-        scale = each.argument.parts[0].scale
+    def through_form(each: Square) -> Square:
+        """f'Lf as w'(Phi'L Phi)w, which the coordinates know."""
+        if each.graph is None or not is_own_graph(each):
+            return each
+        ((scale, _, _, w),) = each.argument.parts
+        if w not in coordinates:
+            return each
         form = Coefficient(
             coordinates[w].form(each.graph), Operation.FORM, each.graph, coordinates[w]
         )
-        weight = each.weight if scale is ONE else each.weight * scale * scale
-        return Square(weight, Affine.of(renamed[w]), form, each.source)
+        return Square(each.weight * scale * scale, Affine.of(w), form, each.source)
 
-    structure = replace(
-        original,
-        unknowns=[renamed.get(x, x) for x in original.unknowns],
-        linear=[each._replace(argument=converted(each.argument)) for each in original.linear],
-        squares=[square(each) for each in original.squares],
-        blocks=[b._replace(arguments=tuple(map(converted, b.arguments))) for b in original.blocks],
-        slacks=[],
-        radii=[],
-        invariant=frozenset(),
+    unknowns = [renamed.get(x, x) for x in original.unknowns]
+    structure = replace(original, squares=list(map(through_form, original.squares)))
+    structure = structure.mapped(
+        converted, unknowns=unknowns, slacks=[], radii=[], invariant=frozenset()
     )
     return Explicit(original, structure, renamed, coordinates)
 

@@ -1,16 +1,17 @@
 """The quadratic part of an explicit structure, for each group of unknowns that it joins."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from ..geometry.kernels import Matrix, dense
-from ..geometry.whitening import Whitening, diagonal_of, whitening
-from .blocks import Square
+from ..geometry.whitening import diagonal_of, whitening
+from .blocks import Term, unknowns_of
 from .losses.coefficients import ZERO
 from .structure import Structure
-from .unknowns import Gradient, Unknown
+from .unknowns import Gradient, Unknown, places_of
 
 
 class Quadratic(NamedTuple):
@@ -25,19 +26,12 @@ class Quadratic(NamedTuple):
     def matrix(self) -> np.ndarray:
         return sum([*(U.T @ U for U in self.factors), *self.full], np.diag(self.diagonal))
 
-    def whitened(self) -> Whitening:
-        return whitening(self.diagonal, self.factors, self.full)
 
-    def split(self, x: np.ndarray) -> dict[Unknown, np.ndarray]:
-        edges = np.cumsum([unknown.size for unknown in self.unknowns])[:-1]
-        return dict(zip(self.unknowns, np.split(x, edges)))
-
-
-def grouped(unknowns: list[Unknown], squares: list[Square]) -> list[list[Unknown]]:
-    """The unknowns, joined wherever a square holds more than one."""
+def grouped(unknowns: list[Unknown], terms: Iterable[Term]) -> list[list[Unknown]]:
+    """The unknowns, joined wherever a term holds more than one."""
     leader = {unknown: k for k, unknown in enumerate(unknowns)}
-    for square in squares:
-        joined = {leader[unknown] for unknown in square.argument.unknowns}
+    for term in terms:
+        joined = {leader[unknown] for unknown in unknowns_of(term)}
         if len(joined) > 1:
             leader = {x: min(joined) if k in joined else k for x, k in leader.items()}
     groups: dict[int, list[Unknown]] = {}
@@ -61,13 +55,13 @@ def at_zero(structure: Structure) -> tuple[float, Gradient]:
 
 def quadratic(unknowns: list[Unknown], structure: Structure, gradient: Gradient) -> Quadratic:
     """For a list of unknowns that no square joins to others."""
-    edges = np.cumsum([0] + [unknown.size for unknown in unknowns])
-    span = {x: slice(start, stop) for x, start, stop in zip(unknowns, edges, edges[1:])}
-    diagonal, factors, full = np.zeros(edges[-1]), [], []
+    span, size = places_of(unknowns), sum(x.size for x in unknowns)
+    diagonal, factors, full = np.zeros(size), [], []
     for square in structure.squares:
         argument, twice = square.argument, 2 * square.weight.value
-        if not argument.parts or (part := argument.parts[0]).unknown not in span:
+        if span.keys().isdisjoint(argument.unknowns):
             continue
+        part = argument.parts[0]
         plain = len(argument.parts) == 1 and part.matrix is None
         middle: float | np.ndarray | None = 1.0 if square.matrix is None else None
         if square.matrix is not None and plain:
@@ -78,7 +72,7 @@ def quadratic(unknowns: list[Unknown], structure: Structure, gradient: Gradient)
         elif square.graph is not None:
             full.append(twice * square.graph.form(argument.columns(unknowns)))
         elif square.matrix is not None and plain and part.scale.is_scalar:
-            full.append(np.zeros((edges[-1],) * 2))
+            full.append(np.zeros((size, size)))
             own = span[part.unknown]
             full[-1][own, own] = twice * part.scale.value**2 * dense(square.matrix.value)
         else:

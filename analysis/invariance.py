@@ -9,14 +9,13 @@ from ..cvxpy_internals import AddExpression, Equality, Inequality, Promote, Quad
 from ..geometry.spaces import Space
 from . import quadratics
 from .affine import Affine, Unsupported
-from .blocks import Block, Linear, Square
+from .blocks import Block, Linear, Square, Term, arguments_of
 from .losses.coefficients import ONE, ZERO
 from .losses.norms import Norm, NormBound
 from .losses.perspective import Perspective
 from .reader import Reader, constant_factor, linear
+from .trees import Node
 from .unknowns import Role, Unknown
-
-Term = Linear | Square | Block
 
 
 def invariant_unknowns(unknowns: list[Unknown], terms: Iterable[Term]) -> frozenset[Unknown]:
@@ -29,9 +28,7 @@ def bound_spaces(terms: Iterable[Term]) -> set[Space | None]:
     """The spaces whose coordinates matter to some term."""
     tied = set()
     for term in terms:
-        for k, argument in enumerate(
-            term.arguments if isinstance(term, Block) else [term.argument]
-        ):
+        for k, argument in enumerate(arguments_of(term)):
             if not (_takes_the_length(term, k) and _is_multiple(argument)):
                 tied |= {part.unknown.space for part in argument.parts if part.rows is None}
     return tied
@@ -42,16 +39,18 @@ def _is_multiple(argument: Affine) -> bool:
 
 
 def _takes_the_length(term: Term, k: int) -> bool:
+    """Whether the term depends on its argument k only through its Euclidean length."""
     if isinstance(term, Square):
         return term.matrix is None and term.weight.is_scalar and term.weight.value >= 0
-    if isinstance(term, Block) and isinstance(term.loss, Perspective):
-        return k == 0
-    if not isinstance(term, Block) or not isinstance(term.loss, Norm | NormBound):
-        return False
-    return term.loss.p == 2 and term.loss.groups is None and (k == 0 or isinstance(term.loss, Norm))
+    match term:
+        case Block(Norm(p=2, groups=None)):
+            return True
+        case Block(Perspective() | NormBound(p=2, groups=None)):
+            return k == 0
+    return False
 
 
-def parts_of(node: cp.Expression | cp.Constraint, reader: Reader) -> list[Term]:
+def parts_of(node: Node, reader: Reader) -> list[Term]:
     """The squares and affine expressions inside a term or a constraint that is not convex."""
     if isinstance(node, Equality | Inequality):
         return parts_of(node.expr, reader)
@@ -60,7 +59,8 @@ def parts_of(node: cp.Expression | cp.Constraint, reader: Reader) -> list[Term]:
             return [Linear(ONE, reader.affine(node))]
         if type(node) is QuadForm and node.args[0].is_affine() and node.args[1].is_constant():
             return [*quadratics.quadratic_form(ONE, node, reader)]
-        if (base := quadratics.squared_base(node)) is not None and base.is_affine():
+        base = quadratics.squared_base(node)
+        if base is not None and base.is_affine():
             if square := quadratics.graph_square(ONE, base, node, reader):
                 return [square]
             if node.size == 1:

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..language.dual import pnorm
 from .affine import Affine
-from .blocks import Block
-from .invariance import Term
+from .blocks import Block, Term, excluding, unknowns_of
+from .hessian import grouped
 from .losses.coefficients import ZERO
 from .losses.norms import Norm
 from .losses.perspective import Perspective
@@ -37,10 +37,19 @@ class KernelLearning:
     costs: np.ndarray
     ridges: np.ndarray
 
+    @property
+    def is_invariant(self) -> bool:
+        """Whether each weighted w meets `planes` only under its rows, so that kernels add up."""
+        planes = self.planes
+        if any(w.space is not None and w not in planes.invariant for w in self.weighted):
+            return False
+        lengths = {x.parts[0].unknown for x in planes.arguments() if planes.is_radial(x)}
+        return lengths.isdisjoint(self.weighted)
+
 
 def kernel_learning(structure: Structure) -> KernelLearning | None:
     """None if there are no kernel weights, or if they meet the planes in any other term."""
-    links = [block for block in structure.blocks if isinstance(block.loss, Perspective)]
+    links = perspectives(structure)
     if links:
         lengths, weights = ([block.arguments[k] for block in links] for k in (0, 1))
         costs = [block.loss.weight.value for block in links if isinstance(block.loss, Perspective)]
@@ -48,7 +57,8 @@ def kernel_learning(structure: Structure) -> KernelLearning | None:
         of_weights = replace(of_weights, constant=ZERO)
     else:
         links = [block for block in structure.blocks if _is_norm_of_lengths(block, structure)]
-        if len(links) != 1 or not isinstance(loss := links[0].loss, Norm):
+        loss = links[0].loss if len(links) == 1 else None
+        if not isinstance(loss, Norm):
             return None
         lengths = list(links[0].arguments)
         costs = [loss.weight.value * each.parts[0].scale.value ** 2 for each in lengths]
@@ -57,28 +67,27 @@ def kernel_learning(structure: Structure) -> KernelLearning | None:
         of_weights = analyse(cp.Problem(cp.Minimize(0), [size <= 1]))
         weights = [of_weights.reader.affine(mu).take(np.array([k])) for k in range(mu.size)]
     weighted = [each.parts[0].unknown for each in lengths]
-    chosen = set(weighted)
-    if structure.unsupported or structure.is_indefinite or len(chosen) < len(weighted):
+    if structure.unsupported or structure.is_indefinite or len(set(weighted)) < len(weighted):
         return None
     if any(x.role is not Role.OTHER for x in of_weights.unknowns):
         return None
-    if any(w.space is not None and w not in structure.invariant for w in weighted):
-        return None
-    own_ridges = [s for s in structure.squares if s.is_ridge and s.argument.unknowns[0] in chosen]
+    own_ridges = [s for s in structure.squares if s.is_ridge and s.ridge[0] in weighted]
     others = set(structure.unknowns) - set(of_weights.unknowns)
     planes = part_in(structure, others, [*links, *own_ridges], constants=True)
-    if any(structure.is_radial(x) and x.unknowns[0] in chosen for x in planes.arguments()):
-        return None
     ridges = np.array([np.max(structure.ridges[w]) for w in weighted], dtype=float)
     return KernelLearning(planes, of_weights, links, weighted, weights, np.array(costs), ridges)
+
+
+def perspectives(structure: Structure) -> list[Block]:
+    """The terms |w|^2 / mu."""
+    return [block for block in structure.blocks if isinstance(block.loss, Perspective)]
 
 
 def weights_at(structure: Structure, point: Point) -> dict[Unknown, float]:
     """The mu of each unknown that has a term |w|^2 / mu."""
     return {
         block.argument.parts[0].unknown: max(block.arguments[1].at(point).item(), 0.0)
-        for block in structure.blocks
-        if isinstance(block.loss, Perspective)
+        for block in perspectives(structure)
     }
 
 
@@ -88,19 +97,11 @@ def _is_norm_of_lengths(block: Block, structure: Structure) -> bool:
     return is_squared and all(map(structure.is_radial, block.arguments))
 
 
-def unknowns_of(term: Term) -> set[Unknown]:
-    arguments = term.arguments if isinstance(term, Block) else [term.argument]
-    return {part.unknown for argument in arguments for part in argument.parts}
-
-
 def connected(structure: Structure, weights: list[Affine], links: list[Block]) -> set[Unknown]:
     """The unknowns of the weights, and all that share a term with one, `links` aside."""
-    found, skipped = {x for weight in weights for x in weight.unknowns}, set(map(id, links))
-    terms: list[Term] = [*structure.linear, *structure.squares, *structure.blocks]
-    groups = [unknowns_of(term) for term in terms if id(term) not in skipped]
-    while more := [group for group in groups if group & found and group - found]:
-        found.update(*more)
-    return found
+    own = {x for weight in weights for x in weight.unknowns}
+    groups = grouped(structure.unknowns, excluding(structure.terms, links))
+    return own.union(*(group for group in groups if own.intersection(group)))
 
 
 def part_in(

@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 from ..geometry.kernels import Matrix
 from ..geometry.whitening import split_directions
 from .affine import Affine
+from .blocks import Square
 from .elimination import Elimination, is_small
 from .explicit import Values
 from .losses.box import Box
@@ -17,7 +18,7 @@ from .losses.norms import Norm
 from .losses.perspective import Perspective
 from .reduction import Multipliers
 from .structure import Structure
-from .unknowns import Role, Unknown
+from .unknowns import Role, Unknown, unstacked
 
 # A multiplier within this share of its box's size from a bound counts as being at it.
 NEARNESS = (1e-6, 1e-9)
@@ -49,51 +50,52 @@ def least_norm(structure: Structure, values: Values, multipliers: Multipliers) -
     """
     point, unknowns = structure.point(values), structure.unknowns
     x = np.concatenate([values[unknown] for unknown in unknowns])
-    weights = np.concatenate(
-        [np.full(u.size, OTHER_WEIGHT if u.role is Role.OTHER else 1) for u in unknowns]
-    )
     height = sum(argument.size for argument in structure.arguments())
     small = is_small((height, len(x))) or not _has_sparse_columns(structure)
 
     def columns(argument: Affine) -> Matrix:
-        return argument.columns(unknowns) if small else _sparse_columns(argument, unknowns)
+        return argument.columns(unknowns) if small else argument.sparse_columns(unknowns)
 
     def stacked(blocks: list[Matrix]) -> Matrix:
         return np.vstack(blocks) if small else sparse.vstack(blocks, format="csr")
 
-    fixed = [(np.zeros if small else sparse.csr_array)((0, len(x)))]
-    for square in (each.rooted() for each in structure.squares):
+    squared = [columns(Affine(0))]
+    for square in map(Square.rooted, structure.squares):
         live = np.zeros(square.argument.size) + square.weight.value != 0
-        fixed.append(columns(square.argument)[live])
-    if (rows := stacked(fixed)).shape[0] >= len(x) and not _null_space(rows).size:
+        squared.append(columns(square.argument)[live])
+    fixed = stacked(squared)
+    if fixed.shape[0] >= len(x) and not _null_space(fixed).size:
         yield values
         return
     for nearness in NEARNESS:
-        equal, sides, room = list(fixed), fixed[:1], [np.zeros(0)]
+        # Each row of F, with the least and the most by which a step may change it.
+        rows, changes = [fixed], [np.zeros((2, fixed.shape[0]))]
         for block, given in zip(structure.blocks, multipliers):
-            if isinstance(block.loss, Maximum):
+            loss, t = block.loss, [argument.at(point) for argument in block.arguments]
+            if isinstance(loss, Maximum):
                 # The pieces with multipliers stay equal, and the others stay below them.
                 F = np.array([piece.columns(unknowns) for piece in block.arguments])
-                t = np.array([piece.at(point) for piece in block.arguments])
-                top, live = (np.argmax(given, axis=0), np.arange(block.loss.size)), block.loss.w > 0
-                F, t, active = F - F[top], t - t[top], np.array(given) > nearness * block.loss.w
-                equal.append(F[active & live])
-                sides.append(F[~active & live])
-                room.append(np.maximum(-t[~active & live], 0))
+                top = np.argmax(given, axis=0), np.arange(loss.size)
+                active, room = np.array(given) > nearness * loss.w, np.array(t)[top] - t
+                low = np.where(active & (loss.w > 0), 0, -np.inf)
+                high = np.where(loss.w > 0, ~active * room, np.inf)
+                rows += list(F - F[top])
+                changes += map(np.array, zip(low, high))
                 continue
-            if not isinstance(block.loss, Box):
-                equal += [columns(argument) for argument in block.arguments]
-                continue
-            F, t = columns(block.argument), block.argument.at(point)
-            lowest, highest = interval(block.loss.table, given[0], t, nearness)
-            equal.append(F[lowest == highest])
-            for sign, end in ((1, highest), (-1, lowest)):
-                rows = np.isfinite(end) & (lowest < highest)
-                sides.append(sign * F[rows])
-                room.append(np.maximum(sign * (end - t)[rows], 0))
-        null = _null_space(_normalised(stacked(equal)))
-        best = nearest(x, weights, null, stacked(sides), np.concatenate(room))
-        yield dict(zip(unknowns, np.split(best, np.cumsum([u.size for u in unknowns]))))
+            rows += map(columns, block.arguments)
+            if isinstance(loss, Box):
+                changes.append(interval(loss.table, given[0], t[0], nearness) - t[0])
+            else:
+                changes.append(np.zeros((2, sum(map(len, t)))))
+        F, (low, high) = stacked(rows), np.hstack(changes)
+        null = _null_space(_normalised(F[low == high]))
+        yield unstacked(shortest(x, norm_weights(unknowns), null, F, low, high), unknowns)
+
+
+def norm_weights(unknowns: list[Unknown]) -> np.ndarray:
+    """The weight of each entry of the stacked unknowns in the norm that breaks ties."""
+    weights = [OTHER_WEIGHT if x.role is Role.OTHER else 1 for x in unknowns]
+    return np.repeat(weights, [x.size for x in unknowns])
 
 
 def _has_sparse_columns(structure: Structure) -> bool:
@@ -104,17 +106,6 @@ def _has_sparse_columns(structure: Structure) -> bool:
         for argument in block.arguments
         for part in argument.parts
     )
-
-
-def _sparse_columns(argument: Affine, unknowns: list[Unknown]) -> sparse.csr_array:
-    blocks = [
-        sum(
-            (sparse.csr_array(p.coefficient()) for p in argument.parts if p.unknown is x),
-            sparse.csr_array((argument.size, x.size)),
-        )
-        for x in unknowns
-    ]
-    return sparse.hstack(blocks, format="csr")
 
 
 def _null_space(rows: Matrix) -> np.ndarray:
@@ -139,16 +130,28 @@ def interval(box: np.ndarray, a: np.ndarray, t: np.ndarray, nearness: float) -> 
     return np.array([lowest, highest])
 
 
-def nearest(
-    x: np.ndarray, weights: np.ndarray, null: np.ndarray, G: Matrix, room: np.ndarray
+def shortest(
+    x: np.ndarray,
+    weights: np.ndarray,
+    null: np.ndarray,
+    F: Matrix,
+    low: np.ndarray,
+    high: np.ndarray,
 ) -> np.ndarray:
-    """The x + d of least weighted norm, with d in the span of `null` and G d <= room."""
+    """The x + d of least weighted norm, with d in the span of `null` and low <= F d <= high.
+
+    `null` must keep the rows with low == high. Limits that would forbid d = 0 count as 0.
+    """
     if not null.size:
         return x
     Q = linalg.qr(null * weights[:, None], mode="economic")[0]
     basis, start = Q / weights[:, None], Q.T @ (weights * x)
+    limits = np.r_[high, -low]
+    sides = np.flatnonzero(np.tile(low < high, 2) & np.isfinite(limits))
+    G, room = F[sides % len(low)], np.maximum(limits[sides], 0)
     # With d = basis (u - start), this is the least |u| subject to M u <= h.
     M = G @ basis
+    M[sides >= len(low)] *= -1
     lengths = np.linalg.norm(M, axis=1)
     live = lengths > 1e-12 * np.sqrt((G * G) @ weights**-2.0)
     M, h = M[live] / lengths[live, None], (room + M @ start)[live] / lengths[live]

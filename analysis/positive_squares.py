@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .affine import Affine, Part, ratio
-from .blocks import Square
+from .blocks import Square, excluding
 from .losses.coefficients import ONE, Coefficient
 from .structure import Structure
 
@@ -23,9 +23,10 @@ def with_positive_squares(structure: Structure) -> Structure:
     squares = structure.squares
     for size in {square.argument.size for square in squares if square.weight.lowest < 0}:
         mixed = [s for s in squares if s.argument.size == size and _is_by_row(s)]
-        if not mixed or (merged := _merged(mixed, size)) is None:
+        merged = _merged(mixed, size) if mixed else None
+        if merged is None:
             return structure
-        squares = [s for s in squares if not any(s is each for each in mixed)] + merged
+        squares = excluding(squares, mixed) + merged
     rewritten = replace(structure, squares=squares)
     return structure if rewritten.is_indefinite else rewritten
 

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import linalg
 
 from ..errors import SolveError
-from ..geometry.whitening import SINGULAR_CUTOFF, Whitening
+from ..geometry.whitening import SINGULAR_CUTOFF, Whitening, whitening
 from .explicit import Values
 from .hessian import Quadratic, at_zero, grouped, quadratic
 from .structure import Structure
+from .unknowns import spans_of, unstacked
 
 UNBOUNDED = (
     "The primal is unbounded below: some variable lowers the objective and nothing penalises or "
@@ -71,7 +72,7 @@ class Reduction:
         values: Values = {}
         for (terms, white, _), each in zip(self.groups, z):
             mine, free = free[: white.null.shape[1]], free[white.null.shape[1] :]
-            values |= terms.split(white.restore(each) + white.null @ mine)
+            values |= unstacked(white.restore(each) + white.null @ mine, terms.unknowns)
         return values
 
 
@@ -80,36 +81,36 @@ def reduce(structure: Structure) -> Reduction:
     groups, pulls = [], []
     for unknowns in grouped(structure.unknowns, structure.squares):
         terms = quadratic(unknowns, structure, gradient)
-        white, pull = terms.whitened(), terms.gradient
+        white, pull = whitening(terms.diagonal, terms.factors, terms.full), terms.gradient
         h = white.whiten(pull[None, :])[0] if pull.any() else np.zeros(white.rank)
         groups.append(Group(terms, white, h))
         # Without a linear term, the slope along a null direction is zero but for rounding.
         sloped = any(each.argument.has(x) for each in structure.linear for x in unknowns)
         pulls.append(pull @ white.null * (sloped or structure.is_indefinite))
     arguments = [argument for block in structure.blocks for argument in block.arguments]
-    edges = np.cumsum([0] + [argument.size for argument in arguments])
-    null_edges = np.cumsum([0] + [len(pull) for pull in pulls])
-    f, bands = np.empty(edges[-1]), []
-    unpenalised, scales = np.zeros((edges[-1], null_edges[-1])), np.zeros(null_edges[-1])
-    for argument, start, stop in zip(arguments, edges, edges[1:]):
-        span, Z = slice(start, stop), {}
+    slopes, null_spans = np.concatenate([np.zeros(0), *pulls]), spans_of(map(len, pulls))
+    f, bands = np.empty(structure.n_multipliers), []
+    unpenalised, scales = np.zeros((len(f), len(slopes))), np.zeros(len(slopes))
+    for argument, span in zip(arguments, spans_of(each.size for each in arguments)):
+        Z = {}
         f[span] = argument.offset.value
         for k, (terms, white, _) in enumerate(groups):
             if any(map(argument.has, terms.unknowns)):
-                F, free = argument.columns(terms.unknowns), slice(*null_edges[k : k + 2])
+                F, free = argument.columns(terms.unknowns), null_spans[k]
                 if white.null.size:
                     unpenalised[span, free] = F @ white.null
                     scales[free] += np.linalg.norm(F, axis=0) @ np.abs(white.null)
                 if white.rank:
                     Z[k] = white.whiten(F)
         bands.append(Band(span, Z))
-    slopes = np.concatenate([np.zeros(0), *pulls])
     E, e, to_null, unmet = orthonormal(unpenalised, -slopes, scales)
     if unmet > 1e-7 * max(np.abs(slopes).max(initial=0), 1):
         raise SolveError(UNBOUNDED)
-    removed = {k: share for k in range(len(groups)) if (share := _remove(bands, k, E)) is not None}
-    for k, share in removed.items():
-        groups[k] = groups[k]._replace(h=groups[k].h + e @ share)
+    removed = {}
+    for k, group in enumerate(groups):
+        share = _remove(bands, k, E)
+        if share is not None:
+            removed[k], groups[k] = share, group._replace(h=group.h + e @ share)
     return Reduction(structure, groups, bands, constant, f, E, e, to_null, removed)
 
 

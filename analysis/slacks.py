@@ -4,12 +4,15 @@ A slack that is 1e-7 too small is feasible within any usual tolerance. But it hi
 much of the loss, which can be a large share of a tiny objective.
 """
 
+from itertools import product
+
 import cvxpy as cp
 import numpy as np
 
 from ..cvxpy_internals import Equality, Inequality, NonNeg, Zero
-from ..geometry.kernels import dense
+from .constraints import has_entries
 from .evaluation import Evaluation
+from .feasibility import holds_eliminated_slack
 from .unknowns import Role, Unknown
 
 
@@ -24,27 +27,29 @@ def with_repaired_slacks(at: Evaluation) -> Evaluation:
     if not slacks:
         return at
     planes = {id(x.variable) for x in structure.unknowns if x.role is not Role.OTHER}
-    eliminated = {id(x.variable) for x, _ in structure.slacks}
     constraints = [
         (constraint, {id(x) for x in constraint.variables()})
         for constraint in structure.constraints
         if isinstance(constraint, Inequality | Equality | NonNeg | Zero | cp.SOC)
-        and all(side.size for side in constraint.args)
+        and has_entries(constraint)
     ]
     constraints.sort(key=lambda each: not each[1] & planes)
     with_planes = {x for _, variables in constraints if variables & planes for x in variables}
+    constraints = [each for each in constraints if not holds_eliminated_slack(each[0], structure)]
     slacks.sort(key=lambda x: -x.size)  # a row's own slack before a margin that all rows share
-    with np.errstate(all="ignore"):
-        for slack in slacks * len(slacks):  # moving one slack can break a constraint of another
-            for constraint, variables in constraints:
-                if id(slack.variable) not in variables or variables & eliminated:
-                    continue
+    for _ in slacks:  # moving one slack can break a constraint of another
+        before = at
+        for slack, (constraint, variables) in product(slacks, constraints):
+            if id(slack.variable) in variables:
                 moved = _repaired(constraint, slack, at, id(slack.variable) in with_planes)
                 if moved and (variables & planes or moved.objective() > at.objective()):
                     at = moved
+        if at is before:
+            break
     return at
 
 
+@np.errstate(all="ignore")
 def _repaired(
     constraint: cp.Constraint, slack: Unknown, at: Evaluation, in_loss: bool
 ) -> Evaluation | None:
@@ -90,7 +95,7 @@ def _repaired(
 
 def _residual(constraint: cp.Constraint, at: Evaluation) -> np.ndarray:
     """The r with which the constraint reads r <= 0 or r == 0."""
-    left, *right = (dense(at.value(side)) for side in constraint.args)
+    left, *right = at.sides(constraint)
     if isinstance(constraint, cp.SOC):
         lengths = np.linalg.norm(np.atleast_1d(right[0]), axis=constraint.axis)
         return np.ravel(lengths - left)

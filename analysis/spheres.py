@@ -7,13 +7,13 @@ is left of it is a linear cost, and so a ridge on c. The primal need not be conv
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
+from itertools import count, filterfalse
 
 import cvxpy as cp
 import numpy as np
 
 from .affine import Affine
-from .blocks import Block, Linear, Square
+from .blocks import Square, unknowns_of
 from .constraints import declared, linear_cost
 from .invariance import invariant_unknowns
 from .losses.box import Box
@@ -26,42 +26,34 @@ from .unknowns import Radius, Role, Unknown
 ROUNDING = 1e-13
 
 
-class _Obstacle(Exception):
-    """The change of variables suits the primal's form, but not its weights."""
-
-
 def analyse_with_spheres(problem: cp.Problem, reader: Reader) -> Structure:
     """`analyse`, after the change of variables if that makes the primal's distances linear."""
-    try:
-        return (reader.centres and _changed(problem, reader)) or analyse(problem, reader)
-    except _Obstacle as obstacle:
-        return replace(analyse(problem, reader), obstacle=str(obstacle))
 
+    def unchanged(obstacle: str = "") -> Structure:
+        return replace(analyse(problem, reader), obstacle=obstacle)
 
-def _changed(problem: cp.Problem, reader: Reader) -> Structure | None:
+    if not reader.centres:
+        return unchanged()
     stand_ins = {id(length): cp.Variable(name="|c|^2") for length in reader.centres.values()}
     flat = analyse(rewritten_problem(problem, lambda node: stand_ins.get(id(node))), reader)
     constraints = [*problem.constraints, *declared(problem.variables())]
-    if flat.unsupported or len(flat.constraints) != len(constraints):
-        return None
     used = {x.id for x in flat.problem.variables()}
     centres = {
         reader.unknowns_of(stand_in)[0]: centre
-        for centre, length in reader.centres.items()
-        if (stand_in := stand_ins[id(length)]).id in used
+        for centre, stand_in in zip(reader.centres, stand_ins.values())
+        if stand_in.id in used
     }
-    if not centres or not all(
-        q in flat.unknowns and c.role is Role.NORMAL for q, c in centres.items()
-    ):
-        return None
-    if (shifts := _shifts(flat, list(centres))) is None:
-        return None
-    signs = [block for block in flat.blocks if _kept_nonnegative(block) in shifts]
-    blocks = [block for block in flat.blocks if not any(block is sign for sign in signs)]
-    flat = replace(flat, blocks=blocks)
-    nonnegative = {sign.argument.parts[0].unknown for sign in signs}
+    if flat.unsupported or len(flat.constraints) != len(constraints) or not centres:
+        return unchanged()
+    if not all(q in flat.unknowns and c.role is Role.NORMAL for q, c in centres.items()):
+        return unchanged()
+    shifts = _shifts(flat, list(centres))
+    if shifts is None:
+        return unchanged()
+    nonnegative = shifts.keys() & {block.nonnegative for block in flat.blocks}
+    flat = replace(flat, blocks=[each for each in flat.blocks if each.nonnegative not in shifts])
     if not all(_may_drop_sign(flat, x, list(centres), problem) for x in nonnegative):
-        raise _Obstacle(
+        return unchanged(
             "The squared radius costs more than the losses of the rows outside the sphere, so "
             "only its lower limit of 0 holds it. Raise the weight of those losses."
         )
@@ -70,14 +62,14 @@ def _changed(problem: cp.Problem, reader: Reader) -> Structure | None:
         through_radii = (shift[q] * _cost(flat, x) for x, shift in shifts.items() if q in shift)
         weight = sum(through_radii, ZERO) + _cost(flat, q)
         if weight.value < 0:
-            raise _Obstacle(
+            return unchanged(
                 "The squared distances that are subtracted outweigh the radius and those that are "
                 "added, so the centre gains by moving away without limit. Lower their weight."
             )
         if weight.value > 0:
             ridges.append(Square(weight, Affine.of(centre), source=reader.centres[centre]))
     taken = {x.name() for x in problem.variables()}
-    names = (name for k in count(1) if (name := f"rho_{k}" if k > 1 else "rho") not in taken)
+    names = filterfalse(taken.__contains__, (f"rho_{k}" if k > 1 else "rho" for k in count(1)))
     radii = [
         Radius(
             x,
@@ -91,22 +83,13 @@ def _changed(problem: cp.Problem, reader: Reader) -> Structure | None:
     return _substituted(flat, radii, centres)
 
 
-def _kept_nonnegative(block: Block) -> Unknown | None:
-    """x, if the block is the constraint x >= 0."""
-    loss = block.loss
-    if not isinstance(loss, Box) or loss.kind != "inequality" or not block.argument.is_plain:
-        return None
-    ((scale, _, _, x),) = block.argument.parts
-    return x if np.all(scale.value < 0) and loss.low is ZERO else None
-
-
 def _shifts(
     flat: Structure, lengths: list[Unknown]
 ) -> dict[Unknown, dict[Unknown, Coefficient]] | None:
     """How much of each |c|^2 to add to each scalar, so that it leaves all losses and squares."""
     scalars = [x for x in flat.unknowns if x.size == 1 and x.space is None]
     scalars = [x for x in scalars if x.variable is not None and x not in lengths]
-    blocks = [block for block in flat.blocks if _kept_nonnegative(block) not in scalars]
+    blocks = [block for block in flat.blocks if block.nonnegative not in scalars]
     arguments = [t for block in blocks for t in block.arguments]
     arguments += [square.argument for square in flat.squares]
     columns = [
@@ -152,7 +135,7 @@ def _may_drop_sign(flat: Structure, x: Unknown, lengths: list[Unknown], own: cp.
     cost = _cost(flat, x).value
     rise = -cost
     for block in flat.blocks:
-        if not any(argument.has(x) for argument in block.arguments):
+        if x not in unknowns_of(block):
             continue
         if not isinstance(block.loss, Box):
             return not own.is_dcp()
@@ -179,21 +162,11 @@ def _substituted(
     renamed = {radius.unknown: radius.rho for radius in radii}
 
     def changed(argument: Affine) -> Affine:
-        parts = [part for part in argument.parts if part.unknown not in centres]
-        parts = [part._replace(unknown=renamed.get(part.unknown, part.unknown)) for part in parts]
+        kept = argument.without(*centres).parts
+        parts = [part._replace(unknown=renamed.get(part.unknown, part.unknown)) for part in kept]
         return argument._replace(parts=tuple(parts))
 
-    linear = [Linear(weight, new) for weight, t in flat.linear if (new := changed(t)).parts]
-    squares = [each._replace(argument=changed(each.argument)) for each in flat.squares]
-    blocks = [each._replace(arguments=tuple(map(changed, each.arguments))) for each in flat.blocks]
     unknowns = [renamed.get(x, x) for x in flat.unknowns if x not in centres]
-    return replace(
-        flat,
-        unknowns=unknowns,
-        linear=linear,
-        squares=squares,
-        blocks=blocks,
-        slacks=[(slack, list(map(changed, pieces))) for slack, pieces in flat.slacks],
-        radii=radii,
-        invariant=invariant_unknowns(unknowns, [*linear, *squares, *blocks]),
-    )
+    slacks = [(slack, list(map(changed, pieces))) for slack, pieces in flat.slacks]
+    found = flat.mapped(changed, unknowns=unknowns, slacks=slacks, radii=radii)
+    return replace(found, invariant=invariant_unknowns(unknowns, found.terms))

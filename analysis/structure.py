@@ -1,26 +1,28 @@
 """The analysis of a whole problem, on which `dualize`, the certificate and every route run."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
+from ..geometry.kernels import Matrix
 from ..geometry.spaces import Space
 from . import piecewise
 from .affine import Affine
-from .blocks import Block, Linear, Square
-from .constraints import Limit, add_constraint, declared, eliminate
+from .blocks import Block, Linear, Source, Square, Term, arguments_of
+from .constraints import add_constraints, declared
+from .epigraphs import SIGNS
 from .invariance import invariant_unknowns, parts_of
 from .losses.box import Box
-from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient
+from .losses.coefficients import MINUS_ONE, ZERO, Coefficient
 from .losses.maximum import Maximum
 from .reader import Reader
 from .terms import Terms
-from .trees import label_of
+from .trees import Node, label_of
 from .unknowns import Point, Radius, Role, Unknown
 
 DISCRETE = ("integer", "boolean", "complex", "imag", "hermitian")
@@ -46,8 +48,8 @@ class Structure:
     squares: list[Square]
     blocks: list[Block]
     slacks: list[tuple[Unknown, list[Affine]]] = field(default_factory=list)
-    added: list[tuple[Unknown, Any]] = field(default_factory=list)
-    unsupported: list[Any] = field(default_factory=list)
+    added: list[tuple[Unknown, Source]] = field(default_factory=list)
+    unsupported: list[Node] = field(default_factory=list)
     invariant: frozenset[Unknown] = frozenset()
     radii: list[Radius] = field(default_factory=list)  # see spheres.py
     obstacle: str = ""  # why spheres.py could not make the primal convex, for an error message
@@ -65,14 +67,39 @@ class Structure:
         """Zero for each unknown that has no value."""
         return Point({x: values.get(x, np.zeros(x.size)) for x in self.unknowns}, self.spaces)
 
+    def completed(self, point: Point) -> Point:
+        """The point with values for the user's variables that the analysis removed."""
+        for radius in self.radii:
+            point = radius.restored(point)
+        for slack, pieces in reversed(self.slacks):
+            point = point.replaced({slack: reduce(np.maximum, [t.at(point) for t in pieces])})
+        return point
+
+    def point_from(
+        self, value_of: Callable[[Unknown], np.ndarray], spaces: Mapping[Unknown, Space]
+    ) -> Point:
+        """The converse of `completed`: the point at which the user's variables have these values.
+
+        `value_of` is also asked for the unknowns that the analysis made, and may give them zeros.
+        """
+        unknowns = self.unknowns + [radius.unknown for radius in self.radii]
+        point = Point({x: value_of(x) for x in unknowns}, spaces)
+        return point.replaced({r.rho: point.values[r.unknown] - r.shift(point) for r in self.radii})
+
+    @property
+    def intercepts(self) -> list[Unknown]:
+        """The scalars that shift a plane or a sphere."""
+        biases = [x for x in self.unknowns if x.role is Role.BIAS]
+        return biases + [radius.rho for radius in self.radii]
+
     @cached_property
-    def ridges(self) -> dict[Unknown, Any]:
+    def ridges(self) -> dict[Unknown, Matrix]:
         """The D of each unknown's term x'Dx / 2, as a number or a diagonal."""
-        found: dict[Unknown, Any] = dict.fromkeys(self.unknowns, 0.0)
+        found: dict[Unknown, Matrix] = dict.fromkeys(self.unknowns, 0.0)
         for square in self.squares:
             if square.is_ridge:
-                scale, _, _, unknown = square.argument.parts[0]
-                found[unknown] = found[unknown] + 2 * square.weight.value * scale.value**2
+                unknown, weight = square.ridge
+                found[unknown] = found[unknown] + 2 * weight.value
         return found
 
     @property
@@ -98,10 +125,12 @@ class Structure:
         """Whether a block's argument is an invariant w, of which only the length matters."""
         return argument.is_plain and argument.parts[0].unknown in self.invariant
 
-    def arguments(self) -> Iterator[Affine]:
-        yield from (each.argument for each in self.linear)
-        yield from (each.argument for each in self.squares)
-        yield from (argument for block in self.blocks for argument in block.arguments)
+    @property
+    def terms(self) -> list[Term]:
+        return [*self.linear, *self.squares, *self.blocks]
+
+    def arguments(self) -> list[Affine]:
+        return [argument for term in self.terms for argument in arguments_of(term)]
 
     def mapped(self, change: Callable[[Affine], Affine], **fields: Any) -> "Structure":
         """With `change` applied to the argument of every term, and with other `fields`.
@@ -138,23 +167,13 @@ def analyse(
     sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
     terms, variables = objective or Terms(reader), variables or problem.variables()
     if objective is None:
-        terms.add(ONE if sign > 0 else MINUS_ONE, problem.objective.expr)
+        terms.add(SIGNS[sign], problem.objective.expr)
     constraints = [*problem.constraints, *declared(variables)]
-    limits: list[Limit] = []
-    for constraint in constraints:
-        add_constraint(constraint, terms, limits)
     unknowns = [unknown for variable in variables for unknown in reader.unknowns_of(variable)]
-    slacks = []
-    for unknown in unknowns if limits and eliminate_slacks and not terms.others else []:
-        if unknown.role is Role.OTHER and (found := eliminate(unknown, terms, limits)):
-            slacks.append((unknown, found))
-            limits = [limit for limit in limits if not limit[0].has(unknown)]
-    for source in {id(source): source for _, source in limits}.values():
-        terms.blocks += piecewise.inequalities([p for p, each in limits if each is source], source)
-    eliminated = {slack for slack, _ in slacks}
-    kept = [x for x in unknowns if x not in eliminated] + [x for x, _ in terms.added]
+    slacks = add_constraints(terms, constraints, unknowns if eliminate_slacks else [])
+    kept = [x for x in unknowns if x not in slacks] + [x for x, _ in terms.added]
     squares, blocks = _named(terms.squares, piecewise.merged(terms.blocks))
-    others = [parts_of(each, reader) for each in terms.others]
+    others = [part for each in terms.others for part in parts_of(each, reader)]
     discrete = [x for x in variables if any(x.attributes[flag] for flag in DISCRETE)]
     return Structure(
         problem,
@@ -166,10 +185,10 @@ def analyse(
         terms.linear,
         squares,
         blocks,
-        slacks,
+        list(slacks.items()),
         terms.added,
         terms.others + discrete,
-        invariant_unknowns(kept, [*terms.linear, *squares, *blocks, *sum(others, [])]),
+        invariant_unknowns(kept, [*terms.linear, *squares, *blocks, *others]),
     )
 
 
@@ -186,6 +205,15 @@ def _letters(block: Block) -> list[str]:
     return [block.loss.letter]
 
 
+def numbered(letters: list[str]) -> list[str]:
+    """A letter that occurs several times becomes alpha_1, alpha_2 and so on. "" stays empty."""
+    total, seen, names = Counter(letters), Counter[str](), []
+    for letter in letters:
+        seen[letter] += 1
+        names.append(f"{letter}_{seen[letter]}" if letter and total[letter] > 1 else letter)
+    return names
+
+
 def _named(squares: list[Square], blocks: list[Block]) -> tuple[list[Square], list[Block]]:
     """Name each block after its term's label, or with the letter that its kind usually has."""
     convex = all(square.weight.lowest >= 0 for square in squares)
@@ -195,11 +223,7 @@ def _named(squares: list[Square], blocks: list[Block]) -> tuple[list[Square], li
         for block in [*blocks, *(squares[k].as_block() for k in lifted)]
         for letter in _letters(block)
     ]
-    total, seen, names = Counter(letters), Counter[str](), []
-    for letter in letters:
-        seen[letter] += 1
-        names.append(f"{letter}_{seen[letter]}" if total[letter] > 1 else letter)
-    named, unused = [], iter(names)
+    named, unused = [], iter(numbered(letters))
     for block in blocks:
         own = tuple(next(unused) for _ in _letters(block))
         # The papers' delta = beta_2 - beta_1 multiplies minus the difference of the outputs.

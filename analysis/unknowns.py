@@ -1,9 +1,9 @@
 """The unknowns of a problem, and values for them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import count
+from itertools import accumulate, count, pairwise
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -38,6 +38,20 @@ class Unknown:
     order: int = field(default_factory=count().__next__)
 
 
+def spans_of(sizes: Iterable[int]) -> list[slice]:
+    """Where vectors of these sizes lie when they are stacked."""
+    return [slice(start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
+
+
+def places_of(unknowns: list[Unknown]) -> dict[Unknown, slice]:
+    """Where each of the unknowns lies when they are stacked."""
+    return dict(zip(unknowns, spans_of(x.size for x in unknowns)))
+
+
+def unstacked(vector: np.ndarray, unknowns: list[Unknown]) -> dict[Unknown, np.ndarray]:
+    return {x: vector[place] for x, place in places_of(unknowns).items()}
+
+
 class Point:
     """A value for each unknown. A w is held as its space in `spaces` holds vectors."""
 
@@ -69,14 +83,12 @@ class Point:
         return self.values[unknown]
 
     def replaced(self, changes: Mapping[Unknown, np.ndarray]) -> "Point":
-        other = type(self)({**self.values, **changes}, self.spaces)
-        other._outputs = {w: f for w, f in self._outputs.items() if w not in changes}
-        return other
+        outputs = {w: f for w, f in self._outputs.items() if w not in changes}
+        return type(self)({**self.values, **changes}, self.spaces, outputs)
 
     def scaled(self, factor: float) -> "Point":
-        other = Point({x: factor * value for x, value in self.values.items()}, self.spaces)
-        other._outputs = {w: factor * f for w, f in self._outputs.items()}
-        return other
+        values = {x: factor * value for x, value in self.values.items()}
+        return Point(values, self.spaces, {w: factor * f for w, f in self._outputs.items()})
 
 
 class Radius(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ...analysis.blocks import Block
-from ...analysis.least_norm import OTHER_WEIGHT, may_tie
+from ...analysis.least_norm import may_tie, norm_weights
 from ...analysis.losses.base import Smooth
 from ...analysis.losses.box import Box
 from ...analysis.structure import Structure
@@ -21,7 +21,7 @@ from ..algorithms.qp import QP, Factor
 from .base import Attempt, ConvexProblem, Settings
 from .losses import Stack, as_loss, is_smooth, spans_of
 from .penalties import coefficients, penalty_multipliers, penalty_of, ridge_penalty
-from .ties import shortest
+from .ties import least_norm_point
 
 DENSE_UP_TO = 2000**2  # entries of the features or of their Gram matrix, whichever is smaller
 DENSITY = 0.1  # the share of non-zeros below which a large view counts as sparse
@@ -80,7 +80,7 @@ class Proximal:
         T, penalty = problem.T, problem.penalty
         T = T.toarray() if T.nnz > DENSE_ABOVE * T.shape[0] * T.shape[1] else T.tocsc()
         problem = problem._replace(T=T)
-        weights = np.where(_roles(structure, Role.OTHER), OTHER_WEIGHT, 1)
+        weights = norm_weights(structure.unknowns)
         for a, x in _solutions(problem, stack, instance.settings):
             if not (np.isfinite(a).all() and np.isfinite(x).all()):
                 continue
@@ -88,7 +88,7 @@ class Proximal:
             by_block = dict(zip(others, stack.by_block(a)))
             by_block |= penalty_multipliers(structure, placed, subgradient)
             multipliers = [by_block[k] for k in sorted(by_block)]
-            best = shortest(problem, x, a, weights) if may_tie(structure) else x
+            best = least_norm_point(problem, x, a, weights) if may_tie(structure) else x
             if best is not None:
                 yield Attempt("fast", _point(structure, best), multipliers)
             if best is not x:

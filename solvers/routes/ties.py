@@ -5,7 +5,7 @@ from scipy import linalg, sparse
 from scipy.linalg.lapack import dpstrf
 from sklearn.utils.extmath import safe_sparse_dot
 
-from ...analysis.least_norm import interval, nearest
+from ...analysis.least_norm import interval, shortest
 from ...geometry.kernels import Matrix
 from ..algorithms.proximal_newton import Penalised
 
@@ -13,7 +13,7 @@ NEARNESS = 1e-7  # of a multiplier to its bound, as a share of its range
 MOST_ENTRIES = 4000
 
 
-def shortest(
+def least_norm_point(
     problem: Penalised, x: np.ndarray, a: np.ndarray, weights: np.ndarray
 ) -> np.ndarray | None:
     """The point of least weighted norm that has the multipliers `a`. It is x itself if unique.
@@ -41,12 +41,9 @@ def shortest(
     moving = null.any(axis=1)
     entries, columns, null = entries[moving], columns[:, np.flatnonzero(moving)], null[moving]
     G = np.vstack([columns.toarray() if sparse.issparse(columns) else columns, np.eye(len(null))])
-    above = np.r_[highest - t, np.where(rises, np.inf, -x)[entries]]
-    below = np.r_[t - lowest, np.where(falls, np.inf, x)[entries]]
-    loose = np.r_[lowest < highest, np.ones(len(null), dtype=bool)]
-    up, down = loose & np.isfinite(above), loose & np.isfinite(below)
-    room = np.maximum(np.r_[above[up], below[down]], 0)
-    best = nearest(x[entries], weights[entries], null, np.vstack([G[up], -G[down]]), room)
+    low = np.r_[lowest - t, np.where(falls, -np.inf, -x)[entries]]
+    high = np.r_[highest - t, np.where(rises, np.inf, -x)[entries]]
+    best = shortest(x[entries], weights[entries], null, G, low, high)
     moved = x.copy()
     moved[entries] = np.where(np.abs(best) > 1e-12 * np.abs(x[entries]).max(), best, 0)
     return moved

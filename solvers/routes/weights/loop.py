@@ -32,7 +32,8 @@ class KernelWeights:
     name = "kernel weights"
 
     def refusal(self, instance: ConvexProblem) -> str | None:
-        if kernel_learning(instance.structure) is None:
+        form = kernel_learning(instance.structure)
+        if form is None or not form.is_invariant:
             return "takes kernel weights that meet the planes only in |w|^2 / mu"
         return None
 
