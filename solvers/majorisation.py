@@ -60,7 +60,8 @@ def _linearised(
     try:
         return jacobians(atom, at)
     except Unsupported:
-        if len(atom.args) > 1 or (rule := rule_of(atom)) is None:
+        rule = rule_of(atom) if len(atom.args) == 1 else None
+        if rule is None:
             raise
     with np.errstate(all="ignore"):
         jet = rule(Jet(np.ravel(at[0], order="F"), 1.0))
@@ -81,17 +82,20 @@ class _Majoriser:
             if each.is_dcp() or not isinstance(each, Inequality):
                 constraints.append(each)
             elif self.value is not None:
-                constraints.append(self.bound(each.args[0], 1) <= self.bound(each.args[1], -1))
+                constraints.append(
+                    self.majorise(each.args[0], 1) <= self.majorise(each.args[1], -1)
+                )
         self.in_objective = True  # a constraint needs a true bound, to keep each round feasible
-        return cp.Problem(cp.Minimize(self.bound(problem.objective.expr, 1)), constraints)
+        return cp.Problem(cp.Minimize(self.majorise(problem.objective.expr, 1)), constraints)
 
-    def bound(self, node: cp.Expression, sign: int) -> cp.Expression:
+    def majorise(self, node: cp.Expression, sign: int) -> cp.Expression:
         """A convex expression above the node, or with sign -1 a concave one below it."""
         if node.is_convex() if sign > 0 else node.is_concave():
             return node
         if not isinstance(node, Atom):
             raise self._refusal(node)
-        if self.in_objective and (curve := smooth_curve(node, self.reader)):
+        curve = smooth_curve(node, self.reader) if self.in_objective else None
+        if curve:
             return self._smooth(curve, sign)
         if isinstance(node, AffAtom) and not (node.is_atom_convex() or node.is_atom_concave()):
             if type(node) is DivExpression or not all(arg.is_affine() for arg in node.args):
@@ -112,7 +116,7 @@ class _Majoriser:
             return node.args[k]
         if not (node.is_incr(k) or node.is_decr(k)):
             raise self._refusal(node)
-        return self.bound(node.args[k], sign if node.is_incr(k) else -sign)
+        return self.majorise(node.args[k], sign if node.is_incr(k) else -sign)
 
     def _named(self, letter: str, numbers: np.ndarray) -> cp.Constant:
         self.count += 1
@@ -133,12 +137,12 @@ class _Majoriser:
         varying = [arg for arg in node.args if not arg.is_constant()]
         if self.value is None:
             capped = len(varying) == 1 and not varying[0].is_affine()
-            return self.bound(varying[0], sign) if capped else cp.Constant(np.zeros(node.shape))
+            return self.majorise(varying[0], sign) if capped else cp.Constant(np.zeros(node.shape))
         pieces = [np.broadcast_to(self.value(arg), node.shape) for arg in node.args]
         active = np.argmin(sign * np.array(pieces), axis=0)
         self.slopes += [1.0 * (active == k) for k in range(len(pieces))]
         terms = [
-            cp.multiply(self._named("m", 1.0 * (active == k)), self.bound(arg, sign))
+            cp.multiply(self._named("m", 1.0 * (active == k)), self.majorise(arg, sign))
             for k, arg in enumerate(node.args)
         ]
         return AddExpression(terms)

@@ -17,7 +17,7 @@ Direction = dict[Unknown, np.ndarray]
 
 
 def restarts(at: Evaluation, is_lower: Callable[[Evaluation], bool]) -> Iterator[Evaluation]:
-    """Points that are lower, and points whose tangents show what those of `at` hide.
+    """Nearby points that are lower, and then perturbed restarts, to leave a kink.
 
     At a kink, or where a slope is zero, a tiny step changes the majoriser entirely. Solving that
     majoriser finds a descent even where constraints or other kinks block every direct step.
@@ -27,11 +27,12 @@ def restarts(at: Evaluation, is_lower: Callable[[Evaluation], bool]) -> Iterator
         moved = (_moved(at, direction, sign * step) for step in STEPS for sign in (-1, 1))
         yield from filter(is_lower, moved)
     if any(_slopes_jump(at, _moved(at, directions[-1], sign * TINY_STEP)) for sign in (-1, 1)):
-        yield from around(at, 1.0)
-        yield from around(at, TINY_STEP)
+        yield from perturbed(at, 1.0)
+        yield from perturbed(at, TINY_STEP)
 
 
-def around(at: Evaluation, step: float) -> Iterator[Evaluation]:
+def perturbed(at: Evaluation, step: float) -> Iterator[Evaluation]:
+    """The points at this distance along each of the directions, both ways."""
     for direction in _directions(at):
         yield _moved(at, direction, -step)
         yield _moved(at, direction, step)

@@ -19,7 +19,7 @@ from .algorithms.qp import WarmStart
 from .certificate import Certificate
 from .duality.refusals import DECLARE
 from .majorisation import WHAT_WORKS, majorised, node_values
-from .probing import around, restarts
+from .probing import perturbed, restarts
 from .record import BestBounds
 from .routes.base import ConvexProblem, Settings, Solution
 from .smooth_descent import SmoothObjective
@@ -28,7 +28,7 @@ from .solve import solve
 
 MOST_ROUNDS, TRIAL_ROUNDS = 1000, 20  # of a fit, and of one restart
 STATE_CHANGE, STATE_NOISE = 1e-5, 1e-8
-ROUNDING = 1e-12
+OBJECTIVE_ROUNDING = 1e-12
 # A step is halved until it gains this share of what the convex problem promised for it.
 SUFFICIENT, MOST_HALVINGS = 0.1, 40
 OVERFLOW = (
@@ -37,48 +37,36 @@ OVERFLOW = (
 )
 
 
-def fit_subproblem(
+def solve_in_rounds(
     tree: Tree,
     structure: Structure,
     formulation: Formulation,
     settings: Settings,
     warm_start: WarmStart,
 ) -> Solution:
-    """`structure` is that of `tree`. `formulation` is bound to its subproblem."""
+    """Solve convex problems until the state has settled and no lower point is found.
+
+    `structure` is that of `tree`, and `formulation` is bound to its subproblem.
+    """
     name, subproblem = type(formulation).__name__, tree.subproblem
-    if formulation.nonconvex or formulation.defines("update_state"):
-        return _in_rounds(tree, structure, formulation, settings, warm_start)
-    return solve(ConvexProblem(structure, settings, warm_start, formulation, subproblem), name)
-
-
-def _in_rounds(
-    tree: Tree,
-    structure: Structure,
-    resolved: Formulation,
-    settings: Settings,
-    warm_start: WarmStart,
-) -> Solution:
-    """Solve convex problems until the state has settled and no lower point is found."""
-    name, subproblem = type(resolved).__name__, tree.subproblem
-    settings, history = replace(settings, trial=True), list[float]()
-    rounds = _Rounds(tree, structure, resolved.nonconvex, name, settings, warm_start)
+    settings = replace(settings, trial=True)
+    rounds = _RoundSolver(tree, structure, formulation.nonconvex, name, settings, warm_start)
     last = rounds.step(None)
-    history.append(last.value)
-    converged = True
+    history, converged = [last.value], True
     for _ in range(MOST_ROUNDS - 1):
-        if changed := _update(resolved, subproblem, last.at):
+        changed = _updated_state(formulation, subproblem, last.at)
+        if changed:
             subproblem.state_values |= changed
-            tree = Tree(subproblem, build_primal(resolved, subproblem))
+            tree = Tree(subproblem, build_primal(formulation, subproblem))
             rounds = replace(rounds, tree=tree, structure=tree.analysed())
             last = rounds.step(_carried(last.at, rounds.structure))
-        elif not resolved.nonconvex:
+        elif not formulation.nonconvex:
             break
-        elif not last.stationary:
-            last = rounds.descend(last)
-        elif lower := rounds.escape(last):
-            last = lower
         else:
-            break
+            lower = rounds.escape(last) if last.stationary else rounds.descend(last)
+            if lower is None:
+                break
+            last = lower
         if changed or last.value != history[-1]:
             history.append(last.value)
     else:
@@ -110,7 +98,7 @@ class _Round:
 
 
 @dataclass(frozen=True)
-class _Rounds:
+class _RoundSolver:
     """The steps of a fit while its state stays the same."""
 
     tree: Tree
@@ -123,16 +111,17 @@ class _Rounds:
     def step(self, at: Evaluation | None) -> _Round:
         """Solve the majoriser at a point. A start such as v = 0 may have no feasible one."""
         try:
-            return self._solved(at)
+            return self._round_from(at)
         except SolveError:
-            for near in around(at, 1.0) if at and self.nonconvex else ():
+            for near in perturbed(at, 1.0) if at and self.nonconvex else ():
                 with suppress(SolveError):
-                    return self._solved(near)
+                    return self._round_from(near)
             raise
 
     def descend(self, last: _Round) -> _Round:
         """A point is stationary if it meets the bound of the majoriser that touches there."""
-        if self._has_smooth_loss and (lower := self._by_quasi_newton(last, 0.0)):
+        lower = self._by_quasi_newton(last, 0.0) if self._has_smooth_loss else None
+        if lower:
             return lower
         new, tol = self.step(last.at), self.settings.tol
         certificate = self._certificate(last.at, new.solution)
@@ -140,7 +129,7 @@ class _Rounds:
         stalled = descent <= (0 if new.solution.certificate.ok else tol * abs(new.value))
         if violation(last.at) > max(tol, violation(new.at)) or not (certificate.ok or stalled):
             return new
-        if descent >= 0 and new.certificate.dual <= new.value + ROUNDING * abs(new.value):
+        if descent >= 0 and new.certificate.dual <= new.value + OBJECTIVE_ROUNDING * abs(new.value):
             return replace(new, stationary=True)
         if last.by_quasi_newton:  # its multipliers are those of an earlier point
             last = new.moved(last.at, certificate)
@@ -172,7 +161,8 @@ class _Rounds:
         tol = self.settings.tol
         margin = tol * abs(last.value)
         # Majorisers converge slowly, so many gains that are each under `tol` may be left.
-        if not self._has_smooth_loss and (lower := self._by_quasi_newton(last, margin / 10)):
+        lower = None if self._has_smooth_loss else self._by_quasi_newton(last, margin / 10)
+        if lower:
             return lower
 
         def is_lower(at: Evaluation) -> bool:
@@ -180,7 +170,7 @@ class _Rounds:
 
         for near in restarts(last.at, is_lower):
             try:
-                trial = self._solved(near)
+                trial = self._round_from(near)
                 for _ in range(TRIAL_ROUNDS):
                     if is_lower(trial.at):
                         return trial
@@ -192,7 +182,8 @@ class _Rounds:
                     raise
         return None
 
-    def _solved(self, at: Evaluation | None) -> _Round:
+    def _round_from(self, at: Evaluation | None) -> _Round:
+        """One round from this point: majorise, solve, and shorten the step if need be."""
         convex, advice = self.structure, DECLARE
         if self.nonconvex:
             convex, advice = self.tree.analysed(majorised(self.structure, at)), WHAT_WORKS
@@ -208,7 +199,8 @@ class _Rounds:
         if not self.nonconvex:
             return _Round(solution, end, solution.certificate)
         whole = _Round(solution, end, self._certificate(end, solution))
-        if at is None or (shorter := self._shortened(at, whole)) is None:
+        shorter = None if at is None else self._shortened(at, whole)
+        if shorter is None:
             return whole
         return whole.moved(shorter, self._certificate(shorter, solution))
 
@@ -216,7 +208,10 @@ class _Rounds:
         """A point on the way, if the whole step gains too little. A true majoriser's never does."""
         value = start.objective()
         promised = value - whole.solution.certificate.primal
-        if not promised > ROUNDING * abs(value) or whole.value <= value - SUFFICIENT * promised:
+        if (
+            not promised > OBJECTIVE_ROUNDING * abs(value)
+            or whole.value <= value - SUFFICIENT * promised
+        ):
             return None
         if violation(start) > self.settings.tol:
             return None
@@ -235,7 +230,7 @@ class _Rounds:
 
 def first_majoriser(tree: Tree, name: str) -> Structure:
     """The majoriser at the solution of the starting problem, for `verify` and `dualize`."""
-    start = _Rounds(tree, tree.analysed(), True, name, Settings(), WarmStart()).step(None)
+    start = _RoundSolver(tree, tree.analysed(), True, name, Settings(), WarmStart()).step(None)
     return tree.analysed(majorised(start.at.structure, start.at))
 
 
@@ -265,16 +260,18 @@ def _carried(old: Evaluation, structure: Structure) -> Evaluation:
     return Evaluation(structure, point)
 
 
-def _update(resolved: Formulation, subproblem: Subproblem, at: Evaluation) -> dict[str, np.ndarray]:
+def _updated_state(
+    formulation: Formulation, subproblem: Subproblem, at: Evaluation
+) -> dict[str, np.ndarray]:
     """The new state, or nothing if it differs from the old one only within the solver's error."""
-    if not resolved.defines("update_state"):
+    if not formulation.defines("update_state"):
         return {}
     value = node_values(at)
     for variable in [*subproblem.variables, *at.structure.problem.variables()]:
         variable.save_value(value(variable))
     with subproblem.usage.watch():
-        given = resolved.update_state(subproblem)
-    name, state = type(resolved).__name__, subproblem.state_values
+        given = formulation.update_state(subproblem)
+    name, state = type(formulation).__name__, subproblem.state_values
     if not isinstance(given, Mapping) or set(given) - set(state):
         raise ValueError(
             f"{name}.update_state must return a dict with names that its primal passed to "

@@ -21,10 +21,10 @@ from ..errors import SolveError
 # A row's model has its minimum within this many times 1 + |t| of the point.
 LONGEST_STEP = 100
 # A weight below this share of the largest is dropped, since the dual would divide by it.
-NEGLIGIBLE = 1e-9
+SMALLEST_WEIGHT = 1e-9
 
 
-class Model(NamedTuple):
+class LossModel(NamedTuple):
     """level + slope t + weight (t - centre)^2 + the sum of jump (t - place)+ over the kinks."""
 
     level: np.ndarray
@@ -76,7 +76,7 @@ def _follows_rules(node: cp.Expression) -> bool:
     )
 
 
-def model_at(curve: Curve, t: np.ndarray, sign: int) -> Model:
+def model_at(curve: Curve, t: np.ndarray, sign: int) -> LossModel:
     """The model of `sign` times the curve. Convex kinks are kept exactly, as hinges."""
     off_kinks = t
     for place, jump in curve.kinks:
@@ -97,10 +97,12 @@ def model_at(curve: Curve, t: np.ndarray, sign: int) -> Model:
             f"There is no finite value or derivative of {describe(curve.term)} at the current "
             "point. Scale the data, or add a small constant under a root, logarithm or division."
         )
-    return Model(level, slope, np.where(weight < NEGLIGIBLE * weight.max(), 0, weight), t, kinks)
+    return LossModel(
+        level, slope, np.where(weight < SMALLEST_WEIGHT * weight.max(), 0, weight), t, kinks
+    )
 
 
-def starting_model(curve: Curve, sign: int) -> Model:
+def starting_model(curve: Curve, sign: int) -> LossModel:
     """A square with the curve's slope at t = 0, and a curvature at least as large as that."""
     zero = np.zeros(curve.term.size)
     sides = [curve.at(zero + step).times(sign) for step in (-beside(0), beside(0))]
@@ -109,4 +111,4 @@ def starting_model(curve: Curve, sign: int) -> Model:
     curvature = np.max(sizes, axis=0)
     is_usable = np.isfinite(curvature) & (curvature > 1e-6) & (curvature < 1e6)
     weight = np.where(is_usable, curvature / 2, 1)
-    return Model(zero, np.where(is_usable, slope, 0), weight, zero, [])
+    return LossModel(zero, np.where(is_usable, slope, 0), weight, zero, [])

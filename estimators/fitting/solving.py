@@ -11,8 +11,9 @@ from joblib import Parallel, delayed, effective_n_jobs
 from ...language.usage import Widen
 from ...solvers.algorithms.qp import WarmStart
 from ...solvers.certificate import Certificate
-from ...solvers.rounds import fit_subproblem
-from ...solvers.routes.base import Settings, ignore
+from ...solvers.rounds import solve_in_rounds
+from ...solvers.routes.base import ConvexProblem, Settings, ignore
+from ...solvers.solve import solve
 from .extraction import plane_group, read_planes, record_rules, with_dual_variables
 from .multiclass import ClassGroup
 from .plan import Plan
@@ -64,7 +65,11 @@ def _solve(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome:
     for index, (bound, tree, structure, warnings, _) in enumerate(plan.primals(group)):
         slot = ("warm start", plan.train.tobytes(), group, index)
         warm_start = plan.cache.get(slot, None, WarmStart) if plan.cache.reuse else WarmStart()
-        solution = fit_subproblem(tree, structure, bound, settings, warm_start)
+        if bound.nonconvex or bound.defines("update_state"):
+            solution = solve_in_rounds(tree, structure, bound, settings, warm_start)
+        else:
+            problem = ConvexProblem(structure, settings, warm_start, bound, tree.subproblem)
+            solution = solve(problem, type(bound).__name__)
         if not settings.trial:
             solution = with_dual_variables(solution, bound, tree.subproblem)
         found += read_planes(solution, tree.subproblem, pairs[index:], rows)

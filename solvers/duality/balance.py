@@ -14,8 +14,8 @@ from ...analysis.structure import Structure
 from ...analysis.unknowns import Point, Unknown
 from ...geometry.kernels import Matrix, dense
 
-NEGLIGIBLE = 1e-11  # a relative residual that is not worth the iterations to reduce it
-ITERATIONS = 100  # of one sparse least-squares step
+SMALL_RESIDUAL = 1e-11  # a relative residual that is not worth the iterations to reduce it
+LSMR_ITERATIONS = 100  # of one sparse least-squares step
 
 
 @dataclass(eq=False)
@@ -79,14 +79,18 @@ def project_onto_equalities(
     # The residual is a distance between multipliers, so the columns' scales do not affect it.
     if is_small((len(a), blocks[0].shape[1])) or not any(map(sparse.issparse, blocks)):
         F = np.vstack([dense(block) for block in blocks])
-        E = orthonormal(F, np.zeros(F.shape[1]), np.linalg.norm(F, axis=0))[0]
+        lengths = np.linalg.norm(F, axis=0)
+        if len(lengths) == 1 and 0 < lengths[0] < np.inf:  # one bias, the usual case
+            E = F / lengths
+        else:
+            E = orthonormal(F, np.zeros(len(lengths)), lengths)[0]
         a = assign(project(a, low, high, E))
         residual = float(np.linalg.norm(a @ E))
     else:
         S = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
         distance = Elimination(S).distance
         residual = distance(a)
-        while residual > NEGLIGIBLE * np.linalg.norm(a):
+        while residual > SMALL_RESIDUAL * np.linalg.norm(a):
             moved = assign(_sparse_step(a, low, high, S))
             smaller = distance(moved)
             if not smaller < residual / 2:
@@ -94,7 +98,7 @@ def project_onto_equalities(
                 residual = distance(a)
                 break
             a, residual = moved, smaller
-        if residual > NEGLIGIBLE * np.linalg.norm(a):
+        if residual > SMALL_RESIDUAL * np.linalg.norm(a):
             # `distance` overestimates where the pivots are small beside their columns. By the
             # triangle inequality, a path through any other point is an upper bound too.
             unlimited = np.full(len(a), np.inf)
@@ -148,7 +152,7 @@ def _sparse_step(
     lengths = norm(weighted, axis=0)
     inverse = 1 / np.where(lengths > 0, lengths, np.inf)
     equations = (weighted @ sparse.diags_array(inverse)).T
-    step = lsmr(equations, -inverse * (a @ F), atol=1e-8, btol=1e-8, maxiter=ITERATIONS)[0]
+    step = lsmr(equations, -inverse * (a @ F), atol=1e-8, btol=1e-8, maxiter=LSMR_ITERATIONS)[0]
     return np.clip(a + root * step, low, high)
 
 

@@ -47,7 +47,7 @@ def test_a_feasible_zero_does_not_displace_a_certified_point():
     x = cp.Variable(2)
     structure = analyse(cp.Problem(cp.Minimize(cp.sum_squares(x - np.array([1, -1]))), [x >= 0]))
     record, (unknown,) = BestBounds(structure, 1e-6), structure.unknowns
-    record.add_bound(Bound(1.0), "clarabel")
+    record.add_bound(Bound(1.0), ("clarabel", ""))
     for values in ([0.0, 0.0], [1.0, -5e-8]):
-        record.offer(structure.point({unknown: np.array(values)}), "clarabel")
+        record.offer(structure.point({unknown: np.array(values)}), ("clarabel", ""))
     assert record.certificate().ok and record.value == pytest.approx(1)
