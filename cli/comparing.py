@@ -30,7 +30,8 @@ def run_compare(options: argparse.Namespace) -> int:
     several = all(len(views) > 1 for views, *_ in data["X"].values())
     usual = ["LapTSVM", "SVM2K", "MvLapTSVM"] if several else ["SVM", "TSVM", "LapTSVM"]
     specs = options.models or usual
-    models = models or named_estimators(specs, settings)
+    if not models:
+        models |= named_estimators(specs, settings)
     arguments = {name: [spec] for name, spec in zip(models, specs)}
     if options.ablations is not None:
         _, *reduced = ablations(next(iter(models.values())), *options.ablations).items()

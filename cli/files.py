@@ -2,7 +2,6 @@
 
 import argparse
 import inspect
-import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,6 @@ from ..data.readers.hints import Hint, ReadError
 from ..data.readers.libsvm import zero_may_be_unlabelled
 from ..data.readers.reading import read_dataset
 from ..data.readers.recipes import Recipe
-from ..data.readers.sources import ARRAYS, TABLES
 from ..errors import warn
 from ..estimators.base import Estimator
 from ..estimators.fitting.inputs import Layout
@@ -30,7 +28,6 @@ _READING = [name for name in inspect.signature(read).parameters if name != "path
 GROUPS = "(groups)"
 # A view with a greater share of non-zero entries is faster as a dense array, and little larger.
 _SPARSE_SHARE = 0.25
-_PREDICTIONS_HEADER = re.compile(rb"(id,)?prediction(,\"?decision|\r?$)")
 
 
 def reading_flags(options: argparse.Namespace) -> dict[str, Any]:
@@ -41,7 +38,7 @@ def read_training(options: argparse.Namespace, task: TaskName) -> Dataset:
     """The data for a fit without tuning, for which a detector needs no labels."""
     if task != "novelty detection":
         return read_labelled(options, task)
-    data = _read(options, task)
+    data = read_files(options, task)
     if data.y is not None and len(np.unique(data.y[~pd.isna(data.y)])) > 1:
         warn(
             f"{options.files[0]} has labels, which a detector does not learn from: it takes every "
@@ -52,7 +49,7 @@ def read_training(options: argparse.Namespace, task: TaskName) -> Dataset:
 
 
 def read_labelled(options: argparse.Namespace, task: TaskName) -> Dataset:
-    data = _read(options, task)
+    data = read_files(options, task)
     if data.y is None:
         missing = "targets" if task == "regression" else "labels"
         reason = " A detector needs them to be scored." if task == "novelty detection" else ""
@@ -106,43 +103,9 @@ def remember_reading(model: Estimator, data: Dataset) -> None:
     model._reading = {"recipe": data.recipe}
 
 
-def read_new(model: Estimator, options: argparse.Namespace) -> Dataset:
-    """A view that exists only in training may be absent, and is not read."""
-    recipe, needed = _recipe(model, Path(options.files[0])), sorted(model._predictor.needed)
-    count = len(model._layout.widths)
-    if len(needed) < count and len(options.files) < count and "views" not in vars(options):
-        groups, origins = recipe["keywords"].get("views"), recipe["origins"]
-        groups = groups or (origins[0].get("variables") if origins else None)
-        if groups and len(groups) == count:
-            keywords = recipe["keywords"] | {"views": [groups[k] for k in needed]}
-            recipe = recipe | {
-                "keywords": keywords,
-                "origins": [origins[k] for k in needed if origins],
-            }
-    data = _read(options, model._task().name, recipe)
-    knows_columns = hasattr(model, "_reading") or any(model._layout.names)
-    if not knows_columns and data.recipe["kind"] == "table" and any(data.columns):
-        warn(
-            f"{options.saved} was fitted on arrays without column names, so the columns of "
-            f"{options.files[0]} are taken by position. They must be in the order of the training "
-            "data. To match them by name, fit on a DataFrame or with `twinview fit`."
-        )
-    return data
-
-
-def _recipe(model: Estimator, path: Path) -> Recipe:
-    names = model._layout.names
-    from_frames = {"table": {"views": [list(each or ()) for each in names]}} if all(names) else {}
-    reading = getattr(model, "_reading", from_frames)
-    if "recipe" in reading:
-        return reading["recipe"]
-    # A model file of format 1 holds only keywords, under the kind of the training file.
-    suffix = path.suffix.lower()
-    word = "table" if suffix in TABLES else "arrays" if suffix in ARRAYS else "other"
-    return {"kind": None, "keywords": reading.get(word, {}), "origins": []}
-
-
-def _read(options: argparse.Namespace, task: TaskName, recipe: Recipe | None = None) -> Dataset:
+def read_files(
+    options: argparse.Namespace, task: TaskName, recipe: Recipe | None = None
+) -> Dataset:
     flags = reading_flags(options)
     if "views" in flags:
         flags["views"] = list(map(_view, flags["views"]))
@@ -177,23 +140,15 @@ def _compact(view: View) -> View:
 
 
 def check_model_output(out: Path) -> None:
-    if _exists(out):
+    if would_overwrite(out):
         try:
             load(out)
         except ValueError:
             raise ValueError(f"--out would overwrite {out}, which is not a saved model.") from None
 
 
-def check_predictions_output(out: Path) -> None:
-    if out.suffix.lower() not in (".csv", ".txt", ""):
-        raise ValueError(f"Predictions are written as CSV, so --out cannot be {out}.")
-    if _exists(out):
-        with out.open("rb") as file:
-            if not _PREDICTIONS_HEADER.match(file.readline()):
-                raise ValueError(f"--out would overwrite {out}, which does not hold predictions.")
-
-
-def _exists(out: Path) -> bool:
+def would_overwrite(out: Path) -> bool:
+    """Whether the file holds anything. Raise if --out cannot be written at all."""
     if out.is_dir() or not out.parent.is_dir():
         raise ValueError(f"--out must be a file in a folder that exists, got {out}.")
     return destination(out).exists() and out.stat().st_size > 0

@@ -1,7 +1,9 @@
 """`twinview predict`."""
 
 import argparse
+import re
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,15 @@ import pandas as pd
 
 from ..atomic import replacing
 from ..comparison.reports.typeset import class_columns, write_csv
-from ..data.readers.dataset import View
+from ..data.readers.dataset import Dataset, View
+from ..data.readers.recipes import Recipe
+from ..data.readers.sources import ARRAYS, TABLES
+from ..errors import warn
+from ..estimators.base import Estimator
 from ..estimators.storage.files import load
-from .files import check_predictions_output, read_new, row_keywords
+from .files import read_files, row_keywords, would_overwrite
+
+_PREDICTIONS_HEADER = re.compile(rb"(id,)?prediction(,\"?decision|\r?$)")
 
 
 def run_predict(options: argparse.Namespace) -> int:
@@ -48,3 +56,48 @@ def _columns(model: Any, views: list[View], keywords: dict[str, Any]) -> dict[st
     if hasattr(model, "predict_proba"):
         columns |= class_columns("probability", model.predict_proba(views, **keywords), classes)
     return columns
+
+
+def read_new(model: Estimator, options: argparse.Namespace) -> Dataset:
+    """A view that exists only in training may be absent, and is not read."""
+    recipe, needed = _recipe(model, Path(options.files[0])), sorted(model._predictor.needed)
+    count = len(model._layout.widths)
+    if len(needed) < count and len(options.files) < count and "views" not in vars(options):
+        groups, origins = recipe["keywords"].get("views"), recipe["origins"]
+        groups = groups or (origins[0].get("variables") if origins else None)
+        if groups and len(groups) == count:
+            keywords = recipe["keywords"] | {"views": [groups[k] for k in needed]}
+            recipe = recipe | {
+                "keywords": keywords,
+                "origins": [origins[k] for k in needed if origins],
+            }
+    data = read_files(options, model._task().name, recipe)
+    knows_columns = hasattr(model, "_reading") or any(model._layout.names)
+    if not knows_columns and data.recipe["kind"] == "table" and any(data.columns):
+        warn(
+            f"{options.saved} was fitted on arrays without column names, so the columns of "
+            f"{options.files[0]} are taken by position. They must be in the order of the training "
+            "data. To match them by name, fit on a DataFrame or with `twinview fit`."
+        )
+    return data
+
+
+def _recipe(model: Estimator, path: Path) -> Recipe:
+    names = model._layout.names
+    from_frames = {"table": {"views": [list(each or ()) for each in names]}} if all(names) else {}
+    reading = getattr(model, "_reading", from_frames)
+    if "recipe" in reading:
+        return reading["recipe"]
+    # A model file of format 1 holds only keywords, under the kind of the training file.
+    suffix = path.suffix.lower()
+    word = "table" if suffix in TABLES else "arrays" if suffix in ARRAYS else "other"
+    return {"kind": None, "keywords": reading.get(word, {}), "origins": []}
+
+
+def check_predictions_output(out: Path) -> None:
+    if out.suffix.lower() not in (".csv", ".txt", ""):
+        raise ValueError(f"Predictions are written as CSV, so --out cannot be {out}.")
+    if would_overwrite(out):
+        with out.open("rb") as file:
+            if not _PREDICTIONS_HEADER.match(file.readline()):
+                raise ValueError(f"--out would overwrite {out}, which does not hold predictions.")

@@ -14,15 +14,11 @@ import pandas as pd
 from sklearn.model_selection import RepeatedStratifiedKFold, ShuffleSplit, train_test_split
 from sklearn.preprocessing import StandardScaler, normalize
 
-from ..data import load_digits, load_ionosphere
-from ..data.public_sets import load_keel
-from ..estimators.classifier import Classifier
-from ..formulations.lpmkl import LpMKL
-from ..formulations.simplemkl import SimpleMKL
-from ..formulations.svm import SVM
-from ..geometry.bank import KernelBank
-from .reports.typeset import Table
-from .script import mean_and_spread, run_in_order
+from twinview import SVM, Classifier, KernelBank, LpMKL, SimpleMKL
+from twinview.comparison.reports.typeset import Table
+from twinview.comparison.script import mean_and_spread, run_in_order
+from twinview.data import load_digits, load_ionosphere
+from twinview.data.public_sets import load_keel
 
 # The widths are those of the authors' toolbox.
 SIGMAS = (0.5, 1, 2, 5, 7, 10, 12, 15, 17, 20)

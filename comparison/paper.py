@@ -9,14 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
-from ..data import load_digits
-from ..estimators.classifier import Classifier
-from ..formulations.laptsvm import LapTSVM
-from ..formulations.mvlaptsvm import MvLapTSVM
-from ..formulations.mvtsvm import MvTSVM
-from ..formulations.svm2k import SVM2K
-from .running.examples import Examples, View
-from .running.methods import Method
+from twinview import SVM2K, Classifier, LapTSVM, MvLapTSVM, MvTSVM
+from twinview.comparison.running.examples import Examples, View
+from twinview.comparison.running.methods import Method
+from twinview.data import load_digits
 
 PAIRS = ("2-4", "1-7", "3-9")
 NOTE = 'Columns marked "paper" are copied from Xie and Sun, who used five splits of their own.'

@@ -10,23 +10,23 @@ import pandas as pd
 from matplotlib.figure import Figure
 from tqdm.auto import tqdm
 
-from ..estimators.tuning.workers import cluster, run_calls
-from ..language.families import TaskName
-from .reports.report import budget_notes, describe, write_report
-from .reports.tables import params_table, tests_table, time_tables
-from .reports.typeset import Table, as_text
-from .result import Comparison
-from .running.baselines import BASELINES_NOTE
-from .running.examples import Examples
-from .running.methods import Method
-from .running.metrics import Metric, distinct
-from .running.protocol import run_all
-from .running.run import Measure
-from .running.scenarios import Scenario
-from .running.splits import Split, draw_splits
-from .running.tuning import Budget
-from .statistics.significance import paired_tests
-from .statistics.summary import by_setting, cautions
+from twinview.comparison.reports.report import budget_notes, describe, write_report
+from twinview.comparison.reports.tables import params_table, tests_table, time_tables
+from twinview.comparison.reports.typeset import Table, as_text
+from twinview.comparison.result import Comparison
+from twinview.comparison.running.baselines import BASELINES_NOTE
+from twinview.comparison.running.examples import Examples
+from twinview.comparison.running.methods import Method
+from twinview.comparison.running.metrics import Metric, distinct
+from twinview.comparison.running.protocol import run_all
+from twinview.comparison.running.run import Measure
+from twinview.comparison.running.scenarios import Scenario
+from twinview.comparison.running.splits import Split, draw_splits
+from twinview.comparison.running.tuning import Budget
+from twinview.comparison.statistics.significance import paired_tests
+from twinview.comparison.statistics.summary import by_setting, cautions
+from twinview.estimators.tuning.workers import cluster, run_calls
+from twinview.language.families import TaskName
 
 MOST_TEST_ROWS = 500
 

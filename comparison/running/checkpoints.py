@@ -2,12 +2,12 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from ...atomic import replacing
-from .run import Record
 
 
-def recall(folder: Path | None, key: str) -> list[Record]:
+def recall(folder: Path | None, key: str) -> list[dict[str, Any]]:
     """The saved records of a run. There are none if its file is missing or damaged."""
     if folder is None:
         return []
@@ -18,7 +18,7 @@ def recall(folder: Path | None, key: str) -> list[Record]:
         return []
 
 
-def remember(folder: Path | None, key: str, records: list[Record]) -> None:
+def remember(folder: Path | None, key: str, records: list[dict[str, Any]]) -> None:
     if folder is None:
         return
     with replacing(folder / f"{key}.json") as draft:

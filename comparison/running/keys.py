@@ -25,12 +25,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ... import errors
 from ...errors import warn
 from ...estimators.tuning.packing import CACHED_FUNCTION, LIBRARIES, is_own
 from .methods import Method
 from .scenarios import Scenario
 
-_ROOT = Path(__file__).resolve().parents[2]
+_ROOT = Path(errors.__file__).resolve().parent
 _FOLDERS = (
     "geometry",
     "language",
