@@ -1,6 +1,6 @@
 """What the estimators share: the way to the one fit path, and the fitted planes."""
 
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -14,66 +14,51 @@ from ..geometry.kernels import Matrix
 from ..language.base import Formulation
 from ..language.parameters import is_sequence
 from ..naming import suggesting, unknown
-from .attributes import FittedAttributes
+from ..solvers.certificate import Certificate
 from .fitting.cache import Cache
 from .fitting.fit import Fit, fit
-from .fitting.inputs import read_new_views
-from .fitting.options import Options
+from .fitting.inputs import Layout, read_new_views
+from .fitting.options import Options, check_options
 from .fitting.plan import Plan, complete_plan
-from .fitting.planes import Plane
+from .fitting.planes import Plane, Predictor
 from .fitting.tasks import Task
 from .fitting.training import RowData, TrainingSet, coded_row_data, training_set
 
-EXAMPLES = {"classification": "MvLapTSVM", "regression": "TSVR", "novelty detection": "OneClassSVM"}
+
+class SavedFormulation(BaseEstimator):
+    """Stands for a user's formulation in a loaded model, which predicts without it."""
+
+    def __init__(self, name: str, parameters: dict[str, Any]) -> None:
+        self.name = name
+        self.parameters = parameters
 
 
 @dataclass(eq=False, repr=False)
-class Estimator(FittedAttributes, BaseEstimator):
-    """The parameters that every task has. A subclass may add its own, and says what its task is."""
+class Estimator(Options, BaseEstimator):
+    """A formulation with the options that every task has. A subclass says what its task is."""
 
     formulation: Formulation
-    _: KW_ONLY
-    scale: str | None = None
-    kernel: Any = "linear"
-    gamma: Any = None
-    degree: Any = 3
-    coef0: Any = 1.0
-    kernel_scale: Any = 1.0
-    sigma: Any = None
-    n_neighbors: Any = 7
-    views: Any = None
-    solver: str = "auto"
-    early_stopping: bool = False
-    n_components: int | None = None
-    tol: float = 1e-6
-    n_jobs: int | None = None
-    random_state: int | np.random.RandomState | None = 0
-    kernel_map: str = "rkhs"
-    graph: Any = None
-    normalize_graph: bool = False
-    graph_power: int = 1
-    neighbor_search: str = "exact"
-    progress: bool | None = None
 
     def _task(self) -> Task:
         raise NotImplementedError
 
     def _options(self) -> Options:
+        """A copy without the fitted model, which a plan would otherwise send to its workers."""
         return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
 
     def _check(self) -> None:
         """Raise an error that names the first parameter that is wrong whatever the data."""
-        if type(self.formulation).__name__ == "SavedFormulation":
+        if isinstance(self.formulation, SavedFormulation):
             raise ValueError(
                 f"A loaded model holds no source of {self.formulation.name}, so it can only "
                 "predict. To fit it again, pass that class to set_params(formulation=...)."
             )
         if not isinstance(self.formulation, Formulation):
             raise ValueError(
-                f"formulation must be an instance such as {EXAMPLES[self._task().name]}(), with "
+                f"formulation must be an instance such as {self._task().example}(), with "
                 f"its brackets; got {self.formulation!r}."
             )
-        self._options().check()
+        check_options(self)
         self._task().check(self.formulation)
 
     def _training_set(
@@ -96,9 +81,18 @@ class Estimator(FittedAttributes, BaseEstimator):
     ) -> Fit:
         return fit(self.formulation, self._task(), data, self._options(), cache, train)
 
-    def _fit(
-        self, X: Any, y: ArrayLike | None, sample_weight: ArrayLike | None, row_data: RowData | None
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike | None,
+        sample_weight: ArrayLike | None = None,
+        row_data: RowData | None = None,
     ) -> Self:
+        """Fit to one matrix or a list of views. A fit that fails changes nothing.
+
+        NaN in y marks an unlabelled row. `row_data` is a dict or a data frame of further values
+        per row, for the formulation to read.
+        """
         data = self._training_set(X, y, sample_weight, row_data)
         found = self._solve(data)
         for note in found.notes:
@@ -106,21 +100,19 @@ class Estimator(FittedAttributes, BaseEstimator):
         return self._adopt(found, data)
 
     def _adopt(self, found: Fit, data: TrainingSet) -> Self:
-        planes = found.predictor.planes
-        fitted = {
-            "planes_": planes,
-            "certificate_": found.certificate,
-            "_layout": data.layout,
-            "_groups": self.views,
-            "_predictor": found.predictor,
-        }
-        if data.labels.classes.size:
-            fitted["classes_"] = data.labels.classes
-        if (weights := self._kernel_weights(planes)) is not None:
-            fitted["kernel_weights_"] = weights
+        """Become this fitted model, in place of any earlier one."""
+        weights = self._kernel_weights(found.predictor.planes)
         for outdated in ("kernel_weights_", "_reading"):
             self.__dict__.pop(outdated, None)
-        self.__dict__.update(fitted)
+        self.planes_: list[Plane] = found.predictor.planes
+        self.certificate_: Certificate = found.certificate
+        self._predictor: Predictor = found.predictor
+        self._layout: Layout = data.layout
+        self._groups: Any = self.views
+        if data.labels.classes.size:
+            self.classes_ = data.labels.classes
+        if weights is not None:
+            self.kernel_weights_ = weights
         return self
 
     def _kernel_weights(self, planes: list[Plane]) -> np.ndarray | None:
@@ -178,6 +170,62 @@ class Estimator(FittedAttributes, BaseEstimator):
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = kernels == ["precomputed"]
         return tags
+
+    # scikit-learn's fitted attributes, for the models that define them.
+
+    @property
+    def n_features_in_(self) -> int:
+        return sum(self._layout.widths)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not all(self._layout.names):
+            raise AttributeError("The model was not fitted on named columns.")
+        return np.array(
+            [name for names in self._layout.names for name in names or ()], dtype=object
+        )
+
+    @property
+    def history_(self) -> np.ndarray:
+        history = self.certificate_.history or (len(self.planes_) == 1 and self.planes_[0].history)
+        if not history:
+            raise AttributeError(
+                "Only a non-convex or a two-class 'pcg' fit has history_; see planes_[i].history."
+            )
+        return np.array(history)
+
+    def _require_one_view(self, name: str, linear: bool) -> None:
+        bases = self._predictor.bases
+        if len(bases) > 1 or (linear and (bases[0] is not None or self._groups is not None)):
+            needs = "a linear model on all the columns of one view" if linear else "one view"
+            raise AttributeError(f"{name} is defined for {needs}; see planes_.")
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The w of each plane, as a row. It applies to the columns before any scaling."""
+        self._require_one_view("coef_", linear=True)
+        coef = np.array([plane.coef[0] for plane in self.planes_])
+        scaling = self._predictor.scalings.get(0)
+        return coef if scaling is None else coef / scaling.divisor
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The b of each plane. In a linear model, it includes the shift of any scaling."""
+        self._require_one_view("intercept_", linear=False)
+        intercepts = np.array([plane.intercept[0] for plane in self.planes_])
+        scaling = self._predictor.scalings.get(0)
+        if scaling is None or self._predictor.bases[0] is not None:
+            return intercepts
+        shift = scaling.offset / scaling.divisor
+        return intercepts - [plane.coef[0] @ shift for plane in self.planes_]
+
+    @property
+    def support_(self) -> np.ndarray:
+        """The positions of the training rows that have a non-zero multiplier in some plane."""
+        found = [plane.support for plane in self.planes_ if plane.support is not None]
+        if len(found) < len(self.planes_):
+            raise AttributeError("support_ is defined where a loss has multipliers for the rows.")
+        return np.unique(np.concatenate(found))
 
 
 E = TypeVar("E", bound=type[Estimator])

@@ -1,6 +1,6 @@
 """The estimator for classes."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -108,19 +108,6 @@ class Classifier(ClassifierMixin, Estimator):
         return ClassificationTask(
             self.unlabeled, self.multiclass, self.class_weight, self.distance, self.calibrate
         )
-
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        row_data: RowData | None = None,
-    ) -> Self:
-        """Fit to one matrix or a list of views. A fit that fails changes nothing.
-
-        `row_data` is a dict or a data frame of further values per row, for the formulation to read.
-        """
-        return self._fit(X, y, sample_weight, row_data)
 
     def decision_function(self, X: Any, row_data: RowData | None = None) -> np.ndarray:
         """Positive for `classes_[1]`. With more classes, one score per class.

@@ -89,7 +89,8 @@ def rademacher_weights(model: Classifier, X: Any, y: ArrayLike) -> np.ndarray:
 def _trace(model: Classifier, X: Any, y: ArrayLike) -> tuple[KernelSum, Trace, float]:
     """The objective's form, its trace, and its value at the zero function."""
     plan = model._plan(X, y)
-    if (form := kernel_sum(plan.first_primals[0].structure)) is None:
+    form = kernel_sum(plan.first_primals[0].structure)
+    if form is None:
         name = type(model.formulation).__name__
         raise ValueError(f"The Rademacher bounds hold for LapSVM and LpMKL, not for {name}.")
     features = [space.compact.Phi for space in plan.design.geometry.spaces]

@@ -56,7 +56,7 @@ class NoveltyDetector(OutlierMixin, Estimator):
         row_data: RowData | None = None,
     ) -> Self:
         """Learn from normal rows. y is ignored, except that NaN in it marks an unlabelled row."""
-        self._fit(X, y, sample_weight, row_data)
+        super().fit(X, y, sample_weight, row_data)
         if y is not None:
             _warn_of_novel_rows(y, sample_weight)
         return self
@@ -94,7 +94,8 @@ def _warn_of_novel_rows(y: ArrayLike, sample_weight: ArrayLike | None) -> None:
     if set(labels.tolist()) != {-1, 1}:
         return
     weights = np.asarray(1 if sample_weight is None else sample_weight, dtype=float)
-    if count := np.count_nonzero(np.broadcast_to(weights, known.shape)[known][labels == -1]):
+    count = np.count_nonzero(np.broadcast_to(weights, known.shape)[known][labels == -1])
+    if count:
         warn(
             f"y marks {count} rows as novel (-1), but fit does not learn from labels, and took "
             "these rows as normal. Leave them out of X, or use Search, which only scores by them."

@@ -1,6 +1,6 @@
 """The estimator for real targets."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,16 +40,6 @@ class Regressor(RegressorMixin, Estimator):
 
     def _task(self) -> RegressionTask:
         return RegressionTask()
-
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        row_data: RowData | None = None,
-    ) -> Self:
-        """As `Classifier.fit`. NaN in y marks an unlabelled row."""
-        return self._fit(X, y, sample_weight, row_data)
 
     def predict(self, X: Any, row_data: RowData | None = None) -> np.ndarray:
         """The value of the formulation's rule for each row."""

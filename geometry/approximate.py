@@ -53,8 +53,10 @@ def approximate_neighbours(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarra
     index = built(f"PQ{width if width <= MOST_CODES else width // 2}x4fs,RFlat")
     index.k_factor = SHORTLIST
     found = recall(index)
-    if found < 1 - RECALL_LOST and recall(uncoded := built("Flat")) > found + RECALL_LOST:
-        index, found = uncoded, recall(uncoded)
+    if found < 1 - RECALL_LOST:
+        uncoded = built("Flat")
+        if recall(uncoded) > found + RECALL_LOST:
+            index, found = uncoded, recall(uncoded)
     if found < LOW_RECALL:
         warn(
             f"neighbor_search='approximate' found only {found:.0%} of the true neighbours of "

@@ -56,7 +56,8 @@ class KernelBank:
         if not all(degree >= 1 and degree == int(degree) for degree in self.degrees):
             raise ValueError(f"degrees must be positive whole numbers, got {self.degrees}.")
         for name, word in (("per_feature", "both"), ("normalize", "trace")):
-            if (value := getattr(self, name)) not in (False, True, word):
+            value = getattr(self, name)
+            if value not in (False, True, word):
                 raise ValueError(f"{name} must be True, False or {word!r}, got {value!r}.")
 
     def expand(self, views: list[Matrix]) -> list[Kernel]:

@@ -2,23 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import blas
 
-from .features import Factor
-from .kernels import Kernel
+from .kernels import Kernel, dense
+from .maps import linear_space
 from .memory import LANDMARKS, require_memory
 from .spaces import Columns, KernelSpace, Space
 
-
-class Combined(NamedTuple):
-    """`split` turns a vector of `space` into one of each part, whose outputs sum to its own."""
-
-    space: Space
-    split: Callable[[np.ndarray], list[np.ndarray]]
+# A space, and the function that splits its vector into one for each part, with the same outputs.
+Combined = tuple[Space, Callable[[np.ndarray], list[np.ndarray]]]
 
 
 class GramSpace(KernelSpace):
@@ -43,22 +38,17 @@ def combined(spaces: Sequence[Space], weights: np.ndarray) -> Combined:
     K = np.zeros(n * n)
     for k in used:
         K = blas.daxpy(spaces[k].K.ravel(), K, a=weights[k])
-    return Combined(
-        GramSpace(K.reshape(n, n)),
-        lambda x: [weight * space.pull(x) for weight, space in zip(weights, spaces)],
-    )
+    space = GramSpace(K.reshape(n, n))
+    return space, lambda x: [weight * part.pull(x) for weight, part in zip(weights, spaces)]
 
 
 def _stacked(spaces: Sequence[Space], weights: np.ndarray, used: list[int]) -> Combined:
     roots, n = np.sqrt(weights), spaces[0].n_rows
     blocks = [roots[k] * spaces[k].plain.matrix for k in used] or [np.zeros((n, 1))]
-    is_sparse = all(map(sparse.issparse, blocks))
-    if is_sparse:
+    if all(map(sparse.issparse, blocks)):
         Phi = sparse.hstack(blocks, format="csr")
     else:
-        Phi = np.hstack([each.toarray() if sparse.issparse(each) else each for each in blocks])
-    space = Columns(lambda: Factor(Phi, np.array(1.0), 0.0), Phi.shape[1], np.ones(n, bool))
-    space.is_sparse = is_sparse
+        Phi = np.hstack([dense(each) for each in blocks])
 
     def split(x: np.ndarray) -> list[np.ndarray]:
         found, start = [np.zeros(each.size) for each in spaces], 0
@@ -67,4 +57,4 @@ def _stacked(spaces: Sequence[Space], weights: np.ndarray, used: list[int]) -> C
             start += spaces[k].size
         return found
 
-    return Combined(space, split)
+    return linear_space(Kernel("linear"), Phi, np.ones(n, bool)), split

@@ -24,7 +24,8 @@ class Deformed:
         self._rows = np.zeros((0, n))
 
     def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        if len(new := rows[self._places[rows] < 0]):
+        new = rows[self._places[rows] < 0]
+        if len(new):
             new = np.unique(new)
             found = lapack.dgetrs(self._lu, self._pivots, self.K[new].T, overwrite_b=1)[0].T
             self._places[new] = len(self._rows) + np.arange(len(new))

@@ -3,10 +3,9 @@
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from .kernels import centred
-from .maps import space_of
+from .maps import Centred
 from .ordering import TIE
-from .spaces import Columns, Coordinates, Space
+from .spaces import Columns, Space
 
 TILE = 384  # rows and columns, so that a tile stays in the cache
 
@@ -24,9 +23,7 @@ def squared_lengths(space: Space, rows: np.ndarray) -> np.ndarray:
 
 def _centred(space: Space) -> Space:
     """Far from the origin, inner products would lose the digits that tell near rows apart."""
-    if not isinstance(space, Columns):
-        return space
-    return space_of(Coordinates(centred(space.matrix, space.matrix)), space.present)
+    return Centred(space) if isinstance(space, Columns) else space
 
 
 def distances_to_mean(space: Space, rows: np.ndarray) -> np.ndarray:

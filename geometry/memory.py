@@ -16,7 +16,8 @@ def available() -> int:
     if hasattr(psutil, "RLIMIT_AS"):
         cap = process.rlimit(psutil.RLIMIT_AS)[0]
         limits += [cap - process.memory_info().vms] if cap != psutil.RLIM_INFINITY else []
-    if CONTAINER_LIMIT.exists() and (text := CONTAINER_LIMIT.read_text().strip()).isdigit():
+    text = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
+    if text.isdigit():
         limits.append(int(text) - process.memory_info().rss)
     return max(min(limits), 0)
 
@@ -24,7 +25,8 @@ def available() -> int:
 def require_memory(entries: float, n_rows: int, advice: str) -> None:
     """Raise `MemoryError` unless this many more floats can be held at once."""
     needed = 8 * entries
-    if needed >= SMALL and needed >= (free := available()):
+    free = available() if needed >= SMALL else SMALL
+    if needed >= free:
         raise MemoryError(
             f"A fit on {n_rows:,} rows needs about {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} "
             f"GB is available. Use {advice}."

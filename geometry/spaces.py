@@ -326,16 +326,12 @@ class PrincipalComponents(Columns):
     def __init__(self, space: KernelSpace) -> None:
         def make() -> Factor:
             require_memory(8 * space.n_rows**2, space.n_rows, LANDMARKS)
-            return padded(principal_components(space.K), space.size)
+            Phi, inverse, dropped = principal_components(space.K)
+            width = (0, 0), (0, space.size - Phi.shape[1])
+            return Factor(np.pad(Phi, width), np.pad(inverse, width), dropped)
 
         super().__init__(make, space.size, space.present)
         self.space = space
 
     def outputs(self, w: np.ndarray) -> np.ndarray:
         return self.space.outputs(self.coefficients(w))
-
-
-def padded(factor: Factor, size: int) -> Factor:
-    Phi, inverse, dropped = factor
-    width = ((0, 0), (0, size - Phi.shape[1]))
-    return Factor(np.pad(Phi, width), np.pad(inverse, width), dropped)

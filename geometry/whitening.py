@@ -64,7 +64,8 @@ def whitening(
         S += dense(matrix)
     if not np.isfinite(S).all():
         raise linalg.LinAlgError("The squares overflow.")
-    if found := _by_cholesky(S):
+    found = _by_cholesky(S)
+    if found:
         return found
     roots = [signed_roots(dense(matrix)) for matrix in full]
     if any(len(negative) for _, negative in roots):

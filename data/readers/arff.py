@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from .cells import tidy
 from .dataset import excerpt, listing
-from .layout import Column, Table
+from .layout import Column, FileTable
 
 Names = tuple[str, ...]
 
@@ -32,7 +32,7 @@ def is_arff(lines: list[str]) -> bool:
     return bool(re.match(r"@(relation|attribute)\s", first, re.I))
 
 
-def parse_arff(file_lines: list[str]) -> Table:
+def parse_arff(file_lines: list[str]) -> FileTable:
     stripped = enumerate(map(str.strip, file_lines), 1)
     lines = {number: line for number, line in stripped if line[:1] not in ("", "%")}
     start = next((n for n, line in lines.items() if re.fullmatch(r"(?i)@data\s*(%.*)?", line)), 0)
@@ -50,7 +50,9 @@ def parse_arff(file_lines: list[str]) -> Table:
     defaults = [column.categories[0] if column.categories else "0" for column in columns]
     rows = [_row(line, number, defaults) for number, line in body.items()]
     columns = [replace(column, cells=cells) for column, cells in zip(columns, zip(*rows))]
-    table = Table(columns, list(body), len(columns), declared=True, inputs=inputs, outputs=outputs)
+    table = FileTable(
+        columns, list(body), len(columns), declared=True, inputs=inputs, outputs=outputs
+    )
     _check_declared(table)
     return replace(table, sparse=all(line.startswith("{") for line in body.values()))
 
@@ -61,7 +63,8 @@ def _header(lines: dict[int, str]) -> tuple[list[Column], Names, Names]:
     inputs: Names = ()
     outputs: Names = ()
     for number, line in lines.items():
-        if not (declaration := _DECLARATION.fullmatch(line)):
+        declaration = _DECLARATION.fullmatch(line)
+        if not declaration:
             raise ValueError(
                 f"row {number} ({excerpt(line)}) is not a declaration of ARFF or KEEL."
             )
@@ -72,9 +75,11 @@ def _header(lines: dict[int, str]) -> tuple[list[Column], Names, Names]:
             inputs += _items(rest)
         elif word.startswith("output"):
             outputs += _items(rest)
-    if not (names := {column.name for column in columns}):
+    names = {column.name for column in columns}
+    if not names:
         raise ValueError("it declares no attribute.")
-    if unknown := [name for name in inputs + outputs if name not in names]:
+    unknown = [name for name in inputs + outputs if name not in names]
+    if unknown:
         raise ValueError(f"@inputs or @outputs lists {listing(unknown)}, which is no attribute.")
     return columns, inputs, outputs
 
@@ -82,7 +87,9 @@ def _header(lines: dict[int, str]) -> tuple[list[Column], Names, Names]:
 def _attribute(text: str, number: int, position: int) -> Column:
     parts = _ATTRIBUTE.fullmatch(text)
     name, kind = (tidy(parts[1].strip("'\"")), parts[2]) if parts else ("", "")
-    if (nominal := _IN_BRACES.fullmatch(kind)) and (categories := _items(nominal[1])):
+    nominal = _IN_BRACES.fullmatch(kind)
+    categories = _items(nominal[1]) if nominal else ()
+    if categories:
         return Column(position, name, (), categories)
     if not _OTHER_TYPES.match(kind):
         raise ValueError(
@@ -115,12 +122,13 @@ def _values(text: str, token: re.Pattern[str] = _TOKEN) -> list[str]:
 
 def _row(line: str, number: int, defaults: list[str]) -> list[str]:
     width = len(defaults)
-    if sparse := _IN_BRACES.fullmatch(line):
-        values = _values(sparse[1])
+    sparse = _IN_BRACES.fullmatch(line)
+    values = _values(sparse[1] if sparse else line)
+    if sparse:
         given = {int(k): value for k, value in zip(values[::2], values[1::2]) if k.isdecimal()}
         if 2 * len(given) == len(values) and max(given, default=0) < width:
             return [given.get(position, default) for position, default in enumerate(defaults)]
-    elif len(values := _values(line)) == width and line[0] != "{":
+    elif len(values) == width and line[0] != "{":
         return values
     raise ValueError(
         f"row {number} ({excerpt(line)}) does not hold one value for each of the {width} "
@@ -128,7 +136,7 @@ def _row(line: str, number: int, defaults: list[str]) -> list[str]:
     )
 
 
-def _check_declared(table: Table) -> None:
+def _check_declared(table: FileTable) -> None:
     for column in table.columns:
         allowed = {"", _UNLABELED, *(column.categories or column.cells)}
         for index, cell in enumerate(column.cells):

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from . import labels
-from .dataset import Dataset, Group, Options, View, members
+from .dataset import Dataset, Group, ReadOptions, View, members
 from .hints import Hint, ReadError
+from .labels import label_array, labels_from_numbers, labels_from_text
 from .matrices import as_view
 from .orientation import orient
 from .roles import check_no_labels, find_variable, label_name, refusal, require_variable, view_names
 from .variables import Variables, as_vector, is_cell, is_matrix, is_stack, is_view, kernel_axis
 
 
-def read_arrays(variables: Variables, options: Options, rows_by_default: bool) -> Dataset:
+def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: bool) -> Dataset:
     found = {name: find_variable(variables, str(key)) for name, key in options.row_data.items()}
     aside = {name: variables[key] for name, key in found.items() if key}
     variables = {name: value for name, value in variables.items() if name not in found.values()}
@@ -63,7 +63,7 @@ def read_arrays(variables: Variables, options: Options, rows_by_default: bool) -
     )
 
 
-def _as_in_training(variables: Variables, options: Options) -> list[str]:
+def _as_in_training(variables: Variables, options: ReadOptions) -> list[str]:
     """The variables that were views in training, or else the file's only stack of kernels."""
     names = options.origin.get("variables", [])
     if all(name in variables for name in names):
@@ -72,7 +72,7 @@ def _as_in_training(variables: Variables, options: Options) -> list[str]:
     return stacks if options.origin.get("axis") is not None and len(stacks) == 1 else []
 
 
-def _labels(variables: Variables, name: str, options: Options) -> np.ndarray:
+def _labels(variables: Variables, name: str, options: ReadOptions) -> np.ndarray:
     vector = as_vector(variables[name])
     if vector is None:
         fault = f"{name} is not a row or column of numbers or text"
@@ -82,8 +82,8 @@ def _labels(variables: Variables, name: str, options: Options) -> np.ndarray:
         raise refusal(variables, fault, fix)
     if vector.dtype.kind in "US":
         cells = np.char.strip(vector.astype(str)).tolist()
-        return labels.to_array(labels.from_text(cells, options.unlabeled))
-    return labels.to_array(labels.from_numbers(vector.astype(float), options.unlabeled))
+        return label_array(labels_from_text(cells, options.unlabeled))
+    return label_array(labels_from_numbers(vector.astype(float), options.unlabeled))
 
 
 def _matrices(variables: Variables, name: str, axis: int | None) -> Variables:
@@ -110,7 +110,7 @@ def _only_matrix(matrices: Variables, samples: str) -> Any:
     return matrix.T if samples == "columns" else matrix
 
 
-def _label_column(matrix: View, options: Options) -> tuple[np.ndarray | None, list[int | None]]:
+def _label_column(matrix: View, options: ReadOptions) -> tuple[np.ndarray | None, list[int | None]]:
     """The labels, and the matrix's column for each position, with None for that of the labels."""
     width = matrix.shape[1]
     full_width = options.origin.get("width") or width
@@ -132,7 +132,7 @@ def _label_column(matrix: View, options: Options) -> tuple[np.ndarray | None, li
             Hint("if the samples are in columns", samples="columns"),
             Hint("if the column holds the targets", samples="rows"),
         )
-    y = labels.to_array(labels.from_numbers(column, options.unlabeled))
+    y = label_array(labels_from_numbers(column, options.unlabeled))
     return y, [*range(position), None, *range(position + 1, width)]
 
 
@@ -152,8 +152,8 @@ def _columns(views: list[View], columns: list[int | None], group: Group) -> View
             "views= must be names of variables, or groups of column positions in a single matrix; "
             f"the file's views have {[view.shape[1] for view in views]} columns."
         )
-    chosen = [column for p in positions if (column := columns[p]) is not None]
-    if len(chosen) < len(positions):
+    chosen = [columns[p] for p in positions]
+    if None in chosen:
         raise ValueError(f"views= includes column {columns.index(None)}, which holds the labels.")
     return views[0][:, chosen]
 
@@ -167,4 +167,4 @@ def _row_values(name: str, value: Any, n: int) -> np.ndarray:
         raise ValueError(f"the row data {name!r} does not have one entry for each of {n} samples.")
     if vector.dtype.kind in "US":
         return np.array([cell.strip() or None for cell in vector.astype(str).tolist()], object)
-    return labels.to_array(vector.tolist())
+    return label_array(vector.tolist())

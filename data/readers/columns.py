@@ -4,15 +4,14 @@ import re
 from collections import Counter
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from itertools import chain
 from statistics import median
 
 from ...errors import warn
 from .arff import label_cells
-from .dataset import Group, Key, Options, listing, members
+from .dataset import Group, Key, ReadOptions, listing, members
 from .hints import Hint, ReadError
 from .labels import LABEL_NAMES
-from .layout import Column, Table
+from .layout import Column, FileTable
 from .numerals import MISSING, is_number
 
 ID_NAMES = {"id"}
@@ -24,7 +23,7 @@ _ID_WORD = re.compile(r"(?i:(^|[\W_])id($|[\W_]))|[a-z]I[Dd]$")
 _FEWEST_IDS = 10
 
 
-def find(table: Table, key: Key) -> Column | None:
+def find(table: FileTable, key: Key) -> Column | None:
     """By position, by exact name, or else by name in any letter case."""
     if not isinstance(key, str):
         position = key if key >= 0 else table.columns[-1].position + 1 + key
@@ -36,8 +35,9 @@ def find(table: Table, key: Key) -> Column | None:
     return found[0] if found else None
 
 
-def require(table: Table, key: Key) -> Column:
-    if column := find(table, key):
+def require(table: FileTable, key: Key) -> Column:
+    column = find(table, key)
+    if column:
         return column
     names = [column.name for column in table.columns if column.name]
     close = get_close_matches(str(key), names, n=1)
@@ -48,7 +48,7 @@ def require(table: Table, key: Key) -> Column:
     )
 
 
-def _named(table: Table, names: set[str]) -> list[Column]:
+def _named(table: FileTable, names: set[str]) -> list[Column]:
     return [column for column in table.columns if (column.name or "").casefold() in names]
 
 
@@ -56,7 +56,7 @@ def is_index(column: Column) -> bool:
     return column.name is not None and bool(_INDEX.fullmatch(column.name))
 
 
-def id_column(table: Table, options: Options) -> Column | None:
+def id_column(table: FileTable, options: ReadOptions) -> Column | None:
     if options.id is not None:
         return require(table, options.id)
     candidates = _named(table, ID_NAMES) + [c for c in table.columns[:1] if is_index(c)]
@@ -64,7 +64,7 @@ def id_column(table: Table, options: Options) -> Column | None:
     return next(iter(_unclaimed(table, candidates, options)), None)
 
 
-def label_column(table: Table, options: Options) -> Column | None:
+def label_column(table: FileTable, options: ReadOptions) -> Column | None:
     """None if this file has no labels; another file may."""
     if options.label is not None:
         return None if options.label is False else find(table, options.label)
@@ -80,12 +80,12 @@ def label_column(table: Table, options: Options) -> Column | None:
     return found[0] if found else None
 
 
-def y_is_coordinate(table: Table, options: Options, beside: str) -> bool:
+def y_is_coordinate(table: FileTable, options: ReadOptions, beside: str) -> bool:
     """Whether the table has this other axis. A regression takes y for its target even so."""
     return options.task != "regression" and bool(_named(table, {beside}))
 
 
-def _declared_labels(table: Table, named: list[Column], options: Options) -> list[Column]:
+def _declared_labels(table: FileTable, named: list[Column], options: ReadOptions) -> list[Column]:
     """KEEL names its outputs. Otherwise the last attribute is the output, as Weka assumes."""
     if table.outputs:
         return _unclaimed(table, [c for c in table.columns if c.name in table.outputs], options)
@@ -112,29 +112,29 @@ def _holds_numbers(column: Column) -> bool:
     return not column.is_date and all(map(is_number, cells))
 
 
-def _in_a_view(table: Table, column: Column, options: Options) -> bool:
-    keys = chain.from_iterable(map(members, options.views or ()))
-    return any(column in _matches(table, key, [column]) for key in keys)
+def _in_a_view(table: FileTable, column: Column, options: ReadOptions) -> bool:
+    return any(column in _matches(table, key, [column]) for key in options.view_keys)
 
 
-def _matches(table: Table, key: Key, free: list[Column]) -> list[Column]:
+def _matches(table: FileTable, key: Key, free: list[Column]) -> list[Column]:
     """The column with this key, or else those of `free` whose names fit it as a pattern."""
-    if column := find(table, key):
+    column = find(table, key)
+    if column:
         return [column]
     if not isinstance(key, str) or "*" not in key:
         return []
     return [c for c in free if c.name and fnmatchcase(c.name.casefold(), key.casefold())]
 
 
-def _unclaimed(table: Table, candidates: list[Column], options: Options) -> list[Column]:
+def _unclaimed(table: FileTable, candidates: list[Column], options: ReadOptions) -> list[Column]:
     """The candidates to which no keyword has given a role."""
-    keys = [*chain.from_iterable(map(members, options.views or ())), options.id, options.label]
+    keys = [*options.view_keys, options.id, options.label]
     names = [key for key in keys if isinstance(key, str)]
     claimed = {find(table, key) for key in (*names, *options.ignore, *options.row_data.values())}
     return [column for column in candidates if column not in claimed]
 
 
-def view_columns(table: Table, options: Options, taken: list[Column]) -> list[list[Column]]:
+def view_columns(table: FileTable, options: ReadOptions, taken: list[Column]) -> list[list[Column]]:
     """The columns of each view. `taken` hold the ids, the labels and the row data."""
     left_out = {*taken, *(find(table, key) for key in options.ignore)}
     free = [column for column in table.columns if column not in left_out]
@@ -152,13 +152,14 @@ def view_columns(table: Table, options: Options, taken: list[Column]) -> list[li
     return [free] if free else []
 
 
-def _group(table: Table, group: Group, free: list[Column]) -> list[Column]:
+def _group(table: FileTable, group: Group, free: list[Column]) -> list[Column]:
     chosen = []
     for key in members(group):
         chosen += _matches(table, key, free) or [require(table, key)]
     if not chosen:
         raise ValueError("a group in views= is empty.")
-    if clash := set(chosen) - set(free):
+    clash = set(chosen) - set(free)
+    if clash:
         raise ValueError(
             f"views= includes column {listing(c.key for c in clash)}, which holds ids, labels or "
             "row data, or is ignored. Positions count all the file's columns, from 0."
@@ -167,7 +168,7 @@ def _group(table: Table, group: Group, free: list[Column]) -> list[Column]:
     return chosen
 
 
-def _check_features(table: Table, columns: list[Column], options: Options) -> None:
+def _check_features(table: FileTable, columns: list[Column], options: ReadOptions) -> None:
     """Look for row ids among the features. In a file sorted by class, they reveal the labels."""
     for column in columns:
         ignore = [*options.ignore, column.key]
@@ -207,5 +208,6 @@ def _are_long_and_distinct(numbers: list[int]) -> bool:
 
 def _check_unique(columns: list[Column]) -> None:
     counts = Counter(column.name for column in columns if column.name)
-    if repeated := [name for name, count in counts.items() if count > 1]:
+    repeated = [name for name, count in counts.items() if count > 1]
+    if repeated:
         raise ValueError(f"a view has several columns named {listing(repeated)}. Rename them.")

@@ -28,7 +28,7 @@ _CHOICES = {
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """The keywords of `read`, which documents them, and what else is known about the file.
 
     `training` has the origins of the training views. `task` is that of the model, if it is known.
@@ -56,7 +56,8 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, allowed in _CHOICES.items():
-            if (value := getattr(self, name)) not in (None, *allowed):
+            value = getattr(self, name)
+            if value not in (None, *allowed):
                 raise ValueError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}, not {value!r}.")
         if self.header not in ("auto", None) and not isinstance(self.header, int):
             raise ValueError(f"header must be 'auto', None or a row, not {self.header!r}.")
@@ -64,6 +65,11 @@ class Options:
             raise ValueError("views is empty. Leave it out to take every feature.")
         if self.categorical_columns and not self.categorical:
             raise ValueError("categorical_columns= needs categorical=, which chooses the encoding.")
+
+    @property
+    def view_keys(self) -> list[Key]:
+        """All that `views` lists."""
+        return [key for group in self.views or () for key in members(group)]
 
     @property
     def origin(self) -> Origin:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .columns import find
-from .dataset import Options, listing
+from .dataset import ReadOptions, listing
 from .hints import Hint, ReadError
 from .labels import check_spelling
-from .layout import Column, Table
+from .layout import Column, FileTable
 from .numerals import (
     ERRORS,
     MISSING,
@@ -25,11 +25,12 @@ Categories = list[str] | None
 _DISTINCT_ROWS, _DISTINCT_SHARE = 10, 0.9
 
 
-def find_decimal_mark(table: Table, columns: list[Column]) -> str:
+def find_decimal_mark(table: FileTable, columns: list[Column]) -> str:
     if table.declared:
         return "."
     marked = (cell for column in columns for cell in column.cells if "." in cell or "," in cell)
-    if mark := decimal_mark(marked):
+    mark = decimal_mark(marked)
+    if mark:
         return mark
     # Semicolons are how spreadsheets save CSV in the countries where 1.234 means 1234.
     continental = table.delimiter == ";"
@@ -69,7 +70,9 @@ def _repeats(column: Column) -> bool:
     return len(set(column.cells)) < _DISTINCT_SHARE * count
 
 
-def categories_of(table: Table, column: Column, options: Options, labelled: bool) -> Categories:
+def categories_of(
+    table: FileTable, column: Column, options: ReadOptions, labelled: bool
+) -> Categories:
     """The categories to encode, in the order of their columns or codes; None for numbers."""
     if column not in {find(table, key) for key in options.categorical_columns}:
         if not _is_categorical(column):
@@ -83,7 +86,9 @@ def categories_of(table: Table, column: Column, options: Options, labelled: bool
     return sorted(values)
 
 
-def _not_numbers(table: Table, column: Column, options: Options, labelled: bool) -> ReadError:
+def _not_numbers(
+    table: FileTable, column: Column, options: ReadOptions, labelled: bool
+) -> ReadError:
     key = column.key
     hints = [Hint("to leave it out", ignore=[*options.ignore, key])]
     if options.id is None and len(set(column.cells)) == len(table.rows):
@@ -103,7 +108,7 @@ def _not_numbers(table: Table, column: Column, options: Options, labelled: bool)
 
 
 def encoded(
-    table: Table, column: Column, categories: Categories, mark: str, options: Options
+    table: FileTable, column: Column, categories: Categories, mark: str, options: ReadOptions
 ) -> np.ndarray:
     """One column of numbers, or one indicator per category. A missing value is NaN in each."""
     absent = _absent(column) - set(categories or ())
@@ -114,7 +119,8 @@ def encoded(
         numbers = _codes(categories, options.categorical == "ordinal" and not column.is_date)
     values = np.array([numbers.get(cell, np.nan) for cell in column.cells])
     for index in np.flatnonzero(~np.isfinite(values)).tolist():
-        if (cell := column.cells[index]) not in absent:
+        cell = column.cells[index]
+        if cell not in absent:
             place = f"{table.describe_cell(index, column)}, which"
             raise _unreadable(place, column, cell, categories, mark)
     if categories is None or options.categorical == "ordinal":
@@ -122,7 +128,7 @@ def encoded(
     return np.where(np.isnan(values)[:, None], np.nan, values[:, None] == range(len(categories)))
 
 
-def check_complete(table: Table, features: dict[Column, np.ndarray]) -> None:
+def check_complete(table: FileTable, features: dict[Column, np.ndarray]) -> None:
     """Refuse missing values among the encoded columns, and count the rows that have one."""
     gaps = np.array([np.isnan(values).any(axis=1) for values in features.values()])
     if gaps.any():

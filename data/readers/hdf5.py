@@ -42,7 +42,9 @@ def _replacements(struct: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             continue
         if kind == "struct":
             yield from _replacements(node, f"{prefix}{name}.")
-        elif fault := _fault(node):
+            continue
+        fault = _fault(node)
+        if fault:
             yield prefix + name, Unreadable(fault)
         elif kind == "char" and node.shape[1] > 1:
             # HDF5 holds the transpose. Each row is one string, even if it has one letter.

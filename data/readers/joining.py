@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import labels
-from .dataset import Dataset, Options, listing
+from .dataset import Dataset, ReadOptions, listing
 from .hints import Hint, ReadError
+from .labels import label_array, labels_from_numbers
 from .matrices import rows_with_nan
 
 Part = tuple[Path, Dataset]
 
 
-def join(parts: list[Part], options: Options) -> Dataset:
+def join(parts: list[Part], options: ReadOptions) -> Dataset:
     """Rows come in the order of the first file that holds a view."""
     if not any(data.views for _, data in parts):
         raise ValueError(f"{parts[0][0]}: it has labels but no features.")
@@ -36,7 +36,7 @@ def join(parts: list[Part], options: Options) -> Dataset:
 
 
 def _listed(y: np.ndarray) -> list[Any]:
-    return y.tolist() if y.dtype == object else labels.from_numbers(y, None)
+    return y.tolist() if y.dtype == object else labels_from_numbers(y, None)
 
 
 def _order(parts: list[Part], incomplete: bool) -> list[str]:
@@ -62,7 +62,8 @@ def _order(parts: list[Part], incomplete: bool) -> list[str]:
 
 def _check_contains(path: Path, ids: list[str], other: Part, *hints: Hint) -> None:
     present = set(ids)
-    if absent := [id_ for id_ in other[1].ids or () if id_ not in present]:
+    absent = [id_ for id_ in other[1].ids or () if id_ not in present]
+    if absent:
         raise ReadError(
             f"{path} lacks {len(absent)} of the ids in {other[0]}: {listing(absent, 5)}. Ids are "
             "compared as text. Add those rows to the one file or delete them from the other.",
@@ -77,7 +78,7 @@ def _in_order(data: Dataset, order: list[str]) -> Dataset:
 
     def arranged(values: np.ndarray) -> np.ndarray:
         known = _listed(values)
-        return labels.to_array([known[row] if row >= 0 else None for row in rows])
+        return label_array([known[row] if row >= 0 else None for row in rows])
 
     views = [view[rows] for view in data.views]
     if (rows < 0).any():
@@ -101,7 +102,7 @@ def _complete_rows(data: Dataset, path: Path) -> Dataset:
     return replace(
         data,
         views=[view[kept] for view in data.views],
-        y=None if data.y is None else labels.to_array(_listed(data.y[kept])),
+        y=None if data.y is None else label_array(_listed(data.y[kept])),
         row_data={name: values[kept] for name, values in data.row_data.items()},
         kept=kept,
     )
@@ -150,4 +151,4 @@ def _merged_labels(parts: list[Part]) -> np.ndarray | None:
                 "rows with id= if their order differs."
             )
         merged.append(next(iter(given), None))
-    return labels.to_array(merged) if columns else None
+    return label_array(merged) if columns else None

@@ -16,7 +16,7 @@ LABEL_NAMES = {"y", "label", "labels", "class", "target", "gt", "gnd", "truth", 
 _MOST_CODES = 10
 
 
-def from_text(
+def labels_from_text(
     cells: Sequence[str], unlabeled: str | float | None, mark: str = ".", declared: bool = False
 ) -> list[Any]:
     """Numbers if every label is one, and otherwise strings; None where there is no label.
@@ -30,14 +30,17 @@ def from_text(
     numbers = {label: to_number(label, mark) for label in names}
     if not any(map(isnan, numbers.values())):
         _check_codes(numbers)
-        values = from_numbers((numbers.get(label or "", np.nan) for label in labels), unlabeled)
+        values = labels_from_numbers(
+            (numbers.get(label or "", np.nan) for label in labels), unlabeled
+        )
         if any(map(is_padded, numbers)):  # codes such as 01 would lose their zeros
             return [None if value is None else label for label, value in zip(labels, values)]
         return values
     if declared:
         return labels
     undecided = unlabeled is None or (marker != "" and marker not in cells)
-    if undecided and (doubtful := sorted(classes & MISSING)):
+    doubtful = sorted(classes & MISSING)
+    if undecided and doubtful:
         raise ReadError(
             f"the label {doubtful[0]!r} could be a class or a missing label.",
             Hint("if it is missing", unlabeled=doubtful[0]),
@@ -47,7 +50,7 @@ def from_text(
     return labels
 
 
-def from_numbers(values: Iterable[float], unlabeled: str | float | None) -> list[Any]:
+def labels_from_numbers(values: Iterable[float], unlabeled: str | float | None) -> list[Any]:
     marker = to_number(str(unlabeled), ".")
     return [None if isnan(value) or value == marker else float(value) for value in values]
 
@@ -85,7 +88,7 @@ def check_spelling(classes: set[str], subject: str = "the labels") -> None:
             )
 
 
-def to_array(labels: list[Any]) -> np.ndarray:
+def label_array(labels: list[Any]) -> np.ndarray:
     """Integers if possible; else floats with NaN, or objects with None, for unlabelled rows."""
     if any(isinstance(label, str) for label in labels):
         return np.array([f"{x:.15g}" if isinstance(x, float) else x for x in labels], dtype=object)

@@ -27,7 +27,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     """`declared` tables are ARFF or KEEL, and the second may name its `inputs` and `outputs`."""
 
     columns: list[Column]
@@ -52,7 +52,7 @@ class Table:
         return f"{place} holds {excerpt(column.cells[index])}"
 
 
-def lay_out(rows: Rows, header: int | str | None, known: Collection[str]) -> Table:
+def lay_out(rows: Rows, header: int | str | None, known: Collection[str]) -> FileTable:
     """Drop titles and empty columns. `known` are case-folded names that mark a header."""
     if not rows:
         raise ValueError("it is empty.")
@@ -69,7 +69,7 @@ def lay_out(rows: Rows, header: int | str | None, known: Collection[str]) -> Tab
         )
         if name or any(cells)
     ]
-    return Table(columns, list(body), max(map(len, [names, *body.values()])))
+    return FileTable(columns, list(body), max(map(len, [names, *body.values()])))
 
 
 def _start(rows: Rows, header: int | str | None, known: Collection[str]) -> tuple[int, bool]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from . import labels
-from .dataset import Dataset, Group, Options, excerpt, members
+from .dataset import Dataset, Group, ReadOptions, excerpt, members
+from .labels import label_array, labels_from_numbers
 from .matrices import as_view
 
 _LINE = re.compile(r"[-+.,\d]*(?:[ \t]+qid:\d+)?(?:[ \t]*(?<!\S)\d+:[^\s:,;]+)+\s*(?:#.*\s*)?")
@@ -33,7 +33,8 @@ def parse_libsvm(lines: list[str]) -> Libsvm:
     y, values, indices, ends = [], array("d"), array("I"), [0]
     for number, line in enumerate(lines, 1):
         # The test rows of a precomputed kernel may give "?" as their serial number.
-        if not (words := line.partition("#")[0].replace("0:?", "0:nan", 1).split()):
+        words = line.partition("#")[0].replace("0:?", "0:nan", 1).split()
+        if not words:
             continue
         try:
             y.append(np.nan if ":" in words[0] else float(words.pop(0)))
@@ -55,7 +56,7 @@ def parse_libsvm(lines: list[str]) -> Libsvm:
     return Libsvm(csr_array((values, indices, ends), shape=shape).sorted_indices(), y)
 
 
-def read_libsvm(file: Libsvm, options: Options) -> Dataset:
+def read_libsvm(file: Libsvm, options: ReadOptions) -> Dataset:
     X, origin = file.X, options.origin
     uses_zero = bool((X.indices == 0).any())
     serials = _kernel_columns(X) if uses_zero and not origin else None
@@ -73,7 +74,7 @@ def read_libsvm(file: Libsvm, options: Options) -> Dataset:
     labelled = options.label is not False and not np.isnan(file.y).all()
     return Dataset(
         [as_view(X[:, group], options.sparse and not kernel) for group in groups],
-        labels.to_array(labels.from_numbers(file.y, options.unlabeled)) if labelled else None,
+        label_array(labels_from_numbers(file.y, options.unlabeled)) if labelled else None,
         columns=[[str(index) for index in group] for group in groups],
         origins=[{"kind": "libsvm", "first": first, "kernel": kernel} for _ in groups],
     )

@@ -19,7 +19,8 @@ def as_view(matrix: Any, sparse: bool) -> View:
         view = csr_array(matrix, dtype=float)
         return csr_array(csr_matrix((view.data, view.indices, view.indptr), shape=view.shape))
     rows, columns = matrix.shape
-    if (size := 8 * rows * columns) > psutil.virtual_memory().available:
+    size = 8 * rows * columns
+    if size > psutil.virtual_memory().available:
         raise ReadError(
             f"a sparse {rows} x {columns} view needs {size / 1e9:.1f} GB as a dense array, which "
             "is more than the free memory.",

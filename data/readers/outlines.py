@@ -4,25 +4,25 @@ from dataclasses import replace
 from typing import Any
 
 from .columns import find, id_column, label_column
-from .dataset import Options
-from .layout import Column, Table
+from .dataset import ReadOptions
+from .layout import Column, FileTable
 
 
 def outline(
-    table: Table, options: Options, label: Column | None, row_data: list[Column]
+    table: FileTable, options: ReadOptions, label: Column | None, row_data: list[Column]
 ) -> dict[str, Any]:
     """The columns of a training table, and the positions of those that a test table may lack."""
-    ignored = [column for key in options.ignore if (column := find(table, key))]
+    ignored = [find(table, key) for key in options.ignore]
     return {
         "width": table.width,
         "names": {column.position: column.name for column in table.columns},
         "label": [label.position] if label else [],
-        "ignore": [column.position for column in ignored],
+        "ignore": [column.position for column in ignored if column],
         "row_data": [column.position for column in row_data],
     }
 
 
-def aligned(table: Table, options: Options) -> tuple[Table, Options]:
+def aligned(table: FileTable, options: ReadOptions) -> tuple[FileTable, ReadOptions]:
     """The table with the training table's columns, blank where it lacks one.
 
     The keywords that read the training table then choose the same columns here.
@@ -46,7 +46,7 @@ def aligned(table: Table, options: Options) -> tuple[Table, Options]:
     return replace(table, columns=columns, width=training["width"], inputs=(), outputs=()), options
 
 
-def _places(table: Table, training: dict[str, Any]) -> list[int]:
+def _places(table: FileTable, training: dict[str, Any]) -> list[int]:
     """The position that each of the table's columns had in the training table."""
     label, ignore, row_data = training["label"], training["ignore"], training["row_data"]
     fitting = set()

@@ -8,9 +8,9 @@ from typing import Any
 
 from .arrays import read_arrays
 from .columns import require
-from .dataset import Dataset, Key, Keywords, Options, members
+from .dataset import Dataset, Key, Keywords, ReadOptions, members
 from .joining import Part, join
-from .layout import Table
+from .layout import FileTable
 from .libsvm import Libsvm, read_libsvm
 from .recipes import REPEATED, Recipe, following, recipe_of
 from .roles import require_variable
@@ -32,7 +32,7 @@ def read_dataset(
     """As `read`, with row ids, column names and a recipe.
 
     With the `recipe` of the training files, the labels, the row data and the ignored columns may
-    be absent. The keyword `task` settles what a file leaves open; see `Options`.
+    be absent. The keyword `task` settles what a file leaves open; see `ReadOptions`.
     """
     given: Keywords = keywords | ({} if label is None else {"label": label})
     if like is not None:
@@ -58,7 +58,7 @@ def _label_file(label: object) -> Path | None:
     return None
 
 
-def _options(keywords: Keywords) -> Options:
+def _options(keywords: Keywords) -> ReadOptions:
     label, views, row_data = (keywords.get(name) for name in ("label", "views", "row_data"))
     if not isinstance(row_data, Mapping):
         row_data = {str(key): key for key in ([] if row_data is None else members(row_data))}
@@ -69,7 +69,7 @@ def _options(keywords: Keywords) -> Options:
         "ignore": members(keywords.get("ignore", ())),
         "categorical_columns": members(keywords.get("categorical_columns", ())),
     }
-    return Options(**keywords | normalised)
+    return ReadOptions(**keywords | normalised)
 
 
 def _read(paths: list[Path], keywords: Keywords, recipe: Recipe | None) -> Dataset:
@@ -90,7 +90,7 @@ def _read(paths: list[Path], keywords: Keywords, recipe: Recipe | None) -> Datas
     return replace(data, recipe=recipe_of(data, options))
 
 
-def _read_all(sources: Sources, options: Options) -> list[Part]:
+def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
     parts: list[Part] = []
     done = 0
     for path, source in sources:
@@ -112,24 +112,24 @@ def _read_all(sources: Sources, options: Options) -> list[Part]:
     return parts
 
 
-def _read_one(path: Path, source: Source, options: Options) -> Dataset:
-    if isinstance(source, Table):
+def _read_one(path: Path, source: Source, options: ReadOptions) -> Dataset:
+    if isinstance(source, FileTable):
         return read_table(source, options)
     if isinstance(source, Libsvm):
         return read_libsvm(source, options)
     return read_arrays(source, options, rows_by_default=path.suffix.lower() == ".npz")
 
 
-def _read_labels(path: Path, options: Options) -> Dataset:
+def _read_labels(path: Path, options: ReadOptions) -> Dataset:
     options = replace(options, views=None)
     table = laid_out(path, load(path, options), options)
     with naming_file(path):
-        if not isinstance(table, Table):
+        if not isinstance(table, FileTable):
             raise ValueError("a file of labels must be a CSV, TSV or xlsx table.")
         return read_label_table(table, options)
 
 
-def _check_found(sources: Sources, options: Options) -> None:
+def _check_found(sources: Sources, options: ReadOptions) -> None:
     """A name may be in any one of the files, but one that is in none is a mistake."""
     keys = [*options.ignore, *options.categorical_columns, *options.row_data.values()]
     named = [(path, source) for path, source in sources if not isinstance(source, Libsvm)]
@@ -139,7 +139,7 @@ def _check_found(sources: Sources, options: Options) -> None:
     if label is None or label is False or len(named) < len(sources):
         return
     # In an array file, a position is a column of its one matrix.
-    if isinstance(label, str) or all(isinstance(source, Table) for _, source in sources):
+    if isinstance(label, str) or all(isinstance(source, FileTable) for _, source in sources):
         _look_up(sources, label)
 
 
@@ -148,7 +148,7 @@ def _look_up(sources: Sources, key: Key) -> None:
     for path, source in sources:
         try:
             with naming_file(path):
-                if isinstance(source, Table):
+                if isinstance(source, FileTable):
                     require(source, key)
                 elif isinstance(source, dict):
                     require_variable(source, str(key))
@@ -158,7 +158,7 @@ def _look_up(sources: Sources, key: Key) -> None:
     raise ValueError(" ".join(errors) or f"{key!r} was not found: LIBSVM files name no columns.")
 
 
-def _check_applicable(sources: Sources, options: Options) -> None:
+def _check_applicable(sources: Sources, options: ReadOptions) -> None:
     """Refuse keywords that do not apply to these files, so that none is silently ignored."""
     kinds = {kind_of(source) for _, source in sources}
     if options.ignore and "table" not in kinds:

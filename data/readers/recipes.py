@@ -6,14 +6,14 @@ A recipe holds plain values only, since it is saved with a model. `keywords` are
 
 from typing import Any
 
-from .dataset import Dataset, Keywords, Options, members
+from .dataset import Dataset, Keywords, ReadOptions, members
 
 Recipe = dict[str, Any]
 
 REPEATED = ("label", "views", "id", "ignore", "unlabeled", "categorical", "missing", "row_data")
 
 
-def recipe_of(data: Dataset, options: Options) -> Recipe:
+def recipe_of(data: Dataset, options: ReadOptions) -> Recipe:
     """Columns are remembered by their names if they have any, and otherwise as they were given."""
     keywords = {name: getattr(options, name) for name in REPEATED}
     if options.views:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .dataset import Options
+from .dataset import ReadOptions
 from .hints import Hint, ReadError
 from .labels import LABEL_NAMES
 from .variables import (
@@ -36,12 +36,13 @@ def find_variable(variables: Variables, key: str) -> str | None:
 
 
 def require_variable(variables: Variables, key: str) -> str:
-    if name := find_variable(variables, key):
+    name = find_variable(variables, key)
+    if name:
         return name
     raise refusal(variables, f"there is no variable {key!r}", "Choose among them")
 
 
-def label_name(variables: Variables, options: Options, views: list[str]) -> str | None:
+def label_name(variables: Variables, options: ReadOptions, views: list[str]) -> str | None:
     if options.label is not None:
         return find_variable(variables, options.label) if isinstance(options.label, str) else None
     found = [name for name in variables if _field(name) in LABEL_NAMES and name not in views]
@@ -58,7 +59,8 @@ def view_names(variables: Variables, label: str | None, n_labels: int | None) ->
     # Splits, test sets and the like have another number of rows than the labels.
     fitting = {name: value for name, value in rest.items() if _fits(value, n_labels)}
     # Try all variables before those that fit, so that a view of the wrong length is reported.
-    if names := _kernel_stack(fitting) or _evident_views(rest) or _evident_views(fitting):
+    names = _kernel_stack(fitting) or _evident_views(rest) or _evident_views(fitting)
+    if names:
         return names
     fix = "Choose with views= and label=. A test set is not a second view"
     raise refusal(variables, "it is unclear where the views are", fix)
@@ -87,7 +89,8 @@ def _candidates(variables: Variables) -> list[str]:
 def _evident_views(variables: Variables) -> list[str]:
     """One cell array, one matrix, or numbered matrices."""
     found = _candidates(variables)
-    if cells := [name for name in found if is_cell(variables[name])]:
+    cells = [name for name in found if is_cell(variables[name])]
+    if cells:
         alone = not any(map(is_matrix, variables.values()))
         return cells if len(cells) == 1 and (alone or _field(cells[0]) in _VIEW_NAMES) else []
     numbered = all(name[-1].isdigit() for name in found) and len(set(map(_stem, found))) == 1

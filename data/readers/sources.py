@@ -7,8 +7,8 @@ from pathlib import Path
 
 from .arff import is_arff, parse_arff
 from .cells import Rows, find_delimiter, sheet_rows, text_rows
-from .dataset import Options
-from .layout import Table
+from .dataset import ReadOptions
+from .layout import FileTable
 from .libsvm import Libsvm, is_libsvm, parse_libsvm
 from .tables import parse_table
 from .variables import Variables, load_mat, load_npz
@@ -29,7 +29,7 @@ class Cells:
     delimiter: str | None = None
 
 
-Source = Table | Variables | Libsvm
+Source = FileTable | Variables | Libsvm
 Contents = Source | Cells
 
 
@@ -43,7 +43,7 @@ def naming_file(path: Path) -> Iterator[None]:
         raise
 
 
-def load(path: Path, options: Options) -> Contents:
+def load(path: Path, options: ReadOptions) -> Contents:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise FileNotFoundError(f"{path}: there is no such file.")
@@ -75,12 +75,12 @@ def _text(path: Path, encoding: str) -> str:
 
 
 def kind_of(contents: Contents) -> str:
-    if isinstance(contents, Cells | Table):
+    if isinstance(contents, Cells | FileTable):
         return "table"
     return "libsvm" if isinstance(contents, Libsvm) else "arrays"
 
 
-def laid_out(path: Path, contents: Contents, options: Options) -> Source:
+def laid_out(path: Path, contents: Contents, options: ReadOptions) -> Source:
     if not isinstance(contents, Cells):
         return contents
     with naming_file(path):

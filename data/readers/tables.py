@@ -6,7 +6,6 @@ from itertools import chain
 import numpy as np
 from scipy.sparse import csr_array
 
-from . import labels
 from .arff import label_cells
 from .cells import Rows
 from .columns import (
@@ -18,10 +17,11 @@ from .columns import (
     view_columns,
     y_is_coordinate,
 )
-from .dataset import Dataset, Options, Origin, View, listing, members
+from .dataset import Dataset, Origin, ReadOptions, View, listing
 from .features import Categories, categories_of, check_complete, encoded, find_decimal_mark
 from .hints import Hint, ReadError
-from .layout import Column, Table, lay_out
+from .labels import LABEL_NAMES, is_padded, label_array, labels_from_numbers, labels_from_text
+from .layout import Column, FileTable, lay_out
 from .matrices import as_view
 from .numerals import ERRORS, MISSING, to_number
 from .outlines import aligned, outline
@@ -29,9 +29,9 @@ from .outlines import aligned, outline
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
-def parse_table(rows: Rows, options: Options) -> Table:
+def parse_table(rows: Rows, options: ReadOptions) -> FileTable:
     keys = [options.label, options.id, *options.ignore, *options.row_data.values()]
-    keys += chain.from_iterable(map(members, options.views or ()))
+    keys += options.view_keys
     named = {key.casefold() for key in keys if isinstance(key, str)}
     # In a short table of text, only the training categories tell a sample from a header.
     categories = {
@@ -40,17 +40,18 @@ def parse_table(rows: Rows, options: Options) -> Table:
     top = set(next(iter(rows.values()), ()))
     if options.header == "auto" and top & categories and not top & _training_names(options):
         return lay_out(rows, None, ())
-    return lay_out(rows, options.header, labels.LABEL_NAMES | ID_NAMES | named)
+    return lay_out(rows, options.header, LABEL_NAMES | ID_NAMES | named)
 
 
-def _training_names(options: Options) -> set[str]:
+def _training_names(options: ReadOptions) -> set[str]:
     return set((options.origin.get("outline") or {}).get("names", {}).values())
 
 
-def read_table(table: Table, options: Options) -> Dataset:
+def read_table(table: FileTable, options: ReadOptions) -> Dataset:
     table, options = aligned(table, options)
     ids, label = id_column(table, options), label_column(table, options)
-    aside = {name: c for name, key in options.row_data.items() if (c := find(table, key))}
+    found = {name: find(table, key) for name, key in options.row_data.items()}
+    aside = {name: column for name, column in found.items() if column}
     taken = [column for column in (ids, label, *aside.values()) if column]
     groups = view_columns(table, options, taken)
     if not groups and not label and not aside:
@@ -88,7 +89,7 @@ def read_table(table: Table, options: Options) -> Dataset:
     )
 
 
-def read_label_table(table: Table, options: Options) -> Dataset:
+def read_label_table(table: FileTable, options: ReadOptions) -> Dataset:
     """A file that was given as `label=`: its labels need no particular name."""
     ids = id_column(table, options)
     others = [column for column in table.columns if column is not ids]
@@ -104,7 +105,7 @@ def read_label_table(table: Table, options: Options) -> Dataset:
 
 
 def _categories(
-    table: Table, groups: list[list[Column]], options: Options, labelled: bool
+    table: FileTable, groups: list[list[Column]], options: ReadOptions, labelled: bool
 ) -> list[list[Categories]]:
     """For each column of each view; those of the training file, if there was one."""
     trained = [origin["categories"] for origin in options.training][: len(groups)]
@@ -119,11 +120,11 @@ def _categories(
 
 
 def _views(
-    table: Table,
+    table: FileTable,
     groups: list[list[Column]],
     categories: list[list[Categories]],
     mark: str,
-    options: Options,
+    options: ReadOptions,
 ) -> list[View]:
     pairs = zip(chain(*groups), chain(*categories))
     features = {column: encoded(table, column, each, mark, options) for column, each in pairs}
@@ -134,9 +135,9 @@ def _views(
     return [as_view(csr_array(view) if sparse else view, sparse) for view in views]
 
 
-def _check_second_label(table: Table, groups: list[list[Column]], options: Options) -> None:
+def _check_second_label(table: FileTable, groups: list[list[Column]], options: ReadOptions) -> None:
     for column in chain.from_iterable(groups):
-        if (column.name or "").casefold() in labels.LABEL_NAMES - {"y"} and not table.inputs:
+        if (column.name or "").casefold() in LABEL_NAMES - {"y"} and not table.inputs:
             raise ReadError(
                 f"column {column.key!r} is named like labels but would be read as a feature. If "
                 "it is one, list it in views=.",
@@ -150,7 +151,7 @@ def _names(columns: list[Column]) -> list[str] | None:
 
 
 def _feature_names(
-    columns: list[Column], categories: list[Categories], options: Options
+    columns: list[Column], categories: list[Categories], options: ReadOptions
 ) -> list[str] | None:
     """An indicator is named after its column and its category, as by `pandas.get_dummies`."""
     names = _names(columns)
@@ -162,14 +163,14 @@ def _feature_names(
     return features
 
 
-def _labels(table: Table, column: Column, options: Options, mark: str) -> np.ndarray:
+def _labels(table: FileTable, column: Column, options: ReadOptions, mark: str) -> np.ndarray:
     _check_no_errors(table, column, allowed=options.unlabeled)
     cells = label_cells(column) if table.declared else column.cells
     if options.task == "regression":
         return _targets(table, replace(column, cells=tuple(cells)), options, mark)
     if column.is_date:
-        return labels.to_array([cell or None for cell in cells])
-    y = labels.from_text(cells, options.unlabeled, mark, declared=bool(column.categories))
+        return label_array([cell or None for cell in cells])
+    y = labels_from_text(cells, options.unlabeled, mark, declared=bool(column.categories))
     fractions = any(isinstance(x, float) and not x.is_integer() for x in y)
     guessed = options.label is None and not table.declared and (column.name or "").lower() == "y"
     if guessed and fractions and y_is_coordinate(table, options, beside="z"):
@@ -178,10 +179,10 @@ def _labels(table: Table, column: Column, options: Options, mark: str) -> np.nda
             Hint("if it holds the targets", label=column.key),
             Hint("if there are none", label=False),
         )
-    return labels.to_array(y)
+    return label_array(y)
 
 
-def _targets(table: Table, column: Column, options: Options, mark: str) -> np.ndarray:
+def _targets(table: FileTable, column: Column, options: ReadOptions, mark: str) -> np.ndarray:
     """The labels of a regression, which are never codes or text."""
     values = [to_number(cell, mark, grouped=bool(options.decimal)) for cell in column.cells]
     absent = {"", str(options.unlabeled), *MISSING}
@@ -191,19 +192,19 @@ def _targets(table: Table, column: Column, options: Options, mark: str) -> np.nd
                 f"{table.describe_cell(index, column)}, but the target of a regression "
                 "must be a finite number. Correct it, or choose another column with label=."
             )
-    return labels.to_array(labels.from_numbers(values, options.unlabeled))
+    return label_array(labels_from_numbers(values, options.unlabeled))
 
 
-def _row_values(table: Table, column: Column, mark: str, text: bool) -> np.ndarray:
+def _row_values(table: FileTable, column: Column, mark: str, text: bool) -> np.ndarray:
     """Numbers if every value is one, and otherwise strings; NaN or None where there is none."""
     _check_no_errors(table, column)
     numbers = {cell: to_number(cell, mark) for cell in set(column.cells) - {"", *MISSING}}
-    if text or any(np.isnan(value) or labels.is_padded(cell) for cell, value in numbers.items()):
+    if text or any(np.isnan(value) or is_padded(cell) for cell, value in numbers.items()):
         return np.array([cell or None for cell in column.cells], dtype=object)
-    return labels.to_array([numbers.get(cell) for cell in column.cells])
+    return label_array([numbers.get(cell) for cell in column.cells])
 
 
-def _check_no_errors(table: Table, column: Column, allowed: object = None) -> None:
+def _check_no_errors(table: FileTable, column: Column, allowed: object = None) -> None:
     for index, cell in enumerate(column.cells):
         if cell in ERRORS and cell != allowed:
             raise ValueError(
@@ -212,7 +213,7 @@ def _check_no_errors(table: Table, column: Column, allowed: object = None) -> No
             )
 
 
-def _ids(table: Table, column: Column, options: Options) -> list[str]:
+def _ids(table: FileTable, column: Column, options: ReadOptions) -> list[str]:
     # The index of stacked data frames repeats, and does no harm unless rows are matched by it.
     if options.id is None and is_index(column):
         return list(column.cells)
@@ -228,7 +229,7 @@ def _ids(table: Table, column: Column, options: Options) -> list[str]:
     return list(column.cells)
 
 
-def _check_last_row(table: Table, columns: list[Column]) -> None:
+def _check_last_row(table: FileTable, columns: list[Column]) -> None:
     for column in columns:
         last = column.cells[-1]
         if (

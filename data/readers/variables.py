@@ -40,7 +40,8 @@ def _unnamed_objects(path: Path) -> Iterator[tuple[str, Unreadable]]:
     """SciPy before 1.18 calls every object of a v5 file "None", so each is loaded alone."""
     with path.open("rb") as file:
         for name, stream in varmats_from_mat(file):
-            if name == "None" and isinstance(value := loadmat(stream)[name], MatlabOpaque):
+            value = loadmat(stream)[name] if name == "None" else None
+            if isinstance(value, MatlabOpaque):
                 yield value["s0"][0].decode(), Unreadable(f"MATLAB {value['s2'][0].decode()}")
 
 

@@ -85,7 +85,8 @@ def collapse_warnings(
     if flat:
         plane = "The plane" if flat[0] is None else f"The plane of class {flat[0]!r}"
         findings.append(f"{plane} collapsed to w = 0, or nearly, so it ignores the features.")
-    if plan.task.name == "classification" and (found := _near_chance(plan, scores)):
+    found = _near_chance(plan, scores) if plan.task.name == "classification" else None
+    if found:
         findings.append(f"{name} {_weakness(plan, *found)}")
     return [" ".join([*findings, _remedy(plan, bool(flat))])] if findings else []
 

@@ -72,34 +72,37 @@ def read_new_views(
     """
     given, titles = _matrices(X, groups)
     if groups is not None:
-        columns = [group_columns(group, k, fitted) for k, group in enumerate(groups)]
-        kept = sorted({column for k in needed for column in columns[k]})
-        if len(needed) < len(groups) and given[0].shape[1] == len(kept):
-            names = fitted.names[0] and tuple(fitted.names[0][column] for column in kept)
-            fitted = Layout((len(kept),), (names,))
-            columns = [
-                np.searchsorted(kept, c).tolist() if k in needed else []
-                for k, c in enumerate(columns)
-            ]
-        _compare(given[0], given[0].shape[1], fitted, 0, "X", name)
-        views = {k: _group(given[0], each, k) for k, each in enumerate(columns) if each}
-    else:
-        places = sorted(needed) if len(given) == len(needed) else range(len(given))
-        tables = {k: each for k, each in zip(places, zip(given, titles)) if each[0] is not None}
-        if len(given) not in (len(fitted.widths), len(needed)):
-            raise ValueError(
-                f"The model was fitted on {len(fitted.widths)} view(s), but X has {len(given)}."
-            )
-        if absent := set(needed) - set(tables):
-            raise ValueError(
-                f"View {min(absent) + 1} of X is None, but this model needs it to predict. Pass "
-                "its matrix."
-            )
-        views = {k: _checked(table, title) for k, (table, title) in tables.items()}
-        for k, (table, title) in tables.items():
+        return _new_groups(given[0], groups, fitted, needed, name)
+    if len(given) not in (len(fitted.widths), len(needed)):
+        raise ValueError(
+            f"The model was fitted on {len(fitted.widths)} view(s), but X has {len(given)}."
+        )
+    places = sorted(needed) if len(given) == len(needed) else range(len(given))
+    views = {}
+    for k, table, title in zip(places, given, titles):
+        if table is not None:
+            views[k] = _checked(table, title)
             _compare(table, views[k].shape[1], fitted, k, title.capitalize(), name)
+        elif k in needed:
+            raise ValueError(
+                f"View {k + 1} of X is None, but this model needs it to predict. Pass its matrix."
+            )
     _require_same_length(views)
     return views
+
+
+def _new_groups(
+    table: Any, groups: Sequence[Any], fitted: Layout, needed: Collection[int], name: str
+) -> dict[int, Matrix]:
+    """The views in one matrix, which has all the columns of `fit` or those of the needed views."""
+    columns = {k: group_columns(group, k, fitted) for k, group in enumerate(groups)}
+    kept = sorted({column for k in needed for column in columns[k]})
+    if len(needed) < len(groups) and table.shape[1] == len(kept):
+        names = fitted.names[0] and tuple(fitted.names[0][column] for column in kept)
+        fitted = Layout((len(kept),), (names,))
+        columns = {k: np.searchsorted(kept, columns[k]).tolist() for k in sorted(needed)}
+    _compare(table, table.shape[1], fitted, 0, "X", name)
+    return {k: _group(table, each, k) for k, each in columns.items()}
 
 
 def _matrices(X: Any, groups: Sequence[Any] | None) -> tuple[list[Any], list[str]]:
@@ -185,21 +188,20 @@ def _checked(table: Any, title: str) -> Matrix:
         raise ValueError(f"In {where}: {error}{remedy}") from None
     if np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
         return matrix
-    whole = (
-        matrix
-        if sparse.issparse(matrix)
-        else np.where(np.isnan(matrix).all(axis=1)[:, None], 0, matrix)
+    rows = matrix
+    if not sparse.issparse(matrix):  # a row that is all NaN is a missing view
+        rows = np.where(np.isnan(matrix).all(axis=1, keepdims=True), 0, matrix)
+    entries = sparse.coo_array(rows)
+    faults = np.flatnonzero(~np.isfinite(entries.data))
+    if not faults.size:
+        return matrix
+    first = faults[0]
+    column = entries.col[first]
+    name = repr(table.columns[int(column)]) if _names(table) else column
+    raise ValueError(
+        f"{'NaN' if np.isnan(entries.data[first]) else 'Infinity (inf)'} in {title}, column "
+        f"{name}, row {entries.row[first]} (counted from 0). Impute or drop such values first."
     )
-    entries = sparse.coo_array(whole)
-    if not np.isfinite(entries.data).all():
-        first = np.argmin(np.isfinite(entries.data))
-        column = entries.col[first]
-        name = repr(table.columns[int(column)]) if _names(table) else column
-        raise ValueError(
-            f"{'NaN' if np.isnan(entries.data[first]) else 'Infinity (inf)'} in {title}, column "
-            f"{name}, row {entries.row[first]} (counted from 0). Impute or drop such values first."
-        )
-    return matrix
 
 
 def _holds_text(column: Any) -> bool:

@@ -64,25 +64,28 @@ def encode(y: ArrayLike | None, marker: Any) -> Labels:
             "Unknown label type: continuous. y holds fractions, and not classes. For measurements, "
             "use Regressor with a formulation such as EpsilonSVR()."
         )
-    if (kind := type_of_target(labels, input_name="y")) not in ("binary", "multiclass"):
+    kind = type_of_target(labels, input_name="y")
+    if kind not in ("binary", "multiclass"):
         raise ValueError(f"Unknown label type: {kind}. y must hold one class for each row.")
     classes, positions = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two.")
-    if _is_default(marker) and (blank := {"", "nan"} & set(classes.tolist())):
-        raise ValueError(
-            f"y holds the text {(text := min(blank))!r}. Pass unlabeled={text!r} if it marks "
-            "unlabelled rows, or unlabeled=None if it is a class."
-        )
-    if len(classes) > 2 and -1 in classes.tolist() and _is_default(marker):
-        if classes.tolist() == [-1, 0, 1]:
+    names = classes.tolist()
+    for text in ("", "nan"):
+        if text in names and _is_default(marker):
+            raise ValueError(
+                f"y holds the text {text!r}. Pass unlabeled={text!r} if it marks "
+                "unlabelled rows, or unlabeled=None if it is a class."
+            )
+    if len(classes) > 2 and -1 in names and _is_default(marker):
+        if names == [-1, 0, 1]:
             raise ValueError(
                 "y holds -1, 0 and 1. Which value means unlabelled? Pass unlabeled=0 if the "
                 "classes are -1 and 1, unlabeled=-1 if they are 0 and 1, or unlabeled=None for "
                 "three classes."
             )
         raise ValueError(
-            f"y holds -1 beside the labels {[c for c in classes.tolist() if c != -1]}. Which value "
+            f"y holds -1 beside the labels {[c for c in names if c != -1]}. Which value "
             "means unlabelled? Pass unlabeled=-1 if it is -1, or unlabeled=None if -1 is a class."
         )
     codes = np.full(len(known), -1)
@@ -93,7 +96,8 @@ def encode(y: ArrayLike | None, marker: Any) -> Labels:
 def read_targets(y: ArrayLike | None) -> Labels:
     """Numbers to regress on. NaN, None and a mask mean unlabelled."""
     given = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
-    if (shape := getattr(y, "shape", given.shape))[1:] not in ((), (1,)):
+    shape = getattr(y, "shape", given.shape)
+    if shape[1:] not in ((), (1,)):
         raise ValueError(
             f"y has the shape {shape}, but a Regressor fits one column of targets. For several, "
             "wrap it in scikit-learn's MultiOutputRegressor."
@@ -112,7 +116,8 @@ def read_targets(y: ArrayLike | None) -> Labels:
         raise ValueError(f"Targets must be real numbers, but y holds {values.dtype}.")
     targets = np.full(len(known), np.nan)
     targets[known] = values
-    if (infinite := np.isinf(targets)).any():
+    infinite = np.isinf(targets)
+    if infinite.any():
         raise ValueError(
             f"Input y contains infinity, in row {infinite.argmax()} (counted from 0). NaN marks an "
             "unlabelled row."
@@ -138,19 +143,19 @@ def row_weights(
             raise ValueError(f"sample_weight has shape {given.shape}, for {len(weights)} rows.")
         weights[labels.known] = np.broadcast_to(given, weights.shape)[labels.known]
         _check(weights, "sample_weight")
+    names = labels.classes.tolist()
     if isinstance(class_weight, dict):
-        if strangers := set(class_weight) - set(labels.classes.tolist()):
+        strangers = set(class_weight) - set(names)
+        if strangers:
             raise ValueError(f"class_weight names {strangers}, but y holds {labels.classes}.")
-        by_class = np.array(
-            [class_weight.get(label, 1) for label in labels.classes.tolist()], float
-        )
+        by_class = np.array([class_weight.get(label, 1) for label in names], float)
         _check(by_class, "class_weight")
         weights[labels.known] *= by_class[labels.codes[labels.known]]
     elif class_weight is not None:
         counted = labels.known & (weights > 0)
         totals = np.bincount(labels.codes[counted], weights[counted], len(labels.classes))
         weights[counted] *= totals.mean() / totals[labels.codes[counted]]
-    for code, label in enumerate(labels.classes.tolist()):
+    for code, label in enumerate(names):
         if not weights[labels.codes == code].any():
             raise ValueError(f"Every row of class {label!r} has zero weight.")
     if not weights[labels.known].any():

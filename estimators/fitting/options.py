@@ -1,8 +1,9 @@
 """The parameters that every task has, their checks, and the kernels that they stand for."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -21,51 +22,58 @@ CHOICES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+T = TypeVar("T")
+PerView = T | Sequence[T]  # one value for all views, or one for each
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class Options:
-    """As the user gave them; `Classifier` documents each. Those of type `Any` may be per view."""
+    """The parameters that every estimator has, as the user gave them. See `Classifier`."""
 
-    scale: str | None
-    kernel: Any
-    gamma: Any
-    degree: Any
-    coef0: Any
-    kernel_scale: Any
-    kernel_map: str
-    n_components: int | None
-    random_state: int | np.random.RandomState | None
-    sigma: Any
-    n_neighbors: Any
-    neighbor_search: str
-    graph: Any
-    normalize_graph: bool
-    graph_power: int
-    solver: str
-    tol: float
-    early_stopping: bool
-    n_jobs: int | None
-    progress: bool | None
+    scale: str | None = None
+    kernel: PerView[str | Callable] | KernelBank = "linear"
+    gamma: PerView[float | str | None] = None
+    degree: PerView[int] = 3
+    coef0: PerView[float] = 1.0
+    kernel_scale: PerView[float] | np.ndarray = 1.0
+    sigma: PerView[float | None] = None
+    n_neighbors: PerView[int | None] = 7
+    views: Sequence[Any] | None = None
+    solver: str = "auto"
+    early_stopping: bool = False
+    n_components: int | None = None
+    tol: float = 1e-6
+    n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = 0
+    kernel_map: str = "rkhs"
+    graph: PerView[Matrix | Callable | None] = None
+    normalize_graph: bool = False
+    graph_power: int = 1
+    neighbor_search: str = "exact"
+    progress: bool | None = None
 
-    def check(self) -> None:
-        for name, choices in CHOICES.items():
-            require_choice(name, getattr(self, name), choices)
-        if self.scale is not None:
-            require_choice("scale", self.scale, SCALES)
-        if not (is_number(self.tol) and 0 < self.tol < 1):
-            raise ValueError(f"tol must be a number between 0 and 1, got {self.tol!r}.")
-        if self.n_components is not None:
-            whole(self.n_components, "n_components")
-        graphs = self.graph if isinstance(self.graph, list | tuple) else [self.graph]
-        if any(isinstance(each, str) for each in graphs):
-            raise ValueError(
-                "graph is an adjacency matrix, or a function from a view's rows to one; got "
-                f"{self.graph!r}. For the nearest-neighbour graph, leave it out and set "
-                "n_neighbors."
-            )
-        whole(self.graph_power, "graph_power")
-        require_flag("normalize_graph", self.normalize_graph)
-        if self.early_stopping and self.solver != "pcg":
-            raise ValueError("early_stopping=True needs solver='pcg'.")
+
+def check_options(options: Options) -> None:
+    """Raise an error that names the first option that is wrong whatever the data."""
+    for name, choices in CHOICES.items():
+        require_choice(name, getattr(options, name), choices)
+    if options.scale is not None:
+        require_choice("scale", options.scale, SCALES)
+    if not (is_number(options.tol) and 0 < options.tol < 1):
+        raise ValueError(f"tol must be a number between 0 and 1, got {options.tol!r}.")
+    if options.n_components is not None:
+        whole(options.n_components, "n_components")
+    graphs = options.graph if isinstance(options.graph, list | tuple) else [options.graph]
+    if any(isinstance(each, str) for each in graphs):
+        raise ValueError(
+            "graph is an adjacency matrix, or a function from a view's rows to one; got "
+            f"{options.graph!r}. For the nearest-neighbour graph, leave it out and set "
+            "n_neighbors."
+        )
+    whole(options.graph_power, "graph_power")
+    require_flag("normalize_graph", options.normalize_graph)
+    if options.early_stopping and options.solver != "pcg":
+        raise ValueError("early_stopping=True needs solver='pcg'.")
 
 
 def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

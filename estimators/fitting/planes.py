@@ -16,6 +16,7 @@ from .inputs import filled, present_rows
 from .multiclass import class_scores
 from .scaling import Scaling
 
+Views = Mapping[int, Matrix]  # the rows to predict, in the views of the data that were given
 # Each kernel's values on the rows to predict. Models with the same bases may share them.
 Grams = dict[int, np.ndarray] | None
 
@@ -130,7 +131,7 @@ class Predictor:
         )
 
     def _outputs(
-        self, views: Mapping[int, Matrix], k: int, coefs: Sequence[np.ndarray], grams: Grams = None
+        self, views: Views, k: int, coefs: Sequence[np.ndarray], grams: Grams = None
     ) -> np.ndarray:
         """One row per coefficient vector of kernel k, without a bias. A missing view gives NaN."""
         kernel, basis, coef = self.kernels[k], self.bases[k], np.column_stack(coefs)
@@ -156,14 +157,14 @@ class Predictor:
         values[~present_rows(views[kernel.source])] = np.nan
         return values.T
 
-    def _scaled(self, views: Mapping[int, Matrix]) -> dict[int, Matrix]:
+    def _scaled(self, views: Views) -> dict[int, Matrix]:
         return {k: self.scalings[k].apply(X) if k in self.scalings else X for k, X in views.items()}
 
-    def values(self, views: Mapping[int, Matrix]) -> np.ndarray:
+    def values(self, views: Views) -> np.ndarray:
         """f for each plane, kernel and row."""
         return self._values(self._scaled(views))
 
-    def _values(self, views: Mapping[int, Matrix], grams: Grams = None) -> np.ndarray:
+    def _values(self, views: Views, grams: Grams = None) -> np.ndarray:
         by_kernel = [
             self._outputs(views, k, [plane.coef[k] for plane in self.planes], grams)
             for k in range(len(self.kernels))
@@ -172,7 +173,7 @@ class Predictor:
         return np.stack(by_kernel, axis=1) + intercepts[:, :, None]
 
     def scores(
-        self, views: Mapping[int, Matrix], row_data: Mapping[str, np.ndarray], grams: Grams = None
+        self, views: Views, row_data: Mapping[str, np.ndarray], grams: Grams = None
     ) -> np.ndarray:
         """The decision values; of a calibrated model, the logits of its sigmoids."""
         views = self._scaled(views)
@@ -190,7 +191,7 @@ class Predictor:
 
     def _input(
         self,
-        views: Mapping[int, Matrix],
+        views: Views,
         row_data: Mapping[str, np.ndarray],
         planes: Sequence[Plane],
         f: np.ndarray,
@@ -207,7 +208,8 @@ class Predictor:
             return self._from_features(views, kind, *key)
         if key[0] not in row_data:
             raise ValueError(f"The model's rule needs row_data={{{key[0]!r}: values}}.")
-        if len(gaps := np.flatnonzero(np.isnan(row_data[key[0]]))):
+        gaps = np.flatnonzero(np.isnan(row_data[key[0]]))
+        if len(gaps):
             raise ValueError(
                 f"The row data {key[0]!r} has a missing value in row {gaps[0]} (counted from 0), "
                 "but the model's rule reads it. Fill it in, or drop that row."
@@ -215,7 +217,7 @@ class Predictor:
         return row_data[key[0]]
 
     def _from_features(
-        self, views: Mapping[int, Matrix], kind: str, k: int, mapping: np.ndarray | None = None
+        self, views: Views, kind: str, k: int, mapping: np.ndarray | None = None
     ) -> np.ndarray:
         """`mapping` is a matrix or a factor that turns x, or k(x, basis), into the features."""
         kernel, basis = self.kernels[k], self.bases[k]
@@ -230,7 +232,7 @@ class Predictor:
         return values
 
 
-def _undecided(row: int, views: Mapping[int, Matrix]) -> ValueError:
+def _undecided(row: int, views: Views) -> ValueError:
     for k, view in views.items():
         if not present_rows(view)[row]:
             return ValueError(

@@ -14,11 +14,6 @@ from .labels import Labels, encode, read_targets, row_weights, split_labels, wit
 from .multiclass import winners
 from .options import require_choice, require_flag
 
-ESTIMATORS: dict[TaskName, str] = {
-    "classification": "Classifier",
-    "regression": "Regressor",
-    "novelty detection": "NoveltyDetector",
-}
 # Numbers with more distinct values than this, and few rows for each, are probably measurements.
 MANY_CLASSES, FEW_ROWS_EACH = 20, 5
 
@@ -27,6 +22,9 @@ class Task:
     """The defaults suit a task without classes, which is one problem on all the labelled rows."""
 
     name: ClassVar[TaskName]
+    # For messages: the name of its estimator, and of one of its formulations.
+    estimator: ClassVar[str]
+    example: ClassVar[str]
     # The scores that a comparison always reports. The first is the default for tuning.
     metrics: ClassVar[tuple[str, ...]]
     class_weight: str | dict | None = None
@@ -34,11 +32,12 @@ class Task:
     calibrate: bool = False
 
     def check(self, formulation: Formulation) -> None:
-        if (needed := task_of(formulation)) != self.name:
+        needed = task_of(formulation)
+        if needed != self.name:
             model = type(formulation).__name__
             raise ValueError(
-                f"{model} is a model for {needed}, so it goes in {ESTIMATORS[needed]}({model}()), "
-                f"and not in {ESTIMATORS[self.name]}."
+                f"{model} is a model for {needed}, so it goes in {TASKS[needed].estimator}"
+                f"({model}()), and not in {self.estimator}."
             )
 
     def encode(self, y: ArrayLike | None, n_rows: int) -> Labels:
@@ -72,7 +71,7 @@ class Task:
 
 
 class RegressionTask(Task):
-    name = "regression"
+    name, estimator, example = "regression", "Regressor", "TSVR"
     metrics = ("rmse", "mae", "r2")
 
     def encode(self, y: ArrayLike | None, n_rows: int) -> Labels:
@@ -80,7 +79,7 @@ class RegressionTask(Task):
 
 
 class NoveltyTask(Task):
-    name = "novelty detection"
+    name, estimator, example = "novelty detection", "NoveltyDetector", "OneClassSVM"
     metrics = ("roc_auc",)
 
     def encode(self, y: ArrayLike | None, n_rows: int) -> Labels:
@@ -133,7 +132,7 @@ class NoveltyTask(Task):
 class ClassificationTask(Task):
     """The parameters of `Classifier` that concern classes."""
 
-    name = "classification"
+    name, estimator, example = "classification", "Classifier", "MvLapTSVM"
     metrics = ("accuracy", "balanced_accuracy")
     unlabeled: Any = np.nan
     multiclass: str = "ovo"

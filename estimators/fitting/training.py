@@ -58,7 +58,8 @@ def training_set(
     for k, rows in enumerate(present):
         if not rows.any():
             raise ValueError(f"View {k + 1} is NaN in every row.")
-    if len(empty := np.flatnonzero(~np.any(present, axis=0))):
+    empty = np.flatnonzero(~np.any(present, axis=0))
+    if len(empty):
         others = ", and in every other view" if len(views) > 1 else ""
         raise ValueError(
             f"NaN in view 1, row {empty[0]} (counted from 0){others}, so that row has no "
@@ -96,7 +97,8 @@ def coded_row_data(
         if name in categories:
             known = ~pd.isna(values)
             codes = pd.Index(categories[name]).get_indexer(values.astype(str))
-            if (new := known & (codes < 0)).any():
+            new = known & (codes < 0)
+            if new.any():
                 raise ValueError(
                     f"The row data {name!r} holds {str(values[new][0])!r}, which fit did not."
                 )

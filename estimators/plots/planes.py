@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, is_outlier_detector, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from ...geometry.kernels import dense
+from ..fitting.inputs import is_list_of_views
 from ..fitting.labels import read_targets, split_labels
 from ..fitting.tasks import NoveltyTask
 from .axes import LITERAL, axes_or_new
@@ -55,7 +56,7 @@ def plot_planes(model: BaseEstimator, X: Any, y: Any = None, ax: Axes | None = N
     """
     model = getattr(model, "best_estimator_", model)
     check_is_fitted(model)
-    several = isinstance(X, list | tuple) and np.ndim(X[0]) == 2
+    several = is_list_of_views(X)
     points = np.hstack([dense(view) for view in (X if several else [X])]).astype(float)
     width, wanted = (1, "one column") if is_regressor(model) else (2, "two columns")
     if points.ndim != 2 or points.shape[1] != width:
@@ -65,7 +66,8 @@ def plot_planes(model: BaseEstimator, X: Any, y: Any = None, ax: Axes | None = N
         )
     if y is None and not is_outlier_detector(model):
         raise ValueError(f"plot_planes needs y to draw the rows of a {type(model).__name__}.")
-    if y is not None and (count := np.asarray(y, dtype=object).size) != len(points):
+    count = np.asarray(y, dtype=object).size
+    if y is not None and count != len(points):
         raise ValueError(f"X has {len(points)} rows, but y has {count} labels.")
 
     low, high = points.min(axis=0), points.max(axis=0)
@@ -73,7 +75,7 @@ def plot_planes(model: BaseEstimator, X: Any, y: Any = None, ax: Axes | None = N
     grid = np.meshgrid(*np.linspace(low - border, high + border, _RESOLUTION).T)
     mesh: Any = np.column_stack([each.ravel() for each in grid])
     if several:
-        mesh = np.hsplit(mesh, len(X)) if len(X) > 1 else [mesh]
+        mesh = np.hsplit(mesh, len(X))
     elif isinstance(X, pd.DataFrame):
         mesh = pd.DataFrame(mesh, columns=X.columns)
 
@@ -109,7 +111,8 @@ def _draw_fit(
         bounds = model.plane_values(mesh).mean(axis=2).T
         for f, color, name in zip(bounds, ("C1", "C2"), ("lower bound", "upper bound")):
             legend.append((ax.plot(grid, f, "--", color=color)[0], name))
-    elif np.size(epsilon) == 1 and (half := np.asarray(epsilon).item()) > 0:
+    elif np.size(epsilon) == 1 and np.min(epsilon) > 0:
+        half = np.asarray(epsilon).item()
         tube = ax.fill_between(grid, prediction - half, prediction + half, color="C1", alpha=0.25)
         legend.append((tube, f"tube, ε = {half:.3g}"))
     return legend

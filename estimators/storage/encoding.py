@@ -43,7 +43,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         array = np.asarray(value)
         if array.dtype == object:
             return {"objects": each(array.tolist())}
-        arrays[name := f"array_{len(arrays)}"] = array
+        name = f"array_{len(arrays)}"
+        arrays[name] = array
         return {"array": name}
     # A setting that is code, such as a RandomState or a function of a user's formulation.
     return repr(value)

@@ -10,32 +10,33 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ...atomic import replacing
 from ...formulations import built_in
 from ...language.families import task_of
-from ..base import Estimator
+from ..base import Estimator, SavedFormulation
 from ..choosing import BY_TASK
-from ..fitting.inputs import group_columns
+from ..fitting.inputs import Layout, group_columns
 from ..tuning.search import Search
-from . import schema, version1, version2
 from .consistency import check_predictor
 from .encoding import decode, encode
+from .schema import (
+    LAYOUT,
+    read_certificate,
+    read_predictor,
+    read_record,
+    write_certificate,
+    write_predictor,
+    write_record,
+)
+from .version1 import from_version_1
+from .version2 import from_version_2
 
 FORMAT, VERSION = "twinview model", 3
 # Keys of the manifest that only some models have, and the attributes that hold them.
 OPTIONAL = {"kernel_weights": "kernel_weights_", "reading": "_reading"}
 MALFORMED = (LookupError, TypeError, ValueError, RuntimeError, AttributeError)
-
-
-class SavedFormulation(BaseEstimator):
-    """Stands for a user's formulation in a loaded model, which predicts without it."""
-
-    def __init__(self, name: str, parameters: dict[str, Any]) -> None:
-        self.name = name
-        self.parameters = parameters
 
 
 def save(model: Estimator | Search, path: str | PathLike[str]) -> None:
@@ -89,10 +90,10 @@ def save(model: Estimator | Search, path: str | PathLike[str]) -> None:
         "parameters": write(parameters),
         "settings": write(settings),
         "classes": write(getattr(model, "classes_", None)),
-        "certificate": schema.write_certificate(model.certificate_, write),
-        "layout": schema.write_layout(model._layout, write),
+        "certificate": write_certificate(model.certificate_, write),
+        "layout": write_record(model._layout, LAYOUT, write),
         "groups": write(model._groups),
-        **schema.write_predictor(model._predictor.without_unused_bases(), write),
+        **write_predictor(model._predictor.without_unused_bases(), write),
         **{key: write(vars(model)[each]) for key, each in OPTIONAL.items() if each in vars(model)},
     }
     text = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
@@ -141,28 +142,27 @@ def load(path: str | PathLike[str]) -> Estimator:
 def _model(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Estimator:
     read = partial(decode, arrays=arrays)
     if manifest["version"] == 1:
-        manifest = version1.migrated(manifest, partial(encode, arrays=arrays), read)
+        manifest = from_version_1(manifest, partial(encode, arrays=arrays), read)
     if manifest["version"] <= 2:
-        manifest = version2.migrated(manifest)
+        manifest = from_version_2(manifest)
     name, parameters = manifest["formulation"], read(manifest["parameters"])
-    known = built_in().get(name) if manifest["built_in"] else None
-    # A built-in model that was edited in its author's checkout may have other parameters here.
-    usable = known and set(parameters) <= set(known().get_params())
-    formulation: Any = (
-        known(**parameters) if known and usable else SavedFormulation(name, parameters)
-    )
     task, classes = manifest["task"], read(manifest["classes"])
     if task not in BY_TASK:
         raise ValueError(f"it names the unknown task {task!r}")
-    if usable and task_of(formulation) != task:
-        raise ValueError(f"{name} is not a model for {task}")
+    formulation: Any = SavedFormulation(name, parameters)
+    known = built_in().get(name) if manifest["built_in"] else None
+    # A built-in model that was edited in its author's checkout may have other parameters here.
+    if known and set(parameters) <= set(known().get_params()):
+        formulation = known(**parameters)
+        if task_of(formulation) != task:
+            raise ValueError(f"{name} is not a model for {task}")
     model = BY_TASK[task](formulation, **read(manifest["settings"]))
     if classes is not None:
         model.classes_ = classes
-    model.certificate_ = schema.read_certificate(manifest["certificate"], read)
-    model._layout = schema.read_layout(manifest["layout"], read)
+    model.certificate_ = read_certificate(manifest["certificate"], read)
+    model._layout = Layout(**read_record(manifest["layout"], LAYOUT, read))
     model._groups = read(manifest["groups"])
-    model._predictor = schema.read_predictor(manifest, 0 if classes is None else len(classes), read)
+    model._predictor = read_predictor(manifest, 0 if classes is None else len(classes), read)
     layout, widths = model._layout, list(model._layout.widths)
     if model._groups is not None:
         widths = [len(group_columns(group, k, layout)) for k, group in enumerate(model._groups)]

@@ -3,82 +3,65 @@
 The names here are the format. The classes that they fill may change without changing a file.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...geometry.kernels import Kernel
 from ...language.rules import FUNCTIONS, Rule, Step
 from ...solvers.certificate import Certificate
-from ..fitting.inputs import Layout
 from ..fitting.planes import Function, Plane, PlaneGroup, Predictor
 from ..fitting.scaling import Scaling
 
 Json = Any
 Codec = Callable[[Any], Any]  # `encode` or `decode`, with its arrays
 
-# Each key of a record in the file, and the attribute that holds it.
-KERNEL = {
-    name: name for name in ("function", "source", "column", "gamma", "degree", "coef0", "scale")
-}
-CERTIFICATE = {
-    name: name
-    for name in (
-        "primal",
-        "dual",
-        "gap",
-        "infeasibility",
-        "solver",
-        "route",
-        "tol",
-        "rests_on",
-        "local",
-        "history",
-        "converged",
-    )
-}
-PLANE = {
-    name: name
-    for name in (
-        "positive",
-        "negative",
-        "coef",
-        "intercept",
-        "norm",
-        "multipliers",
-        "history",
-        "state",
-        "support",
-        "kernel_weights",
-    )
-}
-SCALING = {"offset": "offset", "divisor": "divisor"}
-LAYOUT = {"widths": "widths", "names": "names"}
+# The keys of each record in the file. The attribute that holds a key's value has the same name.
+KERNEL = "function", "source", "column", "gamma", "degree", "coef0", "scale"
+CERTIFICATE = (
+    "primal",
+    "dual",
+    "gap",
+    "infeasibility",
+    "solver",
+    "route",
+    "tol",
+    "rests_on",
+    "local",
+    "history",
+    "converged",
+)
+PLANE = (
+    "positive",
+    "negative",
+    "coef",
+    "intercept",
+    "norm",
+    "multipliers",
+    "history",
+    "state",
+    "support",
+    "kernel_weights",
+)
+SCALING = "offset", "divisor"
+LAYOUT = "widths", "names"
 
 
-def _write(value: Any, keys: Mapping[str, str], encode: Codec) -> Json:
-    return {key: encode(getattr(value, attribute)) for key, attribute in keys.items()}
+def write_record(value: object, keys: Sequence[str], encode: Codec) -> Json:
+    return {key: encode(getattr(value, key)) for key in keys}
 
 
-def _read(record: Json, keys: Mapping[str, str], decode: Codec) -> dict[str, Any]:
-    return {attribute: decode(record[key]) for key, attribute in keys.items()}
+def read_record(record: Json, keys: Sequence[str], decode: Codec) -> dict[str, Any]:
+    return {key: decode(record[key]) for key in keys}
 
 
 def write_certificate(certificate: Certificate, encode: Codec) -> Json:
     parts = [write_certificate(part, encode) for part in certificate.parts]
-    return _write(certificate, CERTIFICATE, encode) | {"parts": parts}
+    return write_record(certificate, CERTIFICATE, encode) | {"parts": parts}
 
 
 def read_certificate(record: Json, decode: Codec) -> Certificate:
     parts = tuple(read_certificate(part, decode) for part in record["parts"])
-    return Certificate(**_read(record, CERTIFICATE, decode), parts=parts)
-
-
-def write_layout(layout: Layout, encode: Codec) -> Json:
-    return _write(layout, LAYOUT, encode)
-
-
-def read_layout(record: Json, decode: Codec) -> Layout:
-    return Layout(**_read(record, LAYOUT, decode))
+    return Certificate(**read_record(record, CERTIFICATE, decode), parts=parts)
 
 
 def write_rule(rule: Rule | None, encode: Codec) -> Json:
@@ -97,7 +80,7 @@ def read_rule(record: Json, decode: Codec) -> Rule:
 
 
 def _write_plane(plane: Plane, encode: Codec) -> Json:
-    return _write(plane, PLANE, encode) | {
+    return write_record(plane, PLANE, encode) | {
         "certificate": write_certificate(plane.certificate, encode),
         "functions": {name: encode(list(each)) for name, each in plane.functions.items()},
     }
@@ -105,7 +88,7 @@ def _write_plane(plane: Plane, encode: Codec) -> Json:
 
 def _read_plane(record: Json, decode: Codec) -> Plane:
     return Plane(
-        **_read(record, PLANE, decode),
+        **read_record(record, PLANE, decode),
         certificate=read_certificate(record["certificate"], decode),
         functions={name: Function(*decode(each)) for name, each in record["functions"].items()},
     )
@@ -114,7 +97,7 @@ def _read_plane(record: Json, decode: Codec) -> Plane:
 def write_predictor(predictor: Predictor, encode: Codec) -> Json:
     return {
         "views": [
-            _write(kernel, KERNEL, encode) | {"basis": encode(basis)}
+            write_record(kernel, KERNEL, encode) | {"basis": encode(basis)}
             for kernel, basis in zip(predictor.kernels, predictor.bases)
         ],
         "plane_groups": [
@@ -130,7 +113,7 @@ def write_predictor(predictor: Predictor, encode: Codec) -> Json:
         "categories": encode(predictor.categories),
         "sigmoids": encode(predictor.sigmoids),
         "scalings": [
-            {"source": source} | _write(scaling, SCALING, encode)
+            {"source": source} | write_record(scaling, SCALING, encode)
             for source, scaling in predictor.scalings.items()
         ],
     }
@@ -147,12 +130,15 @@ def read_predictor(manifest: Json, n_classes: int, decode: Codec) -> Predictor:
         for record in manifest["plane_groups"]
     ]
     return Predictor(
-        [Kernel(**_read(record, KERNEL, decode)) for record in manifest["views"]],
+        [Kernel(**read_record(record, KERNEL, decode)) for record in manifest["views"]],
         [decode(record["basis"]) for record in manifest["views"]],
         groups,
         n_classes,
         manifest["scheme"],
         decode(manifest["categories"]),
         decode(manifest["sigmoids"]),
-        {each["source"]: Scaling(**_read(each, SCALING, decode)) for each in manifest["scalings"]},
+        {
+            each["source"]: Scaling(**read_record(each, SCALING, decode))
+            for each in manifest["scalings"]
+        },
     )

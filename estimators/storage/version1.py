@@ -14,8 +14,9 @@ from .schema import Codec, Json, write_rule
 _BANK = ("gammas", "degrees", "linear", "per_feature", "normalize")
 
 
-def migrated(manifest: Json, encode: Codec, decode: Codec) -> Json:
-    predictor, rule = _fields(manifest["predictor"]), _fields(manifest["predictor"])["rule"]
+def from_version_1(manifest: Json, encode: Codec, decode: Codec) -> Json:
+    predictor = _fields(manifest["predictor"])
+    rule = predictor["rule"]
     planes = [_plane(each) for each in manifest["planes"]]
     step = 1 if rule in ("mean", "sum") else 2
     contests = [

@@ -7,7 +7,7 @@ Its certificates did not name their route, and every model was a classifier with
 from .schema import Json
 
 
-def migrated(manifest: Json) -> Json:
+def from_version_2(manifest: Json) -> Json:
     planes = [_with_route(plane) | {"kernel_weights": None} for plane in manifest["planes"]]
     rules = manifest["contests"]
     ends = [each["first_plane"] for each in rules[1:]] + [len(planes)]
