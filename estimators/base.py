@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from ..errors import warn
 from ..geometry.kernels import Matrix
 from ..language.base import Formulation
-from ..language.parameters import is_sequence
 from ..naming import suggesting, unknown
 from ..solvers.certificate import Certificate
 from .fitting.cache import Cache
@@ -166,9 +165,8 @@ class Estimator(Options, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        kernels = list(self.kernel) if is_sequence(self.kernel) else [self.kernel]
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = kernels == ["precomputed"]
+        tags.input_tags.pairwise = np.array(self.kernel, object).ravel().tolist() == ["precomputed"]
         return tags
 
     # scikit-learn's fitted attributes, for the models that define them.

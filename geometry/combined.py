@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,8 +13,12 @@ from .maps import linear_space
 from .memory import LANDMARKS, require_memory
 from .spaces import Columns, KernelSpace, Space
 
-# A space, and the function that splits its vector into one for each part, with the same outputs.
-Combined = tuple[Space, Callable[[np.ndarray], list[np.ndarray]]]
+
+class Combined(NamedTuple):
+    """`split` turns a vector of `space` into one of each part, whose outputs sum to its own."""
+
+    space: Space
+    split: Callable[[np.ndarray], list[np.ndarray]]
 
 
 class GramSpace(KernelSpace):
@@ -39,7 +44,7 @@ def combined(spaces: Sequence[Space], weights: np.ndarray) -> Combined:
     for k in used:
         K = blas.daxpy(spaces[k].K.ravel(), K, a=weights[k])
     space = GramSpace(K.reshape(n, n))
-    return space, lambda x: [weight * part.pull(x) for weight, part in zip(weights, spaces)]
+    return Combined(space, lambda x: [mu * part.pull(x) for mu, part in zip(weights, spaces)])
 
 
 def _stacked(spaces: Sequence[Space], weights: np.ndarray, used: list[int]) -> Combined:
@@ -57,4 +62,4 @@ def _stacked(spaces: Sequence[Space], weights: np.ndarray, used: list[int]) -> C
             start += spaces[k].size
         return found
 
-    return linear_space(Kernel("linear"), Phi, np.ones(n, bool)), split
+    return Combined(linear_space(Kernel("linear"), Phi, np.ones(n, bool)), split)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +23,7 @@ CHOICES = {
 
 
 T = TypeVar("T")
-PerView = T | Sequence[T]  # one value for all views, or one for each
+PerView: TypeAlias = T | Sequence[T]  # one value for all views, or one for each
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
