@@ -11,7 +11,7 @@ from ..analysis.evaluation import Evaluation
 from ..analysis.feasibility import violation
 from ..analysis.structure import Structure
 from ..analysis.tree import Tree
-from ..analysis.unknowns import Point
+from ..analysis.unknowns import Point, Unknown
 from ..errors import SolveError
 from ..language.base import Formulation, build_primal
 from ..language.subproblems import Subproblem
@@ -247,17 +247,15 @@ def _between(start: Point, end: Point, share: float) -> Point:
 def _carried(old: Evaluation, structure: Structure) -> Evaluation:
     """The same point for another structure. A variable that is new to it is zero."""
     known = {(x.variable.id, x.start): x for x in old.point.values if x.variable is not None}
-    point = structure.point({})
-    point.spaces = dict(point.spaces)
-    for unknown in structure.unknowns:
-        if unknown.variable is not None and (x := known.get((unknown.variable.id, unknown.start))):
-            point.values[unknown] = old.point.values[x]
-            point.spaces |= {unknown: old.point.spaces[x]} if x in old.point.spaces else {}
-    for radius in structure.radii:
-        x = radius.unknown
-        if x.variable is not None and (before := known.get((x.variable.id, x.start))):
-            point.values[radius.rho] = old.point.values[before] - radius.shift(point)
-    return Evaluation(structure, point)
+
+    def before(x: Unknown) -> Unknown:
+        return x if x.variable is None else known.get((x.variable.id, x.start), x)
+
+    def value_of(x: Unknown) -> np.ndarray:
+        return old.point.values.get(before(x), np.zeros(x.size))
+
+    spaces = {w: old.point.spaces.get(before(w), space) for w, space in structure.spaces.items()}
+    return Evaluation(structure, structure.point_from(value_of, spaces))
 
 
 def _updated_state(

@@ -8,7 +8,7 @@ import numpy as np
 from ...analysis.losses.box import Box
 from ...analysis.reduction import UNBOUNDED
 from ...analysis.tree import Tree
-from ...analysis.unknowns import Point, Role
+from ...analysis.unknowns import Point, Role, Unknown
 from ...errors import SolveError
 from ...language.base import Formulation, build_primal
 from ...language.subproblems import Subproblem
@@ -72,16 +72,13 @@ def _primal_point(problem: ConvexProblem, solver: Backend) -> Point | None:
         raise SolveError(UNBOUNDED)
     if not is_solved(as_typed):
         return None
-    rhos = {radius.rho for radius in structure.radii}
-    own = [x for x in structure.unknowns if x not in rhos] + [r.unknown for r in structure.radii]
-    values = {
-        x: np.zeros(x.size)
-        if x.variable is None
-        else np.ravel(x.variable.value, "F")[x.start :][: x.size]
-        for x in own
-    }
-    point = Point(values, {w: space.plain for w, space in structure.spaces.items()})
-    return point.replaced({r.rho: values[r.unknown] - r.shift(point) for r in structure.radii})
+
+    def value_of(x: Unknown) -> np.ndarray:
+        if x.variable is None or x.variable.value is None:  # the analysis made it
+            return np.zeros(x.size)
+        return np.ravel(x.variable.value, "F")[x.start :][: x.size]
+
+    return structure.point_from(value_of, {w: space.plain for w, space in structure.spaces.items()})
 
 
 def _by_written(problem: ConvexProblem, solver: Backend | None) -> tuple[Point | None, Bound]:
