@@ -39,7 +39,7 @@ def solve(case: dict[str, Any], train: Examples, test: Examples) -> dict[str, An
     try:
         # The table shows the gap, which is what a warning would say.
         with collected_warnings():
-            model.fit(*method.training_set(train))
+            model = method.fit(train)
     except SolveError as error:
         return {**case, "error": str(error)}
     seconds = time.perf_counter() - start

@@ -12,12 +12,10 @@ from twinview.comparison.reports.tables import score_table
 from twinview.comparison.reports.typeset import Table
 from twinview.comparison.running import baselines
 from twinview.comparison.running.examples import Examples
-from twinview.comparison.running.methods import Method
 from twinview.comparison.running.metrics import ACCURACY
 from twinview.comparison.running.scenarios import Scenario
 from twinview.comparison.running.tuning import Choice
 from twinview.data import load_ionosphere
-from twinview.estimators.tuning.grids import with_params
 
 OPTIMISTIC = (
     "OPTIMISTIC BOUND, not an estimate of accuracy: the best of the same candidates when they "
@@ -26,14 +24,14 @@ OPTIMISTIC = (
 
 
 def best_on_test(
-    method: Method, choice: Choice, fitted: BaseEstimator, train: Examples, test: Examples
+    choice: Choice, fitted: BaseEstimator, train: Examples, test: Examples
 ) -> dict[str, float]:
     """What tuning on the test rows would report. It runs after the honest choice is made."""
+    method = choice.method
     scores = [ACCURACY(method.outputs(fitted, train, test))]
     for params in choice.candidates:
-        model = with_params(choice.model, params)
         with suppress(SolveError):
-            model.fit(*method.training_set(train))
+            model = method.fit(train, params)
             if not isinstance(model, Classifier) or model.certificate_.ok:
                 scores.append(ACCURACY(method.outputs(model, train, test)))
     return {"best_on_test": 100 * max(scores)}

@@ -62,7 +62,7 @@ def with_rademacher_weights(fixed: Classifier, train: Examples) -> Classifier:
 
 
 def weights(
-    method: Method, choice: Choice, fit: BaseEstimator, train: Examples, test: Examples
+    choice: Choice, fit: BaseEstimator, train: Examples, test: Examples
 ) -> dict[str, float]:
     if not isinstance(fit, Classifier):
         return {}

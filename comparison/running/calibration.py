@@ -1,14 +1,11 @@
 """The same held-out sigmoid for every method."""
 
-from dataclasses import replace
-
 import numpy as np
-from sklearn.base import BaseEstimator, clone
 
 from ...estimators.fitting.calibration import FOLDS, probabilities, sigmoids
 from ...estimators.fitting.multiclass import winners
 from .examples import Examples
-from .methods import Method, last_step
+from .methods import Method
 from .outputs import Outputs
 from .tuning import divided, inner_folds
 
@@ -19,22 +16,19 @@ CALIBRATION_NOTE = (
 )
 
 
-def calibrated(
-    method: Method, model: BaseEstimator, plain: Outputs, train: Examples, test: Examples
-) -> Outputs:
-    """The outputs of `model` after calibration, given those without it."""
+def calibrated(method: Method, plain: Outputs, train: Examples, test: Examples) -> Outputs:
+    """The outputs of the tuned method after calibration, given those without it."""
     if method.is_twinview and train.groups is None:
-        model = clone(model)
-        last_step(model).set_params(calibrate=True)
-        return method.outputs(method.fit(model, train), train, test)
+        fitted = method.with_setting(calibrate=True).fit(train)
+        return method.outputs(fitted, train, test)
     # Without groups, these are the folds of a Classifier with its default seed.
     folds = inner_folds(train, FOLDS, seed=0)
     if folds is None:
         raise ValueError("Calibration needs two labels per class.")
-    held_out = []
-    for inside, outside in divided(train, folds):
-        cut = replace(method, model=model).on_rows(inside.columns)
-        held_out.append(cut.outputs(cut.fit(cut.model, inside), inside, outside))
+    held_out = [
+        method.outputs(method.fit(inside), inside, outside)
+        for inside, outside in divided(train, folds)
+    ]
     values = np.concatenate([_confidence(outputs) for outputs in held_out])
     codes = np.concatenate([outputs.truth for outputs in held_out])
     slopes, offsets = sigmoids(values, codes, np.ones(len(codes)))

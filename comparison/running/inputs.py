@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from ...data import read
 from ...estimators.choosing import estimator_for
@@ -169,8 +169,7 @@ def _read_method(entry: Entry, calibrate: bool, name: str | None = None) -> Meth
                 f"{name}: calibration goes to all methods or to none. Pass calibrate=True to "
                 "compare, which reports every method with and without it."
             )
-        model = clone(model)
-        last_step(model).set_params(calibrate=False)
+        model = Method(name, model).with_setting(calibrate=False).model
     if isinstance(grid, str):
         require_choice("grid", grid, ("paper",))
         if not Method(name, model).is_searchable:

@@ -12,7 +12,7 @@ from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTraini
 
 from ...estimators.base import Estimator
 from ...estimators.fitting.tasks import TASKS
-from ...estimators.tuning.grids import Grid, GridName, Params
+from ...estimators.tuning.grids import Grid, GridName, Params, with_params
 from ...estimators.tuning.pipelines import (
     check_resampling,
     fit_earlier_steps,
@@ -97,20 +97,22 @@ class Method:
         """The method with its adjacency matrices, if it has any, cut to these training rows."""
         if not graph_matrices(self.graph):
             return self
+        return self.with_setting(graph=_subgraph(self.graph, rows))
+
+    def with_setting(self, **settings: object) -> "Method":
+        """A copy, with these parameters of the model's last step changed."""
         model = clone(self.model)
-        last_step(model).set_params(graph=_subgraph(self.graph, rows))
+        last_step(model).set_params(**settings)
         return replace(self, model=model)
 
     def seen(self, train: Examples) -> Examples:
-        """The training rows that this model is fitted on."""
-        rows = self._seen_rows(train)
-        return train if len(rows) == len(train) else train.take(rows)
+        """The training rows that this model is fitted on.
 
-    def _seen_rows(self, train: Examples) -> np.ndarray:
-        """Only semi-supervised models get unlabelled rows, and no detector gets novel ones."""
+        Only semi-supervised models get unlabelled rows, and no detector gets novel ones.
+        """
         takes_unlabelled = self.is_twinview or self._marks_with_minus_one
-        allowed = TASKS[train.kind].learns_from(train.codes)
-        return np.flatnonzero(allowed & (train.labeled | takes_unlabelled))
+        is_seen = TASKS[train.kind].learns_from(train.codes) & (train.labeled | takes_unlabelled)
+        return train if is_seen.all() else train.take(np.flatnonzero(is_seen))
 
     def features(self, examples: Examples, train: Examples) -> View | list[View]:
         """X for a model that is fitted on `train`."""
@@ -131,15 +133,11 @@ class Method:
     def keywords(self, examples: Examples) -> dict[str, dict[str, np.ndarray]]:
         return {"row_data": examples.row_data} if self.is_twinview and examples.row_data else {}
 
-    def training_set(self, train: Examples) -> tuple[View | list[View], np.ndarray]:
+    def fit(self, train: Examples, params: Params | None = None) -> BaseEstimator:
+        """A fitted copy of the model, with these parameters."""
         seen = self.seen(train)
-        return self.against(seen, seen), self.labels(seen)
-
-    def fit(self, model: BaseEstimator, train: Examples) -> BaseEstimator:
-        """A fitted copy of `model`."""
-        model = replace(self, model=model).on_rows(self._seen_rows(train)).model
-        fitted, seen = clone(model), self.seen(train)
-        X, y = self.training_set(train)
+        fitted = with_params(self.on_rows(seen.columns).model, params or {})
+        X, y = self.against(seen, seen), self.labels(seen)
         keywords = self.keywords(seen)
         if resamples(fitted):
             check_resampling(bool(seen.labeled.all()), None, keywords.get("row_data"))

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from ...estimators.base import Estimator
 from ...estimators.fitting.options import require_choice
-from ...estimators.tuning.grids import with_params
 from .examples import Examples
 from .methods import Method
 from .scaling import ScaleColumns, scale_views
@@ -45,13 +44,12 @@ class Refit:
         if self.scale is None:
             return self._tuned(method, examples)
         if isinstance(method.model, Estimator):
-            model = clone(method.model).set_params(scale=method.model.scale or self.scale)
-            return self._tuned(replace(method, model=model), examples)
+            method = method.with_setting(scale=method.model.scale or self.scale)
+            return self._tuned(method, examples)
         source = preprocessing_views(examples)
         scaled = replace(examples, views=scale_views(self.scale, source, examples.views))
         scaler = ScaleColumns(self.scale).fit(source)
         return Pipeline([("scale", scaler), ("model", self._tuned(method, scaled))])
 
     def _tuned(self, method: Method, examples: Examples) -> BaseEstimator:
-        choice = choose(method, examples, self.budget, self.seed)
-        return method.fit(with_params(choice.model, method.final or {}), examples)
+        return choose(method, examples, self.budget, self.seed).method.fit(examples)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ...estimators.tuning.grids import with_params
 from ...estimators.tuning.isolation import recorded_warnings
 from .baselines import in_data_units
 from .calibration import calibrated
@@ -17,8 +16,8 @@ from .methods import Method, last_step
 from .metrics import Metric
 from .tuning import Budget, Choice, choose, score_model
 
-# Further columns of a run, from the method, its choice, the fitted model, training and test rows.
-Measure = Callable[[Method, Choice, BaseEstimator, Examples, Examples], dict[str, float]]
+# Further columns of a run, from the choice, the fitted model, training and test rows.
+Measure = Callable[[Choice, BaseEstimator, Examples, Examples], dict[str, float]]
 # A line of the table of runs, in values that JSON can hold.
 Record = dict[str, Any]
 
@@ -64,12 +63,12 @@ def run_one(
         start = time.thread_time()
         choice = choose(method, train, budget, seed)
         tuned = time.thread_time()
-        fitted = method.fit(with_params(choice.model, method.final or {}), train)
+        fitted = choice.method.fit(train, method.final)
         fit_seconds = time.thread_time() - tuned
         outputs = method.outputs(fitted, train, test)
         seconds = time.thread_time() - start
     with recorded_warnings():
-        further = {} if measure is None else measure(method, choice, fitted, train, test)
+        further = {} if measure is None else measure(choice, fitted, train, test)
         for metric in metrics:
             score = score_model(metric, method, fitted, train, test)
             further[metric.name] = metric.unit.value * score
@@ -91,7 +90,7 @@ def run_one(
     start = time.thread_time()
     try:
         with recorded_warnings() as messages:
-            outputs = calibrated(method, choice.model, outputs, train, test)
+            outputs = calibrated(choice.method, outputs, train, test)
     except FAILURES as error:
         return [record, failure(blank_record(train, test), error)]
     extra = time.thread_time() - start

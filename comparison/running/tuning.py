@@ -1,7 +1,7 @@
 """Choose a method's hyper-parameters. Nothing here is ever given a test row."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -36,9 +36,9 @@ class Budget:
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """The model with its chosen parameters, not yet fitted, and the candidates that were tried."""
+    """The method with its chosen parameters, not yet fitted, and the candidates that were tried."""
 
-    model: BaseEstimator
+    method: Method
     params: Params
     candidates: list[Params]
 
@@ -48,10 +48,11 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Choice
     model = _seeded(clone(method.model), seed)
     if method.adapt is not None:
         model = method.adapt(model, train)
+    method = replace(method, model=model)
     has_grid = method.is_searchable if method.grid is None else bool(method.grid)
     folds = inner_folds(train, budget.cv, seed)
     if not has_grid or budget.n_iter == 0 or folds is None:
-        return Choice(model, {}, [])
+        return Choice(method, {}, [])
 
     if method.is_searchable:
         X, y = method.against(train, train), train.y
@@ -75,12 +76,12 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Choice
             tried = [{**each, name: each[name] * spread(train.y)} for each in tried]
         parts = divided(train, folds)
         trials = [
-            try_candidate(_fold_scores(method, model, params, parts, budget.scoring, seed))
+            try_candidate(_fold_scores(method, params, parts, budget.scoring, seed))
             for params in tried
         ]
         results = cv_results(tried, trials)
     best = results["params"][best_index(results)]
-    return Choice(_seeded(with_params(model, best), seed), best, results["params"])
+    return Choice(_candidate(method, best, seed), best, results["params"])
 
 
 def inner_folds(train: Examples, cv: int, seed: int) -> LabeledKFold | None:
@@ -109,17 +110,16 @@ def score_model(
 
 def _fold_scores(
     method: Method,
-    model: BaseEstimator,
     params: Params,
     parts: list[tuple[Examples, Examples]],
     metric: Metric,
     seed: int,
 ) -> Iterator[FoldScore]:
     """Fit and score a candidate. Its warnings are dropped, since a poor fit scores poorly."""
-    model = _seeded(with_params(model, params), seed)
+    method = _candidate(method, params, seed)
     for inside, outside in parts:
         with recorded_warnings():
-            fitted = method.fit(model, inside)
+            fitted = method.fit(inside)
             outputs = method.outputs(fitted, inside, outside)
             try:
                 if metric.needs_model:
@@ -132,6 +132,11 @@ def _fold_scores(
             if outputs.confidence is not None:
                 margin = mean_margin(metric.scoring, outputs.confidence, outputs.truth)
         yield FoldScore(score, margin)
+
+
+def _candidate(method: Method, params: Params, seed: int) -> Method:
+    """The parameters may hold estimators, which need a seed too."""
+    return replace(method, model=_seeded(with_params(method.model, params), seed))
 
 
 def _seeded(model: BaseEstimator, seed: int) -> BaseEstimator:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from twinview import SVM, Classifier, LabeledKFold, MvLapTSVM
+from twinview import SVM, Classifier, LabeledKFold, LapSVM, MvLapTSVM
 from twinview.comparison import paper
 from twinview.comparison.running import baselines
 from twinview.comparison.running.examples import Examples
@@ -111,8 +111,17 @@ def test_a_baseline_does_not_depend_on_the_unit_of_a_view(task):
 def test_the_baselines_try_the_widths_of_our_models_and_their_defaults_first(task):
     train, _ = task.divide(task.splits[0])
     one_view = replace(train, views=train.views[:1])
-    ours = default_grid(Classifier(SVM(), kernel="rbf"), *METHODS[1].training_set(one_view))
+    seen = METHODS[1].seen(one_view)
+    ours = default_grid(Classifier(SVM(), kernel="rbf"), seen.views, seen.y)
     variance = one_view.views[0][one_view.labeled].var(axis=0).sum()
     assert np.multiply(ours["gamma"], variance) == pytest.approx(METHODS[1].grid["model__gamma"])
     (first,) = choose(METHODS[1], train, Budget(n_iter=1), seed=3).candidates
     assert first == {"model__C": 1, "model__gamma": 1}
+
+
+def test_a_graph_matrix_is_cut_to_the_rows_of_each_inner_fold(data):
+    (X, _), y = data
+    graph = np.exp(-(((X[:, None] - X) ** 2).sum(axis=2)))
+    rows = np.arange(20, 60)
+    fitted = Method("m", Classifier(LapSVM(), graph=graph)).fit(Examples.of(X, y).take(rows))
+    assert np.array_equal(fitted.graph, graph[20:, 20:])
