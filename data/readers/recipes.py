@@ -1,7 +1,8 @@
 """How training files were read, so that test files can be read in the same way.
 
 A recipe holds plain values only, since it is saved with a model. `keywords` are those of `read`,
-`origins` has one entry per view, and the `kind` of the first file is "table", "arrays" or "libsvm".
+`origins` has one entry per view, and the `kind` of the first file is "table", "arrays" or
+"libsvm".
 """
 
 from typing import Any

@@ -203,7 +203,7 @@ def findings(probe: "Probe") -> dict[tuple[Callable, Output], Finding]:
     return found
 
 
-# The probe
+# The probe.
 
 
 class Probe:
@@ -390,7 +390,7 @@ class ProbedPrimal:
         return ", in a linear cost" if term is None else f", in {describe(term)}".replace("\n", " ")
 
 
-# The measurements
+# The measurements.
 
 
 class Response:
@@ -485,7 +485,7 @@ def _cancels(slopes: ArrayLike) -> Mask:
     return np.abs(np.sum(slopes, axis=0)) <= TOLERANCE * np.abs(slopes).sum(axis=0)
 
 
-# The tests
+# The tests.
 
 
 def _test_moves(r: Response, has_rows: Mask) -> Iterator[Finding]:
