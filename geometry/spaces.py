@@ -1,7 +1,7 @@
 """The feature space of one view on its training rows, computed only when it is needed.
 
-A vector w of a space is held as an array of `size` numbers: its coordinates in `Columns`, and in a
-`KernelSpace` the lambda of eq. (37), with w = Phi' lambda.
+A vector w of a space is held as an array of `size` numbers: its coordinates in `Columns`, and in
+a `KernelSpace` the lambda of eq. (37), with w = Phi' lambda.
 """
 
 from collections.abc import Callable

@@ -86,7 +86,7 @@ class Variant(Flag):
     FLIPPED = 4  # the first two classes exchanged, or the targets mirrored
 
 
-class Finding(NamedTuple):
+class Objection(NamedTuple):
     """`text` completes "The primal ...", and `entries` marks those at fault."""
 
     is_certain: bool | np.bool_
@@ -99,7 +99,7 @@ def check_outputs(model: Formulation, real: Partition) -> list[str]:
     if model.follows_primal("decision_rule"):
         return []  # its author has said how it predicts
 
-    def run() -> Finding | None:
+    def run() -> Objection | None:
         # The planes of a twin classifier mirror each other, and those of a twin regression do not.
         indices = range(2 if isinstance(model, TwinRegressionFormulation) else 1)
         with np.errstate(all="ignore"):
@@ -124,12 +124,12 @@ def check_outputs(model: Formulation, real: Partition) -> list[str]:
     ]
 
 
-def _gravest(found: Iterator[Finding]) -> Finding | None:
+def _gravest(found: Iterator[Objection]) -> Objection | None:
     """The first that is certain, or else the first."""
     return max(found, key=lambda each: bool(each.is_certain), default=None)
 
 
-def _probed(model: Any, index: int, real: Partition) -> list[Finding]:
+def _probed(model: Any, index: int, real: Partition) -> list[Objection]:
     """Test subproblem `index` on the smallest probe that its primal can be built on.
 
     A primal's constants may fit only the real numbers of views, columns or rows.
@@ -160,15 +160,15 @@ def _probed(model: Any, index: int, real: Partition) -> list[Finding]:
         for test, output in excused.keys() - found.keys():
             if test is _test_moves and excused[test, output].is_certain:
                 text = f"has other outputs than {author.__name__}, whose rule it has"
-                faults.append(Finding(True, text))
+                faults.append(Objection(True, text))
         # A fault that is seen on some of the views has to be seen on all of them.
         if len(widths) == len(sizes) or not faults:
             return faults
-    return [Finding(False, failure)]
+    return [Objection(False, failure)]
 
 
-def findings(probe: "Probe") -> dict[tuple[Callable, Output], Finding]:
-    """The gravest finding of each test, for each view of the first two planes."""
+def findings(probe: "Probe") -> dict[tuple[Callable, Output], Objection]:
+    """The gravest objection of each test, for each view of the first two planes."""
     primal, views = probe.primal(), range(len(probe.widths))
     planes = [[Response(probe, (c, k)) for k in views] for c in range(len(primal.planes))[:2]]
     responses = [r for plane in planes for r in plane]
@@ -179,11 +179,12 @@ def findings(probe: "Probe") -> dict[tuple[Callable, Output], Finding]:
             r.is_loss &= ~(r.holds_output & is_consensus)
     found = {}
 
-    def fails(test: Callable[..., Iterator[Finding]], r: Response, *others: object) -> bool:
-        finding = _gravest(test(r, *others))
-        if finding is not None:
-            found[test, r.output] = finding._replace(text=finding.text + primal.place(finding))
-        return finding is not None
+    def fails(test: Callable[..., Iterator[Objection]], r: Response, *others: object) -> bool:
+        objection = _gravest(test(r, *others))
+        if objection is not None:
+            text = objection.text + primal.place(objection)
+            found[test, r.output] = objection._replace(text=text)
+        return objection is not None
 
     for plane in planes:
         for r in plane:
@@ -382,11 +383,11 @@ class ProbedPrimal:
         objective = self.problem.objective.value
         return objective, objective + 1e3 * sum(np.abs(c.residual).sum() for c in checked)
 
-    def place(self, finding: Finding) -> str:
+    def place(self, objection: Objection) -> str:
         """The words that name the first term at fault."""
-        if not finding.entries.any():
+        if not objection.entries.any():
             return ""
-        term, _ = self.parts[self.owner[finding.entries.argmax()]]
+        term, _ = self.parts[self.owner[objection.entries.argmax()]]
         return ", in a linear cost" if term is None else f", in {describe(term)}".replace("\n", " ")
 
 
@@ -488,7 +489,7 @@ def _cancels(slopes: ArrayLike) -> Mask:
 # The tests.
 
 
-def _test_moves(r: Response, has_rows: Mask) -> Iterator[Finding]:
+def _test_moves(r: Response, has_rows: Mask) -> Iterator[Objection]:
     """A move of w and b that keeps every output must keep every loss.
 
     Two moves keep X w + b: w + d_zero, and w + d_one with b - 1. So a loss needs J d_zero = 0,
@@ -523,10 +524,10 @@ def _test_moves(r: Response, has_rows: Mask) -> Iterator[Finding]:
     width = r.probe.widths[r.output[1]]
     columns = (np.eye(1, width, j)[0] for j in (0, width // 2, width - 1))
     is_read = {(r.primal.at({r.output: w}) != r.offsets)[faulty].any() for w in columns}
-    yield Finding(certain.any() and len(is_read) == 1, text, faulty)
+    yield Objection(certain.any() and len(is_read) == 1, text, faulty)
 
 
-def _test_further_variables(r: Response) -> Iterator[Finding]:
+def _test_further_variables(r: Response) -> Iterator[Objection]:
     """A further variable that several rows share must not be a part of their outputs.
 
     Raising z_j changes an entry a f_i + c as if f_i moved by S_ij / a. A slack or a margin moves it
@@ -549,18 +550,18 @@ def _test_further_variables(r: Response) -> Iterator[Finding]:
             if r.probe.task == "classification" and not r.probe.is_twin:
                 flipped = r.shifts(step, Variant.FLIPPED)
                 if not _among(-shifts, flipped).all():
-                    yield Finding(_among(shifts, flipped).all(), text, touched)
+                    yield Objection(_among(shifts, flipped).all(), text, touched)
             # The slacks of SVM+ are shared too, but each row has a bound of its own on them.
             elif n_rows > np.count_nonzero(columns[-1][~r.has_rows]):
                 is_in_all_their_losses = touched[losses & np.isin(tags, tags[touched])].all()
                 if is_in_all_their_losses and not _among(-shifts, shifts).any():
-                    yield Finding(True, text, touched)
+                    yield Objection(True, text, touched)
     S = np.nan_to_num(columns).T
     if r.bias.any() and np.allclose(S @ np.linalg.lstsq(S, r.bias)[0], r.bias):  # g = S z
-        yield Finding(True, "leaves b open, since further variables can undo its changes", losses)
+        yield Objection(True, "leaves b open, since further variables can undo its changes", losses)
 
 
-def _test_determined(r: Response, has_rows: Mask) -> Iterator[Finding]:
+def _test_determined(r: Response, has_rows: Mask) -> Iterator[Objection]:
     """What the rule reads, the primal must determine.
 
     So some entry multiplies w by rows. And a loss on differences f_i - f_j, which has no slope,
@@ -569,14 +570,14 @@ def _test_determined(r: Response, has_rows: Mask) -> Iterator[Finding]:
     w = r.primal.planes[r.output[0]].vectors[r.output[1]]
     fixes_level = r.has_rows & (r.slope != 0) & (r.is_loss | (r.bias != 0))
     if not (has_rows if r.probe.is_additive else r.has_rows).any():
-        yield Finding(w.id not in r.primal.variables, f"never multiplies {w.name()} by the rows")
+        yield Objection(w.id not in r.primal.variables, f"never multiplies {w.name()} by the rows")
     elif r.is_loss.any() and not fixes_level.any():
-        yield Finding(True, WRONG_ROWS if r.bias[r.is_loss].any() else OPEN_BIAS, r.is_loss)
+        yield Objection(True, WRONG_ROWS if r.bias[r.is_loss].any() else OPEN_BIAS, r.is_loss)
     elif r.probe.is_twin and not (r.has_rows & r.sides[0]).any():
-        yield Finding(False, "never uses the rows A of a plane's own class", r.is_loss)
+        yield Objection(False, "never uses the rows A of a plane's own class", r.is_loss)
 
 
-def _test_views(first: Response, plane: list[Response]) -> Iterator[Finding]:
+def _test_views(first: Response, plane: list[Response]) -> Iterator[Objection]:
     """The rule weighs the views equally, so a loss must not mix them in other shares.
 
     An entry sum_k a_k f_k + c may hold one view, or their sum (all a_k equal), or a consensus
@@ -600,12 +601,12 @@ def _test_views(first: Response, plane: list[Response]) -> Iterator[Finding]:
         text = "combines its views otherwise than the rule does"
         if probe.is_twin and probe.is_additive:
             text = "is an additive twin, whose views no default rule adds up"
-        yield Finding(is_steady or probe.is_additive, text, mixed)
+        yield Objection(is_steady or probe.is_additive, text, mixed)
     elif len(sets_of_rows) > 1 and not probe.is_twin:
-        yield Finding(False, "uses its views differently for different rows", alone.any(axis=0))
+        yield Objection(False, "uses its views differently for different rows", alone.any(axis=0))
 
 
-def _test_sides(r: Response, responses: list[Response]) -> Iterator[Finding]:
+def _test_sides(r: Response, responses: list[Response]) -> Iterator[Objection]:
     """Outputs that the rule reads as right must cost less than those that it reads as wrong.
 
     Plant f = y, or for a twin f = 0 on its own class and +-1 on the other, and compare the cost
@@ -630,7 +631,7 @@ def _test_sides(r: Response, responses: list[Response]) -> Iterator[Finding]:
         # Against an objective that is right, a constraint may be a cap on the margins.
         is_certain = is_equal or probe.is_twin or not (right_objective < wrong_objective).all()
         text = "pushes the rows to the wrong sides, as a loss on -f does"
-        yield Finding(is_certain, text, r.losses)
+        yield Objection(is_certain, text, r.losses)
 
     losses = r.losses & (np.sum([each.holds_output for each in responses], axis=0) == 1)
     own, other = (-(r.offsets / r.slope)[losses & side] for side in r.sides)
@@ -642,10 +643,10 @@ def _test_sides(r: Response, responses: list[Response]) -> Iterator[Finding]:
         is_apart = own.max(initial=0) > 0 > other.min(initial=0)
         is_wrong = other.size and (own.any() or other.any()) and not is_apart and not is_joint
     if own.size and is_wrong:
-        yield Finding(False, "draws its outputs to other levels than the rule expects", losses)
+        yield Objection(False, "draws its outputs to other levels than the rule expects", losses)
 
 
-def _test_scales(p: Response, q: Response) -> Iterator[Finding]:
+def _test_scales(p: Response, q: Response) -> Iterator[Objection]:
     """The largest output wins, so a joint model must measure two of its planes alike.
 
     Their scales differ if an entry a f_p - a' f_q has a != a', or if their levels do. That is
@@ -660,10 +661,10 @@ def _test_scales(p: Response, q: Response) -> Iterator[Finding]:
     low, high = sorted(each.max(initial=0) for each in units)
     is_uneven = p.losses & (p.slope * q.slope < 0) & ~_cancels([p.slope, q.slope])
     if is_off.any() and (is_uneven.any() or 0 < low < 0.99 * high):
-        yield Finding(False, "gives its planes different scales or targets", p.holds_output)
+        yield Objection(False, "gives its planes different scales or targets", p.holds_output)
 
 
-def _test_targets(r: Response, plane: list[Response]) -> Iterator[Finding]:
+def _test_targets(r: Response, plane: list[Response]) -> Iterator[Objection]:
     """A regression must draw f to y.
 
     An entry a f_i + c is zero at the level y_i + gap, with gap = -(c + a y_i) / a. Each row needs a
@@ -672,7 +673,7 @@ def _test_targets(r: Response, plane: list[Response]) -> Iterator[Finding]:
     probe = r.probe
     if not any((each.is_loss & ~each.is_cost).any() for each in plane):
         if not (r.is_loss.any() and min(probe.widths) >= len(PATTERNS) and _is_least_at_targets(r)):
-            yield Finding(False, "has no loss on the residuals y - f", r.is_loss)
+            yield Objection(False, "has no loss on the residuals y - f", r.is_loss)
         return
     views = [r] if probe.is_additive else plane
     slopes = [each.slope for each in views]
@@ -691,7 +692,7 @@ def _test_targets(r: Response, plane: list[Response]) -> Iterator[Finding]:
     is_linear = np.allclose(factor * y + shift, levels, atol=TOLERANCE)
     text = f"{factor:.3g} y {shift:+.3g}" if is_linear else "other values than y"
     is_certain = is_linear and (factor < 0 or (factor != 1 and not is_twin))
-    yield Finding(is_certain, f"fits its outputs to {text}", losses)
+    yield Objection(is_certain, f"fits its outputs to {text}", losses)
 
 
 def _is_least_at_targets(r: Response) -> bool:
