@@ -18,6 +18,7 @@ from .losses.coefficients import (
     Operation,
     close,
     column_of_ones,
+    ones,
     selection,
 )
 from .unknowns import Gradient, Point, Role, Unknown
@@ -131,6 +132,9 @@ class Affine(NamedTuple):
         offset = ZERO if self.offset is ZERO else matrix @ self.offset.as_vector(self.size)
         return Affine(matrix.value.shape[0], tuple(parts), offset)
 
+    def summed(self) -> "Affine":
+        return self.mapped(ones(self.size).as_row())
+
     def take(self, index: np.ndarray, source: object = None) -> "Affine":
         """These entries. Parts that they leave out are dropped."""
         if len(index) == self.size and np.array_equal(index, np.arange(self.size)):
@@ -138,7 +142,7 @@ class Affine(NamedTuple):
         parts = []
         for scale, inner, rows, unknown in self.parts:
             matrix = inner.take(index, source) if inner else selection(index, self.size, source)
-            if inner is not None and inner.op == Operation.EMBED:
+            if inner is not None and inner.op is Operation.EMBED:
                 places = index - inner.args[0].start
                 if not ((places >= 0) & (places < unknown.size)).any():
                     continue

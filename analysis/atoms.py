@@ -8,20 +8,10 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..cvxpy_internals import AffAtom, PartialProblem, PerspectiveAtom, Power, indicator
+from ..cvxpy_internals import AffAtom, PerspectiveAtom, Power
 from ..geometry.kernels import Matrix, dense
 
-NOTHING = cp.Constant(0.0)
 ROUNDING, TINY = 1e-9, 1e-14
-
-
-def with_constraints(node: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]] | None:
-    """A term that holds constraints, as its value where they are met, and those constraints."""
-    if type(node) is indicator:
-        return NOTHING, list(node.args)
-    if type(node) is PartialProblem:
-        return node.args[0].objective.expr, node.args[0].constraints
-    return None
 
 
 def atom_value(atom: cp.Expression, values: list[Matrix]) -> Matrix:

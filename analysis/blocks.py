@@ -79,7 +79,7 @@ class Square(NamedTuple):
 
     @property
     def graph(self) -> Graph | None:
-        return self.matrix.args[0] if self.matrix and self.matrix.op == Operation.GRAPH else None
+        return self.matrix.args[0] if self.matrix and self.matrix.op is Operation.GRAPH else None
 
     @property
     def is_ridge(self) -> bool:
@@ -93,8 +93,8 @@ class Square(NamedTuple):
 
     def halved_gradient(self, t: np.ndarray) -> np.ndarray:
         """The m with value m't, where t is the argument's value."""
-        if graph := self.graph:
-            return self.weight.value * graph.times(graph.centred(t))
+        if self.graph:
+            return self.weight.value * self.graph.times(self.graph.centred(t))
         return self.weight.value * (t if self.matrix is None else self.matrix.value @ t)
 
     def value(self, t: np.ndarray) -> float:

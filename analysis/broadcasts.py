@@ -2,8 +2,7 @@
 
 import cvxpy as cp
 
-from .atoms import with_constraints
-from .trees import Node, before_broadcast, nodes, roots
+from .trees import Node, before_broadcast, nodes, roots, with_constraints
 
 
 def broadcast_warning(problem: cp.Problem) -> str | None:

@@ -23,7 +23,8 @@ def centred(structure: Structure, point: Point) -> Point:
     if structure.unsupported:
         return point
     for moving in ([free] if len(free) > 1 else []) + [[b] for b in free]:
-        if step := _middle(structure, point, moving):
+        step = _middle(structure, point, moving)
+        if step:
             point = point.replaced({b: point.values[b] + step for b in moving})
     return point
 

@@ -14,11 +14,10 @@ from ..cvxpy_internals import (
 )
 from ..errors import SolveError
 from .affine import Affine, Unsupported
-from .atoms import with_constraints
 from .epigraphs import Epigraphs
 from .losses.coefficients import Coefficient, Operation, constant_value
 from .losses.cones import Cones
-from .trees import Node, rewritten
+from .trees import Node, rewritten, with_constraints
 
 
 def conic(source: Node, weight: Coefficient | None, into: Epigraphs) -> Affine:

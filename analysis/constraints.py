@@ -113,7 +113,8 @@ def _eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> list[Affine
     if any(slack in unknowns_of(block) for block in terms.blocks):
         return None
     mine = [limit for limit in limits if limit[0].has(slack)]
-    if (found := _lower_bounds(slack, mine)) is None:
+    found = _lower_bounds(slack, mine)
+    if found is None:
         return None
     source = next((constraint for piece, constraint in mine if len(piece.parts) > 1), None)
     costs = [
@@ -154,7 +155,8 @@ def _lower_bounds(slack: Unknown, limits: list[Limit]) -> list[Affine] | None:
         if own.matrix is None:
             found.append(bound)
             continue
-        if (entries := _picked(own.matrix)) is None:
+        entries = _picked(own.matrix)
+        if entries is None:
             return None
         counts = np.bincount(entries, minlength=slack.size)
         if counts.max() == 1:  # as in xi[rows] >= ...; the other entries get the bound 0
@@ -162,7 +164,8 @@ def _lower_bounds(slack: Unknown, limits: list[Limit]) -> list[Affine] | None:
             partial.append(counts)
         elif counts.min() == counts.max() and isinstance(constraint, Inequality | NonNeg):
             groups = np.argsort(entries, kind="stable").reshape(slack.size, -1)
-            if not (columns := by_column(constraint.expr, groups)):  # as in xi[:, None] >= ...
+            columns = by_column(constraint.expr, groups)
+            if not columns:  # as in xi[:, None] >= ...
                 return None
             found += [bound.take(*column) for column in columns]
         else:
@@ -186,8 +189,8 @@ def linear_cost(weight: Coefficient, argument: Affine) -> Coefficient:
     scaled = part.scale * weight
     if part.matrix is None:
         return scaled
-    if argument.size == 1 and scaled.is_scalar and part.matrix.op == Operation.TRANSPOSE:
+    if argument.size == 1 and scaled.is_scalar and part.matrix.op is Operation.TRANSPOSE:
         (vector,) = part.matrix.args  # a sum, or an inner product
         if vector.value.ndim == 1:
-            return scaled if vector.op == Operation.ONES else scaled * vector
+            return scaled if vector.op is Operation.ONES else scaled * vector
     return part.matrix.T @ scaled.as_vector(argument.size)

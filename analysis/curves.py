@@ -26,8 +26,11 @@ class Kink(NamedTuple):
     jump: np.ndarray
 
 
-class _Node(NamedTuple):
-    """A piecewise-linear node has `lines`: jets at t = 0, among which are all of its pieces."""
+class _Function(NamedTuple):
+    """A node as a function of t.
+
+    A piecewise-linear one has `lines`: jets at t = 0, among which are all of its pieces.
+    """
 
     at: Callable[[np.ndarray], Jet]
     lines: list[Jet]
@@ -39,11 +42,7 @@ class Curve:
     def __init__(self, term: cp.Expression, reader: Reader) -> None:
         self.term, self._reader = term, reader
         leaves = sorted(_leaves(term, False), key=lambda leaf: not leaf[1])
-        self.argument = leaves[0][0]
-        while scaled := constant_factor(self.argument):
-            if scaled[1].shape != term.shape:
-                break
-            self.argument = scaled[1]
+        self.argument = _without_factors(leaves[0][0], term.shape)
         if self.argument.shape != term.shape:
             raise Unsupported
         self.affine = reader.affine(self.argument)
@@ -67,21 +66,24 @@ class Curve:
             left, right = self.at(place - step), self.at(place + step)
             jump = right.slope - left.slope - step * (left.curvature + right.curvature)
             size = sum(np.abs(x.slope) + np.abs(x.curvature) * step for x in (left, right))
-            if np.any(is_new := is_new & (np.abs(jump) > 1e-5 * size)):
+            is_new &= np.abs(jump) > 1e-5 * size
+            if is_new.any():
                 found.append(Kink(place, np.where(is_new, jump, 0.0)))
         return found
 
-    def _read(self, node: cp.Expression) -> _Node:
+    def _read(self, node: cp.Expression) -> _Function:
         if node.is_constant():
             value = np.asarray(dense(node.value), dtype=float)
             spread = np.broadcast_to(value, self.term.shape).ravel(order="F")
             constant = Jet(spread[0] if value.size == 1 else spread)
-            return _Node(lambda _: constant, [constant])
+            return _Function(lambda _: constant, [constant])
         if node.shape != self.term.shape:
             raise Unsupported
-        if node.is_affine() and (line := self._line(self._reader.affine(node))):
-            return _Node(lambda t: Jet(line.value + line.slope * t, line.slope), [line])
-        if (rule := rule_of(node)) is None:
+        line = self._line(self._reader.affine(node)) if node.is_affine() else None
+        if line:
+            return _Function(lambda t: Jet(line.value + line.slope * t, line.slope), [line])
+        rule = rule_of(node)
+        if rule is None:
             raise Unsupported
         kind, parts, lines = kind_of(node), node.args, []
         if kind == "AddExpression" and not node.is_affine():  # cvxpy flattens g(t) + (X @ w + b)
@@ -98,17 +100,24 @@ class Curve:
                 self._crossings.append(gap / (a.slope - b.slope))
         elif kind == "AddExpression" or constant_factor(node):
             lines = [rule(*each) for each in product(*(arg.lines for arg in args))]
-        return _Node(lambda t: rule(*[arg.at(t) for arg in args]), lines[:MOST_LINES])
+        return _Function(lambda t: rule(*[arg.at(t) for arg in args]), lines[:MOST_LINES])
 
     def _line(self, leaf: Affine) -> Jet | None:
         """The leaf as value + slope * t."""
-        if (factor := ratio(leaf, self.affine)) is None:
+        factor = ratio(leaf, self.affine)
+        if factor is None:
             return None
         return Jet(leaf.offset.value - factor.value * self.affine.offset.value, factor.value)
 
 
 def beside(place: Numbers) -> Numbers:
     return BESIDE * (1 + np.abs(place))
+
+
+def _without_factors(node: cp.Expression, shape: tuple[int, ...]) -> cp.Expression:
+    """t for c * t, as long as t has this shape."""
+    scaled = constant_factor(node)
+    return _without_factors(scaled[1], shape) if scaled and scaled[1].shape == shape else node
 
 
 def _leaves(node: cp.Expression, inside: bool) -> Iterator[tuple[cp.Expression, bool]]:

@@ -115,7 +115,8 @@ class Epigraphs:
                     addends = [self.above(addends, arg)]
                 found = [piece.plus(addend) for piece in found for addend in addends]
             return found
-        if scaled := constant_factor(expression):
+        scaled = constant_factor(expression)
+        if scaled:
             scale, inner = scaled
             if scale is ZERO:
                 return [Affine(size)]

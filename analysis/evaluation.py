@@ -7,8 +7,10 @@ from scipy import sparse
 from ..cvxpy_internals import AddExpression, DivExpression, NegExpression, Promote, Sum, multiply
 from ..geometry.kernels import Matrix, dense
 from ..geometry.spaces import KernelSpace
-from .atoms import atom_value, with_constraints
+from .atoms import atom_value
+from .losses.perspective import Perspective
 from .structure import Structure
+from .trees import with_constraints
 from .unknowns import Point, Unknown
 
 # Most nodes of a tree are of these kinds, whose own `numeric` needs no precautions.
@@ -37,6 +39,13 @@ class Evaluation:
         with np.errstate(all="ignore"):
             sides = [side for each in self.structure.constraints for side in self.sides(each)]
         return np.concatenate([self.objective(), *sides], axis=None)
+
+    def kernel_weights(self) -> dict[Unknown, float]:
+        """The mu of each unknown that has a term |w|^2 / mu."""
+        links = [
+            each.arguments for each in self.structure.blocks if isinstance(each.loss, Perspective)
+        ]
+        return {w.parts[0].unknown: max(mu.at(self.point).item(), 0.0) for w, mu in links}
 
     def value(self, node: cp.Expression) -> Matrix:
         if id(node) not in self._known:

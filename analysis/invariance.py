@@ -61,7 +61,8 @@ def parts_of(node: Node, reader: Reader) -> list[Term]:
             return [*quadratics.quadratic_form(ONE, node, reader)]
         base = quadratics.squared_base(node)
         if base is not None and base.is_affine():
-            if square := quadratics.graph_square(ONE, base, node, reader):
+            square = quadratics.graph_square(ONE, base, node, reader)
+            if square:
                 return [square]
             if node.size == 1:
                 return [*quadratics.plain_squares(ONE, reader.affine(base), node)]
@@ -82,7 +83,8 @@ def _parts_of_sum(node: cp.Expression, reader: Reader) -> list[Term]:
     def read(arg: cp.Expression) -> Affine:
         if arg.is_affine():
             return reader.affine(arg)
-        if scaled := constant_factor(arg):
+        scaled = constant_factor(arg)
+        if scaled:
             scale, inner = scaled
             return (
                 Affine(arg.size) if scale is ZERO else read(inner).promoted(arg.size).times(scale)

@@ -28,28 +28,39 @@ def _normal(x: Numbers) -> Derivatives:
     return special.ndtr(x), density, -x * density
 
 
+def _logistic(x: Numbers) -> Derivatives:
+    slope = special.expit(x)
+    return np.logaddexp(0, x), slope, slope * (1 - slope)
+
+
+def _tangent(value: Numbers, sign: int) -> Derivatives:
+    """For tan, whose slope is 1 + tan^2, and with the sign -1 for tanh."""
+    slope = 1 + sign * value * value
+    return value, slope, 2 * sign * value * slope
+
+
 # The value and two derivatives of each atom of one argument, by the name of its class.
 SMOOTH: dict[str, Callable[[Numbers], Derivatives]] = {
-    "exp": lambda x: (e := np.exp(x), e, e),
-    "xexp": lambda x: (x * (e := np.exp(x)), (x + 1) * e, (x + 2) * e),
+    "exp": lambda x: (np.exp(x),) * 3,
+    "xexp": lambda x: (x * np.exp(x), (x + 1) * np.exp(x), (x + 2) * np.exp(x)),
     "log": lambda x: (np.log(x), 1 / x, -1 / x**2),
     "log1p": lambda x: (np.log1p(x), 1 / (1 + x), -1 / (1 + x) ** 2),
     "entr": lambda x: (special.entr(x), -np.log(x) - 1, -1 / x),
-    "logistic": lambda x: (np.logaddexp(0, x), s := special.expit(x), s * (1 - s)),
+    "logistic": _logistic,
     "sin": lambda x: (np.sin(x), np.cos(x), -np.sin(x)),
     "cos": lambda x: (np.cos(x), -np.sin(x), -np.cos(x)),
-    "tan": lambda x: (t := np.tan(x), 1 + t * t, 2 * t * (1 + t * t)),
+    "tan": lambda x: _tangent(np.tan(x), 1),
     "sinh": lambda x: (np.sinh(x), np.cosh(x), np.sinh(x)),
-    "tanh": lambda x: (t := np.tanh(x), 1 - t * t, -2 * t * (1 - t * t)),
+    "tanh": lambda x: _tangent(np.tanh(x), -1),
     "asinh": lambda x: (np.arcsinh(x), (1 + x * x) ** -0.5, -x * (1 + x * x) ** -1.5),
     "atan": lambda x: (np.arctan(x), 1 / (1 + x * x), -2 * x / (1 + x * x) ** 2),
     "atanh": lambda x: (np.arctanh(x), 1 / (1 - x * x), 2 * x / (1 - x * x) ** 2),
     "normcdf": _normal,
 }
-Rule: TypeAlias = Callable[..., Jet]
+JetRule: TypeAlias = Callable[..., Jet]
 
 
-def rule_of(node: cp.Expression) -> Rule | None:
+def rule_of(node: cp.Expression) -> JetRule | None:
     """The function that maps the jets of the node's arguments to its own, if one is known."""
     kind = kind_of(node)
     if kind in SMOOTH:
@@ -105,7 +116,7 @@ def _larger(a: Jet, b: Jet) -> Jet:
     return Jet(*(np.where(first, x, y) for x, y in zip(a, b)))
 
 
-OTHERS: dict[str, Rule] = {
+OTHERS: dict[str, JetRule] = {
     "AddExpression": _sum,
     "NegExpression": lambda x: x.times(-1),
     "multiply": _product,

@@ -18,7 +18,7 @@ from .losses.coefficients import ZERO
 from .losses.norms import Norm
 from .losses.perspective import Perspective
 from .structure import Structure, analyse
-from .unknowns import Point, Role, Unknown
+from .unknowns import Role, Unknown
 
 
 @dataclass(frozen=True)
@@ -81,14 +81,6 @@ def kernel_learning(structure: Structure) -> KernelLearning | None:
 def perspectives(structure: Structure) -> list[Block]:
     """The terms |w|^2 / mu."""
     return [block for block in structure.blocks if isinstance(block.loss, Perspective)]
-
-
-def weights_at(structure: Structure, point: Point) -> dict[Unknown, float]:
-    """The mu of each unknown that has a term |w|^2 / mu."""
-    return {
-        block.argument.parts[0].unknown: max(block.arguments[1].at(point).item(), 0.0)
-        for block in perspectives(structure)
-    }
 
 
 def _is_norm_of_lengths(block: Block, structure: Structure) -> bool:

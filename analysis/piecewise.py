@@ -59,12 +59,15 @@ def _along_one_line(varying: list[Affine], floor: Affine | None) -> tuple[list[B
     lines = sorted(lines + ([(ZERO, floor)] if floor else []), key=lambda line: line[0].value)
     blocks, last = list[Block](), -np.inf
     for (before, low), (after, high) in pairwise(lines):
-        if (rise := after - before).value <= 0:
+        rise = after - before
+        if rise.value <= 0:
             raise Unsupported
         argument = varying[0]._replace(offset=(high.offset - low.offset) * rise.inverse())
-        if np.any((kink := -argument.offset.value) < last):
+        kink = -argument.offset.value
+        if np.any(kink < last):
             raise Unsupported
-        blocks, last = [*blocks, box_block("hinge", argument, ZERO, rise)], kink
+        blocks.append(box_block("hinge", argument, ZERO, rise))
+        last = kink
     return blocks, lines[0][1]
 
 

@@ -1,5 +1,7 @@
 """Quadratic terms as squares."""
 
+from contextlib import suppress
+
 import cvxpy as cp
 import numpy as np
 
@@ -10,9 +12,10 @@ from ..language.matrices import Laplacian, Root
 from .affine import Affine, Part, Unsupported
 from .blocks import Source, Square
 from .epigraphs import exponent_of
-from .losses.coefficients import HALF, ZERO, Coefficient, Operation, coefficient_of
+from .losses.coefficients import HALF, ONE, ZERO, Coefficient, Operation, coefficient_of
 from .products import graph_matrix, on_rows
 from .reader import Reader
+from .trees import kind_of
 
 
 def squared_base(term: cp.Expression) -> cp.Expression | None:
@@ -29,7 +32,7 @@ def squared_base(term: cp.Expression) -> cp.Expression | None:
 def plain_squares(weight: Coefficient, argument: Affine, source: Source) -> list[Square]:
     """|v|^2 is |w|^2 + b^2, where v is split."""
     places = [
-        part.matrix for part in argument.parts if part.matrix and part.matrix.op == Operation.EMBED
+        part.matrix for part in argument.parts if part.matrix and part.matrix.op is Operation.EMBED
     ]
     apart = len({place.args[0].start for place in places}) == len(argument.parts) > 0
     if not apart or argument.offset is not ZERO:
@@ -54,15 +57,14 @@ def graph_square(
     if not isinstance(root, Root) or inner.ndim != 1 or not inner.is_affine():
         return None
     square = Square(weight, reader.affine(inner), graph_matrix(root, "L"), node)
-    divisor = node.args[1] if type(node) is cp.quad_over_lin else cp.Constant(1)
-    _evaluate_with_graph(node, square, reader, divisor)
+    _evaluate_with_graph(node, square, reader)
     return square
 
 
-def _evaluate_with_graph(
-    node: cp.Expression, square: Square, reader: Reader, divisor: cp.Expression
-) -> None:
-    unit = square._replace(weight=Coefficient(1.0))
+def _evaluate_with_graph(node: cp.Expression, square: Square, reader: Reader) -> None:
+    """Have the node evaluated as f'Lf, so that its own matrix is not needed."""
+    unit = square._replace(weight=ONE)
+    divisor = node.args[1] if type(node) is cp.quad_over_lin else cp.Constant(1)
     reader.evaluate_as(node, lambda point: unit.value(unit.argument.at(point)) / divisor.value)
 
 
@@ -72,17 +74,20 @@ def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> 
     if not form.is_constant():
         raise Unsupported
     argument = reader.affine(x)
-    while type(form).__name__.endswith("_wrap"):
+    while kind_of(form).endswith("_wrap"):
         form = form.args[0]
-    if isinstance(form, Laplacian) and (outputs := on_rows(form.rows, argument, form.rows.last)):
-        square = Square(weight, outputs, graph_matrix(form, form.symbol), term)
-        _evaluate_with_graph(term, square, reader, cp.Constant(1))
-        return [square]
+    if isinstance(form, Laplacian):
+        with suppress(Unsupported):
+            outputs = on_rows(form.rows, argument, form.rows.last)
+            square = Square(weight, outputs, graph_matrix(form, form.symbol), term)
+            _evaluate_with_graph(term, square, reader)
+            return [square]
     matrix = coefficient_of(form, keep_shape=True)
     numbers = np.atleast_2d(dense(matrix.value))
     if not np.allclose(numbers, numbers.T, rtol=1e-12, atol=0):
         matrix = (matrix + matrix.T) * HALF
-    if (diagonal := diagonal_of(numbers)) is not None:
+    diagonal = diagonal_of(numbers)
+    if diagonal is not None:
         return plain_squares(
             weight * Coefficient(diagonal, Operation.DIAGONAL_OF, matrix), argument, term
         )

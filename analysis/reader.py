@@ -1,7 +1,7 @@
 """Read affine cvxpy expressions, and recognise a view's rows acting on its own variable."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import cvxpy as cp
 import numpy as np
@@ -22,9 +22,17 @@ from ..cvxpy_internals import (
 from ..errors import SolveError
 from ..language.subproblems import Subproblem
 from .affine import Affine, Part, Unsupported
-from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient, Operation, coefficient_of, ones
-from .products import through_rows
-from .unknowns import Point, Role, Unknown
+from .losses.coefficients import (
+    MINUS_ONE,
+    ONE,
+    ZERO,
+    Coefficient,
+    Operation,
+    coefficient_of,
+    selection,
+)
+from .products import left_factor, through_rows
+from .unknowns import Point, Role, Unknown, spans_of
 
 # Atoms that only move, repeat or drop entries.
 REARRANGING = {
@@ -49,9 +57,8 @@ def constant_factor(expression: cp.Expression) -> tuple[Coefficient, cp.Expressi
     if left.size == right.size != expression.size:
         return None
     if right.is_constant():
-        return (
-            coefficient_of(right) if kind is multiply else coefficient_of(right).inverse()
-        ), left
+        scale = coefficient_of(right)
+        return scale if kind is multiply else scale.inverse(), left
     if kind is multiply and left.is_constant():
         return coefficient_of(left), right
     return None
@@ -90,7 +97,8 @@ class Reader:
                     Unknown(b, 1, variable, space.size, Role.BIAS),
                 ]
             self.unknowns[variable.id] = found
-            if (length := subproblem.views[k].centres.get(variable.id)) is not None:
+            length = subproblem.views[k].centres.get(variable.id)
+            if length is not None:
                 self.centres[found[0]] = length
         for plane in subproblem.planes:
             self.unknowns |= {b.id: [Unknown(b.name(), 1, b, 0, Role.BIAS)] for b in plane.biases}
@@ -107,7 +115,8 @@ class Reader:
 
     def affine(self, expression: cp.Expression) -> Affine:
         """The expression's entries by columns, or `Unsupported` if it is not affine."""
-        if (found := self._read.get(id(expression))) is None:
+        found = self._read.get(id(expression))
+        if found is None:
             found = self._affine(expression)
             if not expression.parameters():
                 self._read[id(expression)] = found
@@ -121,7 +130,8 @@ class Reader:
             return Affine(0)
         if expression.is_constant():
             return Affine(expression.size, (), coefficient_of(expression))
-        if type(expression) is MulExpression and (found := through_rows(expression, self.affine)):
+        found = through_rows(expression, self.affine) if type(expression) is MulExpression else None
+        if found:
             self.evaluate_as(expression, found.at)
             return found
         return linear(expression, lambda arg, _: self.affine(arg))
@@ -139,20 +149,18 @@ def linear(atom: cp.Expression, read: Callable[[cp.Expression, Coefficient], Aff
     size, args, kind = atom.size, atom.args, type(atom)
     if not isinstance(atom, AffAtom) and not _is_linear(atom):
         raise Unsupported
-    if scaled := constant_factor(atom):
+    scaled = constant_factor(atom)
+    if scaled:
         scale, inner = scaled
         if _vanishes(scale, inner):
             return Affine(size)
         return read(inner, scale).promoted(size).times(scale)
     if kind is AddExpression and all(arg.size in (1, size) for arg in args):
-        total = Affine(size)
-        for arg in args:
-            total = total.plus(read(arg, ONE))
-        return total
+        return reduce(Affine.plus, [read(arg, ONE) for arg in args], Affine(size))
     if kind is Promote:
         return read(args[0], ONE).promoted(size)
     if kind is Sum and size == 1:
-        return read(args[0], ONE).mapped(ones(args[0].size).as_row())
+        return read(args[0], ONE).summed()
     if kind is MulExpression and max(arg.ndim for arg in args) <= 2:
         matrix, inner = _product(atom)
         return Affine(size) if _vanishes(matrix, inner) else read(inner, matrix).mapped(matrix)
@@ -175,8 +183,7 @@ def _product(atom: cp.Expression) -> tuple[Coefficient, cp.Expression]:
     """The matrix that acts on the columns of the factor that varies, and that factor."""
     left, right = atom.args
     if left.is_constant():
-        matrix = coefficient_of(left, keep_shape=True)
-        matrix = matrix if left.ndim == 2 else matrix.as_row()
+        matrix = left_factor(left)
         if right.ndim == 2 and right.shape[1] > 1:
             value = sparse.kron(sparse.eye_array(right.shape[1]), matrix.value, format="csr")
             matrix = Coefficient(value, Operation.LEFT_PRODUCT, matrix, right.shape)
@@ -193,10 +200,9 @@ def _product(atom: cp.Expression) -> tuple[Coefficient, cp.Expression]:
 
 def origins(atom: cp.Expression) -> np.ndarray:
     """For a rearranging atom, where each entry comes from among its arguments' stacked entries."""
-    edges = np.cumsum([0] + [arg.size for arg in atom.args])
     numbered = [
-        np.arange(start, stop, dtype=float).reshape(arg.shape, order="F")
-        for arg, start, stop in zip(atom.args, edges, edges[1:])
+        np.arange(span.start, span.stop, dtype=float).reshape(arg.shape, order="F")
+        for arg, span in zip(atom.args, spans_of(arg.size for arg in atom.args))
     ]
     return np.ravel(atom.numeric(numbered), order="F").astype(int)
 
@@ -205,15 +211,10 @@ def _rearranged(atom: cp.Expression, args: list[Affine]) -> Affine:
     index = origins(atom)
     if len(args) == 1:
         return args[0].take(index, atom)
-    total, start = Affine(atom.size), 0
-    for k, arg in enumerate(args):
-        mine = np.flatnonzero((index >= start) & (index < start + arg.size))
-        entries = (np.ones(len(mine)), (mine, index[mine] - start))
-        matrix = sparse.csr_array(entries, shape=(atom.size, arg.size))
-        total, start = (
-            total.plus(arg.mapped(Coefficient(matrix, Operation.PLACE, atom, k))),
-            start + arg.size,
-        )
+    picked, total = selection(index, sum(arg.size for arg in args)).value, Affine(atom.size)
+    for k, span in enumerate(spans_of(arg.size for arg in args)):
+        matrix = Coefficient(picked[:, span], Operation.PLACE, atom, k)
+        total = total.plus(args[k].mapped(matrix))
     return total
 
 
@@ -224,12 +225,12 @@ def jacobians(
     blanks = {k: cp.Variable(atom.args[k].shape, value=value) for k, value in values.items()}
     probe = atom.copy([blanks.get(k, arg) for k, arg in enumerate(atom.args)])
     gradients = probe.grad
-    if any(gradients[blank] is None for blank in blanks.values()):
-        raise Unsupported
-    found = {
-        k: sparse.csr_array(g.T if sparse.issparse(g := gradients[blank]) else np.atleast_2d(g).T)
-        for k, blank in blanks.items()
-    }
+    found = {}
+    for k, blank in blanks.items():
+        g = gradients[blank]
+        if g is None:
+            raise Unsupported
+        found[k] = sparse.csr_array(g.T if sparse.issparse(g) else np.atleast_2d(g).T)
     return np.ravel(probe.value, order="F"), found
 
 

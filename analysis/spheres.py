@@ -152,7 +152,7 @@ def _may_drop_sign(flat: Structure, x: Unknown, lengths: list[Unknown], own: cp.
 def _is_sum(offset: Coefficient) -> bool:
     """Whether anything was added to k(x, x)."""
     inner = [each for each in offset.args if isinstance(each, Coefficient)]
-    return offset.op == Operation.ADD or any(map(_is_sum, inner))
+    return offset.op is Operation.ADD or any(map(_is_sum, inner))
 
 
 def _substituted(

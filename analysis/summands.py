@@ -19,15 +19,17 @@ Summand = tuple[Coefficient, cp.Expression]
 def summands(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
     """None if the term is not linear in its arguments."""
     kind, args = type(term), term.args
-    if scaled := constant_factor(term):
+    scaled = constant_factor(term)
+    if scaled:
         weight, args = weight * scaled[0], [scaled[1]]
     elif kind is Sum and term.size == 1:
         return [(weight, args[0])]
     elif kind is MulExpression and term.size == 1 and any(a.is_constant() for a in args):
         constant, varying = args if args[0].is_constant() else args[::-1]
         return [(weight * coefficient_of(constant), varying)]
-    elif is_index(term) and (inner := _indexed_inside(term)) is not None:
-        return [(weight, inner)]
+    elif is_index(term) and _is_elementwise(args[0]):  # f(t)[i] is f(t[i])
+        entries = [term.copy([arg]) if arg.shape else arg for arg in args[0].args]
+        return [(weight, args[0].copy(entries))]
     elif kind not in (AddExpression, Promote) or any(a.size not in (1, term.size) for a in args):
         return _by_adjoint(weight, term)
     if kind is AddExpression and term.size == 1:
@@ -46,14 +48,8 @@ def split_sum(
         yield from split_sum(*each, is_whole)
 
 
-def _indexed_inside(term: cp.Expression) -> cp.Expression | None:
-    """f(t)[i] as f(t[i]), for an elementwise f."""
-    (whole,) = term.args
-    if not isinstance(whole, Elementwise) or any(
-        a.shape not in ((), whole.shape) for a in whole.args
-    ):
-        return None
-    return whole.copy([term.copy([arg]) if arg.shape else arg for arg in whole.args])
+def _is_elementwise(atom: cp.Expression) -> bool:
+    return isinstance(atom, Elementwise) and all(a.shape in ((), atom.shape) for a in atom.args)
 
 
 def rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
@@ -75,7 +71,8 @@ def _by_adjoint(weight: Coefficient, term: cp.Expression) -> list[Summand] | Non
     stand_ins: dict[Unknown, cp.Expression] = {}
 
     def stand_in(arg: cp.Expression, _: Coefficient) -> Affine:
-        stand_ins[unknown := Unknown("", arg.size)] = arg
+        unknown = Unknown("", arg.size)
+        stand_ins[unknown] = arg
         return Affine.of(unknown)
 
     try:

@@ -10,9 +10,12 @@ from typing import TypeAlias
 
 import cvxpy as cp
 
+from ..cvxpy_internals import PartialProblem, indicator
+
 Node: TypeAlias = cp.Expression | cp.Constraint
 # What a node is to become, or None if only its arguments are to be rewritten.
 Replacement: TypeAlias = Callable[[Node], Node | None]
+NOTHING = cp.Constant(0.0)  # the value of an indicator whose constraints are met
 
 
 def kind_of(node: Node) -> str:
@@ -41,6 +44,15 @@ def before_broadcast(node: cp.Expression) -> cp.Expression:
     while kind_of(node) in ("Promote", "broadcast_to"):
         node = node.args[0]
     return node
+
+
+def with_constraints(node: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]] | None:
+    """A term that holds constraints, as its value where they are met, and those constraints."""
+    if type(node) is indicator:
+        return NOTHING, list(node.args)
+    if type(node) is PartialProblem:
+        return node.args[0].objective.expr, node.args[0].constraints
+    return None
 
 
 def roots(problem: cp.Problem) -> list[Node]:

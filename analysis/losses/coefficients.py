@@ -151,7 +151,8 @@ def close(a: Matrix, b: Matrix) -> bool:
 
 def constant_value(expression: cp.Expression) -> Matrix | None:
     """A constant may hold variables, as x ** 0 does, and then cvxpy's own value is wrong."""
-    if expression.args and (variables := expression.variables()):
+    variables = expression.variables() if expression.args else []
+    if variables:
         expression = expression.tree_copy({id(x): cp.Constant(np.ones(x.shape)) for x in variables})
     return expression.value
 

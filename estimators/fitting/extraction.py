@@ -11,7 +11,6 @@ import cvxpy as cp
 import numpy as np
 
 from ...analysis.evaluation import Evaluation
-from ...analysis.kernel_weights import weights_at
 from ...analysis.unknowns import Gradient, Point, Role
 from ...geometry.kernels import dense
 from ...geometry.maps import Centred
@@ -99,7 +98,7 @@ def read_planes(
         if x.role is Role.OTHER and x.variable is not None and not re.fullmatch(r"var\d+", x.name):
             state[x.name] = at.point.values[x].reshape(x.variable.shape, order="F")
     multipliers, support = _multipliers(solution), _support(solution, rows)
-    mu = weights_at(at.structure, at.point)
+    mu = at.kernel_weights()
     for variables, labels, own in zip(subproblem.planes, sides, subproblem.partition.sides):
         by_view, norms, f = zip(*(_read(v, k, at) for k, v in enumerate(variables.vectors)))
         biases = np.zeros(len(by_view))  # those that are variables of their own
