@@ -36,22 +36,21 @@ def _positive(x: np.ndarray) -> np.ndarray:
 
 
 def _numeric(atom: cp.Expression, values: list[Matrix]) -> Matrix:
+    kind = type(atom)
     if isinstance(atom, Power) and atom.p_used in (0, 1):  # cvxpy takes these to be affine
         return np.power(values[0], float(atom.p_used))
-    if isinstance(atom, PerspectiveAtom):
+    if kind is PerspectiveAtom:
         scale = _positive(values[0]).item()
         if not np.isfinite([scale, *map(np.sum, values)]).all():
             return np.nan
         scaled = {id(x): cp.Constant(v / scale) for x, v in zip(atom.f.variables(), values[1:])}
         return scale * atom.f.tree_copy(scaled).value
-    if isinstance(atom, cp.quad_over_lin) and not np.all(values[1] > 0):
+    if kind is cp.HuberPerspectiveAtom or (kind is cp.quad_over_lin and not values[1] > 0):
         return atom.numeric([values[0], _positive(values[1])])
-    if isinstance(atom, cp.MatrixFrac):
+    if kind is cp.MatrixFrac:
         x, P = map(dense, values)
         eigenvalues, axes = np.linalg.eigh((P + P.T) / 2)
         return np.sum((x.T @ axes) ** 2 / _positive(eigenvalues))
-    if isinstance(atom, cp.HuberPerspectiveAtom):
-        return atom.numeric([values[0], _positive(values[1])])
     if not hasattr(atom, "numeric"):
         return atom.copy([cp.Constant(value) for value in values]).value
     return atom.numeric(values)

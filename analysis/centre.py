@@ -55,11 +55,11 @@ def _middle(structure: Structure, point: Point, moving: list[Unknown]) -> float:
         return 0.0
     at, rise = np.concatenate(kinks), np.concatenate(jumps)
     order = np.argsort(at)
-    edges = np.hstack([-np.inf, at[order], np.inf])
+    edges = np.concatenate([[-np.inf], at[order], [np.inf]])
     slopes = slope + np.append(0, rise[order]).cumsum()  # between each two edges
     flat = np.flatnonzero(np.abs(slopes) <= 1e-11 * rise.sum())
     if not len(flat):
         turns = is_threshold and slopes[0] < 0 < slopes[-1]
         return float(edges[np.argmax(slopes > 0)]) if turns else 0.0
     ends = [end for end in (edges[flat[0]], edges[flat[-1] + 1]) if np.isfinite(end)]
-    return float(np.mean(ends)) if ends else 0.0
+    return float(sum(ends) / len(ends)) if ends else 0.0
