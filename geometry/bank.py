@@ -66,7 +66,8 @@ class KernelBank:
             for column in self._columns(X.shape[1]):
                 base = Kernel("linear", source, column)
                 unit = default_gamma(base.select(views)) if self.relative else 1.0
-                kernels += [base] if self.linear else []
+                if self.linear:
+                    kernels.append(base)
                 kernels += [replace(base, function="rbf", gamma=g * unit) for g in self.gammas]
                 kernels += [
                     replace(base, function="poly", gamma=unit, degree=int(d)) for d in self.degrees
@@ -80,5 +81,6 @@ class KernelBank:
         return [None, *range(count)] if self.per_feature == "both" else [*range(count)]
 
     def _normalized(self, kernel: Kernel, X: Matrix) -> Kernel:
-        trace, target = kernel.diagonal(X, X).sum(), 1 if self.normalize == "trace" else X.shape[0]
+        trace = kernel.diagonal(X, X).sum()
+        target = 1 if self.normalize == "trace" else X.shape[0]
         return replace(kernel, scale=float(target / trace)) if trace > 0 else kernel

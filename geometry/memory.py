@@ -15,7 +15,8 @@ def available() -> int:
     process = psutil.Process()
     if hasattr(psutil, "RLIMIT_AS"):
         cap = process.rlimit(psutil.RLIMIT_AS)[0]
-        limits += [cap - process.memory_info().vms] if cap != psutil.RLIM_INFINITY else []
+        if cap != psutil.RLIM_INFINITY:
+            limits.append(cap - process.memory_info().vms)
     text = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
     if text.isdigit():
         limits.append(int(text) - process.memory_info().rss)

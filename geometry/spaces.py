@@ -280,8 +280,9 @@ class KernelSpace(Space):
     def _gram(self, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
         others = slice(None) if columns is None else columns
         if self._exponent_factors is None:
-            left = self.X[rows]
-            right = left if columns is rows else self.X if columns is None else self.X[columns]
+            left, right = self.X[rows], self.X
+            if columns is not None:
+                right = left if columns is rows else self.X[columns]
             block = self.kernel.gram(left, right)
         else:
             left, right = self._exponent_factors

@@ -163,7 +163,6 @@ def _near_chance(
 def _remedy(plan: Plan, is_flat: bool) -> str:
     """The changes that suit this model and data. It names only weights that the model has."""
     weights, task = _weights(plan), plan.task.name
-    is_linear = all(kernel.function == "linear" for kernel in plan.design.kernels)
     if task == "novelty detection":
         return (
             "No plane parts the origin from rows that surround it. Use kernel='rbf', or do not "
@@ -180,10 +179,13 @@ def _remedy(plan: Plan, is_flat: bool) -> str:
         first.append("set scale='standard'")
     # A plane that is not flat may rank the rows well, and only cut them in the wrong place.
     further = [] if is_flat or plan.task.calibrate else ["set calibrate=True"]
-    further += ["use kernel='rbf'"] if is_linear else []
-    further += ["raise C"] if 0 < weights.get("C", 0) < np.inf else []
+    if all(kernel.function == "linear" for kernel in plan.design.kernels):
+        further.append("use kernel='rbf'")
+    if 0 < weights.get("C", 0) < np.inf:
+        further.append("raise C")
     further += [f"lower {each}" for each in ("manifold", "ridge") if weights.get(each)]
-    further += ["check the scaling of the targets"] if task == "regression" else []
+    if task == "regression":
+        further.append("check the scaling of the targets")
     text = _listed([*further, "tune the model with Search"], "or") + "."
     if first:
         text = f"{_listed(first, 'and')}. If that is not enough, {text}"

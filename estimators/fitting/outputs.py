@@ -17,7 +17,7 @@ a f_i + c of row i, the patterns give:
     "own", "other"    p_i = 1 in a class whether the row is of that class
     "label"           p_i = y_i          a y_i
 
-**Variants.** The primal is built again on changed data. An entry that changes with the rows holds
+**Variations.** The primal is built again on changed data. An entry that changes with the rows holds
 rows, and is no ridge. One that also changes with the labels belongs to a loss.
 
 `Response` gathers these measurements for one output, and the functions `_test_*` judge them. A
@@ -77,7 +77,7 @@ Mask = np.ndarray  # a flag for each entry
 _verdicts: WeakKeyDictionary[type, Cache] = WeakKeyDictionary()
 
 
-class Variant(Flag):
+class Variation(Flag):
     """How the data of a probe is changed."""
 
     PLAIN = 0
@@ -238,14 +238,14 @@ class Probe:
         self.patterns[:, 2] = self.patterns[:, 1] * (1 + np.arange(n) / n)
 
     def primal(
-        self, pattern: Pattern = "label", variant: Variant = Variant.PLAIN
+        self, pattern: Pattern = "label", variation: Variation = Variation.PLAIN
     ) -> "ProbedPrimal":
         """The primal on rows that can plant this pattern. A narrow view holds a few at a time."""
         width = min(*self.widths, len(PATTERNS))
         first = PATTERNS.index(pattern) // width * width
-        return self._built(PATTERNS[first : first + width], variant)
+        return self._built(PATTERNS[first : first + width], variation)
 
-    def _build(self, names: tuple[Pattern, ...], variant: Variant) -> "ProbedPrimal":
+    def _build(self, names: tuple[Pattern, ...], variation: Variation) -> "ProbedPrimal":
         rng, n = np.random.default_rng(1), len(self.y)
         everywhere, spaces, directions = np.ones(n, dtype=bool), [], []
         for width in self.widths:
@@ -253,10 +253,10 @@ class Probe:
             axes = np.linalg.qr(rng.normal(size=(width, len(names))))[0]
             X, noise = rng.normal(size=(2, n, width)) / np.sqrt(8 * width)
             X += (self.patterns[:, [name in names for name in PATTERNS]] - X @ axes) @ axes.T
-            if Variant.OTHER_ROWS in variant:
+            if Variation.OTHER_ROWS in variation:
                 kept = axes[:, np.isin(names, ("zero", "one"))]
                 X += noise - noise @ kept @ kept.T
-            X *= -self.unit if Variant.NEGATED in variant else self.unit
+            X *= -self.unit if Variation.NEGATED in variation else self.unit
             spaces.append(linear_space(Kernel("linear"), X, everywhere))
             generic = rng.normal(size=width) / self.unit
             directions.append(dict(zip(names, axes.T / self.unit), generic=generic))
@@ -268,7 +268,7 @@ class Probe:
             present=(everywhere,) * len(spaces),
             targets=self.y,
         )
-        if Variant.FLIPPED in variant:
+        if Variation.FLIPPED in variation:
             rows = replace(rows, sides=(*rows.sides[1::-1], *rows.sides[2:]), targets=4 - self.y)
         subproblem = self.model.subproblems(rows)[self.index]
         problem = self.call(self.model.bound_to(subproblem, self.index), subproblem)
@@ -431,14 +431,14 @@ class Response:
         self.sides = np.array(sides) != 0
         self.tag = changes[2] / changes[1]
 
-        on_other_rows = probe.primal(variant=Variant.OTHER_ROWS).change("generic", output)
+        on_other_rows = probe.primal(variation=Variation.OTHER_ROWS).change("generic", output)
         self.has_rows = ~_among(generic, on_other_rows) & (np.abs(generic) > 1e-12)
         self.is_cost = np.array([term is None for term, _ in primal.parts])[owner]
         self.holds_output = self.has_rows & (self.slope != 0) & ~self.is_cost
         if probe.is_twin or probe.is_novelty:  # these read no y, but the rows of a class
             self.is_loss = self.has_rows & self.sides.any(axis=0)
         else:
-            flipped = probe.primal(variant=Variant.FLIPPED)
+            flipped = probe.primal(variation=Variation.FLIPPED)
             if_flipped = flipped.change("generic", output) + flipped.offsets
             self.is_loss = self.has_rows & ~_among(generic + self.offsets, if_flipped)
 
@@ -447,16 +447,20 @@ class Response:
         """The entries a f_i + c of losses."""
         return self.is_loss & self.holds_output
 
-    def shifts(self, step: Callable[[ProbedPrimal], np.ndarray], variant: Variant) -> np.ndarray:
+    def shifts(
+        self, step: Callable[[ProbedPrimal], np.ndarray], variation: Variation
+    ) -> np.ndarray:
         """For each entry, its row's tag, with the sign in which a step in z shifts the output."""
-        slope = self.probe.primal("one", variant).change("one", self.output)
-        tagged = self.probe.primal("tag", variant).change("tag", self.output)
-        return np.sign(step(self.probe.primal(variant=variant)).round(9) * slope) * tagged / slope
+        slope = self.probe.primal("one", variation).change("one", self.output)
+        tagged = self.probe.primal("tag", variation).change("tag", self.output)
+        return (
+            np.sign(step(self.probe.primal(variation=variation)).round(9) * slope) * tagged / slope
+        )
 
     def leaks(self, pattern: Pattern, b: Output | None = None) -> Mask:
         """The entries that change in a move that keeps the outputs, but for ridges and margins."""
-        variants = Variant.PLAIN, Variant.OTHER_ROWS, Variant.FLIPPED
-        primals = [self.probe.primal(pattern, variant) for variant in variants]
+        variations = Variation.PLAIN, Variation.OTHER_ROWS, Variation.FLIPPED
+        primals = [self.probe.primal(pattern, variation) for variation in variations]
         leak, other_leak, flipped_leak = (each.change(pattern, self.output, b) for each in primals)
         f, other_f, flipped_f = (each.change("generic", self.output) for each in primals)
         found = np.abs(leak) > self.noise
@@ -546,9 +550,9 @@ def _test_further_variables(r: Response) -> Iterator[Objection]:
             n_rows = len(set(tags[touched]))
             if n_rows < 2:
                 continue
-            shifts = r.shifts(step, Variant.PLAIN)[touched]
+            shifts = r.shifts(step, Variation.PLAIN)[touched]
             if r.probe.task == "classification" and not r.probe.is_twin:
-                flipped = r.shifts(step, Variant.FLIPPED)
+                flipped = r.shifts(step, Variation.FLIPPED)
                 if not _among(-shifts, flipped).all():
                     yield Objection(_among(shifts, flipped).all(), text, touched)
             # The slacks of SVM+ are shared too, but each row has a bound of its own on them.
@@ -616,15 +620,15 @@ def _test_sides(r: Response, responses: list[Response]) -> Iterator[Objection]:
     probe, is_joint = r.probe, len(r.primal.planes) > 1
     pattern: Pattern = "other" if probe.is_twin else "label"
     # The other class may lie on either side of a twin plane.
-    signs = [Variant.PLAIN, Variant.NEGATED] if probe.is_twin else [Variant.PLAIN]
+    signs = [Variation.PLAIN, Variation.NEGATED] if probe.is_twin else [Variation.PLAIN]
 
-    def costs(variant: Variant) -> np.ndarray:
+    def costs(variation: Variation) -> np.ndarray:
         """The objective and the full cost, each at two sizes of the pattern."""
-        primals = [probe.primal(pattern, variant | sign) for sign in signs]
+        primals = [probe.primal(pattern, variation | sign) for sign in signs]
         return np.min([[p.cost(pattern, r.output[1], a) for a in (1, 3)] for p in primals], 0).T
 
-    right_objective, right = costs(Variant.PLAIN)
-    wrong_objective, wrong = costs(Variant.NEGATED if probe.is_novelty else Variant.FLIPPED)
+    right_objective, right = costs(Variation.PLAIN)
+    wrong_objective, wrong = costs(Variation.NEGATED if probe.is_novelty else Variation.FLIPPED)
     is_equal = (np.abs(right - wrong) <= 1e-12 * np.abs(right)).all() and np.isfinite(right).all()
     is_reversed = is_joint and r.is_loss.any() if is_equal else (right > wrong).all()
     if is_reversed:

@@ -19,6 +19,9 @@ from .scaling import Scaling
 Views = Mapping[int, Matrix]  # the rows to predict, in the views of the data that were given
 # Each kernel's values on the rows to predict. Models with the same bases may share them.
 Grams = dict[int, np.ndarray] | None
+# A rule's inputs are ("output", plane, kernel), ("function", plane, name), ("row data", name), and
+# these kinds, whose key starts with a kernel.
+FROM_FEATURES = "features", "squared length", "k(x, x)"
 
 
 class Function(NamedTuple):
@@ -109,16 +112,19 @@ class Predictor:
                     kernels.add(key[1])
                 elif kind == "function":
                     kernels.add(group.planes[key[0]].functions[key[1]].view)
-                elif kind != "row data":
+                elif kind in FROM_FEATURES:
                     kernels.add(key[0])
         return {self.kernels[k].source for k in kernels} or {0}
 
     def without_unused_bases(self) -> "Predictor":
         """The same model, with an empty basis for each kernel that is switched off."""
-        used = {each.view for plane in self.planes for each in plane.functions.values()}
-        for kind, *key in (each for group in self.groups for each in group.inputs):
-            used |= set() if kind in ("output", "function", "row data") else {key[0]}
-        used |= {k for plane in self.planes for k, coef in enumerate(plane.coef) if coef.any()}
+        used = set()
+        for plane in self.planes:
+            used |= {each.view for each in plane.functions.values()}
+            used |= {k for k, coef in enumerate(plane.coef) if coef.any()}
+        for group in self.groups:
+            used |= {key[0] for kind, *key in group.inputs if kind in FROM_FEATURES}
+        # For each kernel, all the rows of its basis or none.
         kept = [slice(None if k in used or x is None else 0) for k, x in enumerate(self.bases)]
 
         def trimmed(plane: Plane) -> Plane:
@@ -178,12 +184,14 @@ class Predictor:
         """The decision values; of a calibrated model, the logits of its sigmoids."""
         views = self._scaled(views)
         f = self._values(views, grams)
-        n_rows, decisions, votes = f.shape[2], [], []
+        n_rows = f.shape[2]
+        decisions, votes = [], []
         for group in self.groups:
             own, f = f[: len(group.planes)], f[len(group.planes) :]
             inputs = partial(self._input, views, row_data, group.planes, own)
             decisions += group.decide(inputs, n_rows)
-            votes += [group.votes(inputs, n_rows)] if group.votes else []
+            if group.votes:
+                votes.append(group.votes(inputs, n_rows))
         scores = class_scores(decisions, votes, self.n_classes, self.scheme)
         if np.isnan(scores).any():
             raise _undecided(int(np.argwhere(np.isnan(scores))[0, 0]), views)
@@ -204,7 +212,7 @@ class Predictor:
         if kind == "function":
             k, coef, intercept = planes[key[0]].functions[key[1]]
             return self._outputs(views, k, [coef])[0] + intercept
-        if kind != "row data":
+        if kind in FROM_FEATURES:
             return self._from_features(views, kind, *key)
         if key[0] not in row_data:
             raise ValueError(f"The model's rule needs row_data={{{key[0]!r}: values}}.")

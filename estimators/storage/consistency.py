@@ -7,7 +7,7 @@ import numpy as np
 from ...language.families import TaskName
 from ...language.rules import Result, Rule
 from ..fitting.multiclass import class_groups
-from ..fitting.planes import PlaneGroup, Predictor
+from ..fitting.planes import FROM_FEATURES, PlaneGroup, Predictor
 
 
 def check_predictor(predictor: Predictor, task: TaskName, widths: Sequence[int]) -> None:
@@ -60,7 +60,7 @@ def _check_planes(group: PlaneGroup, sizes: list[int]) -> None:
             exists = key[0] in range(len(group.planes)) and key[1] in range(len(sizes))
         elif kind == "function":
             exists = key[0] in range(len(group.planes)) and key[1] in group.planes[key[0]].functions
-        elif kind in ("features", "squared length", "k(x, x)"):
+        elif kind in FROM_FEATURES:
             exists = key[0] in range(len(sizes))
         else:
             exists = kind == "row data"
