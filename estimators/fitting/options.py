@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ...geometry.bank import KernelBank
 from ...geometry.kernels import KERNEL_NAMES, Kernel, Matrix, default_gamma
-from ...language.parameters import is_number, is_sequence, one_each
+from ...language.parameters import is_number, one_each
 from ...naming import unknown
 from ...solvers.routes.base import SOLVERS
 
@@ -109,7 +109,7 @@ def resolve_kernels(options: Options, views: list[Matrix]) -> list[Kernel]:
             raise ValueError("gamma has no effect on a KernelBank; give the bank gammas instead.")
         kernels = options.kernel.expand(views)
     else:
-        if len(views) == 1 and is_sequence(options.kernel) and len(options.kernel) > 1:
+        if len(views) == 1 and np.array(options.kernel, object).size > 1:
             raise ValueError("For several kernels on one view, pass kernel=KernelBank(...).")
         columns = (
             per_view(options, name, len(views)) for name in ("kernel", "gamma", "degree", "coef0")
