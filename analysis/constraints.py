@@ -10,7 +10,7 @@ from .affine import Affine, Unsupported
 from .blocks import Source, excluding, unknowns_of
 from .conic import conic
 from .epigraphs import by_column
-from .losses.base import where_finite
+from .losses.algebra import where_finite
 from .losses.coefficients import INFINITY, ONE, ZERO, Coefficient, Operation
 from .losses.norms import NormBound
 from .terms import Terms

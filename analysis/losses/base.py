@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 
-import cvxpy as cp
 import numpy as np
 
-# One array, or one cvxpy vector, for each argument of a loss.
-Arrays = Sequence[np.ndarray]
-Vectors = Sequence[cp.Expression]
-Program = tuple[cp.Expression, list[cp.Constraint]]
+from .algebra import Algebra, Operands, Statement
+
+Arrays = Sequence[np.ndarray]  # one for each argument of a loss
 
 
 class Loss:
     """A convex function g(t) = max over a of a't - g*(a). A constraint is 0 where it holds.
 
     Weak duality rests on two methods: `project` must return a point of the domain of g*, and
-    `conjugate` must not underestimate g* there.
+    `conjugate` must not underestimate g* there. These are in NumPy, and share nothing with
+    `as_conjugate`, which states the dual that is solved and printed.
     """
 
     kind: str
@@ -37,12 +36,12 @@ class Loss:
         """The multipliers that go with t where g is smooth, and a guess at them elsewhere."""
         return self.project([np.zeros(len(each)) for each in t])
 
-    def as_primal(self, t: Vectors) -> Program:
-        """g(t) for cvxpy: a term, and the constraints that it needs."""
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        """g(t), for cvxpy or for print: a term, and the constraints that it needs."""
         raise NotImplementedError
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        """g*(a) for cvxpy: a term, and the constraints of its domain."""
+    def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
+        """g*(a), for cvxpy or for print: a term, and the constraints of its domain."""
         raise NotImplementedError
 
 
@@ -57,16 +56,3 @@ class Smooth(Loss):
     def second(self, t: np.ndarray) -> np.ndarray:
         """The diagonal of the Hessian, which has no other entries."""
         raise NotImplementedError
-
-
-def where_finite(side: cp.Expression, edge: np.ndarray, upper: bool) -> list[cp.Constraint]:
-    """side <= edge, or side >= edge, for the entries at which the edge is finite."""
-    finite = np.isfinite(edge)
-    if not finite.any():
-        return []
-    side, edge = (side, edge) if finite.all() else (side[finite], edge[finite])
-    return [side <= edge if upper else side >= edge]
-
-
-def grouped(vector: cp.Expression, groups: np.ndarray) -> cp.Expression:
-    return cp.reshape(vector[groups.ravel()], groups.shape, order="C")

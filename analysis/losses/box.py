@@ -6,7 +6,8 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from .base import Arrays, Program, Smooth, Vectors, where_finite
+from .algebra import Algebra, Operands, Statement, where_finite
+from .base import Arrays, Smooth
 from .coefficients import ZERO, Coefficient
 
 LETTERS = {"absolute": "delta", "inequality": "mu", "equality": "nu", "coupling": "t"}
@@ -78,7 +79,8 @@ class Box(Smooth):
         inside = (low < a) & (a < high) & ((a != 0) | (self.table[3] == 0))
         return np.divide(1, curvature, out=np.zeros(self.size), where=inside & (curvature > 0))
 
-    def as_primal(self, t: Vectors) -> Program:
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        """Only for cvxpy. In print, a box loss is written with slack variables."""
         low, high, curvature, epsilon = self.table
         rest, term, constraints = t[0], cp.Constant(0), []
         if curvature.any():
@@ -88,15 +90,16 @@ class Box(Smooth):
             return term, [rest == 0]
         for excess, slope in ((rest - epsilon, high), (-rest - epsilon, -low)):
             constraints += where_finite(excess, np.where(np.isinf(slope), 0, np.inf), upper=True)
-            if (finite := np.where(np.isinf(slope), 0, slope)).any():
+            finite = np.where(np.isinf(slope), 0, slope)
+            if finite.any():
                 term += finite @ cp.pos(excess)
         return term, constraints
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        low, high, curvature, epsilon = self.table
-        term = cp.Constant(0)
-        if curvature.any():
-            term += cp.sum_squares(cp.multiply(np.sqrt(curvature / 2), a[0]))
-        if epsilon.any():
-            term += epsilon @ cp.abs(a[0])
-        return term, where_finite(a[0], low, upper=False) + where_finite(a[0], high, upper=True)
+    def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
+        term = write.zero
+        if np.any(self.curvature.value):
+            term += write.weighted_squares(a[0], self.curvature) * 0.5
+        pinned = write.pinned(a[0], np.isinf(np.zeros(self.size) + self.curvature.value))
+        if np.any(self.epsilon.value):
+            term += write.weighted_sizes(a[0], self.epsilon)
+        return term, write.between(self.low, a[0], self.high) + pinned

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from ...cvxpy_internals import ConeDims
-from .base import Arrays, Loss, Program, Vectors, grouped
+from .algebra import Algebra, Operand, Operands, Statement, grouped
+from .base import Arrays, Loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +65,15 @@ class Cones(Loss):
             whole[entries] = z
         return [whole]
 
-    def as_primal(self, t: Vectors) -> Program:
-        return cp.Constant(0), self.constraints(-t[0], dual=False)
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        return self._membership(-t[0], write, dual=False)
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        return cp.Constant(0), self.constraints(a[0], dual=True)
+    def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
+        return self._membership(a[0], write, dual=True)
+
+    def _membership(self, x: Operand, write: Algebra, dual: bool) -> Statement:
+        kinds = dict.fromkeys(name for name, _, _ in self.factors())
+        return write.zero, write.in_cone(x, self.constraints, ", ".join(kinds), dual)
 
     def constraints(self, whole: cp.Expression, dual: bool) -> list[cp.Constraint]:
         found = []

@@ -3,7 +3,8 @@
 import cvxpy as cp
 import numpy as np
 
-from .base import Arrays, Program, Vectors
+from .algebra import Algebra, Operands, Statement
+from .base import Arrays
 from .smooth import Weighted
 
 
@@ -30,8 +31,10 @@ class Maximum(Weighted):
         largest = np.argmax(t, axis=0)
         return [self.w * (largest == j) for j in range(len(t))]
 
-    def as_primal(self, t: Vectors) -> Program:
-        return self.w @ cp.maximum(*t), []
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        return self.weights(write) @ write.entrywise(cp.maximum, *t), []
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        return cp.Constant(0), [*(each >= 0 for each in a), sum(a[1:], a[0]) == self.w]
+    def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
+        signs = [c for each in a for c in write.compare(each, ">=", write.zero)]
+        simplex = write.compare(sum(a[1:], a[0]), "==", write.column(self.weight, self.size))
+        return write.zero, signs + simplex

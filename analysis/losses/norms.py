@@ -1,31 +1,28 @@
 """Norms, mixed norms and their squares, and the constraint that bounds a norm."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 from math import inf
 
 import cvxpy as cp
 import numpy as np
 
 from ...geometry.mixing import norm
-from ...language.dual import pnorm
-from .base import Arrays, Loss, Program, Vectors, grouped
+from .algebra import Algebra, Exponent, Groups, Operands, Statement
+from .base import Arrays, Loss
 from .coefficients import Coefficient
-
-Exponent = Fraction | float
 
 
 def dual_exponent(p: Exponent) -> Exponent:
     return inf if p == 1 else 1 if p == inf else p / (p - 1)
 
 
-def _lengths(t: Arrays, groups: np.ndarray | None, p: Exponent) -> np.ndarray:
+def _lengths(t: Arrays, groups: Groups, p: Exponent) -> np.ndarray:
     if groups is not None:
         return np.linalg.norm(t[0][groups], float(p), axis=1)
     return np.array([norm(np.abs(each), float(p)) for each in t])
 
 
-def _shrunk(a: Arrays, groups: np.ndarray | None, p: Exponent, radii: np.ndarray) -> list:
+def _shrunk(a: Arrays, groups: Groups, p: Exponent, radii: np.ndarray) -> list:
     """Each group scaled down, if need be, to a length of at most its radius."""
     lengths = _lengths(a, groups, p)
     factors = np.divide(radii, lengths, out=np.ones(len(lengths)), where=lengths > radii)
@@ -34,12 +31,6 @@ def _shrunk(a: Arrays, groups: np.ndarray | None, p: Exponent, radii: np.ndarray
     shrunk = a[0].copy()
     shrunk[groups] *= factors[:, None]
     return [shrunk]
-
-
-def _cvxpy_lengths(t: Vectors, groups: np.ndarray | None, p: Exponent) -> cp.Expression:
-    if groups is not None:
-        return cp.norm(grouped(t[0], groups), p, axis=1)
-    return cp.hstack([pnorm(each, p) for each in t])
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +45,7 @@ class Norm(Loss):
     p: Exponent
     q: Exponent = 1
     power: int = 1
-    groups: np.ndarray | None = None
+    groups: Groups = None
     kind, letter = "norm", "z"
 
     def _dual_norm(self, a: Arrays) -> float:
@@ -73,21 +64,24 @@ class Norm(Loss):
             )
         return [each / max(self._dual_norm(a) / self.weight.value, 1) for each in a]
 
-    def as_primal(self, t: Vectors) -> Program:
-        lengths = _cvxpy_lengths(t, self.groups, self.p)
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        lengths = write.lengths(t, self.groups, self.p)
         if self.q == 1 and self.power == 1:
-            return cp.sum(cp.multiply(self.weight.value, lengths)), []
-        total = pnorm(lengths, self.q)
-        return self.weight.value * (cp.square(total) if self.power == 2 else total), []
-
-    def as_conjugate(self, a: Vectors) -> Program:
-        lengths = _cvxpy_lengths(a, self.groups, dual_exponent(self.p))
-        if self.q == 1 and self.power == 1:
-            return cp.Constant(0), [lengths <= self.weight.value]
-        total = pnorm(lengths, dual_exponent(self.q))
+            return write.column(self.weight, lengths.shape[0]) @ lengths, []
+        total = write.norm(lengths, self.q)
         if self.power == 2:
-            return cp.square(total) / (4 * self.weight.value), []
-        return cp.Constant(0), [total <= self.weight.value]
+            total = write.entrywise(cp.square, total)
+        return write.constant(self.weight) * total, []
+
+    def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
+        weight = write.constant(self.weight)
+        lengths = write.lengths(a, self.groups, dual_exponent(self.p))
+        if self.q == 1 and self.power == 1:
+            return write.zero, write.compare(lengths, "<=", weight)
+        total = write.norm(lengths, dual_exponent(self.q))
+        if self.power == 2:
+            return (weight * 4) ** -1 * write.entrywise(cp.square, total), []
+        return write.zero, write.compare(total, "<=", weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +92,7 @@ class NormBound(Loss):
     """
 
     p: Exponent
-    groups: np.ndarray | None = None
+    groups: Groups = None
     kind, letter = "norm bound", "z"
 
     def conjugate(self, a: Arrays) -> float:
@@ -108,8 +102,9 @@ class NormBound(Loss):
         radii = np.maximum(a[1], 0)
         return [*_shrunk(a[:1], self.groups, dual_exponent(self.p), radii), radii]
 
-    def as_primal(self, t: Vectors) -> Program:
-        return cp.Constant(0), [_cvxpy_lengths(t[:1], self.groups, self.p) + t[1] <= 0]
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        return write.zero, write.at_most_minus(write.lengths(t[:1], self.groups, self.p), t[1])
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        return cp.Constant(0), [_cvxpy_lengths(a[:1], self.groups, dual_exponent(self.p)) <= a[1]]
+    def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
+        lengths = write.lengths(a[:1], self.groups, dual_exponent(self.p))
+        return write.zero, write.compare(lengths, "<=", a[1])

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import cvxpy as cp
 import numpy as np
 
-from .base import Arrays, Loss, Program, Vectors
+from .algebra import Algebra, Operands, Statement
+from .base import Arrays, Loss
 from .coefficients import Coefficient
 
 
@@ -26,8 +26,9 @@ class Perspective(Loss):
     def project(self, a: Arrays) -> list[np.ndarray]:
         return [a[0], np.minimum(a[1], -(a[0] @ a[0]) / (4 * self.weight.value))]
 
-    def as_primal(self, t: Vectors) -> Program:
-        return self.weight.value * cp.quad_over_lin(t[0], t[1][0]), []
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        return write.constant(self.weight) * write.squared_length(*t), []
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        return cp.Constant(0), [a[1] + cp.sum_squares(a[0]) / (4 * self.weight.value) <= 0]
+    def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
+        form = (write.constant(self.weight) * 4) ** -1 * write.squared_length(a[0])
+        return write.zero, write.at_most_minus(form, a[1])

@@ -5,18 +5,23 @@ from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
-from scipy.special import expit, rel_entr, softmax, xlogy
+from scipy.special import expit, rel_entr, softmax
 
-from .base import Arrays, Loss, Program, Smooth, Vectors, grouped
-from .coefficients import Coefficient
+from .algebra import Algebra, Operand, Operands, Statement
+from .base import Arrays, Loss, Smooth
+from .coefficients import ONE, Coefficient
 
 
 @dataclass(frozen=True, eq=False)
 class Weighted(Loss):
-    """`size` is the number of weights."""
+    """A sum of terms, each with a weight w. `size` is the number of weights.
+
+    A loss that acts entry by entry need only state its conjugate for w > 0, in `conjugate_at`.
+    """
 
     weight: Coefficient
     size: int
+    at_zero_weight = "=="  # how a multiplier compares with 0 there: "<=" if g needs t >= 0
 
     @cached_property
     def w(self) -> np.ndarray:
@@ -29,15 +34,17 @@ class Weighted(Loss):
     def project(self, a: Arrays) -> list[np.ndarray]:
         return [np.clip(a[0], *self.bounds(self.size))]
 
-    def _switched_off(self, a: cp.Expression) -> list[cp.Constraint]:
-        return [] if self.w.all() else [a[self.w == 0] == 0]
+    def weights(self, write: Algebra) -> Operand:
+        return write.weights(self.weight, self.size)
 
-    def _relative_entropy(self, a: cp.Expression, w: np.ndarray) -> cp.Expression:
-        """The sum of a log(a / w) where w > 0. Elsewhere a solver's a = -1e-12 would give inf."""
-        if not w.any():
-            return cp.Constant(0)
-        a, w = (a, w) if w.all() else (a[w > 0], w[w > 0])
-        return -cp.sum(cp.entr(a)) - np.log(w) @ a
+    def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
+        raise NotImplementedError
+
+    def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
+        pinned = write.pinned(a[0], self.w == 0, self.at_zero_weight)
+        kept, w = (write.entries(x, self.w > 0) for x in (a[0], self.weights(write)))
+        term, domain = self.conjugate_at(kept, w, write)
+        return term, domain + pinned
 
 
 class Logistic(Weighted, Smooth):
@@ -60,12 +67,12 @@ class Logistic(Weighted, Smooth):
     def second(self, t: np.ndarray) -> np.ndarray:
         return self.w * expit(t) * expit(-t)
 
-    def as_primal(self, t: Vectors) -> Program:
-        return self.w @ cp.logistic(t[0]), []
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        return self.weights(write) @ write.entrywise(cp.logistic, t[0]), []
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        halves = (self._relative_entropy(each, self.w) for each in (a[0], self.w - a[0]))
-        return sum(halves), self._switched_off(a[0])
+    def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
+        term = write.relative_entropy(a, w) + write.relative_entropy(w - a, w)
+        return term, write.implied(write.zero, "<=", a, w)
 
 
 class Exponential(Weighted, Smooth):
@@ -88,17 +95,19 @@ class Exponential(Weighted, Smooth):
     def second(self, t: np.ndarray) -> np.ndarray:
         return self.w * np.exp(np.where(self.w > 0, t, 0))
 
-    def as_primal(self, t: Vectors) -> Program:
-        return self.w @ cp.exp(t[0]), []
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        return self.weights(write) @ write.entrywise(cp.exp, t[0]), []
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        return self._relative_entropy(a[0], self.w) - cp.sum(a[0]), self._switched_off(a[0])
+    def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
+        term = write.relative_entropy(a, w) - write.column(ONE, a.shape[0]) @ a
+        return term, write.implied(a, ">=", write.zero)
 
 
 class Entropy(Weighted):
     """w t log(t) for t >= 0, whose conjugate is w exp(a/w - 1)."""
 
     kind, letter = "entropy", "eta"
+    at_zero_weight = "<="
 
     def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         return np.full(size, -np.inf), np.where(self.w > 0, np.inf, 0)
@@ -109,17 +118,18 @@ class Entropy(Weighted):
     def gradient(self, t: Arrays) -> list[np.ndarray]:
         return [self.w * (1 + np.log(np.maximum(t[0], 1e-300)))]
 
-    def as_primal(self, t: Vectors) -> Program:
-        return -self.w @ cp.entr(t[0]), []
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        return -self.weights(write) @ write.entrywise(cp.entr, t[0]), []
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        return self.w @ cp.exp(cp.multiply(self.inverse, a[0]) - 1), self._switched_off(a[0])
+    def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
+        return w @ write.entrywise(cp.exp, write.over(a, w) - write.column(ONE, a.shape[0])), []
 
 
 class Logarithm(Weighted):
     """-w log(t) for t > 0, whose conjugate is -w - w log(-a/w) for a < 0."""
 
     kind, letter = "logarithm", "eta"
+    at_zero_weight = "<="
 
     def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         return np.full(size, -np.inf), np.zeros(size)
@@ -130,11 +140,13 @@ class Logarithm(Weighted):
     def gradient(self, t: Arrays) -> list[np.ndarray]:
         return [-self.w / np.maximum(t[0], 1e-300)]
 
-    def as_primal(self, t: Vectors) -> Program:
-        return -self.w @ cp.log(t[0]), []
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        return -self.weights(write) @ write.entrywise(cp.log, t[0]), []
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        return np.sum(xlogy(self.w, self.w) - self.w) - self.w @ cp.log(-a[0]), []
+    def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
+        logarithm = write.entrywise(cp.log, write.over(-a, w))
+        term = -w @ write.column(ONE, a.shape[0]) - w @ logarithm
+        return term, write.implied(a, "<", write.zero)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,10 +174,16 @@ class LogSumExp(Weighted):
     def gradient(self, t: Arrays) -> list[np.ndarray]:
         return self._flat(softmax(t[0][self.groups], axis=1) * self.w[:, None])
 
-    def as_primal(self, t: Vectors) -> Program:
-        return self.w @ cp.log_sum_exp(grouped(t[0], self.groups), axis=1), []
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        return self.weights(write) @ write.for_each_group(cp.log_sum_exp, t[0], self.groups), []
 
-    def as_conjugate(self, a: Vectors) -> Program:
-        (w,) = self._flat(self.w[:, None])
-        domain = [cp.sum(grouped(a[0], self.groups), 1) == self.w]
-        return self._relative_entropy(a[0], w), domain + ([] if w.all() else [a[0][w == 0] == 0])
+    def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
+        (spread,) = self._flat(self.w[:, None])
+        pinned, kept = write.pinned(a[0], spread == 0), write.entries(a[0], spread > 0)
+        w, one = self.weights(write), write.constant(ONE)
+        if self.weight.is_scalar:
+            term = write.relative_entropy(kept, write.constant(self.weight))
+        else:  # the sum of a log(a / w) is that of a log(a), minus that of w log(w)
+            term = write.relative_entropy(kept, one) - write.relative_entropy(w, one)
+        sums = write.compare(write.for_each_group(cp.sum, a[0], self.groups), "==", w)
+        return term, write.implied(a[0], ">=", write.zero) + sums + pinned

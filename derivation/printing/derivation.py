@@ -5,9 +5,10 @@ from typing import NamedTuple
 from ...analysis.affine import Part
 from ...analysis.blocks import Block
 from ...analysis.unknowns import Unknown
-from . import functions, losses
+from . import functions
 from .features import Features
 from .formulas import ONE, ZERO, Formula
+from .losses import FormulaAlgebra
 from .quadratics import Quadratics
 from .statements import (
     InRange,
@@ -36,7 +37,7 @@ class Derivation:
     def __init__(self, features: Features, groups: list[Group]) -> None:
         self.features, self.structure, self.names = features, features.structure, features.names
         self.multipliers = [features.multipliers(block) for block in self.structure.blocks]
-        self.quadratics = Quadratics(features)
+        self.quadratics, self.algebra = Quadratics(features), FormulaAlgebra(features)
         self.dual = Program("maximise", self.quadratics.at_zero())
         self.recovery: list[Relation] = []
         self.conjugates: list[Formula] = []
@@ -73,7 +74,7 @@ class Derivation:
     def _add_block(self, block: Block, a: list[Formula]) -> None:
         for argument, each in zip(block.arguments, a):
             self.dual.objective += self.features.offset(argument).factored().factor().T * each
-        conjugate, domain = losses.conjugate(block.loss, a, self.features)
+        conjugate, domain = block.loss.as_conjugate(a, self.algebra)
         self.conjugates.append(conjugate)
         self.dual.objective -= conjugate
         self.dual.constraints += domain
@@ -136,7 +137,7 @@ class Derivation:
         for block, a in zip(self.structure.blocks, self.multipliers):
             for k, argument in enumerate(block.arguments):
                 if argument.is_plain and argument.has(unknown):
-                    found = losses.argument(block.loss, a, k, self.features)
+                    found = self.algebra.argument(block.loss, a, k)
                     if found is not None:
                         return self.features.diagonal(argument.parts[0].scale) ** -1 * found
         return None

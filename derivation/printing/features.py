@@ -1,8 +1,6 @@
 """The unknowns and the affine expressions of a structure, as formulas in the features."""
 
 from collections.abc import Sequence
-from fractions import Fraction
-from typing import Any
 
 from ...analysis.affine import Affine, Part
 from ...analysis.blocks import Block
@@ -28,16 +26,6 @@ class Features(Constants):
 
     def ones(self, size: int) -> Formula:
         return self.names.ones(size)
-
-    def norm(self, x: Formula, p: Fraction | float) -> Formula:
-        if x in self.metrics:
-            return functions.length(x, self.metrics[x])
-        return functions.absolute(x) if x.shape == (1, 1) else functions.norm(x, p)
-
-    def cone(self, constraints: Any, description: str) -> str:
-        name = self.names.numbered("K", "cone", constraints)
-        self.names.note(name, f" is a product of cones: {description}.")
-        return name
 
     def zero_weights(self, a: Formula, factors: Sequence[Formula] = ()) -> None:
         """`factors` are the factors of the weight that hold the zeros, if they have names."""

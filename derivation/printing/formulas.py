@@ -56,6 +56,10 @@ class Formula:
         products = [_multiplied(a, b) for a in self.products for b in other.products]
         return Formula(tuple(products)) + ZERO
 
+    def __matmul__(self, other: "Formula") -> "Formula":
+        """The inner product of two columns."""
+        return self.T * other
+
     def __neg__(self) -> "Formula":
         return self * -1
 

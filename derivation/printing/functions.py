@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -45,16 +46,12 @@ def called(
     return Formula.of(Call(shape, name + extra, args, write, compute, **flags))
 
 
-def entrywise(name: str, compute: Callable[..., Any], *args: Formula) -> Formula:
-    return called(name, max(arg.shape for arg in args), compute, *args)
+def entrywise(atom: Callable[..., Any], *args: Formula) -> Formula:
+    """An elementwise atom of cvxpy's, under its own name."""
+    return called(atom.__name__, max(arg.shape for arg in args), atom, *args)
 
 
-def exp(x: Formula) -> Formula:
-    return entrywise("exp", cp.exp, x)
-
-
-def log(x: Formula) -> Formula:
-    return entrywise("log", cp.log, x)
+exp, log = partial(entrywise, cp.exp), partial(entrywise, cp.log)
 
 
 def logistic(x: Formula) -> Formula:
@@ -241,7 +238,7 @@ def for_each_group(
     x: Formula,
     groups: np.ndarray,
     function: Callable[[Formula], Formula],
-    along_rows: Callable[[cp.Expression], cp.Expression],
+    atom: Callable[..., cp.Expression],
 ) -> Formula:
     """A function of each row, or each column, of the matrix whose entries x holds."""
     if len(groups) == 1:
@@ -254,10 +251,10 @@ def for_each_group(
 
     group = Formula.of(Call((groups.shape[1], 1), "group i", (matrix,), one, lambda t: t))
     write = lambda notation, _: notation("for each i", function(group).show(notation))  # noqa: E731
-    compute = lambda t: along_rows(t.T if columns else t)  # noqa: E731
+    compute = lambda t: atom(t.T if columns else t, axis=1)  # noqa: E731
     name = function(group).show(Notation())
     return Formula.of(Call((len(groups), 1), name, (matrix,), write, compute))
 
 
 def maximum(pieces: Sequence[Formula]) -> Formula:
-    return entrywise("max", cp.maximum, *pieces)
+    return called("max", max(each.shape for each in pieces), cp.maximum, *pieces)

@@ -1,187 +1,142 @@
-"""Each loss g of the analysis as formulas: g(t), its conjugate g*(a), and their gradients."""
+"""A loss in print: the algebra in which it states itself as formulas, and its gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from math import inf
 
 import cvxpy as cp
 import numpy as np
 
+from ...analysis.losses.algebra import Algebra, Exponent, Groups
 from ...analysis.losses.base import Loss
-from ...analysis.losses.box import Box
-from ...analysis.losses.cones import Cones
-from ...analysis.losses.maximum import Maximum
-from ...analysis.losses.norms import Exponent, Norm, NormBound, dual_exponent
-from ...analysis.losses.perspective import Perspective
-from ...analysis.losses.smooth import Entropy, Exponential, Logarithm, Logistic, LogSumExp, Weighted
+from ...analysis.losses.coefficients import Coefficient
+from ...analysis.losses.norms import Norm, dual_exponent
+from ...analysis.losses.smooth import Entropy, Exponential, Logarithm, Logistic
 from . import functions
 from .features import Features
 from .formulas import ONE, ZERO, Formula
 from .statements import InCone, Relation, related
 
-Formulas = Sequence[Formula]  # one for each argument of a loss
-Term = tuple[Formula, list[Relation]]  # a term, and the constraints of its domain
+# The atoms that are not printed as name(x).
+SPECIAL = {cp.logistic: functions.logistic, cp.square: functions.squared}
 
 
-def value(loss: Loss, t: Formulas, write: Features) -> Term:
-    """g(t). A `Box` or a `Maximum` is written with slack variables instead."""
-    match loss:
-        case Logistic():
-            return _weights(loss, write).T * functions.logistic(t[0]), []
-        case Exponential():
-            return _weights(loss, write).T * functions.exp(t[0]), []
-        case Entropy():
-            return -_weights(loss, write).T * functions.entrywise("entr", cp.entr, t[0]), []
-        case Logarithm():
-            return -_weights(loss, write).T * functions.log(t[0]), []
-        case LogSumExp():
-            each = functions.for_each_group(
-                t[0],
-                loss.groups,
-                lambda x: functions.called("log_sum_exp", (1, 1), cp.log_sum_exp, x),
-                lambda rows: cp.log_sum_exp(rows, axis=1),
-            )
-            return _weights(loss, write).T * each, []
-        case Norm(q=1, power=1):
-            lengths = _lengths(t, loss.groups, loss.p, write)
-            return write.column(loss.weight, lengths.shape[0]).T * lengths, []
-        case Norm():
-            total = _mixed_norm(t, loss.groups, loss.p, loss.q, write)
-            total = functions.squared(total) if loss.power == 2 else total
-            return write.of(loss.weight) * total, []
-        case NormBound():
-            lengths = _lengths(t[:1], loss.groups, loss.p, write)
-            return ZERO, [related(lengths, "<=", (-t[1]).positive_first())]
-        case Perspective():
-            return write.of(loss.weight) * functions.squared_over(write.norm(t[0], 2), t[1]), []
-        case Cones():
-            return ZERO, [InCone("in", (-t[0],), _cone(loss, write), dual=False)]
-    raise TypeError(f"The {loss.kind} loss has no printed form.")
+class FormulaAlgebra(Algebra):
+    """Builds formulas. `Algebra` says what each operation means."""
 
+    zero = ZERO
 
-def conjugate(loss: Loss, a: Formulas, write: Features) -> Term:
-    """g*(a)."""
-    match loss:
-        case Box():
-            return _box_conjugate(loss, a[0], write)
-        case Maximum():
-            simplex = related(sum(a, ZERO), "==", write.column(loss.weight, loss.size))
-            return ZERO, [*(related(each, ">=", ZERO) for each in a), simplex]
-        case Weighted():
-            if not loss.w.all():
-                write.zero_weights(a[0])
-            return _weighted_conjugate(loss, a[0], write)
-        case Norm():
-            p, weight = dual_exponent(loss.p), write.of(loss.weight)
-            if loss.q == 1 and loss.power == 1:
-                return ZERO, [related(_lengths(a, loss.groups, p, write), "<=", weight)]
-            total = _mixed_norm(a, loss.groups, p, dual_exponent(loss.q), write)
-            if loss.power == 2:
-                return (weight * 4) ** -1 * functions.squared(total), []
-            return ZERO, [related(total, "<=", weight)]
-        case NormBound():
-            lengths = _lengths(a[:1], loss.groups, dual_exponent(loss.p), write)
-            return ZERO, [related(lengths, "<=", a[1])]
-        case Perspective():
-            form = functions.quadratic(a[0], write.metrics.get(a[0], ONE))
-            return ZERO, [related((write.of(loss.weight) * 4) ** -1 * form, "<=", -a[1])]
-        case Cones():
-            return ZERO, [InCone("in", (a[0],), _cone(loss, write), dual=True)]
-    raise TypeError(f"The {loss.kind} loss has no printed conjugate.")
+    def __init__(self, features: Features) -> None:
+        self.features, self.names = features, features.names
 
+    def constant(self, known: Coefficient) -> Formula:
+        return self.features.of(known)
 
-def gradient(loss: Loss, t: Formula, write: Features) -> Formula | None:
-    """The multiplier that goes with the argument t, if g is differentiable."""
-    match loss:
-        case Logistic():
-            return functions.over(_weights(loss, write), write.ones(loss.size) + functions.exp(-t))
-        case Exponential():
-            return write.diagonal(loss.weight) * functions.exp(t)
-        case Entropy():
-            return write.diagonal(loss.weight) * (write.ones(loss.size) + functions.log(t)).factor()
-        case Logarithm():
-            return -functions.over(_weights(loss, write), t)
-    return None
+    def column(self, known: Coefficient, size: int) -> Formula:
+        return self.features.column(known, size)
 
+    def weights(self, known: Coefficient, size: int) -> Formula:
+        return self.column(known, size).factor()
 
-def argument(loss: Loss, a: Formulas, k: int, write: Features) -> Formula | None:
-    """The argument k that goes with the multipliers a, if g* is differentiable."""
-    match loss:
-        case Entropy():
-            return _entropy_argument(loss, a[0], write)
-        case Logarithm():
-            return gradient(loss, a[0], write)
-        case Norm(power=2, p=2, groups=None) if loss.q not in (1, inf):
-            # The kernel weights of multiple kernel learning, times a multiplier.
-            q = Fraction(dual_exponent(loss.q))
-            total, own = _mixed_norm(a, None, 2, q, write), write.norm(a[k], 2)
-            share = functions.over(own, total).collapsed() ** (q - 2) if q != 2 else ONE
-            return (write.of(loss.weight) * 2) ** -1 * share * a[k]
-    return None
+    def entrywise(self, atom: Callable, *x: Formula) -> Formula:
+        return SPECIAL[atom](*x) if atom in SPECIAL else functions.entrywise(atom, *x)
 
+    def for_each_group(self, atom: Callable, x: Formula, groups: np.ndarray) -> Formula:
+        if atom is cp.sum:
+            return functions.group_rows(x, groups) * self.names.ones(groups.shape[1])
+        return functions.for_each_group(
+            x, groups, partial(functions.called, atom.__name__, (1, 1), atom), atom
+        )
 
-def _box_conjugate(loss: Box, a: Formula, write: Features) -> Term:
-    term = ZERO
-    if np.any(loss.curvature.value):
-        term += functions.quadratic(a, write.diagonal(loss.curvature)) * 0.5
-    if np.any(np.isinf(loss.curvature.value)):
-        write.zero_weights(a)
-    if np.any(loss.epsilon.value):
-        size = write.norm(a, 1) if loss.epsilon.is_scalar else functions.absolute(a)
-        term += write.of(loss.epsilon).factor().T * size
-    if np.all(np.isinf(loss.low.value)):
-        return term, []
-    if np.all(np.isinf(loss.high.value)):
-        return term, [related(a, ">=", write.of(loss.low))]
-    return term, [related(write.of(loss.low), "<=", a, write.of(loss.high))]
+    over = staticmethod(functions.over)
+    relative_entropy = staticmethod(functions.relative_entropy)
 
+    def weighted_squares(self, x: Formula, known: Coefficient) -> Formula:
+        return functions.quadratic(x, self.features.diagonal(known))
 
-def _weighted_conjugate(loss: Weighted, a: Formula, write: Features) -> Term:
-    w, entropy = _weights(loss, write), functions.relative_entropy
-    match loss:
-        case Logistic():
-            return entropy(a, w) + entropy(w - a, w), [related(ZERO, "<=", a, w)]
-        case Exponential():
-            return entropy(a, w) - write.ones(loss.size).T * a, [related(a, ">=", ZERO)]
-        case Entropy():
-            return w.T * _entropy_argument(loss, a, write), []
-        case Logarithm():
-            term = -w.T * write.ones(loss.size) - w.T * functions.log(functions.over(-a, w))
-            return term, [related(a, "<", ZERO)]
-        case LogSumExp():
-            ones = write.ones(loss.groups.shape[1])
-            if loss.weight.is_scalar:
-                term = entropy(a, write.of(loss.weight))
-            else:  # the sum of a log(a / w) is that of a log(a), minus that of w log(w)
-                term = entropy(a, ONE) - entropy(w, ONE)
-            sums = functions.group_rows(a, loss.groups) * ones
-            return term, [related(a, ">=", ZERO), related(sums, "==", w)]
-    raise TypeError(f"The {loss.kind} loss has no printed conjugate.")
+    def weighted_sizes(self, x: Formula, known: Coefficient) -> Formula:
+        size = self._length(x, 1) if known.is_scalar else functions.absolute(x)
+        return self.constant(known).factor() @ size
 
+    def squared_length(self, x: Formula, divisor: Formula | None = None) -> Formula:
+        if divisor is None:
+            return functions.quadratic(x, self.features.metrics.get(x, ONE))
+        return functions.squared_over(self._length(x, 2), divisor)
 
-def _weights(loss: Weighted, write: Features) -> Formula:
-    return write.column(loss.weight, loss.size).factor()
+    def _length(self, x: Formula, p: Exponent) -> Formula:
+        if x in self.features.metrics:
+            return functions.length(x, self.features.metrics[x])
+        return functions.absolute(x) if x.shape == (1, 1) else functions.norm(x, p)
 
+    def lengths(self, x: Sequence[Formula], groups: Groups, p: Exponent) -> Formula:
+        if groups is None:
+            return functions.stack([self._length(each, p) for each in x], [1] * len(x))
+        return functions.for_each_group(
+            x[0], groups, partial(functions.norm, p=p), partial(cp.norm, p=p)
+        )
 
-def _entropy_argument(loss: Entropy, a: Formula, write: Features) -> Formula:
-    return functions.exp(functions.over(a, _weights(loss, write)) - write.ones(loss.size))
+    def norm(self, lengths: Formula, q: Exponent) -> Formula:
+        return lengths if lengths.shape == (1, 1) else functions.norm(lengths, q)
 
+    def compare(self, left: Formula, sign: str, *right: Formula) -> list[Relation]:
+        return [related(left, sign, *right)]
 
-def _lengths(t: Formulas, groups: np.ndarray | None, p: Exponent, write: Features) -> Formula:
-    if groups is None:
-        return functions.stack([write.norm(each, p) for each in t], [1] * len(t))
-    return functions.for_each_group(
-        t[0], groups, lambda x: functions.norm(x, p), lambda rows: cp.norm(rows, p, axis=1)
-    )
+    implied = compare
 
+    def at_most_minus(self, left: Formula, right: Formula) -> list[Relation]:
+        return self.compare(left, "<=", (-right).positive_first())
 
-def _mixed_norm(
-    t: Formulas, groups: np.ndarray | None, p: Exponent, q: Exponent, write: Features
-) -> Formula:
-    lengths = _lengths(t, groups, p, write)
-    return lengths if lengths.shape == (1, 1) else functions.norm(lengths, q)
+    def between(self, low: Coefficient, x: Formula, high: Coefficient) -> list[Relation]:
+        if np.all(np.isinf(low.value)):
+            return []
+        if np.all(np.isinf(high.value)):
+            return self.compare(x, ">=", self.constant(low))
+        return self.compare(self.constant(low), "<=", x, self.constant(high))
 
+    def in_cone(
+        self, x: Formula, constraints: Callable, description: str, dual: bool
+    ) -> list[Relation]:
+        name = self.names.numbered("K", "cone", constraints)
+        self.names.note(name, f" is a product of cones: {description}.")
+        return [InCone("in", (x,), name, dual)]
 
-def _cone(loss: Cones, write: Features) -> str:
-    kinds = dict.fromkeys(name for name, _, _ in loss.factors())
-    return write.cone(loss.constraints, ", ".join(kinds))
+    def pinned(self, a: Formula, where: np.ndarray, sign: str = "==") -> list[Relation]:
+        if where.any():
+            self.features.zero_weights(a)
+        return []
+
+    def entries(self, x: Formula, where: np.ndarray) -> Formula:
+        return x
+
+    # These two only shorten a derivation. A loss that they do not list is printed without them.
+
+    def gradient(self, loss: Loss, t: Formula) -> Formula | None:
+        """The multiplier that goes with the argument t, if g is differentiable."""
+        ones = self.names.ones(t.shape[0])
+        match loss:
+            case Logistic():
+                return functions.over(loss.weights(self), ones + functions.exp(-t))
+            case Exponential():
+                return self.features.diagonal(loss.weight) * functions.exp(t)
+            case Entropy():
+                return self.features.diagonal(loss.weight) * (ones + functions.log(t)).factor()
+            case Logarithm():
+                return -functions.over(loss.weights(self), t)
+        return None
+
+    def argument(self, loss: Loss, a: Sequence[Formula], k: int) -> Formula | None:
+        """The argument k that goes with the multipliers a, if g* is differentiable."""
+        match loss:
+            case Entropy():
+                ratio = functions.over(a[0], loss.weights(self))
+                return functions.exp(ratio - self.names.ones(loss.size))
+            case Logarithm():
+                return self.gradient(loss, a[0])
+            case Norm(power=2, p=2, groups=None) if loss.q not in (1, inf):
+                # The kernel weights of multiple kernel learning, times a multiplier.
+                q = Fraction(dual_exponent(loss.q))
+                total, own = self.norm(self.lengths(a, None, 2), q), self._length(a[k], 2)
+                share = functions.over(own, total).collapsed() ** (q - 2) if q != 2 else ONE
+                return (self.constant(loss.weight) * 2) ** -1 * share * a[k]
+        return None

@@ -1,6 +1,5 @@
 """Relations between formulas, and optimisation problems made of them."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -9,19 +8,11 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from ...analysis.losses.algebra import COMPARISONS
 from .atoms import Atom, Scope, Symbol, Value, as_value
 from .formulas import ZERO, Formula
 from .functions import null_space
 from .notation import Notation
-
-COMPARISONS = {
-    "<=": operator.le,
-    "<": operator.le,
-    ">=": operator.ge,
-    ">": operator.ge,
-    "==": operator.eq,
-    ">>": operator.rshift,
-}
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from ...analysis.blocks import Block
 from ...analysis.losses.box import Box
 from ...analysis.losses.coefficients import ZERO as NOTHING
 from ...analysis.losses.maximum import Maximum
-from . import functions, losses
+from . import functions
 from .atoms import Symbol
 from .derivation import Derivation
 from .formulas import ZERO, Formula
@@ -21,6 +21,7 @@ class Steps:
     def __init__(self, derivation: Derivation) -> None:
         self.features, self.names = derivation.features, derivation.names
         self.structure = structure = derivation.structure
+        self.algebra = derivation.algebra
         self.primal = Program("minimise", derivation.quadratics.value())
         self.lagrangian = self.primal.objective
         self.multipliers: dict[Relation, Formula] = {}
@@ -146,18 +147,18 @@ class Steps:
         self._stationary(q, cost - pull - floor)
 
     def _add_other(self, block: Block, t: list[Formula], a: list[Formula]) -> None:
-        write, loss = self.features, block.loss
-        if losses.gradient(loss, t[0], write) is not None:
+        write, loss = self.algebra, block.loss
+        if write.gradient(loss, t[0]) is not None:
             r = self._beside(a[0], "r")
-            self._cost(losses.value(loss, [r], write)[0])
+            self._cost(loss.as_primal([r], write)[0])
             self._at_most(t[0], r, a[0], "==")
-            gradient = losses.gradient(loss, r, write)
+            gradient = write.gradient(loss, r)
             assert gradient is not None
             return self._stationary(r, gradient - a[0])
         # The loss is the largest value of a't - g*(a), and the optimal a attains it.
-        value, constraints = losses.value(loss, t, write)
-        conjugate, domain = losses.conjugate(loss, a, write)
-        metrics = map(write.inner_metric, block.arguments)
+        value, constraints = loss.as_primal(t, write)
+        conjugate, domain = loss.as_conjugate(a, write)
+        metrics = map(self.features.inner_metric, block.arguments)
         pairing = sum((x.T * M * each.factor() for x, M, each in zip(a, metrics, t)), ZERO)
         self.primal.objective += value
         self.primal.constraints += constraints

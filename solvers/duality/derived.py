@@ -12,6 +12,7 @@ from ...analysis.blocks import Block
 from ...analysis.explicit import Values
 from ...analysis.feasibility import column_sizes
 from ...analysis.hessian import at_zero, grouped, quadratic
+from ...analysis.losses.algebra import Algebra
 from ...analysis.reduction import Multipliers, Reduction
 from ...analysis.structure import Structure
 from ...analysis.unknowns import Unknown
@@ -41,7 +42,7 @@ def pose_dual(dual: Reduction) -> Posed:
     for a, (span, _) in zip(variables, dual.bands):
         objective += dual.f[span] @ a
     for block, each in zip(blocks, by_block):
-        conjugate, domain = block.loss.as_conjugate(each)
+        conjugate, domain = block.loss.as_conjugate(each, Algebra())
         objective, constraints = objective - conjugate, constraints + domain
     for k, group in enumerate(dual.groups):
         pull = [Z[k].T @ a for a, (_, Z) in zip(variables, dual.bands) if k in Z]
@@ -129,7 +130,7 @@ def pose_primal(
     factors = [_row_factors(block, divisors) for block in structure.blocks]
     for block, factor in zip(structure.blocks, factors):
         t = [cp.Variable(argument.size) for argument in block.arguments]
-        term, needs = block.loss.as_primal(t)
+        term, needs = block.loss.as_primal(t, Algebra())
         sides = [cp.multiply(factor, expression(argument)) for argument in block.arguments]
         links.append([side == each for side, each in zip(sides, t)])
         objective, constraints = objective + term, constraints + needs + links[-1]

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from twinview.analysis.losses import box, cones, maximum, norms, smooth
+from twinview.analysis.losses.algebra import Algebra
 from twinview.analysis.losses.base import Loss, Smooth
 from twinview.analysis.losses.coefficients import INFINITY, ZERO, Coefficient
 
@@ -139,3 +140,27 @@ def test_fenchel_young_is_an_equality_at_the_gradient(name):
     a = loss.gradient([t])
     expected = 0 if isinstance(g, list) else g.value  # a broken constraint has no gradient
     assert a[0] @ t - loss.conjugate(a) == pytest.approx(expected, abs=1e-12)
+
+
+STATED = {name: loss for name, (loss, _) in LOSSES.items()} | {
+    f"{kind.kind} with {label}": kind(Coefficient(weights), N)
+    for kind in (smooth.Logistic, smooth.Exponential, smooth.Entropy, smooth.Logarithm)
+    for label, weights in (("some zero weights", SOME_ZERO), ("only zero weights", 0 * W))
+}
+STATED["log-sum-exp with a zero weight"] = smooth.LogSumExp(Coefficient(SOME_ZERO[:2]), 2, GROUPS)
+STATED["square with a zero weight"] = boxed(-INFINITY, INFINITY, Coefficient(SOME_ZERO).inverse())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", STATED)
+def test_the_stated_conjugate_is_the_one_in_numpy(name):
+    loss, rng = STATED[name], np.random.default_rng(2)
+    target = loss.project(arguments(loss, -rng.uniform(0.1, 1, N) if "logar" in name else W / 3))
+    a = [cp.Variable(len(each)) for each in target]
+    term, domain = loss.as_conjugate(a, Algebra())
+    for variable, value in zip(a, target):
+        variable.value = value
+    assert term.value == pytest.approx(loss.conjugate(target), abs=1e-9)
+    nearest = cp.sum_squares(cp.hstack(a) - np.concatenate(target))
+    problem = cp.Problem(cp.Minimize(nearest), [*domain, term <= loss.conjugate(target) + 1])
+    assert problem.solve(cp.CLARABEL) == pytest.approx(0, abs=1e-6)
