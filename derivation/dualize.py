@@ -15,11 +15,10 @@ from ..language.partition import Partition
 from ..language.samples import sample_views, suggesting_data
 from .printing import decision
 from .printing.kernels import KernelFeatures
-from .printing.layout import Heading, Page, as_latex, as_text
+from .printing.layout import Page, as_latex, as_text, symbols_in
 from .printing.notation import in_ascii, printable
-from .printing.pages import seen
 from .printing.renaming import Renaming, Symbols, checked
-from .printing.statements import Relation, Section, labelled
+from .printing.statements import Line, Relation, as_lines
 from .sampling import sample
 from .working import Worked, of_formulation, of_problem
 
@@ -114,7 +113,7 @@ def dual_of(
     if plane != 1 and not (by_class or isinstance(problem, TwinRegressionFormulation)):
         raise ValueError(f"Only a twin model has a problem for each plane, but plane is {plane!r}.")
     planes = [0, 1] if plane == "both" else [plane - 1]
-    rule: list[Section] = []
+    rule: list[Line] = []
     if isinstance(problem, cp.Problem):
         if kernel:
             raise ValueError("kernel=True needs a formulation: a cvxpy Problem has no views.")
@@ -122,32 +121,30 @@ def dual_of(
     else:
         is_sample, per_plane = partition is None, _per_plane(problem)
         if partition is None:
-            problem.check(n_views := n_views or sample_views(problem))
+            n_views = n_views or sample_views(problem)
+            problem.check(n_views)
             partition = sample(problem, n_views, 0)
         with suggesting_data("dualize", partition) if is_sample else nullcontext():
             worked = [
                 of_formulation(problem, partition, k, steps, kernel, reserved, is_sample)
                 for k in planes
             ]
-        if kernel and (subproblem := worked[0].subproblem):
-            rule = [
-                (
-                    "Decision function",
-                    labelled("", decision.rule(problem, subproblem, worked[0].primal.variables())),
-                )
-            ]
+        first = worked[0]
+        if kernel and first.subproblem:
+            rule = as_lines(decision.rule(problem, first.subproblem, first.primal.variables()))
     pages = []
     for k, each in zip(planes, worked):
-        sections = each.printed.sections(steps, minimise, _outputs(each, seen(rule)))
+        sections = each.printed.sections(steps, minimise, _outputs(each, symbols_in(rule)))
         own = each.printed.names.of_one_plane() | per_plane
         rename = Renaming(given, second=k == 1, own=own, by_class=by_class)
-        if by_class:
-            heading = Heading("The plane of class ", rename.given("AB"[k]))
+        if plane == 1:
+            pages.append(Page(sections, rename))
+        elif by_class:
+            pages.append(Page(sections, rename, "The plane of class ", rename.given("AB"[k])))
         else:
-            heading = Heading(("The lower plane", "The upper plane")[k])
-        pages.append(Page(sections, rename, None if plane == 1 else heading))
+            pages.append(Page(sections, rename, ("The lower plane", "The upper plane")[k]))
     if rule:
-        pages.append(Page(rule, Renaming(given)))
+        pages.append(Page({"Decision function": rule}, Renaming(given)))
     _check_symbols(pages, given)
     return _assembled(worked, pages)
 
@@ -182,11 +179,13 @@ def _outputs(worked: Worked, in_rule: set[str]) -> list[Relation]:
 
 def _check_symbols(pages: list[Page], given: dict[str, tuple[str, ...]]) -> None:
     used, every = set[str | None](), set[str]()
-    for sections, rename, _ in pages if given else []:
-        assert isinstance(rename, Renaming)
-        rename.require_distinct(names := seen(sections))
-        used, every = used | {rename.key(rename.of_class(name)) for name in names}, every | names
-    if unknown := [name for name in given if name not in used]:
+    for sections, rename, *_ in pages if given else []:
+        names = symbols_in(*sections.values())
+        rename.require_distinct(names)
+        used |= {rename.key(rename.of_class(name)) for name in names}
+        every |= names
+    unknown = [name for name in given if name not in used]
+    if unknown:
         raise ValueError(
             f"symbols renames {unknown[0]!r}, which is not printed. The symbols are: "
             f"{', '.join(sorted(every))}."

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -22,7 +22,7 @@ from ..cvxpy_internals import Inequality
 from ..geometry.kernels import dense
 from ..language.subproblems import Subproblem
 from .preparation import analysed
-from .printing.elimination import Entry, WeightTerms, entry_symbol
+from .printing.elimination import Weight, WeightSplit, entry_symbol
 from .printing.formulas import Formula
 from .printing.translation import Translation
 
@@ -30,20 +30,13 @@ from .printing.translation import Translation
 PLACEHOLDER = 1.37
 
 
-@dataclass(frozen=True)
-class Split:
-    """`whole` is the structure that was split, with its multipliers named as in the two parts."""
-
-    whole: Structure
-    fixed: Structure
-    terms: WeightTerms
-
-
 def has_kernel_weights(structure: Structure) -> bool:
     return any(map(_is_perspective, structure.blocks))
 
 
-def split(structure: Structure, subproblem: Subproblem, translate: Translation) -> Split | None:
+def split(
+    structure: Structure, subproblem: Subproblem, translate: Translation
+) -> WeightSplit | None:
     """None unless each w meets the weights only in one term |w|^2 / mu[k]."""
     if not _is_separable(structure):
         return None
@@ -67,14 +60,14 @@ def split(structure: Structure, subproblem: Subproblem, translate: Translation) 
     inner = part_in(relaxed, set(relaxed.unknowns) - own, links, constants=True)
     inner, outer = replace(inner, slacks=relaxed.slacks), part_in(relaxed, own, links)
 
-    entries, ridges = dict[Entry, Formula](), list[Square]()
+    entries, ridges = dict[Weight, Formula](), list[Square]()
     for block in links:
         assert isinstance(block.loss, Perspective) and isinstance(block.source, cp.Expression)
         entry, (w, denominator) = _entry(block), block.arguments
         assert entry is not None
         symbol = entries.setdefault(entry, entry_symbol(entry, translate))
         if denominator.parts[0].scale.value == 1:
-            names.meanings[id(block.source.args[1])] = symbol
+            translate.meanings[block.source.args[1]] = symbol
         divisor = denominator.parts[0].scale * coefficient_of(_standing_for(symbol, translate))
         ridges.append(Square(block.loss.weight * divisor.inverse(), w))
     # With multipliers for every other square in a w, the dual is linear in the weights.
@@ -91,8 +84,7 @@ def split(structure: Structure, subproblem: Subproblem, translate: Translation) 
     outer = replace(outer, constant=outer_terms.constant)
     outer = replace(outer, blocks=[b for b in outer.blocks if not _is_sign(b, entries)])
     costs = list(_terms_in(variables, ONE, problem.objective.expr))
-    terms = WeightTerms(entries, outer, costs, constraints, prices)
-    return Split(_renamed(structure), fixed, terms)
+    return WeightSplit(_renamed(structure), fixed, entries, outer, costs, constraints, prices)
 
 
 def _is_curved(constraint: cp.Constraint, structure: Structure) -> bool:
@@ -115,9 +107,8 @@ def _terms_in(variables: set[int], weight: Coefficient, term: cp.Expression) -> 
 
 
 def _standing_for(symbol: Formula, translate: Translation) -> cp.Constant:
-    constant, names = cp.Constant(PLACEHOLDER), translate.names
-    names.meanings[id(constant)] = symbol
-    names.values[f"#{id(constant)}"] = constant  # so that no id is used twice
+    constant = cp.Constant(PLACEHOLDER)
+    translate.meanings[constant] = symbol
     return constant
 
 
@@ -131,7 +122,7 @@ def _weight_unknowns(structure: Structure) -> set[Unknown]:
     return connected(structure, [block.arguments[1] for block in links], links)
 
 
-def _entry(block: Block) -> Entry | None:
+def _entry(block: Block) -> Weight | None:
     """The weight that the block divides by, if it is a positive multiple of one entry."""
     denominator: Affine = block.arguments[1]
     (part, *others), offset = denominator.parts, denominator.offset
@@ -141,7 +132,7 @@ def _entry(block: Block) -> Entry | None:
         return None
     variable = part.unknown.variable
     is_whole = variable is not None and variable.size == part.unknown.size and variable.ndim < 2
-    return Entry(part.unknown, int(places[0])) if is_whole else None
+    return (part.unknown, int(places[0])) if is_whole else None
 
 
 def _is_separable(structure: Structure) -> bool:
@@ -154,19 +145,19 @@ def _is_separable(structure: Structure) -> bool:
         return False
     if any(s.weight.lowest <= 0 or s.argument.is_plain for s in squares):
         return False
-    used = Counter(entry.unknown for entry in set(entries) if entry)
+    used = Counter(entry[0] for entry in set(entries) if entry)
     return all(count == x.size for x, count in used.items()) and all(
         x.role is Role.OTHER for x in _weight_unknowns(structure)
     )
 
 
-def _is_sign(block: Block, entries: Iterable[Entry]) -> bool:
+def _is_sign(block: Block, entries: Iterable[Weight]) -> bool:
     """Whether it is mu >= 0, which the terms |w|^2 / mu already imply."""
     loss, argument = block.loss, block.argument
     if not isinstance(loss, Box) or loss.kind != "inequality" or not argument.is_plain:
         return False
     scale: Coefficient = argument.parts[0].scale
-    is_weight = any(argument.has(entry.unknown) for entry in entries)
+    is_weight = any(argument.has(entry[0]) for entry in entries)
     return is_weight and loss.low is ZERO and bool(np.all(scale.value < 0))
 
 

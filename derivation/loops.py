@@ -8,6 +8,17 @@ import cvxpy as cp
 import numpy as np
 
 from ..analysis.affine import Unsupported
+from ..analysis.trees import (
+    Node,
+    is_index,
+    is_named,
+    label_of,
+    nodes,
+    rewritten,
+    rewritten_problem,
+    roots,
+    with_arguments,
+)
 from ..cvxpy_internals import (
     AddExpression,
     DivExpression,
@@ -22,8 +33,6 @@ from ..cvxpy_internals import (
 )
 from ..errors import SolveError
 from ..geometry.kernels import dense
-from .printing.leaves import is_named, label_of
-from .symbols import Node
 
 FEWEST = 6  # similar items that are joined; fewer were probably not written in a loop over rows
 Item = TypeVar("Item", cp.Expression, cp.Constraint)
@@ -33,12 +42,7 @@ def vectorised(problem: cp.Problem) -> cp.Problem:
     """The same problem in the same variables, and in those of its inner problems."""
     problem = _without_inner_problems(problem)
     objective = type(problem.objective)(_summed(problem.objective.expr))
-    constraints = [
-        each.copy([_summed(arg) for arg in each.args]).set_label(each.label)
-        if any(_summed(arg) is not arg for arg in each.args)
-        else each
-        for each in _joined(problem.constraints, _constraint)
-    ]
+    constraints = [_summed(each) for each in _joined(problem.constraints, _constraint)]
     return cp.Problem(objective, constraints)
 
 
@@ -56,16 +60,8 @@ def with_vector_variables(
     for alike in (each for each in families.values() if len(each) >= FEWEST):
         vector = cp.Variable(len(alike), _stem(alike[0]), nonneg=alike[0].is_nonneg())
         entries |= {x: vector[k] for k, x in enumerate(alike)}
-    by_id = {x.id: entry for x, entry in entries.items()}
-
-    def replaced(node: Node) -> Node:
-        if not node.args:
-            return by_id.get(node.id, node) if isinstance(node, cp.Variable) else node
-        return node.copy([replaced(arg) for arg in node.args]).set_label(label_of(node))
-
     if entries:
-        objective = type(problem.objective)(replaced(problem.objective.expr))
-        joined = vectorised(cp.Problem(objective, list(map(replaced, problem.constraints))))
+        joined = vectorised(rewritten_problem(problem, entries.get))
         if len(joined.constraints) < len(problem.constraints):
             return joined, entries
     return vectorised(problem), {}
@@ -73,26 +69,22 @@ def with_vector_variables(
 
 def _without_inner_problems(problem: cp.Problem) -> cp.Problem:
     """Each `partial_optimize` becomes its objective, and its constraints join the others."""
-    inner: dict[int, cp.Expression] = {}
-    constraints: list[cp.Constraint] = []
-
-    def opened(node: Node) -> Node:
-        if isinstance(node, PartialProblem):
-            if id(node) not in inner:
-                inner[id(node)] = opened(node.args[0].objective.expr)
-                constraints.extend([opened(each) for each in node.args[0].constraints])
-            return inner[id(node)]
-        args = [opened(arg) for arg in node.args]
-        if all(new is old for new, old in zip(args, node.args)):
-            return node
-        return node.copy(args).set_label(label_of(node))
-
-    objective, outer = opened(problem.objective.expr), list(map(opened, problem.constraints))
-    if not inner:
+    if not any(isinstance(node, PartialProblem) for node in nodes(roots(problem))):
         return problem
     if not problem.is_dcp():  # only then do the inner and the outer optimisation agree
         raise SolveError("A problem with partial_optimize must be convex by cvxpy's DCP rules.")
-    return cp.Problem(type(problem.objective)(objective), outer + constraints)
+    done: dict[int, Node] = {}
+    inner: list[cp.Constraint] = []
+
+    def opened(node: Node) -> Node | None:
+        if not isinstance(node, PartialProblem):
+            return None
+        objective, *constraints = (rewritten(root, opened, done) for root in roots(node.args[0]))
+        inner.extend(constraints)
+        return objective
+
+    objective, *outer = (rewritten(root, opened, done) for root in roots(problem))
+    return cp.Problem(type(problem.objective)(objective), outer + inner)
 
 
 def _stem(x: cp.Variable) -> str | None:
@@ -101,14 +93,14 @@ def _stem(x: cp.Variable) -> str | None:
     return None if stem in ("var", "") else stem
 
 
-def _summed(node: cp.Expression) -> cp.Expression:
+def _summed(node: Node) -> Node:
+    """The tree in which the similar terms of each long sum are the sum of a vector."""
     args = [_summed(arg) for arg in node.args]
-    if type(node) is AddExpression and node.size == 1 and len(args) >= FEWEST:
+    if type(node) is AddExpression and node.size == 1:
         args = _joined(args, lambda alike: cp.sum(_vector(alike)))
-    if len(args) == len(node.args) and all(new is old for new, old in zip(args, node.args)):
-        return node
-    found = sum(args[1:], args[0]) if type(node) is AddExpression else node.copy(args)
-    return found.set_label(label) if (label := label_of(node)) else found
+        if len(args) == 1 < len(node.args):
+            return args[0].set_label(label_of(node))
+    return with_arguments(node, args)
 
 
 def _joined(items: Sequence[Item], join: Callable[[list[Item]], Item]) -> list[Item]:
@@ -126,13 +118,9 @@ def _joined(items: Sequence[Item], join: Callable[[list[Item]], Item]) -> list[I
     return found
 
 
-def _is_index(node: Node) -> bool:
-    return type(node).__name__ in ("index", "special_index")
-
-
 def _row(node: cp.Expression) -> int | None:
     """i, for x[i], X[i], X[i, :] or X[i : i + 1]."""
-    key = node.get_data()[-1] if _is_index(node) else None
+    key = node.get_data()[-1] if is_index(node) else None
     if isinstance(key, tuple) and all(isinstance(k, slice) and k == slice(None) for k in key[1:]):
         key = key[0]
     if isinstance(key, slice) and node.shape[0] == 1 and key.step is None:

@@ -1,6 +1,5 @@
 """Analyse a problem in the way that gives the dual a person would write, and derive that dual."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import cvxpy as cp
@@ -11,65 +10,33 @@ from ..analysis.blocks import Block, Square
 from ..analysis.epigraphs import exponent_of
 from ..analysis.evaluation import Evaluation
 from ..analysis.explicit import explicit
-from ..analysis.losses.coefficients import MINUS_ONE
+from ..analysis.losses.coefficients import MINUS_ONE, Operation
 from ..analysis.quadratics import squared_base
 from ..analysis.reader import Reader
 from ..analysis.reduction import reduce
 from ..analysis.spheres import analyse_with_spheres
 from ..analysis.structure import Structure
+from ..analysis.trees import is_index, label_of, nodes, roots
 from ..analysis.unknowns import Point, Role, Unknown
 from ..cvxpy_internals import DivExpression, Inequality, multiply
 from ..language.subproblems import Regression, Subproblem
 from ..solvers.duality.derived import Posed, pose_dual
 from ..solvers.duality.refusals import require_convex
 from .printing.derivation import Group
-from .printing.leaves import is_named, label_of
-from .printing.names import Names
-from .printing.translation import Translation
-from .symbols import Node
-
-
-def nodes(problem: cp.Problem) -> list[Node]:
-    found: dict[int, Node] = {}
-    waiting = [problem.objective.expr, *problem.constraints]
-    while waiting:
-        if id(node := waiting.pop()) not in found:
-            found[id(node)] = node
-            waiting += node.args
-    return list(found.values())
-
-
-def names_for(problem: cp.Problem, reserved: Iterable[str] = ()) -> Names:
-    every = nodes(problem)
-    leaves = [node.name() for node in every if not node.args and is_named(node)]
-    anonymous = ("var", "param")
-    leaves = [
-        name for name in leaves if " " not in name and name.rstrip("0123456789") not in anonymous
-    ]
-    return Names([*leaves, *filter(None, map(label_of, every)), *reserved])
 
 
 def uses_parts(problem: cp.Problem, subproblem: Subproblem) -> bool:
     """Whether a twin's primal takes w or b out of a v."""
-    whole = {vector.variable.id for vector in subproblem.vectors if vector.bias}
-    indexed = (node.args[0] for node in nodes(problem) if type(node).__name__.endswith("index"))
-    return any(isinstance(x, cp.Variable) and x.id in whole for x in indexed)
-
-
-def translation_for(names: Names, subproblem: Subproblem | None, apart: bool) -> Translation:
-    reader = Reader(subproblem)
-    for variable, _, bias in subproblem.vectors if subproblem and apart else ():
-        if bias:
-            w, b = (names.own(x.name, "plane") for x in reader.unknowns_of(variable))
-            names.split[variable.id] = w, b
-    return Translation(names, apart)
+    whole = {vector.variable for vector in subproblem.vectors if vector.bias}
+    return any(is_index(node) and node.args[0] in whole for node in nodes(roots(problem)))
 
 
 def analysed(problem: cp.Problem, subproblem: Subproblem | None, apart: bool) -> Structure:
     """A vector that is penalised without its first or last entry becomes two unknowns."""
     problem = cp.Problem(problem.objective, list(map(_as_ball, problem.constraints)))
     structure = analyse_with_spheres(problem, Reader(subproblem, apart))
-    if cuts := dict(filter(None, map(_cut, structure.squares))):
+    cuts = dict(filter(None, map(_cut, structure.squares)))
+    if cuts:
         reader = Reader(subproblem, apart)
         for x, at in cuts.items():
             assert x.variable is not None
@@ -103,9 +70,7 @@ def _as_in_regression(structure: Structure) -> Structure:
             each._replace(name="", argument=t) if each is named[0] else each for each in squares
         ]
         if sum(block.name.startswith("alpha_") for block in blocks) == 1:
-            unnumbered = hinges[0]._replace(
-                name=getattr(hinges[0].source, "label", None) or "alpha"
-            )
+            unnumbered = hinges[0]._replace(name=label_of(hinges[0].source) or "alpha")
             blocks = [unnumbered if block is hinges[0] else block for block in blocks]
     return replace(structure, blocks=blocks, squares=squares)
 
@@ -141,7 +106,7 @@ def _cut(square: Square) -> tuple[Unknown, int] | None:
     if x.role is not Role.OTHER or x.variable is None or x.variable.ndim != 1 or x.size < 3:
         return None
     for at, kept in ((x.size - 1, np.arange(x.size - 1)), (1, np.arange(1, x.size))):
-        if matrix and matrix.op == "select" and np.array_equal(matrix.args[0], kept):
+        if matrix and matrix.op is Operation.SELECT and np.array_equal(matrix.args[0], kept):
             return x, at
     return None
 

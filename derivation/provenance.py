@@ -1,6 +1,6 @@
 """Where the plain numbers of a primal come from, found by building it again with other inputs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import combinations
 from math import log
@@ -9,11 +9,17 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from ..geometry.kernels import dense
+from ..analysis.trees import (
+    Node,
+    is_index,
+    is_named,
+    pairs,
+    roots,
+)
+from ..geometry.kernels import Matrix, dense
 from .printing.formulas import ONE, Formula
-from .printing.leaves import is_named, uniform
-from .printing.names import Names
-from .symbols import Node
+from .printing.statements import listed
+from .printing.translation import Translation, uniform
 
 POWERS = [Fraction(p, 2) for p in (2, -2, 4, -4, 1, -1, 6, -6, 3, -3, 8, -8)]
 
@@ -30,56 +36,48 @@ class Variant(NamedTuple):
     """The primal, built with other `inputs`. `cause` names them: in words, or as a symbol."""
 
     problem: cp.Problem
-    inputs: Sequence[Input]
+    inputs: tuple[Input, ...]
     cause: str | Formula
 
 
-def explain(problem: cp.Problem, variants: Sequence[Variant], names: Names) -> list[Variant]:
-    """Give each number that changes a formula or a name. Return the variants of another shape."""
-    nodes: dict[int, Node] = {}
-    changes: dict[int, dict[int, Any]] = {}
-    reshaped = []
-    for k, variant in enumerate(variants):
-        pairs = list(_pairs(_roots(problem), _roots(variant.problem)))
-        reshaped += [variant] * (None in pairs)
-        for node, other in filter(None, pairs):
-            if _differ(_value(node), _value(other)):
-                nodes[id(node)] = node
-                changes.setdefault(id(node), {})[k] = _value(other)
-    for key, node in nodes.items():
-        changed = {k: variants[k] for k in changes[key]}
-        causes = [variant.cause for variant in changed.values()]
+def explain(problem: cp.Problem, variants: Sequence[Variant], translate: Translation) -> None:
+    """Give a formula or a name to each number of the problem that differs in a variant."""
+    changes: dict[Node, dict[Variant, Matrix]] = {}
+    for variant in variants:
+        for node, other in _paired(problem, variant):
+            holds_number = isinstance(node, cp.sum_largest) or type(node) is cp.Constant
+            if holds_number and _are_alike(node, other) and _differ(_value(node), _value(other)):
+                changes.setdefault(node, {})[variant] = _value(other)
+    names = translate.names
+    for node, others in changes.items():
+        causes = [variant.cause for variant in others]
+        note = " is what the primal computes from ", *listed(causes, " and "), "."
         if not node.args and is_named(node):
             if not all(isinstance(cause, str) for cause in causes):
-                names.note(names.of_leaf(node), *_computed_from(causes))
+                names.note(translate.name_of(node), *note)
             continue
-        names.meanings[key] = _meaning(_value(node), changed, changes[key], names)
-    return reshaped
+        value, found = _value(node), None
+        number, numbers = uniform(value), [(variant, uniform(x)) for variant, x in others.items()]
+        if number is not None and all(x is not None for _, x in numbers):
+            value, found = number, _monomial(number, numbers)
+        if not found:
+            name = names.name_of_array(value)
+            names.note(name, *note)
+            found = names.constant(name, value)
+        translate.meanings[node] = found
 
 
-def _meaning(
-    value: Any, changed: Mapping[int, Variant], others: Mapping[int, Any], names: Names
-) -> Formula:
-    number, numbers = uniform(value), {k: uniform(other) for k, other in others.items()}
-    scalar = number is not None and None not in numbers.values()
-    if scalar and (found := _monomial(number, [(changed[k], x) for k, x in numbers.items()])):
-        return found
-    value = number if scalar else value
-    name = names.name_of_array(value)
-    names.note(name, *_computed_from([variant.cause for variant in changed.values()]))
-    return names.constant(name, value)
+def has_same_shape(problem: cp.Problem, variant: Variant) -> bool:
+    """Whether the two trees differ only in their constants."""
+    return all(_are_alike(*pair) for pair in _paired(problem, variant))
 
 
-def _computed_from(causes: list[str | Formula]) -> list[str | Formula]:
-    listed = [part for cause in causes for part in (" and ", cause)][1:]
-    return [" is what the primal computes from ", *listed, "."]
-
-
-def _monomial(number: Any, others: list[tuple[Variant, Any]]) -> Formula | None:
+def _monomial(number: float, others: list[tuple[Variant, Any]]) -> Formula | None:
     """The number as a constant times powers of the inputs, if that gives every other value."""
     found, rest = ONE, number
     for variant, other in others:
-        if number * other <= 0 or not (powers := _powers(log(other / number), variant.inputs)):
+        powers = _powers(log(other / number), variant.inputs) if number * other > 0 else ()
+        if not powers:
             return None
         for each, power in powers:
             found, rest = found * each.symbol**power, rest / each.value ** float(power)
@@ -96,28 +94,21 @@ def _powers(growth: float, inputs: Sequence[Input]) -> Sequence[tuple[Input, Fra
     return ()
 
 
-def _roots(problem: cp.Problem) -> list[Node]:
-    return [problem.objective.expr, *problem.constraints]
+def _paired(problem: cp.Problem, variant: Variant) -> Iterator[tuple[Node, Node]]:
+    return pairs(roots(problem), roots(variant.problem), _children)
 
 
-def _pairs(mine: Sequence[Node], theirs: Sequence[Node]) -> Iterator[tuple[Node, Node] | None]:
-    """The nodes that hold numbers, side by side; and None wherever the trees differ in shape."""
-    if len(mine) != len(theirs):
-        yield None
-    for node, other in zip(mine, theirs):
-        if type(node) is not type(other) or _settings(node) != _settings(other):
-            yield None
-            continue
-        if isinstance(node, cp.sum_largest) or type(node) is cp.Constant:
-            yield node, other
-        yield from _pairs(node.args, other.args)
-        if hasattr(node, "M"):  # the threshold of a Huber loss
-            yield from _pairs([node.M], [other.M])
+def _children(node: Node) -> list[Node]:
+    return [*node.args, node.M] if hasattr(node, "M") else node.args  # a Huber loss's threshold
 
 
-def _settings(node: Node) -> Any:
+def _are_alike(node: Node, other: Node) -> bool:
+    return type(node) is type(other) and _settings(node) == _settings(other)
+
+
+def _settings(node: Node) -> object:
     """The numbers in an index or an exponent, which are printed as they are."""
-    if type(node).__name__ in ("index", "special_index"):
+    if is_index(node):
         key = node.get_data()[-1]
         keys = key if isinstance(key, tuple) else (key,)
         return [each for each in keys if isinstance(each, slice) or not np.ndim(each)]
@@ -125,11 +116,11 @@ def _settings(node: Node) -> Any:
     return p.value if isinstance(p, cp.Constant) else None if isinstance(p, cp.Parameter) else p
 
 
-def _value(node: Node) -> Any:
+def _value(node: Node) -> Matrix:
     return node.k if node.args else node.value
 
 
-def _differ(value: Any, other: Any) -> bool:
+def _differ(value: Matrix, other: Matrix) -> bool:
     number = uniform(value)
     if number is not None:
         return number != uniform(other)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -14,11 +14,10 @@ from ..language.partition import Partition
 from ..language.samples import random_partition
 from ..language.subproblems import Joint, Regression, Subproblem
 from .loops import vectorised
-from .preparation import names_for
 from .printing.formulas import ONE, Formula
-from .printing.names import Names
-from .provenance import Input, Variant, explain
-from .symbols import entries, roots, with_symbols
+from .printing.translation import Translation, names_for
+from .provenance import Input, Variant, explain, has_same_shape
+from .symbols import all_roots, entries, with_symbols
 
 # Rows that are positive, negative, unlabelled and of a third class. No count, and no sum of counts
 # that has a name, is a multiple of another, or changes by the same factor between the two.
@@ -64,48 +63,45 @@ def _what_is_counted(key: str, twin: bool) -> list[str | Formula]:
     return [COUNTS.get(key, f"rows of class {index}")]
 
 
-@dataclass
 class Sampled:
-    """`resolved` holds plain numbers, and `symbolic` the `symbols` in place of some of them."""
+    """One plane's primal, ready to be printed. `is_sample` is False for the user's own data.
 
-    resolved: Formulation
-    symbolic: Formulation
-    symbols: dict[str, cp.Parameter]
-    subproblem: Subproblem
-    written: cp.Problem
-    problem: cp.Problem  # with its loops as vectors
-    names: Names
-    is_sample: bool  # and not the user's own data
-    sized: bool = False  # whether the tree itself depends on the size of the data
+    The formulation `resolved` holds plain numbers, and `symbolic` the `symbols` in place of some
+    of them. `written` is its primal, and `problem` the same with its loops as vectors.
+    """
 
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         formulation: Formulation,
         partition: Partition,
         plane: int,
         reserved: Iterable[str],
         use_symbols: bool,
         is_sample: bool,
-    ) -> "Sampled":
-        subproblem = formulation.subproblems(partition)[plane]
-        resolved = formulation.bound_to(subproblem, plane)
-        symbolic, symbols = resolved, dict[str, cp.Parameter]()
+    ) -> None:
+        self.is_sample = is_sample
+        self.subproblem = subproblem = formulation.subproblems(partition)[plane]
+        self.resolved = self.symbolic = formulation.bound_to(subproblem, plane)
+        self.symbols: dict[str, cp.Parameter] = {}
         if use_symbols:
-            symbolic, symbols = with_symbols(resolved, lambda x: roots(build_primal(x, subproblem)))
-        written = build_primal(symbolic, subproblem)
-        problem = vectorised(written)
-        names = names_for(problem, [*reserved, *(each.name for each in entries(resolved))])
+            self.symbolic, self.symbols = with_symbols(
+                self.resolved, lambda x: all_roots(build_primal(x, subproblem))
+            )
+        self.written = build_primal(self.symbolic, subproblem)
+        self.problem = vectorised(self.written)
+        taken = [*reserved, *(each.name for each in entries(self.resolved))]
+        self.names = names_for(self.problem, taken)
+        self.translate = Translation(self.names)
         if isinstance(subproblem, Regression):
-            names.shared.add(subproblem.y.name())
-        found = cls(resolved, symbolic, symbols, subproblem, written, problem, names, is_sample)
+            self.names.shared.add(subproblem.y.name())
         by_size = []
         if is_sample:
             second = formulation.subproblems(sample(formulation, partition.n_views, 1))[plane]
-            by_size = found._by_size(second)
-        reshaped = explain(problem, [*by_size, *found._by_parameter()], names)
-        found.sized = is_sample and (not by_size or any(each is by_size[0] for each in reshaped))
-        return found
+            by_size = self._by_size(second)
+        explain(self.problem, [*by_size, *self._by_parameter()], self.translate)
+        self.depends_on_size = is_sample and not (
+            by_size and has_same_shape(self.problem, *by_size)
+        )
 
     @property
     def fixed(self) -> dict[str, object]:
@@ -130,17 +126,20 @@ class Sampled:
                 inputs.append(Input((symbol + ONE) ** 1, size + 1, others[key] + 1))
         names.counts = {int(each.value): each.symbol for each in inputs}
         with contextlib.suppress(Exception):  # a primal may need more rows than this sample has
-            return [Variant(vectorised(build_primal(self.symbolic, second)), inputs, "the data")]
+            problem = vectorised(build_primal(self.symbolic, second))
+            return [Variant(problem, tuple(inputs), "the data")]
         return []
 
     def _by_parameter(self) -> Iterator[Variant]:
         for entry in entries(self.resolved):
-            if entry.name in self.symbols or (number := entry.number) is None:
+            number = entry.number
+            if entry.name in self.symbols or number is None:
                 continue
-            other = entry.replaced(self.symbolic, changed := 0.93 * number)
+            changed = 0.93 * number
+            other = entry.replaced(self.symbolic, changed)
             symbol = self.names.constant(entry.name, np.array(number), shared=True)
             try:
                 problem = vectorised(build_primal(other, self.subproblem))
             except Exception:  # the value is out of its range, so its number is printed
                 continue
-            yield Variant(problem, [Input(symbol, number, changed)], symbol)
+            yield Variant(problem, (Input(symbol, number, changed),), symbol)

@@ -3,19 +3,19 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from ..analysis.constraints import declared
+from ..analysis.trees import Node, roots
 from ..cvxpy_internals import AddExpression, MulExpression, multiply
 from ..geometry.kernels import Matrix, dense
 from ..language.base import Formulation
 from ..language.parameters import fields, is_number, is_sequence, is_weight
 from ..language.subproblems import Subproblem
 
-Node: TypeAlias = cp.Expression | cp.Constraint
 Build = Callable[[Formulation], Sequence[Node]]
 
 
@@ -72,15 +72,16 @@ def entries(resolved: Formulation) -> Iterator[Entry]:
             yield Entry(field.name, k, each, weight)
 
 
-def roots(problem: cp.Problem) -> list[Node]:
-    return [problem.objective.expr, *problem.constraints, *declared(problem.variables())]
+def all_roots(problem: cp.Problem) -> list[Node]:
+    """With the constraints that the variables' attributes stand for."""
+    return [*roots(problem), *declared(problem.variables())]
 
 
 def dual_roots(resolved: Formulation, subproblem: Subproblem) -> list[Node]:
     """The roots of a hand-written dual, and the formulas of its recovery."""
     dual = resolved.dual(subproblem)  # type: ignore[attr-defined]
     formulas = [rule for rule in dual.recovery.values() if isinstance(rule, cp.Expression)]
-    return [*roots(dual.problem), *formulas]
+    return [*all_roots(dual.problem), *formulas]
 
 
 def with_symbols(
@@ -94,19 +95,21 @@ def with_symbols(
     """
     symbolic, symbols, expected = resolved, {}, build(resolved)
     for entry in entries(resolved):
-        if (number := entry.number) is None:
+        number = entry.number
+        if number is None:
             continue
         symbol = Symbol(name=entry.name, pos=True, value=number)
         trial = entry.replaced(symbolic, symbol)
         trees = _attempt(build, trial)
         agrees = trees is not None and _same(trees, expected, {})
-        for other in (
-            {0.031 * number, 0.93 * number, 73 * number, 1.0} - {number} if general else ()
-        ):
+        others = {0.031 * number, 0.93 * number, 73 * number, 1.0} - {number}
+        for other in others if general and agrees else ():
+            numeric = _attempt(build, entry.replaced(resolved, other))
+            symbol.value = other
             # The code may refuse a value as out of its range. Then there is nothing to compare.
-            if agrees and (numeric := _attempt(build, entry.replaced(resolved, other))):
-                symbol.value = other
-                agrees = _same(trees, numeric, {})
+            if numeric and not _same(trees, numeric, {}):
+                agrees = False
+                break
         if agrees:
             symbol.value = number
             symbolic, symbols[entry.name] = trial, symbol

@@ -2,14 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from ..analysis.broadcasts import broadcast_warning
-from ..analysis.constraints import declared
 from ..analysis.losses.coefficients import ZERO
 from ..analysis.structure import Structure
 from ..analysis.unknowns import Role
@@ -22,19 +21,19 @@ from ..solvers.duality.refusals import DECLARE
 from ..solvers.rounds import Tree, first_majoriser
 from .kernel_weights import has_kernel_weights, split
 from .loops import with_vector_variables
-from .majorisers import explain_masks, name_constants, title_of
-from .preparation import Derived, analysed, names_for, translation_for, uses_parts
+from .majorisers import explain_masks, name_constants
+from .preparation import Derived, analysed, uses_parts
 from .printing import decision
 from .printing.derivation import Derivation
 from .printing.elimination import Elimination
 from .printing.features import Features
 from .printing.formulas import Formula
 from .printing.kernels import KernelDerivation, KernelFeatures
-from .printing.names import Names
-from .printing.pages import Printed, seen
-from .printing.statements import Program, Sentence, labelled
+from .printing.layout import symbols_in
+from .printing.pages import Printed, is_conic
+from .printing.statements import as_lines
 from .printing.steps import Steps
-from .printing.translation import Translation
+from .printing.translation import Translation, names_for
 from .sampling import Sampled
 from .symbols import dual_roots, entries, with_known_signs, with_symbols
 
@@ -54,18 +53,16 @@ def of_problem(problem: cp.Problem, steps: bool, reserved: Iterable[str] = ()) -
     _warn_of_broadcasts(joined)
     derived = Derived.of(analysed(joined, None, False))
     translate = Translation(names_for(joined, reserved))
-    printed = Printed(translate.names, [("Primal", _stated(joined, translate))])
-    _derive(
-        printed, derived, Features(derived.structure, translate, bool(joined.parameters())), steps
-    )
-    printed.remarks += _derived_at(_absorbed(printed, joined), printed.names)
+    printed = Printed(translate, {"Primal": translate.problem(joined)})
+    _derive(printed, derived, steps, general=bool(joined.parameters()))
+    _say_derived_at(_absorbed(printed, joined), printed)
 
     def recover() -> None:
         derived.recover()
         for variable, entry in entries.items():
             variable.save_value(entry.value)
 
-    return Worked(problem, derived.posed.problem, _is_conic(derived), recover, printed)
+    return Worked(problem, derived.posed.problem, is_conic(derived.structure), recover, printed)
 
 
 def of_formulation(
@@ -78,7 +75,7 @@ def of_formulation(
     is_sample: bool = True,
 ) -> Worked:
     def attempt(symbols: bool) -> Worked:
-        sampled = Sampled.of(formulation, partition, plane, reserved, symbols, is_sample)
+        sampled = Sampled(formulation, partition, plane, reserved, symbols, is_sample)
         return _of_sample(sampled, steps, kernel)
 
     worked = None
@@ -91,58 +88,64 @@ def of_formulation(
 
 
 def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
-    resolved, subproblem, names = sampled.resolved, sampled.subproblem, sampled.names
+    resolved, subproblem, translate = sampled.resolved, sampled.subproblem, sampled.translate
     convex = problem = sampled.problem
-    masks, title = [], "Primal"
+    title, masks = "Primal", list[cp.Constant]()
     if resolved.nonconvex:
         convex = first_majoriser(Tree(subproblem, problem), type(resolved).__name__).problem
-        title = title_of(convex, problem)
-        masks = name_constants(convex, problem, names)
+        title, masks = name_constants(convex, problem, translate.names)
     apart = uses_parts(problem, subproblem)
     with subproblem.usage.watch():
         structure = analysed(convex, subproblem, apart)
     if kernel and not apart and (has_kernel_weights(structure) or _has_only_ridges(structure)):
         apart, structure = True, analysed(convex, subproblem, True)
-    translate = translation_for(names, subproblem, apart)
+    if apart:
+        translate.take_apart(subproblem)
     parts = split(structure, subproblem, translate)
-    printed = Printed(names, [] if kernel else [("Primal", _stated(problem, translate))])
+    printed = Printed(translate, {} if kernel else {"Primal": translate.problem(problem)})
     if structure.unsupported and resolved.follows_primal("dual"):
-        return _hand_written(sampled, printed, translate, steps or kernel)
+        return _hand_written(sampled, printed, steps or kernel)
     derived = Derived.of(parts.whole if parts else structure, DECLARE)
     shown = Derived.of(parts.fixed) if parts else derived
     if kernel:
-        _derive_with_kernels(printed, shown, translate, sampled, title)
+        derivation = _derive_with_kernels(printed, shown, subproblem, title)
     else:
-        printed.stated += [(title, _stated(convex, translate))] * resolved.nonconvex
-        _derive(printed, shown, Features(shown.structure, translate, True), steps)
-        if apart and names.split:
-            printed.remarks.append(("The matrices of rows have no column of ones here.",))
-    assert printed.derivation is not None
+        if resolved.nonconvex:
+            printed.stated[title] = translate.problem(convex)
+        derivation = _derive(printed, shown, steps)
+        if translate.parts:
+            printed.remarks.append("The matrices of rows have no column of ones here.")
     if parts:
-        _eliminate_weights(printed, Elimination(printed.derivation, parts.terms), steps)
-    explain_masks(masks, convex, problem, printed.derivation)
-    fixed = (
-        sampled.fixed | _absorbed(printed, convex) | _degenerate_parameters(convex, sampled, apart)
-    )
+        printed.elimination = Elimination(derivation, parts)
+        if printed.steps:
+            printed.steps.primal.objective += printed.elimination.cost
+            printed.steps.primal.constraints += printed.elimination.limits
+        if steps:
+            printed.remarks.append(
+                "The Lagrangian and its conditions are for fixed kernel weights."
+            )
+    explain_masks(masks, convex, problem, derivation)
+    fixed = sampled.fixed | _absorbed(printed, convex) | _degenerate_parameters(convex, sampled)
     _add_remarks(printed, sampled, fixed)
     primal = convex if resolved.nonconvex else with_known_signs(sampled.written)
-    conic = _is_conic(derived)
+    conic = is_conic(derived.structure)
     return Worked(primal, derived.posed.problem, conic, derived.recover, printed, subproblem)
 
 
-def _derive(printed: Printed, derived: Derived, features: Features, steps: bool) -> None:
+def _derive(printed: Printed, derived: Derived, steps: bool, general: bool = True) -> Derivation:
+    features = Features(derived.structure, printed.translate, general)
     printed.derivation = Derivation(features, derived.groups)
     if steps:
         printed.steps = Steps(printed.derivation)
-        printed.stated.append(("Primal with slacks", printed.steps.primal))
+        printed.stated["Primal with slacks"] = printed.steps.primal
+    return printed.derivation
 
 
 def _derive_with_kernels(
-    printed: Printed, derived: Derived, translate: Translation, sampled: Sampled, title: str
-) -> None:
-    subproblem, names = sampled.subproblem, printed.names
-    spaces = list(subproblem.partition.geometry.spaces)
-    features = KernelFeatures(derived.structure, translate, True, spaces)
+    printed: Printed, derived: Derived, subproblem: Subproblem, title: str
+) -> Derivation:
+    translate, spaces = printed.translate, list(subproblem.partition.geometry.spaces)
+    features = KernelFeatures(derived.structure, translate, spaces)
     printed.derivation = KernelDerivation(features, derived.groups)
     printed.steps = Steps(printed.derivation)
     printed.outputs = decision.outputs(features, subproblem)
@@ -150,24 +153,16 @@ def _derive_with_kernels(
     primal, dual = printed.steps.primal, printed.derivation.dual
     primal.definitions = features.definitions()
     dual.definitions = [each for each in dual.definitions if each not in primal.definitions]
-    printed.stated.append((f"{title} in terms of K", primal))
-    if names.rows:
+    printed.stated[f"{title} in terms of K"] = primal
+    if translate.features:
         raise SolveError(
             f"There is no kernel form: the primal computes a constant from the features in "
-            f"{', '.join(sorted(names.rows))}. Compute it from view.kernel instead."
+            f"{', '.join(sorted(translate.features))}. Compute it from view.kernel instead."
         )
+    return printed.derivation
 
 
-def _eliminate_weights(printed: Printed, elimination: Elimination, steps: bool) -> None:
-    printed.elimination = elimination
-    if printed.steps:
-        printed.steps.primal.objective += elimination.cost
-        printed.steps.primal.constraints += elimination.limits
-    if steps:
-        printed.remarks.append(("The Lagrangian and its conditions are for fixed kernel weights.",))
-
-
-def _hand_written(sampled: Sampled, printed: Printed, translate: Translation, more: bool) -> Worked:
+def _hand_written(sampled: Sampled, printed: Printed, more: bool) -> Worked:
     if more:
         raise SolveError(
             f"The primal of {type(sampled.resolved).__name__} is not convex, so no dual is "
@@ -178,23 +173,16 @@ def _hand_written(sampled: Sampled, printed: Printed, translate: Translation, mo
     symbolic, symbols = with_symbols(sampled.resolved, lambda x: dual_roots(x, subproblem))
     dual = symbolic.dual(subproblem)  # type: ignore[attr-defined]
     title = "Dual (hand-written: the primal is not convex)"
-    printed.stated.append((title, _stated(dual.problem, translate)))
-    sampled = replace(sampled, symbols={k: x for k, x in symbols.items() if k in sampled.symbols})
+    printed.stated[title] = printed.translate.problem(dual.problem)
+    sampled.symbols = {k: x for k, x in symbols.items() if k in sampled.symbols}
     _add_remarks(printed, sampled, sampled.fixed)
     return Worked(sampled.written, dual.problem, True, dual.recover, printed, sampled.subproblem)
 
 
-def _stated(problem: cp.Problem, translate: Translation) -> Program:
-    return translate.problem(problem, declared(problem.variables()))
-
-
 def _warn_of_broadcasts(problem: cp.Problem) -> None:
-    if message := broadcast_warning(problem):
+    message = broadcast_warning(problem)
+    if message:
         warn(message)
-
-
-def _is_conic(derived: Derived) -> bool:
-    return any(block.loss.kind == "conic" for block in derived.structure.blocks)
 
 
 def _has_only_ridges(structure: Structure) -> bool:
@@ -206,17 +194,16 @@ def _has_only_ridges(structure: Structure) -> bool:
 def _absorbed(printed: Printed, problem: cp.Problem) -> dict[str, Any]:
     """The parameters whose numbers went into the dual, and not their names."""
     assert printed.derivation is not None
-    lines = printed.derivation.dual.lines() + labelled("", printed.names.definitions)
-    shown = seen([("", lines)])
-    found = {printed.names.of_leaf(each): each.value for each in problem.parameters()}
+    shown = symbols_in(printed.derivation.dual.lines(), as_lines(printed.names.definitions))
+    found = {printed.translate.name_of(each): each.value for each in problem.parameters()}
     return {name: value for name, value in found.items() if name not in shown}
 
 
-def _degenerate_parameters(problem: cp.Problem, sampled: Sampled, apart: bool) -> dict[str, float]:
+def _degenerate_parameters(problem: cp.Problem, sampled: Sampled) -> dict[str, float]:
     """The parameters at whose value a loss is of a special kind, as a pinball loss is at 1."""
 
     def outline() -> list:
-        structure = analysed(problem, sampled.subproblem, apart)
+        structure = analysed(problem, sampled.subproblem, sampled.translate.apart)
         arguments = [(len(t.parts), t.offset is ZERO) for t in structure.arguments()]
         return [*(block.loss.kind for block in structure.blocks), *arguments]
 
@@ -224,25 +211,27 @@ def _degenerate_parameters(problem: cp.Problem, sampled: Sampled, apart: bool) -
     for name, symbol in sampled.symbols.items():
         number = float(symbol.value)
         symbol.value = number * (1 - 1e-6)
-        found |= {name: number} if outline() != before else {}
+        if outline() != before:
+            found[name] = number
         symbol.value = number
     return found
 
 
-def _derived_at(fixed: Mapping[str, Any], names: Names) -> list[Sentence]:
+def _say_derived_at(fixed: Mapping[str, Any], printed: Printed) -> None:
     parts: list[str | Formula] = []
     for name, value in fixed.items():
         number = isinstance(value, float | np.ndarray) and not np.ndim(value)
         text = f" = {value:.9g}" if number else " as it is now" if np.ndim(value) else f" = {value}"
         parts += [", ", Formula.named(name), text]
-        names.shared.add(name)
-    return [("This was derived for ", *parts[1:], ".")] if parts else []
+        printed.names.shared.add(name)
+    if parts:
+        printed.remarks.append(("This was derived for ", *parts[1:], "."))
 
 
 def _add_remarks(printed: Printed, sampled: Sampled, fixed: Mapping[str, Any]) -> None:
     for name in sampled.subproblem.state_values:
         printed.names.note(name, " is constant in each round, and update_state then changes it.")
-    printed.remarks += _derived_at(fixed, printed.names)
+    _say_derived_at(fixed, printed)
     for entry in entries(sampled.resolved):
         if entry.number and entry.name not in sampled.symbols:
             reason = " was used as a number, because a symbol cannot take its place here."
@@ -250,14 +239,13 @@ def _add_remarks(printed: Printed, sampled: Sampled, fixed: Mapping[str, Any]) -
     if not sampled.is_sample:
         return
     if takes_all_classes(sampled.resolved):
-        printed.remarks.append(("This is for three classes.",))
+        printed.remarks.append("This is for three classes.")
     if "row data" in sampled.subproblem.usage.kinds:
-        printed.remarks.append(("This is for row data that holds only ones and twos.",))
-    if sampled.sized:
-        sizes = sampled.subproblem.sizes() | {
-            "d": sampled.subproblem.partition.geometry.spaces[0].size
-        }
+        printed.remarks.append("This is for row data that holds only ones and twos.")
+    if sampled.depends_on_size:
+        d = sampled.subproblem.partition.geometry.spaces[0].size
+        sizes = sampled.subproblem.sizes() | {"d": d}
         listed = ", ".join(f"{name} = {size}" for name, size in sizes.items())
         printed.cautions.append(
-            (f"The terms or indices above depend on the size of the data. They are for {listed}.",)
+            f"The terms or indices above depend on the size of the data. They are for {listed}."
         )

@@ -17,7 +17,7 @@ def optimum(problem):
 
 def printed_optimum(printed, other=None):
     """Solve the dual as it is printed, on the symbols' values in `other`."""
-    scope = printed.scope(other and other.names)
+    scope = printed.names.scope(other and other.names)
     return optimum(printed.derivation.dual.pose(scope)), scope
 
 
@@ -31,9 +31,9 @@ def assert_strong_duality(problem, tol=1e-6):
     dual = dualize(problem, steps=True)
     printed = printed_of(dual)
     assert printed_optimum(printed)[0] == expected, dual
-    assert optimum(printed.stated[0][1].pose(printed.scope())) == expected, dual
+    assert optimum(printed.stated["Primal"].pose(printed.names.scope())) == expected, dual
     sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
-    assert sign * optimum(printed.steps.primal.pose(printed.scope())) == expected, dual
+    assert sign * optimum(printed.steps.primal.pose(printed.names.scope())) == expected, dual
     assert optimum(dual.problem) == expected
     for variable in problem.variables():
         variable.value = None

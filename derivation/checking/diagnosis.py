@@ -18,7 +18,7 @@ from ...language.parameters import grids, is_sequence
 from ...language.subproblems import Subproblem
 from ...solvers.routes import backends
 from ..printing.translation import plain_text
-from ..symbols import dual_roots, roots, with_symbols
+from ..symbols import all_roots, dual_roots, with_symbols
 from .apart import Check, problem_to_check, solve_apart
 from .matching import NOTICEABLE, Match, matches, place, violated
 from .truth import Truth
@@ -46,7 +46,7 @@ def diagnose(formulation: Formulation, subproblem: Subproblem, check: Check) -> 
         return [Finding("objective", "", NOT_CONVEX)]
     resolved, _ = with_symbols(
         formulation,
-        lambda x: [*roots(build_primal(x, subproblem)), *dual_roots(x, subproblem)],
+        lambda x: [*all_roots(build_primal(x, subproblem)), *dual_roots(x, subproblem)],
         general=False,
     )
     truth = Truth.of(build_primal(resolved, subproblem), subproblem)

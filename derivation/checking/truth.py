@@ -7,12 +7,12 @@ import numpy as np
 
 from ...language.subproblems import Subproblem
 from ...solvers.routes import backends
-from ..preparation import Derived, analysed, names_for, translation_for, uses_parts
+from ..preparation import Derived, analysed, uses_parts
 from ..printing.derivation import Derivation
 from ..printing.features import Features
 from ..printing.notation import Notation
-from ..printing.pages import Printed
 from ..printing.statements import Relation
+from ..printing.translation import Translation, names_for
 from .matching import Match, Multiplier, violated
 
 
@@ -40,8 +40,10 @@ class Truth:
             for name, a, argument in zip(block.names, block.loss.project(found), block.arguments)
         ]
         planes = {x: np.array(x.value) for x in primal.variables()}
-        translate = translation_for(names_for(primal), subproblem, apart)
-        features = Features(derived.structure, translate, general=True)
+        translate = Translation(names_for(primal))
+        if apart:
+            translate.take_apart(subproblem)
+        features = Features(derived.structure, translate)
         return cls(multipliers, planes, Derivation(features, derived.groups))
 
     def broken_by(self, match: Match) -> list[str]:
@@ -49,7 +51,7 @@ class Truth:
 
         Constraints on further multipliers count together, if no values of those can meet them.
         """
-        scope = Printed(self.derivation.names, []).scope()
+        scope = self.derivation.names.scope()
         printed_as = self.derivation.features.multiplier_names
         for name in {each.name for _, each, _ in match}:
             scope.values[printed_as[name]] = sum(

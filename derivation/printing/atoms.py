@@ -120,31 +120,27 @@ class Ones(Atom):
 
 
 @dataclass(frozen=True)
-class Identity(Atom):
-    def show(self, notation: Notation) -> str:
-        return "I"
-
-    def value(self, scope: Scope) -> Value:
-        return np.eye(scope.size(self.shape[0]))
-
-
-@dataclass(frozen=True)
 class Call(Atom):
     """A function of formulas, under a `name` that tells it from others.
 
-    `write` gets the notation and the arguments' texts. `compute` gets their values as cvxpy
-    expressions, and then the `sizes` in the scope.
+    `compute` gets the arguments' values as cvxpy expressions, and then the `sizes` in the scope.
+    `write` gets the notation and their texts. Without it, `name` is a form of the notation.
     """
 
     name: str
     args: tuple[Printable, ...]
-    write: Callable[..., str] = field(compare=False)
-    compute: Callable[..., Any] = field(compare=False)
+    compute: Callable[..., Any] = field(default=lambda x: x, compare=False)
+    write: Callable[..., str] | None = field(default=None, compare=False)
     sizes: tuple[int, ...] = ()
 
     def show(self, notation: Notation) -> str:
-        return self.write(notation, *(arg.show(notation) for arg in self.args))
+        texts = [arg.show(notation) for arg in self.args]
+        return self.write(notation, *texts) if self.write else notation(self.name, *texts)
 
     def value(self, scope: Scope) -> Value:
         values = [cp.Expression.cast_to_const(arg.value(scope)) for arg in self.args]
         return as_value(self.compute(*values, *map(scope.size, self.sizes)))
+
+
+def identity(shape: Shape) -> Call:
+    return Call(shape, "identity", (), np.eye, sizes=shape, symmetric=True)

@@ -22,14 +22,13 @@ from . import functions
 from .atoms import Call
 from .formulas import ZERO, Formula
 from .kernels import KernelFeatures, named_after
-from .statements import Relation, Sentence, related
+from .statements import Phrase, Relation, Sentence, related
 
 X = Formula.named("x")
 
 
 def _at_x(name: str) -> Formula:
-    write = lambda notation, text: f"{text}(x)"  # noqa: E731
-    return Formula.of(Call((1, 1), "at x", (Formula.named(name),), write, lambda f: f))
+    return Formula.of(Call((1, 1), "at x", (Formula.named(name),)))
 
 
 def outputs(features: KernelFeatures, subproblem: Subproblem) -> dict[str, Relation]:
@@ -40,24 +39,16 @@ def outputs(features: KernelFeatures, subproblem: Subproblem) -> dict[str, Relat
         for plane in subproblem.planes
         for vector, b in zip(plane.vectors, plane.biases)
     }
-    for variable, *_ in subproblem.vectors:
+    for variable, view, _ in subproblem.vectors:
+        space, total = features.spaces[view], ZERO
+        ones = features.names.ones(space.n_rows)
         parts = structure.reader.unknowns_of(variable)
-        parts = (
-            parts + structure.reader.unknowns_of(biases[variable.id])
-            if variable.id in biases
-            else parts
-        )
-        total = ZERO
+        if variable.id in biases:
+            parts = parts + structure.reader.unknowns_of(biases[variable.id])
         for x in (each for each in parts if each in structure.unknowns):
-            if x.space is None:
-                total += features.ones(parts[0].space.n_rows) * features.symbol(x)  # type: ignore[union-attr]
-                continue
-            K, n = features.kernel(x.space, None, features.bases.get(x, ())), x.space.n_rows
-            K = (
-                functions.beside([K, features.ones(n)], n, [n, 1])
-                if x.role is Role.NORMAL_AND_BIAS
-                else K
-            )
+            K = ones if x.space is None else features.kernel(space, None, features.bases[x])
+            if x.role is Role.NORMAL_AND_BIAS:
+                K = functions.beside([K, ones], space.n_rows, [space.n_rows, 1])
             total += K * features.symbol(x)
         name = named_after("f", variable.name())
         features.names.shapes[name] = (1, 1)
@@ -68,7 +59,7 @@ def outputs(features: KernelFeatures, subproblem: Subproblem) -> dict[str, Relat
 def lengths(features: KernelFeatures) -> Iterator[Relation]:
     for x in features.structure.unknowns:
         if x.space is not None:
-            name, basis = named_after("w", x.name), features.bases.get(x, ())
+            name, basis = named_after("w", x.name), features.bases[x]
             features.names.shapes.setdefault(name, (x.size, 1))
             K = features.kernel(x.space, basis, basis)
             length = functions.length(features.coefficients(x), K)
@@ -90,7 +81,7 @@ def _tagged(number: float, formula: Formula) -> _Tagged:
 class _PrintedPlane(FittedPlane):
     @property
     def squared_distance(self) -> list[Traced]:
-        k_xx = Formula.of(Call((1, 1), "k(x, x)", (), lambda notation: "k(x, x)", lambda: None))
+        k_xx = Formula.of(Call((1, 1), "k(x, x)", ()))
         return [
             Traced("input", k_xx - (_formula(f) - _formula(b)) * 2 + functions.squared(_formula(w)))
             for f, b, w in zip(self.f, self.b, self.norm)
@@ -99,7 +90,7 @@ class _PrintedPlane(FittedPlane):
 
 def rule(
     formulation: Formulation, subproblem: Subproblem, variables: Sequence[cp.Variable]
-) -> list[Sentence]:
+) -> list[Sentence | Phrase]:
     """The rule is traced with two sets of numbers, and printed only if the formulas agree."""
     try:
         first, second = (
@@ -108,29 +99,24 @@ def rule(
     except Exception:  # it needs something that only a fit has, or a function without a formula
         first, second = [], [ZERO]
     if first != second:
-        return [(f"{type(formulation).__name__}.decision_rule computes it from these outputs.",)]
+        return [f"{type(formulation).__name__}.decision_rule computes it from these outputs."]
     if isinstance(formulation, JointFormulation):
-        return [
-            (
-                X,
-                " goes to the class with the largest of these:",
-            ),
-            *((f,) for f in first),
-        ]
+        return [(X, " goes to the class with the largest of these:"), *first]
+    positive = related(first[0], ">", ZERO)
     if isinstance(formulation, TwinFormulation):
-        A, B, test = Formula.named("A"), Formula.named("B"), related(first[0], ">", ZERO)
         return [
-            (X, " goes to the class of ", A, " if ", test),
-            ("A tilde marks the plane of ", B, "."),
+            (X, " goes to the class of ", Formula.named("A"), " if ", positive),
+            ("A tilde marks the plane of ", Formula.named("B"), "."),
         ]
     if task_of(formulation) == "regression":
-        found: list[Sentence] = [("The prediction for ", X, " is ", first[0])]
-        if isinstance(formulation, TwinRegressionFormulation):
-            found.append(("A tilde marks the upper plane.",))
-        return found
+        twin = isinstance(formulation, TwinRegressionFormulation)
+        return [
+            ("The prediction for ", X, " is ", first[0]),
+            *["A tilde marks the upper plane."] * twin,
+        ]
     if task_of(formulation) == "novelty detection":
         return [(X, " is normal if ", related(first[0], ">=", ZERO))]
-    return [(X, " goes to the positive class if ", related(first[0], ">", ZERO))]
+    return [(X, " goes to the positive class if ", positive)]
 
 
 def _traced(
@@ -138,7 +124,8 @@ def _traced(
 ) -> list[Formula]:
     model = copy.copy(formulation)
     for field in fields(model):
-        if is_number(value := getattr(model, field.name)):
+        value = getattr(model, field.name)
+        if is_number(value):
             setattr(model, field.name, _tagged(value * scale, Formula.named(field.name)))
     twin = isinstance(formulation, TwinFormulation | TwinRegressionFormulation)
     planes, main = [], {x.id for plane in subproblem.planes for x in plane.vectors}
@@ -163,10 +150,8 @@ def _traced(
             for x in variables
             if not x.shape
         }
-        masked, perpendicular = (
-            "present" in subproblem.usage.kinds,
-            getattr(model, "perpendicular", False),
-        )
+        masked = "present" in subproblem.usage.kinds
+        perpendicular = getattr(model, "perpendicular", False)
         outputs = [Traced("input", _at_x(name)) for name in f]
         unknown: Any = [None] * len(names)  # only a fit has outputs on training rows
         planes.append(
@@ -194,17 +179,20 @@ def _formula(item: Any) -> Formula:
     options = item.keywords.keys() - {"out"}
     if options or not isinstance(FUNCTIONS[name], np.ufunc) and name != "where":
         raise ValueError(f"{name} has no formula.")
-    x, *rest = map(_formula, args)
-    simple = {
-        "add": lambda: x + rest[0],
-        "subtract": lambda: x - rest[0],
-        "negative": lambda: -x,
-        "multiply": lambda: x.factor().collapsed() * rest[0].factor(),
-        "divide": lambda: x.factor().collapsed() * rest[0].factor().collapsed() ** -1,
-        "absolute": lambda: functions.absolute(x),
-    }
-    if name in simple:
-        return simple[name]()
+    operands = list(map(_formula, args))
+    match name, *operands:
+        case "add", x, y:
+            return x + y
+        case "subtract", x, y:
+            return x - y
+        case "negative", x:
+            return -x
+        case "multiply", x, y:
+            return x.factor().collapsed() * y.factor()
+        case "divide", x, y:
+            return x.factor().collapsed() * y.factor().collapsed() ** -1
+        case "absolute", x:
+            return functions.absolute(x)
     return functions.called(
-        name, (1, 1), lambda *f: FUNCTIONS[name](*(v.value for v in f)), x, *rest
+        name, (1, 1), lambda *f: FUNCTIONS[name](*(v.value for v in f)), *operands
     )

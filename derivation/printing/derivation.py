@@ -1,14 +1,16 @@
 """The dual of a structure and the way back to the primal's unknowns, as formulas."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...analysis.affine import Part
+from ...analysis.affine import Affine, Part
 from ...analysis.blocks import Block
 from ...analysis.unknowns import Unknown
 from . import functions
 from .features import Features
 from .formulas import ONE, ZERO, Formula
 from .losses import FormulaAlgebra
+from .names import subscripted
 from .quadratics import Quadratics
 from .statements import (
     InRange,
@@ -79,26 +81,27 @@ class Derivation:
         self.dual.objective -= conjugate
         self.dual.constraints += domain
 
+    def _multiplied(self) -> Iterator[tuple[Block, Affine, Formula]]:
+        """Each argument of each block, with its multipliers."""
+        for block, multipliers in zip(self.structure.blocks, self.multipliers):
+            for argument, a in zip(block.arguments, multipliers):
+                yield block, argument, a
+
     def legend(self) -> list[Sentence]:
         return [
-            (each, " multiplies ", self.features.affine(argument), f"  ({block.loss.kind})")
-            for block, a in zip(self.structure.blocks, self.multipliers)
-            for argument, each in zip(block.arguments, a)
+            (a, " multiplies ", self.features.affine(t), f"  ({block.loss.kind})")
+            for block, t, a in self._multiplied()
         ]
 
     def pulls(self, unknown: Unknown) -> list[tuple[Part, Formula]]:
         """Each part of the unknown in the Lagrangian's linear terms, with what multiplies it."""
-        pairs = [
-            pair
-            for block, a in zip(self.structure.blocks, self.multipliers)
-            for pair in zip(block.arguments, a)
-        ]
+        pairs = [(t, a) for _, t, a in self._multiplied()]
         pairs += [(t, self.features.column(weight, t.size)) for weight, t in self.structure.linear]
         return [(part, a) for t, a in pairs for part in t.parts if part.unknown is unknown]
 
     def xi(self, unknown: Unknown) -> Formula:
         """Minus the gradient of the Lagrangian at zero."""
-        features, total = self.features, self.quadratics.slope(unknown)
+        features, total = self.features, self.quadratics.gradient(unknown, at_zero=True)
         for part, a in self.pulls(unknown):
             metric = features.metric(unknown) if part.is_plain else ONE
             total += features.coefficient(part).T * metric * a
@@ -106,7 +109,8 @@ class Derivation:
 
     def add_free(self, unknown: Unknown) -> None:
         """An unknown without a square gives an equality, and is its multiplier."""
-        if xi := self.xi(unknown):
+        xi = self.xi(unknown)
+        if xi:
             self.add_equality(unknown, xi, self.features.symbol(unknown))
 
     def add_equality(self, unknown: Unknown, xi: Formula, multiplier: Formula) -> None:
@@ -115,7 +119,8 @@ class Derivation:
         constant = [p for p in xi.products if not p.chain or p.chain[-1].atom not in symbols]
         lone = alone if len(alone) == 1 and alone[0].number < 0 else []
         right = -Formula(tuple(constant or lone))
-        if not (left := xi + right):
+        left = xi + right
+        if not left:
             left, right = xi, ZERO
         equality = related(left.factored(), "==", right)
         atom = MultiplierOf(multiplier.shape, equality)
@@ -127,7 +132,8 @@ class Derivation:
         self.dual.constraints.append(equality)
         if unknown.variable is None:
             return
-        if (formula := self._from_conjugate(unknown)) is not None:
+        formula = self._from_conjugate(unknown)
+        if formula is not None:
             self.recovery.append(related(self.features.symbol(unknown), "==", formula))
         else:
             self.recovery.append(IsMultiplier("==", (multiplier, Formula.of(atom))))
@@ -150,9 +156,9 @@ class Derivation:
         parts = [each.factored() for each in parts]
         whole = functions.stack(parts, sizes)
         if len(parts) > 1 and len(whole.bracketed().text) > LONGEST_STACK:
-            name = self.names.own("xi" + self.subscript) + ("," if self.subscript else "_")
+            name = self.names.own("xi" + self.subscript)
             parts = [
-                self.names.define(f"{name}{k + 1}", each, (size, 1))
+                self.names.define(subscripted(name, k + 1), each, (size, 1))
                 for k, (each, size) in enumerate(zip(parts, sizes))
             ]
             whole = functions.stack(parts, sizes)

@@ -9,64 +9,57 @@ from typing import NamedTuple
 
 import cvxpy as cp
 
-from ...analysis.losses.coefficients import Coefficient
 from ...analysis.structure import Structure
 from ...analysis.summands import Summand
 from ...analysis.unknowns import Unknown
 from . import functions
-from .atoms import Call, Symbol
-from .constants import Constants
+from .atoms import Call
 from .derivation import Derivation, Group
 from .features import Features
 from .formulas import ZERO, Formula
-from .notation import Notation
+from .names import subscripted
 from .statements import (
     IsMultiplier,
-    Line,
     MultiplierOf,
     Program,
     Relation,
-    Section,
+    Sections,
     Sentence,
-    labelled,
+    as_lines,
+    listed,
     related,
 )
 from .translation import Translation
 
-
-class Entry(NamedTuple):
-    """One kernel weight."""
-
-    unknown: Unknown
-    place: int
+Weight = tuple[Unknown, int]  # one kernel weight: its vector, and its place there
 
 
-class WeightTerms(NamedTuple):
-    """What the primal says about the weights alone.
+class WeightSplit(NamedTuple):
+    """A primal as its problem for `fixed` weights, and what it says about the weights alone.
 
-    `costs` holds its terms and `constraints` its constraints. In `relaxed`, each curved constraint
-    has joined the objective, times the multiplier that `prices` gives it.
+    `whole` is the structure that was split, with its multipliers named as in the two parts.
+    `costs` holds the terms in the weights and `constraints` their constraints. In `relaxed`, each
+    curved constraint has joined those terms, times the multiplier that `prices` gives it.
     """
 
-    entries: dict[Entry, Formula]
+    whole: Structure
+    fixed: Structure
+    entries: dict[Weight, Formula]
     relaxed: Structure
     costs: list[Summand]
     constraints: list[cp.Constraint]
     prices: list[tuple[Formula, cp.Constraint]]
 
 
-def entry_symbol(entry: Entry, translate: Translation) -> Formula:
+def entry_symbol(entry: Weight, translate: Translation) -> Formula:
     """mu_1 for mu[0], since the kernels are numbered from 1."""
-    whole = translate(entry.unknown.variable)
-    if entry.unknown.size == 1:
+    mu, place = entry
+    whole = translate(mu.variable)
+    if mu.size == 1:
         return whole.collapsed()
-    assert isinstance(whole.atom, Symbol)
-    name = f"{whole.atom.name}{',' if '_' in whole.atom.name else '_'}{entry.place + 1}"
-
-    def write(notation: Notation, _: str) -> str:
-        return notation.symbol(name)
-
-    return Formula.scalar(Call((1, 1), name, (whole,), write, lambda x: x[entry.place]))
+    name = subscripted(translate.name_of(mu.variable), place + 1)
+    write = lambda notation, _: notation.symbol(name)  # noqa: E731
+    return Formula.scalar(Call((1, 1), name, (whole,), lambda x: x[place], write))
 
 
 class _WeightDerivation(Derivation):
@@ -81,7 +74,8 @@ class _WeightDerivation(Derivation):
             super().add_free(unknown)
             return
         s, xi, mu = self.gains[unknown], self.xi(unknown), self.features.symbol(unknown)
-        if ridge := self.quadratics.hessian([unknown]):
+        ridge = self.quadratics.hessian([unknown])
+        if ridge:
             excess = functions.formed("pos", s.shape, cp.pos, (s + xi).factored())
             self.dual.objective -= functions.squared_over(functions.norm(excess), ridge * 2)
             self.recovery.append(related(mu, "==", ridge.factor().collapsed() ** -1 * excess))
@@ -109,7 +103,7 @@ class Elimination:
     `fixed` keeps the dual for fixed weights, and `weights` is the problem that is left in them.
     """
 
-    def __init__(self, derivation: Derivation, terms: WeightTerms) -> None:
+    def __init__(self, derivation: Derivation, terms: WeightSplit) -> None:
         self.names, self.translate = derivation.names, derivation.features.translate
         self.terms, inner = terms, derivation.dual
         rest, coupling, forms, symbols = inner.objective, ZERO, [], {}
@@ -121,44 +115,41 @@ class Elimination:
         definitions = [*inner.definitions, *forms]
         self.fixed = Program("maximise", rest - coupling, inner.constraints, definitions)
         self.limits: list[Relation] = list(map(self.translate.constraint, terms.constraints))
-        self.cost = sum((self._term(*each) for each in terms.costs), ZERO)
+        self.cost = ZERO
+        for weight, term in terms.costs:
+            self.cost += derivation.features.column(weight, term.size).factor() @ self.translate(
+                term
+            )
         self.weights = Program("minimise", self.cost - coupling, self.limits)
 
         gains = {
-            x: functions.stack([symbols[Entry(x, k)] for k in range(x.size)], [1] * x.size)
+            x: functions.stack([symbols[x, k] for k in range(x.size)], [1] * x.size)
             for x, _ in terms.entries
         }
         structure = _with_scalar_ridges(terms.relaxed, set(gains))
-        self.outer = _WeightDerivation(Features(structure, self.translate, True), gains)
+        self.outer = _WeightDerivation(Features(structure, self.translate), gains)
         constraints = [*inner.constraints, *self.outer.dual.constraints]
         constraints += [related(price, ">=", ZERO) for price, _ in terms.prices]
         objective = (rest + self.outer.dual.objective).positive_first()
         derivation.dual = Program("maximise", objective, constraints, definitions)
         derivation.recovery = [*self.outer.recovery, *derivation.recovery]
 
-    def _term(self, weight: Coefficient, term: cp.Expression) -> Formula:
-        column = Constants(self.translate, True).column(weight, term.size)
-        return column.factor().T * self.translate(term)
-
-    def sections(self) -> list[Section]:
-        mu = [
-            self.outer.features.symbol(x) for x in dict.fromkeys(x for x, _ in self.terms.entries)
-        ]
-        listed = [part for each in mu for part in (", ", each)][1:]
+    def sections(self) -> Sections:
+        mu = dict.fromkeys(self.outer.features.symbol(x) for x, _ in self.terms.entries)
         swap = (
             "This is convex in ",
-            *listed,
+            *listed(mu),
             " and concave in the multipliers, so the minimum and the maximum may be swapped. "
             "The problem below is then replaced by its own dual.",
         )
-        return [
-            ("Dual for fixed kernel weights", self.fixed.lines()),
-            ("Eliminating the kernel weights", [Line("", swap), *self.weights.lines()]),
-        ]
+        return {
+            "Dual for fixed kernel weights": self.fixed.lines(),
+            "Eliminating the kernel weights": as_lines([swap]) + self.weights.lines(),
+        }
 
-    def legend(self) -> list[Line]:
+    def legend(self) -> list[Sentence]:
         priced: list[Sentence] = [
             (price, " is the multiplier of ", self.translate.constraint(constraint))
             for price, constraint in self.terms.prices
         ]
-        return labelled("", [*priced, *self.outer.legend()])
+        return priced + self.outer.legend()

@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from ...analysis.affine import Affine, Part
 from ...analysis.blocks import Block
 from ...analysis.structure import Structure
+from ...analysis.trees import (
+    label_of,
+)
 from ...analysis.unknowns import Role, Unknown
 from . import functions
 from .atoms import Symbol
 from .constants import Constants
 from .formulas import ONE, ZERO, Formula
+from .statements import listed
 from .translation import Translation
 
 ADDED = {"s": "a maximum", "r": "a norm", "u": "a conic form"}
@@ -18,19 +22,16 @@ ADDED = {"s": "a maximum", "r": "a norm", "u": "a conic form"}
 class Features(Constants):
     """What a loss needs to write itself, and what a derivation needs to write its arguments."""
 
-    def __init__(self, structure: Structure, translate: Translation, general: bool) -> None:
+    def __init__(self, structure: Structure, translate: Translation, general: bool = True) -> None:
         super().__init__(translate, general)
         self.structure = structure
         self.metrics: dict[Formula, Formula] = {}
         self.multiplier_names: dict[str, str] = {}
 
-    def ones(self, size: int) -> Formula:
-        return self.names.ones(size)
-
     def zero_weights(self, a: Formula, factors: Sequence[Formula] = ()) -> None:
         """`factors` are the factors of the weight that hold the zeros, if they have names."""
         assert isinstance(a.atom, Symbol)
-        where = [part for each in factors for part in (" or ", each)][1:] or ["its weight"]
+        where = listed(factors, " or ") or ["its weight"]
         rule = " is 0, and its term in the dual's objective is left out there."
         self.names.note(a.atom.name, " is 0 wherever ", *where, rule, topic="zeros")
 
@@ -76,9 +77,14 @@ class Features(Constants):
     def affine(self, argument: Affine) -> Formula:
         parts = (self.coefficient(part) * self.symbol(part.unknown) for part in argument.parts)
         found = sum(parts, self.offset(argument)).factored()
-        if (metric := self.inner_metric(argument)) != ONE:
-            self.metrics[found] = metric
-        return found
+        return self._measured(found, argument)
+
+    def _measured(self, x: Formula, argument: Affine) -> Formula:
+        """x, after noting that its length is measured as the argument's is."""
+        metric = self.inner_metric(argument)
+        if metric != ONE:
+            self.metrics[x] = metric
+        return x
 
     def inner_metric(self, argument: Affine) -> Formula:
         """The M in a'Mt, where a multiplies the argument t."""
@@ -87,12 +93,10 @@ class Features(Constants):
     def multipliers(self, block: Block) -> list[Formula]:
         found = []
         for name, argument in zip(block.names, block.arguments):
-            labelled = getattr(block.source, "label", None)
-            self.multiplier_names[name] = name if labelled else self.names.own(name, "multiplier")
-            if (shown := self.multiplier_names[name]) != name:
+            shown = name if label_of(block.source) else self.names.own(name, "multiplier")
+            self.multiplier_names[name] = shown
+            if shown != name:
                 self.names.note(shown, f" is multipliers['{name}'].")
             size = self.size(argument.parts[0].unknown) if argument.is_plain else argument.size
-            found.append(self.names.variable(self.multiplier_names[name], (size,)))
-            if (metric := self.inner_metric(argument)) != ONE:
-                self.metrics[found[-1]] = metric
+            found.append(self._measured(self.names.variable(shown, (size,)), argument))
         return found

@@ -2,19 +2,13 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from .atoms import Atom, Call, Identity, Ones, Scope, Shape, Symbol, Value
+from .atoms import Atom, Call, Ones, Scope, Shape, Symbol, Value, identity
 from .notation import Notation
-from .products import Factor, Product, product_value, show_product
-
-
-class Term(NamedTuple):
-    negative: bool
-    text: str
+from .products import Factor, Product, leading_diagonals, product_value, show_product
 
 
 @dataclass(frozen=True)
@@ -29,11 +23,15 @@ class Formula:
 
     @classmethod
     def of(cls, atom: Atom) -> "Formula":
-        return cls((Product(1, (), (Factor(atom),)),))
+        return cls.chained(Factor(atom))
 
     @classmethod
     def scalar(cls, atom: Atom) -> "Formula":
         return cls((Product(1, ((atom, Fraction(1)),)),))
+
+    @classmethod
+    def chained(cls, *chain: Factor) -> "Formula":
+        return cls((Product(1, (), chain),))
 
     @classmethod
     def named(cls, name: str) -> "Formula":
@@ -71,7 +69,7 @@ class Formula:
         base = self
         if len(self.products) != 1 or (self.products[0].number < 0 and power % 1):
             atom = self.bracketed()
-            base = Formula.scalar(atom) if self.shape == (1, 1) else self.diagonal_of(atom)
+            base = Formula.scalar(atom) if self.shape == (1, 1) else _diagonal_of(atom)
         ((number, scalars, chain),) = base.products
         scalars = tuple((atom, own * power) for atom, own in scalars)
         chain = tuple(each._replace(power=each.power * power) for each in chain)
@@ -107,13 +105,13 @@ class Formula:
 
     def bracketed(self) -> Atom:
         """The formula as one atom, in brackets if it needs them."""
-        return self.atom or Call(self.shape, "group", (self,), _group, lambda x: x)
+        return self.atom or Call(self.shape, "group", (self,))
 
     def tight(self) -> "Formula":
         """In brackets, unless it can stand under a power as it is."""
         if self.atom and self.atom.tight:
             return self
-        return Formula.of(Call(self.shape, "group", (self,), _group, lambda x: x))
+        return Formula.of(Call(self.shape, "group", (self,)))
 
     def factor(self) -> "Formula":
         """In brackets if it is a sum."""
@@ -123,8 +121,8 @@ class Formula:
         """For a formula of one entry: each chain becomes a scalar."""
         total = ZERO
         for number, scalars, chain in self.products:
-            inner = Formula((Product(1, (), chain),))
-            atom = inner.atom or Call((1, 1), "itself", (inner,), _itself, lambda x: x, tight=False)
+            inner = Formula.chained(*chain)
+            atom = inner.atom or Call((1, 1), "itself", (inner,), tight=False)
             total += Formula((Product(number, scalars),)) * (Formula.scalar(atom) if chain else 1)
         return total
 
@@ -134,19 +132,15 @@ class Formula:
             return self.collapsed()
         total = ZERO
         for number, scalars, chain in self.products:
-            front = chain[: _leading_diagonals(chain)]
-            rest = Formula((Product(1, (), chain[len(front) :]),))
-            inner = ONE if isinstance(rest.atom, Ones) else self.diagonal_of(rest.bracketed())
+            front = chain[: leading_diagonals(chain)]
+            rest = Formula.chained(*chain[len(front) :])
+            inner = ONE if isinstance(rest.atom, Ones) else _diagonal_of(rest.bracketed())
             total += Formula((Product(number, scalars, front),)) * inner
         return total
 
-    @staticmethod
-    def diagonal_of(atom: Atom) -> "Formula":
-        return Formula((Product(1, (), (Factor(atom, diagonal=True),)),))
-
     def as_matrix(self, size: int) -> "Formula":
         """With I written out."""
-        chain = (Factor(Identity((size, size), symmetric=True)),) if size > 1 else ()
+        chain = (Factor(identity((size, size))),) if size > 1 else ()
         return Formula(tuple(p if p.chain else p._replace(chain=chain) for p in self.products))
 
     def positive_first(self) -> "Formula":
@@ -157,7 +151,7 @@ class Formula:
         if len(self.products) > 1 and all(
             p.is_uniform and len(p.chain) == 1 for p in self.products
         ):
-            ones = Formula((Product(1, (), self.products[0].chain),))
+            ones = Formula.chained(*self.products[0].chain)
             return self.diagonal().factor().collapsed() * ones
         groups: dict[object, list[Product]] = {}
         for each in self.products:
@@ -169,23 +163,22 @@ class Formula:
                 sign = -1 if all(each.number < 0 for each in (first, *others)) else 1
                 inner = Formula(tuple(p._replace(chain=p.chain[1:]) for p in (first, *others)))
                 inner = (inner * sign).positive_first().factored()
-                (first,) = (
-                    Formula((Product(sign, (), first.chain[:1]),)) * inner.factor()
-                ).products
+                (first,) = (Formula.chained(first.chain[0]) * sign * inner.factor()).products
             products.append(first)
         return Formula(tuple(products))
 
-    def terms(self, notation: Notation, broadcast: bool = False) -> list[Term]:
-        """With `broadcast`, or beside a true vector, a multiple of ones is printed as a scalar."""
-        broadcast = broadcast or not all(each.is_uniform for each in self.products)
-        found = [Term(p.number < 0, show_product(p, notation, broadcast)) for p in self.products]
-        return found or [Term(False, "0")]
-
     def pieces(self, notation: Notation, broadcast: bool = False) -> list[str]:
-        """The text, cut where a line may break."""
-        first, *rest = self.terms(notation, broadcast)
-        signed = [(" - " if negative else " + ") + text for negative, text in rest]
-        return ["-" * first.negative + first.text, *signed]
+        """The text, cut where a line may break.
+
+        With `broadcast`, or beside a true vector, a multiple of ones is printed as a scalar.
+        """
+        broadcast = broadcast or not all(each.is_uniform for each in self.products)
+        found: list[str] = []
+        for each in self.products:
+            plus, minus = (" + ", " - ") if found else ("", "-")
+            sign = minus if each.number < 0 else plus
+            found.append(sign + show_product(each, notation, broadcast))
+        return found or ["0"]
 
     def show(self, notation: Notation) -> str:
         return "".join(self.pieces(notation))
@@ -200,30 +193,22 @@ class Formula:
 ZERO, ONE = Formula(), Formula.number(1)
 
 
-def _group(notation: Notation, text: str) -> str:
-    return notation("group", text)
-
-
-def _itself(notation: Notation, text: str) -> str:
-    return text
-
-
-def _leading_diagonals(chain: tuple[Factor, ...]) -> int:
-    return next((k for k, each in enumerate(chain) if not each.diagonal), len(chain))
+def _diagonal_of(atom: Atom) -> Formula:
+    return Formula.chained(Factor(atom, diagonal=True))
 
 
 def _multiplied(a: Product, b: Product) -> Product:
     number, powers, chain = a.number * b.number, dict(a.scalars), list(a.chain)
     scalars = list(b.scalars)
     for each in b.chain:
-        run = chain[len(chain) - _leading_diagonals(tuple(chain[::-1])) :] if each.diagonal else []
-        if same := next((other for other in run if other.atom == each.atom), None):
+        run = chain[len(chain) - leading_diagonals(chain[::-1]) :] if each.diagonal else []
+        same = next((other for other in run if other.atom == each.atom), None)
+        if same:
             at = len(chain) - len(run) + run.index(same)
             power = same.power + each.power
             chain[at : at + 1] = [same._replace(power=power)] if power else []
         elif chain and each.is_ones and not each.transposed and chain[-1] == each.flipped():
-            assert isinstance(each.atom, Ones)
-            assert isinstance(each.atom.count, Formula)
+            assert isinstance(each.atom, Ones) and isinstance(each.atom.count, Formula)
             (count,) = each.atom.count.products
             number, scalars = number * count.number, [*scalars, *count.scalars]
             chain.pop()

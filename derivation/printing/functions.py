@@ -1,5 +1,6 @@
 """The functions that formulas hold, each with its text beside its value."""
 
+import operator
 import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -22,11 +23,23 @@ SINGULAR = 1e-12  # of the largest eigenvalue
 
 
 def formed(
-    form: str, shape: Shape, compute: Callable[..., Any], *args: Formula, **flags: Any
+    form: str, shape: Shape, compute: Callable[..., Any], *args: Formula, **fields: Any
 ) -> Formula:
-    """A function that the notation has a form for."""
-    write = lambda notation, *texts: notation(form, *texts)  # noqa: E731
-    return Formula.of(Call(shape, form, args, write, compute, **flags))
+    """A function in a form of the notation's, unless `fields` has its own `write`. See `Call`."""
+    return Formula.of(Call(shape, form, args, compute, **fields))
+
+
+def shown_as(text: Formula, name: str, compute: Callable[..., Any], *args: Formula) -> Formula:
+    """A function that is printed as `text`, and computed in a way that cvxpy knows to be convex."""
+    tight = bool(text.atom and text.atom.tight)
+    return formed(
+        name,
+        text.shape,
+        compute,
+        *args,
+        write=lambda notation, *_: text.show(notation),
+        tight=tight,
+    )
 
 
 def called(
@@ -43,7 +56,7 @@ def called(
         inner = ", ".join([*texts, notation.words(extra)] if extra else texts)
         return notation("call", notation.escape(name), inner)
 
-    return Formula.of(Call(shape, name + extra, args, write, compute, **flags))
+    return formed(name + extra, shape, compute, *args, write=write, **flags)
 
 
 def entrywise(atom: Callable[..., Any], *args: Formula) -> Formula:
@@ -55,8 +68,7 @@ exp, log = partial(entrywise, cp.exp), partial(entrywise, cp.log)
 
 
 def logistic(x: Formula) -> Formula:
-    write = lambda notation, _: log(ONE + exp(x)).show(notation)  # noqa: E731
-    return Formula.of(Call(x.shape, "logistic", (x,), write, cp.logistic))
+    return shown_as(log(ONE + exp(x)), "logistic", cp.logistic, x)
 
 
 def absolute(x: Formula) -> Formula:
@@ -74,7 +86,7 @@ def over(x: Formula, y: Formula) -> Formula:
     y = y.diagonal() if y.diagonal().is_scalar else y
     number = y.is_scalar and not any(each.scalars for each in y.products)
     below = y if number and re.fullmatch(r"[\d.]+", y.show(Notation())) else y.tight()
-    return formed("over", x.shape, lambda a, b: a / b, x.factor(), below, tight=False)
+    return formed("over", x.shape, operator.truediv, x.factor(), below, tight=False)
 
 
 def norm(x: Formula, p: Fraction | float = 2) -> Formula:
@@ -84,19 +96,17 @@ def norm(x: Formula, p: Fraction | float = 2) -> Formula:
         order = notation.number(inf) if p == inf else str(Fraction(p).limit_denominator(10**9))
         return notation("norm", text) if p == 2 else notation("norm p", text, order)
 
-    return Formula.of(Call(NUMBER, f"norm {p}", (x,), write, lambda t: pnorm(cp.vec(t, "F"), p)))
+    return formed(f"norm {p}", NUMBER, lambda t: pnorm(cp.vec(t, "F"), p), x, write=write)
 
 
 def squared_norm(x: Formula) -> Formula:
-    write = lambda notation, text: notation("square", notation("norm", text))  # noqa: E731
-    return Formula.of(Call(NUMBER, "squared norm", (x,), write, cp.sum_squares, tight=False))
+    return shown_as(squared(norm(x)), "squared norm", cp.sum_squares, x)
 
 
 def squared_over(length: Formula, divisor: Formula) -> Formula:
     """length^2 / divisor, as one function that is convex in both."""
-    args = length.tight(), divisor.tight()
-    write = lambda notation, top, below: notation("over", notation("square", top), below)  # noqa: E731
-    return Formula.of(Call(NUMBER, "squared over", args, write, cp.quad_over_lin, tight=False))
+    text = formed("over", NUMBER, operator.truediv, squared(length), divisor.tight(), tight=False)
+    return shown_as(text, "squared over", cp.quad_over_lin, length, divisor)
 
 
 def _root(matrix: cp.Expression) -> np.ndarray:
@@ -125,8 +135,7 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
     def compute(t: cp.Expression, middle: cp.Expression) -> cp.Expression:
         return t.T @ middle @ t if t.is_constant() else cp.sum_squares(_root(middle) @ t)
 
-    write = lambda notation, *_: (side.T * matrix.factor() * side).show(notation)  # noqa: E731
-    return front * Formula.of(Call(NUMBER, "form", (x, matrix), write, compute, tight=False))
+    return front * shown_as(side.T * matrix.factor() * side, "form", compute, x, matrix)
 
 
 def length(x: Formula, metric: Formula) -> Formula:
@@ -137,7 +146,7 @@ def length(x: Formula, metric: Formula) -> Formula:
         return notation("root", text if notation.latex else notation("group", text))
 
     compute = lambda t, middle: cp.norm(cp.vec(_root(middle) @ t, "F"))  # noqa: E731
-    return Formula.of(Call(NUMBER, "length", (x, metric), write, compute, tight=False))
+    return formed("length", NUMBER, compute, x, metric, write=write, tight=False)
 
 
 def inverse(matrix: Formula, symmetric: bool = True) -> Formula:
@@ -156,13 +165,12 @@ def null_space(matrix: Formula, scope: Scope) -> np.ndarray:
 
 def relative_entropy(a: Formula, w: Formula) -> Formula:
     """a' log(a / w)."""
-    write = lambda notation, *_: (a.factor().T * log(over(a, w))).show(notation)  # noqa: E731
 
     def compute(x: cp.Expression, y: cp.Expression) -> cp.Expression:
         x = x if x.variables() else np.maximum(x.value, 0)  # a solver's -1e-12 is zero
         return cp.sum(cp.rel_entr(x, y))
 
-    return Formula.of(Call(NUMBER, "relative entropy", (a, w), write, compute, tight=False))
+    return shown_as(a.factor() @ log(over(a, w)), "relative entropy", compute, a, w)
 
 
 def _filled(values: Sequence[cp.Expression], shapes: Sequence[Shape]) -> list[cp.Expression]:
@@ -182,7 +190,7 @@ def stack(entries: Sequence[Formula], heights: Sequence[int]) -> Formula:
         return cp.vstack(_filled(given, [(height, 1) for height in given[len(entries) :]]))
 
     write = lambda notation, *texts: notation("group", "; ".join(texts))  # noqa: E731
-    return Formula.of(Call((sum(heights), 1), "stack", (*entries,), write, compute, (*heights,)))
+    return formed("stack", (sum(heights), 1), compute, *entries, write=write, sizes=(*heights,))
 
 
 def beside(entries: Sequence[Formula], height: int, widths: Sequence[int]) -> Formula:
@@ -193,8 +201,9 @@ def beside(entries: Sequence[Formula], height: int, widths: Sequence[int]) -> Fo
         return cp.hstack(_filled(given, [(rows, width) for width in columns]))
 
     write = lambda notation, *texts: notation("array", ", ".join(texts))  # noqa: E731
-    args, sizes = tuple(each.as_matrix(height) for each in entries), (height, *widths)
-    return Formula.of(Call((height, sum(widths)), "beside", args, write, compute, sizes))
+    args = [each.as_matrix(height) for each in entries]
+    shape = (height, sum(widths))
+    return formed("beside", shape, compute, *args, write=write, sizes=(height, *widths))
 
 
 def block_diagonal(entries: Sequence[Formula], sizes: Sequence[int]) -> Formula:
@@ -245,15 +254,12 @@ def for_each_group(
         return function(x)
     columns = by_column(groups)
     matrix = mat(x, groups.shape[::-1] if columns else groups.shape)
-
-    def one(notation: Notation, text: str) -> str:
-        return notation("index", text, ":, i" if columns else "i, :")
-
-    group = Formula.of(Call((groups.shape[1], 1), "group i", (matrix,), one, lambda t: t))
-    write = lambda notation, _: notation("for each i", function(group).show(notation))  # noqa: E731
-    compute = lambda t: atom(t.T if columns else t, axis=1)  # noqa: E731
-    name = function(group).show(Notation())
-    return Formula.of(Call((len(groups), 1), name, (matrix,), write, compute))
+    key = ":, i" if columns else "i, :"
+    write = lambda notation, text: notation("index", text, key)  # noqa: E731
+    group = formed(key, (groups.shape[1], 1), atom, matrix, write=write)
+    text = formed("for each i", (len(groups), 1), atom, function(group))
+    name = text.show(Notation())
+    return shown_as(text, name, lambda t: atom(t.T if columns else t, axis=1), matrix)
 
 
 def maximum(pieces: Sequence[Formula]) -> Formula:

@@ -1,7 +1,7 @@
 """The kernel form: w = Phi' lambda, as in (37), so that the features appear only through K."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,17 +17,13 @@ from . import functions
 from .derivation import Derivation, Group
 from .features import Features
 from .formulas import ONE, ZERO, Formula
+from .names import subscripted
 from .statements import Relation, related
 from .translation import Translation
 
-
-class RowSet(NamedTuple):
-    letter: str
-    places: tuple[int, ...]
-
-
-# The rows that a vector is expanded in. No row set at all stands for all rows, which are called Z.
-Basis = tuple[RowSet, ...]
+# The rows that a vector is expanded in: the letter and the places of each matrix of them, such as
+# A and B. No matrix at all stands for all rows, which are called Z.
+Basis = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 def _letter(rows: Rows) -> str:
@@ -43,18 +39,16 @@ def named_after(letter: str, variable: str) -> str:
 def _basis_of(rows: Rows | None) -> Basis:
     if rows is None or _letter(rows) in ("J", "Phi"):
         return ()
-    return (RowSet(_letter(rows), tuple(rows.index)),)
+    return ((_letter(rows), tuple(rows.index)),)
 
 
 class KernelFeatures(Features):
     """Each w is replaced by its lambda. A twin's whole v becomes (lambda; b)."""
 
-    def __init__(
-        self, structure: Structure, translate: Translation, general: bool, spaces: list[Space]
-    ) -> None:
-        super().__init__(structure, translate, general)
+    def __init__(self, structure: Structure, translate: Translation, spaces: list[Space]) -> None:
+        super().__init__(structure, translate)
         self.spaces = spaces
-        self.bases: dict[Unknown, Basis] = {}
+        self.bases = defaultdict[Unknown, Basis](tuple)
         bound = bound_spaces([*structure.linear, *structure.squares, *structure.blocks])
         for unknown in structure.unknowns:
             if unknown.space is not None and unknown.space in bound:
@@ -65,31 +59,34 @@ class KernelFeatures(Features):
                     "those of kernel PCA, and the plain form holds for them."
                 )
         self.names.own("lambda", "kernel")  # before a slack's multiplier takes the letter
-        self.names.note(self.names.own("Z", "kernel"), " holds all the training rows.")
-        self.names.shared.add(self.names.own("Z", "kernel"))
+        self._all_rows = self._shared("Z")
+        self.names.note(self._all_rows, " holds all the training rows.")
 
-    def _view(self, space: Space | None) -> str:
-        return f"_{self.spaces.index(space) + 1}" if len(self.spaces) > 1 else ""  # type: ignore[arg-type]
+    def _shared(self, name: str, space: Space | None = None) -> str:
+        """A name that both planes use, with the number of the space's view if there are several."""
+        if space is not None and len(self.spaces) > 1:
+            name = subscripted(name, self.spaces.index(space) + 1)
+        name = self.names.own(name, "kernel")
+        self.names.shared.add(name)
+        return name
 
     def size(self, unknown: Unknown) -> int:
         if unknown.space is None:
             return unknown.size
-        return len(self._index(unknown.space, self.bases.get(unknown, ()))) + (
-            unknown.role is Role.NORMAL_AND_BIAS
-        )
+        has_bias = unknown.role is Role.NORMAL_AND_BIAS
+        return len(self._index(unknown.space, self.bases[unknown])) + has_bias
 
     def _index(self, space: Space, basis: Basis) -> np.ndarray:
-        return np.concatenate([rows.places for rows in basis]) if basis else np.arange(space.n_rows)
+        return np.concatenate([places for _, places in basis]) if basis else np.arange(space.n_rows)
 
     def kernel(self, space: Space, left: Basis | None, right: Basis) -> Formula:
         """K(left, right). None stands for new rows x, and has the values of the training rows."""
 
         def text(basis: Basis) -> str:
-            letters = "; ".join(rows.letter for rows in basis) or self.names.own("Z", "kernel")
+            letters = "; ".join(letter for letter, _ in basis) or self._all_rows
             return f"[{letters}]" if len(basis) > 1 else letters
 
-        name = self.names.own("K" + self._view(space), "kernel")
-        self.names.shared.add(name)
+        name = self._shared("K", space)
         value = space.K[np.ix_(self._index(space, left or ()), self._index(space, right))]
         if left == right == ():
             self.names.note(name, " is the kernel's matrix on all the training rows.")
@@ -110,25 +107,23 @@ class KernelFeatures(Features):
         return super().symbol(unknown) if unknown.space is None else self.coefficients(unknown)
 
     def metric(self, unknown: Unknown) -> Formula:
-        if (space := unknown.space) is None:
+        space, basis = unknown.space, self.bases[unknown]
+        if space is None:
             return ONE
-        K = self.kernel(space, *[self.bases.get(unknown, ())] * 2)
+        K = self.kernel(space, basis, basis)
         if unknown.role is Role.NORMAL:
             return K
-        name, F = self.names.own("F" + self._view(space), "kernel"), [K, ONE]
-        self.names.shared.add(name)
-        matrix = functions.block_diagonal(F, [space.n_rows, 1])
-        return self.names.define(name, matrix, matrix.shape, symmetric=True)
+        matrix = functions.block_diagonal([K, ONE], [space.n_rows, 1])
+        return self.names.define(self._shared("F", space), matrix, matrix.shape, symmetric=True)
 
     def rows(self, part: Part) -> Formula:
         assert part.rows is not None
         space, height = part.rows.space, part.rows.shape[0]
-        K = self.kernel(space, _basis_of(part.rows), self.bases.get(part.unknown, ()))
+        K = self.kernel(space, _basis_of(part.rows), self.bases[part.unknown])
         if part.unknown.role is Role.NORMAL:
             return K
-        name = f"K_{_letter(part.rows)}{self._view(space).replace('_', ',')}"
-        self.names.shared.add(name := self.names.own(name, "kernel"))
-        matrix = functions.beside([K, self.ones(height)], height, [space.n_rows, 1])
+        matrix = functions.beside([K, self.names.ones(height)], height, [space.n_rows, 1])
+        name = self._shared(f"K_{_letter(part.rows)}", space)
         return self.names.define(name, matrix, matrix.shape)
 
     def definitions(self) -> list[Relation]:
@@ -148,11 +143,11 @@ class KernelFeatures(Features):
         """E_A, which picks the rows of A from all rows."""
         if not _basis_of(rows) or rows is None:
             return ONE
-        name = self.names.own(f"E_{_letter(rows)}", "kernel")
-        Z, letter = Formula.named(self.names.own("Z", "kernel")), Formula.named(_letter(rows))
+        name = self._shared(f"E_{_letter(rows)}")
+        Z, letter = Formula.named(self._all_rows), Formula.named(_letter(rows))
         self.names.note(name, " picks the rows of ", letter, " from ", Z, ".")
         value = sparse.eye_array(rows.space.n_rows, format="csr")[rows.index]
-        return self.names.constant(name, value, shared=True)
+        return self.names.constant(name, value)
 
 
 class KernelDerivation(Derivation):
@@ -187,30 +182,32 @@ class KernelDerivation(Derivation):
                 if part.unknown is w:
                     yield part.rows, -self.features.outer(part).T * form.middle * offset * 2
 
+    def _on_all_rows(self, w: Unknown) -> Formula:
+        pulled = (self.features.picker(rows) @ g for rows, g in self._by_rows(w))
+        return sum(pulled, ZERO).positive_first()
+
     def _g(self, w: Unknown) -> Formula:
-        features, found = self.features, list(self._by_rows(w))
-        if not (basis := features.bases.get(w)):
-            pulled = (features.picker(rows).T * g for rows, g in found)
-            return sum(pulled, ZERO).positive_first().factored()
+        basis = self.features.bases[w]
+        if not basis:
+            return self._on_all_rows(w).factored()
+        found = list(self._by_rows(w))
         parts = [
             sum((g for rows, g in found if _basis_of(rows) == (each,)), ZERO) for each in basis
         ]
         parts = [each.positive_first().factored() for each in parts]
-        return functions.stack(parts, [len(each.places) for each in basis])
+        return functions.stack(parts, [len(places) for _, places in basis])
 
     def add_free(self, unknown: Unknown) -> None:
         if unknown.role is not Role.NORMAL or all(part.rows for part, _ in self.pulls(unknown)):
             super().add_free(unknown)
             return
         # The multiplier of |w| counts only through K, so it can be taken to equal the rest of g.
-        features = self.features
-        g = sum((features.picker(rows).T * each for rows, each in self._by_rows(unknown)), ZERO)
-        self.add_equality(
-            unknown, g.positive_first(), features.metric(unknown) * features.symbol(unknown)
-        )
+        multiplier = self.features.metric(unknown) * self.features.symbol(unknown)
+        self.add_equality(unknown, self._on_all_rows(unknown), multiplier)
 
     def add_penalised(self, group: Group, invertible: bool = True) -> None:
-        if (w := group.unknowns[0]) not in self.ridged:
+        w = group.unknowns[0]
+        if w not in self.ridged:
             super().add_penalised(group, all(x.space is None for x in group.unknowns))
             return
         features, size = self.features, self.features.size(w)

@@ -1,12 +1,12 @@
 """Set sections of formulas as aligned plain text or as LaTeX, in lines that fit a page."""
 
 import re
-from collections.abc import Callable
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from .notation import Notation
-from .statements import Section, Sentence
+from .renaming import Renaming
+from .statements import Line, Sections, Sentence
 
 # In characters. The second fits the text width of a default LaTeX article.
 TEXT_WIDTH, LATEX_WIDTH = 84, 52
@@ -15,28 +15,33 @@ INDENT = 4
 ROWS_PER_ENVIRONMENT = 30
 
 
-class Heading(NamedTuple):
-    """Words that say which plane a page is about, and a symbol that follows them."""
+class Page(NamedTuple):
+    """The sections of one problem, and the names that its symbols are printed under.
 
-    words: str
+    The `heading` says which plane the page is about, and may end in a `symbol`.
+    """
+
+    sections: Sections
+    rename: Renaming
+    heading: str = ""
     symbol: str = ""
 
-
-class Page(NamedTuple):
-    """The sections of one problem, and the names that its symbols are printed under."""
-
-    sections: list[Section]
-    rename: Callable[[str], str] = str
-    heading: Heading | None = None
-
-    def titled(self, latex: bool) -> list[Section]:
-        if self.heading is None:
+    def titled(self, latex: bool) -> Sections:
+        if not self.heading:
             return self.sections
-        words, symbol = self.heading
-        if symbol:
-            name = Notation(latex).symbol(symbol)
-            words += f"${name}$" if latex else name
-        return [(words, []), *self.sections]
+        title = self.heading
+        if self.symbol:
+            name = Notation(latex).symbol(self.symbol)
+            title += f"${name}$" if latex else name
+        return {title: [], **self.sections}
+
+
+def symbols_in(*sections: list[Line]) -> set[str]:
+    """The names of the symbols that these lines print."""
+    notation = Notation()
+    for _, sentence in chain(*sections):
+        pieces(sentence, notation)
+    return notation.seen
 
 
 def pieces(content: Sentence, notation: Notation) -> list[str]:
@@ -89,7 +94,7 @@ def _rows(content: Sentence, page: Page, latex: bool) -> list[str]:
 def as_text(pages: list[Page]) -> str:
     out = []
     for page in pages:
-        for title, lines in page.titled(latex=False):
+        for title, lines in page.titled(latex=False).items():
             out.append(title)
             for label, content in lines:
                 first, *rest = _rows(content, page, latex=False)
@@ -101,7 +106,7 @@ def as_latex(pages: list[Page]) -> str:
     """One align* environment, or several if one would not fit on a page."""
     environments: list[list[str]] = [[]]
     for page in pages:
-        for title, lines in page.titled(latex=True):
+        for title, lines in page.titled(latex=True).items():
             rows = [rf"&\textbf{{{title}}}"]
             for label, content in lines:
                 first, *rest = _rows(content, page, latex=True)

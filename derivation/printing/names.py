@@ -1,18 +1,18 @@
 """The symbols of one derivation: their names, which never clash, and their values."""
 
 import re
-from collections.abc import Iterable, Mapping
-from itertools import count
+from collections.abc import Iterable
+from itertools import chain, count
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from ...geometry.kernels import dense
-from .atoms import Ones, Placement, Shape, Symbol
+from .atoms import Ones, Placement, Scope, Shape, Symbol
 from .formulas import ONE, Formula
 from .notation import spelled
-from .statements import Relation, Sentence, related
+from .statements import Phrase, Relation, Sentence, define, related
 
 # What to try, in turn, when a letter is taken.
 GREEK_SPARES = "zeta omega psi chi theta phi pi rho kappa gamma beta sigma tau"
@@ -29,66 +29,51 @@ def stem(name: str) -> str:
     return re.split(r"[_\d]", spelled(name))[0]
 
 
-class Names:
-    """`taken` holds the user's names, whose letters are not used for anything else.
+def subscripted(name: str, index: int) -> str:
+    """mu_2 for mu, and xi_1,2 for xi_1."""
+    return f"{name}{',' if '_' in name else '_'}{index}"
 
-    `meanings` gives the formulas for numbers of the primal's tree, by the id of their node, and
-    `counts` those for lengths. `split` maps the id of a variable to its parts' names. `shared`
-    holds the names that mean the same for both planes of a twin model. `notes` explain symbols.
+
+class Names:
+    """The symbol table of one derivation.
+
+    `taken` holds the user's names, whose letters are not used for anything else.
     """
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
-        self.taken = {stem(name) for name in taken}
-        self.values: dict[str, Any] = {}
+        self._taken = {stem(name) for name in taken}
+        self._letters: dict[tuple[str, str], str] = {}  # by the purpose and the letter asked for
+        self.values: dict[str, Any] = {}  # numbers, variables, and whatever else was `numbered`
         self.shapes: dict[str, Shape] = {}
-        self.shared: set[str] = set()
-        self.rows: set[str] = set()  # the matrices of features that were printed
-        self.meanings: dict[int, Formula] = {}
-        self.counts: dict[int, Formula] = {}
-        self.split: dict[int, tuple[str, str]] = {}
+        self.shared: set[str] = set()  # what means the same for both planes of a twin model
+        self.counts: dict[int, Formula] = {}  # the symbols for lengths, such as l and d
         self.notes: dict[tuple[str, str], Sentence] = {}  # by symbol and topic
-        self.functions: dict[str, Sentence] = {}  # the definitions of functions that were printed
         self.definitions: list[Relation] = []
-        self._letters: dict[str, str] = {}
-        self._leaves: dict[int, str] = {}
-        self._made: dict[str, list[str]] = {}
 
     def own(self, name: str, purpose: str = "") -> str:
         """The name, with another letter if the user, or another purpose, has this one."""
         letter, mark, index = name.partition("_")
-        if (key := f"{purpose} {letter}") not in self._letters:
+        key = purpose, letter
+        if key not in self._letters:
             spares = CAPITAL_SPARES if letter.isupper() else SMALL_SPARES * (len(letter) == 1)
             longer = (letter * times for times in range(2, 99))
             candidates = (letter, *spares.split(), *GREEK_SPARES.split(), *longer)
-            self._letters[key] = next(each for each in candidates if each not in self.taken)
-            self.taken.add(self._letters[key])
+            self._letters[key] = next(each for each in candidates if each not in self._taken)
+            self._taken.add(self._letters[key])
         return self._letters[key] + mark + index
 
     def numbered(self, letter: str, purpose: str, value: Any) -> str:
         """letter_1, letter_2 and so on. Equal arrays get the same name."""
-        made = self._made.setdefault(purpose + letter, [])
-        for name in made:
-            if _equal(self.values.get(name), value):
-                return name
-        made.append(self.own(f"{letter}_{len(made) + 1}", purpose))
-        self.values[made[-1]] = value
-        return made[-1]
+        return self._stored((self.own(f"{letter}_{k}", purpose) for k in count(1)), value)
 
-    def of_leaf(self, leaf: cp.Expression) -> str:
-        """Two leaves of the user's get the same name only if they are the same thing."""
-        if id(leaf) not in self._leaves:
-            name = leaf.name()
-            if re.fullmatch(r"(var|param)\d+", name):  # cvxpy's name for a leaf without one
-                name = self.numbered(name.rstrip("0123456789"), "anonymous", leaf)
-            content = leaf if isinstance(leaf, cp.Variable) else leaf.value
-            others = (f"{name}{',' if '_' in name else '_'}{k}" for k in count(2))
-            while name in self.values and not (
-                self.values[name] is leaf or _equal(self.values[name], content)
-            ):
-                name = next(others)
-            self._leaves[id(leaf)], self.values[name] = name, content
-            self.values.setdefault(f"#{id(leaf)}", leaf)  # so that no id is used twice
-        return self._leaves[id(leaf)]
+    def distinct(self, name: str, value: Any) -> str:
+        """The name, with a number if it already stands for something else."""
+        others = (subscripted(name, k) for k in count(2))
+        return self._stored(chain([name], others), value)
+
+    def _stored(self, candidates: Iterable[str], value: Any) -> str:
+        """The first of these names that is free or has this value."""
+        return next(x for x in candidates if _equal(self.values.setdefault(x, value), value))
 
     def ones(self, size: int) -> Formula:
         if size == 1:
@@ -107,28 +92,23 @@ class Names:
 
     def constant(self, name: str, value: Any, shared: bool = False, **flags: bool) -> Formula:
         self.values[name], self.shapes[name] = value, shape_of(np.shape(value))
-        self.shared |= {name} if shared else set()
+        if shared:
+            self.shared.add(name)
         symbol = Symbol(self.shapes[name], name, **flags)
         if symbol.shape == (1, 1):
             return Formula.scalar(symbol)
-        return self.column(Formula.of(symbol))
-
-    def column(self, x: Formula) -> Formula:
-        """A constant column as diag(x) 1, in which form entrywise products cancel."""
-        return x.diagonal() * self.ones(x.shape[0]) if x.shape[1] == 1 else x
+        x, (rows, columns) = Formula.of(symbol), symbol.shape
+        # A column is held as diag(x) 1, in which form entrywise products cancel.
+        return x.diagonal() * self.ones(rows) if columns == 1 else x
 
     def name_of_array(self, value: Any) -> str:
         letter = "M" if np.ndim(value) > 1 else "c" if np.ndim(value) else "k"
         return self.numbered(letter, "unnamed", value)
 
-    def unnamed(self, value: Any) -> Formula:
-        return self.constant(self.name_of_array(value), value)
-
     def placement(self, name: str, matrix: Any, **fields: Any) -> Formula:
         """`matrix` is the P of a `Placement`. The same text may stand for several sizes."""
-        keys = (f"{name}#{k}" for k in count())
-        key = next(k for k in keys if k not in self.values or _equal(self.values[k], matrix))
-        self.values[key], self.shapes[key] = matrix, matrix.shape
+        key = self._stored((f"{name}#{k}" for k in count()), matrix)
+        self.shapes[key] = matrix.shape
         return Formula.of(Placement(matrix.shape, key, template=True, **fields))
 
     def define(self, name: str, meaning: Formula, shape: Shape, symmetric: bool = False) -> Formula:
@@ -138,7 +118,7 @@ class Names:
             self.definitions.append(related(symbol, "==", meaning))
         return symbol
 
-    def note(self, name: str, *words: str | Formula | Relation, topic: str = "") -> None:
+    def note(self, name: str, *words: Phrase, topic: str = "") -> None:
         """Explain a symbol. The note is printed only if the symbol is."""
         self.notes[name, topic] = (Formula.named(name), *words)
 
@@ -146,13 +126,18 @@ class Names:
         """The names that would mean something else in a twin model's other plane."""
         return (set(self.shapes) | set(self.values)) - self.shared
 
-    def resized(self, other: "Names") -> Mapping[int, int]:
-        """The lengths here, each with the length that stands in its place in the other."""
-        return {
+    def scope(self, other: "Names | None" = None) -> Scope:
+        """For evaluating formulas on their own values, or on those of another derivation."""
+        other = other or self
+        values = {name: x for name, x in other.values.items() if not isinstance(x, cp.Variable)}
+        sizes = {
             mine: theirs
             for name, shape in self.shapes.items()
             for mine, theirs in zip(shape, other.shapes.get(name, shape))
         }
+        scope = Scope(values, sizes)
+        define(self.definitions, scope)
+        return scope
 
 
 def _equal(a: Any, b: Any) -> bool:

@@ -52,6 +52,9 @@ FORMS = {
     "==": ("=", "="),
     ">>": ("⪰", r"\succeq"),
     "in": ("∈", r"\in"),
+    "identity": ("I", "I"),
+    "k(x, x)": ("k(x, x)", "k(x, x)"),
+    "at x": ("{}(x)", "{}(x)"),
     "ones": ("1", r"\mathbf{{1}}"),
     "infinity": ("∞", r"\infty"),
     "words": ("{}", r"\text{{{}}}"),
@@ -115,7 +118,8 @@ class Notation:
         """A name that is no symbol is printed as text."""
         self.seen.add(name)
         name = self.rename(name)
-        if not (found := NAME.fullmatch(spelled(name))) or not found[0].isascii():
+        found = NAME.fullmatch(spelled(name))
+        if not found or not found[0].isascii():
             text = self.words(name)
             return self("group", text) if re.search(r"[-+ /]", name) else text
         stem, tilde, star, digits, letters, late_star = found.groups()
@@ -138,7 +142,8 @@ class Notation:
         sign, size = "-" * bool(value < 0), abs(float(value))
         if size == inf:
             return sign + self("infinity")
-        if (exact := as_fraction(size)) is None:
+        exact = as_fraction(size)
+        if exact is None:
             text = f"{size:.9g}"
             latex = re.sub(r"e\+?(-?)0*(\d+)", r"\\cdot 10^{\1\2}", text)
             return sign + (latex if self.latex else text)

@@ -2,76 +2,70 @@
 
 from dataclasses import dataclass, field
 
-import cvxpy as cp
-
-from .atoms import Scope
+from ...analysis.structure import Structure
 from .derivation import Derivation
 from .elimination import Elimination
-from .layout import pieces
+from .layout import symbols_in
 from .names import Names
-from .notation import Notation
-from .statements import Program, Relation, Section, Sentence, labelled
+from .statements import Line, Program, Relation, Sections, Sentence, as_lines
 from .steps import Steps
+from .translation import HUBER, Translation
 
 
 @dataclass
 class Printed:
     """`stated` holds the primal under its title, and then a majoriser or a hand-written dual."""
 
-    names: Names
-    stated: list[tuple[str, Program]]
+    translate: Translation
+    stated: dict[str, Program] = field(default_factory=dict)
     derivation: Derivation | None = None
     steps: Steps | None = None
     elimination: Elimination | None = None
     outputs: dict[str, Relation] = field(default_factory=dict)
-    remarks: list[Sentence] = field(default_factory=list)
-    cautions: list[Sentence] = field(default_factory=list)
+    remarks: list[Sentence | str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
 
-    def scope(self, other: Names | None = None) -> Scope:
-        """For evaluating these formulas on their own values, or on those of another derivation."""
-        names = other or self.names
-        values = {name: x for name, x in names.values.items() if not isinstance(x, cp.Variable)}
-        scope = Scope(values, self.names.resized(names))
-        Program("", definitions=self.names.definitions).define(scope)
-        return scope
+    @property
+    def names(self) -> Names:
+        return self.translate.names
 
-    def sections(self, steps: bool, minimise: bool, decision: list[Relation]) -> list[Section]:
-        found = [(title, program.lines()) for title, program in self.stated]
-        remarks = [*self.names.functions.values(), *self.remarks]
+    def sections(self, steps: bool, minimise: bool, decision: list[Relation]) -> Sections:
+        """In the order of the page, without those that are empty."""
+        found = {title: program.lines() for title, program in self.stated.items()}
+        remarks = as_lines([HUBER] * self.translate.has_huber + self.remarks)
         if steps and self.steps:
-            found += self.steps.sections()
+            found |= self.steps.sections()
         if self.elimination:
-            found += self.elimination.sections()
-        if (derivation := self.derivation) is not None:
-            dual = derivation.dual
+            found |= self.elimination.sections()
+        if self.derivation:
+            dual = self.derivation.dual
             if minimise and dual.sense == "maximise":
                 dual = dual.flipped()
-                remarks.append(("The optimal value of this dual is minus the primal's.",))
-            conic = any(block.loss.kind == "conic" for block in derivation.structure.blocks)
-            found.append(("Dual (with a conic part)" if conic else "Dual", dual.lines()))
-            found.append(("Recovery", labelled("", derivation.recovery)))
-            further = self.elimination.legend() if self.elimination else []
-            found.append(("Multipliers", labelled("", derivation.legend()) + further))
-        found.append(("Outputs", labelled("", decision)))
-        found.append(("Notes", labelled("", [*self._notes(found, remarks), *remarks])))
-        found.append(("Caution", labelled("", self.cautions)))
-        return [section for section in found if section[1]]
+                remarks += as_lines(["The optimal value of this dual is minus the primal's."])
+            found["Dual (with a conic part)" if is_conic(self.derivation.structure) else "Dual"] = (
+                dual.lines()
+            )
+            found["Recovery"] = as_lines(self.derivation.recovery)
+            found["Multipliers"] = as_lines(self.derivation.legend())
+        if self.elimination:
+            found["Multipliers"] += as_lines(self.elimination.legend())
+        found["Outputs"] = as_lines(decision)
+        found["Notes"] = self._notes(symbols_in(*found.values(), remarks)) + remarks
+        found["Caution"] = as_lines(self.cautions)
+        return {title: lines for title, lines in found.items() if lines}
 
-    def _notes(self, sections: list[Section], remarks: list[Sentence]) -> list[Sentence]:
+    def _notes(self, shown: set[str]) -> list[Line]:
         """The notes on the printed symbols, and then on the symbols that those notes use."""
-        chosen: dict[tuple[str, str], Sentence] = {}
-        shown = seen([*sections, ("", labelled("", remarks))])
-        notes = self.names.notes
-        while new := {k: v for k, v in notes.items() if k[0] in shown and k not in chosen}:
-            chosen |= new
-            shown |= seen([("", labelled("", list(new.values())))])
-        return list(chosen.values())
+        found: list[Line] = []
+        explained: set[str] = set()
+        while shown:
+            new = as_lines(note for (name, _), note in self.names.notes.items() if name in shown)
+            found += new
+            explained |= shown
+            shown = symbols_in(new) - explained
+        return found
 
 
-def seen(sections: list[Section]) -> set[str]:
-    """The names of the symbols that are printed."""
-    notation = Notation()
-    for _, lines in sections:
-        for line in lines:
-            pieces(line.content, notation)
-    return notation.seen
+def is_conic(structure: Structure) -> bool:
+    """Whether some term was taken in the conic form that cvxpy gives it."""
+    return any(block.loss.kind == "conic" for block in structure.blocks)

@@ -1,5 +1,6 @@
 """One product of a formula: its text and its value."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from .atoms import Atom, Call, Ones, Placement, Scope, Shape, Symbol, Value
 from .notation import Notation, as_fraction
+
+POWER_FORMS: dict[Fraction | float, str] = {-1: "inverse", 2: "square", 0.5: "root"}
 
 
 class Factor(NamedTuple):
@@ -35,6 +38,10 @@ class Factor(NamedTuple):
 
 
 Chain = tuple[Factor, ...]
+
+
+def leading_diagonals(chain: Sequence[Factor]) -> int:
+    return next((k for k, each in enumerate(chain) if not each.diagonal), len(chain))
 
 
 class Product(NamedTuple):
@@ -85,7 +92,8 @@ def show_product(product: Product, notation: Notation, broadcast: bool) -> str:
     above = [_power(a, p, notation, bare=a is last) for a, p in scalars if p > 0]
     below = [_power(a, -p, notation, bare=notation.latex) for a, p in scalars if p < 0]
     size = abs(number)
-    if below and (exact := as_fraction(size)):
+    exact = as_fraction(size)
+    if below and exact:
         size = exact.numerator
         below = [str(exact.denominator)] * (exact.denominator > 1) + below
     above = [notation.number(size)] * (abs(size - 1) > 1e-14) + above
@@ -108,8 +116,8 @@ def _power(atom: Atom, power: Fraction, notation: Notation, bare: bool = False) 
         text = notation("group", text)
     if power == 1:
         return text
-    if form := {Fraction(-1): "inverse", Fraction(2): "square", Fraction(1, 2): "root"}.get(power):
-        return notation(form, text)
+    if power in POWER_FORMS:
+        return notation(POWER_FORMS[power], text)
     return notation("power", text, str(power))
 
 
@@ -118,7 +126,8 @@ def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
     if len(chain) < 2:
         return None
     first, second = chain[:2]
-    if isinstance(picker := first.atom, Placement) and first.transposed and picker.key:
+    picker = first.atom
+    if isinstance(picker, Placement) and first.transposed and picker.key:
         if type(second.atom) is Symbol and second.transposed and not picker.of_matrix:
             columns = picker.applied(second.atom.show(notation), notation, ":, {}")
             return (notation("transpose", columns), 2) if second.shape[1] > 1 else None
@@ -126,7 +135,8 @@ def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
         whole = second.shape[1] == 1 or not (picker.of_matrix or second.diagonal)
         if type(second.atom) is Symbol and not second.transposed and (vector or whole):
             return picker.applied(second.atom.show(notation), notation), 2 + vector
-    if isinstance(picker := second.atom, Placement) and not second.transposed and picker.key:
+    picker = second.atom
+    if isinstance(picker, Placement) and not second.transposed and picker.key:
         if type(first.atom) is not Symbol or first.diagonal or picker.of_matrix:
             return None
         text = first.atom.show(notation)
@@ -147,8 +157,9 @@ def _chain(chain: Chain, notation: Notation) -> str:
     parts: list[str] = []
     while chain:
         head, rest = chain[0], chain[1:]
-        run = next((k for k, each in enumerate(rest) if not each.diagonal), len(rest))
-        if picked := _picked(chain, notation):
+        run = leading_diagonals(rest)
+        picked = _picked(chain, notation)
+        if picked:
             text, rest = picked[0], chain[picked[1] :]
         elif (
             head.is_ones and head.transposed and run and not any(f.is_ones for f in rest[run:][:1])
@@ -167,7 +178,7 @@ def _chain(chain: Chain, notation: Notation) -> str:
 
 def _entrywise_text(chain: Chain, notation: Notation, after: bool) -> tuple[str, Chain]:
     """For a chain that starts with diagonals: the text, and what is left of the chain."""
-    run = next((k for k, each in enumerate(chain) if not each.diagonal), len(chain))
+    run = leading_diagonals(chain)
     parts = [_power(each.atom, each.power, notation) for each in chain[:run]]
     rest, is_matrix = chain[run:], chain[-1].shape[1] > 1
     if rest and rest[0].is_ones:

@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from ...analysis.affine import Affine
 from ...analysis.blocks import Square
+from ...analysis.losses.coefficients import Operation
+from ...analysis.trees import (
+    kind_of,
+)
 from ...analysis.unknowns import Unknown
 from . import functions
 from .features import Features
@@ -57,13 +61,7 @@ class Quadratics:
         while squares:
             square = squares.pop(0)
             side, middle = self._side(square.argument), features.diagonal(square.weight)
-            product = type(square.source).__name__ in ("multiply", "MulExpression")
-            if (
-                product
-                and squares
-                and squares[0].source is square.source
-                and _is_pair(square, squares[0])
-            ):
+            if squares and _is_pair(square, squares[0]):
                 other = self._side(squares.pop(0).argument)
                 yield Form(side.plus(other, 1), middle * 4, side.plus(other, -1), square)
                 continue
@@ -97,21 +95,14 @@ class Quadratics:
                 total += left.offset.T * middle * right.offset
         return total
 
-    def gradient(self, unknown: Unknown) -> Formula:
+    def gradient(self, unknown: Unknown, at_zero: bool = False) -> Formula:
         """Of the quadratic terms."""
         total = ZERO
         for form in self.forms:
             for first, middle, second in form.orders():
                 if unknown in first.columns:
-                    total += first.columns[unknown].T * middle * self.expression(second).factor()
-        return total
-
-    def slope(self, unknown: Unknown) -> Formula:
-        """The gradient of the quadratic terms at zero."""
-        total = ZERO
-        for form in self.forms:
-            for first, middle, second in form.orders():
-                total += first.columns.get(unknown, ZERO).T * middle * second.offset
+                    t = second.offset if at_zero else self.expression(second).factor()
+                    total += first.columns[unknown].T * middle * t
         return total
 
     def hessian(self, unknowns: list[Unknown]) -> Formula:
@@ -138,14 +129,20 @@ class Quadratics:
         """The side's matrix for the stacked unknowns, under a name if it is long."""
         entries = [side.columns.get(x, ZERO) for x in unknowns]
         matrix = functions.beside(entries, side.size, self._sizes(unknowns))
-        if len(matrix.bracketed().text) <= 16:
+        text = matrix.bracketed().text
+        if len(text) <= 16:
             return matrix
         names = self.features.names
-        name = names.numbered("F", "columns", matrix.bracketed().text)
-        return names.define(name, matrix, matrix.shape)
+        return names.define(names.numbered("F", "columns", text), matrix, matrix.shape)
 
 
 def _is_pair(first: Square, second: Square) -> bool:
     """Whether they are the (f + g)^2 and the (f - g)^2 that a product of f and g was read as."""
-    same = first.argument.unknowns == second.argument.unknowns
-    return same and second.weight.op == "multiply" and second.weight.args[-1] is first.weight
+    product = kind_of(first.source) in ("multiply", "MulExpression")
+    same = first.source is second.source and first.argument.unknowns == second.argument.unknowns
+    return (
+        product
+        and same
+        and second.weight.op is Operation.MULTIPLY
+        and second.weight.args[-1] is first.weight
+    )

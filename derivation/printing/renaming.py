@@ -41,7 +41,8 @@ class Renaming:
         tilde, second = self.second and name in self.own, self.second or "~" in name
         name = self.of_class(name)
         tilde, name = tilde or "~" in name, name.replace("~", "")
-        if key := self.key(name):
+        key = self.key(name)
+        if key:
             given, index = self.symbols[key], spelled(name).removeprefix(key)
             name, tilde = given[-1 if second else 0], tilde and len(given) == 1
             name += index.replace("_", ",", 1) if "_" in name else index
@@ -65,7 +66,7 @@ class Renaming:
 
     def require_distinct(self, names: Collection[str]) -> None:
         printed: dict[str, str] = {}
-        for name in sorted(names) if self.symbols else ():
+        for name in sorted(names):
             text = Notation(rename=self).symbol(name)
             if printed.setdefault(text, name) != name and (
                 self.key(name) or self.key(printed[text])

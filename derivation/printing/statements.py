@@ -1,9 +1,8 @@
 """Relations between formulas, and optimisation problems made of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -84,16 +83,17 @@ class InCone(Relation):
 
 @dataclass(frozen=True)
 class Stated(Relation):
-    """A constraint of cvxpy's without a sign of its own. `sign` is its name."""
+    """A `constraint` of cvxpy's without a sign of its own. `sign` is its name."""
 
-    build: Callable[[list[Value]], cp.Constraint] = field(compare=False)
+    constraint: cp.Constraint
 
     def pieces(self, notation: Notation) -> list[str]:
         inner = ", ".join(side.show(notation) for side in self.sides)
         return [notation("call", notation.escape(self.sign), inner)]
 
     def constraints(self, scope: Scope) -> list[cp.Constraint]:
-        return [self.build([side.value(scope) for side in self.sides])]
+        sides = zip(self.sides, self.constraint.args)
+        return [self.constraint.copy([cp.reshape(x.value(scope), a.shape, "F") for x, a in sides])]
 
 
 @dataclass(frozen=True)
@@ -118,24 +118,22 @@ class IsMultiplier(Relation):
         return [lead, *atom.relation.pieces(notation)]
 
 
-# Words, formulas and relations in turn.
-Sentence = tuple[str | Formula | Relation, ...]
+Phrase = str | Formula | Relation
+Sentence = tuple[Phrase, ...]
+Line = tuple[str, Sentence]  # a label such as "subject to", which may be empty, and what follows
+Sections = dict[str, list[Line]]  # by their titles
 
 
-class Line(NamedTuple):
-    label: str
-    content: Sentence
-
-
-Section = tuple[str, list[Line]]
-
-
-def labelled(label: str, contents: list) -> list[Line]:
-    """Each of the contents is a sentence, or one part of a sentence."""
+def as_lines(contents: Iterable[Sentence | Phrase], label: str = "") -> list[Line]:
+    """A line for each sentence or phrase. Only the first has the label."""
     return [
-        Line("" if k else label, each if isinstance(each, tuple) else (each,))
+        ("" if k else label, each if isinstance(each, tuple) else (each,))
         for k, each in enumerate(contents)
     ]
+
+
+def listed(phrases: Iterable[Phrase], separator: str = ", ") -> list[Phrase]:
+    return [part for each in phrases for part in (separator, each)][1:]
 
 
 @dataclass
@@ -149,9 +147,9 @@ class Program:
 
     def lines(self) -> list[Line]:
         return [
-            Line(self.sense, (self.objective,)),
-            *labelled("subject to", self.constraints),
-            *labelled("where", self.definitions),
+            (self.sense, (self.objective,)),
+            *as_lines(self.constraints, "subject to"),
+            *as_lines(self.definitions, "where"),
         ]
 
     def flipped(self) -> "Program":
@@ -161,16 +159,18 @@ class Program:
             sense, (-self.objective).positive_first(), self.constraints, self.definitions
         )
 
-    def define(self, scope: Scope) -> None:
-        for each in self.definitions:
-            symbol, meaning = each.sides
-            assert isinstance(symbol.atom, Symbol)
-            scope.definitions[symbol.atom.name] = meaning
-
     def pose(self, scope: Scope) -> cp.Problem:
         """Exactly what is printed, on the values of the scope."""
-        self.define(scope)
+        define(self.definitions, scope)
         scope.constraints |= {each: each.constraints(scope) for each in self.constraints}
         constraints = [c for each in self.constraints for c in scope.constraints[each]]
         goal: Callable = cp.Minimize if self.sense == "minimise" else cp.Maximize
         return cp.Problem(goal(cp.sum(self.objective.value(scope))), constraints)
+
+
+def define(definitions: Iterable[Relation], scope: Scope) -> None:
+    """Let the symbol on the left of each definition stand for its right side."""
+    for each in definitions:
+        symbol, meaning = each.sides
+        assert isinstance(symbol.atom, Symbol)
+        scope.definitions[symbol.atom.name] = meaning

@@ -7,12 +7,12 @@ from ...analysis.losses.box import Box
 from ...analysis.losses.coefficients import ZERO as NOTHING
 from ...analysis.losses.maximum import Maximum
 from . import functions
-from .atoms import Symbol
+from .atoms import Call, Symbol
 from .derivation import Derivation
 from .formulas import ZERO, Formula
-from .statements import Line, Program, Relation, Section, Sentence, labelled, related
+from .statements import Program, Relation, Sections, Sentence, as_lines, listed, related
 
-LAGRANGIAN = functions.formed("lagrangian", (1, 1), lambda: None)
+LAGRANGIAN = Formula.of(Call((1, 1), "lagrangian", ()))
 
 
 class Steps:
@@ -29,7 +29,7 @@ class Steps:
         self.slackness: list[Relation] = []
         self.stationarity: list[Relation] = []
         for x in structure.unknowns:
-            linear = -derivation.xi(x) - derivation.quadratics.slope(x)
+            linear = -derivation.xi(x) - derivation.quadratics.gradient(x, at_zero=True)
             self._stationary(self.features.symbol(x), derivation.quadratics.gradient(x) + linear)
         for block, a in zip(structure.blocks, derivation.multipliers):
             t = [self.features.affine(argument) for argument in block.arguments]
@@ -40,20 +40,19 @@ class Steps:
             else:
                 self._add_other(block, t, a)
 
-    def sections(self) -> list[Section]:
-        lagrangian = [Line("", (related(LAGRANGIAN, "==", self.lagrangian),))]
-        found = [
-            ("Lagrangian", lagrangian + labelled("with", self._domain_lines())),
-            ("Stationarity", labelled("", self.stationarity)),
-            ("Complementary slackness", labelled("", self.slackness)),
-        ]
-        return [section for section in found if section[1]]
+    def sections(self) -> Sections:
+        lagrangian = as_lines([related(LAGRANGIAN, "==", self.lagrangian)])
+        return {
+            "Lagrangian": lagrangian + as_lines(self._domain_lines(), "with"),
+            "Stationarity": as_lines(self.stationarity),
+            "Complementary slackness": as_lines(self.slackness),
+        }
 
     def _domain_lines(self) -> list[Sentence | Relation]:
         """The multipliers that are only non-negative share a line."""
         signs = [each for each in self.domain if each.sign == ">=" and not each.sides[1]]
-        listed = [part for each in signs[:-1] for part in (each.sides[0], ", ")]
-        first = [(*listed, signs[-1])] if signs else []
+        shared = [each.sides[0] for each in signs[:-1]]
+        first = [tuple(listed([*shared, signs[-1]]))] if signs else []
         return [*first, *(each for each in self.domain if each not in signs)]
 
     def _beside(self, a: Formula, letter: str, index: str = "") -> Formula:
@@ -65,7 +64,7 @@ class Steps:
         return self.names.variable(name, a.shape)
 
     def _stationary(self, x: Formula, gradient: Formula) -> None:
-        partial = functions.formed("partial", x.shape, lambda *_: None, LAGRANGIAN, x)
+        partial = Formula.of(Call(x.shape, "partial", (LAGRANGIAN, x)))
         self.stationarity.append(related(partial, "==", gradient.positive_first(), ZERO))
 
     def _cost(self, term: Formula) -> None:

@@ -1,52 +1,105 @@
 """Any cvxpy expression, constraint or problem as formulas, in the form that it was written in."""
 
+import re
+from collections.abc import Iterable
 from fractions import Fraction
 from math import inf
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
+from ...analysis.constraints import declared
 from ...analysis.epigraphs import exponent_of
+from ...analysis.reader import Reader
+from ...analysis.trees import (
+    Node,
+    is_named,
+    kind_of,
+    label_of,
+    nodes,
+    roots,
+)
 from ...cvxpy_internals import PSD, Elementwise, Equality, Inequality, Power
-from ...language.matrices import Laplacian, Rows
+from ...geometry.graphs import Graph
+from ...geometry.kernels import Matrix, dense
+from ...language.matrices import Laplacian, Lazy, Rows
+from ...language.subproblems import Subproblem
 from . import functions
-from .atoms import Call, Value
+from .atoms import Call, identity
 from .formulas import ZERO, Formula
-from .leaves import Leaves
 from .names import Names, shape_of
 from .notation import Notation
 from .statements import Program, Relation, Stated, related
 
 FUNCTIONS = {"maximum": "max", "minimum": "min", "diag_vec": "diag", "HuberAtom": "huber"}
+SIGNS = {PSD: ">>", cp.NonNeg: ">=", cp.Zero: "=="}
+ANONYMOUS = re.compile(r"(var|param)\d+")  # cvxpy's name for a leaf without one
 HUBER = (
     "huber(t, M) is t squared where |t| is at most M, and M (2 |t| - M) elsewhere, as in cvxpy. "
     "That is twice the textbook loss."
 )
 
 
-def _kind(node: cp.Expression | cp.Constraint) -> str:
-    return type(node).__name__.removesuffix("Approx")
+def uniform(value: Matrix) -> float | None:
+    """The number that all entries have, if they do."""
+    if sparse.issparse(value) and np.prod(value.shape) > value.nnz:
+        return None if value.nnz else 0.0
+    entries = np.ravel(dense(value))
+    return float(entries[0].real) if entries.size and np.all(entries == entries[0]) else None
 
 
 def _bare(node: cp.Expression) -> cp.Expression:
-    while _kind(node) in ("Promote", "conj") or _kind(node).endswith("_wrap"):
+    while kind_of(node) in ("Promote", "conj") or kind_of(node).endswith("_wrap"):
         node = node.args[0]
     return node
 
 
-def plain_text(culprit: cp.Expression | cp.Constraint) -> str:
+def names_for(problem: cp.Problem, reserved: Iterable[str] = ()) -> Names:
+    """With the names of the problem's leaves and its labels taken."""
+    every = list(nodes(roots(problem)))
+    leaves = [node.name() for node in every if not node.args and is_named(node)]
+    leaves = [name for name in leaves if " " not in name and not ANONYMOUS.fullmatch(name)]
+    return Names([*leaves, *filter(None, map(label_of, every)), *reserved])
+
+
+def plain_text(culprit: Node) -> str:
     """An expression or a constraint as plain text, for a message."""
     translate = Translation(Names())
     is_constraint = isinstance(culprit, cp.Constraint)
     return (translate.constraint if is_constraint else translate)(culprit).show(Notation())
 
 
-class Translation(Leaves):
-    def problem(self, problem: cp.Problem, implied: list[cp.Constraint]) -> Program:
-        """`implied` holds the constraints that the variables' attributes stand for."""
+class Translation:
+    """Call it on an expression. A method with the lower-case name of an atom translates that atom.
+
+    Where there is none, or it gives None, the atom is printed under cvxpy's name for it.
+    """
+
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.meanings: dict[cp.Expression, Formula] = {}  # what plain numbers were computed from
+        self.features: dict[str, Formula] = {}  # the matrices of rows that were printed
+        self.has_huber = False
+        self.apart = False
+        self.parts: dict[cp.Variable, tuple[str, str]] = {}  # the names of each v's w and b
+        self._leaves: dict[cp.Expression, str] = {}
+
+    def take_apart(self, subproblem: Subproblem) -> None:
+        """Print a twin's v as w and b, and its matrices without their column of ones."""
+        self.apart, reader = True, Reader(subproblem)
+        for variable, _, bias in subproblem.vectors:
+            if bias:
+                w, b = (self.names.own(x.name, "plane") for x in reader.unknowns_of(variable))
+                self.parts[variable] = w, b
+
+    def problem(self, problem: cp.Problem) -> Program:
+        """With the constraints that the variables' attributes stand for."""
         sense = "minimise" if isinstance(problem.objective, cp.Minimize) else "maximise"
         objective = self(problem.objective.expr)
-        return Program(sense, objective, list(map(self.constraint, problem.constraints + implied)))
+        constraints = problem.constraints + declared(problem.variables())
+        return Program(sense, objective, list(map(self.constraint, constraints)))
 
     def constraint(self, each: cp.Constraint) -> Relation:
         paired = isinstance(each, Inequality | Equality)
@@ -54,30 +107,121 @@ class Translation(Leaves):
             self._broadcast(arg, each) if paired and _bare(arg).size > 1 else self(_bare(arg))
             for arg in each.args
         ]
-        if isinstance(each, Inequality):
-            flipped = each.args[0].is_constant()
-            return (
-                related(sides[1], ">=", sides[0]) if flipped else related(sides[0], "<=", sides[1])
-            )
-        if isinstance(each, Equality):
-            return related(sides[0], "==", sides[1])
-        if sign := {PSD: ">>", cp.NonNeg: ">=", cp.Zero: "=="}.get(type(each)):
-            return related(sides[0], sign, ZERO)
-
-        def build(values: list[Value]) -> cp.Constraint:
-            return each.copy([cp.reshape(x, arg.shape, "F") for x, arg in zip(values, each.args)])
-
-        return Stated(_kind(each), tuple(sides), build)
+        if isinstance(each, Inequality) and each.args[0].is_constant():
+            return related(sides[1], ">=", sides[0])
+        if paired:
+            return related(sides[0], "<=" if isinstance(each, Inequality) else "==", sides[1])
+        if type(each) in SIGNS:
+            return related(sides[0], SIGNS[type(each)], ZERO)
+        return Stated(kind_of(each), tuple(sides), each)
 
     def __call__(self, node: cp.Expression) -> Formula:
         """A vector becomes a column."""
         if not node.args:
-            return self.leaf(node)
-        if (inner := _bare(node)) is not node:
+            return self._leaf(node)
+        inner = _bare(node)
+        if inner is not node:
             return self._spread(self(inner), node) if inner.size < node.size else self(inner)
-        method = getattr(self, "_" + _kind(node).lower(), None)
+        method = getattr(self, "_" + kind_of(node).lower(), None)
         found = method(node, *node.args) if method and node.ndim <= 2 else None
         return self._function(node) if found is None else found
+
+    # Leaves, and the keys of indices
+
+    def _leaf(self, leaf: cp.Expression) -> Formula:
+        names = self.names
+        if not leaf.size:
+            return ZERO
+        if leaf in self.parts:
+            return functions.stack(self._parts(leaf), [leaf.size - 1, 1])
+        if isinstance(leaf, cp.Variable):
+            return names.variable(self.name_of(leaf), leaf.shape)
+        if isinstance(leaf, Laplacian):
+            return self._roughness(leaf, self._leaf(leaf.rows))
+        if isinstance(leaf, Rows):
+            if leaf.last is None or not self.apart:
+                return self.rows(leaf)
+            height, width = leaf.shape
+            return functions.beside([self.rows(leaf), names.ones(height)], height, [width - 1, 1])
+        if not is_named(leaf):
+            return self._unnamed(leaf)
+        value = leaf.value
+        if isinstance(leaf, Lazy) and leaf.kind == "k(x, x)":
+            names.note(self.name_of(leaf), " holds k(x, x), the squared length of each row.")
+        is_matrix_i = leaf.name() == "I" and leaf.ndim == 2
+        if is_matrix_i and np.array_equal(dense(value), np.eye(*leaf.shape)):
+            return Formula.of(identity(leaf.shape))
+        value = np.zeros(leaf.shape) if value is None else value
+        return names.constant(self.name_of(leaf), value, isinstance(leaf, Lazy | cp.Parameter))
+
+    def name_of(self, leaf: cp.Expression) -> str:
+        """Two leaves of the user's get the same name only if they are the same thing."""
+        if leaf not in self._leaves:
+            name, content = leaf.name(), leaf if isinstance(leaf, cp.Variable) else leaf.value
+            if ANONYMOUS.fullmatch(name):
+                name = self.names.numbered(name.rstrip("0123456789"), "anonymous", leaf)
+                self.names.values[name] = content
+            self._leaves[leaf] = self.names.distinct(name, content)
+        return self._leaves[leaf]
+
+    def _unnamed(self, leaf: cp.Constant) -> Formula:
+        found = self.meanings.get(leaf)
+        if found is None:
+            number = uniform(leaf.value)
+            if number is None:
+                return self.names.constant(self.names.name_of_array(leaf.value), leaf.value)
+            found = Formula.number(number)
+        return self._spread(found, leaf) if found.shape == (1, 1) else found
+
+    def setting(self, atom: cp.Expression, number: float) -> Formula:
+        """A number that an atom holds outside its arguments, such as the k of `sum_largest`."""
+        return self.meanings.get(atom, Formula.number(number))
+
+    def rows(self, rows: Rows) -> Formula:
+        """With the column of ones, if they have one and v is whole."""
+        name = rows.name()
+        if name not in self.features:
+            value = dense(rows.space.plain.matrix[rows.index])
+            if rows.last is not None and not self.apart:
+                value = np.column_stack([value, np.ones(len(value))])
+            self.features[name] = self.names.constant(name, value, shared=True)
+        return self.features[name]
+
+    def graph(self, graph: Graph, name: str) -> Formula:
+        name = self.names.own(name, "graph")
+        return self.names.constant(name, graph.L, shared=True, symmetric=True)
+
+    def _roughness(self, form: Laplacian, rows: Formula) -> Formula:
+        return rows.T * self.graph(form.graph, form.symbol) * rows
+
+    def _parts(self, v: cp.Variable) -> list[Formula]:
+        w, b = self.parts[v]
+        return [self.names.variable(w, (v.size - 1,)), self.names.variable(b, ())]
+
+    def _part(self, index: cp.Expression) -> Formula | None:
+        """w for v[:-1], b for v[-1], and the features for A[:, :-1]."""
+        (whole,), text = index.args, self.key(index)
+        if whole in self.parts and text in (":-1", "-1"):
+            return self._parts(whole)[text == "-1"]
+        features = isinstance(whole, Rows) and whole.last is not None and text == ":, :-1"
+        return self.rows(whole) if features and self.apart else None
+
+    def key(self, index: cp.Expression) -> str:
+        """As it was typed. A list or a mask gets a name, so that no two are taken for one."""
+        key = index.get_data()[-1]
+        return ", ".join(map(self.entry, key if isinstance(key, tuple) else [key]))
+
+    def entry(self, key: Any) -> str:
+        if isinstance(key, slice):
+            ends = ["" if end is None else str(end) for end in (key.start, key.stop)]
+            return ":".join(ends + [str(key.step)] * bool(key.step))
+        if not np.ndim(key):
+            return "..." if key is Ellipsis else str(key)
+        name = self.names.numbered("i", "index", np.asarray(key))
+        self.names.note(name, " is a list or a mask of entries.")
+        return name
+
+    # Atoms
 
     def _spread(self, scalar: Formula, node: cp.Expression) -> Formula:
         rows, columns = shape_of(node.shape)
@@ -86,7 +230,7 @@ class Translation(Leaves):
     def _addexpression(self, node: cp.Expression, *args: cp.Expression) -> Formula:
         return sum((self._broadcast(arg, node) for arg in args), ZERO)
 
-    def _broadcast(self, arg: cp.Expression, node: cp.Expression | cp.Constraint) -> Formula:
+    def _broadcast(self, arg: cp.Expression, node: Node) -> Formula:
         """The argument in the node's shape. A broadcast is written out, so that it can be seen."""
         found, (rows, columns) = self(arg), shape_of(node.shape)
         if arg.size == node.size or len(node.shape) > 2:
@@ -103,23 +247,21 @@ class Translation(Leaves):
     def _negexpression(self, node: cp.Expression, arg: cp.Expression) -> Formula:
         return -self(arg)
 
-    def _scaled(self, scalar: Formula, other: cp.Expression, constant: bool = True) -> Formula:
-        found = self(other)
-        if not constant and other.is_constant() and found.shape[1] == 1:
-            return found.factor() * scalar.factor()
-        return scalar.factor().collapsed() * (
-            found if constant and other.size == 1 else found.factor()
-        )
-
     def _multiply(self, node: cp.Expression, *args: cp.Expression) -> Formula:
         left, right = sorted(args, key=lambda a: (_bare(a).size > 1, not a.is_constant()))
         if _bare(left).size == 1:
-            scalar = self(_bare(left))
-            return scalar and self._scaled(scalar, right, left.is_constant())
+            scalar = self(_bare(left)).factor()
+            if not scalar:
+                return ZERO
+            found = self(right)
+            if not left.is_constant() and right.is_constant() and found.shape[1] == 1:
+                return found.factor() * scalar
+            expanded = left.is_constant() and right.size == 1
+            return scalar.collapsed() * (found if expanded else found.factor())
         a, b = self._broadcast(left, node), self._broadcast(right, node)
-        if shape_of(node.shape)[1] == 1:
-            return a.factor().diagonal() * b.factor()
         shape = shape_of(node.shape)
+        if shape[1] == 1:
+            return a.factor().diagonal() * b.factor()
         return functions.formed("each", shape, cp.multiply, a.tight(), b.tight(), tight=False)
 
     def _divexpression(
@@ -136,9 +278,10 @@ class Translation(Leaves):
     def _mulexpression(
         self, node: cp.Expression, left: cp.Expression, right: cp.Expression
     ) -> Formula:
-        rows = left.args[0] if _kind(left) == "NegExpression" else left
-        if isinstance(rows, Rows) and (parts := self.parts(right)):
-            found = self.rows(rows) * parts[0] + self.names.ones(rows.shape[0]) * parts[1]
+        rows = left.args[0] if kind_of(left) == "NegExpression" else left
+        if isinstance(rows, Rows) and right in self.parts:
+            w, b = self._parts(right)
+            found = self.rows(rows) * w + self.names.ones(rows.shape[0]) * b
             return found if rows is left else -found
         a, b = self(left).factor(), self(right).factor()
         if left.ndim == 1:
@@ -178,15 +321,18 @@ class Translation(Leaves):
         return self(bottom).factor().collapsed() ** -1 * found
 
     def _quadform(self, node: cp.Expression, x: cp.Expression, matrix: cp.Expression) -> Formula:
-        if isinstance(form := _bare(matrix), Laplacian) and (parts := self.parts(x)):
-            return functions.quadratic(parts[0], self.roughness(form, self.rows(form.rows)))
+        form = _bare(matrix)
+        if isinstance(form, Laplacian) and x in self.parts:
+            return functions.quadratic(
+                self._parts(x)[0], self._roughness(form, self.rows(form.rows))
+            )
         return functions.quadratic(functions.vec(self(x)), self(matrix).as_matrix(x.size))
 
     def _power(self, node: Power, base: cp.Expression) -> Formula:
-        exponent = self(node.p)
+        exponent, shape = self(node.p), shape_of(node.shape)
         if not exponent.is_scalar or any(each.scalars for each in exponent.products):
             return functions.formed(
-                "power", shape_of(node.shape), cp.power, self(base).tight(), exponent, tight=False
+                "power", shape, cp.power, self(base).tight(), exponent, tight=False
             )
         power = Fraction(float(node.p.value)).limit_denominator(10**6)
         if base.size == 1 and base.is_constant():
@@ -194,8 +340,9 @@ class Translation(Leaves):
         if power == 2:
             return functions.squared(self(base))
         write = lambda notation, text: notation("power", text, str(power))  # noqa: E731
-        shape, args = shape_of(node.shape), (self(base).tight(),)
-        return Formula.of(Call(shape, f"^{power}", args, write, lambda x: x**power, tight=False))
+        return functions.formed(
+            f"^{power}", shape, lambda x: x**power, self(base).tight(), write=write, tight=False
+        )
 
     def _pnorm(self, node: cp.Expression, arg: cp.Expression) -> Formula | None:
         p = exponent_of(node)
@@ -223,23 +370,26 @@ class Translation(Leaves):
         return functions.stack([self(arg) for arg in args], [arg.size for arg in args])
 
     def _index(self, node: cp.Expression, whole: cp.Expression) -> Formula:
-        if (found := self.names.meanings.get(id(node)) or self.part(node)) is not None:
+        found = self.meanings.get(node) or self._part(node)
+        if found is not None:
             return found
         key, text = node.get_data()[-1], self.key(node)
         write = lambda notation, inner: notation("index", inner, notation.template(text))  # noqa: E731
         compute = lambda x: (x if whole.ndim == 2 else cp.vec(x, "F"))[key]  # noqa: E731
-        return Formula.of(Call(shape_of(node.shape), text, (self(whole).tight(),), write, compute))
+        return functions.formed(
+            text, shape_of(node.shape), compute, self(whole).tight(), write=write
+        )
 
     _special_index = _index
 
     def _function(self, node: cp.Expression) -> Formula:
         """By cvxpy's name for it, with its further settings."""
-        name, given = FUNCTIONS.get(_kind(node), _kind(node)), [_bare(arg) for arg in node.args]
+        name, given = FUNCTIONS.get(kind_of(node), kind_of(node)), [_bare(arg) for arg in node.args]
         given = given if isinstance(node, Elementwise) else node.args
         args = list(map(self, given))
         if hasattr(node, "M"):
             args.append(self(node.M))
-            self.names.functions[name] = (HUBER,)
+            self.has_huber = True
         if hasattr(node, "k") and name.startswith("sum_"):
             args.append(self.setting(node, node.k))
         extra = [f"p={node.p}"] if name == "Pnorm" else []
@@ -249,13 +399,13 @@ class Translation(Leaves):
             extra.append(f"axis={node.axis}")
 
         def compute(*values: cp.Expression) -> cp.Expression:
-            filled = (
-                x if f else np.zeros(shape_of(a.shape)) for x, f, a in zip(values, args, given)
-            )
-            pairs = zip(filled, given)
             if len(values) > len(given):
                 return type(node)(values[0], values[-1].value.item())
-            return node.copy([x if arg.ndim == 2 else cp.vec(x, "F") for x, arg in pairs])
+            filled = []
+            for x, formula, arg in zip(values, args, given):
+                x = x if formula else np.zeros(shape_of(arg.shape))
+                filled.append(x if arg.ndim == 2 else cp.vec(x, "F"))
+            return node.copy(filled)
 
         name = name.lower() if name in ("Vstack", "Hstack", "Trace", "Sum") else name
         return functions.called(name, shape_of(node.shape), compute, *args, extra=", ".join(extra))

@@ -49,7 +49,7 @@ WITHOUT_COUNTS = [name for name in BEYOND_BOXES if name not in ("divergence", "b
 def test_the_printed_dual_of_a_composed_problem_holds_for_other_data_of_another_size(seed, losses):
     fresh = composed(seed, losses, constraint="ball", n=40)
     shown = printed_of(dualize(composed(seed, losses, constraint="ball")))
-    scope = shown.scope(printed_of(dualize(fresh)).names)
+    scope = shown.names.scope(printed_of(dualize(fresh)).names)
     scope.sizes |= {30: 40, 6: 8}
     value = optimum(shown.derivation.dual.pose(scope))
     assert value == pytest.approx(optimum(fresh), rel=1e-6, abs=1e-6)

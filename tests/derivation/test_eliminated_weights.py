@@ -112,7 +112,7 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_solution(model, kerne
         assert np.ptp(f - Phi @ (w[:-1] if bias else w)) < 2e-3
 
     # At the best weights, the dual for fixed weights and their own terms add up to the optimum.
-    fixed = shown.scope(fresh.printed.names)
+    fixed = shown.names.scope(fresh.printed.names)
     fixed.values |= weights
     total = optimum(shown.elimination.fixed.pose(fixed)) + shown.elimination.cost.value(fixed)
     assert total.item() == pytest.approx(value, rel=1e-5)

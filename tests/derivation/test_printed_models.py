@@ -201,16 +201,16 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_planes(formulation, k
     assert all(block.loss.kind != "conic" for block in shown.derivation.structure.blocks)
 
     # The recovered unknowns, put into the printed primal, attain that optimum.
-    recovered = shown.scope(fresh.printed.names)
+    recovered = shown.names.scope(fresh.printed.names)
     recovered.values |= {k: x.value for k, x in scope.values.items() if isinstance(x, cp.Variable)}
     recovered.constraints = scope.constraints
-    program = shown.steps.primal if kernel else shown.stated[other.nonconvex][1]
+    program = shown.steps.primal if kernel else [*shown.stated.values()][other.nonconvex]
     if not primal.is_dcp():
         (relation,) = shown.derivation.recovery
         stacked = np.ravel(relation.sides[1].value(recovered))
         assert stacked[-1] == pytest.approx(fresh.subproblem.b[-1].value, abs=1e-6)
         return
-    posed = program.pose(free := shown.scope(fresh.printed.names))
+    posed = program.pose(free := shown.names.scope(fresh.printed.names))
     misfit = sum(
         cp.sum_squares(relation.sides[0].value(free) - relation.sides[1].value(recovered))
         for relation in shown.derivation.recovery
@@ -233,7 +233,7 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_planes(formulation, k
 @pytest.mark.parametrize("formulation", [m for m in MODELS if "MvLSSVM" not in repr(m)], ids=repr)
 def test_the_printed_steps_hold_at_the_optimum(formulation, kernel):
     shown, fresh, _ = on_fresh_data(formulation, kernel, "linear")
-    steps, scope = shown.steps, shown.scope(fresh.printed.names)
+    steps, scope = shown.steps, shown.names.scope(fresh.printed.names)
     value, duals = printed_optimum(shown, fresh.printed)
     optimum(steps.primal.pose(scope))
     for each in (duals, scope):
