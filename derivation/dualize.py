@@ -14,7 +14,7 @@ from ..language.parameters import fields, is_sequence
 from ..language.partition import Partition
 from ..language.samples import sample_views, suggesting_data
 from .printing import decision
-from .printing.kernels import KernelFeatures
+from .printing.kernels import KernelWriter
 from .printing.layout import Page, as_latex, as_text, symbols_in
 from .printing.notation import in_ascii, printable
 from .printing.renaming import Renaming, Symbols, checked
@@ -171,9 +171,9 @@ def _per_plane(formulation: Formulation) -> set[str]:
 def _outputs(worked: Worked, in_rule: set[str]) -> list[Relation]:
     """Each f(x), and each |w| if the rule uses one."""
     found, derivation = list(worked.printed.outputs.values()), worked.printed.derivation
-    features = derivation and derivation.features
-    if isinstance(features, KernelFeatures) and any(name[0] == "w" for name in in_rule):
-        found += decision.lengths(features)
+    writer = derivation and derivation.writer
+    if isinstance(writer, KernelWriter) and any(name[0] == "w" for name in in_rule):
+        found += decision.lengths(writer)
     return found
 
 

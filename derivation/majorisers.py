@@ -64,12 +64,12 @@ def explain_masks(
         if isinstance(derivation, KernelDerivation):  # the piece's formula is in the features
             names.note(mask.name(), f" is 1 where {_place(piece, problem)}{ACTIVE}")
         else:
-            names.note(mask.name(), " is 1 where ", derivation.features.translate(piece), ACTIVE)
+            names.note(mask.name(), " is 1 where ", derivation.writer.translate(piece), ACTIVE)
     for multipliers, conjugate in zip(derivation.multipliers, derivation.conjugates):
         shown = symbols_in(as_lines([conjugate]))
         divisors = [Formula.named(mask.name()) for mask in masks if mask.name() in shown]
         for a in multipliers if divisors else ():
-            derivation.features.zero_weights(a, divisors)
+            derivation.writer.zero_weights(a, divisors)
 
 
 def _place(piece: cp.Expression, problem: cp.Problem) -> str:

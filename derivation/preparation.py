@@ -22,7 +22,7 @@ from ..cvxpy_internals import DivExpression, Inequality, multiply
 from ..language.subproblems import Regression, Subproblem
 from ..solvers.duality.derived import Posed, pose_dual
 from ..solvers.duality.refusals import require_convex
-from .printing.derivation import Group
+from .printing.derivation import UnknownGroup
 
 
 def uses_parts(problem: cp.Problem, subproblem: Subproblem) -> bool:
@@ -143,7 +143,7 @@ class Derived:
 
     structure: Structure
     posed: Posed
-    groups: list[Group]
+    groups: list[UnknownGroup]
 
     @classmethod
     def of(cls, structure: Structure, advice: str = "") -> "Derived":
@@ -151,7 +151,7 @@ class Derived:
         structure = with_multipliers(structure)
         reduction = reduce(explicit(structure, private=False).structure)
         groups = [
-            Group(terms.unknowns, not white.rank, bool(white.null.size))
+            UnknownGroup(terms.unknowns, not white.rank, bool(white.null.size))
             for terms, white, _ in reduction.groups
         ]
         return cls(structure, pose_dual(reduction), groups)

@@ -28,7 +28,7 @@ def _comparison(name: str) -> Callable[..., Any]:
     return compare
 
 
-class Symbol(cp.Parameter):
+class PositiveParameter(cp.Parameter):
     """A positive, finite parameter, so a test such as `C == inf` or `ridge > 0` has an answer."""
 
     __hash__ = cp.Parameter.__hash__
@@ -37,7 +37,7 @@ class Symbol(cp.Parameter):
     )
 
 
-class Entry(NamedTuple):
+class HyperParameter(NamedTuple):
     """A hyper-parameter, or the value at one `position` of a hyper-parameter that has several."""
 
     field: str
@@ -64,12 +64,12 @@ class Entry(NamedTuple):
         return other
 
 
-def entries(resolved: Formulation) -> Iterator[Entry]:
+def entries(resolved: Formulation) -> Iterator[HyperParameter]:
     for field in fields(resolved):
         value = getattr(resolved, field.name)
         weight = is_weight(field) or field.type in (float, "float") or type(field.default) is float
         for k, each in enumerate(value) if is_sequence(value) else [(None, value)]:
-            yield Entry(field.name, k, each, weight)
+            yield HyperParameter(field.name, k, each, weight)
 
 
 def all_roots(problem: cp.Problem) -> list[Node]:
@@ -98,7 +98,7 @@ def with_symbols(
         number = entry.number
         if number is None:
             continue
-        symbol = Symbol(name=entry.name, pos=True, value=number)
+        symbol = PositiveParameter(name=entry.name, pos=True, value=number)
         trial = entry.replaced(symbolic, symbol)
         trees = _attempt(build, trial)
         agrees = trees is not None and _same(trees, expected, {})

@@ -25,14 +25,14 @@ from .majorisers import explain_masks, name_constants
 from .preparation import Derived, analysed, uses_parts
 from .printing import decision
 from .printing.derivation import Derivation
-from .printing.elimination import Elimination
-from .printing.features import Features
+from .printing.elimination import WeightElimination
+from .printing.features import Writer
 from .printing.formulas import Formula
-from .printing.kernels import KernelDerivation, KernelFeatures
+from .printing.kernels import KernelDerivation, KernelWriter
 from .printing.layout import symbols_in
 from .printing.pages import Printed, is_conic
 from .printing.statements import as_lines
-from .printing.steps import Steps
+from .printing.steps import LagrangianSteps
 from .printing.translation import Translation, names_for
 from .sampling import Sampled
 from .symbols import dual_roots, entries, with_known_signs, with_symbols
@@ -116,7 +116,7 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
         if translate.parts:
             printed.remarks.append("The matrices of rows have no column of ones here.")
     if parts:
-        printed.elimination = Elimination(derivation, parts)
+        printed.elimination = WeightElimination(derivation, parts)
         if printed.steps:
             printed.steps.primal.objective += printed.elimination.cost
             printed.steps.primal.constraints += printed.elimination.limits
@@ -133,10 +133,10 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
 
 
 def _derive(printed: Printed, derived: Derived, steps: bool, general: bool = True) -> Derivation:
-    features = Features(derived.structure, printed.translate, general)
-    printed.derivation = Derivation(features, derived.groups)
+    writer = Writer(derived.structure, printed.translate, general)
+    printed.derivation = Derivation(writer, derived.groups)
     if steps:
-        printed.steps = Steps(printed.derivation)
+        printed.steps = LagrangianSteps(printed.derivation)
         printed.stated["Primal with slacks"] = printed.steps.primal
     return printed.derivation
 
@@ -145,19 +145,19 @@ def _derive_with_kernels(
     printed: Printed, derived: Derived, subproblem: Subproblem, title: str
 ) -> Derivation:
     translate, spaces = printed.translate, list(subproblem.partition.geometry.spaces)
-    features = KernelFeatures(derived.structure, translate, spaces)
-    printed.derivation = KernelDerivation(features, derived.groups)
-    printed.steps = Steps(printed.derivation)
-    printed.outputs = decision.outputs(features, subproblem)
+    writer = KernelWriter(derived.structure, translate, spaces)
+    printed.derivation = KernelDerivation(writer, derived.groups)
+    printed.steps = LagrangianSteps(printed.derivation)
+    printed.outputs = decision.outputs(writer, subproblem)
     # The matrices that both problems use are defined with the first.
     primal, dual = printed.steps.primal, printed.derivation.dual
-    primal.definitions = features.definitions()
+    primal.definitions = writer.definitions()
     dual.definitions = [each for each in dual.definitions if each not in primal.definitions]
     printed.stated[f"{title} in terms of K"] = primal
-    if translate.features:
+    if translate.printed_rows:
         raise SolveError(
             f"There is no kernel form: the primal computes a constant from the features in "
-            f"{', '.join(sorted(translate.features))}. Compute it from view.kernel instead."
+            f"{', '.join(sorted(translate.printed_rows))}. Compute it from view.kernel instead."
         )
     return printed.derivation
 

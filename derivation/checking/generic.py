@@ -22,7 +22,7 @@ from ...language.partition import Partition
 from ...language.samples import random_partition
 from ...language.subproblems import Subproblem
 from ...solvers.record import BestBounds
-from ..symbols import Entry, entries
+from ..symbols import HyperParameter, entries
 from .apart import problem_to_check, solve_primal, stacked
 
 # A parameter's number, or an array of row data or state, by the name that a report shows.
@@ -160,7 +160,7 @@ def _parameter_proposals(
 
 
 def _candidates(
-    entry: Entry, is_count: bool, large_share: float, rng: np.random.Generator
+    entry: HyperParameter, is_count: bool, large_share: float, rng: np.random.Generator
 ) -> list[float]:
     """A fraction, a number above 1, numbers near the given one, and for an int, whole numbers."""
     given: Any = entry.value

@@ -9,7 +9,7 @@ from ...language.subproblems import Subproblem
 from ...solvers.routes import backends
 from ..preparation import Derived, analysed, uses_parts
 from ..printing.derivation import Derivation
-from ..printing.features import Features
+from ..printing.features import Writer
 from ..printing.notation import Notation
 from ..printing.statements import Relation
 from ..printing.translation import Translation, names_for
@@ -43,8 +43,8 @@ class Truth:
         translate = Translation(names_for(primal))
         if apart:
             translate.take_apart(subproblem)
-        features = Features(derived.structure, translate)
-        return cls(multipliers, planes, Derivation(features, derived.groups))
+        writer = Writer(derived.structure, translate)
+        return cls(multipliers, planes, Derivation(writer, derived.groups))
 
     def broken_by(self, match: Match) -> list[str]:
         """The printed constraints that the matched variables' values break.
@@ -52,7 +52,7 @@ class Truth:
         Constraints on further multipliers count together, if no values of those can meet them.
         """
         scope = self.derivation.names.scope()
-        printed_as = self.derivation.features.multiplier_names
+        printed_as = self.derivation.writer.multiplier_names
         for name in {each.name for _, each, _ in match}:
             scope.values[printed_as[name]] = sum(
                 sign * np.ravel(x.value, order="F") for x, each, sign in match if each.name == name

@@ -27,7 +27,7 @@ def as_value(anything: Any) -> Value:
 
 
 @dataclass
-class Scope:
+class SymbolValues:
     """The values of symbols. `sizes` maps the lengths that a formula was derived at to new ones.
 
     A variable without a value becomes a cvxpy variable. `constraints` holds those posed so far.
@@ -47,7 +47,7 @@ class Printable(Protocol):
 
     def show(self, notation: Notation) -> str: ...
 
-    def value(self, scope: Scope) -> Value: ...
+    def value(self, scope: SymbolValues) -> Value: ...
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Atom:
     def show(self, notation: Notation) -> str:
         raise NotImplementedError
 
-    def value(self, scope: Scope) -> Value:
+    def value(self, scope: SymbolValues) -> Value:
         raise NotImplementedError
 
     @cached_property
@@ -82,7 +82,7 @@ class Symbol(Atom):
             return notation.template(self.name.partition("#")[0])
         return notation.symbol(self.name)
 
-    def value(self, scope: Scope) -> Value:
+    def value(self, scope: SymbolValues) -> Value:
         if self.name in scope.definitions:
             return scope.definitions[self.name].value(scope)
         if self.variable and self.name not in scope.values:
@@ -91,7 +91,7 @@ class Symbol(Atom):
 
 
 @dataclass(frozen=True)
-class Placement(Symbol):
+class Selector(Symbol):
     """The matrix P of zeros and ones with P'x = x[key]; if `of_matrix`, with P'x = mat(x)[key].
 
     With `picks`, its name stands for P' and not for P.
@@ -115,7 +115,7 @@ class Ones(Atom):
     def show(self, notation: Notation) -> str:
         return notation("ones")
 
-    def value(self, scope: Scope) -> Value:
+    def value(self, scope: SymbolValues) -> Value:
         return np.ones((scope.size(self.shape[0]), 1))
 
 
@@ -137,7 +137,7 @@ class Call(Atom):
         texts = [arg.show(notation) for arg in self.args]
         return self.write(notation, *texts) if self.write else notation(self.name, *texts)
 
-    def value(self, scope: Scope) -> Value:
+    def value(self, scope: SymbolValues) -> Value:
         values = [cp.Expression.cast_to_const(arg.value(scope)) for arg in self.args]
         return as_value(self.compute(*values, *map(scope.size, self.sizes)))
 

@@ -21,7 +21,7 @@ from ...language.subproblems import Subproblem
 from . import functions
 from .atoms import Call
 from .formulas import ZERO, Formula
-from .kernels import KernelFeatures, named_after
+from .kernels import KernelWriter, named_after
 from .statements import Phrase, Relation, Sentence, related
 
 X = Formula.named("x")
@@ -31,38 +31,38 @@ def _at_x(name: str) -> Formula:
     return Formula.of(Call((1, 1), "at x", (Formula.named(name),)))
 
 
-def outputs(features: KernelFeatures, subproblem: Subproblem) -> dict[str, Relation]:
+def outputs(writer: KernelWriter, subproblem: Subproblem) -> dict[str, Relation]:
     """f(x) for each vector, by its name. In an additive model the first view's holds the bias."""
-    structure, found = features.structure, {}
+    structure, found = writer.structure, {}
     biases = {
         vector.id: b
         for plane in subproblem.planes
         for vector, b in zip(plane.vectors, plane.biases)
     }
     for variable, view, _ in subproblem.vectors:
-        space, total = features.spaces[view], ZERO
-        ones = features.names.ones(space.n_rows)
+        space, total = writer.spaces[view], ZERO
+        ones = writer.names.ones(space.n_rows)
         parts = structure.reader.unknowns_of(variable)
         if variable.id in biases:
             parts = parts + structure.reader.unknowns_of(biases[variable.id])
         for x in (each for each in parts if each in structure.unknowns):
-            K = ones if x.space is None else features.kernel(space, None, features.bases[x])
+            K = ones if x.space is None else writer.kernel(space, None, writer.bases[x])
             if x.role is Role.NORMAL_AND_BIAS:
                 K = functions.beside([K, ones], space.n_rows, [space.n_rows, 1])
-            total += K * features.symbol(x)
+            total += K * writer.symbol(x)
         name = named_after("f", variable.name())
-        features.names.shapes[name] = (1, 1)
+        writer.names.shapes[name] = (1, 1)
         found[variable.name()] = related(_at_x(name), "==", total)
     return found
 
 
-def lengths(features: KernelFeatures) -> Iterator[Relation]:
-    for x in features.structure.unknowns:
+def lengths(writer: KernelWriter) -> Iterator[Relation]:
+    for x in writer.structure.unknowns:
         if x.space is not None:
-            name, basis = named_after("w", x.name), features.bases[x]
-            features.names.shapes.setdefault(name, (x.size, 1))
-            K = features.kernel(x.space, basis, basis)
-            length = functions.length(features.coefficients(x), K)
+            name, basis = named_after("w", x.name), writer.bases[x]
+            writer.names.shapes.setdefault(name, (x.size, 1))
+            K = writer.kernel(x.space, basis, basis)
+            length = functions.length(writer.coefficients(x), K)
             yield related(functions.norm(Formula.named(name)), "==", length)
 
 

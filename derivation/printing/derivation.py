@@ -7,7 +7,7 @@ from ...analysis.affine import Affine, Part
 from ...analysis.blocks import Block
 from ...analysis.unknowns import Unknown
 from . import functions
-from .features import Features
+from .features import Writer
 from .formulas import ONE, ZERO, Formula
 from .losses import FormulaAlgebra
 from .names import subscripted
@@ -25,7 +25,7 @@ from .statements import (
 LONGEST_STACK = 44  # characters
 
 
-class Group(NamedTuple):
+class UnknownGroup(NamedTuple):
     """Unknowns that share squares, and whether the matrix of those squares is zero or singular."""
 
     unknowns: list[Unknown]
@@ -36,10 +36,10 @@ class Group(NamedTuple):
 class Derivation:
     """`dual` has the primal's optimal value. `recovery` holds a relation for each unknown."""
 
-    def __init__(self, features: Features, groups: list[Group]) -> None:
-        self.features, self.structure, self.names = features, features.structure, features.names
-        self.multipliers = [features.multipliers(block) for block in self.structure.blocks]
-        self.quadratics, self.algebra = Quadratics(features), FormulaAlgebra(features)
+    def __init__(self, writer: Writer, groups: list[UnknownGroup]) -> None:
+        self.writer, self.structure, self.names = writer, writer.structure, writer.names
+        self.multipliers = [writer.multipliers(block) for block in self.structure.blocks]
+        self.quadratics, self.algebra = Quadratics(writer), FormulaAlgebra(writer)
         self.dual = Program("maximise", self.quadratics.at_zero())
         self.recovery: list[Relation] = []
         self.conjugates: list[Formula] = []
@@ -55,19 +55,19 @@ class Derivation:
                 self.subscript = f"_{penalised.index(group) + 1}" if len(penalised) > 1 else ""
                 self.add_penalised(group)
         for radius in self.structure.radii:
-            rho, own = features.symbol(radius.rho), features.symbol(radius.unknown)
+            rho, own = writer.symbol(radius.rho), writer.symbol(radius.unknown)
             shift = ZERO
             for centre, factor in radius.factors.items():
-                length = functions.quadratic(features.symbol(centre), features.metric(centre))
-                shift += features.of(factor) * length
+                length = functions.quadratic(writer.symbol(centre), writer.metric(centre))
+                shift += writer.of(factor) * length
             self.recovery.append(related(own, "==", rho + shift))
             self.names.note(
                 radius.rho.name, " stands for ", own - shift, ", which makes the primal quadratic."
             )
         for slack, found in self.structure.slacks:
-            pieces = [features.affine(piece) for piece in found]
+            pieces = [writer.affine(piece) for piece in found]
             largest = functions.maximum(pieces) if len(pieces) > 1 else pieces[0]
-            self.recovery.append(related(features.symbol(slack), "==", largest))
+            self.recovery.append(related(writer.symbol(slack), "==", largest))
         self.dual.objective = self.dual.objective.positive_first()
         self.dual.definitions = list(self.names.definitions)
         if self.structure.sign < 0:
@@ -75,7 +75,7 @@ class Derivation:
 
     def _add_block(self, block: Block, a: list[Formula]) -> None:
         for argument, each in zip(block.arguments, a):
-            self.dual.objective += self.features.offset(argument).factored().factor().T * each
+            self.dual.objective += self.writer.offset(argument).factored().factor().T * each
         conjugate, domain = block.loss.as_conjugate(a, self.algebra)
         self.conjugates.append(conjugate)
         self.dual.objective -= conjugate
@@ -89,29 +89,29 @@ class Derivation:
 
     def legend(self) -> list[Sentence]:
         return [
-            (a, " multiplies ", self.features.affine(t), f"  ({block.loss.kind})")
+            (a, " multiplies ", self.writer.affine(t), f"  ({block.loss.kind})")
             for block, t, a in self._multiplied()
         ]
 
     def pulls(self, unknown: Unknown) -> list[tuple[Part, Formula]]:
         """Each part of the unknown in the Lagrangian's linear terms, with what multiplies it."""
         pairs = [(t, a) for _, t, a in self._multiplied()]
-        pairs += [(t, self.features.column(weight, t.size)) for weight, t in self.structure.linear]
+        pairs += [(t, self.writer.column(weight, t.size)) for weight, t in self.structure.linear]
         return [(part, a) for t, a in pairs for part in t.parts if part.unknown is unknown]
 
     def xi(self, unknown: Unknown) -> Formula:
         """Minus the gradient of the Lagrangian at zero."""
-        features, total = self.features, self.quadratics.gradient(unknown, at_zero=True)
+        writer, total = self.writer, self.quadratics.gradient(unknown, at_zero=True)
         for part, a in self.pulls(unknown):
-            metric = features.metric(unknown) if part.is_plain else ONE
-            total += features.coefficient(part).T * metric * a
+            metric = writer.metric(unknown) if part.is_plain else ONE
+            total += writer.coefficient(part).T * metric * a
         return (-total).positive_first()
 
     def add_free(self, unknown: Unknown) -> None:
         """An unknown without a square gives an equality, and is its multiplier."""
         xi = self.xi(unknown)
         if xi:
-            self.add_equality(unknown, xi, self.features.symbol(unknown))
+            self.add_equality(unknown, xi, self.writer.symbol(unknown))
 
     def add_equality(self, unknown: Unknown, xi: Formula, multiplier: Formula) -> None:
         symbols = {a.atom for each in self.multipliers for a in each}
@@ -134,7 +134,7 @@ class Derivation:
             return
         formula = self._from_conjugate(unknown)
         if formula is not None:
-            self.recovery.append(related(self.features.symbol(unknown), "==", formula))
+            self.recovery.append(related(self.writer.symbol(unknown), "==", formula))
         else:
             self.recovery.append(IsMultiplier("==", (multiplier, Formula.of(atom))))
 
@@ -145,7 +145,7 @@ class Derivation:
                 if argument.is_plain and argument.has(unknown):
                     found = self.algebra.argument(block.loss, a, k)
                     if found is not None:
-                        return self.features.diagonal(argument.parts[0].scale) ** -1 * found
+                        return self.writer.diagonal(argument.parts[0].scale) ** -1 * found
         return None
 
     def define(self, letter: str, meaning: Formula, size: int, **flags: bool) -> Formula:
@@ -164,10 +164,10 @@ class Derivation:
             whole = functions.stack(parts, sizes)
         return self.define("xi", whole, sum(sizes))
 
-    def add_penalised(self, group: Group, invertible: bool = True) -> None:
+    def add_penalised(self, group: UnknownGroup, invertible: bool = True) -> None:
         """Without `invertible`, S may be singular even where xi always lies in its range."""
-        sizes = [self.features.size(unknown) for unknown in group.unknowns]
-        x = functions.stack([self.features.symbol(each) for each in group.unknowns], sizes)
+        sizes = [self.writer.size(unknown) for unknown in group.unknowns]
+        x = functions.stack([self.writer.symbol(each) for each in group.unknowns], sizes)
         hessian = self.quadratics.hessian(group.unknowns)
         xi = self.define_xi([self.xi(each) for each in group.unknowns], sizes)
         if sum(sizes) == 1:

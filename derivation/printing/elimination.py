@@ -14,8 +14,8 @@ from ...analysis.summands import Summand
 from ...analysis.unknowns import Unknown
 from . import functions
 from .atoms import Call
-from .derivation import Derivation, Group
-from .features import Features
+from .derivation import Derivation, UnknownGroup
+from .features import Writer
 from .formulas import ZERO, Formula
 from .names import subscripted
 from .statements import (
@@ -65,15 +65,17 @@ def entry_symbol(entry: Weight, translate: Translation) -> Formula:
 class _WeightDerivation(Derivation):
     """The dual of the terms in the weights, minus mu's, over mu >= 0."""
 
-    def __init__(self, features: Features, gains: dict[Unknown, Formula]) -> None:
+    def __init__(self, writer: Writer, gains: dict[Unknown, Formula]) -> None:
         self.gains = gains
-        super().__init__(features, [Group([x], True, False) for x in features.structure.unknowns])
+        super().__init__(
+            writer, [UnknownGroup([x], True, False) for x in writer.structure.unknowns]
+        )
 
     def add_free(self, unknown: Unknown) -> None:
         if unknown not in self.gains:
             super().add_free(unknown)
             return
-        s, xi, mu = self.gains[unknown], self.xi(unknown), self.features.symbol(unknown)
+        s, xi, mu = self.gains[unknown], self.xi(unknown), self.writer.symbol(unknown)
         ridge = self.quadratics.hessian([unknown])
         if ridge:
             excess = functions.formed("pos", s.shape, cp.pos, (s + xi).factored())
@@ -97,14 +99,14 @@ def _with_scalar_ridges(structure: Structure, weights: set[Unknown]) -> Structur
     return replace(structure, squares=squares).lifted()
 
 
-class Elimination:
+class WeightElimination:
     """Turns the `derivation` for fixed weights into that of the whole problem.
 
     `fixed` keeps the dual for fixed weights, and `weights` is the problem that is left in them.
     """
 
     def __init__(self, derivation: Derivation, terms: WeightSplit) -> None:
-        self.names, self.translate = derivation.names, derivation.features.translate
+        self.names, self.translate = derivation.names, derivation.writer.translate
         self.terms, inner = terms, derivation.dual
         rest, coupling, forms, symbols = inner.objective, ZERO, [], {}
         for k, (entry, mu) in enumerate(terms.entries.items(), start=1):
@@ -117,9 +119,7 @@ class Elimination:
         self.limits: list[Relation] = list(map(self.translate.constraint, terms.constraints))
         self.cost = ZERO
         for weight, term in terms.costs:
-            self.cost += derivation.features.column(weight, term.size).factor() @ self.translate(
-                term
-            )
+            self.cost += derivation.writer.column(weight, term.size).factor() @ self.translate(term)
         self.weights = Program("minimise", self.cost - coupling, self.limits)
 
         gains = {
@@ -127,7 +127,7 @@ class Elimination:
             for x, _ in terms.entries
         }
         structure = _with_scalar_ridges(terms.relaxed, set(gains))
-        self.outer = _WeightDerivation(Features(structure, self.translate), gains)
+        self.outer = _WeightDerivation(Writer(structure, self.translate), gains)
         constraints = [*inner.constraints, *self.outer.dual.constraints]
         constraints += [related(price, ">=", ZERO) for price, _ in terms.prices]
         objective = (rest + self.outer.dual.objective).positive_first()
@@ -135,7 +135,7 @@ class Elimination:
         derivation.recovery = [*self.outer.recovery, *derivation.recovery]
 
     def sections(self) -> Sections:
-        mu = dict.fromkeys(self.outer.features.symbol(x) for x, _ in self.terms.entries)
+        mu = dict.fromkeys(self.outer.writer.symbol(x) for x, _ in self.terms.entries)
         swap = (
             "This is convex in ",
             *listed(mu),

@@ -19,7 +19,7 @@ from .translation import Translation
 ADDED = {"s": "a maximum", "r": "a norm", "u": "a conic form"}
 
 
-class Features(Constants):
+class Writer(Constants):
     """What a loss needs to write itself, and what a derivation needs to write its arguments."""
 
     def __init__(self, structure: Structure, translate: Translation, general: bool = True) -> None:

@@ -6,9 +6,9 @@ from fractions import Fraction
 import cvxpy as cp
 import numpy as np
 
-from .atoms import Atom, Call, Ones, Scope, Shape, Symbol, Value, identity
+from .atoms import Atom, Call, Ones, Shape, Symbol, SymbolValues, Value, identity
 from .notation import Notation
-from .products import Factor, Product, leading_diagonals, product_value, show_product
+from .products import ChainFactor, Product, leading_diagonals, product_value, show_product
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,14 @@ class Formula:
 
     @classmethod
     def of(cls, atom: Atom) -> "Formula":
-        return cls.chained(Factor(atom))
+        return cls.chained(ChainFactor(atom))
 
     @classmethod
     def scalar(cls, atom: Atom) -> "Formula":
         return cls((Product(1, ((atom, Fraction(1)),)),))
 
     @classmethod
-    def chained(cls, *chain: Factor) -> "Formula":
+    def chained(cls, *chain: ChainFactor) -> "Formula":
         return cls((Product(1, (), chain),))
 
     @classmethod
@@ -140,7 +140,7 @@ class Formula:
 
     def as_matrix(self, size: int) -> "Formula":
         """With I written out."""
-        chain = (Factor(identity((size, size))),) if size > 1 else ()
+        chain = (ChainFactor(identity((size, size))),) if size > 1 else ()
         return Formula(tuple(p if p.chain else p._replace(chain=chain) for p in self.products))
 
     def positive_first(self) -> "Formula":
@@ -183,7 +183,7 @@ class Formula:
     def show(self, notation: Notation) -> str:
         return "".join(self.pieces(notation))
 
-    def value(self, scope: Scope) -> Value:
+    def value(self, scope: SymbolValues) -> Value:
         first, *rest = [product_value(each, scope) for each in self.products] or [np.zeros((1, 1))]
         for each in rest:
             first = each + first if isinstance(each, cp.Expression) else first + each
@@ -194,7 +194,7 @@ ZERO, ONE = Formula(), Formula.number(1)
 
 
 def _diagonal_of(atom: Atom) -> Formula:
-    return Formula.chained(Factor(atom, diagonal=True))
+    return Formula.chained(ChainFactor(atom, diagonal=True))
 
 
 def _multiplied(a: Product, b: Product) -> Product:

@@ -14,7 +14,7 @@ from scipy import linalg
 
 from ...geometry.whitening import signed_roots
 from ...language.dual import pnorm
-from .atoms import Call, Scope, Shape
+from .atoms import Call, Shape, SymbolValues
 from .formulas import ONE, Formula
 from .notation import Notation
 
@@ -159,7 +159,7 @@ def pseudo_inverse(matrix: Formula) -> Formula:
     return formed("pseudo-inverse", matrix.shape, compute, matrix, symmetric=True)
 
 
-def null_space(matrix: Formula, scope: Scope) -> np.ndarray:
+def null_space(matrix: Formula, scope: SymbolValues) -> np.ndarray:
     return linalg.null_space(signed_roots(np.asarray(matrix.value(scope)))[0], np.sqrt(SINGULAR))
 
 

@@ -14,8 +14,8 @@ from ...errors import SolveError
 from ...geometry.spaces import Space
 from ...language.matrices import Rows
 from . import functions
-from .derivation import Derivation, Group
-from .features import Features
+from .derivation import Derivation, UnknownGroup
+from .features import Writer
 from .formulas import ONE, ZERO, Formula
 from .names import subscripted
 from .statements import Relation, related
@@ -42,7 +42,7 @@ def _basis_of(rows: Rows | None) -> Basis:
     return ((_letter(rows), tuple(rows.index)),)
 
 
-class KernelFeatures(Features):
+class KernelWriter(Writer):
     """Each w is replaced by its lambda. A twin's whole v becomes (lambda; b)."""
 
     def __init__(self, structure: Structure, translate: Translation, spaces: list[Space]) -> None:
@@ -156,38 +156,38 @@ class KernelDerivation(Derivation):
     Anything else is treated as in (43) to (46), with K's rows as the features.
     """
 
-    features: KernelFeatures
+    writer: KernelWriter
 
-    def __init__(self, features: KernelFeatures, groups: list[Group]) -> None:
-        products = features.structure.is_indefinite  # whose squares are printed in pairs
+    def __init__(self, writer: KernelWriter, groups: list[UnknownGroup]) -> None:
+        products = writer.structure.is_indefinite  # whose squares are printed in pairs
         self.ridged = {
             w
             for (w, *others), _, _ in groups
             if not others
             and not products
             and w.role is Role.NORMAL
-            and features.structure.ridges[w] > 0
+            and writer.structure.ridges[w] > 0
         }
         for w in self.ridged:
-            features.bases[w] = _smallest_basis(features.structure, w)
-        super().__init__(features, groups)
+            writer.bases[w] = _smallest_basis(writer.structure, w)
+        super().__init__(writer, groups)
 
     def _by_rows(self, w: Unknown) -> Iterator[tuple[Rows | None, Formula]]:
         """The g of xi = rows' g, for each matrix of rows."""
         for part, a in self.pulls(w):
-            yield part.rows, -self.features.outer(part).T * a
+            yield part.rows, -self.writer.outer(part).T * a
         for form in self.quadratics.forms:
             offset = form.left.offset
             for part in form.square.argument.parts if offset else ():
                 if part.unknown is w:
-                    yield part.rows, -self.features.outer(part).T * form.middle * offset * 2
+                    yield part.rows, -self.writer.outer(part).T * form.middle * offset * 2
 
     def _on_all_rows(self, w: Unknown) -> Formula:
-        pulled = (self.features.picker(rows) @ g for rows, g in self._by_rows(w))
+        pulled = (self.writer.picker(rows) @ g for rows, g in self._by_rows(w))
         return sum(pulled, ZERO).positive_first()
 
     def _g(self, w: Unknown) -> Formula:
-        basis = self.features.bases[w]
+        basis = self.writer.bases[w]
         if not basis:
             return self._on_all_rows(w).factored()
         found = list(self._by_rows(w))
@@ -202,23 +202,23 @@ class KernelDerivation(Derivation):
             super().add_free(unknown)
             return
         # The multiplier of |w| counts only through K, so it can be taken to equal the rest of g.
-        multiplier = self.features.metric(unknown) * self.features.symbol(unknown)
+        multiplier = self.writer.metric(unknown) * self.writer.symbol(unknown)
         self.add_equality(unknown, self._on_all_rows(unknown), multiplier)
 
-    def add_penalised(self, group: Group, invertible: bool = True) -> None:
+    def add_penalised(self, group: UnknownGroup, invertible: bool = True) -> None:
         w = group.unknowns[0]
         if w not in self.ridged:
             super().add_penalised(group, all(x.space is None for x in group.unknowns))
             return
-        features, size = self.features, self.features.size(w)
-        K, xi, hessian = features.metric(w), self.define("xi", self._g(w), size), ZERO
+        writer, size = self.writer, self.writer.size(w)
+        K, xi, hessian = writer.metric(w), self.define("xi", self._g(w), size), ZERO
         for form in self.quadratics.forms:
             if not form.has(w):
                 continue
             argument = form.square.argument
-            F = sum((features.outer(p) * features.picker(p.rows) for p in argument.parts), ZERO)
+            F = sum((writer.outer(p) * writer.picker(p.rows) for p in argument.parts), ZERO)
             if argument.is_plain:
-                hessian += F * F * features.diagonal(form.square.weight) * 2
+                hessian += F * F * writer.diagonal(form.square.weight) * 2
             else:
                 hessian += F.factor().T * form.middle * F.factor() * K * 2
         if hessian.is_scalar:
@@ -226,7 +226,7 @@ class KernelDerivation(Derivation):
         else:
             solver = functions.inverse(self.define("S", hessian.as_matrix(size), size), False)
         self.dual.objective -= functions.quadratic(xi, K * solver) * 0.5
-        self.recovery.append(related(features.symbol(w), "==", solver * xi))
+        self.recovery.append(related(writer.symbol(w), "==", solver * xi))
 
 
 def _smallest_basis(structure: Structure, w: Unknown) -> Basis:

@@ -14,7 +14,7 @@ from ...analysis.losses.coefficients import Coefficient
 from ...analysis.losses.norms import Norm, dual_exponent
 from ...analysis.losses.smooth import Entropy, Exponential, Logarithm, Logistic
 from . import functions
-from .features import Features
+from .features import Writer
 from .formulas import ONE, ZERO, Formula
 from .statements import InCone, Relation, related
 
@@ -27,14 +27,14 @@ class FormulaAlgebra(Algebra):
 
     zero = ZERO
 
-    def __init__(self, features: Features) -> None:
-        self.features, self.names = features, features.names
+    def __init__(self, writer: Writer) -> None:
+        self.writer, self.names = writer, writer.names
 
     def constant(self, known: Coefficient) -> Formula:
-        return self.features.of(known)
+        return self.writer.of(known)
 
     def column(self, known: Coefficient, size: int) -> Formula:
-        return self.features.column(known, size)
+        return self.writer.column(known, size)
 
     def weights(self, known: Coefficient, size: int) -> Formula:
         return self.column(known, size).factor()
@@ -53,7 +53,7 @@ class FormulaAlgebra(Algebra):
     relative_entropy = staticmethod(functions.relative_entropy)
 
     def weighted_squares(self, x: Formula, known: Coefficient) -> Formula:
-        return functions.quadratic(x, self.features.diagonal(known))
+        return functions.quadratic(x, self.writer.diagonal(known))
 
     def weighted_sizes(self, x: Formula, known: Coefficient) -> Formula:
         size = self._length(x, 1) if known.is_scalar else functions.absolute(x)
@@ -61,12 +61,12 @@ class FormulaAlgebra(Algebra):
 
     def squared_length(self, x: Formula, divisor: Formula | None = None) -> Formula:
         if divisor is None:
-            return functions.quadratic(x, self.features.metrics.get(x, ONE))
+            return functions.quadratic(x, self.writer.metrics.get(x, ONE))
         return functions.squared_over(self._length(x, 2), divisor)
 
     def _length(self, x: Formula, p: Exponent) -> Formula:
-        if x in self.features.metrics:
-            return functions.length(x, self.features.metrics[x])
+        if x in self.writer.metrics:
+            return functions.length(x, self.writer.metrics[x])
         return functions.absolute(x) if x.shape == (1, 1) else functions.norm(x, p)
 
     def lengths(self, x: Sequence[Formula], groups: Groups, p: Exponent) -> Formula:
@@ -103,7 +103,7 @@ class FormulaAlgebra(Algebra):
 
     def pinned(self, a: Formula, where: np.ndarray, sign: str = "==") -> list[Relation]:
         if where.any():
-            self.features.zero_weights(a)
+            self.writer.zero_weights(a)
         return []
 
     def entries(self, x: Formula, where: np.ndarray) -> Formula:
@@ -118,9 +118,9 @@ class FormulaAlgebra(Algebra):
             case Logistic():
                 return functions.over(loss.weights(self), ones + functions.exp(-t))
             case Exponential():
-                return self.features.diagonal(loss.weight) * functions.exp(t)
+                return self.writer.diagonal(loss.weight) * functions.exp(t)
             case Entropy():
-                return self.features.diagonal(loss.weight) * (ones + functions.log(t)).factor()
+                return self.writer.diagonal(loss.weight) * (ones + functions.log(t)).factor()
             case Logarithm():
                 return -functions.over(loss.weights(self), t)
         return None

@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...geometry.kernels import dense
-from .atoms import Ones, Placement, Scope, Shape, Symbol
+from .atoms import Ones, Selector, Shape, Symbol, SymbolValues
 from .formulas import ONE, Formula
 from .notation import spelled
 from .statements import Phrase, Relation, Sentence, define, related
@@ -106,10 +106,10 @@ class Names:
         return self.numbered(letter, "unnamed", value)
 
     def placement(self, name: str, matrix: Any, **fields: Any) -> Formula:
-        """`matrix` is the P of a `Placement`. The same text may stand for several sizes."""
+        """`matrix` is the P of a `Selector`. The same text may stand for several sizes."""
         key = self._stored((f"{name}#{k}" for k in count()), matrix)
         self.shapes[key] = matrix.shape
-        return Formula.of(Placement(matrix.shape, key, template=True, **fields))
+        return Formula.of(Selector(matrix.shape, key, template=True, **fields))
 
     def define(self, name: str, meaning: Formula, shape: Shape, symmetric: bool = False) -> Formula:
         self.shapes[name] = shape
@@ -126,7 +126,7 @@ class Names:
         """The names that would mean something else in a twin model's other plane."""
         return (set(self.shapes) | set(self.values)) - self.shared
 
-    def scope(self, other: "Names | None" = None) -> Scope:
+    def scope(self, other: "Names | None" = None) -> SymbolValues:
         """For evaluating formulas on their own values, or on those of another derivation."""
         other = other or self
         values = {name: x for name, x in other.values.items() if not isinstance(x, cp.Variable)}
@@ -135,7 +135,7 @@ class Names:
             for name, shape in self.shapes.items()
             for mine, theirs in zip(shape, other.shapes.get(name, shape))
         }
-        scope = Scope(values, sizes)
+        scope = SymbolValues(values, sizes)
         define(self.definitions, scope)
         return scope
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from ...analysis.structure import Structure
 from .derivation import Derivation
-from .elimination import Elimination
+from .elimination import WeightElimination
 from .layout import symbols_in
 from .names import Names
 from .statements import Line, Program, Relation, Sections, Sentence, as_lines
-from .steps import Steps
+from .steps import LagrangianSteps
 from .translation import HUBER, Translation
 
 
@@ -19,8 +19,8 @@ class Printed:
     translate: Translation
     stated: dict[str, Program] = field(default_factory=dict)
     derivation: Derivation | None = None
-    steps: Steps | None = None
-    elimination: Elimination | None = None
+    steps: LagrangianSteps | None = None
+    elimination: WeightElimination | None = None
     outputs: dict[str, Relation] = field(default_factory=dict)
     remarks: list[Sentence | str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from .atoms import Atom, Call, Ones, Placement, Scope, Shape, Symbol, Value
+from .atoms import Atom, Call, Ones, Selector, Shape, Symbol, SymbolValues, Value
 from .notation import Notation, as_fraction
 
 POWER_FORMS: dict[Fraction | float, str] = {-1: "inverse", 2: "square", 0.5: "root"}
 
 
-class Factor(NamedTuple):
+class ChainFactor(NamedTuple):
     """A data vector y is diag(y) times ones, so that every product is a chain of matrices."""
 
     atom: Atom
@@ -32,15 +32,15 @@ class Factor(NamedTuple):
     def is_ones(self) -> bool:
         return isinstance(self.atom, Ones)
 
-    def flipped(self) -> "Factor":
+    def flipped(self) -> "ChainFactor":
         same = self.diagonal or self.atom.symmetric or self.atom.shape == (1, 1)
         return self if same else self._replace(transposed=not self.transposed)
 
 
-Chain = tuple[Factor, ...]
+Chain = tuple[ChainFactor, ...]
 
 
-def leading_diagonals(chain: Sequence[Factor]) -> int:
+def leading_diagonals(chain: Sequence[ChainFactor]) -> int:
     return next((k for k, each in enumerate(chain) if not each.diagonal), len(chain))
 
 
@@ -64,7 +64,7 @@ class Product(NamedTuple):
         return bool(first and first.is_ones and not first.transposed and self.shape[1] == 1)
 
 
-def product_value(product: Product, scope: Scope) -> Value:
+def product_value(product: Product, scope: SymbolValues) -> Value:
     found: Value | None = None
     for atom, transposed, diagonal, power in reversed(product.chain):
         value = atom.value(scope)
@@ -127,7 +127,7 @@ def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
         return None
     first, second = chain[:2]
     picker = first.atom
-    if isinstance(picker, Placement) and first.transposed and picker.key:
+    if isinstance(picker, Selector) and first.transposed and picker.key:
         if type(second.atom) is Symbol and second.transposed and not picker.of_matrix:
             columns = picker.applied(second.atom.show(notation), notation, ":, {}")
             return (notation("transpose", columns), 2) if second.shape[1] > 1 else None
@@ -136,7 +136,7 @@ def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
         if type(second.atom) is Symbol and not second.transposed and (vector or whole):
             return picker.applied(second.atom.show(notation), notation), 2 + vector
     picker = second.atom
-    if isinstance(picker, Placement) and not second.transposed and picker.key:
+    if isinstance(picker, Selector) and not second.transposed and picker.key:
         if type(first.atom) is not Symbol or first.diagonal or picker.of_matrix:
             return None
         text = first.atom.show(notation)
@@ -146,9 +146,9 @@ def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
     return None
 
 
-def _single(factor: Factor, notation: Notation) -> str:
+def _single(factor: ChainFactor, notation: Notation) -> str:
     atom, text = factor.atom, factor.atom.show(notation)
-    if factor.transposed == (isinstance(atom, Placement) and atom.picks):
+    if factor.transposed == (isinstance(atom, Selector) and atom.picks):
         return text
     return notation("transpose", text if atom.tight else notation("group", text))
 

@@ -11,7 +11,7 @@ from ...analysis.trees import (
 )
 from ...analysis.unknowns import Unknown
 from . import functions
-from .features import Features
+from .features import Writer
 from .formulas import ZERO, Formula
 
 
@@ -48,34 +48,34 @@ class Form(NamedTuple):
 
 
 class Quadratics:
-    def __init__(self, features: Features) -> None:
-        self.features, self.structure = features, features.structure
+    def __init__(self, writer: Writer) -> None:
+        self.writer, self.structure = writer, writer.structure
         self.forms = list(self._forms())
 
     def _side(self, argument: Affine) -> Side:
-        columns = {x: self.features.columns(argument, x) for x in argument.unknowns}
-        return Side(columns, self.features.offset(argument), argument.size)
+        columns = {x: self.writer.columns(argument, x) for x in argument.unknowns}
+        return Side(columns, self.writer.offset(argument), argument.size)
 
     def _forms(self) -> Iterator[Form]:
-        features, squares = self.features, list(self.structure.squares)
+        writer, squares = self.writer, list(self.structure.squares)
         while squares:
             square = squares.pop(0)
-            side, middle = self._side(square.argument), features.diagonal(square.weight)
+            side, middle = self._side(square.argument), writer.diagonal(square.weight)
             if squares and _is_pair(square, squares[0]):
                 other = self._side(squares.pop(0).argument)
                 yield Form(side.plus(other, 1), middle * 4, side.plus(other, -1), square)
                 continue
             if square.matrix is not None:
-                middle = middle * features.of(square.matrix)
-            yield Form(side, middle * features.inner_metric(square.argument), side, square)
+                middle = middle * writer.of(square.matrix)
+            yield Form(side, middle * writer.inner_metric(square.argument), side, square)
 
     def expression(self, side: Side) -> Formula:
-        parts = (F * self.features.symbol(x) for x, F in side.columns.items())
+        parts = (F * self.writer.symbol(x) for x, F in side.columns.items())
         return sum(parts, side.offset).factored()
 
     def value(self) -> Formula:
         """The constant, linear and quadratic terms of the objective."""
-        features, total = self.features, ZERO
+        writer, total = self.writer, ZERO
         for left, middle, right, _ in self.forms:
             t = self.expression(left)
             if left is right:
@@ -83,11 +83,11 @@ class Quadratics:
             else:
                 total += t.factor().T * middle * self.expression(right).factor()
         for weight, argument in self.structure.linear:
-            total += features.column(weight, argument.size).T * features.affine(argument)
-        return total + features.of(self.structure.constant)
+            total += writer.column(weight, argument.size).T * writer.affine(argument)
+        return total + writer.of(self.structure.constant)
 
     def at_zero(self) -> Formula:
-        total = self.features.of(self.structure.constant)
+        total = self.writer.of(self.structure.constant)
         for left, middle, right, _ in self.forms:
             if left is right and len(left.offset.products) > 1:
                 total += functions.quadratic(-left.offset, middle)
@@ -123,7 +123,7 @@ class Quadratics:
         return joint + functions.block_diagonal(list(own.values()), self._sizes(unknowns))
 
     def _sizes(self, unknowns: list[Unknown]) -> list[int]:
-        return [self.features.size(x) for x in unknowns]
+        return [self.writer.size(x) for x in unknowns]
 
     def _wide(self, side: Side, unknowns: list[Unknown]) -> Formula:
         """The side's matrix for the stacked unknowns, under a name if it is long."""
@@ -132,7 +132,7 @@ class Quadratics:
         text = matrix.bracketed().text
         if len(text) <= 16:
             return matrix
-        names = self.features.names
+        names = self.writer.names
         return names.define(names.numbered("F", "columns", text), matrix, matrix.shape)
 
 

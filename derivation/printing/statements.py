@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...analysis.losses.algebra import COMPARISONS
-from .atoms import Atom, Scope, Symbol, Value, as_value
+from .atoms import Atom, Symbol, SymbolValues, Value, as_value
 from .formulas import ZERO, Formula
 from .functions import null_space
 from .notation import Notation
@@ -34,11 +34,11 @@ class Relation:
     def show(self, notation: Notation) -> str:
         return "".join(self.pieces(notation))
 
-    def constraints(self, scope: Scope) -> list[cp.Constraint]:
+    def constraints(self, scope: SymbolValues) -> list[cp.Constraint]:
         values = [cp.Expression.cast_to_const(side.value(scope)) for side in self.sides]
         return [COMPARISONS[self.sign](*pair) for pair in pairwise(values)]
 
-    def multiplier(self, scope: Scope) -> np.ndarray:
+    def multiplier(self, scope: SymbolValues) -> np.ndarray:
         """As cvxpy gives it, once the problem is solved."""
         return scope.constraints[self][0].dual_value
 
@@ -55,11 +55,11 @@ class InRange(Relation):
         x, S = (side.show(notation) for side in self.sides)
         return [f"{x} {notation('in')} {notation('call', 'range', S)}"]
 
-    def constraints(self, scope: Scope) -> list[cp.Constraint]:
+    def constraints(self, scope: SymbolValues) -> list[cp.Constraint]:
         null = null_space(self.sides[1], scope)
         return [cp.Constant(null.T) @ self.sides[0].value(scope) == 0] if null.size else []
 
-    def multiplier(self, scope: Scope) -> np.ndarray:
+    def multiplier(self, scope: SymbolValues) -> np.ndarray:
         null = null_space(self.sides[1], scope)
         return null @ super().multiplier(scope) if null.size else np.zeros(len(null))
 
@@ -76,7 +76,7 @@ class InCone(Relation):
         cone = notation("dual cone", cone) if self.dual else cone
         return [*self.sides[0].pieces(notation), f" {notation('in')} {cone}"]
 
-    def constraints(self, scope: Scope) -> list[cp.Constraint]:
+    def constraints(self, scope: SymbolValues) -> list[cp.Constraint]:
         entries = cp.vec(self.sides[0].value(scope), "F")
         return scope.values[self.cone](entries, self.dual)
 
@@ -91,7 +91,7 @@ class Stated(Relation):
         inner = ", ".join(side.show(notation) for side in self.sides)
         return [notation("call", notation.escape(self.sign), inner)]
 
-    def constraints(self, scope: Scope) -> list[cp.Constraint]:
+    def constraints(self, scope: SymbolValues) -> list[cp.Constraint]:
         sides = zip(self.sides, self.constraint.args)
         return [self.constraint.copy([cp.reshape(x.value(scope), a.shape, "F") for x, a in sides])]
 
@@ -103,7 +103,7 @@ class MultiplierOf(Atom):
     def show(self, notation: Notation) -> str:
         return notation.words("the multiplier of ") + self.relation.show(notation)
 
-    def value(self, scope: Scope) -> Value:
+    def value(self, scope: SymbolValues) -> Value:
         return as_value(self.relation.multiplier(scope))
 
 
@@ -159,7 +159,7 @@ class Program:
             sense, (-self.objective).positive_first(), self.constraints, self.definitions
         )
 
-    def pose(self, scope: Scope) -> cp.Problem:
+    def pose(self, scope: SymbolValues) -> cp.Problem:
         """Exactly what is printed, on the values of the scope."""
         define(self.definitions, scope)
         scope.constraints |= {each: each.constraints(scope) for each in self.constraints}
@@ -168,7 +168,7 @@ class Program:
         return cp.Problem(goal(cp.sum(self.objective.value(scope))), constraints)
 
 
-def define(definitions: Iterable[Relation], scope: Scope) -> None:
+def define(definitions: Iterable[Relation], scope: SymbolValues) -> None:
     """Let the symbol on the left of each definition stand for its right side."""
     for each in definitions:
         symbol, meaning = each.sides

@@ -15,11 +15,11 @@ from .statements import Program, Relation, Sections, Sentence, as_lines, listed,
 LAGRANGIAN = Formula.of(Call((1, 1), "lagrangian", ()))
 
 
-class Steps:
+class LagrangianSteps:
     """`multipliers` gives the multiplier of each constraint of `primal` that has just one."""
 
     def __init__(self, derivation: Derivation) -> None:
-        self.features, self.names = derivation.features, derivation.names
+        self.writer, self.names = derivation.writer, derivation.names
         self.structure = structure = derivation.structure
         self.algebra = derivation.algebra
         self.primal = Program("minimise", derivation.quadratics.value())
@@ -30,9 +30,9 @@ class Steps:
         self.stationarity: list[Relation] = []
         for x in structure.unknowns:
             linear = -derivation.xi(x) - derivation.quadratics.gradient(x, at_zero=True)
-            self._stationary(self.features.symbol(x), derivation.quadratics.gradient(x) + linear)
+            self._stationary(self.writer.symbol(x), derivation.quadratics.gradient(x) + linear)
         for block, a in zip(structure.blocks, derivation.multipliers):
-            t = [self.features.affine(argument) for argument in block.arguments]
+            t = [self.writer.affine(argument) for argument in block.arguments]
             if isinstance(block.loss, Box):
                 self._add_box(block, block.loss, t[0], a[0])
             elif isinstance(block.loss, Maximum):
@@ -90,11 +90,11 @@ class Steps:
         for slack, pieces in self.structure.slacks if "hinge" in block.loss.kind else []:
             found = [each for each in pieces if each.parts or each.offset is not NOTHING]
             if len(found) == 1 and found[0].parts == block.argument.parts:
-                return self.features.symbol(slack)
+                return self.writer.symbol(slack)
         return self._beside(a, letter)
 
     def _add_box(self, block: Block, loss: Box, t: Formula, a: Formula) -> None:
-        write, size = self.features, loss.size
+        write, size = self.writer, loss.size
         open_above, open_below = (np.all(np.isinf(end.value)) for end in (loss.high, loss.low))
         two_sided, curved = np.any(loss.low.value), np.any(loss.curvature.value)
         epsilon, r = write.column(loss.epsilon, size), ZERO
@@ -132,8 +132,8 @@ class Steps:
     def _add_maximum(self, block: Block, loss: Maximum, t: list[Formula], a: list[Formula]) -> None:
         """A slack above every piece. It is the user's own, if the pieces were its constraints."""
         own = [x for x, pieces in self.structure.slacks if pieces[0] is block.argument]
-        q = self.features.symbol(own[0]) if own else self._beside(a[0], "q")
-        cost = self.features.column(loss.weight, loss.size)
+        q = self.writer.symbol(own[0]) if own else self._beside(a[0], "q")
+        cost = self.writer.column(loss.weight, loss.size)
         self._cost(cost.factor().T * q)
         for piece, each in zip(t, a):
             self._at_most(piece, q, each)
@@ -157,7 +157,7 @@ class Steps:
         # The loss is the largest value of a't - g*(a), and the optimal a attains it.
         value, constraints = loss.as_primal(t, write)
         conjugate, domain = loss.as_conjugate(a, write)
-        metrics = map(self.features.inner_metric, block.arguments)
+        metrics = map(self.writer.inner_metric, block.arguments)
         pairing = sum((x.T * M * each.factor() for x, M, each in zip(a, metrics, t)), ZERO)
         self.primal.objective += value
         self.primal.constraints += constraints

@@ -80,7 +80,7 @@ class Translation:
     def __init__(self, names: Names) -> None:
         self.names = names
         self.meanings: dict[cp.Expression, Formula] = {}  # what plain numbers were computed from
-        self.features: dict[str, Formula] = {}  # the matrices of rows that were printed
+        self.printed_rows: dict[str, Formula] = {}  # the matrices of rows that were printed
         self.has_huber = False
         self.apart = False
         self.parts: dict[cp.Variable, tuple[str, str]] = {}  # the names of each v's w and b
@@ -180,12 +180,12 @@ class Translation:
     def rows(self, rows: Rows) -> Formula:
         """With the column of ones, if they have one and v is whole."""
         name = rows.name()
-        if name not in self.features:
+        if name not in self.printed_rows:
             value = dense(rows.space.plain.matrix[rows.index])
             if rows.last is not None and not self.apart:
                 value = np.column_stack([value, np.ones(len(value))])
-            self.features[name] = self.names.constant(name, value, shared=True)
-        return self.features[name]
+            self.printed_rows[name] = self.names.constant(name, value, shared=True)
+        return self.printed_rows[name]
 
     def graph(self, graph: Graph, name: str) -> Formula:
         name = self.names.own(name, "graph")
