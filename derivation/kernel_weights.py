@@ -1,23 +1,21 @@
 """Split a problem with kernel weights mu into the problem for fixed mu, and the terms in mu."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
 
 from ..analysis.affine import Affine
-from ..analysis.blocks import Block, Square
-from ..analysis.invariance import Term
-from ..analysis.kernel_weights import connected, part_in, unknowns_of
-from ..analysis.losses.box import Box
-from ..analysis.losses.coefficients import ONE, ZERO, Coefficient, coefficient_of
+from ..analysis.blocks import Block, Square, unknowns_of
+from ..analysis.kernel_weights import KernelLearning, kernel_learning, perspectives
+from ..analysis.losses.coefficients import ONE, ZERO, coefficient_of
 from ..analysis.losses.perspective import Perspective
-from ..analysis.structure import Structure
-from ..analysis.summands import Summand, summands
+from ..analysis.structure import Structure, numbered
+from ..analysis.summands import Summand, split_sum
 from ..analysis.terms import Terms
-from ..analysis.unknowns import Role, Unknown
+from ..analysis.trees import label_of
+from ..analysis.unknowns import Unknown
 from ..cvxpy_internals import Inequality
 from ..geometry.kernels import dense
 from ..language.subproblems import Subproblem
@@ -30,61 +28,81 @@ from .printing.translation import Translation
 PLACEHOLDER = 1.37
 
 
-def has_kernel_weights(structure: Structure) -> bool:
-    return any(map(_is_perspective, structure.blocks))
-
-
 def split(
     structure: Structure, subproblem: Subproblem, translate: Translation
 ) -> WeightSplit | None:
     """None unless each w meets the weights only in one term |w|^2 / mu[k]."""
-    if not _is_separable(structure):
+    learning = _separated(structure)
+    if learning is None:
         return None
-    names, problem, own = translate.names, structure.problem, _weight_unknowns(structure)
-    variables = {x.variable.id for x in own if x.variable is not None}
-    constraints = [c for c in structure.constraints if {x.id for x in c.variables()} <= variables]
+    names, problem, whole = translate.names, structure.problem, _renamed(structure, learning)
+    variables = {x.variable for x in learning.of_weights.unknowns}
+    constraints = [c for c in structure.constraints if variables.issuperset(c.variables())]
+
     # A curved constraint joins the objective, times its multiplier.
     curved = [c for c in constraints if _is_curved(c, structure)]
     objective, prices = problem.objective.expr, []
-    for k, constraint in enumerate(curved, start=1):
-        name = names.own("gamma" + f"_{k}" * (len(curved) > 1), "curved constraint")
-        prices.append((names.variable(name, ()).collapsed(), constraint))
-        objective = objective + _standing_for(prices[-1][0], translate) * constraint.expr
-    others = [c for c in problem.constraints if not any(c is each for each in curved)]
+    for letter, constraint in zip(numbered(["gamma"] * len(curved)), curved):
+        price = names.variable(names.own(letter, "curved constraint"), ()).collapsed()
+        prices.append((price, constraint))
+        objective = objective + _standing_for(price, translate) * constraint.expr
+    others = [c for c in problem.constraints if c not in set(curved)]
     relaxed = analysed(cp.Problem(cp.Minimize(objective), others), subproblem, translate.apart)
-    if not _is_separable(relaxed):
+    learning = _separated(relaxed)
+    learning = learning and kernel_learning(_renamed(relaxed, learning))
+    if learning is None:
         return None
-    relaxed = _renamed(relaxed)
-    own = _weight_unknowns(relaxed)
-    links = list(filter(_is_perspective, relaxed.blocks))
-    inner = part_in(relaxed, set(relaxed.unknowns) - own, links, constants=True)
-    inner, outer = replace(inner, slacks=relaxed.slacks), part_in(relaxed, own, links)
 
+    # For fixed weights, each |w|^2 / mu is a ridge.
     entries, ridges = dict[Weight, Formula](), list[Square]()
-    for block in links:
-        assert isinstance(block.loss, Perspective) and isinstance(block.source, cp.Expression)
-        entry, (w, denominator) = _entry(block), block.arguments
-        assert entry is not None
-        symbol = entries.setdefault(entry, entry_symbol(entry, translate))
-        if denominator.parts[0].scale.value == 1:
+    for block in learning.links:
+        (w, denominator), entry = block.arguments, _entry(block.arguments[1])
+        assert entry and isinstance(block.loss, Perspective)
+        assert isinstance(block.source, cp.Expression)
+        symbol = entries[entry] = entry_symbol(entry, translate)
+        scale = denominator.parts[0].scale
+        if scale.value == 1:
             translate.meanings[block.source.args[1]] = symbol
-        divisor = denominator.parts[0].scale * coefficient_of(_standing_for(symbol, translate))
+        divisor = scale * coefficient_of(_standing_for(symbol, translate))
         ridges.append(Square(block.loss.weight * divisor.inverse(), w))
+
     # With multipliers for every other square in a w, the dual is linear in the weights.
-    divided = {ridge.argument.parts[0].unknown for ridge in ridges}
-    squares = list(inner.squares)
-    unnamed = [k for k, s in enumerate(squares) if not s.name and divided & {*s.argument.unknowns}]
-    for count, k in enumerate(unnamed, start=1):
-        squares[k] = squares[k].rooted()._replace(name="t" + f"_{count}" * (len(unnamed) > 1))
+    squares = list(learning.planes.squares)
+    unnamed = [k for k, s in enumerate(squares) if not s.name and _is_in(s, learning.weighted)]
+    for k, name in zip(unnamed, numbered(["t"] * len(unnamed))):
+        squares[k] = squares[k].rooted()._replace(name=name)
+
     # The constants that the terms in the weights bring go with those terms.
-    outer_terms = Terms(relaxed.reader)
-    for each in _terms_in(variables, ONE, objective):
-        outer_terms.add(*each)
-    fixed = replace(inner, squares=ridges + squares, constant=inner.constant - outer_terms.constant)
-    outer = replace(outer, constant=outer_terms.constant)
-    outer = replace(outer, blocks=[b for b in outer.blocks if not _is_sign(b, entries)])
-    costs = list(_terms_in(variables, ONE, problem.objective.expr))
-    return WeightSplit(_renamed(structure), fixed, entries, outer, costs, constraints, prices)
+    own_terms = Terms(relaxed.reader)
+    for each in _terms_in(variables, objective):
+        own_terms.add(*each)
+    constant = relaxed.constant - own_terms.constant
+    fixed = replace(
+        learning.planes, squares=ridges + squares, constant=constant, slacks=relaxed.slacks
+    )
+    blocks = [block for block in learning.of_weights.blocks if not _is_sign(block, learning)]
+    outer = replace(learning.of_weights, constant=own_terms.constant, blocks=blocks)
+    costs = _terms_in(variables, problem.objective.expr)
+    return WeightSplit(whole, fixed, entries, outer, costs, constraints, prices)
+
+
+def _separated(structure: Structure) -> KernelLearning | None:
+    """The analysis's split, if the weights fill their vectors and no w has a ridge."""
+    if not perspectives(structure) or structure.radii:
+        return None
+    learning = kernel_learning(structure)
+    if learning is None:
+        return None
+    squares = [s for s in structure.squares if _is_in(s, learning.weighted)]
+    entries = set(map(_entry, learning.weights))
+    if None in entries or any(s.weight.lowest <= 0 or s.argument.is_plain for s in squares):
+        return None
+    used = Counter(entry[0] for entry in entries if entry)
+    return learning if all(count == x.size for x, count in used.items()) else None
+
+
+def _is_in(term: Block | Square, unknowns: list[Unknown]) -> bool:
+    return not unknowns_of(term).isdisjoint(unknowns)
 
 
 def _is_curved(constraint: cp.Constraint, structure: Structure) -> bool:
@@ -96,14 +114,13 @@ def _is_curved(constraint: cp.Constraint, structure: Structure) -> bool:
     return not terms.others and all(block.loss.kind != "conic" for block in terms.blocks)
 
 
-def _terms_in(variables: set[int], weight: Coefficient, term: cp.Expression) -> Iterator[Summand]:
-    """The terms of a sum that hold only these variables."""
-    held = {x.id for x in term.variables()}
-    if held and held <= variables:
-        yield weight, term
-    elif held & variables:
-        for each in summands(weight, term) or ():
-            yield from _terms_in(variables, *each)
+def _terms_in(variables: set[cp.Variable], objective: cp.Expression) -> list[Summand]:
+    """The terms of a sum that hold these variables and no other."""
+
+    def belongs(term: cp.Expression) -> bool:
+        return bool(term.variables()) and variables.issuperset(term.variables())
+
+    return [(weight, term) for weight, term in split_sum(ONE, objective, belongs) if belongs(term)]
 
 
 def _standing_for(symbol: Formula, translate: Translation) -> cp.Constant:
@@ -112,19 +129,8 @@ def _standing_for(symbol: Formula, translate: Translation) -> cp.Constant:
     return constant
 
 
-def _is_perspective(term: Term) -> bool:
-    return isinstance(term, Block) and isinstance(term.loss, Perspective)
-
-
-def _weight_unknowns(structure: Structure) -> set[Unknown]:
-    """The kernel weights, and all that other terms than |w|^2 / mu link them to."""
-    links = list(filter(_is_perspective, structure.blocks))
-    return connected(structure, [block.arguments[1] for block in links], links)
-
-
-def _entry(block: Block) -> Weight | None:
-    """The weight that the block divides by, if it is a positive multiple of one entry."""
-    denominator: Affine = block.arguments[1]
+def _entry(denominator: Affine) -> Weight | None:
+    """The weight that a w is divided by, if this is a positive multiple of one entry."""
     (part, *others), offset = denominator.parts, denominator.offset
     row = np.ones(1) if part.matrix is None else dense(part.matrix.value).ravel()
     places = np.flatnonzero(row)
@@ -135,57 +141,31 @@ def _entry(block: Block) -> Weight | None:
     return (part.unknown, int(places[0])) if is_whole else None
 
 
-def _is_separable(structure: Structure) -> bool:
-    blocks = list(filter(_is_perspective, structure.blocks))
-    if not blocks or structure.unsupported or structure.is_indefinite or structure.radii:
-        return False
-    divided, entries = Counter(b.argument.parts[0].unknown for b in blocks), [*map(_entry, blocks)]
-    squares = [s for s in structure.squares if divided.keys() & unknowns_of(s)]
-    if None in entries or max(divided.values()) > 1:
-        return False
-    if any(s.weight.lowest <= 0 or s.argument.is_plain for s in squares):
-        return False
-    used = Counter(entry[0] for entry in set(entries) if entry)
-    return all(count == x.size for x, count in used.items()) and all(
-        x.role is Role.OTHER for x in _weight_unknowns(structure)
-    )
-
-
-def _is_sign(block: Block, entries: Iterable[Weight]) -> bool:
+def _is_sign(block: Block, learning: KernelLearning) -> bool:
     """Whether it is mu >= 0, which the terms |w|^2 / mu already imply."""
-    loss, argument = block.loss, block.argument
-    if not isinstance(loss, Box) or loss.kind != "inequality" or not argument.is_plain:
-        return False
-    scale: Coefficient = argument.parts[0].scale
-    is_weight = any(argument.has(entry[0]) for entry in entries)
-    return is_weight and loss.low is ZERO and bool(np.all(scale.value < 0))
+    return any(block.nonnegative is weight.parts[0].unknown for weight in learning.weights)
 
 
-def _renamed(structure: Structure) -> Structure:
+def _renamed(structure: Structure, learning: KernelLearning) -> Structure:
     """Name multipliers gamma for constraints on the weights, and z for losses on them."""
-    own = _weight_unknowns(structure)
-    entries = [e for block in structure.blocks if _is_perspective(block) and (e := _entry(block))]
+    own = learning.of_weights.unknowns
 
     def letter(term: Block | Square) -> str:
-        if _is_perspective(term):
+        if isinstance(term, Block) and isinstance(term.loss, Perspective):
             return "u"
-        if getattr(term.source, "label", None):
+        if label_of(term.source):
             return term.name
-        if not unknowns_of(term) & own:
+        if not _is_in(term, own):
             stem, _, number = term.name.rpartition("_")
             return stem if number.isdigit() else term.name
-        if isinstance(term, Block) and _is_sign(term, entries):
+        if isinstance(term, Block) and _is_sign(term, learning):
             return "omega"
         return "gamma" if isinstance(term.source, cp.Constraint) else "z"
 
     terms: list[Block | Square] = [*structure.blocks, *structure.squares]
-    letters = [letter(term) if term.name else "" for term in terms]
-    names = [
-        f"{each}_{letters[: k + 1].count(each)}" if each and letters.count(each) > 1 else each
-        for k, each in enumerate(letters)
-    ]
+    names = numbered([term.name and letter(term) for term in terms])
     if any(block.piece_names for block in structure.blocks):  # their numbers must stay distinct
-        names = [new if unknowns_of(t) & own else t.name for t, new in zip(terms, names)]
+        names = [new if _is_in(t, own) else t.name for t, new in zip(terms, names)]
     blocks = [block._replace(name=name) for block, name in zip(structure.blocks, names)]
     squares = [s._replace(name=name) for s, name in zip(structure.squares, names[len(blocks) :])]
     return replace(structure, blocks=blocks, squares=squares)

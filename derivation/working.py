@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..analysis.broadcasts import broadcast_warning
+from ..analysis.kernel_weights import perspectives
 from ..analysis.losses.coefficients import ZERO
 from ..analysis.structure import Structure
 from ..analysis.unknowns import Role
@@ -19,7 +20,7 @@ from ..language.partition import Partition
 from ..language.subproblems import Subproblem
 from ..solvers.duality.refusals import DECLARE
 from ..solvers.rounds import Tree, first_majoriser
-from .kernel_weights import has_kernel_weights, split
+from .kernel_weights import split
 from .loops import with_vector_variables
 from .majorisers import explain_masks, name_constants
 from .preparation import Derived, analysed, uses_parts
@@ -97,7 +98,7 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
     apart = uses_parts(problem, subproblem)
     with subproblem.usage.watch():
         structure = analysed(convex, subproblem, apart)
-    if kernel and not apart and (has_kernel_weights(structure) or _has_only_ridges(structure)):
+    if kernel and not apart and (perspectives(structure) or _has_only_ridges(structure)):
         apart, structure = True, analysed(convex, subproblem, True)
     if apart:
         translate.take_apart(subproblem)
