@@ -57,13 +57,13 @@ class Algebra:
         """Any atom that takes an axis, such as `cp.log_sum_exp` or `cp.sum`."""
         return atom(grouped(x, groups), axis=1)
 
-    def over(self, x: Operand, w: Operand) -> Operand:
-        """x / w, entry by entry."""
-        return x / w
+    def over(self, x: Operand, y: Operand) -> Operand:
+        """x / y, entry by entry."""
+        return x / y
 
-    def relative_entropy(self, x: Operand, w: Operand) -> Operand:
-        """The sum of x log(x / w), for a constant w."""
-        return -cp.sum(cp.entr(x) + cp.multiply(np.log(np.maximum(w.value, 1e-300)), x))
+    def relative_entropy(self, a: Operand, w: Operand) -> Operand:
+        """The sum of a log(a / w), for a constant w."""
+        return -cp.sum(cp.entr(a) + cp.multiply(np.log(np.maximum(w.value, 1e-300)), a))
 
     def weighted_squares(self, x: Operand, known: Coefficient) -> Operand:
         """The sum of known x^2, without the entries whose weight is infinite."""
@@ -97,7 +97,7 @@ class Algebra:
         """left <= -right."""
         return [left + right <= 0]
 
-    def implied(self, first: Operand, sign: str, *others: Operand) -> list:
+    def implied(self, left: Operand, sign: str, *right: Operand) -> list:
         """A chain such as 0 <= a <= w, which is printed, but which the term's atoms enforce."""
         return []
 

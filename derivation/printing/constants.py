@@ -1,5 +1,7 @@
 """The constants of the analysis, which remember how they were computed, as formulas."""
 
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
@@ -42,7 +44,8 @@ class Constants:
     def _computed(self, known: Coefficient) -> Formula:
         """`Operation` says what the arguments of each operation are."""
         of, shape = self.of, np.shape(known.value)
-        match known.op, *known.args:
+        recipe: list[Any] = [known.op, *known.args]
+        match recipe:
             case [Operation.NUMBER]:
                 return Formula.number(known.value)
             case [Operation.UNNAMED]:

@@ -180,18 +180,18 @@ def _formula(item: Any) -> Formula:
     if options or not isinstance(FUNCTIONS[name], np.ufunc) and name != "where":
         raise ValueError(f"{name} has no formula.")
     operands = list(map(_formula, args))
-    match name, *operands:
-        case "add", x, y:
+    match name, operands:
+        case "add", [x, y]:
             return x + y
-        case "subtract", x, y:
+        case "subtract", [x, y]:
             return x - y
-        case "negative", x:
+        case "negative", [x]:
             return -x
-        case "multiply", x, y:
+        case "multiply", [x, y]:
             return x.factor().collapsed() * y.factor()
-        case "divide", x, y:
+        case "divide", [x, y]:
             return x.factor().collapsed() * y.factor().collapsed() ** -1
-        case "absolute", x:
+        case "absolute", [x]:
             return functions.absolute(x)
     return functions.called(
         name, (1, 1), lambda *f: FUNCTIONS[name](*(v.value for v in f)), *operands

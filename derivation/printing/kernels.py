@@ -183,7 +183,8 @@ class KernelDerivation(Derivation):
                     yield part.rows, -self.writer.outer(part).T * form.middle * offset * 2
 
     def _on_all_rows(self, w: Unknown) -> Formula:
-        pulled = (self.writer.picker(rows) @ g for rows, g in list(self._by_rows(w)))
+        found = list(self._by_rows(w))
+        pulled = (self.writer.picker(rows) @ g for rows, g in found)
         return sum(pulled, ZERO).positive_first()
 
     def _g(self, w: Unknown) -> Formula:

@@ -27,6 +27,9 @@ from twinview import (
     TwinviewWarning,
     dualize,
 )
+from twinview.analysis.losses.coefficients import ONE
+from twinview.analysis.losses.smooth import Weighted
+from twinview.analysis.terms import CONCAVE
 from twinview.cli import main
 
 PAPER = {"C": "c", "ridge": "c₃", "manifold": "c_4", "consensus": ("D", "H")}
@@ -191,6 +194,27 @@ def test_settings_bounds_and_entries_print_as_they_were_written():
         "3 e_0",
         "(1 ⊗ I)' α_2 = 1",
     )
+
+
+def test_a_new_loss_is_solved_and_printed_from_its_one_statement(monkeypatch):
+    class ShiftedLogarithm(Weighted):
+        kind = "shifted logarithm"
+
+        def as_primal(self, t, write):
+            return -self.weights(write) @ write.entrywise(cp.log1p, t[0]), []
+
+        def conjugate_at(self, a, w, write):
+            ones, logarithm = (
+                write.column(ONE, a.shape[0]),
+                write.entrywise(cp.log, write.over(-a, w)),
+            )
+            return -ones @ (a + w) - w @ logarithm, write.implied(a, "<", write.zero)
+
+    monkeypatch.setitem(CONCAVE, cp.log1p, ShiftedLogarithm)
+    x, M = cp.Variable(3, name="x"), np.random.default_rng(0).normal(size=(5, 3))
+    objective = cp.sum_squares(x) - 2 * cp.sum(cp.log1p(M @ x))
+    dual = assert_strong_duality(cp.Problem(cp.Minimize(objective)), tol=1e-5)
+    assert_prints(dual, "2 1' log(-α/2)", "α < 0", "(shifted logarithm)")
 
 
 def test_a_users_name_is_not_reused():
