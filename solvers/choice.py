@@ -7,12 +7,12 @@ from itertools import chain
 from ..errors import SolveError
 from .duality.refusals import beyond_quadratic
 from .routes.base import ConvexProblem, Route
-from .routes.features import Features
-from .routes.gram import Gram
-from .routes.pcg import ConjugateGradients
-from .routes.pieces import Pieces
-from .routes.proximal import Proximal, Sparse
-from .routes.weights.loop import KernelWeights
+from .routes.features import FeaturesRoute
+from .routes.gram import GramRoute
+from .routes.pcg import ConjugateGradientsRoute
+from .routes.pieces import PiecesRoute
+from .routes.proximal import ProximalRoute, SparseRoute
+from .routes.weights.loop import KernelWeightsRoute
 from .wrapper import CvxpyRoute, cvxpy_routes, last_resorts, routes_through
 
 # Measured in benchmarks/routes.py and pcg.py; see docs/performance.md.
@@ -52,30 +52,34 @@ def _routes_of(solver: str, problem: ConvexProblem) -> Iterable[Route]:
         case "fast":
             return _fast_routes()
         case "pcg":
-            return [ConjugateGradients()]
+            return [ConjugateGradientsRoute()]
     return _automatic_routes(problem)
 
 
 def _fast_routes() -> list[Route]:
     """Those that need no cvxpy compiler. A new route is listed here."""
     return [
-        Proximal(),
-        Sparse(),
-        Gram(),
-        Pieces(Sparse()),
-        Pieces(Gram()),
-        Features(),
-        KernelWeights(partial(_usable_routes, solver="auto")),
+        ProximalRoute(),
+        SparseRoute(),
+        GramRoute(),
+        PiecesRoute(SparseRoute()),
+        PiecesRoute(GramRoute()),
+        FeaturesRoute(),
+        KernelWeightsRoute(partial(_usable_routes, solver="auto")),
     ]
 
 
 def _automatic_routes(problem: ConvexProblem) -> Iterator[Route]:
     """The fast routes, and then Clarabel and OSQP. For a sparse problem, dense routes wait."""
     structure, fast = problem.structure, _fast_routes()
-    dense = [route for route in fast if isinstance(route, Gram | Features) and problem.is_sparse]
+    dense = [
+        route
+        for route in fast
+        if isinstance(route, GramRoute | FeaturesRoute) and problem.is_sparse
+    ]
     yield from (route for route in fast if route not in dense)
     if not structure.is_quadratic:
-        yield ConjugateGradients()
+        yield ConjugateGradientsRoute()
         if structure.n_multipliers > BRIEF_ABOVE:
             yield CvxpyRoute("primal", "clarabel", "brief")
     elif structure.n_multipliers > LARGEST_FALLBACK and not problem.is_sparse:

@@ -12,11 +12,11 @@ from ..analysis.curves import Curve
 from ..analysis.evaluation import Evaluation
 from ..analysis.losses.coefficients import ONE, Coefficient
 from ..analysis.structure import Structure
-from ..analysis.summands import summands
+from ..analysis.summands import split_sum
 from ..analysis.terms import Terms
-from ..analysis.unknowns import Gradient, Point, Role, Unknown
+from ..analysis.unknowns import Gradient, Point, Role, Unknown, places_of, unstacked
 from ..geometry.spaces import KernelSpace
-from .algorithms.quasi_newton import minimise
+from .algorithms.quasi_newton import lbfgs
 
 
 @dataclass(frozen=True)
@@ -31,38 +31,28 @@ class SmoothObjective:
         """None if the problem has constraints, kinks, or any other kind of term."""
         if structure.constraints or structure.radii:
             return None
-        found = cls(Terms(structure.reader), [])
+        convex, curves = Terms(structure.reader), []
+
+        def is_whole(term: cp.Expression) -> bool:
+            with suppress(Unsupported):
+                return term.is_convex() or term.is_concave() or bool(Curve(term, convex.reader))
+            return False
+
         try:
-            found._add(ONE, structure.problem.objective.expr)
+            for weight, term in split_sum(ONE, structure.problem.objective.expr, is_whole):
+                if term.is_convex() or term.is_concave():
+                    convex.add(weight, term)
+                else:
+                    curves.append((weight, Curve(term, convex.reader)))
         except Unsupported:
             return None
-        convex = found.convex
-        return (
-            found if found.curves and not (convex.blocks or convex.added or convex.others) else None
-        )
-
-    def _add(self, weight: Coefficient, term: cp.Expression) -> None:
-        if term.is_convex() or term.is_concave():
-            self.convex.add(weight, term)
-        elif curve := self._curve(term):
-            if curve.kinks:
-                raise Unsupported
-            self.curves.append((weight, curve))
-        elif (inner := summands(weight, term)) is None:
-            raise Unsupported
-        else:
-            for each in inner:
-                self._add(*each)
-
-    def _curve(self, term: cp.Expression) -> Curve | None:
-        with suppress(Unsupported):
-            return Curve(term, self.convex.reader)
-        return None
+        if convex.blocks or convex.added or convex.others or any(c.kinks for _, c in curves):
+            return None
+        return cls(convex, curves) if curves else None
 
     def lowered(self, at: Evaluation) -> Evaluation:
         unknowns, spaces = at.structure.unknowns, at.point.spaces
-        edges = np.cumsum([0] + [x.size for x in unknowns])
-        places = dict(zip(unknowns, map(slice, edges, edges[1:])))
+        places = places_of(unknowns)
         kernels = [x for x in unknowns if isinstance(spaces.get(x), KernelSpace)]
 
         def with_outputs(vectors: list[np.ndarray]) -> np.ndarray:
@@ -72,7 +62,7 @@ class SmoothObjective:
             return rows
 
         def objective(rows: np.ndarray) -> tuple[float, np.ndarray]:
-            values = {x: rows[0, place] for x, place in places.items()}
+            values = unstacked(rows[0], unknowns)
             outputs = {w: rows[1, places[w]] for w in kernels}
             value, gradient = self._at(self._shifted(Point(values, spaces, outputs), -1))
             for w, b in self._biases.items():
@@ -82,8 +72,8 @@ class SmoothObjective:
 
         start = self._shifted(at.point, 1)
         with np.errstate(all="ignore"):
-            best = minimise(objective, with_outputs([start.values[x] for x in unknowns]))[0]
-        end = Point({x: best[place] for x, place in places.items()}, spaces)
+            best = lbfgs(objective, with_outputs([start.values[x] for x in unknowns]))[0]
+        end = Point(unstacked(best, unknowns), spaces)
         return Evaluation(at.structure, self._shifted(end, -1))
 
     @cached_property
@@ -111,15 +101,15 @@ class SmoothObjective:
             value += linear.multipliers @ linear.argument.at(point)
             linear.argument.add_adjoint(linear.multipliers, gradient)
         for square in self.convex.squares:
-            if square.is_ridge and isinstance(
-                point.spaces.get(w := square.argument.parts[0].unknown), KernelSpace
-            ):
-                ridge = square.weight.value * square.argument.parts[0].scale.value ** 2
-                value += ridge * point.norm(w) ** 2
-                gradient.add(w, 2 * ridge * point.values[w])
-            else:
-                value += square.value(t := square.argument.at(point))
-                square.argument.add_adjoint(2 * square.halved_gradient(t), gradient)
+            if square.is_ridge:
+                x, ridge = square.ridge
+                if isinstance(point.spaces.get(x), KernelSpace):  # its entries are not known
+                    value += ridge.value * point.norm(x) ** 2
+                    gradient.add(x, 2 * ridge.value * point.values[x])
+                    continue
+            t = square.argument.at(point)
+            value += square.value(t)
+            square.argument.add_adjoint(2 * square.halved_gradient(t), gradient)
         for weight, curve in self.curves:
             jet = curve.at(curve.affine.at(point))
             value += np.sum(weight.value * jet.value)

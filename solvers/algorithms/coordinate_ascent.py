@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.extmath import row_norms
 
 from ...geometry.kernels import Matrix
-from .qp import QP, Answer, Factor, Report, conjugate, duality_gap, is_free
+from .qp import QP, Answer, FactoredHessian, Report, conjugate, duality_gap, is_free
 
 PENALTY = 0.1  # of the equalities, as a share of a row's squared length
 VISITS = 2  # of each multiplier on average, between two checks of the gap
@@ -14,7 +14,7 @@ MOST_SWEEPS = 100  # between two checks of the gap, however few multipliers are 
 
 
 def coordinate_ascent(
-    qp: QP[Factor],
+    qp: QP[FactoredHessian],
     box: np.ndarray,
     tol: float,
     budget: float,
@@ -27,7 +27,7 @@ def coordinate_ascent(
     If `rough`, it ends with an answer that may miss `tol`.
     Multipliers that stay at a bound are left out of the sweeps.
     The rows of Z may be dense or in CSR format. `kinks` has two rows, low and high, and adds
-    the penalty max(low z, high z) to the primal. Z must then be given whole, as by `Factor.of`.
+    the penalty max(low z, high z) to the primal. Z must then be one `FactorRows`.
     """
     from .sweeps import sweep_rows
 

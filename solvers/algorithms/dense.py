@@ -9,7 +9,7 @@ from .dense_interior import dense_interior
 from .qp import QP, Answer, duality_gap, is_free, objective, penalty_scale
 
 # The sweeps of each stage, after which the active-set method takes over if few enough are free.
-STAGES = ((12, 300), (40, 600), (150, 2000))
+STAGES = ((12, 600), (40, 2000), (150, 8000))
 EXACT_UP_TO = 1000  # free multipliers, above which a small enough gap saves the factorisation
 ENTRIES_PER_CALL = 2**29  # of Q, read by one call of compiled code
 PENALTY = 0.3  # of the equalities, as a share of the diagonal of Q
@@ -80,14 +80,16 @@ def onto_equality(qp: QP[object], box: np.ndarray, a: np.ndarray) -> np.ndarray:
 
 def _sweep(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> Answer:
     """Coordinate ascent, with the equalities in an augmented Lagrangian."""
-    from .sweeps import sweep_hessian
+    from .sweeps import sweep_outputs
 
     a, unit = start.a.copy(), penalty_scale(qp, PENALTY)
     E, nu = np.ascontiguousarray(unit * qp.E), start.nu / unit
-    t, residual = qp.f - qp.Q @ a, a @ E - unit * qp.e
+    residual = a @ E - unit * qp.e
+    # Q is the one Gram matrix, and each multiplier has a row of it to itself.
+    hessian = qp.Q[None], np.zeros(1, int), np.ones((len(a), 1)), E, np.arange(len(a) + 1)
     seed = 1 + zlib.crc32(a.tobytes()) % 2**30  # another order from each start
     at_once = max(ENTRIES_PER_CALL // qp.Q.size, 1)
     for done in range(0, sweeps, at_once):
         count = min(at_once, sweeps - done)
-        sweep_hessian(qp.Q, box, E, a, t, nu, residual, count, seed + done)
+        sweep_outputs(*hessian, box, qp.f - qp.Q @ a, a, residual, nu, count, 1, seed + done)
     return Answer(a, unit * nu)

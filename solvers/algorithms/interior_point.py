@@ -11,14 +11,18 @@ import numpy as np
 from scipy import linalg
 
 from ...geometry.memory import LANDMARKS, require_memory
-from .qp import QP, Answer, Factor, Report, Simplices, split_by_sign
+from .qp import QP, Answer, FactoredHessian, Report, Simplices, split_by_sign
 
 ITERATIONS = 200
 CHUNK = 8192  # rows scaled at a time, so that the copy is small and stays in the cache
 
 
 def interior_point(
-    qp: QP[Factor], box: np.ndarray, tol: float, report: Report, simplices: Sequence[Simplices] = ()
+    qp: QP[FactoredHessian],
+    box: np.ndarray,
+    tol: float,
+    report: Report,
+    simplices: Sequence[Simplices] = (),
 ) -> Iterator[Answer]:
     """Mehrotra's predictor-corrector. Yields ever better answers once the gap is near `tol`.
 
@@ -123,7 +127,7 @@ def _step(slope: np.ndarray, weights: np.ndarray, simplices: Sequence[Simplices]
 
 
 def _normal_equations(
-    qp: QP[Factor], weights: np.ndarray, simplices: Sequence[Simplices]
+    qp: QP[FactoredHessian], weights: np.ndarray, simplices: Sequence[Simplices]
 ) -> tuple[np.ndarray, bool]:
     """The Cholesky factor of T'WT, with T = [Z, E] and the W of `_step`, plus the identity on z."""
     diagonal = weights.copy()
@@ -149,7 +153,9 @@ def _normal_equations(
     return linalg.cho_factor(H, lower=True, check_finite=False)
 
 
-def _subtract_pairs(H: np.ndarray, qp: QP[Factor], simplices: Simplices, d: np.ndarray) -> None:
+def _subtract_pairs(
+    H: np.ndarray, qp: QP[FactoredHessian], simplices: Simplices, d: np.ndarray
+) -> None:
     """Add to H the part of T'WT that comes from the entries of W off its diagonal."""
     shares = d / np.sqrt(np.maximum(d.sum(axis=0), 1e-300))
     pieces = [r for r in qp.Q.rows if simplices.span.start <= r.span.start < simplices.span.stop]

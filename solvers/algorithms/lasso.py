@@ -12,7 +12,7 @@ from ...geometry.kernels import Matrix
 from .coordinate_ascent import as_csr
 from .penalty import Penalty
 
-ROUNDS = 8
+LASSO_ROUNDS = 8
 FEWEST_SWEEPS, MOST_SWEEPS = 10, 300  # in one round
 LARGEST_SOLVE = 3000  # entries
 MOST_ZEROED = 300  # entries, in one direct solve
@@ -34,7 +34,7 @@ def lasso(B: Matrix, penalty: Penalty, start: np.ndarray, accuracy: float) -> np
     steepness = np.repeat(sizes, sizes) * row_norms(B.T, squared=True) + penalty.ridge
     numbers = *columns, np.array(penalty[:4]), edges, penalty.radii, steepness, x, outputs
     target = accuracy**2 * sweep_columns(*numbers, 1, 0.0, 1)
-    for seed in range(2, 2 + ROUNDS):
+    for seed in range(2, 2 + LASSO_ROUNDS):
         # Spend about as long on the sweeps as a direct solve takes.
         size = np.count_nonzero(x)
         affordable = (size**3 / 100 + 5 * size**2 + 1e5) / (len(columns[0]) + 10 * len(x))

@@ -8,8 +8,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ...geometry.kernels import Matrix
-from ...geometry.memory import LANDMARKS, require_memory
-from .qp import QP, Answer, Factor, Report
+from .qp import QP, Answer, FactoredHessian, Report
 
 ITERATIONS, INNER_ITERATIONS = 100, 500
 
@@ -23,7 +22,7 @@ class SmoothLoss(Protocol):
 
 
 def newton(
-    qp: QP[Factor], losses: Sequence[tuple[slice, SmoothLoss]], tol: float, report: Report
+    qp: QP[FactoredHessian], losses: Sequence[tuple[slice, SmoothLoss]], tol: float, report: Report
 ) -> Iterator[Answer]:
     """Solve the QP's primal, in which each loss takes its span of t = f + Zz + E nu:
 
@@ -60,18 +59,13 @@ def newton(
     yield Answer(a, x[count:], x[:count])
 
 
-def _joined(qp: QP[Factor]) -> Matrix:
-    """T = [Z, E]. A sparse Z must be given whole, as by `Factor.of`."""
+def _joined(qp: QP[FactoredHessian]) -> Matrix:
+    """T = [Z, E]. A sparse Z must be given whole, as by `FactoredHessian.of`."""
     Z = qp.Q.rows[0].matrix
     if sparse.issparse(Z):
         return sparse.hstack([Z, sparse.csr_array(qp.E)], format="csr")
-    size, width = len(qp.f), len(qp.Q.h) + len(qp.e)
-    require_memory(2 * (size + width) * width, size, LANDMARKS)
-    T = np.zeros((size, width))
+    T = qp.Q.dense(len(qp.e))
     T[:, len(qp.Q.h) :] = qp.E
-    for span, columns, matrix in qp.Q.rows:
-        consecutive = len(columns) and columns[-1] - columns[0] < len(columns)
-        T[span, slice(columns[0], columns[-1] + 1) if consecutive else columns] = matrix
     return T
 
 

@@ -14,7 +14,7 @@ from .qp import QP, Answer, Operator, Report, duality_gap, objective
 
 SWEEPS = 6  # between two checks of the gap
 PASSES = 6  # over the multipliers of one row
-PATIENCE = 20  # checks, within which the gap has to halve
+SWEEP_PATIENCE = 20  # checks, within which the gap has to halve
 
 
 class RowwiseHessian(NamedTuple):
@@ -57,13 +57,15 @@ def row_ascent(
             yield Answer(a, nu)
             target = gap / 30
         best, idle = (gap, 0) if gap < best / 2 else (best, idle + 1)
-        if idle == PATIENCE or target < 1e-13:
+        if idle == SWEEP_PATIENCE or target < 1e-13:
             break
         # Nesterov's momentum, which starts again whenever the objective falls.
         streak, highest = streak + 1 if value > highest else 0, value
         ahead = np.clip(a + streak / (streak + 3) * (a - before), box[0], box[1])
         t, moving = qp.f - qp.Q.times(ahead), ahead[order]
-        sweep_outputs(*fixed, t[order], moving, SWEEPS, PASSES, seed)
+        sweep_outputs(
+            *fixed, t[order], moving, np.zeros(outputs.Y.shape[1]), nu, SWEEPS, PASSES, seed
+        )
         if not np.isfinite(moving).all():
             break
         ahead[order] = moving

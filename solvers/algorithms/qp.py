@@ -22,7 +22,7 @@ Hessian = TypeVar("Hessian", covariant=True)
 
 
 class QP(NamedTuple, Generic[Hessian]):
-    """Q is an array, a `Factor` or an `Operator`. Each algorithm's signature says which."""
+    """Q is an array, a `FactoredHessian` or an `Operator`. Each signature says which."""
 
     Q: Hessian
     f: np.ndarray
@@ -40,7 +40,7 @@ class Answer(NamedTuple):
 
     @property
     def is_finite(self) -> bool:
-        return all(np.isfinite(each).all() for each in self if each is not None)
+        return bool(np.isfinite(self.a).all() and np.isfinite(self.nu).all())
 
 
 class WarmStart:
@@ -105,14 +105,14 @@ class FactorRows(NamedTuple):
     matrix: Matrix
 
 
-class Factor(NamedTuple):
+class FactoredHessian(NamedTuple):
     """|h + Z'a|^2 in place of a'Qa. At the optimum, the primal point is z = -(h + Z'a)."""
 
     rows: list[FactorRows]
     h: np.ndarray
 
     @classmethod
-    def of(cls, Z: Matrix, h: np.ndarray | None = None) -> "Factor":
+    def of(cls, Z: Matrix, h: np.ndarray | None = None) -> "FactoredHessian":
         n, width = Z.shape
         return cls(
             [FactorRows(slice(0, n), np.arange(width), Z)], np.zeros(width) if h is None else h
@@ -129,27 +129,22 @@ class Factor(NamedTuple):
             total[columns] += a[span] @ matrix
         return total
 
-
-def multiplied_out(qp: QP[Factor]) -> QP[np.ndarray]:
-    """The same problem with Q = ZZ' as an array. The rows must be dense."""
-    (rows, h), size = qp.Q, len(qp.f)
-    require_memory(3 * size**2, size, LANDMARKS)
-    Q = np.zeros((size, size))
-    for k, first in enumerate(rows):
-        used = np.zeros(len(h), dtype=bool)
-        used[first.columns] = True
-        for second in rows[: k + 1]:
-            shared = second.columns[used[second.columns]]
-            if len(shared):
-                Q[first.span, second.span] = _on(first, shared) @ _on(second, shared).T
-                Q[second.span, first.span] = Q[first.span, second.span].T
-    f = qp.f - qp.Q.times(h) if h.any() else qp.f
-    return QP(Q, f, qp.E, qp.e, qp.constant - h @ h / 2)
+    def dense(self, padding: int = 0) -> np.ndarray:
+        """Z, followed by `padding` columns of zeros. The rows must be dense."""
+        height, width = self.rows[-1].span.stop, len(self.h) + padding
+        require_memory(2 * (height + width) * width, height, LANDMARKS)
+        Z = np.zeros((height, width))
+        for span, columns, matrix in self.rows:
+            consecutive = len(columns) and columns[-1] - columns[0] < len(columns)
+            Z[span, slice(columns[0], columns[-1] + 1) if consecutive else columns] = matrix
+        return Z
 
 
-def _on(rows: FactorRows, columns: np.ndarray) -> np.ndarray:
-    at = np.searchsorted(rows.columns, columns)
-    return rows.matrix[:, at[0] : at[-1] + 1] if at[-1] - at[0] < len(at) else rows.matrix[:, at]
+def multiplied_out(qp: QP[FactoredHessian]) -> QP[np.ndarray]:
+    """The same problem with Q = ZZ' as an array."""
+    require_memory(3 * len(qp.f) ** 2, len(qp.f), LANDMARKS)
+    Z, h = qp.Q.dense(), qp.Q.h
+    return QP(Z @ Z.T, qp.f - Z @ h, qp.E, qp.e, qp.constant - h @ h / 2)
 
 
 def conjugate(box: np.ndarray, a: np.ndarray) -> float:
@@ -210,5 +205,10 @@ def penalty_scale(qp: QP[np.ndarray], share: float) -> float:
     if not qp.E.any():
         return 1.0
     sizes = np.einsum("ij,ij->i", qp.E, qp.E)
-    typical = np.median(sizes[sizes > 1e-20 * sizes.max()])
-    return float(np.sqrt(share * np.median(qp.Q.diagonal()) / typical)) or 1.0
+    typical = _median(sizes[sizes > 1e-20 * sizes.max()])
+    return float(np.sqrt(share * _median(qp.Q.diagonal()) / typical)) or 1.0
+
+
+def _median(x: np.ndarray) -> float:
+    """The upper one. On a small QP, the overhead of `np.median` is as large as the solve."""
+    return float(np.sort(x)[len(x) // 2])

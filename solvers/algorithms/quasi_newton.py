@@ -13,9 +13,7 @@ MEMORY, MOST_STEPS, MOST_HALVINGS = 12, 500, 40
 SUFFICIENT, SETTLED = 1e-4, 1e-11
 
 
-def minimise(
-    objective: Callable[[np.ndarray], tuple[float, np.ndarray]], x: np.ndarray
-) -> np.ndarray:
+def lbfgs(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], x: np.ndarray) -> np.ndarray:
     """A point that is no higher than x. `objective` gives the value and the gradient under M."""
     value, gradient = objective(x)
     pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=MEMORY)

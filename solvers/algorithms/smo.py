@@ -12,7 +12,7 @@ from .qp import QP, Answer
 ENTRIES_PER_CALL = 2**27  # of Q, so that Ctrl-C gets through between calls
 INDEX_BITS, SMALLEST_KEY = 2**18 - 1, -(2**63)
 
-_compiled = compiled("contract")
+_compiled_in_order = compiled("contract")
 
 
 def smo(qp: QP[np.ndarray], box: np.ndarray, start: Answer, steps: int, shrink: float) -> Answer:
@@ -34,7 +34,7 @@ def smo(qp: QP[np.ndarray], box: np.ndarray, start: Answer, steps: int, shrink: 
     return Answer(a, np.clip(start.nu, -lowest, -highest))
 
 
-@_compiled
+@_compiled_in_order
 def _key(value: float, index: int) -> np.int64:
     """An integer that sorts as `value` does, with `index` in its last bits.
 
@@ -44,14 +44,14 @@ def _key(value: float, index: int) -> np.int64:
     return ((bits if bits >= 0 else ~bits ^ SMALLEST_KEY) & ~INDEX_BITS) | index
 
 
-@_compiled
+@_compiled_in_order
 def _limit(box: np.ndarray, i: int, a: float, direction: float) -> float:
     """How far multiplier i can go in this direction: to its bound, or to the kink of |a|."""
     bound = box[1, i] if direction > 0 else box[0, i]
     return 0.0 if box[3, i] > 0 and a * bound < 0 else bound
 
 
-@_compiled
+@_compiled_in_order
 def _cost(box: np.ndarray, i: int, a: float, change: float) -> float:
     """The rate at which epsilon |a| grows as a moves by `change`. It is infinite at a bound."""
     if a >= box[1, i] if change > 0 else a <= box[0, i]:
@@ -59,7 +59,7 @@ def _cost(box: np.ndarray, i: int, a: float, change: float) -> float:
     return box[3, i] * (abs(change) if a * change >= 0 else -abs(change))
 
 
-@_compiled
+@_compiled_in_order
 def _steps(
     Q: np.ndarray,
     box: np.ndarray,

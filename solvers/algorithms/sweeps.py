@@ -32,39 +32,6 @@ def _shuffle(order: np.ndarray, state: int) -> int:
 
 
 @_compiled
-def sweep_hessian(
-    Q: np.ndarray,
-    box: np.ndarray,
-    E: np.ndarray,
-    a: np.ndarray,
-    t: np.ndarray,
-    nu: np.ndarray,
-    residual: np.ndarray,
-    sweeps: int,
-    seed: int,
-) -> None:
-    """Keeps t = f - Qa and residual = E'a - e. After each sweep, nu takes a step."""
-    order = np.arange(len(a))
-    for _ in range(sweeps):
-        seed = _shuffle(order, seed)
-        for i in order:
-            argument, diagonal = t[i], Q[i, i]
-            for j in range(len(nu)):
-                argument += E[i, j] * (nu[j] - residual[j])
-                diagonal += E[i, j] * E[i, j]
-            best = _best(box, i, a[i], argument, diagonal)
-            step, a[i] = best - a[i], best
-            if step != 0:
-                row = Q[i]
-                for j in range(len(t)):
-                    t[j] -= step * row[j]
-                for j in range(len(nu)):
-                    residual[j] += step * E[i, j]
-        for j in range(len(nu)):
-            nu[j] -= residual[j]
-
-
-@_compiled
 def sweep_outputs(
     grams: np.ndarray,
     gram_of: np.ndarray,
@@ -74,6 +41,8 @@ def sweep_outputs(
     box: np.ndarray,
     t: np.ndarray,
     a: np.ndarray,
+    z: np.ndarray,
+    nu: np.ndarray,
     sweeps: int,
     passes: int,
     seed: int,
@@ -81,11 +50,13 @@ def sweep_outputs(
     """Sweep the training rows. Row r owns the multipliers from edges[r] to edges[r + 1].
 
     They get several `passes` before the row of each Gram matrix is read once. The arrays are those
-    of `RowwiseHessian`, and t = f - Qa at the start.
+    of `RowwiseHessian`, and t = f - Qa at the start. Y' times the change of a is added to z.
+
+    Y may instead be the E of an augmented Lagrangian. Then z is the residual E'a - e, and `nu`,
+    which is otherwise empty, takes a step after each sweep.
     """
     n, count = len(edges) - 1, len(gram_of)
-    order, outputs, z = np.arange(n), np.zeros((count, n)), np.zeros(Y.shape[1])
-    steps = np.zeros(count)
+    order, outputs, steps = np.arange(n), np.zeros((count, n)), np.zeros(count)
     for _ in range(sweeps):
         seed = _shuffle(order, seed)
         for r in order:
@@ -101,6 +72,8 @@ def sweep_outputs(
                     for j in range(len(z)):
                         argument -= Y[i, j] * z[j]
                         diagonal += Y[i, j] * Y[i, j]
+                    for j in range(len(nu)):
+                        argument += Y[i, j] * nu[j]
                     best = _best(box, i, a[i], argument, diagonal)
                     step, a[i] = best - a[i], best
                     moved |= step != 0
@@ -115,6 +88,8 @@ def sweep_outputs(
                     row, changed, step = grams[gram_of[k], r], outputs[k], steps[k]
                     for j in range(n):
                         changed[j] += step * row[j]
+        for j in range(len(nu)):
+            nu[j] -= z[j]
 
 
 @_compiled

@@ -16,7 +16,7 @@ from ...geometry.mixing import best_weights, dual_norm, norm, uniform_weights
 from ...geometry.spaces import KernelSpace, Space
 from ..algorithms.conjugate_gradients import conjugate_gradients
 from ..algorithms.dense import dense_answers
-from ..algorithms.qp import QP, Factor, Report, WarmStart
+from ..algorithms.qp import QP, FactoredHessian, Report, WarmStart
 from .base import ignore
 from .features import by_factorisations
 from .kernel_sum import KernelSum
@@ -173,7 +173,7 @@ class Alternation:
             Phi = space.compact.Phi
             root = linalg.cholesky(np.eye(Phi.shape[1]) + Phi.T @ (self.M @ Phi), lower=True)
             white = linalg.solve_triangular(root, Phi.T, lower=True).T
-            qp = QP(Factor.of(-y[:, None] * white[rows]), *parts)
+            qp = QP(FactoredHessian.of(-y[:, None] * white[rows]), *parts)
             answers = by_factorisations(qp, box, 1e-11, ignore, self.warm_start)
         answer = next(answers, None)
         if answer is None:

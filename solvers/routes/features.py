@@ -6,6 +6,7 @@ import numpy as np
 
 from ...analysis.losses.maximum import Maximum
 from ...analysis.reduction import Reduction
+from ...analysis.unknowns import spans_of
 from ..algorithms.coordinate_ascent import coordinate_ascent
 from ..algorithms.dense import dense_answers
 from ..algorithms.interior_point import interior_point
@@ -13,7 +14,7 @@ from ..algorithms.newton import newton
 from ..algorithms.qp import (
     QP,
     Answer,
-    Factor,
+    FactoredHessian,
     FactorRows,
     Report,
     Simplices,
@@ -21,39 +22,37 @@ from ..algorithms.qp import (
     multiplied_out,
 )
 from .base import Attempt, ConvexProblem
-from .losses import Stack, is_smooth, spans_of
+from .losses import Stack, is_smooth
 
 TALL = 2  # multipliers per feature, above which the normal equations are the smaller system
 SMALL, SWEPT_ABOVE, LARGEST_DENSE = 350, 3000, 6000  # multipliers
 
 
-class Features:
+class FeaturesRoute:
     name = "features"
 
-    def refusal(self, instance: ConvexProblem) -> str | None:
-        structure = instance.structure
+    def refusal(self, problem: ConvexProblem) -> str | None:
+        structure = problem.structure
         piecewise = structure.is_piecewise_quadratic and not structure.unsupported
         if piecewise or is_smooth(structure):
             return None
         return "takes quadratic terms with either piecewise-linear or smooth losses"
 
-    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
-        reduction = instance.reduction
+    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
+        reduction = problem.reduction
         groups = spans_of(len(group.h) for group in reduction.groups)
-        for a, nu, z in _answers(reduction, groups, instance):
+        for a, nu, z in _answers(reduction, groups, problem):
             values, reference = reduction.recover([-each for each in reduction.pull(a)], nu), None
             if z is not None:
                 values, reference = reduction.recover([z[group] for group in groups], nu), values
-            yield from instance.attempts("fast", values, reduction.by_block(a), reference)
+            yield from problem.attempts("fast", values, reduction.by_block(a), reference)
 
 
-def _answers(
-    reduction: Reduction, groups: list[slice], instance: ConvexProblem
-) -> Iterator[Answer]:
+def _answers(reduction: Reduction, groups: list[slice], problem: ConvexProblem) -> Iterator[Answer]:
     if not reduction.bands:
         yield Answer(np.zeros(0), np.zeros(0))
         return
-    structure, tol, report = reduction.structure, instance.settings.tol, instance.settings.report
+    structure, tol, report = reduction.structure, problem.settings.tol, problem.settings.report
     qp, stack = _qp(reduction, groups), Stack(structure.blocks)
     box = stack.box()
     if structure.is_quadratic:
@@ -61,7 +60,7 @@ def _answers(
         if len(qp.f) > SWEPT_ABOVE and has_features and len(qp.e) < 10:
             # An outer loop takes the first answer, so unfinished sweeps leave it to what follows.
             yield from coordinate_ascent(qp, box, tol, _budget(qp.Q), report, rough=False)
-        yield from by_factorisations(qp, box, tol, report, instance.warm_start)
+        yield from by_factorisations(qp, box, tol, report, problem.warm_start)
     elif structure.is_piecewise_quadratic:
         simplices = [Simplices(span, g.w) for span, g in stack.losses if isinstance(g, Maximum)]
         yield from interior_point(qp, box, tol, report, simplices)
@@ -69,7 +68,7 @@ def _answers(
         yield from newton(qp, stack.smooth_losses(), tol, report)
 
 
-def _qp(reduction: Reduction, groups: list[slice]) -> QP[Factor]:
+def _qp(reduction: Reduction, groups: list[slice]) -> QP[FactoredHessian]:
     """`groups` holds the columns of Z that belong to each group of unknowns."""
     h, rows = np.concatenate([group.h for group in reduction.groups]), []
     for span, Z in reduction.bands:
@@ -84,10 +83,10 @@ def _qp(reduction: Reduction, groups: list[slice]) -> QP[Factor]:
             if not live.all():  # as in one column of X @ W
                 columns, matrix = columns[live], matrix[:, live]
         rows.append(FactorRows(span, columns, matrix))
-    return QP(Factor(rows, h), reduction.f, reduction.E, reduction.e, reduction.constant)
+    return QP(FactoredHessian(rows, h), reduction.f, reduction.E, reduction.e, reduction.constant)
 
 
-def _budget(factor: Factor) -> float:
+def _budget(factor: FactoredHessian) -> float:
     """The number of sweeps that costs about half as much as the interior-point method."""
     matrices = [rows.matrix for rows in factor.rows]
     products = sum(Z.size * Z.shape[1] for Z in matrices) + len(factor.h) ** 3 / 3
@@ -95,7 +94,7 @@ def _budget(factor: Factor) -> float:
 
 
 def by_factorisations(
-    qp: QP[Factor], box: np.ndarray, tol: float, report: Report, warm_start: WarmStart
+    qp: QP[FactoredHessian], box: np.ndarray, tol: float, report: Report, warm_start: WarmStart
 ) -> Iterator[Answer]:
     """The method that is likely to be quicker comes first."""
     size = len(qp.f) + np.count_nonzero(box[3])  # an epsilon splits a multiplier in two

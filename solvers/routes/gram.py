@@ -13,7 +13,7 @@ from ..algorithms.cone import cone
 from ..algorithms.dense import dense_answers
 from ..algorithms.newton import newton
 from ..algorithms.outputs import row_ascent
-from ..algorithms.qp import QP, Answer, Factor
+from ..algorithms.qp import QP, Answer, FactoredHessian
 from ..algorithms.working_sets import working_sets
 from .base import Attempt, ConvexProblem, Settings
 from .gram_dual import GramDual, has_gram_dual
@@ -26,19 +26,19 @@ SWEPT_UP_TO = 2**25  # entries of the Gram matrices, which that sweep holds whol
 TALL = 3  # multipliers per feature, above which the features are the smaller description
 
 
-class Gram:
+class GramRoute:
     name = "gram"
 
-    def refusal(self, instance: ConvexProblem) -> str | None:
-        structure = instance.structure
+    def refusal(self, problem: ConvexProblem) -> str | None:
+        structure = problem.structure
         losses = structure.is_quadratic or is_smooth(structure) or _is_one_cone(structure)
         if losses and _is_wide(structure) and has_gram_dual(with_positive_squares(structure)):
             return None
         return "takes a primal with a ridge on each kernel's or wide view's w"
 
-    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
-        dual = GramDual(with_positive_squares(instance.structure))
-        for answer in _answers(dual, instance):
+    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
+        dual = GramDual(with_positive_squares(problem.structure))
+        for answer in _answers(dual, problem):
             if answer.is_finite:
                 multipliers = dual.losses.by_block(answer.a)[: len(dual.structure.blocks)]
                 yield Attempt("fast", dual.point(answer.a, answer.nu), multipliers)
@@ -63,8 +63,8 @@ def _is_wide(structure: Structure) -> bool:
     return structure.n_multipliers <= max(TALL * sum(s.n_rows for s in spaces), SMALL)
 
 
-def _answers(dual: GramDual, instance: ConvexProblem) -> Iterator[Answer]:
-    structure, tol, report = dual.structure, instance.settings.tol, instance.settings.report
+def _answers(dual: GramDual, problem: ConvexProblem) -> Iterator[Answer]:
+    structure, tol, report = dual.structure, problem.settings.tol, problem.settings.report
     qp = QP(dual, dual.f, dual.E, np.zeros(dual.E.shape[1]), dual.constant)
     if not dual.size:
         yield Answer(np.zeros(0), qp.e)
@@ -72,17 +72,17 @@ def _answers(dual: GramDual, instance: ConvexProblem) -> Iterator[Answer]:
         yield from cone(QP(dual.block(), *qp[1:]))
     elif not structure.is_quadratic:
         # A root of Q serves as the features. It has no more columns than there are multipliers.
-        root = Factor.of(any_root(dual.block()))
+        root = FactoredHessian.of(any_root(dual.block()))
         yield from newton(QP(root, *qp[1:]), dual.losses.smooth_losses(), tol, report)
     else:
         box = dual.losses.box()
-        start = instance.warm_start.start(qp, box)
+        start = problem.warm_start.start(qp, box)
         is_large = dual.size > (WHOLE_UP_TO if len(qp.e) == 1 else SMALL)
         if dual.Q is None and is_large and len(qp.e) < 10:
-            answers = _large_answers(qp, box, instance.settings, start)
+            answers = _large_answers(qp, box, problem.settings, start)
         else:
             answers = dense_answers(QP(dual.block(), *qp[1:]), box, tol, start)
-        yield from instance.warm_start.recorded(box, answers)
+        yield from problem.warm_start.recorded(box, answers)
 
 
 def _large_answers(

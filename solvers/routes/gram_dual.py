@@ -15,13 +15,13 @@ from ...analysis.explicit import is_own_graph
 from ...analysis.hessian import grouped
 from ...analysis.reduction import orthonormal
 from ...analysis.structure import Structure
-from ...analysis.unknowns import Point, Unknown
+from ...analysis.unknowns import Point, Unknown, unstacked
 from ...geometry.deformed import Deformed
 from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.spaces import Space
 from ...geometry.whitening import diagonal_of, whitening
 from ..algorithms.outputs import RowwiseHessian
-from .losses import Stack, as_loss, linear_loss, spans_of
+from .losses import Stack, as_loss, linear_loss
 from .output_map import output_map
 
 _Block = tuple[np.ndarray, np.ndarray]  # places in the stack, and a square matrix on them
@@ -59,8 +59,7 @@ class GramDual:
     def __init__(self, structure: Structure) -> None:
         self.structure = structure
         self.vectors = [x for x in structure.unknowns if x.space is not None]
-        others = [x for x in structure.unknowns if x.space is None]
-        self.others = dict(zip(others, spans_of(x.size for x in others)))
+        self.others = [x for x in structure.unknowns if x.space is None]
         self.kernels = {w: _kernel(structure, w) for w in self.vectors}
         self.losses = Stack(structure.blocks + linear_loss(structure))
         self.size = self.losses.size  # the multipliers of the dual
@@ -70,8 +69,8 @@ class GramDual:
         self.Q: np.ndarray | None = None
         self.squares: list[_Squares] = []
         height = self.stack.size
-        require_memory(6 * height * sum(x.size for x in others), height, LANDMARKS)
-        columns = np.column_stack([self.stack.columns(others), self.stack.offsets()])
+        require_memory(6 * height * sum(x.size for x in self.others), height, LANDMARKS)
+        columns = np.column_stack([self.stack.columns(self.others), self.stack.offsets()])
         spans = list(zip(squares, self.stack.spans[len(self.losses.spans) :]))
         for group in grouped(structure.unknowns, squares) if squares else []:
             own = [span for s, span in spans if any(map(s.argument.has, group))]
@@ -186,7 +185,7 @@ class GramDual:
             side = Z[:, :-1] @ others + Z[:, -1] - V @ a[losses]
             multipliers[own] = blas.dtrsv(C, side, lower=1, trans=1)
         values = {w: self._vector(w, multipliers) for w in self.vectors}
-        values |= {x: others[own] for x, own in self.others.items()}
+        values |= unstacked(others, self.others)
         return Point(values, self.structure.spaces)
 
 

@@ -39,12 +39,15 @@ def kernel_sum(structure: Structure) -> KernelSum | None:
     hinges = [block for block in structure.blocks if not isinstance(block.loss, Norm)]
     if structure.unsupported or structure.linear or structure.invariant != set(vectors):
         return None
-    if len(hinges) != 1 or len(biases) > 1 or not (penalty := _penalty(structure, vectors)):
+    if len(hinges) != 1 or len(biases) > 1:
         return None
-    (loss, (argument, *_), *_), (p, scale) = hinges[0], penalty
-    if not isinstance(loss, Box) or not (summed := _summed(argument, vectors, biases)):
+    loss, argument = hinges[0].loss, hinges[0].argument
+    penalty, summed = _penalty(structure, vectors), _summed(argument, vectors, biases)
+    if not isinstance(loss, Box) or not penalty or not summed:
         return None
-    (rows, signs), (low, high, curvature, epsilon) = summed, loss.table
+    p, scale = penalty
+    rows, signs = summed
+    low, high, curvature, epsilon = loss.table
     squared = bool(curvature.any())
     if low.any() or epsilon.any() or np.any(np.isinf(high) != squared) or np.any(abs(signs) != 1):
         return None
@@ -82,13 +85,16 @@ def _summed(
     parts = [part for part in argument.parts if part.unknown in vectors]
     if len(parts) != len(vectors) or len(argument.unknowns) != len(vectors) + len(biases):
         return None
-    first, signs = parts[0].rows, np.zeros(argument.size) + parts[0].scale.value
+    first = parts[0].rows if parts else None
+    if first is None:
+        return None
+    signs = np.zeros(argument.size) + parts[0].scale.value
     for scale, matrix, rows, _ in parts:
-        if rows is None or first is None or matrix is not None or np.any(scale.value != signs):
+        if rows is None or matrix is not None or np.any(scale.value != signs):
             return None
         if not np.array_equal(rows.index, first.index):
             return None
-    if first is None or (biases and np.any(argument.columns(biases)[:, 0] != signs)):
+    if biases and np.any(argument.columns(biases)[:, 0] != signs):
         return None
     return first.index, signs
 

@@ -1,9 +1,9 @@
 """Losses stacked one under another, which is how the algorithms take them."""
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from ...analysis.affine import Affine
 from ...analysis.blocks import Block, Square
@@ -13,12 +13,7 @@ from ...analysis.losses.coefficients import INFINITY, ONE, Coefficient
 from ...analysis.losses.maximum import Maximum
 from ...analysis.reduction import Multipliers
 from ...analysis.structure import Structure
-from ...analysis.unknowns import Unknown
-
-
-def spans_of(sizes: Iterable[int]) -> list[slice]:
-    """Where vectors of these sizes lie when they are stacked."""
-    return [slice(start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
+from ...analysis.unknowns import Unknown, spans_of
 
 
 class Stack:
@@ -28,7 +23,7 @@ class Stack:
         self.blocks = blocks
         self.arguments = [argument for block in blocks for argument in block.arguments]
         self.spans = spans_of(argument.size for argument in self.arguments)
-        self.size = sum(argument.size for argument in self.arguments)
+        self.size = self.spans[-1].stop if blocks else 0
         sizes = (sum(argument.size for argument in block.arguments) for block in blocks)
         self.losses = list(zip(spans_of(sizes), (block.loss for block in blocks)))
 
@@ -46,6 +41,10 @@ class Stack:
             if any(map(argument.has, unknowns)):
                 T[span] = argument.columns(unknowns)
         return T
+
+    def sparse_columns(self, unknowns: Sequence[Unknown]) -> sparse.csr_array:
+        """The columns of T for any unknowns, in the features that the primal sees."""
+        return sparse.vstack([x.sparse_columns(unknowns) for x in self.arguments], format="csr")
 
     def box(self) -> np.ndarray:
         """The piecewise losses, as `algorithms/qp.py` holds them. It is zero for any other."""

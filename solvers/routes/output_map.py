@@ -73,8 +73,7 @@ def output_map(stack: Stack, w: Unknown) -> OutputMap:
     found = [
         (span.start, argument.size, part)
         for argument, span in zip(stack.arguments, stack.spans)
-        for part in argument.parts
-        if part.unknown is w
+        for part in argument.parts_in(w)
     ]
     none = [np.zeros(0, dtype=int)]
     places = np.concatenate(none + [np.arange(start, start + size) for start, size, _ in found])

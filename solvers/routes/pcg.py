@@ -10,16 +10,16 @@ from .base import Attempt, ConvexProblem
 from .kernel_sum import kernel_sum
 
 
-class ConjugateGradients:
+class ConjugateGradientsRoute:
     name = "conjugate gradients"
 
-    def refusal(self, instance: ConvexProblem) -> str | None:
-        if kernel_sum(instance.structure) is None:
+    def refusal(self, problem: ConvexProblem) -> str | None:
+        if kernel_sum(problem.structure) is None:
             return "is written for the objective of LapSVM and LpMKL, and this is of another form"
         return None
 
-    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
-        structure, settings = instance.structure, instance.settings
+    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
+        structure, settings = problem.structure, problem.settings
         form = kernel_sum(structure)
         assert form is not None
         training = Alternation(form, [structure.spaces[w] for w in form.vectors], settings.report)

@@ -4,7 +4,6 @@ Here x stands for all of a structure's unknowns, stacked.
 """
 
 import numpy as np
-from scipy import sparse
 
 from ...analysis.affine import Affine
 from ...analysis.blocks import Block
@@ -12,6 +11,7 @@ from ...analysis.losses.box import Box
 from ...analysis.losses.norms import Norm
 from ...analysis.structure import Structure
 from ..algorithms.penalty import Penalty
+from .losses import Stack
 
 # The entries and the scales of a block whose stacked arguments are scales * x[entries].
 Placement = tuple[np.ndarray, np.ndarray]
@@ -57,8 +57,7 @@ def penalty_multipliers(
     found, left = {}, total.copy()
     for k in sorted(placed, key=lambda k: isinstance(structure.blocks[k].loss, Norm)):
         block, (entries, scales) = structure.blocks[k], placed[k]
-        ends = np.cumsum([argument.size for argument in block.arguments])
-        found[k] = block.loss.project(np.split(left[entries] / scales, ends[:-1]))
+        found[k] = block.loss.project(*Stack([block]).by_block(left[entries] / scales))
         left[entries] -= scales * np.concatenate(found[k])
     return found
 
@@ -72,7 +71,7 @@ def _placement(structure: Structure, block: Block) -> Placement | None:
     boxed = isinstance(loss, Box) and not loss.table[2:].any()
     if not boxed and not (isinstance(loss, Norm) and (loss.p, loss.q, loss.power) == (2, 1, 1)):
         return None
-    S = sparse.vstack([coefficients(structure, each) for each in block.arguments], format="csr")
+    S = Stack([block]).sparse_columns(structure.unknowns)
     S.eliminate_zeros()
     if (np.diff(S.indptr) != 1).any() or len(np.unique(S.indices)) < S.nnz:
         return None
@@ -85,16 +84,3 @@ def _group_numbers(loss: Norm, arguments: tuple[Affine, ...]) -> np.ndarray:
     numbers = np.empty(loss.groups.size, dtype=int)
     numbers[loss.groups] = np.arange(len(loss.groups))[:, None]
     return numbers
-
-
-def coefficients(structure: Structure, argument: Affine) -> sparse.csr_array:
-    """The matrix that multiplies x in the argument."""
-    columns = []
-    for x in structure.unknowns:
-        parts = [part for part in argument.parts if part.unknown is x]
-        through_rows = any(part.rows is not None for part in parts)
-        features = structure.spaces[x].plain.matrix if through_rows else None
-        found = [sparse.csr_array(part.coefficient(features)) for part in parts]
-        empty = sparse.csr_array((argument.size, x.size))
-        columns.append(sum(found[1:], found[0]) if found else empty)
-    return sparse.hstack(columns, format="csr")

@@ -32,26 +32,26 @@ Orders = dict[int, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Pieces:
+class PiecesRoute:
     """`inner` is the route that solves each round."""
 
     inner: Route
 
     name = "pieces"
 
-    def refusal(self, instance: ConvexProblem) -> str | None:
-        structure = instance.structure
+    def refusal(self, problem: ConvexProblem) -> str | None:
+        structure = problem.structure
         if not structure.is_piecewise_quadratic or structure.is_quadratic:
             return "takes quadratic terms with a maximum of several pieces"
         hinged = _with_hinges(structure, _first_orders(structure))
-        return self.inner.refusal(ConvexProblem(hinged, instance.settings))
+        return self.inner.refusal(ConvexProblem(hinged, problem.settings))
 
-    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
-        structure, wanted = instance.structure, instance.settings.tol
+    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
+        structure, wanted = problem.structure, problem.settings.tol
         orders, tol = _first_orders(structure), max(ROUGH, wanted)
         warm_start = WarmStart()
         for _ in range(ROUNDS):
-            settings = replace(instance.settings, tol=tol)
+            settings = replace(problem.settings, tol=tol)
             hinged = ConvexProblem(_with_hinges(structure, orders), settings, warm_start)
             for attempt in self.inner.attempts(hinged):
                 assert attempt.multipliers is not None

@@ -1,26 +1,28 @@
 """Solve a primal with L1, elastic-net or group penalties on w, so that its zeros are exact."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from ...analysis.blocks import Block
+from ...analysis.hessian import at_zero
 from ...analysis.least_norm import may_tie, norm_weights
 from ...analysis.losses.base import Smooth
 from ...analysis.losses.box import Box
 from ...analysis.structure import Structure
-from ...analysis.unknowns import Gradient, Point, Role
+from ...analysis.unknowns import Point, Role, unstacked
 from ...geometry.kernels import dense
 from ...geometry.spaces import Columns, Space
 from ..algorithms.coordinate_ascent import coordinate_ascent
 from ..algorithms.newton import newton
 from ..algorithms.penalty import Penalty
 from ..algorithms.proximal_newton import DENSE_ABOVE, Pair, Penalised, proximal_newton
-from ..algorithms.qp import QP, Factor
+from ..algorithms.qp import QP, FactoredHessian
 from .base import Attempt, ConvexProblem, Settings
-from .losses import Stack, as_loss, is_smooth, spans_of
-from .penalties import coefficients, penalty_multipliers, penalty_of, ridge_penalty
+from .losses import Stack, as_loss, is_smooth
+from .penalties import penalty_multipliers, penalty_of, ridge_penalty
 from .ties import least_norm_point
 
 DENSE_UP_TO = 2000**2  # entries of the features or of their Gram matrix, whichever is smaller
@@ -30,36 +32,36 @@ SWEEPS = 6000  # of coordinate ascent
 SWEEPS_BEFORE_NEWTON = 1500  # where the proximal Newton method can take over
 
 
-class Sparse:
+class SparseRoute:
     """Large sparse views with a ridge, without a dense copy of them or of their Gram matrix."""
 
     name = "sparse"
 
-    def refusal(self, instance: ConvexProblem) -> str | None:
-        structure = instance.structure
+    def refusal(self, problem: ConvexProblem) -> str | None:
+        structure = problem.structure
         if any(map(_is_large_and_sparse, structure.spaces.values())) and _has_columns(structure):
             few = np.count_nonzero(ridge_penalty(structure).ridge <= 0) <= MOST_FREE
             if few and (structure.is_quadratic or is_smooth(structure)):
                 return None
         return "takes large sparse views with a ridge on each w"
 
-    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
-        structure = instance.structure
+    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
+        structure = problem.structure
         stack = _with_squares(structure, structure.blocks)
         if not stack.size:
             return
-        problem = _penalised(structure, stack, ridge_penalty(structure))
-        for a, x in _by_rows(problem, stack, SWEEPS, instance.settings):
+        penalised = _penalised(structure, stack, ridge_penalty(structure))
+        for a, x in _by_rows(penalised, stack, SWEEPS, problem.settings):
             yield Attempt("fast", _point(structure, x), stack.by_block(a)[: len(structure.blocks)])
 
 
-class Proximal:
+class ProximalRoute:
     """L1, elastic-net and group penalties on w, so that its zeros are exact."""
 
     name = "proximal"
 
-    def refusal(self, instance: ConvexProblem) -> str | None:
-        structure = instance.structure
+    def refusal(self, problem: ConvexProblem) -> str | None:
+        structure = problem.structure
         if structure.unknowns and _has_columns(structure):
             penalty, placed = penalty_of(structure)
             losses = [block.loss for k, block in enumerate(structure.blocks) if k not in placed]
@@ -69,26 +71,26 @@ class Proximal:
                 return None
         return "takes L1 and group penalties on w, with separable losses and few slack variables"
 
-    def attempts(self, instance: ConvexProblem) -> Iterator[Attempt]:
-        structure = instance.structure
+    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
+        structure = problem.structure
         penalty, placed = penalty_of(structure)
         others = [k for k in range(len(structure.blocks)) if k not in placed]
         stack = _with_squares(structure, [structure.blocks[k] for k in others])
         if not stack.size:
             return
-        problem = _penalised(structure, stack, penalty)
-        T, penalty = problem.T, problem.penalty
+        penalised = _penalised(structure, stack, penalty)
+        T, penalty = penalised.T, penalised.penalty
         T = T.toarray() if T.nnz > DENSE_ABOVE * T.shape[0] * T.shape[1] else T.tocsc()
-        problem = problem._replace(T=T)
+        penalised = penalised._replace(T=T)
         weights = norm_weights(structure.unknowns)
-        for a, x in _solutions(problem, stack, instance.settings):
+        for a, x in _solutions(penalised, stack, problem.settings):
             if not (np.isfinite(a).all() and np.isfinite(x).all()):
                 continue
             subgradient = -(a @ T + penalty.slope + penalty.ridge * x)
             by_block = dict(zip(others, stack.by_block(a)))
             by_block |= penalty_multipliers(structure, placed, subgradient)
             multipliers = [by_block[k] for k in sorted(by_block)]
-            best = least_norm_point(problem, x, a, weights) if may_tie(structure) else x
+            best = least_norm_point(penalised, x, a, weights) if may_tie(structure) else x
             if best is not None:
                 yield Attempt("fast", _point(structure, best), multipliers)
             if best is not x:
@@ -128,36 +130,34 @@ def _with_squares(structure: Structure, blocks: list[Block]) -> Stack:
 
 def _penalised(structure: Structure, stack: Stack, penalty: Penalty) -> Penalised:
     """With T in CSR format, and the linear terms as the penalty's slope."""
-    gradient = Gradient()
-    for each in structure.linear:
-        each.argument.add_adjoint(each.multipliers, gradient)
+    constant, gradient = at_zero(replace(structure, squares=[]))
     slopes = [gradient.total(x, structure.spaces.get(x)) for x in structure.unknowns]
     return Penalised(
-        sparse.vstack([coefficients(structure, each) for each in stack.arguments], format="csr"),
+        stack.sparse_columns(structure.unknowns),
         stack.offsets(),
         stack.box(),
         [(span, loss) for span, loss in stack.smooth_losses() if not isinstance(loss, Box)],
         penalty._replace(slope=np.concatenate(slopes)),
-        float(np.sum(structure.constant.value)),
+        constant,
     )
 
 
-def _solutions(problem: Penalised, stack: Stack, settings: Settings) -> Iterator[Pair]:
+def _solutions(penalised: Penalised, stack: Stack, settings: Settings) -> Iterator[Pair]:
     """An elastic net on wide views keeps many columns, so its dual is the smaller problem."""
-    penalty, (height, width) = problem.penalty, problem.T.shape
+    penalty, (height, width) = penalised.penalty, penalised.T.shape
     free = penalty.ridge <= 0
     ridged = free.sum() <= MOST_FREE and np.array_equal(penalty.low[free], penalty.high[free])
-    if ridged and height < width and not problem.smooth and not penalty.radii.any():
-        yield from _by_rows(problem, stack, SWEEPS_BEFORE_NEWTON, settings)
-    yield from proximal_newton(problem, settings.tol, settings.report)
+    if ridged and height < width and not penalised.smooth and not penalty.radii.any():
+        yield from _by_rows(penalised, stack, SWEEPS_BEFORE_NEWTON, settings)
+    yield from proximal_newton(penalised, settings.tol, settings.report)
 
 
-def _by_rows(problem: Penalised, stack: Stack, sweeps: int, settings: Settings) -> Iterator[Pair]:
+def _by_rows(penalised: Penalised, stack: Stack, sweeps: int, settings: Settings) -> Iterator[Pair]:
     """By methods that only multiply by the rows of T, for a ridge on nearly every entry.
 
     With x = scale * z the ridges are |z|^2 / 2. The entries without one are the QP's nu.
     """
-    T, penalty, tol, report = problem.T, problem.penalty, settings.tol, settings.report
+    T, penalty, tol, report = penalised.T, penalised.penalty, settings.tol, settings.report
     free = np.flatnonzero(penalty.ridge <= 0)
     scale = 1 / np.sqrt(np.where(penalty.ridge > 0, penalty.ridge, np.inf))
     if sparse.issparse(T):
@@ -165,20 +165,20 @@ def _by_rows(problem: Penalised, stack: Stack, sweeps: int, settings: Settings) 
         Z.data *= scale[Z.indices]
     else:
         Z = T * scale
-    factor = Factor.of(Z, scale * penalty.slope)
-    qp = QP(factor, problem.f, dense(T[:, free]), -penalty.slope[free], problem.constant)
-    if problem.smooth:
+    factor = FactoredHessian.of(Z, scale * penalty.slope)
+    qp = QP(factor, penalised.f, dense(T[:, free]), -penalty.slope[free], penalised.constant)
+    if penalised.smooth:
         answers = newton(qp, stack.smooth_losses(), tol, report)
     else:
         kinks = scale * np.array([penalty.low, penalty.high])
         thresholded = kinks if kinks.any() else None
-        answers = coordinate_ascent(qp, problem.box, tol, sweeps, report, thresholded)
+        answers = coordinate_ascent(qp, penalised.box, tol, sweeps, report, thresholded)
     for a, nu, z in answers:
+        assert z is not None
         x = scale * z
         x[free] = nu
         yield a, x
 
 
 def _point(structure: Structure, x: np.ndarray) -> Point:
-    spans = spans_of(unknown.size for unknown in structure.unknowns)
-    return structure.point({unknown: x[span] for unknown, span in zip(structure.unknowns, spans)})
+    return structure.point(unstacked(x, structure.unknowns))

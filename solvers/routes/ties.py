@@ -14,13 +14,13 @@ MOST_ENTRIES = 4000
 
 
 def least_norm_point(
-    problem: Penalised, x: np.ndarray, a: np.ndarray, weights: np.ndarray
+    penalised: Penalised, x: np.ndarray, a: np.ndarray, weights: np.ndarray
 ) -> np.ndarray | None:
     """The point of least weighted norm that has the multipliers `a`. It is x itself if unique.
 
     Returns None if there are too many entries to search.
     """
-    T, penalty = problem.T, problem.penalty
+    T, penalty = penalised.T, penalised.penalty
     wanted = -(a @ T + penalty.slope)
     near = NEARNESS * np.where(np.isfinite(penalty.thresholds), penalty.thresholds, 0)
     rises = (x > 0) | (wanted >= penalty.high - near) | (penalty.low == penalty.high)
@@ -31,9 +31,9 @@ def least_norm_point(
         return x
     if len(entries) > MOST_ENTRIES:
         return None
-    t, columns = problem.f + T @ x, T[:, entries]
-    lowest, highest = interval(problem.box, a, t, NEARNESS)
-    for span, _ in problem.smooth:  # a smooth loss keeps its argument
+    t, columns = penalised.f + T @ x, T[:, entries]
+    lowest, highest = interval(penalised.box, a, t, NEARNESS)
+    for span, _ in penalised.smooth:  # a smooth loss keeps its argument
         lowest[span] = highest[span] = t[span]
     null = _null_space(columns[np.flatnonzero(lowest == highest)])
     if not null.size:

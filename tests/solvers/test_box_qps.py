@@ -16,7 +16,7 @@ from twinview.solvers.algorithms.coordinate_ascent import coordinate_ascent
 from twinview.solvers.algorithms.dense import ascend, dense_answers
 from twinview.solvers.algorithms.dense_interior import dense_interior
 from twinview.solvers.algorithms.interior_point import interior_point
-from twinview.solvers.algorithms.qp import QP, Answer, Factor, FactorRows, multiplied_out
+from twinview.solvers.algorithms.qp import QP, Answer, FactoredHessian, FactorRows, multiplied_out
 from twinview.solvers.routes.base import ignore
 
 
@@ -34,7 +34,7 @@ def random_qp(seed, m=30):
         FactorRows(slice(0, 10), columns[::2], Z[:10, ::2]),
         FactorRows(slice(10, m), columns, Z[10:]),
     ]
-    factor = Factor(rows, rng.normal(size=2 * m) / 6)
+    factor = FactoredHessian(rows, rng.normal(size=2 * m) / 6)
     return QP(factor, rng.normal(size=m), E, 0.1 * E.T @ (box[1] > 0)), box, Z
 
 
@@ -63,7 +63,7 @@ def test_each_algorithm_finds_the_multipliers_and_the_biases(monkeypatch, seed):
     monkeypatch.setattr(working_sets, "NEW", 5)
     qp, box, Z = random_qp(seed)
     dense, (a, nu) = multiplied_out(qp), by_cvxpy(qp, box, Z)
-    by_csr = qp._replace(Q=Factor.of(sparse.csr_array(Z), qp.Q.h))
+    by_csr = qp._replace(Q=FactoredHessian.of(sparse.csr_array(Z), qp.Q.h))
     by_blocks = dense._replace(Q=Unstored(dense.Q))
     answers = {
         "sweeps": swept(dense, box, 2000),

@@ -26,7 +26,7 @@ def test_the_sweeps_or_the_working_sets_after_them_reach_clarabels_optimum(monke
     monkeypatch.setattr(gram, "SMALL", 0)
     monkeypatch.setattr(gram, "working_sets", working_sets)
     if hands_over:
-        monkeypatch.setattr(outputs, "PATIENCE", 1)
+        monkeypatch.setattr(outputs, "SWEEP_PATIENCE", 1)
     found = fit("fast")
     assert found.ok and found.route == "pieces"
     assert found.primal == pytest.approx(expected.primal, rel=2e-6)

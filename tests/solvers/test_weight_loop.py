@@ -175,13 +175,13 @@ def test_lpmkl_offers_the_multipliers_of_its_written_dual():
 
 def test_weights_that_are_not_optimal_are_not_certified(monkeypatch):
     """The route claims a gap of zero at its first weights, with slopes that are too small."""
-    iterates = loop._Descent.iterates
+    iterates = loop._iterates
 
-    def first_only(self):
-        step, at, bounding, _ = next(iterates(self))
+    def first_only(*arguments):
+        step, at, bounding, _ = next(iterates(*arguments))
         yield step, replace(at, lengths=at.lengths / 2), bounding, 0.0
 
-    monkeypatch.setattr(loop._Descent, "iterates", first_only)
+    monkeypatch.setattr(loop, "_iterates", first_only)
     with pytest.warns(Warning, match="not be optimal"):
         model = Classifier(SimpleMKL(), solver="fast", **SETTINGS).fit(X, Y)
     assert not model.certificate_.ok

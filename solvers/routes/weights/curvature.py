@@ -15,14 +15,14 @@ from ....analysis.losses.coefficients import HALF
 from ....analysis.structure import Structure
 from ..losses import Stack, as_loss
 from ..output_map import output_map
-from .fixed import Solved
+from .fixed import PlanesOptimum
 
 # Equations. With few kernels, quasi-Newton steps are quicker than a large factorisation.
 LARGEST, LARGEST_FOR_FEW, FEW = 4000, 1200, 10
 AT_BOUND, DAMPING = 1e-8, 1e-11
 
 
-def hessian(form: KernelLearning, at: Solved) -> np.ndarray | None:
+def hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
     """None if a loss has no known curvature, or if the equations are too many."""
     structure = at.structure
     if any(w not in structure.invariant or not structure.ridges[w] for w in structure.spaces):
@@ -69,7 +69,7 @@ def hessian(form: KernelLearning, at: Solved) -> np.ndarray | None:
     return (H + H.T) / 2
 
 
-def updated(H: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+def bfgs_update(H: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
     """Powell's damped BFGS update, for a `change` of the gradient over a `step`."""
     expected = H @ step
     old, new = step @ expected, step @ change
@@ -87,7 +87,7 @@ def _stacked(structure: Structure) -> Stack:
     return Stack([*structure.blocks, *map(as_loss, squares)])
 
 
-def _conjugate_curvatures(stack: Stack, at: Solved) -> np.ndarray | None:
+def _conjugate_curvatures(stack: Stack, at: PlanesOptimum) -> np.ndarray | None:
     """For each multiplier. It is infinite for one that stays at a bound or a kink."""
     found = np.ones(stack.size)
     for block, span, (a, *_) in zip(stack.blocks, stack.spans, at.multipliers):

@@ -28,7 +28,7 @@ FEASIBLE = 1e-7
 
 
 @dataclass(frozen=True)
-class Solved:
+class PlanesOptimum:
     """The optimum at the weights `mu`. `slopes` is minus its gradient in them.
 
     With g the gradient of the other terms in a weighted w, `lengths` holds each |g|. `outputs`
@@ -53,7 +53,7 @@ class FixedWeights:
         self.settings = replace(outer.settings, tol=EXACT, report=ignore, trial=True)
         self.groups = _summed_together(form)
 
-    def solve(self, mu: np.ndarray) -> Solved | None:
+    def solve(self, mu: np.ndarray) -> PlanesOptimum | None:
         """None if no route finds a solution, as when these kernels cannot meet a hard margin."""
         form = self.form
         divisors = 2 * form.costs + form.ridges * mu
@@ -70,8 +70,8 @@ class FixedWeights:
             inner.append(replace(first, size=space.size, space=space))
             splits.append(split)
         structure = self._structure(inner, rho)
-        instance = ConvexProblem(structure, self.settings, self.warm_start)
-        for attempt in (each for r in self.routes(instance) for each in r.attempts(instance)):
+        problem = ConvexProblem(structure, self.settings, self.warm_start)
+        for attempt in (each for r in self.routes(problem) for each in r.attempts(problem)):
             point = attempt.point
             if attempt.multipliers is None:
                 continue
@@ -93,12 +93,13 @@ class FixedWeights:
                     lengths[k] = np.linalg.norm(g)
                 else:
                     by_row = gradient.by_row.get(members[0], np.zeros(w.space.n_rows))
-                    found.append(w.space.outputs(g := w.space.pull(by_row)))
+                    g = w.space.pull(by_row)
+                    found.append(w.space.outputs(g))
                     lengths[k] = np.sqrt(max(by_row @ found[-1], 0) + w.space.rounding(g))
                 gradients[w] = g
             outputs[unknown] = group, np.column_stack(found)
         slopes, a = form.costs * (lengths / divisors) ** 2, bound.multipliers
-        return Solved(
+        return PlanesOptimum(
             mu, bound.value, slopes, lengths, outputs, structure, a, point, values, gradients
         )
 

@@ -12,17 +12,16 @@ from ....analysis.explicit import Values
 from ....analysis.kernel_weights import KernelLearning
 from ....analysis.losses.coefficients import INFINITY, MINUS_ONE, ONE, ZERO, Coefficient
 from ....analysis.reduction import Multipliers
-from ....analysis.unknowns import Unknown
+from ....analysis.unknowns import Unknown, places_of, unstacked
 from ...duality.derived import pose_primal
 from .. import backends
-from ..losses import spans_of
 
 # An interior-point method gives no exact zeros. Weights that sum to at most this share count as 0.
 NOISE = 1e-8
 
 
 @dataclass(frozen=True)
-class Step:
+class WeightIterate:
     """`cost` is the value of the weights' own terms, and `prices` the multipliers of mu itself."""
 
     mu: np.ndarray
@@ -32,18 +31,18 @@ class Step:
     prices: np.ndarray
 
 
-class Steps:
+class WeightProblem:
     """The problem is put into conic form once. Only its objective changes between steps."""
 
     def __init__(self, form: KernelLearning) -> None:
         own, count = form.of_weights, len(form.weights)
-        self.unknowns, self.spans = own.unknowns, spans_of(x.size for x in own.unknowns)
+        self.unknowns = own.unknowns
         self.D = sparse.csr_array(np.vstack([mu.columns(own.unknowns) for mu in form.weights]))
         self.offsets = np.array([np.sum(mu.offset.value) for mu in form.weights], dtype=float)
         mu, variable = Unknown("mu", count), cp.Variable(count)
         parts = [
             Part(ONE, Coefficient(self.D[:, span]), None, x)
-            for x, span in zip(own.unknowns, self.spans)
+            for x, span in places_of(own.unknowns).items()
         ]
         defined = Affine(count, tuple(parts), Coefficient(self.offsets)).minus(Affine.of(mu))
         blocks = [
@@ -62,7 +61,9 @@ class Steps:
         self.P = sparse.csc_array(self.data.get("P", (size, size)), dtype=float)
         self.constant = float(self.inverse[-1]["offset"])
 
-    def minimise(self, slope: np.ndarray, H: np.ndarray | None, scale: float) -> Step | None:
+    def minimise(
+        self, slope: np.ndarray, H: np.ndarray | None, scale: float
+    ) -> WeightIterate | None:
         """With the added terms slope'mu + mu'H mu / 2. `scale` is the size of the objective."""
         c, P = self.data["c"].copy(), self.P
         c[self.columns] += slope
@@ -79,9 +80,8 @@ class Steps:
         cost = self.constant + float(self.data["c"] @ x + x @ (self.P @ x) / 2)
         found = self.posed.values()
         stacked = self._with_exact_zeros(np.concatenate([found[each] for each in self.unknowns]))
-        values = {each: stacked[span] for each, span in zip(self.unknowns, self.spans)}
         mu = np.maximum(self.D @ stacked + self.offsets, 0)
-        return Step(mu, cost, values, multipliers, prices)
+        return WeightIterate(mu, cost, unstacked(stacked, self.unknowns), multipliers, prices)
 
     def _with_exact_zeros(self, x: np.ndarray) -> np.ndarray:
         """For the weights that are multiples of single entries of the user's variables."""
