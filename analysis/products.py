@@ -15,7 +15,9 @@ from ..cvxpy_internals import (
     Sum,
     multiply,
 )
-from ..language.matrices import Root, Rows
+from ..geometry.graphs import Graph
+from ..geometry.kernels import Matrix
+from ..language.matrices import Laplacian, Root, Rows
 from .affine import Affine, Part, Unsupported
 from .losses.coefficients import (
     MINUS_ONE,
@@ -118,7 +120,22 @@ def on_rows(rows: Rows, x: Affine, last: float | None) -> Affine:
     return Affine(rows.shape[0], tuple(parts))
 
 
-def graph_matrix(leaf: cp.Expression, name: str) -> Coefficient:
-    """The L of a `Laplacian` or a `Root`. Using it is what makes a fit build the graph."""
-    leaf.use()
-    return Coefficient(leaf.graph.L, Operation.GRAPH, leaf.graph, name)
+class GraphMatrix(Coefficient):
+    """The L of a `Laplacian` or a `Root`, on whichever rows that constant is bound to.
+
+    Using it is what makes a fit need the graph.
+    """
+
+    op = Operation.GRAPH
+
+    def __init__(self, constant: Laplacian | Root, name: str) -> None:
+        constant.use()
+        self.constant, self.name = constant, name
+
+    @property
+    def value(self) -> Matrix:  # type: ignore[override]
+        return self.constant.graph.L
+
+    @property
+    def args(self) -> tuple[Graph, str]:  # type: ignore[override]
+        return self.constant.graph, self.name

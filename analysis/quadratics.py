@@ -13,7 +13,7 @@ from .affine import Affine, Part, Unsupported
 from .blocks import Source, Square
 from .epigraphs import exponent_of
 from .losses.coefficients import HALF, ONE, ZERO, Coefficient, Operation, coefficient_of
-from .products import graph_matrix, on_rows
+from .products import GraphMatrix, on_rows
 from .reader import Reader
 from .trees import kind_of
 
@@ -56,7 +56,7 @@ def graph_square(
         root, inner = root.args[0], root.args[1] @ inner
     if not isinstance(root, Root) or inner.ndim != 1 or not inner.is_affine():
         return None
-    square = Square(weight, reader.affine(inner), graph_matrix(root, "L"), node)
+    square = Square(weight, reader.affine(inner), GraphMatrix(root, "L"), node)
     _evaluate_with_graph(node, square, reader)
     return square
 
@@ -79,7 +79,7 @@ def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> 
     if isinstance(form, Laplacian):
         with suppress(Unsupported):
             outputs = on_rows(form.rows, argument, form.rows.last)
-            square = Square(weight, outputs, graph_matrix(form, form.symbol), term)
+            square = Square(weight, outputs, GraphMatrix(form, form.symbol), term)
             _evaluate_with_graph(term, square, reader)
             return [square]
     matrix = coefficient_of(form, keep_shape=True)

@@ -156,18 +156,12 @@ def analyse(
     problem: cp.Problem,
     reader: Reader | None = None,
     eliminate_slacks: bool = True,
-    objective: Terms | None = None,
-    variables: list[cp.Variable] | None = None,
 ) -> Structure:
-    """`reader` knows the subproblem's views. Any other variable is an unknown of its own.
-
-    The terms of the `objective` and the problem's `variables` may be given, if they are known.
-    """
+    """`reader` knows the subproblem's views. Any other variable is an unknown of its own."""
     reader = reader or Reader()
     sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
-    terms, variables = objective or Terms(reader), variables or problem.variables()
-    if objective is None:
-        terms.add(SIGNS[sign], problem.objective.expr)
+    terms, variables = Terms(reader), problem.variables()
+    terms.add(SIGNS[sign], problem.objective.expr)
     constraints = [*problem.constraints, *declared(variables)]
     unknowns = [unknown for variable in variables for unknown in reader.unknowns_of(variable)]
     slacks = add_constraints(terms, constraints, unknowns if eliminate_slacks else [])

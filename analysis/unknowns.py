@@ -22,11 +22,11 @@ class Role(Enum):
     OTHER = auto()  # a slack, a margin, a kernel weight
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Unknown:
     """Entries `start` onwards of a cvxpy variable, by columns; or a variable of the analysis.
 
-    A w has the `space` of its view.
+    A w has the `space` of its view, which changes when a shared tree is bound to other rows.
     """
 
     name: str

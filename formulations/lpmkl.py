@@ -60,12 +60,11 @@ class LpMKL(MarginFormulation):
         """Their (2) and (3), with w_j = mu_j f_j, and minimised over the kernel weights mu."""
         f = sum(view.X @ w for view, w in zip(data.views, data.w))
         hinge = cp.pos(1 - cp.multiply(data.y, f + data.b[0] if self.bias else f))
-        everywhere = sum(view.Phi @ w for view, w in zip(data.views, data.w))
-        objective = (
-            cp.square(pnorm(cp.hstack([cp.norm(w) for w in data.w]), self.q)) / 2
-            + self.C * (data.weights @ (cp.square(hinge) if self.squared else hinge))
-            + self.manifold * cp.sum_squares(data.R @ everywhere) / 2
-        )
+        objective = cp.square(pnorm(cp.hstack([cp.norm(w) for w in data.w]), self.q)) / 2
+        objective += self.C * (data.weights @ (cp.square(hinge) if self.squared else hinge))
+        if self.manifold:  # the shape of R takes the graph, which a fit without this term is spared
+            everywhere = sum(view.Phi @ w for view, w in zip(data.views, data.w))
+            objective += self.manifold * cp.sum_squares(data.R @ everywhere) / 2
         return cp.Problem(cp.Minimize(objective))
 
     def dual(self, data: Margin) -> Dual:
@@ -107,7 +106,7 @@ class LpMKL(MarginFormulation):
     ) -> dict[str, np.ndarray]:
         """The z and the radii of `dual`, from f without its bias and the loss's multipliers."""
         signed = data.y.value * multipliers.get("alpha", 0)
-        z = np.zeros(data.R.shape[0])
+        z = np.zeros(data.n_rows)
         normals = [[(view.X, signed)] for view in data.views]
         if self.manifold:
             z = self.manifold**0.5 * (data.R.value @ outputs)

@@ -80,10 +80,6 @@ def laplacian(W: Matrix, normalize: bool = False) -> Matrix:
     return sparse.csr_array(L) if sparse.issparse(L) else L
 
 
-def without_edges(n_rows: int) -> Graph:
-    return Graph(lambda: sparse.csr_array((n_rows, n_rows)))
-
-
 def mean_graph(graphs: Sequence[Graph]) -> Graph:
     if all(graph is graphs[0] for graph in graphs):
         return graphs[0]

@@ -55,9 +55,9 @@ class Formulation(BaseEstimator):
     def primal(self, subproblem: Any) -> cp.Problem:
         """The model, as `cp.Problem(cp.Minimize(...), constraints)`.
 
-        It receives the subproblem of the class's family, such as a `TwinPlane`. It is called at
-        least once for each subproblem of a fit, and again when it turns out to need the unlabelled
-        rows or after each `update_state`, so it must have no side effects.
+        It receives the subproblem of the class's family, such as a `TwinPlane`. It may be called
+        several times for one subproblem, or once for many of the same shape, so it must have no
+        side effects.
         """
         raise NotImplementedError(f"{type(self).__name__} must define primal().")
 
@@ -105,6 +105,14 @@ class Formulation(BaseEstimator):
 
     def subproblems(self, partition: Partition) -> list[Subproblem]:
         """The problems to solve. The plane of the positive class comes first."""
+        return [self.subproblem(each) for each in self.partitions(partition)]
+
+    def partitions(self, partition: Partition) -> list[Partition]:
+        """The roles of the rows in each of the problems."""
+        return [partition]
+
+    def subproblem(self, partition: Partition) -> Subproblem:
+        """What `primal` receives for one of the `partitions`."""
         raise NotImplementedError(
             "Subclass TwinFormulation, MarginFormulation or another family, such as "
             "RegressionFormulation."

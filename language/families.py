@@ -1,6 +1,7 @@
 """The families that a formulation can belong to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from .base import Formulation
@@ -47,8 +48,11 @@ class TwinFormulation(Formulation):
 
     perpendicular: ClassVar[bool] = False
 
-    def subproblems(self, partition: Partition) -> list[Subproblem]:
-        return [TwinPlane(partition), TwinPlane(partition.swapped())]
+    def partitions(self, partition: Partition) -> list[Partition]:
+        return [partition, replace(partition, sides=partition.sides[::-1])]
+
+    def subproblem(self, partition: Partition) -> Subproblem:
+        return TwinPlane(partition)
 
     def decision_rule(self, planes: Sequence[FittedPlane]) -> Any:
         """The distance to the second plane minus that to the first, as a mean over the views.
@@ -114,8 +118,8 @@ class MarginFormulation(SinglePlaneFormulation):
     True
     """
 
-    def subproblems(self, partition: Partition) -> list[Subproblem]:
-        return [Margin(partition, self.additive)]
+    def subproblem(self, partition: Partition) -> Subproblem:
+        return Margin(partition, self.additive)
 
 
 class RegressionFormulation(SinglePlaneFormulation):
@@ -137,8 +141,8 @@ class RegressionFormulation(SinglePlaneFormulation):
     True
     """
 
-    def subproblems(self, partition: Partition) -> list[Subproblem]:
-        return [Regression(partition, self.additive)]
+    def subproblem(self, partition: Partition) -> Subproblem:
+        return Regression(partition, self.additive)
 
 
 class TwinRegressionFormulation(RegressionFormulation):
@@ -154,8 +158,8 @@ class TwinRegressionFormulation(RegressionFormulation):
     True
     """
 
-    def subproblems(self, partition: Partition) -> list[Subproblem]:
-        return [Regression(partition, self.additive, sign) for sign in (1, -1)]
+    def partitions(self, partition: Partition) -> list[Partition]:
+        return [replace(partition, sign=sign) for sign in (1, -1)]
 
     def decision_rule(self, planes: Sequence[FittedPlane]) -> Any:
         """The mean of the two planes. An override receives the lower one first."""
@@ -183,8 +187,8 @@ class OneClassFormulation(SinglePlaneFormulation):
     True
     """
 
-    def subproblems(self, partition: Partition) -> list[Subproblem]:
-        return [OneClass(partition, self.additive)]
+    def subproblem(self, partition: Partition) -> Subproblem:
+        return OneClass(partition, self.additive)
 
 
 class JointFormulation(Formulation):
@@ -208,8 +212,8 @@ class JointFormulation(Formulation):
 
     pairwise: ClassVar[bool] = False
 
-    def subproblems(self, partition: Partition) -> list[Subproblem]:
-        return [Joint(partition)]
+    def subproblem(self, partition: Partition) -> Subproblem:
+        return Joint(partition)
 
     def decision_rule(self, planes: Sequence[FittedPlane]) -> Any:
         """One score per plane, of which the largest wins: the mean of its views' outputs.

@@ -1,16 +1,84 @@
-"""Named cvxpy constants that know their shape, and compute their numbers when asked."""
+"""Named cvxpy constants that know their shape, and compute their numbers when asked.
 
-from collections.abc import Callable
+None of them holds data of its own. Each reads the partition that its subproblem is bound to, so one
+tree can serve any partition that gives its constants the same shapes and signs.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..geometry.graphs import Graph
+from ..geometry.graphs import SQUARE_ROOT_UP_TO, Graph
 from ..geometry.kernels import Matrix, dense
 from ..geometry.spaces import Space
-from .usage import Scope, Usage
+from .partition import Partition, scope_of
+from .usage import Scope
+
+
+class Usage:
+    """Links the constants of one subproblem to its partition, and records what the primal used.
+
+    `needs` has each kind of constant that the primal read, or that a term of non-zero weight holds,
+    with the scope that it takes. The two flags say whether any numbers were read since `bind`.
+    """
+
+    def __init__(self, partition: Partition) -> None:
+        self.constants: list[Lazy] = []
+        self.needs: dict[str, Scope] = {}
+        self._watching = False
+        self.bind(partition)
+
+    def bind(self, partition: Partition) -> bool:
+        """Read this partition from here on. Return whether it suits the constants that exist."""
+        self.partition = partition
+        self.has_read_vectors = self.has_read_matrices = False
+        return all(each.outline() == each.built_for for each in self.constants)
+
+    def release(self) -> None:
+        """Let go of the partition, and of all that was computed from it."""
+        del self.partition
+        for each in self.constants:
+            each.forget()
+
+    @property
+    def kinds(self) -> set[str]:
+        return set(self.needs)
+
+    @property
+    def scope(self) -> Scope:
+        """The scope that the primal needs."""
+        return max(self.needs.values(), default=Scope.LABELLED)
+
+    @property
+    def exceeds_scope(self) -> bool:
+        """Whether it needs more rows than the features were built on, and so cannot be solved."""
+        return self.scope > self.partition.scope
+
+    def note(self, kind: str, needs: Scope = Scope.LABELLED) -> None:
+        if self._watching:
+            self.needs[kind] = max(needs, self.needs.get(kind, needs))
+
+    @contextmanager
+    def watch(self) -> Iterator[None]:
+        """Count the uses made here as the primal's. Those of a solver or a dual do not count."""
+        before, self._watching = self._watching, True
+        try:
+            yield
+        finally:
+            self._watching = before
+
+
+class Outline(NamedTuple):
+    """All that cvxpy knows of a constant without reading its numbers."""
+
+    shape: tuple[int, ...]
+    nonnegative: bool = False
+    nonpositive: bool = False
 
 
 class Lazy(cp.Constant):
@@ -19,29 +87,35 @@ class Lazy(cp.Constant):
     This is a `Constant`, not a `CallbackParam`, so that cvxpy's rules for constants apply to it.
     """
 
-    _compute: Callable[[], Matrix] | None = None
+    built_for: Outline | None = None
     semidefinite = False
 
-    def __init__(
-        self,
-        name: str,
-        shape: tuple[int, ...],
-        compute: Callable[[], Matrix],
-        usage: Usage,
-        kind: str,
-        needs: Scope = Scope.LABELLED,
-        nonnegative: Callable[[], bool] = lambda: False,
-    ) -> None:
+    def __init__(self, name: str, usage: Usage, kind: str, needs: Scope) -> None:
         super().__init__(0.0, name)
-        self._shape, self._compute, self._nonnegative = shape, compute, nonnegative
         self.usage, self.kind, self.needs = usage, kind, needs
+        self._permanent = {*vars(self), "_permanent", "built_for", "_nonneg", "_nonpos"}
+        self.built_for = self.outline()
+        self._shape, self._nonneg, self._nonpos = self.built_for
+        usage.constants.append(self)
+
+    def outline(self) -> Outline:
+        """On the present partition."""
+        raise NotImplementedError
+
+    def _compute(self) -> Matrix:
+        raise NotImplementedError
 
     def use(self) -> None:
         self.usage.note(self.kind, self.needs)
 
+    def forget(self) -> None:
+        """Drop whatever this class or cvxpy has cached."""
+        for name in vars(self).keys() - self._permanent:
+            delattr(self, name)
+
     @cached_property
-    def _numbers(self) -> Matrix:
-        assert self._compute is not None
+    def numbers(self) -> Matrix:
+        """The value, without a note in `usage`."""
         numbers = self._compute()
         if isinstance(numbers, np.ndarray):
             numbers = numbers.view()
@@ -50,10 +124,12 @@ class Lazy(cp.Constant):
 
     @property
     def value(self) -> Matrix:
-        if self._compute is None:  # while cvxpy's own constructor runs
+        if self.built_for is None:  # cvxpy's constructor is reading its own placeholder
             return np.zeros(())
         self.use()
-        return self._numbers
+        self.usage.has_read_vectors = True
+        self.usage.has_read_matrices |= not isinstance(self, RowValues)
+        return self.numbers
 
     def _ignore(self, value: object) -> None:
         """cvxpy's constructor stores its placeholder."""
@@ -61,45 +137,76 @@ class Lazy(cp.Constant):
     _value = property(lambda self: self.value, _ignore)
     _sparse = property(lambda self: sparse.issparse(self.value), _ignore)
 
-    @cached_property
-    def _sign(self) -> bool:
-        return self._nonnegative()
-
     def is_nonneg(self) -> bool:
-        return self._sign
+        return self._nonneg
+
+    def is_nonpos(self) -> bool:
+        return self._nonpos
 
     def is_symmetric(self) -> bool:
         return self.semidefinite
 
-    def is_nonpos(self) -> bool:
+    def is_complex(self) -> bool:
         return False
 
     is_hermitian = is_psd = is_symmetric
-    is_complex = is_imag = is_nsd = is_nonpos
+    is_imag = is_nsd = is_complex
 
 
-class Rows(Lazy):
-    """Rows of a view's features. `index` holds their places in the space, or -1 beyond its scope.
-
-    `last` is the entry of a further column, which multiplies the bias, or None without one.
-    """
+class RowValues(Lazy):
+    """A value for each of some rows, such as y or the weights."""
 
     def __init__(
         self,
         name: str,
-        space: Space,
-        index: np.ndarray,
-        last: float | None,
+        read: Callable[[Partition], np.ndarray],
         usage: Usage,
+        kind: str,
         needs: Scope = Scope.LABELLED,
     ) -> None:
-        shape = (len(index), space.size + (last is not None))
-        nonnegative = space.plain.nonnegative
-        super().__init__(name, shape, self._features, usage, "rows", needs, nonnegative)
-        self.space, self.index, self.last = space, index, last
+        self._read = read
+        super().__init__(name, usage, kind, needs)
 
-    def _features(self) -> np.ndarray:
-        matrix = dense(self.space.plain.matrix[self.index]) * (self.index >= 0)[:, None]
+    def outline(self) -> Outline:
+        nonnegative = bool(self.numbers.min(initial=0) >= 0)
+        nonpositive = not nonnegative and bool(self.numbers.max() <= 0)
+        return Outline(self.numbers.shape, nonnegative, nonpositive)
+
+    def _compute(self) -> np.ndarray:
+        return self._read(self.usage.partition)
+
+
+class Rows(Lazy):
+    """The features in view k of the rows that have a `role` in the partition, such as "A".
+
+    `last` is the entry of a further column, which multiplies the bias, or None without one.
+    """
+
+    def __init__(self, name: str, role: str, k: int, last: float | None, usage: Usage) -> None:
+        self.role, self.k, self.last = role, k, last
+        super().__init__(name, usage, "rows", scope_of(role))
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        return self.usage.partition.selection(self.role)
+
+    @cached_property
+    def space(self) -> Space:
+        return self.usage.partition.geometry.spaces[self.k]
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        """The rows' places in `space`. No term may use them unless `needs` is within the scope."""
+        self.usage.has_read_matrices = True
+        return self.usage.partition.places[self.mask]
+
+    def outline(self) -> Outline:
+        shape = int(np.count_nonzero(self.mask)), self.space.size + (self.last is not None)
+        return Outline(shape, self.space.plain.nonnegative())
+
+    def _compute(self) -> np.ndarray:
+        geometry, places = self.usage.partition.covering(self.mask)
+        matrix = dense(geometry.spaces[self.k].plain.matrix[places[self.mask]])
         if self.last is None:
             return matrix
         return np.column_stack([matrix, np.full(len(matrix), self.last)])
@@ -110,36 +217,54 @@ class Laplacian(Lazy):
 
     semidefinite = True
 
-    def __init__(self, name: str, rows: Rows, graph: Graph, symbol: str) -> None:
-        size = rows.shape[1]
-        super().__init__(name, (size, size), self._form, rows.usage, "graph", Scope.GRAPH)
-        self.rows, self.graph, self.symbol = rows, graph, symbol
+    def __init__(self, rows: Rows, symbol: str) -> None:
+        self.rows, self.symbol = rows, symbol
+        super().__init__(f"{rows.name()}' {symbol} {rows.name()}", rows.usage, "graph", Scope.GRAPH)
 
-    def _form(self) -> Matrix:
-        space = self.rows.space
-        if self.usage.scope < Scope.GRAPH:
-            return sparse.csc_array(self.shape)
+    @cached_property
+    def graph(self) -> Graph:
+        self.usage.has_read_matrices = True
+        return self.usage.partition.whole.graphs[self.rows.k]
+
+    def outline(self) -> Outline:
+        return Outline((self.rows.shape[1],) * 2)
+
+    def _compute(self) -> Matrix:
+        space = self.usage.partition.whole.spaces[self.rows.k]
         known = space.known_compact  # a solver's coordinates may hold the form as a diagonal
         if known is not None and known.Phi is space.plain.matrix:
             form = known.form(self.graph)
         else:
             form = self.graph.form(dense(space.plain.matrix))
+        bias = (0, self.shape[0] - space.size)
         if sparse.issparse(form):
-            return sparse.diags_array(np.pad(form.diagonal(), (0, self.shape[0] - space.size)))
-        return np.pad(form, (0, self.shape[0] - space.size))
+            return sparse.diags_array(np.pad(form.diagonal(), bias))
+        return np.pad(form, bias)
+
+    def __rmul__(self, weight: object) -> cp.Expression:
+        """0 L is 0, so a dual with a weight of zero on the graph does not make the fit build it."""
+        if np.isscalar(weight) and weight == 0:
+            return cp.Constant(sparse.csc_array(self.shape))
+        return super().__rmul__(weight)
 
 
 class Root(Lazy):
-    """R, with R'R = L."""
+    """R, with R'R = L for the mean of the views' graphs."""
 
-    def __init__(self, graph: Graph, n_rows: int, square: bool, usage: Usage) -> None:
-        def compute() -> Matrix:
-            root = graph.R if usage.scope == Scope.GRAPH else None
-            if root is None or root.shape != shape:  # no edges
-                return sparse.csr_array(shape)
-            return root
+    def __init__(self, usage: Usage) -> None:
+        super().__init__("R", usage, "graph", Scope.GRAPH)
 
-        edges = n_rows if square or usage.scope < Scope.GRAPH else graph.R.shape[0]
-        shape = (edges, n_rows)
-        super().__init__("R", shape, compute, usage, "graph", Scope.GRAPH)
-        self.graph = graph
+    @cached_property
+    def graph(self) -> Graph:
+        self.usage.has_read_matrices = True
+        return self.usage.partition.whole.mean_graph
+
+    def outline(self) -> Outline:
+        partition = self.usage.partition
+        n_rows, graph = len(partition.places), partition.whole.mean_graph
+        is_square = n_rows <= SQUARE_ROOT_UP_TO or not graph.plain
+        return Outline((n_rows, n_rows) if is_square else graph.R.shape)
+
+    def _compute(self) -> Matrix:
+        root = self.graph.R
+        return root if root.shape == self.shape else sparse.csr_array(self.shape)  # L has no edges

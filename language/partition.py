@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import matmul
 
 import numpy as np
 
+from ..geometry.features import Factor
+from ..geometry.maps import space_of
+from ..geometry.spaces import Columns, Coordinates, KernelSpace, Space
 from ..geometry.views import Geometry
 from .usage import Scope
 
@@ -16,7 +21,9 @@ class Partition:
     `sides` marks the rows of each class that takes part; of two, the positive one comes first.
     Without classes there is one side, and a regression has `targets`.
     `rest` marks the labelled rows of the other classes. `places` holds each row's position in the
-    geometry, or -1 if its scope leaves the row out.
+    geometry, or -1 if its scope leaves the row out. If there are such rows, `extended` has the same
+    features for all rows, as a fitted model computes them for new ones. `sign` tells the two planes
+    of a twin regression apart.
     """
 
     geometry: Geometry
@@ -29,17 +36,27 @@ class Partition:
     present: tuple[np.ndarray, ...]  # for each view, the rows that have it
     row_data: Mapping[str, np.ndarray] = field(default_factory=dict)
     targets: np.ndarray | None = None
+    extended: Geometry | None = None
+    sign: int = 1
 
     @property
     def n_views(self) -> int:
         return len(self.geometry.spaces)
 
-    @property
+    @cached_property
     def labelled(self) -> np.ndarray:
         return np.logical_or.reduce(self.sides)
 
-    def swapped(self) -> "Partition":
-        return replace(self, sides=self.sides[::-1])
+    @property
+    def whole(self) -> Geometry:
+        """The geometry that has every row."""
+        return self.covering(np.ones(len(self.places), dtype=bool))[0]
+
+    def covering(self, rows: np.ndarray) -> tuple[Geometry, np.ndarray]:
+        """A geometry that has the rows of this mask, and the place of each row in it."""
+        if self.extended is None or (self.places[rows] >= 0).all():
+            return self.geometry, self.places
+        return self.extended, np.arange(len(self.places))
 
     def taken(self, rows: np.ndarray) -> "Partition":
         """These rows alone, in the same geometry."""
@@ -53,15 +70,43 @@ class Partition:
             targets=None if self.targets is None else self.targets[rows],
         )
 
-    def selection(self, name: str) -> tuple[np.ndarray, Scope]:
-        """The rows of the matrix with this name, and the scope that they need."""
+    def in_coordinates(self, coordinates: Mapping[Space | None, Coordinates]) -> "Partition":
+        """The same rows, with a solver's coordinates as the features of some of the spaces."""
+        spaces, extended = list(self.geometry.spaces), list(self.whole.spaces)
+        for k, space in enumerate(self.geometry.spaces):
+            if space in coordinates:
+                spaces[k] = space_of(coordinates[space], space.present)
+                extended[k] = _converted(extended[k], space, coordinates[space])
+        return replace(
+            self,
+            geometry=replace(self.geometry, spaces=spaces),
+            extended=self.extended and replace(self.extended, spaces=extended),
+        )
+
+    def selection(self, name: str) -> np.ndarray:
+        """Marks the rows of the matrix with this name."""
         if name in ("J", "Phi"):
-            return np.ones(len(self.places), dtype=bool), Scope.TRAINING
-        if name == "U":
-            if not self.unlabelled.any():
-                raise ValueError("This formulation reads view.U, but no row of y is unlabelled.")
-            return self.unlabelled, Scope.TRAINING
-        masks = {"X": self.labelled, "rest": self.rest} | dict(zip("AB", self.sides))
+            return np.ones(len(self.places), dtype=bool)
+        if name == "U" and not self.unlabelled.any():
+            raise ValueError("This formulation reads view.U, but no row of y is unlabelled.")
         if name == "B" and len(self.sides) == 1:
             raise ValueError("Without classes there are no rows B. The labelled rows are X.")
-        return masks[name], Scope.LABELLED
+        masks = {"X": self.labelled, "U": self.unlabelled, "rest": self.rest}
+        return masks[name] if name in masks else self.sides["AB".index(name)]
+
+
+def _converted(extended: Space, space: Space, coordinates: Coordinates) -> Space:
+    """Further rows, from the plain features of `space` to its `coordinates`."""
+
+    def make() -> Factor:
+        Phi = extended.plain.matrix
+        if isinstance(space, KernelSpace):  # it holds w by its coefficients on the rows
+            Phi = Phi @ space.plain.matrix.T
+        return Factor(reduce(matmul, coordinates.back, Phi), np.array(1.0), 0.0)
+
+    return Columns(make, coordinates.Phi.shape[1], extended.present)
+
+
+def scope_of(name: str) -> Scope:
+    """The scope that has the rows of the matrix with this name."""
+    return Scope.TRAINING if name in ("J", "Phi", "U") else Scope.LABELLED

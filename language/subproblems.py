@@ -1,17 +1,17 @@
 """What `primal` and `dual` receive: one subproblem's matrices and variables, under their names."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..geometry.graphs import SQUARE_ROOT_UP_TO
-from .matrices import Lazy, Root
+from .matrices import Root, RowValues, Usage
 from .partition import Partition
-from .usage import Scope, Usage
+from .usage import Scope
 from .views import MarginView, PerRow, TwinView, Vector, View
 
 
@@ -26,57 +26,65 @@ def _subscripts(count: int) -> list[str]:
     return [f"_{k + 1}" for k in range(count)] if count > 1 else [""]
 
 
+def _indicator(side: int, partition: Partition) -> np.ndarray:
+    return partition.sides[side].astype(float)
+
+
 class Subproblem:
     """What the subproblems of every family offer."""
 
     planes: list[PlaneVariables]
     views: Sequence[View]
 
-    def __init__(self, partition: Partition, loss_rows: np.ndarray) -> None:
-        self.partition, self.usage = partition, Usage(partition.scope)
+    def __init__(self, partition: Partition, loss_rows: str) -> None:
+        self.usage = Usage(partition)
         self.vectors: list[Vector] = []
         self.state_values: dict[str, np.ndarray] = {}
         # The sample and class weights of the rows that the loss counts: the paper's vector e.
         self.weights = self._weights("e", loss_rows)
 
-    def _weights(self, name: str, rows: np.ndarray) -> cp.Constant:
-        values = self.partition.weights[rows]
-        return Lazy(
-            name, values.shape, lambda: values, self.usage, "weights", nonnegative=lambda: True
-        )
+    @property
+    def partition(self) -> Partition:
+        """The rows that it is bound to. A primal that looks at them cannot serve other rows."""
+        self.usage.has_read_vectors = True
+        return self.usage.partition
+
+    def _weights(self, name: str, rows: str) -> cp.Constant:
+        return RowValues(name, lambda of: of.weights[of.selection(rows)], self.usage, "weights")
+
+    def _labels(self, name: str, read: Callable[[Partition], np.ndarray]) -> cp.Constant:
+        return RowValues(name, lambda of: read(of)[of.labelled], self.usage, "labels")
 
     @cached_property
     def rest_weights(self) -> cp.Constant:
         """The weights of the rows of `view.rest`."""
-        return self._weights("e_W", self.partition.rest)
+        return self._weights("e_W", "rest")
 
     @property
     def n_rows(self) -> int:
         self.usage.note("rows", Scope.TRAINING)
-        return len(self.partition.places)
+        return len(self.usage.partition.places)
 
     @property
     def n_unlabelled(self) -> int:
-        return int(self.partition.unlabelled.sum())
+        return int(self.usage.partition.unlabelled.sum())
 
     @cached_property
     def R(self) -> cp.Constant:
         """R'R is the mean of the views' Laplacians."""
-        n_rows = len(self.partition.places)
-        graph = self.partition.geometry.mean_graph
-        return Root(graph, n_rows, n_rows <= SQUARE_ROOT_UP_TO or not graph.plain, self.usage)
+        return Root(self.usage)
 
     def row_data(self, name: str) -> PerRow:
         """What `fit` was given as `row_data={name: values}`. Text arrives as codes 0, 1, ..."""
         try:
-            values = self.partition.row_data[name]
+            self.usage.partition.row_data[name]
         except KeyError:
             given = ", ".join(map(repr, self.partition.row_data)) or "none"
             raise ValueError(
                 f"The primal reads the row data {name!r}, but fit was given {given}. Pass "
                 f"row_data={{{name!r}: values}}, with one value per row."
             ) from None
-        return PerRow(name, values, self.partition, self.usage, "row data")
+        return PerRow(name, lambda rows: rows.row_data[name], self.usage, "row data")
 
     def state(self, name: str, start: ArrayLike) -> cp.Constant:
         """A named constant that is `start` at first, and then whatever `update_state` returns."""
@@ -135,10 +143,10 @@ class TwinPlane(Subproblem):
 
     def __init__(self, partition: Partition) -> None:
         own, other = partition.sides
-        super().__init__(partition, other)
+        super().__init__(partition, "B")
         subscripts = _subscripts(partition.n_views)
         self.views: list[TwinView] = [
-            TwinView(partition, k, self.usage, self.vectors.append) for k in range(len(subscripts))
+            TwinView(k, self.usage, self.vectors.append) for k in range(len(subscripts))
         ]
         self.v = [view.variable("v" + s) for view, s in zip(self.views, subscripts)]
         self.planes = [PlaneVariables(self.v)]
@@ -154,7 +162,7 @@ class TwinPlane(Subproblem):
 
     @cached_property
     def own_weights(self) -> cp.Constant:
-        return self._weights("e_A", self.partition.sides[0])
+        return self._weights("e_A", "A")
 
     @cached_property
     def own_outputs(self) -> list[cp.Expression]:
@@ -165,17 +173,15 @@ class SinglePlane(Subproblem):
     """One plane, with a w for each view and the labelled rows as one matrix."""
 
     def __init__(self, partition: Partition, additive: bool) -> None:
-        labelled = partition.labelled
-        super().__init__(partition, labelled)
+        super().__init__(partition, "X")
         subscripts = _subscripts(partition.n_views)
         self.views: list[MarginView] = [
-            MarginView(partition, k, self.usage, self.vectors.append)
-            for k in range(len(subscripts))
+            MarginView(k, self.usage, self.vectors.append) for k in range(len(subscripts))
         ]
         self.w = [view.variable("w" + s) for view, s in zip(self.views, subscripts)]
         self.b = [cp.Variable(name="b" + s) for s in ([""] if additive else subscripts)]
         self.planes = [PlaneVariables(self.w, self.b)]
-        self.n_labelled: int = int(labelled.sum())
+        self.n_labelled: int = int(partition.labelled.sum())
 
     @cached_property
     def outputs(self) -> list[cp.Expression]:
@@ -216,7 +222,7 @@ class Margin(SinglePlane):
 
     def __init__(self, partition: Partition, additive: bool) -> None:
         super().__init__(partition, additive)
-        self.y = cp.Constant(np.where(partition.sides[0], 1.0, -1.0)[partition.labelled], name="y")
+        self.y = self._labels("y", lambda rows: np.where(rows.sides[0], 1.0, -1.0))
 
 
 class Regression(SinglePlane):
@@ -243,10 +249,10 @@ class Regression(SinglePlane):
     True
     """
 
-    def __init__(self, partition: Partition, additive: bool, sign: int = 1) -> None:
+    def __init__(self, partition: Partition, additive: bool) -> None:
         super().__init__(partition, additive)
-        assert partition.targets is not None
-        self.y, self.sign = cp.Constant(partition.targets[partition.labelled], name="y"), sign
+        self.y = self._labels("y", attrgetter("targets"))
+        self.sign = partition.sign
 
 
 class OneClass(SinglePlane):
@@ -297,20 +303,18 @@ class Joint(Subproblem):
     """
 
     def __init__(self, partition: Partition) -> None:
-        labelled = partition.labelled
-        super().__init__(partition, labelled)
+        super().__init__(partition, "X")
         self.views: list[MarginView] = [
-            MarginView(partition, k, self.usage, self.vectors.append)
-            for k in range(partition.n_views)
+            MarginView(k, self.usage, self.vectors.append) for k in range(partition.n_views)
         ]
         self.w, self.b, self.y = [], [], []
-        for c, side in enumerate(partition.sides, start=1):
+        for c in range(1, len(partition.sides) + 1):
             names = [f"_{c}{s.replace('_', ',')}" for s in _subscripts(partition.n_views)]
             self.w.append([view.variable("w" + s) for view, s in zip(self.views, names)])
             self.b.append([cp.Variable(name="b" + s) for s in names])
-            self.y.append(cp.Constant(side[labelled].astype(float), name=f"y_{c}"))
+            self.y.append(self._labels(f"y_{c}", partial(_indicator, c - 1)))
         self.planes = [PlaneVariables(w, b) for w, b in zip(self.w, self.b)]
-        self.n_labelled = int(labelled.sum())
+        self.n_labelled = int(partition.labelled.sum())
 
     @cached_property
     def outputs(self) -> list[list[cp.Expression]]:

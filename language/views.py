@@ -1,7 +1,7 @@
 """One view of a subproblem: its row matrices, its graph and its data per row."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -10,9 +10,9 @@ from scipy import sparse
 
 from ..geometry.distances import count_near, distances_to_mean
 from ..geometry.maps import Nystroem
-from .matrices import Laplacian, Lazy, Rows
-from .partition import Partition
-from .usage import Usage
+from ..geometry.spaces import Space
+from .matrices import Laplacian, Rows, RowValues, Usage
+from .partition import Partition, scope_of
 
 
 class Vector(NamedTuple):
@@ -30,25 +30,24 @@ class PerRow:
     """
 
     def __init__(
-        self, name: str, values: np.ndarray, partition: Partition, usage: Usage, kind: str
+        self, name: str, read: Callable[[Partition], np.ndarray], usage: Usage, kind: str
     ) -> None:
-        self._name, self._values, self._kind = name, values, kind
-        self._partition, self._usage = partition, usage
+        self._name, self._read, self._usage, self._kind = name, read, usage, kind
 
-    def __getattr__(self, rows: str) -> Lazy:
+    def __getattr__(self, rows: str) -> RowValues:
         if rows not in ("A", "B", "J", "X", "Phi", "U", "rest"):
             raise AttributeError(f"Choose the rows of {self._name}: .A, .B, .X, .U and so on.")
-        mask, needs = self._partition.selection(rows)
-        values = self._values[mask].astype(float)
-        if not np.isfinite(values).all():
-            raise ValueError(f"The row data {self._name!r} has a missing value in a row of {rows}.")
         name = self._name if rows in ("J", "X", "Phi") else f"{self._name}_{rows}"
-        nonnegative = bool(values.min(initial=0) >= 0)
-        found = Lazy(
-            name, values.shape, lambda: values, self._usage, self._kind, needs, lambda: nonnegative
-        )
+        read = partial(self._values, rows)
+        found = RowValues(name, read, self._usage, self._kind, scope_of(rows))
         setattr(self, rows, found)
         return found
+
+    def _values(self, rows: str, partition: Partition) -> np.ndarray:
+        values = self._read(partition)[partition.selection(rows)].astype(float)
+        if not np.isfinite(values).all():
+            raise ValueError(f"The row data {self._name!r} has a missing value in a row of {rows}.")
+        return values
 
 
 class View:
@@ -56,23 +55,20 @@ class View:
 
     _bias = False
 
-    def __init__(
-        self, partition: Partition, k: int, usage: Usage, register: Callable[[Vector], None]
-    ) -> None:
-        self._partition, self._k, self._usage, self._register = partition, k, usage, register
-        self._space = partition.geometry.spaces[k]
+    def __init__(self, k: int, usage: Usage, register: Callable[[Vector], None]) -> None:
+        self._k, self._usage, self._register = k, usage, register
+        partition = usage.partition
         self._subscript = f"_{k + 1}" if partition.n_views > 1 else ""
         self._variables: dict[str, cp.Variable] = {}
         self.centres: dict[int, cp.Expression] = {}  # |c|^2, by the id of the centre's variable
         self.in_distances: list[cp.Expression] = []  # the parts x'c and |c|^2 of all distances
         # The view of the data, counted from 0. The kernels that a bank builds on it share it.
         self.source: int = partition.geometry.sources[k]
-        self.size: int = self._space.size + self._bias
+        self.size: int = partition.geometry.spaces[k].size + self._bias
 
     def _rows(self, name: str, symbol: str = "", last: float = 1.0) -> Rows:
-        mask, needs = self._partition.selection(name)
-        index, symbol = self._partition.places[mask], (symbol or name) + self._subscript
-        return Rows(symbol, self._space, index, last if self._bias else None, self._usage, needs)
+        symbol = (symbol or name) + self._subscript
+        return Rows(symbol, name, self._k, last if self._bias else None, self._usage)
 
     @cached_property
     def U(self) -> cp.Constant:
@@ -91,15 +87,14 @@ class View:
     @cached_property
     def present(self) -> PerRow:
         """1 for a row that has this view, and 0 for one that lacks it and has features of zero."""
-        values = self._partition.present[self._k]
-        return PerRow("p" + self._subscript, values, self._partition, self._usage, "present")
+        name = "p" + self._subscript
+        return PerRow(name, lambda rows: rows.present[self._k], self._usage, "present")
 
     @cached_property
     def laplacian(self) -> cp.Constant:
         """The graph in the variable's coordinates: J'LJ, or Phi'LPhi. The bias plays no part."""
         rows = self._rows("J" if self._bias else "Phi", last=0.0)
-        symbol, graph = "L" + self._subscript, self._partition.geometry.graphs[self._k]
-        return Laplacian(f"{rows.name()}' {symbol} {rows.name()}", rows, graph, symbol)
+        return Laplacian(rows, "L" + self._subscript)
 
     def roughness(self, variable: cp.Expression) -> cp.Expression:
         """f'Lf of eq. (9), for the outputs f of this view on all rows."""
@@ -110,24 +105,22 @@ class View:
 
         With landmarks they are approximate, except for each k(x, x), which a rule reads exactly.
         """
-        rows, others = self._indices("kernel", first, second)
-        values = self._space.gram(rows, others)
-        if isinstance(self._space, Nystroem):
-            return np.where(rows[:, None] == others, self._space.diagonal()[others], values)
+        space, (rows, others) = self._located("kernel", first, second)
+        values = space.gram(rows, others)
+        if isinstance(space, Nystroem):
+            return np.where(rows[:, None] == others, space.diagonal()[others], values)
         return values
 
     def squared_distances(self, rows: cp.Constant, centre: cp.Expression) -> cp.Expression:
         """|phi(x) - centre|^2 for each row x of a matrix, where the centre is this view's w."""
-        (index,) = self._indices("squared_distances", rows)
+        space, (index,) = self._located("squared_distances", rows)
         variable = self._variable_of(centre)
         w, features = (variable[:-1], rows[:, :-1]) if self._bias else (variable, rows)
         if variable.id not in self.centres:
             self.centres[variable.id] = cp.sum_squares(w)
         letter = rows.name().partition("_")[0]
         name = "k" + self._subscript if letter == "X" else "k_" + rows.name().replace("_", ",")
-        k_xx = Lazy(
-            name, index.shape, lambda: self._space.diagonal()[index], self._usage, "k(x, x)"
-        )
+        k_xx = RowValues(name, lambda _: space.diagonal()[index], self._usage, "k(x, x)")
         products, length = features @ w, self.centres[variable.id]
         self.in_distances += [products, length]
         return k_xx - 2 * products + length
@@ -145,28 +138,33 @@ class View:
 
     def length(self, terms: Sequence[tuple[cp.Constant, np.ndarray]]) -> float:
         """|sum of M'c| over pairs of this view's matrix M and a vector c, from the kernel alone."""
-        by_row = np.zeros(self._space.n_rows)
-        for matrix, c in terms:
-            (index,) = self._indices("length", matrix)
+        space, indices = self._located("length", *(matrix for matrix, _ in terms))
+        by_row = np.zeros(space.n_rows)
+        for index, (_, c) in zip(indices, terms):
             by_row[index] += c
-        return float(np.sqrt(self._space.squared_norm(self._space.pull(by_row))))
+        return float(np.sqrt(space.squared_norm(space.pull(by_row))))
 
     def distances_to_mean(self, rows: cp.Constant) -> np.ndarray:
         """The distance in feature space from each row of a matrix to the mean of its rows."""
-        return distances_to_mean(self._space, *self._indices("distances_to_mean", rows))
+        space, (index,) = self._located("distances_to_mean", rows)
+        return distances_to_mean(space, index)
 
     def count_near(self, first: cp.Constant, second: cp.Constant, radius: float) -> np.ndarray:
         """For each row of `first`, how many of `second` are within `radius` in feature space."""
-        rows, others = self._indices("count_near", first, second)
-        return count_near(self._space, rows, others, radius)
+        space, (rows, others) = self._located("count_near", first, second)
+        return count_near(space, rows, others, radius)
 
-    def _indices(self, method: str, *matrices: cp.Constant) -> list[np.ndarray]:
-        if not all(isinstance(m, Rows) and m.space is self._space for m in matrices):
+    def _located(self, method: str, *matrices: cp.Constant) -> tuple[Space, list[np.ndarray]]:
+        """A space that has the rows of these matrices, and the places of each in it."""
+        if not all(isinstance(m, Rows) and m.k == self._k for m in matrices):
             count = "two matrices" if len(matrices) == 2 else "a matrix"
             raise TypeError(f"view.{method} takes {count} of that view, such as view.A, view.B.")
         for matrix in matrices:
             self._usage.note("rows" if method == "kernel" else "distances", matrix.needs)
-        return [matrix.index for matrix in matrices]
+        self._usage.has_read_matrices = True
+        masks = [matrix.mask for matrix in matrices]
+        geometry, places = self._usage.partition.covering(np.logical_or.reduce(masks))
+        return geometry.spaces[self._k], [places[mask] for mask in masks]
 
     def variable(self, name: str) -> cp.Variable:
         """A further variable like this view's `v` or `w`, whose outputs a decision rule can use."""

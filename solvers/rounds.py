@@ -59,6 +59,8 @@ def solve_in_rounds(
             subproblem.state_values |= changed
             tree = Tree(subproblem, build_primal(formulation, subproblem))
             rounds = replace(rounds, tree=tree, structure=tree.analysed())
+            if subproblem.usage.exceeds_scope:  # the caller starts again on more rows
+                break
             last = rounds.step(_carried(last.at, rounds.structure))
         elif not formulation.nonconvex:
             break

@@ -39,7 +39,6 @@ from ..analysis.reduction import Multipliers
 from ..analysis.unknowns import Role
 from ..errors import SolveError
 from ..geometry.kernels import dense
-from ..geometry.maps import space_of
 from ..geometry.spaces import KernelSpace
 from ..language.dual import Dual
 from ..language.subproblems import Subproblem
@@ -206,14 +205,7 @@ def _on_explicit_features(problem: ConvexProblem) -> Subproblem:
     assert problem.formulation is not None and problem.subproblem is not None
     partition = problem.subproblem.partition
     coordinates = {w.space: each for w, each in problem.explicit.coordinates.items()}
-    spaces = [
-        space_of(coordinates[space], space.present) if space in coordinates else space
-        for space in partition.geometry.spaces
-    ]
-    geometry = replace(partition.geometry, spaces=spaces)
-    subproblems = problem.formulation.subproblems(replace(partition, geometry=geometry))
-    # The planes of a twin regression share one partition, and differ in their sign.
-    subproblem = subproblems[getattr(problem.subproblem, "sign", 1) < 0]
+    subproblem = problem.formulation.subproblem(partition.in_coordinates(coordinates))
     subproblem.state_values = problem.subproblem.state_values
     return subproblem
 

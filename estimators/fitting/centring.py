@@ -8,13 +8,14 @@ from dataclasses import replace
 import cvxpy as cp
 
 from ...geometry.maps import centred_if_far
+from ...geometry.views import Geometry
 from ...language.base import Formulation, build_primal
 from ...language.matrices import Rows
 from ...language.partition import Partition
 from ...language.subproblems import Subproblem
 
 
-def centred_partition(formulation: Formulation, partition: Partition) -> Partition | None:
+def centred_geometry(formulation: Formulation, partition: Partition) -> Geometry | None:
     """None if no view is far from the origin, or if moving it might change the model."""
     spaces = [centred_if_far(space) for space in partition.geometry.spaces]
     if spaces == list(partition.geometry.spaces) or formulation.defines("update_state"):
@@ -23,7 +24,7 @@ def centred_partition(formulation: Formulation, partition: Partition) -> Partiti
         problem = build_primal(formulation.bound_to(subproblem, index), subproblem)
         if _sees_the_origin(problem, subproblem):
             return None
-    return replace(partition, geometry=replace(partition.geometry, spaces=spaces))
+    return replace(partition.geometry, spaces=spaces)
 
 
 def _sees_the_origin(problem: cp.Problem, subproblem: Subproblem) -> bool:

@@ -1,19 +1,21 @@
 """The geometry that the options give the rows of one fit."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ...geometry.graphs import Graph, laplacian, without_edges
-from ...geometry.kernels import Kernel, Matrix
+from ...geometry.features import Factor
+from ...geometry.graphs import Graph, laplacian
+from ...geometry.kernels import Kernel, Matrix, dense
 from ...geometry.maps import Nystroem, empirical_space, linear_space
 from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.neighbours import Distances, distances
 from ...geometry.ordering import shuffled_rows
-from ...geometry.spaces import KernelSpace, Space
+from ...geometry.spaces import Columns, KernelSpace, Space
 from ...geometry.views import Geometry
 from ...language.usage import Scope
 from .cache import Cache, key_of
@@ -48,7 +50,6 @@ class Design:
     `bases` holds what each kernel is evaluated against, or None for a linear view.
     """
 
-    scope: Scope
     rows: np.ndarray
     kernels: list[Kernel]
     bases: list[Matrix | None]
@@ -72,17 +73,37 @@ def design(
         kernels, bases, spaces = cache.get(
             ("spaces", where), features, lambda: _spaces(options, data, rows, columns)
         )
-        graphs = _graphs(options, data, kernels, cache)
-        exact = [s for s in spaces if isinstance(s, KernelSpace) and s.known_gram is None]
-        if scope == Scope.GRAPH and exact:  # refuse before the search for neighbours, not after it
-            require_memory((len(exact) + 1) * len(rows) ** 2, len(rows), LANDMARKS)
-        if scope < Scope.GRAPH:
-            graphs = [without_edges(len(rows))] * len(graphs)
-        sources = [kernel.source for kernel in kernels]
-        geometry = Geometry.of(spaces, [graphs[source] for source in sources], sources)
-        return Design(scope, rows, kernels, bases, geometry)
+        return Design(rows, kernels, bases, _geometry(options, data, rows, kernels, spaces, cache))
 
-    return cache.get(("design", where, scope), (features, edges), make)
+    found = cache.get(("design", where), (features, edges), make)
+    exact = [
+        s for s in found.geometry.spaces if isinstance(s, KernelSpace) and s.known_gram is None
+    ]
+    if scope == Scope.GRAPH and exact:  # refuse before the search for neighbours, not after it
+        require_memory((len(exact) + 1) * len(rows) ** 2, len(rows), LANDMARKS)
+    return found
+
+
+def extended(
+    found: Design, options: Options, data: TrainingSet, rows: np.ndarray, cache: Cache
+) -> Geometry:
+    """The features of a design on more rows, as a fitted model computes them for new ones.
+
+    No solver works in it. It gives a primal real numbers on the call that shows that it needs them.
+    """
+
+    def factor(kernel: Kernel, basis: Matrix | None, space: Space) -> Factor:
+        X = kernel.select({kernel.source: data.views[kernel.source][rows]})
+        X = X if basis is None else kernel.gram(X, basis)
+        inverse = space.plain.factor.inverse
+        X = X @ inverse if inverse.ndim else X * float(inverse)
+        return Factor(dense(X) * data.present[kernel.source][rows, None], inverse, 0.0)
+
+    spaces: list[Space] = []
+    for kernel, basis, space in zip(found.kernels, found.bases, found.geometry.spaces):
+        present = data.present[kernel.source][rows]
+        spaces.append(Columns(partial(factor, kernel, basis, space), space.size, present))
+    return _geometry(options, data, rows, found.kernels, spaces, cache)
 
 
 def _subset(X: Matrix, rows: np.ndarray) -> Matrix:
@@ -148,10 +169,15 @@ def view_distances(
     return cache.get(("distances", source, key_of(k)), how, make)
 
 
-def _graphs(
-    options: Options, data: TrainingSet, kernels: list[Kernel], cache: Cache
-) -> list[Graph]:
-    """One for each view of the data, on all its rows."""
+def _geometry(
+    options: Options,
+    data: TrainingSet,
+    within: np.ndarray,
+    kernels: list[Kernel],
+    spaces: list[Space],
+    cache: Cache,
+) -> Geometry:
+    """The spaces with a graph for each view of the data: its edges `within` these rows."""
     count, normalize, power = len(data.views), options.normalize_graph, options.graph_power
     listed = is_list_of_views(options.graph) or _is_list_of_callables(options.graph)
     given = per_view(options, "graph", count) if listed else (options.graph,) * count
@@ -177,11 +203,14 @@ def _graphs(
         place = sparse.eye_array(data.n_rows, format="csr")[rows]
         return place.T @ W @ place
 
-    def graph(source: int) -> Graph:
-        plain = not normalize and power == 1
-        return Graph(lambda: laplacian(adjacency(source), normalize), plain, power)
+    def base(source: int) -> Matrix:
+        W = adjacency(source)
+        return laplacian(W if len(within) == data.n_rows else W[within][:, within], normalize)
 
-    return [graph(source) for source in range(count)]
+    plain = not normalize and power == 1
+    graphs = [Graph(partial(base, source), plain, power) for source in range(count)]
+    sources = [kernel.source for kernel in kernels]
+    return Geometry.of(spaces, [graphs[source] for source in sources], sources)
 
 
 def _is_list_of_callables(graph: object) -> bool:

@@ -16,8 +16,9 @@ from ...geometry.kernels import dense
 from ...geometry.maps import Centred
 from ...language.base import Formulation
 from ...language.families import JointFormulation
+from ...language.partition import Partition
 from ...language.rules import FittedPlane, Rule, Traced, record
-from ...language.subproblems import OneClass, Subproblem
+from ...language.subproblems import Subproblem
 from ...solvers.routes.base import Solution
 from .planes import Function, Plane, PlaneGroup
 
@@ -38,18 +39,20 @@ class TrainingOutputs:
 
     plane: Plane
     outputs: Mapping[int | str, np.ndarray]
-    subproblem: Subproblem
+    partition: Partition
     own: np.ndarray  # marks the rows of the plane's class
+    takes_missing_views: bool
     read_w: Callable[[], list[np.ndarray]]
 
     @property
     def is_flat(self) -> bool:
         variation = max(np.ptp(f) for f in self.outputs.values())
         size = max(np.abs(f).max() for f in self.outputs.values())
-        if (targets := self.subproblem.partition.targets) is not None:
-            size = np.ptp(targets[self.subproblem.partition.labelled])  # an offset does not count
+        targets = self.partition.targets
+        if targets is not None:
+            size = np.ptp(targets[self.partition.labelled])  # an offset does not count
             return bool(variation < NEGLIGIBLE * size)
-        if isinstance(self.subproblem, OneClass) and self.plane.norm.max() > NEGLIGIBLE:
+        if len(self.partition.sides) == 1 and self.plane.norm.max() > NEGLIGIBLE:
             return False  # all the rows may lie on the boundary
         certificate = self.plane.certificate
         is_within_gap = np.sum(self.plane.norm**2) < certificate.primal - certificate.dual
@@ -86,7 +89,8 @@ def read_planes(
     rows: np.ndarray,
 ) -> list[TrainingOutputs]:
     """One for each plane of the subproblem. `sides` has each plane's class, and the other class."""
-    at, found = solution.evaluation, []
+    at, partition, found = solution.evaluation, subproblem.partition, []
+    masked = "present" in subproblem.usage.kinds
     main = {variable.id for plane in subproblem.planes for variable in plane.vectors}
     functions: dict[str, Function] = {}
     further: dict[int | str, np.ndarray] = {}
@@ -99,7 +103,7 @@ def read_planes(
             state[x.name] = at.point.values[x].reshape(x.variable.shape, order="F")
     multipliers, support = _multipliers(solution), _support(solution, rows)
     mu = at.kernel_weights()
-    for variables, labels, own in zip(subproblem.planes, sides, subproblem.partition.sides):
+    for variables, labels, own in zip(subproblem.planes, sides, partition.sides):
         by_view, norms, f = zip(*(_read(v, k, at) for k, v in enumerate(variables.vectors)))
         biases = np.zeros(len(by_view))  # those that are variables of their own
         biases[: len(variables.biases)] = [float(at.value(b)) for b in variables.biases]
@@ -120,7 +124,7 @@ def read_planes(
         )
         outputs = further | {k: f[k] + b for k, b in enumerate(biases)}
         read_w = partial(_plain_w, variables.vectors, at)
-        found.append(TrainingOutputs(plane, outputs, subproblem, own, read_w))
+        found.append(TrainingOutputs(plane, outputs, partition, own, masked, read_w))
     return found
 
 
@@ -163,7 +167,7 @@ def _support(solution: Solution, rows: np.ndarray) -> np.ndarray | None:
 
 def _for_rules(found: TrainingOutputs, k: int, perpendicular: bool) -> FittedPlane:
     """Plane k of its group. The arrays are copies, because a rule may change them in place."""
-    plane, partition, views = found.plane, found.subproblem.partition, range(len(found.plane.coef))
+    plane, partition, views = found.plane, found.partition, range(len(found.plane.coef))
     f_A, f_B = (
         [found.outputs[view][partition.places[rows]] for view in views]
         for rows in (found.own, partition.labelled & ~found.own)
@@ -176,7 +180,7 @@ def _for_rules(found: TrainingOutputs, k: int, perpendicular: bool) -> FittedPla
         f_A,
         f_B,
         perpendicular,
-        "present" in found.subproblem.usage.kinds,
+        found.takes_missing_views,
         {**deepcopy(plane.state), **functions},
         partition.geometry.spaces,
         found.read_w,
@@ -225,14 +229,14 @@ def plane_group(
     row_data: Mapping[str, np.ndarray],
 ) -> PlaneGroup:
     """The group, with a tolerance that is set by its decision values on the training rows."""
-    n_rows, spaces = len(found[0].outputs[0]), found[0].subproblem.partition.geometry.spaces
+    n_rows, partition = len(found[0].outputs[0]), found[0].partition
 
     def inputs(kind: str, *key: Any) -> np.ndarray:
         if kind == "row data":
             return row_data.get(key[0], np.zeros(n_rows))
         if kind in ("output", "function"):
             return found[key[0]].outputs[key[1]]
-        space = spaces[key[0]]
+        space = partition.geometry.spaces[key[0]]
         space = space.space if isinstance(space, Centred) else space
         if kind == "features":
             return dense(space.plain.matrix)
@@ -248,7 +252,7 @@ def plane_group(
         inputs(*key)
     sizes = np.abs(decision(inputs, n_rows))
     typical = float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0.0
-    if isinstance(found[0].subproblem, OneClass):
+    if len(partition.sides) == 1 and partition.targets is None:
         # Most rows may lie on the boundary, where terms of the size of |w|^2 cancel. The cap
         # keeps the decision values of rows that are far from the origin, where |w| is large.
         typical = max(typical, min(float(np.mean(found[0].plane.norm ** 2)), 1))

@@ -14,7 +14,7 @@ from .cache import Cache, key_of
 from .calibration import calibration_folds, sigmoids
 from .diagnosis import collapse_warnings, graph_warnings, kernel_warnings, regression_warnings
 from .options import Options
-from .plan import Plan, scaled, with_enough_rows
+from .plan import Need, Plan, scaled, with_enough_rows
 from .planes import Grams, Predictor
 from .progress import Progress
 from .solving import solve_groups
@@ -57,7 +57,7 @@ def fit(
     """
     rows = np.ones(data.n_rows, dtype=bool) if train is None else train
     plan = scaled(Plan(formulation, task, data, options, cache or Cache(), rows))
-    solved, found = with_enough_rows(lambda each: (each, _fit(each, train is not None)), plan)
+    solved, found = with_enough_rows(partial(_fit, trial=train is not None), plan)
     if task.calibrate:
         found = _calibrated(found, plan)
     if train is None:
@@ -79,7 +79,7 @@ def _calibrated(fit: Fit, plan: Plan) -> Fit:
     scores, codes, weights, notes = [], [], [], list(fit.notes)
     folds = calibration_folds(data.labels, row_weights, plan.train, options.random_state)
     for inner, held in folds:
-        fold = with_enough_rows(partial(_fit, trial=True), replace(plan, train=inner))
+        _, fold = with_enough_rows(partial(_fit, trial=True), replace(plan, train=inner))
         scores.append(fold.scores(data, held))
         codes.append(data.labels.codes[held])
         weights.append(row_weights[held])
@@ -92,13 +92,15 @@ def _calibrated(fit: Fit, plan: Plan) -> Fit:
     return replace(fit, predictor=predictor, notes=list(dict.fromkeys(notes)))
 
 
-def _fit(plan: Plan, trial: bool) -> Fit:
+def _fit(plan: Plan, trial: bool) -> Fit | Need:
     options, count, outcomes = plan.options, len(plan.class_groups), []
     with closing(Progress(count, False if trial else options.progress)) as progress:
         settings = Settings(
             options.solver, options.tol, options.early_stopping, progress.report, trial
         )
         for outcome in solve_groups(plan, settings, None if trial else options.n_jobs):
+            if isinstance(outcome, Need):
+                return outcome
             outcomes.append(outcome)
             progress.solved()
     certificate = combine([each for outcome in outcomes for each in outcome.certificates])

@@ -1,38 +1,48 @@
 """The subproblems of a fit, built on the rows that its primal turns out to need."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from ...analysis.structure import Structure
 from ...analysis.unknowns import Role
+from ...geometry.views import Geometry
 from ...language.base import Formulation
 from ...language.partition import Partition
-from ...language.subproblems import Subproblem
-from ...language.usage import Scope, Widen
+from ...language.usage import Scope
 from .cache import Cache, key_of
-from .centring import centred_partition
-from .design import Design, design
+from .centring import centred_geometry
+from .design import Design, design, extended
 from .multiclass import ClassGroup, class_groups
 from .options import Options, per_view
 from .outputs import check_outputs
-from .primals import Primal, built, reweighted
+from .primals import Primal, primal_on, share
 from .scaling import Scaling, fit_scalings, scaled_set
 from .tasks import Task
 from .training import TrainingSet
 
 T = TypeVar("T")
-MOST_KEPT = 100  # class groups, whose primals a search keeps
+
+
+class Need(NamedTuple):
+    """What a fit returns in place of a result, if its primal needs other features than it has.
+
+    With `columns` it needs a linear view's own columns, and not an approximation of them.
+    """
+
+    scope: Scope
+    columns: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     """`train` marks the rows to fit. The others are held out, and can only stand in a graph.
 
-    `data` is what the primal sees: `scalings` have already been applied to its views.
+    `data` is what the primal sees: `scalings` have already been applied to its views. The features
+    are built on the rows of `scope`, which `is_guess` if no primal of this fit has asked for it.
     """
 
     formulation: Formulation
@@ -42,6 +52,7 @@ class Plan:
     cache: Cache
     train: np.ndarray
     scope: Scope = Scope.LABELLED
+    is_guess: bool = False
     columns: bool = False
     scalings: Mapping[int, Scaling] = field(default_factory=dict)
 
@@ -74,6 +85,13 @@ class Plan:
     def class_groups(self) -> list[ClassGroup]:
         return class_groups(len(self.data.labels.classes), self.scheme)
 
+    @cached_property
+    def _extended(self) -> Geometry | None:
+        if self.scope > Scope.LABELLED or np.array_equal(self.labelled, self.train):
+            return None
+        rows = np.flatnonzero(self.train)
+        return extended(self.design, self.options, self.data, rows, self.cache)
+
     def partition(self, group: ClassGroup) -> Partition:
         data, rows = self.data, slice(None) if self.scope == Scope.GRAPH else self.train
         codes, labelled = data.labels.codes[rows], self.labelled[rows]
@@ -91,37 +109,57 @@ class Plan:
             tuple(data.present[kernel.source][rows] for kernel in self.design.kernels),
             {name: values[rows] for name, values in data.row_data.items()},
             None if data.labels.targets is None else data.labels.targets[rows],
+            self._extended,
         )
 
+    def each_primal(self, group: ClassGroup) -> Iterator[Primal | Need]:
+        """The primal of each subproblem in turn, or what it needs if this plan does not suit it.
+
+        Call `share` on one before asking for the next, and the next may have the same tree.
+        """
+        whole = self.partition(group)
+        for index, partition in enumerate(self.formulation.partitions(whole)):
+            bound = self.formulation.bind(index, whole.n_views, len(whole.sides))
+            primal = primal_on(bound, partition, self.cache.trees)
+            if isinstance(primal, Primal) and primal.tree.reader.centres:
+                moved = centred_geometry(self.formulation, whole)
+                if moved is not None:
+                    primal = primal_on(bound, replace(partition, geometry=moved), self.cache.trees)
+            if isinstance(primal, Scope):
+                yield Need(primal)
+            elif self.is_guess and primal.tree.subproblem.usage.scope < self.scope:
+                yield Need(Scope.LABELLED)
+            elif self._needs_columns(primal):
+                yield Need(self.scope, columns=True)
+            else:
+                self._check(primal)
+                if index == 0 and group == self.class_groups[0]:
+                    primal = primal._replace(
+                        notes=check_outputs(self.formulation, whole) + primal.notes
+                    )
+                yield primal
+
     def primals(self, group: ClassGroup) -> list[Primal]:
-        """One per subproblem. It raises `Widen` if they need more than this scope."""
-        return self.first_primals if group == self.class_groups[0] else self._primals(group)
+        """For a plan that is known to have the rows that they need."""
+        return cast(list[Primal], list(self.each_primal(group)))
 
     @cached_property
     def first_primals(self) -> list[Primal]:
-        first, *others = self._primals(self.class_groups[0])
-        notes = check_outputs(self.formulation, first.tree.subproblem.partition)
-        return [first._replace(notes=notes + first.notes), *others]
+        return self.primals(self.class_groups[0])
 
-    def _primals(self, group: ClassGroup) -> list[Primal]:
-        slot = ("primals", self.train.tobytes(), self.scope, group)
-        key = self.design, key_of(self.weights), type(self.formulation)
-        earlier = self.cache.get(slot, key, lambda: None)
-        if earlier and (found := reweighted(earlier, self.formulation)):
-            return found
-        partition = self.partition(group)
-        found = built(self.formulation, partition, self._check)
-        if any(each.tree.reader.centres for each in found):
-            moved = centred_partition(self.formulation, partition)
-            found = found if moved is None else built(self.formulation, moved, self._check)
-        if self.cache.reuse and len(self.class_groups) <= MOST_KEPT:
-            self.cache.put(slot, key, found)
-        return found
+    def _needs_columns(self, primal: Primal) -> bool:
+        """Whether a linear view is approximated, and the primal could tell."""
+        found, structure = self.design, primal.structure
+        tied = {w.space for w in structure.unknowns if w not in structure.invariant}
+        return self.options.kernel_map == "rkhs" and any(
+            kernel.function == "linear" and basis is not None and space in tied
+            for kernel, basis, space in zip(found.kernels, found.bases, found.geometry.spaces)
+        )
 
-    def _check(self, subproblem: Subproblem, structure: Structure) -> None:
+    def _check(self, primal: Primal) -> None:
         """Refuse a primal that would silently ignore a part of what it was given."""
-        name, used = type(self.formulation).__name__, subproblem.usage.kinds
-        if not any(unknown.role is Role.NORMAL for unknown in structure.unknowns):
+        name, used = type(self.formulation).__name__, primal.tree.subproblem.usage.kinds
+        if not any(unknown.role is Role.NORMAL for unknown in primal.structure.unknowns):
             raise ValueError(
                 f"The primal of {name} never uses the plane's own variables, so the model would "
                 "have nothing to predict with. Use plane.v or data.w in place of a new cp.Variable."
@@ -132,24 +170,13 @@ class Plan:
                 "sample_weight would be ignored. Write its loss as `weights @ loss` instead of "
                 "`cp.sum(loss)`."
             )
-        for kernel, basis, space in zip(
-            self.design.kernels, self.design.bases, self.design.geometry.spaces
-        ):
+        for kernel, space in zip(self.design.kernels, self.design.geometry.spaces):
             if "present" not in used and not space.present.all():
                 raise ValueError(
                     f"NaN in view {kernel.source + 1}, row {self.design.rows[~space.present][0]} "
                     f"(counted from 0), and the primal of {name} does not read view.present. "
                     "Impute or drop such rows first."
                 )
-            approximated = (
-                kernel.function == "linear"
-                and basis is not None
-                and self.options.kernel_map == "rkhs"
-            )
-            if approximated and any(
-                w.space is space and w not in structure.invariant for w in structure.spaces
-            ):
-                raise Widen(self.scope, columns=True)
 
 
 def scaled(plan: Plan) -> Plan:
@@ -169,36 +196,30 @@ def scaled(plan: Plan) -> Plan:
 
     def make() -> tuple[dict[int, Scaling], TrainingSet, Cache]:
         scalings = fit_scalings(data, scale, sources, rows)
-        return scalings, scaled_set(data, scalings), Cache(plan.cache.reuse)
+        return scalings, scaled_set(data, scalings), Cache(plan.cache.reuse, plan.cache.trees)
 
     scalings, scaled_data, cache = plan.cache.get(("scaled", scale, rows.tobytes()), sources, make)
     return replace(plan, data=scaled_data, cache=cache, scalings=scalings)
 
 
-def with_enough_rows(work: Callable[[Plan], T], plan: Plan) -> T:
-    """Do the work on the labelled rows alone, and again with more whenever the primal asks.
+def with_enough_rows(work: Callable[[Plan], T | Need], plan: Plan) -> tuple[Plan, T]:
+    """Do the work on the labelled rows alone, and again with more whenever a primal needs them.
 
-    A search first tries the scope of the fit before, and keeps it only if this primal needs it.
+    The scope of the fit before is tried first. It is kept only if every primal needs it, so the
+    result does not depend on that fit.
     """
-    guess = replace(plan, scope=plan.cache.scope)
-    if plan.cache.reuse and guess.scope > plan.scope and _is_needed(guess):
-        plan = guess
-    while True:
-        try:
-            result = work(plan)
-        except Widen as more:
-            plan = replace(plan, scope=more.scope, columns=plan.columns or more.columns)
-        else:
-            plan.cache.scope = plan.scope
-            return result
-
-
-def _is_needed(plan: Plan) -> bool:
-    try:
-        primals = plan.first_primals
-    except (Widen, Exception):  # a real error is raised again when the fit starts over
-        return False
-    return any(plan.scope in each.tree.subproblem.usage.needs.values() for each in primals)
+    if plan.cache.scope > plan.scope:
+        guess = replace(plan, scope=plan.cache.scope, is_guess=True)
+        with suppress(Exception):  # an error that is not due to the guess comes again below
+            result = work(guess)
+            if not isinstance(result, Need):
+                return guess, result
+    result = work(plan)
+    while isinstance(result, Need):
+        plan = replace(plan, scope=result.scope, columns=plan.columns or result.columns)
+        result = work(plan)
+    plan.cache.scope = plan.scope
+    return plan, result
 
 
 def complete_plan(
@@ -206,11 +227,14 @@ def complete_plan(
 ) -> Plan:
     """The plan for all rows, once every one of its primals has what it needs."""
 
-    def build_all(plan: Plan) -> Plan:
+    def first_need(plan: Plan) -> Need | None:
         for group in plan.class_groups:
-            plan.primals(group)
-        return plan
+            for primal in plan.each_primal(group):
+                if isinstance(primal, Need):
+                    return primal
+                share(primal, plan.cache.trees)
+        return None
 
     everything = np.ones(data.n_rows, dtype=bool)
     plan = Plan(formulation, task, data, options, Cache(), everything)
-    return with_enough_rows(build_all, scaled(plan))
+    return with_enough_rows(first_need, scaled(plan))[0]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, update_wrapper
 from typing import Any
 
@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from ..base import Estimator
-from ..fitting.cache import Cache, key_of
+from ..fitting.cache import Cache, SharedTrees, key_of
 from ..fitting.inputs import is_list_of_views
 from ..fitting.labels import Labels
 from ..fitting.training import RowData, TrainingSet
@@ -68,6 +68,7 @@ class Trials:
     folds: list[Fold]
     scoring: Scoring
     score_weights: Weights
+    trees: SharedTrees = field(default_factory=SharedTrees)
 
     def run(self, candidates: list[Params]) -> list[Trial]:
         prepared = Cache()
@@ -122,7 +123,7 @@ class Trials:
             seen = fit_earlier_steps(pipeline, rows_of(X, train), rows_of(y, train))
             X, y = seen if resamples(pipeline) else (transformed(pipeline, X), y)
         data = model._training_set(X, y, self.sample_weight, self.row_data)
-        return pipeline, data, Cache(reuse=True)
+        return pipeline, data, Cache(reuse=True, trees=self.trees)
 
     def _call_scorer(
         self, pipeline: Pipeline | None, fitted: BaseEstimator, data: TrainingSet, test: np.ndarray

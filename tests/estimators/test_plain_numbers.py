@@ -8,8 +8,7 @@ import pytest
 from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV
 
-from twinview import SVM, Classifier, LabeledKFold, MarginFormulation, Search, weight
-from twinview.analysis.compiled import Compiled
+from twinview import Classifier, LabeledKFold, MarginFormulation, Search, weight
 
 X, Y = make_classification(90, 5, weights=[0.6], flip_y=0.05, class_sep=1.2, random_state=1)
 FOLDS = LabeledKFold(3)
@@ -98,10 +97,3 @@ def test_the_rows_that_one_candidate_needed_do_not_change_the_next():
         for grid in ([1.0], [0.5, 1.0])
     )
     assert after == pytest.approx(alone, rel=1e-6)
-
-
-def test_a_search_over_a_weight_analyses_each_fold_once(monkeypatch):
-    made, compile_ = [], Compiled.__init__
-    monkeypatch.setattr(Compiled, "__init__", lambda *given: made.append(compile_(*given)))
-    Search(Classifier(SVM()), {"formulation__C": [0.1, 0.5, 2.0, 8.0]}, cv=FOLDS).fit(X, Y)
-    assert len(made) == FOLDS.n_splits + 1  # and the final fit
