@@ -243,9 +243,11 @@ class Laplacian(Lazy):
 
     def __rmul__(self, weight: object) -> cp.Expression:
         """0 L is 0, so a dual with a weight of zero on the graph does not make the fit build it."""
+        if isinstance(weight, cp.Expression):
+            return NotImplemented  # its own product applies
         if np.isscalar(weight) and weight == 0:
             return cp.Constant(sparse.csc_array(self.shape))
-        return super().__rmul__(weight)
+        return cp.Constant(weight) * self
 
 
 class Root(Lazy):

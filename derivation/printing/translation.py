@@ -152,7 +152,8 @@ class Translation:
         if is_matrix_i and np.array_equal(dense(value), np.eye(*leaf.shape)):
             return Formula.of(identity(leaf.shape))
         value = np.zeros(leaf.shape) if value is None else value
-        return names.constant(self.name_of(leaf), value, isinstance(leaf, Lazy | cp.Parameter))
+        is_data = isinstance(leaf, Lazy) and leaf.kind != "labels"
+        return names.constant(self.name_of(leaf), value, is_data or isinstance(leaf, cp.Parameter))
 
     def name_of(self, leaf: cp.Expression) -> str:
         """Two leaves of the user's get the same name only if they are the same thing."""

@@ -75,6 +75,6 @@ def test_a_parameter_may_have_a_value_per_plane_or_per_view():
         nu = 0.3
 
     fitted(Child(nu=(0.1, 0.2), share=2, ridge=(3, 4), manifold=0), VIEWS, Y)
-    assert seen[:2] == [(0.1, (2, 2), 3), (0.2, (2, 2), 4)]  # the later calls are on probe rows
+    assert [seen[0], seen[-1]] == [(0.1, (2, 2), 3), (0.2, (2, 2), 4)]  # the rest is on probe rows
     with pytest.raises(ValueError, match=r"share takes one value, or one per view \(2\); got 3"):
         fitted(Mine(share=(1, 2, 3)), VIEWS, Y)
