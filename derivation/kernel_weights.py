@@ -9,7 +9,8 @@ import numpy as np
 from ..analysis.affine import Affine
 from ..analysis.blocks import Block, Square, unknowns_of
 from ..analysis.kernel_weights import KernelLearning, kernel_learning, perspectives
-from ..analysis.losses.coefficients import ONE, ZERO, coefficient_of
+from ..analysis.losses.coefficients import ONE, coefficient_of
+from ..analysis.losses.coefficients import ZERO as NOTHING
 from ..analysis.losses.perspective import Perspective
 from ..analysis.structure import Structure, numbered
 from ..analysis.summands import Summand, split_sum
@@ -134,7 +135,7 @@ def _entry(denominator: Affine) -> Weight | None:
     (part, *others), offset = denominator.parts, denominator.offset
     row = np.ones(1) if part.matrix is None else dense(part.matrix.value).ravel()
     places = np.flatnonzero(row)
-    if others or offset is not ZERO or part.scale.lowest <= 0 or row[places].tolist() != [1]:
+    if others or offset is not NOTHING or part.scale.lowest <= 0 or row[places].tolist() != [1]:
         return None
     variable = part.unknown.variable
     is_whole = variable is not None and variable.size == part.unknown.size and variable.ndim < 2

@@ -158,11 +158,11 @@ def _bytes(constant: cp.Constant) -> Hashable:
     return value.tobytes() if isinstance(value, np.ndarray | np.generic) else id(constant)
 
 
-def _are_the_same(nodes: Sequence[cp.Expression]) -> bool:
-    if all(node is nodes[0] for node in nodes):
+def _are_the_same(alike: Sequence[cp.Expression]) -> bool:
+    if all(node is alike[0] for node in alike):
         return True
-    first = _pattern(nodes[0], exact=True)
-    return all(_pattern(node, exact=True) == first for node in nodes[1:])
+    first = _pattern(alike[0], exact=True)
+    return all(_pattern(node, exact=True) == first for node in alike[1:])
 
 
 def _constraint(alike: list[cp.Constraint]) -> cp.Constraint:
@@ -173,24 +173,24 @@ def _constraint(alike: list[cp.Constraint]) -> cp.Constraint:
     return type(first)(*sides).set_label(first.label)
 
 
-def _vector(nodes: Sequence[cp.Expression]) -> cp.Expression:
-    found = _stacked(nodes)
-    return found if found.shape else cp.promote(found, (len(nodes),))
+def _vector(alike: Sequence[cp.Expression]) -> cp.Expression:
+    found = _stacked(alike)
+    return found if found.shape else cp.promote(found, (len(alike),))
 
 
-def _stacked(nodes: Sequence[cp.Expression]) -> cp.Expression:
+def _stacked(alike: Sequence[cp.Expression]) -> cp.Expression:
     """Scalars of one pattern as a vector; or as one scalar, if they are the same."""
-    first, kind = nodes[0], type(nodes[0])
+    first, kind = alike[0], type(alike[0])
     if first.shape not in ((), (1,)):
         raise Unsupported
-    if _are_the_same(nodes):
+    if _are_the_same(alike):
         return first[0] if first.shape else first
     if not first.args or _row(first) is not None:
-        found = _gathered(nodes)
+        found = _gathered(alike)
         return found if found.ndim == 1 else found[:, 0]
-    columns = list(zip(*(node.args for node in nodes)))
+    columns = list(zip(*(node.args for node in alike)))
     if kind is Sum and type(first.args[0]) is multiply:
-        kind, columns = MulExpression, list(zip(*(node.args[0].args for node in nodes)))
+        kind, columns = MulExpression, list(zip(*(node.args[0].args for node in alike)))
     if kind is MulExpression and columns[0][0].ndim == 2 and _are_the_same(columns[1]):
         if columns[1][0].ndim == 1:
             return _gathered(columns[0]) @ columns[1][0]
@@ -205,15 +205,15 @@ def _stacked(nodes: Sequence[cp.Expression]) -> cp.Expression:
     raise Unsupported
 
 
-def _gathered(nodes: Sequence[cp.Expression]) -> cp.Expression:
+def _gathered(alike: Sequence[cp.Expression]) -> cp.Expression:
     """Unnamed constants, or rows of one expression, one above the other."""
-    if not nodes[0].args and not is_named(nodes[0]):
-        values = np.array([dense(node.value) for node in nodes])
-        return cp.Constant(values[:, 0] if nodes[0].ndim == 2 else values)
-    rows = [row for node in nodes if (row := _row(node)) is not None]
-    if len(rows) < len(nodes):
+    if not alike[0].args and not is_named(alike[0]):
+        values = np.array([dense(node.value) for node in alike])
+        return cp.Constant(values[:, 0] if alike[0].ndim == 2 else values)
+    rows = [row for row in map(_row, alike) if row is not None]
+    if len(rows) < len(alike):
         raise Unsupported
-    whole = nodes[0].args[0]
+    whole = alike[0].args[0]
     if rows != list(range(rows[0], rows[0] + len(rows))):
         return whole[np.array(rows)]
     if len(rows) == whole.shape[0]:
