@@ -51,7 +51,7 @@ def conic(source: Node, weight: Coefficient | None, into: Epigraphs) -> Affine:
             placed.append((np.arange(placeholder.size) + starts[placeholder.id], argument))
             own[placed[-1][0]] = False
     if own.any():
-        placed.append((np.flatnonzero(own), into.unknown("u", int(own.sum()), source)))
+        placed.append((np.flatnonzero(own), into.unknown("u", int(own.sum()))))
     slack = Affine(A.shape[0], (), Coefficient(-data["b"], Operation.UNNAMED))
     cost = Affine(1, (), Coefficient(float(inverse[-1]["offset"]), Operation.UNNAMED))
     for columns, argument in placed:

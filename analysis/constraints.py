@@ -94,7 +94,7 @@ def _finite(piece: Affine) -> Affine:
 
 def _bound_directly(piece: Affine, terms: Terms) -> bool:
     """Turn |u| <= r with c r + rest <= 0 into |u| + rest / c <= 0."""
-    (top, _), block = terms.added[-1], terms.blocks[-1]
+    top, block = terms.added[-1], terms.blocks[-1]
     own = piece.parts_in(top)
     if not isinstance(block.loss, NormBound) or len(own) != 1 or not own[0].is_plain:
         return False

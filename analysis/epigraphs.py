@@ -68,14 +68,14 @@ def exponent_of(atom: cp.Expression) -> Exponent:
 
 @dataclass
 class Epigraphs:
-    """`added` holds the new unknowns, each with the expression that it equals at the optimum.
+    """`added` holds the new unknowns, and `blocks` their constraints.
 
     `implied` holds the constraints that were found inside terms, such as those of an indicator.
     """
 
     reader: Reader
     blocks: list[Block] = field(default_factory=list)
-    added: list[tuple[Unknown, Source]] = field(default_factory=list)
+    added: list[Unknown] = field(default_factory=list)
     implied: list[cp.Constraint] = field(default_factory=list)
 
     def attempt(self, step: Callable[..., object], *args: object) -> bool:
@@ -91,9 +91,10 @@ class Epigraphs:
     def add_block(self, loss: Loss, source: Source, *arguments: Affine) -> None:
         self.blocks.append(Block(loss, arguments, source))
 
-    def unknown(self, letter: str, size: int, meaning: Source) -> Affine:
-        self.added.append((Unknown(f"{letter}_{len(self.added) + 1}", size), meaning))
-        return Affine.of(self.added[-1][0])
+    def unknown(self, letter: str, size: int) -> Affine:
+        """A new unknown, which is no variable of the user's."""
+        self.added.append(Unknown(f"{letter}_{len(self.added) + 1}", size))
+        return Affine.of(self.added[-1])
 
     def pieces(self, expression: cp.Expression, sign: int = 1) -> list[Affine]:
         """Affine functions whose maximum, minimised over new unknowns, is sign * expression.
@@ -157,7 +158,7 @@ class Epigraphs:
         """A new unknown that is at least every piece; with `groups`, one entry for each group."""
         if len(found) == 1 and groups is None:
             return found[0]
-        top = self.unknown("s", found[0].size if groups is None else len(groups), source)
+        top = self.unknown("s", found[0].size if groups is None else len(groups))
         repeated = top
         if groups is not None:
             owners = np.empty(groups.size, dtype=int)
@@ -186,7 +187,7 @@ class Epigraphs:
             sizes = self.above(self.magnitude(arg), atom)
             total = cp.sum(cp.Variable(arg.shape), axis=atom.axis)
             return linear(total, lambda *_: sizes)
-        inner, top = self.under_a_norm(arg), self.unknown("r", atom.size, atom)
+        inner, top = self.under_a_norm(arg), self.unknown("r", atom.size)
         self.add_block(NormBound(p, norm_groups(atom)), atom, inner, top.times(MINUS_ONE))
         return top
 

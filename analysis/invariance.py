@@ -1,19 +1,18 @@
 """Which views a solver may rotate and compress, read from the terms that hold their variables."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
 import cvxpy as cp
 
-from ..cvxpy_internals import AddExpression, Equality, Inequality, Promote, QuadForm
+from ..cvxpy_internals import QuadForm
 from ..geometry.spaces import Space
 from . import quadratics
-from .affine import Affine, Unsupported
+from .affine import Affine
 from .blocks import Block, Linear, Square, Term, arguments_of
 from .losses.coefficients import ONE, ZERO
 from .losses.norms import Norm, NormBound
 from .losses.perspective import Perspective
-from .reader import Reader, constant_factor, linear
+from .reader import Reader, constant_factor
 from .trees import Node
 from .unknowns import Role, Unknown
 
@@ -52,8 +51,6 @@ def _takes_the_length(term: Term, k: int) -> bool:
 
 def parts_of(node: Node, reader: Reader) -> list[Term]:
     """The squares and affine expressions inside a term or a constraint that is not convex."""
-    if isinstance(node, Equality | Inequality):
-        return parts_of(node.expr, reader)
     if isinstance(node, cp.Expression):
         if node.is_affine():
             return [Linear(ONE, reader.affine(node))]
@@ -66,32 +63,7 @@ def parts_of(node: Node, reader: Reader) -> list[Term]:
                 return [square]
             if node.size == 1:
                 return [*quadratics.plain_squares(ONE, reader.affine(base), node)]
-        if _is_sum(node):
-            with suppress(Unsupported):
-                return _parts_of_sum(node, reader)
+        scaled = constant_factor(node)
+        if scaled:  # a term that is switched off is not read
+            return [] if scaled[0] is ZERO else parts_of(scaled[1], reader)
     return [term for arg in node.args for term in parts_of(arg, reader)]
-
-
-def _is_sum(node: cp.Expression) -> bool:
-    return type(node) in (AddExpression, Promote) or constant_factor(node) is not None
-
-
-def _parts_of_sum(node: cp.Expression, reader: Reader) -> list[Term]:
-    """The affine addends stay together as one expression, however they are bracketed."""
-    found: list[Term] = []
-
-    def read(arg: cp.Expression) -> Affine:
-        if arg.is_affine():
-            return reader.affine(arg)
-        scaled = constant_factor(arg)
-        if scaled:
-            scale, inner = scaled
-            return (
-                Affine(arg.size) if scale is ZERO else read(inner).promoted(arg.size).times(scale)
-            )
-        if _is_sum(arg):
-            return linear(arg, lambda addend, _: read(addend))
-        found.extend(parts_of(arg, reader))
-        return Affine(arg.size)
-
-    return [Linear(ONE, read(node)), *found]

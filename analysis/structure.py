@@ -13,7 +13,7 @@ from ..geometry.kernels import Matrix
 from ..geometry.spaces import Space
 from . import piecewise
 from .affine import Affine
-from .blocks import Block, Linear, Source, Square, Term, arguments_of
+from .blocks import Block, Linear, Square, Term, arguments_of
 from .constraints import add_constraints, declared
 from .epigraphs import SIGNS
 from .invariance import invariant_unknowns, parts_of
@@ -33,7 +33,7 @@ class Structure:
     """minimise  constant + linear + squares + blocks,  which is `sign` times the objective.
 
     Explicit slack variables are folded into the blocks. `added` holds the unknowns that the
-    analysis made, with what each stands for. `unsupported` lists the terms, constraints and
+    analysis made. `unsupported` lists the terms, constraints and
     variables that are not convex; the rest describes the problem without them. `invariant` holds
     each w of the views whose rotation would leave the problem as it is.
     """
@@ -48,7 +48,7 @@ class Structure:
     squares: list[Square]
     blocks: list[Block]
     slacks: list[tuple[Unknown, list[Affine]]] = field(default_factory=list)
-    added: list[tuple[Unknown, Source]] = field(default_factory=list)
+    added: list[Unknown] = field(default_factory=list)
     unsupported: list[Node] = field(default_factory=list)
     invariant: frozenset[Unknown] = frozenset()
     radii: list[Radius] = field(default_factory=list)  # see spheres.py
@@ -165,7 +165,7 @@ def analyse(
     constraints = [*problem.constraints, *declared(variables)]
     unknowns = [unknown for variable in variables for unknown in reader.unknowns_of(variable)]
     slacks = add_constraints(terms, constraints, unknowns if eliminate_slacks else [])
-    kept = [x for x in unknowns if x not in slacks] + [x for x, _ in terms.added]
+    kept = [x for x in unknowns if x not in slacks] + terms.added
     squares, blocks = _named(terms.squares, piecewise.merged(terms.blocks))
     others = [part for each in terms.others for part in parts_of(each, reader)]
     discrete = [x for x in variables if any(x.attributes[flag] for flag in DISCRETE)]

@@ -175,7 +175,7 @@ class Terms(Epigraphs):
 
     def _add_sum_largest(self, weight: Coefficient, term: cp.Expression) -> None:
         """The least value over s of k s + sum(pos(t - s))."""
-        found, level = self.pieces(term.args[0]), self.unknown("s", 1, term)
+        found, level = self.pieces(term.args[0]), self.unknown("s", 1)
         excess = [*(piece.minus(level) for piece in found), Affine(found[0].size)]
         self.add_maximum(weight, excess, term)
         self.add_affine(weight * Coefficient(float(term.k), Operation.SETTING, term), level)
