@@ -10,7 +10,7 @@ from ..geometry.kernels import dense
 from ..geometry.whitening import signed_roots
 from .affine import Affine
 from .losses.base import Loss
-from .losses.box import Box
+from .losses.box import Box, BoxKind
 from .losses.coefficients import HALF, INFINITY, ZERO, Coefficient, Operation
 from .trees import Node
 from .unknowns import Unknown
@@ -113,7 +113,7 @@ class Square(NamedTuple):
 
     def as_block(self) -> Block:
         """For a square without a matrix or a negative weight."""
-        kind = "squared" if np.any(self.argument.offset.value) else "coupling"
+        kind: BoxKind = "squared" if np.any(self.argument.offset.value) else "coupling"
         loss = Box(kind, self.argument.size, -INFINITY, INFINITY, HALF * self.weight.inverse())
         return Block(loss, (self.argument,), self.source, self.name)
 

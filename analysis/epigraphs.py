@@ -11,6 +11,7 @@ from ..cvxpy_internals import AddExpression, Pnorm
 from .affine import Affine, Unsupported
 from .blocks import Block, Source
 from .losses.base import Loss
+from .losses.box import BoxKind
 from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient
 from .losses.norms import Exponent, NormBound
 from .piecewise import inequalities
@@ -165,7 +166,7 @@ class Epigraphs:
             owners[groups] = np.arange(len(groups))[:, None]
             repeated = top.promoted(groups.size) if len(groups) == 1 else top.take(owners, groups)
         for piece in found:
-            kind = "piece" if piece.parts else "inequality"
+            kind: BoxKind = "piece" if piece.parts else "inequality"
             self.blocks += inequalities([piece.minus(repeated)], source, kind)
         return top
 

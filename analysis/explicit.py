@@ -82,9 +82,7 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
         ((scale, _, _, w),) = each.argument.parts
         if w not in coordinates:
             return each
-        form = Coefficient(
-            coordinates[w].form(each.graph), Operation.FORM, each.graph, coordinates[w]
-        )
+        form = Coefficient(coordinates[w].form(each.graph), Operation.UNNAMED)
         return Square(each.weight * scale * scale, Affine.of(w), form, each.source)
 
     unknowns = [renamed.get(x, x) for x in original.unknowns]

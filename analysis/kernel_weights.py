@@ -4,7 +4,7 @@ The two meet only in the terms c_k |w_k|^2 / mu_k. A squared norm of the lengths
 minimum of such terms over a ball of weights, so it is split in the same way.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import cvxpy as cp
@@ -53,8 +53,7 @@ def kernel_learning(structure: Structure) -> KernelLearning | None:
     if links:
         lengths, weights = ([block.arguments[k] for block in links] for k in (0, 1))
         costs = [block.loss.weight.value for block in links if isinstance(block.loss, Perspective)]
-        of_weights = part_in(structure, connected(structure, weights, links), links)
-        of_weights = replace(of_weights, constant=ZERO)
+        of_weights = _terms_in_weights(structure, weights, links)
     else:
         links = [block for block in structure.blocks if _is_norm_of_lengths(block, structure)]
         loss = links[0].loss if len(links) == 1 else None
@@ -72,8 +71,7 @@ def kernel_learning(structure: Structure) -> KernelLearning | None:
     if any(x.role is not Role.OTHER for x in of_weights.unknowns):
         return None
     own_ridges = [s for s in structure.squares if s.is_ridge and s.ridge[0] in weighted]
-    others = set(structure.unknowns) - set(of_weights.unknowns)
-    planes = part_in(structure, others, [*links, *own_ridges], constants=True)
+    planes = _without(structure, of_weights.unknowns, [*of_weights.terms, *links, *own_ridges])
     ridges = np.array([np.max(structure.ridges[w]) for w in weighted], dtype=float)
     return KernelLearning(planes, of_weights, links, weighted, weights, np.array(costs), ridges)
 
@@ -89,33 +87,25 @@ def _is_norm_of_lengths(block: Block, structure: Structure) -> bool:
     return is_squared and all(map(structure.is_radial, block.arguments))
 
 
-def connected(structure: Structure, weights: list[Affine], links: list[Block]) -> set[Unknown]:
-    """The unknowns of the weights, and all that share a term with one, `links` aside."""
+def _terms_in_weights(structure: Structure, weights: list[Affine], links: list[Block]) -> Structure:
+    """With the unknowns of the weights, and all that other terms than the `links` join to them."""
     own = {x for weight in weights for x in weight.unknowns}
-    groups = grouped(structure.unknowns, excluding(structure.terms, links))
-    return own.union(*(group for group in groups if own.intersection(group)))
+    for group in grouped(structure.unknowns, excluding(structure.terms, links)):
+        if own.intersection(group):
+            own.update(group)
+    others = [term for term in structure.terms if own.isdisjoint(unknowns_of(term))]
+    found = _without(structure, set(structure.unknowns) - own, [*others, *links])
+    return replace(found, constant=ZERO)
 
 
-def part_in(
-    structure: Structure,
-    unknowns: set[Unknown],
-    without: Sequence[Term],
-    constants: bool = False,
-) -> Structure:
-    """The terms in these unknowns; with `constants`, also those that have no unknown."""
-    skipped = set(map(id, without))
-
-    def belongs(term: Term) -> bool:
-        own = unknowns_of(term)
-        return id(term) not in skipped and (own <= unknowns if own else constants)
-
+def _without(structure: Structure, unknowns: Collection[Unknown], terms: list[Term]) -> Structure:
     return replace(
         structure,
-        unknowns=[x for x in structure.unknowns if x in unknowns],
-        linear=list(filter(belongs, structure.linear)),
-        squares=list(filter(belongs, structure.squares)),
-        blocks=list(filter(belongs, structure.blocks)),
+        unknowns=[x for x in structure.unknowns if x not in unknowns],
+        linear=excluding(structure.linear, terms),
+        squares=excluding(structure.squares, terms),
+        blocks=excluding(structure.blocks, terms),
         slacks=[],
         radii=[],
-        invariant=structure.invariant & unknowns,
+        invariant=structure.invariant.difference(unknowns),
     )

@@ -7,11 +7,13 @@ import numpy as np
 
 from .affine import Affine, Unsupported, ratio
 from .blocks import Block, Source
-from .losses.box import Box
+from .losses.box import Box, BoxKind
 from .losses.coefficients import HALF, INFINITY, MINUS_ONE, ONE, ZERO, Coefficient, close
 
 
-def box_block(kind: str, argument: Affine, *fields: Coefficient, source: Source = None) -> Block:
+def box_block(
+    kind: BoxKind, argument: Affine, *fields: Coefficient, source: Source = None
+) -> Block:
     return Block(Box(kind, argument.size, *fields), (argument,), source)
 
 
@@ -105,7 +107,7 @@ def squared(found: list[Affine], weight: Coefficient, source: Source) -> Block:
     return Block(loss, block.arguments, source)
 
 
-def inequalities(found: list[Affine], source: Source, kind: str = "inequality") -> list[Block]:
+def inequalities(found: list[Affine], source: Source, kind: BoxKind = "inequality") -> list[Block]:
     """max(found) <= 0."""
     if len({piece.size for piece in found}) == 1 and len(found) == 2:
         try:

@@ -22,14 +22,10 @@ from .losses.coefficients import (
 from .losses.maximum import Maximum
 from .losses.norms import Exponent, Norm
 from .losses.perspective import Perspective
-from .losses.smooth import Entropy, Exponential, Logarithm, Logistic, LogSumExp
+from .losses.smooth import CONCAVE, INCREASING, Entropy, Logarithm, LogSumExp
 from .summands import summands
 from .trees import Node, kind_of
 from .unknowns import Role
-
-# The loss of each elementwise atom. An increasing one may also be applied to a convex expression.
-INCREASING = {cp.logistic: Logistic, cp.exp: Exponential}
-CONCAVE = {cp.entr: Entropy, cp.log: Logarithm}  # the loss is minus the atom
 
 
 @dataclass

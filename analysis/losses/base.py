@@ -19,6 +19,7 @@ class Loss:
 
     kind: str
     letter = "alpha"  # the usual name of its multipliers
+    is_smooth = False  # whether Newton's method can take it
 
     def conjugate(self, a: Arrays) -> float:
         """g*(a), for an a in its domain."""
@@ -44,13 +45,10 @@ class Loss:
         """g*(a), for cvxpy or for print: a term, and the constraints of its domain."""
         raise NotImplementedError
 
-
-class Smooth(Loss):
-    """A loss of one argument that Newton's method can take if it `is_smooth`."""
-
-    is_smooth = True
+    # Only a loss that `is_smooth` needs the two methods below. It has one argument.
 
     def value(self, t: np.ndarray) -> float:
+        """g(t)."""
         raise NotImplementedError
 
     def second(self, t: np.ndarray) -> np.ndarray:

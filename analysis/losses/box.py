@@ -2,19 +2,34 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import cvxpy as cp
 import numpy as np
 
 from .algebra import Algebra, Operands, Statement, where_finite
-from .base import Arrays, Smooth
+from .base import Arrays, Loss
 from .coefficients import ZERO, Coefficient
 
+# The name of a box in a printed dual. It also tells constraints from losses, and chooses a letter.
+BoxKind = Literal[
+    "hinge",
+    "absolute",
+    "pinball",
+    "squared hinge",
+    "huber",
+    "squared",
+    "coupling",
+    "inequality",
+    "equality",
+    "piece",
+    "linear",
+]
 LETTERS = {"absolute": "delta", "inequality": "mu", "equality": "nu", "coupling": "t"}
 
 
 @dataclass(frozen=True, eq=False)
-class Box(Smooth):
+class Box(Loss):
     """The sum over `size` entries t of
 
         max over low <= a <= high of  a t - curvature a^2 / 2 - epsilon |a|,    low <= 0 <= high.
@@ -23,7 +38,7 @@ class Box(Smooth):
     and `t == 0` no bounds. Squared losses have curvature.
     """
 
-    kind: str
+    kind: BoxKind
     size: int
     low: Coefficient
     high: Coefficient

@@ -1,6 +1,6 @@
 """Constants that remember how they were computed, so one analysis gives numbers and formulas."""
 
-from enum import StrEnum, auto
+from enum import Enum, auto
 from typing import Any
 
 import cvxpy as cp
@@ -12,7 +12,7 @@ from ...errors import SolveError
 from ...geometry.kernels import Matrix
 
 
-class Operation(StrEnum):
+class Operation(Enum):
     """How a coefficient was computed. Its `args` are in brackets."""
 
     NUMBER = auto()  # a plain number
@@ -37,7 +37,6 @@ class Operation(StrEnum):
     RIGHT_PRODUCT = auto()  # (M', shape of X): the matrix that maps vec(X) to vec(XM)
     GRAPH = auto()  # (graph, name): its Laplacian L
     ROOT = auto()  # (matrix): an R with R'R equal to it
-    FORM = auto()  # (graph, coordinates): Phi'L Phi
 
 
 class Coefficient:

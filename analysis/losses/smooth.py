@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, rel_entr, softmax
 
 from .algebra import Algebra, Operand, Operands, Statement
-from .base import Arrays, Loss, Smooth
+from .base import Arrays, Loss
 from .coefficients import ONE, Coefficient
 
 
@@ -47,10 +47,10 @@ class Weighted(Loss):
         return term, domain + pinned
 
 
-class Logistic(Weighted, Smooth):
+class Logistic(Weighted):
     """w log(1 + exp(t)), whose conjugate is a log(a/w) + (w - a) log(1 - a/w) on [0, w]."""
 
-    kind = "logistic"
+    kind, is_smooth = "logistic", True
 
     def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(size), self.w
@@ -75,10 +75,10 @@ class Logistic(Weighted, Smooth):
         return term, write.implied(write.zero, "<=", a, w)
 
 
-class Exponential(Weighted, Smooth):
+class Exponential(Weighted):
     """w exp(t), whose conjugate is a log(a/w) - a for a >= 0."""
 
-    kind = "exponential"
+    kind, is_smooth = "exponential", True
 
     def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(size), np.where(self.w > 0, np.inf, 0)
@@ -147,6 +147,11 @@ class Logarithm(Weighted):
         logarithm = write.entrywise(cp.log, write.over(-a, w))
         term = -w @ write.column(ONE, a.shape[0]) - w @ logarithm
         return term, write.implied(a, "<", write.zero)
+
+
+# The loss of each elementwise atom. An increasing one may also be applied to a convex expression.
+INCREASING = {cp.logistic: Logistic, cp.exp: Exponential}
+CONCAVE = {cp.entr: Entropy, cp.log: Logarithm}  # the loss is minus the atom
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ import numpy as np
 from ...analysis.affine import Affine
 from ...analysis.blocks import Block
 from ...analysis.losses.base import Loss
+from ...analysis.losses.coefficients import Operation
 from ...analysis.losses.norms import NormBound
 from ...analysis.losses.perspective import Perspective
 from ...analysis.reduction import Multipliers
@@ -208,6 +209,6 @@ class _Lagrangian:
 def _through_features(argument: Affine, w: Unknown) -> bool:
     """Whether w is multiplied by rows, or by a matrix that may have been computed from them."""
     return any(
-        part.unknown is w and not part.is_plain and (not part.matrix or part.matrix.op != "select")
-        for part in argument.parts
+        not part.is_plain and (not part.matrix or part.matrix.op is not Operation.SELECT)
+        for part in argument.parts_in(w)
     )

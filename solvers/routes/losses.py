@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ...analysis.affine import Affine
 from ...analysis.blocks import Block, Square
-from ...analysis.losses.base import Smooth
+from ...analysis.losses.base import Loss
 from ...analysis.losses.box import Box
 from ...analysis.losses.coefficients import INFINITY, ONE, Coefficient
 from ...analysis.losses.maximum import Maximum
@@ -56,9 +56,9 @@ class Stack:
                 box[1, span].reshape(-1, loss.size)[:, loss.w > 0] = np.inf
         return box
 
-    def smooth_losses(self) -> list[tuple[slice, Smooth]]:
+    def smooth_losses(self) -> list[tuple[slice, Loss]]:
         """Each loss that Newton's method can take, with its span."""
-        return [(span, g) for span, g in self.losses if isinstance(g, Smooth) and g.is_smooth]
+        return [(span, g) for span, g in self.losses if g.is_smooth]
 
     def by_block(self, a: np.ndarray) -> Multipliers:
         spans = iter(self.spans)

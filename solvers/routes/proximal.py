@@ -9,7 +9,6 @@ from scipy import sparse
 from ...analysis.blocks import Block
 from ...analysis.hessian import at_zero
 from ...analysis.least_norm import may_tie, norm_weights
-from ...analysis.losses.base import Smooth
 from ...analysis.losses.box import Box
 from ...analysis.structure import Structure
 from ...analysis.unknowns import Point, Role, unstacked
@@ -65,7 +64,7 @@ class ProximalRoute:
         if structure.unknowns and _has_columns(structure):
             penalty, placed = penalty_of(structure)
             losses = [block.loss for k, block in enumerate(structure.blocks) if k not in placed]
-            known = all(isinstance(g, Box) or isinstance(g, Smooth) and g.is_smooth for g in losses)
+            known = all(isinstance(g, Box) or g.is_smooth for g in losses)
             bare = _roles(structure, Role.OTHER) & (penalty.ridge <= 0) & (penalty.thresholds == 0)
             if known and bare.sum() <= MOST_FREE and _selects(structure, penalty):
                 return None

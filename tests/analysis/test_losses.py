@@ -13,7 +13,7 @@ import pytest
 
 from twinview.analysis.losses import box, cones, maximum, norms, smooth
 from twinview.analysis.losses.algebra import Algebra
-from twinview.analysis.losses.base import Loss, Smooth
+from twinview.analysis.losses.base import Loss
 from twinview.analysis.losses.coefficients import INFINITY, ZERO, Coefficient
 
 W, N = np.array([0.5, 2.0, 1.0, 3.0, 0.7, 1.5]), 6
@@ -132,7 +132,10 @@ def test_a_projection_is_in_the_domain_and_satisfies_fenchel_young(name):
     assert finite == 12 or (name == "logarithm" and finite >= 8)  # its domain a < 0 is open
 
 
-@pytest.mark.parametrize("name", [k for k, (loss, _) in LOSSES.items() if isinstance(loss, Smooth)])
+WITH_GRADIENT = [k for k, (g, _) in LOSSES.items() if isinstance(g, box.Box) or g.is_smooth]
+
+
+@pytest.mark.parametrize("name", WITH_GRADIENT)
 def test_fenchel_young_is_an_equality_at_the_gradient(name):
     loss, written = LOSSES[name]
     t = 3 * np.random.default_rng(1).normal(size=N)

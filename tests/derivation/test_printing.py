@@ -28,8 +28,7 @@ from twinview import (
     dualize,
 )
 from twinview.analysis.losses.coefficients import ONE
-from twinview.analysis.losses.smooth import Weighted
-from twinview.analysis.terms import CONCAVE
+from twinview.analysis.losses.smooth import CONCAVE, Weighted
 from twinview.cli import main
 
 PAPER = {"C": "c", "ridge": "c₃", "manifold": "c_4", "consensus": ("D", "H")}

@@ -9,7 +9,6 @@ import numpy as np
 
 from ....analysis.blocks import Square
 from ....analysis.kernel_weights import KernelLearning
-from ....analysis.losses.base import Smooth
 from ....analysis.losses.box import Box
 from ....analysis.losses.coefficients import HALF
 from ....analysis.structure import Structure
@@ -96,7 +95,7 @@ def _conjugate_curvatures(stack: Stack, at: PlanesOptimum) -> np.ndarray | None:
             near = AT_BOUND * np.abs(a).max(initial=0)
             is_free = (a > low + near) & (a < high - near) & ((epsilon == 0) | (np.abs(a) > near))
             found[span] = np.where(is_free, curvature, np.inf)
-        elif isinstance(block.loss, Smooth):
+        elif block.loss.is_smooth:
             second = block.loss.second(block.argument.at(at.point))
             found[span] = 1 / np.where(second > AT_BOUND * second.max(), second, 0)
         else:
