@@ -1,19 +1,31 @@
 """The three kinds of term that a problem is made of."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from ..geometry.factorisations import signed_roots
 from ..geometry.graphs import Graph
 from ..geometry.kernels import dense
-from ..geometry.whitening import signed_roots
-from .affine import Affine
-from .losses.base import Loss
-from .losses.box import Box, BoxKind
-from .losses.coefficients import HALF, INFINITY, ZERO, Coefficient, Operation
+from .affine import (
+    HALF,
+    INFINITY,
+    MINUS_ONE,
+    ONE,
+    ZERO,
+    Affine,
+    Coefficient,
+    Operation,
+    Unknown,
+    Unsupported,
+    close,
+    ratio,
+)
+from .losses import Box, BoxKind, Loss
 from .trees import Node
-from .unknowns import Unknown
 
 # The part of the user's problem that a term came from.
 Source: TypeAlias = Node | None
@@ -134,3 +146,129 @@ def excluding(terms: Iterable[AnyTerm], unwanted: Iterable[Term]) -> list[AnyTer
     """Terms hold arrays, so they are told apart by identity."""
     skipped = set(map(id, unwanted))
     return [term for term in terms if id(term) not in skipped]
+
+
+# A maximum of affine pieces as box losses, where its shape allows that.
+
+
+def box_block(
+    kind: BoxKind, argument: Affine, *fields: Coefficient, source: Source = None
+) -> Block:
+    return Block(Box(kind, argument.size, *fields), (argument,), source)
+
+
+def box_of(block: Block) -> Box:
+    assert isinstance(block.loss, Box)
+    return block.loss
+
+
+def maximum(found: list[Affine]) -> tuple[list[Block], Affine]:
+    """The maximum of affine pieces, as blocks of unit weight plus an affine remainder."""
+    size = found[0].size
+    varying = [piece for piece in found if piece.parts]
+    floors = [piece.offset for piece in found if not piece.parts]
+    floor = Affine(size, (), _largest(floors)) if floors else None
+    if len(varying) + bool(floors) == 1:
+        return [], floor or varying[0]
+    if len(varying) == 1 and floor:
+        return [box_block("hinge", varying[0].minus(floor), ZERO, ONE)], floor
+    if len(varying) != 2:
+        return _along_one_line(varying, floor)
+    first, second = (piece.minus(floor) if floor else piece for piece in varying)
+    slope = ratio(second, first)
+    if slope is not None and slope.value < 0:
+        # second = slope * first + shift: the two cross at or below zero if shift <= 0.
+        shift = second.offset - slope * first.offset
+        if close(second.offset.value, slope.value * first.offset.value):
+            return [_pinball(first, slope)], floor or Affine(size)
+        if floor and (-shift).lowest >= 0 and close(slope.value, -1):
+            centred = first._replace(offset=(first.offset - second.offset) * HALF)
+            epsilon = -(first.offset + second.offset) * HALF
+            return [box_block("absolute", centred, MINUS_ONE, ONE, ZERO, epsilon)], floor
+        if floor and (-shift).lowest >= 0:
+            return [box_block("hinge", each, ZERO, ONE) for each in (first, second)], floor
+    if floor:
+        return _along_one_line(varying, floor)
+    return [box_block("hinge", first.minus(second), ZERO, ONE)], second
+
+
+def _along_one_line(varying: list[Affine], floor: Affine | None) -> tuple[list[Block], Affine]:
+    """Multiples of one expression plus constants: a hinge at each kink, if every piece is used."""
+    slopes = [ratio(piece, varying[0]) for piece in varying]
+    lines = [(slope, piece) for slope, piece in zip(slopes, varying) if slope is not None]
+    if len(lines) < len(varying):
+        raise Unsupported
+    lines = sorted(lines + ([(ZERO, floor)] if floor else []), key=lambda line: line[0].value)
+    blocks, last = list[Block](), -np.inf
+    for (before, low), (after, high) in pairwise(lines):
+        rise = after - before
+        if rise.value <= 0:
+            raise Unsupported
+        argument = varying[0]._replace(offset=(high.offset - low.offset) * rise.inverse())
+        kink = -argument.offset.value
+        if np.any(kink < last):
+            raise Unsupported
+        blocks.append(box_block("hinge", argument, ZERO, rise))
+        last = kink
+    return blocks, lines[0][1]
+
+
+def _largest(constants: list[Coefficient]) -> Coefficient:
+    for candidate in constants:
+        if all((candidate - other).lowest >= 0 for other in constants):
+            return candidate
+    raise Unsupported
+
+
+def _pinball(first: Affine, slope: Coefficient) -> Block:
+    """max(first, slope * first), with the scalar factor of `first` moved into the box."""
+    if close(slope.value, -1):
+        return box_block("absolute", first, MINUS_ONE, ONE)
+    low, high = sorted([first.factor, first.factor * slope], key=lambda end: end.value)
+    return box_block("pinball", first.times(first.factor.inverse()), low, high)
+
+
+def distance(found: list[Affine]) -> Block:
+    """The constraint max(found) <= 0, if that is a distance to a half-line or an interval."""
+    blocks, remainder = maximum(found)
+    if len(blocks) != 1 or remainder.parts or np.any(remainder.offset.value):
+        raise Unsupported
+    loss = box_of(blocks[0])
+    if loss.kind == "pinball" or loss.high is not ONE:
+        raise Unsupported
+    low = -INFINITY if loss.low is MINUS_ONE else ZERO
+    return blocks[0]._replace(loss=replace(loss, low=low, high=INFINITY))
+
+
+def squared(found: list[Affine], weight: Coefficient, source: Source) -> Block:
+    """weight * max(found)^2."""
+    block = distance(found)
+    loss = replace(box_of(block), kind="squared hinge", curvature=HALF * weight.inverse())
+    return Block(loss, block.arguments, source)
+
+
+def inequalities(found: list[Affine], source: Source, kind: BoxKind = "inequality") -> list[Block]:
+    """max(found) <= 0."""
+    if len({piece.size for piece in found}) == 1 and len(found) == 2:
+        try:
+            block = distance([*found, Affine(found[0].size)])
+            return [Block(replace(box_of(block), kind=kind), block.arguments, source)]
+        except Unsupported:
+            pass
+    return [box_block(kind, piece, ZERO, INFINITY, source=source) for piece in found]
+
+
+def merged(blocks: list[Block]) -> list[Block]:
+    """Join the two halves of a loss that was written as a * pos(u) + b * neg(u)."""
+    kept: list[Block] = []
+    for block in blocks:
+        for k, other in enumerate(kept if block.loss.kind == "hinge" else []):
+            slope = ratio(block.argument, other.argument) if other.loss.kind == "hinge" else None
+            offsets = block.argument.offset.value, other.argument.offset.value
+            if slope and slope.value < 0 and close(offsets[0], slope.value * offsets[1]):
+                loss = replace(box_of(other), kind="pinball", low=slope * box_of(block).high)
+                kept[k] = other._replace(loss=loss)
+                break
+        else:
+            kept.append(block)
+    return kept

@@ -1,10 +1,16 @@
 """Any other convex term or constraint, in the conic form that cvxpy gives it."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from math import isqrt
+
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from ..cvxpy_internals import (
+    ConeDims,
     PerspectiveAtom,
     Power,
     indicator,
@@ -13,10 +19,9 @@ from ..cvxpy_internals import (
     symmetric_wrap,
 )
 from ..errors import SolveError
-from .affine import Affine, Unsupported
+from .affine import Affine, Coefficient, Operation, Unsupported, constant_value
 from .epigraphs import Epigraphs
-from .losses.coefficients import Coefficient, Operation, constant_value
-from .losses.cones import Cones
+from .losses import Algebra, Arrays, Loss, Operand, Operands, Statement, grouped
 from .trees import Node, rewritten, with_constraints
 
 
@@ -112,3 +117,126 @@ def _with_placeholders(
         return symmetric_wrap(found) if square and node.is_hermitian() else found
 
     return copied(source)
+
+
+# The constraint that stands for any other convex term: -t lies in a product K of cones.
+
+
+@dataclass(frozen=True, eq=False)
+class Cones(Loss):
+    """`dims` is cvxpy's description of K, in Clarabel's order. The multipliers lie in K*."""
+
+    dims: ConeDims
+    kind, letter = "conic", "z"
+
+    def factors(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """Each run of equal cones: its name, a row of entries for each cone, and its exponents."""
+        dims, start = self.dims, 0
+        cones = [
+            ("zero", dims.zero, ()),
+            ("non-negative", dims.nonneg, ()),
+            *(("second-order", size, ()) for size in dims.soc),
+            *(("semidefinite", order * (order + 1) // 2, ()) for order in dims.psd),
+            *[("exponential", 3, ())] * dims.exp,
+            *(("power", 3, (power, 1 - power)) for power in dims.p3d),
+            *(("power", len(powers) + 1, tuple(powers)) for powers in dims.pnd),
+        ]
+        for (name, size, powers), run in groupby(cones):
+            if size:
+                entries = start + np.arange(size * len(list(run))).reshape(-1, size)
+                start += entries.size
+                yield name, entries, np.array(powers, dtype=float)
+
+    def conjugate(self, a: Arrays) -> float:
+        return 0.0
+
+    def project(self, a: Arrays) -> list[np.ndarray]:
+        whole = a[0].copy()
+        for name, entries, powers in self.factors():
+            z = whole[entries]
+            if name == "non-negative":
+                z = np.maximum(z, 0)
+            elif name == "second-order":
+                z[:, 0] = np.maximum(z[:, 0], np.linalg.norm(z[:, 1:], axis=1))
+            elif name == "semidefinite":
+                z = np.array([_nearest_semidefinite(each) for each in z])
+            elif name == "exponential":  # -u exp(v/u - 1) <= w, with u < 0
+                u, v, w = z.T
+                u[:], w[:] = np.minimum(u, -1e-300), np.maximum(w, 1e-300)
+                lowest = u * (1 + np.log(w) - np.log(-u))
+                with np.errstate(over="ignore"):
+                    raised = -u * np.exp(v / u - 1)
+                by_w = (v < lowest) & (raised - w < lowest - v)
+                w[by_w], v[~by_w] = raised[by_w], np.maximum(v, lowest)[~by_w]
+            elif name == "power":
+                z = _into_power_cone(z, powers)
+            whole[entries] = z
+        return [whole]
+
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        return self._membership(-t[0], write, dual=False)
+
+    def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
+        return self._membership(a[0], write, dual=True)
+
+    def _membership(self, x: Operand, write: Algebra, dual: bool) -> Statement:
+        kinds = dict.fromkeys(name for name, _, _ in self.factors())
+        return write.zero, write.in_cone(x, self.constraints, ", ".join(kinds), dual)
+
+    def constraints(self, whole: cp.Expression, dual: bool) -> list[cp.Constraint]:
+        found = []
+        for name, entries, powers in self.factors():
+            z = grouped(whole, entries)
+            if name == "zero":
+                found += [] if dual else [z == 0]
+            elif name == "non-negative":
+                found.append(z >= 0)
+            elif name == "second-order":
+                found.append(cp.SOC(z[:, 0], z[:, 1:], axis=1))
+            elif name == "semidefinite":
+                order = isqrt(2 * entries.shape[1])
+                matrices = (_unpacking(order) @ whole[each] for each in entries)
+                found += [cp.reshape(each, (order, order), order="F") >> 0 for each in matrices]
+            elif name == "exponential":
+                u, v, w = z[:, 0], z[:, 1], z[:, 2]
+                found.append(cp.ExpCone(u - v, -u, w) if dual else cp.ExpCone(u, v, w))
+            else:
+                tiled = np.tile(powers, (len(entries), 1))
+                base = z[:, :-1] / tiled if dual else z[:, :-1]
+                if len(powers) == 2:
+                    found.append(cp.PowCone3D(base[:, 0], base[:, 1], z[:, -1], powers[0]))
+                else:
+                    found += [cp.PowConeND(base[k], z[k, -1], powers) for k in range(len(tiled))]
+        return found
+
+
+def _into_power_cone(z: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """Meet |last| <= prod((base / powers)^powers) in each row, by a small change of one entry.
+
+    Near a base of zero the product is so steep that raising that base is by far the smallest.
+    """
+    base, last = np.maximum(z[:, :-1], 1e-300), z[:, -1]
+    limit = np.prod((base / powers) ** powers, axis=1)
+    with np.errstate(all="ignore"):
+        excess = np.log(np.maximum(np.abs(last), limit)) - np.log(limit)
+        rise = np.exp(np.log(base) + excess[:, None] / powers) - base
+    cheapest = rise.argmin(axis=1)
+    rows = np.flatnonzero(rise.min(axis=1) < np.abs(last) - limit)
+    base[rows, cheapest[rows]] += rise[rows, cheapest[rows]]
+    limit = np.prod((base / powers) ** powers, axis=1)
+    return np.column_stack([base, np.clip(last, -limit, limit)])
+
+
+def _nearest_semidefinite(packed: np.ndarray) -> np.ndarray:
+    order = isqrt(2 * len(packed))
+    unpack = _unpacking(order)
+    values, vectors = np.linalg.eigh((unpack @ packed).reshape(order, order))
+    return unpack.T @ ((vectors * np.maximum(values, 0)) @ vectors.T).ravel()
+
+
+def _unpacking(order: int) -> sparse.csr_array:
+    """Clarabel stores the upper triangle by columns, with off-diagonal entries times sqrt(2)."""
+    column, row = np.tril_indices(order)
+    values = np.tile(np.where(row == column, 0.5, np.sqrt(0.5)), 2)
+    cells = np.r_[row + order * column, column + order * row]
+    return sparse.csr_array((values, (cells, np.tile(np.arange(len(row)), 2))))

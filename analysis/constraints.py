@@ -5,16 +5,13 @@ import numpy as np
 from scipy import sparse
 
 from ..cvxpy_internals import Equality, Inequality, NonNeg, Zero
-from . import piecewise
-from .affine import Affine, Unsupported
+from . import blocks as piecewise
+from .affine import INFINITY, ONE, ZERO, Affine, Coefficient, Operation, Role, Unknown, Unsupported
 from .blocks import Source, excluding, unknowns_of
 from .conic import conic
 from .epigraphs import by_column
-from .losses.algebra import where_finite
-from .losses.coefficients import INFINITY, ONE, ZERO, Coefficient, Operation
-from .losses.norms import NormBound
+from .losses import NormBound, where_finite
 from .terms import Terms
-from .unknowns import Role, Unknown
 
 Limit = tuple[Affine, Source]  # piece <= 0, and the constraint that it came from
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import norm, splu
 
+from ..geometry.factorisations import SINGULAR_CUTOFF
 from ..geometry.memory import require_memory
-from ..geometry.whitening import SINGULAR_CUTOFF
 
 DENSE_WORK = 5e6  # rows * columns^2, up to which a singular value decomposition takes milliseconds
 FEW = 20  # columns, which are treated as dense however many rows there are

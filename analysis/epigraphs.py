@@ -8,17 +8,11 @@ import cvxpy as cp
 import numpy as np
 
 from ..cvxpy_internals import AddExpression, Pnorm
-from .affine import Affine, Unsupported
-from .blocks import Block, Source
-from .losses.base import Loss
-from .losses.box import BoxKind
-from .losses.coefficients import MINUS_ONE, ONE, ZERO, Coefficient
-from .losses.norms import Exponent, NormBound
-from .piecewise import inequalities
-from .products import holds_rows
-from .reader import Reader, constant_factor, linear
+from .affine import MINUS_ONE, ONE, ZERO, Affine, Coefficient, Unknown, Unsupported
+from .blocks import Block, Source, inequalities
+from .losses import BoxKind, Exponent, Loss, NormBound
+from .reader import Reader, constant_factor, holds_rows, linear
 from .trees import kind_of
-from .unknowns import Unknown
 
 SIGNS = {1: ONE, -1: MINUS_ONE}
 MOST_PIECES = 8  # of a sum of maxima; beyond this each addend gets an unknown of its own

@@ -1,17 +1,36 @@
 """The user's own tree at a point: the objective, and any other node."""
 
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import product
+
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..cvxpy_internals import AddExpression, DivExpression, NegExpression, Promote, Sum, multiply
+from ..cvxpy_internals import (
+    AddExpression,
+    AffAtom,
+    DivExpression,
+    Equality,
+    Inequality,
+    NegExpression,
+    NonNeg,
+    PerspectiveAtom,
+    Power,
+    Promote,
+    Sum,
+    Zero,
+    multiply,
+)
 from ..geometry.kernels import Matrix, dense
 from ..geometry.spaces import KernelSpace
-from .atoms import atom_value
-from .losses.perspective import Perspective
+from .affine import Point, Role, Unknown
+from .blocks import unknowns_of
+from .constraints import has_entries
+from .losses import Box, Perspective
 from .structure import Structure
 from .trees import with_constraints
-from .unknowns import Point, Unknown
 
 # Most nodes of a tree are of these kinds, whose own `numeric` needs no precautions.
 HARMLESS = {AddExpression, DivExpression, NegExpression, Promote, Sum, multiply, cp.maximum, cp.abs}
@@ -85,3 +104,285 @@ def _is_zero(node: cp.Expression) -> bool:
     node = node.args[0] if type(node) is Promote else node
     is_constant = type(node) is cp.Constant or node.is_constant()
     return is_constant and node.size == 1 and not np.count_nonzero(node.value)
+
+
+# The value of one cvxpy atom, as cvxpy's solvers understand it.
+#
+# An atom's own `numeric` is not always enough: it may be missing, return another shape than the
+# atom
+# has, or raise an error at the edge of the atom's domain.
+
+ROUNDING, TINY = 1e-9, 1e-14
+
+
+def atom_value(atom: cp.Expression, values: list[Matrix]) -> Matrix:
+    """The atom at these values of its arguments, or NaN outside its domain."""
+    try:
+        value = _numeric(atom, values)
+        if not isinstance(atom, AffAtom) and not np.isfinite(dense(value)).all():
+            value = _numeric(atom, [_without_rounding(dense(each)) for each in values])
+    except (np.linalg.LinAlgError, cp.SolverError):
+        return np.full(atom.shape, np.nan)
+    return value if sparse.issparse(value) else np.reshape(value, atom.shape)
+
+
+def _without_rounding(x: np.ndarray) -> np.ndarray:
+    """A solver may leave x >= 0 at -1e-13, where a root or a logarithm is not defined."""
+    return np.where((x < 0) & (x > -ROUNDING), 0.0, x)
+
+
+def _positive(x: np.ndarray) -> np.ndarray:
+    """A divisor that is zero but for rounding becomes tiny, and a negative one NaN."""
+    return np.where(x > -ROUNDING, np.maximum(np.abs(x), TINY), np.nan)
+
+
+def _numeric(atom: cp.Expression, values: list[Matrix]) -> Matrix:
+    kind = type(atom)
+    if isinstance(atom, Power) and atom.p_used in (0, 1):  # cvxpy takes these to be affine
+        return np.power(values[0], float(atom.p_used))
+    if kind is PerspectiveAtom:
+        scale = _positive(values[0]).item()
+        if not np.isfinite([scale, *map(np.sum, values)]).all():
+            return np.nan
+        scaled = {id(x): cp.Constant(v / scale) for x, v in zip(atom.f.variables(), values[1:])}
+        return scale * atom.f.tree_copy(scaled).value
+    if kind is cp.HuberPerspectiveAtom or (kind is cp.quad_over_lin and not values[1] > 0):
+        return atom.numeric([values[0], _positive(values[1])])
+    if kind is cp.MatrixFrac:
+        x, P = map(dense, values)
+        eigenvalues, axes = np.linalg.eigh((P + P.T) / 2)
+        return np.sum((x.T @ axes) ** 2 / _positive(eigenvalues))
+    if not hasattr(atom, "numeric"):
+        return atom.copy([cp.Constant(value) for value in values]).value
+    return atom.numeric(values)
+
+
+# How far a point breaks the user's constraints, in units that matter to the model.
+#
+# An absolute tolerance is not enough. Beside a column of size 1e6, a weight of -1e-7 is no small
+# violation of w >= 0. So a violation is also compared with what the constraint changes by when the
+# unknowns move enough to change the outputs by 1.
+
+STEP, DRAWS = 1e-3, 3
+
+
+def violation(at: Evaluation) -> float:
+    """The largest violation / min(max(1, size of the sides), change per unit of output)."""
+    if not at.structure.constraints:
+        return 0.0
+    nearby = cache(partial(_nearby, at))
+    with np.errstate(all="ignore"):
+        found = [_violation(c, at, nearby) for c in at.structure.constraints if has_entries(c)]
+    return np.inf if np.isnan(found).any() else max(found, default=0.0)
+
+
+def column_sizes(unknown: Unknown, structure: Structure) -> np.ndarray:
+    """The largest coefficient of each entry in any term, and at least 1."""
+    sizes = np.ones(unknown.size)
+    parts = [part for t in structure.arguments() if t.size for part in t.parts_in(unknown)]
+    matrices = [part.coefficient() for part in parts if part.rows is None]
+    if unknown.space is not None and len(matrices) < len(parts):
+        matrices.append(unknown.space.plain.matrix)
+    for matrix in matrices:
+        sizes = np.maximum(sizes, dense(abs(matrix).max(axis=0)).ravel())
+    return sizes
+
+
+def _violation(
+    constraint: cp.Constraint, at: Evaluation, nearby: Callable[[], list[Evaluation]]
+) -> float:
+    sides = at.sides(constraint)
+    elementwise = isinstance(constraint, Inequality | Equality)
+    if elementwise:
+        amount = sides[0] - sides[1]
+        amount = np.maximum(amount, 0) if isinstance(constraint, Inequality) else abs(amount)
+        scale = np.maximum(1, np.minimum(*map(abs, sides)))
+    else:
+        amount = np.max(constraint.copy([cp.Constant(side) for side in sides]).violation())
+        scale = max(1.0, *(np.max(abs(side)) for side in sides))
+    if np.any(amount > 0) and not holds_eliminated_slack(constraint, at.structure):
+        change = 0.0
+        for moved in nearby():
+            steps = [np.nan_to_num(a - b) for a, b in zip(moved.sides(constraint), sides)]
+            found = abs(steps[0] - steps[1]) if elementwise else max(abs(s).max() for s in steps)
+            change = np.maximum(change, found / STEP)
+        scale = np.minimum(scale, change)
+    return float(np.max(np.where(amount == 0, 0, amount / scale)))
+
+
+def holds_eliminated_slack(constraint: cp.Constraint, structure: Structure) -> bool:
+    """Such a slack was set so that its constraints hold, up to rounding."""
+    slacks = {id(slack.variable) for slack, _ in structure.slacks}
+    return not slacks.isdisjoint(map(id, constraint.variables()))
+
+
+def _nearby(at: Evaluation) -> list[Evaluation]:
+    """A few points at random, whose outputs differ from those of `at` by about STEP."""
+    structure, point, rng = at.structure, at.point, np.random.default_rng(0)
+    moves: list[dict[Unknown, np.ndarray]] = [{} for _ in range(DRAWS)]
+    for unknown in (x for x in structure.unknowns if x in point.values):
+        space = point.spaces.get(unknown)
+        sizes = 1 if isinstance(space, KernelSpace) else column_sizes(unknown, structure)
+        for move in moves:
+            step = rng.choice([-1, 1], unknown.size) * rng.uniform(0.5, 1.5, unknown.size) / sizes
+            if isinstance(space, KernelSpace):
+                step /= np.abs(space.outputs(step)).max() or 1
+            move[unknown] = point.values[unknown] + STEP * step
+    return [Evaluation(structure, point.replaced(move)) for move in moves]
+
+
+# Move the slack variables that were not eliminated, so that they meet their constraints.
+#
+# A slack that is 1e-7 too small is feasible within any usual tolerance. But it hides C times that
+# much of the loss, which can be a large share of a tiny objective.
+
+
+def with_repaired_slacks(at: Evaluation) -> Evaluation:
+    """The same planes, with each slack moved as far as its constraints demand.
+
+    A constraint on a plane is always repaired. Any other is repaired only if that costs something,
+    so a cap cannot lower a slack again. What is still violated counts as infeasibility.
+    """
+    structure = at.structure
+    slacks = [x for x in structure.unknowns if x.role is Role.OTHER and x.variable is not None]
+    if not slacks:
+        return at
+    planes = {id(x.variable) for x in structure.unknowns if x.role is not Role.OTHER}
+    constraints = [
+        (constraint, {id(x) for x in constraint.variables()})
+        for constraint in structure.constraints
+        if isinstance(constraint, Inequality | Equality | NonNeg | Zero | cp.SOC)
+        and has_entries(constraint)
+    ]
+    constraints.sort(key=lambda each: not each[1] & planes)
+    with_planes = {x for _, variables in constraints if variables & planes for x in variables}
+    constraints = [each for each in constraints if not holds_eliminated_slack(each[0], structure)]
+    slacks.sort(key=lambda x: -x.size)  # a row's own slack before a margin that all rows share
+    for _ in slacks:  # moving one slack can break a constraint of another
+        before = at
+        for slack, (constraint, variables) in product(slacks, constraints):
+            if id(slack.variable) in variables:
+                moved = _repaired(constraint, slack, at, id(slack.variable) in with_planes)
+                if moved and (variables & planes or moved.objective() > at.objective()):
+                    at = moved
+        if at is before:
+            break
+    return at
+
+
+@np.errstate(all="ignore")
+def _repaired(
+    constraint: cp.Constraint, slack: Unknown, at: Evaluation, in_loss: bool
+) -> Evaluation | None:
+    """None if the constraint holds already, or if this slack cannot bring it nearer to holding.
+
+    `in_loss` says that the slack shares a constraint with a plane, which kernel weights do not.
+    """
+    excess = _excess(constraint, at)
+    if not excess.any():
+        return None
+    residual = _residual(constraint, at)
+
+    def moved(step: np.ndarray) -> Evaluation:
+        return Evaluation(at.structure, at.point.replaced({slack: at.point.values[slack] + step}))
+
+    def change(step: np.ndarray) -> np.ndarray:
+        return _residual(constraint, moved(step)) - residual
+
+    # If residual i is slopes[i] * slack[entries[i]] + the rest, two steps reveal both arrays. A
+    # third step confirms that form.
+    slopes = change(np.ones(slack.size))
+    entries = np.rint(np.nan_to_num(change(np.arange(slack.size)) / slopes))
+    entries = entries.clip(0, slack.size - 1).astype(int)
+    trial = np.random.default_rng(0).uniform(1, 2, slack.size)
+    rows = (excess != 0) & (slopes != 0)
+    needed = np.divide(-excess, slopes, out=np.zeros(len(rows)), where=rows)
+    separate = np.isclose(change(trial), slopes * trial[entries], atol=0)
+    up, down = np.zeros((2, slack.size))
+    np.maximum.at(up, entries[separate], needed[separate])
+    np.minimum.at(down, entries[separate], needed[separate])
+    step = up + down
+    # Rows that mix entries are met by one common step, if that moves all rows the same way.
+    one_way = np.all(slopes <= 0) or np.all(slopes >= 0)
+    if in_loss and one_way and not isinstance(constraint, Equality | Zero):
+        mixed = np.where(separate, 0, needed)
+        step += mixed[np.abs(mixed).argmax()]
+    if not step.any():
+        return None
+    after = moved(step)
+    before, left = (np.abs(each).sum() for each in (excess, _excess(constraint, after)))
+    return after if left < before else None
+
+
+def _residual(constraint: cp.Constraint, at: Evaluation) -> np.ndarray:
+    """The r with which the constraint reads r <= 0 or r == 0."""
+    left, *right = at.sides(constraint)
+    if isinstance(constraint, cp.SOC):
+        lengths = np.linalg.norm(np.atleast_1d(right[0]), axis=constraint.axis)
+        return np.ravel(lengths - left)
+    residual = np.ravel(left - right[0] if right else left)
+    return -residual if isinstance(constraint, NonNeg) else residual
+
+
+def _excess(constraint: cp.Constraint, at: Evaluation) -> np.ndarray:
+    residual = _residual(constraint, at)
+    return residual if isinstance(constraint, Equality | Zero) else np.maximum(residual, 0)
+
+
+# Choose among equally good biases.
+#
+# Without a free support vector the optimal bias is an interval, and a solver may return its end,
+# where one class can be lost entirely. Every route takes its middle, so that all give one plane.
+# Of an interval with only one end, it takes that end.
+#
+# A threshold with a linear cost, as in a one-class model, is moved to its exact optimum. So the
+# share of the rows that lies beyond it keeps its limit, however loosely w was solved for.
+
+
+def centred(structure: Structure, point: Point) -> Point:
+    """Move the biases together, then each alone, to the middle of where the objective is flat."""
+    squared = {x for square in structure.squares for x in square.argument.unknowns}
+    free = [b for b in structure.intercepts if b not in squared]
+    if structure.unsupported:
+        return point
+    for moving in ([free] if len(free) > 1 else []) + [[b] for b in free]:
+        step = _middle(structure, point, moving)
+        if step:
+            point = point.replaced({b: point.values[b] + step for b in moving})
+    return point
+
+
+def _middle(structure: Structure, point: Point, moving: list[Unknown]) -> float:
+    slope = sum(
+        float(each.multipliers @ each.argument.columns(moving).sum(axis=1))
+        for each in structure.linear
+    )
+    is_threshold, kinks, jumps = slope != 0, [], []
+    for block in structure.blocks:
+        if unknowns_of(block).isdisjoint(moving):
+            continue
+        if not isinstance(block.loss, Box):
+            return 0.0
+        speed = block.argument.columns(moving).sum(axis=1)
+        live = speed != 0
+        if not live.any():
+            continue
+        low, high, curvature, epsilon = block.loss.table[:, live]
+        if curvature.any() or not np.isfinite(high - low).all():
+            return 0.0
+        t, speed = block.argument.at(point)[live], speed[live]
+        slope += np.minimum(low * speed, high * speed).sum()
+        kinks += [(epsilon - t) / speed, (-epsilon - t) / speed]
+        jumps += [high * np.abs(speed), -low * np.abs(speed)]
+    if not kinks:
+        return 0.0
+    at, rise = np.concatenate(kinks), np.concatenate(jumps)
+    order = np.argsort(at)
+    edges = np.concatenate([[-np.inf], at[order], [np.inf]])
+    slopes = slope + np.append(0, rise[order]).cumsum()  # between each two edges
+    flat = np.flatnonzero(np.abs(slopes) <= 1e-11 * rise.sum())
+    if not len(flat):
+        turns = is_threshold and slopes[0] < 0 < slopes[-1]
+        return float(edges[np.argmax(slopes > 0)]) if turns else 0.0
+    ends = [end for end in (edges[flat[0]], edges[flat[-1] + 1]) if np.isfinite(end)]
+    return float(sum(ends) / len(ends)) if ends else 0.0

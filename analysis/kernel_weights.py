@@ -11,14 +11,11 @@ import cvxpy as cp
 import numpy as np
 
 from ..language.dual import pnorm
-from .affine import Affine
+from .affine import ZERO, Affine, Role, Unknown
 from .blocks import Block, Term, excluding, unknowns_of
-from .hessian import grouped
-from .losses.coefficients import ZERO
-from .losses.norms import Norm
-from .losses.perspective import Perspective
+from .losses import Norm, Perspective
+from .reduction import grouped
 from .structure import Structure, analyse
-from .unknowns import Role, Unknown
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,14 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.optimize import nnls
 
+from ..geometry.factorisations import split_directions
 from ..geometry.kernels import Matrix
-from ..geometry.whitening import split_directions
-from .affine import Affine
+from .affine import Affine, Role, Unknown, unstacked
 from .blocks import Square
 from .elimination import Elimination, is_small
-from .explicit import Values
-from .losses.box import Box
-from .losses.maximum import Maximum
-from .losses.norms import Norm
-from .losses.perspective import Perspective
-from .reduction import Multipliers
+from .losses import Box, Maximum, Norm, Perspective
+from .reduction import Multipliers, Values
 from .structure import Structure
-from .unknowns import Role, Unknown, unstacked
 
 # A multiplier within this share of its box's size from a bound counts as being at it.
 NEARNESS = (1e-6, 1e-9)

@@ -1,18 +1,241 @@
-"""Eliminate the unknowns from an explicit structure, which leaves the numbers of its dual."""
+"""A structure with its views' features multiplied out, for the routes that need matrices."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from ..errors import SolveError
-from ..geometry.whitening import SINGULAR_CUTOFF, Whitening, whitening
-from .explicit import Values
-from .hessian import Quadratic, at_zero, grouped, quadratic
+from ..geometry.factorisations import SINGULAR_CUTOFF, Whitening, diagonal_of, whitening
+from ..geometry.kernels import Matrix, dense
+from ..geometry.memory import LANDMARKS, require_memory
+from ..geometry.spaces import Columns, Coordinates, KernelSpace, PrincipalComponents, Space
+from .affine import (
+    ONE,
+    ZERO,
+    Affine,
+    Coefficient,
+    Gradient,
+    Operation,
+    Part,
+    Point,
+    Role,
+    Unknown,
+    places_of,
+    ratio,
+    spans_of,
+    unstacked,
+)
+from .blocks import Square, Term, excluding, unknowns_of
 from .structure import Structure
-from .unknowns import spans_of, unstacked
+
+Values = dict[Unknown, np.ndarray]
+DENSITY = 0.25  # of a sparse view, as a share of the entries of its dense coordinates
+
+
+@dataclass(frozen=True)
+class Explicit:
+    """`structure` has no rows. Each invariant w of the `original` has new coordinates in it."""
+
+    original: Structure
+    structure: Structure
+    renamed: Mapping[Unknown, Unknown]
+    coordinates: Mapping[Unknown, Coordinates]
+
+    def restore(self, values: Values) -> Point:
+        """The same point for the original, as the fitted model will hold it."""
+        found = {}
+        for unknown in self.original.unknowns:
+            x = values[self.renamed.get(unknown, unknown)]
+            space = self.original.spaces.get(unknown)
+            if unknown in self.coordinates:
+                x = self.coordinates[unknown].restore(x)
+            elif isinstance(space, PrincipalComponents):
+                x = x * space.matrix.any(axis=0)  # the padding is no part of the model
+            found[unknown] = x
+        return self.original.point(found)
+
+
+def explicit(original: Structure, private: bool = True, keep_sparse: bool = False) -> Explicit:
+    """Without `private`, every unknown keeps the coordinates that the primal sees.
+
+    With `keep_sparse` those of sparse views do, and the memory of dense matrices is not required.
+    """
+    coordinates = {}
+    graphs = {
+        s.argument.parts[0].unknown.space: s.graph for s in original.squares if is_own_graph(s)
+    }
+    for w in (x for x in original.unknowns if private and x in original.invariant):
+        assert w.space is not None
+        if not (keep_sparse and is_mostly_zero(w.space)):
+            coordinates[w] = w.space.coordinates(graphs.get(w.space))
+    renamed = {w: replace(w, size=each.Phi.shape[1]) for w, each in coordinates.items()}
+    _require_memory(original, renamed, keep_sparse)
+    features: dict[tuple[int, Unknown], Coefficient] = {}
+
+    def matrix(part: Part) -> Coefficient | None:
+        rows, w = part.rows, part.unknown
+        if rows is None:
+            return part.matrix
+        if (id(rows), w) not in features:
+            Phi = coordinates[w].Phi if w in coordinates else rows.space.plain.matrix
+            value = rows.value if w.role is Role.NORMAL_AND_BIAS else Phi[rows.index]
+            features[id(rows), w] = Coefficient(value, Operation.EXPRESSION, rows)
+        return features[id(rows), w] if part.matrix is None else part.matrix @ features[id(rows), w]
+
+    def converted(argument: Affine) -> Affine:
+        parts = [
+            Part(p.scale, matrix(p), None, renamed.get(p.unknown, p.unknown))
+            for p in argument.parts
+        ]
+        size = parts[0].unknown.size if argument.is_plain else argument.size
+        return argument._replace(size=size, parts=tuple(parts))
+
+    def through_form(each: Square) -> Square:
+        """f'Lf as w'(Phi'L Phi)w, which the coordinates know."""
+        if each.graph is None or not is_own_graph(each):
+            return each
+        ((scale, _, _, w),) = each.argument.parts
+        if w not in coordinates:
+            return each
+        form = Coefficient(coordinates[w].form(each.graph), Operation.UNNAMED)
+        return Square(each.weight * scale * scale, Affine.of(w), form, each.source)
+
+    unknowns = [renamed.get(x, x) for x in original.unknowns]
+    structure = replace(original, squares=list(map(through_form, original.squares)))
+    structure = structure.mapped(
+        converted, unknowns=unknowns, slacks=[], radii=[], invariant=frozenset()
+    )
+    return Explicit(original, structure, renamed, coordinates)
+
+
+def is_mostly_zero(space: Space | None) -> bool:
+    if not isinstance(space, Columns) or not space.is_sparse:
+        return False
+    return bool(space.matrix.nnz < DENSITY * space.n_rows * min(space.n_rows, space.size))
+
+
+def _require_memory(
+    structure: Structure, renamed: Mapping[Unknown, Unknown], keep_sparse: bool
+) -> None:
+    unknowns = structure.unknowns
+    if keep_sparse:
+        unknowns = [x for x in unknowns if x.space and not is_mostly_zero(x.space)]
+    sizes = [renamed.get(x, x).size for x in unknowns]
+    rows = sum(argument.size for argument in structure.arguments() if not argument.is_plain)
+    n_rows = max((x.space.n_rows for x in structure.unknowns if x.space), default=rows)
+    exact_kernel = any(isinstance(x.space, KernelSpace) for x in unknowns)
+    advice = LANDMARKS if exact_kernel else "fewer rows or columns"
+    require_memory(3 * (rows + sum(sizes)) * max(sizes, default=0), n_rows, advice)
+
+
+def is_own_graph(square: Square) -> bool:
+    """Whether it is f'Lf for the outputs f of one w on all rows."""
+    if square.graph is None or len(square.argument.parts) != 1:
+        return False
+    (scale, matrix, rows, w), offset = square.argument.parts[0], square.argument.offset.value
+    if rows is None or matrix is not None or not scale.is_scalar or np.any(offset):
+        return False
+    return w.role is Role.NORMAL and len(rows.index) == rows.space.n_rows
+
+
+# The quadratic part of an explicit structure, for each group of unknowns that it joins.
+
+
+class Quadratic(NamedTuple):
+    """x'Sx / 2 + gradient'x, with S = diag(diagonal) + the U'U of `factors` + the `full` ones."""
+
+    unknowns: list[Unknown]
+    diagonal: np.ndarray
+    factors: list[np.ndarray]
+    full: list[Matrix]
+    gradient: np.ndarray
+
+    def matrix(self) -> np.ndarray:
+        return sum([*(U.T @ U for U in self.factors), *self.full], np.diag(self.diagonal))
+
+
+def grouped(unknowns: list[Unknown], terms: Iterable[Term]) -> list[list[Unknown]]:
+    """The unknowns, joined wherever a term holds more than one."""
+    leader = {unknown: k for k, unknown in enumerate(unknowns)}
+    for term in terms:
+        joined = {leader[unknown] for unknown in unknowns_of(term)}
+        if len(joined) > 1:
+            leader = {x: min(joined) if k in joined else k for x, k in leader.items()}
+    groups: dict[int, list[Unknown]] = {}
+    for unknown in unknowns:
+        groups.setdefault(leader[unknown], []).append(unknown)
+    return list(groups.values())
+
+
+def at_zero(structure: Structure) -> tuple[float, Gradient]:
+    """The value and the gradient of the constant, linear and quadratic terms at zero."""
+    value, gradient = float(np.sum(structure.constant.value)), Gradient()
+    for each in structure.linear:
+        each.argument.add_adjoint(each.multipliers, gradient)
+    for square in structure.squares:
+        if square.argument.offset is not ZERO:
+            t = np.zeros(square.argument.size) + square.argument.offset.value
+            value += square.value(t)
+            square.argument.add_adjoint(2 * square.halved_gradient(t), gradient)
+    return value, gradient
+
+
+def quadratic(unknowns: list[Unknown], structure: Structure, gradient: Gradient) -> Quadratic:
+    """For a list of unknowns that no square joins to others."""
+    span, size = places_of(unknowns), sum(x.size for x in unknowns)
+    diagonal, factors, full = np.zeros(size), [], []
+    for square in structure.squares:
+        argument, twice = square.argument, 2 * square.weight.value
+        if span.keys().isdisjoint(argument.unknowns):
+            continue
+        part = argument.parts[0]
+        plain = len(argument.parts) == 1 and part.matrix is None
+        middle: float | np.ndarray | None = 1.0 if square.matrix is None else None
+        if square.matrix is not None and plain:
+            middle = diagonal_of(square.matrix.value)
+        positive = square.weight.lowest >= 0
+        if plain and middle is not None and positive:
+            diagonal[span[part.unknown]] += twice * middle * part.scale.value**2
+        elif square.graph is not None:
+            full.append(twice * square.graph.form(argument.columns(unknowns)))
+        elif square.matrix is not None and plain and part.scale.is_scalar:
+            full.append(np.zeros((size, size)))
+            own = span[part.unknown]
+            full[-1][own, own] = twice * part.scale.value**2 * dense(square.matrix.value)
+        else:
+            F = square.rooted().argument.columns(unknowns)
+            if not positive:
+                full.append(F.T @ (F * np.reshape(twice, (-1, 1))))
+            else:
+                factors.append(F if np.all(twice == 1) else F * np.reshape(twice**0.5, (-1, 1)))
+    pull = np.concatenate([gradient.total(x, None) for x in unknowns])
+    return Quadratic(unknowns, diagonal, factors, full, pull)
+
+
+def kept_ridge(structure: Structure) -> float:
+    """For an indefinite structure, the share of its ridges without which it is still convex.
+
+    It raises `NotConvex` if the whole is not.
+    """
+    share = 1.0
+    for unknowns in grouped(structure.unknowns, structure.squares):
+        found = quadratic(unknowns, structure, Gradient())
+        S = found.matrix()
+        # A full matrix sends a singular or indefinite S to the test of its eigenvalues.
+        white = whitening(np.zeros(len(S)), full=[S], strict=True)
+        W = white.whiten(np.eye(len(S)))
+        D = np.concatenate([np.zeros(x.size) + structure.ridges[x] for x in unknowns])
+        if np.any(D @ white.null**2 > 1e-9 * D.max() * np.sum(white.null**2, axis=0)):
+            share = 0.0
+        if W.size and D.any():
+            share = min(share, 1 / linalg.eigvalsh(W.T @ (D[:, None] * W))[-1])
+    return share * (1 - 1e-9)
+
+
+# Eliminate the unknowns from an explicit structure, which leaves the numbers of its dual.
 
 UNBOUNDED = (
     "The primal is unbounded below: some variable lowers the objective and nothing penalises or "
@@ -149,3 +372,71 @@ def orthonormal(
     within = Vt @ (e / scales)
     unmet = float(np.abs(e - scales * (within @ Vt)).max(initial=0))
     return U, within / s, Vt.T / s / scales[:, None], unmet
+
+
+# Rewrite squares of both signs as positive ones, where their sum is convex in each row.
+#
+# For example, 2 e^2 + 2 g^2 + e g is convex in the two errors of a row, whatever the features are.
+
+ROUNDING = 1e-14  # of a row's eigenvalues, as a share of its largest
+MOST_ENTRIES = 2**24  # of the rows' matrices together
+
+
+def with_positive_squares(structure: Structure) -> Structure:
+    """The same problem without a negative square if the rows allow it, and else `structure`."""
+    if not structure.is_indefinite:
+        return structure
+    squares = structure.squares
+    for size in {square.argument.size for square in squares if square.weight.lowest < 0}:
+        mixed = [s for s in squares if s.argument.size == size and _is_by_row(s)]
+        merged = _merged(mixed, size) if mixed else None
+        if merged is None:
+            return structure
+        squares = excluding(squares, mixed) + merged
+    rewritten = replace(structure, squares=squares)
+    return structure if rewritten.is_indefinite else rewritten
+
+
+def _is_by_row(square: Square) -> bool:
+    return square.matrix is None and not square.argument.is_plain
+
+
+def _merged(squares: list[Square], size: int) -> list[Square] | None:
+    """Each row is a quadratic form in the distinct parts and 1. Its roots are the squares."""
+    distinct: list[Part] = []
+    places = [[_place(part, distinct, size) for part in s.argument.parts] for s in squares]
+    width = len(distinct) + 1
+    if size * width**2 > MOST_ENTRIES:
+        return None
+    forms = np.zeros((size, width, width))
+    for square, own in zip(squares, places):
+        factors = np.zeros((size, width))
+        factors[:, -1] = square.argument.offset.value
+        for place, part in zip(own, square.argument.parts):
+            factors[:, place] += part.scale.value
+        weighted = factors * np.reshape(square.weight.value, (-1, 1))
+        forms += weighted[:, :, None] * factors[:, None, :]
+    # With a unit diagonal, a small negative square is not mistaken for the rounding of a large one.
+    scales = np.sqrt(np.abs(np.einsum("ijj->ij", forms)))
+    scales[scales == 0] = 1
+    values, vectors = np.linalg.eigh(forms / scales[:, :, None] / scales[:, None, :])
+    noise = ROUNDING * values[:, -1:]
+    if not np.all(values >= -noise):
+        return None
+    lengths = np.sqrt(np.where(values > noise, values, 0))
+    roots = scales[:, :, None] * vectors * lengths[:, None, :]
+    merged = []
+    for *columns, offset in (root for root in roots.T if root.any()):
+        parts = tuple(p._replace(scale=Coefficient(c)) for p, c in zip(distinct, columns))
+        merged.append(Square(ONE, Affine(size, parts, Coefficient(offset))))
+    return merged
+
+
+def _place(part: Part, distinct: list[Part], size: int) -> int:
+    """Where the part, without its scale, is among the `distinct` ones. A new one is appended."""
+    bare = part._replace(scale=ONE)
+    for place, other in enumerate(distinct):
+        if ratio(Affine(size, (bare,)), Affine(size, (other,))) is not None:
+            return place
+    distinct.append(bare)
+    return len(distinct) - 1

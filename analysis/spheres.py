@@ -12,16 +12,13 @@ from itertools import count, filterfalse
 import cvxpy as cp
 import numpy as np
 
-from .affine import Affine
+from .affine import ONE, ZERO, Affine, Coefficient, Operation, Radius, Role, Unknown
 from .blocks import Square, unknowns_of
 from .constraints import declared, linear_cost
-from .invariance import invariant_unknowns
-from .losses.box import Box
-from .losses.coefficients import ONE, ZERO, Coefficient, Operation
+from .losses import Box
 from .reader import Reader
-from .structure import Structure, analyse
+from .structure import Structure, analyse, invariant_unknowns
 from .trees import rewritten_problem
-from .unknowns import Radius, Role, Unknown
 
 ROUNDING = 1e-13
 

@@ -1,7 +1,7 @@
 """The analysis of a whole problem, on which `dualize`, the certificate and every route run."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -9,21 +9,19 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from ..cvxpy_internals import QuadForm
 from ..geometry.kernels import Matrix
 from ..geometry.spaces import Space
-from . import piecewise
-from .affine import Affine
+from . import blocks as piecewise
+from . import terms as quadratics
+from .affine import MINUS_ONE, ONE, ZERO, Affine, Coefficient, Point, Radius, Role, Unknown
 from .blocks import Block, Linear, Square, Term, arguments_of
 from .constraints import add_constraints, declared
 from .epigraphs import SIGNS
-from .invariance import invariant_unknowns, parts_of
-from .losses.box import Box
-from .losses.coefficients import MINUS_ONE, ZERO, Coefficient
-from .losses.maximum import Maximum
-from .reader import Reader
+from .losses import Box, Maximum, Norm, NormBound, Perspective
+from .reader import Reader, constant_factor
 from .terms import Terms
 from .trees import Node, label_of
-from .unknowns import Point, Radius, Role, Unknown
 
 DISCRETE = ("integer", "boolean", "complex", "imag", "hermitian")
 
@@ -227,3 +225,58 @@ def _named(squares: list[Square], blocks: list[Block]) -> tuple[list[Square], li
         named.append(block._replace(name=own[0], piece_names=own if len(own) > 1 else ()))
     by_place = dict(zip(lifted, unused))
     return [s._replace(name=by_place.get(k, "")) for k, s in enumerate(squares)], named
+
+
+# Which views a solver may rotate and compress, read from the terms that hold their variables.
+
+
+def invariant_unknowns(unknowns: list[Unknown], terms: Iterable[Term]) -> frozenset[Unknown]:
+    """Each w of the views whose variables appear only under their own rows, or as |w|."""
+    tied = bound_spaces(terms)
+    return frozenset(w for w in unknowns if w.role is Role.NORMAL and w.space not in tied)
+
+
+def bound_spaces(terms: Iterable[Term]) -> set[Space | None]:
+    """The spaces whose coordinates matter to some term."""
+    tied = set()
+    for term in terms:
+        for k, argument in enumerate(arguments_of(term)):
+            if not (_takes_the_length(term, k) and _is_multiple(argument)):
+                tied |= {part.unknown.space for part in argument.parts if part.rows is None}
+    return tied
+
+
+def _is_multiple(argument: Affine) -> bool:
+    return argument.is_plain and argument.parts[0].scale.is_scalar
+
+
+def _takes_the_length(term: Term, k: int) -> bool:
+    """Whether the term depends on its argument k only through its Euclidean length."""
+    if isinstance(term, Square):
+        return term.matrix is None and term.weight.is_scalar and term.weight.value >= 0
+    match term:
+        case Block(Norm(p=2, groups=None)):
+            return True
+        case Block(Perspective() | NormBound(p=2, groups=None)):
+            return k == 0
+    return False
+
+
+def parts_of(node: Node, reader: Reader) -> list[Term]:
+    """The squares and affine expressions inside a term or a constraint that is not convex."""
+    if isinstance(node, cp.Expression):
+        if node.is_affine():
+            return [Linear(ONE, reader.affine(node))]
+        if type(node) is QuadForm and node.args[0].is_affine() and node.args[1].is_constant():
+            return [*quadratics.quadratic_form(ONE, node, reader)]
+        base = quadratics.squared_base(node)
+        if base is not None and base.is_affine():
+            square = quadratics.graph_square(ONE, base, node, reader)
+            if square:
+                return [square]
+            if node.size == 1:
+                return [*quadratics.plain_squares(ONE, reader.affine(base), node)]
+        scaled = constant_factor(node)
+        if scaled:  # a term that is switched off is not read
+            return [] if scaled[0] is ZERO else parts_of(scaled[1], reader)
+    return [term for arg in node.args for term in parts_of(arg, reader)]

@@ -1,31 +1,57 @@
 """Split an objective into linear terms, squares and loss blocks."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import cvxpy as cp
 import numpy as np
 
-from ..cvxpy_internals import MulExpression, QuadForm, multiply
-from . import piecewise, quadratics
-from .affine import Affine, Unsupported
-from .blocks import Linear, Source, Square
-from .conic import conic
-from .epigraphs import Epigraphs, exponent_of, groups_of, norm_groups, sign_of
-from .losses.coefficients import (
+from ..cvxpy_internals import (
+    AddExpression,
+    Elementwise,
+    MulExpression,
+    Power,
+    Promote,
+    QuadForm,
+    Sum,
+    multiply,
+)
+from ..geometry.factorisations import diagonal_of, signed_roots
+from ..geometry.kernels import dense
+from ..language.matrices import Laplacian, Root
+from . import blocks as piecewise
+from .affine import (
+    HALF,
     ONE,
     TWO,
     ZERO,
+    Affine,
     Coefficient,
     Operation,
+    Part,
+    Role,
+    Unknown,
+    Unsupported,
     coefficient_of,
 )
-from .losses.maximum import Maximum
-from .losses.norms import Exponent, Norm
-from .losses.perspective import Perspective
-from .losses.smooth import CONCAVE, INCREASING, Entropy, Logarithm, LogSumExp
-from .summands import summands
-from .trees import Node, kind_of
-from .unknowns import Role
+from .blocks import Linear, Source, Square
+from .conic import conic
+from .epigraphs import Epigraphs, exponent_of, groups_of, norm_groups, sign_of
+from .losses import (
+    CONCAVE,
+    INCREASING,
+    Entropy,
+    Exponent,
+    Logarithm,
+    LogSumExp,
+    Maximum,
+    Norm,
+    Perspective,
+)
+from .reader import GraphMatrix, Reader, constant_factor, linear, on_rows, origins
+from .trees import Node, is_index, kind_of
 
 
 @dataclass
@@ -73,14 +99,14 @@ class Terms(Epigraphs):
 
     def _add_atom(self, weight: Coefficient, term: cp.Expression) -> None:
         """Quadratic terms may have weights of both signs. Any other must be convex by itself."""
-        kind, base = type(term), quadratics.squared_base(term)
+        kind, base = type(term), squared_base(term)
         if base is not None:
             scale = coefficient_of(term.args[1]).inverse() if kind is cp.quad_over_lin else ONE
             self._add_square(weight * scale, base, term)
         elif kind is QuadForm:
-            self.squares += quadratics.quadratic_form(weight, term, self.reader)
+            self.squares += quadratic_form(weight, term, self.reader)
         elif kind in (MulExpression, multiply):
-            self.squares += quadratics.bilinear(weight, term, self.reader)
+            self.squares += bilinear(weight, term, self.reader)
         elif sign_of(weight) > 0:
             self._add_convex(weight, term)
         elif kind in CONCAVE:
@@ -111,12 +137,12 @@ class Terms(Epigraphs):
 
     def _add_square(self, weight: Coefficient, base: cp.Expression, term: cp.Expression) -> None:
         """Add sum(weight * base^2)."""
-        through_graph = quadratics.graph_square(weight, base, term, self.reader)
+        through_graph = graph_square(weight, base, term, self.reader)
         norms = _stacked_norms(base)
         if through_graph:
             self.squares.append(through_graph)
         elif base.is_affine():
-            self.squares += quadratics.plain_squares(weight, self.reader.affine(base), term)
+            self.squares += plain_squares(weight, self.reader.affine(base), term)
         elif weight.lowest < 0:
             raise Unsupported
         elif norms and weight.is_scalar:
@@ -136,7 +162,7 @@ class Terms(Epigraphs):
         top, mu = map(self.reader.affine, term.args)
         if not mu.parts or any(x.role is not Role.OTHER for x in mu.unknowns):
             raise Unsupported
-        for square in quadratics.plain_squares(weight, top, term):
+        for square in plain_squares(weight, top, term):
             if not square.is_ridge:
                 raise Unsupported
             unknown, factor = square.ridge
@@ -210,3 +236,186 @@ def _stacked_norms(expression: cp.Expression) -> list[cp.Expression]:
             return []
         found.append(entry)
     return found
+
+
+# A weighted sum of a linear atom's entries, as weighted sums of its arguments' entries.
+
+Summand = tuple[Coefficient, cp.Expression]
+
+
+def summands(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
+    """None if the term is not linear in its arguments."""
+    kind, args = type(term), term.args
+    scaled = constant_factor(term)
+    if scaled:
+        weight, args = weight * scaled[0], [scaled[1]]
+    elif kind is Sum and term.size == 1:
+        return [(weight, args[0])]
+    elif kind is MulExpression and term.size == 1 and any(a.is_constant() for a in args):
+        constant, varying = args if args[0].is_constant() else args[::-1]
+        return [(weight * coefficient_of(constant), varying)]
+    elif is_index(term) and _is_elementwise(args[0]):  # f(t)[i] is f(t[i])
+        entries = [term.copy([arg]) if arg.shape else arg for arg in args[0].args]
+        return [(weight, args[0].copy(entries))]
+    elif kind not in (AddExpression, Promote) or any(a.size not in (1, term.size) for a in args):
+        return _by_adjoint(weight, term)
+    if kind is AddExpression and term.size == 1:
+        args = rejoined(args)
+    return [(weight if a.size == term.size else weight.dot(ONE, term.size), a) for a in args]
+
+
+def split_sum(
+    weight: Coefficient, term: cp.Expression, is_whole: Callable[[cp.Expression], bool]
+) -> Iterator[Summand]:
+    """`summands` again and again, down to the terms that are whole or that are no sums."""
+    inner = None if is_whole(term) else summands(weight, term)
+    if inner is None:
+        yield weight, term
+    for each in inner or ():
+        yield from split_sum(*each, is_whole)
+
+
+def _is_elementwise(atom: cp.Expression) -> bool:
+    return isinstance(atom, Elementwise) and all(a.shape in ((), atom.shape) for a in atom.args)
+
+
+def rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
+    """Python's `sum(x)` adds x[0], x[1] and so on: make that one sum again."""
+    entries: dict[int, list[cp.Expression]] = defaultdict(list)
+    for each in addends:
+        entries[id(each.args[0] if is_index(each) else each)].append(each)
+    found = []
+    for same in entries.values():
+        if len(same) > 1 and all(map(is_index, same)):
+            whole = same[0].args[0]
+            if sorted(origins(each).item() for each in same) == list(range(whole.size)):
+                same = [cp.sum(whole)]
+        found += same
+    return found
+
+
+def _by_adjoint(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
+    stand_ins: dict[Unknown, cp.Expression] = {}
+
+    def stand_in(arg: cp.Expression, _: Coefficient) -> Affine:
+        unknown = Unknown("", arg.size)
+        stand_ins[unknown] = arg
+        return Affine.of(unknown)
+
+    try:
+        found = linear(term, stand_in)
+    except Unsupported:
+        return None
+    weights = np.zeros(term.size) + weight.value
+    pulled = []
+    if np.any(found.offset.value):
+        pulled.append((weight.dot(found.offset, term.size), cp.Constant(1)))
+    for part in found.parts:
+        vector, inner = part.transposed_times(weights), stand_ins[part.unknown]
+        if weight.is_scalar and np.all(vector == weight.value):
+            pulled.append((weight, inner))
+        elif vector.any():
+            scaled = (part.scale * weight).as_vector(term.size)
+            formula = scaled if part.matrix is None else part.matrix.T @ scaled
+            value = vector.item() if inner.size == 1 else vector
+            pulled.append((formula.with_value(value), inner))
+    return pulled
+
+
+# Quadratic terms as squares.
+
+
+def squared_base(term: cp.Expression) -> cp.Expression | None:
+    """x, if the term is x^2 elementwise or |x|^2."""
+    if type(term) is cp.quad_over_lin and term.size == 1 and term.args[1].is_constant():
+        return term.args[0] if term.args[1].value > 0 else None
+    if not isinstance(term, Power) or term.p.value != 2:
+        return None
+    base = term.args[0]
+    euclidean = exponent_of(base) == 2 or (exponent_of(base) and base.args[0].size == 1)
+    return base.args[0] if euclidean and base.size == 1 else base
+
+
+def plain_squares(weight: Coefficient, argument: Affine, source: Source) -> list[Square]:
+    """|v|^2 is |w|^2 + b^2, where v is split."""
+    places = [
+        part.matrix for part in argument.parts if part.matrix and part.matrix.op is Operation.EMBED
+    ]
+    apart = len({place.args[0].start for place in places}) == len(argument.parts) > 0
+    if not apart or argument.offset is not ZERO:
+        return [Square(weight, argument, source=source)]
+    found = []
+    for place, (scale, _, _, unknown) in zip(places, argument.parts):
+        index = np.arange(argument.size)[place.args[0]]
+        part = Part(scale.take(index), None, None, unknown)
+        found.append(Square(weight.take(index), Affine(unknown.size, (part,)), source=source))
+    return found
+
+
+def graph_square(
+    weight: Coefficient, base: cp.Expression, node: cp.Expression, reader: Reader
+) -> Square | None:
+    """|R f|^2 as f'Lf, so that R need not be computed."""
+    if type(base) is not MulExpression or not weight.is_scalar or node.size != 1:
+        return None
+    root, inner = base.args
+    if type(root) is MulExpression and isinstance(root.args[0], Root):  # R @ Phi @ w
+        root, inner = root.args[0], root.args[1] @ inner
+    if not isinstance(root, Root) or inner.ndim != 1 or not inner.is_affine():
+        return None
+    square = Square(weight, reader.affine(inner), GraphMatrix(root, "L"), node)
+    _evaluate_with_graph(node, square, reader)
+    return square
+
+
+def _evaluate_with_graph(node: cp.Expression, square: Square, reader: Reader) -> None:
+    """Have the node evaluated as f'Lf, so that its own matrix is not needed."""
+    unit = square._replace(weight=ONE)
+    divisor = node.args[1] if type(node) is cp.quad_over_lin else cp.Constant(1)
+    reader.evaluate_as(node, lambda point: unit.value(unit.argument.at(point)) / divisor.value)
+
+
+def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> list[Square]:
+    """Only the symmetric part of the matrix counts, and its definiteness is not taken on trust."""
+    x, form = term.args
+    if not form.is_constant():
+        raise Unsupported
+    argument = reader.affine(x)
+    while kind_of(form).endswith("_wrap"):
+        form = form.args[0]
+    if isinstance(form, Laplacian):
+        with suppress(Unsupported):
+            outputs = on_rows(form.rows, argument, form.rows.last)
+            square = Square(weight, outputs, GraphMatrix(form, form.symbol), term)
+            _evaluate_with_graph(term, square, reader)
+            return [square]
+    matrix = coefficient_of(form, keep_shape=True)
+    numbers = np.atleast_2d(dense(matrix.value))
+    if not np.allclose(numbers, numbers.T, rtol=1e-12, atol=0):
+        matrix = (matrix + matrix.T) * HALF
+    diagonal = diagonal_of(numbers)
+    if diagonal is not None:
+        return plain_squares(
+            weight * Coefficient(diagonal, Operation.DIAGONAL_OF, matrix), argument, term
+        )
+    positive, negative = signed_roots((numbers + numbers.T) / 2)
+    if not len(negative):
+        return [Square(weight, argument, matrix, term, positive)]
+    return [
+        Square(sign, argument.mapped(Coefficient(root, Operation.UNNAMED)), source=term)
+        for sign, root in ((weight, positive), (-weight, negative))
+        if len(root)
+    ]
+
+
+def bilinear(weight: Coefficient, term: cp.Expression, reader: Reader) -> list[Square]:
+    """f'g, or f * g elementwise, as (|f + g|^2 - |f - g|^2) / 4."""
+    left, right = term.args
+    if left.size != right.size or (type(term) is MulExpression and term.size != 1):
+        raise Unsupported
+    if type(term) is not MulExpression and term.size != left.size:
+        raise Unsupported
+    f, g, quarter = reader.affine(left), reader.affine(right), weight * HALF * HALF
+    if left is right:
+        return plain_squares(weight, f, term)
+    return [Square(quarter, f.plus(g), source=term), Square(-quarter, f.minus(g), source=term)]

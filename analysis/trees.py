@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import TypeAlias
 
 import cvxpy as cp
+import numpy as np
 
 from ..cvxpy_internals import PartialProblem, indicator
 
@@ -122,3 +123,97 @@ def rewritten_problem(problem: cp.Problem, replacement: Replacement) -> cp.Probl
     done: dict[int, Node] = {}
     objective, *constraints = (rewritten(root, replacement, done) for root in roots(problem))
     return cp.Problem(type(problem.objective)(objective), constraints)
+
+
+# Name a part of a cvxpy tree in a message, spelt much as it was typed.
+
+# The operator of each kind of node, and how tightly it binds.
+OPERATORS = {
+    "Inequality": ("<=", 0),
+    "Equality": ("==", 0),
+    "AddExpression": ("+", 1),
+    "multiply": ("*", 2),
+    "MulExpression": ("@", 2),
+    "DivExpression": ("/", 2),
+}
+FUNCTIONS = {"Pnorm": "norm", "HuberAtom": "huber", "QuadForm": "quad_form"}
+
+
+def describe(culprit: Node) -> str:
+    if isinstance(culprit, cp.Variable):
+        return f"the variable {culprit.name()}"
+    return f"the {'constraint' if isinstance(culprit, cp.Constraint) else 'term'} {_text(culprit)}"
+
+
+def _text(node: Node, outer: int = 0) -> str:
+    """In brackets if its operator binds less tightly than `outer`."""
+    kind, args = kind_of(node), node.args
+    if not args:
+        return _leaf(node)
+    if kind in ("Promote", "broadcast_to", "conj") or kind.endswith("_wrap"):
+        return _text(args[0], outer)
+    if kind in OPERATORS:
+        sign, level = OPERATORS[kind]
+        if sign == "<=" and args[0].is_constant():
+            sign, args = ">=", args[::-1]
+        parts = [_text(args[0], level), *(_text(x, level + (sign == "/")) for x in args[1:])]
+        text = f" {sign} ".join(parts).replace("+ -", "- ")
+        return f"({text})" if level < outer else text
+    if kind == "NegExpression":
+        return "-" + _text(args[0], 2)
+    if kind == "transpose":
+        return _text(args[0], 3) + ".T"
+    if is_index(node):
+        return _text(args[0], 3) + f"[{_key(node.get_data()[-1])}]"
+    parts = [_text(arg) for arg in args]
+    if kind == "quad_over_lin" and parts[1] == "1":
+        return f"sum_squares({parts[0]})"
+    if kind == "Power":
+        parts.append(_text(node.p))
+    elif kind == "Pnorm" and node.p != 2:
+        parts.append(f"{float(node.p):.4g}")
+    name = FUNCTIONS.get(kind, kind.lower() if kind.istitle() else kind)
+    return f"{name}({', '.join(parts)})"
+
+
+def _leaf(leaf: cp.Expression) -> str:
+    if is_named(leaf):
+        return leaf.name()
+    return "[...]" if leaf.size != 1 else f"{leaf.value.sum():.4g}"
+
+
+def _key(key: object) -> str:
+    if isinstance(key, tuple):
+        return ", ".join(map(_key, key))
+    if isinstance(key, slice):
+        ends = ["" if end is None else str(end) for end in (key.start, key.stop)]
+        return ":".join(ends + [str(key.step)] * bool(key.step))
+    return str(key) if isinstance(key, int | np.integer) else "..."
+
+
+# Find a column that was broadcast against a vector, which turns n terms into n x n.
+
+
+def broadcast_warning(problem: cp.Problem) -> str | None:
+    """A message about the first such node, if there is one."""
+    for node in nodes(roots(problem), _inside):
+        if len(node.args) < 2 or len(node.shape) != 2 or not 1 < node.shape[0] == node.shape[1]:
+            continue
+        n, originals = node.shape[0], list(map(before_broadcast, node.args))
+        column = next((each for each in originals if each.shape == (n, 1)), None)
+        leaves = [] if column is None else [*column.variables(), *column.constants()]
+        # A column that was made from a vector, as in f[:, None] - f, is meant to broadcast.
+        declared = [leaf for leaf in leaves if leaf.shape[1:] == (1,)]
+        if declared and any(each.shape == (n,) for each in originals):
+            names = ", ".join(x.name() for x in declared if isinstance(x, cp.Variable))
+            return (
+                f"{f'An expression in {names}' if names else 'A constant'} has the shape "
+                f"({n}, 1) and meets a vector of shape ({n},), so cvxpy broadcasts both to "
+                f"{n} x {n} entries. If one entry per row is meant, give it the shape ({n},)."
+            )
+    return None
+
+
+def _inside(node: Node) -> list[Node]:
+    found = with_constraints(node)
+    return [found[0], *found[1]] if found else node.args

@@ -10,9 +10,8 @@ import cvxpy as cp
 import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 
-from twinview.geometry.graphs import laplacian
+from twinview.geometry.graphs import distances, laplacian
 from twinview.geometry.kernels import default_gamma
-from twinview.geometry.neighbours import distances
 
 
 def fit_as_printed(

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from twinview import PSVM2V, SVM, TSVM, Classifier, Margin
 from twinview.data import load_digits
-from twinview.estimators.choosing import estimator_for
+from twinview.estimators.estimator import estimator_for
 from twinview.language.base import Formulation
 from twinview.language.families import task_of
 
@@ -93,7 +93,7 @@ class ElasticNet(SVM):
 
 def compile_routes() -> None:
     """Load or compile the machine code, which happens once per process and is timed apart."""
-    from twinview.geometry.pairs import nearest_pairs  # this imports numba
+    from twinview.geometry.compiled import nearest_pairs  # this imports numba
 
     (X,), y = gaussians(8000, 5, 1)
     Classifier(TSVM(), solver="fast").fit(X, y)

@@ -22,7 +22,7 @@ import numpy as np
 from common import compile_routes, for_task, gaussians, table
 
 from twinview import Classifier, SolveError
-from twinview.estimators.base import Estimator
+from twinview.estimators.estimator import Estimator
 from twinview.estimators.verification import partitions
 from twinview.formulations import built_in
 from twinview.language.base import build_primal

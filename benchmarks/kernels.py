@@ -17,8 +17,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from twinview import SVM, Classifier
-from twinview.data.readers.files import read
-from twinview.estimators.base import Estimator
+from twinview.data.readers.reading import read
+from twinview.estimators.estimator import Estimator
 from twinview.formulations import built_in
 from twinview.language.base import Formulation
 

@@ -25,7 +25,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from twinview import TSVM, Classifier, MvLapTSVM, MvTSVM
 from twinview.data import load_digits
-from twinview.geometry.neighbours import distances
+from twinview.geometry.graphs import distances
 
 KERNEL, LINEAR = "MvLapTSVM, RBF, 300 landmarks", "MvTSVM, linear"
 CLASSES, VIEWS, DIGITS = "TSVM, RBF, 100 classes", "MvLapTSVM, RBF, 20 views", "Ten digits, 6 views"

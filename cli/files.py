@@ -11,16 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ..atomic import destination
-from ..data.readers.dataset import Dataset, View
-from ..data.readers.files import read
-from ..data.readers.hints import Hint, ReadError
+from ..data.readers.dataset import Dataset, Hint, ReadError, View
 from ..data.readers.libsvm import zero_may_be_unlabelled
-from ..data.readers.reading import read_dataset
-from ..data.readers.recipes import Recipe
+from ..data.readers.reading import Recipe, read, read_dataset
 from ..errors import warn
-from ..estimators.base import Estimator
+from ..estimators.estimator import Estimator
+from ..estimators.export.storage import load
 from ..estimators.fitting.inputs import Layout
-from ..estimators.storage.files import load
 from ..language.families import TaskName
 from .arguments import parse_column
 

@@ -8,11 +8,11 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from ..estimators.base import Estimator
-from ..estimators.choosing import estimator_for
+from ..errors import unknown
+from ..estimators.estimator import Estimator, estimator_for
 from ..formulations import built_in
 from ..language.base import Formulation
-from ..naming import unknown
+from ..language.families import task_of
 
 
 def formulation_class(spec: str) -> type[Formulation]:
@@ -122,3 +122,51 @@ def estimators(specs: list[str], settings: dict[str, Any]) -> list[Estimator]:
         if name not in names:
             raise unknown("parameter", name, sorted(names))
     return models
+
+
+# `twinview list`.
+
+
+def run_list(options: argparse.Namespace) -> int:
+    for name, cls in built_in().items():
+        defaults = ", ".join(f"{key}={value}" for key, value in vars(cls()).items())
+        views = "several views" if cls.multi_view else "one view"
+        print(f"{name}({defaults})  [{task_of(cls())}, {views}]")
+        print("    " + (cls.__doc__ or "").splitlines()[0])
+    return 0
+
+
+# `twinview dual`.
+
+
+def run_dual(options: argparse.Namespace) -> int:
+    from ..estimators.dualization import dualize
+
+    dual = dualize(
+        chosen_model(options).formulation,
+        n_views=options.n_views,
+        steps=options.steps,
+        kernel=options.kernel_form,
+        plane={"1": 1, "2": 2, "both": "both"}[options.plane],  # type: ignore[arg-type]
+        symbols=dict(options.rename),  # type: ignore[arg-type]
+        minimise=options.minimise,
+    )
+    print(dual.latex() if options.latex else dual)
+    return 0
+
+
+# `twinview verify`.
+
+
+def run_verify(options: argparse.Namespace) -> int:
+    from ..estimators.verification import verify
+    from .files import read_training, row_keywords
+
+    model = chosen_model(options)
+    if options.files:
+        data = read_training(options, model._task().name)
+        report = verify(model, data.views, data.y, **row_keywords(data))
+    else:
+        report = verify(model, seed=options.seed)
+    print(report)
+    return int(not report.ok)

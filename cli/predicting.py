@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ..atomic import replacing
-from ..comparison.reports.typeset import class_columns, write_csv
+from ..comparison.typeset import class_columns, write_csv
 from ..data.readers.dataset import Dataset, View
-from ..data.readers.recipes import Recipe
-from ..data.readers.sources import ARRAYS, TABLES
+from ..data.readers.reading import ARRAYS, TABLES, Recipe
 from ..errors import warn
-from ..estimators.base import Estimator
-from ..estimators.storage.files import load
+from ..estimators.estimator import Estimator
+from ..estimators.export.storage import load
 from .files import read_files, row_keywords, would_overwrite
 
 _PREDICTIONS_HEADER = re.compile(rb"(id,)?prediction(,\"?decision|\r?$)")

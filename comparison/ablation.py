@@ -7,15 +7,14 @@ from sklearn.base import clone
 
 from ..analysis.evaluation import Evaluation
 from ..analysis.tree import Tree
-from ..errors import warn
-from ..estimators.tuning.grids import Grid, GridName, with_params
-from ..estimators.tuning.trials import final_step
+from ..errors import unknown, warn
+from ..estimators.tuning.candidates import Grid, GridName, with_params
+from ..estimators.tuning.search import final_step
 from ..language.base import Formulation, build_primal
 from ..language.parameters import fields, is_weight
 from ..language.partition import Partition
 from ..language.samples import random_partition, sample_views
-from ..naming import unknown
-from .running.inputs import Entry, read_methods
+from .compare import Entry, read_methods
 
 # A wide range, so that a threshold such as epsilon passes some of its kinks.
 _FACTORS = np.array([1, 1 / 64, 1 / 2, 64])

@@ -1,21 +1,31 @@
 """What `compare` returns."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
-from ..estimators.tuning.score_units import Unit, title
-from ..estimators.tuning.scoring import Scoring
-from ..naming import unknown
-from .reports.diagram import cd_diagram
-from .reports.figures import dot_plot, noise_curves, score_map
-from .reports.latex import as_latex
-from .reports.report import write_report
-from .reports.tables import (
+from ..errors import unknown
+from ..estimators.estimator import Estimator
+from ..estimators.fitting.options import require_choice
+from ..estimators.tuning.scoring import Scoring, Unit, title
+from . import statistics as ranking
+from .examples import Examples
+from .figures import cd_diagram, dot_plot, noise_curves, score_map
+from .methods import Method
+from .metrics import Metric, read_metrics
+from .protocol import KEPT, NOISES, Budget, check_names, choose, scored
+from .report import write_report
+from .scenarios import ScaleColumns, preprocessing_views, scale_views
+from .statistics import by_setting, cautions, mean_scores, paired_tests, usual_params
+from .tables import (
     ALL_PAIRS_UP_TO,
     WIDEST,
     params_table,
@@ -24,13 +34,7 @@ from .reports.tables import (
     tests_table,
     time_tables,
 )
-from .reports.typeset import Table, as_html, as_markdown, as_text, class_columns
-from .running.metrics import Metric, read_metrics
-from .running.protocol import KEPT, NOISES, check_names, scored
-from .running.refit import Refit
-from .statistics import ranking
-from .statistics.significance import paired_tests
-from .statistics.summary import by_setting, cautions, mean_scores, usual_params
+from .typeset import Table, as_html, as_latex, as_markdown, as_text, class_columns
 
 
 class Comparison:
@@ -78,7 +82,7 @@ class Comparison:
         *,
         label_noise: float | None = None,
         feature_noise: float | None = None,
-    ) -> "Comparison":
+    ) -> Comparison:
         """The same runs by another metric, or at one level of noise. Nothing is fitted again."""
         runs, scores = self._runs, self._metrics
         for name, level in zip(NOISES, (label_noise, feature_noise)):
@@ -263,3 +267,46 @@ def _noise_names(runs: pd.DataFrame) -> pd.Series:
         return labels.map("{:g}% noise".format)
     names = features.map("{:g}% feature noise".format)
     return labels.map("{:g}% label noise and ".format) + names if labels.any() else names
+
+
+# Tune and fit a compared method on all the rows of a task.
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """What a comparison was given, apart from its splits and its noise."""
+
+    methods: Sequence[Method]
+    tasks: Mapping[str, Examples]
+    budget: Budget
+    scale: str | None
+    seed: int
+
+    def code(self) -> str:
+        """The call of `Comparison.refit` for each method, on the first task."""
+        task = f", task={next(iter(self.tasks))!r}" if len(self.tasks) > 1 else ""
+        calls = [f"model = result.refit({each.name!r}{task})" for each in self.methods]
+        return "\n".join(
+            ["# To tune a method in the same way on all the rows, and fit it:", *calls]
+        )
+
+    def fit(self, name: str, task: str | None) -> BaseEstimator:
+        methods = {method.name: method for method in self.methods}
+        require_choice("method", name, tuple(methods))
+        if task is None and len(self.tasks) > 1:
+            raise ValueError(f"Name the task to fit on, with task=: {', '.join(self.tasks)}.")
+        task = next(iter(self.tasks)) if task is None else task
+        require_choice("task", task, tuple(self.tasks))
+        method, examples = methods[name], self.tasks[task]
+        if self.scale is None:
+            return self._tuned(method, examples)
+        if isinstance(method.model, Estimator):
+            method = method.with_setting(scale=method.model.scale or self.scale)
+            return self._tuned(method, examples)
+        source = preprocessing_views(examples)
+        scaled = replace(examples, views=scale_views(self.scale, source, examples.views))
+        scaler = ScaleColumns(self.scale).fit(source)
+        return Pipeline([("scale", scaler), ("model", self._tuned(method, scaled))])
+
+    def _tuned(self, method: Method, examples: Examples) -> BaseEstimator:
+        return choose(method, examples, self.budget, self.seed).method.fit(examples)

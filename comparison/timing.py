@@ -12,13 +12,11 @@ from matplotlib.figure import Figure
 
 from ..estimators.fitting.options import whole
 from ..language.families import TaskName
-from .compare import compare
-from .reports.figures import time_curves
-from .reports.latex import as_latex
-from .reports.report import write_report
-from .reports.typeset import Table, as_text, one_line
-from .running.inputs import Models, kind_of, read_methods
-from .statistics.summary import aggregate, cautions, failures
+from .compare import Models, compare, kind_of, read_methods
+from .figures import time_curves
+from .report import write_report
+from .statistics import aggregate, cautions, failures
+from .typeset import Table, as_latex, as_text, one_line
 
 _TEST_ROWS, _FEWEST_ROWS = 20, 10
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.io import loadmat
 
-from ..naming import unknown
-from .readers.files import read
+from ..errors import unknown
+from .readers.reading import read
 
 # One set per source, so that tests across them count no data twice. In each, both classes hold at
 # least 15% of the rows. Files that have lost decimal points, such as australian, are left out.

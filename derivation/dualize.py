@@ -1,26 +1,52 @@
 """The dual of a cvxpy problem or of a formulation's primal, with its printed pages."""
 
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import cvxpy as cp
 import numpy as np
 
+from ..analysis.affine import ZERO, Role
+from ..analysis.kernel_weights import perspectives
+from ..analysis.structure import Structure
+from ..analysis.trees import before_broadcast, broadcast_warning, is_named, nodes, roots
+from ..errors import SolveError, warn
 from ..geometry.kernels import dense
 from ..language.base import Formulation
-from ..language.families import TwinFormulation, TwinRegressionFormulation
+from ..language.families import TwinFormulation, TwinRegressionFormulation, takes_all_classes
 from ..language.parameters import fields, is_sequence
 from ..language.partition import Partition
 from ..language.samples import sample_views, suggesting_data
-from .printing import decision
-from .printing.kernels import KernelWriter
-from .printing.layout import Page, as_latex, as_text, symbols_in
-from .printing.notation import in_ascii, printable
-from .printing.renaming import Renaming, Symbols, checked
-from .printing.statements import Line, Relation, as_lines
-from .sampling import sample
-from .working import Worked, of_formulation, of_problem
+from ..language.subproblems import Subproblem
+from ..solvers.nonconvex import Tree, first_majoriser
+from ..solvers.problem import DECLARE
+from .kernel_weights import WeightElimination, split
+from .preparation import Derived, analysed, uses_parts, with_vector_variables
+from .printing import kernels as decision
+from .printing.derivation import Derivation, LagrangianSteps
+from .printing.formulas import Formula
+from .printing.kernels import KernelDerivation, KernelWriter
+from .printing.notation import Renaming, Symbols, checked, in_ascii, printable
+from .printing.statements import (
+    Line,
+    Page,
+    Program,
+    Relation,
+    Sections,
+    Sentence,
+    as_latex,
+    as_lines,
+    as_text,
+    symbols_in,
+)
+from .printing.translation import HUBER, Names, Translation, names_for
+from .printing.writer import Writer
+from .symbols import Sampled, dual_roots, entries, sample, with_known_signs, with_symbols
 
 NO_SOLUTION = {
     "infeasible": "The dual is infeasible, so the primal is unbounded or infeasible too.",
@@ -190,3 +216,352 @@ def _check_symbols(pages: list[Page], given: dict[str, tuple[str, ...]]) -> None
             f"symbols renames {unknown[0]!r}, which is not printed. The symbols are: "
             f"{', '.join(sorted(every))}."
         )
+
+
+# Work out one problem: its dual in numbers, and all that is printed about it.
+
+
+@dataclass(frozen=True)
+class Worked:
+    primal: cp.Problem
+    problem: cp.Problem
+    conic: bool
+    recover: Callable[[], None]
+    printed: Printed
+    subproblem: Subproblem | None = None
+
+
+def of_problem(problem: cp.Problem, steps: bool, reserved: Iterable[str] = ()) -> Worked:
+    joined, entries = with_vector_variables(problem)
+    _warn_of_broadcasts(joined)
+    derived = Derived.of(analysed(joined, None, False))
+    translate = Translation(names_for(joined, reserved))
+    printed = Printed(translate, {"Primal": translate.problem(joined)})
+    _derive(printed, derived, steps, general=bool(joined.parameters()))
+    _say_derived_at(_absorbed(printed, joined), printed)
+
+    def recover() -> None:
+        derived.recover()
+        for variable, entry in entries.items():
+            variable.save_value(entry.value)
+
+    return Worked(problem, derived.posed.problem, is_conic(derived.structure), recover, printed)
+
+
+def of_formulation(
+    formulation: Formulation,
+    partition: Partition,
+    plane: int,
+    steps: bool = False,
+    kernel: bool = False,
+    reserved: Iterable[str] = (),
+    is_sample: bool = True,
+) -> Worked:
+    def attempt(symbols: bool) -> Worked:
+        sampled = Sampled(formulation, partition, plane, reserved, symbols, is_sample)
+        return _of_sample(sampled, steps, kernel)
+
+    worked = None
+    # cvxpy may be unable to tell the sign of a term such as 1 - tau without its number.
+    with contextlib.suppress(SolveError):
+        worked = attempt(symbols=True)
+    worked = worked or attempt(symbols=False)
+    _warn_of_broadcasts(worked.primal)
+    return worked
+
+
+def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
+    resolved, subproblem, translate = sampled.resolved, sampled.subproblem, sampled.translate
+    convex = problem = sampled.problem
+    title, masks = "Primal", list[cp.Constant]()
+    if resolved.nonconvex:
+        convex = first_majoriser(Tree(subproblem, problem), type(resolved).__name__).problem
+        title, masks = name_constants(convex, problem, translate.names)
+    apart = uses_parts(problem, subproblem)
+    with subproblem.usage.watch():
+        structure = analysed(convex, subproblem, apart)
+    if kernel and not apart and (perspectives(structure) or _has_only_ridges(structure)):
+        apart, structure = True, analysed(convex, subproblem, True)
+    if apart:
+        translate.take_apart(subproblem)
+    parts = split(structure, subproblem, translate)
+    printed = Printed(translate, {} if kernel else {"Primal": translate.problem(problem)})
+    if structure.unsupported and resolved.follows_primal("dual"):
+        return _hand_written(sampled, printed, steps or kernel)
+    derived = Derived.of(parts.whole if parts else structure, DECLARE)
+    shown = Derived.of(parts.fixed) if parts else derived
+    if kernel:
+        derivation = _derive_with_kernels(printed, shown, subproblem, title)
+    else:
+        if resolved.nonconvex:
+            printed.stated[title] = translate.problem(convex)
+        derivation = _derive(printed, shown, steps)
+        if translate.parts:
+            printed.remarks.append("The matrices of rows have no column of ones here.")
+    if parts:
+        printed.elimination = WeightElimination(derivation, parts)
+        if printed.steps:
+            printed.steps.primal.objective += printed.elimination.cost
+            printed.steps.primal.constraints += printed.elimination.limits
+        if steps:
+            printed.remarks.append(
+                "The Lagrangian and its conditions are for fixed kernel weights."
+            )
+    explain_masks(masks, convex, problem, derivation)
+    fixed = sampled.fixed | _absorbed(printed, convex) | _degenerate_parameters(convex, sampled)
+    _add_remarks(printed, sampled, fixed)
+    primal = convex if resolved.nonconvex else with_known_signs(sampled.written)
+    conic = is_conic(derived.structure)
+    return Worked(primal, derived.posed.problem, conic, derived.recover, printed, subproblem)
+
+
+def _derive(printed: Printed, derived: Derived, steps: bool, general: bool = True) -> Derivation:
+    writer = Writer(derived.structure, printed.translate, general)
+    printed.derivation = Derivation(writer, derived.groups)
+    if steps:
+        printed.steps = LagrangianSteps(printed.derivation)
+        printed.stated["Primal with slacks"] = printed.steps.primal
+    return printed.derivation
+
+
+def _derive_with_kernels(
+    printed: Printed, derived: Derived, subproblem: Subproblem, title: str
+) -> Derivation:
+    translate, spaces = printed.translate, list(subproblem.partition.geometry.spaces)
+    writer = KernelWriter(derived.structure, translate, spaces)
+    printed.derivation = KernelDerivation(writer, derived.groups)
+    printed.steps = LagrangianSteps(printed.derivation)
+    printed.outputs = decision.outputs(writer, subproblem)
+    # The matrices that both problems use are defined with the first.
+    primal, dual = printed.steps.primal, printed.derivation.dual
+    primal.definitions = writer.definitions()
+    dual.definitions = [each for each in dual.definitions if each not in primal.definitions]
+    printed.stated[f"{title} in terms of K"] = primal
+    if translate.printed_rows:
+        raise SolveError(
+            f"There is no kernel form: the primal computes a constant from the features in "
+            f"{', '.join(sorted(translate.printed_rows))}. Compute it from view.kernel instead."
+        )
+    return printed.derivation
+
+
+def _hand_written(sampled: Sampled, printed: Printed, more: bool) -> Worked:
+    if more:
+        raise SolveError(
+            f"The primal of {type(sampled.resolved).__name__} is not convex, so no dual is "
+            "derived, and there are no steps and no kernel form. Without them, its written dual "
+            "is printed."
+        )
+    subproblem = sampled.subproblem
+    symbolic, symbols = with_symbols(sampled.resolved, lambda x: dual_roots(x, subproblem))
+    dual = symbolic.dual(subproblem)  # type: ignore[attr-defined]
+    title = "Dual (hand-written: the primal is not convex)"
+    printed.stated[title] = printed.translate.problem(dual.problem)
+    sampled.symbols = {k: x for k, x in symbols.items() if k in sampled.symbols}
+    _add_remarks(printed, sampled, sampled.fixed)
+    return Worked(sampled.written, dual.problem, True, dual.recover, printed, sampled.subproblem)
+
+
+def _warn_of_broadcasts(problem: cp.Problem) -> None:
+    message = broadcast_warning(problem)
+    if message:
+        warn(message)
+
+
+def _has_only_ridges(structure: Structure) -> bool:
+    plain = [t for block in structure.blocks for t in block.arguments if t.is_plain]
+    under_a_norm = any(t.parts[0].unknown.role is Role.NORMAL_AND_BIAS for t in plain)
+    return not under_a_norm and all(each.is_ridge or each.name for each in structure.squares)
+
+
+def _absorbed(printed: Printed, problem: cp.Problem) -> dict[str, Any]:
+    """The parameters whose numbers went into the dual, and not their names."""
+    assert printed.derivation is not None
+    shown = symbols_in(printed.derivation.dual.lines(), as_lines(printed.names.definitions))
+    found = {printed.translate.name_of(each): each.value for each in problem.parameters()}
+    return {name: value for name, value in found.items() if name not in shown}
+
+
+def _degenerate_parameters(problem: cp.Problem, sampled: Sampled) -> dict[str, float]:
+    """The parameters at whose value a loss is of a special kind, as a pinball loss is at 1."""
+
+    def outline() -> list:
+        structure = analysed(problem, sampled.subproblem, sampled.translate.apart)
+        arguments = [(len(t.parts), t.offset is ZERO) for t in structure.arguments()]
+        return [*(block.loss.kind for block in structure.blocks), *arguments]
+
+    found, before = dict[str, float](), outline()
+    for name, symbol in sampled.symbols.items():
+        number = float(symbol.value)
+        symbol.value = number * (1 - 1e-6)
+        if outline() != before:
+            found[name] = number
+        symbol.value = number
+    return found
+
+
+def _say_derived_at(fixed: Mapping[str, Any], printed: Printed) -> None:
+    parts: list[str | Formula] = []
+    for name, value in fixed.items():
+        number = isinstance(value, float | np.ndarray) and not np.ndim(value)
+        text = f" = {value:.9g}" if number else " as it is now" if np.ndim(value) else f" = {value}"
+        parts += [", ", Formula.named(name), text]
+        printed.names.shared.add(name)
+    if parts:
+        printed.remarks.append(("This was derived for ", *parts[1:], "."))
+
+
+def _add_remarks(printed: Printed, sampled: Sampled, fixed: Mapping[str, Any]) -> None:
+    for name in sampled.subproblem.state_values:
+        printed.names.note(name, " is constant in each round, and update_state then changes it.")
+    _say_derived_at(fixed, printed)
+    for entry in entries(sampled.resolved):
+        if entry.number and entry.name not in sampled.symbols:
+            reason = " was used as a number, because a symbol cannot take its place here."
+            printed.remarks.append((Formula.named(entry.name), reason))
+    if not sampled.is_sample:
+        return
+    if takes_all_classes(sampled.resolved):
+        printed.remarks.append("This is for three classes.")
+    if "row data" in sampled.subproblem.usage.kinds:
+        printed.remarks.append("This is for row data that holds only ones and twos.")
+    if sampled.depends_on_size:
+        d = sampled.subproblem.partition.geometry.spaces[0].size
+        sizes = sampled.subproblem.sizes() | {"d": d}
+        listed = ", ".join(f"{name} = {size}" for name, size in sizes.items())
+        printed.cautions.append(
+            f"The terms or indices above depend on the size of the data. They are for {listed}."
+        )
+
+
+# The names of a majoriser's constants, and the notes that explain them.
+
+NOTES = {
+    "g": " holds the slopes of a concave term at the last round's solution.",
+    "G": " is the Jacobian of a concave term at the last round's solution.",
+    "h": " makes a tangent touch its term at the last round's solution.",
+    # The constants that replace a smooth loss, entry by entry.
+    "z": " is the argument t of the smooth loss g(t) at the last round's solution.",
+    "p": " is g'(z), less the jumps at the convex kinks below z, for a smooth loss g with the "
+    "argument z at the last round's solution.",
+    "q": " is max(g''(z), m) / 2. Here m is a hundredth of |g'(z)| / (1 + |z|), or 0 where the "
+    "linear term and the hinges already have a minimum. Entries under 1e-9 of the largest are 0.",
+    "j": " is the jump of g' at a convex kink.",
+    "k": " is the argument at which g has a convex kink.",
+}
+ACTIVE = " is the active piece at the last round's solution, and 0 elsewhere."
+
+
+def name_constants(
+    convex: cp.Problem, problem: cp.Problem, names: Names
+) -> tuple[str, list[cp.Constant]]:
+    """Give the majoriser's constants names that the user has not taken.
+
+    Return the heading of the convex problem, and the masks, which pick the active pieces.
+    """
+    title, masks, users = "Majoriser", [], set(nodes(roots(problem)))
+    for constant in [x for x in convex.constants() if x not in users and is_named(x)]:
+        letter = constant.name()[0]
+        if letter == "m" or letter in NOTES:
+            constant._name = names.own(constant.name(), "majoriser")
+        if letter == "m":
+            masks.append(constant)
+        elif letter in NOTES:
+            names.note(constant.name(), NOTES[letter])
+        if letter == "p":  # the quadratic model of a smooth loss need not lie above it
+            title = "One round"
+    return title, masks
+
+
+def explain_masks(
+    masks: list[cp.Constant], convex: cp.Problem, problem: cp.Problem, derivation: Derivation
+) -> None:
+    """Say which piece each mask picks, and what a division by its zeros means."""
+    names = derivation.names
+    products = [node for node in nodes(roots(convex)) if isinstance(node, cp.multiply)]
+    pieces = {before_broadcast(each.args[0]): before_broadcast(each.args[1]) for each in products}
+    for mask in masks:
+        piece = pieces[mask]
+        if isinstance(derivation, KernelDerivation):  # the piece's formula is in the features
+            names.note(mask.name(), f" is 1 where {_place(piece, problem)}{ACTIVE}")
+        else:
+            names.note(mask.name(), " is 1 where ", derivation.writer.translate(piece), ACTIVE)
+    for multipliers, conjugate in zip(derivation.multipliers, derivation.conjugates):
+        shown = symbols_in(as_lines([conjugate]))
+        divisors = [Formula.named(mask.name()) for mask in masks if mask.name() in shown]
+        for a in multipliers if divisors else ():
+            derivation.writer.zero_weights(a, divisors)
+
+
+def _place(piece: cp.Expression, problem: cp.Problem) -> str:
+    """The piece's position in words, or a general phrase if it is not a node of the primal."""
+    places = {
+        f"argument {k} of its {type(node).__name__}"
+        for node in nodes(roots(problem))
+        if isinstance(node, cp.minimum | cp.maximum)
+        for k, argument in enumerate(node.args, 1)
+        if before_broadcast(argument) is piece
+    }
+    return places.pop() if len(places) == 1 else "the term that it weighs"
+
+
+# Everything that is printed for one problem, in sections.
+
+
+@dataclass
+class Printed:
+    """`stated` holds the primal under its title, and then a majoriser or a hand-written dual."""
+
+    translate: Translation
+    stated: dict[str, Program] = field(default_factory=dict)
+    derivation: Derivation | None = None
+    steps: LagrangianSteps | None = None
+    elimination: WeightElimination | None = None
+    outputs: dict[str, Relation] = field(default_factory=dict)
+    remarks: list[Sentence | str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> Names:
+        return self.translate.names
+
+    def sections(self, steps: bool, minimise: bool, decision: list[Relation]) -> Sections:
+        """In the order of the page, without those that are empty."""
+        found = {title: program.lines() for title, program in self.stated.items()}
+        remarks = as_lines([HUBER] * self.translate.has_huber + self.remarks)
+        if steps and self.steps:
+            found |= self.steps.sections()
+        if self.elimination:
+            found |= self.elimination.sections()
+        if self.derivation:
+            dual = self.derivation.dual
+            if minimise and dual.sense == "maximise":
+                dual = dual.flipped()
+                remarks += as_lines(["The optimal value of this dual is minus the primal's."])
+            found["Dual (with a conic part)" if is_conic(self.derivation.structure) else "Dual"] = (
+                dual.lines()
+            )
+            found["Recovery"] = as_lines(self.derivation.recovery)
+            found["Multipliers"] = as_lines(self.derivation.legend())
+        if self.elimination:
+            found["Multipliers"] += as_lines(self.elimination.legend())
+        found["Outputs"] = as_lines(decision)
+        found["Notes"] = self._notes(symbols_in(*found.values(), remarks)) + remarks
+        found["Caution"] = as_lines(self.cautions)
+        return {title: lines for title, lines in found.items() if lines}
+
+    def _notes(self, shown: set[str]) -> list[Line]:
+        """The notes on the printed symbols, and then on the symbols that those notes use."""
+        found: list[Line] = []
+        explained: set[str] = set()
+        while shown:
+            new = as_lines(note for (name, _), note in self.names.notes.items() if name in shown)
+            found += new
+            explained |= shown
+            shown = symbols_in(new) - explained
+        return found
+
+
+def is_conic(structure: Structure) -> bool:
+    """Whether some term was taken in the conic form that cvxpy gives it."""
+    return any(block.loss.kind == "conic" for block in structure.blocks)

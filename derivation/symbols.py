@@ -1,20 +1,34 @@
 """Named cvxpy parameters in place of hyper-parameters, where that leaves the problem the same."""
 
+from __future__ import annotations
+
+import contextlib
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import combinations
+from math import log
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from ..analysis.constraints import declared
-from ..analysis.trees import Node, roots
+from ..analysis.trees import Node, is_index, is_named, pairs, roots
 from ..cvxpy_internals import AddExpression, MulExpression, multiply
-from ..geometry.kernels import Matrix, dense
-from ..language.base import Formulation
+from ..geometry.kernels import Kernel, Matrix, dense
+from ..geometry.spaces import linear_space
+from ..language.base import Formulation, build_primal
 from ..language.parameters import fields, is_number, is_sequence, is_weight
-from ..language.subproblems import Subproblem
+from ..language.partition import Partition
+from ..language.samples import random_partition
+from ..language.subproblems import Joint, Regression, Subproblem
+from .preparation import vectorised
+from .printing.formulas import ONE, Formula
+from .printing.statements import listed
+from .printing.translation import Translation, names_for, uniform
 
 Build = Callable[[Formulation], Sequence[Node]]
 
@@ -184,3 +198,239 @@ def _parts(node: Node) -> list[object]:
 
 def _close(mine: Matrix, theirs: Matrix) -> bool:
     return np.allclose(dense(mine), dense(theirs), rtol=1e-12, atol=0)
+
+
+# A formulation's primal on sample data, with a symbol or a formula for every number in it.
+
+# Rows that are positive, negative, unlabelled and of a third class. No count, and no sum of counts
+# that has a name, is a multiple of another, or changes by the same factor between the two.
+SAMPLES = ((37, 94, 62, 46), (19, 34, 43, 29))
+COUNTS = {
+    "l_A": "positive rows",
+    "l_B": "negative rows",
+    "l": "labelled rows",
+    "u": "unlabelled rows",
+    "n": "rows",
+    "l_W": "rows of the further classes",
+}
+
+
+def sample(formulation: Formulation, n_views: int, seed: int) -> Partition:
+    """Data with more features than rows, as with a kernel, so that a singular S shows up."""
+    partition = random_partition(formulation, seed, n_views, rows=SAMPLES[seed])
+    rng, n, spaces = np.random.default_rng(seed), len(partition.places), []
+    for k, narrow in enumerate(partition.geometry.spaces):
+        noise = rng.normal(size=(n, n + 15 + 5 * k)) / np.sqrt(n)
+        X = np.column_stack([narrow.plain.matrix, noise]) / 2
+        spaces.append(linear_space(Kernel("linear"), X, narrow.present))
+    return replace(partition, geometry=replace(partition.geometry, spaces=spaces))
+
+
+def _counts(subproblem: Subproblem) -> dict[str, int]:
+    partition = subproblem.partition
+    found = subproblem.sizes() | {"l_W": int(partition.rest.sum())}
+    for k, space in enumerate(partition.geometry.spaces):
+        found[f"d_{k + 1}" if partition.n_views > 1 else "d"] = space.size
+    if isinstance(subproblem, Joint):
+        found |= {f"l_{c + 1}": int(side.sum()) for c, side in enumerate(partition.sides)}
+        del found["l_A"], found["l_B"]
+    return found
+
+
+def _what_is_counted(key: str, twin: bool) -> list[str | Formula]:
+    letter, _, index = key.partition("_")
+    if letter == "d":
+        return [f"features of view {index}" if index else "features"]
+    if twin and index in ("A", "B"):
+        return ["rows of ", Formula.named(index)]
+    return [COUNTS.get(key, f"rows of class {index}")]
+
+
+class Sampled:
+    """One plane's primal, ready to be printed. `is_sample` is False for the user's own data.
+
+    The formulation `resolved` holds plain numbers, and `symbolic` the `symbols` in place of some
+    of them. `written` is its primal, and `problem` the same with its loops as vectors.
+    """
+
+    def __init__(
+        self,
+        formulation: Formulation,
+        partition: Partition,
+        plane: int,
+        reserved: Iterable[str],
+        use_symbols: bool,
+        is_sample: bool,
+    ) -> None:
+        self.is_sample = is_sample
+        self.subproblem = subproblem = formulation.subproblems(partition)[plane]
+        self.resolved = self.symbolic = formulation.bound_to(subproblem, plane)
+        self.symbols: dict[str, cp.Parameter] = {}
+        if use_symbols:
+            self.symbolic, self.symbols = with_symbols(
+                self.resolved, lambda x: all_roots(build_primal(x, subproblem))
+            )
+        self.written = build_primal(self.symbolic, subproblem)
+        self.problem = vectorised(self.written)
+        taken = [*reserved, *(each.name for each in entries(self.resolved))]
+        self.names = names_for(self.problem, taken)
+        self.translate = Translation(self.names)
+        if isinstance(subproblem, Regression):
+            self.names.shared.add(subproblem.y.name())
+        by_size = []
+        if is_sample:
+            second = formulation.subproblems(sample(formulation, partition.n_views, 1))[plane]
+            by_size = self._by_size(second)
+        explain(self.problem, [*by_size, *self._by_parameter()], self.translate)
+        self.depends_on_size = is_sample and not (
+            by_size and has_same_shape(self.problem, *by_size)
+        )
+
+    @property
+    def fixed(self) -> dict[str, object]:
+        """The hyper-parameters whose values the derivation is for: with the user's data, all."""
+        return {
+            each.name: each.number or each.value
+            for each in entries(self.resolved)
+            if each.name not in self.symbols or not self.is_sample
+        }
+
+    def _by_size(self, second: Subproblem) -> list[Variant]:
+        names, others, inputs = self.names, _counts(second), []
+        twin = self.subproblem.vectors[0].bias
+        for key, size in _counts(self.subproblem).items():
+            if not size:
+                continue
+            name = names.own(key, "count")
+            symbol = names.constant(name, size, shared=True)
+            names.note(name, " is the number of ", *_what_is_counted(key, twin), ".")
+            inputs.append(Input(symbol, size, others[key]))
+            if key[0] == "d" and twin:
+                inputs.append(Input((symbol + ONE) ** 1, size + 1, others[key] + 1))
+        names.counts = {int(each.value): each.symbol for each in inputs}
+        with contextlib.suppress(Exception):  # a primal may need more rows than this sample has
+            problem = vectorised(build_primal(self.symbolic, second))
+            return [Variant(problem, tuple(inputs), "the data")]
+        return []
+
+    def _by_parameter(self) -> Iterator[Variant]:
+        for entry in entries(self.resolved):
+            number = entry.number
+            if entry.name in self.symbols or number is None:
+                continue
+            changed = 0.93 * number
+            other = entry.replaced(self.symbolic, changed)
+            symbol = self.names.constant(entry.name, np.array(number), shared=True)
+            try:
+                problem = vectorised(build_primal(other, self.subproblem))
+            except Exception:  # the value is out of its range, so its number is printed
+                continue
+            yield Variant(problem, (Input(symbol, number, changed),), symbol)
+
+
+# Where the plain numbers of a primal come from, found by building it again with other inputs.
+
+POWERS = [Fraction(p, 2) for p in (2, -2, 4, -4, 1, -1, 6, -6, 3, -3, 8, -8)]
+
+
+class Input(NamedTuple):
+    """A count or a hyper-parameter, with its value in the primal and in a variant of it."""
+
+    symbol: Formula
+    value: float
+    other: float
+
+
+class Variant(NamedTuple):
+    """The primal, built with other `inputs`. `cause` names them: in words, or as a symbol."""
+
+    problem: cp.Problem
+    inputs: tuple[Input, ...]
+    cause: str | Formula
+
+
+def explain(problem: cp.Problem, variants: Sequence[Variant], translate: Translation) -> None:
+    """Give a formula or a name to each number of the problem that differs in a variant."""
+    changes: dict[Node, dict[Variant, Matrix]] = {}
+    for variant in variants:
+        for node, other in _paired(problem, variant):
+            holds_number = isinstance(node, cp.sum_largest) or type(node) is cp.Constant
+            if holds_number and _are_alike(node, other) and _differ(_value(node), _value(other)):
+                changes.setdefault(node, {})[variant] = _value(other)
+    names = translate.names
+    for node, others in changes.items():
+        causes = [variant.cause for variant in others]
+        note = " is what the primal computes from ", *listed(causes, " and "), "."
+        if not node.args and is_named(node):
+            if not all(isinstance(cause, str) for cause in causes):
+                names.note(translate.name_of(node), *note)
+            continue
+        value, found = _value(node), None
+        number, numbers = uniform(value), [(variant, uniform(x)) for variant, x in others.items()]
+        if number is not None and all(x is not None for _, x in numbers):
+            value, found = number, _monomial(number, numbers)
+        if not found:
+            name = names.name_of_array(value)
+            names.note(name, *note)
+            found = names.constant(name, value)
+        translate.meanings[node] = found
+
+
+def has_same_shape(problem: cp.Problem, variant: Variant) -> bool:
+    """Whether the two trees differ only in their constants."""
+    return all(_are_alike(*pair) for pair in _paired(problem, variant))
+
+
+def _monomial(number: float, others: list[tuple[Variant, Any]]) -> Formula | None:
+    """The number as a constant times powers of the inputs, if that gives every other value."""
+    found, rest = ONE, number
+    for variant, other in others:
+        powers = _powers(log(other / number), variant.inputs) if number * other > 0 else ()
+        if not powers:
+            return None
+        for each, power in powers:
+            found, rest = found * each.symbol**power, rest / each.value ** float(power)
+    return found * rest
+
+
+def _powers(growth: float, inputs: Sequence[Input]) -> Sequence[tuple[Input, Fraction]]:
+    single = [(each, power) for power in POWERS for each in inputs]
+    rates = [float(power) * log(each.other / each.value) for each, power in single]
+    for count in (1, 2):
+        for chosen in combinations(range(len(single)), count):
+            if abs(sum(rates[k] for k in chosen) - growth) < 1e-12:
+                return [single[k] for k in chosen]
+    return ()
+
+
+def _paired(problem: cp.Problem, variant: Variant) -> Iterator[tuple[Node, Node]]:
+    return pairs(roots(problem), roots(variant.problem), _children)
+
+
+def _children(node: Node) -> list[Node]:
+    return [*node.args, node.M] if hasattr(node, "M") else node.args  # a Huber loss's threshold
+
+
+def _are_alike(node: Node, other: Node) -> bool:
+    return type(node) is type(other) and _settings(node) == _settings(other)
+
+
+def _settings(node: Node) -> object:
+    """The numbers in an index or an exponent, which are printed as they are."""
+    if is_index(node):
+        key = node.get_data()[-1]
+        keys = key if isinstance(key, tuple) else (key,)
+        return [each for each in keys if isinstance(each, slice) or not np.ndim(each)]
+    p = getattr(node, "p", None)
+    return p.value if isinstance(p, cp.Constant) else None if isinstance(p, cp.Parameter) else p
+
+
+def _value(node: Node) -> Matrix:
+    return node.k if node.args else node.value
+
+
+def _differ(value: Matrix, other: Matrix) -> bool:
+    number = uniform(value)
+    if number is not None:
+        return number != uniform(other)
+    return np.shape(value) != np.shape(other) or not np.array_equal(dense(value), dense(other))

@@ -6,10 +6,9 @@ import cvxpy as cp
 from numpy.typing import ArrayLike
 
 from ..derivation.dualize import Dualization, dual_of
-from ..derivation.printing.renaming import Symbols
+from ..derivation.printing.notation import Symbols
 from ..language.base import Formulation
-from .base import Estimator
-from .choosing import estimator_for
+from .estimator import Estimator, estimator_for
 from .fitting.training import RowData
 from .verification import partitions
 

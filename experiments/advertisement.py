@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from twinview.comparison import paper, script
-from twinview.comparison.reports.figures import learning_curves
-from twinview.comparison.reports.tables import score_table
-from twinview.comparison.running import baselines
-from twinview.comparison.running.examples import Examples, join
-from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.statistics.summary import by_setting
+from twinview.comparison import methods as baselines
+from twinview.comparison.examples import Examples, join
+from twinview.comparison.figures import learning_curves
+from twinview.comparison.scenarios import Scenario
+from twinview.comparison.statistics import by_setting
+from twinview.comparison.tables import score_table
 from twinview.data import load_advertisements
+from twinview.experiments import paper, script
 
 SCORES = ["accuracy", "balanced_accuracy"]
 

@@ -8,15 +8,12 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 import twinview
 from twinview import Classifier
-from twinview.comparison import script
-from twinview.comparison.running import baselines
-from twinview.comparison.running.examples import Examples
-from twinview.comparison.running.methods import Method
-from twinview.comparison.running.outer import outer_splits
-from twinview.comparison.running.scaling import standardize
-from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import Split, stratified
+from twinview.comparison import methods as baselines
+from twinview.comparison.examples import Examples
+from twinview.comparison.methods import Method
+from twinview.comparison.scenarios import Scenario, Split, outer_splits, standardize, stratified
 from twinview.data.public_sets import KEEL_SETS, load_keel
+from twinview.experiments import script
 
 MODELS = [
     *("SVM", "PSVM", "GEPSVM", "TSVM", "LSTSVM", "NPSVM", "TPMSVM", "ProjectionTSVM", "NHSVM"),

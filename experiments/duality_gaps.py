@@ -12,15 +12,15 @@ from matplotlib.figure import Figure
 
 import twinview
 from twinview import Classifier, SolveError
-from twinview.comparison import paper, script
-from twinview.comparison.reports.figures import panels, style
-from twinview.comparison.reports.typeset import Table
-from twinview.comparison.running.examples import Examples
-from twinview.comparison.running.methods import Method
-from twinview.comparison.running.metrics import ACCURACY
-from twinview.comparison.running.scenarios import Scenario
+from twinview.comparison.examples import Examples
+from twinview.comparison.figures import panels, style
+from twinview.comparison.methods import Method
+from twinview.comparison.metrics import ACCURACY
+from twinview.comparison.scenarios import Scenario
+from twinview.comparison.typeset import Table
 from twinview.data import load_ionosphere
 from twinview.errors import collected_warnings
+from twinview.experiments import paper, script
 
 SINGLE_VIEW = ["SVM", "PSVM", "GEPSVM", "TSVM", "LSTSVM", "LapTSVM", "LapSVM"]
 MULTI_VIEW = ["SVM2K", "MvLapSVM", "MvTSVM", "MvLapTSVM", "LpMKL"]

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from twinview import Classifier, MvLapTSVM
-from twinview.comparison import paper, script
-from twinview.comparison.reports.figures import learning_curves
-from twinview.comparison.reports.tables import score_table
-from twinview.comparison.running import baselines
-from twinview.comparison.running.methods import Method
-from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.statistics.summary import by_setting
+from twinview.comparison import methods as baselines
+from twinview.comparison.figures import learning_curves
+from twinview.comparison.methods import Method
+from twinview.comparison.scenarios import Scenario
+from twinview.comparison.statistics import by_setting
+from twinview.comparison.tables import score_table
+from twinview.experiments import paper, script
 
 ABLATIONS = {
     "MvLapTSVM": MvLapTSVM(),

@@ -10,10 +10,10 @@ from scipy.stats import norm
 from sklearn.model_selection import RepeatedStratifiedKFold
 
 from twinview import Classifier, LapRLS, LapSVM, Search
-from twinview.comparison import script
-from twinview.comparison.reports.figures import dot_plot
-from twinview.comparison.reports.typeset import Table
-from twinview.estimators.tuning.grids import with_params
+from twinview.comparison.figures import dot_plot
+from twinview.comparison.typeset import Table
+from twinview.estimators.tuning.candidates import with_params
+from twinview.experiments import script
 
 N_ROWS, N_COLUMNS, BAYES_ERROR = 550, 50, 0.05
 N_FOLDS, N_LABELLED, N_VALIDATION = 4, 50, 50

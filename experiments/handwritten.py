@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from twinview.comparison import paper, script
-from twinview.comparison.reports.figures import dot_plot
-from twinview.comparison.reports.tables import score_table
-from twinview.comparison.running import baselines
-from twinview.comparison.running.scenarios import Scenario
+from twinview.comparison import methods as baselines
+from twinview.comparison.figures import dot_plot
+from twinview.comparison.scenarios import Scenario
+from twinview.comparison.tables import score_table
+from twinview.experiments import paper, script
 
 
 @script.plain_errors()

@@ -6,16 +6,16 @@ from contextlib import suppress
 from sklearn.base import BaseEstimator
 
 from twinview import Classifier, SolveError
-from twinview.comparison import paper, script
-from twinview.comparison.reports.figures import dot_plot
-from twinview.comparison.reports.tables import score_table
-from twinview.comparison.reports.typeset import Table
-from twinview.comparison.running import baselines
-from twinview.comparison.running.examples import Examples
-from twinview.comparison.running.metrics import ACCURACY
-from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.tuning import Choice
+from twinview.comparison import methods as baselines
+from twinview.comparison.examples import Examples
+from twinview.comparison.figures import dot_plot
+from twinview.comparison.metrics import ACCURACY
+from twinview.comparison.protocol import Choice
+from twinview.comparison.scenarios import Scenario
+from twinview.comparison.tables import score_table
+from twinview.comparison.typeset import Table
 from twinview.data import load_ionosphere
+from twinview.experiments import paper, script
 
 OPTIMISTIC = (
     "OPTIMISTIC BOUND, not an estimate of accuracy: the best of the same candidates when they "

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 import twinview
 from twinview import Regressor
-from twinview.comparison import script
-from twinview.comparison.running import baselines
-from twinview.comparison.running.examples import Examples
-from twinview.comparison.running.methods import Method
-from twinview.comparison.running.metrics import usual_metrics
-from twinview.comparison.running.scaling import standardize
-from twinview.comparison.running.scenarios import Scenario
+from twinview.comparison import methods as baselines
+from twinview.comparison.examples import Examples
+from twinview.comparison.methods import Method
+from twinview.comparison.metrics import usual_metrics
+from twinview.comparison.scenarios import Scenario, standardize
 from twinview.data.public_sets import REGRESSION_SETS, load_regression
+from twinview.experiments import script
 
 SETS = list(REGRESSION_SETS)
 MODELS = ["TSVR", "EpsilonSVR", "NuSVR", "QuantileSVR"]

@@ -6,16 +6,15 @@ import numpy as np
 
 import twinview
 from twinview import Classifier
-from twinview.comparison import script
-from twinview.comparison.reports.figures import score_map
-from twinview.comparison.reports.tables import ranking_table, score_table
-from twinview.comparison.running import baselines
-from twinview.comparison.running.examples import Examples
-from twinview.comparison.running.methods import Method
-from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import Split
-from twinview.comparison.statistics.summary import by_setting
+from twinview.comparison import methods as baselines
+from twinview.comparison.examples import Examples
+from twinview.comparison.figures import score_map
+from twinview.comparison.methods import Method
+from twinview.comparison.scenarios import Scenario, Split
+from twinview.comparison.statistics import by_setting
+from twinview.comparison.tables import ranking_table, score_table
 from twinview.data import public_sets
+from twinview.experiments import script
 
 SINGLE_VIEW = ["LapSVM", "LapRLS", "LapTSVM", "S3VM"]
 MODELS = [*SINGLE_VIEW, "MvLapTSVM"]

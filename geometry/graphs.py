@@ -3,12 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
+from scipy.spatial import KDTree
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils.extmath import row_norms
 
-from .kernels import Matrix, dense
+from ..errors import warn
+from .kernels import CLOSE, Matrix, centred, dense, euclidean
 from .memory import require_memory
 
 # Up to this many rows the root of a Laplacian is square.
@@ -85,3 +91,278 @@ def mean_graph(graphs: Sequence[Graph]) -> Graph:
         return graphs[0]
     plain = all(graph.plain for graph in graphs)
     return Graph(lambda: sum(graph.L for graph in graphs) / len(graphs), plain)
+
+
+# The edge weights of eq. (8), on all pairs of rows or on nearest neighbours.
+
+# The dense graph takes its default width from this many neighbours.
+WIDTH_NEIGHBOURS = 7
+# Above this many columns a k-d tree loses to comparing all pairs in blocks.
+TREE_COLUMNS = 15
+# Up to this many rows, comparing all pairs is quicker than building an index.
+EXACT_UP_TO = 10_000
+# On many rows of up to this many columns, our scan of the pairs beats scikit-learn's search.
+MANY_ROWS, PAIRS_COLUMNS = 4000, 200
+
+
+@dataclass(frozen=True)
+class Distances:
+    """What a graph needs before its width is chosen. `index` is None when all pairs are kept."""
+
+    lengths: np.ndarray
+    index: np.ndarray | None
+
+    def default_sigma(self) -> float:
+        """The mean distance from a row to its neighbours, duplicates of it aside."""
+        near = self.lengths
+        if self.index is None:
+            near = np.sort(near, axis=1)[:, 1 : WIDTH_NEIGHBOURS + 1]
+        distinct = near[near > 1e-6 * near.max()]
+        return float(distinct.mean()) if distinct.size else 1.0
+
+    def adjacency(self, sigma: float) -> Matrix:
+        """W. An edge is kept if either end is a neighbour of the other."""
+        W = np.exp(-(self.lengths**2) / (2 * sigma**2))
+        if self.index is None:
+            return W
+        n, k = self.index.shape
+        edges = sparse.csr_array((W.ravel(), self.index.ravel(), np.arange(n + 1) * k), (n, n))
+        return sparse.csr_array(edges.maximum(edges.T))
+
+
+def distances(
+    X: Matrix,
+    n_neighbors: int | None,
+    precomputed: bool = False,
+    approximate: bool = False,
+    ties: np.ndarray | None = None,
+) -> Distances:
+    """Euclidean distances between the rows of X, or those that a Gram matrix X induces.
+
+    With `approximate`, some neighbours of a large, wide view may be missed. `ties` has a
+    number for each row, to choose among rows that are equal in this view.
+    """
+    if n_neighbors is None:
+        require_memory(4 * X.shape[0] ** 2, X.shape[0], "n_neighbors=7, for a sparse graph")
+    if precomputed:
+        K = dense(X)
+        X = np.sqrt(np.maximum(K.diagonal()[:, None] + K.diagonal() - K - K.T, 0))
+    if n_neighbors is None and precomputed:
+        return Distances(X, None)
+    if n_neighbors is None:
+        X = centred(X, X)
+        return Distances(euclidean(X, X), None)
+    k = min(n_neighbors, X.shape[0] - 1)
+    if not precomputed and X.shape[1] <= TREE_COLUMNS:
+        return _tree_neighbours(dense(X), k, ties)
+    if approximate and not precomputed and X.shape[0] > EXACT_UP_TO:
+        if sparse.issparse(X):
+            raise ValueError(
+                "neighbor_search='approximate' takes dense views. Reduce a sparse one first, as "
+                "with TruncatedSVD, or pass a graph of your own as graph=."
+            )
+        return Distances(*approximate_neighbours(centred(X, X), k))
+    return _compared_neighbours(X if precomputed else centred(X, X), k, precomputed, ties)
+
+
+def _compared_neighbours(
+    X: Matrix, k: int, precomputed: bool, ties: np.ndarray | None
+) -> Distances:
+    """By comparing all pairs of rows."""
+    n = X.shape[0]
+    count = min(k + 1, n - 1)
+    if n > MANY_ROWS and X.shape[1] <= PAIRS_COLUMNS and not sparse.issparse(X):
+        from .compiled import nearest_pairs  # which imports numba
+
+        lengths, index = nearest_pairs(X, count)
+    else:
+        # scikit-learn's trees would reset the warning filters, which all threads share.
+        metric = "precomputed" if precomputed else "euclidean"
+        search = NearestNeighbors(n_neighbors=count, metric=metric, algorithm="brute")
+        lengths, index = search.fit(X).kneighbors()
+    unsure = _is_tied(lengths, k)
+    if not precomputed:  # that search expands the square, which cannot tell close rows apart
+        unsure |= lengths[:, 0] < CLOSE * row_norms(X)
+    tied = np.flatnonzero(unsure)
+    lengths, index = lengths[:, :k], index[:, :k]
+    if tied.size:
+        priority = np.argsort(shuffled_rows([X], are_distances=precomputed, ties=ties))
+        for batch in gen_batches(tied.size, 1 + 2**21 // n):  # 16 MB of distances at a time
+            rows = tied[batch]
+            away = X[rows] if precomputed else euclidean(X[rows], X)
+            away[np.arange(len(rows)), rows] = np.inf
+            index[rows] = _nearest(away, priority, k)
+            lengths[rows] = np.take_along_axis(away, index[rows], axis=1)
+    return Distances(lengths, index)
+
+
+def _tree_neighbours(X: np.ndarray, k: int, ties: np.ndarray | None) -> Distances:
+    """By a k-d tree."""
+    if len(X) > MANY_ROWS:
+        # A tree breaks ties by position, so it gets the rows in one order, however they are listed.
+        return Distances(*_query(X, k, shuffled_rows([X], ties=ties)))
+    lengths, index = _query(X, min(k + 1, len(X) - 1), np.arange(len(X)))
+    rows = np.flatnonzero(_is_tied(lengths, k))
+    lengths, index = lengths[:, :k], index[:, :k]
+    if not rows.size:
+        return Distances(lengths, index)
+    priority = np.argsort(shuffled_rows([X], ties=ties))
+    # Of many equal rows, only the first k + 1 can be neighbours.
+    order = np.lexsort((priority, *X.T))
+    spare = np.flatnonzero((X[order[k + 1 :]] == X[order[: -k - 1]]).all(axis=1))
+    kept = np.delete(order, spare + k + 1)
+    tree, count = KDTree(X[kept], leafsize=32), k + 1
+    radius = lengths[:, -1] * (1 + TIE)
+    while rows.size:  # look further, until all the rows that tie with the k-th are in sight
+        count = min(3 * count, len(kept))
+        away, near = tree.query(X[rows], count)
+        near = kept[near]
+        is_open = (away[:, -1] <= radius[rows]) & (count < len(kept))
+        away[near == rows[:, None]] = np.inf
+        chosen = _nearest(away, priority[near], k)
+        index[rows] = np.take_along_axis(near, chosen, axis=1)
+        lengths[rows] = np.take_along_axis(away, chosen, axis=1)
+        rows = rows[is_open]
+    return Distances(lengths, index)
+
+
+def _query(X: np.ndarray, k: int, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distances to the k nearest other rows, and those rows, from a tree on X[order]."""
+    # In the tree's own order successive queries read the same memory, which halves the time.
+    order = order[KDTree(X[order], leafsize=32).indices]
+    lengths, index = KDTree(X[order], leafsize=32).query(X[order], k + 1)
+    back = np.argsort(order)
+    lengths, index = lengths[back], order[index[back]]
+    # A row is usually its own first neighbour, but a duplicate may come before it or displace it.
+    itself = index == np.arange(len(X))[:, None]
+    itself[~itself.any(axis=1), -1] = True
+    return lengths[~itself].reshape(-1, k), index[~itself].reshape(-1, k)
+
+
+def _is_tied(lengths: np.ndarray, k: int) -> np.ndarray:
+    """For each row of sorted distances, whether the next one is as near as the k-th."""
+    return np.any(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE), axis=1)
+
+
+def _nearest(away: np.ndarray, priority: np.ndarray, k: int) -> np.ndarray:
+    """The places of the k least distances in each row. A tie goes to the lowest `priority`.
+
+    Which of several equally near rows a search keeps depends on the threads, the processor and
+    the order of the table. The order of `shuffled_rows` does not, and it favours no class.
+    """
+    last = np.partition(away, k - 1)[:, k - 1 : k]
+    is_nearer, is_as_near = away < last * (1 - TIE), away <= last * (1 + TIE)
+    rank = np.select([is_nearer, is_as_near], [-1, priority], priority.max() + 1)
+    return np.sort(np.argpartition(rank, k - 1)[:, :k])
+
+
+# A seeded shuffle that follows what the rows hold, and not where they stand in the table.
+
+# Distances that differ by less than this share are equal but for rounding.
+TIE = 1e-9
+
+
+def shuffled_rows(
+    views: Sequence[Matrix],
+    random_state: int | np.random.RandomState | None = 0,
+    are_distances: bool = False,
+    ties: np.ndarray | None = None,
+) -> np.ndarray:
+    """The positions of all rows, in a random order that is the same however they were listed.
+
+    Before the shuffle, the rows are sorted by their mean squared distance from all rows, which
+    ignores the origin, the unit and the order of the columns. A second mean, weighted by the first,
+    tells most equally remote rows apart, and `ties`, or else a fixed projection, sorts the rest.
+    """
+    n = views[0].shape[0]
+    views = views if are_distances else [centred(X, X) for X in views]
+    remoteness = np.ones(n)
+    for _ in range(2):
+        weights = np.sqrt(remoteness) / np.sqrt(remoteness).sum()
+        squares = (X**2 @ weights if are_distances else _mean_squares(X, weights) for X in views)
+        remoteness = np.ones(n) + sum(each / (each.mean() or 1) for each in squares)
+    order = np.argsort(remoteness)
+    ranks = np.cumsum(np.diff(remoteness[order], prepend=0) > TIE * remoteness[order])
+    if ties is None:
+        ties = np.sum([X @ np.cos(np.arange(X.shape[1])) for X in views], axis=0)
+    order = order[np.lexsort((order, ties[order], ranks))]
+    return check_random_state(random_state).permutation(order)
+
+
+def _mean_squares(X: Matrix, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of each row's squared distances to all rows."""
+    squares = row_norms(X, squared=True)
+    return squares - 2 * (X @ (weights @ X)) + weights @ squares
+
+
+# Approximate nearest neighbours, from a Faiss index of cells with quantised rows.
+#
+# Each row is compared with the rows of a fixed number of cells of a fixed size, so the time grows
+# about linearly.
+
+CELL_ROWS, CELLS_SEARCHED = 500, 48
+SHORTLIST = 3  # candidates per neighbour, whose distances are then computed in full
+MOST_CODES = 64  # columns that each get a code of their own; beyond this, pairs share one
+BATCH = 2**13  # rows at a time, so that Ctrl-C gets through
+SAMPLE = 200  # rows on which the recall is measured
+RECALL_LOST, LOW_RECALL = 0.02, 0.9
+
+
+def approximate_neighbours(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The exact distances to k near rows of each centred row, and their indices.
+
+    If fewer than k are found, the row's own index fills the remaining places.
+    """
+    try:
+        import faiss
+    except ImportError:
+        message = "neighbor_search='approximate' needs Faiss: pip install faiss-cpu"
+        raise ValueError(message) from None
+    n, width = len(X), X.shape[1] + X.shape[1] % 2
+    rows = np.zeros((n, width), dtype=np.float32)
+    # An outlier moves the mean, and single precision would then lose the other rows' digits.
+    rows[:, : X.shape[1]] = (X - np.median(X[:: 1 + n // BATCH], axis=0)) / (np.abs(X).max() or 1)
+    sample = np.random.default_rng(0).permutation(n)[:SAMPLE]
+    batches = gen_batches(len(sample), 1 + 2**22 // n)
+    radii = np.vstack([np.partition(euclidean(X[sample[b]], X), k)[:, [k]] for b in batches])
+
+    def built(encoding: str) -> Any:
+        index = faiss.index_factory(width, f"IVF{n // CELL_ROWS},{encoding}")
+        cells = faiss.extract_index_ivf(index)
+        cells.nprobe, cells.cp.max_points_per_centroid, cells.cp.niter = CELLS_SEARCHED, 64, 8
+        index.train(rows)
+        index.add(rows)
+        return index
+
+    def recall(index: Any) -> float:
+        return float(np.mean(_search(index, X, rows, sample, k)[0] <= radii * (1 + 1e-6)))
+
+    # The quick codes share one 8-bit scale, which outliers and heavy tails make too coarse.
+    index = built(f"PQ{width if width <= MOST_CODES else width // 2}x4fs,RFlat")
+    index.k_factor = SHORTLIST
+    found = recall(index)
+    if found < 1 - RECALL_LOST:
+        uncoded = built("Flat")
+        if recall(uncoded) > found + RECALL_LOST:
+            index, found = uncoded, recall(uncoded)
+    if found < LOW_RECALL:
+        warn(
+            f"neighbor_search='approximate' found only {found:.0%} of the true neighbours of "
+            f"{len(sample)} sampled rows. Use neighbor_search='exact', or reduce the columns first."
+        )
+    cells = faiss.extract_index_ivf(index).quantizer
+    order = np.argsort(cells.assign(rows, 1)[:, 0])  # near rows read the same cells
+    lengths, near = np.empty((n, k)), np.empty((n, k), dtype=int)
+    for batch in gen_batches(n, BATCH):
+        lengths[order[batch]], near[order[batch]] = _search(index, X, rows, order[batch], k)
+    return lengths, near
+
+
+def _search(
+    index: Any, X: np.ndarray, rows: np.ndarray, own: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    found = index.search(rows[own], k + 1)[1]
+    found = np.where(found < 0, own[:, None], found)
+    others_first = np.argsort(found == own[:, None], axis=1, kind="stable")[:, :k]
+    near = np.take_along_axis(found, others_first, axis=1)
+    return np.column_stack([np.linalg.norm(X[j] - X[own], axis=1) for j in near.T]), near

@@ -1,6 +1,16 @@
 """Kernel weights mu of unit p-norm."""
 
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
+from scipy import sparse
+from scipy.linalg import blas
+
+from .kernels import Kernel, dense
+from .memory import LANDMARKS, require_memory
+from .spaces import Columns, KernelSpace, Space, linear_space
 
 
 def norm(x: np.ndarray, p: float) -> float:
@@ -23,3 +33,57 @@ def best_weights(norms: np.ndarray, p: float) -> np.ndarray:
         return uniform_weights(len(norms), p)
     mu = norms ** (2 / (p + 1))
     return mu / norm(mu, p)
+
+
+# The space whose kernel is a weighted sum of the kernels of other spaces.
+
+
+class Combined(NamedTuple):
+    """`split` turns a vector of `space` into one of each part, whose outputs sum to its own."""
+
+    space: Space
+    split: Callable[[np.ndarray], list[np.ndarray]]
+
+
+class GramSpace(KernelSpace):
+    """A space of which only the Gram matrix is known."""
+
+    def __init__(self, K: np.ndarray) -> None:
+        super().__init__(Kernel("precomputed", 0), K, np.arange(len(K)), np.ones(len(K), bool))
+        self.known_gram = K
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.sqrt(np.abs(self.K.diagonal()))
+
+
+def combined(spaces: Sequence[Space], weights: np.ndarray) -> Combined:
+    """By stacking features where those are few, and otherwise by adding Gram matrices."""
+    used, n = np.flatnonzero(weights > 0).tolist(), spaces[0].n_rows
+    width = sum(spaces[k].size for k in used)
+    if all(isinstance(spaces[k], Columns) for k in used) and width < n:
+        return _stacked(spaces, weights, used)
+    require_memory((2 + sum(spaces[k].known_gram is None for k in used)) * n * n, n, LANDMARKS)
+    K = np.zeros(n * n)
+    for k in used:
+        K = blas.daxpy(spaces[k].K.ravel(), K, a=weights[k])
+    space = GramSpace(K.reshape(n, n))
+    return Combined(space, lambda x: [mu * part.pull(x) for mu, part in zip(weights, spaces)])
+
+
+def _stacked(spaces: Sequence[Space], weights: np.ndarray, used: list[int]) -> Combined:
+    roots, n = np.sqrt(weights), spaces[0].n_rows
+    blocks = [roots[k] * spaces[k].plain.matrix for k in used] or [np.zeros((n, 1))]
+    if all(map(sparse.issparse, blocks)):
+        Phi = sparse.hstack(blocks, format="csr")
+    else:
+        Phi = np.hstack([dense(each) for each in blocks])
+
+    def split(x: np.ndarray) -> list[np.ndarray]:
+        found, start = [np.zeros(each.size) for each in spaces], 0
+        for k in used:
+            found[k] = roots[k] * x[start : start + spaces[k].size]
+            start += spaces[k].size
+        return found
+
+    return Combined(linear_space(Kernel("linear"), Phi, np.ones(n, bool)), split)

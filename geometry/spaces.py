@@ -1,24 +1,111 @@
-"""The feature space of one view on its training rows, computed only when it is needed.
+"""A kernel deformed by a graph: the inner products under the norm |w|^2 + weight f'Lf."""
 
-A vector w of a space is held as an array of `size` numbers: its coordinates in `Columns`, and in
-a `KernelSpace` the lambda of eq. (37), with w = Phi' lambda.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import comb
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.linalg import LinAlgError, lapack
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from .deformed import Deformed, submatrix
-from .features import Factor, any_features, principal_components, require_kernel
-from .graphs import Graph
-from .kernel_rows import KernelRows, weighted_rows
-from .kernels import Kernel, Matrix, dense, exponentials
+from .factorisations import Factor, any_features, principal_components, require_kernel
+from .graphs import TIE, Graph, mean_graph
+from .kernels import BATCH_ENTRIES, FAR, Kernel, Matrix, centred, dense, exponentials
 from .memory import LANDMARKS, require_memory
+
+
+class Deformed:
+    """H = (I + weight K L)^-1 K. One LU serves both planes, all pairs of classes and all folds."""
+
+    def __init__(self, K: np.ndarray, graph: Graph, weight: float) -> None:
+        n = len(K)
+        require_memory(3 * n * n, n, LANDMARKS)
+        self.K, self.graph, self.weight = K, graph, weight
+        system = graph.times(K)
+        system *= weight
+        system.flat[:: n + 1] += 1
+        self._lu, self._pivots, failed = lapack.dgetrf(system.T, overwrite_a=1)
+        if failed:
+            raise LinAlgError("The deformed kernel is singular.")
+        self._places = np.full(n, -1)  # of each row of H among those computed so far
+        self._rows = np.zeros((0, n))
+
+    def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        new = rows[self._places[rows] < 0]
+        if len(new):
+            new = np.unique(new)
+            found = lapack.dgetrs(self._lu, self._pivots, self.K[new].T, overwrite_b=1)[0].T
+            self._places[new] = len(self._rows) + np.arange(len(new))
+            self._rows = np.vstack([self._rows, found]) if len(self._rows) else found
+        return submatrix(self._rows, self._places[rows], columns)
+
+    def coefficients(self, g: np.ndarray) -> np.ndarray:
+        """The lambda with K lambda = H g."""
+        return lapack.dgetrs(self._lu, self._pivots, g, trans=1)[0]
+
+
+def submatrix(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """matrix[np.ix_(rows, columns)], in a third of the time."""
+    if len(columns) == matrix.shape[1] and np.array_equal(columns, np.arange(len(columns))):
+        return matrix.take(rows, 0)
+    if 8 * len(columns) < matrix.shape[1]:
+        return matrix[rows[:, None], columns]
+    found, step = np.empty((len(rows), len(columns))), 1 + 2**16 // matrix.shape[1]
+    for start in range(0, len(rows), step):
+        block = slice(start, start + step)
+        matrix.take(rows[block], 0).take(columns, 1, out=found[block], mode="wrap")
+    return found
+
+
+# The rows of a Gram matrix that have been used. Most fits need only those of support vectors.
+
+BATCH = 200  # rows that are computed at a time
+COPIED = 2**16  # entries at a time, which stay in the processor's cache
+
+
+def weighted_rows(weights: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """weights @ matrix, without reading the rows of zero weight if they are many."""
+    used = weights.nonzero()[0]
+    if 3 * len(used) > len(weights) or matrix.shape[1] < 200:
+        return weights @ matrix
+    total, step = np.zeros(matrix.shape[1]), 1 + COPIED // matrix.shape[1]
+    for start in range(0, len(used), step):
+        rows = used[start : start + step]
+        total += weights[rows] @ matrix[rows]
+    return total
+
+
+class KernelRows:
+    """Keeps the first rows that are used, up to `entries`. Any others are computed each time."""
+
+    def __init__(self, entries: int) -> None:
+        self.room = entries
+        self.batches: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and K[rows]
+
+    def combination(self, w: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """w'K, where `compute(rows)` gives K[rows]."""
+        total, is_missing = np.zeros(len(w)), w != 0
+        for rows, block in self.batches:
+            total += weighted_rows(w[rows] * is_missing[rows], block)
+            is_missing[rows] = False
+        missing = is_missing.nonzero()[0]
+        for start in range(0, len(missing), BATCH):
+            rows = missing[start : start + BATCH]
+            block = compute(rows)
+            total += w[rows] @ block
+            if block.size <= self.room:
+                self.batches.append((rows, block))
+                self.room -= block.size
+        return total
+
+
+# The feature space of one view on its training rows, computed only when it is needed.
+#
+# A vector w of a space is held as an array of `size` numbers: its coordinates in `Columns`, and in
+# a `KernelSpace` the lambda of eq. (37), with w = Phi' lambda.
 
 LARGEST_DENSE_COPY = 2**25  # entries of a sparse matrix
 STORED_UP_TO = 5000  # rows, above which a Gram matrix is held only if a route asks for all of it
@@ -336,3 +423,155 @@ class PrincipalComponents(Columns):
 
     def outputs(self, w: np.ndarray) -> np.ndarray:
         return self.space.outputs(self.coefficients(w))
+
+
+# The explicit feature maps: the user's columns, the kernel's columns, and Nystroem features.
+
+
+def linear_space(kernel: Kernel, X: Matrix, present: np.ndarray) -> Columns:
+    root = np.sqrt(np.array(kernel.scale))
+    space = Columns(lambda: Factor(X if root == 1 else X * root, root, 0.0), X.shape[1], present)
+    space.is_sparse = sparse.issparse(X)
+    space.nonnegative = lambda: bool(X.min() >= 0)
+    return space
+
+
+def empirical_space(kernel: Kernel, X: Matrix, basis: Matrix, present: np.ndarray) -> Columns:
+    """The features k(x, basis) themselves."""
+
+    def make() -> Factor:
+        require_memory(2 * X.shape[0] * basis.shape[0], X.shape[0], LANDMARKS)
+        return Factor(kernel.gram(X, basis) * present[:, None], np.array(1.0), 0.0)
+
+    return Columns(make, basis.shape[0], present)
+
+
+class Nystroem(Columns):
+    """The projection onto the span of the landmarks, which are positions in X.
+
+    `basis` is X as `Kernel.gram` takes it.
+    """
+
+    kernel: Kernel
+
+    def __init__(
+        self, kernel: Kernel, X: Matrix, landmarks: np.ndarray, basis: Matrix, present: np.ndarray
+    ) -> None:
+        super().__init__(self._projected, len(landmarks), present)
+        self.kernel, self.X, self.landmarks, self.basis = kernel, X, landmarks, basis
+
+    def diagonal(self) -> np.ndarray:
+        """The kernel's own values. The projection of a row that is far from all landmarks is 0."""
+        return self.kernel.diagonal(self.X, self.basis) * self.present
+
+    def _projected(self) -> Factor:
+        kernel, X, basis = self.kernel, self.X, self.basis[self.landmarks]
+        require_memory(2 * self.n_rows * self.size, self.n_rows, "a smaller n_components")
+        K = kernel.gram(X[self.landmarks], basis)
+        if not kernel.is_semidefinite:
+            require_kernel(K, kernel.source)
+        _, inverse, _ = principal_components(K)
+        # The smallest components of the landmarks would magnify the rounding of the other rows.
+        sizes = np.linalg.norm(inverse, axis=0)
+        inverse = inverse[:, sizes <= 1e6 * sizes.min()]
+        inverse = np.pad(inverse, ((0, 0), (0, len(K) - inverse.shape[1])))
+        Phi = np.empty((X.shape[0], len(K)))
+        for batch in gen_batches(len(Phi), max(BATCH_ENTRIES // len(K), 1)):
+            Phi[batch] = kernel.gram(X[batch], basis) @ inverse * self.present[batch, None]
+        return Factor(Phi, inverse, 0.0)
+
+
+class Centred(Columns):
+    """The features of `space`, measured from their mean.
+
+    Far from the origin, |x|^2 - 2 x'w + |w|^2 would cancel the digits that tell the rows apart.
+    """
+
+    def __init__(self, space: Columns) -> None:
+        X = centred(space.matrix, space.matrix)
+        super().__init__(lambda: space.factor._replace(Phi=X), space.size, space.present)
+        self.space, self.is_sparse = space, space.is_sparse
+        self.origin = dense(space.matrix[[0]] - X[[0]]).ravel()
+
+
+def centred_if_far(space: Space) -> Space:
+    if not isinstance(space, Columns) or space.kernel is not None:
+        return space
+    moved = Centred(space)
+    return moved if moved.origin @ moved.origin > FAR * moved.diagonal().mean() else space
+
+
+def space_of(coordinates: Coordinates, present: np.ndarray) -> Columns:
+    """A solver's coordinates as a space of their own."""
+    Phi = coordinates.Phi
+    space = Columns(lambda: Factor(Phi, np.array(1.0), 0.0), Phi.shape[1], present)
+    space.known_compact = Coordinates(Phi, forms=coordinates.forms)
+    return space
+
+
+# Distances between training rows in a feature space, from small tiles of its Gram matrix.
+
+TILE = 384  # rows and columns, so that a tile stays in the cache
+
+
+def _tiles(count: int) -> list[slice]:
+    return [slice(start, start + TILE) for start in range(0, count, TILE)]
+
+
+def squared_lengths(space: Space, rows: np.ndarray) -> np.ndarray:
+    """The diagonal of `space.gram`. With landmarks, it is that of the projected rows."""
+    if isinstance(space, Columns):
+        return row_norms(space.matrix, squared=True)[rows]
+    return space.diagonal()[rows]
+
+
+def _centred(space: Space) -> Space:
+    """Far from the origin, inner products would lose the digits that tell near rows apart."""
+    return Centred(space) if isinstance(space, Columns) else space
+
+
+def distances_to_mean(space: Space, rows: np.ndarray) -> np.ndarray:
+    """From each of these rows to their mean."""
+    space = _centred(space)
+    mean = space.pull(np.bincount(rows, minlength=space.n_rows) / len(rows))
+    products = space.outputs(mean)[rows]
+    return np.sqrt(np.maximum(squared_lengths(space, rows) - 2 * products + products.mean(), 0))
+
+
+def count_near(space: Space, rows: np.ndarray, others: np.ndarray, radius: float) -> np.ndarray:
+    """For each of `rows`, the number of `others` at a distance of at most `radius`."""
+    space, radius = _centred(space), radius * (1 + TIE)
+    mine, theirs = squared_lengths(space, rows), squared_lengths(space, others)
+    counts = np.zeros(len(rows), dtype=int)
+    my_order, their_order = np.argsort(mine), np.argsort(theirs)
+    lengths = np.sqrt(np.abs(theirs[their_order]))
+    for down in (my_order[tile] for tile in _tiles(len(rows))):
+        # Two rows whose lengths differ by more than the radius cannot be near each other.
+        shortest, longest = np.sqrt(np.abs(mine[down[[0, -1]]]))
+        reach = radius + 1e-6 * longest  # with room for rounding
+        start = np.searchsorted(lengths, shortest - reach)
+        candidates = their_order[start : np.searchsorted(lengths, longest + reach, "right")]
+        # |x - y|^2 <= r^2 is x'y - |y|^2 / 2 >= (|x|^2 - r^2) / 2.
+        least = (mine[down, None] - radius**2) / 2
+        for across in (candidates[tile] for tile in _tiles(len(candidates))):
+            near = space.gram(rows[down], others[across]) - theirs[across] / 2 >= least
+            if near.any():
+                counts[down] += near.sum(axis=1, dtype=np.int16)
+    return counts
+
+
+# The spaces and graphs of all views on one set of training rows.
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    spaces: Sequence[Space]
+    graphs: Sequence[Graph]
+    mean_graph: Graph
+    sources: Sequence[int]  # for each space, the view of the data that it is built on
+
+    @classmethod
+    def of(
+        cls, spaces: Sequence[Space], graphs: Sequence[Graph], sources: Sequence[int] = ()
+    ) -> "Geometry":
+        return cls(spaces, graphs, mean_graph(graphs), sources or range(len(spaces)))

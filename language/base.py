@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import cvxpy as cp
 from sklearn.base import BaseEstimator
 
-from ..naming import suggesting
+from ..errors import suggesting
 from . import parameters
 from .parameters import Weight
 from .partition import Partition

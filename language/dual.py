@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..cvxpy_internals import AddExpression
+from ..geometry.factorisations import diagonal_of, whitening
 from ..geometry.kernels import dense
 from ..geometry.mixing import norm
-from ..geometry.whitening import diagonal_of, whitening
 
 Recovery: TypeAlias = "cp.Expression | cp.Constraint | Stationary | Callable[[], ArrayLike]"
 

@@ -7,10 +7,8 @@ from operator import matmul
 
 import numpy as np
 
-from ..geometry.features import Factor
-from ..geometry.maps import space_of
-from ..geometry.spaces import Columns, Coordinates, KernelSpace, Space
-from ..geometry.views import Geometry
+from ..geometry.factorisations import Factor
+from ..geometry.spaces import Columns, Coordinates, Geometry, KernelSpace, Space, space_of
 from .usage import Scope
 
 

@@ -14,8 +14,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
-from ..geometry.maps import Centred
-from ..geometry.spaces import Space
+from ..geometry.spaces import Centred, Space
 
 
 def _nanmean(values: Any, axis: int | None = None) -> np.ndarray:

@@ -6,12 +6,9 @@ from contextlib import contextmanager
 import numpy as np
 
 from ..errors import SolveError
-from ..geometry.graphs import Graph, laplacian
+from ..geometry.graphs import Graph, distances, laplacian
 from ..geometry.kernels import Kernel
-from ..geometry.maps import linear_space
-from ..geometry.neighbours import distances
-from ..geometry.spaces import KernelSpace, Space
-from ..geometry.views import Geometry
+from ..geometry.spaces import Geometry, KernelSpace, Space, linear_space
 from .base import Formulation
 from .families import takes_all_classes, task_of
 from .parameters import fields, is_sequence

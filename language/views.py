@@ -8,9 +8,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ..geometry.distances import count_near, distances_to_mean
-from ..geometry.maps import Nystroem
-from ..geometry.spaces import Space
+from ..geometry.spaces import Nystroem, Space, count_near, distances_to_mean
 from .matrices import Laplacian, Rows, RowValues, Usage
 from .partition import Partition, scope_of
 

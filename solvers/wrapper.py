@@ -33,23 +33,36 @@ import cvxpy as cp
 import numpy as np
 from scipy.linalg import lapack
 
+from ..analysis.affine import Role
 from ..analysis.evaluation import Evaluation
-from ..analysis.explicit import Values
-from ..analysis.reduction import Multipliers
-from ..analysis.unknowns import Role
+from ..analysis.reduction import Multipliers, Values
 from ..errors import SolveError
 from ..geometry.kernels import dense
 from ..geometry.spaces import KernelSpace
 from ..language.dual import Dual
 from ..language.subproblems import Subproblem
-from .certificate import WRITTEN
-from .duality.bound import Bound, arguments_at
-from .duality.derived import pose_primal
-from .duality.refusals import beyond_quadratic, require_convex
-from .record import BestBounds
-from .routes.backends import Backend, Effort, condensed, is_solved, run
-from .routes.base import Attempt, ConvexProblem, Route, Solution, WrittenSolution
-from .routes.general import derived_dual_attempts, is_well_scaled, primal_attempts
+from .backends import (
+    Backend,
+    Effort,
+    condensed,
+    derived_dual_attempts,
+    is_solved,
+    is_well_scaled,
+    pose_primal,
+    primal_attempts,
+    run,
+)
+from .bound import Bound, arguments_at
+from .certificate import WRITTEN, BestBounds
+from .problem import (
+    Attempt,
+    ConvexProblem,
+    Route,
+    Solution,
+    WrittenSolution,
+    beyond_quadratic,
+    require_convex,
+)
 
 # Measured in benchmarks/routes.py; see docs/performance.md.
 OSQP_UP_TO = 1.5  # multipliers per primal variable

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import strategies as st
 
 from twinview import dualize
-from twinview.solvers.routes import backends
+from twinview.solvers import backends
 
 
 def optimum(problem):

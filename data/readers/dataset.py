@@ -7,7 +7,8 @@ from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
+import psutil
+from scipy.sparse import csr_array, csr_matrix, issparse
 
 from ...language.families import TaskName
 
@@ -125,3 +126,55 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
     """The first few items, for an error message."""
     shown = [excerpt(item) for item in islice(items, limit + 1)]
     return ", ".join(shown[:limit]) + (", ..." if len(shown) > limit else "")
+
+
+# Errors that state a cause, and the keywords of `read` that address it.
+
+
+class Hint:
+    """Keywords, and the case in which they are the right ones."""
+
+    def __init__(self, case: str, **keywords: object) -> None:
+        self.case = case
+        self.keywords = keywords
+
+    def __str__(self) -> str:
+        values = ", ".join(f"{name}={value!r}" for name, value in self.keywords.items())
+        return f"{values} {self.case}"
+
+
+class ReadError(ValueError):
+    """The first fault that was found in a file. The command line prints its hints as flags."""
+
+    def __init__(self, cause: str, *hints: Hint) -> None:
+        super().__init__(f"{cause} Pass {'; or '.join(map(str, hints))}." if hints else cause)
+        self.hints = hints
+
+
+# Views as dense or sparse matrices of floats.
+
+
+def as_view(matrix: Any, sparse: bool) -> View:
+    """A float array, or a CSR array if the matrix is sparse and may stay so."""
+    if not issparse(matrix):
+        return np.asarray(matrix, dtype=float)
+    if sparse:
+        # Much of scikit-learn refuses 64-bit indices, and csr_matrix narrows them where they fit.
+        view = csr_array(matrix, dtype=float)
+        return csr_array(csr_matrix((view.data, view.indices, view.indptr), shape=view.shape))
+    rows, columns = matrix.shape
+    size = 8 * rows * columns
+    if size > psutil.virtual_memory().available:
+        raise ReadError(
+            f"a sparse {rows} x {columns} view needs {size / 1e9:.1f} GB as a dense array, which "
+            "is more than the free memory.",
+            Hint("to keep it sparse", sparse=True),
+        )
+    return matrix.astype(float).toarray()
+
+
+def rows_with_nan(view: View) -> np.ndarray:
+    if isinstance(view, np.ndarray):
+        return np.asarray(np.isnan(view).any(axis=1))
+    entries = view.tocoo()
+    return np.isin(np.arange(view.shape[0]), entries.row[np.isnan(entries.data)])

@@ -1,15 +1,115 @@
-"""Where a table starts in its file, and whether its first row holds names or data."""
+"""Delimited text and worksheets as rows of strings, before any cell is given a meaning."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import zip_longest
+from itertools import islice, zip_longest
+from pathlib import Path
 from statistics import median_high
+from typing import Any
+from unicodedata import normalize
+from zipfile import BadZipFile
 
-from .cells import Rows
-from .dataset import Key, excerpt, listing
-from .hints import Hint, ReadError
-from .numerals import MISSING, is_number
+from .dataset import Hint, Key, ReadError, excerpt, listing
+from .values import MISSING, is_number
+
+# Rows that are not empty, under their numbers as an editor or a spreadsheet shows them.
+Rows = dict[int, list[str]]
+
+# Ties go to the earlier one: a file with decimal commas also splits evenly at its commas.
+_DELIMITERS = "\t;|,"
+_SAMPLE = 100
+
+
+def find_delimiter(text: str) -> str:
+    """The delimiter that gives the most rows one width."""
+    lines = list(islice(filter(str.strip, io.StringIO(text)), _SAMPLE))
+    best = max(_DELIMITERS, key=lambda delimiter: _agreement(lines, delimiter))
+    if _agreement(lines, best):
+        return best
+    # Spaces come last because they also stand inside labels and titles.
+    words = [line.split() for line in lines]
+    spaced = len(set(map(len, words))) == 1 and any(map(is_number, words[-1]))
+    return " " if spaced else "\t"
+
+
+def _agreement(lines: list[str], delimiter: str) -> int:
+    widths = Counter(len(row) for _, row in _split("".join(lines), delimiter, strict=False))
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return widths[width] if width > 1 else 0
+
+
+def text_rows(text: str, delimiter: str) -> Rows:
+    return {number: row for number, row in _split(text, delimiter, strict=True) if any(row)}
+
+
+def _split(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    # Spaces around a line are padding; tabs there are empty cells.
+    lines = (line.strip(" \n") + "\n" for line in io.StringIO(text))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    number = 1
+    try:
+        for row in reader:
+            yield number, [tidy(cell) for cell in row]
+            number = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise ValueError(f"row {number} is malformed ({error}). Check its quotes.") from error
+
+
+def sheet_rows(path: Path, sheet: str | None, decimal: str | None) -> Rows:
+    worksheet = _worksheet(path, sheet)
+    rows = {
+        number: [_as_text(value, decimal or ".") for value in values]
+        for number, values in enumerate(worksheet.iter_rows(values_only=True), 1)
+    }
+    # A label merged over several rows is stored in the first only; the rest are not unlabelled.
+    for area in worksheet.merged_cells.ranges:
+        for number in range(area.min_row + 1, area.max_row + 1):
+            rows[number][area.min_col - 1] = rows[area.min_row][area.min_col - 1]
+    return {number: row for number, row in rows.items() if any(row)}
+
+
+def _worksheet(path: Path, name: str | None) -> Any:
+    # Imported here because it is slow to load and most users never need it.
+    from openpyxl import load_workbook
+
+    try:
+        book = load_workbook(path, data_only=True)
+    except (BadZipFile, KeyError, SyntaxError) as error:
+        raise ValueError(f"it is not a readable xlsx workbook ({error}).") from error
+    if name is None:
+        # A sheet without a single number holds notes, unless no sheet has one.
+        used = [sheet for sheet in book if any(map(any, sheet.values))]
+        sheets = list(filter(_has_numbers, used)) or used or [book.active]
+    else:
+        sheets = [sheet for sheet in book if sheet.title.casefold() == str(name).casefold()]
+    if len(sheets) != 1:
+        raise ValueError(f"its sheets are {listing(book.sheetnames)}. Choose one with sheet=.")
+    return sheets[0]
+
+
+def _has_numbers(sheet: Any) -> bool:
+    return any(is_number(_as_text(value, ".")) for row in sheet.values for value in row)
+
+
+def tidy(cell: str) -> str:
+    """Cells that look alike must be equal, or one class would become two."""
+    return normalize("NFC", cell).replace("\N{MINUS SIGN}", "-").replace("\0", "").strip()
+
+
+def _as_text(value: object, decimal: str) -> str:
+    """Stored numbers take the decimal mark of the numbers that were typed as text."""
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0").replace(".", decimal)
+    return "" if value is None else tidy(str(value))
+
+
+# Where a table starts in its file, and whether its first row holds names or data.
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,3 +256,149 @@ def _check_widths(body: Rows, start: int, first: list[str]) -> None:
                 f"{len(first)}. Give every row one cell per column, and delete notes. If row "
                 f"{start} is a title, pass header= with the number of rows above the header."
             )
+
+
+# Weka's ARFF, and KEEL's dialect of it, as a table whose columns are declared.
+#
+# The ARFF readers of SciPy and liac-arff refuse KEEL's header, and rows that Weka accepts.
+
+Names = tuple[str, ...]
+
+_DECLARATION = re.compile(r"@(relation|attribute|inputs?|outputs?)\b\s*(.*)", re.I)
+_ATTRIBUTE = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^\s{]+)\s*(.*)""")
+_IN_BRACES = re.compile(r"\{(.*?)\}\s*(%.*)?")
+_QUOTED = r"""'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)"|"""
+# A token is a quoted value, a comment, a comma or a plain value. Only a list of names or
+# categories that has commas may have spaces inside a plain value.
+_TOKEN = re.compile(_QUOTED + r"%.*|,|[^\s,]+")
+_TOKEN_WITH_SPACES = re.compile(_QUOTED + r",|[^\s,][^,]*")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_OTHER_TYPES = re.compile(r"(numeric|real|integer|string|date)\b", re.I)
+# KEEL's marks for a missing value and for a row without a label.
+_NULL, _UNLABELED = "<null>", "unlabeled"
+
+
+def is_arff(lines: list[str]) -> bool:
+    """KEEL files end in .dat, as many others do, so the first declaration must tell."""
+    first = next((line.strip() for line in lines if line.strip()[:1] not in ("", "%")), "")
+    return bool(re.match(r"@(relation|attribute)\s", first, re.I))
+
+
+def parse_arff(file_lines: list[str]) -> FileTable:
+    stripped = enumerate(map(str.strip, file_lines), 1)
+    lines = {number: line for number, line in stripped if line[:1] not in ("", "%")}
+    start = next((n for n, line in lines.items() if re.fullmatch(r"(?i)@data\s*(%.*)?", line)), 0)
+    if not start:
+        raise ValueError("it has no line '@data', which ends the header of an ARFF or KEEL file.")
+    # Published files have prose above the first declaration, and declarations hidden by "#".
+    first = next(number for number, line in lines.items() if line[0] == "@")
+    columns, inputs, outputs = _header(
+        {n: line for n, line in lines.items() if first <= n < start and line[0] != "#"}
+    )
+    body = {number: line for number, line in lines.items() if number > start}
+    if not body:
+        raise ValueError(f"it has no data below '@data' in row {start}.")
+    # A sparse row leaves out zeros, and the first category of a nominal attribute.
+    defaults = [column.categories[0] if column.categories else "0" for column in columns]
+    rows = [_row(line, number, defaults) for number, line in body.items()]
+    columns = [replace(column, cells=cells) for column, cells in zip(columns, zip(*rows))]
+    table = FileTable(
+        columns, list(body), len(columns), declared=True, inputs=inputs, outputs=outputs
+    )
+    _check_declared(table)
+    return replace(table, sparse=all(line.startswith("{") for line in body.values()))
+
+
+def _header(lines: dict[int, str]) -> tuple[list[Column], Names, Names]:
+    """The columns, as yet without cells, and the names of KEEL's inputs and outputs."""
+    columns: list[Column] = []
+    inputs: Names = ()
+    outputs: Names = ()
+    for number, line in lines.items():
+        declaration = _DECLARATION.fullmatch(line)
+        if not declaration:
+            raise ValueError(
+                f"row {number} ({excerpt(line)}) is not a declaration of ARFF or KEEL."
+            )
+        word, rest = declaration[1].lower(), declaration[2]
+        if word == "attribute":
+            columns.append(_attribute(rest, number, len(columns)))
+        elif word.startswith("input"):
+            inputs += _items(rest)
+        elif word.startswith("output"):
+            outputs += _items(rest)
+    names = {column.name for column in columns}
+    if not names:
+        raise ValueError("it declares no attribute.")
+    unknown = [name for name in inputs + outputs if name not in names]
+    if unknown:
+        raise ValueError(f"@inputs or @outputs lists {listing(unknown)}, which is no attribute.")
+    return columns, inputs, outputs
+
+
+def _attribute(text: str, number: int, position: int) -> Column:
+    parts = _ATTRIBUTE.fullmatch(text)
+    name, kind = (tidy(parts[1].strip("'\"")), parts[2]) if parts else ("", "")
+    nominal = _IN_BRACES.fullmatch(kind)
+    categories = _items(nominal[1]) if nominal else ()
+    if categories:
+        return Column(position, name, (), categories)
+    if not _OTHER_TYPES.match(kind):
+        raise ValueError(
+            f"row {number} gives {name!r} the type {kind!r}. The types that are read are numeric, "
+            "real, integer, string, date and a list in braces."
+        )
+    return Column(position, name, (), is_date=kind.lower().startswith("date"))
+
+
+def _items(text: str) -> Names:
+    values = _values(text, _TOKEN_WITH_SPACES if "," in text else _TOKEN)
+    return tuple(dict.fromkeys(filter(None, values)))
+
+
+def _values(text: str, token: re.Pattern[str] = _TOKEN) -> list[str]:
+    """The values of a line, which commas or white space separate. A missing value is empty."""
+    values, previous = [], ","
+    for match in token.finditer(text):
+        word = match[0]
+        if match.lastindex:
+            quoted = match[match.lastindex]
+            values.append(tidy(re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), quoted)))
+        elif word in ("?", _NULL) or word == previous == ",":
+            values.append("")
+        elif word != "," and word[0] != "%":
+            values.append(tidy(word))
+        previous = word
+    return [*values, ""] if values and previous == "," else values
+
+
+def _row(line: str, number: int, defaults: list[str]) -> list[str]:
+    width = len(defaults)
+    sparse = _IN_BRACES.fullmatch(line)
+    values = _values(sparse[1] if sparse else line)
+    if sparse:
+        given = {int(k): value for k, value in zip(values[::2], values[1::2]) if k.isdecimal()}
+        if 2 * len(given) == len(values) and max(given, default=0) < width:
+            return [given.get(position, default) for position, default in enumerate(defaults)]
+    elif len(values) == width and line[0] != "{":
+        return values
+    raise ValueError(
+        f"row {number} ({excerpt(line)}) does not hold one value for each of the {width} "
+        "attributes. Separate values with commas, and quote those that contain spaces."
+    )
+
+
+def _check_declared(table: FileTable) -> None:
+    for column in table.columns:
+        allowed = {"", _UNLABELED, *(column.categories or column.cells)}
+        for index, cell in enumerate(column.cells):
+            if cell not in allowed:
+                raise ValueError(
+                    f"{table.describe_cell(index, column)}, but the header declares "
+                    f"{listing(column.categories or ())}. Correct the one or the other."
+                )
+
+
+def label_cells(column: Column) -> list[str]:
+    """The cells of a declared label column, with KEEL's unlabelled rows made empty."""
+    return ["" if cell == _UNLABELED else cell for cell in column.cells]

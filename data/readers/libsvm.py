@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from .dataset import Dataset, Group, ReadOptions, excerpt, members
-from .labels import label_array, labels_from_numbers
-from .matrices import as_view
+from .dataset import Dataset, Group, ReadOptions, as_view, excerpt, members
+from .values import label_array, labels_from_numbers
 
 _LINE = re.compile(r"[-+.,\d]*(?:[ \t]+qid:\d+)?(?:[ \t]*(?<!\S)\d+:[^\s:,;]+)+\s*(?:#.*\s*)?")
 _OPENING_LINES = 1000

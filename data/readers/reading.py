@@ -1,21 +1,296 @@
-"""Read each of a user's files with the reader for its format, and join the results."""
+"""Recognise a file's format, and load its cells or variables."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from .arrays import read_arrays
-from .columns import require
-from .dataset import Dataset, Key, Keywords, ReadOptions, members
-from .joining import Part, join
-from .layout import FileTable
-from .libsvm import Libsvm, read_libsvm
-from .recipes import REPEATED, Recipe, following, recipe_of
-from .roles import require_variable
-from .sources import TABLES, Source, kind_of, laid_out, load, naming_file
-from .tables import read_label_table, read_table
+import numpy as np
+import pandas as pd
+
+from ...errors import warn
+from .arrays import Variables, load_mat, load_npz, read_arrays, require_variable
+from .dataset import (
+    Dataset,
+    Group,
+    Hint,
+    Key,
+    Keywords,
+    ReadError,
+    ReadOptions,
+    ViewsAndLabels,
+    listing,
+    members,
+    rows_with_nan,
+)
+from .layout import FileTable, Rows, find_delimiter, is_arff, parse_arff, sheet_rows, text_rows
+from .libsvm import Libsvm, is_libsvm, parse_libsvm, read_libsvm, zero_may_be_unlabelled
+from .tables import parse_table, read_label_table, read_table, require
+from .values import label_array, labels_from_numbers
+
+_WORKBOOKS = {".xlsx", ".xlsm"}
+TABLES = {".csv", ".tsv", ".txt", *_WORKBOOKS}
+_LIBSVM = {".libsvm", ".svm", ".svmlight"}
+ARRAYS = {".mat": load_mat, ".npz": load_npz}
+# Binary files that would otherwise be reported as badly encoded text.
+_UNSUPPORTED = {".xls", ".ods", ".npy", ".pkl", ".h5", ".parquet", ".zip", ".gz", ".bz2", ".xz"}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table whose header has not been looked for yet."""
+
+    rows: Rows
+    delimiter: str | None = None
+
+
+Source = FileTable | Variables | Libsvm
+Contents = Source | Cells
+
+
+@contextmanager
+def naming_file(path: Path) -> Iterator[None]:
+    """Put the file's path before the message of a reader's error."""
+    try:
+        yield
+    except ValueError as error:
+        error.args = (f"{path}: {error}",)
+        raise
+
+
+def load(path: Path, options: ReadOptions) -> Contents:
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise FileNotFoundError(f"{path}: there is no such file.")
+    with naming_file(path):
+        if suffix in _UNSUPPORTED:
+            raise ValueError(f"{suffix} files are not read. Unpack it, or save it as CSV or .npz.")
+        if suffix in ARRAYS:
+            return ARRAYS[suffix](path)
+        if suffix in _WORKBOOKS:
+            return Cells(sheet_rows(path, options.sheet, options.decimal))
+        text = _text(path, options.encoding)
+        lines = text.split("\n")
+        if suffix == ".arff" or is_arff(lines):
+            return parse_arff(lines)
+        if suffix in _LIBSVM or (suffix not in (".csv", ".tsv") and is_libsvm(lines)):
+            return parse_libsvm(lines)
+        delimiter = find_delimiter(text)
+        return Cells(text_rows(text, delimiter), delimiter)
+
+
+def _text(path: Path, encoding: str) -> str:
+    try:
+        return path.read_text(encoding=encoding)
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"it cannot be read as text ({error}). Save it as UTF-8, or name its encoding with "
+            'encoding=, such as "cp1252" or "utf-16".'
+        ) from error
+
+
+def kind_of(contents: Contents) -> str:
+    if isinstance(contents, Cells | FileTable):
+        return "table"
+    return "libsvm" if isinstance(contents, Libsvm) else "arrays"
+
+
+def laid_out(path: Path, contents: Contents, options: ReadOptions) -> Source:
+    if not isinstance(contents, Cells):
+        return contents
+    with naming_file(path):
+        return replace(parse_table(contents.rows, options), delimiter=contents.delimiter)
+
+
+# How training files were read, so that test files can be read in the same way.
+#
+# A recipe holds plain values only, since it is saved with a model. `keywords` are those of `read`,
+# `origins` has one entry per view, and the `kind` of the first file is "table", "arrays" or
+# "libsvm".
+
+Recipe = dict[str, Any]
+
+REPEATED = ("label", "views", "id", "ignore", "unlabeled", "categorical", "missing", "row_data")
+
+
+def recipe_of(data: Dataset, options: ReadOptions) -> Recipe:
+    """Columns are remembered by their names if they have any, and otherwise as they were given."""
+    keywords = {name: getattr(options, name) for name in REPEATED}
+    if options.views:
+        keywords["views"] = [g if isinstance(g, str) else members(g) for g in options.views]
+    if all(data.columns):
+        keywords |= {"views": data.columns, "ignore": ()}
+        if not isinstance(options.label, str | bool):
+            keywords["label"] = next((o["label"] for o in data.origins if o.get("label")), None)
+        for origin in data.origins:
+            keywords["row_data"] = keywords["row_data"] | origin.get("row_data", {})
+    return {"kind": data.origins[0]["kind"], "keywords": keywords, "origins": data.origins}
+
+
+def following(recipe: Recipe, kind: str, given: Keywords) -> Keywords:
+    """The keywords for test files of this kind. Those that were given take precedence."""
+    keywords, origins = recipe["keywords"], recipe["origins"]
+    if recipe["kind"] not in (kind, None):
+        # Another kind of file has other names, so its features are taken by position.
+        general = {"missing": keywords.get("missing")}
+        if kind != "libsvm":
+            general["row_data"] = list(keywords.get("row_data", ()))
+        return general | given
+    if {"label", "ignore", "views"} & set(given):
+        # The columns may then lie elsewhere than in the training file.
+        origins = [origin | {"outline": None, "width": None} for origin in origins]
+        if not isinstance(keywords.get("label"), str):
+            keywords = keywords | {"label": None, "ignore": ()}
+    return keywords | {"training": origins} | given
+
+
+# Several files as one data set, matched row by row or by id.
+
+Part = tuple[Path, Dataset]
+
+
+def join(parts: list[Part], options: ReadOptions) -> Dataset:
+    """Rows come in the order of the first file that holds a view."""
+    if not any(data.views for _, data in parts):
+        raise ValueError(f"{parts[0][0]}: it has labels but no features.")
+    if options.id is not None:
+        order = _order(parts, incomplete=bool(options.missing))
+        parts = [(path, _in_order(data, order)) for path, data in parts]
+    _check_aligned(parts)
+    joined = Dataset(
+        [view for _, data in parts for view in data.views],
+        _merged_labels(parts),
+        next((data.ids for _, data in parts if data.ids), None),
+        [names for _, data in parts for names in data.columns],
+        [origin for _, data in parts for origin in data.origins],
+        _merged_row_data(parts),
+        features=[names for _, data in parts for names in data.features or data.columns],
+    )
+    return _complete_rows(joined, parts[0][0]) if options.missing == "drop" else joined
+
+
+def _listed(y: np.ndarray) -> list[Any]:
+    return y.tolist() if y.dtype == object else labels_from_numbers(y, None)
+
+
+def _order(parts: list[Part], incomplete: bool) -> list[str]:
+    """The ids of the joined rows. If views may be `incomplete`, a file may lack some."""
+    for path, data in parts:
+        if not data.ids:
+            raise ValueError(f"{path}: only tables can be matched by id=.")
+    featured = [part for part in parts if part[1].views]
+    order = list(dict.fromkeys(id_ for _, data in featured for id_ in data.ids or ()))
+    for part in parts:
+        # A file of labels alone may list just the labelled rows.
+        if not part[1].views:
+            _check_contains(featured[0][0], order, part)
+        elif not incomplete:
+            hints = [
+                Hint("to keep them, with NaN for the missing view", missing="keep"),
+                Hint("to leave them out", missing="drop"),
+            ]
+            for path, data in featured:
+                _check_contains(path, data.ids or [], part, *hints)
+    return order
+
+
+def _check_contains(path: Path, ids: list[str], other: Part, *hints: Hint) -> None:
+    present = set(ids)
+    absent = [id_ for id_ in other[1].ids or () if id_ not in present]
+    if absent:
+        raise ReadError(
+            f"{path} lacks {len(absent)} of the ids in {other[0]}: {listing(absent, 5)}. Ids are "
+            "compared as text. Add those rows to the one file or delete them from the other.",
+            *hints,
+        )
+
+
+def _in_order(data: Dataset, order: list[str]) -> Dataset:
+    """The rows with these ids. Those that the file lacks are NaN or None."""
+    place = {id_: row for row, id_ in enumerate(data.ids or ())}
+    rows = np.array([place.get(id_, -1) for id_ in order])
+
+    def arranged(values: np.ndarray) -> np.ndarray:
+        known = _listed(values)
+        return label_array([known[row] if row >= 0 else None for row in rows])
+
+    views = [view[rows] for view in data.views]
+    if (rows < 0).any():
+        views = [view if isinstance(view, np.ndarray) else view.toarray() for view in views]
+        views = [np.where(rows[:, None] < 0, np.nan, view) for view in views]
+    return replace(
+        data,
+        views=views,
+        y=None if data.y is None else arranged(data.y),
+        ids=order,
+        row_data={name: arranged(values) for name, values in data.row_data.items()},
+    )
+
+
+def _complete_rows(data: Dataset, path: Path) -> Dataset:
+    kept = ~np.any([rows_with_nan(view) for view in data.views], axis=0)
+    if kept.all():
+        return data
+    if not kept.any():
+        raise ValueError(f"{path}: every row has a missing value, so none would be left.")
+    return replace(
+        data,
+        views=[view[kept] for view in data.views],
+        y=None if data.y is None else label_array(_listed(data.y[kept])),
+        row_data={name: values[kept] for name, values in data.row_data.items()},
+        kept=kept,
+    )
+
+
+def _merged_row_data(parts: list[Part]) -> dict[str, np.ndarray]:
+    merged: dict[str, np.ndarray] = {}
+    for path, data in parts:
+        for name, values in data.row_data.items():
+            earlier = merged.get(name, values)
+            known = ~pd.isna(earlier)
+            if (
+                earlier.shape != values.shape
+                or (known & ~pd.isna(values) & (earlier != values)).any()
+            ):
+                raise ValueError(f"{path}: its {name!r} differs from that of an earlier file.")
+            merged[name] = np.where(known, earlier, values)
+    return merged
+
+
+def _check_aligned(parts: list[Part]) -> None:
+    if len({len(data) for _, data in parts}) > 1:
+        counts = ", ".join(f"{path} has {len(data)}" for path, data in parts)
+        raise ValueError(
+            f"The files differ in their number of rows: {counts}. Give each one row per sample, or "
+            "match rows by a column with id=."
+        )
+    keyed = [(path, data.ids) for path, data in parts if data.ids]
+    for path, ids in keyed[1:]:
+        if ids != keyed[0][1]:
+            raise ValueError(
+                f"{keyed[0][0]} and {path} list different ids, or list them in a different order. "
+                "To match rows by id, pass id= with that column's name or position."
+            )
+
+
+def _merged_labels(parts: list[Part]) -> np.ndarray | None:
+    columns = [(path, _listed(data.y)) for path, data in parts if data.y is not None]
+    merged = []
+    for row, values in enumerate(zip(*(column for _, column in columns))):
+        given = {value: path for value, (path, _) in zip(values, columns) if value is not None}
+        if len(given) > 1:
+            claims = " but ".join(f"{value!r} in {path}" for value, path in given.items())
+            raise ValueError(
+                f"Sample {row + 1} is labelled {claims}. Keep the labels in one file, or match "
+                "rows with id= if their order differs."
+            )
+        merged.append(next(iter(given), None))
+    return label_array(merged) if columns else None
+
+
+# Read each of a user's files with the reader for its format, and join the results.
 
 File = str | PathLike[str]
 Sources = Sequence[tuple[Path, Source]]
@@ -167,3 +442,110 @@ def _check_applicable(sources: Sources, options: ReadOptions) -> None:
         raise ValueError("categorical_columns= is for tables.")
     if options.samples == "columns" and "arrays" not in kinds:
         raise ValueError("samples= is for .mat and .npz files. Save one row per sample.")
+
+
+# `read`, the one entry to the readers.
+
+
+def read(
+    path: File | Sequence[File],
+    label: Key | PathLike[str] | None = None,
+    *,
+    views: Sequence[Group] | None = None,
+    id: Key | None = None,
+    ignore: Key | Sequence[Key] = (),
+    unlabeled: str | float | None = None,
+    header: int | Literal["auto"] | None = "auto",
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+    sheet: str | None = None,
+    samples: str | None = None,
+    categorical: Literal["onehot", "ordinal"] | None = None,
+    categorical_columns: Key | Sequence[Key] = (),
+    missing: Literal["drop", "keep"] | None = None,
+    sparse: bool = False,
+    row_data: Key | Sequence[Key] | Mapping[str, Key] = (),
+    like: File | Sequence[File] | None = None,
+) -> ViewsAndLabels:
+    """Read `(views, y)` from CSV, TSV, xlsx, ARFF, KEEL, MATLAB, .npz or LIBSVM files.
+
+    A file that cannot be read, or could be read in two ways, raises a ValueError. It states the
+    first cause that was found, and the keyword that addresses it.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        A file, or several files with one view each.
+    label : str, int, path or False, optional
+        The column or variable of the labels, or a table that holds only labels and ids. By
+        default a usual name such as "label", "class" or "y" is looked for; False turns that off.
+    views : list, optional
+        One entry per view. In a table, a list of columns or a pattern such as "fou_*"; in a
+        MATLAB or .npz file, a variable. Columns are names, or positions counted from 0.
+    id : str or int, optional
+        The column by which rows are matched across tables.
+    ignore : list, optional
+        Columns of a table to leave out.
+    unlabeled : str or float, optional
+        A label that, like an empty one, marks an unlabelled row.
+    header : int, None or "auto"
+        The number of rows above a table's header, or None if it has no header.
+    decimal : {".", ","}, optional
+        The decimal mark. Giving it also allows thousands separators.
+    encoding : str
+        The encoding of text files.
+    sheet : str, optional
+        The name of a worksheet.
+    samples : {"rows", "columns"}, optional
+        Where the samples lie, for a MATLAB or .npz file whose shapes do not tell.
+    categorical : {"onehot", "ordinal"}, optional
+        Encode a categorical column as one indicator per category, or as one number. By default
+        such a column is an error.
+    categorical_columns : list, optional
+        Columns to encode although they hold numbers.
+    missing : {"drop", "keep"}, optional
+        Leave out the rows with a missing feature, or keep such features as NaN. By default a
+        missing feature in a table is an error. Dropping more than half of the rows warns.
+    sparse : bool
+        Return views that the file stores sparsely as `scipy.sparse.csr_array`.
+    row_data : list or dict, optional
+        Columns or variables to set aside, since they describe the rows but are not features. A
+        dict gives them other names, as in {"task": 3}.
+    like : path or list of paths, optional
+        The training files. `path` then gets their columns, categories and LIBSVM indices. The
+        other keywords apply to both.
+
+    Returns
+    -------
+    views : list of arrays
+        Float matrices with one row per sample.
+    y : array or None
+        The classes or real targets, if there are any. An unlabelled row is NaN among numbers and
+        None among strings. The pair `(views, y)` also has the attribute `row_data`, a dict.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> from twinview.data import read
+    >>> with TemporaryDirectory() as folder:
+    ...     path = Path(folder, "pets.csv")
+    ...     _ = path.write_text("coat,weight,label\\nlong,4.5,cat\\nshort,20,dog\\n")
+    ...     views, y = read(path, categorical="onehot")
+    >>> views[0].tolist(), y.tolist()
+    ([[1.0, 0.0, 4.5], [0.0, 1.0, 20.0]], ['cat', 'dog'])
+    """
+    data = read_dataset(**locals())  # the arguments, which are the only local names so far
+    if unlabeled is None and zero_may_be_unlabelled(data):
+        warn(
+            "The labels are -1, 0 and 1. Pass unlabeled=0 to read if 0 marks unlabelled rows, as "
+            "it does for SVMlight; or unlabeled='' if it is a class."
+        )
+    if data.kept is not None and data.kept.mean() < 0.5:
+        warn(
+            f"missing='drop' left out {(~data.kept).sum()} of {len(data.kept)} rows. To keep more, "
+            "leave out the features with the most missing values, by ignore= or views=."
+        )
+    result = ViewsAndLabels((data.views, data.y))
+    result.row_data = data.row_data
+    return result

@@ -1,30 +1,199 @@
-"""CSV, TSV, xlsx, ARFF and KEEL: from cells to views, labels, ids and row data."""
+"""From a table's columns to numbers: decimal marks, missing values and categories."""
 
+import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from itertools import chain
+from statistics import median
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from .arff import label_cells
-from .cells import Rows
-from .columns import (
-    ID_NAMES,
-    find,
-    id_column,
-    is_index,
-    label_column,
-    view_columns,
-    y_is_coordinate,
+from ...errors import warn
+from .dataset import (
+    Dataset,
+    Group,
+    Hint,
+    Key,
+    Origin,
+    ReadError,
+    ReadOptions,
+    View,
+    as_view,
+    listing,
+    members,
 )
-from .dataset import Dataset, Origin, ReadOptions, View, listing
-from .features import Categories, categories_of, check_complete, encoded, find_decimal_mark
-from .hints import Hint, ReadError
-from .labels import LABEL_NAMES, is_padded, label_array, labels_from_numbers, labels_from_text
-from .layout import Column, FileTable, lay_out
-from .matrices import as_view
-from .numerals import ERRORS, MISSING, to_number
-from .outlines import aligned, outline
+from .layout import Column, FileTable, Rows, label_cells, lay_out
+from .values import (
+    ERRORS,
+    LABEL_NAMES,
+    MISSING,
+    MISSING_MARKS,
+    check_spelling,
+    decimal_mark,
+    is_ambiguous,
+    is_number,
+    is_padded,
+    label_array,
+    labels_from_numbers,
+    labels_from_text,
+    to_feature,
+    to_number,
+)
+
+Categories = list[str] | None
+
+# Text that hardly repeats in this many rows is ids, dates or numbers with units.
+_DISTINCT_ROWS, _DISTINCT_SHARE = 10, 0.9
+
+
+def find_decimal_mark(table: FileTable, columns: list[Column]) -> str:
+    if table.declared:
+        return "."
+    marked = (cell for column in columns for cell in column.cells if "." in cell or "," in cell)
+    mark = decimal_mark(marked)
+    if mark:
+        return mark
+    # Semicolons are how spreadsheets save CSV in the countries where 1.234 means 1234.
+    continental = table.delimiter == ";"
+    for column in columns:
+        for index, cell in enumerate(column.cells):
+            if is_ambiguous(cell, ",") or (continental and is_ambiguous(cell, ".")):
+                raise ReadError(
+                    f"{table.describe_cell(index, column)}, which could be a fraction or "
+                    "thousands.",
+                    Hint("if the decimal mark is a point", decimal="."),
+                    Hint("if it is a comma", decimal=","),
+                )
+    return "."
+
+
+def _absent(column: Column) -> set[str]:
+    """The cells that stand for a missing value. A declared category is never one."""
+    return {"", *MISSING} - set(column.categories or ())
+
+
+def _is_numeric(cell: str) -> bool:
+    return is_number(cell) or cell.lower() in ("true", "false")
+
+
+def _is_categorical(column: Column) -> bool:
+    if column.categories:
+        # Two numbers, such as {0, 1}, are already an indicator.
+        return len(column.categories) > 2 or not all(map(_is_numeric, column.categories))
+    values = set(column.cells) - _absent(column)
+    return column.is_date or not (any(map(is_number, values)) or all(map(_is_numeric, values)))
+
+
+def _repeats(column: Column) -> bool:
+    count = len(column.cells)
+    if column.categories or count < _DISTINCT_ROWS:
+        return True
+    return len(set(column.cells)) < _DISTINCT_SHARE * count
+
+
+def categories_of(
+    table: FileTable, column: Column, options: ReadOptions, labelled: bool
+) -> Categories:
+    """The categories to encode, in the order of their columns or codes; None for numbers."""
+    if column not in {find(table, key) for key in options.categorical_columns}:
+        if not _is_categorical(column):
+            return None
+        if not options.categorical or not _repeats(column):
+            raise _not_numbers(table, column, options, labelled)
+    if column.categories:
+        return list(column.categories)
+    values = set(column.cells) - {""} - MISSING_MARKS - ERRORS
+    check_spelling(values, f"in column {column.key!r}, the categories")
+    return sorted(values)
+
+
+def _not_numbers(
+    table: FileTable, column: Column, options: ReadOptions, labelled: bool
+) -> ReadError:
+    key = column.key
+    hints = [Hint("to leave it out", ignore=[*options.ignore, key])]
+    if options.id is None and len(set(column.cells)) == len(table.rows):
+        hints.insert(0, Hint("if it holds ids", id=key))
+    if column.categories:
+        cause = f"column {key!r} is categorical ({listing(column.categories)})."
+    else:
+        index = next((i for i, cell in enumerate(column.cells) if cell not in _absent(column)), 0)
+        cause = f"{table.describe_cell(index, column)}, which is not a number."
+    if not _repeats(column):
+        cause += " Its values hardly repeat, so only categorical_columns= makes them categories."
+        return ReadError(cause, *hints)
+    hints.insert(0, Hint("to encode the categorical columns", categorical="onehot"))
+    if not labelled:
+        hints.insert(0 if column is table.columns[-1] else 1, Hint("if it holds labels", label=key))
+    return ReadError(cause, *hints)
+
+
+def encoded(
+    table: FileTable, column: Column, categories: Categories, mark: str, options: ReadOptions
+) -> np.ndarray:
+    """One column of numbers, or one indicator per category. A missing value is NaN in each."""
+    absent = _absent(column) - set(categories or ())
+    if categories is None:
+        grouped = bool(options.decimal)
+        numbers = {cell: to_feature(cell, mark, grouped) for cell in set(column.cells)}
+    else:
+        numbers = _codes(categories, options.categorical == "ordinal" and not column.is_date)
+    values = np.array([numbers.get(cell, np.nan) for cell in column.cells])
+    for index in np.flatnonzero(~np.isfinite(values)).tolist():
+        cell = column.cells[index]
+        if cell not in absent:
+            place = f"{table.describe_cell(index, column)}, which"
+            raise _unreadable(place, column, cell, categories, mark)
+    if categories is None or options.categorical == "ordinal":
+        return values[:, None]
+    return np.where(np.isnan(values)[:, None], np.nan, values[:, None] == range(len(categories)))
+
+
+def check_complete(table: FileTable, features: dict[Column, np.ndarray]) -> None:
+    """Refuse missing values among the encoded columns, and count the rows that have one."""
+    gaps = np.array([np.isnan(values).any(axis=1) for values in features.values()])
+    if gaps.any():
+        index, position = np.argwhere(gaps.T)[0]
+        count = f"{gaps.any(axis=0).sum()} of {len(table.rows)} rows"
+        raise ReadError(
+            f"{table.describe_cell(index, list(features)[position])}, which is a missing value.",
+            Hint(f"to leave out the {count} that have one", missing="drop"),
+            Hint("to keep them, with NaN", missing="keep"),
+        )
+
+
+def _codes(categories: Sequence[str], ordinal: bool) -> dict[str, float]:
+    """Each category's position. In an ordinal encoding, numbers stand for themselves."""
+    own = {category: to_feature(category, ".", False) for category in categories}
+    if ordinal and np.isfinite(list(own.values())).all():
+        return own
+    return {category: float(position) for position, category in enumerate(categories)}
+
+
+def _unreadable(
+    place: str, column: Column, cell: str, categories: Categories, mark: str
+) -> ReadError:
+    if cell in ERRORS:
+        return ReadError(f"{place} is a spreadsheet's error. Correct the formula.")
+    if categories is not None:
+        return ReadError(f"{place} is not among the training categories, {listing(categories)}.")
+    if is_number(cell) and np.isnan(to_feature(cell, mark, False)):
+        return ReadError(
+            f"{place} does not fit the decimal mark {mark!r}. Use one mark throughout.",
+            Hint("if the file separates thousands", decimal=mark),
+        )
+    return ReadError(
+        f"{place} is not a finite number. Correct it, pass header= if the header is further down, "
+        f"or list column {column.key!r} in categorical_columns= if it holds categories."
+    )
+
+
+# CSV, TSV, xlsx, ARFF and KEEL: from cells to views, labels, ids and row data.
 
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
@@ -241,3 +410,264 @@ def _check_last_row(table: FileTable, columns: list[Column]) -> None:
                 f"{table.describe_cell(-1, column)}, so the row seems to be a summary and "
                 "not a sample. Delete it."
             )
+
+
+# Which columns of a table are its ids, its labels and its views.
+
+ID_NAMES = {"id"}
+
+# A data frame's index, saved with no name or read and saved again.
+_INDEX = re.compile(r"|index|Unnamed: \d+(\.\d+)?")
+_ID_WORD = re.compile(r"(?i:(^|[\W_])id($|[\W_]))|[a-z]I[Dd]$")
+# In fewer rows than this, a real feature can easily look like ids.
+_FEWEST_IDS = 10
+
+
+def find(table: FileTable, key: Key) -> Column | None:
+    """By position, by exact name, or else by name in any letter case."""
+    if not isinstance(key, str):
+        position = key if key >= 0 else table.columns[-1].position + 1 + key
+        return next((column for column in table.columns if column.position == position), None)
+    found = table.by_name.get(key)
+    found = found or _named(table, {key.strip().casefold()})
+    if len(found) > 1:
+        raise ValueError(f"{len(found)} columns are named {key!r}. Rename them.")
+    return found[0] if found else None
+
+
+def require(table: FileTable, key: Key) -> Column:
+    column = find(table, key)
+    if column:
+        return column
+    names = [column.name for column in table.columns if column.name]
+    close = get_close_matches(str(key), names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise ValueError(
+        f"there is no column {key!r}; {'its' if names else 'it has no header, and its'} columns "
+        f"are {listing(column.key for column in table.columns)}.{hint}"
+    )
+
+
+def _named(table: FileTable, names: set[str]) -> list[Column]:
+    return [column for column in table.columns if (column.name or "").casefold() in names]
+
+
+def is_index(column: Column) -> bool:
+    return column.name is not None and bool(_INDEX.fullmatch(column.name))
+
+
+def id_column(table: FileTable, options: ReadOptions) -> Column | None:
+    if options.id is not None:
+        return require(table, options.id)
+    candidates = _named(table, ID_NAMES) + [c for c in table.columns[:1] if is_index(c)]
+    candidates = [column for column in candidates if column.name not in table.inputs]
+    return next(iter(_unclaimed(table, candidates, options)), None)
+
+
+def label_column(table: FileTable, options: ReadOptions) -> Column | None:
+    """None if this file has no labels; another file may."""
+    if options.label is not None:
+        return None if options.label is False else find(table, options.label)
+    names = LABEL_NAMES - {"y"} if y_is_coordinate(table, options, beside="x") else LABEL_NAMES
+    found = _unclaimed(table, _named(table, names), options)
+    if table.declared:
+        found = _declared_labels(table, found, options)
+    if len(found) > 1:
+        raise ReadError(
+            f"the labels could be in {listing(c.key for c in found)}. Choose one with label=.",
+            *(Hint(f"if they are in {c.key!r}", label=c.key) for c in found[:3]),
+        )
+    return found[0] if found else None
+
+
+def y_is_coordinate(table: FileTable, options: ReadOptions, beside: str) -> bool:
+    """Whether the table has this other axis. A regression takes y for its target even so."""
+    return options.task != "regression" and bool(_named(table, {beside}))
+
+
+def _declared_labels(table: FileTable, named: list[Column], options: ReadOptions) -> list[Column]:
+    """KEEL names its outputs. Otherwise the last attribute is the output, as Weka assumes."""
+    if table.outputs:
+        return _unclaimed(table, [c for c in table.columns if c.name in table.outputs], options)
+    last = _unclaimed(table, [c for c in table.columns[-1:] if c.name not in table.inputs], options)
+    found = [c for c in named if c.categories] or [c for c in last if c.categories] or named
+    if found or not last or options.task == "novelty detection":
+        return found
+    may_be_target = options.alone and options.task != "classification"
+    if may_be_target and not _in_a_view(table, last[0], options) and _holds_numbers(last[0]):
+        return last
+    if options.views is None:
+        role = "target" if options.task == "regression" else "class"
+        raise ReadError(
+            f"the last attribute, {last[0].key!r}, is not nominal and is not declared as the "
+            f"output, so it may not be the {role}.",
+            Hint(f"if it is the {role}", label=last[0].key),
+            Hint("if there are no labels", label=False),
+        )
+    return []
+
+
+def _holds_numbers(column: Column) -> bool:
+    cells = set(label_cells(column)) - {"", *MISSING}
+    return not column.is_date and all(map(is_number, cells))
+
+
+def _in_a_view(table: FileTable, column: Column, options: ReadOptions) -> bool:
+    return any(column in _matches(table, key, [column]) for key in options.view_keys)
+
+
+def _matches(table: FileTable, key: Key, free: list[Column]) -> list[Column]:
+    """The column with this key, or else those of `free` whose names fit it as a pattern."""
+    column = find(table, key)
+    if column:
+        return [column]
+    if not isinstance(key, str) or "*" not in key:
+        return []
+    return [c for c in free if c.name and fnmatchcase(c.name.casefold(), key.casefold())]
+
+
+def _unclaimed(table: FileTable, candidates: list[Column], options: ReadOptions) -> list[Column]:
+    """The candidates to which no keyword has given a role."""
+    keys = [*options.view_keys, options.id, options.label]
+    names = [key for key in keys if isinstance(key, str)]
+    claimed = {find(table, key) for key in (*names, *options.ignore, *options.row_data.values())}
+    return [column for column in candidates if column not in claimed]
+
+
+def view_columns(table: FileTable, options: ReadOptions, taken: list[Column]) -> list[list[Column]]:
+    """The columns of each view. `taken` hold the ids, the labels and the row data."""
+    left_out = {*taken, *(find(table, key) for key in options.ignore)}
+    free = [column for column in table.columns if column not in left_out]
+    if all(c is table.columns[0] and is_index(c) for c in free):
+        return []
+    if options.views is not None:
+        return [_group(table, group, free) for group in options.views]
+    free = [c for c in free if not (c is table.columns[0] and is_index(c))]
+    free = [c for c in free if c.name not in table.outputs]
+    if table.inputs:
+        free = [c for c in free if c.name in table.inputs]
+    else:
+        _check_features(table, free, options)
+    _check_unique(free)
+    return [free] if free else []
+
+
+def _group(table: FileTable, group: Group, free: list[Column]) -> list[Column]:
+    chosen = []
+    for key in members(group):
+        chosen += _matches(table, key, free) or [require(table, key)]
+    if not chosen:
+        raise ValueError("a group in views= is empty.")
+    clash = set(chosen) - set(free)
+    if clash:
+        raise ValueError(
+            f"views= includes column {listing(c.key for c in clash)}, which holds ids, labels or "
+            "row data, or is ignored. Positions count all the file's columns, from 0."
+        )
+    _check_unique(chosen)
+    return chosen
+
+
+def _check_features(table: FileTable, columns: list[Column], options: ReadOptions) -> None:
+    """Look for row ids among the features. In a file sorted by class, they reveal the labels."""
+    for column in columns:
+        ignore = [*options.ignore, column.key]
+        if column.name == "":
+            raise ReadError(
+                f"column {column.position} (counting from 0) has values but no name. Name it.",
+                Hint("to leave it out", ignore=ignore),
+            )
+        name = column.name or ""
+        numbers = _whole_numbers(column) if column is table.columns[0] else []
+        counts_rows = numbers and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+        if counts_rows or _ID_WORD.search(name) or name.startswith("Unnamed: "):
+            raise ReadError(
+                f"column {column.key!r} looks like row ids. If it is a feature, list the features "
+                "with views=.",
+                Hint("if it holds ids", id=column.key),
+                Hint("to leave it out", ignore=ignore),
+            )
+        if not name and not options.training and _are_long_and_distinct(numbers):
+            warn(
+                f"Column {column.key} is read as a feature, but its long, distinct whole numbers "
+                f"look like ids. Pass ignore={ignore} (on the command line, --ignore) to leave it "
+                "out. If it is a feature, list the features with views=."
+            )
+
+
+def _whole_numbers(column: Column) -> list[int]:
+    """The sorted values of a column that could hold ids, or an empty list."""
+    possible = len(column.cells) >= _FEWEST_IDS and all(map(str.isdecimal, column.cells))
+    return sorted(map(int, column.cells)) if possible else []
+
+
+def _are_long_and_distinct(numbers: list[int]) -> bool:
+    # A few ids may repeat, as when a patient was examined twice.
+    return len(set(numbers)) > 0.9 * len(numbers) and median(numbers) >= 10_000
+
+
+def _check_unique(columns: list[Column]) -> None:
+    counts = Counter(column.name for column in columns if column.name)
+    repeated = [name for name, count in counts.items() if count > 1]
+    if repeated:
+        raise ValueError(f"a view has several columns named {listing(repeated)}. Rename them.")
+
+
+# Match a test table to its training table by position, where one of them has no header.
+
+
+def outline(
+    table: FileTable, options: ReadOptions, label: Column | None, row_data: list[Column]
+) -> dict[str, Any]:
+    """The columns of a training table, and the positions of those that a test table may lack."""
+    ignored = [find(table, key) for key in options.ignore]
+    return {
+        "width": table.width,
+        "names": {column.position: column.name for column in table.columns},
+        "label": [label.position] if label else [],
+        "ignore": [column.position for column in ignored if column],
+        "row_data": [column.position for column in row_data],
+    }
+
+
+def aligned(table: FileTable, options: ReadOptions) -> tuple[FileTable, ReadOptions]:
+    """The table with the training table's columns, blank where it lacks one.
+
+    The keywords that read the training table then choose the same columns here.
+    """
+    training = options.origin.get("outline")
+    if not training:
+        return table, options
+    names: dict[int, str | None] = training["names"]
+    if not any(names.values()) and not any(training[k] for k in ("label", "ignore", "row_data")):
+        return table, options
+    if any(column.name for column in table.columns):
+        if any(names.values()):
+            return table, options
+        plain = replace(options, label=None, ignore=(), row_data={})
+        if options.views is None and (label_column(table, plain) or id_column(table, plain)):
+            return table, plain
+    places = _places(table, training)
+    cells = {places[column.position]: column.cells for column in table.columns}
+    blank = ("",) * len(table.rows)
+    columns = [Column(place, name, cells.get(place, blank)) for place, name in names.items()]
+    return replace(table, columns=columns, width=training["width"], inputs=(), outputs=()), options
+
+
+def _places(table: FileTable, training: dict[str, Any]) -> list[int]:
+    """The position that each of the table's columns had in the training table."""
+    label, ignore, row_data = training["label"], training["ignore"], training["row_data"]
+    fitting = set()
+    absent: list[int]
+    for absent in [], label, label + ignore, label + row_data, label + ignore + row_data:
+        places = tuple(place for place in range(training["width"]) if place not in absent)
+        if len(places) == table.width:
+            fitting.add(places)
+    if len(fitting) == 1:
+        (places,) = fitting
+        if all(places[column.position] in training["names"] for column in table.columns):
+            return list(places)
+    raise ValueError(
+        f"its {table.width} columns cannot be matched by position to the {training['width']} of "
+        "the training file. Give it the same columns, with or without the labels."
+    )

@@ -5,20 +5,27 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
-from ...analysis.losses.box import Box
+from ...analysis.affine import Point, Role, Unknown
+from ...analysis.losses import Box
 from ...analysis.reduction import UNBOUNDED
 from ...analysis.tree import Tree
-from ...analysis.unknowns import Point, Role, Unknown
 from ...errors import SolveError
 from ...language.base import Formulation, build_primal
 from ...language.subproblems import Subproblem
-from ...solvers.duality.bound import Bound, lower_bound
-from ...solvers.duality.refusals import require_convex
-from ...solvers.record import BestBounds
-from ...solvers.rounds import first_majoriser
-from ...solvers.routes.backends import NO_MINIMUM, NO_POINT, Backend, is_solved, run
-from ...solvers.routes.base import ConvexProblem, Settings
-from ...solvers.routes.general import INFEASIBLE, derived_dual_attempts, primal_attempts
+from ...solvers.backends import (
+    INFEASIBLE,
+    NO_MINIMUM,
+    NO_POINT,
+    Backend,
+    derived_dual_attempts,
+    is_solved,
+    primal_attempts,
+    run,
+)
+from ...solvers.bound import Bound, lower_bound
+from ...solvers.certificate import BestBounds
+from ...solvers.nonconvex import first_majoriser
+from ...solvers.problem import ConvexProblem, Settings, require_convex
 from ...solvers.wrapper import is_too_large_for_clarabel, solve_written_dual, written_bound
 
 

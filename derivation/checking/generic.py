@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from ...analysis.unknowns import Role
+from ...analysis.affine import Role
 from ...language.base import Formulation, build_primal
 from ...language.parameters import fields, is_number
 from ...language.partition import Partition
 from ...language.samples import random_partition
 from ...language.subproblems import Subproblem
-from ...solvers.record import BestBounds
+from ...solvers.certificate import BestBounds
 from ..symbols import HyperParameter, entries
 from .apart import problem_to_check, solve_primal, stacked
 

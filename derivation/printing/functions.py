@@ -12,10 +12,9 @@ import cvxpy as cp
 import numpy as np
 from scipy import linalg
 
-from ...geometry.whitening import signed_roots
+from ...geometry.factorisations import signed_roots
 from ...language.dual import pnorm
-from .atoms import Call, Shape, SymbolValues
-from .formulas import ONE, Formula
+from .formulas import ONE, Call, Formula, Shape, SymbolValues
 from .notation import Notation
 
 NUMBER = (1, 1)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...geometry.bank import KernelBank
+from ...geometry.kernels import KernelBank
 from ...language.usage import Scope
 
 T = TypeVar("T")

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import cvxpy as cp
 
-from ...geometry.maps import centred_if_far
-from ...geometry.views import Geometry
+from ...geometry.spaces import Geometry, centred_if_far
 from ...language.base import Formulation, build_primal
 from ...language.matrices import Rows
 from ...language.partition import Partition

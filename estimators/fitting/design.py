@@ -8,15 +8,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ...geometry.features import Factor
-from ...geometry.graphs import Graph, laplacian
+from ...geometry.factorisations import Factor
+from ...geometry.graphs import Distances, Graph, distances, laplacian, shuffled_rows
 from ...geometry.kernels import Kernel, Matrix, dense
-from ...geometry.maps import Nystroem, empirical_space, linear_space
 from ...geometry.memory import LANDMARKS, require_memory
-from ...geometry.neighbours import Distances, distances
-from ...geometry.ordering import shuffled_rows
-from ...geometry.spaces import Columns, KernelSpace, Space
-from ...geometry.views import Geometry
+from ...geometry.spaces import (
+    Columns,
+    Geometry,
+    KernelSpace,
+    Nystroem,
+    Space,
+    empirical_space,
+    linear_space,
+)
 from ...language.usage import Scope
 from .cache import Cache, key_of
 from .inputs import is_list_of_views

@@ -10,16 +10,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from ...analysis.affine import Gradient, Point, Role
 from ...analysis.evaluation import Evaluation
-from ...analysis.unknowns import Gradient, Point, Role
 from ...geometry.kernels import dense
-from ...geometry.maps import Centred
+from ...geometry.spaces import Centred
 from ...language.base import Formulation
 from ...language.families import JointFormulation
 from ...language.partition import Partition
 from ...language.rules import FittedPlane, Rule, Traced, record
 from ...language.subproblems import Subproblem
-from ...solvers.routes.base import Solution
+from ...solvers.problem import Solution
 from .planes import Function, Plane, PlaneGroup
 
 # A plane is flat if its outputs vary by less than this share of their size. A duality gap g leaves

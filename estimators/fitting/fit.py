@@ -9,7 +9,7 @@ import numpy as np
 
 from ...language.base import Formulation
 from ...solvers.certificate import Certificate, combine
-from ...solvers.routes.base import Settings
+from ...solvers.problem import Settings
 from .cache import Cache, key_of
 from .calibration import calibration_folds, sigmoids
 from .diagnosis import collapse_warnings, graph_warnings, kernel_warnings, regression_warnings

@@ -8,11 +8,10 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from ...geometry.bank import KernelBank
-from ...geometry.kernels import KERNEL_NAMES, Kernel, Matrix, default_gamma
+from ...errors import unknown
+from ...geometry.kernels import KERNEL_NAMES, Kernel, KernelBank, Matrix, default_gamma
 from ...language.parameters import is_number, one_each
-from ...naming import unknown
-from ...solvers.routes.base import SOLVERS
+from ...solvers.problem import SOLVERS
 
 SCALES = ("standard", "minmax")
 CHOICES = {

@@ -37,12 +37,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ...analysis.describing import describe
+from ...analysis.trees import describe
 from ...cvxpy_internals import AffAtom, Equality, Inequality, QuadForm
 from ...geometry.graphs import Graph, laplacian
 from ...geometry.kernels import Kernel, dense
-from ...geometry.maps import linear_space
-from ...geometry.views import Geometry
+from ...geometry.spaces import Geometry, linear_space
 from ...language.base import Formulation
 from ...language.families import TwinFormulation, TwinRegressionFormulation, task_of
 from ...language.parameters import PAPER_GRID, grids

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from ...analysis.unknowns import Role
-from ...geometry.views import Geometry
+from ...analysis.affine import Role
+from ...geometry.spaces import Geometry
 from ...language.base import Formulation
 from ...language.partition import Partition
 from ...language.usage import Scope

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from ...analysis.broadcasts import broadcast_warning
 from ...analysis.structure import Structure
 from ...analysis.tree import Tree
+from ...analysis.trees import broadcast_warning
 from ...language.base import Formulation, build_primal
 from ...language.families import TwinFormulation
 from ...language.matrices import RowValues

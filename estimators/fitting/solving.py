@@ -10,8 +10,8 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from ...solvers.algorithms.qp import WarmStart
 from ...solvers.certificate import Certificate
-from ...solvers.rounds import solve_in_rounds
-from ...solvers.routes.base import ConvexProblem, Settings, ignore
+from ...solvers.nonconvex import solve_in_rounds
+from ...solvers.problem import ConvexProblem, Settings, ignore
 from ...solvers.solve import solve
 from .extraction import plane_group, read_planes, record_rules, with_dual_variables
 from .multiclass import ClassGroup

@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...errors import warn
+from ...errors import unknown, warn
 from ...language.base import Formulation
 from ...language.families import TaskName, takes_all_classes, task_of
-from ...naming import unknown
 from .labels import Labels, encode, read_targets, row_weights, split_labels, without_classes
 from .multiclass import winners
 from .options import require_choice, require_flag

@@ -17,7 +17,7 @@ from sklearn.model_selection import (
 from ...errors import warn
 from ..fitting.labels import Labels, encode, split_labels
 from ..fitting.options import whole
-from .grids import Seed
+from .candidates import Seed
 
 # The numbers of the training rows, and of the held-out rows.
 Fold = tuple[np.ndarray, np.ndarray]

@@ -1,9 +1,13 @@
 """Tuning by cross-validation on the labelled rows."""
 
-from collections.abc import Iterable
-from functools import partial
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial, update_wrapper
 from itertools import groupby
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,24 +15,40 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from ...errors import warn
-from ..base import Estimator
+from ...errors import SolveError, warn
+from ..estimator import Estimator
+from ..fitting.cache import Cache, SharedTrees, key_of
 from ..fitting.design import FEATURE_SETTINGS, GRAPH_SETTINGS
+from ..fitting.inputs import is_list_of_views
+from ..fitting.labels import Labels
 from ..fitting.options import require_choice, whole
-from ..fitting.training import RowData
-from .defaults import default_candidates
+from ..fitting.training import RowData, TrainingSet
+from .candidates import (
+    Grid,
+    GridName,
+    Params,
+    Seed,
+    candidates,
+    default_candidates,
+    manifold_ratio,
+    with_params,
+)
 from .folds import Fold, search_folds
-from .graph_search import manifold_ratio
-from .grids import Grid, GridName, Params, Seed, candidates, with_params
-from .pipelines import check_resampling, fit_earlier_steps, resamples, transformed
-from .results import Trial, best_index, cv_results
-from .scoring import Scoring, for_task, score_weights
-from .trials import Trials, final_step, rows_of
+from .scoring import (
+    Scoring,
+    Weights,
+    direct_score,
+    for_classes,
+    for_task,
+    mean_margin,
+    score_weights,
+    scorer,
+)
 from .workers import run_calls
 
 # Candidates in one job. It is fixed, so that warm starts do not depend on the number of workers.
@@ -264,3 +284,254 @@ def _check_names(model: BaseEstimator, params: list[Params], prefix: str) -> Non
         if fixed:
             raise ValueError(f"{fixed.pop()} says what the data is, and cannot be searched.")
         with_params(model, each)
+
+
+# Score candidates on every fold. Each is fitted by the one fit path, with a cache between them.
+
+
+def final_step(model: BaseEstimator) -> tuple[Estimator, str]:
+    """The estimator of a model or a pipeline, and the prefix of its parameters' names."""
+    last, prefix = model, ""
+    if isinstance(model, Pipeline):
+        last, prefix = model.steps[-1][1], model.steps[-1][0] + "__"
+    if not isinstance(last, Estimator):
+        raise ValueError(
+            "Search tunes a Classifier(formulation), a Regressor or a NoveltyDetector, or a "
+            f"pipeline that ends in one; got {model!r}."
+        )
+    return last, prefix
+
+
+def _shallow_copy(model: Estimator, params: Params) -> Estimator:
+    """Like `with_params`, in a fraction of the time."""
+    model = copy.copy(model)
+    model.formulation = copy.copy(params.get("formulation", model.formulation))
+    for name, value in params.items():
+        if name.startswith("formulation__"):
+            setattr(model.formulation, name.removeprefix("formulation__"), value)
+        elif name != "formulation":
+            setattr(model, name, value)
+    return model
+
+
+def rows_of(X: Any, rows: np.ndarray) -> Any:
+    if is_list_of_views(X):
+        return [rows_of(view, rows) for view in X]
+    return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
+
+
+@dataclass(frozen=True)
+class Trials:
+    """The result of `run` depends on its arguments alone, and so not on the workers."""
+
+    model: Estimator | Pipeline
+    X: Any
+    y: ArrayLike
+    truth: Labels
+    sample_weight: ArrayLike | None
+    row_data: RowData | None
+    folds: list[Fold]
+    scoring: Scoring
+    score_weights: Weights
+    trees: SharedTrees = field(default_factory=SharedTrees)
+
+    def run(self, candidates: list[Params]) -> list[Trial]:
+        prepared = Cache()
+        return [try_candidate(self._fold_scores(params, prepared)) for params in candidates]
+
+    def _fold_scores(self, params: Params, prepared: Cache) -> Iterator[FoldScore]:
+        last, prefix = final_step(self.model)
+        own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
+        earlier = {k: v for k, v in params.items() if not k.startswith(prefix)}
+        model = _shallow_copy(earlier.pop(prefix[:-2], last), own)
+        model._check()
+        allowed = model._task().learns_from(self.truth.codes)
+        for number, (train, test) in enumerate(self.folds):
+            # Without earlier steps, all folds have the same features and share one cache.
+            slot = number if self._has_earlier_steps else 0
+            prepare = partial(self._prepare, model, earlier, train[allowed[train]])
+            pipeline, data, cache = prepared.get(slot, key_of(earlier), prepare)
+            if resamples(pipeline):
+                # The data holds only the resampled training rows, so the held-out rows are new.
+                fit = model._solve(data, None, cache)
+                held_out = transformed(pipeline, rows_of(self.X, test))
+                decision = model._adopt(fit, data)._scores(held_out, None)
+            else:
+                mask = np.zeros(data.n_rows, dtype=bool)
+                mask[train] = True
+                fit = model._solve(data, mask, cache)
+                decision = fit.scores(data, test, cache)
+            has_classes = self.truth.targets is None
+            truth = (self.truth.codes if self.truth.targets is None else self.truth.targets)[test]
+            weights = None if self.score_weights is None else self.score_weights[test]
+            score = direct_score(self.scoring, model._task().predictions(decision), truth, weights)
+            if score is None:
+                fitted = copy.copy(model)._adopt(fit, data)
+                score = self._call_scorer(pipeline, fitted, data, test)
+            margin = mean_margin(self.scoring, decision, truth, weights) if has_classes else 0.0
+            certified = model.early_stopping or fit.certificate.ok
+            yield FoldScore(score, margin, fit.certificate.error, certified)
+
+    @property
+    def _has_earlier_steps(self) -> bool:
+        return isinstance(self.model, Pipeline) and len(self.model) > 1
+
+    def _prepare(
+        self, model: Estimator, earlier: Params, train: np.ndarray
+    ) -> tuple[Pipeline | None, TrainingSet, Cache]:
+        """A pipeline's earlier steps are fitted on the fold's training rows alone."""
+        pipeline, X, y = None, self.X, self.y
+        if self._has_earlier_steps:
+            pipeline = with_params(self.model, earlier)
+            if resamples(pipeline):
+                check_resampling(bool(self.truth.known.all()), self.sample_weight, self.row_data)
+            seen = fit_earlier_steps(pipeline, rows_of(X, train), rows_of(y, train))
+            X, y = seen if resamples(pipeline) else (transformed(pipeline, X), y)
+        data = model._training_set(X, y, self.sample_weight, self.row_data)
+        return pipeline, data, Cache(reuse=True, trees=self.trees)
+
+    def _call_scorer(
+        self, pipeline: Pipeline | None, fitted: BaseEstimator, data: TrainingSet, test: np.ndarray
+    ) -> float:
+        if self.row_data is not None:
+            held_out = {name: np.asarray(self.row_data[name])[test] for name in data.row_data}
+            fitted = _WithRowData(fitted, held_out)
+        if pipeline is not None:
+            fitted = type(pipeline)([*pipeline.steps[:-1], (pipeline.steps[-1][0], fitted)])
+        classes, targets = self.truth.classes, self.truth.targets
+        truth = classes[self.truth.codes[test]] if targets is None else targets[test]
+        score = scorer(for_classes(self.scoring, classes))
+        weights = {} if self.score_weights is None else {"sample_weight": self.score_weights[test]}
+        return float(score(fitted, rows_of(self.X, test), truth, **weights))
+
+
+class _WithRowData:
+    """A fitted model with the row data of the held-out rows, which a scorer cannot pass."""
+
+    def __init__(self, model: Estimator, row_data: dict[str, np.ndarray]) -> None:
+        self._model, self._row_data = model, row_data
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(self._model, name)
+        if name in ("predict", "predict_proba", "decision_function", "score"):
+            # scikit-learn's scorers read the method's name.
+            return update_wrapper(partial(attribute, row_data=self._row_data), attribute)
+        return attribute
+
+
+# Try candidates and rank them. `Search` and `compare` both choose by this rule.
+
+
+class FoldScore(NamedTuple):
+    """How one candidate did on one fold. A model without a certificate keeps the defaults."""
+
+    score: float
+    margin: float
+    gap: float = 0.0
+    certified: bool = True
+
+
+# How one candidate did on every fold, or else why it failed.
+Trial = list[FoldScore] | Exception
+
+
+def try_candidate(fold_scores: Iterable[FoldScore]) -> Trial:
+    """Run a generator that fits and scores one candidate, fold by fold."""
+    try:
+        return list(fold_scores)
+    except Exception as error:  # one bad candidate must not end a long search
+        return error.with_traceback(None)
+
+
+def cv_results(params: list[Params], trials: list[Trial]) -> dict[str, Any]:
+    """scikit-learn's `cv_results_`. Raise if every candidate failed.
+
+    Certified candidates rank first, then the higher mean score, then the wider mean margin.
+    """
+    errors = [None if isinstance(t, list) else f"{type(t).__name__}: {t}" for t in trials]
+    finished = [trial for trial in trials if isinstance(trial, list)]
+    if not finished:
+        unsolved = all(isinstance(trial, SolveError) for trial in trials)
+        kind = SolveError if unsolved else ValueError
+        raise kind(f"Every candidate failed. The first with {errors[0]}")
+    failed = [FoldScore(np.nan, np.nan, np.nan, certified=False)] * len(finished[0])
+    table = np.array([failed if error else t for t, error in zip(trials, errors)], dtype=float)
+    scores, margins, gaps, certified = np.moveaxis(table, 2, 0)
+    mean, margin = scores.mean(axis=1), margins.mean(axis=1)
+    # Scores tie if they agree to ten decimals, or to ten digits if all of them are tiny errors.
+    largest = np.abs(np.nan_to_num(mean)).max()
+    rounded = (mean / largest if 0 < largest < 1e-3 else mean).round(10)
+    # The last key counts most, and NaN sorts last.
+    order = np.lexsort((-margin.round(6), -rounded, ~certified.all(axis=1)))
+    names = sorted({name for each in params for name in each})
+    return {
+        "params": params,
+        **{f"param_{name}": [each.get(name) for each in params] for name in names},
+        **{f"split{k}_test_score": column for k, column in enumerate(scores.T)},
+        "mean_test_score": mean,
+        "std_test_score": scores.std(axis=1),
+        "mean_margin": margin,
+        "rank_test_score": np.argsort(order) + 1,
+        "gap": gaps.max(axis=1),
+        "error": errors,
+    }
+
+
+def best_index(results: dict[str, Any]) -> int:
+    return int(np.argmin(results["rank_test_score"]))
+
+
+# The steps of a pipeline before its last one. They may include imbalanced-learn's samplers.
+
+
+def earlier_steps(model: BaseEstimator) -> list[BaseEstimator]:
+    """In order, and with those of a pipeline that is itself the last step."""
+    if not isinstance(model, Pipeline):
+        return []
+    *steps, last = (step for _, step in model.steps)
+    return [step for step in steps if step not in (None, "passthrough")] + earlier_steps(last)
+
+
+def resamples(model: BaseEstimator) -> bool:
+    return any(map(_is_sampler, earlier_steps(model)))
+
+
+def fit_earlier_steps(model: BaseEstimator, X: Any, y: Any) -> tuple[Any, Any]:
+    """Fit the steps in place, and return the X and y on which the last step is to be fitted."""
+    for step in earlier_steps(model):
+        if _is_sampler(step):
+            X, y = step.fit_resample(X, y)
+        elif hasattr(step, "fit_transform"):
+            X = step.fit_transform(X, y)
+        else:
+            X = step.fit(X, y).transform(X)
+    return X, y
+
+
+def transformed(model: BaseEstimator, X: Any) -> Any:
+    """New rows as they reach the last step. A sampler acts on training rows only."""
+    for step in earlier_steps(model):
+        if not _is_sampler(step):
+            X = step.transform(X)
+    return X
+
+
+def check_resampling(all_labelled: bool, sample_weight: object, row_data: object) -> None:
+    """A sampler returns only X and y, and takes every value of y for a class."""
+    if sample_weight is not None or row_data is not None:
+        raise ValueError(
+            "The pipeline's sampler changes the rows, so sample_weight and row_data would no "
+            "longer match them. Leave them out, or use class_weight in place of the sampler."
+        )
+    if not all_labelled:
+        raise ValueError(
+            "The pipeline's sampler cannot take unlabelled or novel rows. Leave them out, or use "
+            "class_weight in place of the sampler."
+        )
+
+
+def _is_sampler(step: BaseEstimator) -> bool:
+    return hasattr(step, "fit_resample") and not hasattr(step, "transform")

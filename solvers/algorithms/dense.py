@@ -1,12 +1,15 @@
 """QPs whose Hessian is an array: cheap steps find most of the bounds, and an exact method ends."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
+import piqp
+from scipy import linalg
+from scipy.optimize import brentq
 
-from .dense_interior import dense_interior
-from .qp import QP, Answer, duality_gap, is_free, objective, penalty_scale
+from ...geometry.memory import LANDMARKS, require_memory
+from .qp import QP, Answer, duality_gap, is_free, objective, penalty_scale, split_by_sign
 
 # The sweeps of each stage, after which the active-set method takes over if few enough are free.
 STAGES = ((12, 600), (40, 2000), (150, 8000))
@@ -46,7 +49,7 @@ def ascend(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> A
     """About the work of this many sweeps: by pairs if there is one equality, or else singly."""
     if not has_one_equality(qp, box):
         return _sweep(qp, box, start, sweeps)
-    from .smo import smo
+    from .sweeps import smo
 
     start = Answer(onto_equality(qp, box, start.a), start.nu)
     return smo(qp, box, start, sweeps * len(qp.f) // 4, shrink=0.5**sweeps)
@@ -93,3 +96,71 @@ def _sweep(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> A
         count = min(at_once, sweeps - done)
         sweep_outputs(*hessian, box, qp.f - qp.Q @ a, a, residual, nu, count, 1, seed + done)
     return Answer(a, unit * nu)
+
+
+# PIQP's interior-point method, for a QP whose Hessian is an array.
+
+
+def dense_interior(qp: QP[np.ndarray], box: np.ndarray) -> Iterator[Answer]:
+    """Yields one answer, or none if the solver breaks down."""
+    origin, (f, low, high, curvature) = split_by_sign(qp.f, box)
+    require_memory(5 * len(origin) ** 2, len(qp.f), LANDMARKS)
+    Q = qp.Q.take(origin, 0).take(origin, 1)
+    Q[np.diag_indices_from(Q)] += curvature
+    solver = piqp.DenseSolver()
+    settings = solver.settings
+    settings.eps_abs = settings.eps_duality_gap_abs = 1e-11
+    settings.eps_rel = settings.eps_duality_gap_rel = 1e-11
+    settings.max_iter = 60
+    solver.setup(Q.T, -f, np.asfortranarray(qp.E[origin].T), qp.e, x_l=low, x_u=high)
+    solver.solve()
+    a, nu = np.bincount(origin, solver.result.x), -np.array(solver.result.y)
+    if np.isfinite(a).all() and np.isfinite(nu).all():
+        yield Answer(np.clip(a, box[0], box[1]), nu)
+
+
+# A QP over one second-order cone, solved exactly from one eigendecomposition.
+
+WIDEST = 100.0  # natural logarithm of the largest root that is looked for
+
+
+def cone(qp: QP[np.ndarray]) -> Iterator[Answer]:
+    """Maximise over a = (z, mu) with |z| <= mu, and no equalities. Yields nothing if unbounded.
+
+    For a fixed mu this is a trust-region problem, whose value is concave in mu.
+    """
+    values, vectors = linalg.eigh(qp.Q[:-1, :-1], driver="evd", check_finite=False)
+    values, f, q = np.maximum(values, 0), qp.f[:-1] @ vectors, qp.Q[-1, :-1] @ vectors
+
+    def best(mu: float) -> tuple[np.ndarray, float]:
+        """The best z in the eigenvectors' coordinates, and the multiplier of its bound."""
+        side = f - mu * q
+        shift = _root(lambda shift: float(np.linalg.norm(side / (values + shift))) - mu)
+        return side / (values + shift), shift
+
+    def slope(mu: float) -> float:
+        z, shift = best(mu)
+        return float(qp.f[-1] - q @ z - qp.Q[-1, -1] * mu + shift * mu)
+
+    if qp.f[-1] + np.linalg.norm(f) <= 0:
+        yield Answer(np.zeros(len(qp.f)), np.zeros(0))
+        return
+    mu = _root(slope)
+    if np.isfinite(mu):
+        yield Answer(np.append(vectors @ best(mu)[0], mu), np.zeros(0))
+
+
+def _root(falling: Callable[[float], float]) -> float:
+    """The positive root of a decreasing function: tiny if it is always negative, or infinite."""
+
+    def in_logarithms(x: float) -> float:
+        return falling(float(np.exp(x)))
+
+    x, step = 0.0, 4.0 if falling(1.0) > 0 else -4.0
+    found = in_logarithms(step)
+    while found * step > 0 and abs(x) < WIDEST:
+        x += step
+        found = in_logarithms(x + step)
+    if not found * step <= 0:
+        return np.inf if step > 0 else float(np.exp(x))
+    return float(np.exp(brentq(in_logarithms, x, x + step, xtol=1e-15, disp=False)))

@@ -1,21 +1,73 @@
-"""A proximal Newton method for a penalty plus losses of t = f + Tx, with exact zeros in x.
-
-A loss with kinks, or a constraint, is smoothed by the method of multipliers: each round subtracts
-curvature (a - anchor)^2 / 2 inside its maximum over a, and then moves the anchor to the new a.
-"""
+"""A sum of L1, group and ridge penalties on a vector."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.extmath import row_norms
+from scipy import linalg, sparse
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from ...geometry.kernels import Matrix
-from .lasso import lasso
+from .factored import as_csr
 from .newton import SmoothLoss
-from .penalty import Penalty
 from .qp import QP, Answer, Report, best_multipliers, conjugate, duality_gap, is_free
+
+
+class Penalty(NamedTuple):
+    """slope'x + ridge'x^2 / 2 + sum(max(low x, high x)) + the sum of radius |x_g| over the groups.
+
+    Here low <= 0 <= high. They are -c and c for c |x|, and an infinite one forbids a sign. Each
+    entry is in one group, which may be the entry alone with a radius of zero. `groups` numbers
+    them, and `radii` has one entry for each number.
+    """
+
+    slope: np.ndarray
+    ridge: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    groups: np.ndarray
+    radii: np.ndarray
+
+    def on(self, entries: np.ndarray) -> "Penalty":
+        """The penalty of these entries, when all others are zero."""
+        used, groups = np.unique(self.groups[entries], return_inverse=True)
+        slope, ridge, low, high = (each[entries] for each in self[:4])
+        return Penalty(slope, ridge, low, high, groups, self.radii[used])
+
+    def lengths(self, x: np.ndarray) -> np.ndarray:
+        """The length of each group."""
+        return np.sqrt(np.bincount(self.groups, x * x, len(self.radii)))
+
+    def sides(self, x: np.ndarray) -> np.ndarray:
+        """The slope of max(low x, high x) where x is not zero, and zero elsewhere."""
+        return np.where(x > 0, self.high, np.where(x < 0, self.low, 0))
+
+    def value(self, x: np.ndarray) -> float:
+        slopes = self.slope + self.ridge * x / 2 + self.sides(x)
+        return float(slopes @ x + self.radii @ self.lengths(x))
+
+    def residual(self, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The shortest subgradient at x of the penalty plus a function with this gradient."""
+        total = gradient + self.slope + self.ridge * x + self.sides(x)
+        total += np.where(x == 0, np.clip(-total, self.low, self.high), 0)
+        if not self.radii.any():
+            return total
+        lengths = self.lengths(x)
+        pull = self.radii / np.where(lengths > 0, lengths, np.inf)
+        cancelled = np.minimum(self.radii / np.maximum(self.lengths(total), 1e-100), 1)
+        kept = np.where(lengths > 0, 1, 1 - cancelled)
+        return kept[self.groups] * total + pull[self.groups] * x
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        """How large a gradient of either sign the penalty can cancel at each entry of x = 0."""
+        return np.minimum(-self.low, self.high) + self.radii[self.groups]
+
+
+# A proximal Newton method for a penalty plus losses of t = f + Tx, with exact zeros in x.
+#
+# A loss with kinks, or a constraint, is smoothed by the method of multipliers: each round subtracts
+# curvature (a - anchor)^2 / 2 inside its maximum over a, and then moves the anchor to the new a.
 
 STEPS, ROUNDS = 400, 40  # Newton steps in all, and moves of the anchor
 FEWEST_ADDED = 50  # groups that may leave zero in one step
@@ -198,3 +250,105 @@ def _weighted(T: Matrix, second: np.ndarray) -> Matrix:
         return B
     rows = np.flatnonzero(second) if second.any() else np.zeros(1, dtype=int)
     return (T.toarray() if sparse.issparse(T) else T)[rows] * np.sqrt(second[rows])[:, None]
+
+
+# Minimise |B(x - start)|^2 / 2 plus a penalty: the subproblem of a proximal Newton step.
+#
+# Coordinate descent finds which entries are zero. It is slow on correlated columns, so it
+# alternates
+# with a direct solve on the other entries.
+
+LASSO_ROUNDS = 8
+FEWEST_SWEEPS, MOST_SWEEPS = 10, 300  # in one round
+LARGEST_SOLVE = 3000  # entries
+MOST_ZEROED = 300  # entries, in one direct solve
+JITTER = 1e-12  # the share of its diagonal that is added to a matrix before it is factorised
+
+
+def lasso(B: Matrix, penalty: Penalty, start: np.ndarray, accuracy: float) -> np.ndarray:
+    """Stops when a sweep moves x by `accuracy` times as much as the first one did.
+
+    B is dense or in CSC format. The ridge is positive, and each group's entries are adjacent.
+    """
+    from .sweeps import sweep_columns
+
+    if not sparse.issparse(B) and B.shape[0] > 2 * B.shape[1]:
+        B = _cholesky(B.T @ B)  # the same objective, with fewer rows
+    columns, x, outputs = as_csr(B.T), start.copy(), np.zeros(B.shape[0])
+    edges = np.flatnonzero(np.diff(penalty.groups, prepend=-1, append=-1))
+    sizes = np.diff(edges)  # a group's Hessian is at most its size times its diagonal
+    steepness = np.repeat(sizes, sizes) * row_norms(B.T, squared=True) + penalty.ridge
+    numbers = *columns, np.array(penalty[:4]), edges, penalty.radii, steepness, x, outputs
+    target = accuracy**2 * sweep_columns(*numbers, 1, 0.0, 1)
+    for seed in range(2, 2 + LASSO_ROUNDS):
+        # Spend about as long on the sweeps as a direct solve takes.
+        size = np.count_nonzero(x)
+        affordable = (size**3 / 100 + 5 * size**2 + 1e5) / (len(columns[0]) + 10 * len(x))
+        sweeps = int(np.clip(affordable, FEWEST_SWEEPS, MOST_SWEEPS))
+        if sweep_columns(*numbers, sweeps, target, seed) <= target:
+            break
+        support = np.flatnonzero(x)
+        if 0 < len(support) <= LARGEST_SOLVE:
+            x[support] = _improved(B[:, support], penalty.on(support), x[support], outputs)
+            outputs[:] = B @ (x - start)
+    return x
+
+
+def _cholesky(H: np.ndarray) -> np.ndarray:
+    H[np.diag_indices_from(H)] += JITTER * H.diagonal() + 1e-200
+    return linalg.cholesky(H, check_finite=False)
+
+
+def _improved(B: Matrix, penalty: Penalty, x: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """A Newton step from an x without zeros, at which the objective is smooth."""
+    H, gradient = safe_sparse_dot(B.T, B, dense_output=True), outputs @ B
+    lengths = penalty.lengths(x)[penalty.groups]
+    bend, unit = penalty.radii[penalty.groups] / lengths, x / lengths
+    H[np.diag_indices_from(H)] += penalty.ridge + bend
+    if bend.any():
+        H -= np.equal.outer(penalty.groups, penalty.groups) * np.outer(bend * unit, unit)
+    factor = _cholesky(H), False
+    goal = x - linalg.cho_solve(factor, penalty.residual(x, gradient), check_finite=False)
+    step = _up_to_kinks(factor, penalty, x, goal) - x
+    before = penalty.value(x)
+    for _ in range(20):
+        change = B @ step
+        rise = penalty.value(x + step) - before + change @ (outputs + change / 2)
+        if rise <= 1e-14 * abs(before):
+            return x + step
+        step /= 2
+    return x
+
+
+def _up_to_kinks(
+    factor: tuple[np.ndarray, bool], penalty: Penalty, x: np.ndarray, goal: np.ndarray
+) -> np.ndarray:
+    """Walk from x to the `goal`, which minimises a quadratic with this Cholesky factor.
+
+    An entry or a group that reaches its kink at zero stays there, and the goal is updated.
+    """
+    start, groups, count = x, penalty.groups, 0
+    kinked, grouped = penalty.low < penalty.high, penalty.radii[groups] > 0
+    zeroed, updates = np.zeros(len(x), dtype=bool), np.empty((MOST_ZEROED, len(x)))
+
+    def share_to_zero(here: np.ndarray, there: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        crosses = counts & ~zeroed & (there < 0)
+        return np.divide(here, here - there, out=np.ones(len(here)), where=crosses)
+
+    while True:
+        single = share_to_zero(start * x, start * goal, kinked)
+        here, there = (np.bincount(groups, start * each)[groups] for each in (x, goal))
+        shares = np.minimum(single, share_to_zero(here, there, grouped))
+        first = int(shares.argmin())
+        if not shares[first] < 1:
+            return np.where(zeroed, 0, goal)
+        x = x + shares[first] * (goal - x)
+        whole_group = shares[first] < single[first]
+        for j in np.flatnonzero((groups == groups[first]) & ~zeroed) if whole_group else [first]:
+            zeroed[j] = True
+            column = linalg.cho_solve(factor, np.eye(1, len(x), int(j))[0], check_finite=False)
+            column -= updates[:count, j] @ updates[:count]
+            if count == MOST_ZEROED or not column[j] > 0:
+                return np.where(zeroed, 0, x)
+            goal = goal - goal[j] / column[j] * column
+            updates[count], count = column / np.sqrt(column[j]), count + 1

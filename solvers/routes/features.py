@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...analysis.losses.maximum import Maximum
+from ...analysis.affine import spans_of
+from ...analysis.losses import Maximum
 from ...analysis.reduction import Reduction
-from ...analysis.unknowns import spans_of
-from ..algorithms.coordinate_ascent import coordinate_ascent
 from ..algorithms.dense import dense_answers
-from ..algorithms.interior_point import interior_point
+from ..algorithms.factored import coordinate_ascent, interior_point
 from ..algorithms.newton import newton
 from ..algorithms.qp import (
     QP,
@@ -21,8 +20,8 @@ from ..algorithms.qp import (
     WarmStart,
     multiplied_out,
 )
-from .base import Attempt, ConvexProblem
-from .losses import Stack, is_smooth
+from ..problem import Attempt, ConvexProblem
+from .stack import Stack, is_smooth
 
 TALL = 2  # multipliers per feature, above which the normal equations are the smaller system
 SMALL, SWEPT_ABOVE, LARGEST_DENSE = 350, 3000, 6000  # multipliers

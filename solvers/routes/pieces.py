@@ -14,15 +14,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...analysis.affine import Affine
-from ...analysis.blocks import Block, Linear
-from ...analysis.losses.coefficients import ONE, ZERO, Coefficient
-from ...analysis.losses.maximum import Maximum
-from ...analysis.piecewise import box_block
+from ...analysis.affine import ONE, ZERO, Affine, Coefficient
+from ...analysis.blocks import Block, Linear, box_block
+from ...analysis.losses import Maximum
 from ...analysis.reduction import Multipliers
 from ...analysis.structure import Structure
 from ..algorithms.qp import WarmStart
-from .base import Attempt, ConvexProblem, Route
+from ..problem import Attempt, ConvexProblem, Route
 
 ROUNDS = 25
 ROUGH = 0.3  # the tolerance of the first round, which only serves to choose the bases

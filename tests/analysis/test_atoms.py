@@ -6,7 +6,7 @@ import pytest
 from atom_catalogue import CASES, NOT_CONVEX, certificate, cvxpy_optimum
 
 from twinview import SolveError
-from twinview.analysis.atoms import atom_value
+from twinview.analysis.evaluation import atom_value
 
 QUICK = [
     *("power 0", "power 1", "power 1.3", "power 2.0004", "power 2.0004, signed"),

@@ -11,10 +11,13 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from twinview.analysis.losses import box, cones, maximum, norms, smooth
-from twinview.analysis.losses.algebra import Algebra
-from twinview.analysis.losses.base import Loss
-from twinview.analysis.losses.coefficients import INFINITY, ZERO, Coefficient
+from twinview.analysis import conic as cones
+from twinview.analysis import losses as box
+from twinview.analysis import losses as maximum
+from twinview.analysis import losses as norms
+from twinview.analysis import losses as smooth
+from twinview.analysis.affine import INFINITY, ZERO, Coefficient
+from twinview.analysis.losses import Algebra, Loss
 
 W, N = np.array([0.5, 2.0, 1.0, 3.0, 0.7, 1.5]), 6
 SOME_ZERO = W * [1, 0, 1, 1, 0, 1]

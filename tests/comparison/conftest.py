@@ -60,7 +60,7 @@ def load_file(tmp_path, monkeypatch):
 @pytest.fixture
 def computed(monkeypatch):
     """The names of the methods that were run in this process, as opposed to recalled."""
-    from twinview.comparison.running import protocol
+    from twinview.comparison import protocol
 
     names, run_one = [], protocol.run_one
 

@@ -5,11 +5,10 @@ import pytest
 from matplotlib.figure import Figure
 
 import twinview as tv
-from twinview.cli.entry import main
-from twinview.comparison.reports.report import figure_files
-from twinview.comparison.running.examples import Examples
-from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import draw_splits
+from twinview.cli import main
+from twinview.comparison.examples import Examples
+from twinview.comparison.report import figure_files
+from twinview.comparison.scenarios import Scenario, draw_splits
 
 Y = np.resize([1, 1, -1], 45)
 X = np.random.default_rng(0).normal(size=(45, 2)) + Y[:, None]

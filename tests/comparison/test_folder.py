@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from twinview import TwinviewWarning
-from twinview.comparison.reports.folder import write_files
+from twinview.comparison.report import write_files
 
 
 def contents(folder):

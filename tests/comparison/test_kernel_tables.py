@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 
-from twinview.comparison import kernel_tables
 from twinview.data import load_ionosphere
+from twinview.experiments import multiple_kernels as kernel_tables
 
 
 def test_the_bank_has_the_published_number_of_kernels():

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, stats
 
 from twinview import TwinviewWarning
-from twinview.comparison.running import keys
+from twinview.comparison import resume as keys
 
 SOURCE = """
 import functools
@@ -127,7 +127,7 @@ def test_another_process_finds_the_same_key(load_file, tmp_path):
     load_file(HELPERS, "helpers")
     ours = keys.digest(load_file(SOURCE).Mine(), {"a", "b", "c"})
     code = (
-        "import own_model, twinview.comparison.running.keys as keys;"
+        "import own_model, twinview.comparison.resume as keys;"
         "print(keys.digest(own_model.Mine(), {'a', 'b', 'c'}))"
     )
     done = subprocess.run(

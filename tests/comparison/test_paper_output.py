@@ -9,10 +9,9 @@ import pytest
 from matplotlib.figure import Figure
 
 import twinview as tv
-from twinview.comparison.reports.figures import noise_curves
-from twinview.comparison.reports.latex import as_latex
-from twinview.comparison.reports.tables import score_table
-from twinview.comparison.reports.typeset import Table
+from twinview.comparison.figures import noise_curves
+from twinview.comparison.tables import score_table
+from twinview.comparison.typeset import Table, as_latex
 from twinview.errors import TwinviewWarning
 
 

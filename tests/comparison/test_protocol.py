@@ -6,15 +6,13 @@ import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from twinview import SVM, Classifier, LabeledKFold, LapSVM, MvLapTSVM
-from twinview.comparison import paper
-from twinview.comparison.running import baselines
-from twinview.comparison.running.examples import Examples
-from twinview.comparison.running.methods import Method
-from twinview.comparison.running.protocol import run_all
-from twinview.comparison.running.scenarios import Scenario
-from twinview.comparison.running.splits import Split, draw_splits
-from twinview.comparison.running.tuning import Budget, choose
-from twinview.estimators.tuning.grids import default_grid
+from twinview.comparison import methods as baselines
+from twinview.comparison.examples import Examples
+from twinview.comparison.methods import Method
+from twinview.comparison.protocol import Budget, choose, run_all
+from twinview.comparison.scenarios import Scenario, Split, draw_splits
+from twinview.estimators.tuning.candidates import default_grid
+from twinview.experiments import paper
 
 METHODS = [
     Method("MvLapTSVM", Classifier(MvLapTSVM(), kernel="rbf")),

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from twinview.comparison.reports.diagram import cd_diagram
-from twinview.comparison.statistics.ranking import cliques, friedman, wilcoxon, win_tie_loss
+from twinview.comparison.figures import cd_diagram
+from twinview.comparison.statistics import cliques, friedman, wilcoxon, win_tie_loss
 
 # Ranks by task: (1, 2, 3), (1, 3, 2), (1.5, 1.5, 3), (1, 2, 3).
 WORKED = pd.DataFrame([[9, 9, 8, 7], [8, 5, 8, 6], [7, 6, 1, 2]], index=list("abc"), dtype=float)

@@ -8,11 +8,10 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
 from twinview import TSVM, Classifier, compare
-from twinview.comparison.reports.latex import as_latex
-from twinview.comparison.reports.tables import score_table, time_tables
-from twinview.comparison.reports.typeset import Table
-from twinview.comparison.statistics.ranking import wilcoxon
-from twinview.estimators.tuning.score_units import Unit
+from twinview.comparison.statistics import wilcoxon
+from twinview.comparison.tables import score_table, time_tables
+from twinview.comparison.typeset import Table, as_latex
+from twinview.estimators.tuning.scoring import Unit
 
 
 def p_value(differences):

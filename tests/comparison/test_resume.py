@@ -8,7 +8,8 @@ from sklearn.svm import SVC
 
 from twinview import TSVM, MvLapTSVM, TwinviewWarning, compare
 from twinview.cli import main
-from twinview.comparison.running import keys, protocol
+from twinview.comparison import protocol
+from twinview.comparison import resume as keys
 
 pytestmark = pytest.mark.usefixtures("no_report")
 SMALL = {"repeats": 2, "n_iter": 2, "cv": 2, "hide": 0.5}

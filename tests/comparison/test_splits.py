@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from twinview.comparison.running.examples import UNLABELED
-from twinview.comparison.running.splits import draw_splits
+from twinview.comparison.examples import UNLABELED
+from twinview.comparison.scenarios import draw_splits
 
 PAIR = np.repeat([0, 1], 200)
 

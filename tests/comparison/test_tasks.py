@@ -8,10 +8,10 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import LocalOutlierFactor
 
 import twinview as tv
-from twinview.comparison.running.baselines import svr
-from twinview.comparison.running.examples import Examples
-from twinview.comparison.running.metrics import Metric
-from twinview.comparison.running.tuning import Budget, choose
+from twinview.comparison.examples import Examples
+from twinview.comparison.methods import svr
+from twinview.comparison.metrics import Metric
+from twinview.comparison.protocol import Budget, choose
 from twinview.data.public_sets import load_regression
 from twinview.experiments import regression
 

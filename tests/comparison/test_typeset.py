@@ -8,9 +8,8 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from twinview.comparison.reports.figures import dot_plot, learning_curves
-from twinview.comparison.reports.latex import as_latex
-from twinview.comparison.reports.typeset import Table, as_html, as_markdown, write_csv
+from twinview.comparison.figures import dot_plot, learning_curves
+from twinview.comparison.typeset import Table, as_html, as_latex, as_markdown, write_csv
 
 NAMES = [r"$\frac{$ 100%", "_a_b & c|d", "[x] *y* <b>", "=1+1", "two\nlines", r"~^#\end{table}"]
 TABLE = Table("50% of #1", pd.DataFrame({"Method": NAMES, "t_1 | $": "1.00 ± 2.00"}))

@@ -12,8 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from twinview import compare
-from twinview.estimators.tuning.packing import is_own, pack
-from twinview.estimators.tuning.workers import run_calls
+from twinview.estimators.tuning.workers import is_own, pack, run_calls
 
 SMALL = {"repeats": 3, "n_iter": 2, "cv": 2}
 

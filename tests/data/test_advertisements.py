@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from twinview.data import advertisements, load_advertisements
+from twinview.data import builtin as advertisements
+from twinview.data import load_advertisements
 
 # Each feature holds its own column number, so a view shows which columns it took.
 FEATURES = ",".join(map(str, range(4, 1558)))

@@ -4,7 +4,7 @@ import pytest
 
 from twinview.cli import main
 from twinview.data import read
-from twinview.data.readers.numerals import MISSING
+from twinview.data.readers.values import MISSING
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from scipy.io import savemat
 
 from twinview import TwinviewWarning
-from twinview.comparison.running.inputs import data_files
+from twinview.comparison.compare import data_files
 from twinview.data import read
 
 

@@ -24,7 +24,7 @@ from hypothesis import strategies as st
 from twinview import SVM, SolveError, TwinviewWarning, dualize
 from twinview.analysis.structure import analyse
 from twinview.errors import collected_warnings
-from twinview.solvers.routes.base import ConvexProblem, Settings
+from twinview.solvers.problem import ConvexProblem, Settings
 from twinview.solvers.solve import solve
 
 

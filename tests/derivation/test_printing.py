@@ -27,8 +27,8 @@ from twinview import (
     TwinviewWarning,
     dualize,
 )
-from twinview.analysis.losses.coefficients import ONE
-from twinview.analysis.losses.smooth import CONCAVE, Weighted
+from twinview.analysis.affine import ONE
+from twinview.analysis.losses import CONCAVE, Weighted
 from twinview.cli import main
 
 PAPER = {"C": "c", "ridge": "c₃", "manifold": "c_4", "consensus": ("D", "H")}

@@ -18,7 +18,7 @@ from twinview import (
     load,
     save,
 )
-from twinview.cli.entry import main
+from twinview.cli import main
 from twinview.errors import collected_warnings
 
 X, BENIGN = load_breast_cancer(return_X_y=True)

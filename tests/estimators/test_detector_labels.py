@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from twinview import SVDD, NoveltyDetector, Search, TwinviewWarning, plot_planes
 from twinview.errors import collected_warnings
-from twinview.estimators.tuning.grids import default_grid
+from twinview.estimators.tuning.candidates import default_grid
 
 X = np.r_[np.random.default_rng(0).normal(size=(20, 2)), [[9, 9], [-9, 8], [7, -9]]]
 y = np.r_[np.ones(20), -np.ones(3)]

@@ -5,11 +5,9 @@ import pytest
 from sklearn.datasets import make_moons
 
 from twinview import Classifier, LapRLS, LapTSVM, MvLapSVM, MvLapTSVM, Search
-from twinview.estimators.tuning.defaults import default_candidates
-from twinview.estimators.tuning.grids import candidates, default_grid
-from twinview.geometry.graphs import Graph, laplacian
+from twinview.estimators.tuning.candidates import candidates, default_candidates, default_grid
+from twinview.geometry.graphs import Graph, distances, laplacian
 from twinview.geometry.kernels import dense
-from twinview.geometry.neighbours import distances
 
 X, TRUTH = make_moons(120, noise=0.07, random_state=0)
 Y = np.where(np.arange(120) < 12, TRUTH, np.nan)

@@ -13,7 +13,7 @@ from twinview import (
     TwinRegressionFormulation,
 )
 from twinview.errors import collected_warnings
-from twinview.estimators.choosing import estimator_for
+from twinview.estimators.estimator import estimator_for
 
 N = 30
 RNG = np.random.default_rng(0)

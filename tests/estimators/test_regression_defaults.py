@@ -7,9 +7,9 @@ from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import KFold, cross_val_predict
 
 import twinview as tv
-from twinview.cli.entry import main
+from twinview.cli import main
 from twinview.errors import collected_warnings
-from twinview.estimators.tuning.grids import default_grid
+from twinview.estimators.tuning.candidates import default_grid
 from twinview.language.parameters import grids
 
 RNG = np.random.default_rng(0)

@@ -24,7 +24,7 @@ from twinview import (
     TwinviewWarning,
 )
 from twinview.estimators.fitting import design
-from twinview.estimators.tuning.grids import default_grid
+from twinview.estimators.tuning.candidates import default_grid
 
 VIEWS, Y = blobs(n=60, shift=0.35)
 X, GROUPS, CV = np.hstack(VIEWS), [range(4), range(4, 7)], LabeledKFold(3)

@@ -6,7 +6,7 @@ from sklearn.base import is_regressor
 from sklearn.model_selection import GridSearchCV, KFold
 
 import twinview as tv
-from twinview.estimators.tuning.grids import default_grid
+from twinview.estimators.tuning.candidates import default_grid
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(40, 2))

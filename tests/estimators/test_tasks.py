@@ -25,7 +25,7 @@ from twinview import (
     Regressor,
     TwinviewWarning,
 )
-from twinview.estimators.choosing import estimator_for
+from twinview.estimators.estimator import estimator_for
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(41, 3)) + 2

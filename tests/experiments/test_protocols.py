@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from twinview import LapRLS, LapSVM
-from twinview.comparison.running.examples import Examples
+from twinview.comparison.examples import Examples
 from twinview.experiments import benchmark, g50c, semi_supervised
 
 

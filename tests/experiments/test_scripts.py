@@ -11,9 +11,9 @@ import pytest
 from scipy.io import loadmat
 
 from twinview import KernelBank, experiments
-from twinview.comparison import kernel_tables
 from twinview.data import public_sets
 from twinview.experiments import advertisement, benchmark, handwritten, semi_supervised
+from twinview.experiments import multiple_kernels as kernel_tables
 
 TINY = ["--repeats", "1", "--jobs", "1"]
 FLAGS = {
@@ -53,9 +53,7 @@ def test_handwritten_runs_as_a_file_and_another_process_resumes_it(tmp_path, mon
     assert list(runs["method"][:5]) == ["LapTSVM1", "LapTSVM2", "SVM2K", "MvTSVM", "MvLapTSVM"]
     sizes = runs[["task", "labeled", "unlabeled", "tested"]].drop_duplicates()
     assert sizes.to_numpy().tolist() == [["2-4", 160, 160, 80]]
-    monkeypatch.setattr(
-        "twinview.comparison.running.protocol.run_one", lambda *_: pytest.fail("ran again")
-    )
+    monkeypatch.setattr("twinview.comparison.protocol.run_one", lambda *_: pytest.fail("ran again"))
     handwritten.main([*flags, "--out", str(tmp_path / "results" / "handwritten")])
 
 

@@ -235,7 +235,7 @@ def test_a_state_that_never_settles_is_not_certified(monkeypatch):
         def update_state(self, data):
             return {"s": 3 - data.state("s", 1).value}
 
-    monkeypatch.setattr("twinview.solvers.rounds.MOST_ROUNDS", 5)
+    monkeypatch.setattr("twinview.solvers.nonconvex.MOST_ROUNDS", 5)
     with pytest.warns(TwinviewWarning, match="still changing after 5 rounds"):
         assert not fitted(Restless(), VIEWS, Y).certificate_.ok
 

@@ -12,7 +12,7 @@ import pytest
 from support import ALL_MODELS, blobs, for_model
 
 import twinview
-from twinview.estimators.choosing import estimator_for
+from twinview.estimators.estimator import estimator_for
 from twinview.language.families import task_of
 
 VIEWS, LABELS = blobs(n=24, hidden=0)

@@ -5,7 +5,7 @@ from sklearn.base import clone
 from support import blobs, fitted
 
 from twinview import TSVM, Classifier, LapTSVM, MarginFormulation, MvLapTSVM, weight
-from twinview.estimators.tuning.grids import default_grid
+from twinview.estimators.tuning.candidates import default_grid
 
 VIEWS, Y = blobs()
 

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from support import ALL_MODELS, blobs, for_model
 
 from twinview import SVM, TSVM, Classifier, SolveError, verify
-from twinview.estimators.choosing import estimator_for
+from twinview.estimators.estimator import estimator_for
 from twinview.language.families import task_of
 from twinview.language.parameters import grids
 

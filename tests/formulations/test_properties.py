@@ -13,7 +13,7 @@ from support import ALL_MODELS, for_model
 
 from twinview import Search
 from twinview.data import load_ionosphere
-from twinview.estimators.choosing import estimator_for
+from twinview.estimators.estimator import estimator_for
 from twinview.language.families import task_of
 
 # The ridge holds b, which a shift of linear features moves. Without the ridge it does not matter.

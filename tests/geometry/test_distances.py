@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from twinview.geometry import distances
-from twinview.geometry.features import Factor
+from twinview.geometry import spaces as distances
+from twinview.geometry.factorisations import Factor
 from twinview.geometry.spaces import Columns
 
 

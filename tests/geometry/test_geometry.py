@@ -5,13 +5,13 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from twinview import Classifier, KernelBank, LapRLS
-from twinview.geometry import kernels, neighbours, spaces
+from twinview.geometry import graphs as neighbours
+from twinview.geometry import kernels, spaces
 from twinview.geometry.compiled import decay
-from twinview.geometry.graphs import Graph, laplacian
+from twinview.geometry.factorisations import whitening
+from twinview.geometry.graphs import Graph, distances, laplacian
 from twinview.geometry.kernels import Kernel, dense
-from twinview.geometry.maps import linear_space
-from twinview.geometry.neighbours import distances
-from twinview.geometry.whitening import whitening
+from twinview.geometry.spaces import linear_space
 
 RNG = np.random.default_rng(0)
 

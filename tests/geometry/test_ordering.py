@@ -9,9 +9,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from support import blobs
 
 from twinview import SVM, Classifier
-from twinview.geometry import neighbours
-from twinview.geometry.features import principal_components
-from twinview.geometry.ordering import shuffled_rows
+from twinview.geometry import graphs as neighbours
+from twinview.geometry.factorisations import principal_components
+from twinview.geometry.graphs import shuffled_rows
 
 (X,), Y = blobs(widths=(4,), hidden=0)
 COUNTS = np.random.default_rng(0).integers(0, 3, (200, 5)).astype(float)  # ties and repeats

@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from twinview.geometry.pairs import nearest_pairs
+from twinview.geometry.compiled import nearest_pairs
 
 
 def test_the_scan_of_the_pairs_finds_scikit_learns_neighbours():

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from twinview import TwinviewWarning
-from twinview.geometry import approximate
+from twinview.geometry import graphs as approximate
 from twinview.geometry.compiled import compiled
 
 

@@ -10,14 +10,12 @@ import pytest
 from scipy import sparse
 from scipy.linalg import lapack
 
-from twinview.solvers.algorithms import working_sets
+from twinview.solvers.algorithms import matrix_free as working_sets
 from twinview.solvers.algorithms.active_set import active_set
-from twinview.solvers.algorithms.coordinate_ascent import coordinate_ascent
-from twinview.solvers.algorithms.dense import ascend, dense_answers
-from twinview.solvers.algorithms.dense_interior import dense_interior
-from twinview.solvers.algorithms.interior_point import interior_point
+from twinview.solvers.algorithms.dense import ascend, dense_answers, dense_interior
+from twinview.solvers.algorithms.factored import coordinate_ascent, interior_point
 from twinview.solvers.algorithms.qp import QP, Answer, FactoredHessian, FactorRows, multiplied_out
-from twinview.solvers.routes.base import ignore
+from twinview.solvers.problem import ignore
 
 
 def random_qp(seed, m=30):

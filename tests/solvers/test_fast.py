@@ -14,9 +14,10 @@ from support import BUILT_IN, blobs, example, fitted, for_model
 
 from twinview import SVM, TSVM, Classifier, LapSVM, LpMKL, MvLapTSVM, SolveError
 from twinview.geometry import memory, spaces
-from twinview.solvers import choice
-from twinview.solvers.algorithms import working_sets
-from twinview.solvers.routes import features, gram, proximal
+from twinview.solvers import solve as choice
+from twinview.solvers.algorithms import matrix_free as working_sets
+from twinview.solvers.routes import features, gram
+from twinview.solvers.routes import penalised as proximal
 from twinview.solvers.routes.pieces import PiecesRoute
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*collapsed")

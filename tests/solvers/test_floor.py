@@ -14,9 +14,9 @@ from support import blobs, fitted
 from twinview import SVM, Classifier, Dual, MarginFormulation
 from twinview.analysis.elimination import Elimination
 from twinview.estimators.fitting import progress
+from twinview.solvers import bound as balance
 from twinview.solvers import solve
-from twinview.solvers.duality import balance
-from twinview.solvers.routes.base import Attempt
+from twinview.solvers.problem import Attempt
 from twinview.solvers.wrapper import CvxpyRoute
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from twinview import Classifier, MvLSSVM, RobustTSVM
-from twinview.analysis.positive_squares import with_positive_squares
+from twinview.analysis.reduction import with_positive_squares
 from twinview.analysis.structure import analyse
-from twinview.solvers.algorithms.cone import cone
+from twinview.solvers.algorithms.dense import cone
 from twinview.solvers.algorithms.qp import QP
 
 Y = np.arange(40) % 2

@@ -5,7 +5,8 @@ import numpy as np
 from sklearn.svm import SVC
 
 from twinview import Classifier, MarginFormulation
-from twinview.geometry import features, spaces
+from twinview.geometry import factorisations as features
+from twinview.geometry import spaces
 
 
 class InCoordinates(MarginFormulation):

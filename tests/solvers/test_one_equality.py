@@ -5,11 +5,12 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR, OneClassSVM
 
-from twinview.geometry.kernel_rows import KernelRows
-from twinview.solvers.algorithms import dense, working_sets
+from twinview.geometry.spaces import KernelRows
+from twinview.solvers.algorithms import dense
+from twinview.solvers.algorithms import matrix_free as working_sets
 from twinview.solvers.algorithms.active_set import active_set
 from twinview.solvers.algorithms.qp import QP, Answer
-from twinview.solvers.routes.base import ignore
+from twinview.solvers.problem import ignore
 
 N = 120
 X = np.random.default_rng(0).normal(size=(N, 2))

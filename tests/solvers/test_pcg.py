@@ -5,7 +5,7 @@ from scipy.optimize import minimize_scalar
 from support import blobs, edited, fitted
 
 from twinview import TSVM, LapSVM, LpMKL, SolveError
-from twinview.solvers.algorithms.conjugate_gradients import line_search
+from twinview.solvers.routes.pcg import line_search
 
 VIEWS, Y = blobs(widths=(4, 3, 5))
 

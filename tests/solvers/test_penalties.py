@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from twinview import Classifier, MarginFormulation, TwinFormulation
-from twinview.solvers.routes import proximal
+from twinview.solvers.routes import penalised as proximal
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(50, 60)) * (RNG.random((50, 60)) < 0.15)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from twinview import PSVM2V, Classifier
-from twinview.solvers.algorithms import outputs
+from twinview.solvers.algorithms import matrix_free as outputs
 from twinview.solvers.routes import gram
 
 rng = np.random.default_rng(0)

@@ -11,10 +11,9 @@ from scipy.optimize import minimize
 from sklearn.metrics.pairwise import rbf_kernel
 
 import twinview as tv
-from twinview.analysis.curves import Curve
-from twinview.analysis.jets import SMOOTH
+from twinview.analysis.curves import SMOOTH, Curve
 from twinview.analysis.reader import Reader
-from twinview.solvers.smooth_descent import SmoothObjective
+from twinview.solvers.nonconvex import SmoothObjective
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "losses.md").read_text(encoding="utf-8")
 TABLE = {

@@ -14,9 +14,10 @@ from twinview import (
     verify,
 )
 from twinview.errors import collected_warnings
+from twinview.solvers import backends
+from twinview.solvers import backends as general
+from twinview.solvers.bound import project
 from twinview.solvers.certificate import Certificate
-from twinview.solvers.duality.balance import project
-from twinview.solvers.routes import backends, general
 
 VIEWS, Y = blobs()
 

@@ -6,8 +6,8 @@ import pytest
 
 from twinview import Classifier, MarginFormulation
 from twinview.analysis.structure import analyse
-from twinview.solvers.duality.bound import Bound
-from twinview.solvers.record import BestBounds
+from twinview.solvers.bound import Bound
+from twinview.solvers.certificate import BestBounds
 
 
 def boxed(w, shortfall):

@@ -23,7 +23,7 @@ from twinview import (
     save,
 )
 from twinview.geometry.kernels import Kernel
-from twinview.solvers.routes.weights import loop
+from twinview.solvers.routes import kernel_weights as loop
 
 RNG, GAMMA = np.random.default_rng(0), 0.5
 X = RNG.normal(size=(30, 4))

@@ -1,1 +1,0 @@
-"""Each kind of loss as one object: its value, its conjugate, and the domain of its multipliers."""

@@ -1,0 +1,167 @@
+"""Rows of data, with everything that has one entry per row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from ..estimators.fitting.inputs import is_list_of_views
+from ..estimators.fitting.labels import Labels
+from ..estimators.fitting.tasks import TASKS
+from ..geometry.kernels import dense
+from ..language.families import TaskName
+
+UNLABELED = -1
+View: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Views with their labels, held as positions in `classes` or as UNLABELED.
+
+    The views numbered in `kernels` are precomputed kernels. `columns` says which of their
+    columns belongs to each row. A regression has `targets` and no classes, and its labelled rows
+    all have the code 0.
+    """
+
+    views: list[View]
+    codes: np.ndarray
+    classes: np.ndarray
+    columns: np.ndarray
+    groups: np.ndarray | None = None
+    row_data: dict[str, np.ndarray] = field(default_factory=dict)
+    kernels: frozenset[int] = frozenset()
+    targets: np.ndarray | None = None
+    kind: TaskName = "classification"
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        row_data: Mapping[str, ArrayLike] | None = None,
+        kind: TaskName = "classification",
+    ) -> "Examples":
+        """Read one matrix or a list of views, with NaN or None for a missing label."""
+        views = [_matrix(view) for view in (X if is_list_of_views(X) else [X])]
+        labels = _encode(y) if kind == "classification" else TASKS[kind].truth(y)
+        codes, classes = labels.codes, labels.classes
+        for number, view in enumerate(views, 1):
+            if view.ndim != 2 or view.shape[0] != len(codes):
+                raise ValueError(
+                    f"View {number} has shape {view.shape}, but y has {len(codes)} labels."
+                )
+        group_codes = None
+        if groups is not None:
+            group_codes = pd.factorize(np.asarray(groups, dtype=object))[0]
+            if len(group_codes) != len(codes) or (group_codes < 0).any():
+                raise ValueError(f"groups must name a group for each of the {len(codes)} rows.")
+        if not isinstance(row_data, Mapping | None):
+            raise ValueError("row_data must be a dict from names to arrays.")
+        arrays = {name: np.asarray(values) for name, values in (row_data or {}).items()}
+        for name, values in arrays.items():
+            if values.shape[:1] != codes.shape:
+                raise ValueError(
+                    f"row_data[{name!r}] has shape {values.shape}, but y has {len(codes)} labels."
+                )
+        columns, targets = np.arange(len(codes)), labels.targets
+        return cls(views, codes, classes, columns, group_codes, arrays, targets=targets, kind=kind)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def labeled(self) -> np.ndarray:
+        return self.codes != UNLABELED
+
+    @property
+    def truth(self) -> np.ndarray:
+        """What predictions are compared with: the targets, or else the codes."""
+        return self.codes if self.targets is None else self.y
+
+    @property
+    def y(self) -> np.ndarray:
+        """The labels as they were given, with NaN or None where there is none."""
+        if self.targets is not None:
+            return np.where(self.labeled, self.targets, np.nan)
+        labels = self.classes[self.codes]
+        if self.labeled.all():
+            return labels
+        if self.classes.dtype.kind in "iuf":
+            return np.where(self.labeled, labels, np.nan)
+        labels = labels.astype(object)
+        labels[~self.labeled] = None
+        return labels
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return replace(
+            self,
+            views=[v.iloc[rows] if isinstance(v, pd.DataFrame) else v[rows] for v in self.views],
+            codes=self.codes[rows],
+            targets=None if self.targets is None else self.targets[rows],
+            columns=self.columns[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            row_data={name: values[rows] for name, values in self.row_data.items()},
+        )
+
+    def against(self, train: "Examples") -> list[View]:
+        """The views, with each kernel cut to the columns of the rows in `train`."""
+        return [
+            view[:, train.columns] if number in self.kernels else view
+            for number, view in enumerate(self.views)
+        ]
+
+    def with_kernels(self, numbers: Sequence[int]) -> "Examples":
+        views = list(self.views)
+        for number in numbers:
+            if views[number].shape != (len(self), len(self)):
+                raise ValueError(
+                    f"A precomputed kernel is {len(self)} x {len(self)}, over all rows, but view "
+                    f"{number + 1} has shape {views[number].shape}."
+                )
+            views[number] = dense_floats(views[number])
+        return replace(self, views=views, kernels=frozenset(numbers))
+
+
+def join(views: Sequence[View]) -> View:
+    """The views side by side, as one matrix."""
+    if len(views) == 1:
+        return views[0]
+    if any(sparse.issparse(view) for view in views):
+        return sparse.hstack([sparse.csr_matrix(view) for view in views], format="csr")
+    return np.hstack(views)
+
+
+def dense_floats(view: View) -> np.ndarray:
+    return np.asarray(dense(view), dtype=float)
+
+
+def _matrix(view: ArrayLike | View) -> View:
+    if sparse.issparse(view):
+        return sparse.csr_matrix(view)
+    return view if isinstance(view, pd.DataFrame) else np.asarray(view)
+
+
+def _encode(y: ArrayLike) -> Labels:
+    labels = np.array(y, dtype=object)
+    if np.ma.isMaskedArray(y):
+        labels[np.ma.getmaskarray(y)] = None
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"y must hold one label per row, but has shape {labels.shape}.")
+    codes, found = pd.factorize(labels, sort=True)
+    classes = np.array(list(found))
+    if len(classes) < 2:
+        raise ValueError(f"y must hold at least two classes, but holds {len(classes)}.")
+    if len(classes) > 2 and -1 in list(found):
+        raise ValueError(
+            "y holds -1 beside other classes. If it marks unlabelled rows, write NaN "
+            "instead; if it is a class, give it another name."
+        )
+    return Labels(classes, codes)

@@ -1,0 +1,265 @@
+"""Figures of the runs. None of them touches pyplot, so they need no display and leave no state."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from scipy.stats import gmean
+
+from ..estimators.export.plots import LITERAL
+from ..estimators.tuning.scoring import Unit, title
+from .protocol import CALIBRATED
+from .statistics import Friedman, aggregate, cliques, mean_scores, p_text
+from .typeset import one_line
+
+_FEATURE_NOISE = "Noise on the training features (% of each standard deviation)"
+
+
+def dot_plot(runs: pd.DataFrame, score: str, unit: Unit = Unit.PERCENT) -> Figure:
+    """One panel per task: each repeat as a faint dot, under the mean and its standard deviation."""
+    tasks, methods = runs["task"].unique(), runs["method"].unique()
+    figure, axes = panels(len(tasks), height=1.2 + 0.34 * len(methods), sharey=True)
+    for ax, task in zip(axes, tasks):
+        for row, method in enumerate(methods):
+            scores = runs.loc[(runs["task"] == task) & (runs["method"] == method), score]
+            offsets = np.linspace(-0.25, 0.25, len(scores) + 2)[1:-1]
+            ax.plot(scores, row + offsets, ".", color=style(row)["color"], alpha=0.35)
+            ax.errorbar(scores.mean(), row, xerr=np.nan_to_num(scores.std()), **style(row))
+        ax.set_yticks(range(len(methods)), [one_line(name) for name in methods], **LITERAL)
+        ax.set_ylim(len(methods) - 0.5, -0.5)
+        ax.set_title(fill(one_line(task), 30), **LITERAL)
+        ax.set_xlabel(axis_label(score, unit), **LITERAL)
+        if unit is Unit.PERCENT and runs[score].max() <= 100:
+            _end_at_100(ax)
+    return figure
+
+
+def _end_at_100(ax: Axes) -> None:
+    """Error bars and margins may pass 100%. Keep only enough room to draw a dot there."""
+    low, high = ax.get_xlim()
+    ax.set_xlim(low, min(high, 100 + 0.03 * (100 - low)))
+
+
+def learning_curves(runs: pd.DataFrame, scores: Sequence[str], x: str, xlabel: str) -> Figure:
+    """A panel for each task and score, with one line per method against the column `x`."""
+    # Calibrated runs get panels of their own, in the same colours.
+    marked = runs["method"].str.endswith(CALIBRATED)
+    runs = runs.assign(
+        task=runs["task"].mask(marked, runs["task"] + CALIBRATED),
+        method=runs["method"].str.removesuffix(CALIBRATED),
+    )
+    views = [(task, score) for task in runs["task"].unique() for score in scores]
+    methods = runs["method"].unique()
+    figure, axes = panels(len(views), height=3.3, columns=2, width=4.4)
+    for ax, (task, score) in zip(axes, views):
+        lines: list[Any] = []
+        for number, method in enumerate(methods):
+            points = runs[(runs["task"] == task) & (runs["method"] == method)].groupby(x)[score]
+            # Nudged sideways, so that error bars do not hide each other.
+            position = points.mean().index * 1.015 ** (number - len(methods) / 2)
+            lines.append(
+                ax.errorbar(position, points.mean(), points.sem().fillna(0), **style(number))
+            )
+        ticks = sorted(runs[x].unique())
+        ax.set_xscale("log")
+        ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        ax.minorticks_off()
+        ax.set(xlabel=xlabel, ylabel=axis_label(score))
+        ax.set_title(one_line(task), **LITERAL)
+    _add_legend(figure, lines, methods, "Mean ± standard error")
+    return figure
+
+
+def noise_curves(runs: pd.DataFrame, score: str, unit: Unit = Unit.PERCENT) -> Figure:
+    """One line per method: its mean over the tasks, against the noise.
+
+    A bar is the standard deviation over the splits, averaged over the tasks.
+    If both kinds of noise vary, each level of feature noise has a panel.
+    """
+    by_labels = runs["label_noise"].nunique() > 1
+    parts = list(runs.groupby("feature_noise")) if by_labels else [(0, runs)]
+    methods = runs["method"].unique()
+    # Each task's errors have their own unit, which a geometric mean does not depend on.
+    geometric = unit is Unit.ERROR and runs["task"].nunique() > 1
+    height, width = 4.2 + 0.06 * len(methods), 5.5 if len(parts) == 1 else 3.5
+    figure, axes = panels(len(parts), height=height, width=width, sharey=True)
+    for ax, (feature_noise, part) in zip(axes, parts):
+        levels = part.groupby("label_noise" if by_labels else "feature_noise")
+        ticks = 100 * np.array(list(levels.groups), dtype=float)
+        points = np.array([_mean_and_spread(each, score, geometric) for _, each in levels])
+        # Nudged sideways, so that error bars do not hide each other.
+        nudges = (np.arange(len(methods)) - (len(methods) - 1) / 2) / len(methods)
+        lines = [
+            ax.errorbar(
+                ticks + 0.06 * np.ptp(ticks) * nudge, *points[:, :, k].T, elinewidth=0.8, **style(k)
+            )
+            for k, nudge in enumerate(nudges)
+        ]
+        xlabel = "Flipped training labels (%)" if by_labels else _FEATURE_NOISE
+        ax.set(xticks=ticks, xlabel=xlabel)
+        ax.set_ylabel(axis_label(score, unit), **LITERAL)
+        if feature_noise or len(parts) > 1:
+            ax.set_title(f"{100 * feature_noise:g}% feature noise")
+    heading = "Mean ± standard deviation over the splits"
+    if runs["task"].nunique() > 1:
+        mean = "Geometric mean" if geometric else "Mean"
+        heading = f"{mean} over the tasks ± average standard deviation over the splits"
+    _add_legend(figure, lines, methods, heading)
+    return figure
+
+
+def _mean_and_spread(runs: pd.DataFrame, score: str, geometric: bool) -> np.ndarray:
+    """Two rows, with a column per method. A geometric mean averages the relative deviations."""
+    means = mean_scores(runs, score)
+    deviations = aggregate(runs, score, "std").fillna(0)
+    if geometric:
+        centre = gmean(means.to_numpy(), axis=1)
+        return np.array([centre, centre * (deviations / means).mean(axis=1)])
+    return np.array([means.mean(axis=1, skipna=False), deviations.mean(axis=1)])
+
+
+def time_curves(seconds: pd.DataFrame) -> Figure:
+    """One line per method, from a table with methods down and numbers of rows across."""
+    figure, (ax,) = panels(1, height=4.2 + 0.06 * len(seconds), width=5.5)
+    rows = list(seconds.columns)
+    lines = [ax.loglog(rows, each, **style(k))[0] for k, each in enumerate(seconds.to_numpy())]
+    ax.set_xticks(rows, [str(size) for size in rows])
+    ax.set_xticks([], minor=True)
+    ax.set(xlabel="Training rows", ylabel="Seconds for one fit")
+    _add_legend(figure, lines, seconds.index, "Median on synthetic data")
+    return figure
+
+
+def score_map(runs: pd.DataFrame, score: str, unit: Unit = Unit.PERCENT) -> Figure:
+    """Tasks down and methods across. A cell is shaded by how far it is behind its task's best."""
+    means = mean_scores(runs, score).T
+    merits = unit.merits(means)
+    behind, label = merits.rsub(merits.max(axis=1), axis=0).to_numpy(), "Points behind"
+    if unit is Unit.ERROR:
+        behind, label = 100 * np.expm1(np.minimum(behind / 100, 10)), "Per cent above"
+    elif unit is Unit.PLAIN:
+        behind, label = 100 * behind, "Hundredths behind"
+    n_tasks, n_methods = means.shape
+    figure = Figure(figsize=(3.5 + 0.6 * n_methods, 1.6 + 0.26 * n_tasks), layout="constrained")
+    ax = figure.subplots()
+    shades = ListedColormap(colormaps["Oranges"](np.linspace(0, 0.7, 64)))
+    farthest = max(np.percentile(np.nan_to_num(behind), 95), 1)
+    image = ax.imshow(behind, cmap=shades, vmin=0, vmax=farthest, aspect="auto")
+    figure.colorbar(image, label=f"{label} the task's best", extend="max", aspect=40)
+    for (row, column), mean in np.ndenumerate(means.to_numpy()):
+        weight = "bold" if behind[row, column] < 1e-9 else "normal"
+        places = max(unit.decimals(means.iloc[row]) - 1, 0)
+        text = "" if np.isnan(mean) else f"{mean:.{places}f}"
+        ax.text(column, row, text, ha="center", va="center", fontsize="small", fontweight=weight)
+    names = [one_line(name) for name in means.columns]
+    ax.set_xticks(range(n_methods), names, rotation=40, ha="right", **LITERAL)
+    ax.set_yticks(range(n_tasks), [one_line(name) for name in means.index], **LITERAL)
+    ax.set_title(axis_label(score, unit), **LITERAL)
+    return figure
+
+
+def panels(
+    count: int, *, height: float, columns: int = 3, width: float = 3.0, sharey: bool = False
+) -> tuple[Figure, list[Axes]]:
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(1.5 + width * columns, height * rows + 0.3), layout="constrained")
+    axes = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
+    for ax in axes[count:]:
+        ax.remove()
+    for ax in axes[:count]:
+        ax.grid(alpha=0.25)
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes[:count]
+
+
+def style(number: int) -> dict[str, Any]:
+    """Colour and marker both differ, so that a figure survives printing in grey."""
+    color, marker = colormaps["tab10"](number % 10), "osD^vP*X<"[number % 9]
+    return {"color": color, "marker": marker, "markersize": 5, "linewidth": 1.3}
+
+
+def axis_label(score: str, unit: Unit = Unit.PERCENT) -> str:
+    words = title(score)
+    return f"{words[:1].upper()}{words[1:]}{unit.suffix}"
+
+
+def _add_legend(figure: Figure, lines: list[Any], methods: Iterable[str], heading: str) -> None:
+    names = list(methods)
+    entry = 0.8 + 0.08 * max(map(len, names))  # inches, for the line and the longest name
+    columns = int(np.clip(figure.get_figwidth() // entry, 1, min(4, len(names))))
+    # Matplotlib fills a legend by columns, and people read it by rows.
+    order = sorted(range(len(lines)), key=lambda number: number % columns)
+    # Matplotlib drops a label that starts with an underscore, so the names are set afterwards.
+    legend = figure.legend(
+        [lines[number] for number in order],
+        ["."] * len(lines),
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
+        title=heading,
+    )
+    for text, number in zip(legend.get_texts(), order):
+        text.set(text=one_line(names[number]), **LITERAL)
+
+
+# The critical-difference diagram.
+
+_INCHES_PER_LINE = 0.22
+_INCHES_PER_LETTER = 0.085
+_AXIS_INCHES = 4.6
+_BAR_STEP = 0.45  # in lines
+
+
+def cd_diagram(tests: Mapping[str, Friedman]) -> Figure:
+    """One panel per test, under its title. A bar joins methods that do not differ at 5%."""
+    heights = [_depth(test) + 4.5 for test in tests.values()]
+    letters = max(len(one_line(name)) for test in tests.values() for name in test.ranks.index)
+    size = _AXIS_INCHES + 2 * _INCHES_PER_LETTER * (letters + 8), _INCHES_PER_LINE * sum(heights)
+    figure = Figure(figsize=size, layout="constrained")
+    axes = figure.subplots(len(tests), squeeze=False, height_ratios=heights)[:, 0]
+    for ax, (heading, test) in zip(axes, tests.items()):
+        _draw(ax, test)
+        ax.set_title(
+            f"{heading}, over {test.n_tasks} tasks (Friedman {p_text(test.p)})",
+            fontsize="medium",
+            **LITERAL,
+        )
+    return figure
+
+
+def _depth(test: Friedman) -> float:
+    """The lines below the axis: the bars, and then half of the names."""
+    return _BAR_STEP * len(cliques(test.ranks, test.critical_difference)) + len(test.ranks) / 2 + 1
+
+
+def _draw(ax: Axes, test: Friedman) -> None:
+    ranks, difference = test.ranks.sort_values(kind="stable"), test.critical_difference
+    k, spans = len(ranks), cliques(ranks, difference)
+    margin = 0.03 * k
+    thin: dict[str, Any] = {"color": "black", "linewidth": 0.8}
+    ax.hlines(0, 1, k, **thin)
+    ax.vlines(range(1, k + 1), -0.25, 0, **thin)
+    for tick in range(1, k + 1, 1 + k // 20):
+        ax.text(tick, -0.35, str(tick), ha="center", va="bottom", fontsize="small")
+    ax.plot([1, 1 + difference], [-1.7, -1.7], marker="|", **thin)
+    ax.text(1 + difference / 2, -1.85, f"CD = {difference:.2f}", ha="center", va="bottom")
+
+    for number, span in enumerate(spans, 1):
+        level = [_BAR_STEP * number] * 2
+        ax.plot(span, level, color="black", linewidth=3, solid_capstyle="round", gid="clique")
+    for number, (name, rank) in enumerate(ranks.items()):
+        on_left = number < (k + 1) // 2
+        line = _BAR_STEP * len(spans) + 1 + (number if on_left else k - 1 - number)
+        edge = 1 - margin if on_left else k + margin
+        ax.plot([rank, rank, edge], [0, line, line], color="0.35", linewidth=0.8)
+        label = f"{one_line(name)} ({rank:.2f}) " if on_left else f" ({rank:.2f}) {one_line(name)}"
+        ax.text(edge, line, label, ha="right" if on_left else "left", va="center", **LITERAL)
+    ax.set(xlim=(1 - margin, max(k, 1 + difference) + margin), ylim=(_depth(test), -2.9))
+    ax.set_axis_off()

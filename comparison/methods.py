@@ -1,0 +1,410 @@
+"""A named model, what it is tuned over, and the form in which it takes the rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_outlier_detector, is_regressor
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    IsolationForest,
+)
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
+from sklearn.svm import SVC, SVR, OneClassSVM
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from ..estimators.estimator import Estimator
+from ..estimators.fitting.scaling import Scaling
+from ..estimators.fitting.tasks import TASKS
+from ..estimators.tuning.candidates import GAMMA_FACTORS, Grid, GridName, Params, with_params
+from ..estimators.tuning.search import (
+    check_resampling,
+    earlier_steps,
+    fit_earlier_steps,
+    resamples,
+    transformed,
+)
+from ..language.families import TaskName
+from .examples import Examples, View, dense_floats, join
+from .metrics import Outputs
+from .scenarios import ScaleColumns, preprocessing_views
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """One row of a table.
+
+    `grid` is None for the default: Search's grid for twinview's models, and no tuning for any
+    other. `first` is a candidate to try before those of the grid. `view` restricts the method
+    to one view. `adapt` changes the model in the light of the training rows, before it is tuned.
+    A model that takes one matrix gets the sum of precomputed kernels, unless it `mixes_kernels`
+    itself. If a `required` method fails on its first run, the comparison stops. `final` holds
+    parameters that are set after the tuning, for the model that is reported. The values of
+    the names `in_target_units`, in `grid` and `first`, are multiplied by the spread of y.
+    """
+
+    name: str
+    model: BaseEstimator
+    grid: Grid | GridName | None = None
+    first: Params | None = None
+    view: int | None = None
+    adapt: Callable[[BaseEstimator, Examples], BaseEstimator] | None = None
+    mixes_kernels: bool = False
+    required: bool = False
+    final: Params | None = None
+    in_target_units: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> TaskName:
+        core = last_step(self.model)
+        if isinstance(core, Estimator):
+            return core._task().name
+        if not hasattr(core, "__sklearn_tags__"):
+            return "classification"
+        if is_outlier_detector(core):
+            return "novelty detection"
+        return "regression" if is_regressor(core) else "classification"
+
+    @property
+    def is_twinview(self) -> bool:
+        return isinstance(last_step(self.model), Estimator)
+
+    @property
+    def is_searchable(self) -> bool:
+        """Whether Search takes it: a pipeline within a pipeline is tuned as any estimator is."""
+        last = self.model[-1] if isinstance(self.model, Pipeline) else self.model
+        return isinstance(last, Estimator)
+
+    @property
+    def takes_views(self) -> bool:
+        model = self.model
+        return isinstance(model, Estimator) and model.formulation.multi_view and model.views is None
+
+    @property
+    def graph(self) -> object:
+        return last_step(self.model).graph if self.is_twinview else None
+
+    def values_of(self, parameter: str) -> list[object]:
+        """The values that a parameter of the last step may have after tuning, if it has it."""
+        core = last_step(self.model)
+        if not hasattr(core, parameter):
+            return []
+        prefix, step = "", self.model
+        while isinstance(step, Pipeline):
+            prefix, step = f"{prefix}{step.steps[-1][0]}__", step[-1]
+        key, own = prefix + parameter, [getattr(core, parameter)]
+        if not self.grid or isinstance(self.grid, str):
+            return own
+        parts = [self.grid] if isinstance(self.grid, Mapping) else self.grid
+        listed = [part.get(key, own) for part in parts]
+        return [value for values in listed if np.iterable(values) for value in values]
+
+    def on_rows(self, rows: np.ndarray) -> "Method":
+        """The method with its adjacency matrices, if it has any, cut to these training rows."""
+        if not graph_matrices(self.graph):
+            return self
+        return self.with_setting(graph=_subgraph(self.graph, rows))
+
+    def with_setting(self, **settings: object) -> "Method":
+        """A copy, with these parameters of the model's last step changed."""
+        model = clone(self.model)
+        last_step(model).set_params(**settings)
+        return replace(self, model=model)
+
+    def seen(self, train: Examples) -> Examples:
+        """The training rows that this model is fitted on.
+
+        Only semi-supervised models get unlabelled rows, and no detector gets novel ones.
+        """
+        takes_unlabelled = self.is_twinview or self._marks_with_minus_one
+        is_seen = TASKS[train.kind].learns_from(train.codes) & (train.labeled | takes_unlabelled)
+        return train if is_seen.all() else train.take(np.flatnonzero(is_seen))
+
+    def features(self, examples: Examples, train: Examples) -> View | list[View]:
+        """X for a model that is fitted on `train`."""
+        return self.against(examples, self.seen(train) if examples.kernels else train)
+
+    def against(self, examples: Examples, columns: Examples) -> View | list[View]:
+        """X, with each precomputed kernel cut to the rows in `columns`."""
+        views = examples.against(columns)
+        if self.view is not None:
+            return views[self.view]
+        if self.takes_views and len(views) > 1:
+            return views
+        return sum(views) if examples.kernels and not self.mixes_kernels else join(views)
+
+    def labels(self, examples: Examples) -> np.ndarray:
+        return examples.codes if self._marks_with_minus_one else examples.y
+
+    def keywords(self, examples: Examples) -> dict[str, dict[str, np.ndarray]]:
+        return {"row_data": examples.row_data} if self.is_twinview and examples.row_data else {}
+
+    def fit(self, train: Examples, params: Params | None = None) -> BaseEstimator:
+        """A fitted copy of the model, with these parameters."""
+        seen = self.seen(train)
+        fitted = with_params(self.on_rows(seen.columns).model, params or {})
+        X, y = self.against(seen, seen), self.labels(seen)
+        keywords = self.keywords(seen)
+        if resamples(fitted):
+            check_resampling(bool(seen.labeled.all()), None, keywords.get("row_data"))
+        if keywords:  # a pipeline would not pass them on
+            last_step(fitted).fit(*fit_earlier_steps(fitted, X, y), **keywords)
+            return fitted
+        return fitted.fit(X, y)
+
+    def outputs(self, fitted: BaseEstimator, train: Examples, test: Examples) -> Outputs:
+        X, keywords = self.features(test, train), self.keywords(test)
+        if keywords:
+            fitted, X = last_step(fitted), transformed(fitted, X)
+        predicted = np.asarray(fitted.predict(X, **keywords))
+        if test.targets is not None:
+            return Outputs(test.classes, test.truth, predicted.astype(float).reshape(len(test)))
+        if not self._marks_with_minus_one:
+            predicted = np.argmax(predicted[:, None] == test.classes, axis=1)
+        decision = probability = None
+        if hasattr(fitted, "decision_function"):
+            decision = np.asarray(fitted.decision_function(X, **keywords), dtype=float)
+        if hasattr(fitted, "predict_proba"):
+            # LabelSpreading divides 0 by 0 on a row that is far from every training row.
+            with np.errstate(invalid="ignore"):
+                probability = fitted.predict_proba(X, **keywords)
+            probability = np.nan_to_num(probability, nan=1 / len(test.classes))
+        return Outputs(test.classes, test.codes, predicted, decision, probability)
+
+    @property
+    def _marks_with_minus_one(self) -> bool:
+        semi_supervised = LabelPropagation | LabelSpreading | SelfTrainingClassifier
+        return isinstance(last_step(self.model), semi_supervised)
+
+
+def last_step(model: BaseEstimator) -> BaseEstimator:
+    return last_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def graph_matrices(graph: Any) -> list[Any]:
+    """The adjacency matrices in a value of an estimator's `graph`."""
+    entries = graph if _is_per_view(graph) else [graph]
+    return [entry for entry in entries if entry is not None and not callable(entry)]
+
+
+def _is_per_view(graph: object) -> bool:
+    return isinstance(graph, list | tuple) and all(np.ndim(entry) != 1 for entry in graph)
+
+
+def _subgraph(graph: Any, rows: np.ndarray) -> Any:
+    if _is_per_view(graph):
+        return [_subgraph(entry, rows) for entry in graph]
+    if graph is None or callable(graph):
+        return graph
+    matrix = sparse.csr_matrix(graph) if sparse.issparse(graph) else np.asarray(graph)
+    return matrix[rows][:, rows]
+
+
+# scikit-learn's models on the joined views: what a new method has to beat.
+
+BASELINES_NOTE = (
+    "The baselines see the views joined, each scaled to the same variance on the training rows."
+)
+_SCALERS = {StandardScaler: "standard", MinMaxScaler: "minmax"}
+
+
+def baselines_for(examples: Examples, unlabelled: bool) -> list[Method]:
+    """The baselines that suit these data. The first of each task takes precomputed kernels too."""
+    machine = {"classification": svc, "regression": svr, "novelty detection": one_class_svm}
+    if examples.kernels:
+        only_kernels = len(examples.kernels) == len(examples.views)
+        return [machine[examples.kind]("precomputed")] if only_kernels else []
+    is_dense = not any(sparse.issparse(view) for view in examples.views)
+    others = {
+        "classification": [label_spreading()] if unlabelled else [],
+        "regression": [gradient_boosting(HistGradientBoostingRegressor)] if is_dense else [],
+        "novelty detection": [isolation_forest()],
+    }
+    return [machine[examples.kind]("rbf"), *others[examples.kind]]
+
+
+def scaled_like(
+    baselines: Sequence[Method], models: Sequence[Method], common: str | None
+) -> tuple[list[Method], list[str]]:
+    """The baselines with the scaling of the models' columns, and notes that say so.
+
+    If the models differ, a baseline runs once for each scaling, with the whole budget each time.
+    `common` is the scaling that every method gets already. Trees do not depend on the scaling.
+    """
+    used = {scale for model in models for scale in _scales_of(model)}
+    used = {None if scale == common else scale for scale in used}
+    scales = sorted(used, key=lambda scale: scale or "") or [None]
+    methods, names = [], {scale: list[str]() for scale in scales}
+    for baseline in baselines:
+        if baseline.adapt is not _with_widths:
+            methods.append(baseline)
+            continue
+        for scale in scales:
+            name = baseline.name if scale == scales[0] else f"{baseline.name} ({scale})"
+            if name not in {model.name for model in models}:
+                adapt = _with_widths if scale is None else partial(_with_scaling, scale)
+                methods.append(replace(baseline, name=name, adapt=adapt))
+                names[scale].append(name)
+    notes = []
+    if any(scales) and any(names.values()):
+        lead = "Before that, their columns are scaled as the models' are"
+        if len(scales) > 1:
+            lead = "The models scale their columns differently, so these run once for each scaling"
+        parts = [f"{s or common or 'none'} for {', '.join(n)}" for s, n in names.items() if n]
+        notes.append(f"{lead}: {'; '.join(parts)}.")
+    others = [m.name for m in models if set(map(type, earlier_steps(m.model))) - {*_SCALERS}]
+    if others:
+        notes.append(f"The baselines do not get the other pipeline steps of {', '.join(others)}.")
+    return methods, notes
+
+
+def _scales_of(method: Method) -> list[str | None]:
+    """Its own `scale`, or else that of a scaler in its pipeline."""
+    steps = [_SCALERS[type(s)] for s in earlier_steps(method.model) if type(s) in _SCALERS]
+    piped = steps[-1] if steps else None
+    if not method.is_twinview:
+        return [piped] if piped else []
+    return [own if isinstance(own, str) else piped for own in method.values_of("scale")]
+
+
+def svc(kernel: str = "rbf", name: str = "SVC") -> Method:
+    grid = {"C": _powers(-7, 7) if kernel == "linear" else _powers(-2, 10)}
+    return _kernel_machine(name, SVC(kernel=kernel, gamma=1.0), grid)
+
+
+def svr(kernel: str = "rbf") -> Method:
+    """Its C and epsilon follow the spread of y, as those of twinview's models do."""
+    grid = {"C": _powers(-2, 10), "epsilon": [0.01, 0.03, 0.1, 0.3]}
+    method = _kernel_machine("SVR", SVR(kernel=kernel, gamma=1.0), grid)
+    return replace(method, in_target_units=("model__C", "model__epsilon"))
+
+
+def one_class_svm(kernel: str = "rbf") -> Method:
+    grid = {"nu": [0.01, 0.02, 0.05, 0.1, 0.2, 0.5]}
+    return _kernel_machine("sklearn OneClassSVM", OneClassSVM(kernel=kernel, gamma=1.0), grid)
+
+
+def isolation_forest() -> Method:
+    grid = {"max_samples": ["auto", 0.1, 0.25, 0.5, 1.0], "max_features": [0.25, 0.5, 0.75, 1.0]}
+    return _baseline("IsolationForest", IsolationForest(), grid)
+
+
+def _kernel_machine(name: str, model: BaseEstimator, grid: dict[str, list[float]]) -> Method:
+    """At a total variance of 1, gamma = 1 is both scikit-learn's default and twinview's."""
+    if model.kernel == "rbf":
+        grid = {**grid, "gamma": list(GAMMA_FACTORS)}
+    balance = BalanceKernels() if model.kernel == "precomputed" else BalanceViews()
+    return _after(balance, name, model, grid)
+
+
+def label_spreading() -> Method:
+    """Its gamma is the width of a graph, so the common factors multiply its own default."""
+    model = LabelSpreading(max_iter=300)
+    grid = {
+        "gamma": [factor * model.gamma for factor in GAMMA_FACTORS],
+        "alpha": [0.05, 0.2, 0.5, 0.8, 0.9, 0.95],
+    }
+    return _after(BalanceViews(), "LabelSpreading", model, grid)
+
+
+def gradient_boosting(kind: type[BaseEstimator] = HistGradientBoostingClassifier) -> Method:
+    grid = {
+        "learning_rate": [0.025, 0.05, 0.1, 0.2, 0.4],
+        "max_leaf_nodes": [2, 4, 8, 31],
+        "min_samples_leaf": [2, 5, 10, 20],
+    }
+    return _baseline("Boosting", kind(), grid)
+
+
+class BalanceViews(TransformerMixin, BaseEstimator):
+    """Give each block of columns an equal share of a total variance of 1.
+
+    Otherwise the view with the largest values dominates, and the baseline is unfairly weak.
+    A `scaling` of the single columns is applied first.
+    """
+
+    def __init__(self, widths: tuple[int, ...] = (), scaling: Scaling | None = None) -> None:
+        self.widths = widths
+        self.scaling = scaling
+
+    def fit(self, X: View, y: object = None) -> "BalanceViews":
+        X = self._scaled(X)
+        variances = mean_variance_axis(X, axis=0)[1] if sparse.issparse(X) else X.var(axis=0)
+        totals = np.add.reduceat(variances, np.cumsum([0, *self.widths[:-1]]))
+        totals[totals == 0] = 1
+        self.scale_ = np.repeat(1 / np.sqrt(totals * len(totals)), self.widths)
+        return self
+
+    def transform(self, X: View) -> View:
+        X = self._scaled(X)
+        return X @ sparse.diags(self.scale_) if sparse.issparse(X) else X * self.scale_
+
+    def _scaled(self, X: View) -> View:
+        X = X.astype(float) if sparse.issparse(X) else dense_floats(X)
+        if self.scaling is None:
+            return X
+        if sparse.issparse(X):  # an offset would fill the matrix, and does not change distances
+            return X @ sparse.diags(1 / self.scaling.divisor)
+        return self.scaling.apply(X)
+
+
+class BalanceKernels(TransformerMixin, BaseEstimator):
+    """Add up kernels that stand side by side, each with an equal share of a variance of 1."""
+
+    def fit(self, X: np.ndarray, y: object = None) -> "BalanceKernels":
+        kernels = np.hsplit(X, X.shape[1] // len(X))
+        variances = np.array([K.diagonal().mean() - K.mean() for K in kernels])
+        variances[variances <= 0] = 1
+        self.weights_ = 1 / (variances * len(kernels))
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        return np.tensordot(self.weights_, np.hsplit(X, len(self.weights_)), axes=1)
+
+
+def in_data_units(params: Params, fitted: BaseEstimator) -> Params:
+    """A baseline's parameters, with gamma for the views as they were before they were balanced.
+
+    Scaling a view by s is the same as multiplying its gamma by s^2.
+    """
+    balance = fitted[0] if isinstance(fitted, Pipeline) else None
+    if not isinstance(balance, BalanceViews) or "model__gamma" not in params:
+        return params
+    scales = balance.scale_[np.cumsum(balance.widths) - 1]
+    gammas = (params["model__gamma"] * scales**2).tolist()
+    return {**params, "model__gamma": gammas if len(gammas) > 1 else gammas[0]}
+
+
+def _after(
+    balance: TransformerMixin, name: str, model: BaseEstimator, grid: dict[str, list[float]]
+) -> Method:
+    pipeline = Pipeline([("balance", balance), ("model", model)])
+    grid = {f"model__{key}": values for key, values in grid.items()}
+    if isinstance(balance, BalanceKernels):
+        return replace(_baseline(name, pipeline, grid), mixes_kernels=True)
+    return replace(_baseline(name, pipeline, grid), adapt=_with_widths)
+
+
+def _baseline(name: str, model: BaseEstimator, grid: Mapping[str, object]) -> Method:
+    """Its own defaults are its first candidate, as they are for twinview's models."""
+    return Method(name, model, grid, first={key: model.get_params()[key] for key in grid})
+
+
+def _with_widths(pipeline: Pipeline, train: Examples) -> Pipeline:
+    return pipeline.set_params(balance__widths=tuple(view.shape[1] for view in train.views))
+
+
+def _with_scaling(scale: str, pipeline: Pipeline, train: Examples) -> Pipeline:
+    """The statistics include the unlabelled training rows, which the baseline may never see."""
+    scaling = ScaleColumns(scale).fit(preprocessing_views(train)).scaling_
+    return _with_widths(pipeline, train).set_params(balance__scaling=scaling)
+
+
+def _powers(low: int, high: int) -> list[float]:
+    return [2 ** (step / 2) for step in range(2 * low, 2 * high + 1)]

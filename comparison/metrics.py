@@ -1,0 +1,171 @@
+"""What a fitted model said about some rows. Every named metric is computed from this alone."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from ..estimators.fitting.tasks import TASKS
+from ..estimators.tuning.scoring import (
+    Scoring,
+    Unit,
+    direct_score,
+    for_classes,
+    name_and_unit,
+    scorer,
+)
+from ..language.families import TaskName
+
+_SAVED = ("predicted", "decision", "probability")
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """`truth` and `predicted` are positions in `classes`, or else the numbers of a regression.
+
+    `decision` and `probability` are None for a model that does not give them.
+    """
+
+    classes: np.ndarray
+    truth: np.ndarray
+    predicted: np.ndarray
+    decision: np.ndarray | None = None
+    probability: np.ndarray | None = None
+
+    def labels(self, values: np.ndarray) -> np.ndarray:
+        """`truth` or `predicted`, as the user's y has them."""
+        return self.classes[values] if self.classes.size else values
+
+    @property
+    def confidence(self) -> np.ndarray | None:
+        """The decision values, or else the probabilities in the same form."""
+        if self.decision is not None or self.probability is None:
+            return self.decision
+        if len(self.classes) == 2:
+            return self.probability[:, 1] - self.probability[:, 0]
+        return self.probability
+
+    def take(self, rows: np.ndarray) -> "Outputs":
+        arrays = {name: getattr(self, name) for name in ("truth", *_SAVED)}
+        return replace(self, **{k: v[rows] for k, v in arrays.items() if v is not None})
+
+    def to_json(self) -> dict[str, list[Any]]:
+        arrays = {name: getattr(self, name) for name in _SAVED}
+        return {name: values.tolist() for name, values in arrays.items() if values is not None}
+
+    @classmethod
+    def from_json(
+        cls, saved: dict[str, list[Any]], classes: np.ndarray, truth: np.ndarray
+    ) -> "Outputs":
+        arrays = {name: np.array(values) for name, values in saved.items()}
+        return cls(classes, truth, **arrays)
+
+
+class Replay(ClassifierMixin, BaseEstimator):
+    """Repeats saved outputs to a scikit-learn scorer, whatever X is."""
+
+    def __init__(self, outputs: Outputs) -> None:
+        self.outputs = outputs
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.outputs.classes
+
+    def predict(self, X: None) -> np.ndarray:
+        return self.outputs.labels(self.outputs.predicted)
+
+    @available_if(lambda self: self.outputs.decision is not None)
+    def decision_function(self, X: None) -> np.ndarray | None:
+        return self.outputs.decision
+
+    @available_if(lambda self: self.outputs.probability is not None)
+    def predict_proba(self, X: None) -> np.ndarray | None:
+        return self.outputs.probability
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if self.outputs.classes.size else "regressor"
+        return tags
+
+
+# Scorers by name, applied to saved outputs.
+
+Metrics = Scoring | Iterable[Scoring] | Mapping[str, Scoring] | None
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A column's name, a scorer or the name of one, and how the column shows its result."""
+
+    name: str
+    scoring: Scoring
+    unit: Unit = Unit.PERCENT
+
+    @classmethod
+    def of(
+        cls, scoring: Scoring | None, name: str | None = None, kind: TaskName = "classification"
+    ) -> "Metric":
+        scoring = TASKS[kind].metrics[0] if scoring is None else scoring
+        try:
+            scorer(scoring)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"metrics and scoring must name scorers. {error}") from None
+        own_name, unit = name_and_unit(scoring, TASKS[kind])
+        return cls(own_name if name is None else name, scoring, unit)
+
+    @property
+    def needs_model(self) -> bool:
+        """A plain function of (model, X, y) may look at anything, so outputs cannot replace it."""
+        return not hasattr(scorer(self.scoring), "_score_func")
+
+    def __call__(self, outputs: Outputs) -> float:
+        """The score. AttributeError means that the model lacks the kind of output it needs."""
+        direct = direct_score(self.scoring, outputs.predicted, outputs.truth)
+        if direct is not None:
+            return direct
+        score = scorer(for_classes(self.scoring, outputs.classes))
+        return float(score(Replay(outputs), None, outputs.labels(outputs.truth)))
+
+    def check(self, classes: np.ndarray) -> None:
+        """Raise now if the metric is not defined for these classes, and not after the runs."""
+        if self.needs_model or not classes.size:
+            return
+        codes, certain = np.arange(len(classes)), np.eye(len(classes))
+        decision = certain if len(classes) > 2 else codes - 0.5
+        try:
+            self(Outputs(classes, codes, codes, decision, certain))
+        except ValueError as error:
+            raise ValueError(
+                f"{self.name} does not apply to these {len(classes)} classes: {error}"
+            ) from None
+
+
+ACCURACY = Metric("accuracy", "accuracy")
+
+
+def usual_metrics(kind: TaskName) -> list[Metric]:
+    """The columns that every table of runs has."""
+    return read_metrics(TASKS[kind].metrics, kind)
+
+
+def read_metrics(metrics: Metrics, kind: TaskName = "classification") -> list[Metric]:
+    """From one scorer, a list of them, or a dict from column names to scorers."""
+    if metrics is None:
+        return []
+    if isinstance(metrics, Mapping):
+        return [Metric.of(scoring, str(name), kind) for name, scoring in metrics.items()]
+    if isinstance(metrics, str) or callable(metrics):
+        metrics = [metrics]
+    return [Metric.of(scoring, kind=kind) for scoring in metrics]
+
+
+def distinct(metrics: list[Metric]) -> list[Metric]:
+    by_name: dict[str, Metric] = {}
+    for metric in metrics:
+        if by_name.setdefault(metric.name, metric) != metric:
+            raise ValueError(f"Two metrics are called {metric.name}. Pass a dict to name them.")
+    return list(by_name.values())

@@ -1,1 +1,0 @@
-"""Means, significance tests and ranks of the runs."""

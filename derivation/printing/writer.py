@@ -1,0 +1,405 @@
+"""The unknowns and the affine expressions of a structure, as formulas in the features."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import partial
+from math import inf
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from ...analysis.affine import Affine, Coefficient, Operation, Part, Role, Unknown, selection
+from ...analysis.blocks import Block
+from ...analysis.losses import (
+    Algebra,
+    Entropy,
+    Exponent,
+    Exponential,
+    Groups,
+    Logarithm,
+    Logistic,
+    Loss,
+    Norm,
+    dual_exponent,
+)
+from ...analysis.structure import Structure
+from ...analysis.trees import is_index, kind_of, label_of
+from ...geometry.kernels import Matrix, dense
+from . import functions
+from .formulas import ONE, ZERO, Formula, Symbol
+from .statements import InCone, Relation, listed, related
+from .translation import Translation, shape_of, uniform
+
+ADDED = {"s": "a maximum", "r": "a norm", "u": "a conic form"}
+
+
+class Writer:
+    """Writes the unknowns, the arguments and the constants of a structure as formulas.
+
+    With `general`, a number whose origin is unknown gets a name: it may hold a parameter.
+    """
+
+    def __init__(self, structure: Structure, translate: Translation, general: bool = True) -> None:
+        self.structure, self.general = structure, general
+        self.translate, self.names = translate, translate.names
+        self.metrics: dict[Formula, Formula] = {}  # the M with |x|^2 = x'Mx, where it is not I
+        self.multiplier_names: dict[str, str] = {}  # as printed, by the analysis's names
+
+    # Unknowns, arguments and multipliers
+
+    def zero_weights(self, a: Formula, factors: Sequence[Formula] = ()) -> None:
+        """`factors` are the factors of the weight that hold the zeros, if they have names."""
+        assert isinstance(a.atom, Symbol)
+        where = listed(factors, " or ") or ["its weight"]
+        rule = " is 0, and its term in the dual's objective is left out there."
+        self.names.note(a.atom.name, " is 0 wherever ", *where, rule, topic="zeros")
+
+    def symbol(self, unknown: Unknown) -> Formula:
+        names, variable = self.names, unknown.variable
+        if variable is None:
+            name = names.own(unknown.name, "added")
+            names.note(name, f" is an added unknown, for {ADDED[unknown.name[0]]}.")
+            return names.variable(name, (unknown.size,))
+        if unknown.size == variable.size:
+            return functions.vec(self.translate(variable))
+        if unknown.role is not Role.OTHER:
+            return names.variable(unknown.name, (unknown.size,))
+        if unknown.size == 1:
+            return self.translate(variable[-1 if unknown.start else 0])
+        return self.translate(variable[1:] if unknown.start else variable[:-1])
+
+    def size(self, unknown: Unknown) -> int:
+        return unknown.size
+
+    def metric(self, unknown: Unknown) -> Formula:
+        """The M for which x'Mx is the unknown's squared length."""
+        return ONE
+
+    def outer(self, part: Part) -> Formula:
+        """What multiplies the outputs of the part's rows, or else its unknown."""
+        scale = self.diagonal(part.scale)
+        return scale if part.matrix is None else scale * self.of(part.matrix)
+
+    def rows(self, part: Part) -> Formula:
+        assert part.rows is not None
+        return self.translate.rows(part.rows)
+
+    def coefficient(self, part: Part) -> Formula:
+        return self.outer(part) if part.rows is None else self.outer(part) * self.rows(part)
+
+    def columns(self, argument: Affine, unknown: Unknown) -> Formula:
+        return sum((self.coefficient(p) for p in argument.parts if p.unknown is unknown), ZERO)
+
+    def offset(self, argument: Affine) -> Formula:
+        return self.column(argument.offset, argument.size)
+
+    def affine(self, argument: Affine) -> Formula:
+        parts = (self.coefficient(part) * self.symbol(part.unknown) for part in argument.parts)
+        found = sum(parts, self.offset(argument)).factored()
+        return self._measured(found, argument)
+
+    def _measured(self, x: Formula, argument: Affine) -> Formula:
+        """x, after noting that its length is measured as the argument's is."""
+        metric = self.inner_metric(argument)
+        if metric != ONE:
+            self.metrics[x] = metric
+        return x
+
+    def inner_metric(self, argument: Affine) -> Formula:
+        """The M in a'Mt, where a multiplies the argument t."""
+        return self.metric(argument.parts[0].unknown) if argument.is_plain else ONE
+
+    def multipliers(self, block: Block) -> list[Formula]:
+        found = []
+        for name, argument in zip(block.names, block.arguments):
+            shown = name if label_of(block.source) else self.names.own(name, "multiplier")
+            self.multiplier_names[name] = shown
+            if shown != name:
+                self.names.note(shown, f" is multipliers['{name}'].")
+            size = self.size(argument.parts[0].unknown) if argument.is_plain else argument.size
+            found.append(self._measured(self.names.variable(shown, (size,)), argument))
+        return found
+
+    # Constants, which remember how they were computed
+
+    def of(self, known: Coefficient) -> Formula:
+        """A scalar, a column or a matrix."""
+        found = self._computed(known)
+        if np.size(known.value) != 1 or sparse.issparse(known.value):
+            return found
+        if found.shape != (1, 1):  # the ratio of two columns that are multiples of each other
+            found = found.diagonal()
+            return found if found.is_scalar else self._unnamed(known)
+        return found.collapsed()
+
+    def column(self, known: Coefficient, size: int) -> Formula:
+        return self.of(known) * self.names.ones(size if known.is_scalar else 1)
+
+    def diagonal(self, known: Coefficient) -> Formula:
+        """Entrywise multiplication by a scalar or a vector, as a matrix."""
+        if known.op is Operation.MULTIPLY and not known.is_scalar:
+            return self.diagonal(known.args[0]) * self.diagonal(known.args[1])
+        found = self.of(known)
+        return found if found.is_scalar else found.factored().factor().diagonal()
+
+    def _computed(self, known: Coefficient) -> Formula:
+        """`Operation` says what the arguments of each operation are."""
+        of, shape = self.of, np.shape(known.value)
+        recipe: list[Any] = [known.op, *known.args]
+        match recipe:
+            case [Operation.NUMBER]:
+                return Formula.number(known.value)
+            case [Operation.UNNAMED]:
+                return self._unnamed(known)
+            case [Operation.ONES]:
+                return self.names.ones(shape[0])
+            case Operation.SETTING, atom:
+                return self.translate.setting(atom, known.value)
+            case Operation.EXPRESSION, expression:
+                found = self.translate(expression)
+                return found if len(shape) == 2 else functions.vec(found)
+            case Operation.ADD, left, right:
+                size = 1 if len(shape) == 2 else max(np.size(left.value), np.size(right.value))
+                return self.column(left, size) + self.column(right, size)
+            case Operation.MULTIPLY, left, right if not (left.is_scalar or right.is_scalar):
+                return self.diagonal(left) * of(right)
+            case Operation.MULTIPLY | Operation.MATMUL, left, right:
+                return of(left) * of(right)
+            case Operation.TRANSPOSE, inner:
+                return of(inner).T
+            case Operation.INVERSE, inner:
+                return self.diagonal(inner) ** -1 * self.names.ones(np.size(inner.value))
+            case Operation.DIAGONAL, inner:
+                return self.diagonal(inner)
+            case Operation.DIAGONAL_OF, matrix:
+                return functions.called("diag", shape_of(shape), cp.diag, of(matrix))
+            case Operation.LOG, inner:
+                return ZERO if of(inner).diagonal() == ONE else functions.log(of(inner))
+            case Operation.GRAPH, graph, name:
+                return self.translate.graph(graph, name)
+            case Operation.ROOT, matrix:
+                return self._root(known.value, matrix)
+            case Operation.LEFT_PRODUCT, matrix, (_, columns):
+                return functions.kron(ONE.as_matrix(columns), of(matrix))
+            case Operation.RIGHT_PRODUCT, matrix, (rows, _):
+                return functions.kron(of(matrix), ONE.as_matrix(rows))
+            case Operation.MAP, atom:
+                return self._map(known.value, atom)
+            case Operation.TAKE, whole, index, source:
+                return of(selection(index, whole.value.shape[0], source)) * of(whole)
+            case Operation.SELECT, index, source:
+                return self._select(known.value, index, source)
+            case Operation.EMBED, span:
+                size = shape[0]
+                keys = {(0, size - 1): ":-1", (size - 1, size): "-1", (0, 1): "0", (1, size): "1:"}
+                return self._picking(known.value.T, keys[span.start, span.stop]).T
+            case Operation.PLACE, stack, k:
+                return self._place(known.value, stack, k)
+        raise TypeError(f"A constant that was computed by {known.op} has no formula.")
+
+    def _unnamed(self, known: Coefficient) -> Formula:
+        value = known.value
+        number = uniform(value) if np.ndim(value) < 2 else None
+        if number is not None and not (self.general and number):
+            return self.names.ones(np.size(value)) * number
+        name = self.names.name_of_array(value)
+        if known.op is Operation.UNNAMED:
+            self.names.note(name, " holds coefficients of a term in cvxpy's standard form.")
+        return self.names.constant(name, value)
+
+    def _root(self, value: Matrix, matrix: Coefficient) -> Formula:
+        of_graph = matrix.op is Operation.GRAPH
+        if not of_graph:
+            name = self.names.numbered("R", "root", value)
+        elif matrix.args[1] == "L":
+            name = "R"
+        else:
+            name = self.names.own("R" + matrix.args[1][1:], "root")
+        root = self.names.constant(name, value, shared=of_graph)
+        self.names.note(name, " is a matrix with ", root @ root, " equal to ", self.of(matrix), ".")
+        return root
+
+    def _map(self, matrix: Matrix, atom: cp.Expression) -> Formula:
+        kind, shape = kind_of(atom), atom.args[0].shape
+        if kind == "Sum" and len(shape) == 2 and atom.axis == 0:
+            return functions.kron(ONE.as_matrix(shape[1]), self.names.ones(shape[0]).T)
+        if kind == "Sum" and len(shape) == 2 and atom.axis == 1:
+            return functions.kron(self.names.ones(shape[1]).T, ONE.as_matrix(shape[0]))
+        if kind.lower() == "trace":
+            return functions.vec(ONE.as_matrix(shape[0])).T
+        return self._named_map(matrix, atom)
+
+    def _named_map(self, matrix: Matrix, atom: cp.Expression) -> Formula:
+        name = self.names.name_of_array(matrix)
+        self.names.note(name, " is the matrix of the linear map in ", self.translate(atom), ".")
+        return self.names.constant(name, matrix)
+
+    def _select(
+        self, matrix: Matrix, index: np.ndarray, source: cp.Expression | np.ndarray | None
+    ) -> Formula:
+        if isinstance(source, np.ndarray):
+            factors = ONE.as_matrix(len(source)), self.names.ones(source.shape[1])
+            return functions.kron(*(factors if functions.by_column(source) else factors[::-1]))
+        if source is not None:
+            if not is_index(source):
+                return self._named_map(matrix, source)
+            key, shape = self.translate.key(source), source.args[0].shape
+            if len(shape) == 1 or (source.ndim < 2 and "," in key and source.size > 1):
+                return self._picking(matrix, key, of_matrix=len(shape) > 1)
+            if matrix.shape[1] == shape[0]:  # rows of a matrix that multiplies a vector
+                return self._picking(matrix, key.removesuffix(", :"))
+        return self._picking(matrix, self.translate.entry(index if len(index) > 1 else index[0]))
+
+    def _picking(self, matrix: Matrix, key: str, of_matrix: bool = False) -> Formula:
+        names, P = self.names, sparse.csr_array(matrix.T)
+        if of_matrix:
+            name = names.numbered("P", "placement", P)
+            names.note(name, f" puts a vector at [{key}] of a matrix of zeros, stacked by columns.")
+            return names.placement(name, P, key=key, of_matrix=True).T
+        if key.lstrip("-").isdigit():
+            name = names.own(f"e_{'last' if key == '-1' else key.replace('-', 'minus')}", "unit")
+            names.note(name, f" is the unit vector of the entry [{key}].")
+            return names.placement(name, P, key=key).T
+        return names.placement(f"I[{key}]", P, key=key, picks=True).T
+
+    def _place(self, matrix: Matrix, atom: cp.Expression, k: int) -> Formula:
+        kind, sizes = kind_of(atom), [arg.size for arg in atom.args]
+        if atom.ndim == 1:
+            start = sum(sizes[:k])
+            key = str(start) if sizes[k] == 1 else f"{start}:{start + sizes[k]}"
+            if not self.general or set(sizes) == {1}:
+                return self._picking(matrix.T, key).T
+        elif kind in ("Vstack", "Hstack") and atom.shape[kind == "Hstack"] == len(sizes):
+            key = f"{k}, :" if kind == "Vstack" else f":, {k}"
+            return self._picking(matrix.T, key, of_matrix=True).T
+        name = self.names.numbered("P", "placement", dense(matrix))
+        self.names.note(name, f" puts the entries of part {k + 1} of a stack in their places.")
+        return self.names.constant(name, matrix)
+
+
+# A loss in print: the algebra in which it states itself as formulas, and its gradients.
+
+# The atoms that are not printed as name(x).
+SPECIAL = {cp.logistic: functions.logistic, cp.square: functions.squared}
+
+
+class FormulaAlgebra(Algebra):
+    """Builds formulas. `Algebra` says what each operation means."""
+
+    zero = ZERO
+
+    def __init__(self, writer: Writer) -> None:
+        self.writer, self.names = writer, writer.names
+
+    def constant(self, known: Coefficient) -> Formula:
+        return self.writer.of(known)
+
+    def column(self, known: Coefficient, size: int) -> Formula:
+        return self.writer.column(known, size)
+
+    def weights(self, known: Coefficient, size: int) -> Formula:
+        return self.column(known, size).factor()
+
+    def entrywise(self, atom: Callable, *x: Formula) -> Formula:
+        return SPECIAL[atom](*x) if atom in SPECIAL else functions.entrywise(atom, *x)
+
+    def for_each_group(self, atom: Callable, x: Formula, groups: np.ndarray) -> Formula:
+        if atom is cp.sum:
+            return functions.group_rows(x, groups) * self.names.ones(groups.shape[1])
+        return functions.for_each_group(
+            x, groups, partial(functions.called, atom.__name__, (1, 1), atom), atom
+        )
+
+    over = staticmethod(functions.over)
+    relative_entropy = staticmethod(functions.relative_entropy)
+
+    def weighted_squares(self, x: Formula, known: Coefficient) -> Formula:
+        return functions.quadratic(x, self.writer.diagonal(known))
+
+    def weighted_sizes(self, x: Formula, known: Coefficient) -> Formula:
+        size = self._length(x, 1) if known.is_scalar else functions.absolute(x)
+        return self.constant(known).factor() @ size
+
+    def squared_length(self, x: Formula, divisor: Formula | None = None) -> Formula:
+        if divisor is None:
+            return functions.quadratic(x, self.writer.metrics.get(x, ONE))
+        return functions.squared_over(self._length(x, 2), divisor)
+
+    def _length(self, x: Formula, p: Exponent) -> Formula:
+        if x in self.writer.metrics:
+            return functions.length(x, self.writer.metrics[x])
+        return functions.absolute(x) if x.shape == (1, 1) else functions.norm(x, p)
+
+    def lengths(self, x: Sequence[Formula], groups: Groups, p: Exponent) -> Formula:
+        if groups is None:
+            return functions.stack([self._length(each, p) for each in x], [1] * len(x))
+        return functions.for_each_group(
+            x[0], groups, partial(functions.norm, p=p), partial(cp.norm, p=p)
+        )
+
+    def norm(self, lengths: Formula, q: Exponent) -> Formula:
+        return lengths if lengths.shape == (1, 1) else functions.norm(lengths, q)
+
+    def compare(self, left: Formula, sign: str, *right: Formula) -> list[Relation]:
+        return [related(left, sign, *right)]
+
+    implied = compare
+
+    def at_most_minus(self, left: Formula, right: Formula) -> list[Relation]:
+        return self.compare(left, "<=", (-right).positive_first())
+
+    def between(self, low: Coefficient, x: Formula, high: Coefficient) -> list[Relation]:
+        if np.all(np.isinf(low.value)):
+            return []
+        if np.all(np.isinf(high.value)):
+            return self.compare(x, ">=", self.constant(low))
+        return self.compare(self.constant(low), "<=", x, self.constant(high))
+
+    def in_cone(
+        self, x: Formula, constraints: Callable, description: str, dual: bool
+    ) -> list[Relation]:
+        name = self.names.numbered("K", "cone", constraints)
+        self.names.note(name, f" is a product of cones: {description}.")
+        return [InCone("in", (x,), name, dual)]
+
+    def pinned(self, a: Formula, where: np.ndarray, sign: str = "==") -> list[Relation]:
+        if where.any():
+            self.writer.zero_weights(a)
+        return []
+
+    def entries(self, x: Formula, where: np.ndarray) -> Formula:
+        return x
+
+    # These two only shorten a derivation. A loss that they do not list is printed without them.
+
+    def gradient(self, loss: Loss, t: Formula) -> Formula | None:
+        """The multiplier that goes with the argument t, if g is differentiable."""
+        ones = self.names.ones(t.shape[0])
+        match loss:
+            case Logistic():
+                return functions.over(loss.weights(self), ones + functions.exp(-t))
+            case Exponential():
+                return self.writer.diagonal(loss.weight) * functions.exp(t)
+            case Entropy():
+                return self.writer.diagonal(loss.weight) * (ones + functions.log(t)).factor()
+            case Logarithm():
+                return -functions.over(loss.weights(self), t)
+        return None
+
+    def argument(self, loss: Loss, a: Sequence[Formula], k: int) -> Formula | None:
+        """The argument k that goes with the multipliers a, if g* is differentiable."""
+        match loss:
+            case Entropy():
+                ratio = functions.over(a[0], loss.weights(self))
+                return functions.exp(ratio - self.names.ones(loss.size))
+            case Logarithm():
+                return self.gradient(loss, a[0])
+            case Norm(power=2, p=2, groups=None) if loss.q not in (1, inf):
+                # The kernel weights of multiple kernel learning, times a multiplier.
+                q = Fraction(dual_exponent(loss.q))
+                total, own = self.norm(self.lengths(a, None, 2), q), self._length(a[k], 2)
+                share = functions.over(own, total).collapsed() ** (q - 2) if q != 2 else ONE
+                return (self.constant(loss.weight) * 2) ** -1 * share * a[k]
+        return None

@@ -1,0 +1,4 @@
+"""Saved models."""
+
+
+# Pictures of a fitted model, of its convergence and of a search.

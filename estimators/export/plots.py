@@ -1,0 +1,548 @@
+"""The axes that a plot is drawn on."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from numbers import Integral, Real
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.mplot3d import Axes3D
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, is_outlier_detector, is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from ...geometry.kernels import dense
+from ...language.base import build_primal
+from ..estimator import Estimator
+from ..fitting.inputs import is_list_of_views
+from ..fitting.labels import read_targets, split_labels
+from ..fitting.tasks import NoveltyTask
+from ..fitting.training import RowData
+from ..tuning.scoring import Unit, name_and_unit, title
+from ..tuning.search import Search, final_step, transformed
+from ..tuning.workers import isolated, recorded_warnings
+from ..verification import partitions
+
+# Names and labels come from the user, so a dollar sign or an underscore in one is not markup.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def axes_or_new(ax: Axes | None, projection: str | None = None) -> Axes:
+    if ax is not None:
+        return ax
+    # Importing pyplot chooses a backend, which a caller with axes of their own has done already.
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained", subplot_kw={"projection": projection})[1]
+
+
+# Pictures of a fitted model with its rows.
+
+Legend = list[tuple[Any, str]]
+
+_RESOLUTION = 200
+_NEAR = 0.2
+
+
+def plot_planes(model: BaseEstimator, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw a fitted model with its rows, and return the axes. Unlabelled rows are grey.
+
+    A Classifier needs two columns, and shading gives the predicted class. With two classes, a twin
+    model shows each class's plane f = 0 and the band |f| = 0.2 in that class's colour, and any
+    other model its plane and its margins f = ±1. With several views, f is the mean of theirs.
+
+    A Regressor needs one column. It shows its prediction, with the two bounds of a twin model, or
+    else the tube of a parameter or a variable called `epsilon`.
+
+    A NoveltyDetector needs two columns. It shows its boundary, and marks the rows outside it.
+    If y has normal and novel rows, as for `Search`, the novel ones have a ring around them.
+
+    Parameters
+    ----------
+    model : a fitted estimator or Search.
+    X, y : the rows to draw, as in `fit`.
+    ax : Matplotlib axes to draw on. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from twinview import TSVM, Classifier, plot_planes
+    >>> X, y = [[0, 0], [1, 0], [0, 2], [1, 2]], ["low", "low", "high", "high"]
+    >>> ax = plot_planes(Classifier(TSVM()).fit(X, y), X, y, Figure().subplots())
+    >>> ax.get_legend().get_texts()[0].get_text()
+    'class high'
+    """
+    model = getattr(model, "best_estimator_", model)
+    check_is_fitted(model)
+    several = is_list_of_views(X)
+    points = np.hstack([dense(view) for view in (X if several else [X])]).astype(float)
+    width, wanted = (1, "one column") if is_regressor(model) else (2, "two columns")
+    if points.ndim != 2 or points.shape[1] != width:
+        raise ValueError(
+            f"plot_planes draws {wanted} in all for a {type(model).__name__}, but X has shape "
+            f"{points.shape}."
+        )
+    if y is None and not is_outlier_detector(model):
+        raise ValueError(f"plot_planes needs y to draw the rows of a {type(model).__name__}.")
+    count = np.asarray(y, dtype=object).size
+    if y is not None and count != len(points):
+        raise ValueError(f"X has {len(points)} rows, but y has {count} labels.")
+
+    low, high = points.min(axis=0), points.max(axis=0)
+    border = np.where(high > low, 0.12 * (high - low), 1)
+    grid = np.meshgrid(*np.linspace(low - border, high + border, _RESOLUTION).T)
+    mesh: Any = np.column_stack([each.ravel() for each in grid])
+    if several:
+        mesh = np.hsplit(mesh, len(X))
+    elif isinstance(X, pd.DataFrame):
+        mesh = pd.DataFrame(mesh, columns=X.columns)
+
+    ax = axes_or_new(ax)
+    if is_regressor(model):
+        legend = _draw_fit(ax, model, mesh, grid[0], points[:, 0], y)
+    elif is_outlier_detector(model):
+        legend = _draw_boundary(
+            ax, model.decision_function(mesh), grid, points, model.predict(X), y
+        )
+    else:
+        legend = _draw_classes(ax, model, mesh, grid, points, y)
+    box = ax.legend(*zip(*legend), fontsize="small")
+    for text in box.get_texts():
+        text.set(**LITERAL)
+    return ax
+
+
+def _draw_fit(
+    ax: Axes, model: BaseEstimator, mesh: Any, grid: np.ndarray, x: np.ndarray, y: Any
+) -> Legend:
+    labels, prediction = read_targets(y), model.predict(mesh)
+    assert labels.targets is not None
+    dots = ax.scatter(x[labels.known], labels.targets[labels.known], s=18, color="C0", zorder=3)
+    legend: Legend = [(dots, "targets")]
+    if not labels.known.all():
+        hidden, edge = x[~labels.known], ax.get_xaxis_transform()
+        (ticks,) = ax.plot(hidden, np.full(len(hidden), 0.02), "|", color="0.55", transform=edge)
+        legend.append((ticks, "unlabelled"))
+    legend.append((ax.plot(grid, prediction, color="black", zorder=4)[0], "prediction"))
+    epsilon = model.planes_[0].state.get("epsilon", getattr(model.formulation, "epsilon", 0))
+    if len(model.planes_) == 2:
+        bounds = model.plane_values(mesh).mean(axis=2).T
+        for f, color, name in zip(bounds, ("C1", "C2"), ("lower bound", "upper bound")):
+            legend.append((ax.plot(grid, f, "--", color=color)[0], name))
+    elif np.size(epsilon) == 1 and np.min(epsilon) > 0:
+        half = np.asarray(epsilon).item()
+        tube = ax.fill_between(grid, prediction - half, prediction + half, color="C1", alpha=0.25)
+        legend.append((tube, f"tube, ε = {half:.3g}"))
+    return legend
+
+
+def _draw_boundary(
+    ax: Axes,
+    values: np.ndarray,
+    grid: Sequence[np.ndarray],
+    points: np.ndarray,
+    predicted: np.ndarray,
+    y: Any,
+) -> Legend:
+    known = np.ones(len(points), dtype=bool) if y is None else split_labels(y, np.nan)[0]
+    legend: Legend = []
+    for rows, color, marker, name in (
+        (~known, "0.55", ".", "unlabelled"),
+        (known & (predicted > 0), "C0", "o", "inside"),
+        (known & (predicted < 0), "C3", "x", "outside"),
+    ):
+        if rows.any():
+            across, up = points[rows].T
+            dots = ax.scatter(across, up, s=25, color=color, marker=marker, zorder=3)
+            legend.append((dots, name))
+    with suppress(ValueError):  # y need not say which rows are novel
+        across, up = points[NoveltyTask().truth(y).codes == 0].T
+        rings = ax.scatter(across, up, s=110, facecolors="none", edgecolors="black", zorder=3)
+        legend.append((rings, "labelled novel"))
+    surface = values.reshape(grid[0].shape)
+    if values.max() > 0:
+        ax.contourf(*grid, surface, [0, values.max()], colors=["C0"], alpha=0.15)
+    if values.min() < 0 < values.max():
+        ax.contour(*grid, surface, [0], colors=["black"])
+        legend.append((Line2D([], [], color="black"), "boundary"))
+    return legend
+
+
+def _draw_classes(
+    ax: Axes,
+    model: BaseEstimator,
+    mesh: Any,
+    grid: Sequence[np.ndarray],
+    points: np.ndarray,
+    y: Any,
+) -> Legend:
+    across, up = grid
+    classes = pd.Index(model.classes_, dtype=object)
+    colors = [colormaps["tab10"](number % 10) for number in range(len(classes))]
+    regions = classes.get_indexer(model.predict(mesh).astype(object)).reshape(across.shape)
+    shading = ListedColormap([0.15 * np.array(color[:3]) + 0.85 for color in colors])
+    ax.pcolormesh(across, up, regions, cmap=shading, vmin=-0.5, vmax=len(classes) - 0.5)
+    ax.collections[-1].set_rasterized(True)
+
+    legend: Legend = []
+    codes = classes.get_indexer(np.asarray(y, dtype=object).ravel())
+    if (codes < 0).any():
+        dots = ax.scatter(points[codes < 0, 0], points[codes < 0, 1], s=9, color="0.55")
+        legend.append((dots, "unlabelled"))
+    for code, (name, color) in enumerate(zip(classes, colors)):
+        own, marker = points[codes == code], "osD^v"[code % 5]
+        dots = ax.scatter(own[:, 0], own[:, 1], s=45, color=color, marker=marker, ec="k", zorder=3)
+        legend.append((dots, f"class {value_text(name)}"))
+    for values, levels, color, dashes, name in _curves(model, mesh, colors):
+        levels = [level for level in levels if values.min() < level < values.max()]
+        if levels:
+            surface = values.reshape(across.shape)
+            ax.contour(across, up, surface, levels, colors=[color], linestyles=dashes)
+            legend.append((Line2D([], [], color=color, linestyle=dashes), name))
+    return legend
+
+
+def _curves(model: BaseEstimator, mesh: Any, colors: list[Any]) -> list[tuple[Any, ...]]:
+    """The values on the mesh, levels, colour, line style and name of each curve."""
+    if len(model.classes_) > 2:
+        return []
+    if len(model.planes_) == 1:
+        f = model.decision_function(mesh)
+        return [(f, [0], "black", "solid", "plane"), (f, [-1, 1], "black", "dashed", "margins")]
+    planes = model.plane_values(mesh).mean(axis=2).T[::-1]
+    curves: list[tuple[Any, ...]] = []
+    for f, color, label in zip(planes, colors, model.classes_):
+        curves.append((f, [0], color, "solid", f"plane of class {value_text(label)}"))
+        # With a kernel, f may come close to 0 all over its class and never cross it.
+        curves.append(
+            (f, [-_NEAR, _NEAR], color, "dashed", f"|f| = {_NEAR} of class {value_text(label)}")
+        )
+    return curves
+
+
+# The objective against the round or the iteration.
+
+_MOST_ITERATIONS = 100
+# A relative difference that no solver's error explains.
+_ANOTHER_PROBLEM = 1e-3
+
+
+def plot_history(
+    model: BaseEstimator,
+    X: Any = None,
+    y: ArrayLike | None = None,
+    ax: Axes | None = None,
+    *,
+    row_data: RowData | None = None,
+) -> Axes:
+    """Draw a fitted model's objective against the round or iteration, and return the axes.
+
+    A fit in rounds, such as a non-convex one, keeps its history, and so does `solver="pcg"`.
+    Other fits keep none. For them, pass the training rows: the plot then follows Clarabel's
+    interior-point method on the same primal, which takes far longer than the fit.
+    The objectives of several problems, such as a twin model's two, are added up.
+
+    Parameters
+    ----------
+    model : a fitted estimator, pipeline or Search.
+    X, y, row_data : as in its `fit`. They are used only if the fit kept no history.
+    ax : Matplotlib axes to draw on. By default, those of a new figure.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from twinview import TSVM, Classifier, plot_history
+    >>> X, y = [[0, 0], [1, 0], [0, 2], [1, 2]], [0, 0, 1, 1]
+    >>> plot_history(Classifier(TSVM()).fit(X, y), X, y, Figure().subplots()).get_xlabel()
+    "Iteration of Clarabel's interior-point method"
+    """
+    whole = getattr(model, "best_estimator_", model)
+    check_is_fitted(whole)
+    fitted = final_step(whole)[0]
+    certificate = fitted.certificate_
+    # The planes of a joint problem share one certificate and one history.
+    kept = list({id(plane.certificate): plane.history for plane in fitted.planes_}.values())
+    if certificate.history:
+        values, step = np.array(certificate.history), "Round"
+    elif all(kept):
+        values, step = _total(kept), "Iteration"
+    elif X is None:
+        raise ValueError(
+            "This fit is convex and kept no history. Call plot_history(model, X, y) with its "
+            "training rows, to follow an interior-point method on the same problem."
+        )
+    else:
+        values = _solved_again(fitted, transformed(whole, X), y, row_data)
+        step = "Iteration of Clarabel's interior-point method"
+
+    ax = axes_or_new(ax)
+    ax.plot(np.arange(1, len(values) + 1), values, "o-", markersize=4, label="objective")
+    if not certificate.local and np.isfinite(certificate.dual):
+        ax.axhline(certificate.dual, color="0.4", linestyle="--", label="lower bound from the dual")
+        ax.legend()
+    if 0 < 100 * np.nanmin(values) < np.nanmax(values):
+        ax.set_yscale("log")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel=step, ylabel="Objective")
+    return ax
+
+
+def _solved_again(
+    model: Estimator, X: Any, y: ArrayLike | None, row_data: RowData | None
+) -> np.ndarray:
+    formulation, optimum = model.formulation, model.certificate_.primal
+    values = _total(
+        [
+            _iterates(build_primal(formulation.bound_to(subproblem, index), subproblem))
+            for _, partition in partitions(model, X, y, row_data)
+            for index, subproblem in enumerate(formulation.subproblems(partition))
+        ]
+    )
+    if not np.isclose(values[-1], optimum, rtol=_ANOTHER_PROBLEM, atol=1e-6):
+        raise ValueError(
+            f"Clarabel ends at {values[-1]:.6g} on these rows, but the fit at {optimum:.6g}. "
+            "plot_history needs the rows of the fit, and a fit without sample weights."
+        )
+    return values
+
+
+def _iterates(problem: cp.Problem) -> list[float]:
+    """cvxpy shows only a solver's last point, so each solve stops one iteration later."""
+    values = []
+    for limit in range(1, _MOST_ITERATIONS + 1):
+        try:
+            with isolated(), recorded_warnings(), np.errstate(all="ignore"):
+                problem.solve(solver=cp.CLARABEL, max_iter=limit, warm_start=False)
+        except (cp.SolverError, cp.DCPError) as error:
+            raise ValueError(f"Clarabel cannot solve this primal as written: {error}") from error
+        values.append(float(problem.value) if np.isfinite(problem.value) else np.nan)
+        if problem.status == cp.OPTIMAL or problem.solver_stats.num_iters < limit:
+            break
+    return values
+
+
+def _total(histories: Sequence[Sequence[float]]) -> np.ndarray:
+    """A problem that ended early keeps its last value."""
+    longest = max(map(len, histories))
+    return np.sum([np.pad(each, (0, longest - len(each)), "edge") for each in histories], axis=0)
+
+
+# The cross-validated score against one or two parameters of a search.
+
+_MOST_TICKS = 15
+_STAR: dict[str, Any] = {"color": "white", "mec": "black", "markersize": 14}
+
+
+def plot_search(
+    search: BaseEstimator,
+    x: str | None = None,
+    y: str | None = None,
+    ax: Axes | None = None,
+    *,
+    surface: bool = False,
+) -> Axes:
+    """Draw a fitted Search over one or two parameters, and return the axes.
+
+    One parameter gives a curve, with the standard deviation over the folds as error bars. Two
+    give a heat map, with long ranges in bins. A point or cell holds the best cross-validated score
+    of its candidates, and is blank if none was tried or all failed. A star marks the best of all.
+    The scores of a Search are in the unit of `compare`'s tables.
+
+    Parameters
+    ----------
+    search : a fitted Search, or one of scikit-learn's searches.
+    x, y : the parameters; "C" is short for "formulation__C". They default to the first that vary.
+        With `x` alone, `y` is the next parameter that varies, if there is one.
+    ax : Matplotlib axes to draw on. By default, those of a new figure.
+    surface : draw two parameters as a surface. `ax` must then have `projection="3d"`.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from twinview import SVM, Classifier, Search, plot_search
+    >>> X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]
+    >>> search = Search(Classifier(SVM()), {"formulation__C": [2**-6, 1, 2**6]}, cv=2)
+    >>> ax = plot_search(search.fit(X, y), ax=Figure().subplots())
+    >>> [tick.get_text() for tick in ax.get_xticklabels()]
+    ['2⁻⁶', '2⁰', '2⁶']
+    """
+    check_is_fitted(search, "cv_results_")
+    candidates = list(search.cv_results_["params"])
+    names = sorted({name for candidate in candidates for name in candidate})
+    asked = [None if name is None else full_name(name, names) for name in (x, y)]
+    varying = (
+        name
+        for name in names
+        if name not in asked and len({repr(each.get(name)) for each in candidates}) > 1
+    )
+    x, y = (name or next(varying, None) for name in asked)
+    chosen = [repr(candidate) for candidate in candidates].index(repr(search.best_params_))
+    name, unit = "score", Unit.PLAIN
+    if isinstance(search, Search):
+        name, unit = name_and_unit(search._scoring(), final_step(search.model)[0]._task())
+    label = f"Cross-validated {title(name)}{unit.suffix}"
+    if surface and (x is None or y is None):
+        raise ValueError("A surface needs a search in which two parameters vary.")
+    if x is None or y is None:
+        return _draw_curve(search.cv_results_, x or y, chosen, label, unit, axes_or_new(ax))
+    (columns, x_ticks), (rows, y_ticks) = (axis_cells(candidates, name) for name in (x, y))
+    best = np.full((len(y_ticks), len(x_ticks)), np.nan)
+    np.fmax.at(best, (rows, columns), np.asarray(search.cv_results_["mean_test_score"], float))
+    best *= unit.value
+    colours = "viridis_r" if unit is Unit.ERROR else "viridis"  # yellow is best
+
+    if surface:
+        names_and_ticks = [(x, x_ticks), (y, y_ticks)]
+        star = columns[chosen], rows[chosen]
+        return _draw_surface(best, names_and_ticks, star, label, colours, ax)
+
+    top = np.nanmax(best)
+    span = max(top - np.nanmin(best), unit.point(pd.DataFrame(best)))
+    low = np.nanmin(best) if unit is Unit.ERROR else top - span
+    ax = axes_or_new(ax)
+    image = ax.imshow(best, colours, origin="lower", aspect="auto", vmin=low, vmax=low + span)
+    ax.figure.colorbar(image, ax=ax).set_label(label, **LITERAL)
+    ax.plot(columns[chosen], rows[chosen], "*", **_STAR)
+    ax.set_xticks(range(len(x_ticks)), x_ticks, rotation=45, ha="right", **LITERAL)
+    ax.set_yticks(range(len(y_ticks)), y_ticks, **LITERAL)
+    ax.set_xlabel(short_name(x), **LITERAL)
+    ax.set_ylabel(short_name(y), **LITERAL)
+    return ax
+
+
+def _draw_surface(
+    best: np.ndarray,
+    sides: list[tuple[str, list[str]]],
+    star: tuple[int, int],
+    label: str,
+    colours: str,
+    ax: Axes | None,
+) -> Axes:
+    """The cells of the heat map as heights. Triangles join the cells that were tried."""
+    rows, columns = np.nonzero(np.isfinite(best))
+    if np.linalg.matrix_rank(np.c_[rows - rows[0], columns - columns[0]]) < 2:
+        raise ValueError("The candidates lie on one line, and span no surface. Try more of them.")
+    ax = axes_or_new(ax, "3d")
+    if not isinstance(ax, Axes3D):
+        raise ValueError('A surface needs axes that were made with projection="3d".')
+    ax.computed_zorder = False  # so that the surface does not hide the star
+    scores = best[rows, columns]
+    ax.plot_trisurf(columns, rows, scores, cmap=colours, edgecolor="0.3", linewidth=0.2)
+    ax.plot(*star, best[star[::-1]], "*", zorder=4, **_STAR)
+    for axis, (name, ticks) in zip((ax.xaxis, ax.yaxis), sides):
+        step = -(-len(ticks) * max(map(len, ticks)) // 32)  # about 32 characters fit on a side
+        axis.set_ticks(range(0, len(ticks), step), ticks[::step], fontsize="small", **LITERAL)
+        axis.labelpad = 2 * max(map(len, ticks))
+        axis.set_label_text(short_name(name), **LITERAL)
+    ax.set_zlabel(label, labelpad=10, **LITERAL)
+    # Look from the lowest corner, so that a peak does not hide the slope below it.
+    across, up = (np.cov(side, scores)[0, 1] >= 0 for side in (columns, rows))
+    ax.view_init(28, np.degrees(np.arctan2(-1 if up else 1, -1 if across else 1)) + 8)
+    ax.set_box_aspect(None, zoom=0.88)
+    return ax
+
+
+def _draw_curve(
+    results: dict[str, Any], name: str | None, chosen: int, label: str, unit: Unit, ax: Axes
+) -> Axes:
+    candidates = list(results["params"])
+    cells, labels = axis_cells(candidates, name, most=len(candidates))
+    trials = pd.DataFrame({key: results[f"{key}_test_score"] for key in ("mean", "std")})
+    trials["cell"] = cells
+    trials["value"] = pd.Series([each.get(name) for each in candidates], dtype=object)
+    best = trials.sort_values("mean", ascending=False, kind="stable").drop_duplicates("cell")
+    best = best.sort_values("cell")
+    on_a_scale = all(
+        isinstance(value, Real) and np.isfinite(float(value)) for value in best["value"]
+    )
+    places = best["value" if on_a_scale else "cell"].to_numpy(float)
+    if on_a_scale and places.min() > 0 and _is_geometric(places):
+        ax.set_xscale("log", base=2)
+    joined = all(map(is_numeric, best["value"]))
+    means, deviations = unit.value * best["mean"], abs(unit.value) * best["std"]
+    ax.errorbar(places, means, deviations, fmt="o-" if joined else "o", capsize=3)
+    star = places[cells[chosen]], unit.value * trials["mean"][chosen]
+    ax.plot(*star, "*", zorder=3, **_STAR)
+    step = -(-len(places) // _MOST_TICKS) if joined else 1
+    ax.set_xticks(places[::step], labels[::step], **LITERAL)
+    ax.minorticks_off()
+    ax.set_xlabel(short_name(name or ""), **LITERAL)
+    ax.set_ylabel(f"{label}\nmean ± standard deviation", **LITERAL)
+    return ax
+
+
+def _is_geometric(values: np.ndarray) -> bool:
+    """Whether the values are more evenly spaced on a logarithmic axis than on a linear one."""
+    if len(values) < 3:
+        return False
+    linear, logarithmic = np.diff(values), np.diff(np.log(values))
+    return bool(logarithmic.std() / logarithmic.mean() < linear.std() / linear.mean())
+
+
+# Where the values of a parameter go on an axis, and how they are written.
+
+_MOST_CELLS = 10
+_SUPERSCRIPTS = str.maketrans("-0123456789.", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹·")
+
+
+def axis_cells(
+    candidates: list[dict[str, Any]], name: str | None, most: int = _MOST_CELLS
+) -> tuple[list[int], list[str]]:
+    """Each candidate's position along the axis of one parameter, and that axis's labels."""
+    if name is None:
+        return [0] * len(candidates), [""]
+    values: list[Any] = [candidate.get(name) for candidate in candidates]
+    distinct = list({repr(value): value for value in values}.values())
+    n_cells = len(distinct)
+    if all(is_numeric(value) for value in distinct):
+        distinct.sort(key=lambda value: np.ravel(value).tolist())
+        n_cells = min(n_cells, most)
+    bins = np.array_split(np.arange(len(distinct)), n_cells)
+    cell = {repr(distinct[index]): number for number, part in enumerate(bins) for index in part}
+    write = _power_of_two if _are_powers_of_two(distinct) else value_text
+    ends = [dict.fromkeys(write(distinct[index]) for index in part[[0, -1]]) for part in bins]
+    return [cell[repr(value)] for value in values], [" to ".join(pair) for pair in ends]
+
+
+def full_name(name: str, names: Sequence[str]) -> str:
+    for full in sorted(names, key=len):
+        if name in (full, short_name(full)):
+            return full
+    raise ValueError(f"The search did not set {name!r}. It set: {', '.join(names)}.")
+
+
+def short_name(name: str) -> str:
+    return name.rpartition("formulation__")[2]
+
+
+def _are_powers_of_two(values: list[Any]) -> bool:
+    """Whole or half powers. Counts such as 1, 2 and 4 read better as they are."""
+    if not all(isinstance(value, Real) and 0 < float(value) < np.inf for value in values):
+        return False
+    halves = 2 * np.log2(np.array(values, dtype=float))
+    counts = all(isinstance(value, Integral) and value < 16 for value in values)
+    return not counts and bool(np.allclose(halves, halves.round()))
+
+
+def _power_of_two(value: float) -> str:
+    return "2" + f"{round(2 * np.log2(value)) / 2:g}".translate(_SUPERSCRIPTS)
+
+
+def is_numeric(value: object) -> bool:
+    parts = value if isinstance(value, list | tuple) else [value]
+    return all(isinstance(part, Real) for part in parts)
+
+
+def value_text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"({', '.join(map(value_text, value))})"
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else f"{value:.3g}"
+    return str(value)

@@ -1,1 +1,0 @@
-"""Pictures of a fitted model, of its convergence and of a search."""

@@ -1,0 +1,194 @@
+"""What the scripts share: their flags, and the steps from methods and scenarios to a report."""
+
+import argparse
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+from tqdm.auto import tqdm
+
+from twinview.comparison.examples import Examples
+from twinview.comparison.methods import BASELINES_NOTE, Method
+from twinview.comparison.metrics import Metric, distinct
+from twinview.comparison.protocol import Budget, Measure, run_all
+from twinview.comparison.report import budget_notes, describe, write_report
+from twinview.comparison.result import Comparison
+from twinview.comparison.scenarios import Scenario, Split, draw_splits
+from twinview.comparison.statistics import by_setting, cautions, paired_tests
+from twinview.comparison.tables import params_table, tests_table, time_tables
+from twinview.comparison.typeset import Table, as_text
+from twinview.estimators.tuning.workers import cluster, run_calls
+from twinview.language.families import TaskName
+
+MOST_TEST_ROWS = 500
+
+
+def parser(
+    name: str, description: str | None, *, repeats: int, n_iter: int | None = None, cv: int = 4
+) -> argparse.ArgumentParser:
+    flags = argparse.ArgumentParser(
+        name, description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = flags.add_argument
+    add("--out", type=Path, default=Path("results", name), metavar="DIR", help="output folder")
+    add("--seed", type=at_least(0), default=0, metavar="N", help="seed of splits and candidates")
+    add("--repeats", type=at_least(1), default=repeats, metavar="N", help="splits")
+    if n_iter is not None:
+        add("--n-iter", type=at_least(1), default=n_iter, metavar="N", help="candidates per method")
+        add("--cv", type=at_least(2), default=cv, metavar="N", help="folds")
+        add("--calibrate", action="store_true", help="also report every method calibrated")
+    add("--jobs", type=int, default=-1, metavar="N", help="workers; -1 is one per core")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    return flags
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be {least} or more")
+        return int(text)
+
+    return whole_number
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """End with a message instead of a traceback when the cause is in the user's hands."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        raise SystemExit(f"error: {error}") from error
+    except KeyboardInterrupt:
+        raise SystemExit("Interrupted. Run the same command again to go on.") from None
+
+
+def random_splits(
+    options: argparse.Namespace, examples: Examples, **sizes: int
+) -> tuple[Split, ...]:
+    """As many splits as the flags ask for. The sizes are those of `draw_splits`."""
+    return draw_splits(
+        examples.codes, groups=examples.groups, repeats=options.repeats, seed=options.seed, **sizes
+    )
+
+
+def supervised_splits(
+    examples: Examples, n_train: int, repeats: int, seed: int
+) -> tuple[Split, ...]:
+    labeled = min(n_train, round(0.7 * len(examples)))
+    test = min(len(examples) - labeled, MOST_TEST_ROWS)
+    return draw_splits(
+        examples.codes, labeled=labeled, unlabeled=0, test=test, repeats=repeats, seed=seed
+    )
+
+
+def supervised_splits_note(n_train: int) -> str:
+    return (
+        f"Each split trains on 70% of the rows, at most {n_train}, and tests on the rest, at most "
+        f"{MOST_TEST_ROWS}."
+    )
+
+
+def run(
+    options: argparse.Namespace,
+    methods: Sequence[Method],
+    scenarios: Sequence[Scenario],
+    measure: Measure | None = None,
+) -> pd.DataFrame:
+    with cluster(options.scheduler):
+        return run_all(
+            methods,
+            scenarios,
+            _budget(options),
+            measure=measure,
+            out=options.out,
+            n_jobs=options.jobs,
+            progress=True,
+        )
+
+
+def run_in_order(options: argparse.Namespace, calls: Sequence[Callable[[], Any]]) -> list[Any]:
+    """The calls' results, for a script with a protocol of its own. They are not saved."""
+    with cluster(options.scheduler):
+        results = tqdm(run_calls(calls, options.jobs), total=len(calls), unit="run")
+        return [result for _, result in sorted(results)]
+
+
+def publish(
+    options: argparse.Namespace,
+    methods: Sequence[Method],
+    runs: pd.DataFrame,
+    *,
+    tables: Sequence[Table],
+    figures: Mapping[str, Figure],
+    notes: Sequence[str],
+    reference: str | None = None,
+) -> None:
+    """Show the tables, followed by paired tests of `reference` against the other methods."""
+    budget = _budget(options)
+    if reference is not None and options.repeats > 1:
+        tests = paired_tests(by_setting(runs), budget.scoring, reference)
+        tables = [*tables, tests_table(tests, budget.scoring.name)]
+    notes = [*notes, *budget_notes(budget), BASELINES_NOTE, *cautions(runs)]
+    details = [params_table(by_setting(runs)), *time_tables(by_setting(runs))]
+    show(options, runs, tables, figures, notes, describe(methods, budget), details)
+
+
+def show(
+    options: argparse.Namespace,
+    runs: pd.DataFrame,
+    tables: Sequence[Table],
+    figures: Mapping[str, Figure],
+    notes: Sequence[str],
+    settings: dict[str, object],
+    details: Sequence[Table] = (),
+) -> None:
+    write_report(
+        options.out,
+        runs=runs,
+        tables=tables,
+        details=details,
+        notes=notes,
+        figures=figures,
+        settings={**_flags(options), **settings},
+    )
+    _print(as_text(tables, notes), options)
+
+
+def publish_comparison(
+    options: argparse.Namespace,
+    methods: Sequence[Method],
+    runs: pd.DataFrame,
+    notes: Sequence[str],
+    *,
+    metrics: Sequence[Metric] = (),
+    reference: str | None = None,
+) -> None:
+    """Show the report that `compare` gives, with `metrics` beside the score."""
+    budget = _budget(options)
+    scores = distinct([budget.scoring, *metrics])
+    result = Comparison(runs, scores, [*notes, *budget_notes(budget)], reference)
+    result._write(options.out, _flags(options) | describe(methods, budget))
+    _print(str(result), options)
+
+
+def _budget(options: argparse.Namespace) -> Budget:
+    kind: TaskName = getattr(options, "task", "classification")
+    scoring = Metric.of(getattr(options, "scoring", None), kind=kind)
+    return Budget(options.n_iter, options.cv, scoring, options.calibrate)
+
+
+def _flags(options: argparse.Namespace) -> dict[str, object]:
+    # Where a run took place does not affect it, and an address should not end up in a paper.
+    return {k: v for k, v in vars(options).items() if k not in ("out", "scheduler")}
+
+
+def _print(report: str, options: argparse.Namespace) -> None:
+    print(f"{report}\n\nThe tables, the figures and runs.csv are in {options.out}")
+
+
+def mean_and_spread(values: pd.Series) -> str:
+    """The mean, with the standard deviation if there are several values."""
+    return f"{values.mean():.2f}" + (f" ± {values.std():.2f}" if len(values) > 1 else "")

@@ -1,0 +1,232 @@
+"""Explicit features Phi with Phi Phi' = K. Every kernel model is the linear model on them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+from sklearn.utils.extmath import svd_flip
+
+from .kernels import Matrix, dense
+from .memory import LANDMARKS, require_memory
+
+# Eigenvalues under this share of the largest are rounding noise.
+RANK_CUTOFF = 1e-14
+# A kernel stored in single precision has negative eigenvalues of nearly this share.
+INDEFINITE = 1e-6
+
+
+class Factor(NamedTuple):
+    """K = Phi Phi' but for eigenvalues of at most `dropped`, and K @ inverse = Phi."""
+
+    Phi: np.ndarray
+    inverse: np.ndarray
+    dropped: float
+
+
+def principal_components(K: np.ndarray) -> Factor:
+    """Kernel PCA: from K = U S U', Phi = U S^1/2. The largest component comes first.
+
+    Each axis points towards the row that lies farthest along it, whatever the order of the rows.
+    """
+    values, vectors = linalg.eigh(K, driver="evd", check_finite=False)
+    noise = max(RANK_CUTOFF * values[-1], -2 * values[0])
+    keep = values > noise
+    if not keep.any():
+        return Factor(np.zeros((len(K), 1)), np.zeros((len(K), 1)), 0.0)
+    dropped = max(np.abs(values[~keep]).max(initial=0), np.finfo(float).eps * values[-1])
+    vectors, roots = vectors[:, keep][:, ::-1], np.sqrt(values[keep])[::-1]
+    vectors = svd_flip(vectors, None)[0]
+    return Factor(vectors * roots, vectors / roots, float(dropped))
+
+
+def any_features(K: np.ndarray) -> Factor:
+    """Kernel PCA up to a rotation, by pivoted Cholesky, which takes a fifth of the time."""
+    noise = 10 * RANK_CUTOFF * K.diagonal().max()
+    L, order, rank, _ = lapack.dpstrf(K, tol=noise, lower=1)
+    L, order = np.tril(L[:, :rank]), order - 1
+    rest = order[rank:]
+    if not rank or np.abs(K[np.ix_(rest, rest)] - L[rank:] @ L[rank:].T).max(initial=0) > 4 * noise:
+        return principal_components(K)
+    # A repeated row has noise where its twin has zeros, which a solver would take for a feature.
+    lengths, tail = np.sqrt(K.diagonal()[order]), L[rank:]
+    tail[np.abs(tail * L.diagonal()) < RANK_CUTOFF * np.outer(lengths[rank:], lengths[:rank])] = 0
+    Phi, inverse = np.empty((len(K), rank)), np.zeros((len(K), rank))
+    Phi[order], inverse[order[:rank]] = L, lapack.dtrtri(L[:rank], lower=1)[0].T
+    return Factor(Phi, inverse, noise * max(len(rest), 1))
+
+
+def any_root(K: np.ndarray) -> np.ndarray:
+    """Some Phi with Phi Phi' = K up to rounding."""
+    require_memory(4 * K.size, len(K), LANDMARKS)
+    L, order, rank, _ = lapack.dpstrf(K, lower=1)
+    return np.tril(L[:, :rank])[np.argsort(order)]
+
+
+def require_kernel(K: np.ndarray, view: int) -> None:
+    """Raise an error unless K is symmetric and positive semi-definite, up to single precision."""
+    name, size = f"The kernel of view {view + 1}", np.abs(K).max()
+    if np.abs(K - K.T).max() > INDEFINITE * size:
+        raise ValueError(f"{name} is not symmetric on the training rows.")
+    if not size or not lapack.dpotrf(K + INDEFINITE * size * np.eye(len(K)), lower=1)[1]:
+        return
+    values = linalg.eigvalsh(K, check_finite=False)
+    if values[0] < -INDEFINITE * abs(values[-1]):
+        raise ValueError(
+            f"{name} is not positive semi-definite: it has the negative eigenvalue "
+            f"{values[0]:.3g} (the largest is {values[-1]:.3g}), so the model is not convex. To "
+            f"accept it, as when it was rounded, fit on K + {-1.1 * values[0]:.2g} * "
+            "np.eye(len(K)) with kernel='precomputed', and predict from the rows of the unchanged "
+            "kernel."
+        )
+
+
+# Factor a positive semi-definite matrix S, singular or not, as W W' = S^+ and a null space.
+
+# After equilibration, eigenvalues under this share of the largest count as zero.
+NULL_CUTOFF = 1e-13
+NEGATIVE_CUTOFF = 1e-9
+SINGULAR_CUTOFF = 1e-11  # the same for singular values
+
+
+class NotConvex(ValueError):
+    """A matrix that has to be positive semi-definite is not."""
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Coordinates x = W z + N nu in which x'Sx = |z|^2."""
+
+    whiten: Callable[[np.ndarray], np.ndarray]  # F -> F W
+    restore: Callable[[np.ndarray], np.ndarray]  # z -> W z
+    null: np.ndarray  # N
+
+    @property
+    def rank(self) -> int:
+        return self.null.shape[0] - self.null.shape[1]
+
+
+def diagonal_of(S: Matrix) -> np.ndarray | None:
+    """The diagonal of S if it has no other entries."""
+    diagonal = S.diagonal()
+    entries = np.count_nonzero(S.data if sparse.issparse(S) else S)
+    return diagonal if entries == np.count_nonzero(diagonal) else None
+
+
+def whitening(
+    diagonal: np.ndarray,
+    factors: Sequence[np.ndarray] = (),
+    full: Sequence[Matrix] = (),
+    strict: bool = False,
+) -> Whitening:
+    """Whiten S = diag(diagonal) + sum of U'U over `factors` + sum of `full`.
+
+    A negative direction of S is taken for rounding, unless `strict` asks for `NotConvex`.
+    """
+    if not factors and not full:
+        return _diagonal(diagonal)
+    rows = sum(len(U) for U in factors)
+    if not full and diagonal.min() > 0 and rows < 0.6 * len(diagonal):
+        scale = 1 / np.sqrt(diagonal)
+        U = np.vstack(factors) * scale
+        if np.abs(U).max() < 1e4:  # beyond this the update cancels too many digits
+            return _low_rank(scale, U)
+    S = np.diag(diagonal)
+    for U in factors:
+        S += U.T @ U
+    for matrix in full:
+        S += dense(matrix)
+    if not np.isfinite(S).all():
+        raise linalg.LinAlgError("The squares overflow.")
+    found = _by_cholesky(S)
+    if found:
+        return found
+    roots = [signed_roots(dense(matrix)) for matrix in full]
+    if any(len(negative) for _, negative in roots):
+        positive, negative = signed_roots(S)
+        if strict and len(negative):
+            raise NotConvex("A quadratic term is not positive semi-definite, so it is not convex.")
+        return _by_factors(np.zeros(len(S)), positive)
+    return _by_factors(diagonal, np.vstack([*factors, *(positive for positive, _ in roots)]))
+
+
+def signed_roots(S: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """P and N with S = P'P - N'N, less the rounding noise of a symmetric S."""
+    diagonal = np.abs(S.diagonal())
+    scale = np.sqrt(np.where(diagonal > 1e-24 * diagonal.max(), diagonal, diagonal.max() or 1.0))
+    values, vectors = linalg.eigh(S / np.outer(scale, scale), driver="evd")
+    top, roots = np.abs(values).max(), (vectors * np.sqrt(np.abs(values))).T * scale
+    return roots[values > NULL_CUTOFF * top], roots[values < -NEGATIVE_CUTOFF * top]
+
+
+def _diagonal(diagonal: np.ndarray) -> Whitening:
+    kept, free = np.flatnonzero(diagonal > 0), np.flatnonzero(diagonal <= 0)
+    scale = 1 / np.sqrt(diagonal[kept])
+    null = np.zeros((len(diagonal), len(free)))
+    null[free, np.arange(len(free))] = 1
+
+    def restore(z: np.ndarray) -> np.ndarray:
+        x = np.zeros(len(diagonal))
+        x[kept] = scale * z
+        return x
+
+    return Whitening(lambda F: (F[:, kept] if free.size else F) * scale, restore, null)
+
+
+def _low_rank(scale: np.ndarray, U: np.ndarray) -> Whitening:
+    """(I + U'U)^-1 = V V' for V = I - U' L^-T (L + I)^-1 U, where L L' = I + U U'."""
+    identity = np.eye(len(U))
+    L = np.linalg.cholesky(identity + U @ U.T)
+    core = lapack.dtrtri(L, lower=1)[0].T @ lapack.dtrtri(L + identity, lower=1)[0]
+
+    def whiten(F: np.ndarray) -> np.ndarray:
+        F = F * scale
+        F -= (F @ U.T) @ core @ U
+        return F
+
+    return Whitening(
+        whiten, lambda z: scale * (z - (core @ (U @ z)) @ U), np.zeros((len(scale), 0))
+    )
+
+
+def _by_cholesky(S: np.ndarray) -> Whitening | None:
+    """The quickest way, for an S that is far from singular."""
+    if S.diagonal().min() <= 0:
+        return None
+    scale = 1 / np.sqrt(S.diagonal())
+    S = S * np.outer(scale, scale)
+    L, failed = lapack.dpotrf(S, lower=1, clean=1)
+    if failed or lapack.dpocon(L, np.abs(S).sum(axis=0).max(), uplo="L")[0] < 1e-9:
+        return None
+    W = scale[:, None] * lapack.dtrtri(L, lower=1)[0].T
+    return Whitening(lambda F: F @ W, lambda z: W @ z, np.zeros((len(S), 0)))
+
+
+def _by_factors(diagonal: np.ndarray, U: np.ndarray) -> Whitening:
+    """From U itself, which has twice the digits of U'U. A null direction has no diagonal term."""
+    free, size = np.flatnonzero(diagonal <= 0), len(diagonal)
+    spanned, unseen = split_directions(U[:, free])
+    basis = np.zeros((size, size - unseen.shape[1]))
+    basis[free, : spanned.shape[1]] = spanned
+    basis[diagonal > 0, spanned.shape[1] :] = np.eye(size - len(free))
+    null = np.zeros((size, unseen.shape[1]))
+    null[free] = unseen
+    stacked = np.vstack([U @ basis, (np.sqrt(diagonal)[:, None] * basis)[diagonal > 0]])
+    R = np.linalg.qr(stacked, mode="r")
+    W = linalg.solve_triangular(R, basis.T, trans="T").T if basis.size else basis
+    return Whitening(lambda F: F @ W, lambda z: W @ z, null)
+
+
+def split_directions(U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Bases of the directions x with Ux != 0, and of those with Ux = 0 up to rounding."""
+    if not U.size:
+        return np.zeros((U.shape[1], 0)), np.eye(U.shape[1])
+    lengths = np.linalg.norm(U, axis=0)
+    lengths[lengths == 0] = 1
+    _, values, Vt = linalg.svd(
+        U / lengths, full_matrices=len(U) < U.shape[1], lapack_driver="gesvd"
+    )
+    rank = int(np.sum(values > SINGULAR_CUTOFF * values[0]))
+    return (Vt[:rank] / lengths).T, (Vt[rank:] / lengths).T

@@ -1,0 +1,254 @@
+"""Coordinate ascent on a dual that is given by rows, in time proportional to their non-zeros."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import linalg
+from sklearn.utils.extmath import row_norms
+
+from ...geometry.kernels import Matrix
+from ...geometry.memory import LANDMARKS, require_memory
+from .qp import (
+    QP,
+    Answer,
+    FactoredHessian,
+    Report,
+    Simplices,
+    conjugate,
+    duality_gap,
+    is_free,
+    split_by_sign,
+)
+
+PENALTY = 0.1  # of the equalities, as a share of a row's squared length
+VISITS = 2  # of each multiplier on average, between two checks of the gap
+MOST_SWEEPS = 100  # between two checks of the gap, however few multipliers are left to move
+
+
+def coordinate_ascent(
+    qp: QP[FactoredHessian],
+    box: np.ndarray,
+    tol: float,
+    budget: float,
+    report: Report,
+    kinks: np.ndarray | None = None,
+    rough: bool = True,
+) -> Iterator[Answer]:
+    """Yields ever better answers within `tol`, for the work of about `budget` whole sweeps.
+
+    If `rough`, it ends with an answer that may miss `tol`.
+    Multipliers that stay at a bound are left out of the sweeps.
+    The rows of Z may be dense or in CSR format. `kinks` has two rows, low and high, and adds
+    the penalty max(low z, high z) to the primal. Z must then be one `FactorRows`.
+    """
+    from .sweeps import sweep_rows
+
+    (low, high, _, epsilon), rows = box, qp.Q.rows
+    stored = [as_csr(each.matrix) for each in rows]
+    boxes = [np.ascontiguousarray(box[:, each.span]) for each in rows]
+    diagonal = np.concatenate([row_norms(each.matrix, squared=True) for each in rows])
+    unit = np.sqrt(PENALTY * diagonal.sum() / (np.sum(qp.E**2) or 1.0)) or 1.0
+    E, e = np.ascontiguousarray(unit * qp.E), unit * qp.e
+    diagonal += np.sum(E**2, axis=1)
+    a, z, nu, residual = np.zeros(len(qp.f)), -qp.Q.h, np.zeros(len(e)), -e
+    active, target, seed, before = low < high, tol / 2, 0, qp.f
+    for _ in range(int(budget / (VISITS + 1)) + 1):
+        orders = [np.flatnonzero(active[each.span]) for each in rows]
+        sweeps = VISITS * len(a) // max(sum(map(len, orders)), 1)
+        for _ in range(min(sweeps, MOST_SWEEPS)):
+            for (span, columns, _), Z, own_box, order in zip(rows, stored, boxes, orders):
+                x, seed = z[columns], seed + 1
+                numbers = qp.f[span], own_box, diagonal[span], E[span], nu
+                sweep_rows(*Z, *numbers, a[span], x, residual, order, seed, kinks)
+                z[columns] = x
+            nu = nu - residual
+        point = z.copy() if kinks is None else z - np.clip(z, *kinks)
+        answer, slope = Answer(a.copy(), unit * nu, point), qp.f + qp.Q.times(point)
+        value = qp.constant + a @ qp.f - conjugate(box, a) - point @ point / 2
+        gap, errors = duality_gap(qp, box, answer, slope, value)
+        report(gap)
+        if not np.isfinite(value):
+            return
+        if gap <= target:
+            yield answer
+            target = gap / 10
+            if target < 1e-14:
+                return
+        # Keep sweeping a multiplier if one more step of the usual size could cross its kink.
+        t = slope + E @ nu
+        near = np.abs(np.abs(t) - epsilon) < np.abs(t - before).mean()
+        active = (is_free(box, a) | near | (errors > 0)) & (low < high)
+        before = t
+    if rough:
+        yield answer
+
+
+def as_csr(Z: Matrix) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    """The entries, their columns, and where each row starts."""
+    if isinstance(Z, np.ndarray):
+        return Z.ravel(), None, Z.shape[1] * np.arange(len(Z) + 1)
+    # With unsigned indices, numba does not test for negative ones.
+    return Z.data, Z.indices.view(f"u{Z.indices.itemsize}"), Z.indptr
+
+
+# An interior-point method for a QP with many more multipliers than features.
+#
+# Each Newton step solves normal equations the size of the features, so the cost is linear in the
+# rows. The primal point is an iterate of its own: computed from the multipliers, it would lose the
+# digits that the last steps gain.
+
+ITERATIONS = 200
+CHUNK = 8192  # rows scaled at a time, so that the copy is small and stays in the cache
+
+
+def interior_point(
+    qp: QP[FactoredHessian],
+    box: np.ndarray,
+    tol: float,
+    report: Report,
+    simplices: Sequence[Simplices] = (),
+) -> Iterator[Answer]:
+    """Mehrotra's predictor-corrector. Yields ever better answers once the gap is near `tol`.
+
+    The sums of the `simplices` hold at the start, and no step changes them. Each row of their
+    matrices must be one `FactorRows` of the factor.
+    """
+    origin, (f, low, high, curvature) = split_by_sign(qp.f, box)
+    width = len(qp.Q.h)
+    require_memory(3 * (width + len(qp.e)) ** 2 + 30 * len(f), len(f), LANDMARKS)
+
+    def merged(parts: np.ndarray) -> np.ndarray:
+        return np.bincount(origin, parts) if len(origin) > len(qp.f) else parts
+
+    def times(x: np.ndarray) -> np.ndarray:
+        t = qp.Q.times(x[:width]) + qp.E.dot(x[width:])
+        return t[origin] if len(origin) > len(qp.f) else t
+
+    def transposed_times(parts: np.ndarray) -> np.ndarray:
+        a = merged(parts)
+        return np.concatenate([qp.Q.transposed_times(a), a @ qp.E])
+
+    def answer(parts: np.ndarray, x: np.ndarray) -> Answer:
+        return Answer(np.clip(merged(parts), box[0], box[1]), x[width:], x[:width])
+
+    fixed = low >= high
+    # Row 0 is the lower bound and row 1 the upper. An infinite bound has slack 1 and dual 0.
+    present = np.isfinite([low, high]) & ~fixed
+    sign = np.array([[1.0], [-1.0]]) * present
+    count = max(present.sum(), 1)
+    extent = np.where(present.all(axis=0), high - low, 2.0)
+    a = np.where(present[0], low + extent / 2, np.where(present[1], high - 1, 0))
+    a[fixed] = low[fixed]
+    slack, dual = np.where(present, extent / 2, 1.0), present * 1.0
+    for each in simplices:
+        each.of(a)[:] = each.totals / len(each.of(a))
+        each.of(slack[0])[:] = np.where(each.totals > 0, each.of(a), 1.0)
+        each.of(extent)[:] = each.totals
+    x = np.zeros(width + len(qp.e))  # (z, nu)
+    penalised = np.arange(len(x)) < width
+    target = np.r_[-qp.Q.h, qp.e]
+    best, idle = np.inf, 0
+    for _ in range(ITERATIONS):
+        gradient = (f + times(x) - curvature * a) * ~fixed
+        for each in simplices:  # subtract the multiplier of each sum
+            each.of(gradient)[:] -= _mean(each.of(gradient + dual[0]), each.of(a))
+        primal_residual = target - transposed_times(a) - penalised * x
+        dual_residual = gradient + (sign * dual).sum(axis=0)
+        complementarity = float(np.vdot(slack, dual))
+        error = complementarity + np.abs(dual_residual) @ (np.abs(a) + extent)
+        error += np.abs(primal_residual) @ (np.abs(x) + np.abs(primal_residual))
+        z = x[penalised]
+        size = abs(qp.constant + a @ (f - curvature * a / 2) - z @ z / 2)
+        if not np.isfinite(error):
+            return
+        report(error / max(size, 1e-300))
+        if error < tol * size or idle >= 5:
+            yield answer(a, x)
+        best, idle = (error, 0) if error < best or error > 1e-3 * size else (best, idle + 1)
+        if idle > 5 or error < 1e-15 * max(size, 1e-15):
+            break
+        if not (slack * dual)[present].all():  # underflow, as on an infeasible primal
+            break
+        diagonal = curvature + (dual / slack).sum(axis=0)
+        weights = ~fixed / np.maximum(diagonal, 1e-11)
+        try:
+            factor = _normal_equations(qp, merged(weights), simplices)
+        except linalg.LinAlgError:
+            break
+        wanted = np.zeros_like(slack)
+        for corrector in (False, True):
+            right_side = gradient + (sign * wanted / slack).sum(axis=0)
+            pulled = transposed_times(_step(right_side, weights, simplices))
+            dx = linalg.cho_solve(factor, primal_residual - pulled, check_finite=False)
+            da = _step(right_side + times(dx), weights, simplices)
+            dslack = sign * da
+            ddual = ((wanted - dual * dslack) / slack - dual) * present
+            shrink = -min((dslack / slack).min(), (ddual / (dual + ~present)).min())
+            step = min(1.0, (0.995 if corrector else 1.0) / max(shrink, 1e-300))
+            if not corrector:
+                after = np.vdot(slack + step * dslack, dual + step * ddual)
+                centring = (after / complementarity) ** 3 if complementarity else 0.0
+                wanted = centring * complementarity / count - dslack * ddual
+        a, x = a + step * da, x + step * dx
+        slack, dual = slack + step * dslack, dual + step * ddual
+    yield answer(a, x)
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of each column, or 0 where it has no weight."""
+    return np.sum(weights * values, axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+
+
+def _step(slope: np.ndarray, weights: np.ndarray, simplices: Sequence[Simplices]) -> np.ndarray:
+    """W slope, where W is diag(d) for the weights d, and diag(d) - dd' / sum(d) on a simplex."""
+    step = weights * slope
+    for each in simplices:
+        d, centred = each.of(weights), each.of(slope)
+        for _ in range(2):  # a large weight would magnify the rounding error of one pass
+            centred = centred - _mean(centred, d)
+        each.of(step)[:] = d * centred
+    return step
+
+
+def _normal_equations(
+    qp: QP[FactoredHessian], weights: np.ndarray, simplices: Sequence[Simplices]
+) -> tuple[np.ndarray, bool]:
+    """The Cholesky factor of T'WT, with T = [Z, E] and the W of `_step`, plus the identity on z."""
+    diagonal = weights.copy()
+    for each in simplices:
+        d = each.of(weights)
+        others = (1 - np.eye(len(d))) @ d  # sum(d) - d would cancel
+        each.of(diagonal)[:] = d * others / np.maximum(d.sum(axis=0), 1e-300)
+    width, roots = len(qp.Q.h), np.sqrt(diagonal)[:, None]
+    E = qp.E * roots
+    H = np.diag(np.r_[np.ones(width), np.zeros(len(qp.e))])
+    H[width:, width:] = E.T @ E
+    for span, columns, Z in qp.Q.rows:
+        total = np.zeros((len(columns),) * 2)
+        for start in range(0, len(Z), CHUNK):
+            chunk = slice(start, start + CHUNK)
+            scaled = Z[chunk] * roots[span][chunk]
+            total += scaled.T @ scaled
+            H[width:, columns] += E[span][chunk].T @ scaled  # only the lower triangle is read
+        H[np.ix_(columns, columns)] += total
+    for each in simplices:
+        _subtract_pairs(H, qp, each, each.of(weights))
+    H[np.diag_indices_from(H)] *= 1 + 1e-14
+    return linalg.cho_factor(H, lower=True, check_finite=False)
+
+
+def _subtract_pairs(
+    H: np.ndarray, qp: QP[FactoredHessian], simplices: Simplices, d: np.ndarray
+) -> None:
+    """Add to H the part of T'WT that comes from the entries of W off its diagonal."""
+    shares = d / np.sqrt(np.maximum(d.sum(axis=0), 1e-300))
+    pieces = [r for r in qp.Q.rows if simplices.span.start <= r.span.start < simplices.span.stop]
+    earlier: list[tuple[np.ndarray, np.ndarray]] = []
+    for (span, columns, Z), share in zip(pieces, shares):
+        places = np.r_[columns, len(qp.Q.h) : len(H)]
+        T = (np.hstack([Z, qp.E[span]]) if len(qp.e) else Z) * share[:, None]
+        for other_places, other in earlier:
+            product = T.T @ other
+            H[np.ix_(places, other_places)] -= product
+            H[np.ix_(other_places, places)] -= product.T
+        earlier.append((places, T))

@@ -1,0 +1,192 @@
+"""Solve a large dual a block of multipliers at a time, so that its Hessian is never held whole."""
+
+from collections.abc import Generator, Iterator
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from .dense import ascend, dense_answers, has_one_equality, onto_equality
+from .qp import QP, Answer, Operator, Report, conjugate, duality_gap, objective
+
+NEW = 240  # multipliers that join the free ones in each block, at least
+PARTNERS = 8  # multipliers in a block that can raise each equality, and as many that can lower it
+LARGEST = 8000  # multipliers in one block
+ROUNDS, PATIENCE = 2000, 30
+ROUGH = 0.02  # the gap above which a block is only swept, since later blocks will change it
+BALANCED_ABOVE = 2e-4  # the gap above which the nu of one equality is chosen again for each block
+
+
+def working_sets(
+    qp: QP[Operator], box: np.ndarray, tol: float, report: Report, start: Answer | None
+) -> Iterator[Answer]:
+    """Each block holds the multipliers that are inside their boxes, and the worst of the others."""
+    low, high = box[:2]
+    a, nu, _ = start or Answer(np.zeros(len(low)), np.zeros(len(qp.e)))
+    a = np.clip(a, low, high)
+    least = 3 * NEW  # sweeps settle the equalities slowly, unless the blocks are large
+    by_pairs = has_one_equality(qp, box)
+    if by_pairs:
+        a, least = onto_equality(qp, box, a), NEW
+    t = qp.f - qp.Q.times(a)
+    order = np.random.default_rng(0).permutation(len(a))  # breaks ties, whatever the rows' order
+    target, best, idle = tol / 4, -np.inf, 0
+    for round_ in range(ROUNDS):
+        value = objective(qp, box, a, t)
+        gap, errors = duality_gap(qp, box, Answer(a, nu), t, value)
+        report(gap)
+        best, idle = (value, 0) if value > best + 1e-14 * abs(value) else (best, idle + 1)
+        if not np.isfinite(value) or idle > PATIENCE:
+            break
+        if gap <= target and round_:
+            yield Answer(a.copy(), nu)
+            target = gap / 30
+            if target < 1e-13:
+                return
+        if by_pairs and gap > BALANCED_ABOVE:
+            nu = _balanced(qp.E[:, 0], box, a, t - box[2] * a, nu)
+            errors = duality_gap(qp, box, Answer(a, nu), t, value)[1]
+        free = (low < a) & (a < high) & (a != 0)
+        wrong = (errors > 0) & ~free
+        rough = gap > ROUGH and 4 * wrong.sum() > NEW and not idle
+        # Of the multipliers that are optimal, those nearest to a violation come first.
+        slope = t + qp.E @ nu - box[2] * a
+        nearness = -np.abs(np.abs(slope) - box[3])
+        priority = np.where(low == high, -np.inf, np.where(wrong | free, errors, nearness))
+        count = max(least, min(int(wrong.sum()), len(a) // 6, int(np.count_nonzero(a))))
+        chosen = _chosen(priority, free, order, count, rough)
+        chosen = np.unique(np.concatenate([chosen, *_partners(qp.E, box, a, slope)]))
+        Q, E, old = qp.Q.block(chosen), qp.E[chosen], a[chosen]
+        f = t[chosen] + Q @ old
+        own_box = box.take(chosen, 1)
+        constant = value - old @ (f + t[chosen]) / 2 + conjugate(own_box, old)
+        block, before = QP(Q, f, E, old @ E - (a @ qp.E - qp.e), constant), Answer(old, nu)
+        if rough and round_ < 3 * len(a) / least:
+            found = ascend(block, own_box, before, 10)
+        else:
+            accuracy = max(target, min(gap, ROUGH) ** 2)
+            found = next(dense_answers(block, own_box, accuracy, before), before)
+        step = np.zeros(len(a))
+        step[chosen] = found.a - old
+        a[chosen], nu = found.a, found.nu
+        del Q, block
+        t -= qp.Q.times(step)
+    yield Answer(a, nu)
+
+
+def _chosen(
+    priority: np.ndarray, free: np.ndarray, order: np.ndarray, count: int, rough: bool
+) -> np.ndarray:
+    """The free multipliers and `count` others, within the size of the largest block."""
+    ranked = order[np.argsort(-priority[order])]
+    inside, outside = ranked[free[ranked]], ranked[~free[ranked]]
+    inside = inside[: LARGEST - 3 * NEW]
+    if rough:
+        # The very worst rows are outliers, and a block of them alone would overshoot.
+        wrong = order[(priority[order] > 0) & ~free[order]]
+        outside = np.r_[wrong, outside[len(wrong) :]]
+    return np.sort(np.r_[inside, outside[: min(count, LARGEST - len(inside))]])
+
+
+def _partners(
+    E: np.ndarray, box: np.ndarray, a: np.ndarray, slope: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The best multipliers for raising each equality, and for lowering it.
+
+    Without both kinds a block could not move, as when it holds only one class.
+    """
+    up, down = _gains(box, a, slope)
+    count = min(PARTNERS, len(a) - 1)
+    for column in (*E.T, *-E.T):
+        gains = np.where(column > 0, up, np.where(column < 0, down, -np.inf))
+        yield np.argpartition(-gains, count)[:count]
+
+
+def _balanced(
+    E: np.ndarray, box: np.ndarray, a: np.ndarray, slope: np.ndarray, nu: np.ndarray
+) -> np.ndarray:
+    """The nu at which as many multipliers gain by raising the one equality as by lowering it.
+
+    The nu of the last block can make all wrong multipliers of one kind, and then few could move.
+    """
+    (up, down), sizes = _gains(box, a, slope), np.where(E == 0, 1, np.abs(E))
+    raising = -np.sort(-np.where(E > 0, up, down) / sizes)
+    lowering = -np.sort(-np.where(E > 0, down, up) / sizes)
+    last = max(int(np.sum(raising + lowering > 0)) - 1, 0)  # of the pairs that gain
+    middle = (lowering[last] - raising[last]) / 2
+    return np.array([middle]) if np.isfinite(middle) else nu
+
+
+def _gains(box: np.ndarray, a: np.ndarray, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The objective's rate of growth as each multiplier goes up, and as it goes down."""
+    low, high, _, epsilon = box
+    up = np.where(a < high, slope - np.where(a < 0, -epsilon, epsilon), -np.inf)
+    down = np.where(a > low, -slope - np.where(a > 0, -epsilon, epsilon), -np.inf)
+    return up, down
+
+
+# Coordinate ascent for a dual with several multipliers on each training row.
+#
+# Its Hessian is several times as wide as the Gram matrices, and singular. Sweeping the training
+# rows
+# reads only the Gram matrices, and settles the multipliers of one row together.
+
+SWEEPS = 6  # between two checks of the gap
+PASSES = 6  # over the multipliers of one row
+SWEEP_PATIENCE = 20  # checks, within which the gap has to halve
+
+
+class RowwiseHessian(NamedTuple):
+    """Q[i, j] = Y[i]'Y[j] + the sum over k of weights[i, k] weights[j, k] K_k[rows[i], rows[j]].
+
+    K_k is `grams[gram_of[k]]`. This has to hold only for the multipliers that can move.
+    """
+
+    grams: np.ndarray
+    gram_of: np.ndarray
+    rows: np.ndarray
+    weights: np.ndarray
+    Y: np.ndarray
+
+
+def row_ascent(
+    qp: QP[Operator],
+    outputs: RowwiseHessian,
+    box: np.ndarray,
+    tol: float,
+    report: Report,
+    start: Answer | None,
+) -> Generator[Answer, None, Answer]:
+    """For a QP without equalities. When progress is slow, it returns a start for another method."""
+    from .sweeps import sweep_outputs
+
+    a, nu = np.clip(0.0 if start is None else start.a, box[0], box[1]), np.zeros(0)
+    order = np.flatnonzero(box[0] < box[1])
+    order = order[np.argsort(outputs.rows[order], kind="stable")]
+    edges = np.searchsorted(outputs.rows[order], np.arange(outputs.grams.shape[1] + 1))
+    fixed = *outputs[:2], outputs.weights[order], outputs.Y[order], edges, box.take(order, 1)
+    target, best, idle = tol / 4, np.inf, 0
+    before, highest, streak = a, -np.inf, 0
+    for seed in count(1):
+        t = qp.f - qp.Q.times(a)
+        value = objective(qp, box, a, t)
+        gap = duality_gap(qp, box, Answer(a, nu), t, value)[0]
+        report(gap)
+        if gap <= target:
+            yield Answer(a, nu)
+            target = gap / 30
+        best, idle = (gap, 0) if gap < best / 2 else (best, idle + 1)
+        if idle == SWEEP_PATIENCE or target < 1e-13:
+            break
+        # Nesterov's momentum, which starts again whenever the objective falls.
+        streak, highest = streak + 1 if value > highest else 0, value
+        ahead = np.clip(a + streak / (streak + 3) * (a - before), box[0], box[1])
+        t, moving = qp.f - qp.Q.times(ahead), ahead[order]
+        sweep_outputs(
+            *fixed, t[order], moving, np.zeros(outputs.Y.shape[1]), nu, SWEEPS, PASSES, seed
+        )
+        if not np.isfinite(moving).all():
+            break
+        ahead[order] = moving
+        before, a = a, ahead
+    return Answer(a, nu)

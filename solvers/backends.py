@@ -1,0 +1,339 @@
+"""Hand a cvxpy problem to Clarabel or OSQP, quietly and at tight tolerances."""
+
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from ..analysis.affine import Affine, Unknown
+from ..analysis.blocks import Block
+from ..analysis.evaluation import column_sizes
+from ..analysis.losses import Algebra, Box
+from ..analysis.reduction import (
+    UNBOUNDED,
+    Multipliers,
+    Reduction,
+    Values,
+    at_zero,
+    grouped,
+    is_mostly_zero,
+    quadratic,
+)
+from ..analysis.structure import Structure, analyse
+from ..errors import SolveError
+from ..geometry.factorisations import signed_roots
+from .problem import Attempt, ConvexProblem, beyond_quadratic
+
+Backend = Literal["clarabel", "osqp"]
+# A brief solve leaves a hard problem to the next route: OSQP stops after about as long as Clarabel
+# would take, and Clarabel runs near its default settings. A precise one is Clarabel's utmost.
+Effort = Literal["brief", "full", "precise"]
+
+# A hinge of weight C multiplies a solver's residual by C, so 1e-6 in the gap needs far less here.
+SETTINGS: dict[str, dict[str, float]] = {
+    "clarabel": {
+        "tol_gap_abs": 1e-13,
+        "tol_gap_rel": 1e-11,
+        "tol_feas": 1e-11,
+        "tol_ktratio": 1e-9,
+        "max_threads": 1,
+        "accept_unknown": True,
+    },
+    "osqp": {
+        "eps_abs": 1e-10,
+        "eps_rel": 1e-10,
+        "eps_prim_inf": 1e-9,
+        "eps_dual_inf": 1e-9,
+        "max_iter": 20_000,
+        "adaptive_rho_interval": 200,  # the default depends on the clock
+        "polishing": False,  # it prints to the standard output, even when it is not verbose
+    },
+}
+BRIEF = 1000  # iterations of OSQP. For a larger problem, two for each variable.
+# With its usual steps of 0.99, Clarabel stalls near 1e-4 on some second-order cone programs.
+CONES = {"max_step_fraction": 0.8}
+CLARABEL_EFFORT: dict[Effort, dict[str, float]] = {
+    # The settings above can triple the iterations on cones, and these are usually exact enough.
+    "brief": {"tol_gap_rel": 1e-9, "tol_feas": 1e-9, "max_step_fraction": 0.99, "max_iter": 80},
+    "full": {},
+    # It then goes on until it makes no progress, which an optimum at or near zero may need.
+    "precise": {"tol_gap_abs": 1e-17, "tol_gap_rel": 1e-16, "tol_feas": 1e-16},
+}
+NO_POINT = (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE)
+NO_MINIMUM = (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE)
+# OSQP swaps the handler of Ctrl-C while it runs, so two at once could leave its own in place.
+_ONE_OSQP = threading.Lock()
+
+
+def run(problem: cp.Problem, solver: Backend, effort: Effort = "full") -> str:
+    """Solve and return cvxpy's status. The certificate, not the status, judges the accuracy.
+
+    These are the steps of `problem.solve`, without its warnings.
+    """
+    for variable in problem.variables():
+        variable.save_value(None)
+    if not problem.variables():
+        return cp.OPTIMAL
+    settings = SETTINGS[solver] | ({} if problem.is_qp() else CONES)
+    try:
+        data, chain, inverse = problem.get_problem_data(
+            solver.upper(), ignore_dpp=True, solver_opts=dict(settings)
+        )
+        for change in _tries(problem, solver, effort):
+            with _ONE_OSQP if solver == "osqp" else nullcontext():
+                answer = chain.solve_via_data(problem, data, False, False, settings | change)
+            if solver == "osqp" and answer.info.status == "interrupted":
+                signal.raise_signal(signal.SIGINT)
+            solution = chain.invert(answer, inverse)
+            if solution.status not in (cp.USER_LIMIT, cp.OPTIMAL_INACCURATE):
+                break
+    except (cp.SolverError, ValueError):  # cvxpy refuses data that has overflowed
+        return cp.SOLVER_ERROR
+    if solution.status not in cp.settings.ERROR:
+        problem.unpack(solution)
+    return solution.status
+
+
+def _tries(problem: cp.Problem, solver: Backend, effort: Effort) -> list[dict[str, float]]:
+    """The changes to the solver's settings, one for each time that it may run."""
+    if solver == "clarabel":
+        return [CLARABEL_EFFORT[effort]]
+    if effort != "brief":
+        # On a singular problem the adaptive step can oscillate without end. A fixed one converges.
+        return [{}, {"adaptive_rho": False}]
+    size = sum(variable.size for variable in problem.variables())
+    return [{"max_iter": min(SETTINGS[solver]["max_iter"], max(BRIEF, 2 * size))}]
+
+
+def is_solved(problem: cp.Problem) -> bool:
+    return all(x.value is not None and np.isfinite(x.value).all() for x in problem.variables())
+
+
+def condensed(problem: cp.Problem) -> cp.Problem:
+    """The same dual with its squares multiplied out into one matrix, where that is smaller.
+
+    cvxpy gives each row under a square a variable and an equation of its own, which for kernel
+    features costs the solver several times more than the matrix of the multipliers does.
+    """
+    if not problem.variables() or not problem.objective.expr.is_qpwa():
+        return problem
+    dual = analyse(cp.Problem(problem.objective), eliminate_slacks=False)
+    losses = [block for block in dual.blocks if not isinstance(block.source, cp.Constraint)]
+    mixing = sum(s.argument.size for s in dual.squares if not s.argument.is_plain)
+    size = sum(unknown.size for unknown in dual.unknowns)
+    plain = not (dual.unsupported or dual.added or dual.is_indefinite)
+    if not plain or not all(map(_is_absolute, losses)) or 4 * mixing < size or not size:
+        return problem
+    terms = quadratic(dual.unknowns, dual, at_zero(dual)[1])
+    vectors = {unknown: cp.vec(unknown.variable, order="F") for unknown in dual.unknowns}
+    a = cp.hstack(list(vectors.values()))
+    objective = cp.quad_form(a, terms.matrix() / 2, assume_PSD=True) + terms.gradient @ a
+    for block in losses:
+        term = sum(part.coefficient() @ vectors[part.unknown] for part in block.argument.parts)
+        objective += block.loss.bounds(block.argument.size)[1] @ cp.abs(term)
+    return cp.Problem(cp.Minimize(objective), problem.constraints)
+
+
+def _is_absolute(block: Block) -> bool:
+    loss, offset = block.loss, block.argument.offset.value
+    centred = isinstance(loss, Box) and not loss.table[3].any() and not np.any(offset)
+    return centred and loss.kind == "absolute"
+
+
+# The derived dual, and the primal itself, through Clarabel or OSQP.
+
+SLOW_ABOVE = 3e6  # entries of the features
+INFEASIBLE = (
+    "No plane satisfies the primal's constraints. A hard margin (C=inf) needs classes that the "
+    "kernel separates: give C a finite value, or add slack to the constraints."
+)
+
+
+def derived_dual_attempts(
+    problem: ConvexProblem, solver: Backend, effort: Effort = "full"
+) -> Iterator[Attempt]:
+    posed = pose_dual(problem.reduction)
+    run(condensed(posed.problem), solver, effort)
+    if is_solved(posed.problem):
+        yield from problem.attempts(solver, posed.values(), posed.multipliers())
+
+
+def primal_attempts(
+    problem: ConvexProblem, solver: Backend, effort: Effort = "full"
+) -> Iterator[Attempt]:
+    """The primal, with its matrices as sparse as they are in the user's problem."""
+    explicit = problem.sparse_explicit
+    _announce_if_slow(problem)
+    posed = pose_primal(explicit.structure)
+    status = run(posed.problem, solver, effort)
+    if status in NO_MINIMUM and problem.structure.linear and is_well_scaled(problem):
+        raise SolveError(UNBOUNDED)
+    if is_solved(posed.problem):
+        yield from problem.attempts(solver, posed.values(), posed.multipliers(), posed=explicit)
+
+
+def _announce_if_slow(problem: ConvexProblem) -> None:
+    """Before a long solve, name the term that the fast routes cannot take."""
+    structure, unknowns = problem.structure, problem.sparse_explicit.structure.unknowns
+    width = sum(x.size for x in unknowns if x.space and not is_mostly_zero(x.space))
+    rows = sum(argument.size for argument in structure.arguments() if not argument.is_plain)
+    large = rows * width > SLOW_ABOVE and problem.settings.solver == "auto"
+    term = beyond_quadratic(structure) if large else None
+    if term:
+        warnings.warn(
+            f"No fast route solved this primal, because of {term}. Clarabel may need minutes and "
+            f"gigabytes for its dense {rows:,} x {width:,} matrix. n_components=300 makes that "
+            "smaller, and solver='clarabel' silences this.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+
+
+def require_feasible(problem: ConvexProblem) -> None:
+    """Tell constraints that cannot be met from a solver that failed to meet them."""
+    posed = pose_primal(problem.sparse_explicit.structure, costs=False)
+    if run(posed.problem, "clarabel") in NO_POINT:
+        raise SolveError(INFEASIBLE)
+
+
+def is_well_scaled(problem: ConvexProblem) -> bool:
+    """Whether the features are of a size at which a solver's verdict can be believed."""
+    coordinates = problem.sparse_explicit.coordinates
+    for w, space in problem.structure.spaces.items():
+        Phi = coordinates[w].Phi if w in coordinates else space.plain.matrix
+        if not 1e-3 < abs(Phi).max() < 1e3:
+            return False
+    return True
+
+
+# A structure's dual, and its primal, as cvxpy problems in plain numbers.
+
+WIDE = 300  # entries of the unknowns that share squares, above which those are not multiplied out
+
+
+class Posed(NamedTuple):
+    """A problem, and the way from its solution to the unknowns and the blocks' multipliers."""
+
+    problem: cp.Problem
+    values: Callable[[], Values]
+    multipliers: Callable[[], Multipliers]
+
+
+def pose_dual(dual: Reduction) -> Posed:
+    """The dual that a person would derive."""
+    blocks = dual.structure.blocks
+    by_block = [
+        [cp.Variable(argument.size, name=name) for argument, name in zip(b.arguments, b.names)]
+        for b in blocks
+    ]
+    variables = [a for each in by_block for a in each]
+    constraints: list[cp.Constraint] = []
+    objective, pulls = cp.Constant(dual.constant), []
+    for a, (span, _) in zip(variables, dual.bands):
+        objective += dual.f[span] @ a
+    for block, each in zip(blocks, by_block):
+        conjugate, domain = block.loss.as_conjugate(each, Algebra())
+        objective, constraints = objective - conjugate, constraints + domain
+    for k, group in enumerate(dual.groups):
+        pull = [Z[k].T @ a for a, (_, Z) in zip(variables, dual.bands) if k in Z]
+        pulls.append(sum(pull, cp.Constant(group.h)))
+        if len(group.h):
+            objective -= cp.sum_squares(pulls[-1]) / 2
+    equalities = []
+    if len(dual.e):
+        sides = [dual.E[span].T @ a for a, (span, _) in zip(variables, dual.bands)]
+        equalities.append(sum(sides[1:], sides[0]) == dual.e)
+
+    def values() -> Values:
+        nu = -np.ravel(equalities[0].dual_value) if equalities else np.zeros(0)
+        return dual.recover([-pull.value for pull in pulls], nu)
+
+    goal = cp.Maximize(objective) if dual.structure.sign > 0 else cp.Minimize(-objective)
+    problem = cp.Problem(goal, constraints + equalities)
+    return Posed(problem, values, lambda: [[np.array(a.value) for a in each] for each in by_block])
+
+
+def _divisors(unknown: Unknown, structure: Structure) -> np.ndarray:
+    """A solver's own equilibration stops at a factor of 1e4, which a large column can exceed."""
+    return np.maximum(column_sizes(unknown, structure) / 100, 1)
+
+
+def _row_factors(block: Block, divisors: Mapping[Unknown, np.ndarray]) -> np.ndarray | float:
+    """Undo the divisors in a constraint such as w >= 0, which a solver would otherwise overlook."""
+    if block.loss.kind not in ("inequality", "equality"):
+        return 1.0
+    if not any(divisors[x].max(initial=1) > 1 for x in block.argument.unknowns):
+        return 1.0
+    parts = [(abs(p.coefficient()), divisors[p.unknown]) for p in block.argument.parts]
+    before = sum(sizes @ np.ones(len(each)) for sizes, each in parts)
+    after = sum(sizes @ (1 / each) for sizes, each in parts)
+    return np.clip(before, 1e-300, np.maximum(after, 1)) / np.maximum(after, 1e-300)
+
+
+def pose_primal(
+    structure: Structure,
+    pinned: Values | None = None,
+    costs: bool = True,
+    given: dict[Unknown, cp.Variable] | None = None,
+) -> Posed:
+    """The primal of an explicit structure. Without `costs`, only its constraints.
+
+    `given` holds the caller's own variables for some of the unknowns.
+    """
+    pinned = pinned or {}
+    divisors = {u: _divisors(u, structure) for u in structure.unknowns}
+    x = {
+        u: cp.Constant(pinned[u]) if u in pinned else cp.Variable(u.size) / divisors[u]
+        for u in structure.unknowns
+    } | (given or {})
+
+    def expression(argument: Affine) -> cp.Expression:
+        start = cp.Constant(np.zeros(argument.size) + argument.offset.value)
+        return sum((part.coefficient() @ x[part.unknown] for part in argument.parts), start)
+
+    groups = grouped(structure.unknowns, structure.squares)
+    wide = [] if structure.is_indefinite else [g for g in groups if sum(u.size for u in g) > WIDE]
+    apart = {unknown for group in wide for unknown in group}
+    separate = [s for s in structure.squares if apart.intersection(s.argument.unknowns)]
+    joined = [s for s in structure.squares if not apart.intersection(s.argument.unknowns)]
+    constant, gradient = at_zero(replace(structure, squares=joined))
+    constraints: list[cp.Constraint] = []
+    objective, links = cp.Constant(constant), []
+    for square in separate:
+        inner = expression(square.argument)
+        if square.matrix is None:
+            objective += cp.sum_squares(cp.multiply(np.sqrt(square.weight.value), inner))
+        else:
+            own = cp.Variable(square.argument.size)
+            middle = square.graph.L if square.graph else square.matrix.value
+            objective += square.weight.value * cp.quad_form(own, middle, assume_PSD=True)
+            constraints.append(own == inner)
+    objective += sum(gradient.total(u, None) @ x[u] for group in wide for u in group)
+    for unknowns in (group for group in groups if group not in wide):
+        terms = quadratic(unknowns, structure, gradient)
+        stacked = cp.hstack([x[unknown] for unknown in unknowns])
+        objective += terms.gradient @ stacked
+        roots = [signed_roots(terms.matrix())[0]] if terms.full else terms.factors
+        objective += sum(cp.sum_squares(U @ stacked) for U in roots if len(U)) / 2
+        if terms.diagonal.any() and not terms.full:
+            objective += cp.sum_squares(cp.multiply(np.sqrt(terms.diagonal), stacked)) / 2
+    factors = [_row_factors(block, divisors) for block in structure.blocks]
+    for block, factor in zip(structure.blocks, factors):
+        t = [cp.Variable(argument.size) for argument in block.arguments]
+        term, needs = block.loss.as_primal(t, Algebra())
+        sides = [cp.multiply(factor, expression(argument)) for argument in block.arguments]
+        links.append([side == each for side, each in zip(sides, t)])
+        objective, constraints = objective + term, constraints + needs + links[-1]
+    return Posed(
+        cp.Problem(cp.Minimize(objective if costs else 0), constraints),
+        lambda: {unknown: np.ravel(each.value) for unknown, each in x.items()},
+        lambda: [
+            [s * np.ravel(link.dual_value) for link in each] for s, each in zip(factors, links)
+        ],
+    )

@@ -1,1 +1,0 @@
-"""The derived dual in numbers: the certificate's bound, and the dual as a cvxpy problem."""

@@ -1,1 +1,0 @@
-"""Learn kernel weights by an outer loop around any other route."""
