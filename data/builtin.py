@@ -1,4 +1,4 @@
-"""The data sets that ship with the package; bundled/CREDITS.txt names their authors."""
+"""The papers' data sets. Two ship with the package, and bundled/CREDITS.txt names their authors."""
 
 import hashlib
 import io
@@ -16,6 +16,16 @@ from ..atomic import replacing
 
 BUNDLED = Path(__file__).parent / "bundled"
 DIGIT_VIEWS = ("fou", "fac", "kar", "pix", "zer", "mor")
+
+URL = "https://archive.ics.uci.edu/static/public/51/internet+advertisements.zip"
+# The checksum is of the member, which stays the same when the archive is repacked.
+SHA256 = "4841bab145e0b2df2bc17893ecd9d62f8fbeac2c389b41ca59d77da682c0c4eb"
+MEMBER = "ad.data"
+ARCHIVE = "internet+advertisements.zip"
+FILE_NAMES = (MEMBER, ARCHIVE, "ad-dataset.zip")
+
+# Columns 0 to 3 (the image's size and whether it is local) hold all the missing values.
+VIEW_COLUMNS = (np.r_[4:461, 1428:1558], np.r_[461:1428])
 
 
 def load_digits(views: Sequence[str] = ("fou", "kar")) -> tuple[list[np.ndarray], np.ndarray]:
@@ -71,16 +81,6 @@ def load_ionosphere() -> tuple[list[np.ndarray], np.ndarray]:
 
 
 # Internet Advertisements (N. Kushmerick, doi:10.24432/C5V011), downloaded on first use.
-
-URL = "https://archive.ics.uci.edu/static/public/51/internet+advertisements.zip"
-# The checksum is of the member, which stays the same when the archive is repacked.
-SHA256 = "4841bab145e0b2df2bc17893ecd9d62f8fbeac2c389b41ca59d77da682c0c4eb"
-MEMBER = "ad.data"
-ARCHIVE = "internet+advertisements.zip"
-FILE_NAMES = (MEMBER, ARCHIVE, "ad-dataset.zip")
-
-# Columns 0 to 3 (the image's size and whether it is local) hold all the missing values.
-VIEW_COLUMNS = (np.r_[4:461, 1428:1558], np.r_[461:1428])
 
 
 def load_advertisements() -> tuple[list[np.ndarray], np.ndarray]:

@@ -1,8 +1,11 @@
-"""The trace U(mu) that bounds the Rademacher complexity of a manifold-regularised kernel class.
+"""Rademacher bounds for LapSVM and LpMKL: our reconstruction of section 4 of Liang et al.
 
 With K = sum_j mu_j K_j, the penalty matrix M = manifold * L, and E selecting the labelled rows,
-G = (I + M K)^-1 E and U = tr(E'K G). U is concave in mu, with derivatives tr(G'K_j G).
+let G = (I + M K)^-1 E. The complexity is bounded through the trace U(mu) = tr(E'K G). U is concave
+in mu, with derivatives tr(G'K_j G), and a fixed-point iteration maximises it over |mu|_p <= 1.
 """
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,40 +21,6 @@ from ..solvers.routes.pcg import KernelSum, kernel_sum
 from .estimator import Classifier
 
 ROUNDS = 2000
-
-
-@dataclass(frozen=True)
-class Trace:
-    features: list[np.ndarray]
-    M: Matrix
-    labelled: np.ndarray
-
-    def at(self, mu: np.ndarray) -> tuple[float, np.ndarray]:
-        """U and its gradient."""
-        Phi = np.hstack([np.sqrt(weight) * each for weight, each in zip(mu, self.features)])
-        K, identity = Phi @ Phi.T, np.eye(len(Phi))
-        G = np.linalg.solve(identity + self.M @ K, identity[:, self.labelled])
-        gradient = [np.sum((G.T @ each) ** 2) for each in self.features]
-        return float(np.sum(K[:, self.labelled] * G)), np.array(gradient)
-
-    def maximum(self, p: float) -> tuple[float, np.ndarray]:
-        """An upper bound on U over |mu|_p <= 1, tight to 1e-6 as a rule, and its maximiser."""
-        mu = uniform_weights(len(self.features), p)
-        for _ in range(ROUNDS):
-            value, gradient = self.at(mu)
-            slack = max(dual_norm(gradient, p) - mu @ gradient, 0)  # by concavity
-            if slack <= 1e-6 * value:
-                break
-            mu = best_weights(mu * np.sqrt(gradient), p)
-        return value + slack, mu
-
-
-def khintchine(r: float) -> float:
-    """eta_r = 2 (Gamma(r + 1/2) / sqrt(pi))^(1/r), the 2r-th Gaussian moment to the power 1/r."""
-    return float(2 * np.exp((gammaln(r + 0.5) - np.log(np.pi) / 2) / r))
-
-
-# Rademacher bounds for LapSVM and LpMKL: our reconstruction of section 4 of Liang et al.
 
 
 @dataclass(frozen=True)
@@ -99,7 +68,7 @@ def rademacher_bounds(model: Classifier, X: Any, y: ArrayLike) -> RademacherBoun
     # Every r in [1, p*] gives a bound. Beyond log(kernels), eta_r grows faster than U_r falls.
     top = min(np.inf if form.p == 1 else 1 / (1 - 1 / form.p), 2 + np.log(len(trace.features)))
     learned = min(
-        khintchine(r) * trace.maximum(np.inf if r == 1 else r / (r - 1))[0]
+        _khintchine(r) * trace.maximum(np.inf if r == 1 else r / (r - 1))[0]
         for r in np.unique(np.linspace(1, top, 5))
     )
     lower, upper, learned = (float(factor * np.sqrt(U)) for U in (fixed / 2, fixed, learned))
@@ -138,3 +107,34 @@ def _trace(model: Classifier, X: Any, y: ArrayLike) -> tuple[KernelSum, Trace, f
     features = [space.compact.Phi for space in plan.design.geometry.spaces]
     labelled = plan.data.labels.known[plan.design.rows]
     return form, Trace(features, form.M, labelled), float(form.cost.sum())
+
+
+@dataclass(frozen=True)
+class Trace:
+    features: list[np.ndarray]
+    M: Matrix
+    labelled: np.ndarray
+
+    def at(self, mu: np.ndarray) -> tuple[float, np.ndarray]:
+        """U and its gradient."""
+        Phi = np.hstack([np.sqrt(weight) * each for weight, each in zip(mu, self.features)])
+        K, identity = Phi @ Phi.T, np.eye(len(Phi))
+        G = np.linalg.solve(identity + self.M @ K, identity[:, self.labelled])
+        gradient = [np.sum((G.T @ each) ** 2) for each in self.features]
+        return float(np.sum(K[:, self.labelled] * G)), np.array(gradient)
+
+    def maximum(self, p: float) -> tuple[float, np.ndarray]:
+        """An upper bound on U over |mu|_p <= 1, tight to 1e-6 as a rule, and its maximiser."""
+        mu = uniform_weights(len(self.features), p)
+        for _ in range(ROUNDS):
+            value, gradient = self.at(mu)
+            slack = max(dual_norm(gradient, p) - mu @ gradient, 0)  # by concavity
+            if slack <= 1e-6 * value:
+                break
+            mu = best_weights(mu * np.sqrt(gradient), p)
+        return value + slack, mu
+
+
+def _khintchine(r: float) -> float:
+    """eta_r = 2 (Gamma(r + 1/2) / sqrt(pi))^(1/r), the 2r-th Gaussian moment to the power 1/r."""
+    return float(2 * np.exp((gammaln(r + 0.5) - np.log(np.pi) / 2) / r))

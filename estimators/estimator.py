@@ -1,4 +1,9 @@
-"""What the estimators share: the way to the one fit path, and the fitted planes."""
+"""The scikit-learn estimators: `Classifier`, `Regressor` and `NoveltyDetector`.
+
+Their base class `Estimator` checks its parameters, reads the training set, calls the one fit path
+in fitting/, and keeps the `Predictor` that it returns. Each subclass adds a `Task`, which holds all
+that depends on the meaning of y, and the methods that scikit-learn expects for that task.
+"""
 
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypeVar, dataclass_transform
@@ -27,14 +32,6 @@ from .fitting.plan import Plan, complete_plan
 from .fitting.planes import Plane, Predictor
 from .fitting.tasks import ClassificationTask, NoveltyTask, RegressionTask, Task
 from .fitting.training import RowData, TrainingSet, coded_row_data, training_set
-
-
-class SavedFormulation(BaseEstimator):
-    """Stands for a user's formulation in a loaded model, which predicts without it."""
-
-    def __init__(self, name: str, parameters: dict[str, Any]) -> None:
-        self.name = name
-        self.parameters = parameters
 
 
 @dataclass(eq=False, repr=False)
@@ -231,21 +228,26 @@ class Estimator(Options, BaseEstimator):
         return np.unique(np.concatenate(found))
 
 
+class SavedFormulation(BaseEstimator):
+    """Stands for a user's formulation in a loaded model, which predicts without it."""
+
+    def __init__(self, name: str, parameters: dict[str, Any]) -> None:
+        self.name = name
+        self.parameters = parameters
+
+
 E = TypeVar("E", bound=type[Estimator])
 
 
 @dataclass_transform(eq_default=False, kw_only_default=True)
-def with_parameters(cls: E) -> E:
+def _with_parameters(cls: E) -> E:
     """Give an estimator an `__init__` for its own and its inherited parameters."""
     dataclass(cls, eq=False, repr=False, kw_only=True)
     cls.__init__ = suggesting(cls.__init__)  # type: ignore[method-assign]
     return cls
 
 
-# The estimator for classes.
-
-
-@with_parameters
+@_with_parameters
 class Classifier(ClassifierMixin, Estimator):
     """A formulation as a certified scikit-learn classifier.
 
@@ -375,10 +377,7 @@ class Classifier(ClassifierMixin, Estimator):
         return float(accuracy_score(labels, predictions, sample_weight=weights))
 
 
-# The estimator for real targets.
-
-
-@with_parameters
+@_with_parameters
 class Regressor(RegressorMixin, Estimator):
     """A regression formulation as a certified scikit-learn regressor.
 
@@ -425,10 +424,7 @@ class Regressor(RegressorMixin, Estimator):
         return float(r2_score(labels.targets[known], predictions, sample_weight=weights))
 
 
-# The estimator for one class.
-
-
-@with_parameters
+@_with_parameters
 class NoveltyDetector(OutlierMixin, Estimator):
     """A one-class formulation as a certified scikit-learn outlier detector.
 
@@ -515,8 +511,6 @@ def _warn_of_novel_rows(y: ArrayLike, sample_weight: ArrayLike | None) -> None:
             "these rows as normal. Leave them out of X, or use Search, which only scores by them."
         )
 
-
-# The estimator that a formulation belongs in.
 
 BY_TASK: dict[TaskName, type[Estimator]] = {
     "classification": Classifier,

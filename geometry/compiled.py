@@ -1,7 +1,6 @@
-"""The decorator that compiles with numba, and a vectorised exponential.
+"""Loops that numba compiles: an exponential, and the search for neighbours among all pairs.
 
-NumPy vectorises its exponential in double precision only with AVX-512. Importing numba takes about
-half a second, so import this module only where it is used.
+Importing numba takes about half a second, so import this module only where it is used.
 """
 
 from collections.abc import Callable
@@ -20,6 +19,8 @@ LOG2_E, LN2_HIGH, LN2_LOW = 1.4426950408889634, 0.6931471803691238, 1.9082149292
 ROUNDING = 1.5 * 2.0**52  # adding it leaves the nearest integer in the last bits
 SERIES = tuple(1 / factorial(k) for k in range(13, -1, -1))
 UNDERFLOW = -708.0
+
+TILE = 256  # rows, so that their distances to as many others stay in the processor's cache
 
 
 class _OptionalCache(FunctionCache):
@@ -52,6 +53,9 @@ def compiled(*fastmath: str) -> Callable[[Callable[..., Any]], Callable[..., Any
     return decorate
 
 
+# NumPy vectorises its exponential in double precision only with AVX-512.
+
+
 @compiled("contract")
 def decay(x: np.ndarray) -> None:
     """Replace a vector x by exp(min(x, 0)), as 2^k exp(r) with |r| <= ln(2) / 2."""
@@ -68,8 +72,6 @@ def decay(x: np.ndarray) -> None:
 
 
 # The exact nearest neighbours of many dense rows, comparing each pair only once.
-
-TILE = 256  # rows, so that their distances to as many others stay in the processor's cache
 
 
 def nearest_pairs(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

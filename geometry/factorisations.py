@@ -1,4 +1,11 @@
-"""Explicit features Phi with Phi Phi' = K. Every kernel model is the linear model on them."""
+"""Factorisations of positive semi-definite matrices, singular or not.
+
+Features: given a Gram matrix K, find Phi with Phi Phi' = K, by an eigendecomposition (kernel PCA)
+or by pivoted Cholesky. Every kernel model is the linear model on such features.
+
+Whitening: given S, find W with W W' = S^+ and a basis N of its null space. In the coordinates
+x = W z + N nu, the quadratic form x'Sx is |z|^2.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +23,14 @@ from .memory import LANDMARKS, require_memory
 RANK_CUTOFF = 1e-14
 # A kernel stored in single precision has negative eigenvalues of nearly this share.
 INDEFINITE = 1e-6
+
+# After equilibration, eigenvalues under this share of the largest count as zero.
+NULL_CUTOFF = 1e-13
+NEGATIVE_CUTOFF = 1e-9
+SINGULAR_CUTOFF = 1e-11  # the same for singular values
+
+
+# Features.
 
 
 class Factor(NamedTuple):
@@ -83,12 +98,7 @@ def require_kernel(K: np.ndarray, view: int) -> None:
         )
 
 
-# Factor a positive semi-definite matrix S, singular or not, as W W' = S^+ and a null space.
-
-# After equilibration, eigenvalues under this share of the largest count as zero.
-NULL_CUTOFF = 1e-13
-NEGATIVE_CUTOFF = 1e-9
-SINGULAR_CUTOFF = 1e-11  # the same for singular values
+# Whitening.
 
 
 class NotConvex(ValueError):

@@ -1,4 +1,11 @@
-"""The graph Laplacian of eq. (9)."""
+"""The neighbour graph of a view, and its Laplacian.
+
+    W_ij = exp(-|x_i - x_j|^2 / 2 sigma^2)   if i or j is among the other's k nearest, eq. (8)
+    L = diag(W 1) - W                         so that f'Lf = sum_{i<j} W_ij (f_i - f_j)^2, eq. (9)
+
+Neighbours come from a k-d tree for few columns, from comparing all pairs for many, or on request
+from an approximate index.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +28,25 @@ from .memory import require_memory
 SQUARE_ROOT_UP_TO = 1000
 # A power of a Laplacian with more than this share of non-zero entries goes on as a dense matrix.
 DENSE_ABOVE = 0.15
+
+# The dense graph takes its default width from this many neighbours.
+WIDTH_NEIGHBOURS = 7
+# Above this many columns a k-d tree loses to comparing all pairs in blocks.
+TREE_COLUMNS = 15
+# Up to this many rows, comparing all pairs is quicker than building an index.
+EXACT_UP_TO = 10_000
+# On many rows of up to this many columns, our scan of the pairs beats scikit-learn's search.
+MANY_ROWS, PAIRS_COLUMNS = 4000, 200
+
+# Distances that differ by less than this share are equal but for rounding.
+TIE = 1e-9
+
+CELL_ROWS, CELLS_SEARCHED = 500, 48
+SHORTLIST = 3  # candidates per neighbour, whose distances are then computed in full
+MOST_CODES = 64  # columns that each get a code of their own; beyond this, pairs share one
+BATCH = 2**13  # rows at a time, so that Ctrl-C gets through
+SAMPLE = 200  # rows on which the recall is measured
+RECALL_LOST, LOW_RECALL = 0.02, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,16 +119,7 @@ def mean_graph(graphs: Sequence[Graph]) -> Graph:
     return Graph(lambda: sum(graph.L for graph in graphs) / len(graphs), plain)
 
 
-# The edge weights of eq. (8), on all pairs of rows or on nearest neighbours.
-
-# The dense graph takes its default width from this many neighbours.
-WIDTH_NEIGHBOURS = 7
-# Above this many columns a k-d tree loses to comparing all pairs in blocks.
-TREE_COLUMNS = 15
-# Up to this many rows, comparing all pairs is quicker than building an index.
-EXACT_UP_TO = 10_000
-# On many rows of up to this many columns, our scan of the pairs beats scikit-learn's search.
-MANY_ROWS, PAIRS_COLUMNS = 4000, 200
+# The exact search for neighbours.
 
 
 @dataclass(frozen=True)
@@ -258,9 +275,6 @@ def _nearest(away: np.ndarray, priority: np.ndarray, k: int) -> np.ndarray:
 
 # A seeded shuffle that follows what the rows hold, and not where they stand in the table.
 
-# Distances that differ by less than this share are equal but for rounding.
-TIE = 1e-9
-
 
 def shuffled_rows(
     views: Sequence[Matrix],
@@ -295,17 +309,8 @@ def _mean_squares(X: Matrix, weights: np.ndarray) -> np.ndarray:
     return squares - 2 * (X @ (weights @ X)) + weights @ squares
 
 
-# Approximate nearest neighbours, from a Faiss index of cells with quantised rows.
-#
-# Each row is compared with the rows of a fixed number of cells of a fixed size, so the time grows
-# about linearly.
-
-CELL_ROWS, CELLS_SEARCHED = 500, 48
-SHORTLIST = 3  # candidates per neighbour, whose distances are then computed in full
-MOST_CODES = 64  # columns that each get a code of their own; beyond this, pairs share one
-BATCH = 2**13  # rows at a time, so that Ctrl-C gets through
-SAMPLE = 200  # rows on which the recall is measured
-RECALL_LOST, LOW_RECALL = 0.02, 0.9
+# The approximate search, in a Faiss index of cells with quantised rows. Each row is compared with
+# the rows of a fixed number of cells of a fixed size, so the time grows about linearly.
 
 
 def approximate_neighbours(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

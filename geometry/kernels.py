@@ -1,4 +1,12 @@
-"""One kernel on one view, with every setting resolved to a number."""
+"""Kernels k(x, z) on one view, and their Gram matrices.
+
+    linear   x'z
+    rbf      exp(-gamma |x - z|^2)
+    poly     (gamma x'z + coef0)^degree
+
+Squared distances come from the expanded square |x|^2 - 2 x'z + |z|^2, which is one matrix product.
+It cancels digits far from the origin, so rows are centred first and close pairs are done directly.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +28,151 @@ TILE = 200  # rows and columns
 # Rows that are closer than this share of their length lose over six digits in the expanded square.
 CLOSE = 1e-3
 FAR = 1e4  # gamma |x|^2, above which the expanded square is not used
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`scale * function` on input view `source`, or on one `column` of it."""
+
+    function: str | Callable[[Matrix, Matrix], Matrix]
+    source: int = 0
+    column: int | None = None
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+    scale: float = 1.0
+
+    def select(self, views: Sequence[Matrix] | Mapping[int, Matrix]) -> Matrix:
+        X = views[self.source]
+        return X if self.column is None else X[:, [self.column]]
+
+    @property
+    def is_semidefinite(self) -> bool:
+        """Whether every Gram matrix of it is positive semi-definite, so that none needs a check."""
+        return self.function in ("linear", "rbf") or (self.function == "poly" and self.coef0 >= 0)
+
+    def gram(self, X: Matrix, basis: Matrix) -> np.ndarray:
+        """k(X, basis). The basis of a precomputed kernel is a list of its columns."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            K = self._unscaled(X, basis)
+        expected = (X.shape[0], basis.shape[0])
+        if K.shape != expected:
+            raise ValueError(
+                f"The kernel of view {self.source + 1} returned shape {K.shape}, not {expected}. "
+                "A callable kernel maps two matrices to their Gram matrix."
+            )
+        if not np.isfinite(K).all():
+            raise ValueError(
+                f"The kernel of view {self.source + 1} gave NaN or infinite values. Check the "
+                "scaling of the features."
+            )
+        return K if self.scale == 1 else self.scale * K
+
+    def _unscaled(self, X: Matrix, basis: Matrix) -> np.ndarray:
+        if not isinstance(self.function, str):
+            return np.array(dense(self.function(X, basis)), dtype=float)
+        if self.function == "precomputed":
+            return dense(X[:, basis])
+        if self.function == "rbf":
+            return _rbf(X, basis, self.gamma)
+        K = safe_sparse_dot(X, basis.T, dense_output=True)
+        return K if self.function == "linear" else (self.gamma * K + self.coef0) ** self.degree
+
+    def exponent_factors(self, X: Matrix) -> tuple[np.ndarray, np.ndarray] | None:
+        """The arguments of `exponentials` for an unscaled RBF kernel on X, if it can be used."""
+        if self.function != "rbf" or sparse.issparse(X):
+            return None
+        with np.errstate(over="ignore", invalid="ignore"):
+            X = centred(X, X)
+            sizes = self.gamma * row_norms(X, squared=True)
+        return _factors(X, X, self.gamma, sizes, sizes) if sizes.max() <= FAR else None
+
+    def diagonal(self, X: Matrix, basis: Matrix) -> np.ndarray:
+        """k(x, x) for the rows X, whose basis is `basis`."""
+        if self.function == "rbf":
+            return np.full(X.shape[0], self.scale)
+        blocks = gen_batches(X.shape[0], 256)
+        return np.concatenate([self.gram(X[rows], basis[rows]).diagonal() for rows in blocks])
+
+
+@dataclass(frozen=True)
+class KernelBank:
+    """A value for an estimator's `kernel` that turns each view into several kernels.
+
+    The kernels are ordered by view, then column (the whole view first), then linear, RBF and
+    polynomial.
+
+    Parameters
+    ----------
+    gammas : sequence of float
+        One RBF kernel for each, as a multiple of the default gamma of its features.
+    degrees : sequence of int
+        One polynomial kernel for each.
+    linear : bool
+        Add the linear kernel.
+    per_feature : bool or "both"
+        Build these kernels on each column instead of on the whole view, or on both.
+    normalize : bool or "trace"
+        Scale each kernel to a mean diagonal of 1 on the training rows, or to a trace of 1.
+    relative : bool
+        If False, `gammas` are used as they are, and the polynomial kernel is (x'z + 1)^degree.
+
+    Examples
+    --------
+    >>> from twinview import Classifier, KernelBank, LpMKL
+    >>> model = Classifier(LpMKL(), kernel=KernelBank(gammas=[0.5, 2], linear=True))
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).kernel_weights_.shape
+    (3,)
+    """
+
+    gammas: Sequence[float] = ()
+    degrees: Sequence[int] = ()
+    linear: bool = False
+    per_feature: bool | Literal["both"] = False
+    normalize: bool | Literal["trace"] = False
+    relative: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gammas", tuple(np.atleast_1d(self.gammas).tolist()))
+        object.__setattr__(self, "degrees", tuple(np.atleast_1d(self.degrees).tolist()))
+        if not (self.gammas or self.degrees or self.linear):
+            raise ValueError("A KernelBank needs gammas, degrees or linear=True.")
+        if not all(0 < gamma < np.inf for gamma in self.gammas):
+            raise ValueError(f"gammas must be positive, got {self.gammas}.")
+        if not all(degree >= 1 and degree == int(degree) for degree in self.degrees):
+            raise ValueError(f"degrees must be positive whole numbers, got {self.degrees}.")
+        for name, word in (("per_feature", "both"), ("normalize", "trace")):
+            value = getattr(self, name)
+            if value not in (False, True, word):
+                raise ValueError(f"{name} must be True, False or {word!r}, got {value!r}.")
+
+    def expand(self, views: list[Matrix]) -> list[Kernel]:
+        kernels: list[Kernel] = []
+        for source, X in enumerate(views):
+            for column in self._columns(X.shape[1]):
+                base = Kernel("linear", source, column)
+                unit = default_gamma(base.select(views)) if self.relative else 1.0
+                if self.linear:
+                    kernels.append(base)
+                kernels += [replace(base, function="rbf", gamma=g * unit) for g in self.gammas]
+                kernels += [
+                    replace(base, function="poly", gamma=unit, degree=int(d)) for d in self.degrees
+                ]
+        return [self._normalized(k, k.select(views)) if self.normalize else k for k in kernels]
+
+    def _columns(self, count: int) -> list[int | None]:
+        """None stands for the whole view."""
+        if not self.per_feature:
+            return [None]
+        return [None, *range(count)] if self.per_feature == "both" else [*range(count)]
+
+    def _normalized(self, kernel: Kernel, X: Matrix) -> Kernel:
+        trace = kernel.diagonal(X, X).sum()
+        target = 1 if self.normalize == "trace" else X.shape[0]
+        return replace(kernel, scale=float(target / trace)) if trace > 0 else kernel
+
+
+# Widths, distances and the RBF kernel.
 
 
 def dense(matrix: Matrix) -> np.ndarray:
@@ -111,148 +264,3 @@ def exponentials(rows: np.ndarray, columns: np.ndarray, symmetric: bool) -> np.n
             if i != j:
                 K[j : j + TILE, i : i + TILE] = tile.T
     return K
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """`scale * function` on input view `source`, or on one `column` of it."""
-
-    function: str | Callable[[Matrix, Matrix], Matrix]
-    source: int = 0
-    column: int | None = None
-    gamma: float = 1.0
-    degree: int = 3
-    coef0: float = 1.0
-    scale: float = 1.0
-
-    def select(self, views: Sequence[Matrix] | Mapping[int, Matrix]) -> Matrix:
-        X = views[self.source]
-        return X if self.column is None else X[:, [self.column]]
-
-    @property
-    def is_semidefinite(self) -> bool:
-        """Whether every Gram matrix of it is positive semi-definite, so that none needs a check."""
-        return self.function in ("linear", "rbf") or (self.function == "poly" and self.coef0 >= 0)
-
-    def gram(self, X: Matrix, basis: Matrix) -> np.ndarray:
-        """k(X, basis). The basis of a precomputed kernel is a list of its columns."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            K = self._unscaled(X, basis)
-        expected = (X.shape[0], basis.shape[0])
-        if K.shape != expected:
-            raise ValueError(
-                f"The kernel of view {self.source + 1} returned shape {K.shape}, not {expected}. "
-                "A callable kernel maps two matrices to their Gram matrix."
-            )
-        if not np.isfinite(K).all():
-            raise ValueError(
-                f"The kernel of view {self.source + 1} gave NaN or infinite values. Check the "
-                "scaling of the features."
-            )
-        return K if self.scale == 1 else self.scale * K
-
-    def _unscaled(self, X: Matrix, basis: Matrix) -> np.ndarray:
-        if not isinstance(self.function, str):
-            return np.array(dense(self.function(X, basis)), dtype=float)
-        if self.function == "precomputed":
-            return dense(X[:, basis])
-        if self.function == "rbf":
-            return _rbf(X, basis, self.gamma)
-        K = safe_sparse_dot(X, basis.T, dense_output=True)
-        return K if self.function == "linear" else (self.gamma * K + self.coef0) ** self.degree
-
-    def exponent_factors(self, X: Matrix) -> tuple[np.ndarray, np.ndarray] | None:
-        """The arguments of `exponentials` for an unscaled RBF kernel on X, if it can be used."""
-        if self.function != "rbf" or sparse.issparse(X):
-            return None
-        with np.errstate(over="ignore", invalid="ignore"):
-            X = centred(X, X)
-            sizes = self.gamma * row_norms(X, squared=True)
-        return _factors(X, X, self.gamma, sizes, sizes) if sizes.max() <= FAR else None
-
-    def diagonal(self, X: Matrix, basis: Matrix) -> np.ndarray:
-        """k(x, x) for the rows X, whose basis is `basis`."""
-        if self.function == "rbf":
-            return np.full(X.shape[0], self.scale)
-        blocks = gen_batches(X.shape[0], 256)
-        return np.concatenate([self.gram(X[rows], basis[rows]).diagonal() for rows in blocks])
-
-
-# Many kernels on the same features.
-
-
-@dataclass(frozen=True)
-class KernelBank:
-    """A value for an estimator's `kernel` that turns each view into several kernels.
-
-    The kernels are ordered by view, then column (the whole view first), then linear, RBF and
-    polynomial.
-
-    Parameters
-    ----------
-    gammas : sequence of float
-        One RBF kernel for each, as a multiple of the default gamma of its features.
-    degrees : sequence of int
-        One polynomial kernel for each.
-    linear : bool
-        Add the linear kernel.
-    per_feature : bool or "both"
-        Build these kernels on each column instead of on the whole view, or on both.
-    normalize : bool or "trace"
-        Scale each kernel to a mean diagonal of 1 on the training rows, or to a trace of 1.
-    relative : bool
-        If False, `gammas` are used as they are, and the polynomial kernel is (x'z + 1)^degree.
-
-    Examples
-    --------
-    >>> from twinview import Classifier, KernelBank, LpMKL
-    >>> model = Classifier(LpMKL(), kernel=KernelBank(gammas=[0.5, 2], linear=True))
-    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).kernel_weights_.shape
-    (3,)
-    """
-
-    gammas: Sequence[float] = ()
-    degrees: Sequence[int] = ()
-    linear: bool = False
-    per_feature: bool | Literal["both"] = False
-    normalize: bool | Literal["trace"] = False
-    relative: bool = True
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "gammas", tuple(np.atleast_1d(self.gammas).tolist()))
-        object.__setattr__(self, "degrees", tuple(np.atleast_1d(self.degrees).tolist()))
-        if not (self.gammas or self.degrees or self.linear):
-            raise ValueError("A KernelBank needs gammas, degrees or linear=True.")
-        if not all(0 < gamma < np.inf for gamma in self.gammas):
-            raise ValueError(f"gammas must be positive, got {self.gammas}.")
-        if not all(degree >= 1 and degree == int(degree) for degree in self.degrees):
-            raise ValueError(f"degrees must be positive whole numbers, got {self.degrees}.")
-        for name, word in (("per_feature", "both"), ("normalize", "trace")):
-            value = getattr(self, name)
-            if value not in (False, True, word):
-                raise ValueError(f"{name} must be True, False or {word!r}, got {value!r}.")
-
-    def expand(self, views: list[Matrix]) -> list[Kernel]:
-        kernels: list[Kernel] = []
-        for source, X in enumerate(views):
-            for column in self._columns(X.shape[1]):
-                base = Kernel("linear", source, column)
-                unit = default_gamma(base.select(views)) if self.relative else 1.0
-                if self.linear:
-                    kernels.append(base)
-                kernels += [replace(base, function="rbf", gamma=g * unit) for g in self.gammas]
-                kernels += [
-                    replace(base, function="poly", gamma=unit, degree=int(d)) for d in self.degrees
-                ]
-        return [self._normalized(k, k.select(views)) if self.normalize else k for k in kernels]
-
-    def _columns(self, count: int) -> list[int | None]:
-        """None stands for the whole view."""
-        if not self.per_feature:
-            return [None]
-        return [None, *range(count)] if self.per_feature == "both" else [*range(count)]
-
-    def _normalized(self, kernel: Kernel, X: Matrix) -> Kernel:
-        trace = kernel.diagonal(X, X).sum()
-        target = 1 if self.normalize == "trace" else X.shape[0]
-        return replace(kernel, scale=float(target / trace)) if trace > 0 else kernel

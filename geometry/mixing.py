@@ -1,4 +1,8 @@
-"""Kernel weights mu of unit p-norm."""
+"""A weighted sum of kernels, K = sum_j mu_j K_j with mu >= 0 and |mu|_p = 1.
+
+For given norms |w_j|, the weights that minimise sum_j |w_j|^2 / mu_j are proportional to
+|w_j|^(2 / (p + 1)). For given weights, the views together are one space with the kernel K.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -11,6 +15,8 @@ from scipy.linalg import blas
 from .kernels import Kernel, dense
 from .memory import LANDMARKS, require_memory
 from .spaces import Columns, KernelSpace, Space, linear_space
+
+# The weights.
 
 
 def norm(x: np.ndarray, p: float) -> float:
@@ -35,7 +41,7 @@ def best_weights(norms: np.ndarray, p: float) -> np.ndarray:
     return mu / norm(mu, p)
 
 
-# The space whose kernel is a weighted sum of the kernels of other spaces.
+# The space of the sum.
 
 
 class Combined(NamedTuple):

@@ -1,4 +1,11 @@
-"""A kernel deformed by a graph: the inner products under the norm |w|^2 + weight f'Lf."""
+"""The feature space of one view on its training rows, computed only when it is needed.
+
+Every model is linear in features Phi, with outputs Phi w and Gram matrix K = Phi Phi'. A vector w
+of a space is held as an array of `size` numbers: its coordinates in `Columns`, and in a
+`KernelSpace` the lambda of eq. (37), with w = Phi' lambda, so that Phi is never formed.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,96 +23,8 @@ from .graphs import TIE, Graph, mean_graph
 from .kernels import BATCH_ENTRIES, FAR, Kernel, Matrix, centred, dense, exponentials
 from .memory import LANDMARKS, require_memory
 
-
-class Deformed:
-    """H = (I + weight K L)^-1 K. One LU serves both planes, all pairs of classes and all folds."""
-
-    def __init__(self, K: np.ndarray, graph: Graph, weight: float) -> None:
-        n = len(K)
-        require_memory(3 * n * n, n, LANDMARKS)
-        self.K, self.graph, self.weight = K, graph, weight
-        system = graph.times(K)
-        system *= weight
-        system.flat[:: n + 1] += 1
-        self._lu, self._pivots, failed = lapack.dgetrf(system.T, overwrite_a=1)
-        if failed:
-            raise LinAlgError("The deformed kernel is singular.")
-        self._places = np.full(n, -1)  # of each row of H among those computed so far
-        self._rows = np.zeros((0, n))
-
-    def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        new = rows[self._places[rows] < 0]
-        if len(new):
-            new = np.unique(new)
-            found = lapack.dgetrs(self._lu, self._pivots, self.K[new].T, overwrite_b=1)[0].T
-            self._places[new] = len(self._rows) + np.arange(len(new))
-            self._rows = np.vstack([self._rows, found]) if len(self._rows) else found
-        return submatrix(self._rows, self._places[rows], columns)
-
-    def coefficients(self, g: np.ndarray) -> np.ndarray:
-        """The lambda with K lambda = H g."""
-        return lapack.dgetrs(self._lu, self._pivots, g, trans=1)[0]
-
-
-def submatrix(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """matrix[np.ix_(rows, columns)], in a third of the time."""
-    if len(columns) == matrix.shape[1] and np.array_equal(columns, np.arange(len(columns))):
-        return matrix.take(rows, 0)
-    if 8 * len(columns) < matrix.shape[1]:
-        return matrix[rows[:, None], columns]
-    found, step = np.empty((len(rows), len(columns))), 1 + 2**16 // matrix.shape[1]
-    for start in range(0, len(rows), step):
-        block = slice(start, start + step)
-        matrix.take(rows[block], 0).take(columns, 1, out=found[block], mode="wrap")
-    return found
-
-
-# The rows of a Gram matrix that have been used. Most fits need only those of support vectors.
-
 BATCH = 200  # rows that are computed at a time
 COPIED = 2**16  # entries at a time, which stay in the processor's cache
-
-
-def weighted_rows(weights: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """weights @ matrix, without reading the rows of zero weight if they are many."""
-    used = weights.nonzero()[0]
-    if 3 * len(used) > len(weights) or matrix.shape[1] < 200:
-        return weights @ matrix
-    total, step = np.zeros(matrix.shape[1]), 1 + COPIED // matrix.shape[1]
-    for start in range(0, len(used), step):
-        rows = used[start : start + step]
-        total += weights[rows] @ matrix[rows]
-    return total
-
-
-class KernelRows:
-    """Keeps the first rows that are used, up to `entries`. Any others are computed each time."""
-
-    def __init__(self, entries: int) -> None:
-        self.room = entries
-        self.batches: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and K[rows]
-
-    def combination(self, w: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """w'K, where `compute(rows)` gives K[rows]."""
-        total, is_missing = np.zeros(len(w)), w != 0
-        for rows, block in self.batches:
-            total += weighted_rows(w[rows] * is_missing[rows], block)
-            is_missing[rows] = False
-        missing = is_missing.nonzero()[0]
-        for start in range(0, len(missing), BATCH):
-            rows = missing[start : start + BATCH]
-            block = compute(rows)
-            total += w[rows] @ block
-            if block.size <= self.room:
-                self.batches.append((rows, block))
-                self.room -= block.size
-        return total
-
-
-# The feature space of one view on its training rows, computed only when it is needed.
-#
-# A vector w of a space is held as an array of `size` numbers: its coordinates in `Columns`, and in
-# a `KernelSpace` the lambda of eq. (37), with w = Phi' lambda.
 
 LARGEST_DENSE_COPY = 2**25  # entries of a sparse matrix
 STORED_UP_TO = 5000  # rows, above which a Gram matrix is held only if a route asks for all of it
@@ -114,38 +33,7 @@ STORED_UP_TO = 5000  # rows, above which a Gram matrix is held only if a route a
 AT_ONCE_UP_TO = 500
 CHEAP_UP_TO = 128  # dense columns
 
-
-@dataclass(eq=False)
-class Coordinates:
-    """Dense features for a solver, and the way from its vectors back to those of the space.
-
-    `complete` says that they span the whole space. Otherwise the kernel has further eigenvalues,
-    of at most `dropped`.
-    """
-
-    Phi: np.ndarray
-    back: tuple[Matrix, ...] = ()
-    dropped: float = 0.0
-    complete: bool = True
-    forms: dict[Graph, Matrix] = field(default_factory=dict)
-
-    def restore(self, x: np.ndarray) -> np.ndarray:
-        for matrix in reversed(self.back):
-            x = matrix @ x
-        return x
-
-    def form(self, graph: Graph) -> Matrix:
-        """Phi' L Phi."""
-        if graph not in self.forms:
-            self.forms[graph] = graph.form(self.Phi)
-        return self.forms[graph]
-
-    def rotated(self, graph: Graph) -> "Coordinates":
-        """With Phi' L Phi diagonal, so that one decomposition serves every pair of weights."""
-        values, vectors = linalg.eigh(graph.form(self.Phi), driver="evd", check_finite=False)
-        forms = {graph: sparse.diags_array(np.maximum(values, 0), format="csr")}
-        back = (*self.back, vectors)
-        return Coordinates(self.Phi @ vectors, back, self.dropped, self.complete, forms)
+TILE = 384  # rows and columns, so that a tile stays in the cache
 
 
 class Space:
@@ -214,7 +102,7 @@ class Space:
         raise NotImplementedError
 
     @cached_property
-    def plain(self) -> "Columns":
+    def plain(self) -> Columns:
         """The features that a primal sees: the user's columns, or kernel PCA."""
         raise NotImplementedError
 
@@ -277,7 +165,7 @@ class Columns(Space):
         return inverse * w if inverse.ndim == 0 else inverse @ w
 
     @cached_property
-    def plain(self) -> "Columns":
+    def plain(self) -> Columns:
         return self
 
     def _compact(self) -> Coordinates:
@@ -339,7 +227,7 @@ class KernelSpace(Space):
     def outputs(self, w: np.ndarray) -> np.ndarray:
         if not self.is_stored:
             return self.known_rows.combination(w, self._gram)
-        return weighted_rows(w, self.K)
+        return _weighted_rows(w, self.K)
 
     def pull(self, g: np.ndarray) -> np.ndarray:
         return g
@@ -423,6 +311,53 @@ class PrincipalComponents(Columns):
 
     def outputs(self, w: np.ndarray) -> np.ndarray:
         return self.space.outputs(self.coefficients(w))
+
+
+@dataclass(eq=False)
+class Coordinates:
+    """Dense features for a solver, and the way from its vectors back to those of the space.
+
+    `complete` says that they span the whole space. Otherwise the kernel has further eigenvalues,
+    of at most `dropped`.
+    """
+
+    Phi: np.ndarray
+    back: tuple[Matrix, ...] = ()
+    dropped: float = 0.0
+    complete: bool = True
+    forms: dict[Graph, Matrix] = field(default_factory=dict)
+
+    def restore(self, x: np.ndarray) -> np.ndarray:
+        for matrix in reversed(self.back):
+            x = matrix @ x
+        return x
+
+    def form(self, graph: Graph) -> Matrix:
+        """Phi' L Phi."""
+        if graph not in self.forms:
+            self.forms[graph] = graph.form(self.Phi)
+        return self.forms[graph]
+
+    def rotated(self, graph: Graph) -> Coordinates:
+        """With Phi' L Phi diagonal, so that one decomposition serves every pair of weights."""
+        values, vectors = linalg.eigh(graph.form(self.Phi), driver="evd", check_finite=False)
+        forms = {graph: sparse.diags_array(np.maximum(values, 0), format="csr")}
+        back = (*self.back, vectors)
+        return Coordinates(self.Phi @ vectors, back, self.dropped, self.complete, forms)
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    spaces: Sequence[Space]
+    graphs: Sequence[Graph]
+    mean_graph: Graph
+    sources: Sequence[int]  # for each space, the view of the data that it is built on
+
+    @classmethod
+    def of(
+        cls, spaces: Sequence[Space], graphs: Sequence[Graph], sources: Sequence[int] = ()
+    ) -> Geometry:
+        return cls(spaces, graphs, mean_graph(graphs), sources or range(len(spaces)))
 
 
 # The explicit feature maps: the user's columns, the kernel's columns, and Nystroem features.
@@ -509,16 +444,96 @@ def space_of(coordinates: Coordinates, present: np.ndarray) -> Columns:
     return space
 
 
-# Distances between training rows in a feature space, from small tiles of its Gram matrix.
+# Parts of a Gram matrix, and the kernel that a graph deforms.
 
-TILE = 384  # rows and columns, so that a tile stays in the cache
+
+def _weighted_rows(weights: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """weights @ matrix, without reading the rows of zero weight if they are many."""
+    used = weights.nonzero()[0]
+    if 3 * len(used) > len(weights) or matrix.shape[1] < 200:
+        return weights @ matrix
+    total, step = np.zeros(matrix.shape[1]), 1 + COPIED // matrix.shape[1]
+    for start in range(0, len(used), step):
+        rows = used[start : start + step]
+        total += weights[rows] @ matrix[rows]
+    return total
+
+
+class KernelRows:
+    """Keeps the first rows that are used, up to `entries`. Any others are computed each time."""
+
+    def __init__(self, entries: int) -> None:
+        self.room = entries
+        self.batches: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and K[rows]
+
+    def combination(self, w: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """w'K, where `compute(rows)` gives K[rows]."""
+        total, is_missing = np.zeros(len(w)), w != 0
+        for rows, block in self.batches:
+            total += _weighted_rows(w[rows] * is_missing[rows], block)
+            is_missing[rows] = False
+        missing = is_missing.nonzero()[0]
+        for start in range(0, len(missing), BATCH):
+            rows = missing[start : start + BATCH]
+            block = compute(rows)
+            total += w[rows] @ block
+            if block.size <= self.room:
+                self.batches.append((rows, block))
+                self.room -= block.size
+        return total
+
+
+class Deformed:
+    """H = (I + weight K L)^-1 K. One LU serves both planes, all pairs of classes and all folds."""
+
+    def __init__(self, K: np.ndarray, graph: Graph, weight: float) -> None:
+        n = len(K)
+        require_memory(3 * n * n, n, LANDMARKS)
+        self.K, self.graph, self.weight = K, graph, weight
+        system = graph.times(K)
+        system *= weight
+        system.flat[:: n + 1] += 1
+        self._lu, self._pivots, failed = lapack.dgetrf(system.T, overwrite_a=1)
+        if failed:
+            raise LinAlgError("The deformed kernel is singular.")
+        self._places = np.full(n, -1)  # of each row of H among those computed so far
+        self._rows = np.zeros((0, n))
+
+    def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        new = rows[self._places[rows] < 0]
+        if len(new):
+            new = np.unique(new)
+            found = lapack.dgetrs(self._lu, self._pivots, self.K[new].T, overwrite_b=1)[0].T
+            self._places[new] = len(self._rows) + np.arange(len(new))
+            self._rows = np.vstack([self._rows, found]) if len(self._rows) else found
+        return submatrix(self._rows, self._places[rows], columns)
+
+    def coefficients(self, g: np.ndarray) -> np.ndarray:
+        """The lambda with K lambda = H g."""
+        return lapack.dgetrs(self._lu, self._pivots, g, trans=1)[0]
+
+
+def submatrix(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """matrix[np.ix_(rows, columns)], in a third of the time."""
+    if len(columns) == matrix.shape[1] and np.array_equal(columns, np.arange(len(columns))):
+        return matrix.take(rows, 0)
+    if 8 * len(columns) < matrix.shape[1]:
+        return matrix[rows[:, None], columns]
+    found, step = np.empty((len(rows), len(columns))), 1 + 2**16 // matrix.shape[1]
+    for start in range(0, len(rows), step):
+        block = slice(start, start + step)
+        matrix.take(rows[block], 0).take(columns, 1, out=found[block], mode="wrap")
+    return found
+
+
+# Distances between training rows in a feature space, from small tiles of its Gram matrix.
 
 
 def _tiles(count: int) -> list[slice]:
     return [slice(start, start + TILE) for start in range(0, count, TILE)]
 
 
-def squared_lengths(space: Space, rows: np.ndarray) -> np.ndarray:
+def _squared_lengths(space: Space, rows: np.ndarray) -> np.ndarray:
     """The diagonal of `space.gram`. With landmarks, it is that of the projected rows."""
     if isinstance(space, Columns):
         return row_norms(space.matrix, squared=True)[rows]
@@ -535,13 +550,13 @@ def distances_to_mean(space: Space, rows: np.ndarray) -> np.ndarray:
     space = _centred(space)
     mean = space.pull(np.bincount(rows, minlength=space.n_rows) / len(rows))
     products = space.outputs(mean)[rows]
-    return np.sqrt(np.maximum(squared_lengths(space, rows) - 2 * products + products.mean(), 0))
+    return np.sqrt(np.maximum(_squared_lengths(space, rows) - 2 * products + products.mean(), 0))
 
 
 def count_near(space: Space, rows: np.ndarray, others: np.ndarray, radius: float) -> np.ndarray:
     """For each of `rows`, the number of `others` at a distance of at most `radius`."""
     space, radius = _centred(space), radius * (1 + TIE)
-    mine, theirs = squared_lengths(space, rows), squared_lengths(space, others)
+    mine, theirs = _squared_lengths(space, rows), _squared_lengths(space, others)
     counts = np.zeros(len(rows), dtype=int)
     my_order, their_order = np.argsort(mine), np.argsort(theirs)
     lengths = np.sqrt(np.abs(theirs[their_order]))
@@ -558,20 +573,3 @@ def count_near(space: Space, rows: np.ndarray, others: np.ndarray, radius: float
             if near.any():
                 counts[down] += near.sum(axis=1, dtype=np.int16)
     return counts
-
-
-# The spaces and graphs of all views on one set of training rows.
-
-
-@dataclass(frozen=True, eq=False)
-class Geometry:
-    spaces: Sequence[Space]
-    graphs: Sequence[Graph]
-    mean_graph: Graph
-    sources: Sequence[int]  # for each space, the view of the data that it is built on
-
-    @classmethod
-    def of(
-        cls, spaces: Sequence[Space], graphs: Sequence[Graph], sources: Sequence[int] = ()
-    ) -> "Geometry":
-        return cls(spaces, graphs, mean_graph(graphs), sources or range(len(spaces)))

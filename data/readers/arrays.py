@@ -1,4 +1,4 @@
-"""The variables of a MATLAB v7.3 file that pymatreader would misread or fail on."""
+"""MATLAB and NumPy files: from their variables to views, labels and row data."""
 
 import re
 from collections.abc import Iterator
@@ -17,211 +17,24 @@ from .values import LABEL_NAMES, label_array, labels_from_numbers, labels_from_t
 _NUMBERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _PLAIN = {"", "double", "single", "logical", "char", "cell", "struct", "canonical empty", *_NUMBERS}
 
-
-@dataclass(frozen=True)
-class Unreadable:
-    """Stands for a variable that is no use as data, so that an error can name its type."""
-
-    kind: str
-
-
-def survey(path: Path) -> tuple[dict[str, Any], list[str] | None]:
-    """Replacements for such variables, and the names to leave to pymatreader; None for all."""
-    # Imported here because it is slow to load and most users never need it.
-    import h5py
-
-    if not h5py.is_hdf5(path):
-        return {}, None
-    with h5py.File(path, "r") as file:
-        replaced = dict(_replacements(file))
-        return replaced, [name for name in file if name[0] != "#" and name not in replaced]
-
-
-def _kind(node: Any) -> str:
-    kind = node.attrs.get("MATLAB_class", "")
-    return kind.decode() if isinstance(kind, bytes) else kind
-
-
-def _replacements(struct: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, node in struct.items():
-        kind = _kind(node)
-        if name[0] == "#" or "MATLAB_empty" in node.attrs:
-            continue
-        if kind == "struct":
-            yield from _replacements(node, f"{prefix}{name}.")
-            continue
-        fault = _fault(node)
-        if fault:
-            yield prefix + name, Unreadable(fault)
-        elif kind == "char" and node.shape[1] > 1:
-            # HDF5 holds the transpose. Each row is one string, even if it has one letter.
-            yield prefix + name, np.array(["".join(map(chr, row)) for row in node[()].T])
-
-
-def _fault(node: Any) -> str | None:
-    kind = _kind(node)
-    if kind not in _PLAIN:
-        return f"MATLAB {kind}"
-    if "MATLAB_empty" in node.attrs:
-        return None
-    if kind == "char" and node.ndim > 2:
-        return f"{node.ndim}-D char array"
-    if kind != "cell":
-        return None
-    if sum(size > 1 for size in node.shape) > 1:
-        return f"cell array of {' x '.join(map(str, node.shape[::-1]))}"
-    faults = (_fault(node.file[reference]) for reference in node[()].flat)
-    return next((f"cell array that holds a {fault}" for fault in faults if fault), None)
-
-
-# The variables of MATLAB and NumPy files, in one form: arrays, and lists for cell arrays.
-
 Variables = dict[str, Any]
 # How SciPy before 1.18 returns an object, such as a table: name, type system, class and handle.
 _OBJECT_FIELDS = {"s0", "s1", "s2", "arr"}
 
-
-def load_mat(path: Path) -> Variables:
-    # Imported here because it is slow to load and most users never need it.
-    from pymatreader import read_mat
-
-    try:
-        replaced, names = survey(path)
-        # Without any name, read_mat would read them all.
-        loaded = {} if names == [] else read_mat(path, variable_names=names)
-        if names is None and "None" in loaded:
-            replaced = dict(_unnamed_objects(path))
-            loaded = {name: v for name, v in loaded.items() if name != "None" or not replaced}
-        return dict(sorted((dict(_flattened(loaded)) | replaced).items()))
-    except MemoryError:
-        raise
-    except Exception as error:  # SciPy and h5py report damage with many kinds of exception
-        raise ValueError(
-            f"it is damaged or is not a MATLAB file ({error}). Save it again with -v7 or -v7.3."
-        ) from error
-
-
-def _unnamed_objects(path: Path) -> Iterator[tuple[str, Unreadable]]:
-    """SciPy before 1.18 calls every object of a v5 file "None", so each is loaded alone."""
-    with path.open("rb") as file:
-        for name, stream in varmats_from_mat(file):
-            value = loadmat(stream)[name] if name == "None" else None
-            if isinstance(value, MatlabOpaque):
-                yield value["s0"][0].decode(), Unreadable(f"MATLAB {value['s2'][0].decode()}")
-
-
-def _flattened(struct: Variables, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in struct.items():
-        if value is None:
-            yield prefix + name, Unreadable("MATLAB string or empty value")
-        elif isinstance(value, dict) and (value.keys() >= _OBJECT_FIELDS or "_Class" in value):
-            # The numbers in an object are only its handle.
-            kind = np.ravel(value.get("_Class", "object"))[0]
-            yield prefix + name, Unreadable(f"MATLAB {kind}")
-        elif isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
-        elif not name.startswith(("__", "#")):
-            yield prefix + name, value
-
-
-def load_npz(path: Path) -> Variables:
-    if not is_zipfile(path):
-        raise ValueError("it is damaged or is not an .npz file. Save it again with numpy.savez.")
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            return dict(archive)
-    except MemoryError:
-        raise
-    except Exception as error:  # as do zipfile, zlib and NumPy
-        raise ValueError(
-            f"it cannot be read ({error}). Save plain arrays of numbers or strings, one per view: "
-            "numpy.savez(path, X1=X1, X2=X2, y=y)."
-        ) from error
-
-
-def is_numeric(value: Any) -> bool:
-    return (issparse(value) or isinstance(value, np.ndarray)) and value.dtype.kind in "biuf"
-
-
-def is_matrix(value: Any) -> bool:
-    return is_numeric(value) and value.ndim == 2 and min(value.shape) > 1
-
-
-def is_stack(value: Any) -> bool:
-    """Whether this is a 3-D array, whose slices may be views."""
-    return is_numeric(value) and value.ndim == 3 and 0 not in value.shape
-
-
-def is_symmetric(matrix: Any) -> bool:
-    if matrix.shape[0] != matrix.shape[1]:
-        return False
-    matrix = matrix.astype(float, copy=False)
-    return bool(abs(matrix - matrix.T).max() <= 1e-6 * abs(matrix).max())
-
-
-def kernel_axis(value: Any) -> int | None:
-    """The axis along which a 3-D array is a stack of Gram matrices, if it is one."""
-    axes = (2, 0) if is_stack(value) else ()
-    return next((a for a in axes if all(map(is_symmetric, np.moveaxis(value, a, 0)))), None)
-
-
-def is_cell(value: Any) -> bool:
-    """Whether this is a cell array of views."""
-    return isinstance(value, list) and bool(value) and all(is_view(item) for item in value)
-
-
-def is_view(value: Any) -> bool:
-    return is_numeric(value) and value.ndim in (1, 2) and 0 not in value.shape
-
-
-def as_vector(value: Any) -> np.ndarray | None:
-    """A row, column or cell array of numbers or strings as a 1-D array; otherwise None."""
-    if is_cell(value):
-        # Some files repeat the labels once per view.
-        same = all(not issparse(item) and np.array_equal(item, value[0]) for item in value)
-        return as_vector(value[0]) if same else None
-    if isinstance(value, list):
-        # An empty cell is an unlabelled row.
-        value = ["" if isinstance(item, np.ndarray) and not item.size else item for item in value]
-        if any(isinstance(item, list) or np.ndim(item) for item in value):
-            return None
-    if issparse(value):
-        value = value.toarray() if 1 in value.shape else None
-    array = np.atleast_1d(np.squeeze(value))
-    if is_matrix(array):
-        # Likewise as the equal columns, or rows, of a matrix.
-        repeated = [m[0] for m in (array.T, array) if np.array_equal(m[:-1], m[1:], equal_nan=True)]
-        return repeated[0] if len(repeated) == 1 else None
-    return array if array.ndim == 1 and array.size and array.dtype.kind in "biufUS" else None
-
-
-def describe(variables: Variables) -> str:
-    return ", ".join(f"{name} ({_shape(value)})" for name, value in variables.items()) or "none"
-
-
-def _shape(value: Any) -> str:
-    if isinstance(value, Unreadable):
-        return f"{value.kind}, which is not read"
-    if isinstance(value, list):
-        nested = value and all(isinstance(row, list) for row in value)
-        return f"cell array of {len(value)}" + (f" x {len(value[0])}" if nested else "")
-    return " x ".join(map(str, getattr(value, "shape", ()))) or type(value).__name__
-
-
-# MATLAB and NumPy files: from variables to views, labels and row data.
+_VIEW_NAMES = {"x", "data", "fea"}
 
 
 def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: bool) -> Dataset:
-    found = {name: find_variable(variables, str(key)) for name, key in options.row_data.items()}
+    found = {name: _find_variable(variables, str(key)) for name, key in options.row_data.items()}
     aside = {name: variables[key] for name, key in found.items() if key}
     variables = {name: value for name, value in variables.items() if name not in found.values()}
     groups = options.views or ()
     named = [require_variable(variables, group) for group in groups if isinstance(group, str)]
-    label = label_name(variables, options, named)
+    label = _label_name(variables, options, named)
     y = _labels(variables, label, options) if label else None
     n_labels = None if y is None else len(y)
-    names = named or _as_in_training(variables, options) or view_names(variables, label, n_labels)
-    axis = options.origin.get("axis", kernel_axis(variables[names[0]]))
+    names = named or _as_in_training(variables, options) or _view_names(variables, label, n_labels)
+    axis = options.origin.get("axis", _kernel_axis(variables[names[0]]))
     matrices = {key: v for name in names for key, v in _matrices(variables, name, axis).items()}
 
     in_a_column = not isinstance(options.label, str | bool | None)
@@ -231,11 +44,11 @@ def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: boo
     else:
         # The slices of a stack are kernels, whose rows are the samples.
         usual = options.origin.get("samples") or ("rows" if axis is not None else None)
-        views, samples = orient(matrices, n_labels, options.samples, rows_by_default, usual)
+        views, samples = _orient(matrices, n_labels, options.samples, rows_by_default, usual)
     views = [as_view(view, options.sparse) for view in views]
     n, width = views[0].shape
     if options.label is None and y is None and not options.training:
-        check_no_labels(variables, names, n)
+        _check_no_labels(variables, names, n)
 
     columns: list[int | None] = list(range(width))
     if in_a_column:
@@ -265,18 +78,18 @@ def _as_in_training(variables: Variables, options: ReadOptions) -> list[str]:
     names = options.origin.get("variables", [])
     if all(name in variables for name in names):
         return names
-    stacks = [name for name, value in variables.items() if is_stack(value)]
+    stacks = [name for name, value in variables.items() if _is_stack(value)]
     return stacks if options.origin.get("axis") is not None and len(stacks) == 1 else []
 
 
 def _labels(variables: Variables, name: str, options: ReadOptions) -> np.ndarray:
-    vector = as_vector(variables[name])
+    vector = _as_vector(variables[name])
     if vector is None:
         fault = f"{name} is not a row or column of numbers or text"
         fix = (
             "Choose the labels with label= and the views with views=, or save one label per sample"
         )
-        raise refusal(variables, fault, fix)
+        raise _refusal(variables, fault, fix)
     if vector.dtype.kind in "US":
         cells = np.char.strip(vector.astype(str)).tolist()
         return label_array(labels_from_text(cells, options.unlabeled))
@@ -285,14 +98,14 @@ def _labels(variables: Variables, name: str, options: ReadOptions) -> np.ndarray
 
 def _matrices(variables: Variables, name: str, axis: int | None) -> Variables:
     value = variables[name]
-    if is_stack(value):
+    if _is_stack(value):
         value = list(np.moveaxis(value, 2 if axis is None else axis, 0))
-    if is_cell(value):
+    if _is_cell(value):
         return {f"{name}{{{number}}}": view for number, view in enumerate(value, 1)}
-    if is_view(value):
+    if _is_view(value):
         return {name: value}
     fault = f"{name} is neither a real matrix nor a row or column of cells that hold them"
-    raise refusal(variables, fault, "Choose others with views=")
+    raise _refusal(variables, fault, "Choose others with views=")
 
 
 def _only_matrix(matrices: Variables, samples: str) -> Any:
@@ -356,10 +169,10 @@ def _columns(views: list[View], columns: list[int | None], group: Group) -> View
 
 
 def _row_values(name: str, value: Any, n: int) -> np.ndarray:
-    if is_matrix(value) and n in value.shape:
+    if _is_matrix(value) and n in value.shape:
         matrix = value.toarray() if issparse(value) else value
         return matrix if len(matrix) == n else matrix.T
-    vector = as_vector(value)
+    vector = _as_vector(value)
     if vector is None or len(vector) != n:
         raise ValueError(f"the row data {name!r} does not have one entry for each of {n} samples.")
     if vector.dtype.kind in "US":
@@ -367,12 +180,10 @@ def _row_values(name: str, value: Any, n: int) -> np.ndarray:
     return label_array(vector.tolist())
 
 
-# Which variables of a MATLAB or NumPy file are its views, and which its labels.
-
-_VIEW_NAMES = {"x", "data", "fea"}
+# Which variables are the views, and which the labels.
 
 
-def refusal(variables: Variables, fault: str, fix: str, *hints: Hint) -> ReadError:
+def _refusal(variables: Variables, fault: str, fix: str, *hints: Hint) -> ReadError:
     return ReadError(f"{fault}. Its variables are {describe(variables)}. {fix}.", *hints)
 
 
@@ -380,31 +191,31 @@ def _field(name: str) -> str:
     return name.rpartition(".")[2].casefold()
 
 
-def find_variable(variables: Variables, key: str) -> str | None:
+def _find_variable(variables: Variables, key: str) -> str | None:
     found = [name for name in variables if name.casefold() == key.casefold()]
     return key if key in variables else found[0] if len(found) == 1 else None
 
 
 def require_variable(variables: Variables, key: str) -> str:
-    name = find_variable(variables, key)
+    name = _find_variable(variables, key)
     if name:
         return name
-    raise refusal(variables, f"there is no variable {key!r}", "Choose among them")
+    raise _refusal(variables, f"there is no variable {key!r}", "Choose among them")
 
 
-def label_name(variables: Variables, options: ReadOptions, views: list[str]) -> str | None:
+def _label_name(variables: Variables, options: ReadOptions, views: list[str]) -> str | None:
     if options.label is not None:
-        return find_variable(variables, options.label) if isinstance(options.label, str) else None
+        return _find_variable(variables, options.label) if isinstance(options.label, str) else None
     found = [name for name in variables if _field(name) in LABEL_NAMES and name not in views]
-    vectors: list[Any] = [as_vector(variables[name]) for name in found]
+    vectors: list[Any] = [_as_vector(variables[name]) for name in found]
     if not all(np.array_equal(vectors[0], vector) for vector in vectors[1:]):
         hints = [Hint(f"if they are in {name}", label=name) for name in found]
         fault = f"the labels could be {' or '.join(found)}"
-        raise refusal(variables, fault, "Choose with label=", *hints)
+        raise _refusal(variables, fault, "Choose with label=", *hints)
     return found[0] if found else None
 
 
-def view_names(variables: Variables, label: str | None, n_labels: int | None) -> list[str]:
+def _view_names(variables: Variables, label: str | None, n_labels: int | None) -> list[str]:
     rest = {name: value for name, value in variables.items() if name != label}
     # Splits, test sets and the like have another number of rows than the labels.
     fitting = {name: value for name, value in rest.items() if _fits(value, n_labels)}
@@ -413,11 +224,11 @@ def view_names(variables: Variables, label: str | None, n_labels: int | None) ->
     if names:
         return names
     fix = "Choose with views= and label=. A test set is not a second view"
-    raise refusal(variables, "it is unclear where the views are", fix)
+    raise _refusal(variables, "it is unclear where the views are", fix)
 
 
 def _fits(value: Any, n_labels: int | None) -> bool:
-    matrices = value if is_cell(value) else [value]
+    matrices = value if _is_cell(value) else [value]
     return n_labels is None or all(n_labels in getattr(each, "shape", ()) for each in matrices)
 
 
@@ -427,21 +238,21 @@ def _stem(name: str) -> str:
 
 def _candidates(variables: Variables) -> list[str]:
     """The cell arrays and matrices. A view of one feature is a vector, known by its name only."""
-    matrices = [name for name, value in variables.items() if is_matrix(value)]
+    matrices = [name for name, value in variables.items() if _is_matrix(value)]
     stems = (set(map(_stem, matrices)) or _VIEW_NAMES) - {"arr_"}
     return [
         name
         for name, value in variables.items()
-        if is_cell(value) or is_matrix(value) or (is_view(value) and _stem(name) in stems)
+        if _is_cell(value) or _is_matrix(value) or (_is_view(value) and _stem(name) in stems)
     ]
 
 
 def _evident_views(variables: Variables) -> list[str]:
     """One cell array, one matrix, or numbered matrices."""
     found = _candidates(variables)
-    cells = [name for name in found if is_cell(variables[name])]
+    cells = [name for name in found if _is_cell(variables[name])]
     if cells:
-        alone = not any(map(is_matrix, variables.values()))
+        alone = not any(map(_is_matrix, variables.values()))
         return cells if len(cells) == 1 and (alone or _field(cells[0]) in _VIEW_NAMES) else []
     numbered = all(name[-1].isdigit() for name in found) and len(set(map(_stem, found))) == 1
     if len(found) == 1 or numbered:
@@ -450,25 +261,25 @@ def _evident_views(variables: Variables) -> list[str]:
 
 
 def _kernel_stack(variables: Variables) -> list[str]:
-    stacks = [name for name, v in variables.items() if is_stack(v) and kernel_axis(v) is not None]
+    stacks = [name for name, v in variables.items() if _is_stack(v) and _kernel_axis(v) is not None]
     return stacks if len(stacks) == 1 and not _candidates(variables) else []
 
 
-def check_no_labels(variables: Variables, views: list[str], n: int) -> None:
+def _check_no_labels(variables: Variables, views: list[str], n: int) -> None:
     """Refuse a file in which a vector with an unusual name could hold the labels."""
-    others = {name: as_vector(value) for name, value in variables.items() if name not in views}
+    others = {name: _as_vector(value) for name, value in variables.items() if name not in views}
     found = [name for name, vector in others.items() if vector is not None and len(vector) == n > 1]
     if found:
         hints = [Hint(f"if they are in {name}", label=name) for name in found[:3]]
         fault = f"{' or '.join(found)} may hold the labels"
         none = Hint("if there are none", label=False)
-        raise refusal(variables, fault, "Choose with label=", *hints, none)
+        raise _refusal(variables, fault, "Choose with label=", *hints, none)
 
 
-# Whether a file's matrices hold their samples in rows or in columns.
+# Whether the matrices hold their samples in rows or in columns.
 
 
-def orient(
+def _orient(
     views: dict[str, View],
     n_labels: int | None,
     samples: str | None,
@@ -503,7 +314,7 @@ def orient(
     elif not samples and not seen:
         samples = usual
     for name, view in views.items():
-        if not samples and view.shape == (n, n) and not is_symmetric(view):
+        if not samples and view.shape == (n, n) and not _is_symmetric(view):
             fault = f"{name} is square, so samples could be rows or columns."
             raise ReadError(fault, *hints)
     return [_with_samples_in_rows(view, n, samples) for view in views.values()], samples
@@ -522,3 +333,192 @@ def _with_samples_in_rows(view: View, n: int, samples: str | None) -> View:
     if view.shape != (n, n):
         return view if view.shape[0] == n else view.T
     return view.T if samples == "columns" else view
+
+
+# The variables of either kind of file in one form: arrays, and lists for cell arrays.
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands for a variable that is no use as data, so that an error can name its type."""
+
+    kind: str
+
+
+def load_mat(path: Path) -> Variables:
+    # Imported here because it is slow to load and most users never need it.
+    from pymatreader import read_mat
+
+    try:
+        replaced, names = _survey(path)
+        # Without any name, read_mat would read them all.
+        loaded = {} if names == [] else read_mat(path, variable_names=names)
+        if names is None and "None" in loaded:
+            replaced = dict(_unnamed_objects(path))
+            loaded = {name: v for name, v in loaded.items() if name != "None" or not replaced}
+        return dict(sorted((dict(_flattened(loaded)) | replaced).items()))
+    except MemoryError:
+        raise
+    except Exception as error:  # SciPy and h5py report damage with many kinds of exception
+        raise ValueError(
+            f"it is damaged or is not a MATLAB file ({error}). Save it again with -v7 or -v7.3."
+        ) from error
+
+
+def _unnamed_objects(path: Path) -> Iterator[tuple[str, Unreadable]]:
+    """SciPy before 1.18 calls every object of a v5 file "None", so each is loaded alone."""
+    with path.open("rb") as file:
+        for name, stream in varmats_from_mat(file):
+            value = loadmat(stream)[name] if name == "None" else None
+            if isinstance(value, MatlabOpaque):
+                yield value["s0"][0].decode(), Unreadable(f"MATLAB {value['s2'][0].decode()}")
+
+
+def _flattened(struct: Variables, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in struct.items():
+        if value is None:
+            yield prefix + name, Unreadable("MATLAB string or empty value")
+        elif isinstance(value, dict) and (value.keys() >= _OBJECT_FIELDS or "_Class" in value):
+            # The numbers in an object are only its handle.
+            kind = np.ravel(value.get("_Class", "object"))[0]
+            yield prefix + name, Unreadable(f"MATLAB {kind}")
+        elif isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        elif not name.startswith(("__", "#")):
+            yield prefix + name, value
+
+
+def load_npz(path: Path) -> Variables:
+    if not is_zipfile(path):
+        raise ValueError("it is damaged or is not an .npz file. Save it again with numpy.savez.")
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return dict(archive)
+    except MemoryError:
+        raise
+    except Exception as error:  # as do zipfile, zlib and NumPy
+        raise ValueError(
+            f"it cannot be read ({error}). Save plain arrays of numbers or strings, one per view: "
+            "numpy.savez(path, X1=X1, X2=X2, y=y)."
+        ) from error
+
+
+def _is_numeric(value: Any) -> bool:
+    return (issparse(value) or isinstance(value, np.ndarray)) and value.dtype.kind in "biuf"
+
+
+def _is_matrix(value: Any) -> bool:
+    return _is_numeric(value) and value.ndim == 2 and min(value.shape) > 1
+
+
+def _is_stack(value: Any) -> bool:
+    """Whether this is a 3-D array, whose slices may be views."""
+    return _is_numeric(value) and value.ndim == 3 and 0 not in value.shape
+
+
+def _is_symmetric(matrix: Any) -> bool:
+    if matrix.shape[0] != matrix.shape[1]:
+        return False
+    matrix = matrix.astype(float, copy=False)
+    return bool(abs(matrix - matrix.T).max() <= 1e-6 * abs(matrix).max())
+
+
+def _kernel_axis(value: Any) -> int | None:
+    """The axis along which a 3-D array is a stack of Gram matrices, if it is one."""
+    axes = (2, 0) if _is_stack(value) else ()
+    return next((a for a in axes if all(map(_is_symmetric, np.moveaxis(value, a, 0)))), None)
+
+
+def _is_cell(value: Any) -> bool:
+    """Whether this is a cell array of views."""
+    return isinstance(value, list) and bool(value) and all(_is_view(item) for item in value)
+
+
+def _is_view(value: Any) -> bool:
+    return _is_numeric(value) and value.ndim in (1, 2) and 0 not in value.shape
+
+
+def _as_vector(value: Any) -> np.ndarray | None:
+    """A row, column or cell array of numbers or strings as a 1-D array; otherwise None."""
+    if _is_cell(value):
+        # Some files repeat the labels once per view.
+        same = all(not issparse(item) and np.array_equal(item, value[0]) for item in value)
+        return _as_vector(value[0]) if same else None
+    if isinstance(value, list):
+        # An empty cell is an unlabelled row.
+        value = ["" if isinstance(item, np.ndarray) and not item.size else item for item in value]
+        if any(isinstance(item, list) or np.ndim(item) for item in value):
+            return None
+    if issparse(value):
+        value = value.toarray() if 1 in value.shape else None
+    array = np.atleast_1d(np.squeeze(value))
+    if _is_matrix(array):
+        # Likewise as the equal columns, or rows, of a matrix.
+        repeated = [m[0] for m in (array.T, array) if np.array_equal(m[:-1], m[1:], equal_nan=True)]
+        return repeated[0] if len(repeated) == 1 else None
+    return array if array.ndim == 1 and array.size and array.dtype.kind in "biufUS" else None
+
+
+def describe(variables: Variables) -> str:
+    return ", ".join(f"{name} ({_shape(value)})" for name, value in variables.items()) or "none"
+
+
+def _shape(value: Any) -> str:
+    if isinstance(value, Unreadable):
+        return f"{value.kind}, which is not read"
+    if isinstance(value, list):
+        nested = value and all(isinstance(row, list) for row in value)
+        return f"cell array of {len(value)}" + (f" x {len(value[0])}" if nested else "")
+    return " x ".join(map(str, getattr(value, "shape", ()))) or type(value).__name__
+
+
+# The variables of a MATLAB v7.3 file that pymatreader would misread or fail on.
+
+
+def _survey(path: Path) -> tuple[dict[str, Any], list[str] | None]:
+    """Replacements for such variables, and the names to leave to pymatreader; None for all."""
+    # Imported here because it is slow to load and most users never need it.
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return {}, None
+    with h5py.File(path, "r") as file:
+        replaced = dict(_replacements(file))
+        return replaced, [name for name in file if name[0] != "#" and name not in replaced]
+
+
+def _kind(node: Any) -> str:
+    kind = node.attrs.get("MATLAB_class", "")
+    return kind.decode() if isinstance(kind, bytes) else kind
+
+
+def _replacements(struct: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, node in struct.items():
+        kind = _kind(node)
+        if name[0] == "#" or "MATLAB_empty" in node.attrs:
+            continue
+        if kind == "struct":
+            yield from _replacements(node, f"{prefix}{name}.")
+            continue
+        fault = _fault(node)
+        if fault:
+            yield prefix + name, Unreadable(fault)
+        elif kind == "char" and node.shape[1] > 1:
+            # HDF5 holds the transpose. Each row is one string, even if it has one letter.
+            yield prefix + name, np.array(["".join(map(chr, row)) for row in node[()].T])
+
+
+def _fault(node: Any) -> str | None:
+    kind = _kind(node)
+    if kind not in _PLAIN:
+        return f"MATLAB {kind}"
+    if "MATLAB_empty" in node.attrs:
+        return None
+    if kind == "char" and node.ndim > 2:
+        return f"{node.ndim}-D char array"
+    if kind != "cell":
+        return None
+    if sum(size > 1 for size in node.shape) > 1:
+        return f"cell array of {' x '.join(map(str, node.shape[::-1]))}"
+    faults = (_fault(node.file[reference]) for reference in node[()].flat)
+    return next((f"cell array that holds a {fault}" for fault in faults if fault), None)

@@ -1,4 +1,4 @@
-"""What every reader is asked, and what it returns."""
+"""What every reader is asked, what it returns, and what it raises."""
 
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -86,7 +86,7 @@ class Dataset:
     as `views=`, the names select the same features from another file, whatever their order there.
     If rows were dropped, `kept` says which of the file's rows are here; `ids` still lists them all.
     `features` names the columns of each view after encoding, such as "sex_F" for an indicator.
-    `recipe` is described in readers/recipes.py.
+    `recipe` is described in reading.py.
     """
 
     views: list[View]
@@ -113,42 +113,6 @@ class ViewsAndLabels(tuple[list[View], np.ndarray | None]):
 def members(group: Group) -> list[Key]:
     """The keys of a group of columns, which may be given as a single key."""
     return list(group) if isinstance(group, Iterable) and not isinstance(group, str) else [group]
-
-
-def excerpt(value: object) -> str:
-    """As `repr`, but the middle of a long text is left out."""
-    printer = reprlib.Repr()
-    printer.maxstring = 60
-    return printer.repr(value)
-
-
-def listing(items: Iterable[object], limit: int = 8) -> str:
-    """The first few items, for an error message."""
-    shown = [excerpt(item) for item in islice(items, limit + 1)]
-    return ", ".join(shown[:limit]) + (", ..." if len(shown) > limit else "")
-
-
-# Errors that state a cause, and the keywords of `read` that address it.
-
-
-class Hint:
-    """Keywords, and the case in which they are the right ones."""
-
-    def __init__(self, case: str, **keywords: object) -> None:
-        self.case = case
-        self.keywords = keywords
-
-    def __str__(self) -> str:
-        values = ", ".join(f"{name}={value!r}" for name, value in self.keywords.items())
-        return f"{values} {self.case}"
-
-
-class ReadError(ValueError):
-    """The first fault that was found in a file. The command line prints its hints as flags."""
-
-    def __init__(self, cause: str, *hints: Hint) -> None:
-        super().__init__(f"{cause} Pass {'; or '.join(map(str, hints))}." if hints else cause)
-        self.hints = hints
 
 
 # Views as dense or sparse matrices of floats.
@@ -178,3 +142,39 @@ def rows_with_nan(view: View) -> np.ndarray:
         return np.asarray(np.isnan(view).any(axis=1))
     entries = view.tocoo()
     return np.isin(np.arange(view.shape[0]), entries.row[np.isnan(entries.data)])
+
+
+# Errors that state a cause, and the keywords of `read` that address it.
+
+
+class Hint:
+    """Keywords, and the case in which they are the right ones."""
+
+    def __init__(self, case: str, **keywords: object) -> None:
+        self.case = case
+        self.keywords = keywords
+
+    def __str__(self) -> str:
+        values = ", ".join(f"{name}={value!r}" for name, value in self.keywords.items())
+        return f"{values} {self.case}"
+
+
+class ReadError(ValueError):
+    """The first fault that was found in a file. The command line prints its hints as flags."""
+
+    def __init__(self, cause: str, *hints: Hint) -> None:
+        super().__init__(f"{cause} Pass {'; or '.join(map(str, hints))}." if hints else cause)
+        self.hints = hints
+
+
+def excerpt(value: object) -> str:
+    """As `repr`, but the middle of a long text is left out."""
+    printer = reprlib.Repr()
+    printer.maxstring = 60
+    return printer.repr(value)
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """The first few items, for an error message."""
+    shown = [excerpt(item) for item in islice(items, limit + 1)]
+    return ", ".join(shown[:limit]) + (", ..." if len(shown) > limit else "")

@@ -1,4 +1,7 @@
-"""Delimited text and worksheets as rows of strings, before any cell is given a meaning."""
+"""From delimited text, a worksheet or an ARFF file to a `FileTable`: named columns of strings.
+
+No column is given a meaning here. That is done in tables.py.
+"""
 
 import csv
 import io
@@ -23,6 +26,64 @@ Rows = dict[int, list[str]]
 # Ties go to the earlier one: a file with decimal commas also splits evenly at its commas.
 _DELIMITERS = "\t;|,"
 _SAMPLE = 100
+
+Names = tuple[str, ...]
+
+_DECLARATION = re.compile(r"@(relation|attribute|inputs?|outputs?)\b\s*(.*)", re.I)
+_ATTRIBUTE = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^\s{]+)\s*(.*)""")
+_IN_BRACES = re.compile(r"\{(.*?)\}\s*(%.*)?")
+_QUOTED = r"""'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)"|"""
+# A token is a quoted value, a comment, a comma or a plain value. Only a list of names or
+# categories that has commas may have spaces inside a plain value.
+_TOKEN = re.compile(_QUOTED + r"%.*|,|[^\s,]+")
+_TOKEN_WITH_SPACES = re.compile(_QUOTED + r",|[^\s,][^,]*")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_OTHER_TYPES = re.compile(r"(numeric|real|integer|string|date)\b", re.I)
+# KEEL's marks for a missing value and for a row without a label.
+_NULL, _UNLABELED = "<null>", "unlabeled"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    position: int
+    name: str | None  # None in a table without a header
+    cells: tuple[str, ...]
+    categories: tuple[str, ...] | None = None  # if a header declares them
+    is_date: bool = False  # likewise; a date such as 03.04 is not a number
+
+    @property
+    def key(self) -> Key:
+        """What the user would pass to choose this column."""
+        return self.name or self.position
+
+
+@dataclass(frozen=True)
+class FileTable:
+    """`declared` tables are ARFF or KEEL, and the second may name its `inputs` and `outputs`."""
+
+    columns: list[Column]
+    rows: list[int]
+    width: int  # counting empty columns
+    delimiter: str | None = None
+    declared: bool = False
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    sparse: bool = False
+
+    @cached_property
+    def by_name(self) -> dict[str | None, list[Column]]:
+        found: dict[str | None, list[Column]] = {}
+        for column in self.columns:
+            found.setdefault(column.name, []).append(column)
+        return found
+
+    def describe_cell(self, index: int, column: Column) -> str:
+        """The start of an error message about one cell."""
+        place = f"row {self.rows[index]}, column {excerpt(column.key)}"
+        return f"{place} holds {excerpt(column.cells[index])}"
+
+
+# Delimited text and worksheets as rows of strings.
 
 
 def find_delimiter(text: str) -> str:
@@ -54,7 +115,7 @@ def _split(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[
     number = 1
     try:
         for row in reader:
-            yield number, [tidy(cell) for cell in row]
+            yield number, [_tidy(cell) for cell in row]
             number = reader.line_num + 1
     except csv.Error as error:
         if strict:
@@ -97,7 +158,7 @@ def _has_numbers(sheet: Any) -> bool:
     return any(is_number(_as_text(value, ".")) for row in sheet.values for value in row)
 
 
-def tidy(cell: str) -> str:
+def _tidy(cell: str) -> str:
     """Cells that look alike must be equal, or one class would become two."""
     return normalize("NFC", cell).replace("\N{MINUS SIGN}", "-").replace("\0", "").strip()
 
@@ -106,50 +167,10 @@ def _as_text(value: object, decimal: str) -> str:
     """Stored numbers take the decimal mark of the numbers that were typed as text."""
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", decimal)
-    return "" if value is None else tidy(str(value))
+    return "" if value is None else _tidy(str(value))
 
 
 # Where a table starts in its file, and whether its first row holds names or data.
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    position: int
-    name: str | None  # None in a table without a header
-    cells: tuple[str, ...]
-    categories: tuple[str, ...] | None = None  # if a header declares them
-    is_date: bool = False  # likewise; a date such as 03.04 is not a number
-
-    @property
-    def key(self) -> Key:
-        """What the user would pass to choose this column."""
-        return self.name or self.position
-
-
-@dataclass(frozen=True)
-class FileTable:
-    """`declared` tables are ARFF or KEEL, and the second may name its `inputs` and `outputs`."""
-
-    columns: list[Column]
-    rows: list[int]
-    width: int  # counting empty columns
-    delimiter: str | None = None
-    declared: bool = False
-    inputs: tuple[str, ...] = ()
-    outputs: tuple[str, ...] = ()
-    sparse: bool = False
-
-    @cached_property
-    def by_name(self) -> dict[str | None, list[Column]]:
-        found: dict[str | None, list[Column]] = {}
-        for column in self.columns:
-            found.setdefault(column.name, []).append(column)
-        return found
-
-    def describe_cell(self, index: int, column: Column) -> str:
-        """The start of an error message about one cell."""
-        place = f"row {self.rows[index]}, column {excerpt(column.key)}"
-        return f"{place} holds {excerpt(column.cells[index])}"
 
 
 def lay_out(rows: Rows, header: int | str | None, known: Collection[str]) -> FileTable:
@@ -258,24 +279,8 @@ def _check_widths(body: Rows, start: int, first: list[str]) -> None:
             )
 
 
-# Weka's ARFF, and KEEL's dialect of it, as a table whose columns are declared.
-#
-# The ARFF readers of SciPy and liac-arff refuse KEEL's header, and rows that Weka accepts.
-
-Names = tuple[str, ...]
-
-_DECLARATION = re.compile(r"@(relation|attribute|inputs?|outputs?)\b\s*(.*)", re.I)
-_ATTRIBUTE = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^\s{]+)\s*(.*)""")
-_IN_BRACES = re.compile(r"\{(.*?)\}\s*(%.*)?")
-_QUOTED = r"""'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)"|"""
-# A token is a quoted value, a comment, a comma or a plain value. Only a list of names or
-# categories that has commas may have spaces inside a plain value.
-_TOKEN = re.compile(_QUOTED + r"%.*|,|[^\s,]+")
-_TOKEN_WITH_SPACES = re.compile(_QUOTED + r",|[^\s,][^,]*")
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_OTHER_TYPES = re.compile(r"(numeric|real|integer|string|date)\b", re.I)
-# KEEL's marks for a missing value and for a row without a label.
-_NULL, _UNLABELED = "<null>", "unlabeled"
+# Weka's ARFF, and KEEL's dialect of it, whose columns are declared. The readers of SciPy and
+# liac-arff refuse KEEL's header, and rows that Weka accepts.
 
 
 def is_arff(lines: list[str]) -> bool:
@@ -338,7 +343,7 @@ def _header(lines: dict[int, str]) -> tuple[list[Column], Names, Names]:
 
 def _attribute(text: str, number: int, position: int) -> Column:
     parts = _ATTRIBUTE.fullmatch(text)
-    name, kind = (tidy(parts[1].strip("'\"")), parts[2]) if parts else ("", "")
+    name, kind = (_tidy(parts[1].strip("'\"")), parts[2]) if parts else ("", "")
     nominal = _IN_BRACES.fullmatch(kind)
     categories = _items(nominal[1]) if nominal else ()
     if categories:
@@ -363,11 +368,11 @@ def _values(text: str, token: re.Pattern[str] = _TOKEN) -> list[str]:
         word = match[0]
         if match.lastindex:
             quoted = match[match.lastindex]
-            values.append(tidy(re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), quoted)))
+            values.append(_tidy(re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), quoted)))
         elif word in ("?", _NULL) or word == previous == ",":
             values.append("")
         elif word != "," and word[0] != "%":
-            values.append(tidy(word))
+            values.append(_tidy(word))
         previous = word
     return [*values, ""] if values and previous == "," else values
 

@@ -1,4 +1,9 @@
-"""Recognise a file's format, and load its cells or variables."""
+"""`read`: load each of a user's files, pass it to the reader for its format, and join the results.
+
+The readers are tables.py, arrays.py and libsvm.py. Each takes `ReadOptions` and gives a `Dataset`.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -37,6 +42,272 @@ ARRAYS = {".mat": load_mat, ".npz": load_npz}
 # Binary files that would otherwise be reported as badly encoded text.
 _UNSUPPORTED = {".xls", ".ods", ".npy", ".pkl", ".h5", ".parquet", ".zip", ".gz", ".bz2", ".xz"}
 
+Source = FileTable | Variables | Libsvm
+
+Recipe = dict[str, Any]
+
+REPEATED = ("label", "views", "id", "ignore", "unlabeled", "categorical", "missing", "row_data")
+
+Part = tuple[Path, Dataset]
+
+File = str | PathLike[str]
+Sources = Sequence[tuple[Path, Source]]
+
+
+def read(
+    path: File | Sequence[File],
+    label: Key | PathLike[str] | None = None,
+    *,
+    views: Sequence[Group] | None = None,
+    id: Key | None = None,
+    ignore: Key | Sequence[Key] = (),
+    unlabeled: str | float | None = None,
+    header: int | Literal["auto"] | None = "auto",
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+    sheet: str | None = None,
+    samples: str | None = None,
+    categorical: Literal["onehot", "ordinal"] | None = None,
+    categorical_columns: Key | Sequence[Key] = (),
+    missing: Literal["drop", "keep"] | None = None,
+    sparse: bool = False,
+    row_data: Key | Sequence[Key] | Mapping[str, Key] = (),
+    like: File | Sequence[File] | None = None,
+) -> ViewsAndLabels:
+    """Read `(views, y)` from CSV, TSV, xlsx, ARFF, KEEL, MATLAB, .npz or LIBSVM files.
+
+    A file that cannot be read, or could be read in two ways, raises a ValueError. It states the
+    first cause that was found, and the keyword that addresses it.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        A file, or several files with one view each.
+    label : str, int, path or False, optional
+        The column or variable of the labels, or a table that holds only labels and ids. By
+        default a usual name such as "label", "class" or "y" is looked for; False turns that off.
+    views : list, optional
+        One entry per view. In a table, a list of columns or a pattern such as "fou_*"; in a
+        MATLAB or .npz file, a variable. Columns are names, or positions counted from 0.
+    id : str or int, optional
+        The column by which rows are matched across tables.
+    ignore : list, optional
+        Columns of a table to leave out.
+    unlabeled : str or float, optional
+        A label that, like an empty one, marks an unlabelled row.
+    header : int, None or "auto"
+        The number of rows above a table's header, or None if it has no header.
+    decimal : {".", ","}, optional
+        The decimal mark. Giving it also allows thousands separators.
+    encoding : str
+        The encoding of text files.
+    sheet : str, optional
+        The name of a worksheet.
+    samples : {"rows", "columns"}, optional
+        Where the samples lie, for a MATLAB or .npz file whose shapes do not tell.
+    categorical : {"onehot", "ordinal"}, optional
+        Encode a categorical column as one indicator per category, or as one number. By default
+        such a column is an error.
+    categorical_columns : list, optional
+        Columns to encode although they hold numbers.
+    missing : {"drop", "keep"}, optional
+        Leave out the rows with a missing feature, or keep such features as NaN. By default a
+        missing feature in a table is an error. Dropping more than half of the rows warns.
+    sparse : bool
+        Return views that the file stores sparsely as `scipy.sparse.csr_array`.
+    row_data : list or dict, optional
+        Columns or variables to set aside, since they describe the rows but are not features. A
+        dict gives them other names, as in {"task": 3}.
+    like : path or list of paths, optional
+        The training files. `path` then gets their columns, categories and LIBSVM indices. The
+        other keywords apply to both.
+
+    Returns
+    -------
+    views : list of arrays
+        Float matrices with one row per sample.
+    y : array or None
+        The classes or real targets, if there are any. An unlabelled row is NaN among numbers and
+        None among strings. The pair `(views, y)` also has the attribute `row_data`, a dict.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> from twinview.data import read
+    >>> with TemporaryDirectory() as folder:
+    ...     path = Path(folder, "pets.csv")
+    ...     _ = path.write_text("coat,weight,label\\nlong,4.5,cat\\nshort,20,dog\\n")
+    ...     views, y = read(path, categorical="onehot")
+    >>> views[0].tolist(), y.tolist()
+    ([[1.0, 0.0, 4.5], [0.0, 1.0, 20.0]], ['cat', 'dog'])
+    """
+    data = read_dataset(**locals())  # the arguments, which are the only local names so far
+    if unlabeled is None and zero_may_be_unlabelled(data):
+        warn(
+            "The labels are -1, 0 and 1. Pass unlabeled=0 to read if 0 marks unlabelled rows, as "
+            "it does for SVMlight; or unlabeled='' if it is a class."
+        )
+    if data.kept is not None and data.kept.mean() < 0.5:
+        warn(
+            f"missing='drop' left out {(~data.kept).sum()} of {len(data.kept)} rows. To keep more, "
+            "leave out the features with the most missing values, by ignore= or views=."
+        )
+    result = ViewsAndLabels((data.views, data.y))
+    result.row_data = data.row_data
+    return result
+
+
+def read_dataset(
+    path: File | Sequence[File],
+    label: Key | PathLike[str] | None = None,
+    *,
+    like: File | Sequence[File] | None = None,
+    recipe: Recipe | None = None,
+    **keywords: Any,
+) -> Dataset:
+    """As `read`, with row ids, column names and a recipe.
+
+    With the `recipe` of the training files, the labels, the row data and the ignored columns may
+    be absent. The keyword `task` settles what a file leaves open; see `ReadOptions`.
+    """
+    given: Keywords = keywords | ({} if label is None else {"label": label})
+    if like is not None:
+        # A file of labels belongs to `path` alone.
+        own = {"label": label} if _label_file(label) else {}
+        recipe = _read(_paths(like), given | dict.fromkeys(own, False), None).recipe
+        given = {name: value for name, value in given.items() if name not in REPEATED} | own
+    return _read(_paths(path), given, recipe)
+
+
+def _paths(path: File | Sequence[File]) -> list[Path]:
+    paths = [Path(p).expanduser() for p in ([path] if isinstance(path, str | PathLike) else path)]
+    if not paths:
+        raise ValueError("path is an empty list. Give at least one file.")
+    return paths
+
+
+def _label_file(label: object) -> Path | None:
+    if isinstance(label, PathLike) or (
+        isinstance(label, str) and Path(label).suffix.lower() in TABLES
+    ):
+        return Path(label).expanduser()
+    return None
+
+
+def _options(keywords: Keywords) -> ReadOptions:
+    label, views, row_data = (keywords.get(name) for name in ("label", "views", "row_data"))
+    if not isinstance(row_data, Mapping):
+        row_data = {str(key): key for key in ([] if row_data is None else members(row_data))}
+    normalised: Keywords = {
+        "label": None if _label_file(label) else label,
+        "views": None if views is None else [views] if isinstance(views, str) else list(views),
+        "row_data": dict(row_data),
+        "ignore": members(keywords.get("ignore", ())),
+        "categorical_columns": members(keywords.get("categorical_columns", ())),
+    }
+    return ReadOptions(**keywords | normalised)
+
+
+def _read(paths: list[Path], keywords: Keywords, recipe: Recipe | None) -> Dataset:
+    options = _options(keywords)
+    contents = [load(path, options) for path in paths]
+    if recipe:
+        options = _options(_following(recipe, kind_of(contents[0]), keywords))
+    label_file = _label_file(keywords.get("label"))
+    options = replace(options, alone=len(paths) == 1 and not label_file)
+    sources = [(path, _laid_out(path, each, options)) for path, each in zip(paths, contents)]
+    _check_applicable(sources, options)
+    if not recipe:
+        _check_found(sources, options)
+    parts = _read_all(sources, options)
+    if label_file:
+        parts.append((label_file, _read_labels(label_file, options)))
+    data = join(parts, options)
+    return replace(data, recipe=_recipe_of(data, options))
+
+
+def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
+    parts: list[Part] = []
+    done = 0
+    for path, source in sources:
+        # With several files, each that holds features takes the next group of columns.
+        groups = options.views
+        if len(sources) > 1:
+            groups = list(groups or ())[done : done + 1] or None
+        training = [each for each in options.training[done:] if each["kind"] == kind_of(source)]
+        with _naming_file(path):
+            data = _read_one(path, source, replace(options, views=groups, training=training))
+        parts.append((path, data))
+        done += len(data.views)
+    files = sum(bool(data.views) for _, data in parts)
+    if len(sources) > 1 and options.views and len(options.views) != files:
+        raise ValueError(
+            f"views= has {len(options.views)} entries, but {files} of the files hold features. "
+            "Give one entry for each."
+        )
+    return parts
+
+
+def _read_one(path: Path, source: Source, options: ReadOptions) -> Dataset:
+    if isinstance(source, FileTable):
+        return read_table(source, options)
+    if isinstance(source, Libsvm):
+        return read_libsvm(source, options)
+    return read_arrays(source, options, rows_by_default=path.suffix.lower() == ".npz")
+
+
+def _read_labels(path: Path, options: ReadOptions) -> Dataset:
+    options = replace(options, views=None)
+    table = _laid_out(path, load(path, options), options)
+    with _naming_file(path):
+        if not isinstance(table, FileTable):
+            raise ValueError("a file of labels must be a CSV, TSV or xlsx table.")
+        return read_label_table(table, options)
+
+
+def _check_found(sources: Sources, options: ReadOptions) -> None:
+    """A name may be in any one of the files, but one that is in none is a mistake."""
+    keys = [*options.ignore, *options.categorical_columns, *options.row_data.values()]
+    named = [(path, source) for path, source in sources if not isinstance(source, Libsvm)]
+    for key in keys:
+        _look_up(named, key)
+    label = options.label
+    if label is None or label is False or len(named) < len(sources):
+        return
+    # In an array file, a position is a column of its one matrix.
+    if isinstance(label, str) or all(isinstance(source, FileTable) for _, source in sources):
+        _look_up(sources, label)
+
+
+def _look_up(sources: Sources, key: Key) -> None:
+    errors = []
+    for path, source in sources:
+        try:
+            with _naming_file(path):
+                if isinstance(source, FileTable):
+                    require(source, key)
+                elif isinstance(source, dict):
+                    require_variable(source, str(key))
+            return
+        except ValueError as error:
+            errors.append(str(error))
+    raise ValueError(" ".join(errors) or f"{key!r} was not found: LIBSVM files name no columns.")
+
+
+def _check_applicable(sources: Sources, options: ReadOptions) -> None:
+    """Refuse keywords that do not apply to these files, so that none is silently ignored."""
+    kinds = {kind_of(source) for _, source in sources}
+    if options.ignore and "table" not in kinds:
+        raise ValueError("ignore= is for tables. Choose what to read with views=.")
+    if options.categorical_columns and "table" not in kinds:
+        raise ValueError("categorical_columns= is for tables.")
+    if options.samples == "columns" and "arrays" not in kinds:
+        raise ValueError("samples= is for .mat and .npz files. Save one row per sample.")
+
+
+# Recognise a file's format, and load its cells or variables.
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -46,12 +317,11 @@ class Cells:
     delimiter: str | None = None
 
 
-Source = FileTable | Variables | Libsvm
 Contents = Source | Cells
 
 
 @contextmanager
-def naming_file(path: Path) -> Iterator[None]:
+def _naming_file(path: Path) -> Iterator[None]:
     """Put the file's path before the message of a reader's error."""
     try:
         yield
@@ -64,7 +334,7 @@ def load(path: Path, options: ReadOptions) -> Contents:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise FileNotFoundError(f"{path}: there is no such file.")
-    with naming_file(path):
+    with _naming_file(path):
         if suffix in _UNSUPPORTED:
             raise ValueError(f"{suffix} files are not read. Unpack it, or save it as CSV or .npz.")
         if suffix in ARRAYS:
@@ -97,58 +367,14 @@ def kind_of(contents: Contents) -> str:
     return "libsvm" if isinstance(contents, Libsvm) else "arrays"
 
 
-def laid_out(path: Path, contents: Contents, options: ReadOptions) -> Source:
+def _laid_out(path: Path, contents: Contents, options: ReadOptions) -> Source:
     if not isinstance(contents, Cells):
         return contents
-    with naming_file(path):
+    with _naming_file(path):
         return replace(parse_table(contents.rows, options), delimiter=contents.delimiter)
 
 
-# How training files were read, so that test files can be read in the same way.
-#
-# A recipe holds plain values only, since it is saved with a model. `keywords` are those of `read`,
-# `origins` has one entry per view, and the `kind` of the first file is "table", "arrays" or
-# "libsvm".
-
-Recipe = dict[str, Any]
-
-REPEATED = ("label", "views", "id", "ignore", "unlabeled", "categorical", "missing", "row_data")
-
-
-def recipe_of(data: Dataset, options: ReadOptions) -> Recipe:
-    """Columns are remembered by their names if they have any, and otherwise as they were given."""
-    keywords = {name: getattr(options, name) for name in REPEATED}
-    if options.views:
-        keywords["views"] = [g if isinstance(g, str) else members(g) for g in options.views]
-    if all(data.columns):
-        keywords |= {"views": data.columns, "ignore": ()}
-        if not isinstance(options.label, str | bool):
-            keywords["label"] = next((o["label"] for o in data.origins if o.get("label")), None)
-        for origin in data.origins:
-            keywords["row_data"] = keywords["row_data"] | origin.get("row_data", {})
-    return {"kind": data.origins[0]["kind"], "keywords": keywords, "origins": data.origins}
-
-
-def following(recipe: Recipe, kind: str, given: Keywords) -> Keywords:
-    """The keywords for test files of this kind. Those that were given take precedence."""
-    keywords, origins = recipe["keywords"], recipe["origins"]
-    if recipe["kind"] not in (kind, None):
-        # Another kind of file has other names, so its features are taken by position.
-        general = {"missing": keywords.get("missing")}
-        if kind != "libsvm":
-            general["row_data"] = list(keywords.get("row_data", ()))
-        return general | given
-    if {"label", "ignore", "views"} & set(given):
-        # The columns may then lie elsewhere than in the training file.
-        origins = [origin | {"outline": None, "width": None} for origin in origins]
-        if not isinstance(keywords.get("label"), str):
-            keywords = keywords | {"label": None, "ignore": ()}
-    return keywords | {"training": origins} | given
-
-
 # Several files as one data set, matched row by row or by id.
-
-Part = tuple[Path, Dataset]
 
 
 def join(parts: list[Part], options: ReadOptions) -> Dataset:
@@ -290,262 +516,37 @@ def _merged_labels(parts: list[Part]) -> np.ndarray | None:
     return label_array(merged) if columns else None
 
 
-# Read each of a user's files with the reader for its format, and join the results.
-
-File = str | PathLike[str]
-Sources = Sequence[tuple[Path, Source]]
-
-
-def read_dataset(
-    path: File | Sequence[File],
-    label: Key | PathLike[str] | None = None,
-    *,
-    like: File | Sequence[File] | None = None,
-    recipe: Recipe | None = None,
-    **keywords: Any,
-) -> Dataset:
-    """As `read`, with row ids, column names and a recipe.
-
-    With the `recipe` of the training files, the labels, the row data and the ignored columns may
-    be absent. The keyword `task` settles what a file leaves open; see `ReadOptions`.
-    """
-    given: Keywords = keywords | ({} if label is None else {"label": label})
-    if like is not None:
-        # A file of labels belongs to `path` alone.
-        own = {"label": label} if _label_file(label) else {}
-        recipe = _read(_paths(like), given | dict.fromkeys(own, False), None).recipe
-        given = {name: value for name, value in given.items() if name not in REPEATED} | own
-    return _read(_paths(path), given, recipe)
+# A recipe says how training files were read, so that test files can be read in the same way. It
+# holds plain values only, since it is saved with a model. `keywords` are those of `read`, `origins`
+# has one entry per view, and the `kind` of the first file is "table", "arrays" or "libsvm".
 
 
-def _paths(path: File | Sequence[File]) -> list[Path]:
-    paths = [Path(p).expanduser() for p in ([path] if isinstance(path, str | PathLike) else path)]
-    if not paths:
-        raise ValueError("path is an empty list. Give at least one file.")
-    return paths
+def _recipe_of(data: Dataset, options: ReadOptions) -> Recipe:
+    """Columns are remembered by their names if they have any, and otherwise as they were given."""
+    keywords = {name: getattr(options, name) for name in REPEATED}
+    if options.views:
+        keywords["views"] = [g if isinstance(g, str) else members(g) for g in options.views]
+    if all(data.columns):
+        keywords |= {"views": data.columns, "ignore": ()}
+        if not isinstance(options.label, str | bool):
+            keywords["label"] = next((o["label"] for o in data.origins if o.get("label")), None)
+        for origin in data.origins:
+            keywords["row_data"] = keywords["row_data"] | origin.get("row_data", {})
+    return {"kind": data.origins[0]["kind"], "keywords": keywords, "origins": data.origins}
 
 
-def _label_file(label: object) -> Path | None:
-    if isinstance(label, PathLike) or (
-        isinstance(label, str) and Path(label).suffix.lower() in TABLES
-    ):
-        return Path(label).expanduser()
-    return None
-
-
-def _options(keywords: Keywords) -> ReadOptions:
-    label, views, row_data = (keywords.get(name) for name in ("label", "views", "row_data"))
-    if not isinstance(row_data, Mapping):
-        row_data = {str(key): key for key in ([] if row_data is None else members(row_data))}
-    normalised: Keywords = {
-        "label": None if _label_file(label) else label,
-        "views": None if views is None else [views] if isinstance(views, str) else list(views),
-        "row_data": dict(row_data),
-        "ignore": members(keywords.get("ignore", ())),
-        "categorical_columns": members(keywords.get("categorical_columns", ())),
-    }
-    return ReadOptions(**keywords | normalised)
-
-
-def _read(paths: list[Path], keywords: Keywords, recipe: Recipe | None) -> Dataset:
-    options = _options(keywords)
-    contents = [load(path, options) for path in paths]
-    if recipe:
-        options = _options(following(recipe, kind_of(contents[0]), keywords))
-    label_file = _label_file(keywords.get("label"))
-    options = replace(options, alone=len(paths) == 1 and not label_file)
-    sources = [(path, laid_out(path, each, options)) for path, each in zip(paths, contents)]
-    _check_applicable(sources, options)
-    if not recipe:
-        _check_found(sources, options)
-    parts = _read_all(sources, options)
-    if label_file:
-        parts.append((label_file, _read_labels(label_file, options)))
-    data = join(parts, options)
-    return replace(data, recipe=recipe_of(data, options))
-
-
-def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
-    parts: list[Part] = []
-    done = 0
-    for path, source in sources:
-        # With several files, each that holds features takes the next group of columns.
-        groups = options.views
-        if len(sources) > 1:
-            groups = list(groups or ())[done : done + 1] or None
-        training = [each for each in options.training[done:] if each["kind"] == kind_of(source)]
-        with naming_file(path):
-            data = _read_one(path, source, replace(options, views=groups, training=training))
-        parts.append((path, data))
-        done += len(data.views)
-    files = sum(bool(data.views) for _, data in parts)
-    if len(sources) > 1 and options.views and len(options.views) != files:
-        raise ValueError(
-            f"views= has {len(options.views)} entries, but {files} of the files hold features. "
-            "Give one entry for each."
-        )
-    return parts
-
-
-def _read_one(path: Path, source: Source, options: ReadOptions) -> Dataset:
-    if isinstance(source, FileTable):
-        return read_table(source, options)
-    if isinstance(source, Libsvm):
-        return read_libsvm(source, options)
-    return read_arrays(source, options, rows_by_default=path.suffix.lower() == ".npz")
-
-
-def _read_labels(path: Path, options: ReadOptions) -> Dataset:
-    options = replace(options, views=None)
-    table = laid_out(path, load(path, options), options)
-    with naming_file(path):
-        if not isinstance(table, FileTable):
-            raise ValueError("a file of labels must be a CSV, TSV or xlsx table.")
-        return read_label_table(table, options)
-
-
-def _check_found(sources: Sources, options: ReadOptions) -> None:
-    """A name may be in any one of the files, but one that is in none is a mistake."""
-    keys = [*options.ignore, *options.categorical_columns, *options.row_data.values()]
-    named = [(path, source) for path, source in sources if not isinstance(source, Libsvm)]
-    for key in keys:
-        _look_up(named, key)
-    label = options.label
-    if label is None or label is False or len(named) < len(sources):
-        return
-    # In an array file, a position is a column of its one matrix.
-    if isinstance(label, str) or all(isinstance(source, FileTable) for _, source in sources):
-        _look_up(sources, label)
-
-
-def _look_up(sources: Sources, key: Key) -> None:
-    errors = []
-    for path, source in sources:
-        try:
-            with naming_file(path):
-                if isinstance(source, FileTable):
-                    require(source, key)
-                elif isinstance(source, dict):
-                    require_variable(source, str(key))
-            return
-        except ValueError as error:
-            errors.append(str(error))
-    raise ValueError(" ".join(errors) or f"{key!r} was not found: LIBSVM files name no columns.")
-
-
-def _check_applicable(sources: Sources, options: ReadOptions) -> None:
-    """Refuse keywords that do not apply to these files, so that none is silently ignored."""
-    kinds = {kind_of(source) for _, source in sources}
-    if options.ignore and "table" not in kinds:
-        raise ValueError("ignore= is for tables. Choose what to read with views=.")
-    if options.categorical_columns and "table" not in kinds:
-        raise ValueError("categorical_columns= is for tables.")
-    if options.samples == "columns" and "arrays" not in kinds:
-        raise ValueError("samples= is for .mat and .npz files. Save one row per sample.")
-
-
-# `read`, the one entry to the readers.
-
-
-def read(
-    path: File | Sequence[File],
-    label: Key | PathLike[str] | None = None,
-    *,
-    views: Sequence[Group] | None = None,
-    id: Key | None = None,
-    ignore: Key | Sequence[Key] = (),
-    unlabeled: str | float | None = None,
-    header: int | Literal["auto"] | None = "auto",
-    decimal: str | None = None,
-    encoding: str = "utf-8-sig",
-    sheet: str | None = None,
-    samples: str | None = None,
-    categorical: Literal["onehot", "ordinal"] | None = None,
-    categorical_columns: Key | Sequence[Key] = (),
-    missing: Literal["drop", "keep"] | None = None,
-    sparse: bool = False,
-    row_data: Key | Sequence[Key] | Mapping[str, Key] = (),
-    like: File | Sequence[File] | None = None,
-) -> ViewsAndLabels:
-    """Read `(views, y)` from CSV, TSV, xlsx, ARFF, KEEL, MATLAB, .npz or LIBSVM files.
-
-    A file that cannot be read, or could be read in two ways, raises a ValueError. It states the
-    first cause that was found, and the keyword that addresses it.
-
-    Parameters
-    ----------
-    path : path or list of paths
-        A file, or several files with one view each.
-    label : str, int, path or False, optional
-        The column or variable of the labels, or a table that holds only labels and ids. By
-        default a usual name such as "label", "class" or "y" is looked for; False turns that off.
-    views : list, optional
-        One entry per view. In a table, a list of columns or a pattern such as "fou_*"; in a
-        MATLAB or .npz file, a variable. Columns are names, or positions counted from 0.
-    id : str or int, optional
-        The column by which rows are matched across tables.
-    ignore : list, optional
-        Columns of a table to leave out.
-    unlabeled : str or float, optional
-        A label that, like an empty one, marks an unlabelled row.
-    header : int, None or "auto"
-        The number of rows above a table's header, or None if it has no header.
-    decimal : {".", ","}, optional
-        The decimal mark. Giving it also allows thousands separators.
-    encoding : str
-        The encoding of text files.
-    sheet : str, optional
-        The name of a worksheet.
-    samples : {"rows", "columns"}, optional
-        Where the samples lie, for a MATLAB or .npz file whose shapes do not tell.
-    categorical : {"onehot", "ordinal"}, optional
-        Encode a categorical column as one indicator per category, or as one number. By default
-        such a column is an error.
-    categorical_columns : list, optional
-        Columns to encode although they hold numbers.
-    missing : {"drop", "keep"}, optional
-        Leave out the rows with a missing feature, or keep such features as NaN. By default a
-        missing feature in a table is an error. Dropping more than half of the rows warns.
-    sparse : bool
-        Return views that the file stores sparsely as `scipy.sparse.csr_array`.
-    row_data : list or dict, optional
-        Columns or variables to set aside, since they describe the rows but are not features. A
-        dict gives them other names, as in {"task": 3}.
-    like : path or list of paths, optional
-        The training files. `path` then gets their columns, categories and LIBSVM indices. The
-        other keywords apply to both.
-
-    Returns
-    -------
-    views : list of arrays
-        Float matrices with one row per sample.
-    y : array or None
-        The classes or real targets, if there are any. An unlabelled row is NaN among numbers and
-        None among strings. The pair `(views, y)` also has the attribute `row_data`, a dict.
-
-    Examples
-    --------
-    >>> from pathlib import Path
-    >>> from tempfile import TemporaryDirectory
-    >>> from twinview.data import read
-    >>> with TemporaryDirectory() as folder:
-    ...     path = Path(folder, "pets.csv")
-    ...     _ = path.write_text("coat,weight,label\\nlong,4.5,cat\\nshort,20,dog\\n")
-    ...     views, y = read(path, categorical="onehot")
-    >>> views[0].tolist(), y.tolist()
-    ([[1.0, 0.0, 4.5], [0.0, 1.0, 20.0]], ['cat', 'dog'])
-    """
-    data = read_dataset(**locals())  # the arguments, which are the only local names so far
-    if unlabeled is None and zero_may_be_unlabelled(data):
-        warn(
-            "The labels are -1, 0 and 1. Pass unlabeled=0 to read if 0 marks unlabelled rows, as "
-            "it does for SVMlight; or unlabeled='' if it is a class."
-        )
-    if data.kept is not None and data.kept.mean() < 0.5:
-        warn(
-            f"missing='drop' left out {(~data.kept).sum()} of {len(data.kept)} rows. To keep more, "
-            "leave out the features with the most missing values, by ignore= or views=."
-        )
-    result = ViewsAndLabels((data.views, data.y))
-    result.row_data = data.row_data
-    return result
+def _following(recipe: Recipe, kind: str, given: Keywords) -> Keywords:
+    """The keywords for test files of this kind. Those that were given take precedence."""
+    keywords, origins = recipe["keywords"], recipe["origins"]
+    if recipe["kind"] not in (kind, None):
+        # Another kind of file has other names, so its features are taken by position.
+        general = {"missing": keywords.get("missing")}
+        if kind != "libsvm":
+            general["row_data"] = list(keywords.get("row_data", ()))
+        return general | given
+    if {"label", "ignore", "views"} & set(given):
+        # The columns may then lie elsewhere than in the training file.
+        origins = [origin | {"outline": None, "width": None} for origin in origins]
+        if not isinstance(keywords.get("label"), str):
+            keywords = keywords | {"label": None, "ignore": ()}
+    return keywords | {"training": origins} | given

@@ -1,4 +1,4 @@
-"""From a table's columns to numbers: decimal marks, missing values and categories."""
+"""CSV, TSV, xlsx, ARFF and KEEL: from a table's columns to views, labels, ids and row data."""
 
 import re
 from collections import Counter
@@ -50,152 +50,15 @@ Categories = list[str] | None
 # Text that hardly repeats in this many rows is ids, dates or numbers with units.
 _DISTINCT_ROWS, _DISTINCT_SHARE = 10, 0.9
 
-
-def find_decimal_mark(table: FileTable, columns: list[Column]) -> str:
-    if table.declared:
-        return "."
-    marked = (cell for column in columns for cell in column.cells if "." in cell or "," in cell)
-    mark = decimal_mark(marked)
-    if mark:
-        return mark
-    # Semicolons are how spreadsheets save CSV in the countries where 1.234 means 1234.
-    continental = table.delimiter == ";"
-    for column in columns:
-        for index, cell in enumerate(column.cells):
-            if is_ambiguous(cell, ",") or (continental and is_ambiguous(cell, ".")):
-                raise ReadError(
-                    f"{table.describe_cell(index, column)}, which could be a fraction or "
-                    "thousands.",
-                    Hint("if the decimal mark is a point", decimal="."),
-                    Hint("if it is a comma", decimal=","),
-                )
-    return "."
-
-
-def _absent(column: Column) -> set[str]:
-    """The cells that stand for a missing value. A declared category is never one."""
-    return {"", *MISSING} - set(column.categories or ())
-
-
-def _is_numeric(cell: str) -> bool:
-    return is_number(cell) or cell.lower() in ("true", "false")
-
-
-def _is_categorical(column: Column) -> bool:
-    if column.categories:
-        # Two numbers, such as {0, 1}, are already an indicator.
-        return len(column.categories) > 2 or not all(map(_is_numeric, column.categories))
-    values = set(column.cells) - _absent(column)
-    return column.is_date or not (any(map(is_number, values)) or all(map(_is_numeric, values)))
-
-
-def _repeats(column: Column) -> bool:
-    count = len(column.cells)
-    if column.categories or count < _DISTINCT_ROWS:
-        return True
-    return len(set(column.cells)) < _DISTINCT_SHARE * count
-
-
-def categories_of(
-    table: FileTable, column: Column, options: ReadOptions, labelled: bool
-) -> Categories:
-    """The categories to encode, in the order of their columns or codes; None for numbers."""
-    if column not in {find(table, key) for key in options.categorical_columns}:
-        if not _is_categorical(column):
-            return None
-        if not options.categorical or not _repeats(column):
-            raise _not_numbers(table, column, options, labelled)
-    if column.categories:
-        return list(column.categories)
-    values = set(column.cells) - {""} - MISSING_MARKS - ERRORS
-    check_spelling(values, f"in column {column.key!r}, the categories")
-    return sorted(values)
-
-
-def _not_numbers(
-    table: FileTable, column: Column, options: ReadOptions, labelled: bool
-) -> ReadError:
-    key = column.key
-    hints = [Hint("to leave it out", ignore=[*options.ignore, key])]
-    if options.id is None and len(set(column.cells)) == len(table.rows):
-        hints.insert(0, Hint("if it holds ids", id=key))
-    if column.categories:
-        cause = f"column {key!r} is categorical ({listing(column.categories)})."
-    else:
-        index = next((i for i, cell in enumerate(column.cells) if cell not in _absent(column)), 0)
-        cause = f"{table.describe_cell(index, column)}, which is not a number."
-    if not _repeats(column):
-        cause += " Its values hardly repeat, so only categorical_columns= makes them categories."
-        return ReadError(cause, *hints)
-    hints.insert(0, Hint("to encode the categorical columns", categorical="onehot"))
-    if not labelled:
-        hints.insert(0 if column is table.columns[-1] else 1, Hint("if it holds labels", label=key))
-    return ReadError(cause, *hints)
-
-
-def encoded(
-    table: FileTable, column: Column, categories: Categories, mark: str, options: ReadOptions
-) -> np.ndarray:
-    """One column of numbers, or one indicator per category. A missing value is NaN in each."""
-    absent = _absent(column) - set(categories or ())
-    if categories is None:
-        grouped = bool(options.decimal)
-        numbers = {cell: to_feature(cell, mark, grouped) for cell in set(column.cells)}
-    else:
-        numbers = _codes(categories, options.categorical == "ordinal" and not column.is_date)
-    values = np.array([numbers.get(cell, np.nan) for cell in column.cells])
-    for index in np.flatnonzero(~np.isfinite(values)).tolist():
-        cell = column.cells[index]
-        if cell not in absent:
-            place = f"{table.describe_cell(index, column)}, which"
-            raise _unreadable(place, column, cell, categories, mark)
-    if categories is None or options.categorical == "ordinal":
-        return values[:, None]
-    return np.where(np.isnan(values)[:, None], np.nan, values[:, None] == range(len(categories)))
-
-
-def check_complete(table: FileTable, features: dict[Column, np.ndarray]) -> None:
-    """Refuse missing values among the encoded columns, and count the rows that have one."""
-    gaps = np.array([np.isnan(values).any(axis=1) for values in features.values()])
-    if gaps.any():
-        index, position = np.argwhere(gaps.T)[0]
-        count = f"{gaps.any(axis=0).sum()} of {len(table.rows)} rows"
-        raise ReadError(
-            f"{table.describe_cell(index, list(features)[position])}, which is a missing value.",
-            Hint(f"to leave out the {count} that have one", missing="drop"),
-            Hint("to keep them, with NaN", missing="keep"),
-        )
-
-
-def _codes(categories: Sequence[str], ordinal: bool) -> dict[str, float]:
-    """Each category's position. In an ordinal encoding, numbers stand for themselves."""
-    own = {category: to_feature(category, ".", False) for category in categories}
-    if ordinal and np.isfinite(list(own.values())).all():
-        return own
-    return {category: float(position) for position, category in enumerate(categories)}
-
-
-def _unreadable(
-    place: str, column: Column, cell: str, categories: Categories, mark: str
-) -> ReadError:
-    if cell in ERRORS:
-        return ReadError(f"{place} is a spreadsheet's error. Correct the formula.")
-    if categories is not None:
-        return ReadError(f"{place} is not among the training categories, {listing(categories)}.")
-    if is_number(cell) and np.isnan(to_feature(cell, mark, False)):
-        return ReadError(
-            f"{place} does not fit the decimal mark {mark!r}. Use one mark throughout.",
-            Hint("if the file separates thousands", decimal=mark),
-        )
-    return ReadError(
-        f"{place} is not a finite number. Correct it, pass header= if the header is further down, "
-        f"or list column {column.key!r} in categorical_columns= if it holds categories."
-    )
-
-
-# CSV, TSV, xlsx, ARFF and KEEL: from cells to views, labels, ids and row data.
-
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+ID_NAMES = {"id"}
+
+# A data frame's index, saved with no name or read and saved again.
+_INDEX = re.compile(r"|index|Unnamed: \d+(\.\d+)?")
+_ID_WORD = re.compile(r"(?i:(^|[\W_])id($|[\W_]))|[a-z]I[Dd]$")
+# In fewer rows than this, a real feature can easily look like ids.
+_FEWEST_IDS = 10
 
 
 def parse_table(rows: Rows, options: ReadOptions) -> FileTable:
@@ -217,19 +80,19 @@ def _training_names(options: ReadOptions) -> set[str]:
 
 
 def read_table(table: FileTable, options: ReadOptions) -> Dataset:
-    table, options = aligned(table, options)
-    ids, label = id_column(table, options), label_column(table, options)
-    found = {name: find(table, key) for name, key in options.row_data.items()}
+    table, options = _aligned(table, options)
+    ids, label = _id_column(table, options), _label_column(table, options)
+    found = {name: _find(table, key) for name, key in options.row_data.items()}
     aside = {name: column for name, column in found.items() if column}
     taken = [column for column in (ids, label, *aside.values()) if column]
-    groups = view_columns(table, options, taken)
+    groups = _view_columns(table, options, taken)
     if not groups and not label and not aside:
         raise ValueError("it has neither features nor labels.")
     _check_last_row(table, [c for c in table.columns if c in taken or options.categorical])
     if label and options.views is None:
         _check_second_label(table, groups, options)
     values = [*chain.from_iterable(groups), *filter(None, [label]), *aside.values()]
-    mark = options.decimal or find_decimal_mark(table, values)
+    mark = options.decimal or _find_decimal_mark(table, values)
     categories = _categories(table, groups, options, labelled=bool(label))
     # A test file may leave blank what it does not know.
     known = [c for c in taken if any(c.cells) or not options.training]
@@ -245,7 +108,7 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
         "label": label.name if label else None,
         "row_data": {name: column.key for name, column in aside.items()},
         "text": [name for name, array in row_data.items() if array.dtype == object],
-        "outline": outline(table, options, label, list(aside.values())),
+        "outline": _outline(table, options, label, list(aside.values())),
     }
     return Dataset(
         _views(table, groups, categories, mark, options),
@@ -260,16 +123,16 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
 
 def read_label_table(table: FileTable, options: ReadOptions) -> Dataset:
     """A file that was given as `label=`: its labels need no particular name."""
-    ids = id_column(table, options)
+    ids = _id_column(table, options)
     others = [column for column in table.columns if column is not ids]
-    label = others[0] if len(others) == 1 else label_column(table, options)
+    label = others[0] if len(others) == 1 else _label_column(table, options)
     if label is None:
         raise ValueError(
             f"the labels could be in {listing(column.key for column in others)}. Name the id "
             "column with id=, or add this file to the list of paths and name its label column."
         )
     _check_last_row(table, table.columns)
-    y = _labels(table, label, options, options.decimal or find_decimal_mark(table, [label]))
+    y = _labels(table, label, options, options.decimal or _find_decimal_mark(table, [label]))
     return Dataset([], y, _ids(table, ids, options) if ids else None)
 
 
@@ -285,7 +148,7 @@ def _categories(
             f"its views have {list(map(len, groups))} columns, but those of the training file "
             f"had {list(map(len, trained))}."
         )
-    return [[categories_of(table, c, options, labelled) for c in group] for group in groups]
+    return [[_categories_of(table, c, options, labelled) for c in group] for group in groups]
 
 
 def _views(
@@ -296,9 +159,9 @@ def _views(
     options: ReadOptions,
 ) -> list[View]:
     pairs = zip(chain(*groups), chain(*categories))
-    features = {column: encoded(table, column, each, mark, options) for column, each in pairs}
+    features = {column: _encoded(table, column, each, mark, options) for column, each in pairs}
     if not options.missing:
-        check_complete(table, features)
+        _check_complete(table, features)
     views = [np.hstack([features[column] for column in group]) for group in groups]
     sparse = table.sparse and options.sparse
     return [as_view(csr_array(view) if sparse else view, sparse) for view in views]
@@ -342,7 +205,7 @@ def _labels(table: FileTable, column: Column, options: ReadOptions, mark: str) -
     y = labels_from_text(cells, options.unlabeled, mark, declared=bool(column.categories))
     fractions = any(isinstance(x, float) and not x.is_integer() for x in y)
     guessed = options.label is None and not table.declared and (column.name or "").lower() == "y"
-    if guessed and fractions and y_is_coordinate(table, options, beside="z"):
+    if guessed and fractions and _y_is_coordinate(table, options, beside="z"):
         raise ReadError(
             f"column {column.key!r} could hold the targets, or be a coordinate like 'z'.",
             Hint("if it holds the targets", label=column.key),
@@ -384,7 +247,7 @@ def _check_no_errors(table: FileTable, column: Column, allowed: object = None) -
 
 def _ids(table: FileTable, column: Column, options: ReadOptions) -> list[str]:
     # The index of stacked data frames repeats, and does no harm unless rows are matched by it.
-    if options.id is None and is_index(column):
+    if options.id is None and _is_index(column):
         return list(column.cells)
     first: dict[str, int] = {}
     for index, cell in enumerate(column.cells):
@@ -414,16 +277,8 @@ def _check_last_row(table: FileTable, columns: list[Column]) -> None:
 
 # Which columns of a table are its ids, its labels and its views.
 
-ID_NAMES = {"id"}
 
-# A data frame's index, saved with no name or read and saved again.
-_INDEX = re.compile(r"|index|Unnamed: \d+(\.\d+)?")
-_ID_WORD = re.compile(r"(?i:(^|[\W_])id($|[\W_]))|[a-z]I[Dd]$")
-# In fewer rows than this, a real feature can easily look like ids.
-_FEWEST_IDS = 10
-
-
-def find(table: FileTable, key: Key) -> Column | None:
+def _find(table: FileTable, key: Key) -> Column | None:
     """By position, by exact name, or else by name in any letter case."""
     if not isinstance(key, str):
         position = key if key >= 0 else table.columns[-1].position + 1 + key
@@ -436,7 +291,7 @@ def find(table: FileTable, key: Key) -> Column | None:
 
 
 def require(table: FileTable, key: Key) -> Column:
-    column = find(table, key)
+    column = _find(table, key)
     if column:
         return column
     names = [column.name for column in table.columns if column.name]
@@ -452,23 +307,23 @@ def _named(table: FileTable, names: set[str]) -> list[Column]:
     return [column for column in table.columns if (column.name or "").casefold() in names]
 
 
-def is_index(column: Column) -> bool:
+def _is_index(column: Column) -> bool:
     return column.name is not None and bool(_INDEX.fullmatch(column.name))
 
 
-def id_column(table: FileTable, options: ReadOptions) -> Column | None:
+def _id_column(table: FileTable, options: ReadOptions) -> Column | None:
     if options.id is not None:
         return require(table, options.id)
-    candidates = _named(table, ID_NAMES) + [c for c in table.columns[:1] if is_index(c)]
+    candidates = _named(table, ID_NAMES) + [c for c in table.columns[:1] if _is_index(c)]
     candidates = [column for column in candidates if column.name not in table.inputs]
     return next(iter(_unclaimed(table, candidates, options)), None)
 
 
-def label_column(table: FileTable, options: ReadOptions) -> Column | None:
+def _label_column(table: FileTable, options: ReadOptions) -> Column | None:
     """None if this file has no labels; another file may."""
     if options.label is not None:
-        return None if options.label is False else find(table, options.label)
-    names = LABEL_NAMES - {"y"} if y_is_coordinate(table, options, beside="x") else LABEL_NAMES
+        return None if options.label is False else _find(table, options.label)
+    names = LABEL_NAMES - {"y"} if _y_is_coordinate(table, options, beside="x") else LABEL_NAMES
     found = _unclaimed(table, _named(table, names), options)
     if table.declared:
         found = _declared_labels(table, found, options)
@@ -480,7 +335,7 @@ def label_column(table: FileTable, options: ReadOptions) -> Column | None:
     return found[0] if found else None
 
 
-def y_is_coordinate(table: FileTable, options: ReadOptions, beside: str) -> bool:
+def _y_is_coordinate(table: FileTable, options: ReadOptions, beside: str) -> bool:
     """Whether the table has this other axis. A regression takes y for its target even so."""
     return options.task != "regression" and bool(_named(table, {beside}))
 
@@ -518,7 +373,7 @@ def _in_a_view(table: FileTable, column: Column, options: ReadOptions) -> bool:
 
 def _matches(table: FileTable, key: Key, free: list[Column]) -> list[Column]:
     """The column with this key, or else those of `free` whose names fit it as a pattern."""
-    column = find(table, key)
+    column = _find(table, key)
     if column:
         return [column]
     if not isinstance(key, str) or "*" not in key:
@@ -530,19 +385,21 @@ def _unclaimed(table: FileTable, candidates: list[Column], options: ReadOptions)
     """The candidates to which no keyword has given a role."""
     keys = [*options.view_keys, options.id, options.label]
     names = [key for key in keys if isinstance(key, str)]
-    claimed = {find(table, key) for key in (*names, *options.ignore, *options.row_data.values())}
+    claimed = {_find(table, key) for key in (*names, *options.ignore, *options.row_data.values())}
     return [column for column in candidates if column not in claimed]
 
 
-def view_columns(table: FileTable, options: ReadOptions, taken: list[Column]) -> list[list[Column]]:
+def _view_columns(
+    table: FileTable, options: ReadOptions, taken: list[Column]
+) -> list[list[Column]]:
     """The columns of each view. `taken` hold the ids, the labels and the row data."""
-    left_out = {*taken, *(find(table, key) for key in options.ignore)}
+    left_out = {*taken, *(_find(table, key) for key in options.ignore)}
     free = [column for column in table.columns if column not in left_out]
-    if all(c is table.columns[0] and is_index(c) for c in free):
+    if all(c is table.columns[0] and _is_index(c) for c in free):
         return []
     if options.views is not None:
         return [_group(table, group, free) for group in options.views]
-    free = [c for c in free if not (c is table.columns[0] and is_index(c))]
+    free = [c for c in free if not (c is table.columns[0] and _is_index(c))]
     free = [c for c in free if c.name not in table.outputs]
     if table.inputs:
         free = [c for c in free if c.name in table.inputs]
@@ -613,14 +470,159 @@ def _check_unique(columns: list[Column]) -> None:
         raise ValueError(f"a view has several columns named {listing(repeated)}. Rename them.")
 
 
+# From a table's columns to numbers: decimal marks, missing values and categories.
+
+
+def _find_decimal_mark(table: FileTable, columns: list[Column]) -> str:
+    if table.declared:
+        return "."
+    marked = (cell for column in columns for cell in column.cells if "." in cell or "," in cell)
+    mark = decimal_mark(marked)
+    if mark:
+        return mark
+    # Semicolons are how spreadsheets save CSV in the countries where 1.234 means 1234.
+    continental = table.delimiter == ";"
+    for column in columns:
+        for index, cell in enumerate(column.cells):
+            if is_ambiguous(cell, ",") or (continental and is_ambiguous(cell, ".")):
+                raise ReadError(
+                    f"{table.describe_cell(index, column)}, which could be a fraction or "
+                    "thousands.",
+                    Hint("if the decimal mark is a point", decimal="."),
+                    Hint("if it is a comma", decimal=","),
+                )
+    return "."
+
+
+def _absent(column: Column) -> set[str]:
+    """The cells that stand for a missing value. A declared category is never one."""
+    return {"", *MISSING} - set(column.categories or ())
+
+
+def _is_numeric(cell: str) -> bool:
+    return is_number(cell) or cell.lower() in ("true", "false")
+
+
+def _is_categorical(column: Column) -> bool:
+    if column.categories:
+        # Two numbers, such as {0, 1}, are already an indicator.
+        return len(column.categories) > 2 or not all(map(_is_numeric, column.categories))
+    values = set(column.cells) - _absent(column)
+    return column.is_date or not (any(map(is_number, values)) or all(map(_is_numeric, values)))
+
+
+def _repeats(column: Column) -> bool:
+    count = len(column.cells)
+    if column.categories or count < _DISTINCT_ROWS:
+        return True
+    return len(set(column.cells)) < _DISTINCT_SHARE * count
+
+
+def _categories_of(
+    table: FileTable, column: Column, options: ReadOptions, labelled: bool
+) -> Categories:
+    """The categories to encode, in the order of their columns or codes; None for numbers."""
+    if column not in {_find(table, key) for key in options.categorical_columns}:
+        if not _is_categorical(column):
+            return None
+        if not options.categorical or not _repeats(column):
+            raise _not_numbers(table, column, options, labelled)
+    if column.categories:
+        return list(column.categories)
+    values = set(column.cells) - {""} - MISSING_MARKS - ERRORS
+    check_spelling(values, f"in column {column.key!r}, the categories")
+    return sorted(values)
+
+
+def _not_numbers(
+    table: FileTable, column: Column, options: ReadOptions, labelled: bool
+) -> ReadError:
+    key = column.key
+    hints = [Hint("to leave it out", ignore=[*options.ignore, key])]
+    if options.id is None and len(set(column.cells)) == len(table.rows):
+        hints.insert(0, Hint("if it holds ids", id=key))
+    if column.categories:
+        cause = f"column {key!r} is categorical ({listing(column.categories)})."
+    else:
+        index = next((i for i, cell in enumerate(column.cells) if cell not in _absent(column)), 0)
+        cause = f"{table.describe_cell(index, column)}, which is not a number."
+    if not _repeats(column):
+        cause += " Its values hardly repeat, so only categorical_columns= makes them categories."
+        return ReadError(cause, *hints)
+    hints.insert(0, Hint("to encode the categorical columns", categorical="onehot"))
+    if not labelled:
+        hints.insert(0 if column is table.columns[-1] else 1, Hint("if it holds labels", label=key))
+    return ReadError(cause, *hints)
+
+
+def _encoded(
+    table: FileTable, column: Column, categories: Categories, mark: str, options: ReadOptions
+) -> np.ndarray:
+    """One column of numbers, or one indicator per category. A missing value is NaN in each."""
+    absent = _absent(column) - set(categories or ())
+    if categories is None:
+        grouped = bool(options.decimal)
+        numbers = {cell: to_feature(cell, mark, grouped) for cell in set(column.cells)}
+    else:
+        numbers = _codes(categories, options.categorical == "ordinal" and not column.is_date)
+    values = np.array([numbers.get(cell, np.nan) for cell in column.cells])
+    for index in np.flatnonzero(~np.isfinite(values)).tolist():
+        cell = column.cells[index]
+        if cell not in absent:
+            place = f"{table.describe_cell(index, column)}, which"
+            raise _unreadable(place, column, cell, categories, mark)
+    if categories is None or options.categorical == "ordinal":
+        return values[:, None]
+    return np.where(np.isnan(values)[:, None], np.nan, values[:, None] == range(len(categories)))
+
+
+def _check_complete(table: FileTable, features: dict[Column, np.ndarray]) -> None:
+    """Refuse missing values among the encoded columns, and count the rows that have one."""
+    gaps = np.array([np.isnan(values).any(axis=1) for values in features.values()])
+    if gaps.any():
+        index, position = np.argwhere(gaps.T)[0]
+        count = f"{gaps.any(axis=0).sum()} of {len(table.rows)} rows"
+        raise ReadError(
+            f"{table.describe_cell(index, list(features)[position])}, which is a missing value.",
+            Hint(f"to leave out the {count} that have one", missing="drop"),
+            Hint("to keep them, with NaN", missing="keep"),
+        )
+
+
+def _codes(categories: Sequence[str], ordinal: bool) -> dict[str, float]:
+    """Each category's position. In an ordinal encoding, numbers stand for themselves."""
+    own = {category: to_feature(category, ".", False) for category in categories}
+    if ordinal and np.isfinite(list(own.values())).all():
+        return own
+    return {category: float(position) for position, category in enumerate(categories)}
+
+
+def _unreadable(
+    place: str, column: Column, cell: str, categories: Categories, mark: str
+) -> ReadError:
+    if cell in ERRORS:
+        return ReadError(f"{place} is a spreadsheet's error. Correct the formula.")
+    if categories is not None:
+        return ReadError(f"{place} is not among the training categories, {listing(categories)}.")
+    if is_number(cell) and np.isnan(to_feature(cell, mark, False)):
+        return ReadError(
+            f"{place} does not fit the decimal mark {mark!r}. Use one mark throughout.",
+            Hint("if the file separates thousands", decimal=mark),
+        )
+    return ReadError(
+        f"{place} is not a finite number. Correct it, pass header= if the header is further down, "
+        f"or list column {column.key!r} in categorical_columns= if it holds categories."
+    )
+
+
 # Match a test table to its training table by position, where one of them has no header.
 
 
-def outline(
+def _outline(
     table: FileTable, options: ReadOptions, label: Column | None, row_data: list[Column]
 ) -> dict[str, Any]:
     """The columns of a training table, and the positions of those that a test table may lack."""
-    ignored = [find(table, key) for key in options.ignore]
+    ignored = [_find(table, key) for key in options.ignore]
     return {
         "width": table.width,
         "names": {column.position: column.name for column in table.columns},
@@ -630,7 +632,7 @@ def outline(
     }
 
 
-def aligned(table: FileTable, options: ReadOptions) -> tuple[FileTable, ReadOptions]:
+def _aligned(table: FileTable, options: ReadOptions) -> tuple[FileTable, ReadOptions]:
     """The table with the training table's columns, blank where it lacks one.
 
     The keywords that read the training table then choose the same columns here.
@@ -645,7 +647,7 @@ def aligned(table: FileTable, options: ReadOptions) -> tuple[FileTable, ReadOpti
         if any(names.values()):
             return table, options
         plain = replace(options, label=None, ignore=(), row_data={})
-        if options.views is None and (label_column(table, plain) or id_column(table, plain)):
+        if options.views is None and (_label_column(table, plain) or _id_column(table, plain)):
             return table, plain
     places = _places(table, training)
     cells = {places[column.position]: column.cells for column in table.columns}

@@ -1,4 +1,4 @@
-"""Numbers as tables spell them: with a decimal point or comma, and perhaps grouped thousands."""
+"""What a cell stands for: a number, a label or a missing value."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -26,6 +26,13 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '\xa0\u202f]\d{{3}})+([{mark}]\d*)?")
     for mark, other in _OTHER.items()
 }
+
+LABEL_NAMES = {"y", "label", "labels", "class", "target", "gt", "gnd", "truth", "truelabel"}
+# More distinct fractions than this are measurements, for which 1.1 and 1.10 are the same.
+_MOST_CODES = 10
+
+
+# Numbers as tables spell them: with a decimal point or comma, and perhaps grouped thousands.
 
 
 def to_number(cell: str, mark: str, grouped: bool = False) -> float:
@@ -65,10 +72,6 @@ def is_ambiguous(cell: str, mark: str) -> bool:
 
 
 # One form for labels, whichever file they came from.
-
-LABEL_NAMES = {"y", "label", "labels", "class", "target", "gt", "gnd", "truth", "truelabel"}
-# More distinct fractions than this are measurements, for which 1.1 and 1.10 are the same.
-_MOST_CODES = 10
 
 
 def labels_from_text(

@@ -1,4 +1,1 @@
-"""Saved models."""
-
-
-# Pictures of a fitted model, of its convergence and of a search.
+"""What a fitted model becomes outside a program: pictures and model files."""

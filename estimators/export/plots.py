@@ -1,4 +1,4 @@
-"""The axes that a plot is drawn on."""
+"""Pictures of a fitted model with its rows, of its convergence, and of a search."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,22 +33,20 @@ from ..verification import partitions
 # Names and labels come from the user, so a dollar sign or an underscore in one is not markup.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
-
-def axes_or_new(ax: Axes | None, projection: str | None = None) -> Axes:
-    if ax is not None:
-        return ax
-    # Importing pyplot chooses a backend, which a caller with axes of their own has done already.
-    from matplotlib import pyplot
-
-    return pyplot.subplots(layout="constrained", subplot_kw={"projection": projection})[1]
-
-
-# Pictures of a fitted model with its rows.
-
 Legend = list[tuple[Any, str]]
 
 _RESOLUTION = 200
 _NEAR = 0.2
+
+_MOST_ITERATIONS = 100
+# A relative difference that no solver's error explains.
+_ANOTHER_PROBLEM = 1e-3
+
+_MOST_TICKS = 15
+_STAR: dict[str, Any] = {"color": "white", "mec": "black", "markersize": 14}
+
+_MOST_CELLS = 10
+_SUPERSCRIPTS = str.maketrans("-0123456789.", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹·")
 
 
 def plot_planes(model: BaseEstimator, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
@@ -104,7 +102,7 @@ def plot_planes(model: BaseEstimator, X: Any, y: Any = None, ax: Axes | None = N
     elif isinstance(X, pd.DataFrame):
         mesh = pd.DataFrame(mesh, columns=X.columns)
 
-    ax = axes_or_new(ax)
+    ax = _axes_or_new(ax)
     if is_regressor(model):
         legend = _draw_fit(ax, model, mesh, grid[0], points[:, 0], y)
     elif is_outlier_detector(model):
@@ -229,10 +227,6 @@ def _curves(model: BaseEstimator, mesh: Any, colors: list[Any]) -> list[tuple[An
 
 # The objective against the round or the iteration.
 
-_MOST_ITERATIONS = 100
-# A relative difference that no solver's error explains.
-_ANOTHER_PROBLEM = 1e-3
-
 
 def plot_history(
     model: BaseEstimator,
@@ -282,7 +276,7 @@ def plot_history(
         values = _solved_again(fitted, transformed(whole, X), y, row_data)
         step = "Iteration of Clarabel's interior-point method"
 
-    ax = axes_or_new(ax)
+    ax = _axes_or_new(ax)
     ax.plot(np.arange(1, len(values) + 1), values, "o-", markersize=4, label="objective")
     if not certificate.local and np.isfinite(certificate.dual):
         ax.axhline(certificate.dual, color="0.4", linestyle="--", label="lower bound from the dual")
@@ -336,9 +330,6 @@ def _total(histories: Sequence[Sequence[float]]) -> np.ndarray:
 
 # The cross-validated score against one or two parameters of a search.
 
-_MOST_TICKS = 15
-_STAR: dict[str, Any] = {"color": "white", "mec": "black", "markersize": 14}
-
 
 def plot_search(
     search: BaseEstimator,
@@ -376,7 +367,7 @@ def plot_search(
     check_is_fitted(search, "cv_results_")
     candidates = list(search.cv_results_["params"])
     names = sorted({name for candidate in candidates for name in candidate})
-    asked = [None if name is None else full_name(name, names) for name in (x, y)]
+    asked = [None if name is None else _full_name(name, names) for name in (x, y)]
     varying = (
         name
         for name in names
@@ -391,8 +382,8 @@ def plot_search(
     if surface and (x is None or y is None):
         raise ValueError("A surface needs a search in which two parameters vary.")
     if x is None or y is None:
-        return _draw_curve(search.cv_results_, x or y, chosen, label, unit, axes_or_new(ax))
-    (columns, x_ticks), (rows, y_ticks) = (axis_cells(candidates, name) for name in (x, y))
+        return _draw_curve(search.cv_results_, x or y, chosen, label, unit, _axes_or_new(ax))
+    (columns, x_ticks), (rows, y_ticks) = (_axis_cells(candidates, name) for name in (x, y))
     best = np.full((len(y_ticks), len(x_ticks)), np.nan)
     np.fmax.at(best, (rows, columns), np.asarray(search.cv_results_["mean_test_score"], float))
     best *= unit.value
@@ -406,7 +397,7 @@ def plot_search(
     top = np.nanmax(best)
     span = max(top - np.nanmin(best), unit.point(pd.DataFrame(best)))
     low = np.nanmin(best) if unit is Unit.ERROR else top - span
-    ax = axes_or_new(ax)
+    ax = _axes_or_new(ax)
     image = ax.imshow(best, colours, origin="lower", aspect="auto", vmin=low, vmax=low + span)
     ax.figure.colorbar(image, ax=ax).set_label(label, **LITERAL)
     ax.plot(columns[chosen], rows[chosen], "*", **_STAR)
@@ -429,7 +420,7 @@ def _draw_surface(
     rows, columns = np.nonzero(np.isfinite(best))
     if np.linalg.matrix_rank(np.c_[rows - rows[0], columns - columns[0]]) < 2:
         raise ValueError("The candidates lie on one line, and span no surface. Try more of them.")
-    ax = axes_or_new(ax, "3d")
+    ax = _axes_or_new(ax, "3d")
     if not isinstance(ax, Axes3D):
         raise ValueError('A surface needs axes that were made with projection="3d".')
     ax.computed_zorder = False  # so that the surface does not hide the star
@@ -453,7 +444,7 @@ def _draw_curve(
     results: dict[str, Any], name: str | None, chosen: int, label: str, unit: Unit, ax: Axes
 ) -> Axes:
     candidates = list(results["params"])
-    cells, labels = axis_cells(candidates, name, most=len(candidates))
+    cells, labels = _axis_cells(candidates, name, most=len(candidates))
     trials = pd.DataFrame({key: results[f"{key}_test_score"] for key in ("mean", "std")})
     trials["cell"] = cells
     trials["value"] = pd.Series([each.get(name) for each in candidates], dtype=object)
@@ -465,7 +456,7 @@ def _draw_curve(
     places = best["value" if on_a_scale else "cell"].to_numpy(float)
     if on_a_scale and places.min() > 0 and _is_geometric(places):
         ax.set_xscale("log", base=2)
-    joined = all(map(is_numeric, best["value"]))
+    joined = all(map(_is_numeric, best["value"]))
     means, deviations = unit.value * best["mean"], abs(unit.value) * best["std"]
     ax.errorbar(places, means, deviations, fmt="o-" if joined else "o", capsize=3)
     star = places[cells[chosen]], unit.value * trials["mean"][chosen]
@@ -486,13 +477,19 @@ def _is_geometric(values: np.ndarray) -> bool:
     return bool(logarithmic.std() / logarithmic.mean() < linear.std() / linear.mean())
 
 
-# Where the values of a parameter go on an axis, and how they are written.
-
-_MOST_CELLS = 10
-_SUPERSCRIPTS = str.maketrans("-0123456789.", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹·")
+# Axes, where the values of a parameter go on them, and how those are written.
 
 
-def axis_cells(
+def _axes_or_new(ax: Axes | None, projection: str | None = None) -> Axes:
+    if ax is not None:
+        return ax
+    # Importing pyplot chooses a backend, which a caller with axes of their own has done already.
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained", subplot_kw={"projection": projection})[1]
+
+
+def _axis_cells(
     candidates: list[dict[str, Any]], name: str | None, most: int = _MOST_CELLS
 ) -> tuple[list[int], list[str]]:
     """Each candidate's position along the axis of one parameter, and that axis's labels."""
@@ -501,7 +498,7 @@ def axis_cells(
     values: list[Any] = [candidate.get(name) for candidate in candidates]
     distinct = list({repr(value): value for value in values}.values())
     n_cells = len(distinct)
-    if all(is_numeric(value) for value in distinct):
+    if all(_is_numeric(value) for value in distinct):
         distinct.sort(key=lambda value: np.ravel(value).tolist())
         n_cells = min(n_cells, most)
     bins = np.array_split(np.arange(len(distinct)), n_cells)
@@ -511,7 +508,7 @@ def axis_cells(
     return [cell[repr(value)] for value in values], [" to ".join(pair) for pair in ends]
 
 
-def full_name(name: str, names: Sequence[str]) -> str:
+def _full_name(name: str, names: Sequence[str]) -> str:
     for full in sorted(names, key=len):
         if name in (full, short_name(full)):
             return full
@@ -535,7 +532,7 @@ def _power_of_two(value: float) -> str:
     return "2" + f"{round(2 * np.log2(value)) / 2:g}".translate(_SUPERSCRIPTS)
 
 
-def is_numeric(value: object) -> bool:
+def _is_numeric(value: object) -> bool:
     parts = value if isinstance(value, list | tuple) else [value]
     return all(isinstance(part, Real) for part in parts)
 

@@ -1,6 +1,6 @@
-"""The manifest of format version 3, which docs/model-file.md describes.
+"""The manifest of a saved model, which docs/model-file.md describes, and its earlier versions.
 
-The names here are the format. The classes that they fill may change without changing a file.
+The keys here are the format. To change one, add a format version and a migration.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -48,6 +48,14 @@ PLANE = (
 SCALING = "offset", "divisor"
 LAYOUT = "widths", "names"
 
+BANK = ("gammas", "degrees", "linear", "per_feature", "normalize", "relative")
+
+# The fields that a bank had in version 1. Later ones take their defaults.
+_BANK = ("gammas", "degrees", "linear", "per_feature", "normalize")
+
+
+# The records of format version 3.
+
 
 def write_record(value: object, keys: Sequence[str], encode: Codec) -> Json:
     return {key: encode(getattr(value, key)) for key in keys}
@@ -67,14 +75,14 @@ def read_certificate(record: Json, decode: Codec) -> Certificate:
     return Certificate(**read_record(record, CERTIFICATE, decode), parts=parts)
 
 
-def write_rule(rule: Rule | None, encode: Codec) -> Json:
+def _write_rule(rule: Rule | None, encode: Codec) -> Json:
     if rule is None:
         return None
     steps = [[name, encode(list(args)), encode(keywords)] for name, args, keywords in rule.steps]
     return {"steps": steps, "results": encode(list(rule.results))}
 
 
-def read_rule(record: Json, decode: Codec) -> Rule:
+def _read_rule(record: Json, decode: Codec) -> Rule:
     steps = [Step(name, tuple(decode(args)), decode(more)) for name, args, more in record["steps"]]
     for step in steps:
         if step.function != "input" and step.function not in FUNCTIONS:
@@ -106,8 +114,8 @@ def write_predictor(predictor: Predictor, encode: Codec) -> Json:
         "plane_groups": [
             {
                 "planes": [_write_plane(plane, encode) for plane in group.planes],
-                "decision": write_rule(group.decision, encode),
-                "votes": write_rule(group.votes, encode),
+                "decision": _write_rule(group.decision, encode),
+                "votes": _write_rule(group.votes, encode),
                 "tolerance": encode(group.tolerance),
             }
             for group in predictor.groups
@@ -126,8 +134,8 @@ def read_predictor(manifest: Json, n_classes: int, decode: Codec) -> Predictor:
     groups = [
         PlaneGroup(
             [_read_plane(plane, decode) for plane in record["planes"]],
-            read_rule(record["decision"], decode),
-            record["votes"] and read_rule(record["votes"], decode),
+            _read_rule(record["decision"], decode),
+            record["votes"] and _read_rule(record["votes"], decode),
             decode(record["tolerance"]),
         )
         for record in manifest["plane_groups"]
@@ -148,8 +156,6 @@ def read_predictor(manifest: Json, n_classes: int, decode: Codec) -> Predictor:
 
 
 # Users' values, such as settings and labels, as JSON and named arrays, and back.
-
-BANK = ("gammas", "degrees", "linear", "per_feature", "normalize", "relative")
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -218,12 +224,8 @@ def _sparse(parts: list[Any]) -> sparse.csr_array:
     return matrix
 
 
-# Turn a manifest of format version 1 into one of version 2.
-#
-# Version 1 held records as {"record": [type, fields]}, and named one of four fixed decision rules.
-
-# The fields that a bank had in version 1. Later ones take their defaults.
-_BANK = ("gammas", "degrees", "linear", "per_feature", "normalize")
+# From version 1 to 2. Version 1 held records as {"record": [type, fields]}, and named one of
+# four fixed decision rules.
 
 
 def from_version_1(manifest: Json, encode: Codec, decode: Codec) -> Json:
@@ -234,7 +236,7 @@ def from_version_1(manifest: Json, encode: Codec, decode: Codec) -> Json:
     contests = [
         {
             "first_plane": first,
-            "decision": write_rule(
+            "decision": _write_rule(
                 _rule(rule, [decode(p["norm"]) for p in planes[first : first + step]]), encode
             ),
             "votes": None,
@@ -300,10 +302,9 @@ def _rule(name: str, norms: list[np.ndarray]) -> Rule:
     return record([second - first])
 
 
-# Turn a manifest of format version 2 into one of version 3.
-#
-# Version 2 held all planes in one list. Each entry of "contests" held the rules of a group of them.
-# Its certificates did not name their route, and every model was a classifier without scaling.
+# From version 2 to 3. Version 2 held all planes in one list, and each entry of "contests" held the
+# rules of a group of them. Its certificates did not name their route, and every model was a
+# classifier without scaling.
 
 
 def from_version_2(manifest: Json) -> Json:

@@ -1,4 +1,7 @@
-"""Saved models: a NumPy archive of JSON and arrays, from which no code is run."""
+"""`save` and `load`: a NumPy archive of JSON and arrays, from which no code is run.
+
+schema.py says what the JSON holds, and reads that of earlier formats.
+"""
 
 import json
 import zipfile
@@ -169,7 +172,7 @@ def _model(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Estimator
     layout, widths = model._layout, list(model._layout.widths)
     if model._groups is not None:
         widths = [len(group_columns(group, k, layout)) for k, group in enumerate(model._groups)]
-    check_predictor(model._predictor, task, widths)
+    _check_predictor(model._predictor, task, widths)
     model.planes_ = model._predictor.planes
     for key, attribute in OPTIONAL.items():
         if key in manifest:
@@ -177,10 +180,10 @@ def _model(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Estimator
     return model
 
 
-# Check that the parts of a loaded model fit together, so that a damaged one never predicts.
+# The parts of a loaded model must fit together, so that a damaged one never predicts.
 
 
-def check_predictor(predictor: Predictor, task: TaskName, widths: Sequence[int]) -> None:
+def _check_predictor(predictor: Predictor, task: TaskName, widths: Sequence[int]) -> None:
     """Raise a `ValueError` that names the first mismatch. `widths` has each view's columns."""
     n_classes, scheme = predictor.n_classes, predictor.scheme
     if scheme not in ("ovo", "ovr", "joint", "single"):
