@@ -1,7 +1,9 @@
 """The user's own tree at a point: the objective, and any other node."""
 
+import math
+import operator
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, reduce
 from itertools import product
 
 import cvxpy as cp
@@ -19,7 +21,6 @@ from ..cvxpy_internals import (
     PerspectiveAtom,
     Power,
     Promote,
-    Sum,
     Zero,
     multiply,
 )
@@ -32,8 +33,16 @@ from .losses import Box, Perspective
 from .structure import Structure
 from .trees import with_constraints
 
-# Most nodes of a tree are of these kinds, whose own `numeric` needs no precautions.
-HARMLESS = {AddExpression, DivExpression, NegExpression, Promote, Sum, multiply, cp.maximum, cp.abs}
+# Most nodes of a tree are scalars or vectors of these kinds. They need no precautions, and cvxpy's
+# own `numeric` would spend most of its time on converting their arguments.
+ARITHMETIC: dict[type, Callable[..., Matrix]] = {
+    AddExpression: lambda *addends: reduce(operator.add, addends),
+    NegExpression: operator.neg,
+    multiply: operator.mul,
+    DivExpression: operator.truediv,
+    cp.maximum: lambda *pieces: reduce(np.maximum, pieces),
+    cp.abs: np.abs,
+}
 
 
 class Evaluation:
@@ -80,8 +89,10 @@ class Evaluation:
             return np.zeros(shape)
         if id(node) in reader.products:
             value = reader.products[id(node)](self.point)
-        elif kind in HARMLESS:
-            value = node.numeric(list(map(self.value, node.args)))
+        elif kind in ARITHMETIC and len(shape) < 2:
+            value = ARITHMETIC[kind](*map(self.value, node.args))
+        elif kind is Promote:
+            value = np.full(shape, dense(self.value(node.args[0])).item())
         elif isinstance(node, cp.Variable):
             value = np.concatenate([self._entries(x) for x in reader.unknowns_of(node)])
         else:
@@ -89,6 +100,8 @@ class Evaluation:
             if found:  # its constraints are checked separately
                 return self.value(found[0])
             return atom_value(node, list(map(self.value, node.args))) if node.args else node.value
+        if getattr(value, "shape", None) == shape:
+            return value
         return value if sparse.issparse(value) else np.asarray(value).reshape(shape, order="F")
 
     def _entries(self, unknown: Unknown) -> np.ndarray:
@@ -102,8 +115,9 @@ class Evaluation:
 
 def _is_zero(node: cp.Expression) -> bool:
     node = node.args[0] if type(node) is Promote else node
-    is_constant = type(node) is cp.Constant or node.is_constant()
-    return is_constant and node.size == 1 and not np.count_nonzero(node.value)
+    if math.prod(node.shape) != 1:
+        return False
+    return (type(node) is cp.Constant or node.is_constant()) and not np.count_nonzero(node.value)
 
 
 # The value of one cvxpy atom, as cvxpy's solvers understand it.

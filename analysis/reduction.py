@@ -364,7 +364,11 @@ def orthonormal(
     """
     scales = np.where(scales > 0, scales, 1)
     if E.size:
-        U, s, Vt = linalg.svd(E / scales, full_matrices=False, lapack_driver="gesvd")
+        if E.shape[1] == 1:  # one bias, the usual case
+            s = np.linalg.norm(E / scales, axis=0)
+            U, Vt = E / scales / np.maximum(s, SINGULAR_CUTOFF), np.ones((1, 1))
+        else:
+            U, s, Vt = linalg.svd(E / scales, full_matrices=False, lapack_driver="gesvd")
         kept = s > SINGULAR_CUTOFF
         U, s, Vt = U[:, kept], s[kept], Vt[kept]
     else:

@@ -44,6 +44,7 @@ class Space:
     def __init__(self, size: int, present: np.ndarray) -> None:
         self.size, self.present, self.n_rows = size, present, len(present)
         self.known_gram: np.ndarray | None = None  # K, once it has been computed
+        self.entries_asked = 0  # of K, in blocks. A kernel is stored once they add up to all of it
         self.known_compact: Coordinates | None = None
         self._rotated: tuple[Graph, Coordinates] | None = None
         self._deformed: Deformed | None = None
@@ -201,10 +202,9 @@ class KernelSpace(Space):
         super().__init__(X.shape[0], present)
         self.kernel, self.X, self.basis = kernel, X, basis
         self.known_rows = KernelRows(STORED_UP_TO**2)
-        self._entries_asked = 0
 
     def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        self._entries_asked += len(rows) * len(columns)
+        self.entries_asked += len(rows) * len(columns)
         return super().gram(rows, columns)
 
     def _whole_gram(self) -> np.ndarray:
@@ -233,6 +233,11 @@ class KernelSpace(Space):
         return g
 
     def squared_norm(self, w: np.ndarray) -> float:
+        used = w.nonzero()[0]
+        if self.known_gram is not None and 8 * len(used) < len(
+            w
+        ):  # as for one pair of many
+            return max(float(w[used] @ submatrix(self.K, used, used) @ w[used]), 0.0)
         return max(float(w @ self.outputs(w)), 0.0)
 
     def rounding(self, w: np.ndarray) -> float:
@@ -245,7 +250,7 @@ class KernelSpace(Space):
         is_cheap = isinstance(self.kernel.function, str) and not sparse.issparse(self.X)
         in_parts = is_cheap and self.X.shape[1] <= CHEAP_UP_TO and self.n_rows > AT_ONCE_UP_TO
         return self.n_rows <= STORED_UP_TO and (
-            not in_parts or self._entries_asked >= self.n_rows**2
+            not in_parts or self.entries_asked >= self.n_rows**2
         )
 
     @cached_property

@@ -10,8 +10,7 @@ import cvxpy as cp
 from sklearn.base import BaseEstimator
 
 from ..errors import suggesting
-from . import parameters
-from .parameters import Weight
+from .parameters import COMMON_WEIGHTS, Weight, check_values, fields, is_sequence, one_each, weight
 from .partition import Partition
 from .rules import FittedPlane
 from .subproblems import Subproblem
@@ -45,9 +44,7 @@ class Formulation(BaseEstimator):
                 declared.setdefault(name, inherited.get(name, Any))
                 per = parents[name].metadata.get("per") if name in parents else None
                 if per and not isinstance(value, dataclasses.Field):  # only the default is new
-                    setattr(
-                        cls, name, parameters.weight(value, parents[name].metadata["grid"], per)
-                    )
+                    setattr(cls, name, weight(value, parents[name].metadata["grid"], per))
         cls.__annotations__ = declared
         dataclasses.dataclass(cls, eq=False, repr=False)
         cls.__init__ = suggesting(cls.__init__)  # type: ignore[method-assign]
@@ -137,20 +134,20 @@ class Formulation(BaseEstimator):
                 f"{name} takes one view, got {n_views}. Pass one matrix; a formulation of your "
                 "own that takes several sets multi_view = True."
             )
-        parameters.check(self, self.may_be_infinite)
+        check_values(self, self.may_be_infinite)
         self.bind(0, n_views, n_planes=None)
 
     def bind(self, plane: int, n_views: int, n_planes: int | None = 2) -> Self:
         """A copy for one subproblem, with its share of each parameter that is given per plane."""
         resolved = copy.copy(self)
-        for field in parameters.fields(self):
+        for field in fields(self):
             name, value = field.name, getattr(self, field.name)
             unit = self.unit_of(field)
             if unit == "view":
-                value = parameters.one_each(value, n_views, name, unit)
+                value = one_each(value, n_views, name, unit)
             elif unit == "plane":
                 value = self._share(value, name, plane, n_planes)
-            elif name in parameters.COMMON_WEIGHTS and parameters.is_sequence(value):
+            elif name in COMMON_WEIGHTS and is_sequence(value):
                 raise ValueError(f"{name} of {type(self).__name__} takes one number: {value!r}.")
             setattr(resolved, name, value)
         return resolved
@@ -169,7 +166,7 @@ class Formulation(BaseEstimator):
 
     def _share(self, value: Weight, name: str, plane: int, n_planes: int | None) -> Weight:
         """What `primal` sees of a parameter that is given per plane."""
-        return parameters.one_each(value, 1, name, "plane")[0]
+        return one_each(value, 1, name, "plane")[0]
 
 
 def build_primal(resolved: Formulation, subproblem: Subproblem) -> cp.Problem:
@@ -183,7 +180,8 @@ def build_primal(resolved: Formulation, subproblem: Subproblem) -> cp.Problem:
             )
             raise
         except ValueError as error:
-            if not (advice := _advice(error, subproblem)):
+            advice = _advice(error, subproblem)
+            if not advice:
                 raise
             raise ValueError(f"{str(error).rstrip('.')}. {advice}") from error
     name = type(resolved).__name__

@@ -69,7 +69,7 @@ def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def check(formulation: object, may_be_infinite: tuple[str, ...]) -> None:
+def check_values(formulation: object, may_be_infinite: tuple[str, ...]) -> None:
     """Raise an error that names the first hyper-parameter outside its range."""
     for field in fields(formulation):
         name, value = field.name, getattr(formulation, field.name)
@@ -99,7 +99,8 @@ def require_share(formulation: object, name: str) -> None:
     Traceback (most recent call last):
     ValueError: nu of NuSVR must be above 0 and at most 1, got 2.
     """
-    if not (is_number(value := getattr(formulation, name)) and 0 < value <= 1):
+    value = getattr(formulation, name)
+    if not (is_number(value) and 0 < value <= 1):
         raise ValueError(
             f"{name} of {type(formulation).__name__} must be above 0 and at most 1, got {value!r}."
         )

@@ -75,7 +75,7 @@ def key_of(value: object) -> Hashable:
     if isinstance(value, list | tuple):
         return tuple(map(key_of, value))
     if isinstance(value, dict):
-        return dict, *((name, key_of(each)) for name, each in value.items())
+        return frozenset((name, key_of(each)) for name, each in value.items())
     if value is None or isinstance(value, str | int | float | np.generic | KernelBank):
         return type(value), value
     return _Identity(value)

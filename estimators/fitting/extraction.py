@@ -251,7 +251,8 @@ def plane_group(
     for key in votes.inputs if votes else ():
         inputs(*key)
     sizes = np.abs(decision(inputs, n_rows))
-    typical = float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0.0
+    sizes = np.sort(sizes[np.isfinite(sizes)])
+    typical = float(sizes[len(sizes) // 2]) if len(sizes) else 0.0  # the median
     if len(partition.sides) == 1 and partition.targets is None:
         # Most rows may lie on the boundary, where terms of the size of |w|^2 cancel. The cap
         # keeps the decision values of rows that are far from the origin, where |w| is large.

@@ -25,6 +25,7 @@ from .tasks import Task
 from .training import TrainingSet
 
 T = TypeVar("T")
+MANY_GROUPS = 10  # of classes, which between them will ask for all of a Gram matrix
 
 
 class Need(NamedTuple):
@@ -75,6 +76,9 @@ class Plan:
         rows = np.flatnonzero([self.labelled, self.train, np.ones_like(self.train)][self.scope])
         found = design(self.options, self.data, rows, self.scope, self.columns, self.cache)
         self.formulation.check(len(found.kernels))
+        if len(self.class_groups) >= MANY_GROUPS:
+            for space in found.geometry.spaces:
+                space.entries_asked = space.n_rows**2
         return found
 
     @property

@@ -135,4 +135,5 @@ def _key(bound: Formulation, partition: Partition) -> Hashable | None:
     geometry = partition.geometry
     views = tuple(zip(geometry.sources, [space.size for space in geometry.spaces]))
     shapes = len(partition.places), len(partition.sides), *counts, views
-    return type(bound), key_of(vars(bound)), partition.sign, shapes
+    kind: type = type(bound)
+    return kind, key_of(vars(bound)), partition.sign, shapes

@@ -8,10 +8,11 @@ augmented Lagrangian.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ...geometry.compiled import compiled
 from ...geometry.memory import LANDMARKS, require_memory
+from ...geometry.spaces import submatrix
 from .qp import QP, Answer, is_free, penalty_scale
 
 PENALTY = 100.0  # of the equalities, as a multiple of the diagonal of Q
@@ -33,7 +34,9 @@ def active_set(qp: QP[np.ndarray], box: np.ndarray, start: Answer) -> Iterator[A
     inside = np.flatnonzero(is_free(box, a))
     count = len(inside)
     free[:count] = inside
-    block = qp.Q.take(inside, 0).take(inside, 1) + E[:, inside].T @ E[:, inside]
+    block = submatrix(qp.Q, inside, inside)
+    if len(E) and count:
+        blas.dgemm(1.0, E[:, inside], E[:, inside], 1.0, block.T, trans_a=1, overwrite_c=1)
     np.fill_diagonal(block, (block.diagonal() + curvature[inside]) * (1 + SHIFT))
     L, failed = lapack.dpotrf(block.T, lower=1, overwrite_a=1, clean=0)
     R[:count, :count] = L.T
