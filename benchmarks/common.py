@@ -18,8 +18,7 @@ from threadpoolctl import threadpool_limits
 from twinview import PSVM2V, SVM, TSVM, Classifier, Margin
 from twinview.data import load_digits
 from twinview.estimators.estimator import estimator_for
-from twinview.language.base import Formulation
-from twinview.language.families import task_of
+from twinview.language.formulation import Formulation, task_of
 
 threadpool_limits(1)
 

@@ -28,8 +28,7 @@ from twinview import Classifier, SolveError
 from twinview.data import load_advertisements, load_digits, load_ionosphere
 from twinview.data.public_sets import load_keel
 from twinview.formulations import built_in
-from twinview.language.families import task_of
-from twinview.language.parameters import PAPER_GRID, grids
+from twinview.language.formulation import PAPER_GRID, grids, task_of
 
 # KEEL_SETS without ionosphere and the four artificial sets, dealt in turn in alphabetical order.
 CHOOSING = (

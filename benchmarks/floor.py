@@ -25,7 +25,7 @@ from twinview import Classifier, SolveError
 from twinview.estimators.estimator import Estimator
 from twinview.estimators.verification import partitions
 from twinview.formulations import built_in
-from twinview.language.base import build_primal
+from twinview.language.formulation import build_primal
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import atom_catalogue as atoms

@@ -20,7 +20,7 @@ from twinview import SVM, Classifier
 from twinview.data.readers.reading import read
 from twinview.estimators.estimator import Estimator
 from twinview.formulations import built_in
-from twinview.language.base import Formulation
+from twinview.language.formulation import Formulation
 
 SETS = (
     *("glass1", "haberman", "ionosphere", "wdbc", "pima", "vehicle1", "mammographic", "flare-F"),

@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 
 from twinview import Classifier, ElasticNetMKL, EntropyMKL, KernelBank, LpMKL, SimpleMKL
 from twinview.data.public_sets import load_keel
-from twinview.language.base import Formulation
+from twinview.language.formulation import Formulation
 
 # The kernels of Rakotomamonjy et al.: thirteen on all columns, and thirteen on each.
 WIDTHS = np.array([0.5, 1, 2, 5, 7, 10, 12, 15, 17, 20])

@@ -26,8 +26,7 @@ from ..comparison.typeset import as_markdown
 from ..data.readers.dataset import Dataset
 from ..estimators.estimator import Estimator
 from ..estimators.tuning.workers import cluster
-from ..language.families import TaskName
-from ..language.parameters import COMMON_WEIGHTS
+from ..language.formulation import COMMON_WEIGHTS, TaskName
 from .arguments import as_flags, given_flags, tuning_keywords
 from .files import GROUPS, read_with_groups, reading_flags
 from .models import chosen_settings, named_estimators, parse_settings

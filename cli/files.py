@@ -18,7 +18,7 @@ from ..errors import warn
 from ..estimators.estimator import Estimator
 from ..estimators.export.storage import load
 from ..estimators.fitting.inputs import Layout
-from ..language.families import TaskName
+from ..language.formulation import TaskName
 from .arguments import parse_column
 
 _READING = [name for name in inspect.signature(read).parameters if name != "path"]

@@ -11,8 +11,7 @@ from typing import Any
 from ..errors import unknown
 from ..estimators.estimator import Estimator, estimator_for
 from ..formulations import built_in
-from ..language.base import Formulation
-from ..language.families import task_of
+from ..language.formulation import Formulation, task_of
 
 
 def formulation_class(spec: str) -> type[Formulation]:

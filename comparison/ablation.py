@@ -6,13 +6,12 @@ import numpy as np
 from sklearn.base import clone
 
 from ..analysis.evaluation import Evaluation
-from ..analysis.tree import Tree
+from ..analysis.primal import Tree
 from ..errors import unknown, warn
 from ..estimators.tuning.candidates import Grid, GridName, with_params
 from ..estimators.tuning.search import final_step
-from ..language.base import Formulation, build_primal
-from ..language.parameters import fields, is_weight
-from ..language.partition import Partition
+from ..language.formulation import Formulation, build_primal, fields, is_weight
+from ..language.matrices import Partition
 from ..language.samples import random_partition, sample_views
 from .compare import Entry, read_methods
 

@@ -22,8 +22,7 @@ from ..estimators.fitting.options import SCALES, require_choice, whole
 from ..estimators.tuning.candidates import Grid, candidates, with_params
 from ..estimators.tuning.scoring import Scoring
 from ..estimators.tuning.search import Search
-from ..language.base import Formulation
-from ..language.families import TaskName
+from ..language.formulation import Formulation, TaskName
 from .examples import Examples
 from .methods import BASELINES_NOTE, Method, baselines_for, graph_matrices, last_step, scaled_like
 from .metrics import Metric, Metrics, distinct, read_metrics, usual_metrics

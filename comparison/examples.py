@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..estimators.fitting.inputs import is_list_of_views
-from ..estimators.fitting.labels import Labels
-from ..estimators.fitting.tasks import TASKS
+from ..estimators.fitting.tasks import TASKS, Labels
 from ..geometry.kernels import dense
-from ..language.families import TaskName
+from ..language.formulation import TaskName
 
 UNLABELED = -1
 View: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame

@@ -20,7 +20,7 @@ from sklearn.svm import SVC, SVR, OneClassSVM
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..estimators.estimator import Estimator
-from ..estimators.fitting.scaling import Scaling
+from ..estimators.fitting.inputs import Scaling
 from ..estimators.fitting.tasks import TASKS
 from ..estimators.tuning.candidates import GAMMA_FACTORS, Grid, GridName, Params, with_params
 from ..estimators.tuning.search import (
@@ -30,7 +30,7 @@ from ..estimators.tuning.search import (
     resamples,
     transformed,
 )
-from ..language.families import TaskName
+from ..language.formulation import TaskName
 from .examples import Examples, View, dense_floats, join
 from .metrics import Outputs
 from .scenarios import ScaleColumns, preprocessing_views

@@ -18,7 +18,7 @@ from ..estimators.tuning.scoring import (
     name_and_unit,
     scorer,
 )
-from ..language.families import TaskName
+from ..language.formulation import TaskName
 
 _SAVED = ("predicted", "decision", "probability")
 

@@ -15,9 +15,9 @@ from sklearn.base import BaseEstimator, clone
 from tqdm.auto import tqdm
 
 from ..errors import SolveError, warn
-from ..estimators.fitting.calibration import FOLDS, probabilities, sigmoids
-from ..estimators.fitting.multiclass import winners
+from ..estimators.fitting.fit import FOLDS, probabilities, sigmoids
 from ..estimators.fitting.options import require_flag, whole
+from ..estimators.fitting.tasks import winners
 from ..estimators.tuning.candidates import Params, candidates, spread, with_params
 from ..estimators.tuning.folds import LabeledKFold
 from ..estimators.tuning.scoring import for_classes, mean_margin, scorer

@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, StratifiedKFold
 
-from ..estimators.fitting.scaling import Scaling
+from ..estimators.fitting.inputs import Scaling
 from .examples import UNLABELED, Examples, View, dense_floats
 
 

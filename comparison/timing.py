@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..estimators.fitting.options import whole
-from ..language.families import TaskName
+from ..language.formulation import TaskName
 from .compare import Models, compare, kind_of, read_methods
 from .figures import time_curves
 from .report import write_report

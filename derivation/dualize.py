@@ -17,10 +17,15 @@ from ..analysis.structure import Structure
 from ..analysis.trees import before_broadcast, broadcast_warning, is_named, nodes, roots
 from ..errors import SolveError, warn
 from ..geometry.kernels import dense
-from ..language.base import Formulation
-from ..language.families import TwinFormulation, TwinRegressionFormulation, takes_all_classes
-from ..language.parameters import fields, is_sequence
-from ..language.partition import Partition
+from ..language.formulation import (
+    Formulation,
+    TwinFormulation,
+    TwinRegressionFormulation,
+    fields,
+    is_sequence,
+    takes_all_classes,
+)
+from ..language.matrices import Partition
 from ..language.samples import sample_views, suggesting_data
 from ..language.subproblems import Subproblem
 from ..solvers.nonconvex import Tree, first_majoriser

@@ -20,9 +20,15 @@ from ..analysis.trees import Node, is_index, is_named, pairs, roots
 from ..cvxpy_internals import AddExpression, MulExpression, multiply
 from ..geometry.kernels import Kernel, Matrix, dense
 from ..geometry.spaces import linear_space
-from ..language.base import Formulation, build_primal
-from ..language.parameters import fields, is_number, is_sequence, is_weight
-from ..language.partition import Partition
+from ..language.formulation import (
+    Formulation,
+    build_primal,
+    fields,
+    is_number,
+    is_sequence,
+    is_weight,
+)
+from ..language.matrices import Partition
 from ..language.samples import random_partition
 from ..language.subproblems import Joint, Regression, Subproblem
 from .preparation import vectorised

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from ..derivation.dualize import Dualization, dual_of
 from ..derivation.printing.notation import Symbols
-from ..language.base import Formulation
+from ..language.formulation import Formulation
 from .estimator import Estimator, estimator_for
-from .fitting.training import RowData
+from .fitting.inputs import RowData
 from .verification import partitions
 
 

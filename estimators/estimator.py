@@ -18,20 +18,30 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..errors import suggesting, unknown, warn
 from ..geometry.kernels import Matrix
-from ..language.base import Formulation
-from ..language.families import TaskName, task_of
+from ..language.formulation import Formulation, TaskName, task_of
 from ..solvers.certificate import Certificate
-from .fitting.cache import Cache
-from .fitting.calibration import probabilities
-from .fitting.fit import Fit, fit
-from .fitting.inputs import Layout, read_new_views
-from .fitting.labels import read_targets, split_labels
-from .fitting.multiclass import winners
+from .fitting.fit import Fit, fit, probabilities
+from .fitting.inputs import (
+    Layout,
+    RowData,
+    TrainingSet,
+    coded_row_data,
+    read_new_views,
+    training_set,
+)
 from .fitting.options import Options, check_options
 from .fitting.plan import Plan, complete_plan
 from .fitting.planes import Plane, Predictor
-from .fitting.tasks import ClassificationTask, NoveltyTask, RegressionTask, Task
-from .fitting.training import RowData, TrainingSet, coded_row_data, training_set
+from .fitting.sharing import Cache
+from .fitting.tasks import (
+    ClassificationTask,
+    NoveltyTask,
+    RegressionTask,
+    Task,
+    read_targets,
+    split_labels,
+    winners,
+)
 
 
 @dataclass(eq=False, repr=False)

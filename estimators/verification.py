@@ -15,13 +15,13 @@ from ..derivation.checking.diagnosis import Finding, diagnose
 from ..derivation.checking.generic import SampleProblem, SampleValues
 from ..derivation.printing.notation import printable
 from ..errors import SolveError
-from ..language.base import Formulation
-from ..language.partition import Partition
+from ..language.formulation import Formulation
+from ..language.matrices import Partition
 from ..language.samples import random_partition, sample_views, suggesting_data
 from ..language.subproblems import Subproblem
 from ..solvers.backends import Backend
 from .estimator import Estimator, estimator_for
-from .fitting.training import RowData
+from .fitting.inputs import RowData
 
 # For each seed: the kernel, how far the classes are apart, and the share of generic parameters that
 # are above 1. The last two keep the model's own parameters.

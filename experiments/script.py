@@ -21,7 +21,7 @@ from twinview.comparison.statistics import by_setting, cautions, paired_tests
 from twinview.comparison.tables import params_table, tests_table, time_tables
 from twinview.comparison.typeset import Table, as_text
 from twinview.estimators.tuning.workers import cluster, run_calls
-from twinview.language.families import TaskName
+from twinview.language.formulation import TaskName
 
 MOST_TEST_ROWS = 500
 

@@ -3,7 +3,7 @@
 import pkgutil
 from importlib import import_module
 
-from ..language.base import Formulation
+from ..language.formulation import Formulation
 
 
 def built_in() -> dict[str, type[Formulation]]:

@@ -234,9 +234,7 @@ class KernelSpace(Space):
 
     def squared_norm(self, w: np.ndarray) -> float:
         used = w.nonzero()[0]
-        if self.known_gram is not None and 8 * len(used) < len(
-            w
-        ):  # as for one pair of many
+        if self.known_gram is not None and 8 * len(used) < len(w):  # as for one pair of many
             return max(float(w[used] @ submatrix(self.K, used, used) @ w[used]), 0.0)
         return max(float(w @ self.outputs(w)), 0.0)
 

@@ -9,11 +9,8 @@ from ..errors import SolveError
 from ..geometry.graphs import Graph, distances, laplacian
 from ..geometry.kernels import Kernel
 from ..geometry.spaces import Geometry, KernelSpace, Space, linear_space
-from .base import Formulation
-from .families import takes_all_classes, task_of
-from .parameters import fields, is_sequence
-from .partition import Partition
-from .usage import Scope
+from .formulation import Formulation, fields, is_sequence, takes_all_classes, task_of
+from .matrices import Partition, Scope
 
 # Rows that are positive, negative, unlabelled and of a third class.
 SMALL = (11, 13, 17, 7)

@@ -25,16 +25,16 @@ from ..analysis.affine import (
 )
 from ..analysis.curves import Curve, Jet, Kink, beside, rule_of
 from ..analysis.evaluation import Evaluation, violation
+from ..analysis.primal import Tree
 from ..analysis.reader import Reader, jacobians
 from ..analysis.structure import Structure
 from ..analysis.terms import Terms, split_sum
-from ..analysis.tree import Tree
 from ..analysis.trees import describe
 from ..cvxpy_internals import AddExpression, AffAtom, Atom, DivExpression, Elementwise, Inequality
 from ..errors import SolveError
 from ..geometry.kernels import Matrix
 from ..geometry.spaces import KernelSpace
-from ..language.base import Formulation, build_primal
+from ..language.formulation import Formulation, build_primal
 from ..language.subproblems import Subproblem
 from .algorithms.newton import lbfgs
 from .algorithms.qp import WarmStart

@@ -28,8 +28,8 @@ from ..analysis.trees import describe
 from ..cvxpy_internals import DivExpression
 from ..errors import SolveError
 from ..geometry.factorisations import NotConvex
-from ..language.base import Formulation
 from ..language.dual import Dual
+from ..language.formulation import Formulation
 from ..language.subproblems import Subproblem
 from .algorithms.qp import Report, WarmStart
 from .certificate import Certificate, Source

@@ -22,7 +22,7 @@ import numpy as np
 from twinview import verify
 from twinview.estimators import verification
 from twinview.formulations import built_in
-from twinview.language.parameters import fields, is_number
+from twinview.language.formulation import fields, is_number
 from twinview.language.samples import random_partition, sample_views
 
 WRITTEN = {name: cls for name, cls in built_in().items() if "dual" in vars(cls)}

@@ -10,7 +10,7 @@ import numpy as np
 
 from twinview import Classifier
 from twinview.formulations import built_in
-from twinview.language.families import task_of
+from twinview.language.formulation import task_of
 
 ROOT = Path(__file__).parents[1]
 ALL_MODELS = built_in()

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 from scipy.sparse import csr_array, csr_matrix, issparse
 
-from ...language.families import TaskName
+from ...language.formulation import TaskName
 
 Key = str | int
 Keywords = dict[str, Any]

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...analysis.affine import Point, Role, Unknown
 from ...analysis.losses import Box
+from ...analysis.primal import Tree
 from ...analysis.reduction import UNBOUNDED
-from ...analysis.tree import Tree
 from ...errors import SolveError
-from ...language.base import Formulation, build_primal
+from ...language.formulation import Formulation, build_primal
 from ...language.subproblems import Subproblem
 from ...solvers.backends import (
     INFEASIBLE,

@@ -16,9 +16,8 @@ import numpy as np
 from ...analysis.affine import Unsupported
 from ...analysis.losses import Box, Loss
 from ...cvxpy_internals import AddExpression
-from ...language.base import Formulation, build_primal
 from ...language.dual import Dual
-from ...language.parameters import grids, is_sequence
+from ...language.formulation import Formulation, build_primal, grids, is_sequence
 from ...language.subproblems import Subproblem
 from ...solvers import backends
 from ...solvers.wrapper import relative_violation

@@ -16,9 +16,8 @@ from typing import Any
 import numpy as np
 
 from ...analysis.affine import Role
-from ...language.base import Formulation, build_primal
-from ...language.parameters import fields, is_number
-from ...language.partition import Partition
+from ...language.formulation import Formulation, build_primal, fields, is_number
+from ...language.matrices import Partition
 from ...language.samples import random_partition
 from ...language.subproblems import Subproblem
 from ...solvers.certificate import BestBounds

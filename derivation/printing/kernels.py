@@ -13,15 +13,16 @@ from ...analysis.affine import Part, Role, Unknown
 from ...analysis.structure import Structure, bound_spaces
 from ...errors import SolveError
 from ...geometry.spaces import Space
-from ...language.base import Formulation
-from ...language.families import (
+from ...language.formulation import (
+    Formulation,
     JointFormulation,
     TwinFormulation,
     TwinRegressionFormulation,
+    fields,
+    is_number,
     task_of,
 )
 from ...language.matrices import Rows
-from ...language.parameters import fields, is_number
 from ...language.rules import FUNCTIONS, FittedPlane, Traced
 from ...language.subproblems import Subproblem
 from . import functions

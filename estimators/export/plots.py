@@ -19,12 +19,10 @@ from sklearn.base import BaseEstimator, is_outlier_detector, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from ...geometry.kernels import dense
-from ...language.base import build_primal
+from ...language.formulation import build_primal
 from ..estimator import Estimator
-from ..fitting.inputs import is_list_of_views
-from ..fitting.labels import read_targets, split_labels
-from ..fitting.tasks import NoveltyTask
-from ..fitting.training import RowData
+from ..fitting.inputs import RowData, is_list_of_views
+from ..fitting.tasks import NoveltyTask, read_targets, split_labels
 from ..tuning.scoring import Unit, name_and_unit, title
 from ..tuning.search import Search, final_step, transformed
 from ..tuning.workers import isolated, recorded_warnings

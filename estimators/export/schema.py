@@ -12,8 +12,8 @@ from scipy import sparse
 from ...geometry.kernels import Kernel, KernelBank
 from ...language.rules import FUNCTIONS, Result, Rule, Step, Traced, record
 from ...solvers.certificate import Certificate
+from ..fitting.inputs import Scaling
 from ..fitting.planes import Function, Plane, PlaneGroup, Predictor
-from ..fitting.scaling import Scaling
 
 Json = Any
 Codec = Callable[[Any], Any]  # `encode` or `decode`, with its arrays

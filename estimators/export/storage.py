@@ -18,12 +18,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...atomic import replacing
 from ...formulations import built_in
-from ...language.families import TaskName, task_of
+from ...language.formulation import TaskName, task_of
 from ...language.rules import Result, Rule
 from ..estimator import BY_TASK, Estimator, SavedFormulation
 from ..fitting.inputs import Layout, group_columns
-from ..fitting.multiclass import class_groups
 from ..fitting.planes import FROM_FEATURES, PlaneGroup, Predictor
+from ..fitting.tasks import class_groups
 from ..tuning.search import Search
 from .schema import (
     LAYOUT,

@@ -8,10 +8,10 @@ from scipy.stats import iqr
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ...geometry.kernels import Kernel, Matrix
-from ...language.parameters import fields, is_weight
-from ...language.usage import Scope
-from .multiclass import winners
+from ...language.formulation import fields, is_weight
+from ...language.matrices import Scope
 from .plan import Plan
+from .tasks import winners
 
 # Skill is balanced accuracy, rescaled so that chance has 0 and no mistake has 1. With two classes,
 # these are balanced accuracies of 55% and 80%.

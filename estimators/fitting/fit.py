@@ -1,25 +1,42 @@
 """The one fit path: solve every subproblem, and say what should not be trusted."""
 
-from collections.abc import Sequence
+import sys
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
+from tqdm.auto import tqdm
 
-from ...language.base import Formulation
+from ...language.formulation import Formulation
+from ...solvers.algorithms.qp import WarmStart
 from ...solvers.certificate import Certificate, combine
-from ...solvers.problem import Settings
-from .cache import Cache, key_of
-from .calibration import calibration_folds, sigmoids
+from ...solvers.nonconvex import solve_in_rounds
+from ...solvers.problem import ConvexProblem, Settings, ignore
+from ...solvers.solve import solve
 from .diagnosis import collapse_warnings, graph_warnings, kernel_warnings, regression_warnings
+from .inputs import TrainingSet
 from .options import Options
 from .plan import Need, Plan, scaled, with_enough_rows
-from .planes import Grams, Predictor
-from .progress import Progress
-from .solving import solve_groups
-from .tasks import Task
-from .training import TrainingSet
+from .planes import (
+    Grams,
+    PlaneGroup,
+    Predictor,
+    plane_group,
+    read_planes,
+    record_rules,
+    with_dual_variables,
+)
+from .sharing import Cache, key_of, share
+from .tasks import ClassGroup, Labels, Task
 
 
 @dataclass(frozen=True)
@@ -136,3 +153,172 @@ def _uncertified(certificate: Certificate, plan: Plan) -> str:
         f"not be optimal. Check the scaling of the {inputs}{helps}, bring extreme "
         f"weights nearer to 1, add a ridge{other}."
     )
+
+
+# Solve the class groups of a plan, in this process or in several.
+
+
+class Outcome(NamedTuple):
+    group: PlaneGroup
+    certificates: list[Certificate]
+    notes: list[str]
+    flat: list[object]  # the classes whose planes have w = 0
+
+
+def solve_groups(plan: Plan, settings: Settings, n_jobs: int | None) -> Iterator[Outcome | Need]:
+    """The first is always solved here, so that workers receive the geometry already computed."""
+    first, *others = plan.class_groups
+    yield _solve(plan, first, settings)
+    if n_jobs in (None, 1) or not others:
+        yield from (_solve(plan, group, settings) for group in others)
+        return
+    # The plan holds closures, which only cloudpickle can send, whatever joblib's backend is.
+    packed, settings = cloudpickle.dumps(plan), replace(settings, report=ignore)
+    batches = np.array_split(np.arange(len(others)), min(len(others), 2 * effective_n_jobs(n_jobs)))
+    calls = (
+        delayed(_solve_packed)(packed, [others[k] for k in each], settings) for each in batches
+    )
+    for outcomes in Parallel(n_jobs=n_jobs)(calls):
+        yield from outcomes
+
+
+def _solve_packed(
+    packed: bytes, groups: list[ClassGroup], settings: Settings
+) -> list[Outcome | Need]:
+    plan = cloudpickle.loads(packed)
+    return [_solve(plan, group, settings) for group in groups]
+
+
+def _solve(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome | Need:
+    formulation, data, rows = plan.formulation, plan.data, plan.design.rows
+    classes = data.labels.classes.tolist()
+    labels = [None if c is None else classes[c] for c in group] if classes else [None, None]
+    pairs = (
+        [(label, None) for label in labels] if len(labels) > 2 else list(zip(labels, labels[::-1]))
+    )
+    found, certificates, notes = [], [], list[str]()
+    for index, primal in enumerate(plan.each_primal(group)):
+        if isinstance(primal, Need):
+            return primal
+        bound, tree, structure, warnings, _ = primal
+        slot = ("warm start", plan.train.tobytes(), group, index)
+        warm_start = plan.cache.get(slot, None, WarmStart) if plan.cache.reuse else WarmStart()
+        if bound.nonconvex or bound.defines("update_state"):
+            solution = solve_in_rounds(tree, structure, bound, settings, warm_start)
+        else:
+            problem = ConvexProblem(structure, settings, warm_start, bound, tree.subproblem)
+            solution = solve(problem, type(bound).__name__)
+        if tree.subproblem.usage.exceeds_scope:  # since an `update_state`
+            return Need(tree.subproblem.usage.scope)
+        if not settings.trial:
+            solution = with_dual_variables(solution, bound, tree.subproblem)
+        found += read_planes(solution, tree.subproblem, pairs[index:], rows)
+        certificates.append(solution.certificate)
+        notes += [*warnings, *solution.notes]
+        share(primal, plan.cache.trees)
+    flat = [each.plane.positive for each in found if each.is_flat]
+    row_data = {name: values[rows] for name, values in data.row_data.items()}
+    perpendicular = plan.task.distance == "perpendicular"
+    rules = record_rules(formulation, found, perpendicular, len(classes) > 2)
+    return Outcome(plane_group(found, rules, row_data), certificates, notes, flat)
+
+
+# Platt's sigmoid, fitted on decision values of rows that were held out.
+
+FOLDS = 5
+
+
+def calibration_folds(
+    labels: Labels, weights: np.ndarray, train: np.ndarray | None, random_state: Any
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A mask of the rows to fit, with every unlabelled one, and the positions of those held out."""
+    train = np.ones(len(weights), dtype=bool) if train is None else train
+    rows = np.flatnonzero(train & labels.known & (weights > 0))
+    counts = np.bincount(labels.codes[rows], minlength=len(labels.classes))
+    if counts.min() < 2:
+        label = labels.classes.tolist()[counts.argmin()]
+        raise ValueError(f"Class {label!r} has one labelled row; calibrate=True needs two.")
+    splitter = StratifiedKFold(min(FOLDS, counts.min()), shuffle=True, random_state=random_state)
+    for _, held in splitter.split(rows, labels.codes[rows]):
+        inner = train.copy()
+        inner[rows[held]] = False
+        yield inner, rows[held]
+
+
+def sigmoids(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The slope and the offset; with more than two classes, one pair per class against the rest."""
+    if scores.ndim == 1:
+        return _sigmoid(scores, codes == 1, weights)
+    return np.column_stack([_sigmoid(s, codes == c, weights) for c, s in enumerate(scores.T)])
+
+
+def _sigmoid(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    # Platt's targets stop short of 0 and 1, which keeps the slope finite on separable values.
+    n_positive, n_negative = positive.sum(), (~positive).sum()
+    targets = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
+    scale, weights = scores.std() or 1.0, weights / weights.mean()
+    weights = 1e8 * weights  # so that the default ridge is negligible
+    model = LogisticRegression(tol=1e-8, max_iter=1000).fit(
+        np.tile(scores / scale, 2)[:, None],
+        np.repeat([1, 0], len(scores)),
+        sample_weight=np.r_[weights * targets, weights * (1 - targets)],
+    )
+    return np.array([model.coef_.item() / scale, model.intercept_.item()])
+
+
+def probabilities(logits: np.ndarray) -> np.ndarray:
+    if logits.ndim == 1:
+        return np.column_stack([expit(-logits), expit(logits)])
+    chances = np.maximum(expit(logits), 1e-300)
+    return chances / chances.sum(axis=1, keepdims=True)
+
+
+# The progress bar of a fit: the problems that are solved, and the gap of the present one.
+
+PATIENCE = 3.0  # seconds before a bar appears by itself
+TICK = 1.0  # seconds between two updates of its clock
+
+
+class Progress:
+    """`wanted` is the estimator's `progress`. A short fit makes no bar unless one is wanted.
+
+    On a terminal, a thread shows the bar and keeps its clock going, since a solver such as
+    Clarabel reports nothing until it has finished.
+    """
+
+    def __init__(self, total: int, wanted: bool | None) -> None:
+        self.total, self.done = total, 0
+        self._bar: tqdm | None = self._new_bar() if wanted else None
+        self._closed = threading.Event()
+        self._clock = None
+        if wanted is not False and sys.stderr and sys.stderr.isatty():
+            self._clock = threading.Thread(target=self._tick, daemon=True)
+            self._clock.start()
+
+    def solved(self) -> None:
+        self.done += 1
+        self._show("")
+
+    def report(self, gap: float) -> None:
+        self._show(f"gap {gap:.0e}")
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._clock is not None:
+            self._clock.join()
+        if self._bar is not None:
+            self._bar.close()
+
+    def _new_bar(self) -> tqdm:
+        return tqdm(total=self.total, initial=self.done, unit="problem", leave=False, miniters=0)
+
+    def _show(self, note: str) -> None:
+        if self._bar is not None:
+            self._bar.set_postfix_str(note, refresh=False)
+            self._bar.update(self.done - self._bar.n)
+
+    def _tick(self) -> None:
+        while not self._closed.wait(PATIENCE if self._bar is None else TICK):
+            if self._bar is None:
+                self._bar = self._new_bar()
+            self._bar.refresh()

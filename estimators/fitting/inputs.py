@@ -1,15 +1,117 @@
-"""Turn what a user passes as X into checked views."""
+"""A checked training set."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing, check_array
 
-from ...geometry.kernels import Matrix
+from ...geometry.kernels import Matrix, dense
+from .tasks import Labels, Task
+
+Categories = Mapping[str, list[str]]
+RowData: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """A view holds zeros in the rows that are not `present`. Text in `row_data` is coded."""
+
+    views: list[Matrix]
+    present: list[np.ndarray]
+    layout: Layout
+    labels: Labels
+    sample_weight: ArrayLike | None
+    row_data: Mapping[str, np.ndarray]
+    categories: Categories
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.labels.codes)
+
+
+def training_set(
+    task: Task,
+    X: Any,
+    y: ArrayLike | None,
+    groups: Any,
+    sample_weight: ArrayLike | None,
+    row_data: RowData | None,
+) -> TrainingSet:
+    """`groups` holds the columns of each view, if X is one matrix."""
+    views, layout = read_views(X, groups)
+    require_same_order(X, y)
+    labels = task.encode(y, views[0].shape[0])
+    if len(labels.codes) != views[0].shape[0]:
+        raise ValueError(f"y has {len(labels.codes)} labels, but X has {views[0].shape[0]} rows.")
+    columns = _columns(row_data, len(labels.codes))
+    categories = {
+        name: sorted({str(each) for each in values[~pd.isna(values)]})
+        for name, values in columns.items()
+        if values.dtype.kind not in "biuf"
+    }
+    present = [present_rows(view) for view in views]
+    for k, rows in enumerate(present):
+        if not rows.any():
+            raise ValueError(f"View {k + 1} is NaN in every row.")
+    empty = np.flatnonzero(~np.any(present, axis=0))
+    if len(empty):
+        others = ", and in every other view" if len(views) > 1 else ""
+        raise ValueError(
+            f"NaN in view 1, row {empty[0]} (counted from 0){others}, so that row has no "
+            "features. Impute or drop such rows first."
+        )
+    coded = coded_row_data(columns, len(labels.codes), categories)
+    task.weights(labels, sample_weight, labels.known)  # to refuse bad ones before any work
+    return TrainingSet(
+        [*map(filled, views)], present, layout, labels, sample_weight, coded, categories
+    )
+
+
+def _columns(row_data: RowData | None, n_rows: int) -> dict[str, np.ndarray]:
+    if row_data is None:
+        return {}
+    if not isinstance(row_data, Mapping) and not hasattr(row_data, "columns"):
+        raise ValueError("row_data is a dict from names to arrays, or a data frame.")
+    columns = {}
+    for name in getattr(row_data, "columns", row_data):
+        values = np.asarray(row_data[name])
+        if values.dtype == object and not any(isinstance(each, str) for each in values.ravel()):
+            values = np.where(pd.isna(values), np.nan, values).astype(float)
+        if values.shape[:1] != (n_rows,):
+            raise ValueError(f"The row data {name!r} has shape {values.shape}, for {n_rows} rows.")
+        columns[name] = values
+    return columns
+
+
+def coded_row_data(
+    row_data: RowData | None, n_rows: int, categories: Categories
+) -> dict[str, np.ndarray]:
+    """As floats, with each text replaced by its position among those that `fit` saw."""
+    coded = {}
+    for name, values in _columns(row_data, n_rows).items():
+        if name in categories:
+            known = ~pd.isna(values)
+            codes = pd.Index(categories[name]).get_indexer(values.astype(str))
+            new = known & (codes < 0)
+            if new.any():
+                raise ValueError(
+                    f"The row data {name!r} holds {str(values[new][0])!r}, which fit did not."
+                )
+            values = np.where(known, codes, np.nan)
+        if values.dtype.kind in "biuf":
+            coded[name] = values.astype(float)
+    return coded
+
+
+# Turn what a user passes as X into checked views.
 
 FOR_TEXT = (
     ". Features must be numbers, also for a callable kernel. Encode the text, or pass its Gram "
@@ -217,3 +319,63 @@ def _compare(table: Any, width: int, fitted: Layout, k: int, title: str, name: s
     if names and before and names != before:
         found, wanted = next(pair for pair in zip(names, before) if pair[0] != pair[1])
         raise ValueError(f"{title} has the column {found!r} where fit had {wanted!r}.")
+
+
+# Scale each column by statistics of the training rows.
+
+ROUNDING = 10 * np.finfo(float).eps
+
+
+class Scaling(NamedTuple):
+    """The map from x to (x - offset) / divisor, with one entry for each column."""
+
+    offset: np.ndarray
+    divisor: np.ndarray
+
+    @classmethod
+    def of(cls, X: Matrix, scale: str) -> Scaling:
+        """A sparse matrix gets no offset, which would fill it.
+
+        scikit-learn's MinMaxScaler and MaxAbsScaler take any column below 2e-15 for a constant.
+        Here a column is constant only if its range is rounding beside its own values.
+        """
+        is_sparse, zeros = sparse.issparse(X), np.zeros(X.shape[1])
+        if scale == "standard":
+            scaler = StandardScaler(with_mean=not is_sparse).fit(X)
+            return cls(zeros if is_sparse else scaler.mean_, scaler.scale_)
+        size = dense(abs(X).max(axis=0)).ravel()
+        low, span = (zeros, size) if is_sparse else (X.min(axis=0), np.ptp(X, axis=0))
+        return cls(low, np.where(span > ROUNDING * size, span, 1.0))
+
+    def apply(self, X: Matrix) -> Matrix:
+        """A scaled copy. NaN stays NaN, and a sparse matrix stays sparse if there is no offset."""
+        if not sparse.issparse(X) or self.offset.any():
+            return (dense(X) - self.offset) / self.divisor
+        scaled = X.tocsr().astype(float)
+        scaled.data /= self.divisor[scaled.indices]
+        return scaled
+
+
+def fit_scalings(
+    data: TrainingSet, scale: str, sources: list[int], rows: np.ndarray
+) -> dict[int, Scaling]:
+    """The scaling of each view in `sources`, from those of the marked rows that have the view."""
+    scalings = {}
+    for k in sources:
+        present = np.flatnonzero(rows & data.present[k])
+        if not present.size:
+            continue
+        with np.errstate(all="ignore"):
+            scalings[k] = Scaling.of(data.views[k][present], scale)
+        if not np.isfinite(scalings[k]).all():
+            raise ValueError(f"View {k + 1} has values that are too large for scale={scale!r}.")
+    return scalings
+
+
+def scaled_set(data: TrainingSet, scalings: Mapping[int, Scaling]) -> TrainingSet:
+    views = list(data.views)
+    for k, scaling in scalings.items():
+        views[k] = scaling.apply(views[k])
+        if not data.present[k].all():
+            views[k][~data.present[k]] = 0
+    return replace(data, views=views)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ...errors import unknown
 from ...geometry.kernels import KERNEL_NAMES, Kernel, KernelBank, Matrix, default_gamma
-from ...language.parameters import is_number, one_each
+from ...language.formulation import is_number, one_each
 from ...solvers.problem import SOLVERS
 
 SCALES = ("standard", "minmax")

@@ -42,11 +42,16 @@ from ...cvxpy_internals import AffAtom, Equality, Inequality, QuadForm
 from ...geometry.graphs import Graph, laplacian
 from ...geometry.kernels import Kernel, dense
 from ...geometry.spaces import Geometry, linear_space
-from ...language.base import Formulation
-from ...language.families import TwinFormulation, TwinRegressionFormulation, task_of
-from ...language.parameters import PAPER_GRID, grids
-from ...language.partition import Partition
-from .cache import Cache, key_of
+from ...language.formulation import (
+    PAPER_GRID,
+    Formulation,
+    TwinFormulation,
+    TwinRegressionFormulation,
+    grids,
+    task_of,
+)
+from ...language.matrices import Partition
+from .sharing import Cache, key_of
 
 # The size of the first probe: rows by class, columns by view, and views.
 ROWS, COLUMNS, VIEWS = 12, 8, 4

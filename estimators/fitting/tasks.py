@@ -1,16 +1,19 @@
 """What depends on the meaning of y: how to read it, split it into problems, and score by it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import type_of_target
 
 from ...errors import unknown, warn
-from ...language.base import Formulation
-from ...language.families import TaskName, takes_all_classes, task_of
-from .labels import Labels, encode, read_targets, row_weights, split_labels, without_classes
-from .multiclass import winners
+from ...language.formulation import Formulation, TaskName, takes_all_classes, task_of
 from .options import require_choice, require_flag
 
 # Numbers with more distinct values than this, and few rows for each, are probably measurements.
@@ -174,3 +177,213 @@ class ClassificationTask(Task):
 TASKS: dict[TaskName, Task] = {
     task.name: task for task in (ClassificationTask(), RegressionTask(), NoveltyTask())
 }
+
+
+# Labels as users give them: any type, with a marker on the unlabelled rows.
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Without classes, every labelled row has the code 0. Only a regression has `targets`."""
+
+    classes: np.ndarray
+    codes: np.ndarray  # positions in `classes`, and -1 for an unlabelled row
+    targets: np.ndarray | None = None
+
+    @property
+    def known(self) -> np.ndarray:
+        return self.codes >= 0
+
+
+def split_labels(y: ArrayLike | None, marker: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are labelled, and their labels. NaN, None and a mask mean unlabelled."""
+    if y is None:
+        raise ValueError("The estimator requires y to be passed, but the target y is None.")
+    # NumPy would turn a NaN or a -1 among strings into a string.
+    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if values.ndim != 1:
+        values = column_or_1d(values, warn=True)
+    known = ~pd.isna(values)
+    if np.ma.isMaskedArray(y):
+        known &= ~np.ma.getmaskarray(y).ravel()
+    if not pd.isna(marker):
+        # In an array of text, NumPy has already turned the marker into a string.
+        as_text = values.dtype.kind in "UO" and not isinstance(marker, str)
+        for spelling in [marker, str(marker)] if as_text else [marker]:
+            known[known] = values[known] != spelling
+    labels = values[known]
+    if labels.dtype == object and len(labels):
+        texts = sum(isinstance(label, str) for label in labels)
+        if 0 < texts < len(labels):
+            raise ValueError(
+                "y mixes strings with numbers. If a number marks the unlabelled rows, say so, as "
+                "in unlabeled=-1."
+            )
+        labels = labels if texts else np.array(labels.tolist())
+    return known, labels
+
+
+def encode(y: ArrayLike | None, marker: Any) -> Labels:
+    known, labels = split_labels(y, marker)
+    if not known.any():
+        raise ValueError(
+            "y has no labelled rows: every entry is missing or the `unlabeled` marker."
+        )
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise ValueError("Input y contains infinity. NaN marks an unlabelled row.")
+    if labels.dtype.kind == "f" and np.any(labels != labels.round()):
+        raise ValueError(
+            "Unknown label type: continuous. y holds fractions, and not classes. For measurements, "
+            "use Regressor with a formulation such as EpsilonSVR()."
+        )
+    kind = type_of_target(labels, input_name="y")
+    if kind not in ("binary", "multiclass"):
+        raise ValueError(f"Unknown label type: {kind}. y must hold one class for each row.")
+    classes, positions = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two.")
+    names = classes.tolist()
+    for text in ("", "nan"):
+        if text in names and _is_default(marker):
+            raise ValueError(
+                f"y holds the text {text!r}. Pass unlabeled={text!r} if it marks "
+                "unlabelled rows, or unlabeled=None if it is a class."
+            )
+    if len(classes) > 2 and -1 in names and _is_default(marker):
+        if names == [-1, 0, 1]:
+            raise ValueError(
+                "y holds -1, 0 and 1. Which value means unlabelled? Pass unlabeled=0 if the "
+                "classes are -1 and 1, unlabeled=-1 if they are 0 and 1, or unlabeled=None for "
+                "three classes."
+            )
+        raise ValueError(
+            f"y holds -1 beside the labels {[c for c in names if c != -1]}. Which value "
+            "means unlabelled? Pass unlabeled=-1 if it is -1, or unlabeled=None if -1 is a class."
+        )
+    codes = np.full(len(known), -1)
+    codes[known] = positions
+    return Labels(classes, codes)
+
+
+def read_targets(y: ArrayLike | None) -> Labels:
+    """Numbers to regress on. NaN, None and a mask mean unlabelled."""
+    given = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    shape = getattr(y, "shape", given.shape)
+    if shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"y has the shape {shape}, but a Regressor fits one column of targets. For several, "
+            "wrap it in scikit-learn's MultiOutputRegressor."
+        )
+    if given.dtype.kind in "OUS":
+        for row, value in enumerate(given.ravel().tolist()):
+            if isinstance(value, str | bytes):
+                raise ValueError(
+                    f"y holds the text {value[:40]!r} in row {row} (counted from 0). Targets are "
+                    "numbers, with NaN for an unlabelled row. For classes, use Classifier."
+                )
+    known, values = split_labels(y, np.nan)
+    if not known.any():
+        raise ValueError("y has no labelled rows: every entry is NaN or missing.")
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"Targets must be real numbers, but y holds {values.dtype}.")
+    targets = np.full(len(known), np.nan)
+    targets[known] = values
+    infinite = np.isinf(targets)
+    if infinite.any():
+        raise ValueError(
+            f"Input y contains infinity, in row {infinite.argmax()} (counted from 0). NaN marks an "
+            "unlabelled row."
+        )
+    return without_classes(known, targets)
+
+
+def without_classes(known: np.ndarray, targets: np.ndarray | None = None) -> Labels:
+    return Labels(np.zeros(0), np.where(known, 0, -1), targets)
+
+
+def _is_default(marker: object) -> bool:
+    return isinstance(marker, float) and np.isnan(marker)
+
+
+def row_weights(
+    labels: Labels, class_weight: str | dict | None, sample_weight: ArrayLike | None
+) -> np.ndarray:
+    weights = np.ones(len(labels.codes))
+    if sample_weight is not None:
+        given = np.asarray(sample_weight, dtype=float)
+        if given.ndim and given.shape != weights.shape:
+            raise ValueError(f"sample_weight has shape {given.shape}, for {len(weights)} rows.")
+        weights[labels.known] = np.broadcast_to(given, weights.shape)[labels.known]
+        _check(weights, "sample_weight")
+    names = labels.classes.tolist()
+    if isinstance(class_weight, dict):
+        strangers = set(class_weight) - set(names)
+        if strangers:
+            raise ValueError(f"class_weight names {strangers}, but y holds {labels.classes}.")
+        by_class = np.array([class_weight.get(label, 1) for label in names], float)
+        _check(by_class, "class_weight")
+        weights[labels.known] *= by_class[labels.codes[labels.known]]
+    elif class_weight is not None:
+        counted = labels.known & (weights > 0)
+        totals = np.bincount(labels.codes[counted], weights[counted], len(labels.classes))
+        weights[counted] *= totals.mean() / totals[labels.codes[counted]]
+    for code, label in enumerate(names):
+        if not weights[labels.codes == code].any():
+            raise ValueError(f"Every row of class {label!r} has zero weight.")
+    if not weights[labels.known].any():
+        raise ValueError("Every labelled row has zero weight.")
+    return weights
+
+
+def _check(weights: np.ndarray, name: str) -> None:
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"{name} must be finite and not negative.")
+
+
+# Subproblems from any number of classes, and their decisions put together.
+
+# The classes of one subproblem, by position. Of two, the positive one is first, and a second that
+# is None stands for all the other classes.
+ClassGroup = tuple[int | None, ...]
+
+
+def class_groups(n_classes: int, scheme: str) -> list[ClassGroup]:
+    """`scheme` is "ovo", "ovr", "joint" for all classes at once, or "single" without any."""
+    if scheme == "single":
+        return [(0,)]
+    if scheme == "joint":
+        return [tuple(range(n_classes))]
+    if scheme == "ovr" and n_classes > 2:
+        return [(k, None) for k in range(n_classes)]
+    return [(j, i) for i, j in combinations(range(n_classes), 2)]
+
+
+def class_scores(
+    decisions: list[np.ndarray], votes: list[list[np.ndarray]], n_classes: int, scheme: str
+) -> np.ndarray:
+    """One value per row for up to two classes. Otherwise one per class: votes, then margins.
+
+    `decisions` has one array per group, or for "joint" one per class. `votes` has the two sides'
+    votes in each group, or is empty if the sign of the decision casts them.
+    """
+    if n_classes <= 2:
+        return np.array(decisions[0])
+    if scheme != "ovo":
+        return np.column_stack(decisions)
+    totals, margins = np.zeros((2, n_classes, len(decisions[0])))
+    for k, ((positive, negative), value) in enumerate(
+        zip(class_groups(n_classes, scheme), decisions)
+    ):
+        first, second = votes[k] if votes else (value > 0, value <= 0)
+        totals[positive] += first
+        totals[negative] += second
+        margins[positive] += value
+        margins[negative] -= value
+    # A formulation's own votes need not be whole numbers, and a margin must not outweigh them.
+    weight = 1 / 3 if np.all(totals == totals.round()) else 1e-9
+    return (totals + weight * margins / (np.abs(margins) + 1)).T
+
+
+def winners(scores: np.ndarray) -> np.ndarray:
+    """A tie goes to the first class."""
+    return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)

@@ -18,13 +18,12 @@ from ...analysis.evaluation import Evaluation
 from ...analysis.structure import Structure
 from ...geometry.kernels import KernelBank, dense
 from ...geometry.spaces import Space
-from ...language.parameters import PAPER_GRID, fields, grids
-from ...language.usage import Scope
+from ...language.formulation import PAPER_GRID, fields, grids
+from ...language.matrices import Scope
 from ..estimator import Estimator
-from ..fitting.design import view_distances
+from ..fitting.inputs import RowData
 from ..fitting.options import Options, whole
-from ..fitting.plan import Plan
-from ..fitting.training import RowData
+from ..fitting.plan import Plan, view_distances
 
 Params = dict[str, Any]
 # Each name has a list of values or a SciPy distribution.

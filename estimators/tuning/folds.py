@@ -15,8 +15,8 @@ from sklearn.model_selection import (
 )
 
 from ...errors import warn
-from ..fitting.labels import Labels, encode, split_labels
 from ..fitting.options import whole
+from ..fitting.tasks import Labels, encode, split_labels
 from .candidates import Seed
 
 # The numbers of the training rows, and of the held-out rows.

@@ -22,12 +22,11 @@ from tqdm.auto import tqdm
 
 from ...errors import SolveError, warn
 from ..estimator import Estimator
-from ..fitting.cache import Cache, SharedTrees, key_of
-from ..fitting.design import FEATURE_SETTINGS, GRAPH_SETTINGS
-from ..fitting.inputs import is_list_of_views
-from ..fitting.labels import Labels
+from ..fitting.inputs import RowData, TrainingSet, is_list_of_views
 from ..fitting.options import require_choice, whole
-from ..fitting.training import RowData, TrainingSet
+from ..fitting.plan import FEATURE_SETTINGS, GRAPH_SETTINGS
+from ..fitting.sharing import Cache, SharedTrees, key_of
+from ..fitting.tasks import Labels
 from .candidates import (
     Grid,
     GridName,

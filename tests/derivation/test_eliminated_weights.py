@@ -16,7 +16,7 @@ from twinview import (
     dualize,
 )
 from twinview.derivation.dualize import of_formulation
-from twinview.language.base import build_primal
+from twinview.language.formulation import build_primal
 from twinview.language.samples import random_partition, sample_views
 
 

@@ -30,8 +30,14 @@ from twinview.derivation.dualize import of_formulation
 from twinview.derivation.printing.formulas import Symbol
 from twinview.derivation.printing.notation import Notation
 from twinview.derivation.printing.statements import IsMultiplier
-from twinview.language.base import build_primal
-from twinview.language.parameters import PAPER_GRID, fields, grids, is_number, is_sequence
+from twinview.language.formulation import (
+    PAPER_GRID,
+    build_primal,
+    fields,
+    grids,
+    is_number,
+    is_sequence,
+)
 from twinview.language.samples import random_partition, sample_views
 
 

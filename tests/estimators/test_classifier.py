@@ -28,7 +28,7 @@ from twinview import (
     MvLapTSVM,
     TwinFormulation,
 )
-from twinview.estimators.fitting import design
+from twinview.estimators.fitting import plan as design
 
 VIEWS, Y = blobs()
 X, GROUPS = np.hstack(VIEWS), [range(4), range(4, 7)]

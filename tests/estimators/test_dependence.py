@@ -19,7 +19,7 @@ from twinview import (
     TwinviewWarning,
     verify,
 )
-from twinview.estimators.fitting import design
+from twinview.estimators.fitting import plan as design
 from twinview.geometry import spaces
 
 VIEWS, Y = blobs()

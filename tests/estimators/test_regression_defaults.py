@@ -10,7 +10,7 @@ import twinview as tv
 from twinview.cli import main
 from twinview.errors import collected_warnings
 from twinview.estimators.tuning.candidates import default_grid
-from twinview.language.parameters import grids
+from twinview.language.formulation import grids
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(80, 2))

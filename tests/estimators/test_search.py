@@ -23,7 +23,7 @@ from twinview import (
     TwinKSVC,
     TwinviewWarning,
 )
-from twinview.estimators.fitting import design
+from twinview.estimators.fitting import plan as design
 from twinview.estimators.tuning.candidates import default_grid
 
 VIEWS, Y = blobs(n=60, shift=0.35)

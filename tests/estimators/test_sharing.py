@@ -16,7 +16,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold
 
 from twinview import SVM, TSVM, Classifier, MarginFormulation, MvLapTSVM, Search
-from twinview.estimators.fitting import cache, plan, primals
+from twinview.estimators.fitting import plan, sharing
 
 X, Y = make_blobs(72, 4, centers=4, cluster_std=4, random_state=0)
 X, GROUPS = X / 5, np.random.default_rng(0).uniform(-0.1, 2, len(Y))
@@ -26,7 +26,7 @@ SETTINGS = {"scale": 1.0}
 def with_and_without_sharing(run):
     shared = run()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cache, "MOST_TREES", 0)
+        patch.setattr(sharing, "MOST_TREES", 0)
         return shared, run()
 
 
@@ -36,11 +36,11 @@ def counts(monkeypatch):
     found = {"build_primal": 0, "Tree": 0}
     for name in found:
 
-        def counted(*given, name=name, original=getattr(primals, name)):  # noqa: B008
+        def counted(*given, name=name, original=getattr(sharing, name)):  # noqa: B008
             found[name] += 1
             return original(*given)
 
-        monkeypatch.setattr(primals, name, counted)
+        monkeypatch.setattr(sharing, name, counted)
     return found
 
 

@@ -13,7 +13,7 @@ from support import ALL_MODELS, blobs, for_model
 
 import twinview
 from twinview.estimators.estimator import estimator_for
-from twinview.language.families import task_of
+from twinview.language.formulation import task_of
 
 VIEWS, LABELS = blobs(n=24, hidden=0)
 TARGETS = {"classification": LABELS, "regression": VIEWS[0][:, 0], "novelty detection": None}

@@ -9,7 +9,7 @@ from support import ALL_MODELS
 
 from twinview import Classifier
 from twinview.data.public_sets import load_keel
-from twinview.language.parameters import grids
+from twinview.language.formulation import grids
 
 (X,), Y = load_keel("pima")
 X = StandardScaler().fit(X[:300]).transform(X)

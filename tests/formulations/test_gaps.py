@@ -11,8 +11,7 @@ from support import ALL_MODELS, blobs, for_model
 
 from twinview import SVM, TSVM, Classifier, SolveError, verify
 from twinview.estimators.estimator import estimator_for
-from twinview.language.families import task_of
-from twinview.language.parameters import grids
+from twinview.language.formulation import grids, task_of
 
 BEYOND_QUADRATIC = ("GEPSVM", "LpMKL", "LapKLR", "RobustTSVM")
 BEYOND_QUADRATIC += ("SimpleMKL", "ElasticNetMKL", "EntropyMKL", "GroupMKL")

@@ -14,7 +14,7 @@ from support import ALL_MODELS, for_model
 from twinview import Search
 from twinview.data import load_ionosphere
 from twinview.estimators.estimator import estimator_for
-from twinview.language.families import task_of
+from twinview.language.formulation import task_of
 
 # The ridge holds b, which a shift of linear features moves. Without the ridge it does not matter.
 RIDGE_ON_THE_BIAS = {"GEPSVM", "LapTSVM", "LSTSVM", "MvLapTSVM", "MvTSVM", "RampTSVM"}

@@ -13,7 +13,7 @@ from support import blobs, fitted
 
 from twinview import SVM, Classifier, Dual, MarginFormulation
 from twinview.analysis.elimination import Elimination
-from twinview.estimators.fitting import progress
+from twinview.estimators.fitting import fit as progress
 from twinview.solvers import bound as balance
 from twinview.solvers import solve
 from twinview.solvers.problem import Attempt

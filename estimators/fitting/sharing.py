@@ -1,30 +1,101 @@
-"""Build and analyse the primal of a subproblem, or take one that was built for other rows.
+"""What related fits on one training set share."""
 
-A primal that reads no values is a function of its weights and its shapes alone. Its tree then
-serves every kernel, graph, fold, plane and pair of classes that has those weights and shapes,
-because the tree's constants read whichever partition they are bound to.
-
-The analysis of a tree holds numbers that come from y, the rows' weights and the row data. It is
-used again only where those vectors are equal, and is otherwise repeated on the shared tree.
-"""
-
-from collections.abc import Hashable
+import threading
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cvxpy as cp
 import numpy as np
 
+from ...analysis.primal import Tree
 from ...analysis.structure import Structure
-from ...analysis.tree import Tree
 from ...analysis.trees import broadcast_warning
-from ...language.base import Formulation, build_primal
-from ...language.families import TwinFormulation
-from ...language.matrices import RowValues
-from ...language.partition import Partition
+from ...geometry.kernels import KernelBank
+from ...language.formulation import Formulation, TwinFormulation, build_primal
+from ...language.matrices import Partition, RowValues, Scope
 from ...language.subproblems import Subproblem
-from ...language.usage import Scope
-from .cache import SharedTrees, key_of
+
+T = TypeVar("T")
+MOST_TREES = 100
+
+
+class Cache:
+    """Only the latest value of each slot is kept, so a long search needs the memory of its folds.
+
+    With `reuse` it also keeps warm starts. `scope` is the one that the latest fit needed, and so
+    the first to try. The `trees` do not depend on the data, so several caches may have the same.
+    """
+
+    def __init__(self, reuse: bool = False, trees: "SharedTrees | None" = None) -> None:
+        self.reuse, self.trees = reuse, trees or SharedTrees()
+        self.scope = Scope.LABELLED
+        self._kept: dict[Hashable, tuple[object, Any]] = {}
+
+    def get(self, slot: Hashable, key: object, make: Callable[[], T]) -> T:
+        if slot not in self._kept or self._kept[slot][0] != key:
+            self._kept.pop(slot, None)
+            self._kept[slot] = key, make()
+        return self._kept[slot][1]
+
+
+class SharedTrees:
+    """The primals of one fit or one search that may serve other rows; see `primals.py`.
+
+    A primal is taken out while it is in use, so that threads cannot bind it to two partitions.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Any] = {}
+        self._lock = threading.Lock()
+
+    def take(self, key: Hashable) -> Any:
+        with self._lock:
+            return self._kept.pop(key, None)
+
+    def put(self, key: Hashable, primal: object) -> None:
+        with self._lock:
+            self._kept[key] = primal
+            if len(self._kept) > MOST_TREES:
+                del self._kept[next(iter(self._kept))]  # the one that has been idle longest
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Another process starts without any."""
+        return SharedTrees, ()
+
+
+class _Identity:
+    """Equal only for the very same object, which it keeps alive."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+def key_of(value: object) -> Hashable:
+    """A key for a setting. Two keys are equal only if their settings are equal."""
+    if isinstance(value, list | tuple):
+        return tuple(map(key_of, value))
+    if isinstance(value, dict):
+        return frozenset((name, key_of(each)) for name, each in value.items())
+    if value is None or isinstance(value, str | int | float | np.generic | KernelBank):
+        return type(value), value
+    return _Identity(value)
+
+
+# Build and analyse the primal of a subproblem, or take one that was built for other rows.
+#
+# A primal that reads no values is a function of its weights and its shapes alone. Its tree then
+# serves every kernel, graph, fold, plane and pair of classes that has those weights and shapes,
+# because the tree's constants read whichever partition they are bound to.
+#
+# The analysis of a tree holds numbers that come from y, the rows' weights and the row data. It is
+# used again only where those vectors are equal, and is otherwise repeated on the shared tree.
 
 SHARED_UP_TO = 2000  # labelled rows, above which building a tree is a small part of a fit
 MOST_ANALYSES = 10  # of one tree: one for each fold of a search
