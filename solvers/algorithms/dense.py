@@ -15,7 +15,6 @@ from .qp import QP, Answer, duality_gap, is_free, objective, penalty_scale, spli
 STAGES = ((12, 600), (40, 2000), (150, 8000))
 EXACT_UP_TO = 1000  # free multipliers, above which a small enough gap saves the factorisation
 ENTRIES_PER_CALL = 2**29  # of Q, read by one call of compiled code
-SOLVED = 1e-11  # the relative gap of an answer that the exact method would not improve
 PENALTY = 0.3  # of the equalities, as a share of the diagonal of Q
 
 
@@ -27,9 +26,6 @@ def dense_answers(
 
     a, nu, _ = start or Answer(np.zeros(len(qp.f)), np.zeros(len(qp.e)))
     answer = Answer(np.clip(a, box[0], box[1]), nu)
-    # The answer for one C is also that for a larger one, if no multiplier has reached its bound.
-    if start is not None and _gap(qp, box, answer) <= SOLVED:
-        yield answer
     for sweeps, most_free in STAGES:
         answer = ascend(qp, box, answer, sweeps)
         if not answer.is_finite:
@@ -37,7 +33,9 @@ def dense_answers(
         free = np.count_nonzero(is_free(box, answer.a))
         # A factorisation is costly here, so first spend up to the same work on more sweeps.
         for _ in range(free // 200 if free > EXACT_UP_TO else 0):
-            if _gap(qp, box, answer) <= tol / 4:
+            slope = qp.f - qp.Q @ answer.a
+            gap, _ = duality_gap(qp, box, answer, slope, objective(qp, box, answer.a, slope))
+            if gap <= tol / 4:
                 yield answer
                 tol /= 100
             answer = ascend(qp, box, answer, 8)
@@ -45,11 +43,6 @@ def dense_answers(
             yield from active_set(qp, box, answer)
             break
     yield from dense_interior(qp, box)
-
-
-def _gap(qp: QP[np.ndarray], box: np.ndarray, answer: Answer) -> float:
-    slope = qp.f - qp.Q @ answer.a
-    return duality_gap(qp, box, answer, slope, objective(qp, box, answer.a, slope))[0]
 
 
 def ascend(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> Answer:
