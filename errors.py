@@ -1,4 +1,4 @@
-"""The warning and the error that twinview raises about a model."""
+"""The errors and warnings that twinview raises about a model, or about a misspelt name."""
 
 import difflib
 import inspect

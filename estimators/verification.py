@@ -129,6 +129,7 @@ def _has_written_dual(formulation: Formulation) -> bool:
 def _planes(
     formulation: Formulation, partition: Partition, name: str
 ) -> list[tuple[str, Subproblem]]:
+    """Each subproblem of the partition, with its name in the report."""
     subproblems = formulation.subproblems(partition)
     if len(subproblems) == 1:
         return [(name, subproblems[0])]

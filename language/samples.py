@@ -1,5 +1,6 @@
 """Small seeded problems, for `verify` and `dualize` without data. No fit depends on them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,16 +15,6 @@ from .matrices import Partition, Scope
 
 # Rows that are positive, negative, unlabelled and of a third class.
 SMALL = (11, 13, 17, 7)
-
-
-class _SampleRowData(dict[str, np.ndarray]):
-    """Ones and twos under any name, which serve as task ids and as weights. It keeps the names."""
-
-    def __init__(self, n_rows: int) -> None:
-        self.n_rows = n_rows
-
-    def __missing__(self, name: str) -> np.ndarray:
-        return self.setdefault(name, 1.0 + np.arange(self.n_rows) % 2)
 
 
 def random_partition(
@@ -67,6 +58,8 @@ def random_partition(
         sides, rest = [role != 2], ~everywhere
     if task == "regression":
         targets = 1 + np.sin(X[:, 0]) + X[:, 1] / 2 + rng.normal(0, 0.3, n)
+    # Ones and twos under any name, which serve as task ids and as weights.
+    row_data: dict[str, np.ndarray] = defaultdict(lambda: 1.0 + np.arange(n) % 2)
     return Partition(
         Geometry.of(spaces, graphs),
         Scope.GRAPH,
@@ -76,7 +69,7 @@ def random_partition(
         role == 2,
         weights,
         tuple(present),
-        _SampleRowData(n),
+        row_data,
         targets,
     )
 

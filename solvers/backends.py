@@ -1,4 +1,9 @@
-"""Hand a cvxpy problem to Clarabel or OSQP, quietly and at tight tolerances."""
+"""Hand any convex problem to Clarabel or OSQP: the machinery under `wrapper.py`.
+
+`run` calls a solver quietly and at tight tolerances, and `condensed` makes a dual smaller for it.
+`pose_dual` and `pose_primal` write a structure as a cvxpy problem, for a model whose own dual is
+absent or wrong.
+"""
 
 import signal
 import threading
@@ -112,6 +117,7 @@ def _tries(problem: cp.Problem, solver: Backend, effort: Effort) -> list[dict[st
 
 
 def is_solved(problem: cp.Problem) -> bool:
+    """Whether every variable has a finite value."""
     return all(x.value is not None and np.isfinite(x.value).all() for x in problem.variables())
 
 
@@ -141,6 +147,7 @@ def condensed(problem: cp.Problem) -> cp.Problem:
 
 
 def _is_absolute(block: Block) -> bool:
+    """Whether the block is a weighted |t|, which `condensed` can write out again."""
     loss, offset = block.loss, block.argument.offset.value
     centred = isinstance(loss, Box) and not loss.table[3].any() and not np.any(offset)
     return centred and loss.kind == "absolute"
@@ -158,6 +165,7 @@ INFEASIBLE = (
 def derived_dual_attempts(
     problem: ConvexProblem, solver: Backend, effort: Effort = "full"
 ) -> Iterator[Attempt]:
+    """The dual that is derived from the primal."""
     posed = pose_dual(problem.reduction)
     run(condensed(posed.problem), solver, effort)
     if is_solved(posed.problem):

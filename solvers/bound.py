@@ -1,9 +1,16 @@
-"""A lower bound on the primal, from any multipliers, on the user's own kernel and columns.
+"""A lower bound on the primal by weak duality, from any multipliers.
 
-The bound is the derived dual's objective, min over x of the Lagrangian. Every square but the ridges
-is replaced by its tangent at a reference point, which can only lower it. What is left separates:
-an unknown with the ridge D and the gradient g gives -g'D^-1 g / 2, and one without a ridge needs
-g = 0. No route's factorisation enters, so a route's mistake cannot raise the bound.
+The primal is  min over x of  x'Dx / 2 + squares(x) + sum_i loss_i(t_i(x)),  with each t_i affine
+and D the ridges. Since loss(t) >= a't - loss*(a) for every a, where loss* is the conjugate,
+
+    optimum  >=  min over x of  x'Dx / 2 + squares(x) + sum_i a_i't_i(x) - loss_i*(a_i).
+
+Each square is replaced by its tangent at a reference point, which can only lower this. What is left
+separates: an unknown with the ridge D and the gradient g gives -g'D^-1 g / 2, and one without a
+ridge needs g = 0. Those are the dual's equalities, onto which the multipliers are first projected.
+
+Everything is computed on the user's own kernel and columns. No route's factorisation enters, so a
+route's mistake cannot raise the bound.
 """
 
 from __future__ import annotations
@@ -81,6 +88,8 @@ def inactive_bound(structure: Structure, kept_ridge: float) -> Bound:
 
 @dataclass
 class _Lagrangian:
+    """The right side of the inequality above, as terms that are linear in the unknowns."""
+
     structure: Structure
     reference: Point
     kept_ridge: float
@@ -89,6 +98,7 @@ class _Lagrangian:
     tangents: list[DualTerm] = field(default_factory=list)
 
     def add_terms(self, multipliers: Multipliers) -> None:
+        """Bring the multipliers into their conjugates' domains, and take the squares' tangents."""
         structure = self.structure
         self.constant = float(np.sum(structure.constant.value))
         for block, given in zip(structure.blocks, multipliers):
@@ -101,7 +111,7 @@ class _Lagrangian:
                 terms[1].pinned = True
             self.losses.append((block.loss, terms))
         self.tangents += [DualTerm(each.argument, each.multipliers) for each in structure.linear]
-        self.free = free_coordinates(structure, self.kept_ridge)
+        self.free = _free_coordinates(structure, self.kept_ridge)
         for square in structure.squares:
             if square.is_ridge:
                 continue
@@ -118,8 +128,9 @@ class _Lagrangian:
                 self.constant -= term.a @ (square.graph.centred(t) if square.graph else t) / 2
 
     def minimum(self) -> tuple[float, float]:
+        """The minimum over the unknowns, and what is left of the dual's equalities."""
         structure = self.structure
-        charge, infeasibility = project_onto_equalities(
+        charge, infeasibility = _project_onto_equalities(
             self.free, self.losses, self.tangents, self.reference
         )
         terms = [*self.tangents, *(term for _, each in self.losses for term in each)]
@@ -215,7 +226,7 @@ def _through_features(argument: Affine, w: Unknown) -> bool:
     )
 
 
-# Move multipliers onto the dual's equalities, which a solver meets only to its tolerance.
+# Projection onto the dual's equalities, which a solver meets only to its tolerance.
 
 SMALL_RESIDUAL = 1e-11  # a relative residual that is not worth the iterations to reduce it
 LSMR_ITERATIONS = 100  # of one sparse least-squares step
@@ -225,7 +236,7 @@ LSMR_ITERATIONS = 100  # of one sparse least-squares step
 class DualTerm:
     """The term a' argument of a Lagrangian. If it is `radial`, `a` is the multiplier's length.
 
-    `project_onto_equalities` does not move a multiplier that is `pinned`.
+    `_project_onto_equalities` does not move a multiplier that is `pinned`.
     """
 
     argument: Affine
@@ -238,7 +249,7 @@ class DualTerm:
 Free = dict[Unknown, np.ndarray | None]
 
 
-def free_coordinates(structure: Structure, kept_ridge: float) -> Free:
+def _free_coordinates(structure: Structure, kept_ridge: float) -> Free:
     """The gradient of the Lagrangian must vanish along these."""
     arguments = [argument for block in structure.blocks for argument in block.arguments]
     radial = {each.parts[0].unknown for each in arguments if structure.is_radial(each)}
@@ -251,7 +262,7 @@ def free_coordinates(structure: Structure, kept_ridge: float) -> Free:
     return free
 
 
-def project_onto_equalities(
+def _project_onto_equalities(
     free: Free, losses: list[tuple[Loss, list[DualTerm]]], fixed: list[DualTerm], reference: Point
 ) -> tuple[float, float]:
     """Move the losses' multipliers so that the gradient vanishes in the `free` coordinates.

@@ -1,4 +1,9 @@
-"""The proof that a fit is optimal: a primal value and a dual bound that meet."""
+"""The proof that a fit is optimal: a primal value and a dual bound that meet.
+
+For any feasible point x and any lower bound d from `bound.py`,  d <= optimum <= primal(x).  So x is
+within (primal(x) - d) / max(|primal(x)|, |d|) of the optimum, which is the relative duality gap.
+`BestBounds` keeps the best x and d while routes run, and a `Certificate` is its final statement.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -81,6 +86,7 @@ class Certificate:
 
 
 def combine(parts: Sequence[Certificate]) -> Certificate:
+    """The certificate of a model, from those of its subproblems."""
     rounds = max(len(part.history) for part in parts)
     # A subproblem that ended early keeps its last value.
     histories = [[*p.history, *[p.primal] * (rounds - len(p.history))] for p in parts]
@@ -89,23 +95,23 @@ def combine(parts: Sequence[Certificate]) -> Certificate:
         dual=sum(part.dual for part in parts),
         gap=float(np.max([part.gap for part in parts])),
         infeasibility=float(np.max([part.infeasibility for part in parts])),
-        solver=joined(part.solver for part in parts),
+        solver=_joined(part.solver for part in parts),
         tol=parts[0].tol,
         parts=tuple(parts),
         rests_on=WRITTEN if any(part.rests_on == WRITTEN for part in parts) else DERIVED,
         local=any(part.local for part in parts),
         history=tuple(map(sum, zip(*histories))),
         converged=all(part.converged for part in parts),
-        route=joined(part.route for part in parts),
+        route=_joined(part.route for part in parts),
     )
 
 
-def joined(names: Iterable[str]) -> str:
+def _joined(names: Iterable[str]) -> str:
     """The distinct names in alphabetical order, with "+" between them."""
     return "+".join(sorted({each for name in names for each in name.split("+")} - {""}))
 
 
-def relative_gap(primal: float, dual: float, floor: float = 0.0) -> float:
+def _relative_gap(primal: float, dual: float, floor: float = 0.0) -> float:
     """|primal - dual| over the largest of the three. A dual above its primal is a gap too."""
     if not math.isfinite(primal - dual):
         return np.inf
@@ -122,7 +128,7 @@ BIAS_ROUNDING = 8 * np.finfo(float).eps
 STRETCHES = (1e-12, 1e-10, 1e-8, 1e-7)
 
 
-def is_penalised(w: Unknown, structure: Structure) -> bool:
+def _is_penalised(w: Unknown, structure: Structure) -> bool:
     """Whether the objective has a term in w itself, such as a norm, and not only in Xw."""
     terms = [square.argument for square in structure.squares if np.any(square.weight.value)]
     for block in structure.blocks:
@@ -148,6 +154,7 @@ class BestBounds:
         self._point_from = self._bound_from = ("", "")
 
     def add_point(self, point: Point, source: Source) -> None:
+        """Value the point in the user's own primal, and keep it if it is the best so far."""
         evaluation = with_repaired_slacks(Evaluation(self.structure, point))
         value, infeasibility = evaluation.objective(), violation(evaluation)
         better = self._order(infeasibility, value) < self._order(self.infeasibility, self.value)
@@ -167,6 +174,7 @@ class BestBounds:
                 self.add_point(point.scaled(1 + factor), source)
 
     def add_bound(self, bound: Bound, source: Source) -> None:
+        """Keep the bound if it is the best so far."""
         new, old = (_rank(x.infeasibility, -x.value, self.tol) for x in (bound, self.bound))
         if np.isfinite(bound.value) and (self.bound.value == -np.inf or new < old):
             self.bound, self._bound_from = bound, source
@@ -183,11 +191,12 @@ class BestBounds:
 
     def _order(self, infeasibility: float, value: float) -> tuple[bool, float, float]:
         """A point that the bound certifies comes first, even if a worse one is more feasible."""
-        certified = infeasibility <= self.tol and relative_gap(value, self.bound.value) <= self.tol
+        certified = infeasibility <= self.tol and _relative_gap(value, self.bound.value) <= self.tol
         return not certified, *_rank(infeasibility, value, self.tol / 100)
 
     @cached_property
     def _at_zero(self) -> float:
+        """The size of the objective at the zero plane."""
         value = abs(Evaluation(self.structure, self.structure.point({})).objective())
         return value if 0 < value < np.inf else 1.0
 
@@ -198,7 +207,7 @@ class BestBounds:
         """
         assert self.evaluation is not None
         point, structure = self.evaluation.point, self.structure
-        penalised = [w for w in structure.spaces if is_penalised(w, structure)]
+        penalised = [w for w in structure.spaces if _is_penalised(w, structure)]
         biases = [np.abs(point.values[x]).max() for x in structure.unknowns if x.role is Role.BIAS]
         noise = BIAS_ROUNDING * max(biases, default=0.0)
         return all(
@@ -206,9 +215,10 @@ class BestBounds:
         )
 
     def gap(self, value: float, bound: float) -> float:
-        gap = relative_gap(value, bound)
+        """The relative gap, with a floor under the denominator where the optimum may be zero."""
+        gap = _relative_gap(value, bound)
         if gap > self.tol and abs(value) < 1e-3 and self.evaluation and self._may_be_zero():
-            return relative_gap(value, bound, ZERO_OPTIMUM * self._at_zero)
+            return _relative_gap(value, bound, ZERO_OPTIMUM * self._at_zero)
         return gap
 
     def certificate(self) -> Certificate:
@@ -218,7 +228,7 @@ class BestBounds:
             dual=self.bound.value,
             gap=self.gap(self.value, self.bound.value),
             infeasibility=max(self.infeasibility, self.bound.infeasibility),
-            solver=joined(solvers),
-            route=joined(routes),
+            solver=_joined(solvers),
+            route=_joined(routes),
             tol=self.tol,
         )

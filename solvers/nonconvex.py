@@ -1,4 +1,16 @@
-"""Fit one subproblem: one convex solve, or rounds of them for a non-convex or updated model."""
+"""Find a local optimum of a non-convex primal, by majorisation-minimisation.
+
+To minimise F(x), each round builds a convex G with G >= F and G(x_t) = F(x_t), and takes
+
+    x_{t+1} = argmin G(x),    so that    F(x_{t+1}) <= G(x_{t+1}) <= G(x_t) = F(x_t).
+
+For convex minus convex this is the convex-concave procedure. `solve` certifies each G, and x_t is
+stationary once F(x_t) meets the lower bound of its own G. Restarts from nearby points then test
+whether it is a local minimum.
+
+A formulation with `update_state` runs through the same loop: it alternates a convex solve with its
+own update.
+"""
 
 from __future__ import annotations
 
@@ -102,17 +114,24 @@ class _Round:
 
     solution: Solution
     at: Evaluation
-    certificate: Certificate
     stationary: bool = False
     by_quasi_newton: bool = False
 
-    @property
+    @cached_property
     def value(self) -> float:
-        return self.certificate.primal
+        return self.at.objective()
 
-    def moved(self, at: Evaluation, certificate: Certificate) -> _Round:
+    @cached_property
+    def certificate(self) -> Certificate:
+        convex = self.solution.certificate
+        gap = BestBounds(self.at.structure, convex.tol, self.at).gap(self.value, convex.dual)
+        infeasibility = max(convex.infeasibility, violation(self.at))
+        return replace(convex, primal=self.value, gap=gap, infeasibility=infeasibility)
+
+    def moved(self, at: Evaluation) -> _Round:
+        """Another point, with the same bound and multipliers."""
         evaluation = _carried(at, self.solution.evaluation.structure)
-        return _Round(replace(self.solution, evaluation=evaluation), at, certificate)
+        return _Round(replace(self.solution, evaluation=evaluation), at)
 
 
 @dataclass(frozen=True)
@@ -131,7 +150,7 @@ class _RoundSolver:
         try:
             return self._round_from(at)
         except SolveError:
-            for near in perturbed(at, 1.0) if at and self.nonconvex else ():
+            for near in _perturbed(at, 1.0) if at and self.nonconvex else ():
                 with suppress(SolveError):
                     return self._round_from(near)
             raise
@@ -142,7 +161,7 @@ class _RoundSolver:
         if lower:
             return lower
         new, tol = self.step(last.at), self.settings.tol
-        certificate = self._certificate(last.at, new.solution)
+        certificate = _Round(new.solution, last.at).certificate
         descent = last.value - new.value
         stalled = descent <= (0 if new.solution.certificate.ok else tol * abs(new.value))
         if violation(last.at) > max(tol, violation(new.at)) or not (certificate.ok or stalled):
@@ -150,8 +169,9 @@ class _RoundSolver:
         if descent >= 0 and new.certificate.dual <= new.value + OBJECTIVE_ROUNDING * abs(new.value):
             return replace(new, stationary=True)
         if last.by_quasi_newton:  # its multipliers are those of an earlier point
-            last = new.moved(last.at, certificate)
-        return replace(last, certificate=certificate, stationary=True)
+            last = new.moved(last.at)
+        with_new_bound = replace(last.solution, certificate=new.solution.certificate)
+        return _Round(with_new_bound, last.at, stationary=True)
 
     def _by_quasi_newton(self, last: _Round, margin: float) -> _Round | None:
         """The point that L-BFGS reaches, if it is lower by more than the margin."""
@@ -160,12 +180,12 @@ class _RoundSolver:
         at = self._smooth.lowered(last.at)
         if not at.objective() < last.value - margin:
             return None
-        return replace(last.moved(at, self._certificate(at, last.solution)), by_quasi_newton=True)
+        return replace(last.moved(at), by_quasi_newton=True)
 
     @cached_property
     def _has_smooth_loss(self) -> bool:
         with self.tree.subproblem.usage.watch():
-            return has_smooth_loss(self.structure)
+            return _has_smooth_loss(self.structure)
 
     @cached_property
     def _smooth(self) -> SmoothObjective | None:
@@ -186,7 +206,7 @@ class _RoundSolver:
         def is_lower(at: Evaluation) -> bool:
             return at.objective() < last.value - margin and violation(at) <= tol
 
-        for near in restarts(last.at, is_lower):
+        for near in _restarts(last.at, is_lower):
             try:
                 trial = self._round_from(near)
                 for _ in range(TRIAL_ROUNDS):
@@ -204,55 +224,41 @@ class _RoundSolver:
         """One round from this point: majorise, solve, and shorten the step if need be."""
         convex, advice = self.structure, DECLARE
         if self.nonconvex:
-            convex, advice = self.tree.analysed(majorised(self.structure, at)), WHAT_WORKS
+            convex, advice = self.tree.analysed(_majorised(self.structure, at)), WHAT_WORKS
         try:
-            solution = solve(
-                ConvexProblem(convex, self.settings, self.warm_start), self.name, advice
-            )
+            problem = ConvexProblem(convex, self.settings, self.warm_start)
+            solution = solve(problem, self.name, advice)
         except SolveError as error:
-            if at is None or not self.nonconvex or not has_smooth_loss(self.structure):
+            if at is None or not self.nonconvex or not _has_smooth_loss(self.structure):
                 raise
             raise SolveError(f"In one round of {self.name}: {error}{OVERFLOW}") from error
-        end = _carried(solution.evaluation, self.structure)
-        if not self.nonconvex:
-            return _Round(solution, end, solution.certificate)
-        whole = _Round(solution, end, self._certificate(end, solution))
-        shorter = None if at is None else self._shortened(at, whole)
-        if shorter is None:
-            return whole
-        return whole.moved(shorter, self._certificate(shorter, solution))
+        whole = _Round(solution, _carried(solution.evaluation, self.structure))
+        return self._shortened(at, whole) if at and self.nonconvex else whole
 
-    def _shortened(self, start: Evaluation, whole: _Round) -> Evaluation | None:
-        """A point on the way, if the whole step gains too little. A true majoriser's never does."""
+    def _shortened(self, start: Evaluation, whole: _Round) -> _Round:
+        """Backtrack if the whole step gains too little, which a true majoriser's never does."""
         value = start.objective()
         promised = value - whole.solution.certificate.primal
-        if (
-            not promised > OBJECTIVE_ROUNDING * abs(value)
-            or whole.value <= value - SUFFICIENT * promised
-        ):
-            return None
+        is_enough = whole.value <= value - SUFFICIENT * promised
+        if is_enough or not promised > OBJECTIVE_ROUNDING * abs(value):
+            return whole
         if violation(start) > self.settings.tol:
-            return None
+            return whole
         for share in 0.5 ** np.arange(1, MOST_HALVINGS):
             at = Evaluation(self.structure, _between(start.point, whole.at.point, share))
             if at.objective() <= value - SUFFICIENT * share * promised:
-                return at
-        return None
-
-    def _certificate(self, at: Evaluation, solution: Solution) -> Certificate:
-        convex, value = solution.certificate, at.objective()
-        gap = BestBounds(at.structure, convex.tol, at).gap(value, convex.dual)
-        infeasibility = max(convex.infeasibility, violation(at))
-        return replace(convex, primal=value, gap=gap, infeasibility=infeasibility)
+                return whole.moved(at)
+        return whole
 
 
 def first_majoriser(tree: Tree, name: str) -> Structure:
     """The majoriser at the solution of the starting problem, for `verify` and `dualize`."""
     start = _RoundSolver(tree, tree.analysed(), True, name, Settings(), WarmStart()).step(None)
-    return tree.analysed(majorised(start.at.structure, start.at))
+    return tree.analysed(_majorised(start.at.structure, start.at))
 
 
 def _between(start: Point, end: Point, share: float) -> Point:
+    """start + share (end - start)."""
     values, spaces = {}, dict(end.spaces)
     for x in end.values.keys() & start.values.keys():
         old, new = start.values[x], end.values[x]
@@ -282,7 +288,7 @@ def _updated_state(
     """The new state, or nothing if it differs from the old one only within the solver's error."""
     if not formulation.defines("update_state"):
         return {}
-    value = node_values(at)
+    value = _node_values(at)
     for variable in [*subproblem.variables, *at.structure.problem.variables()]:
         variable.save_value(value(variable))
     with subproblem.usage.watch():
@@ -308,9 +314,9 @@ def _has_settled(old: np.ndarray, new: np.ndarray) -> bool:
     return np.allclose(old, new, rtol=STATE_CHANGE, atol=noise)
 
 
-# A convex problem that touches a non-convex one at a point.
+# Majorisers: a convex problem that touches a non-convex one at a point.
 #
-# It lies above it, except for the smooth losses that `smooth_models` replaces.
+# It lies above it, except for the smooth losses of the next section.
 
 ValueOf = Callable[[cp.Expression], np.ndarray]
 WHAT_WORKS = (
@@ -321,23 +327,23 @@ WHAT_WORKS = (
 )
 
 
-def majorised(structure: Structure, at: Evaluation | None) -> cp.Problem:
+def _majorised(structure: Structure, at: Evaluation | None) -> cp.Problem:
     """The majoriser that touches the problem at this point.
 
     With None it is the convex problem to start from: a cap is removed, a smooth loss becomes a
     square, and any other term or constraint that is not convex is left out.
     """
-    return _Majoriser(node_values(at) if at else None, structure.reader).of(structure.problem)
+    return _Majoriser(_node_values(at) if at else None, structure.reader).of(structure.problem)
 
 
-def slopes(at: Evaluation) -> list[Matrix]:
+def _slopes(at: Evaluation) -> list[Matrix]:
     """What the majoriser takes from the point: the tangents' slopes and the active pieces."""
-    builder = _Majoriser(node_values(at), at.structure.reader)
+    builder = _Majoriser(_node_values(at), at.structure.reader)
     builder.of(at.structure.problem)
     return builder.slopes
 
 
-def node_values(at: Evaluation) -> ValueOf:
+def _node_values(at: Evaluation) -> ValueOf:
     """The nodes' values, with each w in the coordinates that the primal sees."""
     plain = Evaluation(replace(at.structure, invariant=frozenset()), at.point)
     return lambda node: np.reshape(plain.value(node), node.shape)
@@ -361,6 +367,8 @@ def _linearised(
 
 
 class _Majoriser:
+    """Rewrites a tree as its majoriser. `value` gives the nodes' values, or is None."""
+
     def __init__(self, value: ValueOf | None, reader: Reader) -> None:
         self.value, self.reader, self.count = value, reader, 0
         self.in_objective = False
@@ -372,9 +380,8 @@ class _Majoriser:
             if each.is_dcp() or not isinstance(each, Inequality):
                 constraints.append(each)
             elif self.value is not None:
-                constraints.append(
-                    self.majorise(each.args[0], 1) <= self.majorise(each.args[1], -1)
-                )
+                left, right = each.args
+                constraints.append(self.majorise(left, 1) <= self.majorise(right, -1))
         self.in_objective = True  # a constraint needs a true bound, to keep each round feasible
         return cp.Problem(cp.Minimize(self.majorise(problem.objective.expr, 1)), constraints)
 
@@ -384,7 +391,7 @@ class _Majoriser:
             return node
         if not isinstance(node, Atom):
             raise self._refusal(node)
-        curve = smooth_curve(node, self.reader) if self.in_objective else None
+        curve = _smooth_curve(node, self.reader) if self.in_objective else None
         if curve:
             return self._smooth(curve, sign)
         if isinstance(node, AffAtom) and not (node.is_atom_convex() or node.is_atom_concave()):
@@ -402,6 +409,7 @@ class _Majoriser:
         raise self._refusal(node)
 
     def _argument(self, node: cp.Expression, k: int, sign: int) -> cp.Expression:
+        """The majoriser of one argument, in the direction in which the node grows with it."""
         if node.args[k].is_affine():
             return node.args[k]
         if not (node.is_incr(k) or node.is_decr(k)):
@@ -409,15 +417,16 @@ class _Majoriser:
         return self.majorise(node.args[k], sign if node.is_incr(k) else -sign)
 
     def _named(self, letter: str, numbers: np.ndarray) -> cp.Constant:
+        """A constant with a symbol of its own, for the printed majoriser."""
         self.count += 1
         return cp.Constant(numbers, name=f"{letter}_{self.count}")
 
     def _smooth(self, curve: Curve, sign: int) -> cp.Expression:
         if self.value is None:
-            model = starting_model(curve, sign)
+            model = _starting_model(curve, sign)
         else:
             t = np.ravel(self.value(curve.argument), order="F")
-            model = model_at(curve, t, sign)
+            model = _model_at(curve, t, sign)
             self.slopes += [1.0 * (t >= place) * (sign * jump < 0) for place, jump in curve.kinks]
         convex = model.expression(curve.argument, self._named)
         return convex if sign > 0 else -convex
@@ -470,7 +479,7 @@ class _Majoriser:
         return SolveError(f"No convex majoriser is known for {describe(node)}.{WHAT_WORKS}")
 
 
-# The convex stand-in for a smooth non-convex loss: equal in value and slope at one point.
+# A smooth non-convex loss has a convex model: equal in value and slope at one point.
 #
 # It need not lie above the loss, so a round that uses it may have to shorten its step.
 
@@ -505,7 +514,7 @@ class LossModel(NamedTuple):
         return AddExpression([*terms, constant("h", self.level)])
 
 
-def smooth_curve(node: cp.Expression, reader: Reader) -> Curve | None:
+def _smooth_curve(node: cp.Expression, reader: Reader) -> Curve | None:
     """The node as a curve, if it is one and the rules of convexity give no majoriser for it."""
     if rule_of(node) is None or _follows_rules(node):
         return None
@@ -515,9 +524,10 @@ def smooth_curve(node: cp.Expression, reader: Reader) -> Curve | None:
         return None
 
 
-def has_smooth_loss(structure: Structure) -> bool:
+def _has_smooth_loss(structure: Structure) -> bool:
+    """Whether a term of the objective needs a convex model."""
     terms = [each for each in structure.unsupported if isinstance(each, cp.Expression)]
-    return any(smooth_curve(term, structure.reader) for term in terms)
+    return any(_smooth_curve(term, structure.reader) for term in terms)
 
 
 def _follows_rules(node: cp.Expression) -> bool:
@@ -532,7 +542,7 @@ def _follows_rules(node: cp.Expression) -> bool:
     )
 
 
-def model_at(curve: Curve, t: np.ndarray, sign: int) -> LossModel:
+def _model_at(curve: Curve, t: np.ndarray, sign: int) -> LossModel:
     """The model of `sign` times the curve. Convex kinks are kept exactly, as hinges."""
     off_kinks = t
     for place, jump in curve.kinks:
@@ -553,12 +563,11 @@ def model_at(curve: Curve, t: np.ndarray, sign: int) -> LossModel:
             f"There is no finite value or derivative of {describe(curve.term)} at the current "
             "point. Scale the data, or add a small constant under a root, logarithm or division."
         )
-    return LossModel(
-        level, slope, np.where(weight < SMALLEST_WEIGHT * weight.max(), 0, weight), t, kinks
-    )
+    weight = np.where(weight < SMALLEST_WEIGHT * weight.max(), 0, weight)
+    return LossModel(level, slope, weight, t, kinks)
 
 
-def starting_model(curve: Curve, sign: int) -> LossModel:
+def _starting_model(curve: Curve, sign: int) -> LossModel:
     """A square with the curve's slope at t = 0, and a curvature at least as large as that."""
     zero = np.zeros(curve.term.size)
     sides = [curve.at(zero + step).times(sign) for step in (-beside(0), beside(0))]
@@ -570,7 +579,7 @@ def starting_model(curve: Curve, sign: int) -> LossModel:
     return LossModel(zero, np.where(is_usable, slope, 0), weight, zero, [])
 
 
-# Points near the end of a non-convex fit, from which further rounds may go lower.
+# Restarts: points near the end of a fit, from which further rounds may go lower.
 
 # A step's length is the most that it changes an output.
 STEPS, TINY_STEP = (1e-1, 1e-2, 1e-3), 1e-5
@@ -579,7 +588,7 @@ RANDOM_DIRECTIONS = 2
 Direction = dict[Unknown, np.ndarray]
 
 
-def restarts(at: Evaluation, is_lower: Callable[[Evaluation], bool]) -> Iterator[Evaluation]:
+def _restarts(at: Evaluation, is_lower: Callable[[Evaluation], bool]) -> Iterator[Evaluation]:
     """Nearby points that are lower, and then perturbed restarts, to leave a kink.
 
     At a kink, or where a slope is zero, a tiny step changes the majoriser entirely. Solving that
@@ -590,11 +599,11 @@ def restarts(at: Evaluation, is_lower: Callable[[Evaluation], bool]) -> Iterator
         moved = (_moved(at, direction, sign * step) for step in STEPS for sign in (-1, 1))
         yield from filter(is_lower, moved)
     if any(_slopes_jump(at, _moved(at, directions[-1], sign * TINY_STEP)) for sign in (-1, 1)):
-        yield from perturbed(at, 1.0)
-        yield from perturbed(at, TINY_STEP)
+        yield from _perturbed(at, 1.0)
+        yield from _perturbed(at, TINY_STEP)
 
 
-def perturbed(at: Evaluation, step: float) -> Iterator[Evaluation]:
+def _perturbed(at: Evaluation, step: float) -> Iterator[Evaluation]:
     """The points at this distance along each of the directions, both ways."""
     for direction in _directions(at):
         yield _moved(at, direction, -step)
@@ -620,14 +629,15 @@ def _moved(at: Evaluation, direction: Direction, step: float) -> Evaluation:
 
 
 def _slopes_jump(at: Evaluation, near: Evaluation) -> bool:
+    """Whether the majorisers at two close points differ by much, as across a kink."""
     try:
-        pairs = zip(slopes(at), slopes(near), strict=True)
+        pairs = zip(_slopes(at), _slopes(near), strict=True)
     except SolveError:  # the step left a term's domain
         return False
     return any((abs(new - old) - abs(new) / 2).max() > 0 for old, new in pairs)
 
 
-# A quick way down an objective of squares and smooth losses. It only proposes a point.
+# L-BFGS on an objective of squares and smooth losses. It only proposes a point.
 
 
 @dataclass(frozen=True)
@@ -662,11 +672,13 @@ class SmoothObjective:
         return cls(convex, curves) if curves else None
 
     def lowered(self, at: Evaluation) -> Evaluation:
+        """The point at which L-BFGS ends, from this start."""
         unknowns, spaces = at.structure.unknowns, at.point.spaces
         places = places_of(unknowns)
         kernels = [x for x in unknowns if isinstance(spaces.get(x), KernelSpace)]
 
         def with_outputs(vectors: list[np.ndarray]) -> np.ndarray:
+            """x above Mx, for the inner product of L-BFGS. M is K for a kernel's w, and else I."""
             rows = np.tile(np.concatenate(vectors), (2, 1))
             for w in kernels:
                 rows[1, places[w]] = spaces[w].outputs(rows[0, places[w]])
@@ -707,6 +719,7 @@ class SmoothObjective:
         return point
 
     def _at(self, point: Point) -> tuple[float, Gradient]:
+        """The objective and its gradient."""
         value, gradient = float(np.sum(self.convex.constant.value)), Gradient()
         for linear in self.convex.linear:
             value += linear.multipliers @ linear.argument.at(point)

@@ -1,4 +1,8 @@
-"""What a route receives, and what it returns."""
+"""One convex problem, as the routes receive it, and what they return.
+
+A `Route` turns a `ConvexProblem` into `Attempt`s, and `solve.py` turns the best of those into a
+`Solution`. The last section names the term that keeps a problem from a route or from a dual.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -144,10 +148,12 @@ class ConvexProblem:
 
     @property
     def is_too_large_to_densify(self) -> bool:
+        """Whether a sparse problem's dense matrices would take long to factorise."""
         return self.is_sparse and self.structure.n_multipliers * self.n_variables**2 > DENSE_WORK
 
     @cached_property
     def explicit(self) -> Explicit:
+        """The structure with its views' features multiplied out into matrices."""
         return explicit(self.structure)
 
     @cached_property
@@ -157,6 +163,7 @@ class ConvexProblem:
 
     @cached_property
     def reduction(self) -> Reduction:
+        """The derived dual, in arrays."""
         return reduce(self.explicit.structure)
 
     @property

@@ -207,7 +207,7 @@ def _written_dual_attempts(
             yield replace(attempt, extras=named)
 
 
-# The details of steps 2 and 3.
+# The details of steps 2 and 3. The solvers' settings and retries are in `backends.py`.
 
 
 def _on_explicit_features(problem: ConvexProblem) -> Subproblem:

@@ -1,4 +1,9 @@
-"""Say what kind of mistake a hand-written dual has, and where."""
+"""Say what kind of mistake a hand-written dual has, and where.
+
+The derived dual gives the true multipliers (`Truth`). They are put into the written dual's
+variables (`_matches`, `_place`). A constraint that they break is wrong, and so is an objective that
+then misses the primal's value. If neither is, a constraint is missing or the recovery is wrong.
+"""
 
 from __future__ import annotations
 
@@ -51,13 +56,13 @@ def diagnose(formulation: Formulation, subproblem: Subproblem, check: Check) -> 
     in_numbers = formulation.dual(subproblem)  # type: ignore[attr-defined]
     if not in_numbers.problem.is_dcp():
         return [Finding("objective", "", NOT_CONVEX)]
-    resolved, _ = with_symbols(
+    symbolic, _ = with_symbols(
         formulation,
         lambda x: [*all_roots(build_primal(x, subproblem)), *dual_roots(x, subproblem)],
         general=False,
     )
-    truth = Truth.of(build_primal(resolved, subproblem), subproblem)
-    dual = resolved.dual(subproblem)  # type: ignore[attr-defined]
+    truth = Truth.of(build_primal(symbolic, subproblem), subproblem)
+    dual = symbolic.dual(subproblem)  # type: ignore[attr-defined]
     with np.errstate(all="ignore"):
         if check.gap <= check.tol:
             found = _recovery(in_numbers, truth) if truth else []
@@ -79,6 +84,7 @@ def _differences(dual: Dual, truth: Truth) -> Iterator[tuple[str, str]]:
 
 
 def _recovery(dual: Dual, truth: Truth) -> list[Finding]:
+    """For a dual whose value is right: the recovered variables that are off."""
     backends.run(dual.problem, "clarabel")
     if not backends.is_solved(dual.problem):
         return []
@@ -91,19 +97,20 @@ def _recovery(dual: Dual, truth: Truth) -> list[Finding]:
 
 
 def _at_true_multipliers(dual: Dual, truth: Truth, check: Check) -> Iterator[Finding]:
+    """What is wrong at the true multipliers, in the pairing that leaves the fewest faults."""
     problem = dual.problem
 
     def faults(match: Match) -> float:
-        if not match or not place(problem, match):
+        if not match or not _place(problem, match):
             return np.inf
         missed = not abs(problem.objective.value / check.primal - 1) <= NOTICEABLE
-        wrong = [*violated(problem.constraints), *_wrong_formulas(dual, truth)]
+        wrong = [*_violated(problem.constraints), *_wrong_formulas(dual, truth)]
         return len(wrong) + missed
 
-    match = min(matches(problem, truth.multipliers), key=faults)
+    match = min(_matches(problem, truth.multipliers), key=faults)
     if faults(match) == np.inf:
         return
-    broken = violated(problem.constraints)
+    broken = _violated(problem.constraints)
     for constraint in broken:
         text, amount = plain_text(constraint), np.max(constraint.violation())
         yield Finding("constraint", text, f"The true multipliers violate {text}, by {amount:.3g}.")
@@ -131,6 +138,7 @@ def _wrong_formulas(dual: Dual, truth: Truth) -> Iterator[str]:
 
 
 def _objective(dual: Dual, truth: Truth, shortfall: float, value: float) -> Finding:
+    """Look for a term whose sign or factor explains the shortfall."""
     lead = (
         f"At the true multipliers the dual's objective is {value - shortfall:.6g}, not {value:.6g}."
     )
@@ -170,6 +178,7 @@ def _missing(problem: cp.Problem, truth: Truth, match: Match) -> Iterator[Findin
 
 
 def _direction(check: Check) -> Finding:
+    """All that can be said without the true multipliers: on which side the dual's value is."""
     if np.isnan(check.dual):
         return Finding(
             "objective", "", "The dual is infeasible or unbounded, or its solver failed."
@@ -184,6 +193,7 @@ def _direction(check: Check) -> Finding:
 def _parameters(
     formulation: Formulation, subproblem: Subproblem, check: Check
 ) -> Iterator[Finding]:
+    """The parameters at whose zero the gap vanishes."""
     for name, value in formulation.get_params(deep=False).items():
         tunable = name in grids(formulation) or isinstance(value, float)
         if not tunable or name in ("C", "p") or not np.any(value):
@@ -206,6 +216,8 @@ def _parameters(
 
 @dataclass(frozen=True)
 class Truth:
+    """The multipliers and the planes of the derived dual, with its printed form."""
+
     multipliers: list[Multiplier]
     planes: dict[cp.Variable, np.ndarray]
     derivation: Derivation
@@ -247,7 +259,7 @@ class Truth:
             )
         posed = {each: each.constraints(scope) for each in self.derivation.dual.constraints}
         fixed = [each for each, found in posed.items() if not any(c.variables() for c in found)]
-        broken = [each for each in fixed if violated(posed[each])]
+        broken = [each for each in fixed if _violated(posed[each])]
         if broken:
             return [each.show(Notation()) for each in broken]
 
@@ -285,7 +297,7 @@ class Multiplier(NamedTuple):
 Match = list[tuple[cp.Variable, Multiplier, int]]
 
 
-def matches(dual: cp.Problem, truth: list[Multiplier]) -> list[Match]:
+def _matches(dual: cp.Problem, truth: list[Multiplier]) -> list[Match]:
     """Pairings by name, or else by size and order, in every convention that their kinds allow."""
     # The multiplier of a coupling has no conventional scale, so it is left to be solved for.
     truth = [each for each in truth if each.loss.kind not in ("coupling", "conic")]
@@ -316,6 +328,7 @@ def _in_halves(variables: list[cp.Variable], truth: list[Multiplier]) -> list[Ma
 
 
 def _one_to_one(variables: list[cp.Variable], left: list[Multiplier]) -> list[Match]:
+    """Pairings of one variable with one multiplier, one for each choice of signs."""
     pairs = []
     for by_name in (True, False):
         for x in variables:
@@ -344,7 +357,7 @@ def _signs(multiplier: Multiplier) -> tuple[int, ...]:
     return (1, -1) if isinstance(multiplier.loss, Box) else (1, -1, 0)
 
 
-def place(dual: cp.Problem, match: Match) -> bool:
+def _place(dual: cp.Problem, match: Match) -> bool:
     """Set the matched variables, and the others to their best values for those."""
     values = {x: sign * each.value.reshape(x.shape, order="F") for x, each, sign in match}
     values |= {x: np.maximum(values[x], 0) for x, each, _ in match if each.is_half}
@@ -362,6 +375,6 @@ def place(dual: cp.Problem, match: Match) -> bool:
     return backends.is_solved(dual)
 
 
-def violated(constraints: list[cp.Constraint]) -> list[cp.Constraint]:
+def _violated(constraints: list[cp.Constraint]) -> list[cp.Constraint]:
     """The constraints whose violation is more than a solver's error."""
     return [each for each in constraints if relative_violation(each) > NOTICEABLE]

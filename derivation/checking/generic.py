@@ -58,6 +58,7 @@ class SampleProblem:
         return complete
 
     def posed(self) -> tuple[Formulation, Subproblem]:
+        """The bound formulation and its subproblem, with the generic values in place."""
         values = self.generic
         row_data = copy.copy(self.partition.row_data)
         row_data.update(_with_prefix(ROW_DATA, values))  # type: ignore[attr-defined]
