@@ -16,7 +16,7 @@ from scipy.special import gammaln
 from sklearn.utils.validation import check_is_fitted
 
 from ..geometry.kernels import Matrix
-from ..geometry.mixing import best_weights, dual_norm, uniform_weights
+from ..geometry.mixing import best_weights, dual_exponent, dual_norm, uniform_weights
 from ..solvers.routes.pcg import KernelSum, kernel_sum
 from .estimator import Classifier
 
@@ -66,9 +66,9 @@ def rademacher_bounds(model: Classifier, X: Any, y: ArrayLike) -> RademacherBoun
     factor = 2 * radius / trace.labelled.sum()
     fixed, _ = trace.at(getattr(model, "kernel_weights_", np.ones(1)))
     # Every r in [1, p*] gives a bound. Beyond log(kernels), eta_r grows faster than U_r falls.
-    top = min(np.inf if form.p == 1 else 1 / (1 - 1 / form.p), 2 + np.log(len(trace.features)))
+    top = min(dual_exponent(form.p), 2 + np.log(len(trace.features)))
     learned = min(
-        _khintchine(r) * trace.maximum(np.inf if r == 1 else r / (r - 1))[0]
+        _khintchine(r) * trace.maximum(dual_exponent(r))[0]
         for r in np.unique(np.linspace(1, top, 5))
     )
     lower, upper, learned = (float(factor * np.sqrt(U)) for U in (fixed / 2, fixed, learned))

@@ -25,8 +25,13 @@ def norm(x: np.ndarray, p: float) -> float:
     return float(top * np.linalg.norm(x / top, p)) if top > 0 else 0.0
 
 
+def dual_exponent(p: float) -> float:
+    """The q with 1 / p + 1 / q = 1."""
+    return np.inf if p == 1 else 1 / (1 - 1 / p)
+
+
 def dual_norm(x: np.ndarray, p: float) -> float:
-    return norm(x, np.inf if p == 1 else 1 / (1 - 1 / p))
+    return norm(x, dual_exponent(p))
 
 
 def uniform_weights(count: int, p: float) -> np.ndarray:

@@ -24,7 +24,6 @@ from .kernels import BATCH_ENTRIES, FAR, Kernel, Matrix, centred, dense, exponen
 from .memory import LANDMARKS, require_memory
 
 BATCH = 200  # rows that are computed at a time
-COPIED = 2**16  # entries at a time, which stay in the processor's cache
 
 LARGEST_DENSE_COPY = 2**25  # entries of a sparse matrix
 STORED_UP_TO = 5000  # rows, above which a Gram matrix is held only if a route asks for all of it
@@ -162,8 +161,7 @@ class Columns(Space):
         return safe_sparse_dot(left, right.T, dense_output=True)
 
     def coefficients(self, w: np.ndarray) -> np.ndarray:
-        inverse = self.factor.inverse
-        return inverse * w if inverse.ndim == 0 else inverse @ w
+        return np.dot(self.factor.inverse, w)  # the first may be a number
 
     @cached_property
     def plain(self) -> Columns:
@@ -453,13 +451,9 @@ def space_of(coordinates: Coordinates, present: np.ndarray) -> Columns:
 def _weighted_rows(weights: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """weights @ matrix, without reading the rows of zero weight if they are many."""
     used = weights.nonzero()[0]
-    if 3 * len(used) > len(weights) or matrix.shape[1] < 200:
+    if 3 * len(used) > len(weights):
         return weights @ matrix
-    total, step = np.zeros(matrix.shape[1]), 1 + COPIED // matrix.shape[1]
-    for start in range(0, len(used), step):
-        rows = used[start : start + step]
-        total += weights[rows] @ matrix[rows]
-    return total
+    return weights[used] @ matrix[used]
 
 
 class KernelRows:

@@ -4,6 +4,7 @@ The keys here are the format. To change one, add a format version and a migratio
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,6 @@ PLANE = (
 SCALING = "offset", "divisor"
 LAYOUT = "widths", "names"
 
-BANK = ("gammas", "degrees", "linear", "per_feature", "normalize", "relative")
 
 # The fields that a bank had in version 1. Later ones take their defaults.
 _BANK = ("gammas", "degrees", "linear", "per_feature", "normalize")
@@ -184,7 +184,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         matrix = sparse.csr_array(value)
         return {"sparse": each([matrix.data, matrix.indices, matrix.indptr, matrix.shape])}
     if isinstance(value, KernelBank):
-        return {"kernel bank": each(getattr(value, name) for name in BANK)}
+        return {"kernel bank": each(astuple(value))}
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype == object:
@@ -213,7 +213,7 @@ def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         "objects": lambda parts: np.array(parts, dtype=object),
         "sparse": _sparse,
         "step": Result,
-        "kernel bank": lambda parts: KernelBank(**dict(zip(BANK, parts))),  # older ones are shorter
+        "kernel bank": lambda parts: KernelBank(*parts),  # older ones are shorter
     }
     return builders[tag](decode(content, arrays))
 
