@@ -6,7 +6,7 @@ that depends on the meaning of y, and the methods that scikit-learn expects for 
 """
 
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, Literal, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -341,7 +341,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     unlabeled: Any = np.nan
     distance: str = "raw"
-    multiclass: str = "ovo"
+    multiclass: Literal["ovo", "ovr"] = "ovo"
     class_weight: str | dict | None = None
     calibrate: bool = False
 

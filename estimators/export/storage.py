@@ -11,7 +11,7 @@ from functools import partial
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -23,7 +23,7 @@ from ...language.rules import Result, Rule
 from ..estimator import BY_TASK, Estimator, SavedFormulation
 from ..fitting.inputs import Layout, group_columns
 from ..fitting.planes import FROM_FEATURES, PlaneGroup, Predictor
-from ..fitting.tasks import class_groups
+from ..fitting.tasks import Scheme, class_groups
 from ..tuning.search import Search
 from .schema import (
     LAYOUT,
@@ -186,7 +186,7 @@ def _model(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Estimator
 def _check_predictor(predictor: Predictor, task: TaskName, widths: Sequence[int]) -> None:
     """Raise a `ValueError` that names the first mismatch. `widths` has each view's columns."""
     n_classes, scheme = predictor.n_classes, predictor.scheme
-    if scheme not in ("ovo", "ovr", "joint", "single"):
+    if scheme not in get_args(Scheme):
         raise ValueError(f"it names the unknown scheme {scheme!r}")
     if task == "classification":
         suits_task = scheme != "single" and n_classes >= 2

@@ -1,4 +1,8 @@
-"""A checked training set."""
+"""What a user passes to `fit` and `predict`, checked: views, row data, and the scaling of columns.
+
+X is one matrix, a list of views, or one matrix with groups of columns. Whichever it is, the fit
+path gets a `TrainingSet` of float matrices, and its `Layout` checks the rows to predict.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +22,13 @@ from .tasks import Labels, Task
 
 Categories = Mapping[str, list[str]]
 RowData: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
+
+FOR_TEXT = (
+    ". Features must be numbers, also for a callable kernel. Encode the text, or pass its Gram "
+    "matrix with kernel='precomputed'."
+)
+
+ROUNDING = 10 * np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,15 +122,11 @@ def coded_row_data(
     return coded
 
 
-# Turn what a user passes as X into checked views.
-
-FOR_TEXT = (
-    ". Features must be numbers, also for a callable kernel. Encode the text, or pass its Gram "
-    "matrix with kernel='precomputed'."
-)
+# From X to views.
 
 
 def is_list_of_views(X: Any) -> bool:
+    """Whether X is a list of matrices, and not one matrix as a list of rows."""
     if not isinstance(X, list | tuple) or not len(X):
         return False
     first: Any = next((each for each in X[:16] if each is not None), None)
@@ -208,6 +215,7 @@ def _new_groups(
 
 
 def _matrices(X: Any, groups: Sequence[Any] | None) -> tuple[list[Any], list[str]]:
+    """The matrices that X holds, and what an error calls each."""
     require_same_order(X)
     listed = is_list_of_views(X)
     given = list(X) if listed else [X]
@@ -255,6 +263,7 @@ def _names(table: object) -> tuple[str, ...] | None:
 
 
 def group_columns(group: Any, k: int, layout: Layout) -> list[int]:
+    """The positions of the columns of view k, from positions, names, a slice or a mask."""
     (width,), (names,) = layout.widths, layout.names
     if isinstance(group, slice):
         group = range(width)[group]
@@ -277,6 +286,7 @@ def group_columns(group: Any, k: int, layout: Layout) -> list[int]:
 
 
 def _checked(table: Any, title: str) -> Matrix:
+    """As floats, which are finite but for rows that are all NaN."""
     if table is None:
         raise ValueError(
             f"{title.capitalize()} is None. Pass a matrix with one row for each example."
@@ -311,6 +321,7 @@ def _holds_text(column: Any) -> bool:
 
 
 def _compare(table: Any, width: int, fitted: Layout, k: int, title: str, name: str) -> None:
+    """Refuse a matrix that lacks the width or the column names of matrix k in `fit`."""
     names, before, expected = _names(table), fitted.names[k], fitted.widths[k]
     if width != expected:
         raise ValueError(
@@ -322,8 +333,6 @@ def _compare(table: Any, width: int, fitted: Layout, k: int, title: str, name: s
 
 
 # Scale each column by statistics of the training rows.
-
-ROUNDING = 10 * np.finfo(float).eps
 
 
 class Scaling(NamedTuple):

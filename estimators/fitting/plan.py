@@ -35,7 +35,7 @@ from .inputs import Scaling, TrainingSet, fit_scalings, is_list_of_views, scaled
 from .options import Options, per_view, positive, resolve_kernels, whole
 from .outputs import check_outputs
 from .sharing import Cache, Primal, key_of, primal_on, share
-from .tasks import ClassGroup, Task, class_groups
+from .tasks import ClassGroup, Scheme, Task, class_groups
 
 T = TypeVar("T")
 MANY_GROUPS = 10  # of classes, which between them will ask for all of a Gram matrix
@@ -95,7 +95,7 @@ class Plan:
         return found
 
     @property
-    def scheme(self) -> str:
+    def scheme(self) -> Scheme:
         return self.task.scheme(self.formulation)
 
     @cached_property

@@ -23,7 +23,7 @@ from ...language.subproblems import Subproblem
 from ...solvers.certificate import Certificate
 from ...solvers.problem import Solution
 from .inputs import Scaling, filled, present_rows
-from .tasks import class_scores
+from .tasks import Scheme, class_scores
 
 Views = Mapping[int, Matrix]  # the rows to predict, in the views of the data that were given
 # Each kernel's values on the rows to predict. Models with the same bases may share them.
@@ -102,7 +102,7 @@ class Predictor:
     bases: list[Matrix | None]
     groups: list[PlaneGroup]
     n_classes: int
-    scheme: str
+    scheme: Scheme
     categories: Mapping[str, list[str]] = field(default_factory=dict)
     sigmoids: np.ndarray | None = None
     scalings: Mapping[int, Scaling] = field(default_factory=dict)

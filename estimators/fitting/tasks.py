@@ -1,10 +1,13 @@
-"""What depends on the meaning of y: how to read it, split it into problems, and score by it."""
+"""What depends on the meaning of y: how to read it, split it into problems, and score by it.
+
+A `Task` holds all of that, so that the fit path is the same for classes, real targets and novelty.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,6 +21,12 @@ from .options import require_choice, require_flag
 
 # Numbers with more distinct values than this, and few rows for each, are probably measurements.
 MANY_CLASSES, FEW_ROWS_EACH = 20, 5
+
+# The classes of one subproblem, by position. Of two, the positive one is first, and a second that
+# is None stands for all the other classes.
+ClassGroup = tuple[int | None, ...]
+# Each pair of classes, each class against the rest, all classes at once, or no classes.
+Scheme = Literal["ovo", "ovr", "joint", "single"]
 
 
 class Task:
@@ -49,10 +58,34 @@ class Task:
         self, labels: Labels, sample_weight: ArrayLike | None, train: np.ndarray
     ) -> np.ndarray:
         """Each row's weight, for a fit on the labels of the rows that `train` marks."""
-        seen = replace(labels, codes=np.where(train, labels.codes, -1))
-        return row_weights(seen, self.class_weight, sample_weight)
+        labels = replace(labels, codes=np.where(train, labels.codes, -1))
+        weights = np.ones(len(labels.codes))
+        if sample_weight is not None:
+            given = np.asarray(sample_weight, dtype=float)
+            if given.ndim and given.shape != weights.shape:
+                raise ValueError(f"sample_weight has shape {given.shape}, for {len(weights)} rows.")
+            weights[labels.known] = np.broadcast_to(given, weights.shape)[labels.known]
+            _check_weights(weights, "sample_weight")
+        names = labels.classes.tolist()
+        if isinstance(self.class_weight, dict):
+            strangers = set(self.class_weight) - set(names)
+            if strangers:
+                raise ValueError(f"class_weight names {strangers}, but y holds {labels.classes}.")
+            by_class = np.array([self.class_weight.get(label, 1) for label in names], float)
+            _check_weights(by_class, "class_weight")
+            weights[labels.known] *= by_class[labels.codes[labels.known]]
+        elif self.class_weight is not None:
+            counted = labels.known & (weights > 0)
+            totals = np.bincount(labels.codes[counted], weights[counted], len(labels.classes))
+            weights[counted] *= totals.mean() / totals[labels.codes[counted]]
+        for code, label in enumerate(names):
+            if not weights[labels.codes == code].any():
+                raise ValueError(f"Every row of class {label!r} has zero weight.")
+        if not weights[labels.known].any():
+            raise ValueError("Every labelled row has zero weight.")
+        return weights
 
-    def scheme(self, formulation: Formulation) -> str:
+    def scheme(self, formulation: Formulation) -> Scheme:
         return "single"
 
     def truth(self, y: ArrayLike | None) -> Labels:
@@ -73,6 +106,8 @@ class Task:
 
 
 class RegressionTask(Task):
+    """y holds real targets."""
+
     name, estimator, example = "regression", "Regressor", "TSVR"
     metrics = ("rmse", "mae", "r2")
 
@@ -81,6 +116,8 @@ class RegressionTask(Task):
 
 
 class NoveltyTask(Task):
+    """A fit sees normal rows only. Labels serve to score the candidates of a search."""
+
     name, estimator, example = "novelty detection", "NoveltyDetector", "OneClassSVM"
     metrics = ("roc_auc",)
 
@@ -89,7 +126,7 @@ class NoveltyTask(Task):
         known = np.ones(n_rows, dtype=bool) if y is None else split_labels(y, np.nan)[0]
         if not known.any():
             raise ValueError("y marks every row as unlabelled, so no row is known to be normal.")
-        return without_classes(known)
+        return Labels(np.zeros(0), np.where(known, 0, -1))
 
     def truth(self, y: ArrayLike | None) -> Labels:
         """-1 is novel and 1 is normal. Of any other labels, the commonest is normal."""
@@ -137,7 +174,7 @@ class ClassificationTask(Task):
     name, estimator, example = "classification", "Classifier", "MvLapTSVM"
     metrics = ("accuracy", "balanced_accuracy")
     unlabeled: Any = np.nan
-    multiclass: str = "ovo"
+    multiclass: Literal["ovo", "ovr"] = "ovo"
     class_weight: str | dict | None = None
     distance: str = "raw"
     calibrate: bool = False
@@ -167,7 +204,7 @@ class ClassificationTask(Task):
             )
         return labels
 
-    def scheme(self, formulation: Formulation) -> str:
+    def scheme(self, formulation: Formulation) -> Scheme:
         return "joint" if takes_all_classes(formulation) else self.multiclass
 
     def predictions(self, decision: np.ndarray) -> np.ndarray:
@@ -224,6 +261,7 @@ def split_labels(y: ArrayLike | None, marker: Any) -> tuple[np.ndarray, np.ndarr
 
 
 def encode(y: ArrayLike | None, marker: Any) -> Labels:
+    """Classes, with an error for each y that could be read in two ways."""
     known, labels = split_labels(y, marker)
     if not known.any():
         raise ValueError(
@@ -294,10 +332,6 @@ def read_targets(y: ArrayLike | None) -> Labels:
             f"Input y contains infinity, in row {infinite.argmax()} (counted from 0). NaN marks an "
             "unlabelled row."
         )
-    return without_classes(known, targets)
-
-
-def without_classes(known: np.ndarray, targets: np.ndarray | None = None) -> Labels:
     return Labels(np.zeros(0), np.where(known, 0, -1), targets)
 
 
@@ -305,50 +339,16 @@ def _is_default(marker: object) -> bool:
     return isinstance(marker, float) and np.isnan(marker)
 
 
-def row_weights(
-    labels: Labels, class_weight: str | dict | None, sample_weight: ArrayLike | None
-) -> np.ndarray:
-    weights = np.ones(len(labels.codes))
-    if sample_weight is not None:
-        given = np.asarray(sample_weight, dtype=float)
-        if given.ndim and given.shape != weights.shape:
-            raise ValueError(f"sample_weight has shape {given.shape}, for {len(weights)} rows.")
-        weights[labels.known] = np.broadcast_to(given, weights.shape)[labels.known]
-        _check(weights, "sample_weight")
-    names = labels.classes.tolist()
-    if isinstance(class_weight, dict):
-        strangers = set(class_weight) - set(names)
-        if strangers:
-            raise ValueError(f"class_weight names {strangers}, but y holds {labels.classes}.")
-        by_class = np.array([class_weight.get(label, 1) for label in names], float)
-        _check(by_class, "class_weight")
-        weights[labels.known] *= by_class[labels.codes[labels.known]]
-    elif class_weight is not None:
-        counted = labels.known & (weights > 0)
-        totals = np.bincount(labels.codes[counted], weights[counted], len(labels.classes))
-        weights[counted] *= totals.mean() / totals[labels.codes[counted]]
-    for code, label in enumerate(names):
-        if not weights[labels.codes == code].any():
-            raise ValueError(f"Every row of class {label!r} has zero weight.")
-    if not weights[labels.known].any():
-        raise ValueError("Every labelled row has zero weight.")
-    return weights
-
-
-def _check(weights: np.ndarray, name: str) -> None:
+def _check_weights(weights: np.ndarray, name: str) -> None:
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"{name} must be finite and not negative.")
 
 
 # Subproblems from any number of classes, and their decisions put together.
 
-# The classes of one subproblem, by position. Of two, the positive one is first, and a second that
-# is None stands for all the other classes.
-ClassGroup = tuple[int | None, ...]
 
-
-def class_groups(n_classes: int, scheme: str) -> list[ClassGroup]:
-    """`scheme` is "ovo", "ovr", "joint" for all classes at once, or "single" without any."""
+def class_groups(n_classes: int, scheme: Scheme) -> list[ClassGroup]:
+    """The groups of classes that are fitted together."""
     if scheme == "single":
         return [(0,)]
     if scheme == "joint":
@@ -359,7 +359,7 @@ def class_groups(n_classes: int, scheme: str) -> list[ClassGroup]:
 
 
 def class_scores(
-    decisions: list[np.ndarray], votes: list[list[np.ndarray]], n_classes: int, scheme: str
+    decisions: list[np.ndarray], votes: list[list[np.ndarray]], n_classes: int, scheme: Scheme
 ) -> np.ndarray:
     """One value per row for up to two classes. Otherwise one per class: votes, then margins.
 
@@ -371,9 +371,8 @@ def class_scores(
     if scheme != "ovo":
         return np.column_stack(decisions)
     totals, margins = np.zeros((2, n_classes, len(decisions[0])))
-    for k, ((positive, negative), value) in enumerate(
-        zip(class_groups(n_classes, scheme), decisions)
-    ):
+    for k, (positive, negative) in enumerate(class_groups(n_classes, scheme)):
+        value = decisions[k]
         first, second = votes[k] if votes else (value > 0, value <= 0)
         totals[positive] += first
         totals[negative] += second

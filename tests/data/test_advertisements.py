@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from twinview.data import builtin as advertisements
-from twinview.data import load_advertisements
+from twinview.data import builtin, load_advertisements
 
 # Each feature holds its own column number, so a view shows which columns it took.
 FEATURES = ",".join(map(str, range(4, 1558)))
@@ -30,8 +29,8 @@ def site(tmp_path, monkeypatch):
     """The file that a local server offers in place of the real archive."""
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setattr(advertisements, "URL", f"http://127.0.0.1:{server.server_port}/served.zip")
-    monkeypatch.setattr(advertisements, "SHA256", hashlib.sha256(SAMPLE).hexdigest())
+    monkeypatch.setattr(builtin, "URL", f"http://127.0.0.1:{server.server_port}/served.zip")
+    monkeypatch.setattr(builtin, "SHA256", hashlib.sha256(SAMPLE).hexdigest())
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("TWINVIEW_DATA", raising=False)
@@ -96,7 +95,7 @@ def test_a_damaged_local_file_is_named(site, tmp_path, monkeypatch):
 
 def test_the_real_data_has_the_published_sizes():
     folder = os.environ.get("TWINVIEW_DATA")
-    if not folder or not any((Path(folder) / name).exists() for name in advertisements.FILE_NAMES):
+    if not folder or not any((Path(folder) / name).exists() for name in builtin.FILE_NAMES):
         pytest.skip("TWINVIEW_DATA does not hold the advertisements")
     views, y = load_advertisements()
     assert [view.shape for view in views] == [(3279, 587), (3279, 967)]

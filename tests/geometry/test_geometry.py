@@ -5,8 +5,7 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from twinview import Classifier, KernelBank, LapRLS
-from twinview.geometry import graphs as neighbours
-from twinview.geometry import kernels, spaces
+from twinview.geometry import graphs, kernels, spaces
 from twinview.geometry.compiled import decay
 from twinview.geometry.factorisations import whitening
 from twinview.geometry.graphs import Graph, distances, laplacian
@@ -128,7 +127,7 @@ def test_a_deformed_kernel_is_its_formula_for_rows_asked_in_any_order():
 @pytest.mark.parametrize("width", [21, 80])
 def test_the_approximate_search_finds_most_neighbours_at_their_true_distances(monkeypatch, width):
     pytest.importorskip("faiss")
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 0)
+    monkeypatch.setattr(graphs, "EXACT_UP_TO", 0)
     rng = np.random.default_rng(0)
     X = 1e6 + rng.normal(size=(1500, 6)) @ rng.normal(size=(6, width))
     X[:12] = X[0]
@@ -139,7 +138,7 @@ def test_the_approximate_search_finds_most_neighbours_at_their_true_distances(mo
 
 
 def test_a_classifier_passes_its_neighbour_search_on(monkeypatch):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 0)
+    monkeypatch.setattr(graphs, "EXACT_UP_TO", 0)
     X, y = sparse.random_array((30, 20), density=0.5, rng=0), np.arange(30) % 2
     with pytest.raises(ValueError, match="'approximate' takes dense views"):
         Classifier(LapRLS(), neighbor_search="approximate").fit(X, y)

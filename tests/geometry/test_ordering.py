@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from support import blobs
 
 from twinview import SVM, Classifier
-from twinview.geometry import graphs as neighbours
+from twinview.geometry import graphs
 from twinview.geometry.factorisations import principal_components
 from twinview.geometry.graphs import shuffled_rows
 
@@ -53,11 +53,11 @@ def test_a_shuffle_gives_the_same_rows_from_any_listing(change):
 
 @pytest.mark.parametrize("tree_above", [0, 4000])
 def test_tied_neighbours_give_one_roughness_in_any_order_of_the_rows(tree_above, monkeypatch):
-    monkeypatch.setattr(neighbours, "MANY_ROWS", tree_above)
+    monkeypatch.setattr(graphs, "MANY_ROWS", tree_above)
 
     def roughness(X):
         f = np.sin(X @ np.arange(1, 6))
-        return neighbours.distances(X, 7).adjacency(1.0).multiply((f[:, None] - f) ** 2).sum()
+        return graphs.distances(X, 7).adjacency(1.0).multiply((f[:, None] - f) ** 2).sum()
 
     assert roughness(COUNTS[::-1]) == pytest.approx(roughness(COUNTS))
 
@@ -65,6 +65,6 @@ def test_tied_neighbours_give_one_roughness_in_any_order_of_the_rows(tree_above,
 @pytest.mark.parametrize("shape", [(9, 2), (200, 1), (200, 3), (200, 9)])
 def test_a_tree_chooses_the_same_tied_neighbours_as_a_comparison_of_all_pairs(shape, monkeypatch):
     rows = 0.1 * np.random.default_rng(0).integers(0, 3, shape) + 1000
-    by_tree = neighbours.distances(rows, 7).adjacency(1.0).toarray()
-    monkeypatch.setattr(neighbours, "TREE_COLUMNS", 0)
-    assert by_tree == pytest.approx(neighbours.distances(rows, 7).adjacency(1.0).toarray())
+    by_tree = graphs.distances(rows, 7).adjacency(1.0).toarray()
+    monkeypatch.setattr(graphs, "TREE_COLUMNS", 0)
+    assert by_tree == pytest.approx(graphs.distances(rows, 7).adjacency(1.0).toarray())

@@ -6,12 +6,12 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from twinview import TwinviewWarning
-from twinview.geometry import graphs as approximate
+from twinview.geometry import graphs
 from twinview.geometry.compiled import compiled
 
 
 def recall(X):
-    near = approximate.approximate_neighbours(X - X.mean(axis=0), 7)[1][:300]
+    near = graphs.approximate_neighbours(X - X.mean(axis=0), 7)[1][:300]
     true = np.argsort(cdist(X[:300], X))[:, 1:8]
     return np.mean(np.any(near[:, :, None] == true[:, None], axis=2))
 
@@ -26,7 +26,7 @@ def test_extreme_values_do_not_lower_the_recall(kind):
 
 def test_a_low_recall_gives_a_warning(monkeypatch):
     pytest.importorskip("faiss")
-    monkeypatch.setattr(approximate, "CELLS_SEARCHED", 1)
+    monkeypatch.setattr(graphs, "CELLS_SEARCHED", 1)
     with pytest.warns(TwinviewWarning, match=r"only \d+% of the true neighbours"):
         assert recall(np.random.default_rng(0).normal(size=(2000, 17))) < 0.9
 
