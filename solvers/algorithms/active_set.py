@@ -181,7 +181,7 @@ def _steps(
         for i in range(size):
             up = slope[i] - (box[3, i] if a[i] >= 0 else -box[3, i]) if a[i] < box[1, i] else 0.0
             down = -slope[i] - (box[3, i] if a[i] <= 0 else -box[3, i]) if a[i] > box[0, i] else 0.0
-            if max(up, down) > worst and not _is_listed(free, count, i):
+            if max(up, down) > worst and i not in free[:count]:
                 worst, entered = max(up, down), i
         if entered < 0:
             return count, taken, True
@@ -190,14 +190,6 @@ def _steps(
         _append(Q, box[2], E, R, free, count, entered)
         count += 1
     return count, allowed, False
-
-
-@_compiled
-def _is_listed(free: np.ndarray, count: int, i: int) -> bool:
-    found = False
-    for k in range(count):
-        found |= free[k] == i
-    return found
 
 
 @_compiled

@@ -4,12 +4,12 @@ import zlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import piqp
 from scipy import linalg
 from scipy.optimize import brentq
 
-from ...geometry.memory import LANDMARKS, require_memory
-from .qp import QP, Answer, duality_gap, is_free, objective, penalty_scale, split_by_sign
+from ...geometry.factorisations import any_root
+from .factored import interior_point
+from .qp import QP, Answer, FactoredHessian, duality_gap, is_free, objective, penalty_scale
 
 # The sweeps of each stage, after which the active-set method takes over if few enough are free.
 STAGES = ((12, 600), (40, 2000), (150, 8000))
@@ -21,7 +21,7 @@ PENALTY = 0.3  # of the equalities, as a share of the diagonal of Q
 def dense_answers(
     qp: QP[np.ndarray], box: np.ndarray, tol: float, start: Answer | None = None
 ) -> Iterator[Answer]:
-    """Ever more exact answers: by sweeps, by an active-set method, and last by PIQP."""
+    """Ever more exact answers: by sweeps, by an active-set method, and by an interior point."""
     from .active_set import active_set
 
     a, nu, _ = start or Answer(np.zeros(len(qp.f)), np.zeros(len(qp.e)))
@@ -42,7 +42,10 @@ def dense_answers(
         if free <= most_free:
             yield from active_set(qp, box, answer)
             break
-    yield from dense_interior(qp, box)
+    # A Q that defeats the active-set method is nearly singular, so its root has few columns.
+    factored = QP(FactoredHessian.of(any_root(qp.Q)), *qp[1:])
+    for a, nu, _ in interior_point(factored, box, tol, lambda gap: None):
+        yield Answer(a, nu)
 
 
 def ascend(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> Answer:
@@ -96,27 +99,6 @@ def _sweep(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> A
         count = min(at_once, sweeps - done)
         sweep_outputs(*hessian, box, qp.f - qp.Q @ a, a, residual, nu, count, 1, seed + done)
     return Answer(a, unit * nu)
-
-
-# PIQP's interior-point method, for a QP whose Hessian is an array.
-
-
-def dense_interior(qp: QP[np.ndarray], box: np.ndarray) -> Iterator[Answer]:
-    """Yields one answer, or none if the solver breaks down."""
-    origin, (f, low, high, curvature) = split_by_sign(qp.f, box)
-    require_memory(5 * len(origin) ** 2, len(qp.f), LANDMARKS)
-    Q = qp.Q.take(origin, 0).take(origin, 1)
-    Q[np.diag_indices_from(Q)] += curvature
-    solver = piqp.DenseSolver()
-    settings = solver.settings
-    settings.eps_abs = settings.eps_duality_gap_abs = 1e-11
-    settings.eps_rel = settings.eps_duality_gap_rel = 1e-11
-    settings.max_iter = 60
-    solver.setup(Q.T, -f, np.asfortranarray(qp.E[origin].T), qp.e, x_l=low, x_u=high)
-    solver.solve()
-    a, nu = np.bincount(origin, solver.result.x), -np.array(solver.result.y)
-    if np.isfinite(a).all() and np.isfinite(nu).all():
-        yield Answer(np.clip(a, box[0], box[1]), nu)
 
 
 # A QP over one second-order cone, solved exactly from one eigendecomposition.

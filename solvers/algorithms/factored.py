@@ -1,6 +1,7 @@
 """Coordinate ascent on a dual that is given by rows, in time proportional to their non-zeros."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -117,12 +118,10 @@ def interior_point(
     width = len(qp.Q.h)
     require_memory(3 * (width + len(qp.e)) ** 2 + 30 * len(f), len(f), LANDMARKS)
 
-    def merged(parts: np.ndarray) -> np.ndarray:
-        return np.bincount(origin, parts) if len(origin) > len(qp.f) else parts
+    merged = partial(np.bincount, origin)  # the sum of each multiplier's parts
 
     def times(x: np.ndarray) -> np.ndarray:
-        t = qp.Q.times(x[:width]) + qp.E.dot(x[width:])
-        return t[origin] if len(origin) > len(qp.f) else t
+        return (qp.Q.times(x[:width]) + qp.E.dot(x[width:]))[origin]
 
     def transposed_times(parts: np.ndarray) -> np.ndarray:
         a = merged(parts)

@@ -139,7 +139,7 @@ SWEEP_PATIENCE = 20  # checks, within which the gap has to halve
 class RowwiseHessian(NamedTuple):
     """Q[i, j] = Y[i]'Y[j] + the sum over k of weights[i, k] weights[j, k] K_k[rows[i], rows[j]].
 
-    K_k is `grams[gram_of[k]]`. This has to hold only for the multipliers that can move.
+    K_k is `grams[gram_of[k]]`. Here i and j count only the multipliers that can move.
     """
 
     grams: np.ndarray
@@ -151,7 +151,7 @@ class RowwiseHessian(NamedTuple):
 
 def row_ascent(
     qp: QP[Operator],
-    outputs: RowwiseHessian,
+    hessian: RowwiseHessian,
     box: np.ndarray,
     tol: float,
     report: Report,
@@ -161,10 +161,11 @@ def row_ascent(
     from .sweeps import sweep_outputs
 
     a, nu = np.clip(0.0 if start is None else start.a, box[0], box[1]), np.zeros(0)
-    order = np.flatnonzero(box[0] < box[1])
-    order = order[np.argsort(outputs.rows[order], kind="stable")]
-    edges = np.searchsorted(outputs.rows[order], np.arange(outputs.grams.shape[1] + 1))
-    fixed = *outputs[:2], outputs.weights[order], outputs.Y[order], edges, box.take(order, 1)
+    grams, gram_of, rows, weights, Y = hessian
+    by_row = np.argsort(rows, kind="stable")
+    order = np.flatnonzero(box[0] < box[1])[by_row]
+    edges = np.searchsorted(rows[by_row], np.arange(grams.shape[1] + 1))
+    fixed = grams, gram_of, weights[by_row], Y[by_row], edges, box.take(order, 1)
     target, best, idle = tol / 4, np.inf, 0
     before, highest, streak = a, -np.inf, 0
     for seed in count(1):
@@ -182,9 +183,7 @@ def row_ascent(
         streak, highest = streak + 1 if value > highest else 0, value
         ahead = np.clip(a + streak / (streak + 3) * (a - before), box[0], box[1])
         t, moving = qp.f - qp.Q.times(ahead), ahead[order]
-        sweep_outputs(
-            *fixed, t[order], moving, np.zeros(outputs.Y.shape[1]), nu, SWEEPS, PASSES, seed
-        )
+        sweep_outputs(*fixed, t[order], moving, np.zeros(Y.shape[1]), nu, SWEEPS, PASSES, seed)
         if not np.isfinite(moving).all():
             break
         ahead[order] = moving

@@ -71,12 +71,10 @@ def _qp(reduction: Reduction, groups: list[slice]) -> QP[FactoredHessian]:
     """`groups` holds the columns of Z that belong to each group of unknowns."""
     h, rows = np.concatenate([group.h for group in reduction.groups]), []
     for span, Z in reduction.bands:
-        used, touched = np.zeros(len(h), dtype=bool), sorted(Z)
-        for k in touched:
-            used[groups[k]] = True
+        touched = sorted(Z)
         matrices = [Z[k] for k in touched] or [np.zeros((span.stop - span.start, 0))]
         matrix = np.hstack(matrices) if len(matrices) > 1 else matrices[0]
-        columns = np.flatnonzero(used)
+        columns = np.r_[(slice(0), *(groups[k] for k in touched))]
         if not reduction.structure.is_quadratic:
             live = matrix.any(axis=0)
             if not live.all():  # as in one column of X @ W

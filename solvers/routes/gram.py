@@ -92,12 +92,9 @@ def _large_answers(
     qp: QP[GramDual], box: np.ndarray, settings: Settings, start: Answer | None
 ) -> Iterator[Answer]:
     """By working sets, after sweeps of the training rows if each row has several multipliers."""
-    spaces, movable = set(qp.Q.structure.spaces.values()), box[0] < box[1]
-    n_rows = max(space.n_rows for space in spaces)
-    suits = movable.sum() >= SHARED * n_rows and len(spaces) * n_rows**2 <= SWEPT_UP_TO
-    outputs = qp.Q.by_rows(movable) if suits and not len(qp.e) else None
-    if outputs is not None:
-        start = yield from row_ascent(qp, outputs, box, settings.tol, settings.report, start)
+    hessian = None if len(qp.e) else qp.Q.by_rows(np.flatnonzero(box[0] < box[1]))
+    if hessian is not None:
+        start = yield from row_ascent(qp, hessian, box, settings.tol, settings.report, start)
     yield from working_sets(qp, box, settings.tol, settings.report, start)
 
 
@@ -169,12 +166,8 @@ class GramDual:
     def _eliminate_squares(
         self, vectors: list[Unknown], spans: list[slice], columns: np.ndarray
     ) -> None:
-        reached = np.zeros(self.stack.size, dtype=bool)
-        for span in spans:
-            reached[span] = True
-        for w in vectors:
-            reached[self.maps[w].places] = True
-        places = reached.nonzero()[0]
+        reached = (self.maps[w].places for w in vectors)
+        places = np.unique(np.r_[(slice(0), *spans, *reached)])
         needed = (1 + len(vectors[:2])) * len(places) ** 2 + 2 * self.size**2
         require_memory(needed, self.structure.spaces[self.vectors[0]].n_rows, LANDMARKS)
         if self.Q is None:
@@ -235,25 +228,28 @@ class GramDual:
         return total
 
     def by_rows(self, movable: np.ndarray) -> RowwiseHessian | None:
-        """Q through the Gram matrices, if each movable multiplier belongs to one training row."""
-        spaces = list(dict.fromkeys(self.kernels.values()))
-        plain = [space for space in spaces if isinstance(space, Space)]
-        if self.Q is not None or plain != spaces:
+        """Q on the `movable` multipliers, if each belongs to one training row, and a row to many.
+
+        It is None if a graph deforms a kernel, or if the Gram matrices are too large to hold.
+        """
+        spaces = list(dict.fromkeys(self.structure.spaces.values()))
+        n_rows = spaces[0].n_rows
+        if len(movable) < SHARED * n_rows or len(spaces) * n_rows**2 > SWEPT_UP_TO:
             return None
-        rows, weights = np.full(self.size, -1), np.zeros((self.size, len(self.vectors)))
+        rows, weights = np.full(len(movable), -1), np.zeros((len(movable), len(self.vectors)))
         for k, (w, each) in enumerate(self.maps.items()):
-            found = each.single_outputs(movable)
-            if found is None:
+            found = each.among(movable)
+            if found.weights.ndim == 2 or isinstance(self.kernels[w], Deformed):
                 return None
             earlier = rows[found.places]
             if np.any((earlier >= 0) & (earlier != found.rows)):
                 return None
             rows[found.places] = found.rows
             weights[found.places, k] = found.weights / np.sqrt(self.structure.ridges[w])
-        grams = np.stack([space.K for space in plain]) if len(plain) > 1 else plain[0].K[None]
-        gram_of = np.array([spaces.index(self.kernels[w]) for w in self.vectors])
-        rows = np.maximum(rows, 0)
-        return RowwiseHessian(np.ascontiguousarray(grams), gram_of, rows, weights, self.Y)
+        grams = np.stack([space.K for space in spaces]) if len(spaces) > 1 else spaces[0].K[None]
+        gram_of = np.array([spaces.index(self.structure.spaces[w]) for w in self.vectors])
+        rows, Y = np.maximum(rows, 0), self.Y[movable]
+        return RowwiseHessian(np.ascontiguousarray(grams), gram_of, rows, weights, Y)
 
     def _vector(self, w: Unknown, multipliers: np.ndarray) -> np.ndarray:
         space, kernel = self.structure.spaces[w], self.kernels[w]
@@ -293,9 +289,6 @@ def _summed(blocks: list[_Block], places: np.ndarray) -> np.ndarray:
 
 def _add_block(total: np.ndarray, places: np.ndarray, block: np.ndarray) -> None:
     """total[np.ix_(places, places)] += block, by runs of consecutive places."""
-    if len(places) and places[-1] - places[0] < len(places):
-        total[places[0] : places[-1] + 1, places[0] : places[-1] + 1] += block
-        return
     starts = [0, *(np.flatnonzero(places[1:] - places[:-1] > 1) + 1).tolist(), len(places)]
     if len(starts) > 20 or not len(places):
         total[np.ix_(places, places)] += block

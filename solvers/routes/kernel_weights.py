@@ -162,10 +162,7 @@ def _attempt(
     given |= zip(map(id, form.of_weights.blocks), bounding.multipliers)
     # The multiplier of w cancels the part of its gradient that its ridge does not.
     shares = 2 * form.costs / (2 * form.costs + form.ridges * at.mu)
-    z = [
-        share * (np.array([length]) if w.space else -at.gradients[w])
-        for w, share, length in zip(form.weighted, shares, at.lengths)
-    ]
+    z = [-share * g for share, g in zip(shares, at.gradients)]
     for k, link in enumerate(form.links):
         if isinstance(link.loss, Perspective):
             given[id(link)] = [z[k], bounding.prices[k : k + 1]]
@@ -192,20 +189,19 @@ FEASIBLE = 1e-7
 class PlanesOptimum:
     """The optimum at the weights `mu`. `slopes` is minus its gradient in them.
 
-    With g the gradient of the other terms in a weighted w, `lengths` holds each |g|. `outputs`
-    has, for each unknown of `structure` that stands for some w, their places and their Phi g.
+    `gradients` has the gradient g of the other terms in each weighted w; in a view's w, only -|g|.
+    `outputs` has, for each unknown of `structure` that stands for some w, their places and Phi g.
     """
 
     mu: np.ndarray
     value: float
     slopes: np.ndarray
-    lengths: np.ndarray
+    gradients: list[np.ndarray]
     outputs: dict[Unknown, tuple[list[int], np.ndarray]]
     structure: Structure
     multipliers: Multipliers
     point: Point
-    values: dict[Unknown, np.ndarray]  # of the unknowns of the whole problem
-    gradients: dict[Unknown, np.ndarray]  # each g
+    values: Values  # of the unknowns of the whole problem
 
 
 class FixedWeights:
@@ -243,25 +239,23 @@ class FixedWeights:
             return None
         gradient = self._gradient(structure, bound.multipliers, attempt.reference or point)
         values = {x: point.values[x] for x in structure.unknowns if x not in inner}
-        lengths, outputs, gradients = np.zeros(len(mu)), {}, {}
+        outputs, gradients = {}, [np.zeros(0)] * len(mu)
         for group, unknown, split in zip(self.groups, inner, splits):
-            members, found = [form.weighted[k] for k in group], []
-            values |= dict(zip(members, split(point.values[unknown])))
+            members, columns = [form.weighted[k] for k in group], []
+            values |= zip(members, split(point.values[unknown]))
             for k, w in zip(group, members):
                 if w.space is None:
-                    g = gradient.total(w, None)
-                    found.append(g)
-                    lengths[k] = np.linalg.norm(g)
-                else:
-                    by_row = gradient.by_row.get(members[0], np.zeros(w.space.n_rows))
-                    g = w.space.pull(by_row)
-                    found.append(w.space.outputs(g))
-                    lengths[k] = np.sqrt(max(by_row @ found[-1], 0) + w.space.rounding(g))
-                gradients[w] = g
-            outputs[unknown] = group, np.column_stack(found)
-        slopes, a = form.costs * (lengths / divisors) ** 2, bound.multipliers
+                    gradients[k] = gradient.total(w, None)
+                    columns.append(gradients[k])
+                    continue
+                by_row = gradient.by_row.get(members[0], np.zeros(w.space.n_rows))
+                g = w.space.pull(by_row)
+                columns.append(w.space.outputs(g))
+                gradients[k] = -np.sqrt([max(by_row @ columns[-1], 0) + w.space.rounding(g)])
+            outputs[unknown] = group, np.column_stack(columns)
+        slopes = form.costs * [g @ g for g in gradients] / divisors**2
         return PlanesOptimum(
-            mu, bound.value, slopes, lengths, outputs, structure, a, point, values, gradients
+            mu, bound.value, slopes, gradients, outputs, structure, bound.multipliers, point, values
         )
 
     def _structure(self, inner: list[Unknown], rho: np.ndarray) -> Structure:
@@ -313,9 +307,7 @@ def _summed_together(form: KernelLearning) -> list[list[int]]:
     planes = form.planes
     # A linear term is held as one term for each unknown, so only its numbers are compared.
     placed = [(_bytes(each.multipliers), each.argument) for each in planes.linear]
-    arguments = [s.argument for s in planes.squares] + [
-        x for block in planes.blocks for x in block.arguments
-    ]
+    arguments = replace(planes, linear=[]).arguments()
     uses: dict[Unknown, list[Hashable]] = {w: [] for w in form.weighted}
     for place, argument in [*placed, *enumerate(arguments)]:
         for scale, matrix, rows, x in argument.parts:

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -20,7 +18,7 @@ from ...geometry.kernels import Matrix
 from ...geometry.mixing import best_weights, combined, dual_norm, norm, uniform_weights
 from ...geometry.spaces import KernelSpace, Space
 from ..algorithms.dense import dense_answers
-from ..algorithms.qp import QP, FactoredHessian, Report, WarmStart
+from ..algorithms.qp import QP, FactoredHessian, WarmStart
 from ..problem import Attempt, ConvexProblem, ignore
 from .features import by_factorisations
 
@@ -34,23 +32,7 @@ class ConjugateGradientsRoute:
         return None
 
     def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
-        structure, settings = problem.structure, problem.settings
-        form = kernel_sum(structure)
-        assert form is not None
-        training = Alternation(form, [structure.spaces[w] for w in form.vectors], settings.report)
-        constant = float(np.sum(structure.constant.value))
-        for state in training.run(settings.tol, settings.early_stopping):
-            values = dict(zip(form.vectors, state.w))
-            values |= {form.bias: np.array([state.b])} if form.bias else {}
-            # The multipliers of a norm follow from the others.
-            multipliers = [
-                [np.zeros(1) for _ in block.arguments]
-                if isinstance(block.loss, Norm)
-                else [form.scale * state.alpha[form.rows]]
-                for block in structure.blocks
-            ]
-            history = tuple(constant + form.scale * value for value in training.history)
-            yield Attempt("pcg", structure.point(values), multipliers, history=history)
+        return _Training(problem).attempts()
 
 
 # Recognise LpMKL's objective, of which LapSVM's is the case of one kernel, in a structure.
@@ -164,92 +146,105 @@ QUASI_NEWTON_EVERY = 20  # rounds
 STABLE = 0.015
 
 
-class State(NamedTuple):
-    w: list[np.ndarray]
-    b: float
-    alpha: np.ndarray
-    outputs: np.ndarray
-    norms: np.ndarray
+class _Training:
+    """The alternation, and its present solution: f = sum_j mu_j K_j lambda + b.
 
+    `coefficients` is lambda, and `q` has lambda'K_j lambda for each kernel.
+    """
 
-class Alternation:
-    def __init__(self, form: KernelSum, spaces: list[Space], report: Report) -> None:
-        self.form, self.spaces, self.report = form, spaces, report
-        self.y, self.cost, self.M = form.y, form.cost, form.M
-        self.labelled, self.bias = form.y != 0, form.bias is not None
-        self.start = np.zeros(len(self.y)), 0.0  # lambda and b
+    def __init__(self, problem: ConvexProblem) -> None:
+        form = kernel_sum(problem.structure)
+        assert form is not None
+        self.form, self.structure, self.settings = form, problem.structure, problem.settings
+        self.spaces = [problem.structure.spaces[w] for w in form.vectors]
+        self.coefficients, self.b = np.zeros(len(form.y)), 0.0
         self.warm_start = WarmStart()  # of the plain hinge's dual
         self.history: list[float] = []
 
-    def objective(self, state: State) -> float:
-        penalty = norm(state.norms, 2 / (1 + 1 / self.form.p)) ** 2 / 2
-        return penalty + self._data_terms(state.outputs)
-
-    def _data_terms(self, f: np.ndarray) -> float:
-        loss = self.cost @ np.maximum(1 - self.y * f, 0) ** (1 + self.form.squared)
-        return float(loss + f @ (self.M @ f) / 2)
-
-    def run(self, tol: float, early_stopping: bool) -> Iterator[State]:
-        """States that seem to be within `tol`, ever closer. The last may miss `tol`."""
-        p, count = self.form.p, len(self.spaces)
-        mu, signs = uniform_weights(count, p), np.zeros(len(self.y))
+    def attempts(self) -> Iterator[Attempt]:
+        """Solutions that seem to be within `tol`, ever closer. The last may miss `tol`."""
+        p, count, early = self.form.p, len(self.spaces), self.settings.early_stopping
+        mu, signs = uniform_weights(count, p), np.zeros(len(self.form.y))
         learning = count > 1 and p < np.inf
-        outer, target = float(learning), tol / 2
+        outer, target = float(learning), self.settings.tol / 2
         for round_ in range(1, ROUNDS):
             # Early rounds need only be as exact as the kernel weights are. The inner gap is the
             # square of the error that it causes in them, as is the outer one unless p is near 1.
-            level = min(max(outer, target), 0.1)
-            accuracy = (
-                (level**2 if p < SLOW_BELOW else level / 10) / 10 if learning else target / 10
-            )
-            state, q = self._inner(mu, accuracy, early_stopping)
-            value = self.objective(state)
+            accuracy = target / 10
+            if learning:
+                level = min(max(outer, target), 0.1)
+                accuracy = (level**2 if p < SLOW_BELOW else level / 10) / 10
+            self._solve(mu, accuracy, early)
+            value = self._objective()
             if count > 1 or not self.form.squared:
                 self.history.append(value)
-            outer = (dual_norm(q, p) - mu @ q) / 2 / value if learning else 0.0
-            self.report(outer)
-            if early_stopping and (not learning or self._stable(signs, state.outputs)):
+            outer = (dual_norm(self.q, p) - mu @ self.q) / 2 / value if learning else 0.0
+            self.settings.report(outer)
+            if early and (not learning or self._is_stable(signs, self.f)):
                 break
-            signs = np.sign(state.outputs)
+            signs = np.sign(self.f)
             if outer <= target and (not self.form.squared or accuracy <= target / 10):
-                yield state
+                yield self._attempt()
                 target /= 10
                 if target < 1e-14:
                     return
             elif p < SLOW_BELOW and round_ % QUASI_NEWTON_EVERY == 4:
-                mu = self._quasi_newton(mu, value, target)
-                outer = target
+                mu, outer = self._quasi_newton(mu, value, target), target
                 continue
             # A weight that reached zero could never return.
-            mu = np.maximum(best_weights(mu * np.sqrt(q), p), 1e-30)
-        yield state
+            mu = np.maximum(best_weights(mu * np.sqrt(self.q), p), 1e-30)
+        yield self._attempt()
 
-    def _inner(self, mu: np.ndarray, accuracy: float, early: bool) -> tuple[State, np.ndarray]:
-        """LapSVM at fixed weights, from the last solution. Also lambda'K_j lambda for each j."""
+    def _solve(self, mu: np.ndarray, accuracy: float, early: bool) -> None:
+        """LapSVM at fixed weights, from the last solution."""
+        space = combined(self.spaces, mu).space
         if self.form.squared:
-            self.start = self._by_conjugate_gradients(mu, *self.start, accuracy, early)
+            self._by_conjugate_gradients(_times_kernel(space), accuracy, early)
         else:
-            self.start = self._dual_qp(mu)
-        coefficients, b = self.start
-        normals = [space.pull(coefficients) for space in self.spaces]
-        outputs = np.array([space.outputs(normal) for space, normal in zip(self.spaces, normals)])
-        q, f = np.maximum(outputs @ coefficients, 0), mu @ outputs + b
-        if self.form.squared:
-            alpha = 2 * self.cost * np.maximum(1 - self.y * f, 0)
+            self.coefficients, self.b = self._by_dual(space)
+        outputs = np.array([each.outputs(each.pull(self.coefficients)) for each in self.spaces])
+        self.mu, self.f = mu, mu @ outputs + self.b
+        self.q = np.maximum(outputs @ self.coefficients, 0)
+
+    def _objective(self) -> float:
+        penalty = norm(self.mu * np.sqrt(self.q), 2 / (1 + 1 / self.form.p)) ** 2 / 2
+        return penalty + self._data_terms()
+
+    def _data_terms(self) -> float:
+        form, f = self.form, self.f
+        loss = form.cost @ np.maximum(1 - form.y * f, 0) ** (1 + form.squared)
+        return float(loss + f @ (form.M @ f) / 2)
+
+    def _attempt(self) -> Attempt:
+        form, structure = self.form, self.structure
+        values = {
+            w: weight * space.pull(self.coefficients)
+            for w, weight, space in zip(form.vectors, self.mu, self.spaces)
+        }
+        values |= {form.bias: np.array([self.b])} if form.bias else {}
+        if form.squared:
+            alpha = 2 * form.cost * np.maximum(1 - form.y * self.f, 0)
         else:
-            alpha = self.y * (coefficients + self.M @ f)
-        w = [weight * normal for weight, normal in zip(mu, normals)]
-        return State(w, b, alpha, f, mu * np.sqrt(q)), q
+            alpha = form.y * (self.coefficients + form.M @ self.f)
+        # The multipliers of a norm follow from the others.
+        multipliers = [
+            [np.zeros(1) for _ in block.arguments]
+            if isinstance(block.loss, Norm)
+            else [form.scale * alpha[form.rows]]
+            for block in structure.blocks
+        ]
+        constant = float(np.sum(structure.constant.value))
+        history = tuple(constant + form.scale * value for value in self.history)
+        return Attempt("pcg", structure.point(values), multipliers, history=history)
 
     def _quasi_newton(self, mu: np.ndarray, scale: float, target: float) -> np.ndarray:
         """Near p = 1 the analytic update takes hundreds of rounds; quasi-Newton steps take ten."""
         p = self.form.p
 
         def optimum(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            weights = np.maximum(weights, 0)
-            state, q = self._inner(weights, target**2, early=False)
-            self.history.append(min(self.history[-1], self.objective(state)))
-            return (weights @ q / 2 + self._data_terms(state.outputs)) / scale, -q / 2 / scale
+            self._solve(np.maximum(weights, 0), target**2, early=False)
+            self.history.append(min(self.history[-1], self._objective()))
+            return (self.mu @ self.q / 2 + self._data_terms()) / scale, -self.q / 2 / scale
 
         ball = {
             "type": "ineq",
@@ -264,50 +259,66 @@ class Alternation:
         weights = np.maximum(found.x, 1e-30)
         return weights / norm(weights, p) if found.fun <= 1 else mu
 
-    def _stable(self, signs: np.ndarray, f: np.ndarray) -> bool:
-        watched = ~self.labelled if not self.labelled.all() else self.labelled
+    def _is_stable(self, signs: np.ndarray, f: np.ndarray) -> bool:
+        """Whether few signs have changed: on the unlabelled rows, or on all if there are none."""
+        watched = (self.form.y == 0) | self.form.y.all()
         return bool(np.mean(np.sign(f[watched]) != signs[watched]) < STABLE)
 
     def _by_conjugate_gradients(
-        self, mu: np.ndarray, coefficients: np.ndarray, b: float, accuracy: float, early: bool
-    ) -> tuple[np.ndarray, float]:
-        every, signs = max(round(np.sqrt(len(self.y)) / 2), 1), np.zeros(len(self.y))
-        iterates = conjugate_gradients(
-            _times_kernel(combined(self.spaces, mu).space),
-            self.M,
-            self.y,
-            self.cost,
-            self.bias,
-            coefficients,
-            b,
-        )
-        for k, iterate in enumerate(islice(iterates, ITERATIONS)):
-            if len(mu) == 1:
-                self.history.append(iterate.objective)
-                self.report(iterate.gap / iterate.objective)
-            if iterate.gap <= accuracy * iterate.objective:
-                break
+        self, K: Callable[[np.ndarray], np.ndarray], accuracy: float, early: bool
+    ) -> None:
+        """The squared hinge, for one product with K in each iteration."""
+        y, cost, M = self.form.y, self.form.cost, self.form.M
+        f = K(self.coefficients) + self.b
+        Mf, every = M @ f, max(round(np.sqrt(len(y)) / 2), 1)
+        signs, direction, df, before = np.zeros((4, len(y)))
+        db, before_b, before_norm = 0.0, 0.0, np.inf
+        for k in range(ITERATIONS):
+            hinge = np.maximum(1 - y * f, 0)
+            loss_slope = -2 * cost * y * hinge
+            # The preconditioner diag(K, 1) cancels the K in the gradient, so it is never inverted.
+            gradient = self.coefficients + Mf + loss_slope
+            gradient_b = loss_slope.sum() if self.form.bias else 0.0
+            Kg = K(gradient)
+            # Half of this is the duality gap, if the equality that the bias gives is met.
+            squared_norm = max(gradient @ Kg, 0) + gradient_b**2
+            objective = (self.coefficients @ (f - self.b) + f @ Mf) / 2 + cost @ hinge**2
+            if len(self.spaces) == 1:
+                self.history.append(objective)
+                self.settings.report(squared_norm / 2 / objective)
+            if squared_norm / 2 <= accuracy * objective:
+                return
             if early and k and k % every == 0:
-                if self._stable(signs, iterate.outputs):
-                    break
-                signs = np.sign(iterate.outputs)
-        return iterate.coefficients, iterate.b
+                if self._is_stable(signs, f):
+                    return
+                signs = np.sign(f)
 
-    def _dual_qp(self, mu: np.ndarray) -> tuple[np.ndarray, float]:
-        """The plain hinge: an SVM on the kernel (I + KM)^-1 K."""
-        rows, y = np.flatnonzero(self.labelled), self.y[self.labelled]
-        E, e = -y[:, None] * np.ones(int(self.bias)), np.zeros(int(self.bias))
-        spread, box = np.zeros(len(self.y)), np.zeros((4, len(y)))
-        box[1] = self.cost[rows]
-        space, parts = combined(self.spaces, mu).space, (np.ones(len(y)), E, e)
+            # Polak-Ribiere, restarted where it turns negative.
+            keep = max((squared_norm - before @ Kg - before_b * gradient_b) / before_norm, 0)
+            direction, db = keep * direction - gradient, keep * db - gradient_b
+            df = keep * df - Kg - gradient_b
+            before, before_b, before_norm = gradient, gradient_b, squared_norm
+            Mdf, Kd = M @ df, df - db
+            slope, curvature = self.coefficients @ Kd + Mf @ df, direction @ Kd + df @ Mdf
+            step = line_search(slope, curvature, 1 - y * f, y * df, cost)
+            self.coefficients, self.b = self.coefficients + step * direction, self.b + step * db
+            f, Mf = f + step * df, Mf + step * Mdf
+
+    def _by_dual(self, space: Space) -> tuple[np.ndarray, float]:
+        """lambda and b for the plain hinge, which is an SVM on the kernel (I + KM)^-1 K."""
+        rows, M = np.flatnonzero(self.form.y), self.form.M
+        y, n_biases = self.form.y[rows], int(self.form.bias is not None)
+        parts = np.ones(len(y)), -y[:, None] * np.ones(n_biases), np.zeros(n_biases)  # f, E and e
+        spread, box = np.zeros(space.n_rows), np.zeros((4, len(y)))
+        box[1] = self.form.cost[rows]
         if isinstance(space, KernelSpace):
-            kernel = space.deformed(Graph(lambda: self.M), 1.0)
+            kernel = space.deformed(Graph(lambda: M), 1.0)
             dual = QP(kernel.gram(rows, rows) * np.outer(y, y), *parts)
             answers = dense_answers(dual, box, 1e-12, self.warm_start.start(dual, box))
             answers = self.warm_start.recorded(box, answers)
         else:
             Phi = space.compact.Phi
-            root = linalg.cholesky(np.eye(Phi.shape[1]) + Phi.T @ (self.M @ Phi), lower=True)
+            root = linalg.cholesky(np.eye(Phi.shape[1]) + Phi.T @ (M @ Phi), lower=True)
             white = linalg.solve_triangular(root, Phi.T, lower=True).T
             qp = QP(FactoredHessian.of(-y[:, None] * white[rows]), *parts)
             answers = by_factorisations(qp, box, 1e-11, ignore, self.warm_start)
@@ -317,7 +328,7 @@ class Alternation:
         spread[rows] = y * answer.a
         if isinstance(space, KernelSpace):
             return kernel.coefficients(spread), float(answer.nu.sum())
-        return spread - self.M @ (white @ (spread @ white)), float(answer.nu.sum())
+        return spread - M @ (white @ (spread @ white)), float(answer.nu.sum())
 
 
 def _times_kernel(space: Space) -> Callable[[np.ndarray], np.ndarray]:
@@ -325,56 +336,6 @@ def _times_kernel(space: Space) -> Callable[[np.ndarray], np.ndarray]:
         # Memory speed limits the product, and this routine reads only half of the matrix.
         return partial(blas.dsymv, 1.0, space.K.T)
     return lambda x: space.outputs(space.pull(x))
-
-
-# A squared hinge with a graph term, by preconditioned conjugate gradients (Melacci and Belkin).
-#
-# It minimises  lambda'K lambda / 2 + sum(cost * pos(1 - y f)^2) + f'Mf / 2  with f = K lambda + b.
-
-
-class Iterate(NamedTuple):
-    coefficients: np.ndarray  # lambda
-    b: float
-    outputs: np.ndarray  # f on all rows
-    objective: float
-    gap: float  # the duality gap, if the equality that the bias gives is met
-
-
-def conjugate_gradients(
-    K: Callable[[np.ndarray], np.ndarray],
-    M: Matrix,
-    y: np.ndarray,
-    cost: np.ndarray,
-    bias: bool,
-    coefficients: np.ndarray,
-    b: float,
-) -> Iterator[Iterate]:
-    """Iterates from a warm start, for one product with K each. `cost` is 0 on unlabelled rows."""
-    f = K(coefficients) + b
-    Mf = M @ f
-    direction, df, db = np.zeros_like(f), np.zeros_like(f), 0.0
-    before, before_b, before_norm = np.zeros_like(f), 0.0, np.inf
-    while True:
-        hinge = np.maximum(1 - y * f, 0)
-        loss_slope = -2 * cost * y * hinge
-        # The preconditioner diag(K, 1) cancels the K in the gradient, so it is never inverted.
-        gradient, gradient_b = coefficients + Mf + loss_slope, loss_slope.sum() * bias
-        Kg = K(gradient)
-        norm = max(gradient @ Kg, 0) + gradient_b**2
-        objective = (coefficients @ (f - b) + f @ Mf) / 2 + cost @ hinge**2
-        yield Iterate(coefficients, b, f, objective, norm / 2)
-        if norm == 0:
-            return
-        # Polak-Ribiere, restarted where it turns negative.
-        keep = max((norm - before @ Kg - before_b * gradient_b) / before_norm, 0)
-        direction, db = keep * direction - gradient, keep * db - gradient_b
-        df = keep * df - Kg - gradient_b
-        before, before_b, before_norm = gradient, gradient_b, norm
-        Mdf, Kd = M @ df, df - db
-        slope, curvature = coefficients @ Kd + Mf @ df, direction @ Kd + df @ Mdf
-        step = line_search(slope, curvature, 1 - y * f, y * df, cost)
-        coefficients, b = coefficients + step * direction, b + step * db
-        f, Mf = f + step * df, Mf + step * Mdf
 
 
 def line_search(

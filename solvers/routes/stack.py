@@ -65,7 +65,7 @@ class Stack:
 
 def is_smooth(structure: Structure) -> bool:
     """Whether there are losses, and Newton's method can take them all."""
-    return 0 < len(structure.blocks) == len(Stack(structure.blocks).smooth_losses())
+    return bool(structure.blocks) and all(block.loss.is_smooth for block in structure.blocks)
 
 
 def as_loss(square: Square) -> Block:
@@ -120,26 +120,16 @@ class OutputMap(NamedTuple):
         block *= self.weights[:, None]
         return block
 
-    def single_outputs(self, wanted: np.ndarray) -> "OutputMap | None":
-        """The map to the entries that `wanted` marks, if none of them has more than one output."""
-        kept = np.flatnonzero(wanted[self.places])
-        weights = sparse.diags_array(self.weights) if self.weights.ndim == 1 else self.weights
-        entries = sparse.coo_array(sparse.csr_array(weights)[kept])
-        entries.eliminate_zeros()
-        if np.any(np.diff(entries.row) == 0):
-            return None
-        return OutputMap(self.places[kept[entries.row]], self.rows[entries.col], entries.data)
-
     def among(self, chosen: np.ndarray) -> "OutputMap":
         """The map to the `chosen` entries alone, which are in ascending order."""
         kept = np.flatnonzero(np.isin(self.places, chosen))
         places, weights = np.searchsorted(chosen, self.places[kept]), self.weights[kept]
         if weights.ndim == 1:
             return OutputMap(places, self.rows[kept], weights)
-        if np.all(np.diff(weights.indptr) == 1):  # one output for each entry
-            live = weights.data != 0
-            live |= live.mean() > 0.5 if len(live) else False  # scattered places are slow to fill
-            return OutputMap(places[live], self.rows[weights.indices[live]], weights.data[live])
+        weights.eliminate_zeros()
+        counts = np.diff(weights.indptr)
+        if np.all(counts <= 1):  # no entry has more than one output
+            return OutputMap(places[counts > 0], self.rows[weights.indices], weights.data)
         used = np.unique(weights.indices)
         return OutputMap(places, self.rows[used], weights[:, used])
 

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from twinview.solvers.algorithms import matrix_free as working_sets
 from twinview.solvers.algorithms.active_set import active_set
-from twinview.solvers.algorithms.dense import ascend, dense_answers, dense_interior
+from twinview.solvers.algorithms.dense import ascend, dense_answers
 from twinview.solvers.algorithms.factored import coordinate_ascent, interior_point
 from twinview.solvers.algorithms.qp import QP, Answer, FactoredHessian, FactorRows, multiplied_out
 from twinview.solvers.problem import ignore
@@ -67,12 +67,13 @@ def test_each_algorithm_finds_the_multipliers_and_the_biases(monkeypatch, seed):
         "sweeps": swept(dense, box, 2000),
         "active set": next(active_set(dense, box, swept(dense, box, 0))),
         "active set after a sweep": next(active_set(dense, box, swept(dense, box, 1))),
-        "dense interior": next(dense_interior(dense, box)),
         "interior point": next(interior_point(qp, box, 1e-12, ignore)),
         "dense rows": next(coordinate_ascent(qp, box, 1e-12, 5000, ignore)),
         "sparse rows": next(coordinate_ascent(by_csr, box, 1e-12, 5000, ignore)),
         "working sets": next(working_sets.working_sets(by_blocks, box, 1e-12, ignore, None)),
     }
+    monkeypatch.setattr("twinview.solvers.algorithms.dense.STAGES", ())
+    answers["interior point on a root"] = next(dense_answers(dense, box, 1e-12))
     for name, answer in answers.items():
         assert answer.a == pytest.approx(a, abs=1e-5), name
         assert answer.nu == pytest.approx(nu, abs=1e-5), name
@@ -96,4 +97,4 @@ def test_the_algorithms_import_nothing_of_cvxpy_or_the_analysis():
                 imported |= {each.name.split(".")[0] for each in node.names}
             elif isinstance(node, ast.ImportFrom) and node.level != 1:
                 imported.add(node.module.split(".")[0])
-    assert imported - sys.stdlib_module_names == {"numpy", "scipy", "sklearn", "piqp", "geometry"}
+    assert imported - sys.stdlib_module_names == {"numpy", "scipy", "sklearn", "geometry"}

@@ -179,7 +179,7 @@ def test_weights_that_are_not_optimal_are_not_certified(monkeypatch):
 
     def first_only(*arguments):
         step, at, bounding, _ = next(iterates(*arguments))
-        yield step, replace(at, lengths=at.lengths / 2), bounding, 0.0
+        yield step, replace(at, gradients=[g / 2 for g in at.gradients]), bounding, 0.0
 
     monkeypatch.setattr(loop, "_iterates", first_only)
     with pytest.warns(Warning, match="not be optimal"):
