@@ -1,4 +1,11 @@
-"""Constants that remember how they were computed, so one analysis gives numbers and formulas."""
+"""Affine expressions in the unknowns of a problem:
+
+    t = offset + sum over its parts of  diag(scale) @ matrix @ rows @ unknown
+
+The factors stay apart, so that `rows @ w` can be read from a kernel without its features. Each
+constant is a `Coefficient`, which holds its numbers for the solvers and its origin for printing.
+The file goes from the pieces to the whole: coefficients, unknowns and points, then `Affine`.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +24,15 @@ from ..errors import SolveError
 from ..geometry.kernels import Matrix, dense
 from ..geometry.spaces import KernelSpace, Space
 from ..language.matrices import Rows
+
+LARGE = 2**19  # entries of a matrix, above which `Affine.mapped` avoids a wide product
+
+
+class Unsupported(Exception):
+    """An expression is not of the kind that was tried. The caller tries a more general one."""
+
+
+# --- Coefficients ---
 
 
 class Operation(Enum):
@@ -84,6 +100,7 @@ class Coefficient:
 
     @property
     def lowest(self) -> float:
+        """The smallest entry of a scalar or a vector."""
         return self.value if self.is_scalar else self.value.min(initial=np.inf)
 
     @property
@@ -107,6 +124,7 @@ class Coefficient:
         return self * ones(size) if self.is_scalar else self
 
     def dot(self, other: "Coefficient", size: int) -> "Coefficient":
+        """The inner product of two vectors of this size, either of which may be a scalar."""
         return self.as_vector(size).T @ other.as_vector(size)
 
     def take(
@@ -184,7 +202,7 @@ def coefficient_of(expression: cp.Expression, keep_shape: bool = False) -> Coeff
     return Coefficient(value.item(), Operation.EXPRESSION, expression) if value else ZERO
 
 
-# The unknowns of a problem, and values for them.
+# --- Unknowns, and values for them ---
 
 
 class Role(Enum):
@@ -245,6 +263,7 @@ class Point:
         return self._outputs[w]
 
     def norm(self, w: Unknown) -> float:
+        """|w|. Through a kernel it is sqrt(c'Kc)."""
         if isinstance(self.spaces.get(w), KernelSpace):
             return float(np.sqrt(max(self.values[w] @ self.outputs(w), 0)))
         return float(np.linalg.norm(self.values[w]))
@@ -257,6 +276,7 @@ class Point:
         return self.values[unknown]
 
     def replaced(self, changes: Mapping[Unknown, np.ndarray]) -> "Point":
+        """A copy with some other values. The outputs of the rest are not computed again."""
         outputs = {w: f for w, f in self._outputs.items() if w not in changes}
         return type(self)({**self.values, **changes}, self.spaces, outputs)
 
@@ -274,6 +294,7 @@ class Radius(NamedTuple):
     nonnegative: bool
 
     def shift(self, point: Point) -> float:
+        """The user's scalar minus rho."""
         return sum(factor.value * point.norm(c) ** 2 for c, factor in self.factors.items())
 
     def restored(self, point: Point) -> Point:
@@ -291,6 +312,7 @@ class Gradient:
         self.by_row: dict[Unknown, np.ndarray] = {}
 
     def add(self, unknown: Unknown, vector: np.ndarray, rows: np.ndarray | None = None) -> None:
+        """Add a gradient in the unknown itself or, with `rows`, in its outputs on those rows."""
         if rows is None:
             self.direct[unknown] = self.direct.get(unknown, 0) + vector
             return
@@ -300,19 +322,14 @@ class Gradient:
         self.by_row[unknown][rows] += vector
 
     def total(self, unknown: Unknown, space: Space | None) -> np.ndarray:
+        """The gradient in the unknown, held as `space` holds vectors."""
         total = np.zeros(unknown.size) + self.direct.get(unknown, 0)
         if space is not None and unknown in self.by_row:
             total += space.pull(self.by_row[unknown])
         return total
 
 
-# Affine expressions as sums of matrices times unknowns.
-
-LARGE = 2**19  # entries of a matrix
-
-
-class Unsupported(Exception):
-    """An expression is not of the kind that was tried."""
+# --- Affine expressions ---
 
 
 class Part(NamedTuple):
@@ -365,6 +382,7 @@ class Affine(NamedTuple):
 
     @classmethod
     def of(cls, unknown: Unknown) -> "Affine":
+        """The unknown itself."""
         return cls(unknown.size, (Part(ONE, None, None, unknown),))
 
     @property
@@ -387,6 +405,7 @@ class Affine(NamedTuple):
         return self._replace(parts=tuple(p for p in self.parts if p.unknown not in unknowns))
 
     def plus(self, other: "Affine") -> "Affine":
+        """A scalar is repeated to the size of the other."""
         size = other.size if self.size == 1 else self.size
         left, right = self.promoted(size), other.promoted(size)
         return Affine(size, left.parts + right.parts, left.offset + right.offset)
@@ -395,6 +414,7 @@ class Affine(NamedTuple):
         return self.plus(other.times(MINUS_ONE))
 
     def times(self, scale: Coefficient) -> "Affine":
+        """Entry by entry."""
         if scale is ONE:
             return self
         if scale is ZERO:
@@ -438,6 +458,7 @@ class Affine(NamedTuple):
         return Affine(len(index), tuple(parts), self.offset.take(index, source))
 
     def promoted(self, size: int) -> "Affine":
+        """A scalar, repeated `size` times."""
         if size == self.size:
             return self
         if self.size != 1:
@@ -463,6 +484,7 @@ class Affine(NamedTuple):
         return sparse.hstack(pieces, format="csr")
 
     def at(self, point: Point) -> np.ndarray:
+        """The value at a point."""
         total = np.zeros(self.size) + self.offset.value
         for scale, matrix, rows, unknown in self.parts:
             x = point.plain(unknown) if rows is None else point.outputs(unknown)[rows.index]
@@ -509,12 +531,8 @@ def ratio(top: Affine, bottom: Affine) -> Coefficient | None:
 
 
 def _same(a: Coefficient | None, b: Coefficient | None) -> bool:
+    """Whether two matrices are equal, where None stands for the identity."""
     if a is None or b is None:
         return a is b
-    if a.value is b.value:
-        return True
-    if a.value.shape != b.value.shape:
-        return False
-    if sparse.issparse(a.value) and sparse.issparse(b.value):
-        return not (a.value != b.value).nnz
-    return np.array_equal(dense(a.value), dense(b.value))
+    first, second = a.value, b.value
+    return first is second or (first.shape == second.shape and not (first != second).sum())

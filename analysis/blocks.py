@@ -1,4 +1,12 @@
-"""The three kinds of term that a problem is made of."""
+"""The three kinds of term that a problem is made of, each on affine arguments t:
+
+    Linear   sum(weight * t)
+    Square   sum(weight * t^2), or weight * t'Mt
+    Block    g(t), for a loss or a constraint g
+
+The second half finds the `Box` that equals a maximum of affine pieces. For example, max(t, 0) is a
+hinge, max(t, -tau t) a pinball loss, and max(t - epsilon, -t - epsilon, 0) a tube.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -39,6 +47,7 @@ class Linear(NamedTuple):
 
     @property
     def multipliers(self) -> np.ndarray:
+        """The weights as a vector, which is the term's gradient in its argument."""
         return np.zeros(self.argument.size) + self.weight.value
 
 
@@ -91,10 +100,12 @@ class Square(NamedTuple):
 
     @property
     def graph(self) -> Graph | None:
+        """The graph, if `matrix` is its Laplacian."""
         return self.matrix.args[0] if self.matrix and self.matrix.op is Operation.GRAPH else None
 
     @property
     def is_ridge(self) -> bool:
+        """Whether it is a non-negative multiple of each squared entry of one unknown."""
         return self.matrix is None and self.argument.is_plain and self.weight.lowest >= 0
 
     @property
@@ -148,22 +159,27 @@ def excluding(terms: Iterable[AnyTerm], unwanted: Iterable[Term]) -> list[AnyTer
     return [term for term in terms if id(term) not in skipped]
 
 
-# A maximum of affine pieces as box losses, where its shape allows that.
+# --- Maxima of affine pieces as box losses ---
 
 
 def box_block(
     kind: BoxKind, argument: Affine, *fields: Coefficient, source: Source = None
 ) -> Block:
+    """`fields` are the box's low, high, curvature and epsilon."""
     return Block(Box(kind, argument.size, *fields), (argument,), source)
 
 
 def box_of(block: Block) -> Box:
+    """The loss of a block that is known to be a box."""
     assert isinstance(block.loss, Box)
     return block.loss
 
 
-def maximum(found: list[Affine]) -> tuple[list[Block], Affine]:
-    """The maximum of affine pieces, as blocks of unit weight plus an affine remainder."""
+def as_boxes(found: list[Affine]) -> tuple[list[Block], Affine]:
+    """The maximum of affine pieces, as boxes of unit weight plus an affine remainder.
+
+    It raises `Unsupported` if the pieces are unrelated. Their loss is then a `Maximum`.
+    """
     size = found[0].size
     varying = [piece for piece in found if piece.parts]
     floors = [piece.offset for piece in found if not piece.parts]
@@ -214,6 +230,7 @@ def _along_one_line(varying: list[Affine], floor: Affine | None) -> tuple[list[B
 
 
 def _largest(constants: list[Coefficient]) -> Coefficient:
+    """The constant that is at least each of the others in every entry."""
     for candidate in constants:
         if all((candidate - other).lowest >= 0 for other in constants):
             return candidate
@@ -228,9 +245,9 @@ def _pinball(first: Affine, slope: Coefficient) -> Block:
     return box_block("pinball", first.times(first.factor.inverse()), low, high)
 
 
-def distance(found: list[Affine]) -> Block:
+def _distance(found: list[Affine]) -> Block:
     """The constraint max(found) <= 0, if that is a distance to a half-line or an interval."""
-    blocks, remainder = maximum(found)
+    blocks, remainder = as_boxes(found)
     if len(blocks) != 1 or remainder.parts or np.any(remainder.offset.value):
         raise Unsupported
     loss = box_of(blocks[0])
@@ -240,9 +257,9 @@ def distance(found: list[Affine]) -> Block:
     return blocks[0]._replace(loss=replace(loss, low=low, high=INFINITY))
 
 
-def squared(found: list[Affine], weight: Coefficient, source: Source) -> Block:
+def squared_maximum(found: list[Affine], weight: Coefficient, source: Source) -> Block:
     """weight * max(found)^2."""
-    block = distance(found)
+    block = _distance(found)
     loss = replace(box_of(block), kind="squared hinge", curvature=HALF * weight.inverse())
     return Block(loss, block.arguments, source)
 
@@ -251,14 +268,14 @@ def inequalities(found: list[Affine], source: Source, kind: BoxKind = "inequalit
     """max(found) <= 0."""
     if len({piece.size for piece in found}) == 1 and len(found) == 2:
         try:
-            block = distance([*found, Affine(found[0].size)])
+            block = _distance([*found, Affine(found[0].size)])
             return [Block(replace(box_of(block), kind=kind), block.arguments, source)]
         except Unsupported:
             pass
     return [box_block(kind, piece, ZERO, INFINITY, source=source) for piece in found]
 
 
-def merged(blocks: list[Block]) -> list[Block]:
+def with_pinballs(blocks: list[Block]) -> list[Block]:
     """Join the two halves of a loss that was written as a * pos(u) + b * neg(u)."""
     kept: list[Block] = []
     for block in blocks:

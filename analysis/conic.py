@@ -1,4 +1,10 @@
-"""Any other convex term or constraint, in the conic form that cvxpy gives it."""
+"""Any other convex term or constraint, in the conic form that cvxpy gives it:
+
+    f(x) = min over u of  c'(x, u) + d   subject to   b - A(x, u) in K,
+
+where K is a product of cones. The new unknowns u and the linear cost join the problem, and the
+constraint becomes one block, whose multipliers lie in the dual cone K*.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -119,12 +125,12 @@ def _with_placeholders(
     return copied(source)
 
 
-# The constraint that stands for any other convex term: -t lies in a product K of cones.
+# --- The cones ---
 
 
 @dataclass(frozen=True, eq=False)
 class Cones(Loss):
-    """`dims` is cvxpy's description of K, in Clarabel's order. The multipliers lie in K*."""
+    """The constraint that -t lies in K, which `dims` describes in Clarabel's order."""
 
     dims: ConeDims
     kind, letter = "conic", "z"
@@ -184,6 +190,7 @@ class Cones(Loss):
         return write.zero, write.in_cone(x, self.constraints, ", ".join(kinds), dual)
 
     def constraints(self, whole: cp.Expression, dual: bool) -> list[cp.Constraint]:
+        """The vector lies in K, or in K* if `dual`."""
         found = []
         for name, entries, powers in self.factors():
             z = grouped(whole, entries)
@@ -228,6 +235,7 @@ def _into_power_cone(z: np.ndarray, powers: np.ndarray) -> np.ndarray:
 
 
 def _nearest_semidefinite(packed: np.ndarray) -> np.ndarray:
+    """The matrix with its negative eigenvalues set to zero, packed as it was."""
     order = isqrt(2 * len(packed))
     unpack = _unpacking(order)
     values, vectors = np.linalg.eigh((unpack @ packed).reshape(order, order))

@@ -1,19 +1,47 @@
-"""Constraints as blocks, with explicit slack variables folded into the losses that they state."""
+"""Constraints as blocks, and explicit slack variables as the losses that they state.
+
+    min over xi of  c'xi  subject to  xi >= t_1, ..., xi >= t_k    is    c' max(t_1, ..., t_k)
+
+With t_2 = 0 this is a hinge, and with a squared cost a squared hinge. So a primal has the same
+structure whether it is written with slack variables or with `cp.pos`.
+"""
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from ..cvxpy_internals import Equality, Inequality, NonNeg, Zero
-from . import blocks as piecewise
 from .affine import INFINITY, ONE, ZERO, Affine, Coefficient, Operation, Role, Unknown, Unsupported
-from .blocks import Source, excluding, unknowns_of
+from .blocks import Source, box_block, excluding, inequalities, squared_maximum, unknowns_of
 from .conic import conic
 from .epigraphs import by_column
 from .losses import NormBound, where_finite
 from .terms import Terms
 
 Limit = tuple[Affine, Source]  # piece <= 0, and the constraint that it came from
+
+
+def add_constraints(
+    terms: Terms, constraints: list[cp.Constraint], candidates: list[Unknown]
+) -> dict[Unknown, list[Affine]]:
+    """Add the constraints as blocks, and eliminate those of the `candidates` that are slacks.
+
+    Return each such slack with the pieces whose maximum it is.
+    """
+    limits: list[Limit] = []
+    for each in filter(has_entries, constraints):
+        is_plain = terms.attempt(_add_plain, each, terms, limits)
+        if not is_plain and not terms.attempt(conic, each, None, terms):
+            terms.others.append(each)
+    slacks = {}
+    for x in candidates if limits and not terms.others else []:
+        pieces = _eliminate(x, terms, limits) if x.role is Role.OTHER else None
+        if pieces:
+            slacks[x] = pieces
+            limits = [limit for limit in limits if not limit[0].has(x)]
+    for source in {id(source): source for _, source in limits}.values():
+        terms.blocks += inequalities([p for p, each in limits if each is source], source)
+    return slacks
 
 
 def declared(variables: list[cp.Variable]) -> list[cp.Constraint]:
@@ -42,35 +70,11 @@ def has_entries(constraint: cp.Constraint) -> bool:
     return all(side.size for side in constraint.args)
 
 
-def add_constraints(
-    terms: Terms, constraints: list[cp.Constraint], candidates: list[Unknown]
-) -> dict[Unknown, list[Affine]]:
-    """Add the constraints as blocks, and eliminate those of the `candidates` that are slacks.
-
-    Return each such slack with the pieces whose maximum it is.
-    """
-    limits: list[Limit] = []
-    for each in filter(has_entries, constraints):
-        is_plain = terms.attempt(_add_plain, each, terms, limits)
-        if not is_plain and not terms.attempt(conic, each, None, terms):
-            terms.others.append(each)
-    slacks = {}
-    for x in candidates if limits and not terms.others else []:
-        pieces = _eliminate(x, terms, limits) if x.role is Role.OTHER else None
-        if pieces:
-            slacks[x] = pieces
-            limits = [limit for limit in limits if not limit[0].has(x)]
-    for source in {id(source): source for _, source in limits}.values():
-        terms.blocks += piecewise.inequalities([p for p, each in limits if each is source], source)
-    return slacks
-
-
 def _add_plain(constraint: cp.Constraint, terms: Terms, limits: list[Limit]) -> None:
+    """Add an equality as a block, and the affine pieces of an inequality to `limits`."""
     if isinstance(constraint, Equality | Zero):
         argument = terms.reader.affine(constraint.expr)
-        terms.blocks.append(
-            piecewise.box_block("equality", argument, -INFINITY, INFINITY, source=constraint)
-        )
+        terms.blocks.append(box_block("equality", argument, -INFINITY, INFINITY, source=constraint))
         return
     if not isinstance(constraint, Inequality | NonNeg):
         raise Unsupported
@@ -131,7 +135,7 @@ def _eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> list[Affine
         elif all(square.is_ridge for square in squares):
             found.append(Affine(slack.size))
             weight = sum((square.ridge[1] for square in squares), ZERO)
-            terms.blocks.append(piecewise.squared(found, weight, source))
+            terms.blocks.append(squared_maximum(found, weight, source))
         else:
             return None
     except Unsupported:

@@ -1,4 +1,11 @@
-"""Elementwise atoms applied to values together with their first two derivatives."""
+"""A non-convex elementwise loss as a function of one affine argument t, with its kinks.
+
+Its value, slope and curvature come from forward-mode automatic differentiation: each atom maps the
+`Jet`s of its arguments to its own by the chain rule. Its kinks lie where two straight pieces of a
+maximum, a minimum or an absolute value cross.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
@@ -17,14 +24,140 @@ from .trees import kind_of
 Numbers: TypeAlias = np.ndarray | float
 Derivatives: TypeAlias = tuple[Numbers, Numbers, Numbers]
 
+ARITHMETIC = ("AddExpression", "NegExpression", "multiply", "DivExpression")
+BESIDE = 1e-9  # the relative distance from a kink at which its two slopes are read
+MOST_LINES = 64  # straight pieces that are searched for crossings
+
 
 class Jet(NamedTuple):
+    """A value with its first two derivatives in t."""
+
     value: Numbers
     slope: Numbers = 0.0
     curvature: Numbers = 0.0
 
-    def times(self, factor: Numbers) -> "Jet":
+    def times(self, factor: Numbers) -> Jet:
         return Jet(factor * self.value, factor * self.slope, factor * self.curvature)
+
+
+class Kink(NamedTuple):
+    """In each entry, the slope rises by `jump` at t = `place`."""
+
+    place: np.ndarray
+    jump: np.ndarray
+
+
+class _Function(NamedTuple):
+    """A node as a function of t.
+
+    A piecewise-linear one has `lines`: jets at t = 0, among which are all of its pieces.
+    """
+
+    at: Callable[[np.ndarray], Jet]
+    lines: list[Jet]
+
+
+class Curve:
+    """Entries are in the order of columns. It raises `Unsupported` for any other kind of term."""
+
+    def __init__(self, term: cp.Expression, reader: Reader) -> None:
+        self.term, self._reader = term, reader
+        leaves = sorted(_leaves(term, False), key=lambda leaf: not leaf[1])
+        self.argument = _without_factors(leaves[0][0], term.shape)
+        if self.argument.shape != term.shape:
+            raise Unsupported
+        self.affine = reader.affine(self.argument)
+        self._crossings: list[np.ndarray] = []
+        with np.errstate(all="ignore"):
+            self._root = self._read(term)
+
+    def at(self, t: np.ndarray) -> Jet:
+        with np.errstate(all="ignore"):
+            return self._root.at(t)
+
+    @cached_property
+    def kinks(self) -> list[Kink]:
+        """The crossings at which the slope does change."""
+        found: list[Kink] = []
+        for crossing in self._crossings:
+            is_new = np.isfinite(crossing)
+            place = np.where(is_new, crossing, 0.0)
+            step = beside(place)
+            for earlier in found:
+                is_new &= (earlier.jump == 0) | (np.abs(place - earlier.place) > step)
+            left, right = self.at(place - step), self.at(place + step)
+            jump = right.slope - left.slope - step * (left.curvature + right.curvature)
+            size = sum(np.abs(x.slope) + np.abs(x.curvature) * step for x in (left, right))
+            is_new &= np.abs(jump) > 1e-5 * size
+            if is_new.any():
+                found.append(Kink(place, np.where(is_new, jump, 0.0)))
+        return found
+
+    def _read(self, node: cp.Expression) -> _Function:
+        """The node as a function of t. The crossings of its pieces are noted on the way."""
+        if node.is_constant():
+            value = np.asarray(dense(node.value), dtype=float)
+            spread = np.broadcast_to(value, self.term.shape).ravel(order="F")
+            constant = Jet(spread[0] if value.size == 1 else spread)
+            return _Function(lambda _: constant, [constant])
+        if node.shape != self.term.shape:
+            raise Unsupported
+        line = self._line(self._reader.affine(node)) if node.is_affine() else None
+        if line:
+            return _Function(lambda t: Jet(line.value + line.slope * t, line.slope), [line])
+        rule = rule_of(node)
+        if rule is None:
+            raise Unsupported
+        kind, parts, lines = kind_of(node), node.args, []
+        if kind == "AddExpression" and not node.is_affine():  # cvxpy flattens g(t) + (X @ w + b)
+            affine = [part for part in parts if part.is_affine() and not part.is_constant()]
+            if len(affine) > 1:
+                parts = [x for x in parts if all(x is not y for y in affine)]
+                parts.append(sum(affine[1:], affine[0]))
+        args = [self._read(part) for part in parts]
+        if kind in ("maximum", "minimum", "abs"):
+            lines = [line for arg in args for line in arg.lines]
+            lines += [line.times(-1) for line in lines] if kind == "abs" else []
+            for a, b in combinations(lines[:MOST_LINES], 2):
+                gap = np.zeros(node.size) + b.value - a.value
+                self._crossings.append(gap / (a.slope - b.slope))
+        elif kind == "AddExpression" or constant_factor(node):
+            lines = [rule(*each) for each in product(*(arg.lines for arg in args))]
+        return _Function(lambda t: rule(*[arg.at(t) for arg in args]), lines[:MOST_LINES])
+
+    def _line(self, leaf: Affine) -> Jet | None:
+        """The leaf as value + slope * t."""
+        factor = ratio(leaf, self.affine)
+        if factor is None:
+            return None
+        return Jet(leaf.offset.value - factor.value * self.affine.offset.value, factor.value)
+
+
+def beside(place: Numbers) -> Numbers:
+    """A step from a kink that is short, but longer than rounding error."""
+    return BESIDE * (1 + np.abs(place))
+
+
+def _without_factors(node: cp.Expression, shape: tuple[int, ...]) -> cp.Expression:
+    """t for c * t, as long as t has this shape."""
+    scaled = constant_factor(node)
+    return _without_factors(scaled[1], shape) if scaled and scaled[1].shape == shape else node
+
+
+def _leaves(node: cp.Expression, inside: bool) -> Iterator[tuple[cp.Expression, bool]]:
+    """The affine parts, and whether each lies inside a function other than arithmetic."""
+    if node.is_constant():
+        return
+    if node.is_affine():
+        yield node, inside
+        return
+    if rule_of(node) is None:
+        raise Unsupported
+    for arg in node.args:
+        yield from _leaves(arg, inside or kind_of(node) not in ARITHMETIC)
+
+
+# --- The derivatives of each atom ---
 
 
 def _normal(x: Numbers) -> Derivatives:
@@ -74,7 +207,7 @@ def rule_of(node: cp.Expression) -> JetRule | None:
         return lambda x: _power(x, p)
     if kind == "HuberAtom":
         return lambda x: _huber(x, float(node.M.value))
-    return OTHERS.get(kind)
+    return OTHER_RULES.get(kind)
 
 
 def _defined(x: Numbers) -> Numbers:
@@ -83,6 +216,7 @@ def _defined(x: Numbers) -> Numbers:
 
 
 def _chain(outer: Derivatives, inner: Jet) -> Jet:
+    """The chain rule. `outer` holds a function's derivatives at the inner value."""
     value, first, second = outer
     curvature = second * inner.slope * inner.slope + first * inner.curvature
     return Jet(value, _defined(first * inner.slope), _defined(curvature))
@@ -120,7 +254,7 @@ def _larger(a: Jet, b: Jet) -> Jet:
     return Jet(*(np.where(first, x, y) for x, y in zip(a, b)))
 
 
-OTHERS: dict[str, JetRule] = {
+OTHER_RULES: dict[str, JetRule] = {
     "AddExpression": _sum,
     "NegExpression": lambda x: x.times(-1),
     "multiply": _product,
@@ -129,124 +263,3 @@ OTHERS: dict[str, JetRule] = {
     "maximum": lambda *pieces: reduce(_larger, pieces),
     "minimum": lambda *pieces: reduce(_larger, [x.times(-1) for x in pieces]).times(-1),
 }
-
-
-# An elementwise term as a function of one affine argument t, with its derivatives and kinks.
-
-ARITHMETIC = ("AddExpression", "NegExpression", "multiply", "DivExpression")
-BESIDE = 1e-9  # the relative distance from a kink at which its two slopes are read
-MOST_LINES = 64
-
-
-class Kink(NamedTuple):
-    """In each entry, the slope rises by `jump` at t = `place`."""
-
-    place: np.ndarray
-    jump: np.ndarray
-
-
-class _Function(NamedTuple):
-    """A node as a function of t.
-
-    A piecewise-linear one has `lines`: jets at t = 0, among which are all of its pieces.
-    """
-
-    at: Callable[[np.ndarray], Jet]
-    lines: list[Jet]
-
-
-class Curve:
-    """Entries are in the order of columns. It raises `Unsupported` for any other kind of term."""
-
-    def __init__(self, term: cp.Expression, reader: Reader) -> None:
-        self.term, self._reader = term, reader
-        leaves = sorted(_leaves(term, False), key=lambda leaf: not leaf[1])
-        self.argument = _without_factors(leaves[0][0], term.shape)
-        if self.argument.shape != term.shape:
-            raise Unsupported
-        self.affine = reader.affine(self.argument)
-        self._crossings: list[np.ndarray] = []
-        with np.errstate(all="ignore"):
-            self._root = self._read(term)
-
-    def at(self, t: np.ndarray) -> Jet:
-        with np.errstate(all="ignore"):
-            return self._root.at(t)
-
-    @cached_property
-    def kinks(self) -> list[Kink]:
-        found: list[Kink] = []
-        for crossing in self._crossings:
-            is_new = np.isfinite(crossing)
-            place = np.where(is_new, crossing, 0.0)
-            step = beside(place)
-            for earlier in found:
-                is_new &= (earlier.jump == 0) | (np.abs(place - earlier.place) > step)
-            left, right = self.at(place - step), self.at(place + step)
-            jump = right.slope - left.slope - step * (left.curvature + right.curvature)
-            size = sum(np.abs(x.slope) + np.abs(x.curvature) * step for x in (left, right))
-            is_new &= np.abs(jump) > 1e-5 * size
-            if is_new.any():
-                found.append(Kink(place, np.where(is_new, jump, 0.0)))
-        return found
-
-    def _read(self, node: cp.Expression) -> _Function:
-        if node.is_constant():
-            value = np.asarray(dense(node.value), dtype=float)
-            spread = np.broadcast_to(value, self.term.shape).ravel(order="F")
-            constant = Jet(spread[0] if value.size == 1 else spread)
-            return _Function(lambda _: constant, [constant])
-        if node.shape != self.term.shape:
-            raise Unsupported
-        line = self._line(self._reader.affine(node)) if node.is_affine() else None
-        if line:
-            return _Function(lambda t: Jet(line.value + line.slope * t, line.slope), [line])
-        rule = rule_of(node)
-        if rule is None:
-            raise Unsupported
-        kind, parts, lines = kind_of(node), node.args, []
-        if kind == "AddExpression" and not node.is_affine():  # cvxpy flattens g(t) + (X @ w + b)
-            affine = [part for part in parts if part.is_affine() and not part.is_constant()]
-            if len(affine) > 1:
-                parts = [x for x in parts if all(x is not y for y in affine)]
-                parts.append(sum(affine[1:], affine[0]))
-        args = [self._read(part) for part in parts]
-        if kind in ("maximum", "minimum", "abs"):
-            lines = [line for arg in args for line in arg.lines]
-            lines += [line.times(-1) for line in lines] if kind == "abs" else []
-            for a, b in combinations(lines[:MOST_LINES], 2):
-                gap = np.zeros(node.size) + b.value - a.value
-                self._crossings.append(gap / (a.slope - b.slope))
-        elif kind == "AddExpression" or constant_factor(node):
-            lines = [rule(*each) for each in product(*(arg.lines for arg in args))]
-        return _Function(lambda t: rule(*[arg.at(t) for arg in args]), lines[:MOST_LINES])
-
-    def _line(self, leaf: Affine) -> Jet | None:
-        """The leaf as value + slope * t."""
-        factor = ratio(leaf, self.affine)
-        if factor is None:
-            return None
-        return Jet(leaf.offset.value - factor.value * self.affine.offset.value, factor.value)
-
-
-def beside(place: Numbers) -> Numbers:
-    return BESIDE * (1 + np.abs(place))
-
-
-def _without_factors(node: cp.Expression, shape: tuple[int, ...]) -> cp.Expression:
-    """t for c * t, as long as t has this shape."""
-    scaled = constant_factor(node)
-    return _without_factors(scaled[1], shape) if scaled and scaled[1].shape == shape else node
-
-
-def _leaves(node: cp.Expression, inside: bool) -> Iterator[tuple[cp.Expression, bool]]:
-    """The affine parts, and whether each lies inside a function other than arithmetic."""
-    if node.is_constant():
-        return
-    if node.is_affine():
-        yield node, inside
-        return
-    if rule_of(node) is None:
-        raise Unsupported
-    for arg in node.args:
-        yield from _leaves(arg, inside or kind_of(node) not in ARITHMETIC)

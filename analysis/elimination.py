@@ -17,6 +17,7 @@ MOST_LEVELS = 200
 
 
 def is_small(shape: tuple[int, int]) -> bool:
+    """Whether a dense factorisation of a matrix of this shape is quick."""
     rows, columns = shape
     return columns <= FEW or rows * columns**2 <= DENSE_WORK
 

@@ -1,4 +1,9 @@
-"""Convex expressions inside other terms: each becomes affine pieces, or a new unknown above it."""
+"""Convex expressions inside other terms, by the epigraph reformulation.
+
+If the objective cannot fall as f(x) rises, then f(x) may be replaced by a new unknown s with the
+constraint s >= f(x). No unknown is needed where f is a maximum of a few affine pieces: the term
+around it takes the pieces instead, which gives the dual that a person would derive.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,48 +22,6 @@ from .trees import kind_of
 SIGNS = {1: ONE, -1: MINUS_ONE}
 MOST_PIECES = 8  # of a sum of maxima; beyond this each addend gets an unknown of its own
 MOST_COLUMNS = 64  # of a matrix whose maximum in each row is read as that many pieces
-
-
-def groups_of(atom: cp.Expression) -> np.ndarray:
-    """For each entry of an atom along an axis, a row with the entries of its argument."""
-    (arg,), axis = atom.args, getattr(atom, "axis", None)
-    entries = np.arange(arg.size)
-    if atom.size == 1:
-        return entries[None, :]
-    if not isinstance(axis, int) or arg.ndim != 2:
-        raise Unsupported
-    return np.moveaxis(entries.reshape(arg.shape, order="F"), axis, 1)
-
-
-def norm_groups(norm: cp.Expression) -> np.ndarray | None:
-    """The losses on norms take None for one group of all entries."""
-    return None if norm.size == 1 else groups_of(norm)
-
-
-def by_column(matrix: cp.Expression, groups: np.ndarray) -> list[tuple[np.ndarray, cp.Expression]]:
-    """If the groups are the few outputs of each training row: the first of each, and so on.
-
-    Each comes as its places in the matrix, and as an expression. Otherwise the list is empty.
-    """
-    if (
-        matrix.ndim != 2
-        or groups.shape[1] > min(len(groups), MOST_COLUMNS)
-        or not holds_rows(matrix)
-    ):
-        return []
-    places = np.arange(matrix.size).reshape(matrix.shape, order="F")
-    if np.array_equal(groups, places):
-        return [(column, matrix[:, j]) for j, column in enumerate(groups.T)]
-    if np.array_equal(groups, places.T):
-        return [(column, matrix[j, :]) for j, column in enumerate(groups.T)]
-    return []
-
-
-def exponent_of(atom: cp.Expression) -> Exponent:
-    """p if the atom is a p-norm, and else 0."""
-    if isinstance(atom, Pnorm):
-        return atom.p if atom.p >= 1 else 0
-    return {cp.norm1: 1, cp.norm_inf: inf}.get(type(atom), 0)
 
 
 @dataclass
@@ -143,6 +106,7 @@ class Epigraphs:
         return self.pieces(expression, 1 if expression.is_nonneg() else -1)
 
     def under_a_norm(self, expression: cp.Expression) -> Affine:
+        """An affine expression that may stand for this one inside a norm."""
         if expression.is_affine():
             return self.reader.affine(expression)
         return self.above(self.magnitude(expression), expression)
@@ -165,6 +129,7 @@ class Epigraphs:
         return top
 
     def _largest(self, atom: cp.Expression, sign: int) -> list[Affine]:
+        """The pieces of `cp.max`, or with the sign -1 of minus `cp.min`."""
         (arg,), groups = atom.args, groups_of(atom)
         stacked = kind_of(arg) == "Vstack" and atom.axis == 0
         if stacked and all(each.size == atom.size for each in arg.args):
@@ -175,6 +140,7 @@ class Epigraphs:
         return [self.above(self.pieces(arg, sign), atom, groups)]
 
     def _norm(self, atom: cp.Expression, p: Exponent) -> Affine:
+        """An affine expression in new unknowns that are kept above the norm."""
         (arg,), groups = atom.args, groups_of(atom)
         if p == inf:
             return self.above(self.magnitude(arg), atom, groups)
@@ -194,3 +160,45 @@ def sign_of(factor: Coefficient) -> int:
     if np.max(factor.value) <= 0:
         return -1
     raise Unsupported
+
+
+def groups_of(atom: cp.Expression) -> np.ndarray:
+    """For each entry of an atom along an axis, a row with the entries of its argument."""
+    (arg,), axis = atom.args, getattr(atom, "axis", None)
+    entries = np.arange(arg.size)
+    if atom.size == 1:
+        return entries[None, :]
+    if not isinstance(axis, int) or arg.ndim != 2:
+        raise Unsupported
+    return np.moveaxis(entries.reshape(arg.shape, order="F"), axis, 1)
+
+
+def norm_groups(norm: cp.Expression) -> np.ndarray | None:
+    """The losses on norms take None for one group of all entries."""
+    return None if norm.size == 1 else groups_of(norm)
+
+
+def by_column(matrix: cp.Expression, groups: np.ndarray) -> list[tuple[np.ndarray, cp.Expression]]:
+    """If the groups are the few outputs of each training row: the first of each, and so on.
+
+    Each comes as its places in the matrix, and as an expression. Otherwise the list is empty.
+    """
+    if (
+        matrix.ndim != 2
+        or groups.shape[1] > min(len(groups), MOST_COLUMNS)
+        or not holds_rows(matrix)
+    ):
+        return []
+    places = np.arange(matrix.size).reshape(matrix.shape, order="F")
+    if np.array_equal(groups, places):
+        return [(column, matrix[:, j]) for j, column in enumerate(groups.T)]
+    if np.array_equal(groups, places.T):
+        return [(column, matrix[j, :]) for j, column in enumerate(groups.T)]
+    return []
+
+
+def exponent_of(atom: cp.Expression) -> Exponent:
+    """p if the atom is a p-norm, and else 0."""
+    if isinstance(atom, Pnorm):
+        return atom.p if atom.p >= 1 else 0
+    return {cp.norm1: 1, cp.norm_inf: inf}.get(type(atom), 0)

@@ -1,4 +1,9 @@
-"""The user's own tree at a point: the objective, and any other node."""
+"""The user's own problem at a point: the primal side of a certificate.
+
+`Evaluation` computes the objective from the user's tree, not from the analysis, and `violation`
+says how far the constraints are broken. Before a point is judged, `centred` moves its biases to
+the middle of their optimal interval, and `with_repaired_slacks` makes its slack variables feasible.
+"""
 
 import math
 import operator
@@ -33,6 +38,9 @@ from .losses import Box, Perspective
 from .structure import Structure
 from .trees import with_constraints
 
+ROUNDING = 1e-9  # by which an argument may lie outside its atom's domain
+TINY = 1e-14  # what stands for a divisor of zero
+STEP, DRAWS = 1e-3, 3  # the length and the number of the steps that find a constraint's scale
 # Most nodes of a tree are scalars or vectors of these kinds. They need no precautions, and cvxpy's
 # own `numeric` would spend most of its time on converting their arguments.
 ARITHMETIC: dict[type, Callable[..., Matrix]] = {
@@ -76,6 +84,7 @@ class Evaluation:
         return {w.parts[0].unknown: max(mu.at(self.point).item(), 0.0) for w, mu in links}
 
     def value(self, node: cp.Expression) -> Matrix:
+        """Of any node of the problem. Each is computed once."""
         if id(node) not in self._known:
             self._known[id(node)] = self._computed(node)
         return self._known[id(node)]
@@ -114,23 +123,22 @@ class Evaluation:
 
 
 def _is_zero(node: cp.Expression) -> bool:
+    """Whether it is the scalar constant 0, perhaps repeated."""
     node = node.args[0] if type(node) is Promote else node
     if math.prod(node.shape) != 1:
         return False
     return (type(node) is cp.Constant or node.is_constant()) and not np.count_nonzero(node.value)
 
 
-# The value of one cvxpy atom, as cvxpy's solvers understand it.
-#
-# An atom's own `numeric` is not always enough: it may be missing, return another shape than the
-# atom
-# has, or raise an error at the edge of the atom's domain.
-
-ROUNDING, TINY = 1e-9, 1e-14
+# --- One atom ---
 
 
 def atom_value(atom: cp.Expression, values: list[Matrix]) -> Matrix:
-    """The atom at these values of its arguments, or NaN outside its domain."""
+    """The atom at these values of its arguments, or NaN outside its domain.
+
+    Its own `numeric` is not always enough: that may be missing, return another shape than the atom
+    has, or raise an error at the edge of the domain.
+    """
     try:
         value = _numeric(atom, values)
         if not isinstance(atom, AffAtom) and not np.isfinite(dense(value)).all():
@@ -171,17 +179,16 @@ def _numeric(atom: cp.Expression, values: list[Matrix]) -> Matrix:
     return atom.numeric(values)
 
 
-# How far a point breaks the user's constraints, in units that matter to the model.
-#
-# An absolute tolerance is not enough. Beside a column of size 1e6, a weight of -1e-7 is no small
-# violation of w >= 0. So a violation is also compared with what the constraint changes by when the
-# unknowns move enough to change the outputs by 1.
-
-STEP, DRAWS = 1e-3, 3
+# --- Feasibility ---
 
 
 def violation(at: Evaluation) -> float:
-    """The largest violation / min(max(1, size of the sides), change per unit of output)."""
+    """The largest violation / min(max(1, size of the sides), change per unit of output).
+
+    An absolute tolerance is not enough. Beside a column of size 1e6, a weight of -1e-7 is no small
+    violation of w >= 0. So a violation is also compared with what the constraint changes by when
+    the unknowns move enough to change the outputs by 1.
+    """
     if not at.structure.constraints:
         return 0.0
     nearby = cache(partial(_nearby, at))
@@ -214,7 +221,7 @@ def _violation(
     else:
         amount = np.max(constraint.copy([cp.Constant(side) for side in sides]).violation())
         scale = max(1.0, *(np.max(abs(side)) for side in sides))
-    if np.any(amount > 0) and not holds_eliminated_slack(constraint, at.structure):
+    if np.any(amount > 0) and not _holds_eliminated_slack(constraint, at.structure):
         change = 0.0
         for moved in nearby():
             steps = [np.nan_to_num(a - b) for a, b in zip(moved.sides(constraint), sides)]
@@ -224,7 +231,7 @@ def _violation(
     return float(np.max(np.where(amount == 0, 0, amount / scale)))
 
 
-def holds_eliminated_slack(constraint: cp.Constraint, structure: Structure) -> bool:
+def _holds_eliminated_slack(constraint: cp.Constraint, structure: Structure) -> bool:
     """Such a slack was set so that its constraints hold, up to rounding."""
     slacks = {id(slack.variable) for slack, _ in structure.slacks}
     return not slacks.isdisjoint(map(id, constraint.variables()))
@@ -245,14 +252,14 @@ def _nearby(at: Evaluation) -> list[Evaluation]:
     return [Evaluation(structure, point.replaced(move)) for move in moves]
 
 
-# Move the slack variables that were not eliminated, so that they meet their constraints.
-#
-# A slack that is 1e-7 too small is feasible within any usual tolerance. But it hides C times that
-# much of the loss, which can be a large share of a tiny objective.
+# --- Slack variables that were not eliminated ---
 
 
 def with_repaired_slacks(at: Evaluation) -> Evaluation:
     """The same planes, with each slack moved as far as its constraints demand.
+
+    A slack that is 1e-7 too small is feasible within any usual tolerance. But it hides C times that
+    much of the loss, which can be a large share of a tiny objective.
 
     A constraint on a plane is always repaired. Any other is repaired only if that costs something,
     so a cap cannot lower a slack again. What is still violated counts as infeasibility.
@@ -270,7 +277,7 @@ def with_repaired_slacks(at: Evaluation) -> Evaluation:
     ]
     constraints.sort(key=lambda each: not each[1] & planes)
     with_planes = {x for _, variables in constraints if variables & planes for x in variables}
-    constraints = [each for each in constraints if not holds_eliminated_slack(each[0], structure)]
+    constraints = [each for each in constraints if not _holds_eliminated_slack(each[0], structure)]
     slacks.sort(key=lambda x: -x.size)  # a row's own slack before a margin that all rows share
     for _ in slacks:  # moving one slack can break a constraint of another
         before = at
@@ -339,22 +346,24 @@ def _residual(constraint: cp.Constraint, at: Evaluation) -> np.ndarray:
 
 
 def _excess(constraint: cp.Constraint, at: Evaluation) -> np.ndarray:
+    """The residual where the constraint is broken, and 0 elsewhere."""
     residual = _residual(constraint, at)
     return residual if isinstance(constraint, Equality | Zero) else np.maximum(residual, 0)
 
 
-# Choose among equally good biases.
-#
-# Without a free support vector the optimal bias is an interval, and a solver may return its end,
-# where one class can be lost entirely. Every route takes its middle, so that all give one plane.
-# Of an interval with only one end, it takes that end.
-#
-# A threshold with a linear cost, as in a one-class model, is moved to its exact optimum. So the
-# share of the rows that lies beyond it keeps its limit, however loosely w was solved for.
+# --- Biases ---
 
 
 def centred(structure: Structure, point: Point) -> Point:
-    """Move the biases together, then each alone, to the middle of where the objective is flat."""
+    """Move the biases together, then each alone, to the middle of where the objective is flat.
+
+    Without a free support vector the optimal bias is an interval, and a solver may return its end,
+    where one class can be lost entirely. Every route takes its middle, so that all give one plane.
+    Of an interval with only one end, it takes that end.
+
+    A threshold with a linear cost, as in a one-class model, is moved to its exact optimum. So the
+    share of the rows that lies beyond it keeps its limit, however loosely w was solved for.
+    """
     squared = {x for square in structure.squares for x in square.argument.unknowns}
     free = [b for b in structure.intercepts if b not in squared]
     if structure.unsupported:
@@ -367,6 +376,11 @@ def centred(structure: Structure, point: Point) -> Point:
 
 
 def _middle(structure: Structure, point: Point, moving: list[Unknown]) -> float:
+    """The common step of the `moving` biases, by an exact line search.
+
+    Along that line the objective must be piecewise linear, and otherwise the step is 0. Its slope
+    starts at `slope`, and rises by one of the `jumps` at each of the `kinks`.
+    """
     slope = sum(
         float(each.multipliers @ each.argument.columns(moving).sum(axis=1))
         for each in structure.linear

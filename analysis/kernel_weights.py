@@ -1,7 +1,9 @@
-"""Split a primal that learns kernel weights into its terms in the planes and its terms in mu.
+"""Split a primal that learns kernel weights mu (multiple kernel learning) into three parts:
 
-The two meet only in the terms c_k |w_k|^2 / mu_k. A squared norm of the lengths |w_k| is the
-minimum of such terms over a ball of weights, so it is split in the same way.
+    terms in the planes  +  sum_k c_k |w_k|^2 / mu_k  +  terms in mu.
+
+A squared norm of the lengths |w_k| is the minimum of the middle sum over a ball of weights, so it
+is split in the same way. The route for kernel weights and the printed dual both start from here.
 """
 
 from collections.abc import Collection

@@ -1,4 +1,11 @@
-"""Among several optimal planes, the one of least norm, which a vanishing ridge would choose."""
+"""Among several optimal planes, the one of least norm, which a vanishing ridge would choose:
+
+    minimise |x + d|   subject to   low <= F d <= high.
+
+x is any optimum. By complementary slackness, its multipliers say which arguments F x must stay as
+they are and which may move. This is a least-distance problem, which Lawson and Hanson's method
+solves by non-negative least squares.
+"""
 
 from collections.abc import Iterator
 
@@ -108,6 +115,7 @@ def _null_space(rows: Matrix) -> np.ndarray:
 
 
 def _normalised(rows: Matrix) -> Matrix:
+    """The rows that are not zero, each scaled to length 1."""
     lengths = np.sqrt((rows * rows).sum(axis=1))
     return sparse.diags_array(1 / lengths[lengths > 0]) @ rows[lengths > 0]
 

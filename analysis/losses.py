@@ -1,7 +1,18 @@
-"""The operations in which a loss states itself and its conjugate, once for cvxpy and for print.
+"""The kinds of loss, each with its convex conjugate (Fenchel duality).
 
-`Algebra` carries them out in cvxpy. The printer has a subclass that gives formulas instead.
+A loss or a constraint on affine arguments t is a convex function
+
+    g(t) = max over a of  a't - g*(a).
+
+Its multipliers a are the variables of the dual, from whose objective g*(a) is subtracted. A class
+states g* twice. `conjugate` and `project` are in NumPy, for the certificate's bound. `as_conjugate`
+is in the operations of an `Algebra`, which gives a cvxpy expression or a printed formula.
+
+To add an elementwise loss, subclass `Weighted` as `Logistic` does, and enter its atom in
+`INCREASING` or `CONCAVE`. Any other kind must also be recognised in `Terms._add_convex`.
 """
+
+from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
@@ -19,6 +30,7 @@ from ..geometry.mixing import norm
 from ..language.dual import pnorm
 from .affine import ONE, ZERO, Coefficient
 
+Arrays = Sequence[np.ndarray]  # one for each argument of a loss
 # A scalar or a vector: a cvxpy expression, or the printer's formula. Either kind has + and -,
 # * with a scalar, ** of a scalar, and @ for the inner product.
 Operand: TypeAlias = Any
@@ -38,117 +50,11 @@ COMPARISONS = {
 }
 
 
-class Algebra:
-    """Builds cvxpy expressions in plain numbers."""
-
-    zero: Operand = cp.Constant(0)
-
-    def constant(self, known: Coefficient) -> Operand:
-        return cp.Constant(known.value)
-
-    def column(self, known: Coefficient, size: int) -> Operand:
-        """A scalar is repeated `size` times."""
-        return cp.Constant(np.zeros(size) + known.value)
-
-    def weights(self, known: Coefficient, size: int) -> Operand:
-        """A column that is printed in brackets if it is a sum."""
-        return self.column(known, size)
-
-    def entrywise(self, atom: Callable, *x: Operand) -> Operand:
-        """Any elementwise atom of cvxpy's, such as `cp.exp`."""
-        return atom(*x)
-
-    def for_each_group(self, atom: Callable, x: Operand, groups: np.ndarray) -> Operand:
-        """Any atom that takes an axis, such as `cp.log_sum_exp` or `cp.sum`."""
-        return atom(grouped(x, groups), axis=1)
-
-    def over(self, x: Operand, y: Operand) -> Operand:
-        """x / y, entry by entry."""
-        return x / y
-
-    def relative_entropy(self, a: Operand, w: Operand) -> Operand:
-        """The sum of a log(a / w), for a constant w."""
-        return -cp.sum(cp.entr(a) + cp.multiply(np.log(np.maximum(w.value, 1e-300)), a))
-
-    def weighted_squares(self, x: Operand, known: Coefficient) -> Operand:
-        """The sum of known x^2, without the entries whose weight is infinite."""
-        weights = np.nan_to_num(known.value, posinf=0)
-        return cp.sum_squares(cp.multiply(np.sqrt(weights), x))
-
-    def weighted_sizes(self, x: Operand, known: Coefficient) -> Operand:
-        """The sum of known |x|."""
-        return self.column(known, x.size) @ cp.abs(x)
-
-    def squared_length(self, x: Operand, divisor: Operand = None) -> Operand:
-        """|x|^2, perhaps over a scalar. In a kernel form, lengths are those of the features."""
-        return cp.quad_over_lin(x, 1 if divisor is None else divisor[0])
-
-    def lengths(self, x: Operands, groups: Groups, p: Exponent) -> Operand:
-        """The vector of each group's p-norm."""
-        if groups is None:
-            return cp.hstack([pnorm(each, p) for each in x])
-        return cp.norm(grouped(x[0], groups), p, axis=1)
-
-    def norm(self, lengths: Operand, q: Exponent) -> Operand:
-        """The q-norm of non-negative entries."""
-        return pnorm(lengths, q)
-
-    # Each method below gives a list of constraints.
-
-    def compare(self, left: Operand, sign: str, right: Operand) -> list:
-        return [COMPARISONS[sign](left, right)]
-
-    def at_most_minus(self, left: Operand, right: Operand) -> list:
-        """left <= -right."""
-        return [left + right <= 0]
-
-    def implied(self, left: Operand, sign: str, *right: Operand) -> list:
-        """A chain such as 0 <= a <= w, which is printed, but which the term's atoms enforce."""
-        return []
-
-    def between(self, low: Coefficient, x: Operand, high: Coefficient) -> list:
-        """low <= x <= high, wherever these are finite."""
-        lowest, highest = (self.column(edge, x.size).value for edge in (low, high))
-        return where_finite(x, lowest, upper=False) + where_finite(x, highest, upper=True)
-
-    def in_cone(self, x: Operand, constraints: Callable, description: str, dual: bool) -> list:
-        """x lies in a cone or in its dual, which `constraints(x, dual)` states for cvxpy."""
-        return constraints(x, dual)
-
-    # Entries of weight zero are left out of a conjugate, and their multipliers are pinned. A
-    # solver's a = -1e-12 would otherwise give it an infinite value. In print, a note says this.
-
-    def pinned(self, a: Operand, where: np.ndarray, sign: str = "==") -> list:
-        return self.compare(a[where], sign, 0) if where.any() else []
-
-    def entries(self, x: Operand, where: np.ndarray) -> Operand:
-        return x if where.all() else x[where]
-
-
-def where_finite(side: cp.Expression, edge: np.ndarray, upper: bool) -> list[cp.Constraint]:
-    """side <= edge, or side >= edge, for the entries at which the edge is finite."""
-    finite = np.isfinite(edge)
-    if not finite.any():
-        return []
-    side, edge = (side, edge) if finite.all() else (side[finite], edge[finite])
-    return [side <= edge if upper else side >= edge]
-
-
-def grouped(vector: cp.Expression, groups: np.ndarray) -> cp.Expression:
-    return cp.reshape(vector[groups.ravel()], groups.shape, order="C")
-
-
-# What every loss offers.
-
-Arrays = Sequence[np.ndarray]  # one for each argument of a loss
-
-
 class Loss:
     """A convex function g(t) = max over a of a't - g*(a). A constraint is 0 where it holds.
 
     Weak duality rests on two methods: `project` must return a point of the domain of g*, and
-    `conjugate` must not underestimate g* there. These are in NumPy, and share nothing with
-    `as_conjugate`, which states the dual that is solved and printed.
+    `conjugate` must not underestimate g* there. They share nothing with `as_conjugate`.
     """
 
     kind: str
@@ -190,7 +96,7 @@ class Loss:
         raise NotImplementedError
 
 
-# Piecewise linear-quadratic losses and linear constraints: a maximum over a box of multipliers.
+# --- Piecewise linear-quadratic losses, and linear constraints ---
 
 # The name of a box in a printed dual. It also tells constraints from losses, and chooses a letter.
 BoxKind = Literal[
@@ -245,7 +151,7 @@ class Box(Loss):
         low, high, curvature, _ = self.table
         return bool(np.all((curvature > 0) | (low == high)))
 
-    def weighted(self, weight: Coefficient) -> "Box":
+    def weighted(self, weight: Coefficient) -> Box:
         """For a loss without curvature."""
         return replace(self, low=weight * self.low, high=weight * self.high)
 
@@ -301,7 +207,7 @@ class Box(Loss):
         return term, write.between(self.low, a[0], self.high) + pinned
 
 
-# Logistic, exponential and entropy terms, each with a non-negative weight per entry.
+# --- Losses with a non-negative weight for each entry ---
 
 
 @dataclass(frozen=True, eq=False)
@@ -321,7 +227,12 @@ class Weighted(Loss):
 
     @cached_property
     def inverse(self) -> np.ndarray:
+        """1 / w, and 0 where w is 0."""
         return np.divide(1, self.w, out=np.zeros(self.size), where=self.w > 0)
+
+    def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """0 <= a <= w, unless a subclass has another domain."""
+        return np.zeros(size), self.w
 
     def project(self, a: Arrays) -> list[np.ndarray]:
         return [np.clip(a[0], *self.bounds(self.size))]
@@ -330,6 +241,7 @@ class Weighted(Loss):
         return write.weights(self.weight, self.size)
 
     def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
+        """g*(a) for the entries with a positive weight w, and the constraints of its domain."""
         raise NotImplementedError
 
     def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
@@ -343,9 +255,6 @@ class Logistic(Weighted):
     """w log(1 + exp(t)), whose conjugate is a log(a/w) + (w - a) log(1 - a/w) on [0, w]."""
 
     kind, is_smooth = "logistic", True
-
-    def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros(size), self.w
 
     def conjugate(self, a: Arrays) -> float:
         return float(np.sum(rel_entr(a[0], self.w) + rel_entr(self.w - a[0], self.w)))
@@ -457,6 +366,7 @@ class LogSumExp(Weighted):
         return np.zeros(size), np.full(size, np.inf)
 
     def _flat(self, by_group: np.ndarray) -> list[np.ndarray]:
+        """From a row for each group back to the order of the argument's entries."""
         a = np.empty(self.groups.size)
         a[self.groups] = by_group
         return [a]
@@ -486,9 +396,6 @@ class LogSumExp(Weighted):
         return term, write.implied(a[0], ">=", write.zero) + sums + pinned
 
 
-# The largest of several pieces in each row, whose multipliers lie in a simplex for each row.
-
-
 class Maximum(Weighted):
     """w max(t_1, ..., t_k), entry by entry, with one argument for each piece.
 
@@ -496,9 +403,6 @@ class Maximum(Weighted):
     """
 
     kind = "piece"
-
-    def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros(size), self.w
 
     def conjugate(self, a: Arrays) -> float:
         return 0.0
@@ -521,14 +425,16 @@ class Maximum(Weighted):
         return write.zero, signs + simplex
 
 
-# Norms, mixed norms and their squares, and the constraint that bounds a norm.
+# --- Norms ---
 
 
 def dual_exponent(p: Exponent) -> Exponent:
+    """The q with 1/p + 1/q = 1."""
     return inf if p == 1 else 1 if p == inf else p / (p - 1)
 
 
 def _lengths(t: Arrays, groups: Groups, p: Exponent) -> np.ndarray:
+    """The p-norm of each group."""
     if groups is not None:
         return np.linalg.norm(t[0][groups], float(p), axis=1)
     return np.array([norm(np.abs(each), float(p)) for each in t])
@@ -622,9 +528,6 @@ class NormBound(Loss):
         return write.zero, write.compare(lengths, "<=", a[1])
 
 
-# The squared length of a plane's variable, divided by the weight of its kernel.
-
-
 @dataclass(frozen=True, eq=False)
 class Perspective(Loss):
     """weight * |w|^2 / mu for mu >= 0, in the arguments (w, mu). At mu = 0 it requires w = 0.
@@ -648,3 +551,107 @@ class Perspective(Loss):
     def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
         form = (write.constant(self.weight) * 4) ** -1 * write.squared_length(a[0])
         return write.zero, write.at_most_minus(form, a[1])
+
+
+# --- The operations in which a loss is stated ---
+
+
+class Algebra:
+    """Builds cvxpy expressions in plain numbers. The printer's subclass builds formulas."""
+
+    zero: Operand = cp.Constant(0)
+
+    def constant(self, known: Coefficient) -> Operand:
+        return cp.Constant(known.value)
+
+    def column(self, known: Coefficient, size: int) -> Operand:
+        """A scalar is repeated `size` times."""
+        return cp.Constant(np.zeros(size) + known.value)
+
+    def weights(self, known: Coefficient, size: int) -> Operand:
+        """A column that is printed in brackets if it is a sum."""
+        return self.column(known, size)
+
+    def entrywise(self, atom: Callable, *x: Operand) -> Operand:
+        """Any elementwise atom of cvxpy's, such as `cp.exp`."""
+        return atom(*x)
+
+    def for_each_group(self, atom: Callable, x: Operand, groups: np.ndarray) -> Operand:
+        """Any atom that takes an axis, such as `cp.log_sum_exp` or `cp.sum`."""
+        return atom(grouped(x, groups), axis=1)
+
+    def over(self, x: Operand, y: Operand) -> Operand:
+        """x / y, entry by entry."""
+        return x / y
+
+    def relative_entropy(self, a: Operand, w: Operand) -> Operand:
+        """The sum of a log(a / w), for a constant w."""
+        return -cp.sum(cp.entr(a) + cp.multiply(np.log(np.maximum(w.value, 1e-300)), a))
+
+    def weighted_squares(self, x: Operand, known: Coefficient) -> Operand:
+        """The sum of known x^2, without the entries whose weight is infinite."""
+        weights = np.nan_to_num(known.value, posinf=0)
+        return cp.sum_squares(cp.multiply(np.sqrt(weights), x))
+
+    def weighted_sizes(self, x: Operand, known: Coefficient) -> Operand:
+        """The sum of known |x|."""
+        return self.column(known, x.size) @ cp.abs(x)
+
+    def squared_length(self, x: Operand, divisor: Operand = None) -> Operand:
+        """|x|^2, perhaps over a scalar. In a kernel form, lengths are those of the features."""
+        return cp.quad_over_lin(x, 1 if divisor is None else divisor[0])
+
+    def lengths(self, x: Operands, groups: Groups, p: Exponent) -> Operand:
+        """The vector of each group's p-norm."""
+        if groups is None:
+            return cp.hstack([pnorm(each, p) for each in x])
+        return cp.norm(grouped(x[0], groups), p, axis=1)
+
+    def norm(self, lengths: Operand, q: Exponent) -> Operand:
+        """The q-norm of non-negative entries."""
+        return pnorm(lengths, q)
+
+    # Each method below gives a list of constraints.
+
+    def compare(self, left: Operand, sign: str, right: Operand) -> list:
+        return [COMPARISONS[sign](left, right)]
+
+    def at_most_minus(self, left: Operand, right: Operand) -> list:
+        """left <= -right."""
+        return [left + right <= 0]
+
+    def implied(self, left: Operand, sign: str, *right: Operand) -> list:
+        """A chain such as 0 <= a <= w, which is printed, but which the term's atoms enforce."""
+        return []
+
+    def between(self, low: Coefficient, x: Operand, high: Coefficient) -> list:
+        """low <= x <= high, wherever these are finite."""
+        lowest, highest = (self.column(edge, x.size).value for edge in (low, high))
+        return where_finite(x, lowest, upper=False) + where_finite(x, highest, upper=True)
+
+    def in_cone(self, x: Operand, constraints: Callable, description: str, dual: bool) -> list:
+        """x lies in a cone or in its dual, which `constraints(x, dual)` states for cvxpy."""
+        return constraints(x, dual)
+
+    # Entries of weight zero are left out of a conjugate, and their multipliers are pinned. A
+    # solver's a = -1e-12 would otherwise give it an infinite value. In print, a note says this.
+
+    def pinned(self, a: Operand, where: np.ndarray, sign: str = "==") -> list:
+        return self.compare(a[where], sign, 0) if where.any() else []
+
+    def entries(self, x: Operand, where: np.ndarray) -> Operand:
+        return x if where.all() else x[where]
+
+
+def where_finite(side: cp.Expression, edge: np.ndarray, upper: bool) -> list[cp.Constraint]:
+    """side <= edge, or side >= edge, for the entries at which the edge is finite."""
+    finite = np.isfinite(edge)
+    if not finite.any():
+        return []
+    side, edge = (side, edge) if finite.all() else (side[finite], edge[finite])
+    return [side <= edge if upper else side >= edge]
+
+
+def grouped(vector: cp.Expression, groups: np.ndarray) -> cp.Expression:
+    """A matrix with the entries of each group in a row."""
+    return cp.reshape(vector[groups.ravel()], groups.shape, order="C")

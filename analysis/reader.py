@@ -1,6 +1,12 @@
-"""Read affine cvxpy expressions, and recognise a view's rows acting on its own variable."""
+"""Read an affine cvxpy expression as an `Affine`.
+
+`Reader.affine` goes down the tree, and `linear` applies one atom to what was read below it. A
+product of a view's rows with its own variable, such as `-view.B @ v` or `(y @ view.X) @ w`, is read
+without the numbers of the rows, so that a kernel's features need not exist.
+"""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, reduce
 
 import cvxpy as cp
@@ -51,34 +57,6 @@ REARRANGING = {
 }
 
 
-def constant_factor(expression: cp.Expression) -> tuple[Coefficient, cp.Expression] | None:
-    """(c, x) if the expression is c * x elementwise, with c constant and no broadcast of x."""
-    kind = type(expression)
-    if kind is NegExpression:
-        return MINUS_ONE, expression.args[0]
-    if isinstance(expression, Power) and expression.p_used == 1:
-        return ONE, expression.args[0]
-    if kind is not multiply and kind is not DivExpression:
-        return None
-    left, right = expression.args
-    if left.size != right.size and 1 not in (left.size, right.size):
-        return None
-    if left.size == right.size != expression.size:
-        return None
-    if right.is_constant():
-        scale = coefficient_of(right)
-        return scale if kind is multiply else scale.inverse(), left
-    if kind is multiply and left.is_constant():
-        return coefficient_of(left), right
-    return None
-
-
-@lru_cache(maxsize=64)
-def _embedding(start: int, stop: int, size: int) -> Coefficient:
-    matrix = sparse.eye_array(size, stop - start, k=-start, format="csr")
-    return Coefficient(matrix, Operation.EMBED, slice(start, stop))
-
-
 class Reader:
     """Reads the expressions of one tree. What holds no parameter is read only once.
 
@@ -113,11 +91,13 @@ class Reader:
             self.unknowns |= {b.id: [Unknown(b.name(), 1, b, 0, Role.BIAS)] for b in plane.biases}
 
     def unknowns_of(self, variable: cp.Variable) -> list[Unknown]:
+        """One unknown for a variable, or w and b for a v that is split."""
         if variable.id not in self.unknowns:
             self.unknowns[variable.id] = [Unknown(variable.name(), variable.size, variable)]
         return self.unknowns[variable.id]
 
     def evaluate_as(self, node: cp.Expression, value: Callable[[Point], np.ndarray]) -> None:
+        """Have `Evaluation` take the node's value from this function, and not from cvxpy."""
         if id(node) not in self.products:
             self._alive.append(node)
         self.products[id(node)] = value
@@ -139,10 +119,12 @@ class Reader:
             return Affine(0)
         if expression.is_constant():
             return Affine(expression.size, (), coefficient_of(expression))
-        found = through_rows(expression, self.affine) if type(expression) is MulExpression else None
-        if found:
-            self.evaluate_as(expression, found.at)
-            return found
+        if _is_product_with_rows(expression):
+            matrix, vector = expression.args[0], self.affine(expression.args[1])
+            with suppress(Unsupported):  # then the product needs the numbers of the rows
+                found = _applied(matrix, vector)
+                self.evaluate_as(expression, found.at)
+                return found
         return linear(expression, lambda arg, _: self.affine(arg))
 
     def _variable(self, variable: cp.Variable) -> Affine:
@@ -151,6 +133,16 @@ class Reader:
             return Affine.of(found[0])
         places = [_embedding(x.start, x.start + x.size, variable.size) for x in found]
         return Affine(variable.size, tuple(Part(ONE, p, None, x) for p, x in zip(places, found)))
+
+
+@lru_cache(maxsize=64)
+def _embedding(start: int, stop: int, size: int) -> Coefficient:
+    """The matrix that puts a vector at [start:stop] of a longer one."""
+    matrix = sparse.eye_array(size, stop - start, k=-start, format="csr")
+    return Coefficient(matrix, Operation.EMBED, slice(start, stop))
+
+
+# --- One linear atom ---
 
 
 def linear(atom: cp.Expression, read: Callable[[cp.Expression, Coefficient], Affine]) -> Affine:
@@ -178,6 +170,28 @@ def linear(atom: cp.Expression, read: Callable[[cp.Expression, Coefficient], Aff
     return _by_gradient(atom, read)
 
 
+def constant_factor(expression: cp.Expression) -> tuple[Coefficient, cp.Expression] | None:
+    """(c, x) if the expression is c * x elementwise, with c constant and no broadcast of x."""
+    kind = type(expression)
+    if kind is NegExpression:
+        return MINUS_ONE, expression.args[0]
+    if isinstance(expression, Power) and expression.p_used == 1:
+        return ONE, expression.args[0]
+    if kind is not multiply and kind is not DivExpression:
+        return None
+    left, right = expression.args
+    if left.size != right.size and 1 not in (left.size, right.size):
+        return None
+    if left.size == right.size != expression.size:
+        return None
+    if right.is_constant():
+        scale = coefficient_of(right)
+        return scale if kind is multiply else scale.inverse(), left
+    if kind is multiply and left.is_constant():
+        return coefficient_of(left), right
+    return None
+
+
 def _is_linear(atom: cp.Expression) -> bool:
     """An atom that is curved in general may be linear in a special case, as x ** 1 is."""
     return isinstance(atom, Atom) and atom.is_atom_convex() and atom.is_atom_concave()
@@ -192,7 +206,7 @@ def _product(atom: cp.Expression) -> tuple[Coefficient, cp.Expression]:
     """The matrix that acts on the columns of the factor that varies, and that factor."""
     left, right = atom.args
     if left.is_constant():
-        matrix = left_factor(left)
+        matrix = _left_factor(left)
         if right.ndim == 2 and right.shape[1] > 1:
             value = sparse.kron(sparse.eye_array(right.shape[1]), matrix.value, format="csr")
             matrix = Coefficient(value, Operation.LEFT_PRODUCT, matrix, right.shape)
@@ -217,6 +231,7 @@ def origins(atom: cp.Expression) -> np.ndarray:
 
 
 def _rearranged(atom: cp.Expression, args: list[Affine]) -> Affine:
+    """An index, a reshaping or a stack, applied to its arguments."""
     index = origins(atom)
     if len(args) == 1:
         return args[0].take(index, atom)
@@ -265,23 +280,19 @@ def _by_gradient(
     return total
 
 
-# Products such as `-view.B @ v` or `(y @ view.X) @ w`, read without the numbers of the rows.
+# --- Products with a view's matrices ---
 
 
 def holds_rows(expression: cp.Expression) -> bool:
     return isinstance(expression, Rows) or any(map(holds_rows, expression.args))
 
 
-def through_rows(product: cp.Expression, read: Callable[[cp.Expression], Affine]) -> Affine | None:
-    """The product, if its left factor acts on a view's rows only from the left; otherwise None."""
-    left, right = product.args
-    if right.ndim != 1 or right.is_constant() or not left.is_constant() or not holds_rows(left):
-        return None
-    x = read(right)
-    try:
-        return _applied(left, x)
-    except Unsupported:
-        return None
+def _is_product_with_rows(node: cp.Expression) -> bool:
+    """Whether it is M @ x for a vector x, where the constant M holds a view's rows."""
+    if type(node) is not MulExpression:
+        return False
+    left, right = node.args
+    return right.ndim == 1 and left.is_constant() and holds_rows(left)
 
 
 def _applied(matrix: cp.Expression, x: Affine) -> Affine:
@@ -299,7 +310,7 @@ def _applied(matrix: cp.Expression, x: Affine) -> Affine:
     if kind is MulExpression and args[1].ndim == 2:
         left, inner = args
         if not holds_rows(left) and not isinstance(left, Root):
-            return _applied(inner, x).mapped(left_factor(left))
+            return _applied(inner, x).mapped(_left_factor(left))
     if kind is Sum and args[0].ndim == 2 and matrix.axis == 0:
         return _applied(args[0], x).summed()
     if kind is AddExpression and all(arg.shape == matrix.shape for arg in args):
@@ -309,7 +320,7 @@ def _applied(matrix: cp.Expression, x: Affine) -> Affine:
     raise Unsupported
 
 
-def left_factor(constant: cp.Expression) -> Coefficient:
+def _left_factor(constant: cp.Expression) -> Coefficient:
     """The matrix M of `constant @ x`. A vector becomes one row."""
     matrix = coefficient_of(constant, keep_shape=True)
     return matrix if constant.ndim == 2 else matrix.as_row()
@@ -342,9 +353,8 @@ def on_rows(rows: Rows, x: Affine, last: float | None) -> Affine:
     parts = []
     for scale, matrix, inner, unknown in x.parts:
         whole = unknown.role is Role.NORMAL_AND_BIAS and last is not None
-        placed = (
-            matrix is None if last is None or whole else matrix and matrix.op is Operation.EMBED
-        )
+        is_part_of_v = matrix and matrix.op is Operation.EMBED
+        placed = matrix is None if last is None or whole else is_part_of_v
         if inner is not None or not scale.is_scalar or not placed:
             raise Unsupported
         if unknown.space is rows.space and (whole or unknown.role is Role.NORMAL):

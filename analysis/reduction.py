@@ -1,4 +1,18 @@
-"""A structure with its views' features multiplied out, for the routes that need matrices."""
+"""The numbers of the dual, by eliminating the unknowns from the Lagrangian.
+
+With the features multiplied out, a structure is
+
+    minimise over x   x'Sx / 2 + q'x + sum of g(F x + f) over the blocks.
+
+Substitute x = W z + N nu, where W'SW = I (whitening) and N spans the null space of S. With the
+multipliers a, the Lagrangian is least at z = -(h + Z'a), where h = W'q and Z = FW. It is bounded in
+nu only if E'a = e, where E = FN and e = -N'q. What is left is the dual:
+
+    maximise over a   f'a - g*(a) - |h + Z'a|^2 / 2   subject to   E'a = e.
+
+The steps are `explicit`, `quadratic` and `reduce`. The last section is for a primal that subtracts
+a square, and so is convex only as a whole.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -33,6 +47,21 @@ from .structure import Structure
 
 Values = dict[Unknown, np.ndarray]
 DENSITY = 0.25  # of a sparse view, as a share of the entries of its dense coordinates
+
+
+UNBOUNDED = (
+    "The primal is unbounded below: some variable lowers the objective and nothing penalises or "
+    "bounds it. Check the signs of its linear terms, or add a ridge."
+)
+# For each block, the multipliers of each of its arguments.
+Multipliers = list[list[np.ndarray]]
+
+
+ROUNDING = 1e-14  # of a row's eigenvalues, as a share of its largest
+MOST_ENTRIES = 2**24  # of the rows' matrices together
+
+
+# --- The features, multiplied out ---
 
 
 @dataclass(frozen=True)
@@ -112,6 +141,7 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
 
 
 def is_mostly_zero(space: Space | None) -> bool:
+    """Whether a view's sparse columns are much smaller than its dense coordinates would be."""
     if not isinstance(space, Columns) or not space.is_sparse:
         return False
     return bool(space.matrix.nnz < DENSITY * space.n_rows * min(space.n_rows, space.size))
@@ -120,6 +150,7 @@ def is_mostly_zero(space: Space | None) -> bool:
 def _require_memory(
     structure: Structure, renamed: Mapping[Unknown, Unknown], keep_sparse: bool
 ) -> None:
+    """Raise a `MemoryError` with advice if the dense matrices would not fit."""
     unknowns = structure.unknowns
     if keep_sparse:
         unknowns = [x for x in unknowns if x.space and not is_mostly_zero(x.space)]
@@ -141,7 +172,7 @@ def is_own_graph(square: Square) -> bool:
     return w.role is Role.NORMAL and len(rows.index) == rows.space.n_rows
 
 
-# The quadratic part of an explicit structure, for each group of unknowns that it joins.
+# --- The quadratic part, for each group of unknowns that it joins ---
 
 
 class Quadratic(NamedTuple):
@@ -154,6 +185,7 @@ class Quadratic(NamedTuple):
     gradient: np.ndarray
 
     def matrix(self) -> np.ndarray:
+        """S."""
         return sum([*(U.T @ U for U in self.factors), *self.full], np.diag(self.diagonal))
 
 
@@ -215,34 +247,7 @@ def quadratic(unknowns: list[Unknown], structure: Structure, gradient: Gradient)
     return Quadratic(unknowns, diagonal, factors, full, pull)
 
 
-def kept_ridge(structure: Structure) -> float:
-    """For an indefinite structure, the share of its ridges without which it is still convex.
-
-    It raises `NotConvex` if the whole is not.
-    """
-    share = 1.0
-    for unknowns in grouped(structure.unknowns, structure.squares):
-        found = quadratic(unknowns, structure, Gradient())
-        S = found.matrix()
-        # A full matrix sends a singular or indefinite S to the test of its eigenvalues.
-        white = whitening(np.zeros(len(S)), full=[S], strict=True)
-        W = white.whiten(np.eye(len(S)))
-        D = np.concatenate([np.zeros(x.size) + structure.ridges[x] for x in unknowns])
-        if np.any(D @ white.null**2 > 1e-9 * D.max() * np.sum(white.null**2, axis=0)):
-            share = 0.0
-        if W.size and D.any():
-            share = min(share, 1 / linalg.eigvalsh(W.T @ (D[:, None] * W))[-1])
-    return share * (1 - 1e-9)
-
-
-# Eliminate the unknowns from an explicit structure, which leaves the numbers of its dual.
-
-UNBOUNDED = (
-    "The primal is unbounded below: some variable lowers the objective and nothing penalises or "
-    "bounds it. Check the signs of its linear terms, or add a ridge."
-)
-# For each block, the multipliers of each of its arguments.
-Multipliers = list[list[np.ndarray]]
+# --- The dual ---
 
 
 class Group(NamedTuple):
@@ -300,6 +305,7 @@ class Reduction:
 
 
 def reduce(structure: Structure) -> Reduction:
+    """The dual of an explicit structure. It raises a `SolveError` if the primal is unbounded."""
     constant, gradient = at_zero(structure)
     groups, pulls = [], []
     for unknowns in grouped(structure.unknowns, structure.squares):
@@ -331,13 +337,13 @@ def reduce(structure: Structure) -> Reduction:
         raise SolveError(UNBOUNDED)
     removed = {}
     for k, group in enumerate(groups):
-        share = _remove(bands, k, E)
+        share = _orthogonalise(bands, k, E)
         if share is not None:
             removed[k], groups[k] = share, group._replace(h=group.h + e @ share)
     return Reduction(structure, groups, bands, constant, f, E, e, to_null, removed)
 
 
-def _remove(bands: list[Band], k: int, E: np.ndarray) -> np.ndarray | None:
+def _orthogonalise(bands: list[Band], k: int, E: np.ndarray) -> np.ndarray | None:
     """Make Z orthogonal to E if it lies almost wholly along E, as with a column of dates.
 
     Return E'Z, or None if Z is unchanged.
@@ -363,37 +369,48 @@ def orthonormal(
     map from the new equations' multipliers to the old ones', and how much of e no a can meet.
     """
     scales = np.where(scales > 0, scales, 1)
-    if E.size:
-        if E.shape[1] == 1:  # one bias, the usual case
-            s = np.linalg.norm(E / scales, axis=0)
-            U, Vt = E / scales / np.maximum(s, SINGULAR_CUTOFF), np.ones((1, 1))
-        else:
-            U, s, Vt = linalg.svd(E / scales, full_matrices=False, lapack_driver="gesvd")
-        kept = s > SINGULAR_CUTOFF
-        U, s, Vt = U[:, kept], s[kept], Vt[kept]
-    else:
-        U, s, Vt = np.zeros((len(E), 0)), np.zeros(0), np.zeros((0, len(e)))
+    U, s, Vt = linalg.svd(E / scales, full_matrices=False, lapack_driver="gesvd")
+    kept = s > SINGULAR_CUTOFF
+    U, s, Vt = U[:, kept], s[kept], Vt[kept]
     within = Vt @ (e / scales)
     unmet = float(np.abs(e - scales * (within @ Vt)).max(initial=0))
     return U, within / s, Vt.T / s / scales[:, None], unmet
 
 
-# Rewrite squares of both signs as positive ones, where their sum is convex in each row.
-#
-# For example, 2 e^2 + 2 g^2 + e g is convex in the two errors of a row, whatever the features are.
+# --- Squares of both signs ---
 
-ROUNDING = 1e-14  # of a row's eigenvalues, as a share of its largest
-MOST_ENTRIES = 2**24  # of the rows' matrices together
+
+def kept_ridge(structure: Structure) -> float:
+    """For an indefinite structure, the share of its ridges without which it is still convex.
+
+    It raises `NotConvex` if the whole is not.
+    """
+    share = 1.0
+    for unknowns in grouped(structure.unknowns, structure.squares):
+        found = quadratic(unknowns, structure, Gradient())
+        S = found.matrix()
+        # A full matrix sends a singular or indefinite S to the test of its eigenvalues.
+        white = whitening(np.zeros(len(S)), full=[S], strict=True)
+        W = white.whiten(np.eye(len(S)))
+        D = np.concatenate([np.zeros(x.size) + structure.ridges[x] for x in unknowns])
+        if np.any(D @ white.null**2 > 1e-9 * D.max() * np.sum(white.null**2, axis=0)):
+            share = 0.0
+        if W.size and D.any():
+            share = min(share, 1 / linalg.eigvalsh(W.T @ (D[:, None] * W))[-1])
+    return share * (1 - 1e-9)
 
 
 def with_positive_squares(structure: Structure) -> Structure:
-    """The same problem without a negative square if the rows allow it, and else `structure`."""
+    """The same problem without a negative square if the rows allow it, and else `structure`.
+
+    For example, 2 e^2 + 2 g^2 + e g is convex in the two errors of a row, whatever the features.
+    """
     if not structure.is_indefinite:
         return structure
     squares = structure.squares
     for size in {square.argument.size for square in squares if square.weight.lowest < 0}:
         mixed = [s for s in squares if s.argument.size == size and _is_by_row(s)]
-        merged = _merged(mixed, size) if mixed else None
+        merged = _as_positive(mixed, size) if mixed else None
         if merged is None:
             return structure
         squares = excluding(squares, mixed) + merged
@@ -405,7 +422,7 @@ def _is_by_row(square: Square) -> bool:
     return square.matrix is None and not square.argument.is_plain
 
 
-def _merged(squares: list[Square], size: int) -> list[Square] | None:
+def _as_positive(squares: list[Square], size: int) -> list[Square] | None:
     """Each row is a quadratic form in the distinct parts and 1. Its roots are the squares."""
     distinct: list[Part] = []
     places = [[_place(part, distinct, size) for part in s.argument.parts] for s in squares]

@@ -7,7 +7,7 @@ is left of it is a linear cost, and so a ridge on c. The primal need not be conv
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count, filterfalse
+from itertools import count
 
 import cvxpy as cp
 import numpy as np
@@ -66,7 +66,8 @@ def analyse_with_spheres(problem: cp.Problem, reader: Reader) -> Structure:
         if weight.value > 0:
             ridges.append(Square(weight, Affine.of(centre), source=reader.centres[centre]))
     taken = {x.name() for x in problem.variables()}
-    names = filterfalse(taken.__contains__, (f"rho_{k}" if k > 1 else "rho" for k in count(1)))
+    candidates = (f"rho_{k}" if k > 1 else "rho" for k in count(1))
+    names = (name for name in candidates if name not in taken)
     radii = [
         Radius(
             x,

@@ -1,4 +1,10 @@
-"""The analysis of a whole problem, on which `dualize`, the certificate and every route run."""
+"""The analysis of a whole problem, on which `dualize`, the certificate and every route run:
+
+    minimise  constant + linear terms + squares + sum of g(t) over the blocks.
+
+`analyse` reads the objective and the constraints, names the multipliers, and finds the vectors w
+that a solver may represent through a Gram matrix.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -12,15 +18,13 @@ import numpy as np
 from ..cvxpy_internals import QuadForm
 from ..geometry.kernels import Matrix
 from ..geometry.spaces import Space
-from . import blocks as piecewise
-from . import terms as quadratics
 from .affine import MINUS_ONE, ONE, ZERO, Affine, Coefficient, Point, Radius, Role, Unknown
-from .blocks import Block, Linear, Square, Term, arguments_of
+from .blocks import Block, Linear, Square, Term, arguments_of, with_pinballs
 from .constraints import add_constraints, declared
 from .epigraphs import SIGNS
 from .losses import Box, Maximum, Norm, NormBound, Perspective
 from .reader import Reader, constant_factor
-from .terms import Terms
+from .terms import Terms, graph_square, plain_squares, quadratic_form, squared_base
 from .trees import Node, label_of
 
 DISCRETE = ("integer", "boolean", "complex", "imag", "hermitian")
@@ -164,7 +168,7 @@ def analyse(
     unknowns = [unknown for variable in variables for unknown in reader.unknowns_of(variable)]
     slacks = add_constraints(terms, constraints, unknowns if eliminate_slacks else [])
     kept = [x for x in unknowns if x not in slacks] + terms.added
-    squares, blocks = _named(terms.squares, piecewise.merged(terms.blocks))
+    squares, blocks = _named(terms.squares, with_pinballs(terms.blocks))
     others = [part for each in terms.others for part in parts_of(each, reader)]
     discrete = [x for x in variables if any(x.attributes[flag] for flag in DISCRETE)]
     return Structure(
@@ -184,7 +188,11 @@ def analyse(
     )
 
 
+# --- The names of the multipliers ---
+
+
 def _has_multipliers(square: Square) -> bool:
+    """Whether it is a loss with targets, or couples two vectors. See `Square`."""
     argument = square.argument
     coupling = sum(unknown.size > 1 for unknown in argument.unknowns) > 1
     return square.matrix is None and (argument.offset is not ZERO or coupling)
@@ -227,7 +235,7 @@ def _named(squares: list[Square], blocks: list[Block]) -> tuple[list[Square], li
     return [s._replace(name=by_place.get(k, "")) for k, s in enumerate(squares)], named
 
 
-# Which views a solver may rotate and compress, read from the terms that hold their variables.
+# --- Invariance: the views that a solver may rotate and compress ---
 
 
 def invariant_unknowns(unknowns: list[Unknown], terms: Iterable[Term]) -> frozenset[Unknown]:
@@ -247,6 +255,7 @@ def bound_spaces(terms: Iterable[Term]) -> set[Space | None]:
 
 
 def _is_multiple(argument: Affine) -> bool:
+    """Whether it is a scalar times one unknown."""
     return argument.is_plain and argument.parts[0].scale.is_scalar
 
 
@@ -268,14 +277,14 @@ def parts_of(node: Node, reader: Reader) -> list[Term]:
         if node.is_affine():
             return [Linear(ONE, reader.affine(node))]
         if type(node) is QuadForm and node.args[0].is_affine() and node.args[1].is_constant():
-            return [*quadratics.quadratic_form(ONE, node, reader)]
-        base = quadratics.squared_base(node)
+            return [*quadratic_form(ONE, node, reader)]
+        base = squared_base(node)
         if base is not None and base.is_affine():
-            square = quadratics.graph_square(ONE, base, node, reader)
+            square = graph_square(ONE, base, node, reader)
             if square:
                 return [square]
             if node.size == 1:
-                return [*quadratics.plain_squares(ONE, reader.affine(base), node)]
+                return [*plain_squares(ONE, reader.affine(base), node)]
         scaled = constant_factor(node)
         if scaled:  # a term that is switched off is not read
             return [] if scaled[0] is ZERO else parts_of(scaled[1], reader)

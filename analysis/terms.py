@@ -1,4 +1,9 @@
-"""Split an objective into linear terms, squares and loss blocks."""
+"""Split an objective into linear terms, squares and loss blocks.
+
+`Terms.add` takes sum(weight * term). It pushes the weight through every linear atom, until it
+reaches an affine expression or a curved atom. A curved atom becomes a square or one of the losses
+of losses.py if it is recognised, and else a block in conic form. What is not convex is set aside.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,7 +26,6 @@ from ..cvxpy_internals import (
 from ..geometry.factorisations import diagonal_of, signed_roots
 from ..geometry.kernels import dense
 from ..language.matrices import Laplacian, Root
-from . import blocks as piecewise
 from .affine import (
     HALF,
     ONE,
@@ -36,7 +40,7 @@ from .affine import (
     Unsupported,
     coefficient_of,
 )
-from .blocks import Linear, Source, Square
+from .blocks import Linear, Source, Square, as_boxes, box_of, squared_maximum
 from .conic import conic
 from .epigraphs import Epigraphs, exponent_of, groups_of, norm_groups, sign_of
 from .losses import (
@@ -64,6 +68,7 @@ class Terms(Epigraphs):
     others: list[Node] = field(default_factory=list)
 
     def add_affine(self, weight: Coefficient, term: Affine) -> None:
+        """Add sum(weight * term), as a constant and one linear term for each part."""
         if term.offset is not ZERO:
             scalars = term.size == 1 and term.offset.is_scalar and weight.is_scalar
             self.constant += weight * term.offset if scalars else weight.dot(term.offset, term.size)
@@ -72,12 +77,12 @@ class Terms(Epigraphs):
     def add_maximum(self, weight: Coefficient, found: list[Affine], source: Source) -> None:
         """Add sum(weight * max(found)), as box losses where the pieces allow that."""
         try:
-            hinges, remainder = piecewise.maximum(found)
+            hinges, remainder = as_boxes(found)
         except Unsupported:
             self.add_block(Maximum(weight, found[0].size), source, *found)
             return
         for block in hinges:
-            self.add_block(piecewise.box_of(block).weighted(weight), source, block.argument)
+            self.add_block(box_of(block).weighted(weight), source, block.argument)
         self.add_affine(weight, remainder)
 
     def add(self, weight: Coefficient, term: cp.Expression) -> None:
@@ -87,7 +92,7 @@ class Terms(Epigraphs):
         if term.is_affine():
             self.add_affine(weight, self.reader.affine(term))
             return
-        inner = summands(weight, term)
+        inner = _summands(weight, term)
         if inner is not None:
             for each in inner:
                 self.add(*each)
@@ -106,7 +111,7 @@ class Terms(Epigraphs):
         elif kind is QuadForm:
             self.squares += quadratic_form(weight, term, self.reader)
         elif kind in (MulExpression, multiply):
-            self.squares += bilinear(weight, term, self.reader)
+            self.squares += _bilinear(weight, term, self.reader)
         elif sign_of(weight) > 0:
             self._add_convex(weight, term)
         elif kind in CONCAVE:
@@ -116,6 +121,7 @@ class Terms(Epigraphs):
             self.add_maximum(-weight, self.pieces(term, -1), term)
 
     def _add_convex(self, weight: Coefficient, term: cp.Expression) -> None:
+        """Recognise a convex atom with a non-negative weight."""
         kind, inner, p = type(term), term.args[0], exponent_of(term)
         if kind in INCREASING:
             argument = self.above(self.pieces(inner), inner)
@@ -151,7 +157,7 @@ class Terms(Epigraphs):
         elif not (base.size == 1 and exponent_of(base) and self._add_norm(weight, base, 2)):
             found = self.magnitude(base)
             try:
-                self.blocks.append(piecewise.squared(found, weight, term))
+                self.blocks.append(squared_maximum(found, weight, term))
             except Unsupported:
                 self.squares.append(Square(weight, self.above(found, base), source=term))
 
@@ -172,8 +178,8 @@ class Terms(Epigraphs):
 
     def _add_huber(self, weight: Coefficient, term: cp.Expression) -> None:
         """A squared loss whose multipliers are limited to 2 M times its weight."""
-        block = piecewise.squared(self.magnitude(term.args[0]), weight, term)
-        edge, squared = TWO * weight * coefficient_of(term.M), piecewise.box_of(block)
+        block = squared_maximum(self.magnitude(term.args[0]), weight, term)
+        edge, squared = TWO * weight * coefficient_of(term.M), box_of(block)
         low = ZERO if squared.low is ZERO else -edge
         self.add_block(replace(squared, kind="huber", low=low, high=edge), term, block.argument)
 
@@ -238,13 +244,24 @@ def _stacked_norms(expression: cp.Expression) -> list[cp.Expression]:
     return found
 
 
-# A weighted sum of a linear atom's entries, as weighted sums of its arguments' entries.
+# --- Sums ---
 
 Summand = tuple[Coefficient, cp.Expression]
 
 
-def summands(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
-    """None if the term is not linear in its arguments."""
+def split_sum(
+    weight: Coefficient, term: cp.Expression, is_whole: Callable[[cp.Expression], bool]
+) -> Iterator[Summand]:
+    """The summands of sum(weight * term), down to those that are whole or that are no sums."""
+    inner = None if is_whole(term) else _summands(weight, term)
+    if inner is None:
+        yield weight, term
+    for each in inner or ():
+        yield from split_sum(*each, is_whole)
+
+
+def _summands(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
+    """sum(weight * term) as such sums over the term's arguments. None if it is curved."""
     kind, args = type(term), term.args
     scaled = constant_factor(term)
     if scaled:
@@ -260,26 +277,16 @@ def summands(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
     elif kind not in (AddExpression, Promote) or any(a.size not in (1, term.size) for a in args):
         return _by_adjoint(weight, term)
     if kind is AddExpression and term.size == 1:
-        args = rejoined(args)
+        args = _rejoined(args)
     return [(weight if a.size == term.size else weight.dot(ONE, term.size), a) for a in args]
 
 
-def split_sum(
-    weight: Coefficient, term: cp.Expression, is_whole: Callable[[cp.Expression], bool]
-) -> Iterator[Summand]:
-    """`summands` again and again, down to the terms that are whole or that are no sums."""
-    inner = None if is_whole(term) else summands(weight, term)
-    if inner is None:
-        yield weight, term
-    for each in inner or ():
-        yield from split_sum(*each, is_whole)
-
-
 def _is_elementwise(atom: cp.Expression) -> bool:
+    """Whether entry i of the atom depends only on entry i of its arguments, and on scalars."""
     return isinstance(atom, Elementwise) and all(a.shape in ((), atom.shape) for a in atom.args)
 
 
-def rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
+def _rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
     """Python's `sum(x)` adds x[0], x[1] and so on: make that one sum again."""
     entries: dict[int, list[cp.Expression]] = defaultdict(list)
     for each in addends:
@@ -295,6 +302,7 @@ def rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
 
 
 def _by_adjoint(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
+    """For any linear atom A: weight'A(x) is (A'weight)'x."""
     stand_ins: dict[Unknown, cp.Expression] = {}
 
     def stand_in(arg: cp.Expression, _: Coefficient) -> Affine:
@@ -322,7 +330,7 @@ def _by_adjoint(weight: Coefficient, term: cp.Expression) -> list[Summand] | Non
     return pulled
 
 
-# Quadratic terms as squares.
+# --- Quadratic terms as squares ---
 
 
 def squared_base(term: cp.Expression) -> cp.Expression | None:
@@ -408,7 +416,7 @@ def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> 
     ]
 
 
-def bilinear(weight: Coefficient, term: cp.Expression, reader: Reader) -> list[Square]:
+def _bilinear(weight: Coefficient, term: cp.Expression, reader: Reader) -> list[Square]:
     """f'g, or f * g elementwise, as (|f + g|^2 - |f - g|^2) / 4."""
     left, right = term.args
     if left.size != right.size or (type(term) is MulExpression and term.size != 1):

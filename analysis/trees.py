@@ -1,4 +1,4 @@
-"""Functions on cvxpy trees as such: to ask about a node, and to list, pair and rewrite nodes.
+"""Ask about the nodes of a cvxpy tree, list, pair and rewrite them, and name them in messages.
 
 They know nothing of views or losses. A node may occur in several places, so nodes are told apart by
 their `id`.
@@ -17,6 +17,9 @@ Node: TypeAlias = cp.Expression | cp.Constraint
 # What a node is to become, or None if only its arguments are to be rewritten.
 Replacement: TypeAlias = Callable[[Node], Node | None]
 NOTHING = cp.Constant(0.0)  # the value of an indicator whose constraints are met
+
+
+# --- One node ---
 
 
 def kind_of(node: Node) -> str:
@@ -54,6 +57,9 @@ def with_constraints(node: cp.Expression) -> tuple[cp.Expression, list[cp.Constr
     if type(node) is PartialProblem:
         return node.args[0].objective.expr, node.args[0].constraints
     return None
+
+
+# --- Whole trees ---
 
 
 def roots(problem: cp.Problem) -> list[Node]:
@@ -125,7 +131,7 @@ def rewritten_problem(problem: cp.Problem, replacement: Replacement) -> cp.Probl
     return cp.Problem(type(problem.objective)(objective), constraints)
 
 
-# Name a part of a cvxpy tree in a message, spelt much as it was typed.
+# --- Messages ---
 
 # The operator of each kind of node, and how tightly it binds.
 OPERATORS = {
@@ -140,6 +146,7 @@ FUNCTIONS = {"Pnorm": "norm", "HuberAtom": "huber", "QuadForm": "quad_form"}
 
 
 def describe(culprit: Node) -> str:
+    """A phrase such as "the term pos(1 - y * f)", spelt much as it was typed."""
     if isinstance(culprit, cp.Variable):
         return f"the variable {culprit.name()}"
     return f"the {'constraint' if isinstance(culprit, cp.Constraint) else 'term'} {_text(culprit)}"
@@ -191,11 +198,8 @@ def _key(key: object) -> str:
     return str(key) if isinstance(key, int | np.integer) else "..."
 
 
-# Find a column that was broadcast against a vector, which turns n terms into n x n.
-
-
 def broadcast_warning(problem: cp.Problem) -> str | None:
-    """A message about the first such node, if there is one."""
+    """A warning if a column was broadcast against a vector, which turns n terms into n x n."""
     for node in nodes(roots(problem), _inside):
         if len(node.args) < 2 or len(node.shape) != 2 or not 1 < node.shape[0] == node.shape[1]:
             continue
@@ -215,5 +219,6 @@ def broadcast_warning(problem: cp.Problem) -> str | None:
 
 
 def _inside(node: Node) -> list[Node]:
+    """The children of a node, with the constraints that a term holds."""
     found = with_constraints(node)
     return [found[0], *found[1]] if found else node.args
