@@ -290,10 +290,6 @@ class Reduction:
                 totals[k] += a[span] @ matrix
         return totals
 
-    def by_block(self, a: np.ndarray) -> Multipliers:
-        bands = iter(self.bands)
-        return [[a[next(bands).span] for _ in block.arguments] for block in self.structure.blocks]
-
     def recover(self, z: Sequence[np.ndarray], nu: np.ndarray) -> Values:
         """`nu` multiplies E'a - e in the Lagrangian of the maximum."""
         free = self.to_null @ (nu - sum(share @ z[k] for k, share in self.removed.items()))

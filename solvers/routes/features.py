@@ -39,12 +39,13 @@ class FeaturesRoute:
 
     def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
         reduction = problem.reduction
+        stack = Stack(reduction.structure.blocks)
         groups = spans_of(len(group.h) for group in reduction.groups)
         for a, nu, z in _answers(reduction, groups, problem):
             values, reference = reduction.recover([-each for each in reduction.pull(a)], nu), None
             if z is not None:
                 values, reference = reduction.recover([z[group] for group in groups], nu), values
-            yield from problem.attempts("fast", values, reduction.by_block(a), reference)
+            yield from problem.attempts("fast", values, stack.by_block(a), reference)
 
 
 def _answers(reduction: Reduction, groups: list[slice], problem: ConvexProblem) -> Iterator[Answer]:

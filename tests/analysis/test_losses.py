@@ -11,11 +11,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from twinview.analysis import conic as cones
-from twinview.analysis import losses as box
-from twinview.analysis import losses as maximum
-from twinview.analysis import losses as norms
-from twinview.analysis import losses as smooth
+from twinview.analysis import conic, losses
 from twinview.analysis.affine import INFINITY, ZERO, Coefficient
 from twinview.analysis.losses import Algebra, Loss
 
@@ -27,7 +23,7 @@ w, two = Coefficient(W), Coefficient(2.0)
 
 
 def boxed(*fields):
-    return box.Box("box", N, *fields)
+    return losses.Box("box", N, *fields)
 
 
 def lengths(t, p):
@@ -36,7 +32,7 @@ def lengths(t, p):
 
 def product(**sizes):
     empty = {"zero": 0, "nonneg": 0, "soc": [], "psd": [], "exp": 0, "p3d": [], "pnd": []}
-    return cones.Cones(SimpleNamespace(**empty | sizes))
+    return conic.Cones(SimpleNamespace(**empty | sizes))
 
 
 def unpacked(s):
@@ -55,33 +51,34 @@ LOSSES = {
     "huber": (boxed(-two, two, Coefficient(0.5)), lambda t: cp.sum(cp.huber(t))),
     "inequality": (boxed(ZERO, INFINITY), lambda t: [t <= 0]),
     "equality": (boxed(-INFINITY, INFINITY), lambda t: [t == 0]),
-    "logistic": (smooth.Logistic(Coefficient(SOME_ZERO), N), lambda t: SOME_ZERO @ cp.logistic(t)),
-    "exponential": (smooth.Exponential(w, N), lambda t: W @ cp.exp(t)),
-    "entropy": (smooth.Entropy(w, N), lambda t: -W @ cp.entr(t)),
-    "logarithm": (smooth.Logarithm(w, N), lambda t: -W @ cp.log(t)),
+    "logistic": (losses.Logistic(Coefficient(SOME_ZERO), N), lambda t: SOME_ZERO @ cp.logistic(t)),
+    "exponential": (losses.Exponential(w, N), lambda t: W @ cp.exp(t)),
+    "entropy": (losses.Entropy(w, N), lambda t: -W @ cp.entr(t)),
+    "logarithm": (losses.Logarithm(w, N), lambda t: -W @ cp.log(t)),
     "log-sum-exp": (
-        smooth.LogSumExp(Coefficient(W[:2]), 2, GROUPS),
+        losses.LogSumExp(Coefficient(W[:2]), 2, GROUPS),
         lambda t: W[:2] @ cp.log_sum_exp(t[GROUPS], axis=1),
     ),
     "maximum": (
-        maximum.Maximum(Coefficient(W[:2]), 2),
+        losses.Maximum(Coefficient(W[:2]), 2),
         lambda t: W[:2] @ cp.maximum(t[:2], t[2:4], t[4:]),
     ),
     "maximum with a zero weight": (
-        maximum.Maximum(Coefficient(SOME_ZERO[:2]), 2),
+        losses.Maximum(Coefficient(SOME_ZERO[:2]), 2),
         lambda t: SOME_ZERO[:2] @ cp.maximum(t[:2], t[2:4], t[4:]),
     ),
-    "norm": (norms.Norm(two, Fraction(3)), lambda t: 2 * cp.norm(t, 3)),
+    "norm": (losses.Norm(two, Fraction(3)), lambda t: 2 * cp.norm(t, 3)),
     "group norms": (
-        norms.Norm(Coefficient(W[:2]), 2, groups=GROUPS),
+        losses.Norm(Coefficient(W[:2]), 2, groups=GROUPS),
         lambda t: W[:2] @ lengths(t, 2),
     ),
-    "mixed norm": (norms.Norm(two, 2, np.inf, 1, GROUPS), lambda t: 2 * cp.max(lengths(t, 2))),
+    "mixed norm": (losses.Norm(two, 2, np.inf, 1, GROUPS), lambda t: 2 * cp.max(lengths(t, 2))),
     "squared mixed norm": (
-        norms.Norm(two, 2, Fraction(3, 2), 2, GROUPS),
+        losses.Norm(two, 2, Fraction(3, 2), 2, GROUPS),
         lambda t: 2 * cp.norm(lengths(t, 2), 1.5) ** 2,
     ),
-    "norm bound": (norms.NormBound(Fraction(3)), lambda t: [cp.norm(t[:5], 3) + t[5] <= 0]),
+    "perspective": (losses.Perspective(two), lambda t: 2 * cp.quad_over_lin(t[:5], t[5])),
+    "norm bound": (losses.NormBound(Fraction(3)), lambda t: [cp.norm(t[:5], 3) + t[5] <= 0]),
     "linear cones": (product(zero=2, nonneg=4), lambda t: [t[:2] == 0, t[2:] <= 0]),
     "second-order cones": (
         product(soc=[3, 3]),
@@ -101,13 +98,14 @@ LOSSES = {
 
 
 def arguments(loss, vector):
-    if isinstance(loss, maximum.Maximum):
+    if isinstance(loss, losses.Maximum):
         return np.split(vector, 3)
-    return [vector[:5], vector[5:]] if isinstance(loss, norms.NormBound) else [vector]
+    has_two = isinstance(loss, losses.NormBound | losses.Perspective)
+    return [vector[:5], vector[5:]] if has_two else [vector]
 
 
 def test_every_kind_of_loss_is_listed():
-    modules = (box, cones, maximum, norms, smooth)
+    modules = (conic, losses)
     kinds = {x for m in modules for x in vars(m).values() if isinstance(x, type)}
     concrete = {x for x in kinds if issubclass(x, Loss) and not x.__subclasses__()}
     assert concrete == {type(loss) for loss, _ in LOSSES.values()}
@@ -135,7 +133,7 @@ def test_a_projection_is_in_the_domain_and_satisfies_fenchel_young(name):
     assert finite == 12 or (name == "logarithm" and finite >= 8)  # its domain a < 0 is open
 
 
-WITH_GRADIENT = [k for k, (g, _) in LOSSES.items() if isinstance(g, box.Box) or g.is_smooth]
+WITH_GRADIENT = [k for k, (g, _) in LOSSES.items() if isinstance(g, losses.Box) or g.is_smooth]
 
 
 @pytest.mark.parametrize("name", WITH_GRADIENT)
@@ -150,10 +148,10 @@ def test_fenchel_young_is_an_equality_at_the_gradient(name):
 
 STATED = {name: loss for name, (loss, _) in LOSSES.items()} | {
     f"{kind.kind} with {label}": kind(Coefficient(weights), N)
-    for kind in (smooth.Logistic, smooth.Exponential, smooth.Entropy, smooth.Logarithm)
+    for kind in (losses.Logistic, losses.Exponential, losses.Entropy, losses.Logarithm)
     for label, weights in (("some zero weights", SOME_ZERO), ("only zero weights", 0 * W))
 }
-STATED["log-sum-exp with a zero weight"] = smooth.LogSumExp(Coefficient(SOME_ZERO[:2]), 2, GROUPS)
+STATED["log-sum-exp with a zero weight"] = losses.LogSumExp(Coefficient(SOME_ZERO[:2]), 2, GROUPS)
 STATED["square with a zero weight"] = boxed(-INFINITY, INFINITY, Coefficient(SOME_ZERO).inverse())
 
 
