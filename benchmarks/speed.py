@@ -1,4 +1,4 @@
-"""MvLapTSVM against plain cvxpy, and a `Search` of the SVM against `GridSearchCV(SVC())`."""
+"""MvLapTSVM against plain cvxpy, `Search` against `GridSearchCV(SVC())`, and many small fits."""
 
 import runpy
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ import numpy as np
 from baseline import fit_as_printed
 from common import compile_routes, digits, fit_seconds, gaussians, seconds, table
 from sklearn.base import clone
+from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
@@ -71,8 +72,34 @@ def grid_search_row(name: str) -> list[Any]:
     return [name, our_time, their_time, our_time / their_time, ours.best_score_, theirs.best_score_]
 
 
+def small_subproblems() -> Iterator[list[Any]]:
+    """Fits whose time goes mostly on other things than the QP, in milliseconds for each."""
+    X, y = make_classification(500, 20, n_informative=8, flip_y=0.05, random_state=0)
+    grid = {"formulation__C": list(2.0 ** np.arange(-3, 7)), "gamma": list(2.0 ** np.arange(-9, 1))}
+    search = Search(Classifier(SVM(), kernel="rbf"), grid, n_iter=None, cv=5, refit=False)
+    taken = seconds(lambda: search.fit(scale(X), y))
+    if not search.cv_results_["gap"].max() <= 1e-6:
+        raise RuntimeError("A candidate was not certified.")
+    yield ["`Search` of the RBF `SVM`, 10 x 10 candidates x 5 folds, 500 rows", 1e3 * taken / 500]
+
+    rng = np.random.default_rng(0)
+    shares = rng.uniform(0.5, 1.5, 40)
+    labels = {
+        "equal classes, in order": np.repeat(np.arange(40), 50),
+        "unequal classes, shuffled": rng.choice(40, 2000, p=shares / shares.sum()),
+    }
+    for name, y in labels.items():
+        X = 0.7 * rng.normal(size=(40, 20))[y] + rng.normal(size=(2000, 20))
+        taken = fit_seconds(Classifier(SVM(), kernel="rbf"), X, y)
+        yield [f"RBF `SVM`, 2,000 rows in 40 {name}", 1e3 * taken / 780]
+
+    taken = search_seconds(MvLapTSVM(), *digits())
+    yield ["`Search` of MvLapTSVM, 100 candidates x 4 folds, 320 rows", 1e3 * taken]
+
+
 if __name__ == "__main__":
     compile_routes()
     table(["Case", "twinview, s", "Multiplied out, s", "Ratio", "As printed, s", "Ratio"], rows())
     header = ["Data", "`Search`, s", "`GridSearchCV`, s", "Ratio", "Our accuracy", "Its accuracy"]
     table(header, map(grid_search_row, SEARCHED_SETS))
+    table(["Case", "Per fit or pair, ms"], small_subproblems())

@@ -1,4 +1,4 @@
-"""Hyper-parameters: how they are declared, checked and given to one subproblem."""
+"""What a model is written as: its hyper-parameters, the base class, and the families."""
 
 import copy
 import dataclasses
@@ -16,6 +16,8 @@ from ..errors import suggesting
 from .matrices import Partition
 from .rules import FittedPlane
 from .subproblems import Joint, Margin, OneClass, Regression, Subproblem, TwinPlane
+
+# Hyper-parameters: how they are declared, checked and given to one subproblem.
 
 # A number, or one per view or plane. When a dual is printed it may be a named cvxpy parameter.
 Weight = Any
@@ -55,6 +57,7 @@ def weight(default: Any, grid: Iterable[float] = PAPER_GRID, per: str | None = N
 
 
 def fields(formulation: object) -> Iterable[dataclasses.Field]:
+    """The hyper-parameters of a formulation."""
     return dataclasses.fields(formulation)  # type: ignore[arg-type]
 
 
@@ -210,6 +213,7 @@ class Formulation(BaseEstimator):
         return False
 
     def defines(self, hook: str) -> bool:
+        """Whether a subclass overrides this optional method."""
         return getattr(type(self), hook) is not getattr(Formulation, hook)
 
     def subproblems(self, partition: Partition) -> list[Subproblem]:
@@ -282,6 +286,7 @@ class Formulation(BaseEstimator):
 
 
 def build_primal(resolved: Formulation, subproblem: Subproblem) -> cp.Problem:
+    """Call `primal`, record what it uses, and add advice to the errors that it raises."""
     with subproblem.usage.watch():
         try:
             problem = resolved.primal(subproblem)

@@ -1,4 +1,8 @@
-"""The one fit path: solve every subproblem, and say what should not be trusted."""
+"""The one fit path: solve every subproblem, calibrate, and say what should not be trusted.
+
+`fit` makes a `Plan`, and `_solve` takes each of its class groups from the primal to certified
+planes and recorded rules.
+"""
 
 import sys
 import threading
@@ -92,6 +96,7 @@ def _diagnosed(fit: Fit, plan: Plan) -> Fit:
 
 
 def _calibrated(fit: Fit, plan: Plan) -> Fit:
+    """With sigmoids that are fitted on the held-out rows of further fits."""
     data, options, row_weights = plan.data, plan.options, plan.weights
     scores, codes, weights, notes = [], [], [], list(fit.notes)
     folds = calibration_folds(data.labels, row_weights, plan.train, options.random_state)
@@ -110,6 +115,7 @@ def _calibrated(fit: Fit, plan: Plan) -> Fit:
 
 
 def _fit(plan: Plan, trial: bool) -> Fit | Need:
+    """Solve every class group, unless one needs more rows than the plan has."""
     options, count, outcomes = plan.options, len(plan.class_groups), []
     with closing(Progress(count, False if trial else options.progress)) as progress:
         settings = Settings(
@@ -137,6 +143,7 @@ def _fit(plan: Plan, trial: bool) -> Fit | Need:
 
 
 def _uncertified(certificate: Certificate, plan: Plan) -> str:
+    """The warning for a fit whose certificate is not ok."""
     name, options = type(plan.formulation).__name__, plan.options
     if not certificate.converged:
         return (
@@ -159,6 +166,8 @@ def _uncertified(certificate: Certificate, plan: Plan) -> str:
 
 
 class Outcome(NamedTuple):
+    """What the solving of one class group gives."""
+
     group: PlaneGroup
     certificates: list[Certificate]
     notes: list[str]
@@ -190,6 +199,7 @@ def _solve_packed(
 
 
 def _solve(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome | Need:
+    """Solve and certify each subproblem of the group, and record the rules of its planes."""
     formulation, data, rows = plan.formulation, plan.data, plan.design.rows
     classes = data.labels.classes.tolist()
     labels = [None if c is None else classes[c] for c in group] if classes else [None, None]
@@ -229,10 +239,9 @@ FOLDS = 5
 
 
 def calibration_folds(
-    labels: Labels, weights: np.ndarray, train: np.ndarray | None, random_state: Any
+    labels: Labels, weights: np.ndarray, train: np.ndarray, random_state: Any
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A mask of the rows to fit, with every unlabelled one, and the positions of those held out."""
-    train = np.ones(len(weights), dtype=bool) if train is None else train
     rows = np.flatnonzero(train & labels.known & (weights > 0))
     counts = np.bincount(labels.codes[rows], minlength=len(labels.classes))
     if counts.min() < 2:

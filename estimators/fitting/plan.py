@@ -1,4 +1,9 @@
-"""The subproblems of a fit, built on the rows that its primal turns out to need."""
+"""The subproblems of a fit, on the features and graphs of the rows that its primal needs.
+
+A `Plan` starts with features on the labelled rows alone. If a primal turns out to use the
+unlabelled rows or the graph, `each_primal` gives a `Need` in its place, and `with_enough_rows`
+starts again with them. So an SVM neither pays for unlabelled rows nor depends on them.
+"""
 
 from __future__ import annotations
 
@@ -110,6 +115,7 @@ class Plan:
         return extended(self.design, self.options, self.data, rows, self.cache)
 
     def partition(self, group: ClassGroup) -> Partition:
+        """The roles of the rows in the problems of this group of classes."""
         data, rows = self.data, slice(None) if self.scope == Scope.GRAPH else self.train
         codes, labelled = data.labels.codes[rows], self.labelled[rows]
         places = np.full(data.n_rows, -1)

@@ -1,4 +1,7 @@
-"""Fitted planes and their rules: all that is needed to predict, and nothing of the formulation."""
+"""Fitted planes and their rules: how they predict, and how they are read from a solution.
+
+A `Predictor` holds all that is needed to predict, and nothing of the formulation.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -1,4 +1,15 @@
-"""What related fits on one training set share."""
+"""What related subproblems share: a cache of their geometry, and the trees of their primals.
+
+A primal that reads no values is a function of its weights and its shapes alone. Its tree then
+serves every kernel, graph, fold, plane and pair of classes that has those weights and shapes,
+because the tree's constants read whichever partition they are bound to. `primal_on` takes such a
+tree or builds one, and `share` gives it back. Nothing is shared beyond one fit or one search.
+
+The analysis of a tree holds numbers that come from y, the rows' weights and the row data. It is
+used again only where those vectors are equal, and is otherwise repeated on the shared tree.
+"""
+
+from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable
@@ -17,7 +28,7 @@ from ...language.matrices import Partition, RowValues, Scope
 from ...language.subproblems import Subproblem
 
 T = TypeVar("T")
-MOST_TREES = 100
+MOST_TREES = 100  # that are kept for later subproblems
 
 
 class Cache:
@@ -27,12 +38,13 @@ class Cache:
     the first to try. The `trees` do not depend on the data, so several caches may have the same.
     """
 
-    def __init__(self, reuse: bool = False, trees: "SharedTrees | None" = None) -> None:
+    def __init__(self, reuse: bool = False, trees: SharedTrees | None = None) -> None:
         self.reuse, self.trees = reuse, trees or SharedTrees()
         self.scope = Scope.LABELLED
         self._kept: dict[Hashable, tuple[object, Any]] = {}
 
     def get(self, slot: Hashable, key: object, make: Callable[[], T]) -> T:
+        """The value in this slot, which is made anew if it was made for another key."""
         if slot not in self._kept or self._kept[slot][0] != key:
             self._kept.pop(slot, None)
             self._kept[slot] = key, make()
@@ -40,22 +52,22 @@ class Cache:
 
 
 class SharedTrees:
-    """The primals of one fit or one search that may serve other rows; see `primals.py`.
+    """The primals of one fit or one search that may serve other rows.
 
     A primal is taken out while it is in use, so that threads cannot bind it to two partitions.
     """
 
     def __init__(self) -> None:
-        self._kept: dict[Hashable, Any] = {}
+        self._kept: dict[Hashable, Template] = {}
         self._lock = threading.Lock()
 
-    def take(self, key: Hashable) -> Any:
+    def take(self, key: Hashable) -> Template | None:
         with self._lock:
             return self._kept.pop(key, None)
 
-    def put(self, key: Hashable, primal: object) -> None:
+    def put(self, key: Hashable, template: Template) -> None:
         with self._lock:
-            self._kept[key] = primal
+            self._kept[key] = template
             if len(self._kept) > MOST_TREES:
                 del self._kept[next(iter(self._kept))]  # the one that has been idle longest
 
@@ -88,14 +100,7 @@ def key_of(value: object) -> Hashable:
     return _Identity(value)
 
 
-# Build and analyse the primal of a subproblem, or take one that was built for other rows.
-#
-# A primal that reads no values is a function of its weights and its shapes alone. Its tree then
-# serves every kernel, graph, fold, plane and pair of classes that has those weights and shapes,
-# because the tree's constants read whichever partition they are bound to.
-#
-# The analysis of a tree holds numbers that come from y, the rows' weights and the row data. It is
-# used again only where those vectors are equal, and is otherwise repeated on the shared tree.
+# One tree for many subproblems.
 
 SHARED_UP_TO = 2000  # labelled rows, above which building a tree is a small part of a fit
 MOST_ANALYSES = 10  # of one tree: one for each fold of a search
@@ -158,11 +163,12 @@ def primal_on(bound: Formulation, partition: Partition, trees: SharedTrees) -> P
     """The primal on these rows, or else the wider scope that it turns out to need."""
     key = _key(bound, partition)
     template = trees.take(key)
-    is_shared = template is not None and template.subproblem.usage.bind(partition)
-    subproblem = template.subproblem if is_shared else bound.subproblem(partition)
+    if template is not None and not template.subproblem.usage.bind(partition):
+        template = None  # a constant has another shape or sign on these rows
+    subproblem = bound.subproblem(partition) if template is None else template.subproblem
     usage = subproblem.usage
     try:
-        if not is_shared:
+        if template is None:
             problem = build_primal(bound, subproblem)
             if usage.exceeds_scope:
                 return usage.scope
