@@ -106,19 +106,12 @@ SHARED_UP_TO = 2000  # labelled rows, above which building a tree is a small par
 MOST_ANALYSES = 10  # of one tree: one for each fold of a search
 
 
-class Analysis(NamedTuple):
-    """`needs` is what `Usage` had recorded by the end of it."""
-
-    tree: Tree
-    structure: Structure
-    needs: dict[str, Scope]
-
-
 @dataclass(eq=False)
 class Template:
     """A primal as it was built. `key` is None if it cannot serve other rows.
 
-    `needs` is what `primal` itself used. The `analyses` are kept by the values of the vectors.
+    `needs` is what `primal` itself used. The `analyses` are kept by the values of the vectors,
+    each with what had been used by the end of it.
     """
 
     key: Hashable | None
@@ -126,9 +119,9 @@ class Template:
     problem: cp.Problem
     needs: dict[str, Scope]
     warning: str | None
-    analyses: dict[bytes, Analysis] = field(default_factory=dict)
+    analyses: dict[bytes, tuple[Tree, Structure, dict[str, Scope]]] = field(default_factory=dict)
 
-    def analysed(self) -> Analysis:
+    def analysed(self) -> tuple[Tree, Structure]:
         """On the partition that the subproblem is bound to."""
         usage = self.subproblem.usage
         vectors = [each.numbers for each in usage.constants if isinstance(each, RowValues)]
@@ -137,16 +130,16 @@ class Template:
         if found is None:
             usage.needs = dict(self.needs)
             tree = Tree(self.subproblem, self.problem)
-            found = Analysis(tree, tree.analysed(), usage.needs)
+            found = tree, tree.analysed(), usage.needs
             if usage.has_read_matrices:
                 self.key = None
             if len(self.analyses) < MOST_ANALYSES:
                 self.analyses[values] = found
-        usage.needs = found.needs
+        tree, structure, usage.needs = found
         for variable, view, _ in self.subproblem.vectors:
-            w = found.tree.reader.unknowns_of(variable)[0]
+            w = tree.reader.unknowns_of(variable)[0]
             w.space = usage.partition.geometry.spaces[view]
-        return found
+        return tree, structure
 
 
 class Primal(NamedTuple):
@@ -174,7 +167,7 @@ def primal_on(bound: Formulation, partition: Partition, trees: SharedTrees) -> P
                 return usage.scope
             key = None if usage.has_read_vectors or usage.has_read_matrices else key
             template = Template(key, subproblem, problem, usage.needs, broadcast_warning(problem))
-        tree, structure, _ = template.analysed()
+        tree, structure = template.analysed()
     except Exception:
         if not usage.exceeds_scope:
             raise

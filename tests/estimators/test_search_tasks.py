@@ -7,6 +7,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 
 import twinview as tv
 from twinview.estimators.tuning.candidates import default_grid
+from twinview.language.formulation import grids
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(40, 2))
@@ -51,7 +52,7 @@ class SquaredTube(tv.RegressionFormulation):
 )
 def test_each_range_has_the_unit_of_its_weight(formulation, powers):
     grid = default_grid(tv.Regressor(formulation), X, 1000 * Y + 5000)
-    declared = tv.language.parameters.grids(formulation)
+    declared = grids(formulation)
     for name, power in powers.items():
         expected = 1000**power * np.array(declared[name])
         assert grid[f"formulation__{name}"] == pytest.approx(expected)

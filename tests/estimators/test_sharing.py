@@ -11,11 +11,12 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from random_models import draw
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold
 
-from twinview import SVM, TSVM, Classifier, MarginFormulation, MvLapTSVM, Search
+from twinview import SVM, TSVM, Classifier, MarginFormulation, MvLapSVM, MvLapTSVM, Search
 from twinview.estimators.fitting import plan, sharing
 
 X, Y = make_blobs(72, 4, centers=4, cluster_std=4, random_state=0)
@@ -171,6 +172,36 @@ def test_every_call_of_a_primal_reads_real_numbers(kernel, monkeypatch):
     np.testing.assert_allclose([first_K, K], [expected] * 2, atol=1e-6)
     np.testing.assert_allclose(first_R.T @ first_R, R.T @ R, atol=1e-9)
     assert first_U.any(axis=1).all() and np.trace(first_form) > 0
+
+
+def test_a_state_that_brings_in_the_unlabelled_rows_widens_the_fit():
+    class Later(MarginFormulation):
+        start: float = 0.0
+
+        def primal(self, data):
+            problem, (view,), (w,) = SVM().primal(data), data.views, data.w
+            pull = data.state("on", self.start) * cp.sum_squares(view.U @ w)
+            return cp.Problem(cp.Minimize(problem.objective.expr + pull))
+
+        def update_state(self, data):
+            return {"on": 1.0}
+
+    y = np.where(np.arange(len(Y)) < 30, Y % 2, np.nan)
+    late, early = (Classifier(Later(start), kernel="rbf").fit(X, y) for start in (0.0, 1.0))
+    assert late.certificate_.primal == pytest.approx(early.certificate_.primal, rel=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_written_dual_may_read_the_rows_that_the_fit_left_out(kernel):
+    y, formulation = (
+        np.where(np.arange(len(Y)) < 30, Y % 2, np.nan),
+        MvLapSVM(manifold=0, consensus=0),
+    )
+    model = Classifier(formulation, kernel=kernel, views=[[0, 1], [2, 3]], solver="cvxpy")
+    assert model.fit(X, y).certificate_.route == "written dual"
+    assert model.certificate_.primal == pytest.approx(
+        clone(model).fit(X[:30], y[:30]).certificate_.primal, rel=1e-5
+    )
 
 
 if __name__ == "__main__":  # python tests/estimators/test_sharing.py FIRST_SEED LAST_SEED TASK
