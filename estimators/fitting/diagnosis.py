@@ -108,8 +108,9 @@ def regression_warnings(plan: Plan, scores: Callable[[np.ndarray], np.ndarray]) 
         return []
     explained, causes = 1 - np.var(y - f) / y.var(), []
     is_untuned = np.array_equal(getattr(model, "C", 1), getattr(type(model), "C", 1))
-    has_unit = any(each.structure.blocks for each in plan.first_primals)  # squares alone have none
-    is_off = is_untuned and has_unit and not 1 / TARGET_SPREAD < y.std() < TARGET_SPREAD
+    is_off = is_untuned and not 1 / TARGET_SPREAD < y.std() < TARGET_SPREAD
+    # Squares alone have no unit. This comes last, since it may have to build the primal.
+    is_off = is_off and any(each.structure.blocks for each in plan.first_primals)
     if is_off:
         causes.append(f"The default weights suit targets with a spread near 1, not {y.std():.2g}.")
     if any(each.function == "rbf" for each in plan.design.kernels) and _needs_scaling(plan):

@@ -96,7 +96,8 @@ def key_of(value: object) -> Hashable:
     if isinstance(value, dict):
         return frozenset((name, key_of(each)) for name, each in value.items())
     if value is None or isinstance(value, str | int | float | np.generic | KernelBank):
-        return type(value), value
+        kind: type = type(value)
+        return kind, value
     return _Identity(value)
 
 
