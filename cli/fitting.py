@@ -12,7 +12,7 @@ from ..errors import unknown, warn
 from ..estimators.estimator import Estimator
 from ..estimators.export.plots import plot_history, plot_search, short_name, value_text
 from ..estimators.export.storage import save
-from ..estimators.tuning.candidates import default_candidates, default_grid
+from ..estimators.tuning.candidates import default_grid
 from ..estimators.tuning.scoring import Unit, name_and_unit
 from ..estimators.tuning.search import Search
 from .arguments import tuning_keywords
@@ -69,12 +69,7 @@ def _tuned(
 ) -> Estimator:
     """Search, print the choice, and return the model that was fitted with it."""
     search = Search(model, **tuning_keywords(options))
-    rows = data.views, data.y, data.row_data or None
-    # What the user set is not tuned.
-    tried = default_candidates(
-        model, *rows, search.n_iter, search.random_state, fixed=chosen_settings(options)
-    )
-    search.set_params(grid=[{name: [value] for name, value in each.items()} for each in tried])
+    search._fixed = chosen_settings(options)  # what the user set is not tuned
     codes = None if groups is None else pd.factorize(groups)[0]
     search.fit(data.views, data.y, codes, **row_keywords(data))
     score_name, unit = name_and_unit(search._scoring(), model._task())

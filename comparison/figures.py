@@ -1,6 +1,7 @@
 """Figures of the runs. None of them touches pyplot, so they need no display and leave no state."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from textwrap import fill
 from typing import Any
 
@@ -13,7 +14,8 @@ from matplotlib.figure import Figure
 from scipy.stats import gmean
 
 from ..estimators.export.plots import LITERAL
-from ..estimators.tuning.scoring import Unit, title
+from ..estimators.tuning.scoring import Unit
+from .metrics import ACCURACY, Metric
 from .protocol import CALIBRATED
 from .statistics import Friedman, aggregate, cliques, mean_scores, p_text
 from .typeset import one_line
@@ -21,21 +23,21 @@ from .typeset import one_line
 _FEATURE_NOISE = "Noise on the training features (% of each standard deviation)"
 
 
-def dot_plot(runs: pd.DataFrame, score: str, unit: Unit = Unit.PERCENT) -> Figure:
+def dot_plot(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     """One panel per task: each repeat as a faint dot, under the mean and its standard deviation."""
     tasks, methods = runs["task"].unique(), runs["method"].unique()
     figure, axes = panels(len(tasks), height=1.2 + 0.34 * len(methods), sharey=True)
     for ax, task in zip(axes, tasks):
         for row, method in enumerate(methods):
-            scores = runs.loc[(runs["task"] == task) & (runs["method"] == method), score]
+            scores = runs.loc[(runs["task"] == task) & (runs["method"] == method), metric.name]
             offsets = np.linspace(-0.25, 0.25, len(scores) + 2)[1:-1]
             ax.plot(scores, row + offsets, ".", color=style(row)["color"], alpha=0.35)
             ax.errorbar(scores.mean(), row, xerr=np.nan_to_num(scores.std()), **style(row))
         ax.set_yticks(range(len(methods)), [one_line(name) for name in methods], **LITERAL)
         ax.set_ylim(len(methods) - 0.5, -0.5)
         ax.set_title(fill(one_line(task), 30), **LITERAL)
-        ax.set_xlabel(axis_label(score, unit), **LITERAL)
-        if unit is Unit.PERCENT and runs[score].max() <= 100:
+        ax.set_xlabel(axis_label(metric), **LITERAL)
+        if metric.unit is Unit.PERCENT and runs[metric.name].max() <= 100:
             _end_at_100(ax)
     return figure
 
@@ -46,7 +48,7 @@ def _end_at_100(ax: Axes) -> None:
     ax.set_xlim(low, min(high, 100 + 0.03 * (100 - low)))
 
 
-def learning_curves(runs: pd.DataFrame, scores: Sequence[str], x: str, xlabel: str) -> Figure:
+def learning_curves(runs: pd.DataFrame, metrics: Sequence[Metric], x: str, xlabel: str) -> Figure:
     """A panel for each task and score, with one line per method against the column `x`."""
     # Calibrated runs get panels of their own, in the same colours.
     marked = runs["method"].str.endswith(CALIBRATED)
@@ -54,13 +56,14 @@ def learning_curves(runs: pd.DataFrame, scores: Sequence[str], x: str, xlabel: s
         task=runs["task"].mask(marked, runs["task"] + CALIBRATED),
         method=runs["method"].str.removesuffix(CALIBRATED),
     )
-    views = [(task, score) for task in runs["task"].unique() for score in scores]
+    views = list(product(runs["task"].unique(), metrics))
     methods = runs["method"].unique()
     figure, axes = panels(len(views), height=3.3, columns=2, width=4.4)
-    for ax, (task, score) in zip(axes, views):
+    for ax, (task, metric) in zip(axes, views):
         lines: list[Any] = []
         for number, method in enumerate(methods):
-            points = runs[(runs["task"] == task) & (runs["method"] == method)].groupby(x)[score]
+            own = runs[(runs["task"] == task) & (runs["method"] == method)]
+            points = own.groupby(x)[metric.name]
             # Nudged sideways, so that error bars do not hide each other.
             position = points.mean().index * 1.015 ** (number - len(methods) / 2)
             lines.append(
@@ -70,13 +73,13 @@ def learning_curves(runs: pd.DataFrame, scores: Sequence[str], x: str, xlabel: s
         ax.set_xscale("log")
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         ax.minorticks_off()
-        ax.set(xlabel=xlabel, ylabel=axis_label(score))
+        ax.set(xlabel=xlabel, ylabel=axis_label(metric))
         ax.set_title(one_line(task), **LITERAL)
     _add_legend(figure, lines, methods, "Mean ± standard error")
     return figure
 
 
-def noise_curves(runs: pd.DataFrame, score: str, unit: Unit = Unit.PERCENT) -> Figure:
+def noise_curves(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     """One line per method: its mean over the tasks, against the noise.
 
     A bar is the standard deviation over the splits, averaged over the tasks.
@@ -86,13 +89,13 @@ def noise_curves(runs: pd.DataFrame, score: str, unit: Unit = Unit.PERCENT) -> F
     parts = list(runs.groupby("feature_noise")) if by_labels else [(0, runs)]
     methods = runs["method"].unique()
     # Each task's errors have their own unit, which a geometric mean does not depend on.
-    geometric = unit is Unit.ERROR and runs["task"].nunique() > 1
+    geometric = metric.unit is Unit.ERROR and runs["task"].nunique() > 1
     height, width = 4.2 + 0.06 * len(methods), 5.5 if len(parts) == 1 else 3.5
     figure, axes = panels(len(parts), height=height, width=width, sharey=True)
     for ax, (feature_noise, part) in zip(axes, parts):
         levels = part.groupby("label_noise" if by_labels else "feature_noise")
         ticks = 100 * np.array(list(levels.groups), dtype=float)
-        points = np.array([_mean_and_spread(each, score, geometric) for _, each in levels])
+        points = np.array([_mean_and_spread(each, metric.name, geometric) for _, each in levels])
         # Nudged sideways, so that error bars do not hide each other.
         nudges = (np.arange(len(methods)) - (len(methods) - 1) / 2) / len(methods)
         lines = [
@@ -103,7 +106,7 @@ def noise_curves(runs: pd.DataFrame, score: str, unit: Unit = Unit.PERCENT) -> F
         ]
         xlabel = "Flipped training labels (%)" if by_labels else _FEATURE_NOISE
         ax.set(xticks=ticks, xlabel=xlabel)
-        ax.set_ylabel(axis_label(score, unit), **LITERAL)
+        ax.set_ylabel(axis_label(metric), **LITERAL)
         if feature_noise or len(parts) > 1:
             ax.set_title(f"{100 * feature_noise:g}% feature noise")
     heading = "Mean ± standard deviation over the splits"
@@ -136,9 +139,9 @@ def time_curves(seconds: pd.DataFrame) -> Figure:
     return figure
 
 
-def score_map(runs: pd.DataFrame, score: str, unit: Unit = Unit.PERCENT) -> Figure:
+def score_map(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     """Tasks down and methods across. A cell is shaded by how far it is behind its task's best."""
-    means = mean_scores(runs, score).T
+    means, unit = mean_scores(runs, metric.name).T, metric.unit
     merits = unit.merits(means)
     behind, label = merits.rsub(merits.max(axis=1), axis=0).to_numpy(), "Points behind"
     if unit is Unit.ERROR:
@@ -160,7 +163,7 @@ def score_map(runs: pd.DataFrame, score: str, unit: Unit = Unit.PERCENT) -> Figu
     names = [one_line(name) for name in means.columns]
     ax.set_xticks(range(n_methods), names, rotation=40, ha="right", **LITERAL)
     ax.set_yticks(range(n_tasks), [one_line(name) for name in means.index], **LITERAL)
-    ax.set_title(axis_label(score, unit), **LITERAL)
+    ax.set_title(axis_label(metric), **LITERAL)
     return figure
 
 
@@ -185,9 +188,8 @@ def style(number: int) -> dict[str, Any]:
     return {"color": color, "marker": marker, "markersize": 5, "linewidth": 1.3}
 
 
-def axis_label(score: str, unit: Unit = Unit.PERCENT) -> str:
-    words = title(score)
-    return f"{words[:1].upper()}{words[1:]}{unit.suffix}"
+def axis_label(metric: Metric) -> str:
+    return metric.label[:1].upper() + metric.label[1:]
 
 
 def _add_legend(figure: Figure, lines: list[Any], methods: Iterable[str], heading: str) -> None:

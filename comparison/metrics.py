@@ -17,6 +17,7 @@ from ..estimators.tuning.scoring import (
     for_classes,
     name_and_unit,
     scorer,
+    title,
 )
 from ..language.formulation import TaskName
 
@@ -56,13 +57,6 @@ class Outputs:
     def to_json(self) -> dict[str, list[Any]]:
         arrays = {name: getattr(self, name) for name in _SAVED}
         return {name: values.tolist() for name, values in arrays.items() if values is not None}
-
-    @classmethod
-    def from_json(
-        cls, saved: dict[str, list[Any]], classes: np.ndarray, truth: np.ndarray
-    ) -> "Outputs":
-        arrays = {name: np.array(values) for name, values in saved.items()}
-        return cls(classes, truth, **arrays)
 
 
 class Replay(ClassifierMixin, BaseEstimator):
@@ -116,6 +110,15 @@ class Metric:
             raise ValueError(f"metrics and scoring must name scorers. {error}") from None
         own_name, unit = name_and_unit(scoring, TASKS[kind])
         return cls(own_name if name is None else name, scoring, unit)
+
+    @property
+    def title(self) -> str:
+        return title(self.name)
+
+    @property
+    def label(self) -> str:
+        """The title, with the unit."""
+        return self.title + self.unit.suffix
 
     @property
     def needs_model(self) -> bool:

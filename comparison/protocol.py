@@ -432,7 +432,8 @@ def _lines(
     for suffix, record in zip(["", CALIBRATED], records):
         outputs = None
         if record["outputs"] is not None:
-            outputs = Outputs.from_json(record["outputs"], examples.classes, examples.truth[rows])
+            arrays = {name: np.array(values) for name, values in record["outputs"].items()}
+            outputs = Outputs(examples.classes, examples.truth[rows], **arrays)
         yield {
             "task": scenario.task,
             "setting": scenario.setting,

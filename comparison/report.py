@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from ..atomic import replacing
 from ..errors import warn
-from ..estimators.tuning.scoring import Unit, title
+from ..estimators.tuning.scoring import Unit
 from .methods import Method
 from .protocol import CALIBRATION_NOTE, KEPT, Budget, plain
 from .resume import versions
@@ -84,7 +84,7 @@ def budget_notes(budget: Budget) -> list[str]:
     fewer = " (fewer if a class has fewer labels)" if budget.scoring.unit is Unit.PERCENT else ""
     tuning = (
         f"Tuning: up to {budget.n_iter} candidates per method, scored by "
-        f"{title(budget.scoring.name)} on the same {budget.cv} folds of the labelled "
+        f"{budget.scoring.title} on the same {budget.cv} folds of the labelled "
         f"training rows{fewer}."
     )
     if budget.n_iter == 0:

@@ -15,8 +15,7 @@ from sklearn.pipeline import Pipeline
 from ..errors import unknown
 from ..estimators.estimator import Estimator
 from ..estimators.fitting.options import require_choice
-from ..estimators.tuning.scoring import Scoring, Unit, title
-from . import statistics as ranking
+from ..estimators.tuning.scoring import Scoring, Unit
 from .examples import Examples
 from .figures import cd_diagram, dot_plot, noise_curves, score_map
 from .methods import Method
@@ -24,7 +23,20 @@ from .metrics import Metric, read_metrics
 from .protocol import KEPT, NOISES, Budget, check_names, choose, scored
 from .report import write_report
 from .scenarios import ScaleColumns, preprocessing_views, scale_views
-from .statistics import by_setting, cautions, mean_scores, paired_tests, usual_params
+from .statistics import (
+    Friedman,
+    by_setting,
+    can_rank,
+    cautions,
+    friedman,
+    mean_ranks,
+    mean_scores,
+    merits,
+    paired_tests,
+    usual_params,
+    wilcoxon,
+    win_tie_loss,
+)
 from .tables import (
     ALL_PAIRS_UP_TO,
     WIDEST,
@@ -60,8 +72,8 @@ class Comparison:
         self.runs = runs.drop(columns=["setting", *KEPT])
         self._runs = runs.assign(setting=_noise_names(runs))
         self._has_levels = self._runs["setting"].nunique() > 1
-        self._metrics, self._score, self._unit = list(scores), scores[0].name, scores[0].unit
-        self._notes = list(notes)
+        self._metrics, self._score = scores, scores[0]
+        self._notes = notes
         self._reference = reference or runs["method"].iloc[0]
         self._refit = refit
         self._code = "" if refit is None else refit.code()  # the lines that end the report
@@ -95,7 +107,7 @@ class Comparison:
             scores = named
         elif metric is not None:
             metrics = read_metrics(
-                metric, "classification" if self._unit is Unit.PERCENT else "regression"
+                metric, "classification" if self._score.unit is Unit.PERCENT else "regression"
             )
             check_names(metrics)
             for each in metrics:
@@ -109,17 +121,17 @@ class Comparison:
     @property
     def table(self) -> pd.DataFrame:
         """The mean test score, with methods down and tasks across."""
-        return mean_scores(self._by_level(), self._score)
+        return mean_scores(self._by_level(), self._score.name)
 
     @property
     def ranks(self) -> pd.Series:
         """Each method's mean rank across the tasks; 1 is best."""
-        return ranking.mean_ranks(self._merits())
+        return mean_ranks(self._merits())
 
     @property
     def tests(self) -> pd.DataFrame:
         """For each task and pair of methods: the mean difference, t, p, and p after Holm."""
-        return paired_tests(self._by_level(), self._metrics[0])
+        return paired_tests(self._by_level(), self._score)
 
     @property
     def params(self) -> pd.DataFrame:
@@ -143,38 +155,35 @@ class Comparison:
             parts.append(pd.DataFrame(part))
         return pd.concat(parts, ignore_index=True)
 
-    def friedman(self) -> ranking.Friedman:
+    def friedman(self) -> Friedman:
         """The Friedman and Iman-Davenport tests across tasks, and Nemenyi's critical difference."""
-        return ranking.friedman(self._merits())
+        return friedman(self._merits())
 
     def wilcoxon(self, method: str | None = None) -> pd.DataFrame:
         """Signed-rank tests across tasks: of every pair, or of `method` against each other.
 
         For an error, `difference` is 100 log(the other's / the method's): a lead is positive.
         """
-        return ranking.wilcoxon(self._merits(), method)
+        return wilcoxon(self._merits(), method)
 
     def win_tie_loss(self, method: str) -> pd.DataFrame:
         """On how many tasks `method` beats, ties with and loses to each other method."""
-        return ranking.win_tie_loss(self._merits(), method)
+        return win_tie_loss(self._merits(), method)
 
     def cd_diagram(self) -> Figure:
         """A new critical-difference diagram, with one panel per level of noise."""
-        return cd_diagram(
-            {
-                f"Mean rank by {title(self._score)}{condition}": ranking.friedman(
-                    self._unit.merits(mean_scores(runs, self._score))
-                )
-                for condition, runs in self._parts()
-            }
-        )
+        tests = {
+            f"Mean rank by {self._score.title}{condition}": friedman(merits(runs, self._score))
+            for condition, runs in self._parts()
+        }
+        return cd_diagram(tests)
 
     def figure(self) -> Figure:
         """A new figure of the scores: of every run, of many tasks' means, or against the noise."""
         if self._has_levels:
-            return noise_curves(self._runs, self._score, self._unit)
+            return noise_curves(self._runs, self._score)
         many = self._runs["task"].nunique() > WIDEST
-        return (score_map if many else dot_plot)(self._runs, self._score, self._unit)
+        return (score_map if many else dot_plot)(self._runs, self._score)
 
     def to_markdown(self, *, params: bool = False, times: bool = False) -> str:
         """The report. `params` and `times` add the chosen parameters and the seconds taken."""
@@ -199,7 +208,7 @@ class Comparison:
 
     def _write(self, folder: Path, settings: dict[str, object]) -> None:
         figures = {"figure": self.figure()}
-        if ranking.can_rank(self._merits()):
+        if can_rank(self._merits()):
             figures["cd_diagram"] = self.cd_diagram()
         write_report(
             folder,
@@ -213,7 +222,7 @@ class Comparison:
         )
 
     def _merits(self) -> pd.DataFrame:
-        return self._unit.merits(mean_scores(self._runs, self._score))
+        return merits(self._runs, self._score)
 
     def _by_level(self) -> pd.DataFrame:
         return by_setting(self._runs) if self._has_levels else self._runs
@@ -227,19 +236,19 @@ class Comparison:
     def _tables(self, params: bool = False, times: bool = False) -> list[Table]:
         tables = []
         for condition, runs in self._parts():
-            tables += [score_table(runs, m.name, None, condition, m.unit) for m in self._metrics]
+            tables += [score_table(runs, m, condition) for m in self._metrics]
             n_tasks, n_methods = runs["task"].nunique(), runs["method"].nunique()
             if n_tasks > 1 and n_methods > 1:
                 tables += [
-                    ranking_table(runs, m.name, self._reference, condition, m.unit)
+                    ranking_table(runs, m, self._reference, condition)
                     for m in self._metrics
                     if runs[m.name].notna().any()
                 ]
             if n_tasks <= WIDEST:
                 reference = self._reference if n_methods > ALL_PAIRS_UP_TO else None
-                tests = paired_tests(runs, self._metrics[0], reference)
+                tests = paired_tests(runs, self._score, reference)
                 if tests["p"].notna().any():
-                    tables.append(tests_table(tests, self._score, condition, self._unit))
+                    tables.append(tests_table(tests, self._score, condition))
         return tables + self._details(params, times)
 
     def _details(self, params: bool, times: bool) -> list[Table]:
@@ -254,7 +263,7 @@ class Comparison:
             missing = done[metric.name].isna().sum()
             if missing:
                 notes.append(
-                    f"{title(metric.name)} is not defined for {missing} of {len(done)} runs, which "
+                    f"{metric.title} is not defined for {missing} of {len(done)} runs, which "
                     "its means leave out."
                 )
         return notes

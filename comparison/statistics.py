@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..errors import unknown
+from ..estimators.fitting.options import require_choice
 from ..estimators.tuning.workers import recorded_warnings
 from .metrics import Metric, Outputs
 from .protocol import shown
@@ -226,6 +226,11 @@ def p_text(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
+def merits(runs: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """The mean scores as the tests across tasks take them: the higher is always the better."""
+    return metric.unit.merits(mean_scores(runs, metric.name))
+
+
 def task_ranks(scores: pd.DataFrame) -> pd.DataFrame:
     return scores.round(_DECIMALS).rank(ascending=False, na_option="bottom")
 
@@ -265,7 +270,8 @@ def friedman(scores: pd.DataFrame) -> Friedman:
 
 def wilcoxon(scores: pd.DataFrame, method: str | None = None) -> pd.DataFrame:
     """Signed-rank tests of every pair, or of `method` against the rest, where both have scores."""
-    _check_method(method, scores)
+    if method is not None:
+        require_choice("method", method, tuple(scores.index))
     lines = []
     for first, second in method_pairs(list(scores.index), method):
         differences = (scores.loc[first] - scores.loc[second]).dropna().round(_DECIMALS)
@@ -296,7 +302,7 @@ def _signed_rank(differences: np.ndarray) -> tuple[float, float]:
 
 def win_tie_loss(scores: pd.DataFrame, method: str) -> pd.DataFrame:
     """On how many tasks `method` is above, level with and below each other method."""
-    _check_method(method, scores)
+    require_choice("method", method, tuple(scores.index))
     ranks = task_ranks(scores)
     lead = ranks.drop(index=method) - ranks.loc[method]
     outcomes = {"win": lead > 0, "tie": lead == 0, "loss": lead < 0}
@@ -313,8 +319,3 @@ def cliques(ranks: pd.Series, critical_difference: float) -> list[tuple[float, f
         for start, end in enumerate(ends)
         if end > start and (start == 0 or end > ends[start - 1])
     ]
-
-
-def _check_method(method: str | None, scores: pd.DataFrame) -> None:
-    if method is not None and method not in scores.index:
-        raise unknown("method", method, scores.index)

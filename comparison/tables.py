@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..estimators.tuning.scoring import Unit, title
+from ..estimators.tuning.scoring import Unit
+from .metrics import ACCURACY, Metric
 from .statistics import (
     aggregate,
     can_rank,
@@ -15,6 +16,7 @@ from .statistics import (
     local_methods,
     mean_ranks,
     mean_scores,
+    merits,
     p_text,
     usual_params,
     wilcoxon,
@@ -34,14 +36,13 @@ _ROUTES = (
 
 def score_table(
     runs: pd.DataFrame,
-    score: str,
-    beside: Mapping[str, pd.DataFrame] | None = None,
+    metric: Metric = ACCURACY,
     condition: str = "",
-    unit: Unit = Unit.PERCENT,
+    beside: Mapping[str, pd.DataFrame] | None = None,
 ) -> Table:
     """Mean ± standard deviation. Each frame of `beside` adds a column to the right of a task's."""
-    means = mean_scores(runs, score)
-    deviations = aggregate(runs, score, "std").where(means.notna())
+    means, unit = mean_scores(runs, metric.name), metric.unit
+    deviations = aggregate(runs, metric.name, "std").where(means.notna())
     places = {task: unit.decimals(means[task]) for task in means}
 
     def written(values: pd.DataFrame, before: str = "") -> pd.DataFrame:
@@ -73,8 +74,8 @@ def score_table(
     counts = sorted(set(runs.groupby("task")["repeat"].nunique()))
     splits = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
     over = "one split" if counts == [1] else f"mean ± standard deviation of {splits} splits"
-    caption = f"Test {title(score)}{unit.suffix}{condition}, {over}."
-    return _laid_out(f"{score}{condition}", caption, cells, "Method", ours.shape[1], bold)
+    caption = f"Test {metric.label}{condition}, {over}."
+    return _laid_out(f"{metric.name}{condition}", caption, cells, "Method", ours.shape[1], bold)
 
 
 def _mean_over_tasks(means: pd.DataFrame, unit: Unit) -> tuple[pd.Series, pd.Series]:
@@ -89,9 +90,9 @@ def _mean_over_tasks(means: pd.DataFrame, unit: Unit) -> tuple[pd.Series, pd.Ser
     return _formatted(overall, f"{{:.{places}f}}"), shown == best
 
 
-def tests_table(
-    tests: pd.DataFrame, score: str, condition: str = "", unit: Unit = Unit.PERCENT
-) -> Table:
+def tests_table(tests: pd.DataFrame, metric: Metric, condition: str = "") -> Table:
+    unit = metric.unit
+
     def cell(difference: float, p: float) -> str:
         text = f"{difference:+.{unit.decimals(pd.Series([10 * difference]))}f}"
         text = _signed(difference) if unit is Unit.PERCENT else text
@@ -104,7 +105,7 @@ def tests_table(
     pairs = tests[["method", "other"]].drop_duplicates().to_numpy()
     measure = ", in points" if unit is Unit.PERCENT else unit.suffix
     caption = (
-        f"Differences in {title(score)}{condition}{measure}. p is from the corrected resampled "
+        f"Differences in {metric.title}{condition}{measure}. p is from the corrected resampled "
         "t-test, with Holm's adjustment over these pairs within each task."
     )
     if len(columns) > WIDEST and len(set(pairs[:, 0])) == 1:
@@ -113,14 +114,12 @@ def tests_table(
     else:
         index = [f"{first} minus {second}" for first, second in pairs]
     cells = pd.DataFrame(columns, index=index)
-    return _laid_out(f"differences {score}{condition}", caption, cells, "Pair", len(columns))
+    return _laid_out(f"differences {metric.name}{condition}", caption, cells, "Pair", len(columns))
 
 
-def ranking_table(
-    runs: pd.DataFrame, score: str, reference: str, condition: str = "", unit: Unit = Unit.PERCENT
-) -> Table:
+def ranking_table(runs: pd.DataFrame, metric: Metric, reference: str, condition: str) -> Table:
     """The tests across tasks, with `reference` against each other method."""
-    means = unit.merits(mean_scores(runs, score))
+    means, unit = merits(runs, metric), metric.unit
     heading, overall = "Mean", means.mean(axis=1, skipna=False)
     if unit is Unit.ERROR:
         heading, overall = (
@@ -138,14 +137,14 @@ def ranking_table(
     }
     cells = pd.DataFrame(columns).loc[means.index].fillna("")
     caption = (
-        f"Test {title(score)}{unit.suffix}{condition} over {means.shape[1]} tasks. The last "
+        f"Test {metric.label}{condition} over {means.shape[1]} tasks. The last "
         f"three columns are for {reference} against each other method, with Holm's adjustment."
     )
     if unit is Unit.ERROR:
         caption += " The ratio is a geometric mean, and the lead is 100 times the mean log ratio."
     if can_rank(means):
         caption += f" {friedman(means)}"
-    return _laid_out(f"ranks {score}{condition}", caption, cells, "Method", 1)
+    return _laid_out(f"ranks {metric.name}{condition}", caption, cells, "Method", 1)
 
 
 def params_table(runs: pd.DataFrame, condition: str = "") -> Table:

@@ -7,6 +7,7 @@ import pandas as pd
 from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples, join
 from twinview.comparison.figures import learning_curves
+from twinview.comparison.metrics import read_metrics
 from twinview.comparison.scenarios import Scenario
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import score_table
@@ -38,12 +39,13 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     runs = script.run(options, methods, scenarios)
     majority = 100 * max(examples.codes.mean(), 1 - examples.codes.mean())
+    metrics = read_metrics(SCORES)
     script.publish(
         options,
         methods,
         runs,
-        tables=[score_table(by_setting(runs), score) for score in SCORES],
-        figures={"figure": learning_curves(runs, SCORES, "labeled", "Labelled rows")},
+        tables=[score_table(by_setting(runs), metric) for metric in metrics],
+        figures={"figure": learning_curves(runs, metrics, "labeled", "Labelled rows")},
         notes=[
             "Each split samples 700 rows: 200 to test, 100 unlabelled, and l labelled ones from "
             "the rest; Gaussian kernel. These sizes of l and of the test set are our choice.",

@@ -6,11 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.model_selection import RepeatedStratifiedKFold
 
-import twinview
-from twinview import Classifier
 from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples
-from twinview.comparison.methods import Method
 from twinview.comparison.scenarios import Scenario, Split, outer_splits, standardize, stratified
 from twinview.data.public_sets import KEEL_SETS, load_keel
 from twinview.experiments import script
@@ -59,8 +56,8 @@ def splits_note(options: argparse.Namespace) -> str:
 def main(argv: Sequence[str] | None = None) -> None:
     flags = script.parser("benchmark", __doc__, repeats=1, n_iter=4, cv=2)
     add = flags.add_argument
-    add("--sets", nargs="+", choices=KEEL_SETS, default=KEEL_SETS, metavar="SET", help="data sets")
-    add("--models", nargs="+", choices=MODELS, default=MODELS, metavar="MODEL", help="models")
+    script.add_names(flags, "--sets", KEEL_SETS)
+    script.add_names(flags, "--models", MODELS)
     add("--no-boosting", action="store_true", help="leave out boosting, the slowest to tune")
     add(
         "--noise",
@@ -81,10 +78,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         flags.error("--rows needs --folds. Without it, --train sets the size")
 
     cases = [each for name in dict.fromkeys(options.sets) for each in scenarios(name, options)]
-    methods = [
-        Method(name, Classifier(getattr(twinview, name)(), kernel="rbf"))
-        for name in dict.fromkeys(options.models)
-    ]
+    methods = [script.gaussian(name) for name in dict.fromkeys(options.models)]
     methods += [baselines.svc(), *([] if options.no_boosting else [baselines.gradient_boosting()])]
 
     runs = script.run(options, methods, cases)

@@ -77,8 +77,8 @@ def draw(solved: pd.DataFrame) -> Figure:
 def main(argv: Sequence[str] | None = None) -> None:
     flags = script.parser("duality_gaps", __doc__, repeats=1)
     names = SINGLE_VIEW + MULTI_VIEW
-    flags.add_argument("--models", nargs="+", choices=names, default=names, help="formulations")
-    flags.add_argument("--kernels", nargs="+", choices=KERNELS, default=KERNELS, help="kernels")
+    script.add_names(flags, "--models", names)
+    script.add_names(flags, "--kernels", KERNELS)
     options = flags.parse_args(argv)
 
     digits, radar = paper.digits("2-4"), Examples.of(*load_ionosphere())

@@ -6,6 +6,7 @@ from twinview import Classifier, MvLapTSVM
 from twinview.comparison import methods as baselines
 from twinview.comparison.figures import learning_curves
 from twinview.comparison.methods import Method
+from twinview.comparison.metrics import ACCURACY
 from twinview.comparison.scenarios import Scenario
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import score_table
@@ -49,9 +50,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         options,
         methods,
         runs,
-        tables=[score_table(by_setting(runs), "accuracy")],
+        tables=[score_table(by_setting(runs))],
         figures={
-            "figure": learning_curves(runs, ["accuracy"], "labels_per_class", "Labels per class")
+            "figure": learning_curves(runs, [ACCURACY], "labels_per_class", "Labels per class")
         },
         notes=[
             "320 training rows, unlabelled but for the stated number, and 80 test rows; "

@@ -140,7 +140,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         f"The Bayes rule has an expected error of {BAYES_ERROR:.0%}, and of {ideal_error:.1%} on "
         "this sample.",
     ]
-    figures = {"figure": dot_plot(runs, "accuracy")}
+    figures = {"figure": dot_plot(runs)}
     script.show(options, runs, [error_table(runs)], figures, notes, {})
 
 

@@ -27,8 +27,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         options,
         methods,
         runs,
-        tables=[score_table(runs, "accuracy", beside={"paper": paper.TABLE_3})],
-        figures={"figure": dot_plot(runs, "accuracy")},
+        tables=[score_table(runs, beside={"paper": paper.TABLE_3})],
+        figures={"figure": dot_plot(runs)},
         notes=["160 labelled, 160 unlabelled and 80 test rows; Gaussian kernel.", paper.NOTE],
         reference="MvLapTSVM",
     )

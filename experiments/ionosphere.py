@@ -9,7 +9,7 @@ from twinview import Classifier, SolveError
 from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples
 from twinview.comparison.figures import dot_plot
-from twinview.comparison.metrics import ACCURACY
+from twinview.comparison.metrics import ACCURACY, Metric
 from twinview.comparison.protocol import Choice
 from twinview.comparison.scenarios import Scenario
 from twinview.comparison.tables import score_table
@@ -55,8 +55,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     ]
 
     runs = script.run(options, methods, scenarios, best_on_test)
-    honest = score_table(runs, "accuracy", beside={"paper": paper.TABLE_2})
-    optimistic = score_table(runs.dropna(subset="best_on_test"), "best_on_test")
+    honest = score_table(runs, beside={"paper": paper.TABLE_2})
+    optimistic = score_table(runs.dropna(subset="best_on_test"), Metric("best_on_test", "accuracy"))
     script.publish(
         options,
         methods,
@@ -65,7 +65,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             honest,
             Table(OPTIMISTIC, optimistic.cells.iloc[:, :3]),
         ],
-        figures={"figure": dot_plot(runs, "accuracy")},
+        figures={"figure": dot_plot(runs)},
         notes=[
             "70 labelled, u unlabelled and 71 test rows. The paper's methods and SVC are linear. "
             "The principal components come from the training rows.",

@@ -136,56 +136,6 @@ def published(options: argparse.Namespace) -> tuple[list[Table], list[str]]:
     return tables, notes
 
 
-@script.plain_errors()
-def main(argv: Sequence[str] | None = None) -> None:
-    flags = script.parser("multiple_kernels", __doc__, repeats=5, n_iter=8, cv=3)
-    paper.add_pairs(flags, ["3-5"])
-    flags.add_argument("--full", action="store_true", help="run the published protocols whole")
-    options = flags.parse_args(argv)
-
-    scenarios = []
-    for pair in dict.fromkeys(options.pairs):
-        examples = paper.digits(pair, VIEWS)
-        splits = script.random_splits(options, examples, labeled=20, unlabeled=60, test=200)
-        # The columns of one view differ in scale by up to four orders of magnitude.
-        scenarios.append(Scenario(pair, examples, splits, standardize))
-    runs = script.run(options, methods(), scenarios, weights)
-    timing = time_solvers(scenarios[0].divide(scenarios[0].splits[0])[0])
-    beside_papers, omissions = published(options)
-
-    mu = runs.groupby("method", sort=False)[[f"weight_{view}" for view in VIEWS]].mean().dropna()
-    mu = mu.set_axis(VIEWS, axis=1).map("{:.2f}".format).rename_axis("Method").reset_index()
-    formats = {"seconds": "{:.3f}", "gap": "{:.0e}", "objective": "{:.7g}", "rounds": "{}"}
-    times = timing.drop(columns="excess").apply(
-        lambda column: column.map(formats.get(column.name.split()[-1], "{}").format)
-    )
-    script.publish(
-        options,
-        methods(),
-        runs,
-        tables=[
-            score_table(runs, "accuracy"),
-            Table("Kernel weights, mean over tasks and splits.", mu),
-            Table("PCG against the conic program: first split, default C and manifold.", times),
-            *beside_papers,
-        ],
-        figures={"figure": draw(runs, timing), "accuracy": dot_plot(runs, "accuracy")},
-        notes=[
-            "20 labelled, 60 unlabelled and 200 test rows; one Gaussian kernel on each "
-            "standardised view. LpMKL is our reconstruction of Liang et al.'s model.",
-            "The fixed weights keep the manifold term, on the graphs of all views. The single "
-            "kernel is chosen by a cross-validation of its own, on top of the budget; the "
-            "Rademacher weights (p = 2) ignore the classes.",
-            *omissions,
-        ],
-        reference="LpMKL, p=2",
-    )
-
-
-if __name__ == "__main__":
-    main()
-
-
 # Two published tables on multiple kernel learning, and their protocols.
 #
 # They are Table 1 of Rakotomamonjy, Bach, Canu and Grandvalet, "SimpleMKL", JMLR 9, and Tables 11
@@ -339,3 +289,53 @@ def digit_table(runs: pd.DataFrame) -> Table:
         )
     caption = "The digits beside Tables 11 and 13 of Gönen and Alpaydın, who test ten halves."
     return Table(caption, pd.DataFrame(lines), keys=2)
+
+
+@script.plain_errors()
+def main(argv: Sequence[str] | None = None) -> None:
+    flags = script.parser("multiple_kernels", __doc__, repeats=5, n_iter=8, cv=3)
+    paper.add_pairs(flags, ["3-5"])
+    flags.add_argument("--full", action="store_true", help="run the published protocols whole")
+    options = flags.parse_args(argv)
+
+    scenarios = []
+    for pair in dict.fromkeys(options.pairs):
+        examples = paper.digits(pair, VIEWS)
+        splits = script.random_splits(options, examples, labeled=20, unlabeled=60, test=200)
+        # The columns of one view differ in scale by up to four orders of magnitude.
+        scenarios.append(Scenario(pair, examples, splits, standardize))
+    runs = script.run(options, methods(), scenarios, weights)
+    timing = time_solvers(scenarios[0].divide(scenarios[0].splits[0])[0])
+    beside_papers, omissions = published(options)
+
+    mu = runs.groupby("method", sort=False)[[f"weight_{view}" for view in VIEWS]].mean().dropna()
+    mu = mu.set_axis(VIEWS, axis=1).map("{:.2f}".format).rename_axis("Method").reset_index()
+    formats = {"seconds": "{:.3f}", "gap": "{:.0e}", "objective": "{:.7g}", "rounds": "{}"}
+    times = timing.drop(columns="excess").apply(
+        lambda column: column.map(formats.get(column.name.split()[-1], "{}").format)
+    )
+    script.publish(
+        options,
+        methods(),
+        runs,
+        tables=[
+            score_table(runs),
+            Table("Kernel weights, mean over tasks and splits.", mu),
+            Table("PCG against the conic program: first split, default C and manifold.", times),
+            *beside_papers,
+        ],
+        figures={"figure": draw(runs, timing), "accuracy": dot_plot(runs)},
+        notes=[
+            "20 labelled, 60 unlabelled and 200 test rows; one Gaussian kernel on each "
+            "standardised view. LpMKL is our reconstruction of Liang et al.'s model.",
+            "The fixed weights keep the manifold term, on the graphs of all views. The single "
+            "kernel is chosen by a cross-validation of its own, on top of the budget; the "
+            "Rademacher weights (p = 2) ignore the classes.",
+            *omissions,
+        ],
+        reference="LpMKL, p=2",
+    )
+
+
+if __name__ == "__main__":
+    main()

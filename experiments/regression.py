@@ -3,11 +3,8 @@
 import argparse
 from collections.abc import Sequence
 
-import twinview
-from twinview import Regressor
 from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples
-from twinview.comparison.methods import Method
 from twinview.comparison.metrics import usual_metrics
 from twinview.comparison.scenarios import Scenario, standardize
 from twinview.data.public_sets import REGRESSION_SETS, load_regression
@@ -29,8 +26,8 @@ def scenario(name: str, options: argparse.Namespace) -> Scenario:
 def main(argv: Sequence[str] | None = None) -> None:
     flags = script.parser("regression", __doc__, repeats=4, n_iter=20, cv=3)
     add = flags.add_argument
-    add("--sets", nargs="+", choices=SETS, default=SETS, metavar="SET", help="data sets")
-    add("--models", nargs="+", choices=MODELS, default=MODELS[:2], metavar="MODEL", help="models")
+    script.add_names(flags, "--sets", SETS)
+    script.add_names(flags, "--models", MODELS, MODELS[:2])
     add("--train", type=script.at_least(10), default=150, metavar="N", help="most training rows")
     add("--scoring", default="rmse", help="the scorer to tune and rank by")
     flags.set_defaults(task="regression")
@@ -39,10 +36,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise ValueError("--calibrate is for classifiers.")
 
     cases = [scenario(name, options) for name in dict.fromkeys(options.sets)]
-    methods = [
-        Method(name, Regressor(getattr(twinview, name)(), kernel="rbf"))
-        for name in dict.fromkeys(options.models)
-    ]
+    methods = [script.gaussian(name) for name in dict.fromkeys(options.models)]
     methods.append(baselines.svr())
 
     runs = script.run(options, methods, cases)

@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from tqdm.auto import tqdm
 
+import twinview
 from twinview.comparison.examples import Examples
 from twinview.comparison.methods import BASELINES_NOTE, Method
 from twinview.comparison.metrics import Metric, distinct
@@ -20,6 +21,7 @@ from twinview.comparison.scenarios import Scenario, Split, draw_splits
 from twinview.comparison.statistics import by_setting, cautions, paired_tests
 from twinview.comparison.tables import params_table, tests_table, time_tables
 from twinview.comparison.typeset import Table, as_text
+from twinview.estimators.estimator import estimator_for
 from twinview.estimators.tuning.workers import cluster, run_calls
 from twinview.language.formulation import TaskName
 
@@ -43,6 +45,21 @@ def parser(
     add("--jobs", type=int, default=-1, metavar="N", help="workers; -1 is one per core")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     return flags
+
+
+def add_names(
+    flags: argparse.ArgumentParser, flag: str, choices: Sequence[str], default: Sequence[str] = ()
+) -> None:
+    """A flag that takes some of these names. Without a `default`, it is all of them."""
+    text = f"any of {', '.join(choices)}"
+    flags.add_argument(
+        flag, nargs="+", choices=choices, default=default or choices, metavar="NAME", help=text
+    )
+
+
+def gaussian(name: str) -> Method:
+    """A built-in formulation with its default weights and the Gaussian kernel."""
+    return Method(name, estimator_for(getattr(twinview, name)()).set_params(kernel="rbf"))
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -130,7 +147,7 @@ def publish(
     budget = _budget(options)
     if reference is not None and options.repeats > 1:
         tests = paired_tests(by_setting(runs), budget.scoring, reference)
-        tables = [*tables, tests_table(tests, budget.scoring.name)]
+        tables = [*tables, tests_table(tests, budget.scoring)]
     notes = [*notes, *budget_notes(budget), BASELINES_NOTE, *cautions(runs)]
     details = [params_table(by_setting(runs)), *time_tables(by_setting(runs))]
     show(options, runs, tables, figures, notes, describe(methods, budget), details)

@@ -1,15 +1,16 @@
 """Chapelle, Schölkopf and Zien's benchmarks, on their official splits with 10 and 100 labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-import twinview
 from twinview import Classifier
 from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples
 from twinview.comparison.figures import score_map
 from twinview.comparison.methods import Method
+from twinview.comparison.metrics import ACCURACY
 from twinview.comparison.scenarios import Scenario, Split
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import ranking_table, score_table
@@ -40,17 +41,16 @@ def on_two_halves(model: Classifier, train: Examples) -> Classifier:
 
 
 def method(name: str) -> Method:
-    model = Classifier(getattr(twinview, name)(), kernel="rbf")
-    return Method(name, model, adapt=None if name in SINGLE_VIEW else on_two_halves)
+    return replace(script.gaussian(name), adapt=None if name in SINGLE_VIEW else on_two_halves)
 
 
 @script.plain_errors()
 def main(argv: Sequence[str] | None = None) -> None:
     flags = script.parser("semi_supervised", __doc__, repeats=1, n_iter=3, cv=2)
     add, sizes = flags.add_argument, public_sets.CHAPELLE_LABELS
-    add("--sets", nargs="+", choices=public_sets.CHAPELLE_SETS, default=BINARY, help="data sets")
+    script.add_names(flags, "--sets", public_sets.CHAPELLE_SETS, BINARY)
     add("--labels", nargs="+", type=int, choices=sizes, default=sizes, help="labelled rows")
-    add("--models", nargs="+", choices=MODELS, default=SINGLE_VIEW, help="models")
+    script.add_names(flags, "--models", MODELS, SINGLE_VIEW)
     add("--no-spreading", action="store_true", help="leave out LabelSpreading, which tunes slowly")
     options = flags.parse_args(argv)
     if options.repeats > public_sets.CHAPELLE_SPLITS:
@@ -68,9 +68,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     runs = script.run(options, methods, scenarios)
     tables = []
     for setting, part in runs.groupby("setting", sort=False):
-        tables.append(score_table(part, "accuracy", condition=f" with {setting}"))
+        tables.append(score_table(part, condition=f" with {setting}"))
         if part["task"].nunique() > 1:
-            tables.append(ranking_table(part, "accuracy", "SVC", f" with {setting}"))
+            tables.append(ranking_table(part, ACCURACY, "SVC", f" with {setting}"))
     notes = [
         f"The first {options.repeats} of the official splits; Gaussian kernel. The scores are "
         "transductive: they are of the unlabelled training rows. SVC sees labelled rows only."
@@ -82,7 +82,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         methods,
         runs,
         tables=tables,
-        figures={"figure": score_map(by_setting(runs), "accuracy")},
+        figures={"figure": score_map(by_setting(runs))},
         notes=notes,
     )
 

@@ -22,7 +22,7 @@ from ...language.formulation import PAPER_GRID, fields, grids
 from ...language.matrices import Scope
 from ..estimator import Estimator
 from ..fitting.inputs import RowData
-from ..fitting.options import Options, whole
+from ..fitting.options import Options
 from ..fitting.plan import Plan, view_distances
 
 Params = dict[str, Any]
@@ -83,11 +83,13 @@ def paper_ranges(
         first[key] = times(own[name], factor if np.array_equal(own[name], defaults[name]) else 1)
     open_gamma = model.gamma is None and not isinstance(model.kernel, KernelBank)
     if open_gamma and any(kernel.function in ("rbf", "poly") for kernel in kernels):
-        grid["gamma"] = _multiples([kernel.gamma for kernel in kernels], GAMMA_FACTORS)
-        first["gamma"] = grid["gamma"][GAMMA_FACTORS.index(1)]
+        gammas = [kernel.gamma for kernel in kernels]
+        grid["gamma"] = [_multiple(gammas, factor) for factor in GAMMA_FACTORS]
+        first["gamma"] = _multiple(gammas, 1.0)
     if model.sigma is None and model.graph is None and plan.scope == Scope.GRAPH:
-        grid["sigma"] = _multiples(default_sigmas(plan, plan.options), SIGMA_FACTORS)
-        first["sigma"] = grid["sigma"][SIGMA_FACTORS.index(1)]
+        sigmas = default_sigmas(plan, plan.options)
+        grid["sigma"] = [_multiple(sigmas, factor) for factor in SIGMA_FACTORS]
+        first["sigma"] = _multiple(sigmas, 1.0)
     for key in [key for key in grid if key.removeprefix("formulation__") in fixed]:
         del grid[key], first[key]
     return Ranges(grid, first, factors, plan)
@@ -112,12 +114,9 @@ def times(weight: Any, factor: float) -> Any:
     return tuple(factor * each for each in weight) if np.ndim(weight) else factor * weight
 
 
-def _multiples(widths: list[float], factors: tuple[float, ...]) -> list[float | tuple[float, ...]]:
-    return [per_view_value([factor * width for width in widths]) for factor in factors]
-
-
-def per_view_value(values: list[float]) -> float | tuple[float, ...]:
-    return tuple(values) if len(values) > 1 else values[0]
+def _multiple(widths: list[float], factor: float) -> float | tuple[float, ...]:
+    """The widths times the factor, as an estimator takes them: one for each view, or a number."""
+    return tuple(factor * width for width in widths) if len(widths) > 1 else factor * widths[0]
 
 
 def with_params(model: BaseEstimator, params: Params) -> BaseEstimator:
@@ -164,7 +163,6 @@ def default_candidates(
 
     The others are from the paper's grid if `paper` is set or the model has no graph.
     """
-    n_iter = None if n_iter is None else whole(n_iter, "n_iter")
     ranges = paper_ranges(model, X, y, row_data, fixed)
     has_graph = ranges.plan.scope == Scope.GRAPH
     if paper or not has_graph or not is_on(getattr(model.formulation, "manifold", 1)):
@@ -300,8 +298,7 @@ def _graph(ranges: Ranges, names: Collection[str], setting: Setting) -> tuple[Pa
     plan, params = ranges.plan, {name: getattr(setting, name) for name in names}
     options = replace(plan.options, **params)
     if "sigma" in ranges.grid:
-        sigmas = default_sigmas(plan, options)
-        params["sigma"] = per_view_value([setting.sigma * sigma for sigma in sigmas])
+        params["sigma"] = _multiple(default_sigmas(plan, options), setting.sigma)
         options = replace(options, sigma=params["sigma"])
     degree = 1.0 if options.normalize_graph else _mean_degree(replace(plan, options=options))
     return params, (LOW_FREQUENCY * degree) ** -options.graph_power

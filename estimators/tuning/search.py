@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial, update_wrapper
 from itertools import groupby
@@ -103,6 +103,9 @@ class Search(BaseEstimator):
     {'formulation__C': 4}
     """
 
+    # Names that the default grid leaves alone. `twinview fit` puts those of --set here.
+    _fixed: Collection[str] = ()
+
     def __init__(
         self,
         model: Estimator | Pipeline,
@@ -159,7 +162,14 @@ class Search(BaseEstimator):
             if paper:
                 require_choice("grid", self.grid, ("paper",))
             own = default_candidates(
-                last, features, targets, row_data, n_iter, self.random_state, paper=paper
+                last,
+                features,
+                targets,
+                row_data,
+                n_iter,
+                self.random_state,
+                paper=paper,
+                fixed=self._fixed,
             )
             params = [{prefix + name: value for name, value in each.items()} for each in own]
         else:

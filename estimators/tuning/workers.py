@@ -177,7 +177,11 @@ _registry_lock = threading.RLock()
 
 def pack(value: object) -> bytes:
     """The value as bytes for `pickle.loads`, with all the code of the user's that it reaches."""
-    return _Packer().pack(value)
+    buffer = io.BytesIO()
+    packer = _Packer(buffer)
+    with _registry_lock, ExitStack() as packer.undo:
+        packer.dump(value)
+    return buffer.getvalue()
 
 
 def is_own(module_name: str | None) -> bool:
@@ -194,15 +198,7 @@ def is_own(module_name: str | None) -> bool:
 class _Packer(cloudpickle.Pickler):
     """Registers each module of the user's when it is first met, for one pickle only."""
 
-    def __init__(self) -> None:
-        self._buffer = io.BytesIO()
-        self._undo = ExitStack()
-        super().__init__(self._buffer)
-
-    def pack(self, value: object) -> bytes:
-        with _registry_lock, self._undo:
-            self.dump(value)
-        return self._buffer.getvalue()
+    undo: ExitStack  # takes the registrations back
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is CACHED_FUNCTION and is_own(value.__module__):
@@ -219,7 +215,7 @@ class _Packer(cloudpickle.Pickler):
             return
         if module.__name__ == name and name not in cloudpickle.list_registry_pickle_by_value():
             cloudpickle.register_pickle_by_value(module)
-            self._undo.callback(cloudpickle.unregister_pickle_by_value, module)
+            self.undo.callback(cloudpickle.unregister_pickle_by_value, module)
 
 
 @cache

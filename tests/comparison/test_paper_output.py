@@ -54,7 +54,7 @@ def runs_of(methods, tasks, levels=(0.0,)):
 def test_three_sets_fit_one_float_whose_label_ignores_the_number_of_splits():
     runs = runs_of(["Mine", "MyOwnTSVM without manifold"], ["breast_cancer", "ionosphere", "wine"])
     for part in (runs, runs[runs["repeat"] < 2]):
-        latex = as_latex([score_table(part, "accuracy")], "My paper")
+        latex = as_latex([score_table(part)], "My paper")
         assert latex.count(r"\begin{table}") == 1
         assert r"\label{tab:my-paper:accuracy}" in latex
 
@@ -67,7 +67,7 @@ def test_a_continued_table_takes_one_number_and_one_label():
 
 
 def test_the_noise_figure_has_bars_and_a_legend_that_reads_by_rows():
-    figure = noise_curves(runs_of("ABCDEF", "xy", [0.0, 0.2]), "accuracy")
+    figure = noise_curves(runs_of("ABCDEF", "xy", [0.0, 0.2]))
     _, _, (bars,) = figure.axes[0].containers[0]
     assert [bar[:, 1].tolist() for bar in bars.get_segments()] == [[88, 92]] * 2
     figure.draw_without_rendering()

@@ -8,6 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
 from twinview import TSVM, Classifier, compare
+from twinview.comparison.metrics import Metric
 from twinview.comparison.statistics import wilcoxon
 from twinview.comparison.tables import score_table, time_tables
 from twinview.comparison.typeset import Table, as_latex
@@ -32,7 +33,7 @@ def test_wilcoxon_is_exact_with_ties():
 def test_a_row_of_means_follows_the_tasks(unit, row):
     runs = pd.DataFrame({"task": list("abcdef"), "score": [2.0, 8.0] * 3})
     runs = runs.assign(method="m", repeat=0, error="", gap=np.nan)
-    assert score_table(runs, "score", unit=unit).rows()[7] == row
+    assert score_table(runs, Metric("score", "r2", unit)).rows()[7] == row
 
 
 def test_latex_has_minus_signs_in_numbers_only():

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from twinview.comparison.figures import dot_plot, learning_curves
+from twinview.comparison.metrics import ACCURACY
 from twinview.comparison.typeset import Table, as_html, as_latex, as_markdown, write_csv
 
 NAMES = [r"$\frac{$ 100%", "_a_b & c|d", "[x] *y* <b>", "=1+1", "two\nlines", r"~^#\end{table}"]
@@ -74,8 +75,8 @@ def test_figures_draw_names_as_they_are():
         for name in NAMES[:2]
         for size in (4, 8)
     )
-    dots = dot_plot(runs, "accuracy")
-    curves = learning_curves(runs, ["accuracy"], "labeled", "Labels")
+    dots = dot_plot(runs)
+    curves = learning_curves(runs, [ACCURACY], "labeled", "Labels")
     for figure in (dots, curves):
         figure.savefig(io.BytesIO(), dpi=20)  # The first name raises if it is read as mathematics.
     assert [text.get_text() for text in dots.axes[0].get_yticklabels()] == NAMES[:2]
