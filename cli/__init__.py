@@ -1,4 +1,4 @@
-"""The twinview command.
+"""The twinview command: run it, and turn a user's mistake into one line and an exit status.
 
 `arguments` holds the flags. A command's own module, and with it the library, is imported only when
 that command runs, so that --help is immediate.
@@ -17,10 +17,6 @@ from pathlib import Path
 from .arguments import as_flags, flag_for, parser
 
 __all__ = ["main"]
-
-
-# Run a command, and turn a user's mistake into one line and an exit status.
-
 _KEYWORD = re.compile(
     r"\b(label|views|id|ignore|header|decimal|encoding|sheet|samples|categorical_columns)="
 )

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-
 MODEL = "a built-in name such as MvLapTSVM, or my_model.py:MyModel"
 FILES = "CSV, TSV, xlsx, ARFF, KEEL, .mat, .npz or LIBSVM; several files are one view each"
 EXPERIMENTS = (
@@ -33,19 +32,19 @@ def parser() -> argparse.ArgumentParser:
     )
     top.add_argument("--version", action="version", version=f"twinview {version('twinview')}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    add_command(commands, "list", "show the formulations and their parameters", "")
-    add_dual(commands)
-    add_verify(commands)
-    add_fit(commands)
-    add_predict(commands)
-    add_compare(commands)
-    add_timing(commands)
-    add_experiment(commands)
+    _add_command(commands, "list", "show the formulations and their parameters", "")
+    _add_dual(commands)
+    _add_verify(commands)
+    _add_fit(commands)
+    _add_predict(commands)
+    _add_compare(commands)
+    _add_timing(commands)
+    _add_experiment(commands)
     return top
 
 
-def add_dual(commands: Commands) -> None:
-    dual = add_command(
+def _add_dual(commands: Commands) -> None:
+    dual = _add_command(
         commands,
         "dual",
         "print a primal, its derived dual and the recovery",
@@ -76,7 +75,7 @@ def add_dual(commands: Commands) -> None:
         help="print your own symbols, such as ridge=c_3, or consensus=D/H for one per plane",
     )
     dual.add_argument("--minimise", action="store_true", help="print the dual as a minimisation")
-    add_settings(dual, kernel=False)
+    _add_settings(dual, kernel=False)
 
 
 def _renamed(text: str) -> tuple[str, tuple[str, ...]]:
@@ -86,19 +85,19 @@ def _renamed(text: str) -> tuple[str, tuple[str, ...]]:
     return name, tuple(symbols.split("/"))
 
 
-def add_verify(commands: Commands) -> None:
-    verify = add_command(
+def _add_verify(commands: Commands) -> None:
+    verify = _add_command(
         commands, "verify", "solve a primal and its dual apart, and compare", "mine.py:Mine"
     )
     verify.add_argument("model", metavar="MODEL", help=MODEL)
     verify.add_argument("files", nargs="*", metavar="FILE", help="data instead of random problems")
     verify.add_argument("--seed", type=int, metavar="N", help="check this random problem alone")
-    add_settings(verify)
-    add_reading(verify)
+    _add_settings(verify)
+    _add_reading(verify)
 
 
-def add_fit(commands: Commands) -> None:
-    fit = add_command(
+def _add_fit(commands: Commands) -> None:
+    fit = _add_command(
         commands, "fit", "fit a model and save it", "MvLapTSVM data.mat --search --out model.npz"
     )
     fit.add_argument("model", metavar="MODEL", help=MODEL)
@@ -109,25 +108,25 @@ def add_fit(commands: Commands) -> None:
     add = fit.add_argument_group("figures").add_argument
     add("--figures", type=Path, metavar="DIR", help="draw the convergence, in DIR/fit")
     add("--sensitivity", nargs=2, metavar="NAME", help="also draw the score against two parameters")
-    add_settings(fit)
-    add_scale(fit)
-    add_tuning(fit, n_iter=40)
-    add_reading(fit)
+    _add_settings(fit)
+    _add_scale(fit)
+    _add_tuning(fit, n_iter=40)
+    _add_reading(fit)
 
 
-def add_predict(commands: Commands) -> None:
-    predict = add_command(
+def _add_predict(commands: Commands) -> None:
+    predict = _add_command(
         commands, "predict", "write a saved model's predictions as CSV", "model.npz new.csv"
     )
     predict.add_argument("saved", type=Path, metavar="SAVED", help="a model file")
     predict.add_argument("files", nargs="+", metavar="FILE", help=FILES)
     predict.add_argument("-o", "--out", type=Path, metavar="PATH", help="default: standard output")
-    add_reading(predict)
+    _add_reading(predict)
 
 
-def add_compare(commands: Commands) -> None:
+def _add_compare(commands: Commands) -> None:
     example = "datasets/ --models TSVM mine.py:Mine --outer 5 --metrics roc_auc --out report"
-    compare = add_command(
+    compare = _add_command(
         commands, "compare", "tune and test models on the same splits of your data", example
     )
     add = compare.add_argument
@@ -168,15 +167,15 @@ def add_compare(commands: Commands) -> None:
     add("--metrics", nargs="+", action="extend", metavar="NAME", help="as in roc_auc f1 gmean")
     add("--params", action="store_true", help="also print the chosen parameters")
     add("--times", action="store_true", help="also print the seconds of tuning and fitting")
-    add_settings(compare)
-    add_scale(compare)
-    add_tuning(compare, n_iter=20)
-    add_reading(compare)
+    _add_settings(compare)
+    _add_scale(compare)
+    _add_tuning(compare, n_iter=20)
+    _add_reading(compare)
 
 
-def add_timing(commands: Commands) -> None:
+def _add_timing(commands: Commands) -> None:
     summary = "time models against the number of rows, on synthetic data"
-    command = add_command(commands, "timing", summary, "TSVM mine.py:Mine --rows 500 1000 2000")
+    command = _add_command(commands, "timing", summary, "TSVM mine.py:Mine --rows 500 1000 2000")
     add = command.add_argument
     add("models", nargs="+", metavar="MODEL", help=f"each {MODEL}")
     add("--rows", nargs="+", type=int, metavar="N", help="default 250 500 1000 2000")
@@ -186,11 +185,11 @@ def add_timing(commands: Commands) -> None:
     add("--seed", type=int, dest="random_state", metavar="N", help="of the data (default 0)")
     add("--no-baselines", action="store_true", help="leave out scikit-learn's models")
     add("-o", "--out", type=Path, metavar="DIR", help="write the table and figure to DIR/timing")
-    add_settings(command)
+    _add_settings(command)
 
 
-def add_experiment(commands: Commands) -> None:
-    experiment = add_command(
+def _add_experiment(commands: Commands) -> None:
+    experiment = _add_command(
         commands, "experiment", "run one of the built-in experiments", "handwritten"
     )
     experiment.add_argument(
@@ -199,7 +198,7 @@ def add_experiment(commands: Commands) -> None:
     experiment.add_argument("rest", nargs=argparse.REMAINDER, metavar="...", help="see NAME --help")
 
 
-def add_command(
+def _add_command(
     commands: Commands, name: str, summary: str, example: str
 ) -> argparse.ArgumentParser:
     epilog = f"Example: twinview {name} {example}"
@@ -225,7 +224,7 @@ def as_flags(keywords: Mapping[str, object]) -> list[str]:
     return words
 
 
-def add_settings(command: argparse.ArgumentParser, kernel: bool = True) -> None:
+def _add_settings(command: argparse.ArgumentParser, kernel: bool = True) -> None:
     command.add_argument(
         "--set",
         nargs="+",
@@ -239,13 +238,13 @@ def add_settings(command: argparse.ArgumentParser, kernel: bool = True) -> None:
         command.add_argument("--kernel", help=kernels)
 
 
-def add_scale(command: argparse.ArgumentParser) -> None:
+def _add_scale(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--scale", choices=("standard", "minmax"), help="scale each column by the training rows"
     )
 
 
-def add_tuning(command: argparse.ArgumentParser, n_iter: int) -> None:
+def _add_tuning(command: argparse.ArgumentParser, n_iter: int) -> None:
     add = command.add_argument_group("tuning").add_argument
     add("--n-iter", type=int, metavar="N", help=f"candidates (default {n_iter})")
     add("--cv", type=int, default=4, metavar="N", help="folds (default 4)")
@@ -268,6 +267,7 @@ def tuning_keywords(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def parse_column(text: str) -> int | str:
+    """A column's position or its name."""
     return int(text) if re.fullmatch(r"-?\d+", text) else text
 
 
@@ -275,7 +275,7 @@ def _label(text: str) -> bool | int | str:
     return False if text == "False" else parse_column(text)
 
 
-def add_reading(command: argparse.ArgumentParser) -> None:
+def _add_reading(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("reading files", argument_default=argparse.SUPPRESS)
     add = group.add_argument
     add("--label", type=_label, help="the column, variable or table of the labels or targets")

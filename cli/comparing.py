@@ -1,4 +1,4 @@
-"""`twinview compare` and `twinview experiment`."""
+"""`twinview compare` and `twinview timing`."""
 
 import argparse
 import json
@@ -38,7 +38,7 @@ def run_compare(options: argparse.Namespace) -> int:
         if settings.get(name, 0) not in (0, inf):
             raise ValueError(f"compare tunes {name}; --set can only switch a term off, with 0.")
     models: dict[str, Any] = named_estimators(options.models, settings) if options.models else {}
-    data = task_keywords(options, kind_of([Method(*each) for each in models.items()]))
+    data = _task_keywords(options, kind_of([Method(*each) for each in models.items()]))
     several = all(len(views) > 1 for views, *_ in data["X"].values())
     usual = ["LapTSVM", "SVM2K", "MvLapTSVM"] if several else ["SVM", "TSVM", "LapTSVM"]
     specs = options.models or usual
@@ -60,7 +60,7 @@ def run_compare(options: argparse.Namespace) -> int:
         )
     assert result._refit is not None
     # The report ends with commands in place of Python.
-    result._code = fit_commands(options, models, arguments, result._refit)
+    result._code = _fit_commands(options, models, arguments, result._refit)
     if options.out:
         page = as_markdown([], code=result._code)
         write_files(options.out, {REFIT_FILE: page.encode()}, whole=False)
@@ -68,14 +68,14 @@ def run_compare(options: argparse.Namespace) -> int:
     return int(has_trouble(result.runs))
 
 
-# From the files and flags of `twinview compare` to its tasks and their splits.
+# ---- From the files and flags to the tasks and their splits ----
 
 
-def task_keywords(options: argparse.Namespace, task: TaskName) -> dict[str, Any]:
+def _task_keywords(options: argparse.Namespace, task: TaskName) -> dict[str, Any]:
     """The keywords of `compare` that say what the data is and how it is split."""
     tasks = {
         name: read_with_groups(options, task, files=files)
-        for name, files in task_files(options).items()
+        for name, files in _task_files(options).items()
     }
     splitting = _splitting(options, task)
     if options.test:
@@ -90,7 +90,8 @@ def task_keywords(options: argparse.Namespace, task: TaskName) -> dict[str, Any]
     return {"X": X, "row_data": {name: d.row_data for name, d in tasks.items()}, **splitting}
 
 
-def task_files(options: argparse.Namespace) -> dict[str, list[str]]:
+def _task_files(options: argparse.Namespace) -> dict[str, list[str]]:
+    """The files of each task: one of a folder's each, or else one for each view."""
     first = Path(options.files[0])
     if not first.is_dir():
         return {first.stem: options.files}
@@ -100,6 +101,7 @@ def task_files(options: argparse.Namespace) -> dict[str, list[str]]:
 
 
 def _splitting(options: argparse.Namespace, task: TaskName) -> dict[str, Any]:
+    """The keywords of `compare` for --test-size, --repeats and --outer."""
     if options.outer is None and not options.test:
         return given_flags(options, "test_size", "repeats")
     is_number = options.outer is not None and options.outer.isdecimal()
@@ -139,17 +141,17 @@ def _stacked(train: Dataset, test: Dataset, kernel: object) -> Dataset:
     return replace(train, views=views, y=y, row_data=row_data)
 
 
-# The `twinview fit` commands that the report of `twinview compare` gives.
+# ---- The `twinview fit` commands that end the report ----
 
 
-def fit_commands(
+def _fit_commands(
     options: argparse.Namespace,
     models: Mapping[str, Estimator],
     arguments: Mapping[str, Sequence[str]],
     refit: Refit,
 ) -> str:
     """`arguments` holds each method's MODEL, followed by any further NAME=VALUE of its own."""
-    (task, files), *other_tasks = task_files(options).items()
+    (task, files), *other_tasks = _task_files(options).items()
     flags = reading_flags(options) | given_flags(options, "kernel", "scale")
     search = []
     if refit.budget.n_iter:
@@ -174,7 +176,7 @@ def fit_commands(
     return "\n".join(lines)
 
 
-# `twinview timing`.
+# ---- Timing ----
 
 
 def run_timing(options: argparse.Namespace) -> int:

@@ -28,13 +28,14 @@ _SPARSE_SHARE = 0.25
 
 
 def reading_flags(options: argparse.Namespace) -> dict[str, Any]:
+    """The flags that are keywords of `read`, and that the user gave."""
     return {name: value for name, value in vars(options).items() if name in _READING}
 
 
 def read_training(options: argparse.Namespace, task: TaskName) -> Dataset:
     """The data for a fit without tuning, for which a detector needs no labels."""
     if task != "novelty detection":
-        return read_labelled(options, task)
+        return _read_labelled(options, task)
     data = read_files(options, task)
     if data.y is not None and len(np.unique(data.y[~pd.isna(data.y)])) > 1:
         warn(
@@ -45,7 +46,7 @@ def read_training(options: argparse.Namespace, task: TaskName) -> Dataset:
     return data
 
 
-def read_labelled(options: argparse.Namespace, task: TaskName) -> Dataset:
+def _read_labelled(options: argparse.Namespace, task: TaskName) -> Dataset:
     data = read_files(options, task)
     if data.y is None:
         missing = "targets" if task == "regression" else "labels"
@@ -68,7 +69,7 @@ def read_with_groups(options: argparse.Namespace, task: TaskName, **changes: obj
     """The labelled data, with some flags changed. --groups goes to `row_data[GROUPS]`."""
     if options.groups is not None:
         changes["row_data"] = [*getattr(options, "row_data", ()), f"{GROUPS}={options.groups}"]
-    return read_labelled(argparse.Namespace(**vars(options) | changes), task)
+    return _read_labelled(argparse.Namespace(**vars(options) | changes), task)
 
 
 def without_novel_rows(model: Estimator, data: Dataset) -> Dataset:
@@ -103,6 +104,7 @@ def remember_reading(model: Estimator, data: Dataset) -> None:
 def read_files(
     options: argparse.Namespace, task: TaskName, recipe: Recipe | None = None
 ) -> Dataset:
+    """Read `options.files` by the reading flags, and by a saved model's recipe if given."""
     flags = reading_flags(options)
     if "views" in flags:
         flags["views"] = list(map(_view, flags["views"]))

@@ -1,4 +1,4 @@
-"""`twinview fit`."""
+"""`twinview fit`, with its search and its figures."""
 
 import argparse
 
@@ -27,6 +27,8 @@ from .files import (
 )
 from .models import chosen_model, chosen_settings
 
+_MOST_VALUES = 8
+
 
 def run_fit(options: argparse.Namespace) -> int:
     model = chosen_model(options)
@@ -44,7 +46,7 @@ def run_fit(options: argparse.Namespace) -> int:
         raise ValueError("--groups needs --search.")
     data = read_with_groups(options, task) if is_scored else read_training(options, task)
     groups = data.row_data.pop(GROUPS, None)
-    varied = sensitivity_grid(model, data, options.sensitivity) if options.sensitivity else {}
+    varied = _sensitivity_grid(model, data, options.sensitivity) if options.sensitivity else {}
     # A detector's novel rows are only scored, so its fit leaves them out.
     fitted_on = without_novel_rows(model, data) if is_scored else data
     if options.search:
@@ -60,7 +62,7 @@ def run_fit(options: argparse.Namespace) -> int:
         save(model, options.out)
         print(f"Saved to {options.out}")
     if options.figures:
-        write_figures(model, data, fitted_on, varied, options)
+        _write_figures(model, data, fitted_on, varied, options)
     return int(not model.certificate_.ok and not model.early_stopping)
 
 
@@ -82,12 +84,10 @@ def _tuned(
     return search.best_estimator_
 
 
-# The figures of `twinview fit --figures`.
-
-_MOST_VALUES = 8
+# ---- The figures ----
 
 
-def sensitivity_grid(model: Estimator, data: Dataset, names: list[str]) -> dict[str, list[object]]:
+def _sensitivity_grid(model: Estimator, data: Dataset, names: list[str]) -> dict[str, list[object]]:
     """A few evenly spaced values from the default range of each named parameter."""
     ranges = default_grid(model, data.views, data.y, **row_keywords(data))
     keys = {short_name(key): key for key in ranges}
@@ -112,7 +112,7 @@ def _sensitivity_title(model: Estimator, keys: list[str]) -> str:
     return f"The star is the best point of this grid.\nThe fitted model has {fitted}."
 
 
-def write_figures(
+def _write_figures(
     model: Estimator,
     data: Dataset,
     fitted_on: Dataset,

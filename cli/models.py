@@ -1,4 +1,7 @@
-"""From a model's name and NAME=VALUE pairs to an estimator."""
+"""Models on the command line: from a name and --set to an estimator.
+
+The commands that only inspect a model come last: `list`, `dual` and `verify`.
+"""
 
 import argparse
 import ast
@@ -14,7 +17,8 @@ from ..formulations import built_in
 from ..language.formulation import Formulation, task_of
 
 
-def formulation_class(spec: str) -> type[Formulation]:
+def _formulation_class(spec: str) -> type[Formulation]:
+    """The class that a built-in name or my_model.py:MyModel stands for."""
     if spec.endswith(".py"):
         raise ValueError(f"Name the class too, as in {spec}:MyModel.")
     file, colon, name = spec.rpartition(":")
@@ -25,6 +29,7 @@ def formulation_class(spec: str) -> type[Formulation]:
 
 
 def _defined_in(path: Path) -> dict[str, type[Formulation]]:
+    """Run a Python file, and return its formulations by name."""
     tag = zlib.crc32(bytes(path.resolve()))  # two folders may each hold a model.py
     spec = importlib.util.spec_from_file_location(f"_twinview_{path.stem}_{tag}", path.resolve())
     if not path.is_file() or spec is None or spec.loader is None:
@@ -64,6 +69,7 @@ def chosen_model(options: argparse.Namespace) -> Estimator:
 
 
 def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
+    """The values of --set and --kernel, by the names of the parameters."""
     kernel = getattr(options, "kernel", None)
     settings = parse_settings(options.set + ([f"kernel={kernel}"] if kernel else []))
     views = settings.get("views")
@@ -88,6 +94,7 @@ def parse_settings(pairs: list[str]) -> dict[str, Any]:
 
 
 def _value(text: str) -> object:
+    """A Python literal, a word such as none, several values with commas, or else text."""
     words = {"true": True, "false": False, "none": None, "inf": float("inf")}
     try:
         return words[text.lower()] if text.lower() in words else ast.literal_eval(text)
@@ -106,7 +113,7 @@ def estimators(specs: list[str], settings: dict[str, Any]) -> list[Estimator]:
     """Each setting goes to every model that has it, and must suit at least one."""
     models, names = [], set()
     for spec in specs:
-        formulation = formulation_class(spec)()
+        formulation = _formulation_class(spec)()
         model = estimator_for(formulation)
         outer = set(model.get_params(deep=False)) - {"formulation"}
         inner = set(formulation.get_params(deep=False))
@@ -123,7 +130,7 @@ def estimators(specs: list[str], settings: dict[str, Any]) -> list[Estimator]:
     return models
 
 
-# `twinview list`.
+# ---- The commands `list`, `dual` and `verify` ----
 
 
 def run_list(options: argparse.Namespace) -> int:
@@ -133,9 +140,6 @@ def run_list(options: argparse.Namespace) -> int:
         print(f"{name}({defaults})  [{task_of(cls())}, {views}]")
         print("    " + (cls.__doc__ or "").splitlines()[0])
     return 0
-
-
-# `twinview dual`.
 
 
 def run_dual(options: argparse.Namespace) -> int:
@@ -152,9 +156,6 @@ def run_dual(options: argparse.Namespace) -> int:
     )
     print(dual.latex() if options.latex else dual)
     return 0
-
-
-# `twinview verify`.
 
 
 def run_verify(options: argparse.Namespace) -> int:

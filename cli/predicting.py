@@ -23,9 +23,9 @@ _PREDICTIONS_HEADER = re.compile(rb"(id,)?prediction(,\"?decision|\r?$)")
 
 def run_predict(options: argparse.Namespace) -> int:
     if options.out:
-        check_predictions_output(options.out)
+        _check_predictions_output(options.out)
     model = load(options.saved)
-    data = read_new(model, options)
+    data = _read_new(model, options)
     table = pd.DataFrame(_columns(model, data.views, row_keywords(data)))
     if data.kept is not None:
         if table["prediction"].dtype.kind != "f":  # gaps would turn whole numbers into floats
@@ -57,7 +57,7 @@ def _columns(model: Any, views: list[View], keywords: dict[str, Any]) -> dict[st
     return columns
 
 
-def read_new(model: Estimator, options: argparse.Namespace) -> Dataset:
+def _read_new(model: Estimator, options: argparse.Namespace) -> Dataset:
     """A view that exists only in training may be absent, and is not read."""
     recipe, needed = _recipe(model, Path(options.files[0])), sorted(model._predictor.needed)
     count = len(model._layout.widths)
@@ -82,6 +82,7 @@ def read_new(model: Estimator, options: argparse.Namespace) -> Dataset:
 
 
 def _recipe(model: Estimator, path: Path) -> Recipe:
+    """How to read new files in the way that the model's training files were read."""
     names = model._layout.names
     from_frames = {"table": {"views": [list(each or ()) for each in names]}} if all(names) else {}
     reading = getattr(model, "_reading", from_frames)
@@ -93,7 +94,7 @@ def _recipe(model: Estimator, path: Path) -> Recipe:
     return {"kind": None, "keywords": reading.get(word, {}), "origins": []}
 
 
-def check_predictions_output(out: Path) -> None:
+def _check_predictions_output(out: Path) -> None:
     if out.suffix.lower() not in (".csv", ".txt", ""):
         raise ValueError(f"Predictions are written as CSV, so --out cannot be {out}.")
     if would_overwrite(out):

@@ -1,4 +1,8 @@
-"""`compare`: the experiments' protocol, for a researcher's own models and data."""
+"""`compare`: the experiments' protocol, for a researcher's own models and data.
+
+It reads the models as `Method`s and the data as `Scenario`s, adds the baselines, and hands both to
+`protocol.run_all`. The runs become a `Comparison`.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +34,11 @@ from .protocol import Budget, run_all
 from .report import budget_notes, describe
 from .result import Comparison, Refit
 from .scenarios import Scenario, Split, count, draw_splits, outer_splits, scale_views
+
+Entry: TypeAlias = BaseEstimator | tuple[BaseEstimator, Grid | None]
+Models: TypeAlias = Entry | Sequence[Entry] | Mapping[str, Entry]
+_NOT_DATA = {".md", ".names", ".pdf", ".py", ".ipynb", ".m", ".json", ".tex", ".png"}
+_NOT_DATA_NAMES = (".", "~$", "readme", "license", "thumbs.db", "desktop.ini")
 
 
 def compare(
@@ -121,7 +130,7 @@ def compare(
     """
     methods = read_methods(models, calibrate)
     kind = kind_of(methods)
-    budget = Budget(n_iter, cv, Metric.of(scoring or own_scoring(methods), kind=kind), calibrate)
+    budget = Budget(n_iter, cv, Metric.of(scoring or _own_scoring(methods), kind=kind), calibrate)
     usual = usual_metrics(kind) if kind == "regression" else []
     reported = distinct([budget.scoring, *usual, *read_metrics(metrics, kind)])
     _check_size("hide", hide)
@@ -140,8 +149,8 @@ def compare(
         require_choice("scale", scale, SCALES)
     folder = None if out is None else Path(out)
     if isinstance(X, str | PathLike):
-        X = read_folder(Path(X), folder)
-    tasks = read_tasks(X, y, groups, row_data, kind)
+        X = _read_folder(Path(X), folder)
+    tasks = _read_tasks(X, y, groups, row_data, kind)
     if isinstance(outer, Iterator):
         outer = list(outer)
 
@@ -162,7 +171,7 @@ def compare(
     preprocess = None if scale is None else partial(scale_views, scale)
     for name, examples in tasks.items():
         try:
-            examples = suited(examples, methods)
+            examples = _suited(examples, methods)
             if scale and examples.kernels:
                 raise ValueError("scale is for features, and cannot apply to a precomputed kernel.")
             if any(feature_levels) and examples.kernels:
@@ -236,6 +245,7 @@ def _outer_of(task: str, outer: Any) -> Any:
 
 
 def _data_notes(methods: list[Method], scenarios: list[Scenario], scale: str | None) -> list[str]:
+    """What the report says about the form in which the methods got the rows."""
     notes = [f"Columns are scaled ({scale}) on the training rows."] if scale else []
     if scenarios[0].examples.kind == "novelty detection":
         notes.append(
@@ -296,12 +306,7 @@ def _warn_of_trouble(runs: pd.DataFrame) -> None:
         )
 
 
-# Read and check the models and the tasks that `compare` is given.
-
-Entry: TypeAlias = BaseEstimator | tuple[BaseEstimator, Grid | None]
-Models: TypeAlias = Entry | Sequence[Entry] | Mapping[str, Entry]
-_NOT_DATA = {".md", ".names", ".pdf", ".py", ".ipynb", ".m", ".json", ".tex", ".png"}
-_NOT_DATA_NAMES = (".", "~$", "readme", "license", "thumbs.db", "desktop.ini")
+# ---- Reading and checking the models and the tasks ----
 
 
 def data_files(folder: Path, out: Path | None = None) -> dict[str, Path]:
@@ -326,7 +331,8 @@ def data_files(folder: Path, out: Path | None = None) -> dict[str, Path]:
     return {path.stem if stems.count(path.stem) == 1 else path.name: path for path in files}
 
 
-def read_folder(folder: Path, out: Path | None) -> dict[str, object]:
+def _read_folder(folder: Path, out: Path | None) -> dict[str, object]:
+    """The views and labels of each data file, by its task name."""
     tasks: dict[str, object] = {}
     for name, path in data_files(folder, out).items():
         views, y = read(path)
@@ -336,9 +342,10 @@ def read_folder(folder: Path, out: Path | None) -> dict[str, object]:
     return tasks
 
 
-def read_tasks(
+def _read_tasks(
     X: Any, y: ArrayLike | None, groups: ArrayLike | None, row_data: Any, kind: TaskName
 ) -> dict[str, Examples]:
+    """The examples of each task, by its name. A single data set is called "data"."""
     if not isinstance(X, Mapping):
         if y is None:
             raise ValueError("Pass y, or pass X as a folder or a dict from task names to (X, y).")
@@ -362,6 +369,7 @@ def read_tasks(
 
 
 def read_methods(models: Models, calibrate: bool) -> list[Method]:
+    """One method for each model, with a name of its own."""
     if isinstance(models, Mapping):
         methods = [_read_method(entry, calibrate, str(name)) for name, entry in models.items()]
     else:
@@ -383,7 +391,7 @@ def kind_of(methods: Sequence[Method]) -> TaskName:
     return next(iter(kinds), "classification")
 
 
-def own_scoring(methods: Sequence[Method]) -> Scoring | None:
+def _own_scoring(methods: Sequence[Method]) -> Scoring | None:
     """The default score that some of the formulations name. They must agree."""
     stated = [getattr(last_step(method.model), "formulation", None) for method in methods]
     named = [each.default_scoring() for each in stated if isinstance(each, Formulation)]
@@ -396,7 +404,7 @@ def own_scoring(methods: Sequence[Method]) -> Scoring | None:
     return next(iter(scorings.values()), None)
 
 
-def suited(examples: Examples, methods: Sequence[Method]) -> Examples:
+def _suited(examples: Examples, methods: Sequence[Method]) -> Examples:
     """The examples with their precomputed kernels marked, once they suit every method."""
     marks = {method.name: _precomputed(method, len(examples.views)) for method in methods}
     kernels = max(marks.values(), key=len, default=[])
@@ -462,12 +470,14 @@ def _read_method(entry: Entry, calibrate: bool, name: str | None = None) -> Meth
 
 
 def _is_pair(entry: object) -> bool:
+    """Whether this is (model, grid), and not a tuple of two models."""
     if not isinstance(entry, tuple) or len(entry) != 2:
         return False
     return entry[1] is None or isinstance(entry[1], Mapping | list | str)
 
 
 def _precomputed(method: Method, n_views: int) -> list[int]:
+    """The numbers of the views that the method takes as precomputed kernels."""
     core = last_step(method.model)
     kernel = getattr(core, "kernel", None)
     kernels = list(kernel) if isinstance(kernel, list | tuple) else [kernel] * n_views

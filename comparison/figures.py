@@ -21,6 +21,10 @@ from .statistics import Friedman, aggregate, cliques, mean_scores, p_text
 from .typeset import one_line
 
 _FEATURE_NOISE = "Noise on the training features (% of each standard deviation)"
+_INCHES_PER_LINE = 0.22
+_INCHES_PER_LETTER = 0.085
+_AXIS_INCHES = 4.6
+_BAR_STEP = 0.45  # in lines
 
 
 def dot_plot(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
@@ -36,7 +40,7 @@ def dot_plot(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
         ax.set_yticks(range(len(methods)), [one_line(name) for name in methods], **LITERAL)
         ax.set_ylim(len(methods) - 0.5, -0.5)
         ax.set_title(fill(one_line(task), 30), **LITERAL)
-        ax.set_xlabel(axis_label(metric), **LITERAL)
+        ax.set_xlabel(_axis_label(metric), **LITERAL)
         if metric.unit is Unit.PERCENT and runs[metric.name].max() <= 100:
             _end_at_100(ax)
     return figure
@@ -73,7 +77,7 @@ def learning_curves(runs: pd.DataFrame, metrics: Sequence[Metric], x: str, xlabe
         ax.set_xscale("log")
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         ax.minorticks_off()
-        ax.set(xlabel=xlabel, ylabel=axis_label(metric))
+        ax.set(xlabel=xlabel, ylabel=_axis_label(metric))
         ax.set_title(one_line(task), **LITERAL)
     _add_legend(figure, lines, methods, "Mean ± standard error")
     return figure
@@ -106,7 +110,7 @@ def noise_curves(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
         ]
         xlabel = "Flipped training labels (%)" if by_labels else _FEATURE_NOISE
         ax.set(xticks=ticks, xlabel=xlabel)
-        ax.set_ylabel(axis_label(metric), **LITERAL)
+        ax.set_ylabel(_axis_label(metric), **LITERAL)
         if feature_noise or len(parts) > 1:
             ax.set_title(f"{100 * feature_noise:g}% feature noise")
     heading = "Mean ± standard deviation over the splits"
@@ -163,13 +167,14 @@ def score_map(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     names = [one_line(name) for name in means.columns]
     ax.set_xticks(range(n_methods), names, rotation=40, ha="right", **LITERAL)
     ax.set_yticks(range(n_tasks), [one_line(name) for name in means.index], **LITERAL)
-    ax.set_title(axis_label(metric), **LITERAL)
+    ax.set_title(_axis_label(metric), **LITERAL)
     return figure
 
 
 def panels(
     count: int, *, height: float, columns: int = 3, width: float = 3.0, sharey: bool = False
 ) -> tuple[Figure, list[Axes]]:
+    """A figure with that many lightly gridded axes, in rows of `columns`."""
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure(figsize=(1.5 + width * columns, height * rows + 0.3), layout="constrained")
@@ -188,7 +193,7 @@ def style(number: int) -> dict[str, Any]:
     return {"color": color, "marker": marker, "markersize": 5, "linewidth": 1.3}
 
 
-def axis_label(metric: Metric) -> str:
+def _axis_label(metric: Metric) -> str:
     return metric.label[:1].upper() + metric.label[1:]
 
 
@@ -211,12 +216,7 @@ def _add_legend(figure: Figure, lines: list[Any], methods: Iterable[str], headin
         text.set(text=one_line(names[number]), **LITERAL)
 
 
-# The critical-difference diagram.
-
-_INCHES_PER_LINE = 0.22
-_INCHES_PER_LETTER = 0.085
-_AXIS_INCHES = 4.6
-_BAR_STEP = 0.45  # in lines
+# ---- The critical-difference diagram ----
 
 
 def cd_diagram(tests: Mapping[str, Friedman]) -> Figure:
@@ -242,6 +242,7 @@ def _depth(test: Friedman) -> float:
 
 
 def _draw(ax: Axes, test: Friedman) -> None:
+    """The axis of mean ranks, the bars, and a line from each rank to its method's name."""
     ranks, difference = test.ranks.sort_values(kind="stable"), test.critical_difference
     k, spans = len(ranks), cliques(ranks, difference)
     margin = 0.03 * k

@@ -1,4 +1,8 @@
-"""A named model, what it is tuned over, and the form in which it takes the rows."""
+"""The methods of a comparison: any model with its grid, and the baselines.
+
+`Method` gives each model the rows in the form that it takes, so the protocol treats twinview's and
+scikit-learn's models alike.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -34,6 +38,11 @@ from ..language.formulation import TaskName
 from .examples import Examples, View, dense_floats, join
 from .metrics import Outputs
 from .scenarios import ScaleColumns, preprocessing_views
+
+BASELINES_NOTE = (
+    "The baselines see the views joined, each scaled to the same variance on the training rows."
+)
+_SCALERS = {StandardScaler: "standard", MinMaxScaler: "minmax"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +92,7 @@ class Method:
 
     @property
     def takes_views(self) -> bool:
+        """Whether it gets a list of views, and not the views side by side."""
         model = self.model
         return isinstance(model, Estimator) and model.formulation.multi_view and model.views is None
 
@@ -143,6 +153,7 @@ class Method:
         return examples.codes if self._marks_with_minus_one else examples.y
 
     def keywords(self, examples: Examples) -> dict[str, dict[str, np.ndarray]]:
+        """The keyword that hands the row data to one of twinview's models."""
         return {"row_data": examples.row_data} if self.is_twinview and examples.row_data else {}
 
     def fit(self, train: Examples, params: Params | None = None) -> BaseEstimator:
@@ -159,6 +170,7 @@ class Method:
         return fitted.fit(X, y)
 
     def outputs(self, fitted: BaseEstimator, train: Examples, test: Examples) -> Outputs:
+        """What a model that was fitted on `train` says about the rows of `test`."""
         X, keywords = self.features(test, train), self.keywords(test)
         if keywords:
             fitted, X = last_step(fitted), transformed(fitted, X)
@@ -179,6 +191,7 @@ class Method:
 
     @property
     def _marks_with_minus_one(self) -> bool:
+        """scikit-learn's semi-supervised models take the label -1 as unlabelled."""
         semi_supervised = LabelPropagation | LabelSpreading | SelfTrainingClassifier
         return isinstance(last_step(self.model), semi_supervised)
 
@@ -206,17 +219,14 @@ def _subgraph(graph: Any, rows: np.ndarray) -> Any:
     return matrix[rows][:, rows]
 
 
+# ---- The baselines ----
+#
 # scikit-learn's models on the joined views: what a new method has to beat.
-
-BASELINES_NOTE = (
-    "The baselines see the views joined, each scaled to the same variance on the training rows."
-)
-_SCALERS = {StandardScaler: "standard", MinMaxScaler: "minmax"}
 
 
 def baselines_for(examples: Examples, unlabelled: bool) -> list[Method]:
     """The baselines that suit these data. The first of each task takes precomputed kernels too."""
-    machine = {"classification": svc, "regression": svr, "novelty detection": one_class_svm}
+    machine = {"classification": svc, "regression": svr, "novelty detection": _one_class_svm}
     if examples.kernels:
         only_kernels = len(examples.kernels) == len(examples.views)
         return [machine[examples.kind]("precomputed")] if only_kernels else []
@@ -224,7 +234,7 @@ def baselines_for(examples: Examples, unlabelled: bool) -> list[Method]:
     others = {
         "classification": [label_spreading()] if unlabelled else [],
         "regression": [gradient_boosting(HistGradientBoostingRegressor)] if is_dense else [],
-        "novelty detection": [isolation_forest()],
+        "novelty detection": [_isolation_forest()],
     }
     return [machine[examples.kind]("rbf"), *others[examples.kind]]
 
@@ -285,12 +295,12 @@ def svr(kernel: str = "rbf") -> Method:
     return replace(method, in_target_units=("model__C", "model__epsilon"))
 
 
-def one_class_svm(kernel: str = "rbf") -> Method:
+def _one_class_svm(kernel: str = "rbf") -> Method:
     grid = {"nu": [0.01, 0.02, 0.05, 0.1, 0.2, 0.5]}
     return _kernel_machine("sklearn OneClassSVM", OneClassSVM(kernel=kernel, gamma=1.0), grid)
 
 
-def isolation_forest() -> Method:
+def _isolation_forest() -> Method:
     grid = {"max_samples": ["auto", 0.1, 0.25, 0.5, 1.0], "max_features": [0.25, 0.5, 0.75, 1.0]}
     return _baseline("IsolationForest", IsolationForest(), grid)
 
@@ -384,6 +394,7 @@ def in_data_units(params: Params, fitted: BaseEstimator) -> Params:
 def _after(
     balance: TransformerMixin, name: str, model: BaseEstimator, grid: dict[str, list[float]]
 ) -> Method:
+    """The baseline as a pipeline, behind a step that balances the views or kernels."""
     pipeline = Pipeline([("balance", balance), ("model", model)])
     grid = {f"model__{key}": values for key, values in grid.items()}
     if isinstance(balance, BalanceKernels):
@@ -407,4 +418,5 @@ def _with_scaling(scale: str, pipeline: Pipeline, train: Examples) -> Pipeline:
 
 
 def _powers(low: int, high: int) -> list[float]:
+    """From 2^low to 2^high, in steps of the square root of 2."""
     return [2 ** (step / 2) for step in range(2 * low, 2 * high + 1)]

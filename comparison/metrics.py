@@ -1,4 +1,7 @@
-"""What a fitted model said about some rows. Every named metric is computed from this alone."""
+"""What a fitted model said about the test rows, and the metrics that are computed from it.
+
+Outputs are saved with each run, so another metric needs no new fit.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -22,6 +25,7 @@ from ..estimators.tuning.scoring import (
 from ..language.formulation import TaskName
 
 _SAVED = ("predicted", "decision", "probability")
+Metrics = Scoring | Iterable[Scoring] | Mapping[str, Scoring] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,7 @@ class Outputs:
         return replace(self, **{k: v[rows] for k, v in arrays.items() if v is not None})
 
     def to_json(self) -> dict[str, list[Any]]:
+        """The model's part. The classes and the truth come from the data again."""
         arrays = {name: getattr(self, name) for name in _SAVED}
         return {name: values.tolist() for name, values in arrays.items() if values is not None}
 
@@ -86,9 +91,7 @@ class Replay(ClassifierMixin, BaseEstimator):
         return tags
 
 
-# Scorers by name, applied to saved outputs.
-
-Metrics = Scoring | Iterable[Scoring] | Mapping[str, Scoring] | None
+# ---- Metrics ----
 
 
 @dataclass(frozen=True)
@@ -167,6 +170,7 @@ def read_metrics(metrics: Metrics, kind: TaskName = "classification") -> list[Me
 
 
 def distinct(metrics: list[Metric]) -> list[Metric]:
+    """Without repeats. Two different metrics may not share a name."""
     by_name: dict[str, Metric] = {}
     for metric in metrics:
         if by_name.setdefault(metric.name, metric) != metric:

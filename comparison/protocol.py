@@ -1,4 +1,8 @@
-"""Choose a method's hyper-parameters. Nothing here is ever given a test row."""
+"""The protocol: every method on every split of every scenario.
+
+`run_all` plans the runs, recalls the saved ones and sends the others to the workers. `run_one`
+tunes a method with `choose`, fits it, and only then looks at the test rows.
+"""
 
 import json
 import os
@@ -23,12 +27,44 @@ from ..estimators.tuning.folds import LabeledKFold
 from ..estimators.tuning.scoring import for_classes, mean_margin, scorer
 from ..estimators.tuning.search import FoldScore, Search, best_index, cv_results, try_candidate
 from ..estimators.tuning.workers import isolated, recorded_warnings, run_calls
-from . import resume as keys
+from . import resume
 from .examples import Examples
 from .methods import Method, in_data_units, last_step
 from .metrics import ACCURACY, Metric, Outputs, distinct, usual_metrics
-from .resume import recall, remember
 from .scenarios import Scenario
+
+CALIBRATED = ", calibrated"
+CALIBRATION_NOTE = (
+    'A row marked "calibrated" has the parameters of the row above it, and predicts through a '
+    "sigmoid that is fitted on held-out training rows."
+)
+# A line of the table of runs, in values that JSON can hold.
+Record = dict[str, Any]
+# The errors that fail one run. A warning is one only if the user's filters raise it.
+FAILURES = (ValueError, ArithmeticError, Warning)
+BLANK: Record = {
+    "gap": np.nan,
+    "certified": None,
+    "local": False,
+    "solver": "",
+    "labeled": 0,
+    "unlabeled": 0,
+    "tested": 0,
+    "candidates": 0,
+    "seconds": np.nan,
+    "tune_seconds": np.nan,
+    "fit_seconds": np.nan,
+    "params": "{}",
+    "warning": "",
+    "error": "",
+    "outputs": None,
+}
+NOISES = ["label_noise", "feature_noise"]
+NAMING = ["task", "setting", *NOISES, "method", "repeat"]
+# Columns that hold arrays. They stay out of the table that users get.
+KEPT = ["outputs", "test_rows"]
+# The records of a run, the id of its process and the digest of the source there.
+_Attempt = tuple[list[Record], int, str]
 
 
 @dataclass(frozen=True)
@@ -55,6 +91,240 @@ class Choice:
     candidates: list[Params]
 
 
+# Further columns of a run, from the choice, the fitted model, training and test rows.
+Measure = Callable[[Choice, BaseEstimator, Examples, Examples], dict[str, float]]
+
+
+# ---- All the runs ----
+
+
+def run_all(
+    methods: Sequence[Method],
+    scenarios: Sequence[Scenario],
+    budget: Budget,
+    *,
+    metrics: Sequence[Metric] = (),
+    measure: Measure | None = None,
+    out: Path | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """One line per run. With `out`, each is saved as it ends, and saved ones are not run again."""
+    metrics = distinct([*usual_metrics(scenarios[0].examples.kind), budget.scoring, *metrics])
+    check_names(metrics)
+    on_model = [metric for metric in metrics if metric.needs_model]
+    plan = [
+        (scenario, repeat, method)
+        for scenario in scenarios
+        for repeat in range(len(scenario.splits))
+        for method in methods
+    ]
+    folder = None if out is None else out / "checkpoints"
+    library = resume.library_digest()
+    run_keys = [""] * len(plan)
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)
+        run_keys = list(resume.run_keys(methods, scenarios, (library, budget, on_model, measure)))
+    records = [resume.recall(folder, key) for key in run_keys]
+    missing = [number for number, saved in enumerate(records) if not saved]
+
+    def calls() -> Iterator[Callable[[], _Attempt]]:
+        # A generator, so that only the splits being worked on are held in memory.
+        for number in missing:
+            scenario, repeat, method = plan[number]
+            split = scenario.splits[repeat]
+            train, test = scenario.divide(split)
+            must_work = method.required and number < len(methods)
+            label = f"{method.name} on {scenario.task}" if must_work else None
+            method = method.on_rows(split.train)
+            run = partial(run_one, method, train, test, budget, split.seed, on_model, measure)
+            blanks = [_blank_record(train, test)] * (1 + budget.calibrate)
+            yield partial(_attempt, run, blanks, label)
+
+    outdated = False
+    hidden = None if progress is None else not progress
+    with tqdm(total=len(plan), initial=len(plan) - len(missing), unit="run", disable=hidden) as bar:
+        for position, (found, pid, source) in run_calls(calls(), n_jobs):
+            number = missing[position]
+            records[number] = found
+            if pid != os.getpid() and source != library:
+                outdated = True
+            elif not found[0]["error"]:
+                resume.remember(folder, run_keys[number], found)
+            bar.update()
+    if outdated:
+        warn(
+            "A worker runs other twinview source than this machine holds, so its runs were not "
+            "saved. Restart Python and the workers, with the same twinview everywhere."
+        )
+    runs = pd.DataFrame(line for run, saved in zip(plan, records) for line in _lines(*run, saved))
+    if (runs["error"] != "").all():
+        first = runs.iloc[0]
+        raise ValueError(
+            f"Every run failed. {first['method']} on {first['task']}: {first['error']}"
+        )
+    return scored(runs, [metric for metric in metrics if not metric.needs_model])
+
+
+def scored(runs: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
+    """The runs with a column per metric, in its unit. It is NaN where it is not defined."""
+    with isolated(), recorded_warnings():
+        columns = {m.name: [shown(m, outputs) for outputs in runs["outputs"]] for m in metrics}
+    rest = [name for name in runs if name not in NAMING and name not in columns]
+    return runs.assign(**columns)[[*NAMING, *columns, *rest]]
+
+
+def check_names(metrics: Sequence[Metric]) -> None:
+    """A metric's column may not replace another column of the runs."""
+    for metric in metrics:
+        if metric.name in (*NAMING, *KEPT, *BLANK):
+            raise ValueError(f"The runs have a column {metric.name!r}. Give the metric a new name.")
+
+
+def shown(metric: Metric, outputs: Outputs | None) -> float:
+    """The score in its unit, or NaN where it is not defined."""
+    try:
+        return np.nan if outputs is None else metric.unit.value * metric(outputs)
+    except (AttributeError, *FAILURES):  # no probabilities, say, or one class among the test rows
+        return np.nan
+
+
+def _attempt(run: Callable[[], list[Record]], blanks: list[Record], label: str | None) -> _Attempt:
+    """Do a run, and say which process and which source of twinview did it.
+
+    A run with a `label` shows whether the method suits the data at all, so its error is raised.
+    """
+    try:
+        records = run()
+    except FAILURES as error:
+        if label is not None and not isinstance(error, SolveError):
+            raise ValueError(f"{label}: {error}") from error
+        records = [failure(blank, error) for blank in blanks]
+    return records, os.getpid(), resume.LIBRARY_AT_IMPORT
+
+
+def _lines(
+    scenario: Scenario, repeat: int, method: Method, records: list[Record]
+) -> Iterator[Record]:
+    """A run's lines in the table: one, or two with calibration."""
+    examples, rows = scenario.examples, scenario.splits[repeat].test
+    for suffix, record in zip(["", CALIBRATED], records):
+        outputs = None
+        if record["outputs"] is not None:
+            arrays = {name: np.array(values) for name, values in record["outputs"].items()}
+            outputs = Outputs(examples.classes, examples.truth[rows], **arrays)
+        yield {
+            "task": scenario.task,
+            "setting": scenario.setting,
+            "label_noise": scenario.label_noise,
+            "feature_noise": scenario.feature_noise,
+            "method": method.name + suffix,
+            "repeat": repeat,
+            **record,
+            "outputs": outputs,
+            "test_rows": rows,
+        }
+
+
+# ---- One method on one split ----
+
+
+def run_one(
+    method: Method,
+    train: Examples,
+    test: Examples,
+    budget: Budget,
+    seed: int,
+    metrics: Sequence[Metric],
+    measure: Measure | None,
+) -> list[Record]:
+    """The run's record and, if the budget says so, a second one after calibration.
+
+    `metrics` are those that need the fitted model. The others come from the saved outputs.
+    Times are the CPU time of this thread, so that runs on other threads do not add to them.
+    """
+    if len(np.unique(train.codes[train.labeled])) < len(train.classes):
+        raise ValueError("The label noise left a class without a training label.")
+    # A worker's warnings would be lost or repeated, so they go into the record instead.
+    with recorded_warnings() as messages:
+        start = time.thread_time()
+        choice = choose(method, train, budget, seed)
+        tuned = time.thread_time()
+        fitted = choice.method.fit(train, method.final)
+        fit_seconds = time.thread_time() - tuned
+        outputs = method.outputs(fitted, train, test)
+        seconds = time.thread_time() - start
+    with recorded_warnings():
+        further = {} if measure is None else measure(choice, fitted, train, test)
+        for metric in metrics:
+            score = _score_model(metric, method, fitted, train, test)
+            further[metric.name] = metric.unit.value * score
+    record = {
+        **_blank_record(train, test),
+        **_certificate(fitted),
+        **{name: float(value) for name, value in further.items()},
+        "candidates": len(choice.candidates),
+        "seconds": round(seconds, 4),
+        "tune_seconds": round(tuned - start, 4),
+        "fit_seconds": round(fit_seconds, 4),
+        "params": json.dumps(in_data_units(choice.params, fitted), default=plain, sort_keys=True),
+        "warning": " ".join(sorted(set(messages))),
+        "outputs": outputs.to_json(),
+    }
+    if not budget.calibrate:
+        return [record]
+
+    start = time.thread_time()
+    try:
+        with recorded_warnings() as messages:
+            outputs = calibrated(choice.method, outputs, train, test)
+    except FAILURES as error:
+        return [record, failure(_blank_record(train, test), error)]
+    extra = time.thread_time() - start
+    changes = {
+        **dict.fromkeys(further, np.nan),
+        "seconds": round(seconds + extra, 4),
+        "fit_seconds": round(fit_seconds + extra, 4),
+        "warning": " ".join(sorted(set(messages))),
+        "outputs": outputs.to_json(),
+    }
+    return [record, record | changes]
+
+
+def failure(blank: Record, error: BaseException) -> Record:
+    """The record of a run that failed."""
+    return blank | {"error": " ".join(str(error).split()) or repr(error)}
+
+
+def plain(value: object) -> object:
+    """A stand-in that JSON can hold."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
+
+
+def _blank_record(train: Examples, test: Examples) -> Record:
+    """A record that holds only the numbers of rows."""
+    labeled = int(train.labeled.sum())
+    return BLANK | {"labeled": labeled, "unlabeled": len(train) - labeled, "tested": len(test)}
+
+
+def _certificate(fitted: BaseEstimator) -> Record:
+    """The columns that describe the certificate, if the model has one."""
+    certificate = getattr(last_step(fitted), "certificate_", None)
+    if certificate is None:
+        return {}
+    return {
+        "gap": float(certificate.gap),
+        "certified": bool(certificate.ok),
+        "local": bool(certificate.local),
+        "solver": str(certificate.solver),
+    }
+
+
+# ---- Tuning ----
+#
+# Nothing here is ever given a test row.
+
+
 def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Choice:
     """Cross-validate on the labelled rows. The folds depend on the rows and the seed alone."""
     model = _seeded(clone(method.model), seed)
@@ -62,7 +332,7 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Choice
         model = method.adapt(model, train)
     method = replace(method, model=model)
     has_grid = method.is_searchable if method.grid is None else bool(method.grid)
-    folds = inner_folds(train, budget.cv, seed)
+    folds = _inner_folds(train, budget.cv, seed)
     if not has_grid or budget.n_iter == 0 or folds is None:
         return Choice(method, {}, [])
 
@@ -96,7 +366,7 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Choice
     return Choice(_candidate(method, best, seed), best, results["params"])
 
 
-def inner_folds(train: Examples, cv: int, seed: int) -> LabeledKFold | None:
+def _inner_folds(train: Examples, cv: int, seed: int) -> LabeledKFold | None:
     """At most `cv` folds with every class in each, or None if a class has one label or group."""
     units = np.arange(len(train)) if train.groups is None else train.groups
     codes = range(max(len(train.classes), 1))  # a regression has the one code 0
@@ -109,11 +379,12 @@ def inner_folds(train: Examples, cv: int, seed: int) -> LabeledKFold | None:
 
 
 def divided(train: Examples, folds: LabeledKFold) -> list[tuple[Examples, Examples]]:
+    """The training rows and the held-out rows of each fold."""
     pairs = folds.split(train.codes, train.y, train.groups)
     return [(train.take(inside), train.take(outside)) for inside, outside in pairs]
 
 
-def score_model(
+def _score_model(
     metric: Metric, method: Method, fitted: BaseEstimator, train: Examples, test: Examples
 ) -> float:
     """The value of a metric that needs the model itself."""
@@ -135,7 +406,7 @@ def _fold_scores(
             outputs = method.outputs(fitted, inside, outside)
             try:
                 if metric.needs_model:
-                    score = score_model(metric, method, fitted, inside, outside)
+                    score = _score_model(metric, method, fitted, inside, outside)
                 else:
                     score = metric(outputs)
             except AttributeError as error:
@@ -152,6 +423,7 @@ def _candidate(method: Method, params: Params, seed: int) -> Method:
 
 
 def _seeded(model: BaseEstimator, seed: int) -> BaseEstimator:
+    """The model, with the seed in every `random_state` that was left open."""
     unset = [
         name
         for name, value in model.get_params().items()
@@ -160,13 +432,7 @@ def _seeded(model: BaseEstimator, seed: int) -> BaseEstimator:
     return model.set_params(**dict.fromkeys(unset, seed))
 
 
-# The same held-out sigmoid for every method.
-
-CALIBRATED = ", calibrated"
-CALIBRATION_NOTE = (
-    'A row marked "calibrated" has the parameters of the row above it, and predicts through a '
-    "sigmoid that is fitted on held-out training rows."
-)
+# ---- Calibration: the same held-out sigmoid for every method ----
 
 
 def calibrated(method: Method, plain: Outputs, train: Examples, test: Examples) -> Outputs:
@@ -175,7 +441,7 @@ def calibrated(method: Method, plain: Outputs, train: Examples, test: Examples) 
         fitted = method.with_setting(calibrate=True).fit(train)
         return method.outputs(fitted, train, test)
     # Without groups, these are the folds of a Classifier with its default seed.
-    folds = inner_folds(train, FOLDS, seed=0)
+    folds = _inner_folds(train, FOLDS, seed=0)
     if folds is None:
         raise ValueError("Calibration needs two labels per class.")
     held_out = [
@@ -193,255 +459,3 @@ def _confidence(outputs: Outputs) -> np.ndarray:
     if outputs.confidence is None:
         raise ValueError("Calibration needs decision_function or predict_proba.")
     return outputs.confidence
-
-
-# One method on one split: tune, fit, and only then look at the test rows.
-
-# Further columns of a run, from the choice, the fitted model, training and test rows.
-Measure = Callable[[Choice, BaseEstimator, Examples, Examples], dict[str, float]]
-# A line of the table of runs, in values that JSON can hold.
-Record = dict[str, Any]
-
-# The errors that fail one run. A warning is one only if the user's filters raise it.
-FAILURES = (ValueError, ArithmeticError, Warning)
-BLANK: Record = {
-    "gap": np.nan,
-    "certified": None,
-    "local": False,
-    "solver": "",
-    "labeled": 0,
-    "unlabeled": 0,
-    "tested": 0,
-    "candidates": 0,
-    "seconds": np.nan,
-    "tune_seconds": np.nan,
-    "fit_seconds": np.nan,
-    "params": "{}",
-    "warning": "",
-    "error": "",
-    "outputs": None,
-}
-
-
-def run_one(
-    method: Method,
-    train: Examples,
-    test: Examples,
-    budget: Budget,
-    seed: int,
-    metrics: Sequence[Metric],
-    measure: Measure | None,
-) -> list[Record]:
-    """The run's record and, if the budget says so, a second one after calibration.
-
-    `metrics` are those that need the fitted model. The others come from the saved outputs.
-    Times are the CPU time of this thread, so that runs on other threads do not add to them.
-    """
-    if len(np.unique(train.codes[train.labeled])) < len(train.classes):
-        raise ValueError("The label noise left a class without a training label.")
-    # A worker's warnings would be lost or repeated, so they go into the record instead.
-    with recorded_warnings() as messages:
-        start = time.thread_time()
-        choice = choose(method, train, budget, seed)
-        tuned = time.thread_time()
-        fitted = choice.method.fit(train, method.final)
-        fit_seconds = time.thread_time() - tuned
-        outputs = method.outputs(fitted, train, test)
-        seconds = time.thread_time() - start
-    with recorded_warnings():
-        further = {} if measure is None else measure(choice, fitted, train, test)
-        for metric in metrics:
-            score = score_model(metric, method, fitted, train, test)
-            further[metric.name] = metric.unit.value * score
-    record = {
-        **blank_record(train, test),
-        **_certificate(fitted),
-        **{name: float(value) for name, value in further.items()},
-        "candidates": len(choice.candidates),
-        "seconds": round(seconds, 4),
-        "tune_seconds": round(tuned - start, 4),
-        "fit_seconds": round(fit_seconds, 4),
-        "params": json.dumps(in_data_units(choice.params, fitted), default=plain, sort_keys=True),
-        "warning": " ".join(sorted(set(messages))),
-        "outputs": outputs.to_json(),
-    }
-    if not budget.calibrate:
-        return [record]
-
-    start = time.thread_time()
-    try:
-        with recorded_warnings() as messages:
-            outputs = calibrated(choice.method, outputs, train, test)
-    except FAILURES as error:
-        return [record, failure(blank_record(train, test), error)]
-    extra = time.thread_time() - start
-    changes = {
-        **dict.fromkeys(further, np.nan),
-        "seconds": round(seconds + extra, 4),
-        "fit_seconds": round(fit_seconds + extra, 4),
-        "warning": " ".join(sorted(set(messages))),
-        "outputs": outputs.to_json(),
-    }
-    return [record, record | changes]
-
-
-def failure(blank: Record, error: BaseException) -> Record:
-    return blank | {"error": " ".join(str(error).split()) or repr(error)}
-
-
-def plain(value: object) -> object:
-    """A stand-in that JSON can hold."""
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
-
-
-def blank_record(train: Examples, test: Examples) -> Record:
-    labeled = int(train.labeled.sum())
-    return BLANK | {"labeled": labeled, "unlabeled": len(train) - labeled, "tested": len(test)}
-
-
-def _certificate(fitted: BaseEstimator) -> Record:
-    certificate = getattr(last_step(fitted), "certificate_", None)
-    if certificate is None:
-        return {}
-    return {
-        "gap": float(certificate.gap),
-        "certified": bool(certificate.ok),
-        "local": bool(certificate.local),
-        "solver": str(certificate.solver),
-    }
-
-
-# Every method on every split of every scenario, with finished runs kept and recalled.
-
-NOISES = ["label_noise", "feature_noise"]
-NAMING = ["task", "setting", *NOISES, "method", "repeat"]
-# Columns that hold arrays. They stay out of the table that users get.
-KEPT = ["outputs", "test_rows"]
-# The records of a run, the id of its process and the digest of the source there.
-_Attempt = tuple[list[Record], int, str]
-
-
-def run_all(
-    methods: Sequence[Method],
-    scenarios: Sequence[Scenario],
-    budget: Budget,
-    *,
-    metrics: Sequence[Metric] = (),
-    measure: Measure | None = None,
-    out: Path | None = None,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
-) -> pd.DataFrame:
-    """One line per run. With `out`, each is saved as it ends, and saved ones are not run again."""
-    metrics = distinct([*usual_metrics(scenarios[0].examples.kind), budget.scoring, *metrics])
-    check_names(metrics)
-    on_model = [metric for metric in metrics if metric.needs_model]
-    plan = [
-        (scenario, repeat, method)
-        for scenario in scenarios
-        for repeat in range(len(scenario.splits))
-        for method in methods
-    ]
-    folder = None if out is None else out / "checkpoints"
-    library = keys.library_digest()
-    run_keys = [""] * len(plan)
-    if folder is not None:
-        folder.mkdir(parents=True, exist_ok=True)
-        run_keys = list(keys.run_keys(methods, scenarios, (library, budget, on_model, measure)))
-    records = [recall(folder, key) for key in run_keys]
-    missing = [number for number, saved in enumerate(records) if not saved]
-
-    def calls() -> Iterator[Callable[[], _Attempt]]:
-        # A generator, so that only the splits being worked on are held in memory.
-        for number in missing:
-            scenario, repeat, method = plan[number]
-            split = scenario.splits[repeat]
-            train, test = scenario.divide(split)
-            must_work = method.required and number < len(methods)
-            label = f"{method.name} on {scenario.task}" if must_work else None
-            method = method.on_rows(split.train)
-            run = partial(run_one, method, train, test, budget, split.seed, on_model, measure)
-            blanks = [blank_record(train, test)] * (1 + budget.calibrate)
-            yield partial(_attempt, run, blanks, label)
-
-    outdated = False
-    hidden = None if progress is None else not progress
-    with tqdm(total=len(plan), initial=len(plan) - len(missing), unit="run", disable=hidden) as bar:
-        for position, (found, pid, source) in run_calls(calls(), n_jobs):
-            number = missing[position]
-            records[number] = found
-            if pid != os.getpid() and source != library:
-                outdated = True
-            elif not found[0]["error"]:
-                remember(folder, run_keys[number], found)
-            bar.update()
-    if outdated:
-        warn(
-            "A worker runs other twinview source than this machine holds, so its runs were not "
-            "saved. Restart Python and the workers, with the same twinview everywhere."
-        )
-    runs = pd.DataFrame(line for run, saved in zip(plan, records) for line in _lines(*run, saved))
-    if (runs["error"] != "").all():
-        first = runs.iloc[0]
-        raise ValueError(
-            f"Every run failed. {first['method']} on {first['task']}: {first['error']}"
-        )
-    return scored(runs, [metric for metric in metrics if not metric.needs_model])
-
-
-def scored(runs: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
-    """The runs with a column per metric, in its unit. It is NaN where it is not defined."""
-    with isolated(), recorded_warnings():
-        columns = {m.name: [shown(m, outputs) for outputs in runs["outputs"]] for m in metrics}
-    rest = [name for name in runs if name not in NAMING and name not in columns]
-    return runs.assign(**columns)[[*NAMING, *columns, *rest]]
-
-
-def check_names(metrics: Sequence[Metric]) -> None:
-    for metric in metrics:
-        if metric.name in (*NAMING, *KEPT, *BLANK):
-            raise ValueError(f"The runs have a column {metric.name!r}. Give the metric a new name.")
-
-
-def shown(metric: Metric, outputs: Outputs | None) -> float:
-    """The score in its unit, or NaN where it is not defined."""
-    try:
-        return np.nan if outputs is None else metric.unit.value * metric(outputs)
-    except (AttributeError, *FAILURES):  # no probabilities, say, or one class among the test rows
-        return np.nan
-
-
-def _attempt(run: Callable[[], list[Record]], blanks: list[Record], label: str | None) -> _Attempt:
-    """Do a run, and say which process and which source of twinview did it.
-
-    A run with a `label` shows whether the method suits the data at all, so its error is raised.
-    """
-    try:
-        records = run()
-    except FAILURES as error:
-        if label is not None and not isinstance(error, SolveError):
-            raise ValueError(f"{label}: {error}") from error
-        records = [failure(blank, error) for blank in blanks]
-    return records, os.getpid(), keys.LIBRARY_AT_IMPORT
-
-
-def _lines(
-    scenario: Scenario, repeat: int, method: Method, records: list[Record]
-) -> Iterator[Record]:
-    examples, rows = scenario.examples, scenario.splits[repeat].test
-    for suffix, record in zip(["", CALIBRATED], records):
-        outputs = None
-        if record["outputs"] is not None:
-            arrays = {name: np.array(values) for name, values in record["outputs"].items()}
-            outputs = Outputs(examples.classes, examples.truth[rows], **arrays)
-        yield {
-            "task": scenario.task,
-            "setting": scenario.setting,
-            "label_noise": scenario.label_noise,
-            "feature_noise": scenario.feature_noise,
-            "method": method.name + suffix,
-            "repeat": repeat,
-            **record,
-            "outputs": outputs,
-            "test_rows": rows,
-        }

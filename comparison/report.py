@@ -1,4 +1,4 @@
-"""What every experiment leaves in its folder."""
+"""The folder of a report: its files, and how they are written without losing the user's."""
 
 import hashlib
 import io
@@ -24,6 +24,8 @@ from .resume import versions
 from .typeset import Table, as_latex, as_markdown, one_line, write_csv
 
 REFIT_FILE = "refit.md"
+# The digests of the files that reports have written here. Any other file is the user's.
+_RECORD = ".twinview-report.json"
 
 
 def write_report(
@@ -37,6 +39,7 @@ def write_report(
     details: Sequence[Table] = (),
     code: str = "",
 ) -> None:
+    """Write the runs, the tables, the figures, the settings and the code that refits."""
     csv = io.StringIO()
     write_csv(runs.drop(columns=KEPT, errors="ignore"), csv)
     machine = {"python": platform.python_version(), "platform": platform.platform()}
@@ -81,6 +84,7 @@ def describe(methods: Sequence[Method], budget: Budget) -> dict[str, Any]:
 
 
 def budget_notes(budget: Budget) -> list[str]:
+    """What the report says about the tuning."""
     fewer = " (fewer if a class has fewer labels)" if budget.scoring.unit is Unit.PERCENT else ""
     tuning = (
         f"Tuning: up to {budget.n_iter} candidates per method, scored by "
@@ -92,10 +96,7 @@ def budget_notes(budget: Budget) -> list[str]:
     return [tuning, CALIBRATION_NOTE] if budget.calibrate else [tuning]
 
 
-# Put a report's files into a folder without losing anything that is there.
-
-# The digests of the files that reports have written here. Any other file is the user's.
-_RECORD = ".twinview-report.json"
+# ---- Writing into a folder without losing anything that is there ----
 
 
 def write_files(folder: Path, files: Mapping[str, bytes], whole: bool = True) -> None:
@@ -125,6 +126,7 @@ def _entry(path: Path, content: bytes) -> str:
 
 
 def _is_ours(path: Path, written: set[str]) -> bool:
+    """Whether a report wrote this file, and nobody has edited it since."""
     named = any(entry.startswith(f"{path.name} ") for entry in written)
     is_regular = path.is_file() and not path.is_symlink()
     return named and is_regular and _entry(path, path.read_bytes()) in written

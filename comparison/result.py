@@ -278,9 +278,6 @@ def _noise_names(runs: pd.DataFrame) -> pd.Series:
     return labels.map("{:g}% label noise and ".format) + names if labels.any() else names
 
 
-# Tune and fit a compared method on all the rows of a task.
-
-
 @dataclass(frozen=True, eq=False)
 class Refit:
     """What a comparison was given, apart from its splits and its noise."""

@@ -1,8 +1,8 @@
-"""The key of a run: a digest of its data, its settings and its code.
+"""Resuming: each finished run is saved under a key, a digest of its data, settings and code.
 
-The user's code counts as it is loaded, and not as it is on disk: a notebook has no file, and a
-file may have been edited since its import. Code that fetches something while it runs cannot be
-shown to be unchanged, so it gets a key that matches no saved run.
+The user's code counts as it is loaded, and not as it is on disk: a notebook has no file, and a file
+may have been edited since its import. Code that fetches something while it runs cannot be shown to
+be unchanged, so it gets a key that matches no saved run.
 """
 
 import dis
@@ -188,7 +188,7 @@ def _release(package: str) -> object:
     return Path(module["__file__"]).read_bytes()
 
 
-# Finished runs on disk, one small file each, named by the key of what produced them.
+# ---- Finished runs on disk, one small file each ----
 
 
 def recall(folder: Path | None, key: str) -> list[dict[str, Any]]:

@@ -1,4 +1,7 @@
-"""Random, stratified splits into labelled, unlabelled and test rows."""
+"""What each run sees of the data: its split, its hidden labels, its noise and its scaling.
+
+A `Scenario` is a data set with its `Split`s, and `Scenario.divide` gives the rows of one run.
+"""
 
 import copy
 from collections.abc import Callable, Iterable
@@ -17,6 +20,11 @@ from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, St
 from ..estimators.fitting.inputs import Scaling
 from .examples import UNLABELED, Examples, View, dense_floats
 
+_FORMS = "a number of folds, a scikit-learn splitter, or a list of (train, test) indices"
+# Learns from the first list of views, and returns the second one transformed.
+Preprocess = Callable[[list[View], list[View]], list[View]]
+_NUMERIC = ["number", "bool"]
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
@@ -26,6 +34,69 @@ class Split:
     hidden: np.ndarray
     test: np.ndarray
     seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """Data and its splits. The points of a learning curve share a task and differ in `setting`."""
+
+    task: str
+    examples: Examples
+    splits: tuple[Split, ...]
+    preprocess: Preprocess | None = None
+    setting: str = ""
+    label_noise: float = 0.0
+    feature_noise: float = 0.0
+
+    def divide(self, split: Split) -> tuple[Examples, Examples]:
+        """The training rows, with their noise and hidden labels, and the test rows."""
+        train, test = self.examples.take(split.train), self.examples.take(split.test)
+        seen, unseen = train.against(train), test.against(train)
+        if self.feature_noise:
+            rng = np.random.default_rng([split.seed, 1])  # not the stream that flips the labels
+            seen = [_with_noise(view, self.feature_noise, rng) for view in seen]
+        codes = np.where(split.hidden, UNLABELED, train.codes)
+        codes = _flip_labels(codes, len(train.classes), self.label_noise, split.seed)
+        train = replace(train, views=seen, codes=codes, columns=np.arange(len(train)))
+        if self.preprocess is not None:
+            source = preprocessing_views(train)
+            seen, unseen = self.preprocess(source, seen), self.preprocess(source, unseen)
+        return replace(train, views=seen), replace(test, views=unseen)
+
+
+def preprocessing_views(train: Examples) -> list[View]:
+    """The rows that preprocessing may learn from: for detectors, only those known to be normal."""
+    if train.kind != "novelty detection":
+        return train.views
+    return train.take(np.flatnonzero(train.codes == 1)).views
+
+
+def _with_noise(view: View, share: float, rng: np.random.Generator) -> View:
+    """Add Gaussian noise of that share of each numeric column's standard deviation."""
+    if isinstance(view, pd.DataFrame):
+        numbers, noisy = view.select_dtypes("number"), view.copy()
+        noisy[numbers.columns] = _with_noise(dense_floats(numbers), share, rng)
+        return noisy
+    values = dense_floats(view)
+    deviations = np.ma.masked_invalid(values).std(axis=0).filled(0)
+    return values + share * deviations * rng.standard_normal(values.shape)
+
+
+def _flip_labels(codes: np.ndarray, n_classes: int, share: float, seed: int) -> np.ndarray:
+    """Move that share of the labels to another class. A larger share extends a smaller one."""
+    if share == 0:
+        return codes
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(np.flatnonzero(codes != UNLABELED))
+    shifts = rng.integers(1, n_classes, len(rows))
+    n_flipped = round(share * len(rows))
+    rows, shifts = rows[:n_flipped], shifts[:n_flipped]
+    flipped = codes.copy()
+    flipped[rows] = (codes[rows] + shifts) % n_classes
+    return flipped
+
+
+# ---- Random, stratified splits ----
 
 
 def draw_splits(
@@ -110,9 +181,7 @@ def _whole_groups(
     return np.sort(rows[np.isin(groups[rows], groups[order[:enough]])])
 
 
-# The user's own splits into training and test rows.
-
-_FORMS = "a number of folds, a scikit-learn splitter, or a list of (train, test) indices"
+# ---- The user's own splits ----
 
 
 def outer_splits(outer: Any, examples: Examples, hide: float, seed: int) -> tuple[Split, ...]:
@@ -165,6 +234,7 @@ def _from_splitter(
 
 
 def _split(pair: Any, examples: Examples, hide: float, rng: np.random.Generator) -> Split:
+    """Check one pair (train, test), and choose the labels to hide."""
     if not hasattr(pair, "__len__") or len(pair) != 2:
         raise ValueError(f"it is not a pair (train, test). outer must be {_FORMS}.")
     train, test = (_indices(part, len(examples)) for part in pair)
@@ -194,6 +264,7 @@ def _is_flat(part: Any) -> bool:
 
 
 def _indices(part: ArrayLike, n_rows: int) -> np.ndarray:
+    """Row numbers, from a list of them or a mask."""
     rows = np.asarray(part)
     if rows.dtype == bool and rows.shape == (n_rows,):
         return np.flatnonzero(rows)
@@ -206,75 +277,9 @@ def _indices(part: ArrayLike, n_rows: int) -> np.ndarray:
     return rows.astype(int)
 
 
-# A task under one setting, and the part of it that one split shows to the methods.
-
-# Learns from the first list of views, and returns the second one transformed.
-Preprocess = Callable[[list[View], list[View]], list[View]]
-
-
-@dataclass(frozen=True, eq=False)
-class Scenario:
-    """Data and its splits. The points of a learning curve share a task and differ in `setting`."""
-
-    task: str
-    examples: Examples
-    splits: tuple[Split, ...]
-    preprocess: Preprocess | None = None
-    setting: str = ""
-    label_noise: float = 0.0
-    feature_noise: float = 0.0
-
-    def divide(self, split: Split) -> tuple[Examples, Examples]:
-        """The training rows, with their noise and hidden labels, and the test rows."""
-        train, test = self.examples.take(split.train), self.examples.take(split.test)
-        seen, unseen = train.against(train), test.against(train)
-        if self.feature_noise:
-            rng = np.random.default_rng([split.seed, 1])  # not the stream that flips the labels
-            seen = [with_noise(view, self.feature_noise, rng) for view in seen]
-        codes = np.where(split.hidden, UNLABELED, train.codes)
-        codes = flip_labels(codes, len(train.classes), self.label_noise, split.seed)
-        train = replace(train, views=seen, codes=codes, columns=np.arange(len(train)))
-        if self.preprocess is not None:
-            source = preprocessing_views(train)
-            seen, unseen = self.preprocess(source, seen), self.preprocess(source, unseen)
-        return replace(train, views=seen), replace(test, views=unseen)
-
-
-def preprocessing_views(train: Examples) -> list[View]:
-    """The rows that preprocessing may learn from: for detectors, only those known to be normal."""
-    if train.kind != "novelty detection":
-        return train.views
-    return train.take(np.flatnonzero(train.codes == 1)).views
-
-
-def with_noise(view: View, share: float, rng: np.random.Generator) -> View:
-    """Add Gaussian noise of that share of each numeric column's standard deviation."""
-    if isinstance(view, pd.DataFrame):
-        numbers, noisy = view.select_dtypes("number"), view.copy()
-        noisy[numbers.columns] = with_noise(dense_floats(numbers), share, rng)
-        return noisy
-    values = dense_floats(view)
-    deviations = np.ma.masked_invalid(values).std(axis=0).filled(0)
-    return values + share * deviations * rng.standard_normal(values.shape)
-
-
-def flip_labels(codes: np.ndarray, n_classes: int, share: float, seed: int) -> np.ndarray:
-    """Move that share of the labels to another class. A larger share extends a smaller one."""
-    if share == 0:
-        return codes
-    rng = np.random.default_rng(seed)
-    rows = rng.permutation(np.flatnonzero(codes != UNLABELED))
-    shifts = rng.integers(1, n_classes, len(rows))
-    n_flipped = round(share * len(rows))
-    rows, shifts = rows[:n_flipped], shifts[:n_flipped]
-    flipped = codes.copy()
-    flipped[rows] = (codes[rows] + shifts) % n_classes
-    return flipped
-
-
-# The estimators' scaling of columns, for any model. A missing value stays NaN.
-
-_NUMERIC = ["number", "bool"]
+# ---- The estimators' scaling of columns, for any model ----
+#
+# A missing value stays NaN.
 
 
 def scale_views(scale: str, source: list[View], views: list[View]) -> list[View]:
@@ -308,6 +313,7 @@ class ScaleColumns(TransformerMixin, BaseEstimator):
 
 
 def _numbers(view: View) -> View:
+    """The numeric columns."""
     if sparse.issparse(view):
         return view
     return dense_floats(view.select_dtypes(_NUMERIC) if isinstance(view, pd.DataFrame) else view)

@@ -1,4 +1,12 @@
-"""From one line per run to means, and to the cautions that go with them."""
+"""The statistics of the runs: means, tests within a task, and tests across tasks.
+
+Within a task, J overlapping splits give differences d of two methods' scores. They are tested by
+the corrected resampled t-test of Nadeau and Bengio:
+
+    t = mean(d) / sqrt((1/J + n_test/n_train) var(d))
+
+Across tasks, each data set counts once, in the tests of Friedman, Nemenyi and Wilcoxon.
+"""
 
 import json
 from collections.abc import Callable, Sequence
@@ -16,6 +24,17 @@ from ..estimators.tuning.workers import recorded_warnings
 from .metrics import Metric, Outputs
 from .protocol import shown
 
+# A larger test set is left out in this many blocks, which can only overstate a step.
+_MOST_BLOCKS = 100
+LEVEL = 0.05
+# Means are rounded first, so that the order of a sum does not break a tie.
+_DECIMALS = 9
+# With more unequal tasks than this, Wilcoxon's p comes from the normal approximation.
+_EXACT_UP_TO = 200
+
+
+# ---- Means, and the cautions that go with them ----
+
 
 def by_setting(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs, with each point of a learning curve named as a task of its own."""
@@ -30,6 +49,7 @@ def aggregate(runs: pd.DataFrame, column: str, how: Any = "mean") -> pd.DataFram
 
 
 def failures(runs: pd.DataFrame) -> pd.DataFrame:
+    """The number of failed runs, with methods down and tasks across."""
     return aggregate(runs.assign(failed=runs["error"] != ""), "failed", "sum")
 
 
@@ -95,10 +115,7 @@ def _short(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
 
 
-# Paired tests between methods whose training sets overlap from one repeat to the next.
-
-# A larger test set is left out in this many blocks, which can only overstate a step.
-_MOST_BLOCKS = 100
+# ---- Paired tests within a task ----
 
 
 def corrected_t(
@@ -129,7 +146,7 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
-def method_pairs(methods: list[str], reference: str | None) -> list[tuple[str, str]]:
+def _method_pairs(methods: list[str], reference: str | None) -> list[tuple[str, str]]:
     """Every pair of methods, or `reference` against the rest."""
     if reference is None:
         return list(combinations(methods, 2))
@@ -138,7 +155,7 @@ def method_pairs(methods: list[str], reference: str | None) -> list[tuple[str, s
 
 def paired_tests(runs: pd.DataFrame, metric: Metric, reference: str | None = None) -> pd.DataFrame:
     """Corrected t-tests within each task, which is also the family of Holm's adjustment."""
-    pairs = method_pairs(list(runs["method"].unique()), reference)
+    pairs = _method_pairs(list(runs["method"].unique()), reference)
     jackknife = None if metric.needs_model else cache(partial(_jackknife, metric))
     lines = []
     for task, part in runs.groupby("task", sort=False):
@@ -184,13 +201,9 @@ def _jackknife(metric: Metric, outputs: Outputs) -> pd.Series:
         return pd.Series([shown(metric, outputs.take(np.delete(rows, block))) for block in blocks])
 
 
-# Tests across data sets. `scores` has methods down and tasks across; NaN counts as the worst.
-
-LEVEL = 0.05
-# Means are rounded first, so that the order of a sum does not break a tie.
-_DECIMALS = 9
-# With more unequal tasks than this, Wilcoxon's p comes from the normal approximation.
-_EXACT_UP_TO = 200
+# ---- Tests across tasks ----
+#
+# `scores` has methods down and tasks across. NaN counts as the worst.
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,15 +244,16 @@ def merits(runs: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     return metric.unit.merits(mean_scores(runs, metric.name))
 
 
-def task_ranks(scores: pd.DataFrame) -> pd.DataFrame:
+def _task_ranks(scores: pd.DataFrame) -> pd.DataFrame:
     return scores.round(_DECIMALS).rank(ascending=False, na_option="bottom")
 
 
 def mean_ranks(scores: pd.DataFrame) -> pd.Series:
-    return task_ranks(scores).mean(axis=1).rename("mean rank")
+    return _task_ranks(scores).mean(axis=1).rename("mean rank")
 
 
 def can_rank(scores: pd.DataFrame) -> bool:
+    """Whether there are enough methods and tasks for the Friedman test."""
     return scores.shape[0] >= 3 and scores.shape[1] >= 2
 
 
@@ -250,7 +264,7 @@ def friedman(scores: pd.DataFrame) -> Friedman:
             f"The Friedman test needs 3 methods and 2 tasks, but there are {k} and {n}. For two "
             "methods see wilcoxon(), and for one task see tests."
         )
-    ranks = task_ranks(scores).to_numpy()
+    ranks = _task_ranks(scores).to_numpy()
     statistic, p = (0.0, 1.0) if np.ptp(ranks) == 0 else stats.friedmanchisquare(*ranks)
     # The statistic reaches n (k - 1) when all tasks agree on the order, which shows no certainty.
     # Leave the residual of one swap of two neighbours on one task, as one test row may cause.
@@ -273,7 +287,7 @@ def wilcoxon(scores: pd.DataFrame, method: str | None = None) -> pd.DataFrame:
     if method is not None:
         require_choice("method", method, tuple(scores.index))
     lines = []
-    for first, second in method_pairs(list(scores.index), method):
+    for first, second in _method_pairs(list(scores.index), method):
         differences = (scores.loc[first] - scores.loc[second]).dropna().round(_DECIMALS)
         statistic, p = _signed_rank(differences.to_numpy())
         lines.append((first, second, differences.mean(), float(statistic), float(p)))
@@ -303,7 +317,7 @@ def _signed_rank(differences: np.ndarray) -> tuple[float, float]:
 def win_tie_loss(scores: pd.DataFrame, method: str) -> pd.DataFrame:
     """On how many tasks `method` is above, level with and below each other method."""
     require_choice("method", method, tuple(scores.index))
-    ranks = task_ranks(scores)
+    ranks = _task_ranks(scores)
     lead = ranks.drop(index=method) - ranks.loc[method]
     outcomes = {"win": lead > 0, "tie": lead == 0, "loss": lead < 0}
     counts = {name: found.sum(axis=1) for name, found in outcomes.items()}

@@ -91,6 +91,7 @@ def _mean_over_tasks(means: pd.DataFrame, unit: Unit) -> tuple[pd.Series, pd.Ser
 
 
 def tests_table(tests: pd.DataFrame, metric: Metric, condition: str = "") -> Table:
+    """The differences within each task, from the result of `paired_tests`."""
     unit = metric.unit
 
     def cell(difference: float, p: float) -> str:
@@ -186,6 +187,7 @@ def _laid_out(
     n_tasks: int,
     bold: np.ndarray | None = None,
 ) -> Table:
+    """The table with its index as the first column, and turned if the tasks are many."""
     bold = np.zeros(cells.shape, dtype=bool) if bold is None else bold
     if n_tasks > WIDEST:
         cells, bold, corner = cells.T, bold.T, "Task"

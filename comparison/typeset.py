@@ -1,4 +1,4 @@
-"""Tables as plain text, Markdown, HTML and CSV. Whatever a cell holds stays text."""
+"""Tables as plain text, Markdown, HTML, CSV and LaTeX. Whatever a cell holds stays text."""
 
 import html
 import re
@@ -36,6 +36,7 @@ class Table:
 
 
 def one_line(value: object) -> str:
+    """The text without control characters or line breaks."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)).split())
 
 
@@ -125,7 +126,9 @@ def _spreadsheet_text(value: object) -> object:
     return f"'{value}" if risky and not re.fullmatch(r"[+-][\d.]*", value) else value
 
 
-# Tables for LaTeX's booktabs package, sized to the page of a plain 10-point article.
+# ---- LaTeX ----
+#
+# The tables need the booktabs package, and are sized to the page of a plain 10-point article.
 
 
 class _Font(NamedTuple):
@@ -217,6 +220,7 @@ def _first_sentence(table: Table) -> str:
 
 
 def _heading(table: Table, label: str, part: int) -> list[str]:
+    """The caption and label of a float. A later part keeps the first one's number."""
     if part == 0:
         return [rf"\caption{{{_escape(one_line(table.caption))}}}", rf"\label{{{label}}}"]
     return [
@@ -283,6 +287,7 @@ def _broken(text: str, width: float, breaks: re.Pattern[str]) -> list[str]:
 
 
 def _stacked(lines: list[str]) -> str:
+    """A header cell of several lines."""
     text = r"\\".join(map(_escape, lines))
     return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples, join
 from twinview.comparison.figures import learning_curves
+from twinview.comparison.methods import label_spreading, svc
 from twinview.comparison.metrics import read_metrics
 from twinview.comparison.scenarios import Scenario
 from twinview.comparison.statistics import by_setting
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             options, examples, sample=700, labeled=size, unlabeled=100, test=200
         )
         scenarios.append(Scenario("ads", examples, splits, setting=f"l={size}"))
-    methods = [*paper.methods(kernel="rbf"), baselines.svc(), baselines.label_spreading()]
+    methods = [*paper.methods(kernel="rbf"), svc(), label_spreading()]
 
     runs = script.run(options, methods, scenarios)
     majority = 100 * max(examples.codes.mean(), 1 - examples.codes.mean())

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.model_selection import RepeatedStratifiedKFold
 
-from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples
+from twinview.comparison.methods import gradient_boosting, svc
 from twinview.comparison.scenarios import Scenario, Split, outer_splits, standardize, stratified
 from twinview.data.public_sets import KEEL_SETS, load_keel
 from twinview.experiments import script
@@ -79,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     cases = [each for name in dict.fromkeys(options.sets) for each in scenarios(name, options)]
     methods = [script.gaussian(name) for name in dict.fromkeys(options.models)]
-    methods += [baselines.svc(), *([] if options.no_boosting else [baselines.gradient_boosting()])]
+    methods += [svc(), *([] if options.no_boosting else [gradient_boosting()])]
 
     runs = script.run(options, methods, cases)
     note = (

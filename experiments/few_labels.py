@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from twinview import Classifier, MvLapTSVM
-from twinview.comparison import methods as baselines
 from twinview.comparison.figures import learning_curves
-from twinview.comparison.methods import Method
+from twinview.comparison.methods import Method, label_spreading, svc
 from twinview.comparison.metrics import ACCURACY
 from twinview.comparison.scenarios import Scenario
 from twinview.comparison.statistics import by_setting
@@ -42,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     methods = [
         Method(name, Classifier(model, kernel="rbf"), "paper") for name, model in ABLATIONS.items()
     ]
-    methods += [baselines.svc(), baselines.label_spreading()]
+    methods += [svc(), label_spreading()]
 
     runs = script.run(options, methods, scenarios)
     runs["labels_per_class"] = runs["labeled"] // 2

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from twinview.comparison import methods as baselines
 from twinview.comparison.figures import dot_plot
+from twinview.comparison.methods import label_spreading, svc
 from twinview.comparison.scenarios import Scenario
 from twinview.comparison.tables import score_table
 from twinview.experiments import paper, script
@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         examples = paper.digits(pair)
         splits = script.random_splits(options, examples, labeled=160, test=80)
         scenarios.append(Scenario(pair, examples, splits))
-    methods = [*paper.methods(kernel="rbf"), baselines.svc(), baselines.label_spreading()]
+    methods = [*paper.methods(kernel="rbf"), svc(), label_spreading()]
 
     runs = script.run(options, methods, scenarios)
     script.publish(

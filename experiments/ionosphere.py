@@ -6,9 +6,9 @@ from contextlib import suppress
 from sklearn.base import BaseEstimator
 
 from twinview import Classifier, SolveError
-from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples
 from twinview.comparison.figures import dot_plot
+from twinview.comparison.methods import label_spreading, svc
 from twinview.comparison.metrics import ACCURACY, Metric
 from twinview.comparison.protocol import Choice
 from twinview.comparison.scenarios import Scenario
@@ -49,9 +49,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         scenarios.append(Scenario(f"u={u}", examples, splits, paper.add_components))
     methods = [
         *paper.methods(kernel="linear"),
-        baselines.svc("linear"),
-        baselines.svc("rbf", name="SVC (Gaussian)"),
-        baselines.label_spreading(),
+        svc("linear"),
+        svc("rbf", name="SVC (Gaussian)"),
+        label_spreading(),
     ]
 
     runs = script.run(options, methods, scenarios, best_on_test)

@@ -17,10 +17,9 @@ from sklearn.model_selection import RepeatedStratifiedKFold, ShuffleSplit, train
 from sklearn.preprocessing import StandardScaler, normalize
 
 from twinview import SVM, Classifier, KernelBank, LpMKL, Search, SimpleMKL, rademacher_weights
-from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples
 from twinview.comparison.figures import dot_plot, panels, style
-from twinview.comparison.methods import Method
+from twinview.comparison.methods import Method, label_spreading, svc
 from twinview.comparison.protocol import Choice
 from twinview.comparison.scenarios import Scenario, standardize
 from twinview.comparison.tables import score_table
@@ -51,8 +50,8 @@ def methods() -> list[Method]:
         Method("average kernel", model(inf, kernel_scale=[1 / len(VIEWS)] * len(VIEWS)), "paper"),
         Method("best single kernel", model(inf), "paper", adapt=with_best_kernel),
         Method("Rademacher weights", model(inf), "paper", adapt=with_rademacher_weights),
-        baselines.svc(),
-        baselines.label_spreading(),
+        svc(),
+        label_spreading(),
     ]
 
 
@@ -136,11 +135,10 @@ def published(options: argparse.Namespace) -> tuple[list[Table], list[str]]:
     return tables, notes
 
 
-# Two published tables on multiple kernel learning, and their protocols.
+# ---- Two published tables, and their protocols ----
 #
 # They are Table 1 of Rakotomamonjy, Bach, Canu and Grandvalet, "SimpleMKL", JMLR 9, and Tables 11
-# and
-# 13 of Gönen and Alpaydın, "Multiple kernel learning algorithms", JMLR 12.
+# and 13 of Gönen and Alpaydın, "Multiple kernel learning algorithms", JMLR 12.
 
 # The widths are those of the authors' toolbox.
 SIGMAS = (0.5, 1, 2, 5, 7, 10, 12, 15, 17, 20)

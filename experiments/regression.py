@@ -3,8 +3,8 @@
 import argparse
 from collections.abc import Sequence
 
-from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples
+from twinview.comparison.methods import svr
 from twinview.comparison.metrics import usual_metrics
 from twinview.comparison.scenarios import Scenario, standardize
 from twinview.data.public_sets import REGRESSION_SETS, load_regression
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     cases = [scenario(name, options) for name in dict.fromkeys(options.sets)]
     methods = [script.gaussian(name) for name in dict.fromkeys(options.models)]
-    methods.append(baselines.svr())
+    methods.append(svr())
 
     runs = script.run(options, methods, cases)
     medians = runs.groupby("method", sort=False)[["tune_seconds", "fit_seconds"]].median()

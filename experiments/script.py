@@ -31,6 +31,7 @@ MOST_TEST_ROWS = 500
 def parser(
     name: str, description: str | None, *, repeats: int, n_iter: int | None = None, cv: int = 4
 ) -> argparse.ArgumentParser:
+    """The flags of every script. With `n_iter`, also those of the tuning."""
     flags = argparse.ArgumentParser(
         name, description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -63,6 +64,8 @@ def gaussian(name: str) -> Method:
 
 
 def at_least(least: int) -> Callable[[str], int]:
+    """An argparse type for whole numbers."""
+
     def whole_number(text: str) -> int:
         if int(text) < least:
             raise argparse.ArgumentTypeError(f"must be {least} or more")
@@ -114,6 +117,7 @@ def run(
     scenarios: Sequence[Scenario],
     measure: Measure | None = None,
 ) -> pd.DataFrame:
+    """Run the protocol, resuming from --out, and return one line per run."""
     with cluster(options.scheduler):
         return run_all(
             methods,
@@ -162,6 +166,7 @@ def show(
     settings: dict[str, object],
     details: Sequence[Table] = (),
 ) -> None:
+    """Write the report to --out, and print its tables."""
     write_report(
         options.out,
         runs=runs,

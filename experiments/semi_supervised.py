@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from twinview import Classifier
-from twinview.comparison import methods as baselines
 from twinview.comparison.examples import Examples
 from twinview.comparison.figures import score_map
-from twinview.comparison.methods import Method
+from twinview.comparison.methods import Method, label_spreading, svc
 from twinview.comparison.metrics import ACCURACY
 from twinview.comparison.scenarios import Scenario, Split
 from twinview.comparison.statistics import by_setting
@@ -63,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             splits = official_splits(name, len(examples), size, options.seed)[: options.repeats]
             scenarios.append(Scenario(name, examples, splits, setting=f"{size} labels"))
     methods = [method(name) for name in dict.fromkeys(options.models)]
-    methods += [baselines.svc(), *([] if options.no_spreading else [baselines.label_spreading()])]
+    methods += [svc(), *([] if options.no_spreading else [label_spreading()])]
 
     runs = script.run(options, methods, scenarios)
     tables = []

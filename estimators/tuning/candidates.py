@@ -1,4 +1,8 @@
-"""The candidates of a search."""
+"""The candidates of a search: those of a given grid, and the default ones.
+
+`default_candidates` draws from the paper's ranges. A model with a graph gets weights that are
+placed together instead, and a regression gets ranges that follow the spread of its targets.
+"""
 
 import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -52,10 +56,10 @@ def default_grid(
     model: Estimator, X: Any, y: ArrayLike | None, row_data: RowData | None = None
 ) -> dict[str, list[Any]]:
     """The grid of `Search(model, "paper")`, which is the default for a model without a graph."""
-    return paper_ranges(model, X, y, row_data).grid
+    return _paper_ranges(model, X, y, row_data).grid
 
 
-def paper_ranges(
+def _paper_ranges(
     model: Estimator,
     X: Any,
     y: ArrayLike | None,
@@ -71,9 +75,9 @@ def paper_ranges(
     plan = model._plan(X, model._task().tuning_labels(y), row_data)
     kernels = plan.design.kernels
     own = {name: getattr(model.formulation, name) for name in grids(model.formulation)}
-    ranges = {name: each for name, each in grids(model.formulation).items() if is_on(own[name])}
+    ranges = {name: each for name, each in grids(model.formulation).items() if _is_on(own[name])}
     typical = {name: sorted(each)[len(each) // 2] for name, each in ranges.items()}
-    factors = weight_factors(plan, typical)
+    factors = _weight_factors(plan, typical)
     defaults: Params = {field.name: field.default for field in fields(model.formulation)}
     grid: dict[str, list[Any]] = {}
     first: Params = {}
@@ -87,7 +91,7 @@ def paper_ranges(
         grid["gamma"] = [_multiple(gammas, factor) for factor in GAMMA_FACTORS]
         first["gamma"] = _multiple(gammas, 1.0)
     if model.sigma is None and model.graph is None and plan.scope == Scope.GRAPH:
-        sigmas = default_sigmas(plan, plan.options)
+        sigmas = _default_sigmas(plan, plan.options)
         grid["sigma"] = [_multiple(sigmas, factor) for factor in SIGMA_FACTORS]
         first["sigma"] = _multiple(sigmas, 1.0)
     for key in [key for key in grid if key.removeprefix("formulation__") in fixed]:
@@ -95,7 +99,7 @@ def paper_ranges(
     return Ranges(grid, first, factors, plan)
 
 
-def default_sigmas(plan: Plan, options: Options) -> list[float]:
+def _default_sigmas(plan: Plan, options: Options) -> list[float]:
     """The width of each view's graph when `sigma` is left open."""
     return [
         view_distances(options, plan.data, plan.design.kernels, view, plan.cache).default_sigma()
@@ -103,12 +107,14 @@ def default_sigmas(plan: Plan, options: Options) -> list[float]:
     ]
 
 
-def is_on(weight: ArrayLike) -> bool:
+def _is_on(weight: ArrayLike) -> bool:
+    """A weight of 0 switches its term off, and an infinite one makes it a constraint."""
     values = np.asarray(weight)
     return bool(np.any((values > 0) & (values < np.inf)))
 
 
 def times(weight: Any, factor: float) -> Any:
+    """A weight, or a tuple with one for each plane, times the factor."""
     if factor == 1:
         return weight
     return tuple(factor * each for each in weight) if np.ndim(weight) else factor * weight
@@ -145,7 +151,7 @@ def candidates(
     return [first, *others][:n_iter]
 
 
-# What a search tries when it is given no grid.
+# ---- What a search tries when it is given no grid ----
 
 
 def default_candidates(
@@ -163,25 +169,23 @@ def default_candidates(
 
     The others are from the paper's grid if `paper` is set or the model has no graph.
     """
-    ranges = paper_ranges(model, X, y, row_data, fixed)
+    ranges = _paper_ranges(model, X, y, row_data, fixed)
     has_graph = ranges.plan.scope == Scope.GRAPH
-    if paper or not has_graph or not is_on(getattr(model.formulation, "manifold", 1)):
+    if paper or not has_graph or not _is_on(getattr(model.formulation, "manifold", 1)):
         return candidates(ranges.grid, n_iter, random_state, ranges.first)
-    return graph_candidates(model, ranges, n_iter, check_random_state(random_state), fixed)
+    return _graph_candidates(model, ranges, n_iter, check_random_state(random_state), fixed)
 
 
-# The default candidates of a model with a graph.
+# ---- The default candidates of a model with a graph ----
 #
 # Divided by the weight of its ridge, such a primal is |w|^2 + ratio f'L^p f + weight loss. The
-# useful
-# ratios differ by orders of magnitude between powers of L, and the loss must keep up with them, so
-# independent draws would waste most candidates. They are placed together instead:
+# useful ratios differ by orders of magnitude between powers of L, and the loss must keep up with
+# them, so independent draws would waste most candidates. They are placed together instead:
 #
 #     ratio = strength / (variance frequency^p),    weight = fit (1 + strength) / variance
 #
 # Here `variance` is that of the rows in the kernel's space, and `frequency` is a low eigenvalue of
-# L.
-# At a strength of 1, a smooth function costs about as much in the manifold term as in the ridge.
+# L. At a strength of 1, a smooth function costs about as much in the manifold term as in the ridge.
 # Neither number depends on any label.
 
 LOW_FREQUENCY = 1 / 8  # as a share of the mean of L's diagonal
@@ -225,7 +229,7 @@ SETTINGS = (
 )
 
 
-def graph_candidates(
+def _graph_candidates(
     model: Estimator,
     ranges: Ranges,
     n_iter: int | None,
@@ -298,7 +302,7 @@ def _graph(ranges: Ranges, names: Collection[str], setting: Setting) -> tuple[Pa
     plan, params = ranges.plan, {name: getattr(setting, name) for name in names}
     options = replace(plan.options, **params)
     if "sigma" in ranges.grid:
-        params["sigma"] = _multiple(default_sigmas(plan, options), setting.sigma)
+        params["sigma"] = _multiple(_default_sigmas(plan, options), setting.sigma)
         options = replace(options, sigma=params["sigma"])
     degree = 1.0 if options.normalize_graph else _mean_degree(replace(plan, options=options))
     return params, (LOW_FREQUENCY * degree) ** -options.graph_power
@@ -346,20 +350,18 @@ def _power_of_two(value: float) -> float:
     return float(2.0 ** np.round(np.log2(value))) if value else 0.0
 
 
-# How each weight of a regression must change when the targets are multiplied by a number.
+# ---- How a regression's weights change when its targets are multiplied by a number ----
 #
 # A tube's width has the unit of y. So has the C of a hinge-like loss, but not that of a squared
-# one.
-# This is read from the values of the primal, and not from names. If the problem stays the same when
-# y and the variables are multiplied by s and weight k by s^p_k, then its objective F is multiplied
-# by some s^q. At s = 1 that gives Euler's equation, which is linear in p and q:
+# one. This is read from the values of the primal, and not from names. If the problem stays the same
+# when y and the variables are multiplied by s and weight k by s^p_k, then its objective F is
+# multiplied by some s^q. At s = 1 that gives Euler's equation, which is linear in p and q:
 #
 #     dF/ds + sum_k p_k weight_k dF/dweight_k = q F
 #
 # It holds at every point, and for each constraint with a q of its own. A variable of the primal's
-# own
-# need not have the unit of y: a kernel's weight mu has none. So each gets a further power, like a
-# weight.
+# own need not have the unit of y: a kernel's weight mu has none. So each gets a further power, like
+# a weight.
 
 STEP = 1e-6  # of the finite differences
 EXACT = 1e-4  # the largest residual of an equation that holds
@@ -372,7 +374,7 @@ def spread(targets: np.ndarray) -> float:
     return float(np.nanstd(targets)) if np.nanmax(targets) > np.nanmin(targets) else 1.0
 
 
-def weight_factors(plan: Plan, typical: Mapping[str, float]) -> dict[str, float]:
+def _weight_factors(plan: Plan, typical: Mapping[str, float]) -> dict[str, float]:
     """The factor that converts each weight from standardised targets to the real ones.
 
     `typical` holds a value of each weight that suits standardised targets.

@@ -1,4 +1,4 @@
-"""Scores: scikit-learn's, a few more names, and the margin that breaks ties."""
+"""Scores: scikit-learn's, a few more names, the margin that breaks ties, and their units."""
 
 from collections.abc import Callable
 from enum import Enum
@@ -17,7 +17,6 @@ from ..fitting.tasks import Task
 Scoring = str | Callable[..., float]
 # One weight for each scored row, or None if all count equally.
 Weights = np.ndarray | None
-
 # These take the label 1 for the positive class, and refuse data that has no such label.
 _NEED_A_POSITIVE_CLASS = {
     "f1": "predict",
@@ -25,6 +24,16 @@ _NEED_A_POSITIVE_CLASS = {
     "recall": "predict",
     "jaccard": "predict",
     "average_precision": ("decision_function", "predict_proba"),
+}
+# As in scikit-learn, the score is minus the error, so that a higher score is always better.
+SHORT_NAMES = {"rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"}
+_TITLES = {
+    "roc_auc": "AUC",
+    "f1": "F1",
+    "gmean": "G-mean",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
 }
 
 
@@ -37,6 +46,7 @@ def recalls(truth: ArrayLike, predictions: ArrayLike, weights: Weights) -> np.nd
 
 
 def gmean(truth: ArrayLike, predictions: ArrayLike, sample_weight: Weights = None) -> float:
+    """The geometric mean of the classes' recalls."""
     found = recalls(truth, predictions, sample_weight)
     return float(np.prod(found) ** (1 / len(found)))
 
@@ -65,8 +75,6 @@ DIRECT: dict[str, Callable[..., float]] = {
     "rmse": _minus_rmse,
     "mae": _minus_mae,
 }
-# As in scikit-learn, the score is minus the error, so that a higher score is always better.
-SHORT_NAMES = {"rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"}
 
 
 def scorer(scoring: Scoring) -> Callable[..., float]:
@@ -154,16 +162,7 @@ def mean_margin(
     return float(weights @ leads / size) if size > 0 else 0.0
 
 
-# How a metric is shown, and which way is better.
-
-_TITLES = {
-    "roc_auc": "AUC",
-    "f1": "F1",
-    "gmean": "G-mean",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-}
+# ---- How a score is shown, and which way is better ----
 
 
 class Unit(Enum):

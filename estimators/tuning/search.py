@@ -1,4 +1,9 @@
-"""Tuning by cross-validation on the labelled rows."""
+"""`Search`: tuning by cross-validation on the labelled rows.
+
+`Search.fit` lists the candidates and the folds, and sends jobs of similar candidates to the
+workers. `Trials` fits and scores each job, and `cv_results` ranks the candidates. The helpers for
+pipelines come last.
+"""
 
 from __future__ import annotations
 
@@ -281,7 +286,7 @@ def _fit_on_allowed(model: BaseEstimator, X: Any, y: Any, allowed: np.ndarray) -
     if allowed.all() or not isinstance(model, Pipeline):
         return fit_earlier_steps(model, X, y)
     rows = np.flatnonzero(allowed)
-    fit_earlier_steps(model, rows_of(X, rows), rows_of(y, rows))
+    fit_earlier_steps(model, _rows_of(X, rows), _rows_of(y, rows))
     return transformed(model, X), y
 
 
@@ -295,7 +300,9 @@ def _check_names(model: BaseEstimator, params: list[Params], prefix: str) -> Non
         with_params(model, each)
 
 
-# Score candidates on every fold. Each is fitted by the one fit path, with a cache between them.
+# ---- Scoring the candidates on every fold ----
+#
+# Each is fitted by the one fit path, with a cache between them.
 
 
 def final_step(model: BaseEstimator) -> tuple[Estimator, str]:
@@ -323,9 +330,10 @@ def _shallow_copy(model: Estimator, params: Params) -> Estimator:
     return model
 
 
-def rows_of(X: Any, rows: np.ndarray) -> Any:
+def _rows_of(X: Any, rows: np.ndarray) -> Any:
+    """Those rows of a matrix, a frame, a vector or a list of views."""
     if is_list_of_views(X):
-        return [rows_of(view, rows) for view in X]
+        return [_rows_of(view, rows) for view in X]
     return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
 
 
@@ -349,6 +357,7 @@ class Trials:
         return [try_candidate(self._fold_scores(params, prepared)) for params in candidates]
 
     def _fold_scores(self, params: Params, prepared: Cache) -> Iterator[FoldScore]:
+        """Fit one candidate on each fold in turn. `prepared` keeps the folds' data and caches."""
         last, prefix = final_step(self.model)
         own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
         earlier = {k: v for k, v in params.items() if not k.startswith(prefix)}
@@ -363,7 +372,7 @@ class Trials:
             if resamples(pipeline):
                 # The data holds only the resampled training rows, so the held-out rows are new.
                 fit = model._solve(data, None, cache)
-                held_out = transformed(pipeline, rows_of(self.X, test))
+                held_out = transformed(pipeline, _rows_of(self.X, test))
                 decision = model._adopt(fit, data)._scores(held_out, None)
             else:
                 mask = np.zeros(data.n_rows, dtype=bool)
@@ -394,7 +403,7 @@ class Trials:
             pipeline = with_params(self.model, earlier)
             if resamples(pipeline):
                 check_resampling(bool(self.truth.known.all()), self.sample_weight, self.row_data)
-            seen = fit_earlier_steps(pipeline, rows_of(X, train), rows_of(y, train))
+            seen = fit_earlier_steps(pipeline, _rows_of(X, train), _rows_of(y, train))
             X, y = seen if resamples(pipeline) else (transformed(pipeline, X), y)
         data = model._training_set(X, y, self.sample_weight, self.row_data)
         return pipeline, data, Cache(reuse=True, trees=self.trees)
@@ -402,6 +411,7 @@ class Trials:
     def _call_scorer(
         self, pipeline: Pipeline | None, fitted: BaseEstimator, data: TrainingSet, test: np.ndarray
     ) -> float:
+        """The score by a scikit-learn scorer, which predicts the held-out rows again."""
         if self.row_data is not None:
             held_out = {name: np.asarray(self.row_data[name])[test] for name in data.row_data}
             fitted = _WithRowData(fitted, held_out)
@@ -411,7 +421,7 @@ class Trials:
         truth = classes[self.truth.codes[test]] if targets is None else targets[test]
         score = scorer(for_classes(self.scoring, classes))
         weights = {} if self.score_weights is None else {"sample_weight": self.score_weights[test]}
-        return float(score(fitted, rows_of(self.X, test), truth, **weights))
+        return float(score(fitted, _rows_of(self.X, test), truth, **weights))
 
 
 class _WithRowData:
@@ -431,7 +441,9 @@ class _WithRowData:
         return attribute
 
 
-# Try candidates and rank them. `Search` and `compare` both choose by this rule.
+# ---- Ranking the candidates ----
+#
+# `Search` and `compare` both choose by this rule.
 
 
 class FoldScore(NamedTuple):
@@ -493,7 +505,9 @@ def best_index(results: dict[str, Any]) -> int:
     return int(np.argmin(results["rank_test_score"]))
 
 
-# The steps of a pipeline before its last one. They may include imbalanced-learn's samplers.
+# ---- The steps of a pipeline before its last one ----
+#
+# They may include imbalanced-learn's samplers.
 
 
 def earlier_steps(model: BaseEstimator) -> list[BaseEstimator]:
@@ -505,6 +519,7 @@ def earlier_steps(model: BaseEstimator) -> list[BaseEstimator]:
 
 
 def resamples(model: BaseEstimator) -> bool:
+    """Whether a step of the pipeline adds or drops training rows."""
     return any(map(_is_sampler, earlier_steps(model)))
 
 

@@ -1,4 +1,8 @@
-"""Run calls in this process, on local cores or on a Dask cluster, through joblib."""
+"""Run calls in this process, on local cores or on a Dask cluster, with the same results.
+
+joblib does the sending. This file adds one numerical thread for each call, warnings that are kept
+per run, and the user's own code, which travels with the calls.
+"""
 
 import io
 import pickle
@@ -76,6 +80,7 @@ def cluster(address: str | None) -> Iterator[None]:
 
 
 def _finished(jobs: Iterator[Any], n_jobs: int | None) -> Iterator[Any]:
+    """The jobs' results as they finish, or in batches if the backend cannot yield them."""
     backend, _ = get_active_backend()
     if backend.supports_return_generator:
         yield from Parallel(n_jobs=n_jobs, return_as="generator_unordered", batch_size=1)(jobs)
@@ -97,7 +102,7 @@ def _run(call: Callable[[], Result]) -> Result:
         return call()
 
 
-# The state of the process during a run: one numerical thread, and warnings kept per run.
+# ---- The state of the process during a run ----
 #
 # BLAS's thread count and Python's warning hooks belong to the whole process. If each thread saved
 # and restored them, overlapping runs would restore each other's values. So the first run to start
@@ -150,6 +155,7 @@ def _thread_pools(n_modules: int) -> ThreadpoolController:
 
 
 def _route_warnings() -> None:
+    """Send each warning to the list of the run that raised it, if there is one."""
     # This sets no filter. It restores the hook, and any filter that scikit-learn's checks of its
     # input leave behind when they overlap in several threads.
     _undo.enter_context(warnings.catch_warnings())
@@ -165,7 +171,9 @@ def _route_warnings() -> None:
     warnings.showwarning = route
 
 
-# Pickle the user's own code by value: a worker may lack the file, or hold an older import.
+# ---- Pickling the user's own code by value ----
+#
+# A worker may lack the file, or hold an older import.
 
 # Clusters and overlay environments put packages on PYTHONPATH, outside this Python's own folders.
 _SITES = {"site-packages", "dist-packages"}
