@@ -1,7 +1,7 @@
 """What the scripts share: their flags, and the steps from methods and scenarios to a report."""
 
 import argparse
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,10 @@ def parser(
 
 
 def add_names(
-    flags: argparse.ArgumentParser, flag: str, choices: Sequence[str], default: Sequence[str] = ()
+    flags: argparse.ArgumentParser,
+    flag: str,
+    choices: Collection[str],
+    default: Collection[str] = (),
 ) -> None:
     """A flag that takes some of these names. Without a `default`, it is all of them."""
     text = f"any of {', '.join(choices)}"
