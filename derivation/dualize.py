@@ -1,11 +1,20 @@
-"""The dual of a cvxpy problem or of a formulation's primal, with its printed pages."""
+"""The dual of a cvxpy problem or of a formulation's primal, in numbers and in print.
+
+Each problem, of which a twin model has two, goes through these steps:
+
+1. `symbols.py` builds a formulation's primal with a symbol for every number that can change.
+2. `preparation.py` analyses it as a person would, and derives its dual in numbers.
+3. `printing/` derives the same dual as formulas, and `kernel_weights.py` eliminates any weights.
+4. Its `Working` gathers these into the sections of a page, with notes on what they rest on.
+"""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from typing import Any, Literal
 
 import cvxpy as cp
@@ -17,6 +26,7 @@ from ..analysis.structure import Structure
 from ..analysis.trees import before_broadcast, broadcast_warning, is_named, nodes, roots
 from ..errors import SolveError, warn
 from ..geometry.kernels import dense
+from ..language.dual import Dual
 from ..language.formulation import (
     Formulation,
     TwinFormulation,
@@ -31,15 +41,15 @@ from ..language.subproblems import Subproblem
 from ..solvers.nonconvex import Tree, first_majoriser
 from ..solvers.problem import DECLARE
 from .kernel_weights import WeightElimination, split
-from .preparation import Derived, analysed, uses_parts, with_vector_variables
-from .printing import kernels as decision
+from .preparation import Derived, analysed, is_conic, uses_parts, with_vector_variables
 from .printing.derivation import Derivation, LagrangianSteps
 from .printing.formulas import Formula
-from .printing.kernels import KernelDerivation, KernelWriter
+from .printing.kernels import KernelDerivation, KernelWriter, decision_function
 from .printing.notation import Renaming, Symbols, checked, in_ascii, printable
 from .printing.statements import (
     Line,
     Page,
+    Phrase,
     Program,
     Relation,
     Sections,
@@ -59,33 +69,19 @@ NO_SOLUTION = {
 }
 
 
-class DualProblem(cp.Problem):
-    """A dual that refuses to be solved once a parameter of its primal has changed."""
-
-    snapshot: tuple[tuple[cp.Parameter, np.ndarray], ...] = ()
-
-    def require_current(self) -> None:
-        for parameter, value in self.snapshot:
-            if parameter.value is None or not np.array_equal(dense(parameter.value), value):
-                raise ValueError(
-                    f"The parameter {parameter.name()} has changed since this dual was derived. "
-                    "Call dualize again."
-                )
-
-    def solve(self, *args: Any, **keywords: Any) -> Any:
-        self.require_current()
-        return super().solve(*args, **keywords)
-
-
-@dataclass(frozen=True, repr=False)
 class Dualization:
     """A primal, and a dual `problem` of the same optimal value. `conic` marks a conic part."""
 
-    primal: cp.Problem
-    problem: DualProblem
-    conic: bool
-    _worked: list[Worked]
-    _pages: list[Page]
+    def __init__(self, worked: list[Working], pages: list[Page]) -> None:
+        self._worked, self._pages = worked, pages
+        # The problems of two planes share no variable, so they are solved as their sum.
+        self.primal = reduce(add, (each.primal for each in worked))
+        dual = reduce(add, (each.dual.problem for each in worked))
+        self.problem = DualProblem(dual.objective, dual.constraints)
+        self.problem.snapshot = [(x, np.array(dense(x.value))) for x in self.primal.parameters()]
+        self.conic = any(
+            isinstance(each.dual, Dual) or is_conic(each.dual.structure) for each in worked
+        )
 
     @property
     def multipliers(self) -> dict[str, cp.Variable]:
@@ -93,7 +89,7 @@ class Dualization:
         return {
             variable.name() + "~" * k: variable
             for k, each in enumerate(self._worked)
-            for variable in each.problem.variables()
+            for variable in each.dual.problem.variables()
         }
 
     def recover(self) -> None:
@@ -108,7 +104,7 @@ class Dualization:
                 "Call .problem.solve() first."
             )
         for each in self._worked:
-            each.recover()
+            each.dual.recover()
 
     def text(self, ascii: bool = False) -> str:
         """The plain text; with `ascii`, for a file that cannot hold Greek letters."""
@@ -123,6 +119,24 @@ class Dualization:
 
     def _repr_latex_(self) -> str:
         return self.latex()
+
+
+class DualProblem(cp.Problem):
+    """A dual that refuses to be solved once a parameter of its primal has changed."""
+
+    snapshot: Sequence[tuple[cp.Parameter, np.ndarray]] = ()
+
+    def require_current(self) -> None:
+        for parameter, value in self.snapshot:
+            if parameter.value is None or not np.array_equal(dense(parameter.value), value):
+                raise ValueError(
+                    f"The parameter {parameter.name()} has changed since this dual was derived. "
+                    "Call dualize again."
+                )
+
+    def solve(self, *args: Any, **keywords: Any) -> Any:
+        self.require_current()
+        return super().solve(*args, **keywords)
 
 
 def dual_of(
@@ -162,11 +176,11 @@ def dual_of(
             ]
         first = worked[0]
         if kernel and first.subproblem:
-            rule = as_lines(decision.rule(problem, first.subproblem, first.primal.variables()))
+            rule = as_lines(decision_function(problem, first.subproblem, first.primal.variables()))
     pages = []
     for k, each in zip(planes, worked):
-        sections = each.printed.sections(steps, minimise, _outputs(each, symbols_in(rule)))
-        own = each.printed.names.of_one_plane() | per_plane
+        sections = each.sections(steps, minimise, symbols_in(rule))
+        own = each.names.of_one_plane() | per_plane
         rename = Renaming(given, second=k == 1, own=own, by_class=by_class)
         if plane == 1:
             pages.append(Page(sections, rename))
@@ -177,17 +191,7 @@ def dual_of(
     if rule:
         pages.append(Page({"Decision function": rule}, Renaming(given)))
     _check_symbols(pages, given)
-    return _assembled(worked, pages)
-
-
-def _assembled(worked: list[Worked], pages: list[Page]) -> Dualization:
-    """The problems of two planes share no variable, so they are solved as their sum."""
-    primal, whole = worked[0].primal, worked[0].problem
-    for second in worked[1:]:
-        primal, whole = primal + second.primal, whole + second.problem
-    dual = DualProblem(whole.objective, whole.constraints)
-    dual.snapshot = tuple((x, np.array(dense(x.value))) for x in primal.parameters())
-    return Dualization(primal, dual, any(each.conic for each in worked), worked, pages)
+    return Dualization(worked, pages)
 
 
 def _per_plane(formulation: Formulation) -> set[str]:
@@ -199,16 +203,8 @@ def _per_plane(formulation: Formulation) -> set[str]:
     }
 
 
-def _outputs(worked: Worked, in_rule: set[str]) -> list[Relation]:
-    """Each f(x), and each |w| if the rule uses one."""
-    found, derivation = list(worked.printed.outputs.values()), worked.printed.derivation
-    writer = derivation and derivation.writer
-    if isinstance(writer, KernelWriter) and any(name[0] == "w" for name in in_rule):
-        found += decision.lengths(writer)
-    return found
-
-
 def _check_symbols(pages: list[Page], given: dict[str, tuple[str, ...]]) -> None:
+    """Refuse new names that clash, or that rename nothing."""
     used, every = set[str | None](), set[str]()
     for sections, rename, *_ in pages if given else []:
         names = symbols_in(*sections.values())
@@ -223,34 +219,125 @@ def _check_symbols(pages: list[Page], given: dict[str, tuple[str, ...]]) -> None
         )
 
 
-# Work out one problem: its dual in numbers, and all that is printed about it.
+# The working of one problem
 
 
-@dataclass(frozen=True)
-class Worked:
+@dataclass
+class Working:
+    """One problem with its `dual` in numbers, and everything that is printed about it.
+
+    `stated` holds the primal under its title, and then a majoriser or a hand-written dual.
+    """
+
     primal: cp.Problem
-    problem: cp.Problem
-    conic: bool
-    recover: Callable[[], None]
-    printed: Printed
+    dual: Derived | Dual
+    translate: Translation
+    stated: dict[str, Program]
     subproblem: Subproblem | None = None
+    derivation: Derivation | None = None
+    steps: LagrangianSteps | None = None
+    elimination: WeightElimination | None = None
+    outputs: dict[str, Relation] = field(default_factory=dict)
+    remarks: list[Sentence | str] = field(default_factory=list)
+    caution: str = ""
+
+    @property
+    def names(self) -> Names:
+        return self.translate.names
+
+    def derive(self, derived: Derived, steps: bool, general: bool = True) -> Derivation:
+        """The plain form. For `general`, see `Writer`."""
+        writer = Writer(derived.structure, self.translate, general)
+        self.derivation = Derivation(writer, derived.groups)
+        if steps:
+            self.steps = LagrangianSteps(self.derivation)
+            self.stated["Primal with slacks"] = self.steps.primal
+        return self.derivation
+
+    def derive_with_kernels(
+        self, derived: Derived, subproblem: Subproblem, title: str
+    ) -> Derivation:
+        """The kernel form, whose primal is always the one with slacks."""
+        writer = KernelWriter(derived.structure, self.translate, subproblem)
+        self.derivation = KernelDerivation(writer, derived.groups)
+        self.steps = LagrangianSteps(self.derivation)
+        self.outputs = writer.outputs()
+        # The matrices that both problems use are defined with the first.
+        primal, dual = self.steps.primal, self.derivation.dual
+        primal.definitions = writer.definitions()
+        dual.definitions = [each for each in dual.definitions if each not in primal.definitions]
+        self.stated[f"{title} in terms of K"] = primal
+        if self.translate.printed_rows:
+            raise SolveError(
+                f"There is no kernel form: the primal computes a constant from the features in "
+                f"{', '.join(sorted(self.translate.printed_rows))}. Compute it from view.kernel "
+                "instead."
+            )
+        return self.derivation
+
+    def say_derived_for(self, fixed: Mapping[str, Any]) -> None:
+        """State the values that the formulas rest on."""
+        parts: list[Phrase] = []
+        for name, value in fixed.items():
+            if np.ndim(value):
+                text = " as it is now"
+            else:
+                text = f" = {value:.9g}" if isinstance(value, float | np.ndarray) else f" = {value}"
+            parts += [", ", Formula.named(name), text]
+            self.names.shared.add(name)
+        if parts:
+            self.remarks.append(("This was derived for ", *parts[1:], "."))
+
+    def sections(self, steps: bool, minimise: bool, in_rule: set[str]) -> Sections:
+        """In the order of the page. `in_rule` holds the symbols of the decision function."""
+        found = {title: program.lines() for title, program in self.stated.items()}
+        remarks = [HUBER] * self.translate.has_huber + self.remarks
+        if steps and self.steps:
+            found |= self.steps.sections()
+        if self.elimination:
+            found |= self.elimination.sections()
+        if self.derivation:
+            dual, writer = self.derivation.dual, self.derivation.writer
+            if minimise and dual.sense == "maximise":
+                dual = dual.flipped()
+                remarks.append("The optimal value of this dual is minus the primal's.")
+            title = "Dual (with a conic part)" if is_conic(writer.structure) else "Dual"
+            found[title] = dual.lines()
+            found["Recovery"] = as_lines(self.derivation.recovery)
+            found["Multipliers"] = as_lines(self.derivation.legend())
+            found["Outputs"] = as_lines(self.outputs.values())
+            if isinstance(writer, KernelWriter) and any(name[0] == "w" for name in in_rule):
+                found["Outputs"] += as_lines(writer.lengths_of_normals())
+        if self.elimination:
+            found["Multipliers"] += as_lines(self.elimination.legend())
+        closing = as_lines(remarks)
+        found["Notes"] = self._notes(symbols_in(*found.values(), closing)) + closing
+        if self.caution:
+            found["Caution"] = as_lines([self.caution])
+        return {title: lines for title, lines in found.items() if lines}
+
+    def _notes(self, shown: set[str]) -> list[Line]:
+        """The notes on the printed symbols, and then on the symbols that those notes use."""
+        found: list[Line] = []
+        explained: set[str] = set()
+        while shown:
+            new = as_lines(note for (name, _), note in self.names.notes.items() if name in shown)
+            found += new
+            explained |= shown
+            shown = symbols_in(new) - explained
+        return found
 
 
-def of_problem(problem: cp.Problem, steps: bool, reserved: Iterable[str] = ()) -> Worked:
-    joined, entries = with_vector_variables(problem)
+def of_problem(problem: cp.Problem, steps: bool, reserved: Iterable[str]) -> Working:
+    """`reserved` holds the names that the user has chosen, which nothing else may take."""
+    joined, scalars = with_vector_variables(problem)
     _warn_of_broadcasts(joined)
-    derived = Derived.of(analysed(joined, None, False))
+    derived = Derived(analysed(joined, None, False), scalars=scalars)
     translate = Translation(names_for(joined, reserved))
-    printed = Printed(translate, {"Primal": translate.problem(joined)})
-    _derive(printed, derived, steps, general=bool(joined.parameters()))
-    _say_derived_at(_absorbed(printed, joined), printed)
-
-    def recover() -> None:
-        derived.recover()
-        for variable, entry in entries.items():
-            variable.save_value(entry.value)
-
-    return Worked(problem, derived.posed.problem, is_conic(derived.structure), recover, printed)
+    working = Working(problem, derived, translate, {"Primal": translate.problem(joined)})
+    derivation = working.derive(derived, steps, general=bool(joined.parameters()))
+    working.say_derived_for(_absorbed(joined, derivation))
+    return working
 
 
 def of_formulation(
@@ -261,27 +348,30 @@ def of_formulation(
     kernel: bool = False,
     reserved: Iterable[str] = (),
     is_sample: bool = True,
-) -> Worked:
-    def attempt(symbols: bool) -> Worked:
+) -> Working:
+    """With symbols for the hyper-parameters, or if that fails with their numbers."""
+
+    def attempt(symbols: bool) -> Working:
         sampled = Sampled(formulation, partition, plane, reserved, symbols, is_sample)
-        return _of_sample(sampled, steps, kernel)
+        working = _of_sample(sampled, steps, kernel)
+        _warn_of_broadcasts(working.primal)
+        return working
 
-    worked = None
     # cvxpy may be unable to tell the sign of a term such as 1 - tau without its number.
-    with contextlib.suppress(SolveError):
-        worked = attempt(symbols=True)
-    worked = worked or attempt(symbols=False)
-    _warn_of_broadcasts(worked.primal)
-    return worked
+    with suppress(SolveError):
+        return attempt(symbols=True)
+    return attempt(symbols=False)
 
 
-def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
+def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Working:
     resolved, subproblem, translate = sampled.resolved, sampled.subproblem, sampled.translate
     convex = problem = sampled.problem
     title, masks = "Primal", list[cp.Constant]()
     if resolved.nonconvex:
         convex = first_majoriser(Tree(subproblem, problem), type(resolved).__name__).problem
-        title, masks = name_constants(convex, problem, translate.names)
+        title, masks = _name_constants(convex, problem, translate.names)
+
+    # Analyse it, with a twin's v taken `apart` into w and b where that reads better.
     apart = uses_parts(problem, subproblem)
     with subproblem.usage.watch():
         structure = analysed(convex, subproblem, apart)
@@ -289,82 +379,56 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool) -> Worked:
         apart, structure = True, analysed(convex, subproblem, True)
     if apart:
         translate.take_apart(subproblem)
-    parts = split(structure, subproblem, translate)
-    printed = Printed(translate, {} if kernel else {"Primal": translate.problem(problem)})
     if structure.unsupported and resolved.follows_primal("dual"):
-        return _hand_written(sampled, printed, steps or kernel)
-    derived = Derived.of(parts.whole if parts else structure, DECLARE)
-    shown = Derived.of(parts.fixed) if parts else derived
+        return _hand_written(sampled, steps or kernel)
+    weights = split(structure, subproblem, translate)
+
+    # Derive the dual. With kernel weights, the formulas start from the problem for fixed weights.
+    derived = Derived(weights.whole if weights else structure, DECLARE)
+    shown = Derived(weights.inner) if weights else derived
+    primal = convex if resolved.nonconvex else with_known_signs(sampled.written)
+    working = Working(primal, derived, translate, {}, subproblem, elimination=weights)
     if kernel:
-        derivation = _derive_with_kernels(printed, shown, subproblem, title)
+        derivation = working.derive_with_kernels(shown, subproblem, title)
     else:
+        working.stated["Primal"] = translate.problem(problem)
         if resolved.nonconvex:
-            printed.stated[title] = translate.problem(convex)
-        derivation = _derive(printed, shown, steps)
+            working.stated[title] = translate.problem(convex)
+        derivation = working.derive(shown, steps)
         if translate.parts:
-            printed.remarks.append("The matrices of rows have no column of ones here.")
-    if parts:
-        printed.elimination = WeightElimination(derivation, parts)
-        if printed.steps:
-            printed.steps.primal.objective += printed.elimination.cost
-            printed.steps.primal.constraints += printed.elimination.limits
+            working.remarks.append("The matrices of rows have no column of ones here.")
+    if weights:
+        weights.eliminate(derivation, working.steps)
         if steps:
-            printed.remarks.append(
+            working.remarks.append(
                 "The Lagrangian and its conditions are for fixed kernel weights."
             )
-    explain_masks(masks, convex, problem, derivation)
-    fixed = sampled.fixed | _absorbed(printed, convex) | _degenerate_parameters(convex, sampled)
-    _add_remarks(printed, sampled, fixed)
-    primal = convex if resolved.nonconvex else with_known_signs(sampled.written)
-    conic = is_conic(derived.structure)
-    return Worked(primal, derived.posed.problem, conic, derived.recover, printed, subproblem)
+
+    _explain_masks(masks, convex, problem, derivation)
+    fixed = sampled.fixed | _absorbed(convex, derivation) | _degenerate_parameters(convex, sampled)
+    _add_remarks(working, sampled, fixed)
+    return working
 
 
-def _derive(printed: Printed, derived: Derived, steps: bool, general: bool = True) -> Derivation:
-    writer = Writer(derived.structure, printed.translate, general)
-    printed.derivation = Derivation(writer, derived.groups)
-    if steps:
-        printed.steps = LagrangianSteps(printed.derivation)
-        printed.stated["Primal with slacks"] = printed.steps.primal
-    return printed.derivation
-
-
-def _derive_with_kernels(
-    printed: Printed, derived: Derived, subproblem: Subproblem, title: str
-) -> Derivation:
-    translate, spaces = printed.translate, list(subproblem.partition.geometry.spaces)
-    writer = KernelWriter(derived.structure, translate, spaces)
-    printed.derivation = KernelDerivation(writer, derived.groups)
-    printed.steps = LagrangianSteps(printed.derivation)
-    printed.outputs = decision.outputs(writer, subproblem)
-    # The matrices that both problems use are defined with the first.
-    primal, dual = printed.steps.primal, printed.derivation.dual
-    primal.definitions = writer.definitions()
-    dual.definitions = [each for each in dual.definitions if each not in primal.definitions]
-    printed.stated[f"{title} in terms of K"] = primal
-    if translate.printed_rows:
-        raise SolveError(
-            f"There is no kernel form: the primal computes a constant from the features in "
-            f"{', '.join(sorted(translate.printed_rows))}. Compute it from view.kernel instead."
-        )
-    return printed.derivation
-
-
-def _hand_written(sampled: Sampled, printed: Printed, more: bool) -> Worked:
-    if more:
+def _hand_written(sampled: Sampled, wants_more: bool) -> Working:
+    """The formulation's own `dual`, for a primal that is not convex."""
+    if wants_more:
         raise SolveError(
             f"The primal of {type(sampled.resolved).__name__} is not convex, so no dual is "
             "derived, and there are no steps and no kernel form. Without them, its written dual "
             "is printed."
         )
-    subproblem = sampled.subproblem
+    subproblem, translate = sampled.subproblem, sampled.translate
     symbolic, symbols = with_symbols(sampled.resolved, lambda x: dual_roots(x, subproblem))
     dual = symbolic.dual(subproblem)  # type: ignore[attr-defined]
-    title = "Dual (hand-written: the primal is not convex)"
-    printed.stated[title] = printed.translate.problem(dual.problem)
+    stated = {
+        "Primal": translate.problem(sampled.problem),
+        "Dual (hand-written: the primal is not convex)": translate.problem(dual.problem),
+    }
+    working = Working(sampled.written, dual, translate, stated, subproblem)
     sampled.symbols = {k: x for k, x in symbols.items() if k in sampled.symbols}
-    _add_remarks(printed, sampled, sampled.fixed)
-    return Worked(sampled.written, dual.problem, True, dual.recover, printed, sampled.subproblem)
+    _add_remarks(working, sampled, sampled.fixed)
+    return working
 
 
 def _warn_of_broadcasts(problem: cp.Problem) -> None:
@@ -374,16 +438,19 @@ def _warn_of_broadcasts(problem: cp.Problem) -> None:
 
 
 def _has_only_ridges(structure: Structure) -> bool:
+    """Whether no square joins w and b, and no norm holds both, so that b needs no matrix."""
     plain = [t for block in structure.blocks for t in block.arguments if t.is_plain]
     under_a_norm = any(t.parts[0].unknown.role is Role.NORMAL_AND_BIAS for t in plain)
     return not under_a_norm and all(each.is_ridge or each.name for each in structure.squares)
 
 
-def _absorbed(printed: Printed, problem: cp.Problem) -> dict[str, Any]:
+# What the formulas rest on
+
+
+def _absorbed(problem: cp.Problem, derivation: Derivation) -> dict[str, Any]:
     """The parameters whose numbers went into the dual, and not their names."""
-    assert printed.derivation is not None
-    shown = symbols_in(printed.derivation.dual.lines(), as_lines(printed.names.definitions))
-    found = {printed.translate.name_of(each): each.value for each in problem.parameters()}
+    shown = symbols_in(derivation.dual.lines(), as_lines(derivation.names.definitions))
+    found = {derivation.writer.translate.name_of(x): x.value for x in problem.parameters()}
     return {name: value for name, value in found.items() if name not in shown}
 
 
@@ -405,41 +472,30 @@ def _degenerate_parameters(problem: cp.Problem, sampled: Sampled) -> dict[str, f
     return found
 
 
-def _say_derived_at(fixed: Mapping[str, Any], printed: Printed) -> None:
-    parts: list[str | Formula] = []
-    for name, value in fixed.items():
-        number = isinstance(value, float | np.ndarray) and not np.ndim(value)
-        text = f" = {value:.9g}" if number else " as it is now" if np.ndim(value) else f" = {value}"
-        parts += [", ", Formula.named(name), text]
-        printed.names.shared.add(name)
-    if parts:
-        printed.remarks.append(("This was derived for ", *parts[1:], "."))
-
-
-def _add_remarks(printed: Printed, sampled: Sampled, fixed: Mapping[str, Any]) -> None:
-    for name in sampled.subproblem.state_values:
-        printed.names.note(name, " is constant in each round, and update_state then changes it.")
-    _say_derived_at(fixed, printed)
+def _add_remarks(working: Working, sampled: Sampled, fixed: Mapping[str, Any]) -> None:
+    subproblem, remarks = sampled.subproblem, working.remarks
+    for name in subproblem.state_values:
+        working.names.note(name, " is constant in each round, and update_state then changes it.")
+    working.say_derived_for(fixed)
     for entry in entries(sampled.resolved):
         if entry.number and entry.name not in sampled.symbols:
             reason = " was used as a number, because a symbol cannot take its place here."
-            printed.remarks.append((Formula.named(entry.name), reason))
+            remarks.append((Formula.named(entry.name), reason))
     if not sampled.is_sample:
         return
     if takes_all_classes(sampled.resolved):
-        printed.remarks.append("This is for three classes.")
-    if "row data" in sampled.subproblem.usage.kinds:
-        printed.remarks.append("This is for row data that holds only ones and twos.")
+        remarks.append("This is for three classes.")
+    if "row data" in subproblem.usage.kinds:
+        remarks.append("This is for row data that holds only ones and twos.")
     if sampled.depends_on_size:
-        d = sampled.subproblem.partition.geometry.spaces[0].size
-        sizes = sampled.subproblem.sizes() | {"d": d}
+        sizes = subproblem.sizes() | {"d": subproblem.partition.geometry.spaces[0].size}
         listed = ", ".join(f"{name} = {size}" for name, size in sizes.items())
-        printed.cautions.append(
+        working.caution = (
             f"The terms or indices above depend on the size of the data. They are for {listed}."
         )
 
 
-# The names of a majoriser's constants, and the notes that explain them.
+# A majoriser's constants. `solvers/nonconvex.py` gives each kind of them its own letter.
 
 NOTES = {
     "g": " holds the slopes of a concave term at the last round's solution.",
@@ -457,7 +513,7 @@ NOTES = {
 ACTIVE = " is the active piece at the last round's solution, and 0 elsewhere."
 
 
-def name_constants(
+def _name_constants(
     convex: cp.Problem, problem: cp.Problem, names: Names
 ) -> tuple[str, list[cp.Constant]]:
     """Give the majoriser's constants names that the user has not taken.
@@ -478,7 +534,7 @@ def name_constants(
     return title, masks
 
 
-def explain_masks(
+def _explain_masks(
     masks: list[cp.Constant], convex: cp.Problem, problem: cp.Problem, derivation: Derivation
 ) -> None:
     """Say which piece each mask picks, and what a division by its zeros means."""
@@ -508,65 +564,3 @@ def _place(piece: cp.Expression, problem: cp.Problem) -> str:
         if before_broadcast(argument) is piece
     }
     return places.pop() if len(places) == 1 else "the term that it weighs"
-
-
-# Everything that is printed for one problem, in sections.
-
-
-@dataclass
-class Printed:
-    """`stated` holds the primal under its title, and then a majoriser or a hand-written dual."""
-
-    translate: Translation
-    stated: dict[str, Program] = field(default_factory=dict)
-    derivation: Derivation | None = None
-    steps: LagrangianSteps | None = None
-    elimination: WeightElimination | None = None
-    outputs: dict[str, Relation] = field(default_factory=dict)
-    remarks: list[Sentence | str] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
-
-    @property
-    def names(self) -> Names:
-        return self.translate.names
-
-    def sections(self, steps: bool, minimise: bool, decision: list[Relation]) -> Sections:
-        """In the order of the page, without those that are empty."""
-        found = {title: program.lines() for title, program in self.stated.items()}
-        remarks = as_lines([HUBER] * self.translate.has_huber + self.remarks)
-        if steps and self.steps:
-            found |= self.steps.sections()
-        if self.elimination:
-            found |= self.elimination.sections()
-        if self.derivation:
-            dual = self.derivation.dual
-            if minimise and dual.sense == "maximise":
-                dual = dual.flipped()
-                remarks += as_lines(["The optimal value of this dual is minus the primal's."])
-            found["Dual (with a conic part)" if is_conic(self.derivation.structure) else "Dual"] = (
-                dual.lines()
-            )
-            found["Recovery"] = as_lines(self.derivation.recovery)
-            found["Multipliers"] = as_lines(self.derivation.legend())
-        if self.elimination:
-            found["Multipliers"] += as_lines(self.elimination.legend())
-        found["Outputs"] = as_lines(decision)
-        found["Notes"] = self._notes(symbols_in(*found.values(), remarks)) + remarks
-        found["Caution"] = as_lines(self.cautions)
-        return {title: lines for title, lines in found.items() if lines}
-
-    def _notes(self, shown: set[str]) -> list[Line]:
-        """The notes on the printed symbols, and then on the symbols that those notes use."""
-        found: list[Line] = []
-        explained: set[str] = set()
-        while shown:
-            new = as_lines(note for (name, _), note in self.names.notes.items() if name in shown)
-            found += new
-            explained |= shown
-            shown = symbols_in(new) - explained
-        return found
-
-
-def is_conic(structure: Structure) -> bool:
-    """Whether some term was taken in the conic form that cvxpy gives it."""
-    return any(block.loss.kind == "conic" for block in structure.blocks)

@@ -1,12 +1,16 @@
-"""The step from the dual for fixed kernel weights mu to the dual without them.
+"""The printed dual of a problem that learns kernel weights, by swapping a minimum and a maximum.
 
-For fixed mu, the dual's objective is D - mu's, where s_k is a quadratic form in kernel k. The least
-value over mu >= 0 of the remaining terms has a dual of its own, which only gets lower as s grows.
+    minimise over w and mu >= 0   sum_k c_k |w_k|^2 / mu_k  +  f(w)  +  h(mu)
+
+For fixed mu, each |w_k|^2 / mu_k is a ridge, and the dual's objective is D - mu's, where s_k is a
+quadratic form in kernel k. The least value of h(mu) - mu's has a dual of its own, which only gets
+lower as s grows. The two duals together are that of the whole problem.
 """
 
+from __future__ import annotations
+
 from collections import Counter
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
@@ -24,13 +28,12 @@ from ..geometry.kernels import dense
 from ..language.subproblems import Subproblem
 from .preparation import analysed
 from .printing import functions
-from .printing.derivation import Derivation, UnknownGroup
+from .printing.derivation import Derivation, LagrangianSteps, UnknownGroup
 from .printing.formulas import ZERO, Call, Formula
 from .printing.statements import (
     IsMultiplier,
     MultiplierOf,
     Program,
-    Relation,
     Sections,
     Sentence,
     as_lines,
@@ -43,8 +46,9 @@ from .printing.writer import Writer
 Weight = tuple[Unknown, int]  # one kernel weight: its vector, and its place there
 
 
-class WeightSplit(NamedTuple):
-    """A primal as its problem for `fixed` weights, and what it says about the weights alone.
+@dataclass
+class WeightElimination:
+    """A primal as its `inner` problem for fixed weights, and what it says about the weights alone.
 
     `whole` is the structure that was split, with its multipliers named as in the two parts.
     `costs` holds the terms in the weights and `constraints` their constraints. In `relaxed`, each
@@ -52,15 +56,71 @@ class WeightSplit(NamedTuple):
     """
 
     whole: Structure
-    fixed: Structure
+    inner: Structure
     entries: dict[Weight, Formula]
     relaxed: Structure
     costs: list[Summand]
     constraints: list[cp.Constraint]
     prices: list[tuple[Formula, cp.Constraint]]
 
+    def eliminate(self, derivation: Derivation, steps: LagrangianSteps | None) -> None:
+        """Turn the derivation of `inner` into that of the whole problem.
 
-def entry_symbol(entry: Weight, translate: Translation) -> Formula:
+        `fixed` keeps the dual for fixed weights, and `weights` is the problem left in them.
+        """
+        names, self.translate = derivation.names, derivation.writer.translate
+        inner = derivation.dual
+        rest, coupling, forms, symbols = inner.objective, ZERO, [], {}
+        for k, (entry, mu) in enumerate(self.entries.items(), start=1):
+            own = Formula(tuple(p for p in rest.products if mu.atom in dict(p.scalars)))
+            symbols[entry] = names.define(names.own(f"s_{k}"), -own * mu**-1, (1, 1))
+            forms.append(names.definitions[-1])
+            rest, coupling = rest - own, coupling + mu * symbols[entry]
+        definitions = [*inner.definitions, *forms]
+        self.fixed = Program("maximise", rest - coupling, inner.constraints, definitions)
+        limits = list(map(self.translate.constraint, self.constraints))
+        self.cost = ZERO
+        for weight, term in self.costs:
+            self.cost += derivation.writer.column(weight, term.size).factor() @ self.translate(term)
+        self.weights = Program("minimise", self.cost - coupling, limits)
+        if steps:
+            steps.primal.objective += self.cost
+            steps.primal.constraints += limits
+
+        gains = {
+            x: functions.stack([symbols[x, k] for k in range(x.size)], [1] * x.size)
+            for x, _ in self.entries
+        }
+        structure = _with_scalar_ridges(self.relaxed, set(gains))
+        self.outer = _WeightDerivation(Writer(structure, self.translate), gains)
+        constraints = [*inner.constraints, *self.outer.dual.constraints]
+        constraints += [related(price, ">=", ZERO) for price, _ in self.prices]
+        objective = (rest + self.outer.dual.objective).positive_first()
+        derivation.dual = Program("maximise", objective, constraints, definitions)
+        derivation.recovery = [*self.outer.recovery, *derivation.recovery]
+
+    def sections(self) -> Sections:
+        mu = dict.fromkeys(self.outer.writer.symbol(x) for x, _ in self.entries)
+        swap = (
+            "This is convex in ",
+            *listed(mu),
+            " and concave in the multipliers, so the minimum and the maximum may be swapped. "
+            "The problem below is then replaced by its own dual.",
+        )
+        return {
+            "Dual for fixed kernel weights": self.fixed.lines(),
+            "Eliminating the kernel weights": as_lines([swap]) + self.weights.lines(),
+        }
+
+    def legend(self) -> list[Sentence]:
+        priced: list[Sentence] = [
+            (price, " is the multiplier of ", self.translate.constraint(constraint))
+            for price, constraint in self.prices
+        ]
+        return priced + self.outer.legend()
+
+
+def _entry_symbol(entry: Weight, translate: Translation) -> Formula:
     """mu_1 for mu[0], since the kernels are numbered from 1."""
     mu, place = entry
     whole = translate(mu.variable)
@@ -108,63 +168,7 @@ def _with_scalar_ridges(structure: Structure, weights: set[Unknown]) -> Structur
     return replace(structure, squares=squares).lifted()
 
 
-class WeightElimination:
-    """Turns the `derivation` for fixed weights into that of the whole problem.
-
-    `fixed` keeps the dual for fixed weights, and `weights` is the problem that is left in them.
-    """
-
-    def __init__(self, derivation: Derivation, terms: WeightSplit) -> None:
-        self.names, self.translate = derivation.names, derivation.writer.translate
-        self.terms, inner = terms, derivation.dual
-        rest, coupling, forms, symbols = inner.objective, ZERO, [], {}
-        for k, (entry, mu) in enumerate(terms.entries.items(), start=1):
-            own = Formula(tuple(p for p in rest.products if mu.atom in dict(p.scalars)))
-            symbols[entry] = self.names.define(self.names.own(f"s_{k}"), -own * mu**-1, (1, 1))
-            forms.append(self.names.definitions[-1])
-            rest, coupling = rest - own, coupling + mu * symbols[entry]
-        definitions = [*inner.definitions, *forms]
-        self.fixed = Program("maximise", rest - coupling, inner.constraints, definitions)
-        self.limits: list[Relation] = list(map(self.translate.constraint, terms.constraints))
-        self.cost = ZERO
-        for weight, term in terms.costs:
-            self.cost += derivation.writer.column(weight, term.size).factor() @ self.translate(term)
-        self.weights = Program("minimise", self.cost - coupling, self.limits)
-
-        gains = {
-            x: functions.stack([symbols[x, k] for k in range(x.size)], [1] * x.size)
-            for x, _ in terms.entries
-        }
-        structure = _with_scalar_ridges(terms.relaxed, set(gains))
-        self.outer = _WeightDerivation(Writer(structure, self.translate), gains)
-        constraints = [*inner.constraints, *self.outer.dual.constraints]
-        constraints += [related(price, ">=", ZERO) for price, _ in terms.prices]
-        objective = (rest + self.outer.dual.objective).positive_first()
-        derivation.dual = Program("maximise", objective, constraints, definitions)
-        derivation.recovery = [*self.outer.recovery, *derivation.recovery]
-
-    def sections(self) -> Sections:
-        mu = dict.fromkeys(self.outer.writer.symbol(x) for x, _ in self.terms.entries)
-        swap = (
-            "This is convex in ",
-            *listed(mu),
-            " and concave in the multipliers, so the minimum and the maximum may be swapped. "
-            "The problem below is then replaced by its own dual.",
-        )
-        return {
-            "Dual for fixed kernel weights": self.fixed.lines(),
-            "Eliminating the kernel weights": as_lines([swap]) + self.weights.lines(),
-        }
-
-    def legend(self) -> list[Sentence]:
-        priced: list[Sentence] = [
-            (price, " is the multiplier of ", self.translate.constraint(constraint))
-            for price, constraint in self.terms.prices
-        ]
-        return priced + self.outer.legend()
-
-
-# Split a problem with kernel weights mu into the problem for fixed mu, and the terms in mu.
+# The split. It starts from the one that the solver uses, in `analysis/kernel_weights.py`.
 
 # The value of a constant that is printed as a variable. Only its sign matters.
 PLACEHOLDER = 1.37
@@ -172,7 +176,7 @@ PLACEHOLDER = 1.37
 
 def split(
     structure: Structure, subproblem: Subproblem, translate: Translation
-) -> WeightSplit | None:
+) -> WeightElimination | None:
     """None unless each w meets the weights only in one term |w|^2 / mu[k]."""
     learning = _separated(structure)
     if learning is None:
@@ -201,7 +205,7 @@ def split(
         (w, denominator), entry = block.arguments, _entry(block.arguments[1])
         assert entry and isinstance(block.loss, Perspective)
         assert isinstance(block.source, cp.Expression)
-        symbol = entries[entry] = entry_symbol(entry, translate)
+        symbol = entries[entry] = _entry_symbol(entry, translate)
         scale = denominator.parts[0].scale
         if scale.value == 1:
             translate.meanings[block.source.args[1]] = symbol
@@ -225,7 +229,7 @@ def split(
     blocks = [block for block in learning.of_weights.blocks if not _is_sign(block, learning)]
     outer = replace(learning.of_weights, constant=own_terms.constant, blocks=blocks)
     costs = _terms_in(variables, problem.objective.expr)
-    return WeightSplit(whole, fixed, entries, outer, costs, constraints, prices)
+    return WeightElimination(whole, fixed, entries, outer, costs, constraints, prices)
 
 
 def _separated(structure: Structure) -> KernelLearning | None:

@@ -1,8 +1,14 @@
-"""Analyse a problem in the way that gives the dual a person would write, and derive that dual."""
+"""Rewrite and analyse a problem so that its dual is the one that a person would derive.
+
+A fit needs none of this, since any dual certifies it. A reader expects one block of multipliers for
+a loop over the rows, a norm bound for |t|^2 <= r, and the signs that the papers use.
+"""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 import cvxpy as cp
@@ -43,9 +49,51 @@ from ..cvxpy_internals import (
 from ..errors import SolveError
 from ..geometry.kernels import dense
 from ..language.subproblems import Regression, Subproblem
-from ..solvers.backends import Posed, pose_dual
+from ..solvers.backends import pose_dual
 from ..solvers.problem import require_convex
 from .printing.derivation import UnknownGroup
+
+
+class Derived:
+    """A structure in which every block has multipliers, and its dual `problem` in numbers.
+
+    `advice` ends the error for a problem that is not convex. `scalars` gives the entry that
+    stands for each variable that was joined into a vector.
+    """
+
+    def __init__(
+        self,
+        structure: Structure,
+        advice: str = "",
+        scalars: dict[cp.Variable, cp.Expression] | None = None,
+    ) -> None:
+        require_convex(structure, advice)
+        self.structure, self._scalars = _with_multipliers(structure), scalars or {}
+        reduction = reduce(explicit(self.structure, private=False).structure)
+        self.groups = [
+            UnknownGroup(terms.unknowns, not white.rank, bool(white.null.size))
+            for terms, white, _ in reduction.groups
+        ]
+        self.problem, self._values, self.multipliers = pose_dual(reduction)
+
+    def recover(self) -> None:
+        """Set the primal's variables, once `problem` is solved."""
+        structure, values = replace(self.structure, invariant=frozenset()), self._values()
+        outputs = {
+            v: space.outputs(values[v][:-1]) + values[v][-1]
+            for v, space in structure.spaces.items()
+            if v.role is Role.NORMAL_AND_BIAS
+        }
+        at = Evaluation(structure, Point(values, structure.spaces, outputs))
+        for variable in structure.problem.variables():
+            variable.save_value(np.asarray(at.value(variable)))
+        for variable, entry in self._scalars.items():
+            variable.save_value(entry.value)
+
+
+def is_conic(structure: Structure) -> bool:
+    """Whether some term was taken in the conic form that cvxpy gives it."""
+    return any(block.loss.kind == "conic" for block in structure.blocks)
 
 
 def uses_parts(problem: cp.Problem, subproblem: Subproblem) -> bool:
@@ -55,7 +103,10 @@ def uses_parts(problem: cp.Problem, subproblem: Subproblem) -> bool:
 
 
 def analysed(problem: cp.Problem, subproblem: Subproblem | None, apart: bool) -> Structure:
-    """A vector that is penalised without its first or last entry becomes two unknowns."""
+    """The problem's structure. With `apart`, a twin's v is the two unknowns w and b.
+
+    So is any vector that is penalised without its first or last entry.
+    """
     problem = cp.Problem(problem.objective, list(map(_as_ball, problem.constraints)))
     structure = analyse_with_spheres(problem, Reader(subproblem, apart))
     cuts = dict(filter(None, map(_cut, structure.squares)))
@@ -123,6 +174,7 @@ def _as_ball(constraint: cp.Constraint) -> cp.Constraint:
 
 
 def _cut(square: Square) -> tuple[Unknown, int] | None:
+    """The vector x and the place to cut it, for a square of x[:-1] or x[1:]."""
     if len(square.argument.parts) != 1:
         return None
     ((_, matrix, _, x),) = square.argument.parts
@@ -134,7 +186,7 @@ def _cut(square: Square) -> tuple[Unknown, int] | None:
     return None
 
 
-def with_multipliers(structure: Structure) -> Structure:
+def _with_multipliers(structure: Structure) -> Structure:
     """A graph term gets multipliers too, if it joins two vectors or acts on one under a norm."""
     arguments = [argument for block in structure.blocks for argument in block.arguments]
     under_a_norm = {t.parts[0].unknown for t in arguments if t.is_plain}
@@ -153,41 +205,7 @@ def with_multipliers(structure: Structure) -> Structure:
     return replace(structure, squares=squares).lifted()
 
 
-class _WithWholeVectors(Point):
-    def outputs(self, w: Unknown) -> np.ndarray:
-        if w.role is not Role.NORMAL_AND_BIAS:
-            return super().outputs(w)
-        return self.spaces[w].outputs(self.values[w][:-1]) + self.values[w][-1]
-
-
-@dataclass(frozen=True)
-class Derived:
-    """A structure in which every block has multipliers, and its dual in numbers."""
-
-    structure: Structure
-    posed: Posed
-    groups: list[UnknownGroup]
-
-    @classmethod
-    def of(cls, structure: Structure, advice: str = "") -> "Derived":
-        require_convex(structure, advice)
-        structure = with_multipliers(structure)
-        reduction = reduce(explicit(structure, private=False).structure)
-        groups = [
-            UnknownGroup(terms.unknowns, not white.rank, bool(white.null.size))
-            for terms, white, _ in reduction.groups
-        ]
-        return cls(structure, pose_dual(reduction), groups)
-
-    def recover(self) -> None:
-        structure = replace(self.structure, invariant=frozenset())
-        point = _WithWholeVectors(self.posed.values(), structure.spaces)
-        at = Evaluation(structure, point)
-        for variable in structure.problem.variables():
-            variable.save_value(np.asarray(at.value(variable)))
-
-
-# Constraints and terms that were written one row at a time, as the vectors that they are.
+# Loops: constraints and terms that were written one row at a time, as the vectors that they are
 
 FEWEST = 6  # similar items that are joined; fewer were probably not written in a loop over rows
 Item = TypeVar("Item", cp.Expression, cp.Constraint)
@@ -259,6 +277,7 @@ def _summed(node: Node) -> Node:
 
 
 def _joined(items: Sequence[Item], join: Callable[[list[Item]], Item]) -> list[Item]:
+    """The items, with `join` applied to each large family of one pattern that allows it."""
     if len(items) < FEWEST:
         return list(items)
     families: dict[Hashable, list[Item]] = {}

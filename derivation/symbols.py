@@ -1,4 +1,9 @@
-"""Named cvxpy parameters in place of hyper-parameters, where that leaves the problem the same."""
+"""A formulation's primal with a symbol or a formula for every number that can change.
+
+A hyper-parameter becomes a named cvxpy parameter, where that leaves the problem the same. Any other
+number is traced by building the primal again, on data of another size or at another value, and
+seeing how the number changes. So a dual that was derived on a sample holds for any data.
+"""
 
 from __future__ import annotations
 
@@ -85,6 +90,7 @@ class HyperParameter(NamedTuple):
 
 
 def entries(resolved: Formulation) -> Iterator[HyperParameter]:
+    """Each value of each hyper-parameter."""
     for field in fields(resolved):
         value = getattr(resolved, field.name)
         weight = is_weight(field) or field.type in (float, "float") or type(field.default) is float
@@ -206,7 +212,7 @@ def _close(mine: Matrix, theirs: Matrix) -> bool:
     return np.allclose(dense(mine), dense(theirs), rtol=1e-12, atol=0)
 
 
-# A formulation's primal on sample data, with a symbol or a formula for every number in it.
+# The primal on sample data
 
 # Rows that are positive, negative, unlabelled and of a third class. No count, and no sum of counts
 # that has a name, is a multiple of another, or changes by the same factor between the two.
@@ -287,9 +293,9 @@ class Sampled:
         if is_sample:
             second = formulation.subproblems(sample(formulation, partition.n_views, 1))[plane]
             by_size = self._by_size(second)
-        explain(self.problem, [*by_size, *self._by_parameter()], self.translate)
+        _explain(self.problem, [*by_size, *self._by_parameter()], self.translate)
         self.depends_on_size = is_sample and not (
-            by_size and has_same_shape(self.problem, *by_size)
+            by_size and _has_same_shape(self.problem, *by_size)
         )
 
     @property
@@ -334,7 +340,7 @@ class Sampled:
             yield Variant(problem, (Input(symbol, number, changed),), symbol)
 
 
-# Where the plain numbers of a primal come from, found by building it again with other inputs.
+# Where the plain numbers come from, found by comparing the primal with its variants
 
 POWERS = [Fraction(p, 2) for p in (2, -2, 4, -4, 1, -1, 6, -6, 3, -3, 8, -8)]
 
@@ -355,7 +361,7 @@ class Variant(NamedTuple):
     cause: str | Formula
 
 
-def explain(problem: cp.Problem, variants: Sequence[Variant], translate: Translation) -> None:
+def _explain(problem: cp.Problem, variants: Sequence[Variant], translate: Translation) -> None:
     """Give a formula or a name to each number of the problem that differs in a variant."""
     changes: dict[Node, dict[Variant, Matrix]] = {}
     for variant in variants:
@@ -382,7 +388,7 @@ def explain(problem: cp.Problem, variants: Sequence[Variant], translate: Transla
         translate.meanings[node] = found
 
 
-def has_same_shape(problem: cp.Problem, variant: Variant) -> bool:
+def _has_same_shape(problem: cp.Problem, variant: Variant) -> bool:
     """Whether the two trees differ only in their constants."""
     return all(_are_alike(*pair) for pair in _paired(problem, variant))
 
@@ -400,6 +406,7 @@ def _monomial(number: float, others: list[tuple[Variant, Any]]) -> Formula | Non
 
 
 def _powers(growth: float, inputs: Sequence[Input]) -> Sequence[tuple[Input, Fraction]]:
+    """Powers of one or two inputs whose product grows by the factor exp(growth), if any."""
     single = [(each, power) for power in POWERS for each in inputs]
     rates = [float(power) * log(each.other / each.value) for each, power in single]
     for count in (1, 2):

@@ -22,7 +22,7 @@ def printed_optimum(printed, other=None):
 
 
 def printed_of(dual):
-    return dual._worked[0].printed
+    return dual._worked[0]
 
 
 def assert_strong_duality(problem, tol=1e-6):

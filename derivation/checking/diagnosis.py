@@ -229,14 +229,14 @@ class Truth:
         structure = analysed(primal, subproblem, apart)
         if structure.unsupported:
             return None
-        derived = Derived.of(structure)
-        backends.run(derived.posed.problem, "clarabel")
-        if not backends.is_solved(derived.posed.problem):
+        derived = Derived(structure)
+        backends.run(derived.problem, "clarabel")
+        if not backends.is_solved(derived.problem):
             return None
         derived.recover()
         multipliers = [
             Multiplier(name, block.loss, a, is_floor=not argument.parts)
-            for block, found in zip(derived.structure.blocks, derived.posed.multipliers())
+            for block, found in zip(derived.structure.blocks, derived.multipliers())
             for name, a, argument in zip(block.names, block.loss.project(found), block.arguments)
         ]
         planes = {x: np.array(x.value) for x in primal.variables()}

@@ -1,4 +1,17 @@
-"""The linear and quadratic terms of a structure, as formulas."""
+"""The dual of a structure as formulas, by Fenchel duality, and the steps that lead to it.
+
+    minimise  x'Sx / 2 + c'x + sum_j g_j(F_j x + f_j)
+
+Each loss is g_j(t) = max over a_j of a_j't - g_j*(a_j). With xi = -c - sum_j F_j'a_j, the least
+value over x is at x = S^-1 xi, which leaves
+
+    maximise  sum_j (f_j'a_j - g_j*(a_j)) - xi'S^-1 xi / 2.
+
+An unknown without a square gives the equality xi = 0 instead, and a singular S gives xi in
+range(S). The equation numbers are those of Xie and Sun.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,7 +38,178 @@ from .statements import (
     related,
 )
 from .translation import subscripted
-from .writer import FormulaAlgebra, Writer
+from .writer import Writer
+
+LONGEST_STACK = 44  # characters
+
+
+class UnknownGroup(NamedTuple):
+    """Unknowns that share squares, and whether the matrix of those squares is zero or singular."""
+
+    unknowns: list[Unknown]
+    free: bool
+    singular: bool
+
+
+class Derivation:
+    """`dual` has the primal's optimal value. `recovery` holds a relation for each unknown."""
+
+    def __init__(self, writer: Writer, groups: list[UnknownGroup]) -> None:
+        self.writer, self.structure, self.names = writer, writer.structure, writer.names
+        self.multipliers = [writer.multipliers(block) for block in self.structure.blocks]
+        self.quadratics = Quadratics(writer)
+        self.dual = Program("maximise", self.quadratics.at_zero())
+        self.recovery: list[Relation] = []
+        self.conjugates: list[Formula] = []
+        self.subscript = ""
+        for block, a in zip(self.structure.blocks, self.multipliers):
+            self._add_block(block, a)
+        penalised = [group for group in groups if not group.free]
+        for group in groups:
+            if group.free:
+                for unknown in group.unknowns:
+                    self.add_free(unknown)
+            else:
+                self.subscript = f"_{penalised.index(group) + 1}" if len(penalised) > 1 else ""
+                self.add_penalised(group)
+        for radius in self.structure.radii:
+            rho, own = writer.symbol(radius.rho), writer.symbol(radius.unknown)
+            shift = ZERO
+            for centre, factor in radius.factors.items():
+                length = functions.quadratic(writer.symbol(centre), writer.metric(centre))
+                shift += writer.constant(factor) * length
+            self.recovery.append(related(own, "==", rho + shift))
+            self.names.note(
+                radius.rho.name, " stands for ", own - shift, ", which makes the primal quadratic."
+            )
+        for slack, found in self.structure.slacks:
+            pieces = [writer.affine(piece) for piece in found]
+            largest = functions.maximum(pieces) if len(pieces) > 1 else pieces[0]
+            self.recovery.append(related(writer.symbol(slack), "==", largest))
+        self.dual.objective = self.dual.objective.positive_first()
+        self.dual.definitions = list(self.names.definitions)
+        if self.structure.sign < 0:
+            self.dual = self.dual.flipped()
+
+    def _add_block(self, block: Block, a: list[Formula]) -> None:
+        for argument, each in zip(block.arguments, a):
+            self.dual.objective += self.writer.offset(argument).factored().factor().T * each
+        conjugate, domain = block.loss.as_conjugate(a, self.writer)
+        self.conjugates.append(conjugate)
+        self.dual.objective -= conjugate
+        self.dual.constraints += domain
+
+    def _multiplied(self) -> Iterator[tuple[Block, Affine, Formula]]:
+        """Each argument of each block, with its multipliers."""
+        for block, multipliers in zip(self.structure.blocks, self.multipliers):
+            for argument, a in zip(block.arguments, multipliers):
+                yield block, argument, a
+
+    def legend(self) -> list[Sentence]:
+        return [
+            (a, " multiplies ", self.writer.affine(t), f"  ({block.loss.kind})")
+            for block, t, a in self._multiplied()
+        ]
+
+    def pulls(self, unknown: Unknown) -> list[tuple[Part, Formula]]:
+        """Each part of the unknown in the Lagrangian's linear terms, with what multiplies it."""
+        pairs = [(t, a) for _, t, a in self._multiplied()]
+        pairs += [(t, self.writer.column(weight, t.size)) for weight, t in self.structure.linear]
+        return [(part, a) for t, a in pairs for part in t.parts if part.unknown is unknown]
+
+    def xi(self, unknown: Unknown) -> Formula:
+        """Minus the gradient of the Lagrangian at zero."""
+        writer, total = self.writer, self.quadratics.gradient(unknown, at_zero=True)
+        for part, a in self.pulls(unknown):
+            metric = writer.metric(unknown) if part.is_plain else ONE
+            total += writer.coefficient(part).T * metric * a
+        return (-total).positive_first()
+
+    def add_free(self, unknown: Unknown) -> None:
+        """An unknown without a square gives an equality, and is its multiplier."""
+        xi = self.xi(unknown)
+        if xi:
+            self.add_equality(unknown, xi, self.writer.symbol(unknown))
+
+    def add_equality(self, unknown: Unknown, xi: Formula, multiplier: Formula) -> None:
+        """xi = 0, with its constants or a lone multiplier on the right."""
+        symbols = {a.atom for each in self.multipliers for a in each}
+        alone = [p for p in xi.products if len(p.chain) == 1 and p.chain[0].atom in symbols]
+        constant = [p for p in xi.products if not p.chain or p.chain[-1].atom not in symbols]
+        lone = alone if len(alone) == 1 and alone[0].number < 0 else []
+        right = -Formula(tuple(constant or lone))
+        left = xi + right
+        if not left:
+            left, right = xi, ZERO
+        equality = related(left.factored(), "==", right)
+        atom = MultiplierOf(multiplier.shape, equality)
+        if any(isinstance(x, IsMultiplier) and x.sides[1].atom == atom for x in self.recovery):
+            # Only the sum of the two unknowns matters, and the earlier one takes all of it.
+            if unknown.variable is not None:
+                self.recovery.append(related(multiplier, "==", ZERO))
+            return
+        self.dual.constraints.append(equality)
+        if unknown.variable is None:
+            return
+        formula = self._from_conjugate(unknown)
+        if formula is not None:
+            self.recovery.append(related(self.writer.symbol(unknown), "==", formula))
+        else:
+            self.recovery.append(IsMultiplier("==", (multiplier, Formula.of(atom))))
+
+    def _from_conjugate(self, unknown: Unknown) -> Formula | None:
+        """An unknown that is itself the argument of a loss is the gradient of its conjugate."""
+        for block, a in zip(self.structure.blocks, self.multipliers):
+            for k, argument in enumerate(block.arguments):
+                if argument.is_plain and argument.has(unknown):
+                    found = self.writer.argument(block.loss, a, k)
+                    if found is not None:
+                        return self.writer.diagonal(argument.parts[0].scale) ** -1 * found
+        return None
+
+    def define(self, letter: str, meaning: Formula, size: int, **flags: bool) -> Formula:
+        shape = (size, size if letter == "S" else 1)
+        return self.names.define(self.names.own(letter + self.subscript), meaning, shape, **flags)
+
+    def define_xi(self, parts: list[Formula], sizes: list[int]) -> Formula:
+        """The stacked parts, each under a name of its own if they are long."""
+        parts = [each.factored() for each in parts]
+        whole = functions.stack(parts, sizes)
+        if len(parts) > 1 and len(whole.bracketed().text) > LONGEST_STACK:
+            name = self.names.own("xi" + self.subscript)
+            parts = [
+                self.names.define(subscripted(name, k + 1), each, (size, 1))
+                for k, (each, size) in enumerate(zip(parts, sizes))
+            ]
+            whole = functions.stack(parts, sizes)
+        return self.define("xi", whole, sum(sizes))
+
+    def add_penalised(self, group: UnknownGroup, invertible: bool = True) -> None:
+        """Eliminate a group through its S, as in (30) to (33).
+
+        Without `invertible`, S may be singular even where xi always lies in its range.
+        """
+        sizes = [self.writer.size(unknown) for unknown in group.unknowns]
+        x = functions.stack([self.writer.symbol(each) for each in group.unknowns], sizes)
+        hessian = self.quadratics.hessian(group.unknowns)
+        xi = self.define_xi([self.xi(each) for each in group.unknowns], sizes)
+        if sum(sizes) == 1:
+            hessian = hessian.collapsed()
+        if hessian.is_scalar:
+            solver = hessian**-1
+        else:
+            S = self.define("S", hessian.as_matrix(sum(sizes)), sum(sizes), symmetric=True)
+            regular = invertible and not group.singular
+            solver = functions.inverse(S) if regular else functions.pseudo_inverse(S)
+        self.dual.objective -= functions.quadratic(xi, solver) * 0.5
+        solution = solver * xi
+        if group.singular:
+            self.dual.constraints.append(InRange("in", (xi, functions.range_of(S))))
+            solution += Formula.of(MultiplierOf((sum(sizes), 1), self.dual.constraints[-1]))
+        self.recovery.append(related(x, "==", solution))
+
+
+# The quadratic terms
 
 
 class Side(NamedTuple):
@@ -35,7 +219,7 @@ class Side(NamedTuple):
     offset: Formula
     size: int
 
-    def plus(self, other: "Side", sign: int) -> "Side":
+    def plus(self, other: Side, sign: int) -> Side:
         """Half of the sum, or of the difference."""
         columns = {x: (F + other.columns[x] * sign) * 0.5 for x, F in self.columns.items()}
         offset = (self.offset + other.offset * sign) * 0.5
@@ -61,6 +245,8 @@ class Form(NamedTuple):
 
 
 class Quadratics:
+    """The constant, linear and quadratic terms of a structure, with their derivatives."""
+
     def __init__(self, writer: Writer) -> None:
         self.writer, self.structure = writer, writer.structure
         self.forms = list(self._forms())
@@ -79,7 +265,7 @@ class Quadratics:
                 yield Form(side.plus(other, 1), middle * 4, side.plus(other, -1), square)
                 continue
             if square.matrix is not None:
-                middle = middle * writer.of(square.matrix)
+                middle = middle * writer.constant(square.matrix)
             yield Form(side, middle * writer.inner_metric(square.argument), side, square)
 
     def expression(self, side: Side) -> Formula:
@@ -97,10 +283,10 @@ class Quadratics:
                 total += t.factor().T * middle * self.expression(right).factor()
         for weight, argument in self.structure.linear:
             total += writer.column(weight, argument.size).T * writer.affine(argument)
-        return total + writer.of(self.structure.constant)
+        return total + writer.constant(self.structure.constant)
 
     def at_zero(self) -> Formula:
-        total = self.writer.of(self.structure.constant)
+        total = self.writer.constant(self.structure.constant)
         for left, middle, right, _ in self.forms:
             if left is right and len(left.offset.products) > 1:
                 total += functions.quadratic(-left.offset, middle)
@@ -161,173 +347,7 @@ def _is_pair(first: Square, second: Square) -> bool:
     )
 
 
-# The dual of a structure and the way back to the primal's unknowns, as formulas.
-
-LONGEST_STACK = 44  # characters
-
-
-class UnknownGroup(NamedTuple):
-    """Unknowns that share squares, and whether the matrix of those squares is zero or singular."""
-
-    unknowns: list[Unknown]
-    free: bool
-    singular: bool
-
-
-class Derivation:
-    """`dual` has the primal's optimal value. `recovery` holds a relation for each unknown."""
-
-    def __init__(self, writer: Writer, groups: list[UnknownGroup]) -> None:
-        self.writer, self.structure, self.names = writer, writer.structure, writer.names
-        self.multipliers = [writer.multipliers(block) for block in self.structure.blocks]
-        self.quadratics, self.algebra = Quadratics(writer), FormulaAlgebra(writer)
-        self.dual = Program("maximise", self.quadratics.at_zero())
-        self.recovery: list[Relation] = []
-        self.conjugates: list[Formula] = []
-        self.subscript = ""
-        for block, a in zip(self.structure.blocks, self.multipliers):
-            self._add_block(block, a)
-        penalised = [group for group in groups if not group.free]
-        for group in groups:
-            if group.free:
-                for unknown in group.unknowns:
-                    self.add_free(unknown)
-            else:
-                self.subscript = f"_{penalised.index(group) + 1}" if len(penalised) > 1 else ""
-                self.add_penalised(group)
-        for radius in self.structure.radii:
-            rho, own = writer.symbol(radius.rho), writer.symbol(radius.unknown)
-            shift = ZERO
-            for centre, factor in radius.factors.items():
-                length = functions.quadratic(writer.symbol(centre), writer.metric(centre))
-                shift += writer.of(factor) * length
-            self.recovery.append(related(own, "==", rho + shift))
-            self.names.note(
-                radius.rho.name, " stands for ", own - shift, ", which makes the primal quadratic."
-            )
-        for slack, found in self.structure.slacks:
-            pieces = [writer.affine(piece) for piece in found]
-            largest = functions.maximum(pieces) if len(pieces) > 1 else pieces[0]
-            self.recovery.append(related(writer.symbol(slack), "==", largest))
-        self.dual.objective = self.dual.objective.positive_first()
-        self.dual.definitions = list(self.names.definitions)
-        if self.structure.sign < 0:
-            self.dual = self.dual.flipped()
-
-    def _add_block(self, block: Block, a: list[Formula]) -> None:
-        for argument, each in zip(block.arguments, a):
-            self.dual.objective += self.writer.offset(argument).factored().factor().T * each
-        conjugate, domain = block.loss.as_conjugate(a, self.algebra)
-        self.conjugates.append(conjugate)
-        self.dual.objective -= conjugate
-        self.dual.constraints += domain
-
-    def _multiplied(self) -> Iterator[tuple[Block, Affine, Formula]]:
-        """Each argument of each block, with its multipliers."""
-        for block, multipliers in zip(self.structure.blocks, self.multipliers):
-            for argument, a in zip(block.arguments, multipliers):
-                yield block, argument, a
-
-    def legend(self) -> list[Sentence]:
-        return [
-            (a, " multiplies ", self.writer.affine(t), f"  ({block.loss.kind})")
-            for block, t, a in self._multiplied()
-        ]
-
-    def pulls(self, unknown: Unknown) -> list[tuple[Part, Formula]]:
-        """Each part of the unknown in the Lagrangian's linear terms, with what multiplies it."""
-        pairs = [(t, a) for _, t, a in self._multiplied()]
-        pairs += [(t, self.writer.column(weight, t.size)) for weight, t in self.structure.linear]
-        return [(part, a) for t, a in pairs for part in t.parts if part.unknown is unknown]
-
-    def xi(self, unknown: Unknown) -> Formula:
-        """Minus the gradient of the Lagrangian at zero."""
-        writer, total = self.writer, self.quadratics.gradient(unknown, at_zero=True)
-        for part, a in self.pulls(unknown):
-            metric = writer.metric(unknown) if part.is_plain else ONE
-            total += writer.coefficient(part).T * metric * a
-        return (-total).positive_first()
-
-    def add_free(self, unknown: Unknown) -> None:
-        """An unknown without a square gives an equality, and is its multiplier."""
-        xi = self.xi(unknown)
-        if xi:
-            self.add_equality(unknown, xi, self.writer.symbol(unknown))
-
-    def add_equality(self, unknown: Unknown, xi: Formula, multiplier: Formula) -> None:
-        symbols = {a.atom for each in self.multipliers for a in each}
-        alone = [p for p in xi.products if len(p.chain) == 1 and p.chain[0].atom in symbols]
-        constant = [p for p in xi.products if not p.chain or p.chain[-1].atom not in symbols]
-        lone = alone if len(alone) == 1 and alone[0].number < 0 else []
-        right = -Formula(tuple(constant or lone))
-        left = xi + right
-        if not left:
-            left, right = xi, ZERO
-        equality = related(left.factored(), "==", right)
-        atom = MultiplierOf(multiplier.shape, equality)
-        if any(isinstance(x, IsMultiplier) and x.sides[1].atom == atom for x in self.recovery):
-            # Only the sum of the two unknowns matters, and the earlier one takes all of it.
-            if unknown.variable is not None:
-                self.recovery.append(related(multiplier, "==", ZERO))
-            return
-        self.dual.constraints.append(equality)
-        if unknown.variable is None:
-            return
-        formula = self._from_conjugate(unknown)
-        if formula is not None:
-            self.recovery.append(related(self.writer.symbol(unknown), "==", formula))
-        else:
-            self.recovery.append(IsMultiplier("==", (multiplier, Formula.of(atom))))
-
-    def _from_conjugate(self, unknown: Unknown) -> Formula | None:
-        """An unknown that is itself the argument of a loss is the gradient of its conjugate."""
-        for block, a in zip(self.structure.blocks, self.multipliers):
-            for k, argument in enumerate(block.arguments):
-                if argument.is_plain and argument.has(unknown):
-                    found = self.algebra.argument(block.loss, a, k)
-                    if found is not None:
-                        return self.writer.diagonal(argument.parts[0].scale) ** -1 * found
-        return None
-
-    def define(self, letter: str, meaning: Formula, size: int, **flags: bool) -> Formula:
-        shape = (size, size if letter == "S" else 1)
-        return self.names.define(self.names.own(letter + self.subscript), meaning, shape, **flags)
-
-    def define_xi(self, parts: list[Formula], sizes: list[int]) -> Formula:
-        parts = [each.factored() for each in parts]
-        whole = functions.stack(parts, sizes)
-        if len(parts) > 1 and len(whole.bracketed().text) > LONGEST_STACK:
-            name = self.names.own("xi" + self.subscript)
-            parts = [
-                self.names.define(subscripted(name, k + 1), each, (size, 1))
-                for k, (each, size) in enumerate(zip(parts, sizes))
-            ]
-            whole = functions.stack(parts, sizes)
-        return self.define("xi", whole, sum(sizes))
-
-    def add_penalised(self, group: UnknownGroup, invertible: bool = True) -> None:
-        """Without `invertible`, S may be singular even where xi always lies in its range."""
-        sizes = [self.writer.size(unknown) for unknown in group.unknowns]
-        x = functions.stack([self.writer.symbol(each) for each in group.unknowns], sizes)
-        hessian = self.quadratics.hessian(group.unknowns)
-        xi = self.define_xi([self.xi(each) for each in group.unknowns], sizes)
-        if sum(sizes) == 1:
-            hessian = hessian.collapsed()
-        if hessian.is_scalar:
-            solver = hessian**-1
-        else:
-            S = self.define("S", hessian.as_matrix(sum(sizes)), sum(sizes), symmetric=True)
-            regular = invertible and not group.singular
-            solver = functions.inverse(S) if regular else functions.pseudo_inverse(S)
-        self.dual.objective -= functions.quadratic(xi, solver) * 0.5
-        solution = solver * xi
-        if group.singular:
-            self.dual.constraints.append(InRange("in", (xi, S)))
-            solution += Formula.of(MultiplierOf((sum(sizes), 1), self.dual.constraints[-1]))
-        self.recovery.append(related(x, "==", solution))
-
-
-# The derivation step by step, as in (23) to (26): slacks, the Lagrangian and its conditions.
+# The steps, as in (23) to (26): slacks, the Lagrangian and its conditions
 
 LAGRANGIAN = Formula.of(Call((1, 1), "lagrangian", ()))
 
@@ -338,7 +358,6 @@ class LagrangianSteps:
     def __init__(self, derivation: Derivation) -> None:
         self.writer, self.names = derivation.writer, derivation.names
         self.structure = structure = derivation.structure
-        self.algebra = derivation.algebra
         self.primal = Program("minimise", derivation.quadratics.value())
         self.lagrangian = self.primal.objective
         self.multipliers: dict[Relation, Formula] = {}
@@ -389,6 +408,7 @@ class LagrangianSteps:
         self.lagrangian += term
 
     def _at_most(self, t: Formula, bound: Formula, a: Formula, sign: str = "<=") -> None:
+        """The constraint t <= bound, or t = bound, with the multiplier a."""
         relation = related(t, sign, bound) if t or sign == "==" else related(bound, ">=", ZERO)
         self.primal.constraints.append(relation)
         self.multipliers[relation] = a
@@ -411,6 +431,7 @@ class LagrangianSteps:
         return self._beside(a, letter)
 
     def _add_box(self, block: Block, loss: Box, t: Formula, a: Formula) -> None:
+        """r takes the squared part of the loss, and q or eta the linear part."""
         write, size = self.writer, loss.size
         open_above, open_below = (np.all(np.isinf(end.value)) for end in (loss.high, loss.low))
         two_sided, curved = np.any(loss.low.value), np.any(loss.curvature.value)
@@ -463,7 +484,7 @@ class LagrangianSteps:
         self._stationary(q, cost - pull - floor)
 
     def _add_other(self, block: Block, t: list[Formula], a: list[Formula]) -> None:
-        write, loss = self.algebra, block.loss
+        write, loss = self.writer, block.loss
         if write.gradient(loss, t[0]) is not None:
             r = self._beside(a[0], "r")
             self._cost(loss.as_primal([r], write)[0])
@@ -474,7 +495,7 @@ class LagrangianSteps:
         # The loss is the largest value of a't - g*(a), and the optimal a attains it.
         value, constraints = loss.as_primal(t, write)
         conjugate, domain = loss.as_conjugate(a, write)
-        metrics = map(self.writer.inner_metric, block.arguments)
+        metrics = map(write.inner_metric, block.arguments)
         pairing = sum((x.T * M * each.factor() for x, M, each in zip(a, metrics, t)), ZERO)
         self.primal.objective += value
         self.primal.constraints += constraints

@@ -14,7 +14,7 @@ from scipy import linalg
 
 from ...geometry.factorisations import signed_roots
 from ...language.dual import pnorm
-from .formulas import ONE, Call, Formula, Shape, SymbolValues
+from .formulas import ONE, Call, Formula, Shape
 from .notation import Notation
 
 NUMBER = (1, 1)
@@ -158,8 +158,10 @@ def pseudo_inverse(matrix: Formula) -> Formula:
     return formed("pseudo-inverse", matrix.shape, compute, matrix, symmetric=True)
 
 
-def null_space(matrix: Formula, scope: SymbolValues) -> np.ndarray:
-    return linalg.null_space(signed_roots(np.asarray(matrix.value(scope)))[0], np.sqrt(SINGULAR))
+def range_of(matrix: Formula) -> Formula:
+    """Of a positive semi-definite matrix. Its value is a basis of what is orthogonal to it."""
+    compute = lambda S: linalg.null_space(signed_roots(S.value)[0], np.sqrt(SINGULAR))  # noqa: E731
+    return called("range", matrix.shape, compute, matrix)
 
 
 def relative_entropy(a: Formula, w: Formula) -> Formula:

@@ -1,8 +1,12 @@
-"""The kernel form: w = Phi' lambda, as in (37), so that the features appear only through K."""
+"""The kernel form of a dual, by the representer theorem, and its decision function.
+
+With w = Phi' lambda, as in (37) of Xie and Sun, the outputs Phi w are K lambda and |w|^2 is
+lambda' K lambda. So the features appear only through the kernel matrix K.
+"""
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import cvxpy as cp
@@ -41,7 +45,7 @@ def _letter(rows: Rows) -> str:
     return rows.name().partition("_")[0]
 
 
-def named_after(letter: str, variable: str) -> str:
+def _named_after(letter: str, variable: str) -> str:
     """f_2 for w_2, and f_u for a further variable u."""
     stem, mark, index = variable.partition("_")
     return letter + (mark + index if stem in ("v", "w") else "_" + variable.replace("_", ","))
@@ -56,9 +60,11 @@ def _basis_of(rows: Rows | None) -> Basis:
 class KernelWriter(Writer):
     """Each w is replaced by its lambda. A twin's whole v becomes (lambda; b)."""
 
-    def __init__(self, structure: Structure, translate: Translation, spaces: list[Space]) -> None:
+    def __init__(
+        self, structure: Structure, translate: Translation, subproblem: Subproblem
+    ) -> None:
         super().__init__(structure, translate)
-        self.spaces = spaces
+        self.subproblem, self.spaces = subproblem, subproblem.partition.geometry.spaces
         self.bases = defaultdict[Unknown, Basis](tuple)
         bound = bound_spaces([*structure.linear, *structure.squares, *structure.blocks])
         for unknown in structure.unknowns:
@@ -108,7 +114,7 @@ class KernelWriter(Writer):
     def coefficients(self, unknown: Unknown) -> Formula:
         """The lambda of w = Phi' lambda."""
         assert unknown.space is not None
-        name = named_after("lambda", unknown.name)
+        name = _named_after("lambda", unknown.name)
         size = self.size(unknown) - (unknown.role is Role.NORMAL_AND_BIAS)
         return self.names.variable(self.names.own(name, "kernel"), (size,))
 
@@ -148,7 +154,7 @@ class KernelWriter(Writer):
         return found + [r for r in self.names.definitions if r.sides[0].bracketed().text in shared]
 
     def _parts(self, v: Unknown) -> list[Formula]:
-        return [self.coefficients(v), self.names.variable(named_after("b", v.name), ())]
+        return [self.coefficients(v), self.names.variable(_named_after("b", v.name), ())]
 
     def picker(self, rows: Rows | None) -> Formula:
         """E_A, which picks the rows of A from all rows."""
@@ -159,6 +165,40 @@ class KernelWriter(Writer):
         self.names.note(name, " picks the rows of ", letter, " from ", Z, ".")
         value = sparse.eye_array(rows.space.n_rows, format="csr")[rows.index]
         return self.names.constant(name, value)
+
+    def outputs(self) -> dict[str, Relation]:
+        """f(x) for each vector, by its name. In an additive model the first holds the bias."""
+        structure, found = self.structure, {}
+        biases = {
+            vector.id: b
+            for plane in self.subproblem.planes
+            for vector, b in zip(plane.vectors, plane.biases)
+        }
+        for variable, view, _ in self.subproblem.vectors:
+            space, total = self.spaces[view], ZERO
+            ones = self.names.ones(space.n_rows)
+            parts = structure.reader.unknowns_of(variable)
+            if variable.id in biases:
+                parts = parts + structure.reader.unknowns_of(biases[variable.id])
+            for x in (each for each in parts if each in structure.unknowns):
+                K = ones if x.space is None else self.kernel(space, None, self.bases[x])
+                if x.role is Role.NORMAL_AND_BIAS:
+                    K = functions.beside([K, ones], space.n_rows, [space.n_rows, 1])
+                total += K * self.symbol(x)
+            name = _named_after("f", variable.name())
+            self.names.shapes[name] = (1, 1)
+            found[variable.name()] = related(_at_x(name), "==", total)
+        return found
+
+    def lengths_of_normals(self) -> Iterator[Relation]:
+        """Each |w| in terms of its lambda."""
+        for x in self.structure.unknowns:
+            if x.space is not None:
+                name, basis = _named_after("w", x.name), self.bases[x]
+                self.names.shapes.setdefault(name, (x.size, 1))
+                K = self.kernel(x.space, basis, basis)
+                length = functions.length(self.coefficients(x), K)
+                yield related(functions.norm(Formula.named(name)), "==", length)
 
 
 class KernelDerivation(Derivation):
@@ -193,16 +233,15 @@ class KernelDerivation(Derivation):
                 if part.unknown is w:
                     yield part.rows, -self.writer.outer(part).T * form.middle * offset * 2
 
-    def _on_all_rows(self, w: Unknown) -> Formula:
-        found = list(self._by_rows(w))
-        pulled = (self.writer.picker(rows) @ g for rows, g in found)
+    def _on_all_rows(self, by_rows: Iterable[tuple[Rows | None, Formula]]) -> Formula:
+        pulled = (self.writer.picker(rows) @ g for rows, g in by_rows)
         return sum(pulled, ZERO).positive_first()
 
     def _g(self, w: Unknown) -> Formula:
-        basis = self.writer.bases[w]
+        """On the rows of w's basis."""
+        basis, found = self.writer.bases[w], list(self._by_rows(w))
         if not basis:
-            return self._on_all_rows(w).factored()
-        found = list(self._by_rows(w))
+            return self._on_all_rows(found).factored()
         parts = [
             sum((g for rows, g in found if _basis_of(rows) == (each,)), ZERO) for each in basis
         ]
@@ -215,7 +254,7 @@ class KernelDerivation(Derivation):
             return
         # The multiplier of |w| counts only through K, so it can be taken to equal the rest of g.
         multiplier = self.writer.metric(unknown) * self.writer.symbol(unknown)
-        self.add_equality(unknown, self._on_all_rows(unknown), multiplier)
+        self.add_equality(unknown, self._on_all_rows(self._by_rows(unknown)), multiplier)
 
     def add_penalised(self, group: UnknownGroup, invertible: bool = True) -> None:
         w = group.unknowns[0]
@@ -251,48 +290,13 @@ def _smallest_basis(structure: Structure, w: Unknown) -> Basis:
     return tuple(sorted({basis[0] for basis in bases})) if all(bases) else ()
 
 
-# The decision function of a kernel form: each plane's outputs, and the model's rule.
+# The decision function: the model's `decision_rule`, called on symbols
 
 X = Formula.named("x")
 
 
 def _at_x(name: str) -> Formula:
     return Formula.of(Call((1, 1), "at x", (Formula.named(name),)))
-
-
-def outputs(writer: KernelWriter, subproblem: Subproblem) -> dict[str, Relation]:
-    """f(x) for each vector, by its name. In an additive model the first view's holds the bias."""
-    structure, found = writer.structure, {}
-    biases = {
-        vector.id: b
-        for plane in subproblem.planes
-        for vector, b in zip(plane.vectors, plane.biases)
-    }
-    for variable, view, _ in subproblem.vectors:
-        space, total = writer.spaces[view], ZERO
-        ones = writer.names.ones(space.n_rows)
-        parts = structure.reader.unknowns_of(variable)
-        if variable.id in biases:
-            parts = parts + structure.reader.unknowns_of(biases[variable.id])
-        for x in (each for each in parts if each in structure.unknowns):
-            K = ones if x.space is None else writer.kernel(space, None, writer.bases[x])
-            if x.role is Role.NORMAL_AND_BIAS:
-                K = functions.beside([K, ones], space.n_rows, [space.n_rows, 1])
-            total += K * writer.symbol(x)
-        name = named_after("f", variable.name())
-        writer.names.shapes[name] = (1, 1)
-        found[variable.name()] = related(_at_x(name), "==", total)
-    return found
-
-
-def lengths(writer: KernelWriter) -> Iterator[Relation]:
-    for x in writer.structure.unknowns:
-        if x.space is not None:
-            name, basis = named_after("w", x.name), writer.bases[x]
-            writer.names.shapes.setdefault(name, (x.size, 1))
-            K = writer.kernel(x.space, basis, basis)
-            length = functions.length(writer.coefficients(x), K)
-            yield related(functions.norm(Formula.named(name)), "==", length)
 
 
 class _Tagged(float):
@@ -317,7 +321,7 @@ class _PrintedPlane(FittedPlane):
         ]
 
 
-def rule(
+def decision_function(
     formulation: Formulation, subproblem: Subproblem, variables: Sequence[cp.Variable]
 ) -> list[Sentence | Phrase]:
     """The rule is traced with two sets of numbers, and printed only if the formulas agree."""
@@ -351,6 +355,7 @@ def rule(
 def _traced(
     formulation: Formulation, subproblem: Subproblem, variables: Sequence[cp.Variable], scale: float
 ) -> list[Formula]:
+    """What the rule returns. Every number that it is given is `scale` times as large."""
     model = copy.copy(formulation)
     for field in fields(model):
         value = getattr(model, field.name)
@@ -360,9 +365,9 @@ def _traced(
     planes, main = [], {x.id for plane in subproblem.planes for x in plane.vectors}
     for k, plane in enumerate(subproblem.planes * (1 + twin)):
         tilde, names = "~" * (twin and k == 1), [x.name() for x in plane.vectors]
-        f, w, b = ([named_after(letter + tilde, name) for name in names] for letter in "fwb")
+        f, w, b = ([_named_after(letter + tilde, name) for name in names] for letter in "fwb")
         further = {
-            x.name(): Traced("input", _at_x(named_after("f" + tilde, x.name())))
+            x.name(): Traced("input", _at_x(_named_after("f" + tilde, x.name())))
             for x, *_ in subproblem.vectors
             if x.id not in main
         }
@@ -392,7 +397,8 @@ def _traced(
     return [_formula(each) for each in (result if isinstance(result, list | tuple) else [result])]
 
 
-def _formula(item: Any) -> Formula:
+def _formula(item: Traced | float) -> Formula:
+    """Of a recorded step of a rule."""
     if not isinstance(item, Traced):
         return item.formula if isinstance(item, _Tagged) else Formula.number(float(item))
     name, args = item.function, item.args

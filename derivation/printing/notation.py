@@ -1,4 +1,4 @@
-"""The two notations that formulas are printed in: plain text and LaTeX."""
+"""How symbols, numbers and operations are spelt in plain text and LaTeX, and under what names."""
 
 import re
 import sys
@@ -172,7 +172,7 @@ def spelled(name: str) -> str:
     return ASCII[name[0]] + name[1:] if name[:1] in LETTERS.values() else name
 
 
-def from_latex(name: str) -> str:
+def _from_latex(name: str) -> str:
     r"""\alpha_{1} is alpha_1. A name that is still no symbol then is left as it is."""
     plain = re.sub(r"_\{([^{}_]+)\}$", lambda found: "_" + re.sub(", +", ",", found[1]), name)
     command = rf"(?<![^_,])\\({'|'.join(LETTERS)})(?![A-Za-z])"
@@ -195,7 +195,7 @@ def printable(text: str) -> str:
     return text
 
 
-# The names that symbols are printed under: the second plane's, and the user's own.
+# Renaming: the second plane's symbols, and the user's own names
 
 # One name, or one for each plane of a twin model.
 Symbols = Mapping[str, str | tuple[str, str]]
@@ -205,6 +205,7 @@ ROWS_AS_SUBSCRIPT = re.compile(r"(?<=_)[ABXUJ](?=$|,\d)")
 
 
 def checked(symbols: Symbols | None) -> dict[str, tuple[str, ...]]:
+    """The user's `symbols`, in one spelling and with a tuple for each."""
     found = {}
     for name, given in (symbols or {}).items():
         names = tuple(given) if isinstance(given, tuple | list) else (given,)
@@ -212,7 +213,7 @@ def checked(symbols: Symbols | None) -> dict[str, tuple[str, ...]]:
             raise ValueError(
                 f"symbols maps a name to a name, or to one name per plane; got {name!r}: {given!r}."
             )
-        found[from_latex(name)] = tuple(map(from_latex, names))
+        found[_from_latex(name)] = tuple(map(_from_latex, names))
     return found
 
 

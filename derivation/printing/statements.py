@@ -1,4 +1,7 @@
-"""Relations between formulas, and optimisation problems made of them."""
+"""Relations between formulas, problems made of them, and their layout as plain text or LaTeX.
+
+A relation or a `Program` can be printed, and it can be posed in cvxpy exactly as it is printed.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -11,7 +14,6 @@ import numpy as np
 
 from ...analysis.losses import COMPARISONS
 from .formulas import ZERO, Atom, Formula, Symbol, SymbolValues, Value, as_value
-from .functions import null_space
 from .notation import Notation, Renaming
 
 
@@ -50,32 +52,23 @@ def related(first: Formula, sign: str, *others: Formula) -> Relation:
 
 @dataclass(frozen=True)
 class InRange(Relation):
-    """The first side lies in the range of the second, which is positive semi-definite."""
-
-    def pieces(self, notation: Notation) -> list[str]:
-        x, S = (side.show(notation) for side in self.sides)
-        return [f"{x} {notation('in')} {notation('call', 'range', S)}"]
+    """The first side lies in the second, which is a `range_of`."""
 
     def constraints(self, scope: SymbolValues) -> list[cp.Constraint]:
-        null = null_space(self.sides[1], scope)
+        null = self.sides[1].value(scope)
         return [cp.Constant(null.T) @ self.sides[0].value(scope) == 0] if null.size else []
 
     def multiplier(self, scope: SymbolValues) -> np.ndarray:
-        null = null_space(self.sides[1], scope)
+        null = self.sides[1].value(scope)
         return null @ super().multiplier(scope) if null.size else np.zeros(len(null))
 
 
 @dataclass(frozen=True)
 class InCone(Relation):
-    """The only side lies in the cone of this name, or in its dual. The scope holds the cone."""
+    """The first side lies in the `cone` of this name, which the scope holds, or in its dual."""
 
     cone: str
     dual: bool
-
-    def pieces(self, notation: Notation) -> list[str]:
-        cone = notation.symbol(self.cone)
-        cone = notation("dual cone", cone) if self.dual else cone
-        return [*self.sides[0].pieces(notation), f" {notation('in')} {cone}"]
 
     def constraints(self, scope: SymbolValues) -> list[cp.Constraint]:
         entries = cp.vec(self.sides[0].value(scope), "F")
@@ -99,6 +92,8 @@ class Stated(Relation):
 
 @dataclass(frozen=True)
 class MultiplierOf(Atom):
+    """The multiplier of a constraint of the dual, which recovers an unknown of the primal."""
+
     relation: Relation
 
     def show(self, notation: Notation) -> str:
@@ -134,6 +129,7 @@ def as_lines(contents: Iterable[Sentence | Phrase], label: str = "") -> list[Lin
 
 
 def listed(phrases: Iterable[Phrase], separator: str = ", ") -> list[Phrase]:
+    """The phrases with the separator between them."""
     return [part for each in phrases for part in (separator, each)][1:]
 
 
@@ -177,7 +173,7 @@ def define(definitions: Iterable[Relation], scope: SymbolValues) -> None:
         scope.definitions[symbol.atom.name] = meaning
 
 
-# Set sections of formulas as aligned plain text or as LaTeX, in lines that fit a page.
+# Layout: sections as aligned plain text or as LaTeX, in lines that fit a page
 
 # In characters. The second fits the text width of a default LaTeX article.
 TEXT_WIDTH, LATEX_WIDTH = 84, 52
@@ -211,11 +207,12 @@ def symbols_in(*sections: list[Line]) -> set[str]:
     """The names of the symbols that these lines print."""
     notation = Notation()
     for _, sentence in chain(*sections):
-        pieces(sentence, notation)
+        _pieces(sentence, notation)
     return notation.seen
 
 
-def pieces(content: Sentence, notation: Notation) -> list[str]:
+def _pieces(content: Sentence, notation: Notation) -> list[str]:
+    """The text of a sentence, cut where a line may break."""
     found: list[str] = []
     for part in content:
         if isinstance(part, str):
@@ -254,7 +251,7 @@ def _cut(term: str, limit: int, latex: bool) -> list[str]:
 
 def _rows(content: Sentence, page: Page, latex: bool) -> list[str]:
     rows, used, limit = [""], 0, LATEX_WIDTH if latex else TEXT_WIDTH
-    for piece in pieces(content, Notation(latex, page.rename)):
+    for piece in _pieces(content, Notation(latex, page.rename)):
         for part in _cut(piece, limit - INDENT, latex):
             if used and used + _width(part, latex) > limit:
                 rows, used = [*rows, ""], INDENT

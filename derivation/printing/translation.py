@@ -1,4 +1,9 @@
-"""The symbols of one derivation: their names, which never clash, and their values."""
+"""Any cvxpy expression, constraint or problem as formulas, in the form that it was written in.
+
+`Names` gives each symbol a name that clashes with no other, and keeps its value.
+"""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Iterable
@@ -54,7 +59,7 @@ def shape_of(shape: tuple[int, ...]) -> Shape:
     return (shape[0], shape[1]) if len(shape) == 2 else (int(np.prod(shape)), 1)
 
 
-def stem(name: str) -> str:
+def _stem(name: str) -> str:
     return re.split(r"[_\d]", spelled(name))[0]
 
 
@@ -70,7 +75,7 @@ class Names:
     """
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
-        self._taken = {stem(name) for name in taken}
+        self._taken = {_stem(name) for name in taken}
         self._letters: dict[tuple[str, str], str] = {}  # by the purpose and the letter asked for
         self.values: dict[str, Any] = {}  # numbers, variables, and whatever else was `numbered`
         self.shapes: dict[str, Shape] = {}
@@ -105,15 +110,11 @@ class Names:
         return next(x for x in candidates if _equal(self.values.setdefault(x, value), value))
 
     def ones(self, size: int) -> Formula:
+        """A column of ones, which knows its length as a multiple of a named count."""
         if size == 1:
             return ONE
-        return Formula.of(Ones((size, 1), self.count(size)))
-
-    def count(self, size: int) -> Formula:
-        for known, formula in self.counts.items():
-            if size % known == 0:
-                return formula * (size // known)
-        return Formula.number(size)
+        lengths = (formula * (size // n) for n, formula in self.counts.items() if size % n == 0)
+        return Formula.of(Ones((size, 1), next(lengths, Formula.number(size))))
 
     def variable(self, name: str, shape: tuple[int, ...]) -> Formula:
         self.shapes[name] = shape_of(shape)
@@ -141,6 +142,7 @@ class Names:
         return Formula.of(Selector(matrix.shape, key, template=True, **fields))
 
     def define(self, name: str, meaning: Formula, shape: Shape, symmetric: bool = False) -> Formula:
+        """A symbol that is printed with its meaning, after "where"."""
         self.shapes[name] = shape
         symbol = Formula.of(Symbol(shape, name, symmetric=symmetric))
         if all(each.sides[0] != symbol for each in self.definitions):
@@ -155,7 +157,7 @@ class Names:
         """The names that would mean something else in a twin model's other plane."""
         return (set(self.shapes) | set(self.values)) - self.shared
 
-    def scope(self, other: "Names | None" = None) -> SymbolValues:
+    def scope(self, other: Names | None = None) -> SymbolValues:
         """For evaluating formulas on their own values, or on those of another derivation."""
         other = other or self
         values = {name: x for name, x in other.values.items() if not isinstance(x, cp.Variable)}
@@ -179,7 +181,7 @@ def _equal(a: Any, b: Any) -> bool:
     return np.shape(a) == np.shape(b) and np.array_equal(dense(a), dense(b))
 
 
-# Any cvxpy expression, constraint or problem as formulas, in the form that it was written in.
+# The translation
 
 FUNCTIONS = {"maximum": "max", "minimum": "min", "diag_vec": "diag", "HuberAtom": "huber"}
 SIGNS = {PSD: ">>", cp.NonNeg: ">=", cp.Zero: "=="}

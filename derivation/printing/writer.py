@@ -1,4 +1,8 @@
-"""The unknowns and the affine expressions of a structure, as formulas in the features."""
+"""The parts of a structure as formulas: its unknowns, its arguments, its constants and its losses.
+
+A loss states itself through `Algebra`, which `Writer` carries out in formulas. So a new loss needs
+nothing here, unless it needs a new operation.
+"""
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -28,14 +32,16 @@ from ...analysis.structure import Structure
 from ...analysis.trees import is_index, kind_of, label_of
 from ...geometry.kernels import Matrix, dense
 from . import functions
-from .formulas import ONE, ZERO, Formula, Symbol
+from .formulas import ONE, ZERO, Call, Formula, Symbol
 from .statements import InCone, Relation, listed, related
 from .translation import Translation, shape_of, uniform
 
 ADDED = {"s": "a maximum", "r": "a norm", "u": "a conic form"}
+# The atoms that are not printed as name(x).
+SPECIAL = {cp.logistic: functions.logistic, cp.square: functions.squared}
 
 
-class Writer:
+class Writer(Algebra):
     """Writes the unknowns, the arguments and the constants of a structure as formulas.
 
     With `general`, a number whose origin is unknown gets a name: it may hold a parameter.
@@ -80,7 +86,7 @@ class Writer:
     def outer(self, part: Part) -> Formula:
         """What multiplies the outputs of the part's rows, or else its unknown."""
         scale = self.diagonal(part.scale)
-        return scale if part.matrix is None else scale * self.of(part.matrix)
+        return scale if part.matrix is None else scale * self.constant(part.matrix)
 
     def rows(self, part: Part) -> Formula:
         assert part.rows is not None
@@ -124,7 +130,7 @@ class Writer:
 
     # Constants, which remember how they were computed
 
-    def of(self, known: Coefficient) -> Formula:
+    def constant(self, known: Coefficient) -> Formula:
         """A scalar, a column or a matrix."""
         found = self._computed(known)
         if np.size(known.value) != 1 or sparse.issparse(known.value):
@@ -135,18 +141,18 @@ class Writer:
         return found.collapsed()
 
     def column(self, known: Coefficient, size: int) -> Formula:
-        return self.of(known) * self.names.ones(size if known.is_scalar else 1)
+        return self.constant(known) * self.names.ones(size if known.is_scalar else 1)
 
     def diagonal(self, known: Coefficient) -> Formula:
         """Entrywise multiplication by a scalar or a vector, as a matrix."""
         if known.op is Operation.MULTIPLY and not known.is_scalar:
             return self.diagonal(known.args[0]) * self.diagonal(known.args[1])
-        found = self.of(known)
+        found = self.constant(known)
         return found if found.is_scalar else found.factored().factor().diagonal()
 
     def _computed(self, known: Coefficient) -> Formula:
         """`Operation` says what the arguments of each operation are."""
-        of, shape = self.of, np.shape(known.value)
+        of, shape = self.constant, np.shape(known.value)
         recipe: list[Any] = [known.op, *known.args]
         match recipe:
             case [Operation.NUMBER]:
@@ -218,7 +224,9 @@ class Writer:
         else:
             name = self.names.own("R" + matrix.args[1][1:], "root")
         root = self.names.constant(name, value, shared=of_graph)
-        self.names.note(name, " is a matrix with ", root @ root, " equal to ", self.of(matrix), ".")
+        self.names.note(
+            name, " is a matrix with ", root @ root, " equal to ", self.constant(matrix), "."
+        )
         return root
 
     def _map(self, matrix: Matrix, atom: cp.Expression) -> Formula:
@@ -278,26 +286,9 @@ class Writer:
         self.names.note(name, f" puts the entries of part {k + 1} of a stack in their places.")
         return self.names.constant(name, matrix)
 
-
-# A loss in print: the algebra in which it states itself as formulas, and its gradients.
-
-# The atoms that are not printed as name(x).
-SPECIAL = {cp.logistic: functions.logistic, cp.square: functions.squared}
-
-
-class FormulaAlgebra(Algebra):
-    """Builds formulas. `Algebra` says what each operation means."""
+    # Losses. `Algebra` says what each of these operations means.
 
     zero = ZERO
-
-    def __init__(self, writer: Writer) -> None:
-        self.writer, self.names = writer, writer.names
-
-    def constant(self, known: Coefficient) -> Formula:
-        return self.writer.of(known)
-
-    def column(self, known: Coefficient, size: int) -> Formula:
-        return self.writer.column(known, size)
 
     def weights(self, known: Coefficient, size: int) -> Formula:
         return self.column(known, size).factor()
@@ -316,7 +307,7 @@ class FormulaAlgebra(Algebra):
     relative_entropy = staticmethod(functions.relative_entropy)
 
     def weighted_squares(self, x: Formula, known: Coefficient) -> Formula:
-        return functions.quadratic(x, self.writer.diagonal(known))
+        return functions.quadratic(x, self.diagonal(known))
 
     def weighted_sizes(self, x: Formula, known: Coefficient) -> Formula:
         size = self._length(x, 1) if known.is_scalar else functions.absolute(x)
@@ -324,12 +315,12 @@ class FormulaAlgebra(Algebra):
 
     def squared_length(self, x: Formula, divisor: Formula | None = None) -> Formula:
         if divisor is None:
-            return functions.quadratic(x, self.writer.metrics.get(x, ONE))
+            return functions.quadratic(x, self.metrics.get(x, ONE))
         return functions.squared_over(self._length(x, 2), divisor)
 
     def _length(self, x: Formula, p: Exponent) -> Formula:
-        if x in self.writer.metrics:
-            return functions.length(x, self.writer.metrics[x])
+        if x in self.metrics:
+            return functions.length(x, self.metrics[x])
         return functions.absolute(x) if x.shape == (1, 1) else functions.norm(x, p)
 
     def lengths(self, x: Sequence[Formula], groups: Groups, p: Exponent) -> Formula:
@@ -362,11 +353,13 @@ class FormulaAlgebra(Algebra):
     ) -> list[Relation]:
         name = self.names.numbered("K", "cone", constraints)
         self.names.note(name, f" is a product of cones: {description}.")
-        return [InCone("in", (x,), name, dual)]
+        cone = Formula.named(name)
+        shown = Formula.of(Call((1, 1), "dual cone", (cone,))) if dual else cone
+        return [InCone("in", (x, shown), name, dual)]
 
     def pinned(self, a: Formula, where: np.ndarray, sign: str = "==") -> list[Relation]:
         if where.any():
-            self.writer.zero_weights(a)
+            self.zero_weights(a)
         return []
 
     def entries(self, x: Formula, where: np.ndarray) -> Formula:
@@ -381,9 +374,9 @@ class FormulaAlgebra(Algebra):
             case Logistic():
                 return functions.over(loss.weights(self), ones + functions.exp(-t))
             case Exponential():
-                return self.writer.diagonal(loss.weight) * functions.exp(t)
+                return self.diagonal(loss.weight) * functions.exp(t)
             case Entropy():
-                return self.writer.diagonal(loss.weight) * (ones + functions.log(t)).factor()
+                return self.diagonal(loss.weight) * (ones + functions.log(t)).factor()
             case Logarithm():
                 return -functions.over(loss.weights(self), t)
         return None

@@ -88,7 +88,7 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_solution(model, kerne
     fresh = of_formulation(other, data, 0, steps=True, kernel=kernel)
     primal = build_primal(other.bind(0, n_views), fresh.subproblem)
     expected = pytest.approx(optimum(primal), rel=1e-6)
-    value, scope = printed_optimum(shown, fresh.printed)
+    value, scope = printed_optimum(shown, fresh)
     assert value == expected, dual
     assert "Recovery" in dual.latex()
     assert (shown.elimination is None) == isinstance(model, Shared)
@@ -100,7 +100,7 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_solution(model, kerne
     for relation in shown.derivation.recovery:
         name, found = relation.sides[0].atom.name, relation.sides[1].value(scope)
         recovered[name] = scope.values[name] = found
-    weights = {x.name: recovered[x.name] for x, _ in shown.elimination.terms.entries}
+    weights = {x.name: recovered[x.name] for x, _ in shown.elimination.entries}
     for variable in primal.variables():
         if variable.name() in weights or (not kernel and variable.name() in recovered):
             assert np.ravel(recovered[variable.name()]) == pytest.approx(
@@ -112,7 +112,7 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_solution(model, kerne
         assert np.ptp(f - Phi @ (w[:-1] if bias else w)) < 2e-3
 
     # At the best weights, the dual for fixed weights and their own terms add up to the optimum.
-    fixed = shown.names.scope(fresh.printed.names)
+    fixed = shown.names.scope(fresh.names)
     fixed.values |= weights
     total = optimum(shown.elimination.fixed.pose(fixed)) + shown.elimination.cost.value(fixed)
     assert total.item() == pytest.approx(value, rel=1e-5)

@@ -202,12 +202,12 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_planes(formulation, k
     data = "rbf" if (kernel and not singular) or isinstance(formulation, TPMSVM) else "linear"
     shown, fresh, other = on_fresh_data(formulation, kernel, data)
     expected, primal = true_optimum(other, fresh)
-    value, scope = printed_optimum(shown, fresh.printed)
+    value, scope = printed_optimum(shown, fresh)
     assert value == pytest.approx(expected, rel=1e-6)
     assert all(block.loss.kind != "conic" for block in shown.derivation.structure.blocks)
 
     # The recovered unknowns, put into the printed primal, attain that optimum.
-    recovered = shown.names.scope(fresh.printed.names)
+    recovered = shown.names.scope(fresh.names)
     recovered.values |= {k: x.value for k, x in scope.values.items() if isinstance(x, cp.Variable)}
     recovered.constraints = scope.constraints
     program = shown.steps.primal if kernel else [*shown.stated.values()][other.nonconvex]
@@ -216,7 +216,7 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_planes(formulation, k
         stacked = np.ravel(relation.sides[1].value(recovered))
         assert stacked[-1] == pytest.approx(fresh.subproblem.b[-1].value, abs=1e-6)
         return
-    posed = program.pose(free := shown.names.scope(fresh.printed.names))
+    posed = program.pose(free := shown.names.scope(fresh.names))
     misfit = sum(
         cp.sum_squares(relation.sides[0].value(free) - relation.sides[1].value(recovered))
         for relation in shown.derivation.recovery
@@ -239,8 +239,8 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_planes(formulation, k
 @pytest.mark.parametrize("formulation", [m for m in MODELS if "MvLSSVM" not in repr(m)], ids=repr)
 def test_the_printed_steps_hold_at_the_optimum(formulation, kernel):
     shown, fresh, _ = on_fresh_data(formulation, kernel, "linear")
-    steps, scope = shown.steps, shown.names.scope(fresh.printed.names)
-    value, duals = printed_optimum(shown, fresh.printed)
+    steps, scope = shown.steps, shown.names.scope(fresh.names)
+    value, duals = printed_optimum(shown, fresh)
     optimum(steps.primal.pose(scope))
     for each in (duals, scope):
         found = each.values.items()
@@ -260,12 +260,12 @@ def test_the_printed_steps_hold_at_the_optimum(formulation, kernel):
 def test_the_upper_plane_of_a_twin_regression_takes_its_own_parameters(kernel):
     shown, fresh, other = on_fresh_data(TSVR(C=(1, 3), epsilon=(0.1, 0.2)), kernel, "rbf", plane=1)
     expected = optimum(build_primal(other.bind(1, 1), fresh.subproblem))
-    assert printed_optimum(shown, fresh.printed)[0] == pytest.approx(expected, rel=1e-6)
+    assert printed_optimum(shown, fresh)[0] == pytest.approx(expected, rel=1e-6)
     assert fresh.subproblem.sign == -1
 
 
 def test_the_second_plane_takes_its_own_weight():
     shown, fresh, other = on_fresh_data(TSVM(C=(1, 3)), False, "linear", plane=1)
     expected = optimum(build_primal(other.bind(1, 1), fresh.subproblem))
-    assert printed_optimum(shown, fresh.printed)[0] == pytest.approx(expected, rel=1e-6)
+    assert printed_optimum(shown, fresh)[0] == pytest.approx(expected, rel=1e-6)
     assert fresh.subproblem.n_own == FRESH[1]

@@ -117,7 +117,7 @@ def test_the_text_of_the_dual_and_the_lagrangian_reads_as_it_evaluates(name, ker
     model = BUILT_IN[name]()
     shown = printed_of(dualize(model, steps=True, kernel=kernel))
     partition = random_partition(model, 3, sample_views(model), "rbf", rows=(5, 7, 4, 3))
-    names = of_formulation(model, partition, 0, steps=True, kernel=kernel).printed.names
+    names = of_formulation(model, partition, 0, steps=True, kernel=kernel).names
     scope, rng, notation = shown.names.scope(names), np.random.default_rng(0), Notation()
     for key, shape in names.shapes.items():  # any point will do, inside the logarithms' domain
         if key not in scope.values and key not in scope.definitions:
