@@ -1,8 +1,10 @@
-"""A primal active-set method. It is compiled by numba, so import this only where it is used.
+"""A primal active-set method for the QP of `qp.py`, with Q as an array:
+
+    maximise  f'a - a'Qa / 2 - g(a)   subject to  E'a = e
 
 One multiplier is freed or held at a time, and the Cholesky factor R'R of the free block is updated.
 Every step raises the objective, so it also ends on nearly singular blocks. The equalities are in an
-augmented Lagrangian.
+augmented Lagrangian. The loops are compiled by numba, so import this only where it is used.
 """
 
 from collections.abc import Iterator

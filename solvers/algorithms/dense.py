@@ -1,4 +1,11 @@
-"""QPs whose Hessian is an array: cheap steps find most of the bounds, and an exact method ends."""
+"""The QP of `qp.py`, with Q as an array:
+
+    maximise  f'a - a'Qa / 2 - g(a)   subject to  E'a = e
+
+Cheap steps find most of the bounds: SMO if there is one equality, and otherwise coordinate ascent.
+The active-set method then makes the answer exact. Where g confines a to one second-order cone in
+place of a box, `cone` solves the problem.
+"""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,6 +23,8 @@ STAGES = ((12, 600), (40, 2000), (150, 8000))
 EXACT_UP_TO = 1000  # free multipliers, above which a small enough gap saves the factorisation
 ENTRIES_PER_CALL = 2**29  # of Q, read by one call of compiled code
 PENALTY = 0.3  # of the equalities, as a share of the diagonal of Q
+
+WIDEST = 100.0  # natural logarithm of the largest root that is looked for
 
 
 def dense_answers(
@@ -101,9 +110,7 @@ def _sweep(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> A
     return Answer(a, unit * nu)
 
 
-# A QP over one second-order cone, solved exactly from one eigendecomposition.
-
-WIDEST = 100.0  # natural logarithm of the largest root that is looked for
+# One second-order cone, solved exactly from one eigendecomposition.
 
 
 def cone(qp: QP[np.ndarray]) -> Iterator[Answer]:

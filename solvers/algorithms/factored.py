@@ -1,4 +1,10 @@
-"""Coordinate ascent on a dual that is given by rows, in time proportional to their non-zeros."""
+"""The QP of `qp.py`, with Q given by the rows of a factor Z:
+
+    maximise  f'a - |h + Z'a|^2 / 2 - g(a)   subject to  E'a = e
+
+Both methods cost time in proportion to the rows. Dual coordinate ascent, as in liblinear, reads
+only the non-zeros of Z. The interior-point method needs dense rows, but few steps on any problem.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -24,6 +30,9 @@ from .qp import (
 PENALTY = 0.1  # of the equalities, as a share of a row's squared length
 VISITS = 2  # of each multiplier on average, between two checks of the gap
 MOST_SWEEPS = 100  # between two checks of the gap, however few multipliers are left to move
+
+ITERATIONS = 200  # of the interior-point method
+CHUNK = 8192  # rows scaled at a time, so that the copy is small and stays in the cache
 
 
 def coordinate_ascent(
@@ -92,14 +101,10 @@ def as_csr(Z: Matrix) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
     return Z.data, Z.indices.view(f"u{Z.indices.itemsize}"), Z.indptr
 
 
-# An interior-point method for a QP with many more multipliers than features.
+# The interior-point method.
 #
-# Each Newton step solves normal equations the size of the features, so the cost is linear in the
-# rows. The primal point is an iterate of its own: computed from the multipliers, it would lose the
-# digits that the last steps gain.
-
-ITERATIONS = 200
-CHUNK = 8192  # rows scaled at a time, so that the copy is small and stays in the cache
+# Each Newton step solves normal equations the size of the features. The primal point is an iterate
+# of its own: computed from the multipliers, it would lose the digits that the last steps gain.
 
 
 def interior_point(

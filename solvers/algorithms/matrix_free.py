@@ -1,4 +1,10 @@
-"""Solve a large dual a block of multipliers at a time, so that its Hessian is never held whole."""
+"""The QP of `qp.py`, with a Q that is too large to hold:
+
+    maximise  f'a - a'Qa / 2 - g(a)   subject to  E'a = e
+
+`working_sets` is a decomposition method, which gives `dense.py` one block of multipliers at a time.
+`row_ascent` is coordinate ascent for a dual with several multipliers on each training row.
+"""
 
 from collections.abc import Generator, Iterator
 from itertools import count
@@ -15,6 +21,10 @@ LARGEST = 8000  # multipliers in one block
 ROUNDS, PATIENCE = 2000, 30
 ROUGH = 0.02  # the gap above which a block is only swept, since later blocks will change it
 BALANCED_ABOVE = 2e-4  # the gap above which the nu of one equality is chosen again for each block
+
+SWEEPS = 6  # of the rows, between two checks of the gap
+PASSES = 6  # over the multipliers of one row
+SWEEP_PATIENCE = 20  # checks, within which the gap has to halve
 
 
 def working_sets(
@@ -125,15 +135,10 @@ def _gains(box: np.ndarray, a: np.ndarray, slope: np.ndarray) -> tuple[np.ndarra
     return up, down
 
 
-# Coordinate ascent for a dual with several multipliers on each training row.
+# Several multipliers on each training row.
 #
-# Its Hessian is several times as wide as the Gram matrices, and singular. Sweeping the training
-# rows
-# reads only the Gram matrices, and settles the multipliers of one row together.
-
-SWEEPS = 6  # between two checks of the gap
-PASSES = 6  # over the multipliers of one row
-SWEEP_PATIENCE = 20  # checks, within which the gap has to halve
+# Such a Hessian is several times as wide as the Gram matrices, and singular. A sweep of the
+# training rows reads only the Gram matrices, and settles the multipliers of one row together.
 
 
 class RowwiseHessian(NamedTuple):

@@ -1,4 +1,10 @@
-"""Newton's method on the primal, where every loss is smooth and there is no constraint."""
+"""Smooth primals without constraints:
+
+    minimise  slope'x + |z|^2 / 2 + losses(f + Tx),   where z is the penalised part of x
+
+`newton` is Newton's method with a backtracking line search, for convex losses. `lbfgs` needs only
+values and gradients, and serves the losses that are not convex.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -11,10 +17,15 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ...geometry.kernels import Matrix
 from .qp import QP, Answer, FactoredHessian, Report
 
-ITERATIONS, INNER_ITERATIONS = 100, 500
+ITERATIONS, INNER_ITERATIONS = 100, 500  # Newton steps, and conjugate gradients in one of them
+
+MEMORY, MOST_STEPS, MOST_HALVINGS = 12, 500, 40  # of L-BFGS
+SUFFICIENT, SETTLED = 1e-4, 1e-11  # Armijo's share, and the relative gain at which L-BFGS stops
 
 
 class SmoothLoss(Protocol):
+    """What Newton's method needs of a loss. `second` is the diagonal of its Hessian."""
+
     def value(self, t: np.ndarray) -> float: ...
 
     def gradient(self, t: Sequence[np.ndarray]) -> list[np.ndarray]: ...
@@ -91,9 +102,6 @@ def _solved(
 # A vector is held as two rows, x and Mx, so that the method itself never multiplies by M. SciPy's
 # L-BFGS has no such option, and in the plain inner product a kernel's condition number is squared.
 
-MEMORY, MOST_STEPS, MOST_HALVINGS = 12, 500, 40
-SUFFICIENT, SETTLED = 1e-4, 1e-11
-
 
 def lbfgs(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], x: np.ndarray) -> np.ndarray:
     """A point that is no higher than x. `objective` gives the value and the gradient under M."""
@@ -122,6 +130,7 @@ def lbfgs(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], x: np.nda
 def _direction(
     gradient: np.ndarray, pairs: deque[tuple[np.ndarray, np.ndarray, float]], value: float
 ) -> np.ndarray:
+    """The two-loop recursion, over the `pairs` of steps and changes of the gradient."""
     if not pairs:  # a step whose first-order gain is a tenth of the value
         return -gradient * (0.1 * abs(value) / (gradient[0] @ gradient[1]))
     direction, shares = -gradient, []

@@ -1,4 +1,11 @@
-"""A sum of L1, group and ridge penalties on a vector."""
+"""A proximal Newton method, which gives exact zeros in x:
+
+    minimise  penalty(x) + losses(f + Tx),   with L1, group and ridge penalties
+
+A loss with kinks, or a constraint, is smoothed by the method of multipliers: each round subtracts
+curvature (a - anchor)^2 / 2 inside its maximum over a, and then moves the anchor to the new a.
+Each Newton step is a lasso problem on a working set of columns.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,6 +18,19 @@ from ...geometry.kernels import Matrix
 from .factored import as_csr
 from .newton import SmoothLoss
 from .qp import QP, Answer, Report, best_multipliers, conjugate, duality_gap, is_free
+
+STEPS, ROUNDS = 400, 40  # Newton steps in all, and moves of the anchor
+FEWEST_ADDED = 50  # groups that may leave zero in one step
+DENSE_ABOVE = 0.2  # the share of non-zeros
+LEAST_DAMPING, LEAST_CURVATURE = 1e-12, 1e-6  # as shares of their natural sizes
+
+Pair = tuple[np.ndarray, np.ndarray]  # the multipliers a of the losses, and the point x
+
+LASSO_ROUNDS = 8
+FEWEST_SWEEPS, MOST_SWEEPS = 10, 300  # in one round
+LARGEST_SOLVE = 3000  # entries
+MOST_ZEROED = 300  # entries, in one direct solve
+JITTER = 1e-12  # the share of its diagonal that is added to a matrix before it is factorised
 
 
 class Penalty(NamedTuple):
@@ -64,19 +84,6 @@ class Penalty(NamedTuple):
         return np.minimum(-self.low, self.high) + self.radii[self.groups]
 
 
-# A proximal Newton method for a penalty plus losses of t = f + Tx, with exact zeros in x.
-#
-# A loss with kinks, or a constraint, is smoothed by the method of multipliers: each round subtracts
-# curvature (a - anchor)^2 / 2 inside its maximum over a, and then moves the anchor to the new a.
-
-STEPS, ROUNDS = 400, 40  # Newton steps in all, and moves of the anchor
-FEWEST_ADDED = 50  # groups that may leave zero in one step
-DENSE_ABOVE = 0.2  # the share of non-zeros
-LEAST_DAMPING, LEAST_CURVATURE = 1e-12, 1e-6  # as shares of their natural sizes
-
-Pair = tuple[np.ndarray, np.ndarray]  # the multipliers a of the losses, and the point x
-
-
 class Penalised(NamedTuple):
     """minimise  constant + penalty(x) + losses(f + Tx).  T is dense or in CSC format.
 
@@ -118,6 +125,7 @@ def proximal_newton(problem: Penalised, tol: float, report: Report) -> Iterator[
 
 
 def _answers(problem: Penalised, tol: float, report: Report) -> Iterator[Pair]:
+    """The rounds of the method of multipliers. A smooth problem needs none."""
     newton = _Newton(problem)
     finest = min(1e-3 * tol, 1e-9)  # so that the multipliers are feasible whatever `tol` is
     if not problem.kinked.any():
@@ -193,6 +201,7 @@ class _Newton:
         return float(problem.constant + problem.penalty.value(x) + boxes + smooth)
 
     def _second(self) -> np.ndarray:
+        """The second derivative of each smoothed loss."""
         box = self.problem.box
         second = is_free(box, self.a) / np.maximum(box[2] + self.curvature, 1e-200)
         for span, loss in self.problem.smooth:
@@ -219,6 +228,7 @@ class _Newton:
         return entries[np.argsort(penalty.groups[entries], kind="stable")]
 
     def _step(self, gradient: np.ndarray, residual: np.ndarray, accuracy: float) -> None:
+        """One damped proximal Newton step, with a backtracking line search."""
         self.steps += 1
         entries, second = self._working_set(residual), self._second()
         T, x = self.problem.T[:, entries], self.x[entries]
@@ -252,17 +262,10 @@ def _weighted(T: Matrix, second: np.ndarray) -> Matrix:
     return (T.toarray() if sparse.issparse(T) else T)[rows] * np.sqrt(second[rows])[:, None]
 
 
-# Minimise |B(x - start)|^2 / 2 plus a penalty: the subproblem of a proximal Newton step.
+# The subproblem of one step: minimise |B(x - start)|^2 / 2 plus a penalty.
 #
 # Coordinate descent finds which entries are zero. It is slow on correlated columns, so it
-# alternates
-# with a direct solve on the other entries.
-
-LASSO_ROUNDS = 8
-FEWEST_SWEEPS, MOST_SWEEPS = 10, 300  # in one round
-LARGEST_SOLVE = 3000  # entries
-MOST_ZEROED = 300  # entries, in one direct solve
-JITTER = 1e-12  # the share of its diagonal that is added to a matrix before it is factorised
+# alternates with a direct solve on the other entries.
 
 
 def lasso(B: Matrix, penalty: Penalty, start: np.ndarray, accuracy: float) -> np.ndarray:
@@ -295,6 +298,7 @@ def lasso(B: Matrix, penalty: Penalty, start: np.ndarray, accuracy: float) -> np
 
 
 def _cholesky(H: np.ndarray) -> np.ndarray:
+    """The upper factor. H is overwritten."""
     H[np.diag_indices_from(H)] += JITTER * H.diagonal() + 1e-200
     return linalg.cholesky(H, check_finite=False)
 

@@ -1,7 +1,8 @@
-"""Sweeps of coordinate methods, compiled by numba. Import this only where it is used.
+"""The inner loops of the coordinate methods. They need numba, so import this only where it is used.
 
-Each call does a bounded amount of work, so Ctrl-C gets through between calls. The symbols are
-those of `qp.py`.
+The steps on multipliers raise  f'a - a'Qa / 2 - g(a),  in the symbols of `qp.py`: one at a time in
+`sweep_outputs` and `sweep_rows`, and in pairs in `smo`. `sweep_columns` takes proximal steps on a
+primal. Each call does a bounded amount of work, so Ctrl-C gets through between calls.
 """
 
 import numpy as np
@@ -10,6 +11,11 @@ from ...geometry.compiled import compiled
 from .qp import QP, Answer
 
 _compiled = compiled("reassoc", "contract")
+
+ENTRIES_PER_CALL = 2**27  # of Q, so that Ctrl-C gets through between calls
+INDEX_BITS, SMALLEST_KEY = 2**18 - 1, -(2**63)  # see `_key`
+
+_compiled_in_order = compiled("contract")  # sums keep their order
 
 
 @_compiled
@@ -176,7 +182,7 @@ def sweep_columns(
     target: float,
     seed: int,
 ) -> float:
-    """Proximal steps on one group at a time, for the problem of `lasso.py`.
+    """Proximal steps on one group at a time, for `lasso` in `proximal_newton.py`.
 
     B is in CSC format, and `outputs` is kept at B(x - start). `table` has the penalty's slope,
     ridge, low and high. Group g lies between edges g and g + 1, and its Hessian is at most the
@@ -218,15 +224,10 @@ def sweep_columns(
     return moved
 
 
-# Sequential minimal optimisation, for a QP with one equality. Import this only where it is used.
+# Sequential minimal optimisation, for a QP with one equality.
 #
 # Pairs are chosen by the second-order rule of Fan, Chen and Lin (2005), as in libsvm. The steps are
 # measured in u = Ea, entry by entry, so that the equality fixes the sum of u.
-
-ENTRIES_PER_CALL = 2**27  # of Q, so that Ctrl-C gets through between calls
-INDEX_BITS, SMALLEST_KEY = 2**18 - 1, -(2**63)
-
-_compiled_in_order = compiled("contract")
 
 
 def smo(qp: QP[np.ndarray], box: np.ndarray, start: Answer, steps: int, shrink: float) -> Answer:

@@ -1,1 +1,4 @@
-"""The ways to solve a primal, behind one interface."""
+"""The fast routes. Each gives an algorithm a structure's arrays, and makes points of its answers.
+
+`stack.py` has the form that they share. `solvers/solve.py` puts them in order and judges them.
+"""

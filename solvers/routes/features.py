@@ -1,4 +1,9 @@
-"""Solve a primal from its explicit features, without cvxpy's compiler."""
+"""The features route: the dual of a primal on explicit features, without cvxpy's compiler.
+
+    maximise  f'a - |h + Z'a|^2 / 2 - (the losses' conjugates)   subject to  E'a = e
+
+`analysis/reduction.py` gives these numbers. This file chooses an algorithm by their shape.
+"""
 
 from collections.abc import Iterator
 
@@ -28,6 +33,8 @@ SMALL, SWEPT_ABOVE, LARGEST_DENSE = 350, 3000, 6000  # multipliers
 
 
 class FeaturesRoute:
+    """Any views, with either piecewise-quadratic or smooth losses."""
+
     name = "features"
 
     def refusal(self, problem: ConvexProblem) -> str | None:
@@ -49,6 +56,7 @@ class FeaturesRoute:
 
 
 def _answers(reduction: Reduction, groups: list[slice], problem: ConvexProblem) -> Iterator[Answer]:
+    """Choose the algorithms by the kind of the losses. A squared hinge is of both kinds."""
     if not reduction.bands:
         yield Answer(np.zeros(0), np.zeros(0))
         return

@@ -1,4 +1,11 @@
-"""Solve a rotation-invariant primal from its Gram matrices."""
+"""The Gram route: the dual of a rotation-invariant primal, with Gram matrices and no features.
+
+    minimise  sum of (ridge |w|^2 + f'Lf) / 2  +  |Sw + ...|^2 / 2  +  losses(Tw + ...)
+
+Each w has the inner products H = (ridge I + K L)^-1 K. The dual's Hessian is THT' - V'V, where
+V = C^-1 SHT' and CC' = I + SHS'. The other unknowns, such as biases, are few, and are eliminated
+last. The stack is the vector of the losses' arguments, followed by those of the squares.
+"""
 
 from __future__ import annotations
 
@@ -28,14 +35,18 @@ SHARED = 2  # multipliers per row, from which it is quicker to sweep the rows
 SWEPT_UP_TO = 2**25  # entries of the Gram matrices, which that sweep holds whole
 TALL = 3  # multipliers per feature, above which the features are the smaller description
 
+_Block = tuple[np.ndarray, np.ndarray]  # places in the stack, and a square matrix on them
+
 
 class GramRoute:
+    """Kernels and wide views whose w has a ridge and is invariant under rotation."""
+
     name = "gram"
 
     def refusal(self, problem: ConvexProblem) -> str | None:
         structure = problem.structure
         losses = structure.is_quadratic or is_smooth(structure) or _is_one_cone(structure)
-        if losses and _is_wide(structure) and has_gram_dual(with_positive_squares(structure)):
+        if losses and _is_wide(structure) and _has_gram_dual(with_positive_squares(structure)):
             return None
         return "takes a primal with a ridge on each kernel's or wide view's w"
 
@@ -67,6 +78,7 @@ def _is_wide(structure: Structure) -> bool:
 
 
 def _answers(dual: GramDual, problem: ConvexProblem) -> Iterator[Answer]:
+    """Choose the algorithm by the kind of the losses and the size of the dual."""
     structure, tol, report = dual.structure, problem.settings.tol, problem.settings.report
     qp = QP(dual, dual.f, dual.E, np.zeros(dual.E.shape[1]), dual.constant)
     if not dual.size:
@@ -98,14 +110,7 @@ def _large_answers(
     yield from working_sets(qp, box, settings.tol, settings.report, start)
 
 
-# The dual of a rotation-invariant primal in terms of its Gram matrices, with no features.
-#
-# Each w has the inner products H = (ridge I + K L)^-1 K. With the squares |Sw + ...|^2 / 2 and the
-# losses' arguments Tw + ..., the dual's Hessian is THT' - V'V, where V = C^-1 SHT' and
-# CC' = I + SHS'. The other unknowns, such as biases, are few, and are eliminated last.
-# The stack is the vector of the losses' arguments, followed by those of the squares.
-
-_Block = tuple[np.ndarray, np.ndarray]  # places in the stack, and a square matrix on them
+# The dual, and the way back from its multipliers to the planes.
 
 
 class _Squares(NamedTuple):
@@ -118,7 +123,7 @@ class _Squares(NamedTuple):
     Z: np.ndarray  # C^-1 times their columns for the other unknowns, and then their offsets
 
 
-def has_gram_dual(structure: Structure) -> bool:
+def _has_gram_dual(structure: Structure) -> bool:
     """Whether every w is invariant and has a ridge, and each graph acts on one w alone."""
     vectors = [x for x in structure.unknowns if x.space is not None]
     graphs = [square for square in structure.squares if square.graph is not None]
@@ -159,6 +164,7 @@ class GramDual:
         self._eliminate_others(columns[: self.size])
 
     def _inner_products(self, w: Unknown, chosen: np.ndarray | None = None) -> _Block:
+        """THT' for one w, on the `chosen` entries of the stack that hold it."""
         found = self.maps[w] if chosen is None else self.maps[w].among(chosen)
         found = found._replace(weights=found.weights / np.sqrt(self.structure.ridges[w]))
         return found.places, found.inner_products(self.kernels[w].gram)
@@ -166,6 +172,7 @@ class GramDual:
     def _eliminate_squares(
         self, vectors: list[Unknown], spans: list[slice], columns: np.ndarray
     ) -> None:
+        """Add THT' - V'V of one group to Q. `spans` are the places of its squares."""
         reached = (self.maps[w].places for w in vectors)
         places = np.unique(np.r_[(slice(0), *spans, *reached)])
         needed = (1 + len(vectors[:2])) * len(places) ** 2 + 2 * self.size**2
@@ -189,6 +196,7 @@ class GramDual:
         _add_block(self.Q, losses, block)
 
     def _eliminate_others(self, columns: np.ndarray) -> None:
+        """Penalised directions add YY' to Q, and each of the others gives an equality."""
         ridges = [np.full(x.size, self.structure.ridges[x], float) for x in self.others]
         ridge, scales = np.concatenate([np.zeros(0), *ridges]), np.abs(columns[:, :-1]).sum(axis=0)
         for each in self.squares:
@@ -252,6 +260,7 @@ class GramDual:
         return RowwiseHessian(np.ascontiguousarray(grams), gram_of, rows, weights, Y)
 
     def _vector(self, w: Unknown, multipliers: np.ndarray) -> np.ndarray:
+        """The w that minimises the Lagrangian, for multipliers of the whole stack."""
         space, kernel = self.structure.spaces[w], self.kernels[w]
         g = self.maps[w].transposed_times(multipliers, space.n_rows) / -self.structure.ridges[w]
         return space.pull(kernel.coefficients(g) if isinstance(kernel, Deformed) else g)
@@ -270,6 +279,7 @@ class GramDual:
 
 
 def _kernel(structure: Structure, w: Unknown) -> Space | Deformed:
+    """The space of w, or its kernel as the graph's term deforms it."""
     squares = [s for s in structure.squares if s.graph is not None and s.argument.has(w)]
     weight = sum(2 * s.weight.value * s.argument.parts[0].scale.value ** 2 for s in squares)
     if not weight or squares[0].graph is None:

@@ -1,6 +1,9 @@
-"""Damped Newton steps in the kernel weights, each of which solves the planes at fixed weights.
+"""The kernel-weights route: damped Newton steps in the weights mu, around any other route.
 
-The optimum J(mu) at fixed weights is convex, and its multipliers give its gradient. Minimising its
+    minimise  J(mu) + (the weights' own terms),
+    J(mu) = min over the planes of  sum_k c_k |w_k|^2 / mu_k + (their other terms)
+
+J is convex, and the multipliers at fixed weights give its gradient and its Hessian. Minimising its
 tangent over the weights gives the multipliers of their own terms, and so a bound on the whole.
 """
 
@@ -46,6 +49,18 @@ MOST_STEPS, MOST_IDLE = 300, 12
 ENTERING = 20  # kernels that are off and may be switched on in one step
 FIRST_DAMPING, LEAST_DAMPING = 0.03, 1e-8
 ROUNDING = 1e-9  # of the objective
+
+Routes = Callable[[ConvexProblem], Iterator[Route]]
+EXACT = 1e-10  # the relative gap of an inner solve, whose multipliers give the slopes in mu
+FEASIBLE = 1e-7  # the infeasibility that those multipliers may have
+
+# An interior-point method gives no exact zeros. Weights that sum to at most this share count as 0.
+NOISE = 1e-8
+
+# The most equations for an exact Hessian.
+# With few kernels, quasi-Newton steps are quicker than a large factorisation.
+LARGEST, LARGEST_FOR_FEW, FEW = 4000, 1200, 10
+AT_BOUND, DAMPING = 1e-8, 1e-11
 
 
 @dataclass(frozen=True)
@@ -94,13 +109,13 @@ def _iterates(
         gap = _gap(step, at, tangent) / (abs(value) or 1.0)
         yield step, at, tangent or step, gap
 
-        exact = hessian(form, at)
+        exact = _hessian(form, at)
         if exact is not None and np.isfinite(exact).all():
             H = exact
         elif H is None:
             H = np.diag(at.slopes / np.maximum(at.mu, at.mu.mean() or 1.0))
         else:
-            H = bfgs_update(H, at.mu - before.mu, before.slopes - at.slopes)
+            H = _bfgs_update(H, at.mu - before.mu, before.slopes - at.slopes)
 
         # Levenberg and Marquardt's method: damp the step more until the objective falls.
         total = at.mu.sum() or 1.0
@@ -158,6 +173,7 @@ def _attempt(
     bounding: WeightIterate,
     history: tuple[float, ...],
 ) -> Attempt:
+    """The point and the multipliers of the whole problem, from those of its two parts."""
     given = dict(zip(map(id, form.planes.blocks), at.multipliers))
     given |= zip(map(id, form.of_weights.blocks), bounding.multipliers)
     # The multiplier of w cancels the part of its gradient that its ridge does not.
@@ -180,10 +196,6 @@ def _attempt(
 # There c |w|^2 / mu + ridge |w|^2 / 2 is |w|^2 / (2 rho), with rho = mu / (2c + ridge mu). Vectors
 # that enter every term through the same sum of outputs become one, with the kernel sum(rho K).
 
-Routes = Callable[[ConvexProblem], Iterator[Route]]
-EXACT = 1e-10  # the relative gap of an inner solve, whose multipliers give the slopes in mu
-FEASIBLE = 1e-7
-
 
 @dataclass(frozen=True)
 class PlanesOptimum:
@@ -205,6 +217,8 @@ class PlanesOptimum:
 
 
 class FixedWeights:
+    """Solves for the planes at any weights, each time from the last solution."""
+
     def __init__(self, form: KernelLearning, outer: ConvexProblem, routes: Routes) -> None:
         self.form, self.routes, self.warm_start = form, routes, outer.warm_start
         self.settings = replace(outer.settings, tol=EXACT, report=ignore, trial=True)
@@ -321,16 +335,14 @@ def _summed_together(form: KernelLearning) -> list[list[int]]:
 
 
 def _bytes(value: np.ndarray | sparse.sparray | float) -> Hashable:
+    """A key that is equal for equal numbers."""
     if not sparse.issparse(value):
         return np.shape(value), np.asarray(value, dtype=float).tobytes()
     rows = sparse.csr_array(value)
     return rows.shape, rows.indptr.tobytes(), rows.indices.tobytes(), rows.data.tobytes()
 
 
-# Minimise a quadratic in the kernel weights, plus their own terms, under their own constraints.
-
-# An interior-point method gives no exact zeros. Weights that sum to at most this share count as 0.
-NOISE = 1e-8
+# The problem in the weights: a quadratic plus their own terms, under their own constraints.
 
 
 @dataclass(frozen=True)
@@ -406,20 +418,15 @@ class WeightProblem:
         return x
 
 
-# The Hessian, in the kernel weights, of the optimum at fixed weights.
+# The Hessian of J.
 #
 # Stack the arguments t of the losses and the squares, with their multipliers a. A change of rho
-# gives
-# dt = -Q da + F dx - B drho, where x holds the unknowns without a kernel. Each multiplier that is
-# not at a bound follows its argument, and the gradient in x stays zero. The Hessian is -B' da /
-# drho.
-
-# Equations. With few kernels, quasi-Newton steps are quicker than a large factorisation.
-LARGEST, LARGEST_FOR_FEW, FEW = 4000, 1200, 10
-AT_BOUND, DAMPING = 1e-8, 1e-11
+# gives dt = -Q da + F dx - B drho, where x holds the unknowns without a kernel. Each multiplier
+# that is not at a bound follows its argument, and the gradient in x stays zero. The Hessian in rho
+# is -B' da / drho.
 
 
-def hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
+def _hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
     """None if a loss has no known curvature, or if the equations are too many."""
     structure = at.structure
     if any(w not in structure.invariant or not structure.ridges[w] for w in structure.spaces):
@@ -466,7 +473,7 @@ def hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
     return (H + H.T) / 2
 
 
-def bfgs_update(H: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+def _bfgs_update(H: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
     """Powell's damped BFGS update, for a `change` of the gradient over a `step`."""
     expected = H @ step
     old, new = step @ expected, step @ change

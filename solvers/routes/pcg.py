@@ -1,4 +1,10 @@
-"""Training in the primal, for the structure of LapSVM and LpMKL."""
+"""Training in the primal, for the objective of LpMKL and of LapSVM, its case of one kernel:
+
+    minimise  sum_j |w_j|^2 / 2 mu_j + sum(cost * pos(1 - y f)^2) + f'Mf / 2   over |mu|_p <= 1
+
+At fixed mu, preconditioned conjugate gradients solve it (Melacci and Belkin), or the dual QP does
+if the hinge is not squared. That alternates with the analytic update of mu.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -22,8 +28,16 @@ from ..algorithms.qp import QP, FactoredHessian, WarmStart
 from ..problem import Attempt, ConvexProblem, ignore
 from .features import by_factorisations
 
+ROUNDS, ITERATIONS = 3000, 20_000  # updates of mu, and conjugate gradients after each
+SLOW_BELOW = 1.75  # the p below which the analytic update needs many rounds
+QUASI_NEWTON_EVERY = 20  # rounds
+# Melacci and Belkin stop when under this share of the unlabelled rows' signs has changed.
+STABLE = 0.015
+
 
 class ConjugateGradientsRoute:
+    """The route of `solver="pcg"`, and a fallback for LpMKL."""
+
     name = "conjugate gradients"
 
     def refusal(self, problem: ConvexProblem) -> str | None:
@@ -35,7 +49,7 @@ class ConjugateGradientsRoute:
         return _Training(problem).attempts()
 
 
-# Recognise LpMKL's objective, of which LapSVM's is the case of one kernel, in a structure.
+# Recognising that objective in a structure.
 
 
 @dataclass(frozen=True)
@@ -58,6 +72,7 @@ class KernelSum:
 
 
 def kernel_sum(structure: Structure) -> KernelSum | None:
+    """None if the objective is of any other form."""
     vectors = [x for x in structure.unknowns if x.role is Role.NORMAL]
     biases = [x for x in structure.unknowns if x.role is not Role.NORMAL]
     hinges = [block for block in structure.blocks if not isinstance(block.loss, Norm)]
@@ -124,6 +139,7 @@ def _summed(
 
 
 def _manifold(structure: Structure, vectors: list[Unknown], n_rows: int) -> Matrix | None:
+    """M, or None if a square is neither a ridge nor a graph's term on the summed outputs."""
     M = sparse.csr_array((n_rows, n_rows))
     for square in structure.squares:
         if square.is_ridge:
@@ -137,13 +153,7 @@ def _manifold(structure: Structure, vectors: list[Unknown], n_rows: int) -> Matr
     return M
 
 
-# Lp-norm MKL by alternating a LapSVM on the weighted kernel with the analytic weight update.
-
-ROUNDS, ITERATIONS = 3000, 20_000
-SLOW_BELOW = 1.75  # the p below which the analytic update needs many rounds
-QUASI_NEWTON_EVERY = 20  # rounds
-# Melacci and Belkin stop when under this share of the unlabelled rows' signs has changed.
-STABLE = 0.015
+# Solving it.
 
 
 class _Training:
@@ -332,6 +342,7 @@ class _Training:
 
 
 def _times_kernel(space: Space) -> Callable[[np.ndarray], np.ndarray]:
+    """The product with K. Few columns are quicker to multiply by twice."""
     if isinstance(space, KernelSpace):
         # Memory speed limits the product, and this routine reads only half of the matrix.
         return partial(blas.dsymv, 1.0, space.K.T)

@@ -1,4 +1,11 @@
-"""Solve a primal with L1, elastic-net or group penalties on w, so that its zeros are exact."""
+"""The sparse and the proximal route, which work on a view's own columns and keep them sparse.
+
+    minimise  penalty(x) + losses(f + Tx)
+
+Here x is all of a structure's unknowns, stacked. The penalty has the terms that hold entries of x,
+and not outputs: ridges, L1 and group norms, and signs. With ridges, the dual is solved by
+coordinate ascent, or a smooth primal by Newton's method. Otherwise proximal Newton steps solve it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,6 +36,12 @@ MOST_FREE = 20  # entries without a ridge, such as biases
 SWEEPS = 6000  # of coordinate ascent
 SWEEPS_BEFORE_NEWTON = 1500  # where the proximal Newton method can take over
 
+# The entries and the scales of a block whose stacked arguments are scales * x[entries].
+Placement = tuple[np.ndarray, np.ndarray]
+
+NEARNESS = 1e-7  # for ties, of a multiplier to its bound, as a share of its range
+MOST_ENTRIES = 4000  # among which a tie is broken
+
 
 class SparseRoute:
     """Large sparse views with a ridge, without a dense copy of them or of their Gram matrix."""
@@ -38,7 +51,7 @@ class SparseRoute:
     def refusal(self, problem: ConvexProblem) -> str | None:
         structure = problem.structure
         if any(map(_is_large_and_sparse, structure.spaces.values())) and _has_columns(structure):
-            few = np.count_nonzero(ridge_penalty(structure).ridge <= 0) <= MOST_FREE
+            few = np.count_nonzero(_ridge_penalty(structure).ridge <= 0) <= MOST_FREE
             if few and (structure.is_quadratic or is_smooth(structure)):
                 return None
         return "takes large sparse views with a ridge on each w"
@@ -48,7 +61,7 @@ class SparseRoute:
         stack = _with_squares(structure, structure.blocks)
         if not stack.size:
             return
-        penalised = _penalised(structure, stack, ridge_penalty(structure))
+        penalised = _penalised(structure, stack, _ridge_penalty(structure))
         for a, x in _by_rows(penalised, stack, SWEEPS, problem.settings):
             yield Attempt("fast", _point(structure, x), stack.by_block(a)[: len(structure.blocks)])
 
@@ -61,7 +74,7 @@ class ProximalRoute:
     def refusal(self, problem: ConvexProblem) -> str | None:
         structure = problem.structure
         if structure.unknowns and _has_columns(structure):
-            penalty, placed = penalty_of(structure)
+            penalty, placed = _penalty_of(structure)
             losses = [block.loss for k, block in enumerate(structure.blocks) if k not in placed]
             known = all(isinstance(g, Box) or g.is_smooth for g in losses)
             bare = _roles(structure, Role.OTHER) & (penalty.ridge <= 0) & (penalty.thresholds == 0)
@@ -71,7 +84,7 @@ class ProximalRoute:
 
     def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
         structure = problem.structure
-        penalty, placed = penalty_of(structure)
+        penalty, placed = _penalty_of(structure)
         others = [k for k in range(len(structure.blocks)) if k not in placed]
         stack = _with_squares(structure, [structure.blocks[k] for k in others])
         if not stack.size:
@@ -86,9 +99,9 @@ class ProximalRoute:
                 continue
             subgradient = -(a @ T + penalty.slope + penalty.ridge * x)
             by_block = dict(zip(others, stack.by_block(a)))
-            by_block |= penalty_multipliers(structure, placed, subgradient)
+            by_block |= _penalty_multipliers(structure, placed, subgradient)
             multipliers = [by_block[k] for k in sorted(by_block)]
-            best = least_norm_point(penalised, x, a, weights) if may_tie(structure) else x
+            best = _least_norm_point(penalised, x, a, weights) if may_tie(structure) else x
             if best is not None:
                 yield Attempt("fast", _point(structure, best), multipliers)
             if best is not x:
@@ -182,24 +195,19 @@ def _point(structure: Structure, x: np.ndarray) -> Point:
     return structure.point(unstacked(x, structure.unknowns))
 
 
-# L1, group and ridge penalties: the terms that hold entries of the unknowns, not their outputs.
-#
-# Here x stands for all of a structure's unknowns, stacked.
-
-# The entries and the scales of a block whose stacked arguments are scales * x[entries].
-Placement = tuple[np.ndarray, np.ndarray]
+# Reading the penalty from the blocks, and giving them their multipliers.
 
 
-def ridge_penalty(structure: Structure) -> Penalty:
+def _ridge_penalty(structure: Structure) -> Penalty:
     """The ridges alone."""
     ridge = np.concatenate([np.zeros(x.size) + structure.ridges[x] for x in structure.unknowns])
     slope, low, high, radii = np.zeros((4, len(ridge)))
     return Penalty(slope, ridge, low, high, np.arange(len(ridge)), radii)
 
 
-def penalty_of(structure: Structure) -> tuple[Penalty, dict[int, Placement]]:
+def _penalty_of(structure: Structure) -> tuple[Penalty, dict[int, Placement]]:
     """The ridges and each block that fits a `Penalty`; and those blocks, by their index."""
-    penalty, placed = ridge_penalty(structure), {}
+    penalty, placed = _ridge_penalty(structure), {}
     low, high, groups, radii = penalty[2:]  # filled in place
     for k, block in enumerate(structure.blocks):
         placement = _placement(structure, block)
@@ -223,7 +231,7 @@ def penalty_of(structure: Structure) -> tuple[Penalty, dict[int, Placement]]:
     return penalty, placed
 
 
-def penalty_multipliers(
+def _penalty_multipliers(
     structure: Structure, placed: dict[int, Placement], total: np.ndarray
 ) -> dict[int, list[np.ndarray]]:
     """Share a subgradient of the penalty among its blocks. The groups get what the boxes leave."""
@@ -259,13 +267,10 @@ def _group_numbers(loss: Norm, arguments: tuple[Affine, ...]) -> np.ndarray:
     return numbers
 
 
-# The optimum of least norm of a penalised problem, among the entries that can be non-zero.
-
-NEARNESS = 1e-7  # of a multiplier to its bound, as a share of its range
-MOST_ENTRIES = 4000
+# Ties: the optimum of least norm, among the entries that can be non-zero.
 
 
-def least_norm_point(
+def _least_norm_point(
     penalised: Penalised, x: np.ndarray, a: np.ndarray, weights: np.ndarray
 ) -> np.ndarray | None:
     """The point of least weighted norm that has the multipliers `a`. It is x itself if unique.

@@ -98,6 +98,7 @@ def _combined(pieces: tuple[Affine, ...], factors: np.ndarray) -> Affine:
 
 
 def _with_hinges(structure: Structure, orders: Orders) -> Structure:
+    """Each maximum becomes its base, as a linear term, and a hinge for each other piece."""
     constant, linear, blocks = structure.constant, list(structure.linear), list[Block]()
     for k, block in enumerate(structure.blocks):
         loss = block.loss
@@ -117,6 +118,7 @@ def _with_hinges(structure: Structure, orders: Orders) -> Structure:
 
 
 def _by_piece(structure: Structure, of_hinges: Multipliers, orders: Orders) -> Multipliers:
+    """The multipliers of the pieces, from those of the hinges."""
     given, found = iter(of_hinges), []
     for k, block in enumerate(structure.blocks):
         if not isinstance(block.loss, Maximum):

@@ -1,4 +1,10 @@
-"""Losses stacked one under another, which is how the algorithms take them."""
+"""A structure's losses, stacked one under another, which is how the algorithms take them:
+
+    losses(t),   t = f + Tx,   with one multiplier for each entry of t
+
+A square or the linear terms join the stack as further losses. The columns of T are dense or sparse
+for unknowns with coordinates. A w that is known by its outputs has an `OutputMap` in their place.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,6 +18,8 @@ from ...analysis.losses import Box, Loss, Maximum
 from ...analysis.reduction import Multipliers
 from ...analysis.structure import Structure
 from ...geometry.kernels import Matrix
+
+FULL = 0.05  # the share of entries above which a dense product is quicker than a sparse one
 
 
 class Stack:
@@ -59,6 +67,7 @@ class Stack:
         return [(span, g) for span, g in self.losses if g.is_smooth]
 
     def by_block(self, a: np.ndarray) -> Multipliers:
+        """The multipliers of each argument of each block."""
         spans = iter(self.spans)
         return [[a[next(spans)] for _ in block.arguments] for block in self.blocks]
 
@@ -84,11 +93,6 @@ def linear_loss(structure: Structure) -> list[Block]:
     return [Block(Box("linear", 1, ONE, ONE), (total,))] if structure.linear else []
 
 
-# How the outputs of one w on its rows enter a stack of affine arguments.
-
-FULL = 0.05  # the share of entries above which a dense product is quicker than a sparse one
-
-
 class OutputMap(NamedTuple):
     """The map from the outputs f to the stack: its entries `places` are `weights @ f[rows]`.
 
@@ -111,6 +115,7 @@ class OutputMap(NamedTuple):
         return np.bincount(self.rows, by_row, n_rows)
 
     def inner_products(self, gram: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """W K W', for these weights W and the kernel whose blocks `gram` gives."""
         block = gram(self.rows, self.rows)
         if self.weights.ndim == 2:
             is_full = self.weights.nnz > FULL * np.prod(self.weights.shape)
