@@ -17,7 +17,6 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from ...analysis import blocks as piecewise
 from ...analysis.affine import (
     HALF,
     INFINITY,
@@ -33,7 +32,7 @@ from ...analysis.affine import (
     places_of,
     unstacked,
 )
-from ...analysis.blocks import Square
+from ...analysis.blocks import Square, box_block
 from ...analysis.kernel_weights import KernelLearning, kernel_learning
 from ...analysis.losses import Box, Perspective
 from ...analysis.reduction import Multipliers, Values
@@ -371,8 +370,8 @@ class WeightProblem:
         ]
         defined = Affine(count, tuple(parts), Coefficient(self.offsets)).minus(Affine.of(mu))
         blocks = [
-            piecewise.box_block("inequality", Affine.of(mu).times(MINUS_ONE), ZERO, INFINITY),
-            piecewise.box_block("equality", defined, -INFINITY, INFINITY),
+            box_block("inequality", Affine.of(mu).times(MINUS_ONE), ZERO, INFINITY),
+            box_block("equality", defined, -INFINITY, INFINITY),
         ]
         whole = replace(own, unknowns=[*own.unknowns, mu], blocks=own.blocks + blocks)
         self.posed = pose_primal(whole, given={mu: variable})
