@@ -1,9 +1,12 @@
 """The manifest of a saved model, which docs/model-file.md describes, and its earlier versions.
 
+A model is written as a tree of `Record`s, which `encode` turns into JSON and arrays in one pass.
+`decode` gives the tree back, so the migrations and the readers work on plain values.
+
 The keys here are the format. To change one, add a format version and a migration.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from typing import Any
 
@@ -16,8 +19,10 @@ from ...solvers.certificate import Certificate
 from ..fitting.inputs import Scaling
 from ..fitting.planes import Function, Plane, PlaneGroup, Predictor
 
-Json = Any
-Codec = Callable[[Any], Any]  # `encode` or `decode`, with its arrays
+
+class Record(dict[str, Any]):
+    """A JSON object of the format. Any other dict is written as a list of pairs."""
+
 
 # The keys of each record in the file. The attribute that holds a key's value has the same name.
 KERNEL = "function", "source", "column", "gamma", "degree", "coef0", "scale"
@@ -50,112 +55,105 @@ SCALING = "offset", "divisor"
 LAYOUT = "widths", "names"
 
 
-# The fields that a bank had in version 1. Later ones take their defaults.
-_BANK = ("gammas", "degrees", "linear", "per_feature", "normalize")
-
-
 # The records of format version 3.
 
 
-def write_record(value: object, keys: Sequence[str], encode: Codec) -> Json:
-    return {key: encode(getattr(value, key)) for key in keys}
+def write_record(value: object, keys: Sequence[str], **further: Any) -> Record:
+    return Record({key: getattr(value, key) for key in keys}, **further)
 
 
-def read_record(record: Json, keys: Sequence[str], decode: Codec) -> dict[str, Any]:
-    return {key: decode(record[key]) for key in keys}
+def read_record(record: Record, keys: Sequence[str]) -> dict[str, Any]:
+    return {key: record[key] for key in keys}
 
 
-def write_certificate(certificate: Certificate, encode: Codec) -> Json:
-    parts = [write_certificate(part, encode) for part in certificate.parts]
-    return write_record(certificate, CERTIFICATE, encode) | {"parts": parts}
+def write_certificate(certificate: Certificate) -> Record:
+    parts = [write_certificate(part) for part in certificate.parts]
+    return write_record(certificate, CERTIFICATE, parts=parts)
 
 
-def read_certificate(record: Json, decode: Codec) -> Certificate:
-    parts = tuple(read_certificate(part, decode) for part in record["parts"])
-    return Certificate(**read_record(record, CERTIFICATE, decode), parts=parts)
+def read_certificate(record: Record) -> Certificate:
+    parts = tuple(map(read_certificate, record["parts"]))
+    return Certificate(**read_record(record, CERTIFICATE), parts=parts)
 
 
-def _write_rule(rule: Rule | None, encode: Codec) -> Json:
-    if rule is None:
-        return None
-    steps = [[name, encode(list(args)), encode(keywords)] for name, args, keywords in rule.steps]
-    return {"steps": steps, "results": encode(list(rule.results))}
+def _write_rule(rule: Rule) -> Record:
+    steps = [[name, list(args), keywords] for name, args, keywords in rule.steps]
+    return Record(steps=steps, results=list(rule.results))
 
 
-def _read_rule(record: Json, decode: Codec) -> Rule:
-    steps = [Step(name, tuple(decode(args)), decode(more)) for name, args, more in record["steps"]]
+def _read_rule(record: Record) -> Rule:
+    steps = [Step(name, tuple(args), keywords) for name, args, keywords in record["steps"]]
     for step in steps:
         if step.function != "input" and step.function not in FUNCTIONS:
             raise ValueError(f"its rule names the unknown function {step.function!r}")
-    return Rule(tuple(steps), tuple(decode(record["results"])))
+    return Rule(tuple(steps), tuple(record["results"]))
 
 
-def _write_plane(plane: Plane, encode: Codec) -> Json:
-    return write_record(plane, PLANE, encode) | {
-        "certificate": write_certificate(plane.certificate, encode),
-        "functions": {name: encode(list(each)) for name, each in plane.functions.items()},
-    }
-
-
-def _read_plane(record: Json, decode: Codec) -> Plane:
-    return Plane(
-        **read_record(record, PLANE, decode),
-        certificate=read_certificate(record["certificate"], decode),
-        functions={name: Function(*decode(each)) for name, each in record["functions"].items()},
+def _write_plane(plane: Plane) -> Record:
+    return write_record(
+        plane,
+        PLANE,
+        certificate=write_certificate(plane.certificate),
+        functions=Record({name: list(each) for name, each in plane.functions.items()}),
     )
 
 
-def write_predictor(predictor: Predictor, encode: Codec) -> Json:
-    return {
-        "views": [
-            write_record(kernel, KERNEL, encode) | {"basis": encode(basis)}
+def _read_plane(record: Record) -> Plane:
+    return Plane(
+        **read_record(record, PLANE),
+        certificate=read_certificate(record["certificate"]),
+        functions={name: Function(*each) for name, each in record["functions"].items()},
+    )
+
+
+def write_predictor(predictor: Predictor) -> Record:
+    return Record(
+        views=[
+            write_record(kernel, KERNEL, basis=basis)
             for kernel, basis in zip(predictor.kernels, predictor.bases)
         ],
-        "plane_groups": [
-            {
-                "planes": [_write_plane(plane, encode) for plane in group.planes],
-                "decision": _write_rule(group.decision, encode),
-                "votes": _write_rule(group.votes, encode),
-                "tolerance": encode(group.tolerance),
-            }
+        plane_groups=[
+            Record(
+                planes=[_write_plane(plane) for plane in group.planes],
+                decision=_write_rule(group.decision),
+                votes=group.votes and _write_rule(group.votes),
+                tolerance=group.tolerance,
+            )
             for group in predictor.groups
         ],
-        "scheme": predictor.scheme,
-        "categories": encode(predictor.categories),
-        "sigmoids": encode(predictor.sigmoids),
-        "scalings": [
-            {"source": source} | write_record(scaling, SCALING, encode)
+        scheme=predictor.scheme,
+        categories=predictor.categories,
+        sigmoids=predictor.sigmoids,
+        scalings=[
+            write_record(scaling, SCALING, source=source)
             for source, scaling in predictor.scalings.items()
         ],
-    }
+    )
 
 
-def read_predictor(manifest: Json, n_classes: int, decode: Codec) -> Predictor:
+def read_predictor(manifest: Record, n_classes: int) -> Predictor:
     groups = [
         PlaneGroup(
-            [_read_plane(plane, decode) for plane in record["planes"]],
-            _read_rule(record["decision"], decode),
-            record["votes"] and _read_rule(record["votes"], decode),
-            decode(record["tolerance"]),
+            [_read_plane(plane) for plane in record["planes"]],
+            _read_rule(record["decision"]),
+            record["votes"] and _read_rule(record["votes"]),
+            record["tolerance"],
         )
         for record in manifest["plane_groups"]
     ]
     return Predictor(
-        [Kernel(**read_record(record, KERNEL, decode)) for record in manifest["views"]],
-        [decode(record["basis"]) for record in manifest["views"]],
+        [Kernel(**read_record(record, KERNEL)) for record in manifest["views"]],
+        [record["basis"] for record in manifest["views"]],
         groups,
         n_classes,
         manifest["scheme"],
-        decode(manifest["categories"]),
-        decode(manifest["sigmoids"]),
-        {
-            each["source"]: Scaling(**read_record(each, SCALING, decode))
-            for each in manifest["scalings"]
-        },
+        manifest["categories"],
+        manifest["sigmoids"],
+        {each["source"]: Scaling(**read_record(each, SCALING)) for each in manifest["scalings"]},
     )
 
 
-# Users' values, such as settings and labels, as JSON and named arrays, and back.
+# Records and users' values, such as settings and labels, as JSON and named arrays, and back.
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -178,6 +176,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"tuple": each(value)}
     if isinstance(value, range | slice):
         return {type(value).__name__: each([value.start, value.stop, value.step])}
+    if isinstance(value, Record):
+        return dict(zip(value, each(value.values())))
     if isinstance(value, Mapping):
         return {"dict": each(map(list, value.items()))}
     if sparse.issparse(value):
@@ -197,10 +197,15 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    """The inverse of `encode`. An object with one key is a tagged value, and any other a record."""
     if isinstance(value, list):
         return [decode(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
+    if len(value) != 1:
+        if "functions" in value:  # a plane may have just one, whose name is not a tag
+            value = value | {"functions": {"dict": list(map(list, value["functions"].items()))}}
+        return Record({key: decode(item, arrays) for key, item in value.items()})
     ((tag, content),) = value.items()
     if tag == "array":
         return arrays[content]
@@ -214,6 +219,7 @@ def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         "sparse": _sparse,
         "step": Result,
         "kernel bank": lambda parts: KernelBank(*parts),  # older ones are shorter
+        "record": lambda parts: _record_of_version_1(*parts),
     }
     return builders[tag](decode(content, arrays))
 
@@ -228,66 +234,38 @@ def _sparse(parts: list[Any]) -> sparse.csr_array:
 # four fixed decision rules.
 
 
-def from_version_1(manifest: Json, encode: Codec, decode: Codec) -> Json:
-    predictor = _fields(manifest["predictor"])
+def _record_of_version_1(kind: str, fields: Record) -> Record | KernelBank:
+    """The record, with the keys that version 2 added to it."""
+    if kind == "KernelBank":
+        return KernelBank(**fields)
+    if kind == "Certificate":
+        # Version 1 took its bound from the hand-written dual where there was one, and did not say
+        # which.
+        fields.update(local=False, history=(), converged=True, rests_on="written or derived dual")
+    if kind == "Plane":
+        fields.update(state={}, functions={}, support=None)
+    return fields
+
+
+def from_version_1(manifest: Record) -> None:
+    """Bring a decoded manifest to version 2, in place."""
+    predictor, planes = manifest["predictor"], manifest["planes"]
     rule = predictor["rule"]
-    planes = [_plane(each) for each in manifest["planes"]]
     step = 1 if rule in ("mean", "sum") else 2
-    contests = [
-        {
-            "first_plane": first,
-            "decision": _write_rule(
-                _rule(rule, [decode(p["norm"]) for p in planes[first : first + step]]), encode
-            ),
-            "votes": None,
-            "zero": 0.0,
-        }
+    manifest["contests"] = [
+        Record(
+            first_plane=first,
+            decision=_write_rule(_rule(rule, [p["norm"] for p in planes[first : first + step]])),
+            votes=None,
+            zero=0.0,
+        )
         for first in range(0, len(planes), step)
     ]
-    return manifest | {
-        "parameters": _banks(manifest["parameters"]),
-        "settings": _banks(manifest["settings"]),
-        "certificate": _certificate(manifest["certificate"]),
-        "layout": _fields(manifest["layout"]),
-        "views": [
-            _fields(kernel) | {"basis": basis}
-            for kernel, basis in zip(predictor["kernels"], predictor["bases"], strict=True)
-        ],
-        "planes": planes,
-        "contests": contests,
-        "scheme": predictor["multiclass"],
-        "categories": {"dict": []},
-        "sigmoids": None,
-    }
-
-
-def _fields(value: Json) -> Json:
-    return value["record"][1]
-
-
-def _certificate(value: Json) -> Json:
-    fields = _fields(value)
-    added = {"local": False, "history": {"tuple": []}, "converged": True}
-    parts = [_certificate(part) for part in fields["parts"]["tuple"]]
-    # Version 1 took its bound from the hand-written dual where there was one, and did not say
-    # which.
-    return fields | added | {"parts": parts, "rests_on": "written or derived dual"}
-
-
-def _plane(value: Json) -> Json:
-    fields = _fields(value)
-    added: Json = {"state": {"dict": []}, "functions": {}, "support": None}
-    return fields | added | {"certificate": _certificate(fields["certificate"])}
-
-
-def _banks(value: Json) -> Json:
-    if isinstance(value, list):
-        return [_banks(each) for each in value]
-    if not isinstance(value, dict):
-        return value
-    if "record" in value:
-        return {"kernel bank": [_fields(value)[name] for name in _BANK]}
-    return {tag: _banks(content) for tag, content in value.items()}
+    manifest["views"] = [
+        Record(kernel, basis=basis)
+        for kernel, basis in zip(predictor["kernels"], predictor["bases"], strict=True)
+    ]
+    manifest.update(scheme=predictor["multiclass"], categories={}, sigmoids=None)
 
 
 def _rule(name: str, norms: list[np.ndarray]) -> Rule:
@@ -307,27 +285,22 @@ def _rule(name: str, norms: list[np.ndarray]) -> Rule:
 # classifier without scaling.
 
 
-def from_version_2(manifest: Json) -> Json:
-    planes = [_with_route(plane) | {"kernel_weights": None} for plane in manifest["planes"]]
-    rules = manifest["contests"]
-    ends = [each["first_plane"] for each in rules[1:]] + [len(planes)]
+def from_version_2(manifest: Record) -> None:
+    """Bring a decoded manifest to version 3, in place."""
+    planes, contests = manifest["planes"], manifest["contests"]
+    _add_empty_route(manifest["certificate"])
+    for plane in planes:
+        _add_empty_route(plane["certificate"])
+        plane["kernel_weights"] = None
+    ends = [each["first_plane"] for each in contests[1:]] + [len(planes)]
     groups = [
-        {
-            "planes": planes[each["first_plane"] : end],
-            "decision": each["decision"],
-            "votes": each["votes"],
-            "tolerance": each["zero"],
-        }
-        for each, end in zip(rules, ends)
+        Record(each, planes=planes[each["first_plane"] : end], tolerance=each["zero"])
+        for each, end in zip(contests, ends)
     ]
-    added = {"task": "classification", "plane_groups": groups, "scalings": []}
-    return _with_route(manifest) | added
+    manifest.update(task="classification", plane_groups=groups, scalings=[])
 
 
-def _with_route(holder: Json) -> Json:
-    """A record whose certificate has an empty route."""
-
-    def completed(certificate: Json) -> Json:
-        return certificate | {"route": "", "parts": list(map(completed, certificate["parts"]))}
-
-    return holder | {"certificate": completed(holder["certificate"])}
+def _add_empty_route(certificate: Record) -> None:
+    certificate["route"] = ""
+    for part in certificate["parts"]:
+        _add_empty_route(part)

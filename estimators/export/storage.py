@@ -7,7 +7,6 @@ import json
 import zipfile
 import zlib
 from collections.abc import Sequence
-from functools import partial
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -27,6 +26,7 @@ from ..fitting.tasks import Scheme, class_groups
 from ..tuning.search import Search
 from .schema import (
     LAYOUT,
+    Record,
     decode,
     encode,
     from_version_1,
@@ -84,25 +84,24 @@ def save(model: Estimator | Search, path: str | PathLike[str]) -> None:
     name, parameters = type(formulation).__name__, formulation.get_params(deep=False)
     if isinstance(formulation, SavedFormulation):
         name, parameters = formulation.name, formulation.parameters
+    manifest = Record(
+        format=FORMAT,
+        version=VERSION,
+        written_by=version("twinview"),
+        task=model._task().name,
+        formulation=name,
+        built_in=built_in().get(name) is type(formulation),
+        parameters=parameters,
+        settings=settings,
+        classes=getattr(model, "classes_", None),
+        certificate=write_certificate(model.certificate_),
+        layout=write_record(model._layout, LAYOUT),
+        groups=model._groups,
+        **write_predictor(model._predictor.without_unused_bases()),
+        **{key: vars(model)[each] for key, each in OPTIONAL.items() if each in vars(model)},
+    )
     arrays: dict[str, Any] = {}
-    write = partial(encode, arrays=arrays)
-    manifest = {
-        "format": FORMAT,
-        "version": VERSION,
-        "written_by": version("twinview"),
-        "task": model._task().name,
-        "formulation": name,
-        "built_in": built_in().get(name) is type(formulation),
-        "parameters": write(parameters),
-        "settings": write(settings),
-        "classes": write(getattr(model, "classes_", None)),
-        "certificate": write_certificate(model.certificate_, write),
-        "layout": write_record(model._layout, LAYOUT, write),
-        "groups": write(model._groups),
-        **write_predictor(model._predictor.without_unused_bases(), write),
-        **{key: write(vars(model)[each]) for key, each in OPTIONAL.items() if each in vars(model)},
-    }
-    text = np.frombuffer(json.dumps(manifest).encode(), dtype=np.uint8)
+    text = np.frombuffer(json.dumps(encode(manifest, arrays)).encode(), dtype=np.uint8)
     with replacing(Path(path)) as scratch, scratch.open("wb") as file:
         np.savez_compressed(file, manifest=text, **arrays)
 
@@ -131,7 +130,7 @@ def load(path: str | PathLike[str]) -> Estimator:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 manifest = json.loads(archive["manifest"].tobytes())
                 if manifest["format"] == FORMAT and manifest["version"] <= VERSION:
-                    return _model(manifest, dict(archive))
+                    return _model(decode(manifest, dict(archive)))
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, *MALFORMED) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(
@@ -145,14 +144,14 @@ def load(path: str | PathLike[str]) -> Estimator:
     )
 
 
-def _model(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Estimator:
-    read = partial(decode, arrays=arrays)
+def _model(manifest: Record) -> Estimator:
+    """The estimator that a decoded manifest of any version describes."""
     if manifest["version"] == 1:
-        manifest = from_version_1(manifest, partial(encode, arrays=arrays), read)
+        from_version_1(manifest)
     if manifest["version"] <= 2:
-        manifest = from_version_2(manifest)
-    name, parameters = manifest["formulation"], read(manifest["parameters"])
-    task, classes = manifest["task"], read(manifest["classes"])
+        from_version_2(manifest)
+    name, parameters = manifest["formulation"], manifest["parameters"]
+    task, classes = manifest["task"], manifest["classes"]
     if task not in BY_TASK:
         raise ValueError(f"it names the unknown task {task!r}")
     formulation: Any = SavedFormulation(name, parameters)
@@ -162,13 +161,13 @@ def _model(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Estimator
         formulation = known(**parameters)
         if task_of(formulation) != task:
             raise ValueError(f"{name} is not a model for {task}")
-    model = BY_TASK[task](formulation, **read(manifest["settings"]))
+    model = BY_TASK[task](formulation, **manifest["settings"])
     if classes is not None:
         model.classes_ = classes
-    model.certificate_ = read_certificate(manifest["certificate"], read)
-    model._layout = Layout(**read_record(manifest["layout"], LAYOUT, read))
-    model._groups = read(manifest["groups"])
-    model._predictor = read_predictor(manifest, 0 if classes is None else len(classes), read)
+    model.certificate_ = read_certificate(manifest["certificate"])
+    model._layout = Layout(**read_record(manifest["layout"], LAYOUT))
+    model._groups = manifest["groups"]
+    model._predictor = read_predictor(manifest, 0 if classes is None else len(classes))
     layout, widths = model._layout, list(model._layout.widths)
     if model._groups is not None:
         widths = [len(group_columns(group, k, layout)) for k, group in enumerate(model._groups)]
@@ -176,7 +175,7 @@ def _model(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Estimator
     model.planes_ = model._predictor.planes
     for key, attribute in OPTIONAL.items():
         if key in manifest:
-            setattr(model, attribute, read(manifest[key]))
+            setattr(model, attribute, manifest[key])
     return model
 
 
