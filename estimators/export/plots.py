@@ -11,7 +11,6 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d import Axes3D
 from numpy.typing import ArrayLike
@@ -30,8 +29,6 @@ from ..verification import partitions
 
 # Names and labels come from the user, so a dollar sign or an underscore in one is not markup.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-
-Legend = list[tuple[Any, str]]
 
 _RESOLUTION = 200
 _NEAR = 0.2
@@ -101,42 +98,41 @@ def plot_planes(model: BaseEstimator, X: Any, y: Any = None, ax: Axes | None = N
         mesh = pd.DataFrame(mesh, columns=X.columns)
 
     ax = _axes_or_new(ax)
+    earlier, _ = ax.get_legend_handles_labels()
     if is_regressor(model):
-        legend = _draw_fit(ax, model, mesh, grid[0], points[:, 0], y)
+        _draw_fit(ax, model, mesh, grid[0], points[:, 0], y)
     elif is_outlier_detector(model):
-        legend = _draw_boundary(
-            ax, model.decision_function(mesh), grid, points, model.predict(X), y
-        )
+        _draw_boundary(ax, model.decision_function(mesh), grid, points, model.predict(X), y)
     else:
-        legend = _draw_classes(ax, model, mesh, grid, points, y)
-    box = ax.legend(*zip(*legend), fontsize="small")
-    for text in box.get_texts():
+        _draw_classes(ax, model, mesh, grid, points, y)
+    drawn = [each for each in ax.get_legend_handles_labels()[0] if each not in earlier]
+    for text in ax.legend(handles=drawn, fontsize="small").get_texts():
         text.set(**LITERAL)
     return ax
 
 
 def _draw_fit(
     ax: Axes, model: BaseEstimator, mesh: Any, grid: np.ndarray, x: np.ndarray, y: Any
-) -> Legend:
+) -> None:
+    """A regressor's targets and prediction, with its two bounds or its tube."""
     labels, prediction = read_targets(y), model.predict(mesh)
     assert labels.targets is not None
-    dots = ax.scatter(x[labels.known], labels.targets[labels.known], s=18, color="C0", zorder=3)
-    legend: Legend = [(dots, "targets")]
-    if not labels.known.all():
-        hidden, edge = x[~labels.known], ax.get_xaxis_transform()
-        (ticks,) = ax.plot(hidden, np.full(len(hidden), 0.02), "|", color="0.55", transform=edge)
-        legend.append((ticks, "unlabelled"))
-    legend.append((ax.plot(grid, prediction, color="black", zorder=4)[0], "prediction"))
+    known = labels.known
+    ax.scatter(x[known], labels.targets[known], s=18, color="C0", zorder=3, label="targets")
+    if not known.all():
+        hidden, edge = x[~known], ax.get_xaxis_transform()
+        heights = np.full(len(hidden), 0.02)
+        ax.plot(hidden, heights, "|", color="0.55", transform=edge, label="unlabelled")
+    ax.plot(grid, prediction, color="black", zorder=4, label="prediction")
     epsilon = model.planes_[0].state.get("epsilon", getattr(model.formulation, "epsilon", 0))
     if len(model.planes_) == 2:
-        bounds = model.plane_values(mesh).mean(axis=2).T
-        for f, color, name in zip(bounds, ("C1", "C2"), ("lower bound", "upper bound")):
-            legend.append((ax.plot(grid, f, "--", color=color)[0], name))
+        lower, upper = model.plane_values(mesh).mean(axis=2).T
+        ax.plot(grid, lower, "C1--", label="lower bound")
+        ax.plot(grid, upper, "C2--", label="upper bound")
     elif np.size(epsilon) == 1 and np.min(epsilon) > 0:
         half = np.asarray(epsilon).item()
-        tube = ax.fill_between(grid, prediction - half, prediction + half, color="C1", alpha=0.25)
-        legend.append((tube, f"tube, ε = {half:.3g}"))
-    return legend
+        tube = prediction - half, prediction + half
+        ax.fill_between(grid, *tube, color="C1", alpha=0.25, label=f"tube, ε = {half:.3g}")
 
 
 def _draw_boundary(
@@ -146,29 +142,23 @@ def _draw_boundary(
     points: np.ndarray,
     predicted: np.ndarray,
     y: Any,
-) -> Legend:
+) -> None:
+    """A novelty detector's rows, and the region that it takes as normal."""
     known = np.ones(len(points), dtype=bool) if y is None else split_labels(y, np.nan)[0]
-    legend: Legend = []
     for rows, color, marker, name in (
         (~known, "0.55", ".", "unlabelled"),
         (known & (predicted > 0), "C0", "o", "inside"),
         (known & (predicted < 0), "C3", "x", "outside"),
     ):
         if rows.any():
-            across, up = points[rows].T
-            dots = ax.scatter(across, up, s=25, color=color, marker=marker, zorder=3)
-            legend.append((dots, name))
+            _draw_rows(ax, points[rows], name, s=25, color=color, marker=marker)
     with suppress(ValueError):  # y need not say which rows are novel
-        across, up = points[NoveltyTask().truth(y).codes == 0].T
-        rings = ax.scatter(across, up, s=110, facecolors="none", edgecolors="black", zorder=3)
-        legend.append((rings, "labelled novel"))
-    surface = values.reshape(grid[0].shape)
+        novel = points[NoveltyTask().truth(y).codes == 0]
+        _draw_rows(ax, novel, "labelled novel", s=110, facecolors="none", edgecolors="black")
     if values.max() > 0:
+        surface = values.reshape(grid[0].shape)
         ax.contourf(*grid, surface, [0, values.max()], colors=["C0"], alpha=0.15)
-    if values.min() < 0 < values.max():
-        ax.contour(*grid, surface, [0], colors=["black"])
-        legend.append((Line2D([], [], color="black"), "boundary"))
-    return legend
+    _draw_levels(ax, grid, values, 0, "black", "boundary")
 
 
 def _draw_classes(
@@ -178,49 +168,48 @@ def _draw_classes(
     grid: Sequence[np.ndarray],
     points: np.ndarray,
     y: Any,
-) -> Legend:
-    across, up = grid
+) -> None:
+    """A classifier's regions and rows, and its planes if there are two classes."""
     classes = pd.Index(model.classes_, dtype=object)
+    names = [f"class {value_text(each)}" for each in classes]
     colors = [colormaps["tab10"](number % 10) for number in range(len(classes))]
-    regions = classes.get_indexer(model.predict(mesh).astype(object)).reshape(across.shape)
+    regions = classes.get_indexer(model.predict(mesh).astype(object)).reshape(grid[0].shape)
     shading = ListedColormap([0.15 * np.array(color[:3]) + 0.85 for color in colors])
-    ax.pcolormesh(across, up, regions, cmap=shading, vmin=-0.5, vmax=len(classes) - 0.5)
-    ax.collections[-1].set_rasterized(True)
+    ax.pcolormesh(*grid, regions, cmap=shading, vmin=-0.5, vmax=len(classes) - 0.5, rasterized=True)
 
-    legend: Legend = []
     codes = classes.get_indexer(np.asarray(y, dtype=object).ravel())
     if (codes < 0).any():
-        dots = ax.scatter(points[codes < 0, 0], points[codes < 0, 1], s=9, color="0.55")
-        legend.append((dots, "unlabelled"))
-    for code, (name, color) in enumerate(zip(classes, colors)):
-        own, marker = points[codes == code], "osD^v"[code % 5]
-        dots = ax.scatter(own[:, 0], own[:, 1], s=45, color=color, marker=marker, ec="k", zorder=3)
-        legend.append((dots, f"class {value_text(name)}"))
-    for values, levels, color, dashes, name in _curves(model, mesh, colors):
-        levels = [level for level in levels if values.min() < level < values.max()]
-        if levels:
-            surface = values.reshape(across.shape)
-            ax.contour(across, up, surface, levels, colors=[color], linestyles=dashes)
-            legend.append((Line2D([], [], color=color, linestyle=dashes), name))
-    return legend
+        _draw_rows(ax, points[codes < 0], "unlabelled", s=9, color="0.55", zorder=1)
+    for code, (name, color) in enumerate(zip(names, colors)):
+        marker = "osD^v"[code % 5]
+        _draw_rows(ax, points[codes == code], name, s=45, color=color, marker=marker, ec="k")
 
-
-def _curves(model: BaseEstimator, mesh: Any, colors: list[Any]) -> list[tuple[Any, ...]]:
-    """The values on the mesh, levels, colour, line style and name of each curve."""
-    if len(model.classes_) > 2:
-        return []
+    if len(classes) > 2:
+        return
     if len(model.planes_) == 1:
         f = model.decision_function(mesh)
-        return [(f, [0], "black", "solid", "plane"), (f, [-1, 1], "black", "dashed", "margins")]
-    planes = model.plane_values(mesh).mean(axis=2).T[::-1]
-    curves: list[tuple[Any, ...]] = []
-    for f, color, label in zip(planes, colors, model.classes_):
-        curves.append((f, [0], color, "solid", f"plane of class {value_text(label)}"))
+        _draw_levels(ax, grid, f, 0, "black", "plane")
+        _draw_levels(ax, grid, f, 1, "black", "margins")
+        return
+    for f, color, name in zip(model.plane_values(mesh).mean(axis=2).T[::-1], colors, names):
+        _draw_levels(ax, grid, f, 0, color, f"plane of {name}")
         # With a kernel, f may come close to 0 all over its class and never cross it.
-        curves.append(
-            (f, [-_NEAR, _NEAR], color, "dashed", f"|f| = {_NEAR} of class {value_text(label)}")
-        )
-    return curves
+        _draw_levels(ax, grid, f, _NEAR, color, f"|f| = {_NEAR} of {name}")
+
+
+def _draw_rows(ax: Axes, rows: np.ndarray, name: str, zorder: int = 3, **style: Any) -> None:
+    ax.scatter(rows[:, 0], rows[:, 1], label=name, zorder=zorder, **style)
+
+
+def _draw_levels(
+    ax: Axes, grid: Sequence[np.ndarray], f: np.ndarray, height: float, color: Any, name: str
+) -> None:
+    """The curves |f| = height that cross the picture: solid for 0, and otherwise dashed."""
+    levels = [level for level in sorted({height, -height}) if f.min() < level < f.max()]
+    dashes = "dashed" if height else "solid"
+    if levels:
+        ax.contour(*grid, f.reshape(grid[0].shape), levels, colors=[color], linestyles=dashes)
+        ax.plot([], [], color=color, linestyle=dashes, label=name)  # a legend shows no contours
 
 
 # The objective against the round or the iteration.
