@@ -5,8 +5,6 @@ let G = (I + M K)^-1 E. The complexity is bounded through the trace U(mu) = tr(E
 in mu, with derivatives tr(G'K_j G), and a fixed-point iteration maximises it over |mu|_p <= 1.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +13,8 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln
 from sklearn.utils.validation import check_is_fitted
 
-from ..geometry.kernels import Matrix
 from ..geometry.mixing import best_weights, dual_exponent, dual_norm, uniform_weights
-from ..solvers.routes.pcg import KernelSum, kernel_sum
+from ..solvers.routes.pcg import kernel_sum
 from .estimator import Classifier
 
 ROUNDS = 2000
@@ -60,13 +57,13 @@ def rademacher_bounds(model: Classifier, X: Any, y: ArrayLike) -> RademacherBoun
     check_is_fitted(model)
     if len(model.classes_) != 2:
         raise ValueError(f"The bounds are for two classes; the model has {len(model.classes_)}.")
-    form, trace, at_zero = _trace(model, X, y)
+    trace = Trace(model, X, y)
     # The zero function costs C for each labelled row, and the trained one costs no more.
-    radius = float(np.sqrt(2 * at_zero))
+    radius = float(np.sqrt(2 * trace.form.cost.sum()))
     factor = 2 * radius / trace.labelled.sum()
     fixed, _ = trace.at(getattr(model, "kernel_weights_", np.ones(1)))
     # Every r in [1, p*] gives a bound. Beyond log(kernels), eta_r grows faster than U_r falls.
-    top = min(dual_exponent(form.p), 2 + np.log(len(trace.features)))
+    top = min(dual_exponent(trace.form.p), 2 + np.log(len(trace.features)))
     learned = min(
         _khintchine(r) * trace.maximum(dual_exponent(r))[0]
         for r in np.unique(np.linspace(1, top, 5))
@@ -93,33 +90,28 @@ def rademacher_weights(model: Classifier, X: Any, y: ArrayLike) -> np.ndarray:
     >>> rademacher_weights(Classifier(LpMKL(p=2), views=[[0], [1]]), X, y).shape
     (2,)
     """
-    form, trace, _ = _trace(model, X, y)
-    return trace.maximum(form.p)[1]
+    trace = Trace(model, X, y)
+    return trace.maximum(trace.form.p)[1]
 
 
-def _trace(model: Classifier, X: Any, y: ArrayLike) -> tuple[KernelSum, Trace, float]:
-    """The objective's form, its trace, and its value at the zero function."""
-    plan = model._plan(X, y)
-    form = kernel_sum(plan.first_primals[0].structure)
-    if form is None:
-        name = type(model.formulation).__name__
-        raise ValueError(f"The Rademacher bounds hold for LapSVM and LpMKL, not for {name}.")
-    features = [space.compact.Phi for space in plan.design.geometry.spaces]
-    labelled = plan.data.labels.known[plan.design.rows]
-    return form, Trace(features, form.M, labelled), float(form.cost.sum())
-
-
-@dataclass(frozen=True)
 class Trace:
-    features: list[np.ndarray]
-    M: Matrix
-    labelled: np.ndarray
+    """U(mu) of a model on its training rows. `form` holds the terms of the model's objective."""
+
+    def __init__(self, model: Classifier, X: Any, y: ArrayLike) -> None:
+        plan = model._plan(X, y)
+        form = kernel_sum(plan.first_primals[0].structure)
+        if form is None:
+            name = type(model.formulation).__name__
+            raise ValueError(f"The Rademacher bounds hold for LapSVM and LpMKL, not for {name}.")
+        self.form = form
+        self.features = [space.compact.Phi for space in plan.design.geometry.spaces]
+        self.labelled = plan.data.labels.known[plan.design.rows]
 
     def at(self, mu: np.ndarray) -> tuple[float, np.ndarray]:
         """U and its gradient."""
         Phi = np.hstack([np.sqrt(weight) * each for weight, each in zip(mu, self.features)])
         K, identity = Phi @ Phi.T, np.eye(len(Phi))
-        G = np.linalg.solve(identity + self.M @ K, identity[:, self.labelled])
+        G = np.linalg.solve(identity + self.form.M @ K, identity[:, self.labelled])
         gradient = [np.sum((G.T @ each) ** 2) for each in self.features]
         return float(np.sum(K[:, self.labelled] * G)), np.array(gradient)
 
