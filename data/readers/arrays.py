@@ -85,11 +85,11 @@ def _as_in_training(variables: Variables, options: ReadOptions) -> list[str]:
 def _labels(variables: Variables, name: str, options: ReadOptions) -> np.ndarray:
     vector = _as_vector(variables[name])
     if vector is None:
-        fault = f"{name} is not a row or column of numbers or text"
-        fix = (
-            "Choose the labels with label= and the views with views=, or save one label per sample"
+        raise _refusal(
+            variables,
+            f"{name} is not a row or column of numbers or text",
+            "Choose the labels with label= and the views with views=, or save one label per sample",
         )
-        raise _refusal(variables, fault, fix)
     if vector.dtype.kind in "US":
         cells = np.char.strip(vector.astype(str)).tolist()
         return label_array(labels_from_text(cells, options.unlabeled))
@@ -128,16 +128,17 @@ def _label_column(matrix: View, options: ReadOptions) -> tuple[np.ndarray | None
         raise ValueError(
             f"its matrix has {width} columns, so {options.label} is not a label column."
         )
-    position = int(options.label or 0) % full_width
+    label = int(options.label or 0)
+    position = label % full_width
     if width == full_width - 1:  # a test file without labels
         return None, [*range(position), None, *range(position, width)]
     if width != full_width:
         raise ValueError(f"its matrix has {width} columns, but that for training had {full_width}.")
     column = as_view(matrix[:, [position]], sparse=False).ravel()
     settled = options.samples or options.training or options.task == "regression"
-    if not settled and _has_fractions(column) and _row_is_whole(matrix, int(options.label or 0)):
+    if not settled and _has_fractions(column) and _row_is_whole(matrix, label):
         raise ReadError(
-            f"column {options.label} of its matrix holds fractions, but row {options.label} "
+            f"column {label} of its matrix holds fractions, but row {label} "
             "holds whole numbers, which could be classes.",
             Hint("if the samples are in columns", samples="columns"),
             Hint("if the column holds the targets", samples="rows"),
@@ -184,7 +185,9 @@ def _row_values(name: str, value: Any, n: int) -> np.ndarray:
 
 
 def _refusal(variables: Variables, fault: str, fix: str, *hints: Hint) -> ReadError:
-    return ReadError(f"{fault}. Its variables are {describe(variables)}. {fix}.", *hints)
+    """An error that lists the file's variables with their shapes."""
+    shapes = ", ".join(f"{name} ({_shape(value)})" for name, value in variables.items())
+    return ReadError(f"{fault}. Its variables are {shapes or 'none'}. {fix}.", *hints)
 
 
 def _field(name: str) -> str:
@@ -261,7 +264,7 @@ def _evident_views(variables: Variables) -> list[str]:
 
 
 def _kernel_stack(variables: Variables) -> list[str]:
-    stacks = [name for name, v in variables.items() if _is_stack(v) and _kernel_axis(v) is not None]
+    stacks = [name for name, value in variables.items() if _kernel_axis(value) is not None]
     return stacks if len(stacks) == 1 and not _candidates(variables) else []
 
 
@@ -296,7 +299,7 @@ def _orient(
     sizes = _sizes(views, n_labels, samples)
     if len(sizes - {1}) > 1 and usual:
         samples, sizes = usual, _sizes(views, n_labels, usual) or sizes
-    shapes = ", ".join(f"{name} is {' x '.join(map(str, v.shape))}" for name, v in views.items())
+    shapes = ", ".join(f"{name} is {_shape(view)}" for name, view in views.items())
     if not sizes:
         labels = "" if n_labels is None else f", and there are {n_labels} labels"
         where = f" in their {samples}" if samples else ""
@@ -308,11 +311,10 @@ def _orient(
         raise ReadError(f"samples could be rows or columns: {shapes}.", *hints)
     n = max(sizes)
     # A square view gets the orientation of the other views, if they agree.
-    seen = {v.shape[0] == n for v in views.values() if v.ndim == 2 and v.shape != (n, n)}
-    if not samples and len(seen) == 1:
-        samples = "rows" if seen.pop() else "columns"
-    elif not samples and not seen:
-        samples = usual
+    oblong = [view for view in views.values() if view.ndim == 2 and view.shape != (n, n)]
+    seen = {"rows" if view.shape[0] == n else "columns" for view in oblong}
+    if not samples and len(seen) < 2:
+        samples = seen.pop() if seen else usual
     for name, view in views.items():
         if not samples and view.shape == (n, n) and not _is_symmetric(view):
             fault = f"{name} is square, so samples could be rows or columns."
@@ -457,10 +459,6 @@ def _as_vector(value: Any) -> np.ndarray | None:
         repeated = [m[0] for m in (array.T, array) if np.array_equal(m[:-1], m[1:], equal_nan=True)]
         return repeated[0] if len(repeated) == 1 else None
     return array if array.ndim == 1 and array.size and array.dtype.kind in "biufUS" else None
-
-
-def describe(variables: Variables) -> str:
-    return ", ".join(f"{name} ({_shape(value)})" for name, value in variables.items()) or "none"
 
 
 def _shape(value: Any) -> str:

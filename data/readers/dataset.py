@@ -137,13 +137,6 @@ def as_view(matrix: Any, sparse: bool) -> View:
     return matrix.astype(float).toarray()
 
 
-def rows_with_nan(view: View) -> np.ndarray:
-    if isinstance(view, np.ndarray):
-        return np.asarray(np.isnan(view).any(axis=1))
-    entries = view.tocoo()
-    return np.isin(np.arange(view.shape[0]), entries.row[np.isnan(entries.data)])
-
-
 # Errors that state a cause, and the keywords of `read` that address it.
 
 

@@ -7,7 +7,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, zip_longest
@@ -45,10 +45,13 @@ _NULL, _UNLABELED = "<null>", "unlabeled"
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """The cells of one column, which know their place in the file and so can be reported."""
+
     position: int
     name: str | None  # None in a table without a header
-    cells: tuple[str, ...]
-    categories: tuple[str, ...] | None = None  # if a header declares them
+    cells: Sequence[str] = ()
+    rows: Sequence[int] = ()  # the number of each cell's row
+    categories: Names = ()  # if a header declares them
     is_date: bool = False  # likewise; a date such as 03.04 is not a number
 
     @property
@@ -56,18 +59,33 @@ class Column:
         """What the user would pass to choose this column."""
         return self.name or self.position
 
+    @cached_property
+    def values(self) -> set[str]:
+        """The distinct cells, without those for a missing value. No declared category is one."""
+        return set(self.cells) - {"", *MISSING}.difference(self.categories)
+
+    def describe(self, index: int) -> str:
+        """The start of an error message about one cell."""
+        place = f"row {self.rows[index]}, column {excerpt(self.key)}"
+        return f"{place} holds {excerpt(self.cells[index])}"
+
+    def refuse(self, faulty: Collection[str], reason: str, *hints: Hint) -> None:
+        """Raise an error about the first cell that is among the `faulty` ones, if there is one."""
+        for index, cell in enumerate(self.cells):
+            if cell in faulty:
+                raise ReadError(f"{self.describe(index)}, {reason}", *hints)
+
 
 @dataclass(frozen=True)
 class FileTable:
     """`declared` tables are ARFF or KEEL, and the second may name its `inputs` and `outputs`."""
 
     columns: list[Column]
-    rows: list[int]
     width: int  # counting empty columns
     delimiter: str | None = None
     declared: bool = False
-    inputs: tuple[str, ...] = ()
-    outputs: tuple[str, ...] = ()
+    inputs: Names = ()
+    outputs: Names = ()
     sparse: bool = False
 
     @cached_property
@@ -76,11 +94,6 @@ class FileTable:
         for column in self.columns:
             found.setdefault(column.name, []).append(column)
         return found
-
-    def describe_cell(self, index: int, column: Column) -> str:
-        """The start of an error message about one cell."""
-        place = f"row {self.rows[index]}, column {excerpt(column.key)}"
-        return f"{place} holds {excerpt(column.cells[index])}"
 
 
 # Delimited text and worksheets as rows of strings.
@@ -183,14 +196,12 @@ def lay_out(rows: Rows, header: int | str | None, known: Collection[str]) -> Fil
     if not body:
         raise ValueError(f"it has no data below the header in row {start}.")
     _check_widths(body, start, rows[start])
-    columns = [
-        Column(position, (name or "") if named else None, cells or ("",) * len(body))
-        for position, (name, cells) in enumerate(
-            zip_longest(names, zip_longest(*body.values(), fillvalue=""), fillvalue=())
-        )
-        if name or any(cells)
-    ]
-    return FileTable(columns, list(body), max(map(len, [names, *body.values()])))
+    numbers = list(body)
+    columns = []
+    for position, cells in enumerate(zip_longest(names, *body.values(), fillvalue="")):
+        if any(cells):
+            columns.append(Column(position, cells[0] if named else None, cells[1:], numbers))
+    return FileTable(columns, max(map(len, [names, *body.values()])))
 
 
 def _start(rows: Rows, header: int | str | None, known: Collection[str]) -> tuple[int, bool]:
@@ -200,7 +211,7 @@ def _start(rows: Rows, header: int | str | None, known: Collection[str]) -> tupl
             raise ValueError(f"header={header} points at row {header + 1}, which is empty.")
         return header + 1, True
     width = median_high(map(_count, rows.values()))
-    margin = min(_indent(row) for row in rows.values())
+    margin = min(map(_indent, rows.values()))
     start = next((n for n, row in rows.items() if not _is_title(row, width, margin)), min(rows))
     # Above data, a row of full length with several values is a sample that lacks the others.
     full = (n for n, row in rows.items() if len(row) == len(rows[start]) and _count(row) > 1)
@@ -247,7 +258,7 @@ def _is_header(top: list[str], below: list[list[str]], known: Collection[str]) -
             return False
         # A file of ids and labels may omit samples, so a row taken for a header would be lost
         # without notice.
-        return None if len(list(filter(None, top))) == 2 and not set(top) & {"y", "Y"} else True
+        return None if _count(top) == 2 and not set(top) & {"y", "Y"} else True
     words = [cell for cell, _ in numeric if not is_number(cell) and cell not in MISSING]
     if len(words) == len(numeric) or any(word.casefold() in known for word in words):
         return True
@@ -306,12 +317,19 @@ def parse_arff(file_lines: list[str]) -> FileTable:
     # A sparse row leaves out zeros, and the first category of a nominal attribute.
     defaults = [column.categories[0] if column.categories else "0" for column in columns]
     rows = [_row(line, number, defaults) for number, line in body.items()]
-    columns = [replace(column, cells=cells) for column, cells in zip(columns, zip(*rows))]
-    table = FileTable(
-        columns, list(body), len(columns), declared=True, inputs=inputs, outputs=outputs
+    numbers = list(body)
+    columns = [replace(c, cells=cells, rows=numbers) for c, cells in zip(columns, zip(*rows))]
+    for column in columns:
+        if column.categories:
+            column.refuse(
+                set(column.cells) - {"", _UNLABELED, *column.categories},
+                f"but the header declares {listing(column.categories)}. Correct the one or the "
+                "other.",
+            )
+    sparse = all(line.startswith("{") for line in body.values())
+    return FileTable(
+        columns, len(columns), declared=True, inputs=inputs, outputs=outputs, sparse=sparse
     )
-    _check_declared(table)
-    return replace(table, sparse=all(line.startswith("{") for line in body.values()))
 
 
 def _header(lines: dict[int, str]) -> tuple[list[Column], Names, Names]:
@@ -346,14 +364,12 @@ def _attribute(text: str, number: int, position: int) -> Column:
     name, kind = (_tidy(parts[1].strip("'\"")), parts[2]) if parts else ("", "")
     nominal = _IN_BRACES.fullmatch(kind)
     categories = _items(nominal[1]) if nominal else ()
-    if categories:
-        return Column(position, name, (), categories)
-    if not _OTHER_TYPES.match(kind):
+    if not categories and not _OTHER_TYPES.match(kind):
         raise ValueError(
             f"row {number} gives {name!r} the type {kind!r}. The types that are read are numeric, "
             "real, integer, string, date and a list in braces."
         )
-    return Column(position, name, (), is_date=kind.lower().startswith("date"))
+    return Column(position, name, categories=categories, is_date=kind.lower().startswith("date"))
 
 
 def _items(text: str) -> Names:
@@ -393,17 +409,6 @@ def _row(line: str, number: int, defaults: list[str]) -> list[str]:
     )
 
 
-def _check_declared(table: FileTable) -> None:
-    for column in table.columns:
-        allowed = {"", _UNLABELED, *(column.categories or column.cells)}
-        for index, cell in enumerate(column.cells):
-            if cell not in allowed:
-                raise ValueError(
-                    f"{table.describe_cell(index, column)}, but the header declares "
-                    f"{listing(column.categories or ())}. Correct the one or the other."
-                )
-
-
-def label_cells(column: Column) -> list[str]:
-    """The cells of a declared label column, with KEEL's unlabelled rows made empty."""
-    return ["" if cell == _UNLABELED else cell for cell in column.cells]
+def without_unlabelled(column: Column) -> Column:
+    """A declared label column, with KEEL's unlabelled rows made empty."""
+    return replace(column, cells=["" if cell == _UNLABELED else cell for cell in column.cells])

@@ -2,7 +2,6 @@
 
 import re
 from array import array
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,21 +13,16 @@ _LINE = re.compile(r"[-+.,\d]*(?:[ \t]+qid:\d+)?(?:[ \t]*(?<!\S)\d+:[^\s:,;]+)+\
 _OPENING_LINES = 1000
 
 
-@dataclass(frozen=True)
-class Libsvm:
-    """Column j of X holds the values that the file writes with the index j."""
-
-    X: csr_array
-    y: list[float]
-
-
 def is_libsvm(lines: list[str]) -> bool:
     """These files often end in .txt or in nothing, so their first lines must tell."""
     return any(map(_LINE.fullmatch, lines[:_OPENING_LINES]))
 
 
-def parse_libsvm(lines: list[str]) -> Libsvm:
-    """scikit-learn's reader refuses unsorted indices, and its errors do not name the line."""
+def _parse(lines: list[str]) -> tuple[csr_array, list[float]]:
+    """The matrix, whose column j holds the values with the index j, and the labels.
+
+    scikit-learn's reader refuses unsorted indices, and its errors do not name the line.
+    """
     y, values, indices, ends = [], array("d"), array("I"), [0]
     for number, line in enumerate(lines, 1):
         # The test rows of a precomputed kernel may give "?" as their serial number.
@@ -52,28 +46,27 @@ def parse_libsvm(lines: list[str]) -> Libsvm:
     if not y:
         raise ValueError("it is empty.")
     shape = len(y), max(indices, default=0) + 1
-    return Libsvm(csr_array((values, indices, ends), shape=shape).sorted_indices(), y)
+    return csr_array((values, indices, ends), shape=shape).sorted_indices(), y
 
 
-def read_libsvm(file: Libsvm, options: ReadOptions) -> Dataset:
-    X, origin = file.X, options.origin
-    uses_zero = bool((X.indices == 0).any())
+def read_libsvm(lines: list[str], options: ReadOptions) -> Dataset:
+    """The features or the precomputed kernel, with the indices of the training file if any."""
+    X, y = _parse(lines)
+    origin = options.origin
+    uses_zero = 0 in X.indices
     serials = _kernel_columns(X) if uses_zero and not origin else None
     kernel = origin.get("kernel", serials is not None)
     first = origin.get("first", int(kernel or not uses_zero))
     if uses_zero and first and not kernel:
         raise ValueError("it uses the index 0, but the indices of the training file started at 1.")
-    if options.views:
-        groups = [_indices(group, first) for group in options.views]
-    else:
-        groups = [serials or _indices(range(X.shape[1] - first), first)]
+    groups = [_indices(group, first) for group in options.views or ()]
+    groups = groups or [serials or _indices(range(X.shape[1] - first), first)]
     # Zeros are not written, so a file may stop short of the features that were asked for.
-    width = max(X.shape[1], *(max(group) + 1 for group in groups))
-    X = csr_array((X.data, X.indices, X.indptr), shape=(X.shape[0], width))
-    labelled = options.label is not False and not np.isnan(file.y).all()
+    X.resize(len(y), max(map(max, groups)) + 1)
+    labelled = options.label is not False and not np.isnan(y).all()
     return Dataset(
         [as_view(X[:, group], options.sparse and not kernel) for group in groups],
-        label_array(labels_from_numbers(file.y, options.unlabeled)) if labelled else None,
+        label_array(labels_from_numbers(y, options.unlabeled)) if labelled else None,
         columns=[[str(index) for index in group] for group in groups],
         origins=[{"kind": "libsvm", "first": first, "kernel": kernel} for _ in groups],
     )

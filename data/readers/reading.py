@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -26,12 +26,12 @@ from .dataset import (
     ReadError,
     ReadOptions,
     ViewsAndLabels,
+    as_view,
     listing,
     members,
-    rows_with_nan,
 )
-from .layout import FileTable, Rows, find_delimiter, is_arff, parse_arff, sheet_rows, text_rows
-from .libsvm import Libsvm, is_libsvm, parse_libsvm, read_libsvm, zero_may_be_unlabelled
+from .layout import FileTable, find_delimiter, is_arff, parse_arff, sheet_rows, text_rows
+from .libsvm import is_libsvm, read_libsvm, zero_may_be_unlabelled
 from .tables import parse_table, read_label_table, read_table, require
 from .values import label_array, labels_from_numbers
 
@@ -42,7 +42,8 @@ ARRAYS = {".mat": load_mat, ".npz": load_npz}
 # Binary files that would otherwise be reported as badly encoded text.
 _UNSUPPORTED = {".xls", ".ods", ".npy", ".pkl", ".h5", ".parquet", ".zip", ".gz", ".bz2", ".xz"}
 
-Source = FileTable | Variables | Libsvm
+# A loaded file: a table, the variables of a MATLAB or NumPy file, or the lines of a LIBSVM file.
+Source = FileTable | Variables | list[str]
 
 Recipe = dict[str, Any]
 
@@ -210,13 +211,14 @@ def _options(keywords: Keywords) -> ReadOptions:
 
 
 def _read(paths: list[Path], keywords: Keywords, recipe: Recipe | None) -> Dataset:
-    options = _options(keywords)
-    contents = [load(path, options) for path in paths]
-    if recipe:
-        options = _options(_following(recipe, kind_of(contents[0]), keywords))
+    """Load the files, read each as a data set of its own, and join those."""
+    # The first file's kind decides how much of the recipe applies. Only a table needs the recipe
+    # in order to be loaded, so that file is loaded with the keywords for a table.
+    first = load(paths[0], _options(_following(recipe, "table", keywords)))
+    options = _options(_following(recipe, kind_of(first), keywords))
     label_file = _label_file(keywords.get("label"))
     options = replace(options, alone=len(paths) == 1 and not label_file)
-    sources = [(path, _laid_out(path, each, options)) for path, each in zip(paths, contents)]
+    sources = [(paths[0], first), *((path, load(path, options)) for path in paths[1:])]
     _check_applicable(sources, options)
     if not recipe:
         _check_found(sources, options)
@@ -252,14 +254,14 @@ def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
 def _read_one(path: Path, source: Source, options: ReadOptions) -> Dataset:
     if isinstance(source, FileTable):
         return read_table(source, options)
-    if isinstance(source, Libsvm):
+    if isinstance(source, list):
         return read_libsvm(source, options)
     return read_arrays(source, options, rows_by_default=path.suffix.lower() == ".npz")
 
 
 def _read_labels(path: Path, options: ReadOptions) -> Dataset:
     options = replace(options, views=None)
-    table = _laid_out(path, load(path, options), options)
+    table = load(path, options)
     with _naming_file(path):
         if not isinstance(table, FileTable):
             raise ValueError("a file of labels must be a CSV, TSV or xlsx table.")
@@ -269,7 +271,7 @@ def _read_labels(path: Path, options: ReadOptions) -> Dataset:
 def _check_found(sources: Sources, options: ReadOptions) -> None:
     """A name may be in any one of the files, but one that is in none is a mistake."""
     keys = [*options.ignore, *options.categorical_columns, *options.row_data.values()]
-    named = [(path, source) for path, source in sources if not isinstance(source, Libsvm)]
+    named = [(path, source) for path, source in sources if not isinstance(source, list)]
     for key in keys:
         _look_up(named, key)
     label = options.label
@@ -309,17 +311,6 @@ def _check_applicable(sources: Sources, options: ReadOptions) -> None:
 # Recognise a file's format, and load its cells or variables.
 
 
-@dataclass(frozen=True)
-class Cells:
-    """A table whose header has not been looked for yet."""
-
-    rows: Rows
-    delimiter: str | None = None
-
-
-Contents = Source | Cells
-
-
 @contextmanager
 def _naming_file(path: Path) -> Iterator[None]:
     """Put the file's path before the message of a reader's error."""
@@ -330,7 +321,8 @@ def _naming_file(path: Path) -> Iterator[None]:
         raise
 
 
-def load(path: Path, options: ReadOptions) -> Contents:
+def load(path: Path, options: ReadOptions) -> Source:
+    """The suffix gives the format, except that text files are also known by their contents."""
     suffix = path.suffix.lower()
     if not path.is_file():
         raise FileNotFoundError(f"{path}: there is no such file.")
@@ -340,15 +332,15 @@ def load(path: Path, options: ReadOptions) -> Contents:
         if suffix in ARRAYS:
             return ARRAYS[suffix](path)
         if suffix in _WORKBOOKS:
-            return Cells(sheet_rows(path, options.sheet, options.decimal))
+            return parse_table(sheet_rows(path, options.sheet, options.decimal), options)
         text = _text(path, options.encoding)
         lines = text.split("\n")
         if suffix == ".arff" or is_arff(lines):
             return parse_arff(lines)
         if suffix in _LIBSVM or (suffix not in (".csv", ".tsv") and is_libsvm(lines)):
-            return parse_libsvm(lines)
+            return lines
         delimiter = find_delimiter(text)
-        return Cells(text_rows(text, delimiter), delimiter)
+        return replace(parse_table(text_rows(text, delimiter), options), delimiter=delimiter)
 
 
 def _text(path: Path, encoding: str) -> str:
@@ -361,17 +353,9 @@ def _text(path: Path, encoding: str) -> str:
         ) from error
 
 
-def kind_of(contents: Contents) -> str:
-    if isinstance(contents, Cells | FileTable):
-        return "table"
-    return "libsvm" if isinstance(contents, Libsvm) else "arrays"
-
-
-def _laid_out(path: Path, contents: Contents, options: ReadOptions) -> Source:
-    if not isinstance(contents, Cells):
-        return contents
-    with _naming_file(path):
-        return replace(parse_table(contents.rows, options), delimiter=contents.delimiter)
+def kind_of(source: Source) -> str:
+    """The name under which a recipe records the format."""
+    return {FileTable: "table", dict: "arrays", list: "libsvm"}[type(source)]
 
 
 # Several files as one data set, matched row by row or by id.
@@ -435,17 +419,15 @@ def _check_contains(path: Path, ids: list[str], other: Part, *hints: Hint) -> No
 
 def _in_order(data: Dataset, order: list[str]) -> Dataset:
     """The rows with these ids. Those that the file lacks are NaN or None."""
-    place = {id_: row for row, id_ in enumerate(data.ids or ())}
-    rows = np.array([place.get(id_, -1) for id_ in order])
+    rows = pd.Index(data.ids).get_indexer(order)  # -1 for an id that the file lacks
 
     def arranged(values: np.ndarray) -> np.ndarray:
-        known = _listed(values)
-        return label_array([known[row] if row >= 0 else None for row in rows])
+        known = [*_listed(values), None]
+        return label_array([known[row] for row in rows])
 
     views = [view[rows] for view in data.views]
     if (rows < 0).any():
-        views = [view if isinstance(view, np.ndarray) else view.toarray() for view in views]
-        views = [np.where(rows[:, None] < 0, np.nan, view) for view in views]
+        views = [np.where(rows[:, None] < 0, np.nan, as_view(v, sparse=False)) for v in views]
     return replace(
         data,
         views=views,
@@ -456,7 +438,8 @@ def _in_order(data: Dataset, order: list[str]) -> Dataset:
 
 
 def _complete_rows(data: Dataset, path: Path) -> Dataset:
-    kept = ~np.any([rows_with_nan(view) for view in data.views], axis=0)
+    # A sum of absolute values is NaN only if one of them is, in a dense or a sparse view.
+    kept = ~np.isnan(sum(abs(view).sum(axis=1) for view in data.views))
     if kept.all():
         return data
     if not kept.any():
@@ -535,8 +518,10 @@ def _recipe_of(data: Dataset, options: ReadOptions) -> Recipe:
     return {"kind": data.origins[0]["kind"], "keywords": keywords, "origins": data.origins}
 
 
-def _following(recipe: Recipe, kind: str, given: Keywords) -> Keywords:
-    """The keywords for test files of this kind. Those that were given take precedence."""
+def _following(recipe: Recipe | None, kind: str, given: Keywords) -> Keywords:
+    """The keywords for files of this kind. Those that were given take precedence."""
+    if not recipe:
+        return given
     keywords, origins = recipe["keywords"], recipe["origins"]
     if recipe["kind"] not in (kind, None):
         # Another kind of file has other names, so its features are taken by position.

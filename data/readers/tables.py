@@ -7,6 +7,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import chain
+from math import isfinite, isnan
 from statistics import median
 from typing import Any
 
@@ -27,7 +28,7 @@ from .dataset import (
     listing,
     members,
 )
-from .layout import Column, FileTable, Rows, label_cells, lay_out
+from .layout import Column, FileTable, Rows, lay_out, without_unlabelled
 from .values import (
     ERRORS,
     LABEL_NAMES,
@@ -54,6 +55,8 @@ _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 ID_NAMES = {"id"}
 
+_FAILED_FORMULA = "which is a spreadsheet's error. Correct the formula, or empty the cell."
+
 # A data frame's index, saved with no name or read and saved again.
 _INDEX = re.compile(r"|index|Unnamed: \d+(\.\d+)?")
 _ID_WORD = re.compile(r"(?i:(^|[\W_])id($|[\W_]))|[a-z]I[Dd]$")
@@ -62,6 +65,7 @@ _FEWEST_IDS = 10
 
 
 def parse_table(rows: Rows, options: ReadOptions) -> FileTable:
+    """Lay out the rows. The names that the keywords mention help to recognise a header."""
     keys = [options.label, options.id, *options.ignore, *options.row_data.values()]
     keys += options.view_keys
     named = {key.casefold() for key in keys if isinstance(key, str)}
@@ -70,16 +74,14 @@ def parse_table(rows: Rows, options: ReadOptions) -> FileTable:
         c for o in options.training for each in o.get("categories", ()) for c in each or ()
     }
     top = set(next(iter(rows.values()), ()))
-    if options.header == "auto" and top & categories and not top & _training_names(options):
+    names = (options.origin.get("outline") or {}).get("names", {}).values()
+    if options.header == "auto" and top & categories and top.isdisjoint(names):
         return lay_out(rows, None, ())
     return lay_out(rows, options.header, LABEL_NAMES | ID_NAMES | named)
 
 
-def _training_names(options: ReadOptions) -> set[str]:
-    return set((options.origin.get("outline") or {}).get("names", {}).values())
-
-
 def read_table(table: FileTable, options: ReadOptions) -> Dataset:
+    """Give each column its role, and then turn its cells into numbers, labels or ids."""
     table, options = _aligned(table, options)
     ids, label = _id_column(table, options), _label_column(table, options)
     found = {name: _find(table, key) for name, key in options.row_data.items()}
@@ -89,17 +91,14 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
     if not groups and not label and not aside:
         raise ValueError("it has neither features nor labels.")
     _check_last_row(table, [c for c in table.columns if c in taken or options.categorical])
-    if label and options.views is None:
-        _check_second_label(table, groups, options)
-    values = [*chain.from_iterable(groups), *filter(None, [label]), *aside.values()]
-    mark = options.decimal or _find_decimal_mark(table, values)
+    if label and options.views is None and not table.inputs:
+        _check_second_label(groups, options)
+    mark = _decimal_mark(table, [*chain(*groups), *filter(None, [label]), *aside.values()], options)
     categories = _categories(table, groups, options, labelled=bool(label))
     # A test file may leave blank what it does not know.
     known = [c for c in taken if any(c.cells) or not options.training]
     row_data = {
-        name: _row_values(
-            table, column, mark, column.is_date or name in options.origin.get("text", ())
-        )
+        name: _row_values(column, mark, text=name in options.origin.get("text", ()))
         for name, column in aside.items()
         if column in known
     }
@@ -113,7 +112,7 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
     return Dataset(
         _views(table, groups, categories, mark, options),
         _labels(table, label, options, mark) if label and (label in known or not groups) else None,
-        _ids(table, ids, options) if ids else None,
+        _ids(ids, options),
         [_names(group) for group in groups],
         [origin | {"categories": each} for each in categories],
         row_data,
@@ -132,8 +131,8 @@ def read_label_table(table: FileTable, options: ReadOptions) -> Dataset:
             "column with id=, or add this file to the list of paths and name its label column."
         )
     _check_last_row(table, table.columns)
-    y = _labels(table, label, options, options.decimal or _find_decimal_mark(table, [label]))
-    return Dataset([], y, _ids(table, ids, options) if ids else None)
+    y = _labels(table, label, options, _decimal_mark(table, [label], options))
+    return Dataset([], y, _ids(ids, options))
 
 
 def _categories(
@@ -159,17 +158,17 @@ def _views(
     options: ReadOptions,
 ) -> list[View]:
     pairs = zip(chain(*groups), chain(*categories))
-    features = {column: _encoded(table, column, each, mark, options) for column, each in pairs}
+    features = {column: _encoded(column, each, mark, options) for column, each in pairs}
     if not options.missing:
-        _check_complete(table, features)
+        _check_complete(features)
     views = [np.hstack([features[column] for column in group]) for group in groups]
     sparse = table.sparse and options.sparse
     return [as_view(csr_array(view) if sparse else view, sparse) for view in views]
 
 
-def _check_second_label(table: FileTable, groups: list[list[Column]], options: ReadOptions) -> None:
-    for column in chain.from_iterable(groups):
-        if (column.name or "").casefold() in LABEL_NAMES - {"y"} and not table.inputs:
+def _check_second_label(groups: list[list[Column]], options: ReadOptions) -> None:
+    for column in chain(*groups):
+        if (column.name or "").casefold() in LABEL_NAMES - {"y"}:
             raise ReadError(
                 f"column {column.key!r} is named like labels but would be read as a feature. If "
                 "it is one, list it in views=.",
@@ -196,13 +195,15 @@ def _feature_names(
 
 
 def _labels(table: FileTable, column: Column, options: ReadOptions, mark: str) -> np.ndarray:
-    _check_no_errors(table, column, allowed=options.unlabeled)
-    cells = label_cells(column) if table.declared else column.cells
+    """The classes or real targets, with NaN or None for an unlabelled row."""
+    column.refuse(ERRORS - {options.unlabeled}, _FAILED_FORMULA)
+    if table.declared:
+        column = without_unlabelled(column)
     if options.task == "regression":
-        return _targets(table, replace(column, cells=tuple(cells)), options, mark)
+        return _targets(column, options, mark)
     if column.is_date:
-        return label_array([cell or None for cell in cells])
-    y = labels_from_text(cells, options.unlabeled, mark, declared=bool(column.categories))
+        return label_array([cell or None for cell in column.cells])
+    y = labels_from_text(column.cells, options.unlabeled, mark, declared=bool(column.categories))
     fractions = any(isinstance(x, float) and not x.is_integer() for x in y)
     guessed = options.label is None and not table.declared and (column.name or "").lower() == "y"
     if guessed and fractions and _y_is_coordinate(table, options, beside="z"):
@@ -214,49 +215,42 @@ def _labels(table: FileTable, column: Column, options: ReadOptions, mark: str) -
     return label_array(y)
 
 
-def _targets(table: FileTable, column: Column, options: ReadOptions, mark: str) -> np.ndarray:
+def _targets(column: Column, options: ReadOptions, mark: str) -> np.ndarray:
     """The labels of a regression, which are never codes or text."""
     values = [to_number(cell, mark, grouped=bool(options.decimal)) for cell in column.cells]
-    absent = {"", str(options.unlabeled), *MISSING}
-    for index, (cell, value) in enumerate(zip(column.cells, values)):
-        if (column.is_date or not np.isfinite(value)) and cell not in absent:
-            raise ValueError(
-                f"{table.describe_cell(index, column)}, but the target of a regression "
-                "must be a finite number. Correct it, or choose another column with label=."
-            )
+    faulty = {c for c, value in zip(column.cells, values) if column.is_date or not isfinite(value)}
+    column.refuse(
+        faulty - {"", str(options.unlabeled), *MISSING},
+        "but the target of a regression must be a finite number. Correct it, or choose another "
+        "column with label=.",
+    )
     return label_array(labels_from_numbers(values, options.unlabeled))
 
 
-def _row_values(table: FileTable, column: Column, mark: str, text: bool) -> np.ndarray:
+def _row_values(column: Column, mark: str, text: bool) -> np.ndarray:
     """Numbers if every value is one, and otherwise strings; NaN or None where there is none."""
-    _check_no_errors(table, column)
-    numbers = {cell: to_number(cell, mark) for cell in set(column.cells) - {"", *MISSING}}
-    if text or any(np.isnan(value) or is_padded(cell) for cell, value in numbers.items()):
+    column.refuse(ERRORS, _FAILED_FORMULA)
+    numbers = {cell: to_number(cell, mark) for cell in column.values - MISSING}
+    if text or column.is_date or any(map(isnan, numbers.values())) or any(map(is_padded, numbers)):
         return np.array([cell or None for cell in column.cells], dtype=object)
     return label_array([numbers.get(cell) for cell in column.cells])
 
 
-def _check_no_errors(table: FileTable, column: Column, allowed: object = None) -> None:
-    for index, cell in enumerate(column.cells):
-        if cell in ERRORS and cell != allowed:
-            raise ValueError(
-                f"{table.describe_cell(index, column)}, which is a spreadsheet's error. "
-                "Correct the formula, or empty the cell."
-            )
-
-
-def _ids(table: FileTable, column: Column, options: ReadOptions) -> list[str]:
+def _ids(column: Column | None, options: ReadOptions) -> list[str] | None:
+    """One distinct id per row, if the table has a column of them."""
+    if column is None:
+        return None
     # The index of stacked data frames repeats, and does no harm unless rows are matched by it.
     if options.id is None and _is_index(column):
         return list(column.cells)
     first: dict[str, int] = {}
     for index, cell in enumerate(column.cells):
         if not cell:
-            raise ValueError(f"{table.describe_cell(index, column)}. Give every row an id.")
+            raise ValueError(f"{column.describe(index)}. Give every row an id.")
         if first.setdefault(cell, index) != index:
             raise ValueError(
-                f"{table.describe_cell(index, column)}, which repeats the id of row "
-                f"{table.rows[first[cell]]}. Give every row its own id, or ignore= the column."
+                f"{column.describe(index)}, which repeats the id of row "
+                f"{column.rows[first[cell]]}. Give every row its own id, or ignore= the column."
             )
     return list(column.cells)
 
@@ -270,7 +264,7 @@ def _check_last_row(table: FileTable, columns: list[Column]) -> None:
             and column.cells.count(last) == 1
         ):
             raise ValueError(
-                f"{table.describe_cell(-1, column)}, so the row seems to be a summary and "
+                f"{column.describe(-1)}, so the row seems to be a summary and "
                 "not a sample. Delete it."
             )
 
@@ -283,8 +277,7 @@ def _find(table: FileTable, key: Key) -> Column | None:
     if not isinstance(key, str):
         position = key if key >= 0 else table.columns[-1].position + 1 + key
         return next((column for column in table.columns if column.position == position), None)
-    found = table.by_name.get(key)
-    found = found or _named(table, {key.strip().casefold()})
+    found = table.by_name.get(key) or _named(table, {key.strip().casefold()})
     if len(found) > 1:
         raise ValueError(f"{len(found)} columns are named {key!r}. Rename them.")
     return found[0] if found else None
@@ -363,8 +356,7 @@ def _declared_labels(table: FileTable, named: list[Column], options: ReadOptions
 
 
 def _holds_numbers(column: Column) -> bool:
-    cells = set(label_cells(column)) - {"", *MISSING}
-    return not column.is_date and all(map(is_number, cells))
+    return not column.is_date and all(map(is_number, without_unlabelled(column).values))
 
 
 def _in_a_view(table: FileTable, column: Column, options: ReadOptions) -> bool:
@@ -395,18 +387,16 @@ def _view_columns(
     """The columns of each view. `taken` hold the ids, the labels and the row data."""
     left_out = {*taken, *(_find(table, key) for key in options.ignore)}
     free = [column for column in table.columns if column not in left_out]
-    if all(c is table.columns[0] and _is_index(c) for c in free):
-        return []
-    if options.views is not None:
+    features = [c for c in free if not (c is table.columns[0] and _is_index(c))]
+    if features and options.views is not None:
         return [_group(table, group, free) for group in options.views]
-    free = [c for c in free if not (c is table.columns[0] and _is_index(c))]
-    free = [c for c in free if c.name not in table.outputs]
+    features = [c for c in features if c.name not in table.outputs]
     if table.inputs:
-        free = [c for c in free if c.name in table.inputs]
+        features = [c for c in features if c.name in table.inputs]
     else:
-        _check_features(table, free, options)
-    _check_unique(free)
-    return [free] if free else []
+        _check_features(table, features, options)
+    _check_unique(features)
+    return [features] if features else []
 
 
 def _group(table: FileTable, group: Group, free: list[Column]) -> list[Column]:
@@ -473,30 +463,24 @@ def _check_unique(columns: list[Column]) -> None:
 # From a table's columns to numbers: decimal marks, missing values and categories.
 
 
-def _find_decimal_mark(table: FileTable, columns: list[Column]) -> str:
-    if table.declared:
-        return "."
+def _decimal_mark(table: FileTable, columns: list[Column], options: ReadOptions) -> str:
+    """The mark that was given, or else the one that these columns show."""
+    if options.decimal or table.declared:
+        return options.decimal or "."
     marked = (cell for column in columns for cell in column.cells if "." in cell or "," in cell)
     mark = decimal_mark(marked)
     if mark:
         return mark
     # Semicolons are how spreadsheets save CSV in the countries where 1.234 means 1234.
-    continental = table.delimiter == ";"
+    doubtful = ",." if table.delimiter == ";" else ","
     for column in columns:
-        for index, cell in enumerate(column.cells):
-            if is_ambiguous(cell, ",") or (continental and is_ambiguous(cell, ".")):
-                raise ReadError(
-                    f"{table.describe_cell(index, column)}, which could be a fraction or "
-                    "thousands.",
-                    Hint("if the decimal mark is a point", decimal="."),
-                    Hint("if it is a comma", decimal=","),
-                )
+        column.refuse(
+            {cell for cell in column.values for mark in doubtful if is_ambiguous(cell, mark)},
+            "which could be a fraction or thousands.",
+            Hint("if the decimal mark is a point", decimal="."),
+            Hint("if it is a comma", decimal=","),
+        )
     return "."
-
-
-def _absent(column: Column) -> set[str]:
-    """The cells that stand for a missing value. A declared category is never one."""
-    return {"", *MISSING} - set(column.categories or ())
 
 
 def _is_numeric(cell: str) -> bool:
@@ -507,7 +491,7 @@ def _is_categorical(column: Column) -> bool:
     if column.categories:
         # Two numbers, such as {0, 1}, are already an indicator.
         return len(column.categories) > 2 or not all(map(_is_numeric, column.categories))
-    values = set(column.cells) - _absent(column)
+    values = column.values
     return column.is_date or not (any(map(is_number, values)) or all(map(_is_numeric, values)))
 
 
@@ -539,13 +523,13 @@ def _not_numbers(
 ) -> ReadError:
     key = column.key
     hints = [Hint("to leave it out", ignore=[*options.ignore, key])]
-    if options.id is None and len(set(column.cells)) == len(table.rows):
+    if options.id is None and len(set(column.cells)) == len(column.cells):
         hints.insert(0, Hint("if it holds ids", id=key))
     if column.categories:
         cause = f"column {key!r} is categorical ({listing(column.categories)})."
     else:
-        index = next((i for i, cell in enumerate(column.cells) if cell not in _absent(column)), 0)
-        cause = f"{table.describe_cell(index, column)}, which is not a number."
+        index = next((i for i, cell in enumerate(column.cells) if cell in column.values), 0)
+        cause = f"{column.describe(index)}, which is not a number."
     if not _repeats(column):
         cause += " Its values hardly repeat, so only categorical_columns= makes them categories."
         return ReadError(cause, *hints)
@@ -555,35 +539,29 @@ def _not_numbers(
     return ReadError(cause, *hints)
 
 
-def _encoded(
-    table: FileTable, column: Column, categories: Categories, mark: str, options: ReadOptions
-) -> np.ndarray:
+def _encoded(column: Column, categories: Categories, mark: str, options: ReadOptions) -> np.ndarray:
     """One column of numbers, or one indicator per category. A missing value is NaN in each."""
-    absent = _absent(column) - set(categories or ())
     if categories is None:
-        grouped = bool(options.decimal)
-        numbers = {cell: to_feature(cell, mark, grouped) for cell in set(column.cells)}
+        numbers = {cell: to_feature(cell, mark, bool(options.decimal)) for cell in column.values}
     else:
         numbers = _codes(categories, options.categorical == "ordinal" and not column.is_date)
     values = np.array([numbers.get(cell, np.nan) for cell in column.cells])
     for index in np.flatnonzero(~np.isfinite(values)).tolist():
-        cell = column.cells[index]
-        if cell not in absent:
-            place = f"{table.describe_cell(index, column)}, which"
-            raise _unreadable(place, column, cell, categories, mark)
+        if column.cells[index] in column.values:
+            raise _unreadable(column, index, categories, mark)
     if categories is None or options.categorical == "ordinal":
         return values[:, None]
     return np.where(np.isnan(values)[:, None], np.nan, values[:, None] == range(len(categories)))
 
 
-def _check_complete(table: FileTable, features: dict[Column, np.ndarray]) -> None:
+def _check_complete(features: dict[Column, np.ndarray]) -> None:
     """Refuse missing values among the encoded columns, and count the rows that have one."""
     gaps = np.array([np.isnan(values).any(axis=1) for values in features.values()])
     if gaps.any():
         index, position = np.argwhere(gaps.T)[0]
-        count = f"{gaps.any(axis=0).sum()} of {len(table.rows)} rows"
+        count = f"{gaps.any(axis=0).sum()} of {gaps.shape[1]} rows"
         raise ReadError(
-            f"{table.describe_cell(index, list(features)[position])}, which is a missing value.",
+            f"{list(features)[position].describe(index)}, which is a missing value.",
             Hint(f"to leave out the {count} that have one", missing="drop"),
             Hint("to keep them, with NaN", missing="keep"),
         )
@@ -597,9 +575,9 @@ def _codes(categories: Sequence[str], ordinal: bool) -> dict[str, float]:
     return {category: float(position) for position, category in enumerate(categories)}
 
 
-def _unreadable(
-    place: str, column: Column, cell: str, categories: Categories, mark: str
-) -> ReadError:
+def _unreadable(column: Column, index: int, categories: Categories, mark: str) -> ReadError:
+    """Why a cell that is not missing has no number."""
+    cell, place = column.cells[index], f"{column.describe(index)}, which"
     if cell in ERRORS:
         return ReadError(f"{place} is a spreadsheet's error. Correct the formula.")
     if categories is not None:
@@ -651,8 +629,9 @@ def _aligned(table: FileTable, options: ReadOptions) -> tuple[FileTable, ReadOpt
             return table, plain
     places = _places(table, training)
     cells = {places[column.position]: column.cells for column in table.columns}
-    blank = ("",) * len(table.rows)
-    columns = [Column(place, name, cells.get(place, blank)) for place, name in names.items()]
+    rows = table.columns[0].rows
+    blank = [""] * len(rows)
+    columns = [Column(place, name, cells.get(place, blank), rows) for place, name in names.items()]
     return replace(table, columns=columns, width=training["width"], inputs=(), outputs=()), options
 
 
