@@ -352,7 +352,8 @@ def plot_search(
     ['2⁻⁶', '2⁰', '2⁶']
     """
     check_is_fitted(search, "cv_results_")
-    candidates = list(search.cv_results_["params"])
+    results = search.cv_results_
+    candidates = results["params"]
     names = sorted({name for candidate in candidates for name in candidate})
     asked = [None if name is None else _full_name(name, names) for name in (x, y)]
     varying = (
@@ -361,7 +362,7 @@ def plot_search(
         if name not in asked and len({repr(each.get(name)) for each in candidates}) > 1
     )
     x, y = (name or next(varying, None) for name in asked)
-    chosen = [repr(candidate) for candidate in candidates].index(repr(search.best_params_))
+    chosen = search.best_index_
     name, unit = "score", Unit.PLAIN
     if isinstance(search, Search):
         name, unit = name_and_unit(search._scoring(), final_step(search.model)[0]._task())
@@ -369,17 +370,16 @@ def plot_search(
     if surface and (x is None or y is None):
         raise ValueError("A surface needs a search in which two parameters vary.")
     if x is None or y is None:
-        return _draw_curve(search.cv_results_, x or y, chosen, label, unit, _axes_or_new(ax))
+        return _draw_curve(results, x or y, chosen, label, unit, _axes_or_new(ax))
     (columns, x_ticks), (rows, y_ticks) = (_axis_cells(candidates, name) for name in (x, y))
     best = np.full((len(y_ticks), len(x_ticks)), np.nan)
-    np.fmax.at(best, (rows, columns), np.asarray(search.cv_results_["mean_test_score"], float))
+    np.fmax.at(best, (rows, columns), np.asarray(results["mean_test_score"], float))
     best *= unit.value
     colours = "viridis_r" if unit is Unit.ERROR else "viridis"  # yellow is best
+    star = columns[chosen], rows[chosen]
 
     if surface:
-        names_and_ticks = [(x, x_ticks), (y, y_ticks)]
-        star = columns[chosen], rows[chosen]
-        return _draw_surface(best, names_and_ticks, star, label, colours, ax)
+        return _draw_surface(best, [(x, x_ticks), (y, y_ticks)], star, label, colours, ax)
 
     top = np.nanmax(best)
     span = max(top - np.nanmin(best), unit.point(pd.DataFrame(best)))
@@ -387,7 +387,7 @@ def plot_search(
     ax = _axes_or_new(ax)
     image = ax.imshow(best, colours, origin="lower", aspect="auto", vmin=low, vmax=low + span)
     ax.figure.colorbar(image, ax=ax).set_label(label, **LITERAL)
-    ax.plot(columns[chosen], rows[chosen], "*", **_STAR)
+    ax.plot(*star, "*", **_STAR)
     ax.set_xticks(range(len(x_ticks)), x_ticks, rotation=45, ha="right", **LITERAL)
     ax.set_yticks(range(len(y_ticks)), y_ticks, **LITERAL)
     ax.set_xlabel(short_name(x), **LITERAL)
@@ -430,7 +430,7 @@ def _draw_surface(
 def _draw_curve(
     results: dict[str, Any], name: str | None, chosen: int, label: str, unit: Unit, ax: Axes
 ) -> Axes:
-    candidates = list(results["params"])
+    candidates = results["params"]
     cells, labels = _axis_cells(candidates, name, most=len(candidates))
     trials = pd.DataFrame({key: results[f"{key}_test_score"] for key in ("mean", "std")})
     trials["cell"] = cells
