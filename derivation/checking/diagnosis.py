@@ -85,8 +85,7 @@ def _differences(dual: Dual, truth: Truth) -> Iterator[tuple[str, str]]:
 
 def _recovery(dual: Dual, truth: Truth) -> list[Finding]:
     """For a dual whose value is right: the recovered variables that are off."""
-    backends.run(dual.problem, "clarabel")
-    if not backends.is_solved(dual.problem):
+    if not _solve(dual.problem):
         return []
     dual.recover()
     lead = "The dual's value is right, so only the recovery is off: "
@@ -145,14 +144,13 @@ def _objective(dual: Dual, truth: Truth, shortfall: float, value: float) -> Find
     objective = dual.problem.objective.expr
     terms = objective.args if isinstance(objective, AddExpression) else [objective]
     shown = [(plain_text(term), float(term.value)) for term in terms]
+    # A loop over the views repeats one mistake in terms that differ in their subscripts.
+    families: dict[str, list[tuple[str, float]]] = {}
     for text, amount in shown:
         if not np.isfinite(amount):
             return Finding(
                 "objective", text, f"The true multipliers lie outside the domain of {text}."
             )
-    # A loop over the views repeats one mistake in terms that differ in their subscripts.
-    families: dict[str, list[tuple[str, float]]] = {}
-    for text, amount in shown:
         families.setdefault(re.sub(r"_\d+|[-()]", "", text), []).append((text, amount))
     for group in [*([each] for each in shown), *families.values()]:
         total = sum(amount for _, amount in group)
@@ -230,8 +228,7 @@ class Truth:
         if structure.unsupported:
             return None
         derived = Derived(structure)
-        backends.run(derived.problem, "clarabel")
-        if not backends.is_solved(derived.problem):
+        if not _solve(derived.problem):
             return None
         derived.recover()
         multipliers = [
@@ -361,18 +358,21 @@ def _place(dual: cp.Problem, match: Match) -> bool:
     """Set the matched variables, and the others to their best values for those."""
     values = {x: sign * each.value.reshape(x.shape, order="F") for x, each, sign in match}
     values |= {x: np.maximum(values[x], 0) for x, each, _ in match if each.is_half}
-    ids = {x.id for x in values}
-    if any(x.id not in ids for x in dual.variables()):
-        open_ones = [c for c in dual.constraints if any(x.id not in ids for x in c.variables())]
+    unmatched = set(dual.variables()).difference(values)
+    if unmatched:
+        open_ones = [c for c in dual.constraints if unmatched.intersection(c.variables())]
         pins = [x == value for x, value in values.items()]
-        for constraints in (open_ones, []):
-            rest = cp.Problem(dual.objective, constraints + pins)
-            backends.run(rest, "clarabel")
-            if backends.is_solved(rest):
-                break
+        if not _solve(cp.Problem(dual.objective, open_ones + pins)):
+            _solve(cp.Problem(dual.objective, pins))
     for x, value in values.items():
         x.save_value(value)
     return backends.is_solved(dual)
+
+
+def _solve(problem: cp.Problem) -> bool:
+    """Run Clarabel, and say whether it found a point."""
+    backends.run(problem, "clarabel")
+    return backends.is_solved(problem)
 
 
 def _violated(constraints: list[cp.Constraint]) -> list[cp.Constraint]:
