@@ -238,12 +238,12 @@ class Estimator(Options, BaseEstimator):
         return np.unique(np.concatenate(found))
 
 
+@dataclass(eq=False, repr=False)
 class SavedFormulation(BaseEstimator):
     """Stands for a user's formulation in a loaded model, which predicts without it."""
 
-    def __init__(self, name: str, parameters: dict[str, Any]) -> None:
-        self.name = name
-        self.parameters = parameters
+    name: str
+    parameters: dict[str, Any]
 
 
 E = TypeVar("E", bound=type[Estimator])
@@ -485,9 +485,7 @@ class NoveltyDetector(OutlierMixin, Estimator):
         """Positive inside the region of the normal rows, and negative outside it."""
         return self._scores(X, row_data)
 
-    def score_samples(self, X: Any, row_data: RowData | None = None) -> np.ndarray:
-        """The same as `decision_function`."""
-        return self._scores(X, row_data)
+    score_samples = decision_function
 
     @property
     def offset_(self) -> float:
