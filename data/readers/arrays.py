@@ -25,6 +25,7 @@ _VIEW_NAMES = {"x", "data", "fea"}
 
 
 def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: bool) -> Dataset:
+    """Choose the variables, turn the views so that rows are samples, and split their columns."""
     found = {name: _find_variable(variables, str(key)) for name, key in options.row_data.items()}
     aside = {name: variables[key] for name, key in found.items() if key}
     variables = {name: value for name, value in variables.items() if name not in found.values()}
@@ -219,6 +220,7 @@ def _label_name(variables: Variables, options: ReadOptions, views: list[str]) ->
 
 
 def _view_names(variables: Variables, label: str | None, n_labels: int | None) -> list[str]:
+    """The variables that hold the views, if the file leaves no doubt."""
     rest = {name: value for name, value in variables.items() if name != label}
     # Splits, test sets and the like have another number of rows than the labels.
     fitting = {name: value for name, value in rest.items() if _fits(value, n_labels)}
@@ -332,9 +334,8 @@ def _sizes(views: dict[str, View], n_labels: int | None, samples: str | None) ->
 def _with_samples_in_rows(view: View, n: int, samples: str | None) -> View:
     if view.ndim == 1:
         return view.reshape(n, -1)
-    if view.shape != (n, n):
-        return view if view.shape[0] == n else view.T
-    return view.T if samples == "columns" else view
+    in_columns = samples == "columns" if view.shape == (n, n) else view.shape[0] != n
+    return view.T if in_columns else view
 
 
 # The variables of either kind of file in one form: arrays, and lists for cell arrays.
@@ -433,7 +434,7 @@ def _kernel_axis(value: Any) -> int | None:
 
 def _is_cell(value: Any) -> bool:
     """Whether this is a cell array of views."""
-    return isinstance(value, list) and bool(value) and all(_is_view(item) for item in value)
+    return isinstance(value, list) and bool(value) and all(map(_is_view, value))
 
 
 def _is_view(value: Any) -> bool:

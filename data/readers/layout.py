@@ -135,20 +135,8 @@ def _split(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[
             raise ValueError(f"row {number} is malformed ({error}). Check its quotes.") from error
 
 
-def sheet_rows(path: Path, sheet: str | None, decimal: str | None) -> Rows:
-    worksheet = _worksheet(path, sheet)
-    rows = {
-        number: [_as_text(value, decimal or ".") for value in values]
-        for number, values in enumerate(worksheet.iter_rows(values_only=True), 1)
-    }
-    # A label merged over several rows is stored in the first only; the rest are not unlabelled.
-    for area in worksheet.merged_cells.ranges:
-        for number in range(area.min_row + 1, area.max_row + 1):
-            rows[number][area.min_col - 1] = rows[area.min_row][area.min_col - 1]
-    return {number: row for number, row in rows.items() if any(row)}
-
-
-def _worksheet(path: Path, name: str | None) -> Any:
+def sheet_rows(path: Path, name: str | None, decimal: str | None) -> Rows:
+    """The rows of the worksheet with this name, or else of the only one that holds data."""
     # Imported here because it is slow to load and most users never need it.
     from openpyxl import load_workbook
 
@@ -164,7 +152,16 @@ def _worksheet(path: Path, name: str | None) -> Any:
         sheets = [sheet for sheet in book if sheet.title.casefold() == str(name).casefold()]
     if len(sheets) != 1:
         raise ValueError(f"its sheets are {listing(book.sheetnames)}. Choose one with sheet=.")
-    return sheets[0]
+    (sheet,) = sheets
+    rows = {
+        number: [_as_text(value, decimal or ".") for value in values]
+        for number, values in enumerate(sheet.values, 1)
+    }
+    # A label merged over several rows is stored in the first only; the rest are not unlabelled.
+    for area in sheet.merged_cells.ranges:
+        for number, column in area.left:
+            rows[number][column - 1] = rows[area.min_row][column - 1]
+    return {number: row for number, row in rows.items() if any(row)}
 
 
 def _has_numbers(sheet: Any) -> bool:
@@ -197,11 +194,13 @@ def lay_out(rows: Rows, header: int | str | None, known: Collection[str]) -> Fil
         raise ValueError(f"it has no data below the header in row {start}.")
     _check_widths(body, start, rows[start])
     numbers = list(body)
-    columns = []
-    for position, cells in enumerate(zip_longest(names, *body.values(), fillvalue="")):
-        if any(cells):
-            columns.append(Column(position, cells[0] if named else None, cells[1:], numbers))
-    return FileTable(columns, max(map(len, [names, *body.values()])))
+    transposed = list(zip_longest(names, *body.values(), fillvalue=""))
+    columns = [
+        Column(position, name if named else None, cells, numbers)
+        for position, (name, *cells) in enumerate(transposed)
+        if name or any(cells)
+    ]
+    return FileTable(columns, width=len(transposed))
 
 
 def _start(rows: Rows, header: int | str | None, known: Collection[str]) -> tuple[int, bool]:
@@ -296,11 +295,12 @@ def _check_widths(body: Rows, start: int, first: list[str]) -> None:
 
 def is_arff(lines: list[str]) -> bool:
     """KEEL files end in .dat, as many others do, so the first declaration must tell."""
-    first = next((line.strip() for line in lines if line.strip()[:1] not in ("", "%")), "")
+    first = next((line for line in map(str.strip, lines) if line[:1] not in ("", "%")), "")
     return bool(re.match(r"@(relation|attribute)\s", first, re.I))
 
 
 def parse_arff(file_lines: list[str]) -> FileTable:
+    """The table whose columns the header declares, from dense or sparse rows."""
     stripped = enumerate(map(str.strip, file_lines), 1)
     lines = {number: line for number, line in stripped if line[:1] not in ("", "%")}
     start = next((n for n, line in lines.items() if re.fullmatch(r"(?i)@data\s*(%.*)?", line)), 0)

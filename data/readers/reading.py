@@ -197,6 +197,7 @@ def _label_file(label: object) -> Path | None:
 
 
 def _options(keywords: Keywords) -> ReadOptions:
+    """The keywords in one form: a single key becomes a list, and row data a mapping."""
     label, views, row_data = (keywords.get(name) for name in ("label", "views", "row_data"))
     if not isinstance(row_data, Mapping):
         row_data = {str(key): key for key in ([] if row_data is None else members(row_data))}
@@ -219,9 +220,10 @@ def _read(paths: list[Path], keywords: Keywords, recipe: Recipe | None) -> Datas
     label_file = _label_file(keywords.get("label"))
     options = replace(options, alone=len(paths) == 1 and not label_file)
     sources = [(paths[0], first), *((path, load(path, options)) for path in paths[1:])]
-    _check_applicable(sources, options)
+    kinds = {kind_of(source) for _, source in sources}
+    _check_applicable(kinds, options)
     if not recipe:
-        _check_found(sources, options)
+        _check_found(sources, kinds, options)
     parts = _read_all(sources, options)
     if label_file:
         parts.append((label_file, _read_labels(label_file, options)))
@@ -230,6 +232,7 @@ def _read(paths: list[Path], keywords: Keywords, recipe: Recipe | None) -> Datas
 
 
 def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
+    """Read each file with its share of `views` and of the training views."""
     parts: list[Part] = []
     done = 0
     for path, source in sources:
@@ -268,38 +271,36 @@ def _read_labels(path: Path, options: ReadOptions) -> Dataset:
         return read_label_table(table, options)
 
 
-def _check_found(sources: Sources, options: ReadOptions) -> None:
+def _check_found(sources: Sources, kinds: set[str], options: ReadOptions) -> None:
     """A name may be in any one of the files, but one that is in none is a mistake."""
     keys = [*options.ignore, *options.categorical_columns, *options.row_data.values()]
-    named = [(path, source) for path, source in sources if not isinstance(source, list)]
-    for key in keys:
-        _look_up(named, key)
     label = options.label
-    if label is None or label is False or len(named) < len(sources):
-        return
-    # In an array file, a position is a column of its one matrix.
-    if isinstance(label, str) or all(isinstance(source, FileTable) for _, source in sources):
-        _look_up(sources, label)
+    # LIBSVM files have their own labels. In an array file, a position is a column of its matrix.
+    searched = {"table", "arrays"} if isinstance(label, str) else {"table"}
+    if label is not None and label is not False and kinds <= searched:
+        keys.append(label)
+    for key in keys:
+        _look_up(sources, key)
 
 
 def _look_up(sources: Sources, key: Key) -> None:
+    """Raise the errors of all the files that have names, unless one of them has this key."""
     errors = []
     for path, source in sources:
         try:
-            with _naming_file(path):
-                if isinstance(source, FileTable):
-                    require(source, key)
-                elif isinstance(source, dict):
-                    require_variable(source, str(key))
-            return
+            if isinstance(source, FileTable):
+                require(source, key)
+                return
+            if isinstance(source, dict):
+                require_variable(source, str(key))
+                return
         except ValueError as error:
-            errors.append(str(error))
+            errors.append(f"{path}: {error}")
     raise ValueError(" ".join(errors) or f"{key!r} was not found: LIBSVM files name no columns.")
 
 
-def _check_applicable(sources: Sources, options: ReadOptions) -> None:
+def _check_applicable(kinds: set[str], options: ReadOptions) -> None:
     """Refuse keywords that do not apply to these files, so that none is silently ignored."""
-    kinds = {kind_of(source) for _, source in sources}
     if options.ignore and "table" not in kinds:
         raise ValueError("ignore= is for tables. Choose what to read with views=.")
     if options.categorical_columns and "table" not in kinds:
@@ -382,6 +383,7 @@ def join(parts: list[Part], options: ReadOptions) -> Dataset:
 
 
 def _listed(y: np.ndarray) -> list[Any]:
+    """Labels or row data as a list, with None where there is no value."""
     return y.tolist() if y.dtype == object else labels_from_numbers(y, None)
 
 
@@ -485,6 +487,7 @@ def _check_aligned(parts: list[Part]) -> None:
 
 
 def _merged_labels(parts: list[Part]) -> np.ndarray | None:
+    """Each sample's label, from whichever files give one. They must agree."""
     columns = [(path, _listed(data.y)) for path, data in parts if data.y is not None]
     merged = []
     for row, values in enumerate(zip(*(column for _, column in columns))):

@@ -139,13 +139,13 @@ def _categories(
     table: FileTable, groups: list[list[Column]], options: ReadOptions, labelled: bool
 ) -> list[list[Categories]]:
     """For each column of each view; those of the training file, if there was one."""
-    trained = [origin["categories"] for origin in options.training][: len(groups)]
-    if list(map(len, trained)) == list(map(len, groups)):
+    trained = [origin["categories"] for origin in options.training[: len(groups)]]
+    widths, trained_widths = list(map(len, groups)), list(map(len, trained))
+    if widths == trained_widths:
         return trained
     if any(map(any, trained)):
         raise ValueError(
-            f"its views have {list(map(len, groups))} columns, but those of the training file "
-            f"had {list(map(len, trained))}."
+            f"its views have {widths} columns, but those of the training file had {trained_widths}."
         )
     return [[_categories_of(table, c, options, labelled) for c in group] for group in groups]
 
@@ -256,6 +256,7 @@ def _ids(column: Column | None, options: ReadOptions) -> list[str] | None:
 
 
 def _check_last_row(table: FileTable, columns: list[Column]) -> None:
+    """Spreadsheets often end in a row of totals."""
     for column in columns:
         last = column.cells[-1]
         if (
@@ -308,8 +309,8 @@ def _id_column(table: FileTable, options: ReadOptions) -> Column | None:
     if options.id is not None:
         return require(table, options.id)
     candidates = _named(table, ID_NAMES) + [c for c in table.columns[:1] if _is_index(c)]
-    candidates = [column for column in candidates if column.name not in table.inputs]
-    return next(iter(_unclaimed(table, candidates, options)), None)
+    free = _unclaimed(table, candidates, options)
+    return next((column for column in free if column.name not in table.inputs), None)
 
 
 def _label_column(table: FileTable, options: ReadOptions) -> Column | None:
@@ -491,8 +492,8 @@ def _is_categorical(column: Column) -> bool:
     if column.categories:
         # Two numbers, such as {0, 1}, are already an indicator.
         return len(column.categories) > 2 or not all(map(_is_numeric, column.categories))
-    values = column.values
-    return column.is_date or not (any(map(is_number, values)) or all(map(_is_numeric, values)))
+    numeric = any(map(is_number, column.values)) or all(map(_is_numeric, column.values))
+    return column.is_date or not numeric
 
 
 def _repeats(column: Column) -> bool:
@@ -521,6 +522,7 @@ def _categories_of(
 def _not_numbers(
     table: FileTable, column: Column, options: ReadOptions, labelled: bool
 ) -> ReadError:
+    """The error for text among the features, with the likeliest remedy first."""
     key = column.key
     hints = [Hint("to leave it out", ignore=[*options.ignore, key])]
     if options.id is None and len(set(column.cells)) == len(column.cells):
@@ -569,8 +571,8 @@ def _check_complete(features: dict[Column, np.ndarray]) -> None:
 
 def _codes(categories: Sequence[str], ordinal: bool) -> dict[str, float]:
     """Each category's position. In an ordinal encoding, numbers stand for themselves."""
-    own = {category: to_feature(category, ".", False) for category in categories}
-    if ordinal and np.isfinite(list(own.values())).all():
+    own = {category: to_feature(category, ".") for category in categories}
+    if ordinal and all(map(isfinite, own.values())):
         return own
     return {category: float(position) for position, category in enumerate(categories)}
 
@@ -582,7 +584,7 @@ def _unreadable(column: Column, index: int, categories: Categories, mark: str) -
         return ReadError(f"{place} is a spreadsheet's error. Correct the formula.")
     if categories is not None:
         return ReadError(f"{place} is not among the training categories, {listing(categories)}.")
-    if is_number(cell) and np.isnan(to_feature(cell, mark, False)):
+    if is_number(cell) and isnan(to_number(cell, mark)):
         return ReadError(
             f"{place} does not fit the decimal mark {mark!r}. Use one mark throughout.",
             Hint("if the file separates thousands", decimal=mark),

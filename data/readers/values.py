@@ -45,9 +45,9 @@ def to_number(cell: str, mark: str, grouped: bool = False) -> float:
     return nan
 
 
-def to_feature(cell: str, mark: str, grouped: bool) -> float:
+def to_feature(cell: str, mark: str, grouped: bool = False) -> float:
     """As `to_number`, and indicator columns may be written True and False."""
-    return _TRUTH[cell.lower()] if cell.lower() in _TRUTH else to_number(cell, mark, grouped)
+    return _TRUTH.get(cell.lower(), to_number(cell, mark, grouped))
 
 
 def is_number(cell: str) -> bool:
@@ -82,15 +82,13 @@ def labels_from_text(
     Classes that a header has `declared` are taken as they are spelt.
     """
     marker = "" if unlabeled is None else str(unlabeled)
-    labels = [None if cell in ("", marker) else cell for cell in cells]
-    classes = {label for label in labels if label is not None}
+    classes = set(cells) - {"", marker}
+    labels = [cell if cell in classes else None for cell in cells]
     names = classes if declared else classes - MISSING_MARKS
     numbers = {label: to_number(label, mark) for label in names}
     if not any(map(isnan, numbers.values())):
         _check_codes(numbers)
-        values = labels_from_numbers(
-            (numbers.get(label or "", np.nan) for label in labels), unlabeled
-        )
+        values = labels_from_numbers([numbers.get(cell, nan) for cell in cells], unlabeled)
         if any(map(is_padded, numbers)):  # codes such as 01 would lose their zeros
             return [None if value is None else label for label, value in zip(labels, values)]
         return values
