@@ -9,7 +9,9 @@ states g* twice. `conjugate` and `project` are in NumPy, for the certificate's b
 is in the operations of an `Algebra`, which gives a cvxpy expression or a printed formula.
 
 To add an elementwise loss, subclass `Weighted` as `Logistic` does, and enter its atom in
-`INCREASING` or `CONCAVE`. Any other kind must also be recognised in `Terms._add_convex`.
+`INCREASING` or `CONCAVE`. Those tables are for atoms without a setting. A power, or any other kind,
+needs a branch in terms.py: in `Terms._add_convex`, or in `Terms._add_atom` if the atom is concave.
+An operation that `Algebra` lacks must be added to it, and to the printer's `Writer`.
 """
 
 from __future__ import annotations
@@ -214,7 +216,12 @@ class Box(Loss):
 class Weighted(Loss):
     """A sum of terms, each with a weight w. `size` is the number of weights.
 
-    A loss that acts entry by entry need only state its conjugate for w > 0, in `conjugate_at`.
+    A loss that acts entry by entry states:
+
+    - its `kind`, and `bounds` unless its multipliers lie in [0, w];
+    - `conjugate`, in NumPy, for the bound;
+    - `as_primal`, and `conjugate_at` for w > 0, in the operations of `Algebra`;
+    - if it `is_smooth`, its `value`, `gradient` and `second`.
     """
 
     weight: Coefficient

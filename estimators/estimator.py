@@ -87,7 +87,7 @@ class Estimator(Options, BaseEstimator):
         data = self._training_set(X, y, row_data=row_data)
         return complete_plan(self.formulation, self._task(), data, self._options())
 
-    def _solve(
+    def _fit_rows(
         self, data: TrainingSet, train: np.ndarray | None = None, cache: Cache | None = None
     ) -> Fit:
         return fit(self.formulation, self._task(), data, self._options(), cache, train)
@@ -105,7 +105,7 @@ class Estimator(Options, BaseEstimator):
         per row, for the formulation to read.
         """
         data = self._training_set(X, y, sample_weight, row_data)
-        found = self._solve(data)
+        found = self._fit_rows(data)
         for note in found.notes:
             warn(note)
         return self._adopt(found, data)

@@ -100,7 +100,7 @@ def solve(problem: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
             notes.append(
                 f"The hand-written dual of {name} leaves a duality gap with its primal on this "
                 "data, so this fit uses the dual derived from the primal. "
-                f"print(verify({name}())) looks for the mistake."
+                f"print(verify({name}())), on your own class, looks for the mistake."
             )
     return Solution(
         best.evaluation,

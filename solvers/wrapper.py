@@ -19,7 +19,7 @@ file runs them, in three steps:
 
 1. `choose_solver` picks Clarabel or OSQP.
 2. `solve_written_dual` solves the dual.
-3. `recover_planes` turns its multipliers into the planes.
+3. `recover_planes`, which step 2 calls when it has a solution, turns that into the planes.
 
 The dual's value is not trusted: `solve.py` certifies the planes against the primal. If a model has
 no written dual, or a wrong one, the dual derived from its primal takes its place.

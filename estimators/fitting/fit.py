@@ -78,7 +78,7 @@ def fit(
     """
     rows = np.ones(data.n_rows, dtype=bool) if train is None else train
     plan = scaled(Plan(formulation, task, data, options, cache or Cache(), rows))
-    solved, found = with_enough_rows(partial(_fit, trial=train is not None), plan)
+    solved, found = with_enough_rows(partial(_fit_plan, trial=train is not None), plan)
     if task.calibrate:
         found = _calibrated(found, plan)
     if train is None:
@@ -101,7 +101,7 @@ def _calibrated(fit: Fit, plan: Plan) -> Fit:
     scores, codes, weights, notes = [], [], [], list(fit.notes)
     folds = calibration_folds(data.labels, row_weights, plan.train, options.random_state)
     for inner, held in folds:
-        _, fold = with_enough_rows(partial(_fit, trial=True), replace(plan, train=inner))
+        _, fold = with_enough_rows(partial(_fit_plan, trial=True), replace(plan, train=inner))
         scores.append(fold.scores(data, held))
         codes.append(data.labels.codes[held])
         weights.append(row_weights[held])
@@ -114,7 +114,7 @@ def _calibrated(fit: Fit, plan: Plan) -> Fit:
     return replace(fit, predictor=predictor, notes=list(dict.fromkeys(notes)))
 
 
-def _fit(plan: Plan, trial: bool) -> Fit | Need:
+def _fit_plan(plan: Plan, trial: bool) -> Fit | Need:
     """Solve every class group, unless one needs more rows than the plan has."""
     options, count, outcomes = plan.options, len(plan.class_groups), []
     with closing(Progress(count, False if trial else options.progress)) as progress:
@@ -177,9 +177,9 @@ class Outcome(NamedTuple):
 def solve_groups(plan: Plan, settings: Settings, n_jobs: int | None) -> Iterator[Outcome | Need]:
     """The first is always solved here, so that workers receive the geometry already computed."""
     first, *others = plan.class_groups
-    yield _solve(plan, first, settings)
+    yield _solve_group(plan, first, settings)
     if n_jobs in (None, 1) or not others:
-        yield from (_solve(plan, group, settings) for group in others)
+        yield from (_solve_group(plan, group, settings) for group in others)
         return
     # The plan holds closures, which only cloudpickle can send, whatever joblib's backend is.
     packed, settings = cloudpickle.dumps(plan), replace(settings, report=ignore)
@@ -195,10 +195,10 @@ def _solve_packed(
     packed: bytes, groups: list[ClassGroup], settings: Settings
 ) -> list[Outcome | Need]:
     plan = cloudpickle.loads(packed)
-    return [_solve(plan, group, settings) for group in groups]
+    return [_solve_group(plan, group, settings) for group in groups]
 
 
-def _solve(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome | Need:
+def _solve_group(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome | Need:
     """Solve and certify each subproblem of the group, and record the rules of its planes."""
     formulation, data, rows = plan.formulation, plan.data, plan.design.rows
     classes = data.labels.classes.tolist()
@@ -210,18 +210,18 @@ def _solve(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome | Need:
     for index, primal in enumerate(plan.each_primal(group)):
         if isinstance(primal, Need):
             return primal
-        bound, tree, structure, warnings, _ = primal
+        resolved, tree, structure, warnings, _ = primal
         slot = ("warm start", plan.train.tobytes(), group, index)
         warm_start = plan.cache.get(slot, None, WarmStart) if plan.cache.reuse else WarmStart()
-        if bound.nonconvex or bound.defines("update_state"):
-            solution = solve_in_rounds(tree, structure, bound, settings, warm_start)
+        if resolved.nonconvex or resolved.defines("update_state"):
+            solution = solve_in_rounds(tree, structure, resolved, settings, warm_start)
         else:
-            problem = ConvexProblem(structure, settings, warm_start, bound, tree.subproblem)
-            solution = solve(problem, type(bound).__name__)
+            problem = ConvexProblem(structure, settings, warm_start, resolved, tree.subproblem)
+            solution = solve(problem, type(resolved).__name__)
         if tree.subproblem.usage.exceeds_scope:  # since an `update_state`
             return Need(tree.subproblem.usage.scope)
         if not settings.trial:
-            solution = with_dual_variables(solution, bound, tree.subproblem)
+            solution = with_dual_variables(solution, resolved, tree.subproblem)
         found += read_planes(solution, tree.subproblem, pairs[index:], rows)
         certificates.append(solution.certificate)
         notes += [*warnings, *solution.notes]

@@ -142,12 +142,14 @@ class Plan:
         """
         whole = self.partition(group)
         for index, partition in enumerate(self.formulation.partitions(whole)):
-            bound = self.formulation.bind(index, whole.n_views, len(whole.sides))
-            primal = primal_on(bound, partition, self.cache.trees)
+            resolved = self.formulation.bind(index, whole.n_views, len(whole.sides))
+            primal = primal_on(resolved, partition, self.cache.trees)
             if isinstance(primal, Primal) and primal.tree.reader.centres:
                 moved = centred_geometry(self.formulation, whole)
                 if moved is not None:
-                    primal = primal_on(bound, replace(partition, geometry=moved), self.cache.trees)
+                    primal = primal_on(
+                        resolved, replace(partition, geometry=moved), self.cache.trees
+                    )
             if isinstance(primal, Scope):
                 yield Need(primal)
             elif self.is_guess and primal.tree.subproblem.usage.scope < self.scope:

@@ -153,17 +153,17 @@ class Primal(NamedTuple):
     template: Template
 
 
-def primal_on(bound: Formulation, partition: Partition, trees: SharedTrees) -> Primal | Scope:
+def primal_on(resolved: Formulation, partition: Partition, trees: SharedTrees) -> Primal | Scope:
     """The primal on these rows, or else the wider scope that it turns out to need."""
-    key = _key(bound, partition)
+    key = _key(resolved, partition)
     template = trees.take(key)
     if template is not None and not template.subproblem.usage.bind(partition):
         template = None  # a constant has another shape or sign on these rows
-    subproblem = bound.subproblem(partition) if template is None else template.subproblem
+    subproblem = resolved.subproblem(partition) if template is None else template.subproblem
     usage = subproblem.usage
     try:
         if template is None:
-            problem = build_primal(bound, subproblem)
+            problem = build_primal(resolved, subproblem)
             if usage.exceeds_scope:
                 return usage.scope
             key = None if usage.has_read_vectors or usage.has_read_matrices else key
@@ -175,7 +175,7 @@ def primal_on(bound: Formulation, partition: Partition, trees: SharedTrees) -> P
         return usage.scope  # it may have failed for lack of those rows
     notes = [f"In the primal of {type(bound).__name__}: {template.warning}"]
     # A copy, since a structure caches what it computes from its spaces.
-    primal = Primal(bound, tree, replace(structure), notes if template.warning else [], template)
+    primal = Primal(resolved, tree, replace(structure), notes if template.warning else [], template)
     if usage.exceeds_scope:
         share(primal, trees)
         return usage.scope
@@ -194,17 +194,17 @@ def share(primal: Primal, trees: SharedTrees) -> None:
     trees.put(template.key, template)
 
 
-def _key(bound: Formulation, partition: Partition) -> Hashable | None:
+def _key(resolved: Formulation, partition: Partition) -> Hashable | None:
     """All that a primal can see without reading values, besides its constants' shapes and signs."""
     counted = [partition.labelled, partition.unlabelled]
-    if isinstance(bound, TwinFormulation):
+    if isinstance(resolved, TwinFormulation):
         counted += partition.sides
     counts = [np.count_nonzero(rows) for rows in counted]
     # The rounds of these models change their subproblem.
-    if bound.nonconvex or bound.defines("update_state") or counts[0] > SHARED_UP_TO:
+    if resolved.nonconvex or resolved.defines("update_state") or counts[0] > SHARED_UP_TO:
         return None
     geometry = partition.geometry
     views = tuple(zip(geometry.sources, [space.size for space in geometry.spaces]))
     shapes = len(partition.places), len(partition.sides), *counts, views
-    kind: type = type(bound)
-    return kind, key_of(vars(bound)), partition.sign, shapes
+    kind: type = type(resolved)
+    return kind, key_of(vars(resolved)), partition.sign, shapes

@@ -371,13 +371,13 @@ class Trials:
             pipeline, data, cache = prepared.get(slot, key_of(earlier), prepare)
             if resamples(pipeline):
                 # The data holds only the resampled training rows, so the held-out rows are new.
-                fit = model._solve(data, None, cache)
+                fit = model._fit_rows(data, None, cache)
                 held_out = transformed(pipeline, _rows_of(self.X, test))
                 decision = model._adopt(fit, data)._scores(held_out, None)
             else:
                 mask = np.zeros(data.n_rows, dtype=bool)
                 mask[train] = True
-                fit = model._solve(data, mask, cache)
+                fit = model._fit_rows(data, mask, cache)
                 decision = fit.scores(data, test, cache)
             has_classes = self.truth.targets is None
             truth = (self.truth.codes if self.truth.targets is None else self.truth.targets)[test]
