@@ -173,7 +173,7 @@ def primal_on(resolved: Formulation, partition: Partition, trees: SharedTrees) -
         if not usage.exceeds_scope:
             raise
         return usage.scope  # it may have failed for lack of those rows
-    notes = [f"In the primal of {type(bound).__name__}: {template.warning}"]
+    notes = [f"In the primal of {type(resolved).__name__}: {template.warning}"]
     # A copy, since a structure caches what it computes from its spaces.
     primal = Primal(resolved, tree, replace(structure), notes if template.warning else [], template)
     if usage.exceeds_scope:

@@ -39,7 +39,7 @@ def test_fits_and_searches_in_threads_change_no_state_of_the_process():
 INTERRUPTED = """
 import os, subprocess, sys, numpy as np, osqp
 from twinview import SVM, Classifier
-from twinview.solvers.routes import backends
+from twinview.solvers import backends
 backends.SETTINGS["osqp"] |= {"max_iter": 10**9, "eps_abs": 1e-300, "eps_rel": 1e-300}
 solve = osqp.OSQP.solve
 def announced(self, **options):
