@@ -3,23 +3,32 @@
     maximise  f'a - a'Qa / 2 - g(a)   subject to  E'a = e
 
 Cheap steps find most of the bounds: SMO if there is one equality, and otherwise coordinate ascent.
-The active-set method then makes the answer exact. Where g confines a to one second-order cone in
-place of a box, `cone` solves the problem.
+Block pivoting, or else the active-set method, then makes the answer exact. Where g confines a to
+one second-order cone in place of a box, `cone` solves the problem.
 """
 
 import zlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import piqp
 from scipy import linalg
+from scipy.linalg import lapack
 from scipy.optimize import brentq
 
-from ...geometry.factorisations import any_root
-from .factored import interior_point
-from .qp import QP, Answer, FactoredHessian, duality_gap, is_free, objective, penalty_scale
+from ...geometry.memory import LANDMARKS, require_memory
+from .qp import (
+    QP,
+    Answer,
+    duality_gap,
+    is_free,
+    objective,
+    penalty_scale,
+    split_by_sign,
+)
 
-# The sweeps of each stage, after which the active-set method takes over if few enough are free.
-STAGES = ((12, 600), (40, 2000), (150, 8000))
+# The sweeps of each stage, and the most free multipliers for the active-set method after it.
+STAGES = ((12, 300), (40, 600), (150, 2000))
 EXACT_UP_TO = 1000  # free multipliers, above which a small enough gap saves the factorisation
 ENTRIES_PER_CALL = 2**29  # of Q, read by one call of compiled code
 PENALTY = 0.3  # of the equalities, as a share of the diagonal of Q
@@ -30,7 +39,7 @@ WIDEST = 100.0  # natural logarithm of the largest root that is looked for
 def dense_answers(
     qp: QP[np.ndarray], box: np.ndarray, tol: float, start: Answer | None = None
 ) -> Iterator[Answer]:
-    """Ever more exact answers: by sweeps, by an active-set method, and by an interior point."""
+    """Ever more exact answers: by sweeps, pivoting or an active set, and an interior point."""
     from .active_set import active_set
 
     a, nu, _ = start or Answer(np.zeros(len(qp.f)), np.zeros(len(qp.e)))
@@ -48,13 +57,32 @@ def dense_answers(
                 yield answer
                 tol /= 100
             answer = ascend(qp, box, answer, 8)
+        exact = _pivoting(qp, box, answer)
+        if exact is not None:
+            yield exact
+            break
         if free <= most_free:
             yield from active_set(qp, box, answer)
             break
-    # A Q that defeats the active-set method is nearly singular, so its root has few columns.
-    factored = QP(FactoredHessian.of(any_root(qp.Q)), *qp[1:])
-    for a, nu, _ in interior_point(factored, box, tol, lambda gap: None):
-        yield Answer(a, nu)
+    yield from _interior_point(qp, box)
+
+
+def _interior_point(qp: QP[np.ndarray], box: np.ndarray) -> Iterator[Answer]:
+    """PIQP's answer, or none if it breaks down. This is the last resort, for a singular Q."""
+    origin, (f, low, high, curvature) = split_by_sign(qp.f, box)
+    require_memory(5 * len(origin) ** 2, len(qp.f), LANDMARKS)
+    Q = qp.Q.take(origin, 0).take(origin, 1)
+    Q[np.diag_indices_from(Q)] += curvature
+    solver = piqp.DenseSolver()
+    settings = solver.settings
+    settings.eps_abs = settings.eps_duality_gap_abs = 1e-11
+    settings.eps_rel = settings.eps_duality_gap_rel = 1e-11
+    settings.max_iter = 60
+    solver.setup(Q.T, -f, np.asfortranarray(qp.E[origin].T), qp.e, x_l=low, x_u=high)
+    solver.solve()
+    a, nu = np.bincount(origin, solver.result.x), -np.array(solver.result.y)
+    if np.isfinite(a).all() and np.isfinite(nu).all():
+        yield Answer(np.clip(a, box[0], box[1]), nu)
 
 
 def ascend(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> Answer:
@@ -108,6 +136,79 @@ def _sweep(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> A
         count = min(at_once, sweeps - done)
         sweep_outputs(*hessian, box, qp.f - qp.Q @ a, a, residual, nu, count, 1, seed + done)
     return Answer(a, unit * nu)
+
+
+# Block principal pivoting, which turns a nearly right answer into an exact one.
+
+PATIENCE = 3  # rounds without fewer wrong guesses
+# Added to the diagonal so that a singular block factorises. Its null directions then reach a bound.
+SHIFT = 1e-11
+
+
+def _pivoting(qp: QP[np.ndarray], box: np.ndarray, start: Answer) -> Answer | None:
+    """Hold the multipliers that are at a bound, solve for the rest, and correct all wrong guesses.
+
+    It usually ends in a few factorisations, but may cycle, and then returns None. With an epsilon,
+    zero is a bound too, and `side` is the sign that a free multiplier has to keep.
+    """
+    (low, high, _, epsilon), a, nu = box, start.a.copy(), start.nu.copy()
+    kinked, side = epsilon > 0, np.sign(a)
+    free = (low < a) & (a < high) & ~(kinked & (a == 0))
+    noise = 1e-13 * np.abs(qp.f).max()
+    fewest, idle = len(a) + 1, 0
+    while idle < PATIENCE:
+        slope = _solve_free(qp, box, a, nu, free.nonzero()[0], epsilon * side)
+        if slope is None:
+            return None
+        inside = np.minimum(np.maximum(a, low), high)
+        inside[kinked & (a * side < 0)] = 0
+        up = (slope - np.copysign(epsilon, a + 0.0) > noise) & (a < high)
+        down = (slope + np.copysign(epsilon, 0.0 - a) < -noise) & (a > low)
+        leaving, entering = inside != a, (up | down) & ~free
+        wrong = int(np.count_nonzero(leaving | entering))
+        if not wrong:
+            unmet = np.abs(a @ qp.E - qp.e) > 1e-9 * (np.abs(a) @ np.abs(qp.E))
+            return None if unmet.any() else Answer(a, nu)
+        a, free = inside, (free | entering) & ~leaving
+        side = np.sign(np.where(a == 0, slope, a))
+        fewest, idle = min(wrong, fewest), 0 if wrong < fewest else idle + 1
+    return None
+
+
+def _solve_free(
+    qp: QP[np.ndarray],
+    box: np.ndarray,
+    a: np.ndarray,
+    nu: np.ndarray,
+    free: np.ndarray,
+    cost: np.ndarray,
+) -> np.ndarray | None:
+    """Move the `free` entries of a, and nu, to their optimum. Return the smooth gradient."""
+    curvature = box[2]
+    slope = qp.f - qp.Q @ a - curvature * a + qp.E @ nu
+    if not len(free):
+        return slope
+    rows, E = qp.Q.take(free, 0), qp.E[free]
+    block = rows.take(free, 1)
+    diagonal = np.einsum("ii->i", block)
+    diagonal += curvature[free] + SHIFT * diagonal
+    L, failed = lapack.dpotrf(block.T, lower=1, overwrite_a=1, clean=0)
+    if failed:
+        return None
+    if len(nu):
+        B = lapack.dpotrs(L, E, lower=1)[0]
+        inverse = np.linalg.pinv(E.T @ B, 1e-14, hermitian=True)
+    for _ in range(2):  # the second pass corrects the error that the shift caused
+        step = lapack.dpotrs(L, (slope - cost)[free], lower=1)[0]
+        if len(nu):
+            change = inverse @ (qp.e - a @ qp.E - step @ E)
+            step += B @ change
+            nu += change
+            slope += qp.E @ change
+        a[free] += step
+        slope -= step @ rows
+        slope[free] -= curvature[free] * step
+    return slope if np.isfinite(slope).all() else None
 
 
 # One second-order cone, solved exactly from one eigendecomposition.
