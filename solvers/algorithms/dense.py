@@ -23,7 +23,6 @@ from .qp import (
     duality_gap,
     is_free,
     objective,
-    penalty_scale,
     split_by_sign,
 )
 
@@ -125,7 +124,9 @@ def _sweep(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> A
     """Coordinate ascent, with the equalities in an augmented Lagrangian."""
     from .sweeps import sweep_outputs
 
-    a, unit = start.a.copy(), penalty_scale(qp, PENALTY)
+    a, unit = start.a.copy(), 1.0
+    if qp.E.any():  # the mean of the diagonal of EE' suits the sweeps better than its median
+        unit = np.sqrt(PENALTY * np.median(qp.Q.diagonal()) * len(a) / np.sum(qp.E**2)) or 1.0
     E, nu = np.ascontiguousarray(unit * qp.E), start.nu / unit
     residual = a @ E - unit * qp.e
     # Q is the one Gram matrix, and each multiplier has a row of it to itself.
