@@ -475,6 +475,8 @@ class Response:
             products = [f * f, f * leak - other_f * other_leak, f * f - other_f**2]
             size, moved, varied = np.abs([np.bincount(owner, each) for each in products])
             is_ridge = (moved < 10 * JITTER * varied) & (1e-9 * size < varied)
+            if b is not None:  # centred rows cancel there too, but leak alike on both sets
+                is_ridge &= np.bincount(owner, np.abs(leak - other_leak)) > 1e-10
             found &= ~is_ridge[owner]
         if f.shape == flipped_f.shape and not self.probe.is_novelty:
             # In y f - m(w), the sum over both labels is -2 m(w), the same for every row.

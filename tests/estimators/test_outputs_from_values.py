@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import twinview as tv
-from twinview import RegressionFormulation, Regressor
+from twinview import NoveltyDetector, OneClassFormulation, RegressionFormulation, Regressor
 
 RNG = np.random.default_rng(0)
 LABELS = np.resize([1, -1], 30)
@@ -82,3 +82,14 @@ def test_centred_rows_are_named_as_the_fault_and_not_the_bias():
     X = np.random.default_rng(0).normal(size=(30, 3)) + 1
     with pytest.raises(ValueError, match="shifted"):
         Regressor(Centred()).fit(X, X.sum(axis=1))
+
+
+def test_centred_rows_are_refused_in_a_one_class_loss_too():
+    class Centred(OneClassFormulation):
+        def primal(self, data):
+            X, (w,), (b,) = data.views[0].X.value, data.w, data.b
+            loss = cp.sum(cp.pos(-((X - X.mean(axis=0)) @ w + b)))
+            return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + b + loss))
+
+    with pytest.raises(ValueError, match="shifted"):
+        NoveltyDetector(Centred()).fit(np.random.default_rng(0).normal(size=(30, 3)) + 1)
