@@ -22,6 +22,7 @@ from scipy import sparse
 from ..cvxpy_internals import Promote
 from ..errors import SolveError
 from ..geometry.kernels import Matrix, dense
+from ..geometry.memory import LANDMARKS, require_memory
 from ..geometry.spaces import KernelSpace, Space
 from ..language.matrices import Rows
 
@@ -432,6 +433,10 @@ class Affine(NamedTuple):
                 whole = unknown.role is Role.NORMAL_AND_BIAS  # with the column of ones
                 features = rows.value if whole else rows.space.plain.matrix[rows.index]
                 inner, rows = inner @ Coefficient(features, Operation.EXPRESSION, rows), None
+            if inner is not None and rows is not None and outer.op is Operation.ONES:
+                # A repeated row, such as a mean, is dense, and a route makes several copies of it.
+                entries = outer.value.size * inner.value.shape[1]
+                require_memory(10 * entries, rows.space.n_rows, f"fewer rows, or {LANDMARKS}")
             product = outer if inner is None else outer @ inner
             parts.append(Part(scale if scale.is_scalar else ONE, product, rows, unknown))
         offset = ZERO if self.offset is ZERO else matrix @ self.offset.as_vector(self.size)

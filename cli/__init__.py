@@ -7,10 +7,12 @@ that command runs, so that --help is immediate.
 import argparse
 import re
 import shlex
+import signal
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 
@@ -27,7 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Formulas hold Greek letters, which a redirected stream may not take by default.
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ExitStack() as undo:
+        # An orderly exit ends the workers. The other commands have none, and keep the default,
+        # which does not wait for a compiled solver to return.
+        if options.command in ("compare", "experiment") or getattr(options, "search", False):
+            before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+            undo.callback(signal.signal, signal.SIGTERM, before)
         warnings.showwarning = _show_warning
         try:
             return _run(options)

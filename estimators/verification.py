@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from html import escape
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..derivation.checking.apart import Check, problem_to_check, solve_apart, unreached_ends
@@ -21,7 +22,10 @@ from ..language.samples import random_partition, sample_views, suggesting_data
 from ..language.subproblems import Subproblem
 from ..solvers.backends import Backend
 from .estimator import Estimator, estimator_for
-from .fitting.inputs import RowData
+from .fitting.inputs import RowData, TrainingSet
+from .fitting.options import Options, per_view, whole
+from .fitting.plan import Plan, complete_plan, subgraph
+from .fitting.tasks import Labels
 
 # For each seed: the kernel, how far the classes are apart, and the share of generic parameters that
 # are above 1. The last two keep the model's own parameters.
@@ -52,6 +56,7 @@ def verify(
     *,
     seed: int | None = None,
     row_data: RowData | None = None,
+    max_rows: int = 500,
 ) -> Report:
     """Check that a dual has its primal's optimal value, and recovers an optimal plane.
 
@@ -66,7 +71,12 @@ def verify(
         RBF, with generic values for every numeric parameter, row datum, state and row weight, and
         then with the model's own parameters.
     seed : int, optional
-        Run only the small problems of this seed, as named by a report that failed.
+        Run only the small problems of this seed, as named by a report that failed. With data, it
+        is the seed of the subsample.
+    max_rows : int
+        Larger data are checked on a random subsample of this size, which the report states. The
+        classes and the unlabelled rows have equal shares of it, as far as their rows go. With a
+        kernel, the memory grows with the square of the rows, and the time with their cube.
 
     Returns
     -------
@@ -94,8 +104,13 @@ def verify(
         return _on_samples(
             formulation, title, SEEDS if seed is None else [seed], solver, estimator.tol
         )
+    data, options = estimator._training_set(X, y, row_data=row_data), estimator._options()
+    if data.n_rows > whole(max_rows, "max_rows"):
+        seed = seed or 0
+        title += f", on {max_rows:,} of the {data.n_rows:,} rows (max_rows={max_rows}, seed={seed})"
+        data, options = _subsample(data, options, max_rows, seed)
     checks = []
-    for name, partition in partitions(estimator, X, y, row_data):
+    for name, partition in _named(complete_plan(formulation, estimator._task(), data, options)):
         for index, (label, subproblem) in enumerate(_planes(formulation, partition, name)):
             bound = formulation.bound_to(subproblem, index)
             problem = problem_to_check(bound, subproblem, estimator.tol)
@@ -111,7 +126,10 @@ def partitions(
     model: Estimator, X: Any, y: ArrayLike | None, row_data: RowData | None
 ) -> list[tuple[str, Partition]]:
     """The name and the rows of each problem that a fit on this data would solve."""
-    plan = model._plan(X, y, row_data)
+    return _named(model._plan(X, y, row_data))
+
+
+def _named(plan: Plan) -> list[tuple[str, Partition]]:
     classes = plan.data.labels.classes.tolist()
 
     def name(c: int | None) -> str:
@@ -120,6 +138,27 @@ def partitions(
     return [
         (" against ".join(map(name, group)), plan.partition(group)) for group in plan.class_groups
     ]
+
+
+def _subsample(
+    data: TrainingSet, options: Options, count: int, seed: int
+) -> tuple[TrainingSet, Options]:
+    """Random rows from each class in turn, so that a rare class is not lost."""
+    classes, codes, targets = astuple(data.labels)
+    shuffled = pd.Series(codes).sample(frac=1, random_state=seed)
+    rows = np.sort(shuffled.groupby(shuffled).cumcount().nsmallest(count).index)
+    kernels = per_view(options, "kernel", len(data.views))
+    taken = replace(
+        data,
+        views=[
+            X[rows][:, rows] if kernel == "precomputed" else X[rows]
+            for X, kernel in zip(data.views, kernels)
+        ],
+        present=[mask[rows] for mask in data.present],
+        labels=Labels(classes, codes[rows], None if targets is None else targets[rows]),
+        row_data={name: values[rows] for name, values in data.row_data.items()},
+    )
+    return taken, replace(options, graph=subgraph(options.graph, rows))
 
 
 def _has_written_dual(formulation: Formulation) -> bool:

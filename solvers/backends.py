@@ -32,7 +32,9 @@ from ..analysis.reduction import (
 )
 from ..analysis.structure import Structure, analyse
 from ..errors import SolveError
-from ..geometry.factorisations import signed_roots
+from ..geometry.factorisations import any_features, signed_roots
+from ..geometry.memory import LANDMARKS, require_memory
+from ..geometry.spaces import KernelSpace, Space
 from .problem import Attempt, ConvexProblem, beyond_quadratic
 
 Backend = Literal["clarabel", "osqp"]
@@ -75,6 +77,15 @@ NO_MINIMUM = (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE)
 # OSQP swaps the handler of Ctrl-C while it runs, so two at once could leave its own in place.
 _ONE_OSQP = threading.Lock()
 
+# Peaks of memory in floats, measured as address space and as resident memory, which differ little.
+TO_COMPILE = 15  # per entry of the constants
+TO_SOLVE = {"P": 10, "A": 19, "F": 19}  # per non-zero of the compiled squares and constraints
+PER_VARIABLE = 140  # for each of those two steps, with the variable's share of the constraints
+PER_FEATURE, PER_PRODUCT = 28, 20  # both steps: per entry of the features, or of a condensed dual
+PER_FILL = 2  # per entry of the dense block that factorising a sparse view leaves
+RANK_SAMPLE = 1000  # rows
+SMALLER = "solver='auto', n_components=300 with a kernel, or fewer rows"
+
 
 def run(problem: cp.Problem, solver: Backend, effort: Effort = "full") -> str:
     """Solve and return cvxpy's status. The certificate, not the status, judges the accuracy.
@@ -86,11 +97,17 @@ def run(problem: cp.Problem, solver: Backend, effort: Effort = "full") -> str:
     if not problem.variables():
         return cp.OPTIMAL
     settings = SETTINGS[solver] | ({} if problem.is_qp() else CONES)
+    # cvxpy's compiler and both solvers end the interpreter if an allocation fails.
+    entries = sum(np.size(constant.value) for constant in problem.constants())
+    size = sum(variable.size for variable in problem.variables())
+    require_memory(TO_COMPILE * entries + PER_VARIABLE * size, None, SMALLER)
     try:
         data, chain, inverse = problem.get_problem_data(
             solver.upper(), ignore_dpp=True, solver_opts=dict(settings)
         )
-        for change in _tries(problem, solver, effort):
+        entries = sum(cost * np.size(data.get(name)) for name, cost in TO_SOLVE.items())
+        require_memory(entries + PER_VARIABLE * size, None, SMALLER)
+        for change in _tries(size, solver, effort):
             with _ONE_OSQP if solver == "osqp" else nullcontext():
                 answer = chain.solve_via_data(problem, data, False, False, settings | change)
             if solver == "osqp" and answer.info.status == "interrupted":
@@ -105,14 +122,13 @@ def run(problem: cp.Problem, solver: Backend, effort: Effort = "full") -> str:
     return solution.status
 
 
-def _tries(problem: cp.Problem, solver: Backend, effort: Effort) -> list[dict[str, float]]:
+def _tries(size: int, solver: Backend, effort: Effort) -> list[dict[str, float]]:
     """The changes to the solver's settings, one for each time that it may run."""
     if solver == "clarabel":
         return [CLARABEL_EFFORT[effort]]
     if effort != "brief":
         # On a singular problem the adaptive step can oscillate without end. A fixed one converges.
         return [{}, {"adaptive_rho": False}]
-    size = sum(variable.size for variable in problem.variables())
     return [{"max_iter": min(SETTINGS[solver]["max_iter"], max(BRIEF, 2 * size))}]
 
 
@@ -160,6 +176,39 @@ INFEASIBLE = (
     "No plane satisfies the primal's constraints. A hard margin (C=inf) needs classes that the "
     "kernel separates: give C a finite value, or add slack to the constraints."
 )
+
+
+def require_room(problem: ConvexProblem, as_dual: bool) -> None:
+    """Refuse what clearly cannot fit, before a kernel is factorised. `run` checks more exactly."""
+    structure, count = problem.structure, problem.structure.n_multipliers
+    spaces = {w: w.space for w in structure.unknowns if w.space}
+    terms = replace(structure, squares=[]) if as_dual else structure
+    needed, total_width = 0.0, 0
+    for w, space in spaces.items():
+        height = sum(a.size for a in terms.arguments() if a.has(w) and not a.is_plain)
+        width = _width(space)
+        total_width += width
+        if is_mostly_zero(space) and not as_dual:
+            needed += PER_FILL * min(height, width, space.plain.matrix.nnz / 20) ** 2
+        else:
+            needed += PER_FEATURE * height * width
+    if as_dual and structure.is_quadratic and 4 * total_width >= count:  # see `condensed`
+        needed = PER_PRODUCT * count**2
+    is_exact = any(isinstance(space, KernelSpace) for space in spaces.values())
+    advice = LANDMARKS if is_exact else "fewer rows"
+    if problem.settings.solver != "auto":
+        advice = f"solver='auto', or {advice}"
+    require_memory(needed, max((space.n_rows for space in spaces.values()), default=0), advice)
+
+
+def _width(space: Space) -> int:
+    """The columns of its explicit features. A kernel of low rank shows that on a sample of rows."""
+    if isinstance(space, KernelSpace) and space.n_rows > RANK_SAMPLE:
+        rows = np.arange(RANK_SAMPLE) * space.n_rows // RANK_SAMPLE
+        rank = any_features(space.gram(rows, rows)).Phi.shape[1]
+        if 2 * rank < RANK_SAMPLE:
+            return rank
+    return min(space.size, space.n_rows)
 
 
 def derived_dual_attempts(

@@ -50,6 +50,7 @@ from .backends import (
     is_well_scaled,
     pose_primal,
     primal_attempts,
+    require_room,
     run,
 )
 from .bound import Bound, arguments_at
@@ -186,6 +187,7 @@ class CvxpyRoute:
         return f"takes quadratic terms, piecewise-linear losses and linear constraints, not {term}"
 
     def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
+        require_room(problem, as_dual=self.name != "primal")
         by_form = {
             "written dual": _written_dual_attempts,
             "derived dual": derived_dual_attempts,

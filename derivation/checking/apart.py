@@ -20,6 +20,7 @@ from ...solvers.backends import (
     derived_dual_attempts,
     is_solved,
     primal_attempts,
+    require_room,
     run,
 )
 from ...solvers.bound import Bound, lower_bound
@@ -152,6 +153,7 @@ def solve_apart(problem: ConvexProblem, name: str, solver: Backend = "clarabel")
     structure = problem.structure
     if structure.unsupported or not structure.is_quadratic:
         solver = "clarabel"
+    require_room(problem, as_dual=False)
     with np.errstate(all="ignore"):
         primal = solve_primal(problem, solver)
         if not problem.has_written_dual:

@@ -24,6 +24,7 @@ from ...geometry.graphs import Distances, Graph, distances, laplacian, shuffled_
 from ...geometry.kernels import Kernel, Matrix, dense
 from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.spaces import (
+    STORED_UP_TO,
     Columns,
     Geometry,
     KernelSpace,
@@ -43,6 +44,7 @@ from .sharing import Cache, Primal, key_of, primal_on, share
 from .tasks import ClassGroup, Scheme, Task, class_groups
 
 T = TypeVar("T")
+SAMPLE = 20  # rows of each class, on which a primal shows its terms
 MANY_GROUPS = 10  # of classes, which between them will ask for all of a Gram matrix
 
 
@@ -143,6 +145,7 @@ class Plan:
         whole = self.partition(group)
         for index, partition in enumerate(self.formulation.partitions(whole)):
             resolved = self.formulation.bind(index, whole.n_views, len(whole.sides))
+            _require_gram(resolved, partition)
             primal = primal_on(resolved, partition, self.cache.trees)
             if isinstance(primal, Primal) and primal.tree.reader.centres:
                 moved = centred_geometry(self.formulation, whole)
@@ -202,6 +205,28 @@ class Plan:
                     f"(counted from 0), and the primal of {name} does not read view.present. "
                     "Impute or drop such rows first."
                 )
+
+
+def _require_gram(formulation: Formulation, partition: Partition) -> None:
+    """Refuse before the primal computes anything on many rows, such as their neighbours.
+
+    A graph or a square of the outputs takes a whole Gram matrix. A sample of the rows shows both.
+    """
+    space, n = partition.geometry.spaces[0], len(partition.places)
+    if n <= STORED_UP_TO or not isinstance(space, KernelSpace):
+        return
+    roles = (*partition.sides, partition.rest, partition.unlabelled)
+    sample = partition.taken(np.concatenate([np.flatnonzero(each)[:SAMPLE] for each in roles]))
+    try:
+        found = primal_on(formulation, sample, Cache().trees)
+    except Exception:  # the primal may suit only the real rows
+        return
+    if found is Scope.GRAPH:
+        require_memory(2 * n**2, n, LANDMARKS)
+    elif isinstance(found, Primal) and any(
+        part.rows is not None for each in found.structure.squares for part in each.argument.parts
+    ):
+        require_memory(2 * partition.labelled.sum() ** 2, n, LANDMARKS)
 
 
 def scaled(plan: Plan) -> Plan:
@@ -485,6 +510,20 @@ def _geometry(
     graphs = [Graph(partial(base, source), plain, power) for source in range(count)]
     sources = [kernel.source for kernel in kernels]
     return Geometry.of(spaces, [graphs[source] for source in sources], sources)
+
+
+def is_per_view(graph: object) -> bool:
+    return isinstance(graph, list | tuple) and all(np.ndim(entry) != 1 for entry in graph)
+
+
+def subgraph(graph: Any, rows: np.ndarray) -> Any:
+    """A value of an estimator's `graph`, for these rows alone."""
+    if is_per_view(graph):
+        return [subgraph(entry, rows) for entry in graph]
+    if graph is None or callable(graph):
+        return graph
+    matrix = sparse.csr_matrix(graph) if sparse.issparse(graph) else np.asarray(graph)
+    return matrix[rows][:, rows]
 
 
 def _is_list_of_callables(graph: object) -> bool:
