@@ -31,7 +31,8 @@ from .fitting.inputs import (
 )
 from .fitting.options import Options, check_options
 from .fitting.plan import Plan, complete_plan
-from .fitting.planes import Plane, Predictor
+from .fitting.planes import Plane
+from .fitting.predictor import Predictor
 from .fitting.sharing import Cache
 from .fitting.tasks import (
     ClassificationTask,
@@ -117,7 +118,7 @@ class Estimator(Options, BaseEstimator):
             self.__dict__.pop(outdated, None)
         self.planes_: list[Plane] = found.predictor.planes
         self.certificate_: Certificate = found.certificate
-        self._predictor: Predictor = found.predictor
+        self._predictor: Predictor = found.predictor.trimmed()
         self._layout: Layout = data.layout
         self._groups: Any = self.views
         if data.labels.classes.size:

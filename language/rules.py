@@ -5,7 +5,7 @@ predicts without the formulation's source, and loading it runs no code from the 
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple, NoReturn
@@ -35,6 +35,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "nanmean": _nanmean,
     "getitem": lambda array, key: array[key],
 }
+ELEMENTWISE = {"where", "clip", "ones_like", "zeros_like"} | {
+    name
+    for name, each in FUNCTIONS.items()
+    if isinstance(each, np.ufunc) and each.nout == 1 and not each.signature
+}
+REDUCTIONS = "all amax amin any max mean median min nanmax nanmean nanmin nansum norm prod sum"
 ADVICE = (
     "A rule is recorded once, so write it with operators and NumPy functions such as np.abs, "
     "np.where and np.stack, not with cvxpy, `if` or np.array on the outputs."
@@ -159,29 +165,93 @@ class Rule:
     def inputs(self) -> list[tuple[Any, ...]]:
         return [step.args for step in self.steps if step.function == "input"]
 
-    def __call__(self, inputs: Callable[..., np.ndarray], n_rows: int) -> list[np.ndarray]:
-        values: list[Any] = []
+    @cached_property
+    def is_rowwise(self) -> bool:
+        """Whether its steps are known to treat each row by itself, however rows are arranged.
 
-        def resolved(item: Any) -> Any:
-            if isinstance(item, Result):
-                return values[item.step]
-            return type(item)(map(resolved, item)) if isinstance(item, list | tuple) else item
+        Such steps are elementwise, or stack arrays on a new first axis, or reduce over that axis.
+        """
+        depths: list[int] = []  # the axes that each step's result has before those of the rows
+        for name, args, keywords in self.steps:
+            if name == "input" and not isinstance(args[-1], np.ndarray):
+                args, change = (), 0
+            elif name in ELEMENTWISE and set(keywords) <= {"out"}:
+                change = 0
+            elif name == "stack" and len(args) == 1 and keywords in ({}, {"axis": 0}):
+                args, change = args[0], 1
+            elif name in REDUCTIONS.split() and keywords == {"axis": 0}:
+                change = -1
+            else:
+                return False
+            earlier = [depths[each.step] for each in args if isinstance(each, Result)]
+            depths.append(max(earlier, default=0) + change)
+            if depths[-1] < 0 or len(earlier) + sum(map(_is_scalar, args)) < len(args):
+                return False
+        return all(isinstance(each, Result) or _is_scalar(each) for each in self.results)
+
+    def __call__(
+        self, inputs: Callable[..., np.ndarray], shape: tuple[int, ...]
+    ) -> list[np.ndarray]:
+        """Each result has this shape, whose last axis is for the rows."""
+        values: list[Any] = []
 
         with np.errstate(all="ignore"):
             for name, args, keywords in self.steps:
                 function = inputs if name == "input" else FUNCTIONS[name]
-                options = {key: resolved(value) for key, value in keywords.items()}
+                options = {key: _resolved(value, values) for key, value in keywords.items()}
                 if options.get("out") is not None:  # other steps may still read the old values
                     options["out"] = np.array(options["out"])
-                values.append(function(*resolved(args), **options))
-        found = [np.asarray(resolved(result), dtype=float) for result in self.results]
+                values.append(function(*_resolved(args, values), **options))
+        found = [np.asarray(each, dtype=float) for each in _resolved(self.results, values)]
         for result, each in zip(self.results, found):
-            if isinstance(result, Result) and each.shape != (n_rows,):
+            if isinstance(result, Result) and each.shape != shape:
                 raise ValueError(
                     f"A rule must give one value per row, but gave the shape {each.shape} for "
-                    f"{n_rows} rows. Does a sum or a mean lack axis=0?"
+                    f"{shape[-1]} rows. Does a sum or a mean lack axis=0?"
                 )
-        return [np.broadcast_to(each, n_rows) for each in found]
+        return [np.broadcast_to(each, shape) for each in found]
+
+
+def _resolved(item: Any, values: list[Any]) -> Any:
+    """With the values of earlier steps in place of their `Result`s."""
+    if isinstance(item, Result):
+        return values[item.step]
+    if isinstance(item, list | tuple):
+        return type(item)(_resolved(each, values) for each in item)
+    return item
+
+
+def _is_scalar(item: Any) -> bool:
+    return not isinstance(item, list | tuple) and getattr(item, "ndim", 0) == 0
+
+
+def stacked(rules: Sequence[Rule]) -> Rule | None:
+    """One rule that runs them all, on inputs of shape (rules, rows).
+
+    It is None unless they are rowwise, and differ only in their numbers.
+    """
+
+    def outline(rule: Rule) -> list[Any]:
+        steps = [*rule.steps, Step("positive", rule.results, {})]
+        return [
+            (name, [x if isinstance(x, Result) else x is None for x in args], keywords)
+            if name in ELEMENTWISE
+            else (name, args, keywords)
+            for name, args, keywords in steps
+        ]
+
+    def merged(arguments: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+        return tuple(
+            same[0] if same.count(same[0]) == len(same) else np.array(same)[:, None]
+            for same in zip(*arguments)
+        )
+
+    first = outline(rules[0])
+    if not all(rule.is_rowwise and outline(rule) == first for rule in rules):
+        return None
+    by_step = zip(*(rule.steps for rule in rules))
+    steps = tuple(same[0]._replace(args=merged(step.args for step in same)) for same in by_step)
+    return Rule(steps, merged(rule.results for rule in rules))
 
 
 def record(results: Sequence[Any]) -> Rule:

@@ -6,6 +6,8 @@ A model is written as a tree of `Record`s, which `encode` turns into JSON and ar
 The keys here are the format. To change one, add a format version and a migration.
 """
 
+import io
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from typing import Any
@@ -17,7 +19,8 @@ from ...geometry.kernels import Kernel, KernelBank
 from ...language.rules import FUNCTIONS, Result, Rule, Step, Traced, record
 from ...solvers.certificate import Certificate
 from ..fitting.inputs import Scaling
-from ..fitting.planes import Function, Plane, PlaneGroup, Predictor
+from ..fitting.planes import Function, Nonzeros, Plane, PlaneGroup
+from ..fitting.predictor import Predictor
 
 
 class Record(dict[str, Any]):
@@ -42,7 +45,6 @@ CERTIFICATE = (
 PLANE = (
     "positive",
     "negative",
-    "coef",
     "intercept",
     "norm",
     "multipliers",
@@ -55,7 +57,7 @@ SCALING = "offset", "divisor"
 LAYOUT = "widths", "names"
 
 
-# The records of format version 3.
+# The records of format version 4.
 
 
 def write_record(value: object, keys: Sequence[str], **further: Any) -> Record:
@@ -93,6 +95,7 @@ def _write_plane(plane: Plane) -> Record:
     return write_record(
         plane,
         PLANE,
+        coef=list(plane.nonzeros),
         certificate=write_certificate(plane.certificate),
         functions=Record({name: list(each) for name, each in plane.functions.items()}),
     )
@@ -101,8 +104,12 @@ def _write_plane(plane: Plane) -> Record:
 def _read_plane(record: Record) -> Plane:
     return Plane(
         **read_record(record, PLANE),
+        nonzeros=tuple(Nonzeros(*each) for each in record["coef"]),
         certificate=read_certificate(record["certificate"]),
-        functions={name: Function(*each) for name, each in record["functions"].items()},
+        functions={
+            name: Function(view, Nonzeros(*coef), bias)
+            for name, (view, coef, bias) in record["functions"].items()
+        },
     )
 
 
@@ -153,14 +160,14 @@ def read_predictor(manifest: Record, n_classes: int) -> Predictor:
     )
 
 
-# Records and users' values, such as settings and labels, as JSON and named arrays, and back.
+# Records and users' values, such as settings and labels, as JSON and the bytes of arrays, and back.
 
 
-def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """JSON for `value`, with its numeric arrays moved to `arrays`."""
+def encode(value: Any, data: io.BytesIO) -> Any:
+    """JSON for `value`, with the bytes of its numeric arrays appended to `data`."""
 
     def each(values: Any) -> list[Any]:
-        return [encode(item, arrays) for item in values]
+        return [encode(item, data) for item in values]
 
     if isinstance(value, np.generic):
         value = value.item()
@@ -189,9 +196,9 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         array = np.asarray(value)
         if array.dtype == object:
             return {"objects": each(array.tolist())}
-        name = f"array_{len(arrays)}"
-        arrays[name] = array
-        return {"array": name}
+        start = data.tell()
+        data.write(array.tobytes())
+        return {"data": [array.dtype.str, list(array.shape), start]}
     # A setting that is code, such as a RandomState or a function of a user's formulation.
     return repr(value)
 
@@ -207,8 +214,11 @@ def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             value = value | {"functions": {"dict": list(map(list, value["functions"].items()))}}
         return Record({key: decode(item, arrays) for key, item in value.items()})
     ((tag, content),) = value.items()
-    if tag == "array":
+    if tag == "array":  # before version 4, each array was a member of the archive
         return arrays[content]
+    if tag == "data":
+        dtype, shape, start = content
+        return np.frombuffer(arrays["data"], dtype, math.prod(shape), start).reshape(shape).copy()
     builders: dict[str, Any] = {
         "float": float,
         "tuple": tuple,
@@ -304,3 +314,16 @@ def _add_empty_route(certificate: Record) -> None:
     certificate["route"] = ""
     for part in certificate["parts"]:
         _add_empty_route(part)
+
+
+# From version 3 to 4. Version 3 held every coefficient, and with them whole bases, which `load`
+# trims as `fit` does.
+
+
+def from_version_3(manifest: Record) -> None:
+    """Bring a decoded manifest to version 4, in place."""
+    for group in manifest["plane_groups"]:
+        for plane in group["planes"]:
+            plane["coef"] = list(map(Nonzeros.of, plane["coef"]))
+            for function in plane["functions"].values():
+                function[1] = Nonzeros.of(function[1])

@@ -3,6 +3,7 @@
 schema.py says what the JSON holds, and reads that of earlier formats.
 """
 
+import io
 import json
 import zipfile
 import zlib
@@ -21,7 +22,8 @@ from ...language.formulation import TaskName, task_of
 from ...language.rules import Result, Rule
 from ..estimator import BY_TASK, Estimator, SavedFormulation
 from ..fitting.inputs import Layout, group_columns
-from ..fitting.planes import FROM_FEATURES, PlaneGroup, Predictor
+from ..fitting.planes import PlaneGroup
+from ..fitting.predictor import FROM_FEATURES, Predictor
 from ..fitting.tasks import Scheme, class_groups
 from ..tuning.search import Search
 from .schema import (
@@ -31,6 +33,7 @@ from .schema import (
     encode,
     from_version_1,
     from_version_2,
+    from_version_3,
     read_certificate,
     read_predictor,
     read_record,
@@ -39,7 +42,8 @@ from .schema import (
     write_record,
 )
 
-FORMAT, VERSION = "twinview model", 3
+FORMAT, VERSION = "twinview model", 4
+MIGRATIONS = from_version_1, from_version_2, from_version_3
 # Keys of the manifest that only some models have, and the attributes that hold them.
 OPTIONAL = {"kernel_weights": "kernel_weights_", "reading": "_reading"}
 MALFORMED = (LookupError, TypeError, ValueError, RuntimeError, AttributeError)
@@ -97,13 +101,13 @@ def save(model: Estimator | Search, path: str | PathLike[str]) -> None:
         certificate=write_certificate(model.certificate_),
         layout=write_record(model._layout, LAYOUT),
         groups=model._groups,
-        **write_predictor(model._predictor.without_unused_bases()),
+        **write_predictor(model._predictor),
         **{key: vars(model)[each] for key, each in OPTIONAL.items() if each in vars(model)},
     )
-    arrays: dict[str, Any] = {}
-    text = np.frombuffer(json.dumps(encode(manifest, arrays)).encode(), dtype=np.uint8)
+    data = io.BytesIO()
+    text = np.frombuffer(json.dumps(encode(manifest, data)).encode(), dtype=np.uint8)
     with replacing(Path(path)) as scratch, scratch.open("wb") as file:
-        np.savez_compressed(file, manifest=text, **arrays)
+        np.savez_compressed(file, manifest=text, data=np.frombuffer(data.getbuffer(), np.uint8))
 
 
 def load(path: str | PathLike[str]) -> Estimator:
@@ -146,10 +150,8 @@ def load(path: str | PathLike[str]) -> Estimator:
 
 def _model(manifest: Record) -> Estimator:
     """The estimator that a decoded manifest of any version describes."""
-    if manifest["version"] == 1:
-        from_version_1(manifest)
-    if manifest["version"] <= 2:
-        from_version_2(manifest)
+    for migrate in MIGRATIONS[manifest["version"] - 1 :]:
+        migrate(manifest)
     name, parameters = manifest["formulation"], manifest["parameters"]
     task, classes = manifest["task"], manifest["classes"]
     if task not in BY_TASK:
@@ -167,11 +169,12 @@ def _model(manifest: Record) -> Estimator:
     model.certificate_ = read_certificate(manifest["certificate"])
     model._layout = Layout(**read_record(manifest["layout"], LAYOUT))
     model._groups = manifest["groups"]
-    model._predictor = read_predictor(manifest, 0 if classes is None else len(classes))
+    predictor = read_predictor(manifest, 0 if classes is None else len(classes))
     layout, widths = model._layout, list(model._layout.widths)
     if model._groups is not None:
         widths = [len(group_columns(group, k, layout)) for k, group in enumerate(model._groups)]
-    _check_predictor(model._predictor, task, widths)
+    _check_predictor(predictor, task, widths)
+    model._predictor = predictor.trimmed()
     model.planes_ = model._predictor.planes
     for key, attribute in OPTIONAL.items():
         if key in manifest:
@@ -202,14 +205,14 @@ def _check_predictor(predictor: Predictor, task: TaskName, widths: Sequence[int]
         if not (np.isfinite(scaling).all() and (scaling.divisor > 0).all()):
             raise ValueError("a scaling is not finite, or has a divisor that is not positive")
     sizes = []
-    for kernel, basis in zip(predictor.kernels, predictor.bases):
+    for k, (kernel, basis) in enumerate(zip(predictor.kernels, predictor.bases)):
         width = widths[kernel.source] if kernel.column is None else 1
         if basis is None:
             sizes.append(width)
             continue
         if kernel.function != "precomputed" and basis.shape[1:] != (width,):
             raise ValueError(f"a kernel's basis does not have the {width} columns of its view")
-        sizes.append(basis.shape[0])
+        sizes.append(predictor.planes[0].nonzeros[k].size)
     for group in predictor.groups:
         _check_planes(group, sizes)
         _check_rule(group.decision, n_classes if scheme == "joint" and n_classes > 2 else 1)
@@ -222,10 +225,14 @@ def _check_predictor(predictor: Predictor, task: TaskName, widths: Sequence[int]
 
 def _check_planes(group: PlaneGroup, sizes: list[int]) -> None:
     for plane in group.planes:
-        shapes = [np.shape(each) for each in (*plane.coef, plane.intercept)]
-        shapes += [np.shape(each.coef) for each in plane.functions.values()]
-        needed = [*sizes, len(sizes), *(sizes[each.view] for each in plane.functions.values())]
-        if shapes != [(size,) for size in needed]:
+        further = plane.functions.values()
+        coefs = [*plane.nonzeros, *(each.coef for each in further)]
+        needed = [*sizes, *(sizes[each.view] for each in further)]
+        for size, positions, values in coefs:
+            is_ascending = (np.diff(positions, prepend=-1, append=size) > 0).all()
+            if not is_ascending or positions.shape != values.shape:
+                raise ValueError("a plane's coefficients do not match their positions")
+        if [each.size for each in coefs] != needed or np.shape(plane.intercept) != (len(sizes),):
             raise ValueError("a plane's coefficients do not match the sizes of its views")
     for kind, *key in group.inputs:
         if kind == "output":

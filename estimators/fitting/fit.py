@@ -30,15 +30,8 @@ from .diagnosis import collapse_warnings, graph_warnings, kernel_warnings, regre
 from .inputs import TrainingSet
 from .options import Options
 from .plan import Need, Plan, scaled, with_enough_rows
-from .planes import (
-    Grams,
-    PlaneGroup,
-    Predictor,
-    plane_group,
-    read_planes,
-    record_rules,
-    with_dual_variables,
-)
+from .planes import PlaneGroup, plane_group, read_planes, record_rules, with_dual_variables
+from .predictor import Grams, Predictor
 from .sharing import Cache, key_of, share
 from .tasks import ClassGroup, Labels, Task
 

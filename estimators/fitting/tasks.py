@@ -6,12 +6,14 @@ A `Task` holds all of that, so that the fit path is the same for classes, real t
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
@@ -358,26 +360,36 @@ def class_groups(n_classes: int, scheme: Scheme) -> list[ClassGroup]:
     return [(j, i) for i, j in combinations(range(n_classes), 2)]
 
 
-def class_scores(
-    decisions: list[np.ndarray], votes: list[list[np.ndarray]], n_classes: int, scheme: Scheme
-) -> np.ndarray:
-    """One value per row for up to two classes. Otherwise one per class: votes, then margins.
+@cache
+def _pairs_of_classes(n_classes: int) -> list[sparse.csr_array]:
+    """Matrices of classes by pairs, which mark the positive class of each, and the negative one."""
+    classes = sparse.eye_array(n_classes, format="csr")
+    return [classes[:, list(side)] for side in zip(*class_groups(n_classes, "ovo"))]
 
-    `decisions` has one array per group, or for "joint" one per class. `votes` has the two sides'
-    votes in each group, or is empty if the sign of the decision casts them.
+
+def tally(
+    decisions: np.ndarray, votes: list[np.ndarray], n_classes: int, scheme: Scheme
+) -> np.ndarray:
+    """The votes of each class above its margins, if pairs vote. Otherwise the decisions themselves.
+
+    `decisions` has one row per group, or for "joint" one per class. `votes` has such a matrix for
+    each of the two sides, or is empty if the sign of the decision casts them.
     """
+    if n_classes <= 2 or scheme != "ovo":
+        return decisions
+    positive, negative = _pairs_of_classes(n_classes)
+    first, second = votes or (decisions > 0, decisions <= 0)
+    totals = positive @ first + negative @ second
+    return np.vstack([totals, positive @ decisions - negative @ decisions])
+
+
+def class_scores(tallied: np.ndarray, n_classes: int, scheme: Scheme) -> np.ndarray:
+    """One value per row for up to two classes. Otherwise one per class: votes, then margins."""
     if n_classes <= 2:
-        return np.array(decisions[0])
+        return tallied[0]
     if scheme != "ovo":
-        return np.column_stack(decisions)
-    totals, margins = np.zeros((2, n_classes, len(decisions[0])))
-    for k, (positive, negative) in enumerate(class_groups(n_classes, scheme)):
-        value = decisions[k]
-        first, second = votes[k] if votes else (value > 0, value <= 0)
-        totals[positive] += first
-        totals[negative] += second
-        margins[positive] += value
-        margins[negative] -= value
+        return tallied.T
+    totals, margins = tallied[:n_classes], tallied[n_classes:]
     # A formulation's own votes need not be whole numbers, and a margin must not outweigh them.
     weight = 1 / 3 if np.all(totals == totals.round()) else 1e-9
     return (totals + weight * margins / (np.abs(margins) + 1)).T

@@ -128,7 +128,9 @@ def changes_its_constants_later(f, g):
 def test_changes_in_place_act_as_they_do_on_arrays(rule):
     columns = NEW.T.copy()
     recorded = record([rule(Traced("input", 0), Traced("input", 1))])
-    np.testing.assert_array_equal(recorded(columns.__getitem__, len(NEW))[0], rule(*NEW.T.copy()))
+    np.testing.assert_array_equal(
+        recorded(columns.__getitem__, (len(NEW),))[0], rule(*NEW.T.copy())
+    )
     np.testing.assert_array_equal(columns, NEW.T)
 
 

@@ -176,8 +176,10 @@ def test_a_wrong_name_and_a_damaged_scaling_are_refused(tmp_path):
     save(Classifier(SVM(), scale="minmax").fit(X, Y), path := tmp_path / "model.npz")
     with np.load(path) as archive:
         contents = dict(archive)
-    (scaling,) = json.loads(contents["manifest"].tobytes())["scalings"]
+    manifest = json.loads(contents["manifest"].tobytes())
     for divisor in (np.ones(1), np.zeros(3)):
-        np.savez(path, **contents | {scaling["divisor"]["array"]: divisor})
+        manifest["scalings"][0]["divisor"] = {"data": ["<f8", divisor.shape, len(contents["data"])]}
+        text = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+        np.savez(path, manifest=text, data=np.r_[contents["data"], divisor.view(np.uint8)])
         with pytest.raises(ValueError, match="damaged.*a scaling"):
             load(path)

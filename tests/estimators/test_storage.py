@@ -162,13 +162,29 @@ def test_a_manifest_that_lacks_a_field_is_refused_by_its_name(path, key):
         load(path)
 
 
+def resize(plane, size):
+    plane["coef"][0]["tuple"][0] = size
+
+
+def test_a_basis_that_lacks_a_support_row_is_refused(path):
+    save(fitted(SVM(), VIEWS, Y, kernel="rbf"), path)
+    with np.load(path) as archive:
+        manifest = json.loads(archive["manifest"].tobytes())
+    manifest["views"][0]["basis"]["data"][1][0] -= 1
+    rewrite(path, manifest)
+    with pytest.raises(ValueError, match="damaged.*the rows that its planes use"):
+        load(path)
+
+
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
         (lambda manifest, group: manifest.update(scheme="all"), "unknown scheme 'all'"),
         (lambda manifest, group: manifest["plane_groups"].pop(), "groups of planes"),
         (lambda manifest, group: group["planes"].pop(), "reads a plane"),
-        (lambda manifest, group: group["planes"][0].update(coef=[[1.0]]), "coefficients"),
+        (lambda manifest, group: group["planes"][0].update(coef=[]), "coefficients"),
+        (lambda manifest, group: resize(group["planes"][0], 1), "coefficients"),
+        (lambda manifest, group: resize(group["planes"][0], 9), "coefficients"),
         (lambda manifest, group: group["decision"]["steps"].pop(), "reads a step"),
     ],
 )

@@ -41,11 +41,11 @@ def test_a_loaded_model_is_the_estimator_that_was_saved(tmp_path, estimator, for
 
 
 @pytest.mark.parametrize("name", ["v1_twin", "v2_joint"])
-def test_a_file_of_an_earlier_format_becomes_a_classifier_of_format_3(tmp_path, name):
+def test_a_file_of_an_earlier_format_becomes_a_classifier_of_format_4(tmp_path, name):
     save(load(Path(__file__).parent / "models" / f"{name}.npz"), tmp_path / "new.npz")
     with np.load(tmp_path / "new.npz") as archive:
         manifest = json.loads(archive["manifest"].tobytes())
-    assert (manifest["version"], manifest["task"]) == (3, "classification")
+    assert (manifest["version"], manifest["task"]) == (4, "classification")
     assert type(load(tmp_path / "new.npz")) is Classifier
 
 
