@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from math import ceil
 from numbers import Integral, Real
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, NoNorm
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d import Axes3D
 from numpy.typing import ArrayLike
@@ -38,7 +38,7 @@ _MOST_ITERATIONS = 100
 _ANOTHER_PROBLEM = 1e-3
 
 _MOST_TICKS = 15
-_STAR: dict[str, Any] = {"color": "white", "mec": "black", "markersize": 14}
+_STAR: dict[str, Any] = {"color": "white", "mec": "black", "markersize": 14, "zorder": 4}
 
 _MOST_CELLS = 10
 _SUPERSCRIPTS = str.maketrans("-0123456789.", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹·")
@@ -98,15 +98,13 @@ def plot_planes(model: BaseEstimator, X: Any, y: Any = None, ax: Axes | None = N
         mesh = pd.DataFrame(mesh, columns=X.columns)
 
     ax = _axes_or_new(ax)
-    earlier, _ = ax.get_legend_handles_labels()
     if is_regressor(model):
         _draw_fit(ax, model, mesh, grid[0], points[:, 0], y)
     elif is_outlier_detector(model):
         _draw_boundary(ax, model.decision_function(mesh), grid, points, model.predict(X), y)
     else:
         _draw_classes(ax, model, mesh, grid, points, y)
-    drawn = [each for each in ax.get_legend_handles_labels()[0] if each not in earlier]
-    for text in ax.legend(handles=drawn, fontsize="small").get_texts():
+    for text in ax.legend(fontsize="small").get_texts():
         text.set(**LITERAL)
     return ax
 
@@ -154,10 +152,8 @@ def _draw_boundary(
             _draw_rows(ax, points[rows], name, s=25, color=color, marker=marker)
     with suppress(ValueError):  # y need not say which rows are novel
         novel = points[NoveltyTask().truth(y).codes == 0]
-        _draw_rows(ax, novel, "labelled novel", s=110, facecolors="none", edgecolors="black")
-    if values.max() > 0:
-        surface = values.reshape(grid[0].shape)
-        ax.contourf(*grid, surface, [0, values.max()], colors=["C0"], alpha=0.15)
+        _draw_rows(ax, novel, "labelled novel", s=110, facecolors="none", ec="k")
+    ax.contourf(*grid, values.reshape(grid[0].shape), [0, np.inf], colors="C0", alpha=0.15)
     _draw_levels(ax, grid, values, 0, "black", "boundary")
 
 
@@ -172,14 +168,14 @@ def _draw_classes(
     """A classifier's regions and rows, and its planes if there are two classes."""
     classes = pd.Index(model.classes_, dtype=object)
     names = [f"class {value_text(each)}" for each in classes]
-    colors = [colormaps["tab10"](number % 10) for number in range(len(classes))]
+    colors = [f"C{number}" for number in range(len(classes))]
     regions = classes.get_indexer(model.predict(mesh).astype(object)).reshape(grid[0].shape)
-    shading = ListedColormap([0.15 * np.array(color[:3]) + 0.85 for color in colors])
-    ax.pcolormesh(*grid, regions, cmap=shading, vmin=-0.5, vmax=len(classes) - 0.5, rasterized=True)
+    shading = ListedColormap(colors)
+    ax.pcolormesh(*grid, regions, cmap=shading, norm=NoNorm(), alpha=0.15, rasterized=True)
 
     codes = classes.get_indexer(np.asarray(y, dtype=object).ravel())
     if (codes < 0).any():
-        _draw_rows(ax, points[codes < 0], "unlabelled", s=9, color="0.55", zorder=1)
+        _draw_rows(ax, points[codes < 0], "unlabelled", s=9, color="0.55")
     for code, (name, color) in enumerate(zip(names, colors)):
         marker = "osD^v"[code % 5]
         _draw_rows(ax, points[codes == code], name, s=45, color=color, marker=marker, ec="k")
@@ -197,8 +193,8 @@ def _draw_classes(
         _draw_levels(ax, grid, f, _NEAR, color, f"|f| = {_NEAR} of {name}")
 
 
-def _draw_rows(ax: Axes, rows: np.ndarray, name: str, zorder: int = 3, **style: Any) -> None:
-    ax.scatter(rows[:, 0], rows[:, 1], label=name, zorder=zorder, **style)
+def _draw_rows(ax: Axes, rows: np.ndarray, name: str, **style: Any) -> None:
+    ax.scatter(rows[:, 0], rows[:, 1], label=name, zorder=3, **style)
 
 
 def _draw_levels(
@@ -352,8 +348,7 @@ def plot_search(
     ['2⁻⁶', '2⁰', '2⁶']
     """
     check_is_fitted(search, "cv_results_")
-    results = search.cv_results_
-    candidates = results["params"]
+    candidates = search.cv_results_["params"]
     names = sorted({name for candidate in candidates for name in candidate})
     asked = [None if name is None else _full_name(name, names) for name in (x, y)]
     varying = (
@@ -361,107 +356,83 @@ def plot_search(
         for name in names
         if name not in asked and len({repr(each.get(name)) for each in candidates}) > 1
     )
-    x, y = (name or next(varying, None) for name in asked)
-    chosen = search.best_index_
+    x, y = (name or next(varying, "") for name in asked)
     name, unit = "score", Unit.PLAIN
     if isinstance(search, Search):
         name, unit = name_and_unit(search._scoring(), final_step(search.model)[0]._task())
     label = f"Cross-validated {title(name)}{unit.suffix}"
-    if surface and (x is None or y is None):
-        raise ValueError("A surface needs a search in which two parameters vary.")
-    if x is None or y is None:
-        return _draw_curve(results, x or y, chosen, label, unit, _axes_or_new(ax))
-    (columns, x_ticks), (rows, y_ticks) = (_axis_cells(candidates, name) for name in (x, y))
+    if not (x and y):
+        if surface:
+            raise ValueError("A surface needs a search in which two parameters vary.")
+        return _draw_curve(_axes_or_new(ax), search, x or y, label, unit)
+
+    (columns, x_ticks), (rows, y_ticks) = _axis_cells(candidates, x), _axis_cells(candidates, y)
     best = np.full((len(y_ticks), len(x_ticks)), np.nan)
-    np.fmax.at(best, (rows, columns), np.asarray(results["mean_test_score"], float))
+    np.fmax.at(best, (rows, columns), search.cv_results_["mean_test_score"])
     best *= unit.value
     colours = "viridis_r" if unit is Unit.ERROR else "viridis"  # yellow is best
-    star = columns[chosen], rows[chosen]
-
+    star = columns[search.best_index_], rows[search.best_index_]
+    ax = _axes_or_new(ax, "3d" if surface else None)
+    for axis, name, ticks in (ax.xaxis, x, x_ticks), (ax.yaxis, y, y_ticks):
+        step = 1
+        if surface:  # about 32 characters fit on a side
+            width = max(map(len, ticks))
+            step, axis.labelpad = ceil(len(ticks) * width / 32), 2 * width
+        axis.set_ticks(range(0, len(ticks), step), ticks[::step], **LITERAL)
+        axis.set_label_text(short_name(name), **LITERAL)
     if surface:
-        return _draw_surface(best, [(x, x_ticks), (y, y_ticks)], star, label, colours, ax)
-
-    top = np.nanmax(best)
-    span = max(top - np.nanmin(best), unit.point(pd.DataFrame(best)))
-    low = np.nanmin(best) if unit is Unit.ERROR else top - span
-    ax = _axes_or_new(ax)
-    image = ax.imshow(best, colours, origin="lower", aspect="auto", vmin=low, vmax=low + span)
-    ax.figure.colorbar(image, ax=ax).set_label(label, **LITERAL)
-    ax.plot(*star, "*", **_STAR)
-    ax.set_xticks(range(len(x_ticks)), x_ticks, rotation=45, ha="right", **LITERAL)
-    ax.set_yticks(range(len(y_ticks)), y_ticks, **LITERAL)
-    ax.set_xlabel(short_name(x), **LITERAL)
-    ax.set_ylabel(short_name(y), **LITERAL)
+        _draw_surface(ax, best, star, label, colours)
+    else:
+        image = ax.imshow(best, colours, origin="lower", aspect="auto")
+        ax.figure.colorbar(image, ax=ax).set_label(label, **LITERAL)
+        ax.plot(*star, "*", **_STAR)
+        ax.set_xticklabels(x_ticks, rotation=45, ha="right", **LITERAL)
     return ax
 
 
 def _draw_surface(
-    best: np.ndarray,
-    sides: list[tuple[str, list[str]]],
-    star: tuple[int, int],
-    label: str,
-    colours: str,
-    ax: Axes | None,
-) -> Axes:
+    ax: Axes, best: np.ndarray, star: tuple[int, int], label: str, colours: str
+) -> None:
     """The cells of the heat map as heights. Triangles join the cells that were tried."""
     rows, columns = np.nonzero(np.isfinite(best))
     if np.linalg.matrix_rank(np.c_[rows - rows[0], columns - columns[0]]) < 2:
         raise ValueError("The candidates lie on one line, and span no surface. Try more of them.")
-    ax = _axes_or_new(ax, "3d")
     if not isinstance(ax, Axes3D):
         raise ValueError('A surface needs axes that were made with projection="3d".')
     ax.computed_zorder = False  # so that the surface does not hide the star
     scores = best[rows, columns]
     ax.plot_trisurf(columns, rows, scores, cmap=colours, edgecolor="0.3", linewidth=0.2)
-    ax.plot(*star, best[star[::-1]], "*", zorder=4, **_STAR)
-    for axis, (name, ticks) in zip((ax.xaxis, ax.yaxis), sides):
-        step = -(-len(ticks) * max(map(len, ticks)) // 32)  # about 32 characters fit on a side
-        axis.set_ticks(range(0, len(ticks), step), ticks[::step], fontsize="small", **LITERAL)
-        axis.labelpad = 2 * max(map(len, ticks))
-        axis.set_label_text(short_name(name), **LITERAL)
+    ax.plot(*star, best[star[::-1]], "*", **_STAR)
+    ax.tick_params(labelsize="small")
     ax.set_zlabel(label, labelpad=10, **LITERAL)
     # Look from the lowest corner, so that a peak does not hide the slope below it.
     across, up = (np.cov(side, scores)[0, 1] >= 0 for side in (columns, rows))
     ax.view_init(28, np.degrees(np.arctan2(-1 if up else 1, -1 if across else 1)) + 8)
     ax.set_box_aspect(None, zoom=0.88)
-    return ax
 
 
-def _draw_curve(
-    results: dict[str, Any], name: str | None, chosen: int, label: str, unit: Unit, ax: Axes
-) -> Axes:
-    candidates = results["params"]
-    cells, labels = _axis_cells(candidates, name, most=len(candidates))
-    trials = pd.DataFrame({key: results[f"{key}_test_score"] for key in ("mean", "std")})
-    trials["cell"] = cells
-    trials["value"] = pd.Series([each.get(name) for each in candidates], dtype=object)
-    best = trials.sort_values("mean", ascending=False, kind="stable").drop_duplicates("cell")
-    best = best.sort_values("cell")
-    on_a_scale = all(
-        isinstance(value, Real) and np.isfinite(float(value)) for value in best["value"]
-    )
-    places = best["value" if on_a_scale else "cell"].to_numpy(float)
-    if on_a_scale and places.min() > 0 and _is_geometric(places):
-        ax.set_xscale("log", base=2)
-    joined = all(map(_is_numeric, best["value"]))
-    means, deviations = unit.value * best["mean"], abs(unit.value) * best["std"]
-    ax.errorbar(places, means, deviations, fmt="o-" if joined else "o", capsize=3)
-    star = places[cells[chosen]], unit.value * trials["mean"][chosen]
-    ax.plot(*star, "*", zorder=3, **_STAR)
-    step = -(-len(places) // _MOST_TICKS) if joined else 1
-    ax.set_xticks(places[::step], labels[::step], **LITERAL)
+def _draw_curve(ax: Axes, search: BaseEstimator, name: str, label: str, unit: Unit) -> Axes:
+    """The best candidate at each value of one parameter."""
+    results, chosen = search.cv_results_, search.best_index_
+    candidates, means = results["params"], results["mean_test_score"]
+    values = [each.get(name) for each in candidates]
+    places, labels = _axis_cells(candidates, name, most=len(values))
+    best = pd.Series(means).fillna(-np.inf).groupby(places).idxmax()
+    if all(isinstance(value, Real) and np.isfinite(float(value)) for value in values):
+        places = np.array(values, dtype=float)
+        # On a linear axis, half of such values would crowd into its first third.
+        if places.min() > 0 and np.median(places[best]) < places.max() / 3:
+            ax.set_xscale("log", base=2)
+    joined = all(map(_is_numeric, values))
+    means, deviations = unit.value * means, abs(unit.value) * results["std_test_score"]
+    ax.errorbar(places[best], means[best], deviations[best], fmt="o-" if joined else "o", capsize=3)
+    ax.plot(places[chosen], means[chosen], "*", **_STAR)
+    step = ceil(len(best) / _MOST_TICKS) if joined else 1
+    ax.set_xticks(places[best][::step], labels[::step] if name else [""], **LITERAL)
     ax.minorticks_off()
-    ax.set_xlabel(short_name(name or ""), **LITERAL)
+    ax.set_xlabel(short_name(name), **LITERAL)
     ax.set_ylabel(f"{label}\nmean ± standard deviation", **LITERAL)
     return ax
-
-
-def _is_geometric(values: np.ndarray) -> bool:
-    """Whether the values are more evenly spaced on a logarithmic axis than on a linear one."""
-    if len(values) < 3:
-        return False
-    linear, logarithmic = np.diff(values), np.diff(np.log(values))
-    return bool(logarithmic.std() / logarithmic.mean() < linear.std() / linear.mean())
 
 
 # Axes, where the values of a parameter go on them, and how those are written.
@@ -477,22 +448,20 @@ def _axes_or_new(ax: Axes | None, projection: str | None = None) -> Axes:
 
 
 def _axis_cells(
-    candidates: list[dict[str, Any]], name: str | None, most: int = _MOST_CELLS
-) -> tuple[list[int], list[str]]:
+    candidates: list[dict[str, Any]], name: str, most: int = _MOST_CELLS
+) -> tuple[np.ndarray, list[str]]:
     """Each candidate's position along the axis of one parameter, and that axis's labels."""
-    if name is None:
-        return [0] * len(candidates), [""]
     values: list[Any] = [candidate.get(name) for candidate in candidates]
     distinct = list({repr(value): value for value in values}.values())
     n_cells = len(distinct)
-    if all(_is_numeric(value) for value in distinct):
+    if all(map(_is_numeric, distinct)):
         distinct.sort(key=lambda value: np.ravel(value).tolist())
         n_cells = min(n_cells, most)
     bins = np.array_split(np.arange(len(distinct)), n_cells)
     cell = {repr(distinct[index]): number for number, part in enumerate(bins) for index in part}
-    write = _power_of_two if _are_powers_of_two(distinct) else value_text
-    ends = [dict.fromkeys(write(distinct[index]) for index in part[[0, -1]]) for part in bins]
-    return [cell[repr(value)] for value in values], [" to ".join(pair) for pair in ends]
+    texts = _tick_labels(distinct)
+    labels = [" to ".join(dict.fromkeys([texts[part[0]], texts[part[-1]]])) for part in bins]
+    return np.array([cell[repr(value)] for value in values]), labels
 
 
 def _full_name(name: str, names: Sequence[str]) -> str:
@@ -506,17 +475,14 @@ def short_name(name: str) -> str:
     return name.rpartition("formulation__")[2]
 
 
-def _are_powers_of_two(values: list[Any]) -> bool:
-    """Whole or half powers. Counts such as 1, 2 and 4 read better as they are."""
-    if not all(isinstance(value, Real) and 0 < float(value) < np.inf for value in values):
-        return False
-    halves = 2 * np.log2(np.array(values, dtype=float))
+def _tick_labels(values: list[Any]) -> list[str]:
+    """As powers of two, if all are whole or half powers. Counts such as 1, 2 and 4 stay so."""
     counts = all(isinstance(value, Integral) and value < 16 for value in values)
-    return not counts and bool(np.allclose(halves, halves.round()))
-
-
-def _power_of_two(value: float) -> str:
-    return "2" + f"{round(2 * np.log2(value)) / 2:g}".translate(_SUPERSCRIPTS)
+    if not counts and all(isinstance(each, Real) and 0 < float(each) < np.inf for each in values):
+        halves = 2 * np.log2(np.array(values, dtype=float))
+        if np.allclose(halves, halves.round()):
+            return ["2" + f"{round(each) / 2:g}".translate(_SUPERSCRIPTS) for each in halves]
+    return [value_text(value) for value in values]
 
 
 def _is_numeric(value: object) -> bool:

@@ -1,14 +1,14 @@
 """The candidates of a search: those of a given grid, and the default ones.
 
-`default_candidates` draws from the paper's ranges. A model with a graph gets weights that are
+`Ranges` draws from the paper's ranges. A model with a graph gets weights that are
 placed together instead, and a regression gets ranges that follow the spread of its targets.
 """
 
 import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import chain, islice
+from itertools import chain
+from statistics import median_high
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,11 +22,10 @@ from ...analysis.evaluation import Evaluation
 from ...analysis.structure import Structure
 from ...geometry.kernels import KernelBank, dense
 from ...geometry.spaces import Space
-from ...language.formulation import PAPER_GRID, fields, grids
+from ...language.formulation import PAPER_GRID, grids
 from ...language.matrices import Scope
 from ..estimator import Estimator
 from ..fitting.inputs import RowData
-from ..fitting.options import Options
 from ..fitting.plan import Plan, view_distances
 
 Params = dict[str, Any]
@@ -38,91 +37,6 @@ Seed = int | np.random.RandomState | None
 # Every method of a comparison gets these multiples of the default width, the baselines too.
 GAMMA_FACTORS = (1 / 32, 1 / 16, 1 / 8, 0.25, 0.5, 1.0, 2.0, 4.0)
 SIGMA_FACTORS = (0.5, 1.0, 2.0)
-
-
-class Ranges(NamedTuple):
-    """The paper's grid for one model, and the model's own values as a candidate of it.
-
-    `factors` takes each weight from standardised targets to the real ones.
-    """
-
-    grid: dict[str, list[Any]]
-    first: Params
-    factors: dict[str, float]
-    plan: Plan
-
-
-def default_grid(
-    model: Estimator, X: Any, y: ArrayLike | None, row_data: RowData | None = None
-) -> dict[str, list[Any]]:
-    """The grid of `Search(model, "paper")`, which is the default for a model without a graph."""
-    return _paper_ranges(model, X, y, row_data).grid
-
-
-def _paper_ranges(
-    model: Estimator,
-    X: Any,
-    y: ArrayLike | None,
-    row_data: RowData | None = None,
-    fixed: Collection[str] = (),
-) -> Ranges:
-    """The paper's range for each weight, and a few multiples of each width that was left open.
-
-    A weight that is 0 or infinite in `model` switches a term off or makes it hard, and stays so.
-    So does one in `fixed`. In a regression the ranges are for standardised targets, and are moved
-    to the spread of y, as is a weight that was left at its default.
-    """
-    plan = model._plan(X, model._task().tuning_labels(y), row_data)
-    kernels = plan.design.kernels
-    own = {name: getattr(model.formulation, name) for name in grids(model.formulation)}
-    ranges = {name: each for name, each in grids(model.formulation).items() if _is_on(own[name])}
-    typical = {name: sorted(each)[len(each) // 2] for name, each in ranges.items()}
-    factors = _weight_factors(plan, typical)
-    defaults: Params = {field.name: field.default for field in fields(model.formulation)}
-    grid: dict[str, list[Any]] = {}
-    first: Params = {}
-    for name, values in ranges.items():
-        key, factor = f"formulation__{name}", factors[name]
-        grid[key] = [times(value, factor) for value in values]
-        first[key] = times(own[name], factor if np.array_equal(own[name], defaults[name]) else 1)
-    open_gamma = model.gamma is None and not isinstance(model.kernel, KernelBank)
-    if open_gamma and any(kernel.function in ("rbf", "poly") for kernel in kernels):
-        gammas = [kernel.gamma for kernel in kernels]
-        grid["gamma"] = [_multiple(gammas, factor) for factor in GAMMA_FACTORS]
-        first["gamma"] = _multiple(gammas, 1.0)
-    if model.sigma is None and model.graph is None and plan.scope == Scope.GRAPH:
-        sigmas = _default_sigmas(plan, plan.options)
-        grid["sigma"] = [_multiple(sigmas, factor) for factor in SIGMA_FACTORS]
-        first["sigma"] = _multiple(sigmas, 1.0)
-    for key in [key for key in grid if key.removeprefix("formulation__") in fixed]:
-        del grid[key], first[key]
-    return Ranges(grid, first, factors, plan)
-
-
-def _default_sigmas(plan: Plan, options: Options) -> list[float]:
-    """The width of each view's graph when `sigma` is left open."""
-    return [
-        view_distances(options, plan.data, plan.design.kernels, view, plan.cache).default_sigma()
-        for view in range(len(plan.data.views))
-    ]
-
-
-def _is_on(weight: ArrayLike) -> bool:
-    """A weight of 0 switches its term off, and an infinite one makes it a constraint."""
-    values = np.asarray(weight)
-    return bool(np.any((values > 0) & (values < np.inf)))
-
-
-def times(weight: Any, factor: float) -> Any:
-    """A weight, or a tuple with one for each plane, times the factor."""
-    if factor == 1:
-        return weight
-    return tuple(factor * each for each in weight) if np.ndim(weight) else factor * weight
-
-
-def _multiple(widths: list[float], factor: float) -> float | tuple[float, ...]:
-    """The widths times the factor, as an estimator takes them: one for each view, or a number."""
-    return tuple(factor * width for width in widths) if len(widths) > 1 else factor * widths[0]
 
 
 def with_params(model: BaseEstimator, params: Params) -> BaseEstimator:
@@ -154,26 +68,107 @@ def candidates(
 # ---- What a search tries when it is given no grid ----
 
 
-def default_candidates(
-    model: Estimator,
-    X: Any,
-    y: ArrayLike | None,
-    row_data: RowData | None,
-    n_iter: int | None,
-    random_state: Seed,
-    *,
-    paper: bool = False,
-    fixed: Collection[str] = (),
-) -> list[Params]:
-    """The model's own values come first. The names in `fixed` are not searched.
+class Ranges:
+    """The paper's range for each weight, and a few multiples of each width that was left open.
 
-    The others are from the paper's grid if `paper` is set or the model has no graph.
+    A weight that is 0 or infinite in `model` switches a term off or makes it hard, and stays so.
+    The names in `fixed` are not searched either. In a regression the ranges are for standardised
+    targets, and are moved to the spread of y, as is a weight that was left at its default.
+
+    `grid` is that of `Search(model, "paper")`, and `first` has the model's own values. The rest is
+    for a model with a graph: `graph` has its settings that were left open, and `placed` the weights
+    without a grid of their own, each with its factor from standardised targets to the real ones.
     """
-    ranges = _paper_ranges(model, X, y, row_data, fixed)
-    has_graph = ranges.plan.scope == Scope.GRAPH
-    if paper or not has_graph or not _is_on(getattr(model.formulation, "manifold", 1)):
-        return candidates(ranges.grid, n_iter, random_state, ranges.first)
-    return _graph_candidates(model, ranges, n_iter, check_random_state(random_state), fixed)
+
+    def __init__(
+        self,
+        model: Estimator,
+        X: Any,
+        y: ArrayLike | None,
+        row_data: RowData | None = None,
+        fixed: Collection[str] = (),
+    ) -> None:
+        self.plan = plan = model._plan(X, model._task().tuning_labels(y), row_data)
+        self.grid: dict[str, list[Any]] = {}
+        self.first: Params = {}
+        self.placed: dict[str, float] = {}
+        own = model.formulation
+        ranges = {name: each for name, each in grids(own).items() if _is_on(getattr(own, name))}
+        for name, factor in _weight_factors(plan, ranges).items():
+            if name in fixed:
+                continue
+            key = f"formulation__{name}"
+            self.grid[key] = [times(value, factor) for value in ranges[name]]
+            self.first[key] = times(getattr(own, name), factor if _is_default(own, name) else 1)
+            if ranges[name] == PAPER_GRID:
+                self.placed[name] = factor
+
+        def is_open(name: str) -> bool:
+            return name not in fixed and _is_default(model, name)
+
+        kernels = () if isinstance(model.kernel, KernelBank) else plan.design.kernels
+        if is_open("gamma") and any(kernel.function in ("rbf", "poly") for kernel in kernels):
+            self._add_width("gamma", [kernel.gamma for kernel in kernels], GAMMA_FACTORS)
+        names = ["normalize_graph", "graph_power"]
+        if model.graph is None and plan.scope == Scope.GRAPH:
+            names.append("n_neighbors")
+            if is_open("sigma"):
+                self._add_width("sigma", _default_sigmas(plan), SIGMA_FACTORS)
+        self.graph = {name: getattr(model, name) for name in filter(is_open, names)}
+
+    def _add_width(self, name: str, widths: list[float], factors: Sequence[float]) -> None:
+        self.grid[name] = [_multiple(widths, factor) for factor in factors]
+        self.first[name] = _multiple(widths, 1.0)
+
+    def candidates(self, n_iter: int | None, random_state: Seed, paper: bool) -> list[Params]:
+        """The model's own values, and then some of `grid` if `paper` is set or it has no graph."""
+        manifold = getattr(self.plan.formulation, "manifold", 1)
+        if paper or self.plan.scope != Scope.GRAPH or not _is_on(manifold):
+            return candidates(self.grid, n_iter, random_state, self.first)
+        found: dict[str, Params] = {}
+        for each in _graph_candidates(self, n_iter or 0, check_random_state(random_state)):
+            found.setdefault(repr(sorted(each.items())), each)
+            if len(found) == n_iter:
+                break
+        return list(found.values())
+
+
+def default_grid(
+    model: Estimator, X: Any, y: ArrayLike | None, row_data: RowData | None = None
+) -> dict[str, list[Any]]:
+    """The grid of `Search(model, "paper")`, which is the default for a model without a graph."""
+    return Ranges(model, X, y, row_data).grid
+
+
+def _default_sigmas(plan: Plan) -> list[float]:
+    """The width of each view's graph when `sigma` is left open."""
+    kernels = plan.design.kernels
+    return [
+        view_distances(plan.options, plan.data, kernels, view, plan.cache).default_sigma()
+        for view in range(len(plan.data.views))
+    ]
+
+
+def _is_default(owner: BaseEstimator, name: str) -> bool:
+    return np.array_equal(getattr(owner, name), getattr(type(owner), name, np.nan))
+
+
+def _is_on(weight: ArrayLike) -> bool:
+    """A weight of 0 switches its term off, and an infinite one makes it a constraint."""
+    values = np.asarray(weight)
+    return bool(np.any((values > 0) & (values < np.inf)))
+
+
+def times(weight: Any, factor: float) -> Any:
+    """A weight, or a tuple with one for each plane, times the factor."""
+    if factor == 1:
+        return weight
+    return tuple(factor * each for each in weight) if np.ndim(weight) else factor * weight
+
+
+def _multiple(widths: list[float], factor: float) -> float | tuple[float, ...]:
+    """The widths times the factor, as an estimator takes them: one for each view, or a number."""
+    return times(tuple(widths) if len(widths) > 1 else widths[0], factor)
 
 
 # ---- The default candidates of a model with a graph ----
@@ -230,34 +225,16 @@ SETTINGS = (
 
 
 def _graph_candidates(
-    model: Estimator,
-    ranges: Ranges,
-    n_iter: int | None,
-    rng: np.random.RandomState,
-    fixed: Collection[str],
-) -> list[Params]:
-    """The model's own values, those of `SETTINGS`, and then random ones up to `n_iter`.
-
-    The names in `fixed` are not searched, nor are graph settings that differ from their defaults.
-    """
-    plan = ranges.plan
-    names = ["normalize_graph", "graph_power", *(["n_neighbors"] if model.graph is None else [])]
-    own_graph = {
-        name: getattr(model, name)
-        for name in names
-        if name not in fixed and np.array_equal(getattr(model, name), getattr(Estimator, name))
-    }
-    variance = _variance(plan.design.geometry.spaces)
-
-    @cache
-    def graph(setting: Setting) -> tuple[Params, float]:
-        return _graph(ranges, own_graph, setting)
-
-    def of_setting(setting: Setting) -> Iterator[Params]:
-        shared, ratio = graph(setting._replace(gamma=1, strength=1, fits=()))
+    ranges: Ranges, n_random: int, rng: np.random.RandomState
+) -> Iterator[Params]:
+    """The model's own values, those of `SETTINGS`, and then those of some random settings."""
+    yield ranges.first | ranges.graph
+    variance = _variance(ranges.plan.design.geometry.spaces)
+    for setting in chain(SETTINGS, (_random_setting(rng) for _ in range(n_random))):
+        shared, ratio = _graph(ranges, setting)
         ratio = _power_of_two(min(setting.strength * ratio, LARGEST_RATIO) / variance)
         if "gamma" in ranges.grid:
-            shared = shared | {"gamma": ranges.grid["gamma"][GAMMA_FACTORS.index(setting.gamma)]}
+            shared["gamma"] = ranges.grid["gamma"][GAMMA_FACTORS.index(setting.gamma)]
         for number, fit in enumerate(setting.fits):
             # The weights that are not placed keep their values once, and are drawn after that.
             drawn = {name: each[rng.randint(len(each))] for name, each in ranges.grid.items()}
@@ -265,52 +242,42 @@ def _graph_candidates(
             weight = _power_of_two(fit * (1 + setting.strength) / variance)
             yield others | _placed(ranges, others, ratio, weight)
 
-    first = ranges.first | own_graph
-    found = {repr(sorted(first.items())): first}
-    settings = chain(SETTINGS, islice(_random_settings(rng), n_iter or 0))
-    for each in chain.from_iterable(map(of_setting, settings)):
-        if len(found) == n_iter:
-            break
-        found.setdefault(repr(sorted(each.items())), each)
-    return list(found.values())
 
-
-def manifold_ratio(params: Params, prefix: str = "") -> float:
+def manifold_ratio(params: Params) -> float:
     """Candidates with equal kernels, graphs and values of this number share a factorisation."""
-    manifold, ridge = (params.get(f"{prefix}formulation__{k}", 1) for k in ("manifold", "ridge"))
     try:
-        return float(manifold) / float(ridge)
+        manifold = float(params.get("formulation__manifold", 1))
+        return manifold / float(params.get("formulation__ridge", 1))
     except (TypeError, ValueError, ZeroDivisionError):  # one value per plane, or no ridge
         return 0.0
 
 
-def _random_settings(rng: np.random.RandomState) -> Iterator[Setting]:
-    while True:
-        yield Setting(
-            gamma=GAMMA_FACTORS[rng.randint(len(GAMMA_FACTORS))],
-            strength=2.0 ** rng.randint(-6, 11),
-            graph_power=rng.randint(1, 5),
-            n_neighbors=(5, 7, 10, 20)[rng.randint(4)],
-            sigma=2.0 ** rng.randint(-1, 2),
-            normalize_graph=rng.rand() < 0.75,
-            fits=tuple(2.0 ** rng.randint(-2, 11) for _ in range(2)),
-        )
+def _random_setting(rng: np.random.RandomState) -> Setting:
+    return Setting(
+        gamma=GAMMA_FACTORS[rng.randint(len(GAMMA_FACTORS))],
+        strength=2.0 ** rng.randint(-6, 11),
+        graph_power=rng.randint(1, 5),
+        n_neighbors=(5, 7, 10, 20)[rng.randint(4)],
+        sigma=2.0 ** rng.randint(-1, 2),
+        normalize_graph=rng.rand() < 0.75,
+        fits=tuple(2.0 ** rng.randint(-2, 11) for _ in range(2)),
+    )
 
 
-def _graph(ranges: Ranges, names: Collection[str], setting: Setting) -> tuple[Params, float]:
+def _graph(ranges: Ranges, setting: Setting) -> tuple[Params, float]:
     """The parameters of the setting's graph, and 1 / frequency^p."""
-    plan, params = ranges.plan, {name: getattr(setting, name) for name in names}
-    options = replace(plan.options, **params)
+    params = {name: getattr(setting, name) for name in ranges.graph}
+
+    def planned() -> Plan:
+        return replace(ranges.plan, options=replace(ranges.plan.options, **params))
+
     if "sigma" in ranges.grid:
-        params["sigma"] = _multiple(_default_sigmas(plan, options), setting.sigma)
-        options = replace(options, sigma=params["sigma"])
-    degree = 1.0 if options.normalize_graph else _mean_degree(replace(plan, options=options))
-    return params, (LOW_FREQUENCY * degree) ** -options.graph_power
-
-
-def _mean_degree(plan: Plan) -> float:
-    graphs = plan.design.geometry.graphs
-    return float(np.mean([graph.base.diagonal().mean() for graph in graphs])) or 1.0
+        params["sigma"] = _multiple(_default_sigmas(planned()), setting.sigma)
+    plan, degree = planned(), 1.0
+    if not plan.options.normalize_graph:
+        degrees = [graph.base.diagonal().mean() for graph in plan.design.geometry.graphs]
+        degree = float(np.mean(degrees)) or 1.0
+    return params, (LOW_FREQUENCY * degree) ** -plan.options.graph_power
 
 
 def _variance(spaces: Collection[Space]) -> float:
@@ -326,20 +293,15 @@ def _variance(spaces: Collection[Space]) -> float:
 
 def _placed(ranges: Ranges, others: Params, ratio: float, weight: float) -> Params:
     """The common weights that give these proportions. A weight with a grid of its own keeps it."""
-    formulation = ranges.plan.formulation
-    free = {
-        name
-        for name, grid in grids(formulation).items()
-        if grid == PAPER_GRID and f"formulation__{name}" in ranges.grid
-    }
+    free = ranges.placed
     if "manifold" not in free:
         return {}
-    if "ridge" in grids(formulation):  # as in a twin model, whose squared loss has the weight 1
+    if "ridge" in grids(ranges.plan.formulation):  # as in a twin, whose squared loss has weight 1
         values = {"ridge": 1 / weight, "manifold": ratio / weight}
     else:
         values = {"C": weight, "manifold": ratio}
-    placed = {f"formulation__{k}": v * ranges.factors[k] for k, v in values.items() if k in free}
-    if {"C", "consensus"} <= free and "C" in values:  # the consensus keeps its proportion to C
+    placed = {f"formulation__{k}": v * free[k] for k, v in values.items() if k in free}
+    if "formulation__C" in placed and "consensus" in free:  # it keeps its proportion to C
         growth = placed["formulation__C"] / float(np.mean(ranges.first["formulation__C"]))
         placed["formulation__consensus"] = times(others["formulation__consensus"], growth)
     return placed
@@ -374,11 +336,12 @@ def spread(targets: np.ndarray) -> float:
     return float(np.nanstd(targets)) if np.nanmax(targets) > np.nanmin(targets) else 1.0
 
 
-def _weight_factors(plan: Plan, typical: Mapping[str, float]) -> dict[str, float]:
+def _weight_factors(plan: Plan, ranges: Mapping[str, Sequence[float]]) -> dict[str, float]:
     """The factor that converts each weight from standardised targets to the real ones.
 
-    `typical` holds a value of each weight that suits standardised targets.
+    `ranges` holds values of each weight that suit standardised targets.
     """
+    typical = {name: median_high(values) for name, values in ranges.items()}
     targets = plan.data.labels.targets
     if targets is None or not typical:
         return dict.fromkeys(typical, 1.0)

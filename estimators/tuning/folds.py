@@ -1,6 +1,7 @@
 """Cross-validation that scores labelled rows only."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 
 import numpy as np
@@ -23,6 +24,7 @@ from .candidates import Seed
 Fold = tuple[np.ndarray, np.ndarray]
 
 
+@dataclass(eq=False, repr=False)
 class LabeledKFold(BaseCrossValidator):
     """Stratified folds of the labelled rows. Unlabelled rows join every training fold.
 
@@ -46,20 +48,12 @@ class LabeledKFold(BaseCrossValidator):
 
     __metadata_request__split = {"groups": True}
 
-    def __init__(
-        self,
-        n_splits: int = 5,
-        *,
-        shuffle: bool = False,
-        random_state: Seed = None,
-        unlabeled: object = np.nan,
-        stratify: bool = True,
-    ) -> None:
-        self.n_splits = n_splits
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.unlabeled = unlabeled
-        self.stratify = stratify
+    n_splits: int = 5
+    _: KW_ONLY
+    shuffle: bool = False
+    random_state: Seed = None
+    unlabeled: object = np.nan
+    stratify: bool = True
 
     def get_n_splits(
         self, X: object = None, y: ArrayLike | None = None, groups: ArrayLike | None = None

@@ -7,7 +7,6 @@ from inspect import signature
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn import metrics
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 
 from ...errors import unknown, warn
@@ -18,13 +17,7 @@ Scoring = str | Callable[..., float]
 # One weight for each scored row, or None if all count equally.
 Weights = np.ndarray | None
 # These take the label 1 for the positive class, and refuse data that has no such label.
-_NEED_A_POSITIVE_CLASS = {
-    "f1": "predict",
-    "precision": "predict",
-    "recall": "predict",
-    "jaccard": "predict",
-    "average_precision": ("decision_function", "predict_proba"),
-}
+_NEED_A_POSITIVE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
 # As in scikit-learn, the score is minus the error, so that a higher score is always better.
 SHORT_NAMES = {"rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"}
 _TITLES = {
@@ -49,32 +42,6 @@ def gmean(truth: ArrayLike, predictions: ArrayLike, sample_weight: Weights = Non
     """The geometric mean of the classes' recalls."""
     found = recalls(truth, predictions, sample_weight)
     return float(np.prod(found) ** (1 / len(found)))
-
-
-def _accuracy(truth: np.ndarray, predictions: np.ndarray, weights: Weights) -> float:
-    return float(np.average(truth == predictions, weights=weights))
-
-
-def _mean_recall(truth: np.ndarray, predictions: np.ndarray, weights: Weights) -> float:
-    return float(recalls(truth, predictions, weights).mean())
-
-
-def _minus_rmse(truth: np.ndarray, predictions: np.ndarray, weights: Weights) -> float:
-    return -float(np.sqrt(np.average((truth - predictions) ** 2, weights=weights)))
-
-
-def _minus_mae(truth: np.ndarray, predictions: np.ndarray, weights: Weights) -> float:
-    return -float(np.average(np.abs(truth - predictions), weights=weights))
-
-
-# These need only the predictions, and take a hundredth of the time of a scikit-learn scorer.
-DIRECT: dict[str, Callable[..., float]] = {
-    "accuracy": _accuracy,
-    "balanced_accuracy": _mean_recall,
-    "gmean": gmean,
-    "rmse": _minus_rmse,
-    "mae": _minus_mae,
-}
 
 
 def scorer(scoring: Scoring) -> Callable[..., float]:
@@ -109,16 +76,12 @@ def for_task(scoring: Scoring | None, task: Task) -> Scoring:
 
 def for_classes(scoring: Scoring, classes: np.ndarray) -> Scoring:
     """The scorer or its name. Of two classes without the label 1, the second is positive."""
-    if not isinstance(scoring, str) or scoring not in _NEED_A_POSITIVE_CLASS:
-        return scoring
     labels = classes.tolist()
-    if len(labels) > 2 or 1 in labels:
+    if scoring not in _NEED_A_POSITIVE_CLASS or len(labels) > 2 or 1 in labels:
         return scoring
-    return make_scorer(
-        getattr(metrics, f"{scoring}_score"),
-        response_method=_NEED_A_POSITIVE_CLASS[scoring],
-        pos_label=labels[1],
-    )
+    score = get_scorer(scoring)  # which is a copy
+    score._kwargs["pos_label"] = labels[1]
+    return score
 
 
 def score_weights(scoring: Scoring, sample_weight: ArrayLike | None, n_rows: int) -> Weights:
@@ -135,9 +98,21 @@ def score_weights(scoring: Scoring, sample_weight: ArrayLike | None, n_rows: int
 def direct_score(
     scoring: Scoring, predictions: np.ndarray, truth: np.ndarray, weights: Weights = None
 ) -> float | None:
-    """The score from the predictions alone, or None if it needs a scorer."""
-    if isinstance(scoring, str) and scoring in DIRECT:
-        return DIRECT[scoring](truth, predictions, weights)
+    """The score from the predictions alone, or None if it needs a scorer.
+
+    This takes a hundredth of the time of a scikit-learn scorer.
+    """
+    match scoring:
+        case "accuracy":
+            return np.average(truth == predictions, weights=weights)
+        case "balanced_accuracy":
+            return recalls(truth, predictions, weights).mean()
+        case "gmean":
+            return gmean(truth, predictions, weights)
+        case "rmse":
+            return -np.sqrt(np.average((truth - predictions) ** 2, weights=weights))
+        case "mae":
+            return -np.average(np.abs(truth - predictions), weights=weights)
     return None
 
 
@@ -187,12 +162,6 @@ class Unit(Enum):
         if (means < 0).any(axis=None):  # a user's own loss may be negative
             return -means
         return -100 * means.clip(lower=np.finfo(float).tiny).map(np.log)
-
-    def point(self, scores: pd.DataFrame) -> float:
-        """One percentage point, for these scores of one task."""
-        if self is Unit.ERROR:
-            return float(scores.abs().mean().mean() or 1) / 100
-        return self.value / 100
 
     def decimals(self, means: pd.Series) -> int:
         """The decimal places for one task. Its lowest error gets four digits."""

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import partial, update_wrapper
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
@@ -36,9 +36,9 @@ from .candidates import (
     Grid,
     GridName,
     Params,
+    Ranges,
     Seed,
     candidates,
-    default_candidates,
     manifold_ratio,
     with_params,
 )
@@ -59,6 +59,7 @@ from .workers import run_calls
 CHUNK = 25
 
 
+@dataclass(eq=False, repr=False)
 class Search(BaseEstimator):
     """Choose an estimator's parameters by cross-validation on its labelled rows.
 
@@ -108,31 +109,18 @@ class Search(BaseEstimator):
     {'formulation__C': 4}
     """
 
+    model: Estimator | Pipeline
+    grid: Grid | GridName | None = None
+    _: KW_ONLY
+    n_iter: int | None = 40
+    cv: int | BaseCrossValidator | Iterable[Fold] = 4
+    scoring: Scoring | None = None
+    refit: bool = True
+    progress: bool | None = None
+    n_jobs: int | None = None
+    random_state: Seed = 0
     # Names that the default grid leaves alone. `twinview fit` puts those of --set here.
-    _fixed: Collection[str] = ()
-
-    def __init__(
-        self,
-        model: Estimator | Pipeline,
-        grid: Grid | GridName | None = None,
-        *,
-        n_iter: int | None = 40,
-        cv: int | BaseCrossValidator | Iterable[Fold] = 4,
-        scoring: Scoring | None = None,
-        refit: bool = True,
-        progress: bool | None = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-    ) -> None:
-        self.model = model
-        self.grid = grid
-        self.n_iter = n_iter
-        self.cv = cv
-        self.scoring = scoring
-        self.refit = refit
-        self.progress = progress
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    _fixed: Collection[str] = field(default=(), init=False)
 
     def fit(
         self,
@@ -154,7 +142,7 @@ class Search(BaseEstimator):
         allowed = task.learns_from(truth.codes)
         if resamples(model):
             check_resampling(bool((truth.known & allowed).all()), sample_weight, row_data)
-        features, targets = _fit_on_allowed(clone(model), X, y, allowed)
+        features, targets = _for_last_step(clone(model), X, y, np.flatnonzero(allowed))
         data = last._training_set(features, targets, sample_weight, row_data)
         labels = truth if resamples(model) else data.labels
         weights = task.weights(labels, data.sample_weight, labels.known)
@@ -163,19 +151,10 @@ class Search(BaseEstimator):
             sample_weight = weights * allowed
         n_iter = None if self.n_iter is None else whole(self.n_iter, "n_iter")
         if self.grid is None or isinstance(self.grid, str):
-            paper = self.grid is not None
-            if paper:
+            if self.grid is not None:
                 require_choice("grid", self.grid, ("paper",))
-            own = default_candidates(
-                last,
-                features,
-                targets,
-                row_data,
-                n_iter,
-                self.random_state,
-                paper=paper,
-                fixed=self._fixed,
-            )
+            ranges = Ranges(last, features, targets, row_data, self._fixed)
+            own = ranges.candidates(n_iter, self.random_state, paper=self.grid == "paper")
             params = [{prefix + name: value for name, value in each.items()} for each in own]
         else:
             params = candidates(self.grid, n_iter, self.random_state)
@@ -189,7 +168,7 @@ class Search(BaseEstimator):
         best = best_index(results)
         winner = with_params(model, params[best])
         if self.refit:
-            features, targets = _fit_on_allowed(winner, X, y, allowed)
+            features, targets = _for_last_step(winner, X, y, np.flatnonzero(allowed))
             final_step(winner)[0].fit(features, targets, sample_weight, row_data)
         self.best_estimator_, self.best_index_, self.best_params_ = winner, best, params[best]
         self.best_score_, self.cv_results_ = float(results["mean_test_score"][best]), results
@@ -207,12 +186,9 @@ class Search(BaseEstimator):
         """Candidates with the same kernels go to one job, ordered by graph and manifold weight."""
 
         def key(k: int) -> tuple[str, str, float]:
-            earlier = [(name, v) for name, v in params[k].items() if not name.startswith(prefix)]
-            features, graph = (
-                [params[k].get(prefix + name) for name in names]
-                for names in (FEATURE_SETTINGS, GRAPH_SETTINGS)
-            )
-            return repr((earlier, features)), repr(graph), manifold_ratio(params[k], prefix)
+            earlier, own = _by_step(params[k], prefix)
+            features, graph = [*map(own.get, FEATURE_SETTINGS)], [*map(own.get, GRAPH_SETTINGS)]
+            return repr((earlier, features)), repr(graph), manifold_ratio(own)
 
         jobs: list[list[int]] = []
         for _, same in groupby(sorted(range(len(params)), key=key), lambda k: key(k)[0]):
@@ -281,15 +257,6 @@ class Search(BaseEstimator):
         return tags
 
 
-def _fit_on_allowed(model: BaseEstimator, X: Any, y: Any, allowed: np.ndarray) -> tuple[Any, Any]:
-    """Fit a pipeline's earlier steps on the allowed rows, and return X and y for the last step."""
-    if allowed.all() or not isinstance(model, Pipeline):
-        return fit_earlier_steps(model, X, y)
-    rows = np.flatnonzero(allowed)
-    fit_earlier_steps(model, _rows_of(X, rows), _rows_of(y, rows))
-    return transformed(model, X), y
-
-
 def _check_names(model: BaseEstimator, params: list[Params], prefix: str) -> None:
     """Raise for a wrong name before any fit. One candidate of each kind is enough to check."""
     kinds = {(*each, type(each.get(prefix + "formulation"))): each for each in params}
@@ -316,6 +283,12 @@ def final_step(model: BaseEstimator) -> tuple[Estimator, str]:
             f"pipeline that ends in one; got {model!r}."
         )
     return last, prefix
+
+
+def _by_step(params: Params, prefix: str) -> tuple[Params, Params]:
+    """The parameters of a pipeline's earlier steps, and those of its last, without the prefix."""
+    own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
+    return {k: v for k, v in params.items() if not k.startswith(prefix)}, own
 
 
 def _shallow_copy(model: Estimator, params: Params) -> Estimator:
@@ -359,14 +332,13 @@ class Trials:
     def _fold_scores(self, params: Params, prepared: Cache) -> Iterator[FoldScore]:
         """Fit one candidate on each fold in turn. `prepared` keeps the folds' data and caches."""
         last, prefix = final_step(self.model)
-        own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
-        earlier = {k: v for k, v in params.items() if not k.startswith(prefix)}
+        earlier, own = _by_step(params, prefix)
         model = _shallow_copy(earlier.pop(prefix[:-2], last), own)
         model._check()
-        allowed = model._task().learns_from(self.truth.codes)
+        allowed, targets = model._task().learns_from(self.truth.codes), self.truth.targets
         for number, (train, test) in enumerate(self.folds):
-            # Without earlier steps, all folds have the same features and share one cache.
-            slot = number if self._has_earlier_steps else 0
+            # Outside a pipeline, all folds have the same features and share one cache.
+            slot = number if prefix else 0
             prepare = partial(self._prepare, model, earlier, train[allowed[train]])
             pipeline, data, cache = prepared.get(slot, key_of(earlier), prepare)
             if resamples(pipeline):
@@ -379,66 +351,41 @@ class Trials:
                 mask[train] = True
                 fit = model._fit_rows(data, mask, cache)
                 decision = fit.scores(data, test, cache)
-            has_classes = self.truth.targets is None
-            truth = (self.truth.codes if self.truth.targets is None else self.truth.targets)[test]
+            truth = (self.truth.codes if targets is None else targets)[test]
             weights = None if self.score_weights is None else self.score_weights[test]
             score = direct_score(self.scoring, model._task().predictions(decision), truth, weights)
             if score is None:
-                fitted = copy.copy(model)._adopt(fit, data)
-                score = self._call_scorer(pipeline, fitted, data, test)
-            margin = mean_margin(self.scoring, decision, truth, weights) if has_classes else 0.0
+                fitted = self._for_scorer(pipeline, copy.copy(model)._adopt(fit, data), test)
+                labels = self.truth.classes[truth] if targets is None else truth
+                keywords = {} if weights is None else {"sample_weight": weights}
+                call = scorer(for_classes(self.scoring, self.truth.classes))
+                score = float(call(fitted, _rows_of(self.X, test), labels, **keywords))
+            margin = mean_margin(self.scoring, decision, truth, weights) if targets is None else 0.0
             certified = model.early_stopping or fit.certificate.ok
             yield FoldScore(score, margin, fit.certificate.error, certified)
 
-    @property
-    def _has_earlier_steps(self) -> bool:
-        return isinstance(self.model, Pipeline) and len(self.model) > 1
-
     def _prepare(
         self, model: Estimator, earlier: Params, train: np.ndarray
-    ) -> tuple[Pipeline | None, TrainingSet, Cache]:
+    ) -> tuple[BaseEstimator, TrainingSet, Cache]:
         """A pipeline's earlier steps are fitted on the fold's training rows alone."""
-        pipeline, X, y = None, self.X, self.y
-        if self._has_earlier_steps:
-            pipeline = with_params(self.model, earlier)
-            if resamples(pipeline):
-                check_resampling(bool(self.truth.known.all()), self.sample_weight, self.row_data)
-            seen = fit_earlier_steps(pipeline, _rows_of(X, train), _rows_of(y, train))
-            X, y = seen if resamples(pipeline) else (transformed(pipeline, X), y)
+        pipeline = with_params(self.model, earlier)
+        if resamples(pipeline):
+            check_resampling(bool(self.truth.known.all()), self.sample_weight, self.row_data)
+        X, y = _for_last_step(pipeline, self.X, self.y, train)
         data = model._training_set(X, y, self.sample_weight, self.row_data)
         return pipeline, data, Cache(reuse=True, trees=self.trees)
 
-    def _call_scorer(
-        self, pipeline: Pipeline | None, fitted: BaseEstimator, data: TrainingSet, test: np.ndarray
-    ) -> float:
-        """The score by a scikit-learn scorer, which predicts the held-out rows again."""
+    def _for_scorer(self, pipeline: BaseEstimator, fitted: Any, test: np.ndarray) -> BaseEstimator:
+        """The model behind its earlier steps. It keeps the row data, which a scorer cannot pass."""
         if self.row_data is not None:
-            held_out = {name: np.asarray(self.row_data[name])[test] for name in data.row_data}
-            fitted = _WithRowData(fitted, held_out)
-        if pipeline is not None:
-            fitted = type(pipeline)([*pipeline.steps[:-1], (pipeline.steps[-1][0], fitted)])
-        classes, targets = self.truth.classes, self.truth.targets
-        truth = classes[self.truth.codes[test]] if targets is None else targets[test]
-        score = scorer(for_classes(self.scoring, classes))
-        weights = {} if self.score_weights is None else {"sample_weight": self.score_weights[test]}
-        return float(score(fitted, _rows_of(self.X, test), truth, **weights))
-
-
-class _WithRowData:
-    """A fitted model with the row data of the held-out rows, which a scorer cannot pass."""
-
-    def __init__(self, model: Estimator, row_data: dict[str, np.ndarray]) -> None:
-        self._model, self._row_data = model, row_data
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
-
-    def __getattr__(self, name: str) -> Any:
-        attribute = getattr(self._model, name)
-        if name in ("predict", "predict_proba", "decision_function", "score"):
-            # scikit-learn's scorers read the method's name.
-            return update_wrapper(partial(attribute, row_data=self._row_data), attribute)
-        return attribute
+            names = getattr(self.row_data, "columns", self.row_data)
+            held_out = {name: np.asarray(self.row_data[name])[test] for name in names}
+            scores = fitted._scores
+            fitted._scores = lambda X, _: scores(X, held_out)
+        if not isinstance(pipeline, Pipeline):
+            return fitted
+        *steps, (name, _) = pipeline.steps
+        return type(pipeline)([*steps, (name, fitted)])
 
 
 # ---- Ranking the candidates ----
@@ -533,6 +480,14 @@ def fit_earlier_steps(model: BaseEstimator, X: Any, y: Any) -> tuple[Any, Any]:
         else:
             X = step.fit(X, y).transform(X)
     return X, y
+
+
+def _for_last_step(model: BaseEstimator, X: Any, y: Any, rows: np.ndarray) -> tuple[Any, Any]:
+    """Fit the steps on these rows. Return all rows as they leave them, or a sampler's rows."""
+    if not earlier_steps(model) or len(rows) == len(y):
+        return fit_earlier_steps(model, X, y)
+    seen = fit_earlier_steps(model, _rows_of(X, rows), _rows_of(y, rows))
+    return seen if resamples(model) else (transformed(model, X), y)
 
 
 def transformed(model: BaseEstimator, X: Any) -> Any:

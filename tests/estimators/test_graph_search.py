@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import make_moons
 
 from twinview import Classifier, LapRLS, LapTSVM, MvLapSVM, MvLapTSVM, Search
-from twinview.estimators.tuning.candidates import candidates, default_candidates, default_grid
+from twinview.estimators.tuning.candidates import Ranges, candidates, default_grid
 from twinview.geometry.graphs import Graph, distances, laplacian
 from twinview.geometry.kernels import dense
 
@@ -15,7 +15,7 @@ MODEL = Classifier(LapRLS(), kernel="rbf")
 
 
 def tried(model, X=X, y=Y, n_iter=40, **options):
-    return default_candidates(model, X, y, None, n_iter, 0, **options)
+    return Ranges(model, X, y, **options).candidates(n_iter, 0, paper=False)
 
 
 def values(found, name):

@@ -12,7 +12,7 @@ from twinview import SVM, Classifier, Search
 def test_a_scorer_predicts_with_the_row_data_of_the_held_out_rows(piped, monkeypatch):
     rng = np.random.default_rng(0)
     X, y, shift = rng.normal(size=(20, 2)), np.arange(20) % 2, rng.normal(size=20)
-    monkeypatch.setattr(Classifier, "decision_function", decision_function)
+    monkeypatch.setattr(Classifier, "_scores", scores)
     model = Classifier(SVM())
     model = make_pipeline(FunctionTransformer(), model) if piped else model
     search = Search(model, {}, cv=KFold(2), scoring="roc_auc", refit=False)
@@ -21,5 +21,5 @@ def test_a_scorer_predicts_with_the_row_data_of_the_held_out_rows(piped, monkeyp
     assert search.best_score_ == pytest.approx(np.mean(expected))
 
 
-def decision_function(self, X, row_data=None):
+def scores(self, X, row_data):
     return row_data["shift"]
