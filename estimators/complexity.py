@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln
+from scipy.special import gamma
 from sklearn.utils.validation import check_is_fitted
 
 from ..geometry.mixing import best_weights, dual_exponent, dual_norm, uniform_weights
@@ -128,5 +128,5 @@ class Trace:
 
 
 def _khintchine(r: float) -> float:
-    """eta_r = 2 (Gamma(r + 1/2) / sqrt(pi))^(1/r), the 2r-th Gaussian moment to the power 1/r."""
-    return float(2 * np.exp((gammaln(r + 0.5) - np.log(np.pi) / 2) / r))
+    """eta_r, the 2r-th Gaussian moment to the power 1/r."""
+    return 2 * (gamma(r + 0.5) / np.sqrt(np.pi)) ** (1 / r)

@@ -339,8 +339,15 @@ def approximate_neighbours(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarra
         index.add(rows)
         return index
 
+    def search(index: Any, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found = index.search(rows[own], k + 1)[1]
+        found = np.where(found < 0, own[:, None], found)
+        others_first = np.argsort(found == own[:, None], axis=1, kind="stable")[:, :k]
+        near = np.take_along_axis(found, others_first, axis=1)
+        return np.column_stack([np.linalg.norm(X[j] - X[own], axis=1) for j in near.T]), near
+
     def recall(index: Any) -> float:
-        return float(np.mean(_search(index, X, rows, sample, k)[0] <= radii * (1 + 1e-6)))
+        return float(np.mean(search(index, sample)[0] <= radii * (1 + 1e-6)))
 
     # The quick codes share one 8-bit scale, which outliers and heavy tails make too coarse.
     index = built(f"PQ{width if width <= MOST_CODES else width // 2}x4fs,RFlat")
@@ -359,15 +366,6 @@ def approximate_neighbours(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarra
     order = np.argsort(cells.assign(rows, 1)[:, 0])  # near rows read the same cells
     lengths, near = np.empty((n, k)), np.empty((n, k), dtype=int)
     for batch in gen_batches(n, BATCH):
-        lengths[order[batch]], near[order[batch]] = _search(index, X, rows, order[batch], k)
+        own = order[batch]
+        lengths[own], near[own] = search(index, own)
     return lengths, near
-
-
-def _search(
-    index: Any, X: np.ndarray, rows: np.ndarray, own: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    found = index.search(rows[own], k + 1)[1]
-    found = np.where(found < 0, own[:, None], found)
-    others_first = np.argsort(found == own[:, None], axis=1, kind="stable")[:, :k]
-    near = np.take_along_axis(found, others_first, axis=1)
-    return np.column_stack([np.linalg.norm(X[j] - X[own], axis=1) for j in near.T]), near

@@ -5,7 +5,6 @@ For given norms |w_j|, the weights that minimise sum_j |w_j|^2 / mu_j are propor
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -56,18 +55,6 @@ class Combined(NamedTuple):
     split: Callable[[np.ndarray], list[np.ndarray]]
 
 
-class GramSpace(KernelSpace):
-    """A space of which only the Gram matrix is known."""
-
-    def __init__(self, K: np.ndarray) -> None:
-        super().__init__(Kernel("precomputed", 0), K, np.arange(len(K)), np.ones(len(K), bool))
-        self.known_gram = K
-
-    @cached_property
-    def lengths(self) -> np.ndarray:
-        return np.sqrt(np.abs(self.K.diagonal()))
-
-
 def combined(spaces: Sequence[Space], weights: np.ndarray) -> Combined:
     """By stacking features where those are few, and otherwise by adding Gram matrices."""
     used, n = np.flatnonzero(weights > 0).tolist(), spaces[0].n_rows
@@ -75,10 +62,12 @@ def combined(spaces: Sequence[Space], weights: np.ndarray) -> Combined:
     if all(isinstance(spaces[k], Columns) for k in used) and width < n:
         return _stacked(spaces, weights, used)
     require_memory((2 + sum(spaces[k].known_gram is None for k in used)) * n * n, n, LANDMARKS)
-    K = np.zeros(n * n)
+    total = np.zeros(n * n)
     for k in used:
-        K = blas.daxpy(spaces[k].K.ravel(), K, a=weights[k])
-    space = GramSpace(K.reshape(n, n))
+        total = blas.daxpy(spaces[k].K.ravel(), total, a=weights[k])
+    K = total.reshape(n, n)
+    space = KernelSpace(Kernel("precomputed"), K, np.arange(n), np.ones(n, bool))
+    space.known_gram, space.lengths = K, np.sqrt(np.abs(K.diagonal()))
     return Combined(space, lambda x: [mu * part.pull(x) for mu, part in zip(weights, spaces)])
 
 

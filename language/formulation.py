@@ -26,6 +26,8 @@ Weight = Any
 PAPER_GRID = tuple(float(2.0**power) for power in np.arange(-7, 7.5, 0.5))
 # These are weights in every model, a user's own included, without a call to `weight`.
 COMMON_WEIGHTS = ("C", "ridge", "manifold", "consensus")
+# In a twin model these may differ by plane, without a call to `weight`.
+TWIN_WEIGHTS = ("C", "ridge", "consensus")
 
 
 def weight(default: Any, grid: Iterable[float] = PAPER_GRID, per: str | None = None) -> Any:
@@ -82,7 +84,7 @@ def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def check_values(formulation: object, may_be_infinite: tuple[str, ...]) -> None:
+def check_values(formulation: "Formulation") -> None:
     """Raise an error that names the first hyper-parameter outside its range."""
     for field in fields(formulation):
         name, value = field.name, getattr(formulation, field.name)
@@ -96,7 +98,7 @@ def check_values(formulation: object, may_be_infinite: tuple[str, ...]) -> None:
                 raise ValueError(f"{where} must be a number of at least 0, got {value!r}.")
             if name == "C" and number == 0:
                 raise ValueError(f"{where} must be positive: at 0 the labels play no part.")
-            if number == np.inf and name not in may_be_infinite:
+            if number == np.inf and name not in formulation.may_be_infinite:
                 raise ValueError(f"{where} must be finite, got {value!r}.")
 
 
@@ -138,6 +140,8 @@ class Formulation(BaseEstimator):
     multi_view: ClassVar[bool] = False
     nonconvex: ClassVar[bool] = False
     may_be_infinite: ClassVar[tuple[str, ...]] = ("p",)
+    # How many planes are solved one after the other, or None if all are in one problem.
+    _n_planes: ClassVar[int | None] = 1
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -250,7 +254,7 @@ class Formulation(BaseEstimator):
                 f"{name} takes one view, got {n_views}. Pass one matrix; a formulation of your "
                 "own that takes several sets multi_view = True."
             )
-        check_values(self, self.may_be_infinite)
+        check_values(self)
         self.bind(0, n_views, n_planes=None)
 
     def bind(self, plane: int, n_views: int, n_planes: int | None = 2) -> Self:
@@ -262,7 +266,8 @@ class Formulation(BaseEstimator):
             if unit == "view":
                 value = one_each(value, n_views, name, unit)
             elif unit == "plane":
-                value = self._share(value, name, plane, n_planes)
+                values = one_each(value, self._n_planes or n_planes or np.size(value), name, unit)
+                value = values[plane] if self._n_planes else values
             elif name in COMMON_WEIGHTS and is_sequence(value):
                 raise ValueError(f"{name} of {type(self).__name__} takes one number: {value!r}.")
             setattr(resolved, name, value)
@@ -274,15 +279,12 @@ class Formulation(BaseEstimator):
 
     def unit_of(self, field: dataclasses.Field) -> str | None:
         """What a sequence given for this parameter runs over: "view" or "plane"."""
-        return field.metadata.get("per") or self._unit(field.name)
+        unit = field.metadata.get("per") or self._unit(field.name)
+        return unit or ("plane" if self._n_planes == 2 and field.name in TWIN_WEIGHTS else None)
 
     def _unit(self, name: str) -> str | None:
-        """What a sequence runs over, for a common weight that was declared without `per`."""
+        """The unit "view", if a common weight has it without being declared with `per`."""
         return "view" if name == "C" and self.multi_view else None
-
-    def _share(self, value: Weight, name: str, plane: int, n_planes: int | None) -> Weight:
-        """What `primal` sees of a parameter that is given per plane."""
-        return one_each(value, 1, name, "plane")[0]
 
 
 def build_primal(resolved: Formulation, subproblem: Subproblem) -> cp.Problem:
@@ -328,8 +330,6 @@ def _advice(error: ValueError, subproblem: Subproblem) -> str:
 # The families that a formulation can belong to.
 
 TaskName = Literal["classification", "regression", "novelty detection"]
-# In a twin model these may differ by plane, without a call to `weight`.
-TWIN_WEIGHTS = ("C", "ridge", "consensus")
 
 
 class TwinFormulation(Formulation):
@@ -364,6 +364,7 @@ class TwinFormulation(Formulation):
     """
 
     perpendicular: ClassVar[bool] = False
+    _n_planes = 2
 
     def partitions(self, partition: Partition) -> list[Partition]:
         return [partition, replace(partition, sides=partition.sides[::-1])]
@@ -383,12 +384,6 @@ class TwinFormulation(Formulation):
         """
         first, second = planes
         return second.mean(second.distance) - first.mean(first.distance)
-
-    def _unit(self, name: str) -> str | None:
-        return super()._unit(name) or ("plane" if name in TWIN_WEIGHTS else None)
-
-    def _share(self, value: Weight, name: str, plane: int, n_planes: int | None) -> Weight:
-        return one_each(value, 2, name, "plane")[plane]
 
 
 class SinglePlaneFormulation(Formulation):
@@ -475,6 +470,8 @@ class TwinRegressionFormulation(RegressionFormulation):
     True
     """
 
+    _n_planes = 2
+
     def partitions(self, partition: Partition) -> list[Partition]:
         return [replace(partition, sign=sign) for sign in (1, -1)]
 
@@ -482,12 +479,6 @@ class TwinRegressionFormulation(RegressionFormulation):
         """The mean of the two planes. An override receives the lower one first."""
         lower, upper = (SinglePlaneFormulation.decision_rule(self, [each]) for each in planes)
         return (lower + upper) / 2
-
-    def _unit(self, name: str) -> str | None:
-        return super()._unit(name) or ("plane" if name in TWIN_WEIGHTS else None)
-
-    def _share(self, value: Weight, name: str, plane: int, n_planes: int | None) -> Weight:
-        return one_each(value, 2, name, "plane")[plane]
 
 
 class OneClassFormulation(SinglePlaneFormulation):
@@ -528,6 +519,7 @@ class JointFormulation(Formulation):
     """
 
     pairwise: ClassVar[bool] = False
+    _n_planes = None
 
     def subproblem(self, partition: Partition) -> Subproblem:
         return Joint(partition)
@@ -538,9 +530,6 @@ class JointFormulation(Formulation):
         An override receives all the planes; see `TwinFormulation.decision_rule`.
         """
         return [plane.mean(plane.f) for plane in planes]
-
-    def _share(self, value: Weight, name: str, plane: int, n_planes: int | None) -> Weight:
-        return one_each(value, n_planes or (len(value) if is_sequence(value) else 2), name, "plane")
 
 
 def takes_all_classes(formulation: Formulation) -> bool:
