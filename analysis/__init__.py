@@ -11,7 +11,8 @@ Start at `structure.analyse`. It uses, from the top down:
     affine        coefficients, unknowns, points and affine expressions
     trees         functions on cvxpy's nodes as such
 
-The other modules work on the `Structure` that results. `evaluation` gives the value that a
-certificate reports, and `reduction` the numbers of the dual. `spheres`, `kernel_weights`, `curves`
-and `least_norm` each serve one kind of model.
+Before that, `loops` joins terms and constraints that were written one at a time. The other modules
+work on the `Structure` that results. `evaluation` gives the value that a certificate reports, and
+`reduction` the numbers of the dual. `spheres`, `kernel_weights`, `curves`, `slacks` and
+`least_norm` each serve one kind of model.
 """

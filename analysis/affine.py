@@ -236,9 +236,18 @@ def spans_of(sizes: Iterable[int]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
 
 
-def places_of(unknowns: list[Unknown]) -> dict[Unknown, slice]:
+def places_of(unknowns: Sequence[Unknown]) -> dict[Unknown, slice]:
     """Where each of the unknowns lies when they are stacked."""
     return dict(zip(unknowns, spans_of(x.size for x in unknowns)))
+
+
+def in_columns(pieces: list[tuple[slice, Matrix]], shape: tuple[int, int]) -> sparse.csr_array:
+    """The sum of some matrices, each in its span of columns. The other columns cost nothing."""
+    total = sparse.csr_array(shape)
+    for span, matrix in pieces:
+        rows = sparse.csr_array(matrix)
+        total += sparse.csr_array((rows.data, rows.indices + span.start, rows.indptr), shape)
+    return total
 
 
 def unstacked(vector: np.ndarray, unknowns: list[Unknown]) -> dict[Unknown, np.ndarray]:
@@ -482,11 +491,9 @@ class Affine(NamedTuple):
 
     def sparse_columns(self, unknowns: Sequence[Unknown]) -> sparse.csr_array:
         """`columns`, as a sparse matrix."""
-        pieces = []
-        for unknown in unknowns:
-            found = [sparse.csr_array(part.coefficient()) for part in self.parts_in(unknown)]
-            pieces.append(reduce(add, found or [sparse.csr_array((self.size, unknown.size))]))
-        return sparse.hstack(pieces, format="csr")
+        places = places_of(unknowns)
+        pieces = [(places[p.unknown], p.coefficient()) for p in self.parts if p.unknown in places]
+        return in_columns(pieces, (self.size, sum(x.size for x in unknowns)))
 
     def at(self, point: Point) -> np.ndarray:
         """The value at a point."""

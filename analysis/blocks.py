@@ -275,11 +275,15 @@ def inequalities(found: list[Affine], source: Source, kind: BoxKind = "inequalit
     return [box_block(kind, piece, ZERO, INFINITY, source=source) for piece in found]
 
 
+MOST_PAIRED = 30  # blocks, among which the halves of a pinball loss are looked for, pair by pair
+
+
 def with_pinballs(blocks: list[Block]) -> list[Block]:
     """Join the two halves of a loss that was written as a * pos(u) + b * neg(u)."""
     kept: list[Block] = []
     for block in blocks:
-        for k, other in enumerate(kept if block.loss.kind == "hinge" else []):
+        may_pair = block.loss.kind == "hinge" and len(kept) < MOST_PAIRED
+        for k, other in enumerate(kept if may_pair else []):
             slope = ratio(block.argument, other.argument) if other.loss.kind == "hinge" else None
             offsets = block.argument.offset.value, other.argument.offset.value
             if slope and slope.value < 0 and close(offsets[0], slope.value * offsets[1]):

@@ -76,6 +76,17 @@ class Evaluation:
             sides = [side for each in self.structure.constraints for side in self.sides(each)]
         return np.concatenate([self.objective(), *sides], axis=None)
 
+    def as_written(self) -> "Evaluation":
+        """The same point in the primal as the user wrote it, before any rewriting."""
+        structure = self.structure
+        if structure.written is None:
+            return self
+        values = {
+            structure.reader.unknowns_of(x)[0]: np.ravel(self.value(substitute), order="F")
+            for x, substitute in structure.substitutes.items()
+        }
+        return Evaluation(structure.written, self.point.replaced(values)).as_written()
+
     def kernel_weights(self) -> dict[Unknown, float]:
         """The mu of each unknown that has a term |w|^2 / mu."""
         links = [
@@ -182,16 +193,16 @@ def _numeric(atom: cp.Expression, values: list[Matrix]) -> Matrix:
 # --- Feasibility ---
 
 
-def violation(at: Evaluation) -> float:
+def violation(at: Evaluation, by_change: bool = True) -> float:
     """The largest violation / min(max(1, size of the sides), change per unit of output).
 
     An absolute tolerance is not enough. Beside a column of size 1e6, a weight of -1e-7 is no small
     violation of w >= 0. So a violation is also compared with what the constraint changes by when
-    the unknowns move enough to change the outputs by 1.
+    the unknowns move enough to change the outputs by 1, unless `by_change` is False.
     """
     if not at.structure.constraints:
         return 0.0
-    nearby = cache(partial(_nearby, at))
+    nearby = cache(partial(_nearby, at)) if by_change else None
     with np.errstate(all="ignore"):
         found = [_violation(c, at, nearby) for c in at.structure.constraints if has_entries(c)]
     return np.inf if np.isnan(found).any() else max(found, default=0.0)
@@ -210,7 +221,7 @@ def column_sizes(unknown: Unknown, structure: Structure) -> np.ndarray:
 
 
 def _violation(
-    constraint: cp.Constraint, at: Evaluation, nearby: Callable[[], list[Evaluation]]
+    constraint: cp.Constraint, at: Evaluation, nearby: Callable[[], list[Evaluation]] | None
 ) -> float:
     sides = at.sides(constraint)
     elementwise = isinstance(constraint, Inequality | Equality)
@@ -221,7 +232,7 @@ def _violation(
     else:
         amount = np.max(constraint.copy([cp.Constant(side) for side in sides]).violation())
         scale = max(1.0, *(np.max(abs(side)) for side in sides))
-    if np.any(amount > 0) and not _holds_eliminated_slack(constraint, at.structure):
+    if nearby and np.any(amount > 0) and not _holds_eliminated_slack(constraint, at.structure):
         change = 0.0
         for moved in nearby():
             steps = [np.nan_to_num(a - b) for a, b in zip(moved.sides(constraint), sides)]

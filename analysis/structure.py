@@ -22,6 +22,7 @@ from .affine import MINUS_ONE, ONE, ZERO, Affine, Coefficient, Point, Radius, Ro
 from .blocks import Block, Linear, Square, Term, arguments_of, with_pinballs
 from .constraints import add_constraints, declared
 from .epigraphs import SIGNS
+from .loops import Substitutes
 from .losses import Box, Maximum, Norm, NormBound, Perspective
 from .reader import Reader, constant_factor
 from .terms import Terms, graph_square, plain_squares, quadratic_form, squared_base
@@ -55,6 +56,9 @@ class Structure:
     invariant: frozenset[Unknown] = frozenset()
     radii: list[Radius] = field(default_factory=list)  # see spheres.py
     obstacle: str = ""  # why spheres.py could not make the primal convex, for an error message
+    # If `problem` is a rewritten one: what it was before, and what stands for its variables.
+    written: "Structure | None" = None
+    substitutes: Substitutes = field(default_factory=dict)
 
     @cached_property
     def spaces(self) -> dict[Unknown, Space]:

@@ -2,10 +2,14 @@
 
 The target is 3 times cvxpy's time plus 0.25 s. Each miss is printed, then the typical and the worst
 ratio. Times are CPU seconds. Each side runs in a forked process, which is ended at its limit.
+
+    python benchmarks/floor.py --suites loops --rows 200 2000 --limit 10 --all
+    python benchmarks/floor.py --suites random --rows 50 --only "seed 256:"
 """
 
 import argparse
 import multiprocessing
+import re
 import signal
 import sys
 import time
@@ -29,6 +33,7 @@ from twinview.language.formulation import build_primal
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import atom_catalogue as atoms
+import loop_catalogue as loops
 import random_models
 
 FACTOR, ALLOWANCE = 3, 0.25
@@ -94,6 +99,16 @@ def drawn(n: int, seeds: range) -> Iterator[Case]:
             yield Case(f"seed {seed}: {', '.join(words)}", fit, partial(plain, case))
 
 
+def looped(n: int, _: range) -> Iterator[Case]:
+    """Loops over the rows of 5 columns, and over the groups of 150 columns."""
+    for name, entry in (loops.ROWS | loops.GROUPS).items():
+        X, y = loops.data(n, 5 if name in loops.ROWS else 150)
+        for kernel in ("linear", "rbf")[: 1 + (name in loops.ROWS)]:
+            model = Classifier(loops.formulation(entry), kernel=kernel, gamma=loops.GAMMA)
+            plain = partial(lambda *given: [loops.plain(*given)], entry, X, y, kernel)
+            yield Case(f"{name}, {kernel}", partial(model.fit, X, y), plain)
+
+
 def by_cvxpy(case: Case) -> str:
     problems = case.plain()
     for problem in problems:
@@ -127,7 +142,7 @@ def timed(solve: Callable[[Case], str], case: Case, limit: float) -> tuple[float
     return receiver.recv() if receiver.poll() else (limit, STOPPED)
 
 
-def compared(cases: list[Case], n: int, limit: float) -> list[object]:
+def compared(cases: list[Case], n: int, limit: float, shows_all: bool) -> list[object]:
     """cvxpy is stopped once it has used both `limit` and our time, which overstates our ratio.
 
     A case that cvxpy fails to solve is left out.
@@ -139,22 +154,25 @@ def compared(cases: list[Case], n: int, limit: float) -> list[object]:
         if status not in (cp.OPTIMAL, STOPPED):
             continue
         ratios.append(ours / theirs)
-        if ours > FACTOR * theirs + ALLOWANCE or not outcome.startswith(CERTIFIED):
-            misses += 1
+        is_miss = ours > FACTOR * theirs + ALLOWANCE or not outcome.startswith(CERTIFIED)
+        misses += is_miss
+        if is_miss or shows_all:
             times = f"{ours:.2f} s ({outcome}) for {theirs:.2f} s ({status})"
-            print(f"{n} rows, {case.name}: {times}", flush=True)
+            print(f"{n} rows, {case.name}: {times}{', a miss' * is_miss}", flush=True)
     typical, worst = median(ratios or [np.nan]), max(ratios, default=np.nan)
     return [len(ratios), len(cases) - len(ratios), typical, worst, misses]
 
 
 def main() -> None:
-    suites = {"gallery": gallery, "atoms": catalogue, "random": drawn}
+    suites = {"gallery": gallery, "atoms": catalogue, "random": drawn, "loops": looped}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=suites, default=list(suites))
     parser.add_argument("--rows", nargs="+", type=int, default=[50, 500])
     parser.add_argument("--seeds", type=int, default=500, help="random formulations")
     parser.add_argument("--every", type=int, default=1, help="take one case in so many")
     parser.add_argument("--limit", type=float, default=0.3, help="seconds for plain cvxpy")
+    parser.add_argument("--only", default="", help="a regular expression for the cases' names")
+    parser.add_argument("--all", action="store_true", help="print every case, not only the misses")
     options = parser.parse_args()
     seeds = range(options.seeds)
     warnings.simplefilter("ignore")
@@ -162,8 +180,13 @@ def main() -> None:
     for case in [*gallery(50, range(0)), *drawn(50, range(12))]:  # loads what a first call would
         with suppress(cp.SolverError, SolveError):
             by_twinview(case), by_cvxpy(case)
+
+    def chosen(suite: str, n: int) -> list[Case]:
+        cases = [case for case in suites[suite](n, seeds) if re.search(options.only, case.name)]
+        return cases[:: options.every]
+
     rows = (
-        [name, n, *compared(list(suites[name](n, seeds))[:: options.every], n, options.limit)]
+        [name, n, *compared(chosen(name, n), n, options.limit, options.all)]
         for name in options.suites
         for n in options.rows
     )

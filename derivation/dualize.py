@@ -22,6 +22,7 @@ import numpy as np
 
 from ..analysis.affine import ZERO, Role
 from ..analysis.kernel_weights import perspectives
+from ..analysis.loops import with_vector_variables
 from ..analysis.structure import Structure
 from ..analysis.trees import before_broadcast, broadcast_warning, is_named, nodes, roots
 from ..errors import SolveError, warn
@@ -41,7 +42,7 @@ from ..language.subproblems import Subproblem
 from ..solvers.nonconvex import Tree, first_majoriser
 from ..solvers.problem import DECLARE
 from .kernel_weights import WeightElimination, split
-from .preparation import Derived, analysed, is_conic, uses_parts, with_vector_variables
+from .preparation import Derived, analysed, is_conic, uses_parts, without_inner_problems
 from .printing.derivation import Derivation, LagrangianSteps
 from .printing.formulas import Formula
 from .printing.kernels import KernelDerivation, KernelWriter, decision_function
@@ -330,7 +331,7 @@ class Working:
 
 def of_problem(problem: cp.Problem, steps: bool, reserved: Iterable[str]) -> Working:
     """`reserved` holds the names that the user has chosen, which nothing else may take."""
-    joined, scalars = with_vector_variables(problem)
+    joined, scalars = with_vector_variables(without_inner_problems(problem))
     _warn_of_broadcasts(joined)
     derived = Derived(analysed(joined, None, False), scalars=scalars)
     translate = Translation(names_for(joined, reserved))

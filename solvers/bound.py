@@ -15,6 +15,7 @@ route's mistake cannot raise the bound.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsmr, norm
 
-from ..analysis.affine import Affine, Gradient, Operation, Point, Unknown
+from ..analysis.affine import Affine, Gradient, Operation, Point, Unknown, in_columns, spans_of
 from ..analysis.blocks import Block
 from ..analysis.elimination import FEW, Elimination, is_small
 from ..analysis.losses import Loss, NormBound, Perspective
@@ -276,7 +277,7 @@ def _project_onto_equalities(
     if not moving and not fixed:
         return 0.0, 0.0
     terms = [term for _, term in moving] + fixed
-    blocks = [_columns(term.argument, free, reference) for term in terms]
+    blocks = list(_columns([term.argument for term in terms], free, reference))
     ends = [(p.a, p.a) if p.pinned else loss.bounds(len(p.a)) for loss, p in moving]
     low, high = np.hstack(ends + [(p.a, p.a) for p in fixed])
 
@@ -330,25 +331,30 @@ def _touches(term: DualTerm, free: Free) -> bool:
     return not term.radial and any(part.unknown in free for part in term.argument.parts)
 
 
-def _columns(argument: Affine, free: Free, reference: Point) -> Matrix:
-    """The coefficient of the free coordinates. It is sparse if it is wide and any piece is."""
-    found = []
-    for unknown, entries in free.items():
-        space = reference.spaces.get(unknown)
-        features: Matrix = None
-        if space is not None:
-            features = space.compact.Phi if entries is None else space.plain.matrix
-        width = len(entries) if entries is not None else features.shape[1]
-        pieces = [p.coefficient(features) for p in argument.parts if p.unknown is unknown]
-        if not pieces:
-            found.append((np.zeros if width <= FEW else sparse.csr_array)((argument.size, width)))
+def _columns(arguments: list[Affine], free: Free, reference: Point) -> Iterator[Matrix]:
+    """The coefficient of the free coordinates in each. It is sparse if it is wide and not full."""
+    features = {
+        x: space.compact.Phi if free[x] is None else space.plain.matrix
+        for x, space in reference.spaces.items()
+        if x in free
+    }
+    widths = [features[x].shape[1] if each is None else len(each) for x, each in free.items()]
+    spans, width = dict(zip(free, spans_of(widths))), sum(widths)
+    for argument in arguments:
+        pieces = []
+        for part in (each for each in argument.parts if each.unknown in free):
+            matrix, entries = part.coefficient(features.get(part.unknown)), free[part.unknown]
+            if entries is not None and len(entries) < part.unknown.size:
+                matrix = (matrix.tocsr() if sparse.issparse(matrix) else matrix)[:, entries]
+            pieces.append((spans[part.unknown], matrix))
+        filled = sum(matrix.shape[1] for _, matrix in pieces if not sparse.issparse(matrix))
+        if width > filled + FEW:
+            yield in_columns(pieces, (argument.size, width))
             continue
-        total = sum(pieces[1:], pieces[0])
-        total = sparse.csr_array(total) if sparse.issparse(total) else np.asarray(total)
-        found.append(total if entries is None or width == unknown.size else total[:, entries])
-    if sum(each.shape[1] for each in found) <= FEW or not any(map(sparse.issparse, found)):
-        return np.hstack([dense(each) for each in found])
-    return sparse.hstack([sparse.csr_array(each) for each in found], format="csr")
+        total = np.zeros((argument.size, width))
+        for span, matrix in pieces:
+            total[:, span] += dense(matrix)
+        yield total
 
 
 def _root_of_room(a: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

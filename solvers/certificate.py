@@ -7,7 +7,7 @@ within (primal(x) - d) / max(|primal(x)|, |d|) of the optimum, which is the rela
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 
@@ -232,3 +232,11 @@ class BestBounds:
             route=_joined(routes),
             tol=self.tol,
         )
+
+
+def revalued(certificate: Certificate, at: Evaluation, infeasibility: float) -> Certificate:
+    """The same bound, set against the objective of another evaluation."""
+    value = at.objective()
+    gap = BestBounds(at.structure, certificate.tol, at).gap(value, certificate.dual)
+    infeasibility = max(certificate.infeasibility, infeasibility)
+    return replace(certificate, primal=value, gap=gap, infeasibility=infeasibility)

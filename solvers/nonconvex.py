@@ -39,6 +39,7 @@ from ..analysis.curves import Curve, Jet, Kink, beside, rule_of
 from ..analysis.evaluation import Evaluation, violation
 from ..analysis.primal import Tree
 from ..analysis.reader import Reader, jacobians
+from ..analysis.slacks import without_slack
 from ..analysis.structure import Structure
 from ..analysis.terms import Terms, split_sum
 from ..analysis.trees import describe
@@ -50,7 +51,7 @@ from ..language.formulation import Formulation, build_primal
 from ..language.subproblems import Subproblem
 from .algorithms.newton import lbfgs
 from .algorithms.qp import WarmStart
-from .certificate import BestBounds, Certificate
+from .certificate import Certificate, revalued
 from .problem import DECLARE, ConvexProblem, Settings, Solution
 from .solve import solve
 
@@ -78,6 +79,7 @@ def solve_in_rounds(
     """
     name, subproblem = type(formulation).__name__, tree.subproblem
     settings = replace(settings, trial=True)
+    structure = _without_slacks(tree, structure)
     rounds = _RoundSolver(tree, structure, formulation.nonconvex, name, settings, warm_start)
     last = rounds.step(None)
     history, converged = [last.value], True
@@ -86,7 +88,7 @@ def solve_in_rounds(
         if changed:
             subproblem.state_values |= changed
             tree = Tree(subproblem, build_primal(formulation, subproblem))
-            rounds = replace(rounds, tree=tree, structure=tree.analysed())
+            rounds = replace(rounds, tree=tree, structure=_without_slacks(tree, tree.analysed()))
             if subproblem.usage.exceeds_scope:  # the caller starts again on more rows
                 break
             last = rounds.step(_carried(last.at, rounds.structure))
@@ -102,7 +104,8 @@ def solve_in_rounds(
     else:
         converged = False
     certificate = replace(last.certificate, local=True, history=tuple(history), converged=converged)
-    return replace(last.solution, certificate=certificate, history=tuple(history))
+    solution = replace(last.solution, certificate=certificate, history=tuple(history))
+    return solution.as_written(last.at)
 
 
 @dataclass(frozen=True)
@@ -123,10 +126,7 @@ class _Round:
 
     @cached_property
     def certificate(self) -> Certificate:
-        convex = self.solution.certificate
-        gap = BestBounds(self.at.structure, convex.tol, self.at).gap(self.value, convex.dual)
-        infeasibility = max(convex.infeasibility, violation(self.at))
-        return replace(convex, primal=self.value, gap=gap, infeasibility=infeasibility)
+        return revalued(self.solution.certificate, self.at, violation(self.at))
 
     def moved(self, at: Evaluation) -> _Round:
         """Another point, with the same bound and multipliers."""
@@ -253,8 +253,25 @@ class _RoundSolver:
 
 def first_majoriser(tree: Tree, name: str) -> Structure:
     """The majoriser at the solution of the starting problem, for `verify` and `dualize`."""
-    start = _RoundSolver(tree, tree.analysed(), True, name, Settings(), WarmStart()).step(None)
+    structure = tree.analysed(tree.problem)
+    start = _RoundSolver(tree, structure, True, name, Settings(), WarmStart()).step(None)
     return tree.analysed(_majorised(start.at.structure, start.at))
+
+
+def _without_slacks(tree: Tree, structure: Structure) -> Structure:
+    """With each slack of a smooth loss replaced by its least value, if every loss stays a curve."""
+
+    def has_curves(found: Structure) -> bool:
+        return {bool(_smooth_curve(term, tree.reader)) for term in found.unsupported} == {True}
+
+    with tree.subproblem.usage.watch():
+        for x in structure.unknowns if has_curves(structure) else ():
+            with suppress(Unsupported):
+                problem, substitutes = without_slack(structure, x)
+                new = tree.analysed(problem)
+                if has_curves(new):
+                    structure = replace(new, written=structure, substitutes=substitutes)
+    return structure
 
 
 def _between(start: Point, end: Point, share: float) -> Point:
@@ -288,6 +305,7 @@ def _updated_state(
     """The new state, or nothing if it differs from the old one only within the solver's error."""
     if not formulation.defines("update_state"):
         return {}
+    at = at.as_written()
     value = _node_values(at)
     for variable in [*subproblem.variables, *at.structure.problem.variables()]:
         variable.save_value(value(variable))

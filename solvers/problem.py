@@ -5,7 +5,7 @@ A `Route` turns a `ConvexProblem` into `Attempt`s, and `solve.py` turns the best
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -13,7 +13,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..analysis.affine import Point, Role
-from ..analysis.evaluation import Evaluation
+from ..analysis.evaluation import Evaluation, violation
 from ..analysis.least_norm import least_norm, may_tie
 from ..analysis.losses import Box, Maximum
 from ..analysis.reduction import (
@@ -36,7 +36,7 @@ from ..language.dual import Dual
 from ..language.formulation import Formulation
 from ..language.subproblems import Subproblem
 from .algorithms.qp import Report, WarmStart
-from .certificate import Certificate, Source
+from .certificate import Certificate, Source, revalued
 
 SOLVERS = ("auto", "cvxpy", "clarabel", "osqp", "fast", "pcg")
 # Measured in benchmarks/routes.py; see docs/performance.md.
@@ -115,6 +115,19 @@ class Solution:
     extras: Mapping[str, np.ndarray]
     history: tuple[float, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def as_written(self, at: Evaluation) -> "Solution":
+        """Valued in the user's own tree, if the solution `at` is that of a rewritten one.
+
+        So a wrong rewriting cannot be certified. The point gains the variables that were replaced.
+        """
+        written, own = at.as_written(), self.evaluation
+        if written is at:
+            return self
+        certificate = revalued(self.certificate, written, violation(written, by_change=False))
+        point = written.point.values | own.point.values
+        evaluation = Evaluation(own.structure, own.point.replaced(point))
+        return replace(self, evaluation=evaluation, certificate=certificate)
 
 
 @dataclass(eq=False)

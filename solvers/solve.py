@@ -102,7 +102,7 @@ def solve(problem: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
                 "data, so this fit uses the dual derived from the primal. "
                 f"print(verify({name}())), on your own class, looks for the mistake."
             )
-    return Solution(
+    solution = Solution(
         best.evaluation,
         best.certificate(),
         best.bound.multipliers,
@@ -110,6 +110,7 @@ def solve(problem: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
         last.history,
         tuple(notes),
     )
+    return solution.as_written(best.evaluation)
 
 
 def _attempts(

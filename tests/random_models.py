@@ -7,6 +7,7 @@ check of the outputs runs, and every formulation has the default rule.
 
 A formulation is a loss, a penalty, an extra term, a spelling of the outputs, costs computed from
 the weight C, and a decision rule. Its objective and its predictions on new rows are both checked.
+Seeds from 100000 on are written as loops.
 """
 
 import numbers
@@ -43,6 +44,7 @@ from twinview import (
 from twinview.errors import collected_warnings
 
 GAMMA, SIGMA = 0.3, 2.0
+LOOPS_FROM = 100_000  # the seeds from here on write their losses and group penalties as loops
 FAILURES = ("wrong", "wrongly refused", "internal error")
 # For each task: its estimator, its family with one plane, and its twin family.
 TASKS = {
@@ -82,6 +84,36 @@ def constrained(m, constraint):
     return 0
 
 
+def added_up(m, t):
+    loss = 0
+    for i in range(t.size):
+        loss += m.weights[i] * cp.pos(t[i])
+    return loss
+
+
+def constraint_by_row(m, t):
+    xi = cp.Variable(t.size)
+    for i in range(t.size):
+        m.constraints += [xi[i] >= 0, xi[i] >= t[i]]
+    return m.weights @ xi
+
+
+def slack_by_row(m, t):
+    slacks = [cp.Variable(nonneg=True) for _ in range(t.size)]
+    m.constraints += [xi >= t[i] for i, xi in enumerate(slacks)]
+    return sum(m.weights[i] * xi for i, xi in enumerate(slacks))
+
+
+def by_group(p):
+    """A ridge, and the norms of small groups of columns."""
+
+    def penalty(m):
+        norms = [cp.norm(m.w[i : i + 3], p) for i in range(0, m.w.size, 3)]
+        return cp.sum_squares(m.w) / 4 + 0.3 * sum(norms)
+
+    return penalty
+
+
 # Each takes the model's parts m, and the shortfall t of each row's margin.
 LOSSES = {
     "hinge": lambda m, t: m.weights @ cp.pos(t),
@@ -101,6 +133,17 @@ LOSSES = {
     ),
     "worst rows": lambda m, t: cp.sum_largest(cp.multiply(m.weights, cp.pos(t)), 5),
     "norm in the hinge": lambda m, t: m.weights @ cp.pos(t + 0.05 * cp.norm(m.w)),
+}
+
+
+# Losses as a beginner writes them, one row at a time.
+LOOPS = {
+    "loss +=": added_up,
+    "sum of a list": lambda m, t: sum([m.weights[i] * cp.pos(t[i]) ** 2 for i in range(t.size)]),
+    "stacked rows": lambda m, t: m.weights @ cp.hstack([cp.logistic(each - 1) for each in t]),
+    "max by row": lambda m, t: sum(c * cp.max(cp.hstack([0, x])) for c, x in zip(m.weights, t)),
+    "constraint by row": constraint_by_row,
+    "slack by row": slack_by_row,
 }
 
 
@@ -150,6 +193,7 @@ BY_COLUMN = {
         + constrained(m, m.w <= np.where(np.arange(m.w.size) % 2, 0.05, np.inf if m.ours else 1e3))
     ),
 }
+GROUPS = {f"{p}-norms of groups": by_group(p) for p in (1, 2, "inf")}
 EXTRAS = {
     "none": lambda m: 0,
     "roughness": lambda m: 0.1 * m.roughness(),
@@ -314,13 +358,13 @@ class Case:
             m.near = m.C * (intercept + (self.penalty != "ridge") * cp.square(intercept)) / 2
         elif self.twin:
             m.near, m.shortfall = cp.sum_squares(sign * r - 0.1) / 2, 0.1 - sign * r
-        elif self.loss in LOSSES:
+        elif self.loss not in RESIDUAL_LOSSES:
             rows, m.shortfall = m.rows, cp.hstack([r - 0.1, -r - 0.1])
             m.rows, m.weights = lambda: np.r_[rows(), rows()], cp.hstack([m.weights] * 2)
 
     def problem(self, m):
         m.constraints, m.linear = [], self.kernel == "linear"
-        objective = (PENALTIES | BY_COLUMN)[self.penalty](m) + EXTRAS[self.extra](m)
+        objective = (PENALTIES | BY_COLUMN | GROUPS)[self.penalty](m) + EXTRAS[self.extra](m)
         if self.costs != "none":
             costs = COSTS[self.costs](m.C, np.linspace(0.2, 1, m.weights.size), self.C)
             m.weights = cp.multiply(m.weights, costs)
@@ -328,7 +372,7 @@ class Case:
             objective += (1 - m.C / self.C) * cp.sum_squares(m.unlabelled())
         if self.outputs == "squares added":
             objective += cp.sum_squares(m.own)
-        objective += m.near + m.C * (LOSSES | RESIDUAL_LOSSES)[self.loss](m, m.shortfall)
+        objective += m.near + m.C * (LOSSES | LOOPS | RESIDUAL_LOSSES)[self.loss](m, m.shortfall)
         return cp.Problem(cp.Minimize(objective), m.constraints)
 
     def formulation(self):
@@ -474,6 +518,9 @@ def draw(seed, n_rows=None, task="classification"):
         outputs = pick([k for k in OTHER_OUTPUTS if kernel == "linear" or k not in LINEAR_ONLY])
     words = twin, kernel, loss, penalty, extra, stale, shape, scaling, outputs, costs, rule
     case = Case(*words, X, y, weights, C)
+    if seed >= LOOPS_FROM:
+        loss, penalty = pick(LOOPS), pick([penalty, *GROUPS] if kernel == "linear" else [penalty])
+        case = replace(case, loss=loss, penalty=penalty)
     if task == "classification":
         return case
     rule = "default" if rule == "reads training outputs" else rule
@@ -501,9 +548,16 @@ def best_for(problem, w, b, at, own=None):
     for x in problem.variables():
         if x.name() == "own" and own is not None:
             x.value = own
-    for x in problem.variables():
-        if x is w or x is b or x.name() == "own":
-            continue
+    further = [x for x in problem.variables() if x is not w and x is not b and x.name() != "own"]
+    if len(problem.constraints) > 5:  # a loop, whose constraints read shortfall <= slack
+        limits = [each.args[0].value for each in problem.constraints]
+        if len(further) > 1:
+            for x, shortfall in zip(further, limits[-len(further) :], strict=True):
+                x.value = max(shortfall, 0)
+        else:
+            further[0].value = np.maximum(limits[1 - 2 * further[0].size :: 2], 0)
+        further = []
+    for x in further:
         if x.size > 1:  # a slack, whose constraint is the last
             shortfall = problem.constraints[-1].args[0].value
             x.value = np.clip(shortfall, 0, x.bounds[1] if x.bounds else np.inf)
