@@ -59,10 +59,11 @@ def training_set(
     """`groups` holds the columns of each view, if X is one matrix."""
     views, layout = read_views(X, groups)
     require_same_order(X, y)
-    labels = task.encode(y, views[0].shape[0])
-    if len(labels.codes) != views[0].shape[0]:
-        raise ValueError(f"y has {len(labels.codes)} labels, but X has {views[0].shape[0]} rows.")
-    columns = _columns(row_data, len(labels.codes))
+    n_rows = views[0].shape[0]
+    labels = task.encode(y, n_rows)
+    if len(labels.codes) != n_rows:
+        raise ValueError(f"y has {len(labels.codes)} labels, but X has {n_rows} rows.")
+    columns = _columns(row_data, n_rows)
     categories = {
         name: sorted({str(each) for each in values[~pd.isna(values)]})
         for name, values in columns.items()
@@ -79,7 +80,7 @@ def training_set(
             f"NaN in view 1, row {empty[0]} (counted from 0){others}, so that row has no "
             "features. Impute or drop such rows first."
         )
-    coded = coded_row_data(columns, len(labels.codes), categories)
+    coded = coded_row_data(columns, n_rows, categories)
     task.weights(labels, sample_weight, labels.known)  # to refuse bad ones before any work
     return TrainingSet(
         [*map(filled, views)], present, layout, labels, sample_weight, coded, categories
@@ -264,7 +265,7 @@ def _names(table: object) -> tuple[str, ...] | None:
 
 def group_columns(group: Any, k: int, layout: Layout) -> list[int]:
     """The positions of the columns of view k, from positions, names, a slice or a mask."""
-    (width,), (names,) = layout.widths, layout.names
+    width, names = layout.widths[0], layout.names[0] or ()
     if isinstance(group, slice):
         group = range(width)[group]
     if isinstance(group, str) or not np.iterable(group):
@@ -274,7 +275,7 @@ def group_columns(group: Any, k: int, layout: Layout) -> list[int]:
         group = np.flatnonzero(group).tolist()
     for column in group:
         if isinstance(column, str):
-            if column not in (names or ()):
+            if column not in names:
                 raise ValueError(
                     f"View {k + 1} names the column {column!r}, which X does not have."
                 )
@@ -282,7 +283,7 @@ def group_columns(group: Any, k: int, layout: Layout) -> list[int]:
             raise ValueError(f"View {k + 1} asks for column {column}, but X has {width} columns.")
     if not group:
         raise ValueError(f"View {k + 1} has no columns.")
-    return [(names or ()).index(c) if isinstance(c, str) else int(c) % width for c in group]
+    return [names.index(c) if isinstance(c, str) else int(c) % width for c in group]
 
 
 def _checked(table: Any, title: str) -> Matrix:
@@ -294,7 +295,8 @@ def _checked(table: Any, title: str) -> Matrix:
     try:
         matrix = check_array(table, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
     except ValueError as error:
-        text = [name for name in getattr(table, "columns", ()) if _holds_text(table[name])]
+        names = getattr(table, "columns", ())
+        text = [name for name in names if np.asarray(table[name]).dtype.kind not in "biuf"]
         where = f"column {text[0]!r} of {title}" if text else title
         remedy = FOR_TEXT if "could not convert string" in str(error) else ""
         raise ValueError(f"In {where}: {error}{remedy}") from None
@@ -314,10 +316,6 @@ def _checked(table: Any, title: str) -> Matrix:
         f"{'NaN' if np.isnan(entries.data[first]) else 'Infinity (inf)'} in {title}, column "
         f"{name}, row {entries.row[first]} (counted from 0). Impute or drop such values first."
     )
-
-
-def _holds_text(column: Any) -> bool:
-    return np.asarray(column).dtype.kind not in "biuf"
 
 
 def _compare(table: Any, width: int, fitted: Layout, k: int, title: str, name: str) -> None:

@@ -5,7 +5,7 @@ A `Task` holds all of that, so that the fit path is the same for classes, real t
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 from typing import Any, ClassVar, Literal
@@ -17,7 +17,7 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
-from ...errors import unknown, warn
+from ...errors import warn
 from ...language.formulation import Formulation, TaskName, takes_all_classes, task_of
 from .options import require_choice, require_flag
 
@@ -60,31 +60,27 @@ class Task:
         self, labels: Labels, sample_weight: ArrayLike | None, train: np.ndarray
     ) -> np.ndarray:
         """Each row's weight, for a fit on the labels of the rows that `train` marks."""
-        labels = replace(labels, codes=np.where(train, labels.codes, -1))
-        weights = np.ones(len(labels.codes))
-        if sample_weight is not None:
-            given = np.asarray(sample_weight, dtype=float)
-            if given.ndim and given.shape != weights.shape:
-                raise ValueError(f"sample_weight has shape {given.shape}, for {len(weights)} rows.")
-            weights[labels.known] = np.broadcast_to(given, weights.shape)[labels.known]
-            _check_weights(weights, "sample_weight")
-        names = labels.classes.tolist()
+        known, names = labels.known & train, labels.classes.tolist()
+        given = np.asarray(1 if sample_weight is None else sample_weight, dtype=float)
+        if given.ndim and given.shape != known.shape:
+            raise ValueError(f"sample_weight has shape {given.shape}, for {len(known)} rows.")
+        weights, codes = np.where(known, given, 1), labels.codes[known]
+        _check_weights(weights, "sample_weight")
         if isinstance(self.class_weight, dict):
             strangers = set(self.class_weight) - set(names)
             if strangers:
                 raise ValueError(f"class_weight names {strangers}, but y holds {labels.classes}.")
             by_class = np.array([self.class_weight.get(label, 1) for label in names], float)
             _check_weights(by_class, "class_weight")
-            weights[labels.known] *= by_class[labels.codes[labels.known]]
-        elif self.class_weight is not None:
-            counted = labels.known & (weights > 0)
-            totals = np.bincount(labels.codes[counted], weights[counted], len(labels.classes))
-            weights[counted] *= totals.mean() / totals[labels.codes[counted]]
-        for code, label in enumerate(names):
-            if not weights[labels.codes == code].any():
+            weights[known] *= by_class[codes]
+        totals = np.bincount(codes, weights[known], len(names))
+        for label, total in zip(names, totals):
+            if not total:
                 raise ValueError(f"Every row of class {label!r} has zero weight.")
-        if not weights[labels.known].any():
+        if not totals.any():
             raise ValueError("Every labelled row has zero weight.")
+        if self.class_weight == "balanced":
+            weights[known] *= totals.mean() / totals[codes]
         return weights
 
     def scheme(self, formulation: Formulation) -> Scheme:
@@ -186,9 +182,7 @@ class ClassificationTask(Task):
         require_choice("multiclass", self.multiclass, ("ovo", "ovr"))
         require_choice("distance", self.distance, ("raw", "perpendicular"))
         require_flag("calibrate", self.calibrate)
-        if isinstance(self.class_weight, str) and self.class_weight != "balanced":
-            raise unknown("class_weight", self.class_weight, ["balanced"])
-        if not isinstance(self.class_weight, str | dict | None):
+        if not isinstance(self.class_weight, dict | None) and str(self.class_weight) != "balanced":
             raise ValueError(f"class_weight is 'balanced' or a dict, got {self.class_weight!r}.")
         if self.multiclass == "ovr" and formulation.defines("voting_rule"):
             raise ValueError(
@@ -282,24 +276,8 @@ def encode(y: ArrayLike | None, marker: Any) -> Labels:
     classes, positions = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two.")
-    names = classes.tolist()
-    for text in ("", "nan"):
-        if text in names and _is_default(marker):
-            raise ValueError(
-                f"y holds the text {text!r}. Pass unlabeled={text!r} if it marks "
-                "unlabelled rows, or unlabeled=None if it is a class."
-            )
-    if len(classes) > 2 and -1 in names and _is_default(marker):
-        if names == [-1, 0, 1]:
-            raise ValueError(
-                "y holds -1, 0 and 1. Which value means unlabelled? Pass unlabeled=0 if the "
-                "classes are -1 and 1, unlabeled=-1 if they are 0 and 1, or unlabeled=None for "
-                "three classes."
-            )
-        raise ValueError(
-            f"y holds -1 beside the labels {[c for c in names if c != -1]}. Which value "
-            "means unlabelled? Pass unlabeled=-1 if it is -1, or unlabeled=None if -1 is a class."
-        )
+    if isinstance(marker, float) and np.isnan(marker):
+        _refuse_markers(classes.tolist())
     codes = np.full(len(known), -1)
     codes[known] = positions
     return Labels(classes, codes)
@@ -337,8 +315,25 @@ def read_targets(y: ArrayLike | None) -> Labels:
     return Labels(np.zeros(0), np.where(known, 0, -1), targets)
 
 
-def _is_default(marker: object) -> bool:
-    return isinstance(marker, float) and np.isnan(marker)
+def _refuse_markers(names: list[Any]) -> None:
+    """Raise an error if one of these classes may be meant to mark the unlabelled rows."""
+    for text in ("", "nan"):
+        if text in names:
+            raise ValueError(
+                f"y holds the text {text!r}. Pass unlabeled={text!r} if it marks "
+                "unlabelled rows, or unlabeled=None if it is a class."
+            )
+    if names == [-1, 0, 1]:
+        raise ValueError(
+            "y holds -1, 0 and 1. Which value means unlabelled? Pass unlabeled=0 if the "
+            "classes are -1 and 1, unlabeled=-1 if they are 0 and 1, or unlabeled=None for "
+            "three classes."
+        )
+    if len(names) > 2 and -1 in names:
+        raise ValueError(
+            f"y holds -1 beside the labels {[c for c in names if c != -1]}. Which value "
+            "means unlabelled? Pass unlabeled=-1 if it is -1, or unlabeled=None if -1 is a class."
+        )
 
 
 def _check_weights(weights: np.ndarray, name: str) -> None:
