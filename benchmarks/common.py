@@ -19,7 +19,6 @@ from twinview import PSVM2V, SVM, TSVM, Classifier, Margin
 from twinview.data import load_digits
 from twinview.estimators.estimator import estimator_for
 from twinview.language.formulation import Formulation, task_of
-from twinview.solvers.algorithms.qp import QP, Answer
 
 threadpool_limits(1)
 
@@ -93,8 +92,7 @@ class ElasticNet(SVM):
 
 def compile_routes() -> None:
     """Load or compile the machine code, which happens once per process and is timed apart."""
-    from twinview.geometry.compiled import nearest_pairs  # these two import numba
-    from twinview.solvers.algorithms.active_set import active_set
+    from twinview.geometry.compiled import nearest_pairs  # this imports numba
 
     (X,), y = gaussians(8000, 5, 1)
     Classifier(TSVM(), solver="fast").fit(X, y)
@@ -110,10 +108,6 @@ def compile_routes() -> None:
     Classifier(SVM(), solver="fast", kernel="rbf").fit(views[0], y)
     Classifier(PSVM2V(), solver="fast", kernel="rbf").fit(views, y)
     nearest_pairs(views[0], 2)
-    # A fit reaches the active-set method only when pivoting fails.
-    qp = QP(np.eye(2), np.ones(2), np.zeros((2, 0)), np.zeros(0))
-    box = np.outer([0.0, 2, 0, 0], np.ones(2))
-    list(active_set(qp, box, Answer(np.array([0.5, 0]), np.zeros(0))))
 
 
 def peak_gigabytes() -> float:

@@ -20,6 +20,8 @@ NEAR_CHANCE, CLEAR_SKILL = 0.1, 0.6
 REVERSED = 0.95
 # The rows that are looked at first, which nearly always settle a question, and the most.
 SAMPLE, LARGEST_SAMPLE = 32, 2048
+# The most rows for a regression. They are spread evenly over the sorted targets.
+TARGET_SAMPLE = 512
 # A row is isolated if its RBF value with every other row is below this.
 ISOLATED = 1e-3
 # Classes are unbalanced if one weighs more than this multiple of another.
@@ -97,7 +99,7 @@ def regression_warnings(plan: Plan, scores: Callable[[np.ndarray], np.ndarray]) 
     if targets is None:
         return []
     rows = np.flatnonzero(plan.labelled)
-    rows = rows[np.argsort(targets[rows])][:: 1 + len(rows) // LARGEST_SAMPLE]
+    rows = rows[np.argsort(targets[rows])][:: 1 + len(rows) // TARGET_SAMPLE]
     # A robust loss rightly ignores wild targets.
     rows = rows[np.abs(targets[rows] - np.median(targets[rows])) <= WILD * iqr(targets[rows])]
     try:

@@ -7,24 +7,26 @@
 """
 
 from collections.abc import Generator, Iterator
-from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
-from .dense import ascend, dense_answers, has_one_equality, onto_equality
-from .qp import QP, Answer, Operator, Report, conjugate, duality_gap, objective
+from .dense import ascend, dense_answers, disjoint_groups, onto_equalities, sweeper
+from .qp import QP, Answer, Operator, Report, RowwiseHessian, conjugate, duality_gap, objective
 
 NEW = 240  # multipliers that join the free ones in each block, at least
 PARTNERS = 8  # multipliers in a block that can raise each equality, and as many that can lower it
 LARGEST = 8000  # multipliers in one block
 ROUNDS, PATIENCE = 2000, 30
 ROUGH = 0.02  # the gap above which a block is only swept, since later blocks will change it
-BALANCED_ABOVE = 2e-4  # the gap above which the nu of one equality is chosen again for each block
+BALANCED_ABOVE = (
+    2e-4  # the gap above which the nu of disjoint groups is chosen again for each block
+)
 
 SWEEPS = 6  # of the rows, between two checks of the gap
-PASSES = 6  # over the multipliers of one row
+PASSES = 6  # over the multipliers of one row, at most
+VISIT = 64  # entries of a Gram matrix, which take about as long to read as one multiplier's step
 SWEEP_PATIENCE = 20  # checks, within which the gap has to halve
+CROWDED = 25  # multipliers per row that earn as many checks again, since other methods cost more
 
 
 def working_sets(
@@ -34,10 +36,10 @@ def working_sets(
     low, high = box[:2]
     a, nu, _ = start or Answer(np.zeros(len(low)), np.zeros(len(qp.e)))
     a = np.clip(a, low, high)
-    least = 3 * NEW  # sweeps settle the equalities slowly, unless the blocks are large
-    by_pairs = has_one_equality(qp, box)
-    if by_pairs:
-        a, least = onto_equality(qp, box, a), NEW
+    groups = disjoint_groups(qp, box)
+    a = onto_equalities(qp, box, groups, a)
+    # Without pairs, sweeps settle the equalities slowly, unless the blocks are large.
+    least = NEW if len(groups) else 3 * NEW
     t = qp.f - qp.Q.times(a)
     order = np.random.default_rng(0).permutation(len(a))  # breaks ties, whatever the rows' order
     target, best, idle = tol / 4, -np.inf, 0
@@ -53,8 +55,9 @@ def working_sets(
             target = gap / 30
             if target < 1e-13:
                 return
-        if by_pairs and gap > BALANCED_ABOVE:
-            nu = _balanced(qp.E[:, 0], box, a, t - box[2] * a, nu)
+        if len(groups) and gap > BALANCED_ABOVE:
+            gains = np.array(_gains(box, a, t - box[2] * a))
+            nu = np.array([_balanced(E[g], *gains[:, g], x) for g, E, x in zip(groups, qp.E.T, nu)])
             errors = duality_gap(qp, box, Answer(a, nu), t, value)[1]
         free = (low < a) & (a < high) & (a != 0)
         wrong = (errors > 0) & ~free
@@ -112,19 +115,17 @@ def _partners(
         yield np.argpartition(-gains, count)[:count]
 
 
-def _balanced(
-    E: np.ndarray, box: np.ndarray, a: np.ndarray, slope: np.ndarray, nu: np.ndarray
-) -> np.ndarray:
-    """The nu at which as many multipliers gain by raising the one equality as by lowering it.
+def _balanced(E: np.ndarray, up: np.ndarray, down: np.ndarray, nu: float) -> float:
+    """The nu at which as many multipliers gain by raising an equality as by lowering it.
 
     The nu of the last block can make all wrong multipliers of one kind, and then few could move.
     """
-    (up, down), sizes = _gains(box, a, slope), np.where(E == 0, 1, np.abs(E))
+    sizes = np.abs(E)
     raising = -np.sort(-np.where(E > 0, up, down) / sizes)
     lowering = -np.sort(-np.where(E > 0, down, up) / sizes)
     last = max(int(np.sum(raising + lowering > 0)) - 1, 0)  # of the pairs that gain
     middle = (lowering[last] - raising[last]) / 2
-    return np.array([middle]) if np.isfinite(middle) else nu
+    return middle if np.isfinite(middle) else nu
 
 
 def _gains(box: np.ndarray, a: np.ndarray, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -141,19 +142,6 @@ def _gains(box: np.ndarray, a: np.ndarray, slope: np.ndarray) -> tuple[np.ndarra
 # training rows reads only the Gram matrices, and settles the multipliers of one row together.
 
 
-class RowwiseHessian(NamedTuple):
-    """Q[i, j] = Y[i]'Y[j] + the sum over k of weights[i, k] weights[j, k] K_k[rows[i], rows[j]].
-
-    K_k is `grams[gram_of[k]]`. Here i and j count only the multipliers that can move.
-    """
-
-    grams: np.ndarray
-    gram_of: np.ndarray
-    rows: np.ndarray
-    weights: np.ndarray
-    Y: np.ndarray
-
-
 def row_ascent(
     qp: QP[Operator],
     hessian: RowwiseHessian,
@@ -162,35 +150,31 @@ def row_ascent(
     report: Report,
     start: Answer | None,
 ) -> Generator[Answer, None, Answer]:
-    """For a QP without equalities. When progress is slow, it returns a start for another method."""
-    from .sweeps import sweep_outputs
-
-    a, nu = np.clip(0.0 if start is None else start.a, box[0], box[1]), np.zeros(0)
-    grams, gram_of, rows, weights, Y = hessian
-    by_row = np.argsort(rows, kind="stable")
-    order = np.flatnonzero(box[0] < box[1])[by_row]
-    edges = np.searchsorted(rows[by_row], np.arange(grams.shape[1] + 1))
-    fixed = grams, gram_of, weights[by_row], Y[by_row], edges, box.take(order, 1)
+    """When progress is slow, it returns a start for another method."""
+    low, high = box[:2]
+    a, nu, _ = start or Answer(np.zeros(len(low)), np.zeros(len(qp.e)))
+    before = answer = Answer(np.clip(a, low, high), nu)
+    movable, n_rows = np.flatnonzero(low < high), hessian.grams.shape[1]
+    per_row = len(movable) // n_rows
+    passes = np.clip(len(hessian.gram_of) * n_rows // (VISIT * per_row), 1, PASSES)
+    sweep = sweeper(qp, hessian, box, movable, passes)
     target, best, idle = tol / 4, np.inf, 0
-    before, highest, streak = a, -np.inf, 0
-    for seed in count(1):
+    highest, streak = -np.inf, 0
+    while answer.is_finite:
+        a, nu, _ = answer
         t = qp.f - qp.Q.times(a)
         value = objective(qp, box, a, t)
-        gap = duality_gap(qp, box, Answer(a, nu), t, value)[0]
+        gap = duality_gap(qp, box, answer, t, value)[0]
         report(gap)
         if gap <= target:
-            yield Answer(a, nu)
+            yield answer
             target = gap / 30
         best, idle = (gap, 0) if gap < best / 2 else (best, idle + 1)
-        if idle == SWEEP_PATIENCE or target < 1e-13:
-            break
-        # Nesterov's momentum, which starts again whenever the objective falls.
+        if idle == SWEEP_PATIENCE * (1 + per_row // CROWDED) or target < 1e-13:
+            return answer
+        # Nesterov's momentum, which starts again whenever the Lagrangian falls.
+        value += nu @ (a @ qp.E - qp.e)
         streak, highest = streak + 1 if value > highest else 0, value
-        ahead = np.clip(a + streak / (streak + 3) * (a - before), box[0], box[1])
-        t, moving = qp.f - qp.Q.times(ahead), ahead[order]
-        sweep_outputs(*fixed, t[order], moving, np.zeros(Y.shape[1]), nu, SWEEPS, PASSES, seed)
-        if not np.isfinite(moving).all():
-            break
-        ahead[order] = moving
-        before, a = a, ahead
-    return Answer(a, nu)
+        ahead = np.clip(a + streak / (streak + 3) * (a - before.a), low, high)
+        before, answer = answer, sweep(Answer(ahead, nu), qp.f - qp.Q.times(ahead), SWEEPS)
+    return before

@@ -1,4 +1,4 @@
-"""The one problem that the algorithms solve, and the three ways to hold its Hessian.
+"""The one problem that the algorithms solve, and the ways to hold its Hessian.
 
     maximise  constant + f'a - a'Qa / 2 - g(a)   subject to  E'a = e
 
@@ -95,6 +95,18 @@ class Operator(Protocol):
 
     def block(self, chosen: np.ndarray) -> np.ndarray:
         """The rows and columns `chosen`, which are in ascending order."""
+
+
+class RowwiseHessian(NamedTuple):
+    """Q[i, j] = the sum over k of weights[i, k] weights[j, k] K_k[rows[i], rows[j]].
+
+    K_k is `grams[gram_of[k]]`, or all ones for any further columns. Most weights may be zero.
+    """
+
+    grams: np.ndarray
+    gram_of: np.ndarray
+    rows: np.ndarray
+    weights: np.ndarray
 
 
 class FactorRows(NamedTuple):

@@ -12,7 +12,6 @@ from .qp import QP, Answer
 
 _compiled = compiled("reassoc", "contract")
 
-ENTRIES_PER_CALL = 2**27  # of Q, so that Ctrl-C gets through between calls
 INDEX_BITS, SMALLEST_KEY = 2**18 - 1, -(2**63)  # see `_key`
 
 _compiled_in_order = compiled("contract")  # sums keep their order
@@ -43,12 +42,14 @@ def sweep_outputs(
     grams: np.ndarray,
     gram_of: np.ndarray,
     weights: np.ndarray,
-    Y: np.ndarray,
+    columns: np.ndarray,
+    pointers: np.ndarray,
+    width: int,
     edges: np.ndarray,
     box: np.ndarray,
     t: np.ndarray,
     a: np.ndarray,
-    z: np.ndarray,
+    residual: np.ndarray,
     nu: np.ndarray,
     sweeps: int,
     passes: int,
@@ -56,38 +57,36 @@ def sweep_outputs(
 ) -> None:
     """Sweep the training rows. Row r owns the multipliers from edges[r] to edges[r + 1].
 
-    They get several `passes` before the row of each Gram matrix is read once. The arrays are those
-    of `RowwiseHessian`, and t = f - Qa at the start. Y' times the change of a is added to z.
-
-    Y may instead be the E of an augmented Lagrangian. Then z is the residual E'a - e, and `nu`,
-    which is otherwise empty, takes a step after each sweep.
+    They get several `passes` before the row of each Gram matrix is read once. The matrix in CSR
+    format has the columns of `RowwiseHessian.weights`, and then the E of an augmented Lagrangian,
+    whose `nu` takes a step after each sweep. At the start, t = f - Qa and `residual` = E'a - e.
     """
     n, count = len(edges) - 1, len(gram_of)
-    order, outputs, steps = np.arange(n), np.zeros((count, n)), np.zeros(count)
+    order, outputs = np.arange(n), np.zeros((count, n))
+    # What a column takes from the arguments, and how that changes with its sum of steps.
+    levels, own, steps = np.zeros(width), np.ones(width), np.zeros(width)
+    first = width - len(nu)
     for _ in range(sweeps):
         seed = _shuffle(order, seed)
+        for j in range(len(nu)):
+            levels[first + j] = residual[j] - nu[j]
         for r in order:
-            steps[:] = 0
+            for k in range(count):
+                levels[k], own[k], steps[k] = outputs[k, r], grams[gram_of[k], r, r], 0.0
             for _pass in range(passes):
                 moved = False
                 for i in range(edges[r], edges[r + 1]):
                     argument, diagonal = t[i], 0.0
-                    for k in range(count):
-                        own = grams[gram_of[k], r, r]
-                        argument -= weights[i, k] * (outputs[k, r] + own * steps[k])
-                        diagonal += weights[i, k] * weights[i, k] * own
-                    for j in range(len(z)):
-                        argument -= Y[i, j] * z[j]
-                        diagonal += Y[i, j] * Y[i, j]
-                    for j in range(len(nu)):
-                        argument += Y[i, j] * nu[j]
+                    for j in range(pointers[i], pointers[i + 1]):
+                        k = columns[j]
+                        argument -= weights[j] * (levels[k] + own[k] * steps[k])
+                        diagonal += weights[j] * weights[j] * own[k]
                     best = _best(box, i, a[i], argument, diagonal)
                     step, a[i] = best - a[i], best
-                    moved |= step != 0
-                    for k in range(count):
-                        steps[k] += step * weights[i, k]
-                    for j in range(len(z)):
-                        z[j] += step * Y[i, j]
+                    if step != 0:
+                        moved = True
+                        for j in range(pointers[i], pointers[i + 1]):
+                            steps[columns[j]] += step * weights[j]
                 if not moved:
                     break
             for k in range(count):
@@ -96,7 +95,7 @@ def sweep_outputs(
                     for j in range(n):
                         changed[j] += step * row[j]
         for j in range(len(nu)):
-            nu[j] -= z[j]
+            nu[j] -= residual[j] + steps[first + j]
 
 
 @_compiled
@@ -224,29 +223,35 @@ def sweep_columns(
     return moved
 
 
-# Sequential minimal optimisation, for a QP with one equality.
+# Sequential minimal optimisation, for a QP whose equalities hold disjoint groups of multipliers.
 #
-# Pairs are chosen by the second-order rule of Fan, Chen and Lin (2005), as in libsvm. The steps are
-# measured in u = Ea, entry by entry, so that the equality fixes the sum of u.
+# Pairs are chosen within a group by the second-order rule of Fan, Chen and Lin (2005), as in
+# libsvm. The steps are measured in u = Ea, entry by entry, so that each equality fixes a sum of u.
 
 
-def smo(qp: QP[np.ndarray], box: np.ndarray, start: Answer, steps: int, shrink: float) -> Answer:
-    """Take `steps` steps, or stop when the largest violation has fallen by the factor `shrink`.
+def smo(
+    qp: QP[np.ndarray], box: np.ndarray, groups: np.ndarray, start: Answer, sweeps: int
+) -> Answer:
+    """The groups take turns. It stops early if the largest violation has halved `sweeps` times.
 
-    The start must meet the equality, and every multiplier that can move must be in it.
+    The start must meet the equalities. A multiplier that is in no group stays where it is.
     """
-    a, E = start.a.copy(), np.where(box[0] < box[1], qp.E[:, 0], 1.0)
+    a, E = start.a.copy(), np.where(groups.any(axis=0), np.sum(qp.E.T * groups, axis=0), 1.0)
     slope = (qp.f - qp.Q @ a - box[2] * a) / E
     diagonal = (qp.Q.diagonal() + box[2]) / E**2
-    arrays = qp.Q, box, E, diagonal, a, slope
-    highest, lowest = _steps(*arrays, 0, 0.0)
-    target = max(shrink * (highest - lowest), 1e-9 * np.abs(qp.f / E).max())
-    at_once = max(ENTRIES_PER_CALL // len(a), 1)
-    for done in range(0, steps, at_once):
-        highest, lowest = _steps(*arrays, min(at_once, steps - done), target)
-    if np.isfinite(highest - lowest):
-        return Answer(a, np.array([-(highest + lowest) / 2]))
-    return Answer(a, np.clip(start.nu, -lowest, -highest))
+
+    def turns(steps: int, target: float) -> np.ndarray:
+        arrays = qp.Q, box, E, diagonal, a, slope
+        return np.transpose([_steps(*arrays, group, steps, target) for group in groups])
+
+    highest, lowest = turns(0, 0.0)
+    target = max(0.5**sweeps * np.max(highest - lowest), 1e-9 * np.abs(qp.f / E).max())
+    for _ in range(sweeps):
+        highest, lowest = turns(1 + len(a) // 4, target)
+        if max(highest - lowest) <= target:
+            break
+    middle = -(highest + lowest) / 2
+    return Answer(a, np.where(np.isfinite(middle), middle, np.clip(start.nu, -lowest, -highest)))
 
 
 @_compiled_in_order
@@ -282,15 +287,16 @@ def _steps(
     diagonal: np.ndarray,
     a: np.ndarray,
     slope: np.ndarray,
+    group: np.ndarray,
     steps: int,
     target: float,
 ) -> tuple[float, float]:
     """Returns the highest slope of a u that can rise, and the lowest of one that can fall."""
     size = len(a)
-    inverse, rise, fall = np.empty(size), np.empty(size), np.empty(size)
+    inverse, rise, fall = 1 / E, np.full(size, np.inf), np.full(size, np.inf)
     for k in range(size):
-        inverse[k] = 1 / E[k]
-        rise[k], fall[k] = _cost(box, k, a[k], inverse[k]), _cost(box, k, a[k], -inverse[k])
+        if group[k]:
+            rise[k], fall[k] = _cost(box, k, a[k], inverse[k]), _cost(box, k, a[k], -inverse[k])
     while True:
         key = SMALLEST_KEY
         for k in range(size):

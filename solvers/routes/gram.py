@@ -10,10 +10,11 @@ last. The stack is the vector of the losses' arguments, followed by those of the
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgError, blas, lapack
+from scipy.linalg import LinAlgError, blas, inv, lapack, lu
 
 from ...analysis.affine import Point, Unknown, unstacked
 from ...analysis.losses import NormBound
@@ -22,20 +23,20 @@ from ...analysis.structure import Structure
 from ...geometry.factorisations import any_root, diagonal_of, whitening
 from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.spaces import Deformed, KernelSpace, Space
-from ..algorithms.dense import cone, dense_answers
-from ..algorithms.matrix_free import RowwiseHessian, row_ascent, working_sets
+from ..algorithms.dense import cone, dense_answers, disjoint_groups
+from ..algorithms.matrix_free import row_ascent, working_sets
 from ..algorithms.newton import newton
-from ..algorithms.qp import QP, Answer, FactoredHessian
-from ..problem import Attempt, ConvexProblem, Settings
-from .stack import Stack, as_loss, is_smooth, linear_loss, output_map
+from ..algorithms.qp import QP, Answer, FactoredHessian, Report, RowwiseHessian
+from ..problem import Attempt, ConvexProblem
+from .stack import OutputMap, Stack, as_loss, is_smooth, linear_loss, output_map
 
 SMALL = 1200  # multipliers, up to which a dual is quick to solve however few the features are
 WHOLE_UP_TO = 500  # multipliers, above which working sets are quicker where they can be used
-SHARED = 2  # multipliers per row, from which it is quicker to sweep the rows
+# Multipliers per row from which it is quicker to sweep the rows: in a plain dual, and in one that
+# has equalities or squares.
+SHARED, MUCH_SHARED = 2, 4
 SWEPT_UP_TO = 2**25  # entries of the Gram matrices, which that sweep holds whole
 TALL = 3  # multipliers per feature, above which the features are the smaller description
-
-_Block = tuple[np.ndarray, np.ndarray]  # places in the stack, and a square matrix on them
 
 
 class GramRoute:
@@ -46,7 +47,10 @@ class GramRoute:
     def refusal(self, problem: ConvexProblem) -> str | None:
         structure = problem.structure
         losses = structure.is_quadratic or is_smooth(structure) or _is_one_cone(structure)
-        if losses and _is_wide(structure) and _has_gram_dual(with_positive_squares(structure)):
+        # Sweeps of the rows take a piecewise loss on every pair of views, however many there are.
+        tall = max(TALL, len(structure.spaces)) if structure.is_quadratic else TALL
+        is_wide = _is_wide(structure, tall)
+        if losses and is_wide and _has_gram_dual(with_positive_squares(structure)):
             return None
         return "takes a primal with a ridge on each kernel's or wide view's w"
 
@@ -69,12 +73,12 @@ def _is_one_cone(structure: Structure) -> bool:
     return has_ridges and loss.groups is None and not any(map(structure.is_radial, arguments))
 
 
-def _is_wide(structure: Structure) -> bool:
-    """Whether the Gram matrices are no larger than the features, nor the dual much larger."""
+def _is_wide(structure: Structure, tall: int) -> bool:
+    """Whether the Gram matrices are no larger than the features, nor the dual `tall` times so."""
     spaces = structure.spaces.values()
     if not any(isinstance(space, KernelSpace) or space.size >= space.n_rows for space in spaces):
         return False
-    return structure.n_multipliers <= max(TALL * sum(s.n_rows for s in spaces), SMALL)
+    return structure.n_multipliers <= max(tall * sum(s.n_rows for s in spaces), SMALL)
 
 
 def _answers(dual: GramDual, problem: ConvexProblem) -> Iterator[Answer]:
@@ -91,23 +95,25 @@ def _answers(dual: GramDual, problem: ConvexProblem) -> Iterator[Answer]:
         yield from newton(QP(root, *qp[1:]), dual.losses.smooth_losses(), tol, report)
     else:
         box = dual.losses.box()
-        start = problem.warm_start.start(qp, box)
-        is_large = dual.size > (WHOLE_UP_TO if len(qp.e) == 1 else SMALL)
-        if dual.Q is None and is_large and len(qp.e) < 10:
-            answers = _large_answers(qp, box, problem.settings, start)
-        else:
-            answers = dense_answers(QP(dual.block(), *qp[1:]), box, tol, start)
+        answers = _box_answers(qp, box, tol, report, problem.warm_start.start(qp, box))
         yield from problem.warm_start.recorded(box, answers)
 
 
-def _large_answers(
-    qp: QP[GramDual], box: np.ndarray, settings: Settings, start: Answer | None
+def _box_answers(
+    qp: QP[GramDual], box: np.ndarray, tol: float, report: Report, start: Answer | None
 ) -> Iterator[Answer]:
-    """By working sets, after sweeps of the training rows if each row has several multipliers."""
-    hessian = None if len(qp.e) else qp.Q.by_rows(np.flatnonzero(box[0] < box[1]))
+    """A large dual gets working sets, after sweeps of the rows if each has several multipliers."""
+    dual = qp.Q
+    is_large = dual.size > (WHOLE_UP_TO if len(disjoint_groups(qp, box)) else SMALL)
+    hessian = dual.by_rows(np.flatnonzero(box[0] < box[1])) if is_large else None
     if hessian is not None:
-        start = yield from row_ascent(qp, hessian, box, settings.tol, settings.report, start)
-    yield from working_sets(qp, box, settings.tol, settings.report, start)
+        start = yield from row_ascent(qp, hessian, box, tol, report, start)
+    if not _is_wide(dual.structure, TALL):  # the features route is the better one to go on
+        return
+    if is_large and not dual.squares and len(qp.e) < 10:
+        yield from working_sets(qp, box, tol, report, start)
+    else:
+        yield from dense_answers(QP(dual.block(), *qp[1:]), box, tol, start)
 
 
 # The dual, and the way back from its multipliers to the planes.
@@ -116,6 +122,7 @@ def _large_answers(
 class _Squares(NamedTuple):
     """The squares of one group of unknowns. `own` and `losses` are places in the stack."""
 
+    vectors: list[Unknown]
     own: np.ndarray
     losses: np.ndarray
     C: np.ndarray
@@ -138,21 +145,21 @@ def _has_gram_dual(structure: Structure) -> bool:
 class GramDual:
     """maximise  constant + f'a - a'Qa / 2 - (the blocks' conjugates)  subject to  E'a = 0.
 
-    The linear terms are one more argument, whose multiplier is fixed at 1. Without squares Q is not
-    formed here, and `block` and `times` give what is needed of it.
+    The linear terms are one more argument, whose multiplier is fixed at 1. Q is not formed here:
+    `block`, `times` and `by_rows` give what is needed of it.
     """
 
     def __init__(self, structure: Structure) -> None:
         self.structure = structure
         self.vectors = [x for x in structure.unknowns if x.space is not None]
         self.others = [x for x in structure.unknowns if x.space is None]
+        self.n_rows = structure.spaces[self.vectors[0]].n_rows
         self.kernels = {w: _kernel(structure, w) for w in self.vectors}
         self.losses = Stack(structure.blocks + linear_loss(structure))
         self.size = self.losses.size  # the multipliers of the dual
         squares = [s for s in structure.squares if not s.is_ridge and s.graph is None]
         self.stack = Stack([*self.losses.blocks, *map(as_loss, squares)])
         self.maps = {w: output_map(self.stack, w) for w in self.vectors}
-        self.Q: np.ndarray | None = None
         self.squares: list[_Squares] = []
         height = self.stack.size
         require_memory(6 * height * sum(x.size for x in self.others), height, LANDMARKS)
@@ -160,40 +167,46 @@ class GramDual:
         spans = list(zip(squares, self.stack.spans[len(self.losses.spans) :]))
         for group in grouped(structure.unknowns, squares) if squares else []:
             own = [span for s, span in spans if any(map(s.argument.has, group))]
-            self._eliminate_squares([w for w in group if w.space is not None], own, columns)
+            if own:
+                vectors = [w for w in group if w.space is not None]
+                self.squares.append(self._eliminate_squares(vectors, np.r_[tuple(own)], columns))
         self._eliminate_others(columns[: self.size])
 
-    def _inner_products(self, w: Unknown, chosen: np.ndarray | None = None) -> _Block:
-        """THT' for one w, on the `chosen` entries of the stack that hold it."""
-        found = self.maps[w] if chosen is None else self.maps[w].among(chosen)
-        found = found._replace(weights=found.weights / np.sqrt(self.structure.ridges[w]))
-        return found.places, found.inner_products(self.kernels[w].gram)
+    def _map(self, w: Unknown, chosen: np.ndarray) -> OutputMap:
+        """The rows `chosen` of T for one w, over the root of its ridge."""
+        found = self.maps[w].among(chosen)
+        return found._replace(weights=found.weights / np.sqrt(self.structure.ridges[w]))
+
+    def _inner_products(
+        self, vectors: list[Unknown], rows: np.ndarray, columns: np.ndarray
+    ) -> np.ndarray:
+        """THT' of these vectors, on ascending places of the stack."""
+        shape = len(rows), len(columns)
+        require_memory((1 + len(vectors[:2])) * shape[0] * shape[1], self.n_rows, LANDMARKS)
+        total = np.zeros(shape)
+        for w in vectors:
+            left = self._map(w, rows)
+            right = left if columns is rows else self._map(w, columns)
+            block = left.inner_products(right, self.kernels[w].gram)
+            if len(vectors) == 1 and block.shape == shape:
+                return np.ascontiguousarray(block)
+            _add_block(total, left.places, right.places, block)
+        return total
 
     def _eliminate_squares(
-        self, vectors: list[Unknown], spans: list[slice], columns: np.ndarray
-    ) -> None:
-        """Add THT' - V'V of one group to Q. `spans` are the places of its squares."""
-        reached = (self.maps[w].places for w in vectors)
-        places = np.unique(np.r_[(slice(0), *spans, *reached)])
-        needed = (1 + len(vectors[:2])) * len(places) ** 2 + 2 * self.size**2
-        require_memory(needed, self.structure.spaces[self.vectors[0]].n_rows, LANDMARKS)
-        if self.Q is None:
-            self.Q = np.zeros((self.size, self.size))
-        H = _summed([self._inner_products(w) for w in vectors], places)
-        count = int(np.searchsorted(places, self.size))
-        losses, own, block = places[:count], places[count:], H[:count, :count]
-        if len(own):
-            system = H[count:, count:].copy()
-            system.flat[:: len(own) + 1] += 1
-            C, failed = lapack.dpotrf(system.T, lower=1, overwrite_a=1, clean=0)
-            if failed:
-                raise LinAlgError("The kernel is too badly scaled for its Gram matrix.")
-            sides = np.concatenate([H[count:, :count], columns[own]], axis=1)
-            solved = blas.dtrsm(1.0, C, sides.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
-            V = solved[:, :count]
-            self.squares.append(_Squares(own, losses, C, V, solved[:, count:]))
-            block -= V.T @ V
-        _add_block(self.Q, losses, block)
+        self, vectors: list[Unknown], own: np.ndarray, columns: np.ndarray
+    ) -> _Squares:
+        """`own` has the places of this group's squares."""
+        reached = np.unique(np.r_[(slice(0), *(self.maps[w].places for w in vectors))])
+        losses = reached[reached < self.size]
+        system = self._inner_products(vectors, own, own)
+        system.flat[:: len(own) + 1] += 1
+        C, failed = lapack.dpotrf(system.T, lower=1, overwrite_a=1, clean=0)
+        if failed:
+            raise LinAlgError("The kernel is too badly scaled for its Gram matrix.")
+        sides = np.hstack([self._inner_products(vectors, own, losses), columns[own]])
+        solved = blas.dtrsm(1.0, C, sides.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+        return _Squares(vectors, own, losses, C, *np.hsplit(solved, [len(losses)]))
 
     def _eliminate_others(self, columns: np.ndarray) -> None:
         """Penalised directions add YY' to Q, and each of the others gives an equality."""
@@ -214,50 +227,73 @@ class GramDual:
             none = np.zeros(white.null.shape[1])
             self.E, _, back, _ = orthonormal(F @ white.null, none, scales @ np.abs(white.null))
             self.to_null = white.null @ back
-        if self.Q is not None and self.Y.size:
-            self.Q += np.dot(self.Y, self.Y.T.copy())
+        if self.E.shape[1] == white.null.shape[1] > 1:
+            # In the basis of some of its own rows, E is sparse, and often has disjoint columns.
+            E = F @ white.null
+            order = lu(E[: self.size - bool(self.structure.linear)], p_indices=True)[0]
+            back = inv(E[np.argsort(order)[: E.shape[1]]])
+            self.E, self.to_null = np.round(E @ back, 14), white.null @ back
 
     def block(self, chosen: np.ndarray | None = None) -> np.ndarray:
         """Q, or without squares its block on the `chosen` multipliers, in ascending order."""
-        if self.Q is not None:
-            return self.Q
-        Y = self.Y if chosen is None else self.Y[chosen]
-        require_memory((1 + len(self.vectors)) * len(Y) ** 2, len(Y), LANDMARKS)
-        Q = _summed([self._inner_products(w, chosen) for w in self.vectors], np.arange(len(Y)))
+        chosen = np.arange(self.size) if chosen is None else chosen
+        Q, Y = self._inner_products(self.vectors, chosen, chosen), self.Y[chosen]
+        for each in self.squares:
+            _add_block(Q, each.losses, each.losses, -(each.V.T @ each.V))
         if Y.size:
-            Q += Y @ Y.T
-        return np.ascontiguousarray(Q)
+            Q += np.dot(Y, Y.T.copy())
+        return Q
 
     def times(self, a: np.ndarray) -> np.ndarray:
-        """Qa, where there are no squares."""
-        total = self.Y @ (a @ self.Y)
+        """Qa."""
+        multipliers, total = self._with_squares(a), np.zeros(self.stack.size)
         for w, each in self.maps.items():
-            total[each.places] -= each.times(self.structure.spaces[w].outputs(self._vector(w, a)))
-        return total
+            outputs = self.structure.spaces[w].outputs(self._vector(w, multipliers))
+            total[each.places] -= each.times(outputs)
+        return total[: self.size] + self.Y @ (a @ self.Y)
 
     def by_rows(self, movable: np.ndarray) -> RowwiseHessian | None:
         """Q on the `movable` multipliers, if each belongs to one training row, and a row to many.
 
-        It is None if a graph deforms a kernel, or if the Gram matrices are too large to hold.
+        It is None if a square joins several w, or if the Gram matrices are too large to hold.
         """
-        spaces = list(dict.fromkeys(self.structure.spaces.values()))
-        n_rows = spaces[0].n_rows
-        if len(movable) < SHARED * n_rows or len(spaces) * n_rows**2 > SWEPT_UP_TO:
+        # Those w that have the same kernel and no squares share a Gram matrix.
+        owners = self.vectors if self.squares else list(self.kernels.values())
+        distinct = dict(zip(owners, self.kernels.values()))
+        n_rows = self.n_rows
+        shared = MUCH_SHARED if self.squares or self.E.size else SHARED
+        if len(movable) < shared * n_rows or len(distinct) * n_rows**2 > SWEPT_UP_TO:
             return None
-        rows, weights = np.full(len(movable), -1), np.zeros((len(movable), len(self.vectors)))
-        for k, (w, each) in enumerate(self.maps.items()):
-            found = each.among(movable)
-            if found.weights.ndim == 2 or isinstance(self.kernels[w], Deformed):
+        if any(len(each.vectors) > 1 for each in self.squares):
+            return None
+        rows, weights = np.full(self.size, -1), np.zeros((self.size, len(self.vectors)))
+        for k, w in enumerate(self.vectors):
+            found = self._map(w, movable)
+            places = movable[found.places]
+            earlier = rows[places]
+            if found.weights.ndim == 2 or np.any((earlier >= 0) & (earlier != found.rows)):
                 return None
-            earlier = rows[found.places]
-            if np.any((earlier >= 0) & (earlier != found.rows)):
-                return None
-            rows[found.places] = found.rows
-            weights[found.places, k] = found.weights / np.sqrt(self.structure.ridges[w])
-        grams = np.stack([space.K for space in spaces]) if len(spaces) > 1 else spaces[0].K[None]
-        gram_of = np.array([spaces.index(self.structure.spaces[w]) for w in self.vectors])
-        rows, Y = np.maximum(rows, 0), self.Y[movable]
-        return RowwiseHessian(np.ascontiguousarray(grams), gram_of, rows, weights, Y)
+            rows[places], weights[places, k] = found.rows, found.weights
+        require_memory(2 * len(distinct) * n_rows**2, n_rows, LANDMARKS)
+        grams = np.stack([_whole(kernel) for kernel in distinct.values()])
+        for each in self.squares:
+            for k in map(self.vectors.index, each.vectors):
+                # A column of V is a multiplier's weight times a vector U that belongs to its row.
+                U, used = np.zeros((n_rows, len(each.own))), weights[each.losses, k] != 0
+                places = each.losses[used]
+                U[rows[places]] = each.V.T[used] / weights[places, k, None]
+                grams[k] -= U @ U.T
+        gram_of = np.array([list(distinct).index(each) for each in owners])
+        return RowwiseHessian(grams, gram_of, np.maximum(rows, 0), np.hstack([weights, self.Y]))
+
+    def _with_squares(self, a: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
+        """The multipliers of the whole stack. Without `others`, only their part that a causes."""
+        multipliers = np.zeros(self.stack.size)
+        multipliers[: self.size] = a
+        for _, own, losses, C, V, Z in self.squares:
+            side = 0.0 if others is None else Z[:, :-1] @ others + Z[:, -1]
+            multipliers[own] = blas.dtrsv(C, side - V @ a[losses], lower=1, trans=1)
+        return multipliers
 
     def _vector(self, w: Unknown, multipliers: np.ndarray) -> np.ndarray:
         """The w that minimises the Lagrangian, for multipliers of the whole stack."""
@@ -268,11 +304,7 @@ class GramDual:
     def point(self, a: np.ndarray, nu: np.ndarray) -> Point:
         """The minimiser of the Lagrangian."""
         others = self.to_null @ nu - self.white.restore(self.h + a @ self.Y)
-        multipliers = np.zeros(self.stack.size)
-        multipliers[: self.size] = a
-        for own, losses, C, V, Z in self.squares:
-            side = Z[:, :-1] @ others + Z[:, -1] - V @ a[losses]
-            multipliers[own] = blas.dtrsv(C, side, lower=1, trans=1)
+        multipliers = self._with_squares(a, others)
         values = {w: self._vector(w, multipliers) for w in self.vectors}
         values |= unstacked(others, self.others)
         return Point(values, self.structure.spaces)
@@ -287,23 +319,23 @@ def _kernel(structure: Structure, w: Unknown) -> Space | Deformed:
     return structure.spaces[w].deformed(squares[0].graph, weight / structure.ridges[w])
 
 
-def _summed(blocks: list[_Block], places: np.ndarray) -> np.ndarray:
-    """The sum, on `places`, of blocks that each come with places of their own."""
-    if len(blocks) == 1 and len(blocks[0][0]) == len(places):
-        return blocks[0][1]
-    total = np.zeros((len(places), len(places)))
-    for own, block in blocks:
-        _add_block(total, np.searchsorted(places, own), block)
-    return total
+def _whole(kernel: Space | Deformed) -> np.ndarray:
+    everything = np.arange(len(kernel.K))
+    return kernel.gram(everything, everything) if isinstance(kernel, Deformed) else kernel.K
 
 
-def _add_block(total: np.ndarray, places: np.ndarray, block: np.ndarray) -> None:
-    """total[np.ix_(places, places)] += block, by runs of consecutive places."""
-    starts = [0, *(np.flatnonzero(places[1:] - places[:-1] > 1) + 1).tolist(), len(places)]
-    if len(starts) > 20 or not len(places):
-        total[np.ix_(places, places)] += block
+def _add_block(total: np.ndarray, rows: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
+    """total[np.ix_(rows, columns)] += block, by runs of consecutive places."""
+    down, across = _runs(rows), _runs(columns)
+    if len(down) * len(across) > 400:
+        total[np.ix_(rows, columns)] += block
         return
-    runs = [(slice(i, j), slice(places[i], places[j - 1] + 1)) for i, j in zip(starts, starts[1:])]
-    for rows, to_rows in runs:
-        for columns, to_columns in runs:
-            total[to_rows, to_columns] += block[rows, columns]
+    for (source, target), (other_source, other_target) in product(down, across):
+        total[target, other_target] += block[source, other_source]
+
+
+def _runs(places: np.ndarray) -> list[tuple[slice, slice]]:
+    """Each run of consecutive places: where it is among them, and what it covers."""
+    starts = np.flatnonzero(np.diff(places, prepend=-2) > 1).tolist()
+    ends = [*starts[1:], len(places)]
+    return [(slice(i, j), slice(places[i], places[j - 1] + 1)) for i, j in zip(starts, ends)]

@@ -442,7 +442,8 @@ def _hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
     Q, B = np.zeros((size, size)), np.zeros((size, len(at.mu)))
     for w, space in structure.spaces.items():
         own = output_map(stack, w).among(free)
-        Q[np.ix_(own.places, own.places)] += own.inner_products(space.gram) / structure.ridges[w]
+        block = own.inner_products(own, space.gram)
+        Q[np.ix_(own.places, own.places)] += block / structure.ridges[w]
         if w in at.outputs:
             group, outputs = at.outputs[w]
             B[np.ix_(own.places, np.array(group))] = own.times(outputs)

@@ -24,6 +24,7 @@ from ..problem import Attempt, ConvexProblem, Route
 
 ROUNDS = 25
 ROUGH = 0.3  # the tolerance of the first round, which only serves to choose the bases
+SMALL_DEFICIT = 0.03  # after the first round, which may be only its error, so the bases are kept
 
 # For each maximum, by its place among the blocks: the pieces of each row, with the base first.
 Orders = dict[int, np.ndarray]
@@ -61,7 +62,9 @@ class PiecesRoute:
                     break
             else:
                 return
-            tol = wanted
+            is_rough, tol = tol > wanted, wanted
+            if is_rough and deficit < SMALL_DEFICIT:
+                continue
             for k in orders:
                 multipliers[k] = structure.blocks[k].loss.project(multipliers[k])
                 orders[k] = _with_base(np.argmax(multipliers[k], axis=0), len(multipliers[k]))

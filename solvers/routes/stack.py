@@ -105,8 +105,7 @@ class OutputMap(NamedTuple):
 
     def times(self, f: np.ndarray) -> np.ndarray:
         """The entries `places`, for a vector f or for each column of a matrix."""
-        chosen = f[self.rows]
-        return (self.weights * chosen.T).T if self.weights.ndim == 1 else self.weights @ chosen
+        return self._weighted(f[self.rows])
 
     def transposed_times(self, a: np.ndarray, n_rows: int) -> np.ndarray:
         """The g with g'f = a'(the stack) for all outputs f."""
@@ -114,16 +113,18 @@ class OutputMap(NamedTuple):
         by_row = self.weights * chosen if self.weights.ndim == 1 else chosen @ self.weights
         return np.bincount(self.rows, by_row, n_rows)
 
-    def inner_products(self, gram: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        """W K W', for these weights W and the kernel whose blocks `gram` gives."""
-        block = gram(self.rows, self.rows)
-        if self.weights.ndim == 2:
-            is_full = self.weights.nnz > FULL * np.prod(self.weights.shape)
-            weights = self.weights.toarray() if is_full else self.weights
-            return weights @ (weights @ block).T
-        block *= self.weights
-        block *= self.weights[:, None]
-        return block
+    def inner_products(
+        self, other: "OutputMap", gram: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """W K V', for the weights W and V of both maps and the kernel whose blocks `gram` gives."""
+        return other._weighted(self._weighted(gram(self.rows, other.rows)).T).T
+
+    def _weighted(self, chosen: np.ndarray) -> np.ndarray:
+        """The weights times the outputs of `rows`, which it may overwrite."""
+        if self.weights.ndim == 1:
+            return np.multiply(chosen.T, self.weights, out=chosen.T).T
+        is_full = chosen.ndim == 2 and self.weights.nnz > FULL * np.prod(self.weights.shape)
+        return (self.weights.toarray() if is_full else self.weights) @ chosen
 
     def among(self, chosen: np.ndarray) -> "OutputMap":
         """The map to the `chosen` entries alone, which are in ascending order."""

@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.svm import SVC, SVR, OneClassSVM
+from sklearn.svm import SVC, SVR, NuSVR, OneClassSVM
 
+import twinview
 from twinview.geometry.spaces import KernelRows
 from twinview.solvers.algorithms import dense
 from twinview.solvers.algorithms import matrix_free as working_sets
 from twinview.solvers.algorithms.active_set import active_set
 from twinview.solvers.algorithms.qp import QP, Answer
 from twinview.solvers.problem import ignore
+from twinview.solvers.routes import gram
 
 N = 120
 X = np.random.default_rng(0).normal(size=(N, 2))
@@ -73,3 +75,14 @@ def test_a_kernel_row_is_computed_again_only_if_there_was_no_room_for_it(entries
         w = TARGET * (np.arange(N) < count)
         assert rows.combination(w, compute) == pytest.approx(K @ w)
     assert counts == [30, second]
+
+
+@pytest.mark.parametrize("whole_up_to", [0, 1000])
+def test_two_equalities_that_separate_are_solved_by_pairs(monkeypatch, whole_up_to):
+    monkeypatch.setattr(gram, "WHOLE_UP_TO", whole_up_to)
+    monkeypatch.setattr(working_sets, "NEW", 10)
+    monkeypatch.delattr(dense, "sweeper")  # which takes the steps on single multipliers
+    model = twinview.Regressor(twinview.NuSVR(C=8), kernel="rbf", gamma=0.3, solver="fast")
+    assert model.fit(X, TARGET).certificate_.ok
+    expected = NuSVR(C=8, **LIBSVM).fit(X, TARGET).predict(X)
+    assert model.predict(X) == pytest.approx(expected, abs=1e-4)
