@@ -71,7 +71,7 @@ class LpMKL(MarginFormulation):
         alpha = cp.Variable(data.n_labelled, name="alpha")
         z = cp.Variable(data.R.shape[0], name="z")
         radii = [cp.Variable(name=f"r_{j + 1}") for j in range(len(data.views))]
-        smoothing = self.manifold**0.5 * (data.R.T @ z)
+        smoothing = self.manifold**0.5 * (z @ data.R)  # cvxpy would make a sparse R.T dense
         normals = [
             view.X.T @ cp.multiply(data.y, alpha) - view.Phi.T @ smoothing for view in data.views
         ]

@@ -78,10 +78,11 @@ NO_MINIMUM = (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE)
 _ONE_OSQP = threading.Lock()
 
 # Peaks of memory in floats, measured as address space and as resident memory, which differ little.
-TO_COMPILE = 15  # per entry of the constants
-TO_SOLVE = {"P": 10, "A": 19, "F": 19}  # per non-zero of the compiled squares and constraints
-PER_VARIABLE = 140  # for each of those two steps, with the variable's share of the constraints
+TO_COMPILE, PER_VARIABLE = 15, 240  # per entry of the constants, and of the variables
+TO_SOLVE = {"P": 10, "A": 17, "F": 17}  # per non-zero of the compiled squares and constraints
+PER_ROW = 65  # of those matrices
 PER_FEATURE, PER_PRODUCT = 28, 20  # both steps: per entry of the features, or of a condensed dual
+TO_WHITEN = 10  # per entry of the matrix of the squares, which a dual inverts
 PER_FILL = 2  # per entry of the dense block that factorising a sparse view leaves
 RANK_SAMPLE = 1000  # rows
 SMALLER = "solver='auto', n_components=300 with a kernel, or fewer rows"
@@ -105,8 +106,8 @@ def run(problem: cp.Problem, solver: Backend, effort: Effort = "full") -> str:
         data, chain, inverse = problem.get_problem_data(
             solver.upper(), ignore_dpp=True, solver_opts=dict(settings)
         )
-        entries = sum(cost * np.size(data.get(name)) for name, cost in TO_SOLVE.items())
-        require_memory(entries + PER_VARIABLE * size, None, SMALLER)
+        matrices = [(cost, data[name]) for name, cost in TO_SOLVE.items() if name in data]
+        require_memory(sum(c * M.nnz + PER_ROW * M.shape[0] for c, M in matrices), None, SMALLER)
         for change in _tries(size, solver, effort):
             with _ONE_OSQP if solver == "osqp" else nullcontext():
                 answer = chain.solve_via_data(problem, data, False, False, settings | change)
@@ -182,18 +183,21 @@ def require_room(problem: ConvexProblem, as_dual: bool) -> None:
     """Refuse what clearly cannot fit, before a kernel is factorised. `run` checks more exactly."""
     structure, count = problem.structure, problem.structure.n_multipliers
     spaces = {w: w.space for w in structure.unknowns if w.space}
-    terms = replace(structure, squares=[]) if as_dual else structure
-    needed, total_width = 0.0, 0
+    widths = {w: _width(space) for w, space in spaces.items()}
+    squares = [each for each in structure.squares if each.graph is None and not as_dual]
+    arguments = [a for a in replace(structure, squares=squares).arguments() if not a.is_plain]
+    needed = 0.0
     for w, space in spaces.items():
-        height = sum(a.size for a in terms.arguments() if a.has(w) and not a.is_plain)
-        width = _width(space)
-        total_width += width
+        height = sum(argument.size for argument in arguments if argument.has(w))
         if is_mostly_zero(space) and not as_dual:
-            needed += PER_FILL * min(height, width, space.plain.matrix.nnz / 20) ** 2
+            needed += PER_FILL * min(height, widths[w], space.plain.matrix.nnz / 20) ** 2
         else:
-            needed += PER_FEATURE * height * width
-    if as_dual and structure.is_quadratic and 4 * total_width >= count:  # see `condensed`
-        needed = PER_PRODUCT * count**2
+            needed += PER_FEATURE * height * widths[w]
+    if as_dual:
+        if structure.is_quadratic and 4 * sum(widths.values()) >= count:  # see `condensed`
+            needed = PER_PRODUCT * count**2
+        for group in grouped(structure.unknowns, structure.squares):
+            needed = max(needed, TO_WHITEN * sum(widths.get(x, 0) for x in group) ** 2)
     is_exact = any(isinstance(space, KernelSpace) for space in spaces.values())
     advice = LANDMARKS if is_exact else "fewer rows"
     if problem.settings.solver != "auto":

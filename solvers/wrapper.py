@@ -306,6 +306,7 @@ SEMIDEFINITE_ROUNDING = 1e-12  # of such a constraint, relative to its largest e
 
 def solve_by_written_dual_alone(problem: ConvexProblem, name: str) -> Solution:
     """No dual can be derived, so the certificate says that it rests on the written one."""
+    require_room(problem, as_dual=True)
     structure, explicit, solver = problem.structure, problem.explicit, problem.settings.solver
     by_clarabel = solver in ("cvxpy", "clarabel") and not is_too_large_for_clarabel(problem)
     written = solve_written_dual(problem, "clarabel" if by_clarabel else None)

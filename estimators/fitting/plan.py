@@ -213,7 +213,7 @@ def _require_gram(formulation: Formulation, partition: Partition) -> None:
     A graph or a square of the outputs takes a whole Gram matrix. A sample of the rows shows both.
     """
     space, n = partition.geometry.spaces[0], len(partition.places)
-    if n <= STORED_UP_TO or not isinstance(space, KernelSpace):
+    if n <= STORED_UP_TO or not isinstance(space, KernelSpace) or space.known_gram is not None:
         return
     roles = (*partition.sides, partition.rest, partition.unlabelled)
     sample = partition.taken(np.concatenate([np.flatnonzero(each)[:SAMPLE] for each in roles]))

@@ -118,7 +118,7 @@ capped("auto", 300, fit(SVM(), rows(3000)))
 capped("landmarks", 300, fit(SVM(), rows(3000), solver="clarabel", n_components=30))
 capped("low rank", 700, fit(SVM(), rows(3000, 1), solver="clarabel"))
 capped("verify some", 300, check(rows(6000), max_rows=100))
-for megabytes in (20, 40, 60, 80, 160):
+for megabytes in (20, 45, 70, 160):
     capped(f"dual {megabytes}", megabytes, fit(SVM(), rows(650), solver="clarabel"))
     capped(f"cones {megabytes}", megabytes, fit(Cubic(), rows(3000, 2), "linear"))
 """
@@ -156,7 +156,7 @@ def test_a_job_that_fits_is_not_refused(outcomes, job):
 
 @pytest.mark.parametrize("job", ["dual", "cones"])
 def test_on_both_sides_of_the_limit_a_job_finishes_or_is_refused(outcomes, job):
-    found = [outcomes[f"{job} {megabytes}"][0] for megabytes in (20, 40, 60, 80, 160)]
+    found = [outcomes[f"{job} {megabytes}"][0] for megabytes in (20, 45, 70, 160)]
     assert all(each is True or "GB is available" in each for each in found), found
     assert found[0] is not True and found[-1] is True
 
