@@ -128,7 +128,7 @@ class Predictor:
             if not len(used):  # the kernel is switched off
                 f = np.zeros((len(places), n_rows))
             elif whole is None:
-                f = dense(matrix @ X.T)
+                f = dense(X @ matrix.T).T
             elif grams is not None and n_rows * whole.shape[0] <= BATCH_ENTRIES:
                 if k not in grams:
                     grams[k] = kernel.gram(X, whole)
