@@ -33,6 +33,7 @@ from .affine import Unsupported
 from .trees import Node, is_index, is_named, kind_of, label_of, roots, with_arguments
 
 FEWEST = 6  # similar items that are joined; fewer were probably not written in a loop over rows
+LONG = 30  # items, among which even two are joined, as groups of many sizes need
 ENTRYWISE = Elementwise, AddExpression, NegExpression, multiply, DivExpression, Inequality, Equality
 # The atoms that make one number of a group of entries, as functions of a table of groups.
 REDUCTIONS: dict[str, Callable[..., cp.Expression]] = {
@@ -64,7 +65,7 @@ def with_vector_variables(
         flags = {name for name, on in x.attributes.items() if on is not None and on is not False}
         if not x.shape and flags <= {"nonneg"} and x.id not in kept:
             families[_stem(x), x.is_nonneg(), *places[x]].append(x)
-    entries = {}
+    entries: dict[cp.Variable, cp.Expression] = {}
     for alike in (each for each in families.values() if len(each) >= FEWEST):
         vector = cp.Variable(len(alike), _stem(alike[0]), nonneg=alike[0].is_nonneg())
         entries |= {x: vector[k] for k, x in enumerate(alike)}
@@ -120,10 +121,10 @@ class Joiner:
         families = defaultdict(list)
         for item in items:
             families[self.pattern(item), label_of(item)].append(item)
-        found = []
+        found, fewest = [], 2 if self.groups and len(items) > LONG else FEWEST
         for alike in families.values():
             with suppress(Unsupported):
-                whole = join(alike) if len(alike) >= FEWEST else None
+                whole = join(alike) if len(alike) >= fewest else None
                 # A vector of constants has no sign if theirs differ, and then hides the curvature.
                 if whole is not None and (whole.is_dcp() or not alike[0].is_dcp()):
                     alike = [whole]

@@ -230,6 +230,8 @@ def _through_features(argument: Affine, w: Unknown) -> bool:
 # Projection onto the dual's equalities, which a solver meets only to its tolerance.
 
 SMALL_RESIDUAL = 1e-11  # a relative residual that is not worth the iterations to reduce it
+# Beside a shifted column, a residual is multiplied by the large bias. So it must end at rounding.
+ALTERNATIONS, ROUNDING = 30, 1e-15
 LSMR_ITERATIONS = 100  # of one sparse least-squares step
 
 
@@ -299,8 +301,12 @@ def _project_onto_equalities(
             E = F / lengths
         else:
             E = orthonormal(F, np.zeros(len(lengths)), lengths)[0]
-        a = assign(project(a, low, high, E))
-        residual = float(np.linalg.norm(a @ E))
+        residual = np.inf
+        for _ in range(ALTERNATIONS):  # a simplex or a ball undoes a part of each step
+            a, before = assign(project(a, low, high, E)), residual
+            residual = float(np.linalg.norm(a @ E))
+            if not ROUNDING * np.linalg.norm(a) < residual < 0.8 * before:
+                break
     else:
         S = sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
         distance = Elimination(S).distance

@@ -200,13 +200,17 @@ class BestBounds:
         value = abs(Evaluation(self.structure, self.structure.point({})).objective())
         return value if 0 < value < np.inf else 1.0
 
-    def _may_be_zero(self) -> bool:
+    def _may_be_zero(self, value: float) -> bool:
         """Where w is penalised and is not zero, a tiny objective is only a matter of scale.
 
-        A w counts as zero if its outputs are no more than the rounding error of a bias.
+        A w counts as zero if its outputs are no more than the rounding error of a bias. Without a
+        ridge, no scale explains a value that is the square of a rounding error.
         """
         assert self.evaluation is not None
         point, structure = self.evaluation.point, self.structure
+        has_ridge = any(map(np.any, structure.ridges.values()))
+        if not has_ridge and abs(value) < BIAS_ROUNDING**2 * self._at_zero:
+            return True
         penalised = [w for w in structure.spaces if _is_penalised(w, structure)]
         biases = [np.abs(point.values[x]).max() for x in structure.unknowns if x.role is Role.BIAS]
         noise = BIAS_ROUNDING * max(biases, default=0.0)
@@ -217,7 +221,7 @@ class BestBounds:
     def gap(self, value: float, bound: float) -> float:
         """The relative gap, with a floor under the denominator where the optimum may be zero."""
         gap = _relative_gap(value, bound)
-        if gap > self.tol and abs(value) < 1e-3 and self.evaluation and self._may_be_zero():
+        if gap > self.tol and abs(value) < 1e-3 and self.evaluation and self._may_be_zero(value):
             return _relative_gap(value, bound, ZERO_OPTIMUM * self._at_zero)
         return gap
 

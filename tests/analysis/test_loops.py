@@ -54,6 +54,12 @@ def test_more_groups_add_no_blocks(name):
     assert len(few.blocks) == len(many.blocks) <= 3
 
 
+def test_groups_of_many_sizes_are_joined_by_size():
+    entry, (X, y) = loops.GROUPS["norm_inf of uneven groups"], loops.data(20, 150)
+    assert_optimal(entry, X, y)
+    assert len(structure_of(entry, X, y).added) <= 11
+
+
 def test_scalar_slacks_keep_their_names_and_values():
     X, y = loops.data(20, 3)
     model = fitted(loops.slack_by_row, X, y)

@@ -8,11 +8,13 @@ import threading
 import cvxpy as cp
 import numpy as np
 import pytest
+import random_models
 from scipy import linalg, sparse
 from support import blobs, fitted
 
 from twinview import SVM, Classifier, Dual, MarginFormulation
 from twinview.analysis.elimination import Elimination
+from twinview.errors import collected_warnings
 from twinview.estimators.fitting import fit as progress
 from twinview.solvers import bound as balance
 from twinview.solvers import solve
@@ -100,3 +102,18 @@ def test_a_silent_solver_still_gets_a_bar_on_a_terminal(monkeypatch):
     bar = progress.Progress(1, None)
     assert shown.wait(30)
     bar.close()
+
+
+def test_an_optimum_of_zero_with_a_norm_inside_the_hinge_is_certified():
+    case = random_models.draw(256, 50)
+    with collected_warnings():  # its rule shifts every row into one class
+        certificate = case.estimator().fit(case.given(case.X), case.y, case.weights).certificate_
+    assert certificate.ok
+    assert certificate.primal < 1e-20
+
+
+def test_a_maximum_of_pieces_beside_a_shifted_column_is_certified():
+    case = random_models.draw(147, 50)
+    model = case.estimator().fit(case.given(case.X), case.y, case.weights)
+    assert model.certificate_.ok
+    assert random_models.objective_fault(case, model, case.C) is None
