@@ -50,22 +50,24 @@ def _add_dual(commands: Commands) -> None:
         "print a primal, its derived dual and the recovery",
         "MvLapTSVM --steps --latex",
     )
-    dual.add_argument("model", metavar="MODEL", help=MODEL)
-    dual.add_argument("--latex", action="store_true", help="print align* environments")
-    dual.add_argument("--n-views", type=int, metavar="N", help="of a multi-view model (default 2)")
-    dual.add_argument(
-        "--steps", action="store_true", help="also print the Lagrangian and the KKT conditions"
-    )
-    dual.add_argument(
+    add = dual.add_argument
+    add("model", metavar="MODEL", help=MODEL)
+    add("--latex", action="store_true", help="print align* environments")
+    add("--n-views", type=int, help="of a multi-view model (default 2)")
+    add("--steps", action="store_true", help="also print the Lagrangian and the KKT conditions")
+    add(
         "--kernel",
         action="store_true",
         dest="kernel_form",
         help="print the dual and the decision function in terms of K",
     )
-    dual.add_argument(
-        "--plane", choices=["1", "2", "both"], default="1", help="of a twin model (default 1)"
+    add(
+        "--plane",
+        choices=["1", "2", "both"],
+        default="1",
+        help="of a twin model (default 1)",
     )
-    dual.add_argument(
+    add(
         "--rename",
         nargs="+",
         action="extend",
@@ -74,7 +76,7 @@ def _add_dual(commands: Commands) -> None:
         metavar="NAME=SYMBOL",
         help="print your own symbols, such as ridge=c_3, or consensus=D/H for one per plane",
     )
-    dual.add_argument("--minimise", action="store_true", help="print the dual as a minimisation")
+    add("--minimise", action="store_true", help="print the dual as a minimisation")
     _add_settings(dual, kernel=False)
 
 
@@ -89,9 +91,11 @@ def _add_verify(commands: Commands) -> None:
     verify = _add_command(
         commands, "verify", "solve a primal and its dual apart, and compare", "mine.py:Mine"
     )
-    verify.add_argument("model", metavar="MODEL", help=MODEL)
-    verify.add_argument("files", nargs="*", metavar="FILE", help="data instead of random problems")
-    verify.add_argument("--seed", type=int, metavar="N", help="check this random problem alone")
+    add = verify.add_argument
+    add("model", metavar="MODEL", help=MODEL)
+    add("files", nargs="*", metavar="FILE", help="data instead of random problems")
+    add("--seed", type=int, help="check this random problem alone, or seed the subsample")
+    add("--max-rows", type=int, default=500, help="subsample larger data (default 500)")
     _add_settings(verify)
     _add_reading(verify)
 
@@ -100,17 +104,17 @@ def _add_fit(commands: Commands) -> None:
     fit = _add_command(
         commands, "fit", "fit a model and save it", "MvLapTSVM data.mat --search --out model.npz"
     )
-    fit.add_argument("model", metavar="MODEL", help=MODEL)
-    fit.add_argument("files", nargs="+", metavar="FILE", help=FILES)
-    fit.add_argument("-o", "--out", type=Path, metavar="PATH", help="where to save the model")
-    fit.add_argument("--search", action="store_true", help="tune on the labelled rows first")
-    fit.add_argument("--groups", metavar="COLUMN", help="rows with one value stay in one fold")
+    add = fit.add_argument
+    add("model", metavar="MODEL", help=MODEL)
+    add("files", nargs="+", metavar="FILE", help=FILES)
+    add("-o", "--out", type=Path, metavar="PATH", help="where to save the model")
+    add("--search", action="store_true", help="tune on the labelled rows first")
+    add("--groups", metavar="COLUMN", help="rows with one value stay in one fold")
     add = fit.add_argument_group("figures").add_argument
     add("--figures", type=Path, metavar="DIR", help="draw the convergence, in DIR/fit")
     add("--sensitivity", nargs=2, metavar="NAME", help="also draw the score against two parameters")
     _add_settings(fit)
-    _add_scale(fit)
-    _add_tuning(fit, n_iter=40)
+    _add_training(fit, n_iter=40)
     _add_reading(fit)
 
 
@@ -118,9 +122,10 @@ def _add_predict(commands: Commands) -> None:
     predict = _add_command(
         commands, "predict", "write a saved model's predictions as CSV", "model.npz new.csv"
     )
-    predict.add_argument("saved", type=Path, metavar="SAVED", help="a model file")
-    predict.add_argument("files", nargs="+", metavar="FILE", help=FILES)
-    predict.add_argument("-o", "--out", type=Path, metavar="PATH", help="default: standard output")
+    add = predict.add_argument
+    add("saved", type=Path, metavar="SAVED", help="a model file")
+    add("files", nargs="+", metavar="FILE", help=FILES)
+    add("-o", "--out", type=Path, metavar="PATH", help="default: standard output")
     _add_reading(predict)
 
 
@@ -154,7 +159,7 @@ def _add_compare(commands: Commands) -> None:
     add("--outer", metavar="K|FILE", help="K folds, or a JSON list of [train, test] row numbers")
     add("--test", nargs="+", metavar="FILE", help="a fixed test set")
     add = splitting.add_argument
-    add("--repeats", type=int, metavar="N", help="random splits (default 10), or rounds of K folds")
+    add("--repeats", type=int, help="random splits (default 10), or rounds of K folds")
     add("--groups", metavar="COLUMN", help="rows with one value stay on one side of each split")
     add("--hide", type=float, default=0, metavar="SHARE", help="training labels to hide, as 0.9")
     noise = "training labels to flip, as in 0 0.1 0.2"
@@ -168,8 +173,8 @@ def _add_compare(commands: Commands) -> None:
     add("--params", action="store_true", help="also print the chosen parameters")
     add("--times", action="store_true", help="also print the seconds of tuning and fitting")
     _add_settings(compare)
-    _add_scale(compare)
-    _add_tuning(compare, n_iter=20)
+    _add_training(compare, n_iter=20)
+    compare.set_defaults(n_iter=20)
     _add_reading(compare)
 
 
@@ -178,10 +183,10 @@ def _add_timing(commands: Commands) -> None:
     command = _add_command(commands, "timing", summary, "TSVM mine.py:Mine --rows 500 1000 2000")
     add = command.add_argument
     add("models", nargs="+", metavar="MODEL", help=f"each {MODEL}")
-    add("--rows", nargs="+", type=int, metavar="N", help="default 250 500 1000 2000")
-    add("--n-features", type=int, metavar="N", help="columns (default 20)")
+    add("--rows", nargs="+", type=int, help="default 250 500 1000 2000")
+    add("--n-features", type=int, help="columns (default 20)")
     add("--hide", type=float, metavar="SHARE", help="training labels to hide, as 0.9")
-    add("--repeats", type=int, metavar="N", help="fits at each size (default 3)")
+    add("--repeats", type=int, help="fits at each size (default 3)")
     add("--seed", type=int, dest="random_state", metavar="N", help="of the data (default 0)")
     add("--no-baselines", action="store_true", help="leave out scikit-learn's models")
     add("-o", "--out", type=Path, metavar="DIR", help="write the table and figure to DIR/timing")
@@ -238,20 +243,17 @@ def _add_settings(command: argparse.ArgumentParser, kernel: bool = True) -> None
         command.add_argument("--kernel", help=kernels)
 
 
-def _add_scale(command: argparse.ArgumentParser) -> None:
+def _add_training(command: argparse.ArgumentParser, n_iter: int) -> None:
     command.add_argument(
         "--scale", choices=("standard", "minmax"), help="scale each column by the training rows"
     )
-
-
-def _add_tuning(command: argparse.ArgumentParser, n_iter: int) -> None:
     add = command.add_argument_group("tuning").add_argument
-    add("--n-iter", type=int, metavar="N", help=f"candidates (default {n_iter})")
-    add("--cv", type=int, default=4, metavar="N", help="folds (default 4)")
+    add("--n-iter", type=int, help=f"candidates (default {n_iter})")
+    add("--cv", type=int, default=4, help="folds (default 4)")
     scorers = "a scikit-learn scorer, or gmean (default: the model's own, or its task's)"
     add("--scoring", metavar="NAME", help=scorers)
-    add("--seed", type=int, default=0, metavar="N", help="of splits and candidates (default 0)")
-    add("--jobs", type=int, default=-1, metavar="N", help="workers (default: one per core)")
+    add("--seed", type=int, default=0, help="of splits and candidates (default 0)")
+    add("--jobs", type=int, default=-1, help="workers (default: one per core)")
 
 
 def given_flags(options: argparse.Namespace, *names: str) -> dict[str, Any]:

@@ -11,25 +11,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
 
 from ..comparison.ablation import ablations
-from ..comparison.compare import compare, data_files, kind_of
-from ..comparison.examples import dense_floats
-from ..comparison.methods import Method
+from ..comparison.compare import compare, data_files, kind_of, read_methods
+from ..comparison.examples import dense_floats, join
 from ..comparison.report import REFIT_FILE, write_files
-from ..comparison.result import Refit
-from ..comparison.statistics import has_trouble
+from ..comparison.statistics import troubles
 from ..comparison.timing import timing
-from ..comparison.typeset import as_markdown
+from ..comparison.typeset import Document
 from ..data.readers.dataset import Dataset
 from ..estimators.estimator import Estimator
 from ..estimators.tuning.workers import cluster
 from ..language.formulation import COMMON_WEIGHTS, TaskName
 from .arguments import as_flags, given_flags, tuning_keywords
 from .files import GROUPS, read_with_groups, reading_flags
-from .models import chosen_settings, named_estimators, parse_settings
+from .models import chosen_models, chosen_settings, parse_settings
 
 
 def run_compare(options: argparse.Namespace) -> int:
@@ -37,13 +34,13 @@ def run_compare(options: argparse.Namespace) -> int:
     for name in COMMON_WEIGHTS:
         if settings.get(name, 0) not in (0, inf):
             raise ValueError(f"compare tunes {name}; --set can only switch a term off, with 0.")
-    models: dict[str, Any] = named_estimators(options.models, settings) if options.models else {}
-    data = _task_keywords(options, kind_of([Method(*each) for each in models.items()]))
+    models: dict[str, Any] = chosen_models(options.models, options) if options.models else {}
+    data = _task_keywords(options, kind_of(read_methods(models, calibrate=True)))
     several = all(len(views) > 1 for views, *_ in data["X"].values())
     usual = ["LapTSVM", "SVM2K", "MvLapTSVM"] if several else ["SVM", "TSVM", "LapTSVM"]
     specs = options.models or usual
     if not models:
-        models |= named_estimators(specs, settings)
+        models |= chosen_models(specs, options)
     arguments = {name: [spec] for name, spec in zip(models, specs)}
     if options.ablations is not None:
         _, *reduced = ablations(next(iter(models.values())), *options.ablations).items()
@@ -58,14 +55,13 @@ def run_compare(options: argparse.Namespace) -> int:
             **given_flags(options, *shared),
             **tuning_keywords(options),
         )
-    assert result._refit is not None
     # The report ends with commands in place of Python.
-    result._code = _fit_commands(options, models, arguments, result._refit)
+    result._code = _fit_commands(options, models, arguments)
     if options.out:
-        page = as_markdown([], code=result._code)
+        page = Document([], code=result._code).markdown()
         write_files(options.out, {REFIT_FILE: page.encode()}, whole=False)
     print(result.to_text(params=options.params, times=options.times))
-    return int(has_trouble(result.runs))
+    return 1 if troubles(result.runs) else 0
 
 
 # ---- From the files and flags to the tasks and their splits ----
@@ -125,17 +121,9 @@ def _stacked(train: Dataset, test: Dataset, kernel: object) -> Dataset:
     widths = [[view.shape[1] for view in data.views] for data in (train, test)]
     if widths[0] != widths[1]:
         raise ValueError(f"The views have {widths[0]} columns, but those of --test {widths[1]}.")
-    views = []
-    for pair in zip(train.views, test.views):
-        if kernel == "precomputed":
-            # Nothing reads a kernel's columns of test rows.
-            views.append(
-                np.pad(np.vstack([dense_floats(part) for part in pair]), [(0, 0), (0, len(test))])
-            )
-        elif any(map(sparse.issparse, pair)):
-            views.append(sparse.vstack([sparse.csr_array(part) for part in pair], format="csr"))
-        else:
-            views.append(np.vstack(pair))
+    views = [join([above.T, below.T]).T for above, below in zip(train.views, test.views)]
+    if kernel == "precomputed":  # nothing reads a kernel's columns of test rows
+        views = [np.pad(dense_floats(view), [(0, 0), (0, len(test))]) for view in views]
     y = np.concatenate([np.asarray(data.y, dtype=object) for data in (train, test)])
     row_data = {k: np.concatenate([v, test.row_data[k]]) for k, v in train.row_data.items()}
     return replace(train, views=views, y=y, row_data=row_data)
@@ -148,19 +136,17 @@ def _fit_commands(
     options: argparse.Namespace,
     models: Mapping[str, Estimator],
     arguments: Mapping[str, Sequence[str]],
-    refit: Refit,
 ) -> str:
     """`arguments` holds each method's MODEL, followed by any further NAME=VALUE of its own."""
-    (task, files), *other_tasks = _task_files(options).items()
+    (task, files), *_ = _task_files(options).items()
     flags = reading_flags(options) | given_flags(options, "kernel", "scale")
     search = []
-    if refit.budget.n_iter:
-        search = ["--search", "--n-iter", str(refit.budget.n_iter)]
-        search += as_flags(given_flags(options, "cv", "scoring", "seed", "groups"))
+    if options.n_iter:
+        tuning = given_flags(options, "n_iter", "cv", "scoring", "seed", "groups")
+        search = ["--search", *as_flags(tuning)]
     elif options.groups is not None:  # the column must still not be a feature
         flags["row_data"] = [*flags.get("row_data", ()), f"groups={options.groups}"]
-    heading = "# To tune a method in the same way on all the rows, fit it and save it"
-    lines = [heading + (" (for another task, change the file):" if other_tasks else ":")]
+    lines = [f"# To tune a method in the same way on all the rows of {task!r}, fit it and save it:"]
     for name, (spec, *own) in arguments.items():
         known = {key.removeprefix("formulation__") for key in models[name].get_params()}
         pairs = [pair for pair in options.set if parse_settings([pair]).keys() <= known] + own
@@ -168,11 +154,10 @@ def _fit_commands(
         words += ["--set", *pairs] if pairs else []
         stem = re.sub(r"\W+", "-", f"{task}-{name}").strip("-")
         lines.append(shlex.join([*words, *search, "--out", f"{stem}.npz"]))
-    lines += [
-        f"# {name} is scikit-learn's. Fit it in Python, with compare(...).refit({name!r})."
-        for name in (method.name for method in refit.methods)
-        if name not in models
-    ]
+    if not options.no_baselines:
+        lines.append(
+            "# The baselines are scikit-learn's. Fit them in Python: compare(...).refit(name)."
+        )
     return "\n".join(lines)
 
 
@@ -180,8 +165,8 @@ def _fit_commands(
 
 
 def run_timing(options: argparse.Namespace) -> int:
-    models = named_estimators(options.models, chosen_settings(options))
+    models = chosen_models(options.models, options)
     given = given_flags(options, "rows", "n_features", "hide", "repeats", "random_state", "out")
     result = timing(models, baselines=not options.no_baselines, **given)
     print(result)
-    return int(has_trouble(result.runs))
+    return 1 if troubles(result.runs) else 0

@@ -88,11 +88,6 @@ def without_novel_rows(model: Estimator, data: Dataset) -> Dataset:
     return replace(data, views=views, y=y, row_data=row_data)
 
 
-def row_keywords(data: Dataset) -> dict[str, Any]:
-    """The keyword that hands the row data to an estimator, if there is any."""
-    return {"row_data": data.row_data} if data.row_data else {}
-
-
 def remember_reading(model: Estimator, data: Dataset) -> None:
     """Keep in the model how to read new files."""
     if data.recipe["kind"] == "table":

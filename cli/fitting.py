@@ -15,14 +15,13 @@ from ..estimators.export.storage import save
 from ..estimators.tuning.candidates import default_grid
 from ..estimators.tuning.scoring import Unit, name_and_unit
 from ..estimators.tuning.search import Search
-from .arguments import tuning_keywords
+from .arguments import flag_for, given_flags, tuning_keywords
 from .files import (
     GROUPS,
     check_model_output,
     read_training,
     read_with_groups,
     remember_reading,
-    row_keywords,
     without_novel_rows,
 )
 from .models import chosen_model, chosen_settings
@@ -34,16 +33,15 @@ def run_fit(options: argparse.Namespace) -> int:
     model = chosen_model(options)
     if options.scale:
         model.set_params(scale=options.scale)
-    if options.n_iter is not None and not options.search:
-        raise ValueError("--n-iter needs --search.")
+    for name in given_flags(options, "n_iter", "groups"):
+        if not options.search:
+            raise ValueError(f"{flag_for(name)} needs --search.")
     if options.sensitivity and not options.figures:
         raise ValueError("--sensitivity needs --figures DIR.")
     if options.out:
         check_model_output(options.out)
     task = model._task().name
     is_scored = options.search or options.sensitivity
-    if options.groups is not None and not options.search:
-        raise ValueError("--groups needs --search.")
     data = read_with_groups(options, task) if is_scored else read_training(options, task)
     groups = data.row_data.pop(GROUPS, None)
     varied = _sensitivity_grid(model, data, options.sensitivity) if options.sensitivity else {}
@@ -52,7 +50,7 @@ def run_fit(options: argparse.Namespace) -> int:
     if options.search:
         model = _tuned(model, data, groups, options)
     else:
-        model.fit(fitted_on.views, fitted_on.y, **row_keywords(fitted_on))
+        model.fit(fitted_on.views, fitted_on.y, row_data=fitted_on.row_data)
     shapes = ", ".join(str(view.shape[1]) for view in data.views)
     learnt = f"classes: {model.classes_.tolist()}" if task == "classification" else task
     print(f"{len(data)} rows; features by view: {shapes}; {learnt}")
@@ -73,7 +71,7 @@ def _tuned(
     search = Search(model, **tuning_keywords(options))
     search._fixed = chosen_settings(options)  # what the user set is not tuned
     codes = None if groups is None else pd.factorize(groups)[0]
-    search.fit(data.views, data.y, codes, **row_keywords(data))
+    search.fit(data.views, data.y, codes, row_data=data.row_data)
     score_name, unit = name_and_unit(search._scoring(), model._task())
     score = -search.best_score_ if unit is Unit.ERROR else search.best_score_
     form = ".2%" if model._task().name == "classification" else ".6g"
@@ -89,7 +87,7 @@ def _tuned(
 
 def _sensitivity_grid(model: Estimator, data: Dataset, names: list[str]) -> dict[str, list[object]]:
     """A few evenly spaced values from the default range of each named parameter."""
-    ranges = default_grid(model, data.views, data.y, **row_keywords(data))
+    ranges = default_grid(model, data.views, data.y, row_data=data.row_data)
     keys = {short_name(key): key for key in ranges}
     grid = {}
     for name in map(short_name, names):
@@ -102,16 +100,6 @@ def _sensitivity_grid(model: Estimator, data: Dataset, names: list[str]) -> dict
     return grid
 
 
-def _sensitivity_title(model: Estimator, keys: list[str]) -> str:
-    """The fitted values need not be on the grid, so they are given in words."""
-    values = {short_name(key): model.get_params()[key] for key in keys}
-    fitted = " and ".join(
-        f"the default {name}" if value is None else f"{name} = {value_text(value)}"
-        for name, value in values.items()
-    )
-    return f"The star is the best point of this grid.\nThe fitted model has {fitted}."
-
-
 def _write_figures(
     model: Estimator,
     data: Dataset,
@@ -120,20 +108,28 @@ def _write_figures(
     options: argparse.Namespace,
 ) -> None:
     """The convergence of the fitted model and, with a grid, the scores around it."""
-    figures = {name: Figure(layout="constrained") for name in ("history", "heat_map", "surface")}
+    figures = {"history": Figure(layout="constrained")}
     try:
         ax = figures["history"].subplots()
-        plot_history(model, fitted_on.views, fitted_on.y, ax, **row_keywords(fitted_on))
+        plot_history(model, fitted_on.views, fitted_on.y, ax, row_data=fitted_on.row_data)
     except ValueError as error:
+        del figures["history"]
         warn(f"There is no plot of the convergence. {error}")
     if grid:
         search = Search(model, grid, refit=False, **tuning_keywords(options) | {"n_iter": None})
-        search.fit(data.views, data.y, **row_keywords(data))
+        search.fit(data.views, data.y, row_data=data.row_data)
+        # The fitted values need not be on the grid, so they are given in words.
+        values = {short_name(key): model.get_params()[key] for key in grid}
+        fitted = " and ".join(
+            f"the default {name}" if value is None else f"{name} = {value_text(value)}"
+            for name, value in values.items()
+        )
+        title = f"The star is the best point of this grid.\nThe fitted model has {fitted}."
         x, y = grid
-        plot_search(search, x, y, figures["heat_map"].subplots())
-        plot_search(search, x, y, figures["surface"].add_subplot(projection="3d"), surface=True)
-        for name in ("heat_map", "surface"):
-            figures[name].suptitle(_sensitivity_title(model, list(grid)), fontsize="medium")
-    drawn = {name: each for name, each in figures.items() if any(ax.has_data() for ax in each.axes)}
-    write_files(options.figures / "fit", figure_files(drawn))
+        for name, projection in ("heat_map", None), ("surface", "3d"):
+            figure = figures[name] = Figure(layout="constrained")
+            ax = figure.add_subplot(projection=projection)
+            plot_search(search, x, y, ax, surface=name == "surface")
+            figure.suptitle(title, fontsize="medium")
+    write_files(options.figures / "fit", figure_files(figures))
     print(f"The figures are in {options.figures / 'fit'}")

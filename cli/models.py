@@ -30,13 +30,14 @@ def _formulation_class(spec: str) -> type[Formulation]:
 
 def _defined_in(path: Path) -> dict[str, type[Formulation]]:
     """Run a Python file, and return its formulations by name."""
-    tag = zlib.crc32(bytes(path.resolve()))  # two folders may each hold a model.py
-    spec = importlib.util.spec_from_file_location(f"_twinview_{path.stem}_{tag}", path.resolve())
+    file = path.resolve()
+    tag = zlib.crc32(bytes(file))  # two folders may each hold a model.py
+    spec = importlib.util.spec_from_file_location(f"_twinview_{path.stem}_{tag}", file)
     if not path.is_file() or spec is None or spec.loader is None:
         raise FileNotFoundError(f"{path}: there is no such Python file.")
-    _check_helpers(path.resolve().parent)
+    _check_helpers(file.parent)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(path.resolve().parent))  # for the files that it imports
+    sys.path.append(str(file.parent))  # for the files that it imports
     spec.loader.exec_module(module)
     found = {
         name: value
@@ -65,7 +66,8 @@ def _check_helpers(folder: Path) -> None:
 
 def chosen_model(options: argparse.Namespace) -> Estimator:
     """The estimator of a command that takes one MODEL."""
-    return estimators([options.model], chosen_settings(options))[0]
+    (model,) = chosen_models([options.model], options).values()
+    return model
 
 
 def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
@@ -102,23 +104,22 @@ def _value(text: str) -> object:
         return tuple(map(_value, text.split(","))) if "," in text else text
 
 
-def named_estimators(specs: list[str], settings: dict[str, Any]) -> dict[str, Estimator]:
-    """By the names of their classes, with the file only where two would be the same."""
+def chosen_models(specs: list[str], options: argparse.Namespace) -> dict[str, Estimator]:
+    """By the names of their classes, with the file only where two would be the same.
+
+    Each setting goes to every model that has it, and must suit at least one.
+    """
+    settings = chosen_settings(options)
     classes = [spec.rpartition(":")[2] for spec in specs]
-    names = [name if classes.count(name) == 1 else spec for name, spec in zip(classes, specs)]
-    return dict(zip(names, estimators(specs, settings)))
-
-
-def estimators(specs: list[str], settings: dict[str, Any]) -> list[Estimator]:
-    """Each setting goes to every model that has it, and must suit at least one."""
-    models, names = [], set()
-    for spec in specs:
+    models, names = {}, set()
+    for spec, name in zip(specs, classes):
         formulation = _formulation_class(spec)()
         model = estimator_for(formulation)
         outer = set(model.get_params(deep=False)) - {"formulation"}
         inner = set(formulation.get_params(deep=False))
         formulation.set_params(**{k: v for k, v in settings.items() if k in inner})
-        models.append(model.set_params(**{k: v for k, v in settings.items() if k in outer - inner}))
+        model.set_params(**{k: v for k, v in settings.items() if k in outer - inner})
+        models[name if classes.count(name) == 1 else spec] = model
         if model.kernel == "linear" and {"gamma", "degree", "coef0"} & (set(settings) - inner):
             raise ValueError(
                 "gamma, degree and coef0 do nothing with the linear kernel. Add --kernel."
@@ -160,12 +161,19 @@ def run_dual(options: argparse.Namespace) -> int:
 
 def run_verify(options: argparse.Namespace) -> int:
     from ..estimators.verification import verify
-    from .files import read_training, row_keywords
+    from .files import read_training
 
     model = chosen_model(options)
     if options.files:
         data = read_training(options, model._task().name)
-        report = verify(model, data.views, data.y, **row_keywords(data))
+        report = verify(
+            model,
+            data.views,
+            data.y,
+            row_data=data.row_data,
+            seed=options.seed,
+            max_rows=options.max_rows,
+        )
     else:
         report = verify(model, seed=options.seed)
     print(report)

@@ -16,7 +16,8 @@ from ..data.readers.reading import ARRAYS, TABLES, Recipe
 from ..errors import warn
 from ..estimators.estimator import Estimator
 from ..estimators.export.storage import load
-from .files import read_files, row_keywords, would_overwrite
+from ..estimators.fitting.inputs import RowData
+from .files import read_files, would_overwrite
 
 _PREDICTIONS_HEADER = re.compile(rb"(id,)?prediction(,\"?decision|\r?$)")
 
@@ -26,7 +27,7 @@ def run_predict(options: argparse.Namespace) -> int:
         _check_predictions_output(options.out)
     model = load(options.saved)
     data = _read_new(model, options)
-    table = pd.DataFrame(_columns(model, data.views, row_keywords(data)))
+    table = pd.DataFrame(_columns(model, data.views, data.row_data))
     if data.kept is not None:
         if table["prediction"].dtype.kind != "f":  # gaps would turn whole numbers into floats
             table = table.astype({"prediction": "string"})
@@ -42,18 +43,18 @@ def run_predict(options: argparse.Namespace) -> int:
     return 0
 
 
-def _columns(model: Any, views: list[View], keywords: dict[str, Any]) -> dict[str, np.ndarray]:
+def _columns(model: Any, views: list[View], row_data: RowData) -> dict[str, np.ndarray]:
     """The predictions, and the decision values and probabilities of a model that has them."""
-    predictions = model.predict(views, **keywords)
+    predictions = model.predict(views, row_data)
     if not hasattr(model, "decision_function"):
         return {"prediction": predictions}
     # Whole-number classes became floats if y held NaN for unlabelled rows.
     whole = predictions.dtype.kind == "f"
     columns = {"prediction": predictions.astype(int) if whole else predictions}
     classes = [int(c) if whole else c for c in getattr(model, "classes_", ())]
-    columns |= class_columns("decision", model.decision_function(views, **keywords), classes)
+    columns |= class_columns("decision", model.decision_function(views, row_data), classes)
     if hasattr(model, "predict_proba"):
-        columns |= class_columns("probability", model.predict_proba(views, **keywords), classes)
+        columns |= class_columns("probability", model.predict_proba(views, row_data), classes)
     return columns
 
 

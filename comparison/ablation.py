@@ -1,6 +1,7 @@
 """`ablations`: a model beside itself without each of its optional terms."""
 
 from collections.abc import Mapping
+from dataclasses import Field
 
 import numpy as np
 from sklearn.base import clone
@@ -84,11 +85,12 @@ def _optional(formulation: Formulation) -> list[str]:
             f"The primal of {type(formulation).__name__} fails on a small sample problem, so name "
             f"the weights to set to 0. It said: {error}"
         ) from error
-    numbers = [f.name for f in fields(formulation) if is_weight(f) or isinstance(f.default, float)]
-    return [name for name in numbers if _weights_a_term(formulation, name, partition)]
+    numbers = [f for f in fields(formulation) if is_weight(f) or isinstance(f.default, float)]
+    return [field.name for field in numbers if _weights_a_term(formulation, field, partition)]
 
 
-def _weights_a_term(formulation: Formulation, name: str, partition: Partition) -> bool:
+def _weights_a_term(formulation: Formulation, field: Field, partition: Partition) -> bool:
+    name = field.name
     own = np.asarray(getattr(formulation, name), dtype=float)
     if not (own.any() and np.isfinite(own).all()):
         return False
@@ -98,8 +100,7 @@ def _weights_a_term(formulation: Formulation, name: str, partition: Partition) -
         values = np.array([_values(each, partition) for each in scaled])
     except (ValueError, ArithmeticError):  # its range is limited, unlike that of a weight
         return False
-    declared = [field.name for field in fields(formulation) if is_weight(field)]
-    if name in declared and np.allclose(values, values[0], rtol=0, atol=0, equal_nan=True):
+    if is_weight(field) and np.allclose(values, values[0], rtol=0, atol=0, equal_nan=True):
         warn(
             f"{name} has no effect on the primal of a small sample problem, so it gets no "
             "ablation. To set it to 0, name it."

@@ -28,12 +28,13 @@ from ..estimators.tuning.scoring import Scoring
 from ..estimators.tuning.search import Search
 from ..language.formulation import Formulation, TaskName
 from .examples import Examples
-from .methods import BASELINES_NOTE, Method, baselines_for, graph_matrices, last_step, scaled_like
+from .methods import Method, baselines_for, graph_matrices, last_step
 from .metrics import Metric, Metrics, distinct, read_metrics, usual_metrics
 from .protocol import Budget, run_all
 from .report import budget_notes, describe
-from .result import Comparison, Refit
-from .scenarios import Scenario, Split, count, draw_splits, outer_splits, scale_views
+from .result import Comparison, refitted
+from .scenarios import Scenario, count, draw_splits, outer_splits, scale_views
+from .statistics import troubles
 
 Entry: TypeAlias = BaseEstimator | tuple[BaseEstimator, Grid | None]
 Models: TypeAlias = Entry | Sequence[Entry] | Mapping[str, Entry]
@@ -141,57 +142,50 @@ def compare(
     whole(random_state, "random_state", 0)
     levels = _noise_levels("label_noise", label_noise, below=1)
     feature_levels = _noise_levels("feature_noise", feature_noise, below=np.inf)
-    if calibrate and kind != "classification":
-        raise ValueError(f"calibrate is for classifiers, and these models are for {kind}.")
     if any(levels) and kind == "regression":
         raise ValueError("label_noise moves labels to another class, and a regression has none.")
     if scale is not None:
         require_choice("scale", scale, SCALES)
     folder = None if out is None else Path(out)
     if isinstance(X, str | PathLike):
-        X = _read_folder(Path(X), folder)
-    tasks = _read_tasks(X, y, groups, row_data, kind)
+        X = {name: _read_file(path) for name, path in data_files(Path(X), folder).items()}
+    given = _given_tasks(X, y, groups, row_data)
     if isinstance(outer, Iterator):
         outer = list(outer)
 
-    def splits_of(name: str, examples: Examples) -> tuple[Split, ...]:
-        if outer is not None:
-            return outer_splits(_outer_of(name, outer), examples, hide, random_state)
-        test = max(1, count(test_size, int(examples.labeled.sum())))
-        return draw_splits(
-            examples.codes,
-            test=test,
-            hide=hide,
-            groups=examples.groups,
-            repeats=repeats,
-            seed=random_state,
-        )
-
-    scenarios = []
+    tasks, scenarios = {}, []
     preprocess = None if scale is None else partial(scale_views, scale)
-    for name, examples in tasks.items():
+    for name, data in given.items():
         try:
-            examples = _suited(examples, methods)
-            if scale and examples.kernels:
-                raise ValueError("scale is for features, and cannot apply to a precomputed kernel.")
-            if any(feature_levels) and examples.kernels:
-                raise ValueError("feature_noise cannot apply to a precomputed kernel.")
+            examples = tasks[name] = _suited(Examples.of(*data, kind), methods)
+            if examples.kernels and (scale or any(feature_levels)):
+                option = "scale" if scale else "feature_noise"
+                raise ValueError(f"{option} cannot apply to a precomputed kernel.")
             for metric in reported:
                 metric.check(examples.classes)
-            splits = splits_of(name, examples)
+            if outer is None:
+                splits = draw_splits(
+                    examples.codes,
+                    test=max(1, count(test_size, examples.labeled.sum())),
+                    hide=hide,
+                    groups=examples.groups,
+                    repeats=repeats,
+                    seed=random_state,
+                )
+            else:
+                splits = outer_splits(_outer_of(name, outer), examples, hide, random_state)
         except ValueError as error:
-            raise ValueError(f"Task {name!r}: {error}" if len(tasks) > 1 else error) from None
+            raise ValueError(f"Task {name!r}: {error}" if len(given) > 1 else error) from None
         scenarios += [
             Scenario(name, examples, splits, preprocess, "", *noise)
             for noise in product(levels, feature_levels)
         ]
 
-    notes = [*budget_notes(budget), *_data_notes(methods, scenarios, scale)]
-    added = _baselines(scenarios, taken={method.name for method in methods}) if baselines else []
-    if added:
-        added, scaling_notes = scaled_like(added, methods, scale)
+    notes = budget_notes(budget) + _data_notes(methods, scenarios, scale)
+    if baselines:
+        added, baseline_notes = baselines_for(methods, scenarios, scale)
         methods += added
-        notes += [BASELINES_NOTE, *scaling_notes]
+        notes += baseline_notes
     notes += _kernel_notes(methods)
     if not methods:
         raise ValueError("There is nothing to compare: models is empty.")
@@ -199,28 +193,29 @@ def compare(
     runs = run_all(
         methods, scenarios, budget, metrics=reported, out=folder, n_jobs=n_jobs, progress=progress
     )
-    data_sets = {scenario.task: scenario.examples for scenario in scenarios}
-    refit = Refit(methods, data_sets, budget, scale, random_state)
-    result = Comparison(runs, reported, notes, refit=refit)
+    refit = partial(refitted, methods, tasks, budget, scale, random_state)
+    result = Comparison(runs, reported, notes, refit=refit, code=_refit_code(methods, list(tasks)))
     if folder is not None:
-        random = {"test_size": test_size, "repeats": repeats}
-        splitting = random if outer is None else {"outer": outer}
-        data = {
+        settings = (
+            {"test_size": test_size, "repeats": repeats} if outer is None else {"outer": outer}
+        )
+        settings |= {
             "hide": hide,
             "label_noise": levels,
             "feature_noise": feature_levels,
             "scale": scale,
             "seed": random_state,
         }
-        result._write(folder, {**splitting, **data, **describe(methods, budget)})
-    _warn_of_trouble(runs)
+        result._write(folder, settings | describe(methods, budget))
+    for message in troubles(runs):
+        warn(message)
     return result
 
 
 def _check_size(name: str, size: float) -> None:
     """1.0 is refused: it could mean all of the rows or one of them."""
     if isinstance(size, float | np.floating):
-        is_valid = 0 <= size < 1 or (size > 1 and float(size).is_integer())
+        is_valid = 0 <= size < 1 or (size > 1 and size % 1 == 0)
     else:
         is_valid = isinstance(size, int | np.integer) and size >= 0
     if not is_valid:
@@ -252,12 +247,10 @@ def _data_notes(methods: list[Method], scenarios: list[Scenario], scale: str | N
             "Detectors are fitted without the novel rows, which serve only for scoring. Normal is "
             "the label 1 of -1 and 1, or else the commonest label."
         )
-    unsplit = [m for m in methods if getattr(last_step(m.model), "views", None) is None]
-    joined = [method for method in unsplit if not method.takes_views]
+    joined = [m for m in methods if not m.takes_views and getattr(m.core, "views", None) is None]
     if joined and any(len(scenario.examples.views) > 1 for scenario in scenarios):
         is_scaled = scale or any(
-            any(method.values_of("scale")) or method.model is not last_step(method.model)
-            for method in joined
+            any(method.values_of("scale")) or method.model is not method.core for method in joined
         )
         form = "the views joined side by side" + ("" if is_scaled else ", unscaled")
         form = "the sum of the kernels" if scenarios[0].examples.kernels else form
@@ -284,26 +277,11 @@ def _kernel_name(kernel: object) -> str:
     return "default" if kernel is None else getattr(kernel, "__name__", type(kernel).__name__)
 
 
-def _baselines(scenarios: list[Scenario], taken: set[str]) -> list[Method]:
-    """The standard baselines, unless one of the user's models has taken the name."""
-    unlabelled = any(scenario.splits[0].hidden.any() for scenario in scenarios)
-    methods = baselines_for(scenarios[0].examples, unlabelled)
-    return [method for method in methods if method.name not in taken]
-
-
-def _warn_of_trouble(runs: pd.DataFrame) -> None:
-    names = runs.loc[runs["certified"].eq(False), "method"].unique()
-    if len(names):
-        warn(
-            f"Some fits of {', '.join(names)} are not certified, so their scores may not be "
-            "those of the stated model. See the gap and warning columns of runs."
-        )
-    failed = runs[runs["error"] != ""]
-    if len(failed):
-        warn(
-            f"Some runs of {', '.join(failed['method'].unique())} failed; see the error column "
-            f"of runs. The first said: {failed['error'].iloc[0]}"
-        )
+def _refit_code(methods: list[Method], tasks: list[str]) -> str:
+    """The call of `Comparison.refit` for each method, on the first task."""
+    task = f", task={tasks[0]!r}" if len(tasks) > 1 else ""
+    calls = [f"model = result.refit({method.name!r}{task})" for method in methods]
+    return "\n".join(["# To tune a method in the same way on all the rows, and fit it:", *calls])
 
 
 # ---- Reading and checking the models and the tasks ----
@@ -331,38 +309,33 @@ def data_files(folder: Path, out: Path | None = None) -> dict[str, Path]:
     return {path.stem if stems.count(path.stem) == 1 else path.name: path for path in files}
 
 
-def _read_folder(folder: Path, out: Path | None) -> dict[str, object]:
-    """The views and labels of each data file, by its task name."""
-    tasks: dict[str, object] = {}
-    for name, path in data_files(folder, out).items():
-        views, y = read(path)
-        if y is None:
-            raise ValueError(f"{path} has no labels. Read it with read(label=), and pass a dict.")
-        tasks[name] = views, y
-    return tasks
+def _read_file(path: Path) -> tuple[Any, ArrayLike]:
+    views, y = read(path)
+    if y is None:
+        raise ValueError(f"{path} has no labels. Read it with read(label=), and pass a dict.")
+    return views, y
 
 
-def _read_tasks(
-    X: Any, y: ArrayLike | None, groups: ArrayLike | None, row_data: Any, kind: TaskName
-) -> dict[str, Examples]:
-    """The examples of each task, by its name. A single data set is called "data"."""
+def _given_tasks(
+    X: Any, y: ArrayLike | None, groups: ArrayLike | None, row_data: Any
+) -> dict[str, tuple[Any, Any, Any, Any]]:
+    """X, y, groups and row_data for each task, by its name. A single data set is called "data"."""
     if not isinstance(X, Mapping):
         if y is None:
             raise ValueError("Pass y, or pass X as a folder or a dict from task names to (X, y).")
-        return {"data": Examples.of(X, y, groups, row_data, kind)}
+        return {"data": (X, y, groups, row_data)}
     if y is not None or groups is not None or not X:
         raise ValueError("Several tasks go in one dict from names to (X, y) or (X, y, groups).")
     tasks = {}
     for name, data in X.items():
         if not isinstance(data, tuple | list) or len(data) not in (2, 3):
             raise ValueError(f"Task {name!r} must be (X, y) or (X, y, groups).")
-        grouping = data[2] if len(data) == 3 else None
-        try:
-            tasks[str(name)] = Examples.of(
-                data[0], data[1], grouping, _row_data_of(row_data, name), kind
+        own_rows = row_data.get(name) if isinstance(row_data, Mapping) else None
+        if row_data is not None and not isinstance(own_rows, Mapping):
+            raise ValueError(
+                f"row_data must be {{{name!r}: {{name: array}}, ...}}, one dict per task."
             )
-        except ValueError as error:
-            raise ValueError(f"Task {name!r}: {error}") from None
+        tasks[str(name)] = data[0], data[1], data[2] if len(data) == 3 else None, own_rows
     if len(tasks) < len(X):
         raise ValueError("Two tasks have the same name.")
     return tasks
@@ -393,7 +366,7 @@ def kind_of(methods: Sequence[Method]) -> TaskName:
 
 def _own_scoring(methods: Sequence[Method]) -> Scoring | None:
     """The default score that some of the formulations name. They must agree."""
-    stated = [getattr(last_step(method.model), "formulation", None) for method in methods]
+    stated = [getattr(method.core, "formulation", None) for method in methods]
     named = [each.default_scoring() for each in stated if isinstance(each, Formulation)]
     scorings = {repr(each): each for each in named if each is not None}
     if len(scorings) > 1:
@@ -406,11 +379,11 @@ def _own_scoring(methods: Sequence[Method]) -> Scoring | None:
 
 def _suited(examples: Examples, methods: Sequence[Method]) -> Examples:
     """The examples with their precomputed kernels marked, once they suit every method."""
-    marks = {method.name: _precomputed(method, len(examples.views)) for method in methods}
-    kernels = max(marks.values(), key=len, default=[])
-    for method in methods:
-        mixed = 0 < len(kernels) < len(examples.views)
-        if marks[method.name] != kernels or (mixed and not method.takes_views):
+    marks = [method.precomputed(len(examples.views)) for method in methods]
+    kernels = max(marks, key=len, default=[])
+    mixed = 0 < len(kernels) < len(examples.views)
+    for method, own in zip(methods, marks):
+        if own != kernels or (mixed and not method.takes_views):
             raise ValueError(
                 f"{method.name} would read a precomputed kernel as features. Give every model "
                 'kernel="precomputed" for the same views, or pass the kernel as a callable.'
@@ -422,15 +395,6 @@ def _suited(examples: Examples, methods: Sequence[Method]) -> Examples:
                     f"rows, or a callable, but has shape {np.shape(matrix)}."
                 )
     return examples.with_kernels(kernels)
-
-
-def _row_data_of(row_data: object, task: str) -> Mapping[str, ArrayLike] | None:
-    """With several tasks, `row_data` holds one dict per task."""
-    if row_data is None:
-        return None
-    if not isinstance(row_data, Mapping) or not isinstance(row_data.get(task), Mapping):
-        raise ValueError(f"row_data must be {{{task!r}: {{name: array}}, ...}}, one dict per task.")
-    return row_data[task]
 
 
 def _read_method(entry: Entry, calibrate: bool, name: str | None = None) -> Method:
@@ -448,16 +412,17 @@ def _read_method(entry: Entry, calibrate: bool, name: str | None = None) -> Meth
     name = type(getattr(core, "formulation", core)).__name__ if name is None else name
     if not pd.isna(getattr(core, "unlabeled", None)):
         raise ValueError(f"{name}: leave out `unlabeled`, and mark unlabelled rows with NaN in y.")
+    method = Method(name, model, grid, required=True)
     if isinstance(core, Classifier) and core.calibrate:
         if not calibrate:
             raise ValueError(
                 f"{name}: calibration goes to all methods or to none. Pass calibrate=True to "
                 "compare, which reports every method with and without it."
             )
-        model = Method(name, model).with_setting(calibrate=False).model
+        method = method.with_setting(calibrate=False)
     if isinstance(grid, str):
         require_choice("grid", grid, ("paper",))
-        if not Method(name, model).is_searchable:
+        if not method.is_searchable:
             raise ValueError(f"{name}: only twinview's estimators have the grid {grid!r}.")
     elif grid:
         # A misspelt name should raise now, and not after the other models have been run.
@@ -466,23 +431,13 @@ def _read_method(entry: Entry, calibrate: bool, name: str | None = None) -> Meth
             for key, values in part.items():
                 if key.rpartition("__")[2] == "graph" and any(map(graph_matrices, values)):
                     raise ValueError(f"{name}: a graph in a grid must be a callable, not a matrix.")
-    return Method(name, model, grid, required=True)
+    return method
 
 
 def _is_pair(entry: object) -> bool:
     """Whether this is (model, grid), and not a tuple of two models."""
-    if not isinstance(entry, tuple) or len(entry) != 2:
-        return False
-    return entry[1] is None or isinstance(entry[1], Mapping | list | str)
-
-
-def _precomputed(method: Method, n_views: int) -> list[int]:
-    """The numbers of the views that the method takes as precomputed kernels."""
-    core = last_step(method.model)
-    kernel = getattr(core, "kernel", None)
-    kernels = list(kernel) if isinstance(kernel, list | tuple) else [kernel] * n_views
-    return [
-        number
-        for number, each in enumerate(kernels[:n_views])
-        if isinstance(each, str) and each == "precomputed"
-    ]
+    return (
+        isinstance(entry, tuple)
+        and len(entry) == 2
+        and isinstance(entry[1], Mapping | list | str | None)
+    )

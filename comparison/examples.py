@@ -1,16 +1,17 @@
 """Rows of data, with everything that has one entry per row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.utils import _safe_indexing
 
 from ..estimators.fitting.inputs import is_list_of_views
-from ..estimators.fitting.tasks import TASKS, Labels
+from ..estimators.fitting.tasks import TASKS, Labels, encode
 from ..geometry.kernels import dense
 from ..language.formulation import TaskName
 
@@ -30,12 +31,12 @@ class Examples:
     views: list[View]
     codes: np.ndarray
     classes: np.ndarray
+    targets: np.ndarray | None
     columns: np.ndarray
-    groups: np.ndarray | None = None
-    row_data: dict[str, np.ndarray] = field(default_factory=dict)
-    kernels: frozenset[int] = frozenset()
-    targets: np.ndarray | None = None
-    kind: TaskName = "classification"
+    groups: np.ndarray | None
+    row_data: dict[str, np.ndarray]
+    kind: TaskName
+    kernels: Sequence[int] = ()
 
     @classmethod
     def of(
@@ -49,7 +50,7 @@ class Examples:
         """Read one matrix or a list of views, with NaN or None for a missing label."""
         views = [_matrix(view) for view in (X if is_list_of_views(X) else [X])]
         labels = _encode(y) if kind == "classification" else TASKS[kind].truth(y)
-        codes, classes = labels.codes, labels.classes
+        codes = labels.codes
         for number, view in enumerate(views, 1):
             if view.ndim != 2 or view.shape[0] != len(codes):
                 raise ValueError(
@@ -68,8 +69,8 @@ class Examples:
                 raise ValueError(
                     f"row_data[{name!r}] has shape {values.shape}, but y has {len(codes)} labels."
                 )
-        columns, targets = np.arange(len(codes)), labels.targets
-        return cls(views, codes, classes, columns, group_codes, arrays, targets=targets, kind=kind)
+        columns = np.arange(len(codes))
+        return cls(views, codes, labels.classes, labels.targets, columns, group_codes, arrays, kind)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -91,16 +92,13 @@ class Examples:
         labels = self.classes[self.codes]
         if self.labeled.all():
             return labels
-        if self.classes.dtype.kind in "iuf":
-            return np.where(self.labeled, labels, np.nan)
-        labels = labels.astype(object)
-        labels[~self.labeled] = None
-        return labels
+        missing: Any = np.nan if self.classes.dtype.kind in "iuf" else None
+        return np.where(self.labeled, labels, missing)
 
     def take(self, rows: np.ndarray) -> "Examples":
         return replace(
             self,
-            views=[v.iloc[rows] if isinstance(v, pd.DataFrame) else v[rows] for v in self.views],
+            views=[_safe_indexing(view, rows) for view in self.views],
             codes=self.codes[rows],
             targets=None if self.targets is None else self.targets[rows],
             columns=self.columns[rows],
@@ -124,7 +122,7 @@ class Examples:
                     f"{number + 1} has shape {views[number].shape}."
                 )
             views[number] = dense_floats(views[number])
-        return replace(self, views=views, kernels=frozenset(numbers))
+        return replace(self, views=views, kernels=numbers)
 
 
 def join(views: Sequence[View]) -> View:
@@ -147,20 +145,10 @@ def _matrix(view: ArrayLike | View) -> View:
 
 
 def _encode(y: ArrayLike) -> Labels:
-    labels = np.array(y, dtype=object)
-    if np.ma.isMaskedArray(y):
-        labels[np.ma.getmaskarray(y)] = None
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise ValueError(f"y must hold one label per row, but has shape {labels.shape}.")
-    codes, found = pd.factorize(labels, sort=True)
-    classes = np.array(list(found))
-    if len(classes) < 2:
-        raise ValueError(f"y must hold at least two classes, but holds {len(classes)}.")
-    if len(classes) > 2 and -1 in list(found):
+    labels = encode(y, marker=None)
+    if len(labels.classes) > 2 and -1 in labels.classes.tolist():
         raise ValueError(
             "y holds -1 beside other classes. If it marks unlabelled rows, write NaN "
             "instead; if it is a class, give it another name."
         )
-    return Labels(classes, codes)
+    return labels

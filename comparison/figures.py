@@ -20,7 +20,6 @@ from .protocol import CALIBRATED
 from .statistics import Friedman, aggregate, cliques, mean_scores, p_text
 from .typeset import one_line
 
-_FEATURE_NOISE = "Noise on the training features (% of each standard deviation)"
 _INCHES_PER_LINE = 0.22
 _INCHES_PER_LETTER = 0.085
 _AXIS_INCHES = 4.6
@@ -29,27 +28,23 @@ _BAR_STEP = 0.45  # in lines
 
 def dot_plot(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     """One panel per task: each repeat as a faint dot, under the mean and its standard deviation."""
-    tasks, methods = runs["task"].unique(), runs["method"].unique()
+    tasks, methods = runs.groupby("task", sort=False), runs["method"].unique()
     figure, axes = panels(len(tasks), height=1.2 + 0.34 * len(methods), sharey=True)
-    for ax, task in zip(axes, tasks):
+    for ax, (task, part) in zip(axes, tasks):
         for row, method in enumerate(methods):
-            scores = runs.loc[(runs["task"] == task) & (runs["method"] == method), metric.name]
+            scores = part.loc[part["method"] == method, metric.name]
             offsets = np.linspace(-0.25, 0.25, len(scores) + 2)[1:-1]
             ax.plot(scores, row + offsets, ".", color=style(row)["color"], alpha=0.35)
-            ax.errorbar(scores.mean(), row, xerr=np.nan_to_num(scores.std()), **style(row))
-        ax.set_yticks(range(len(methods)), [one_line(name) for name in methods], **LITERAL)
+            ax.errorbar(scores.mean(), row, xerr=scores.std(), **style(row))
+        ax.set_yticks(range(len(methods)), map(one_line, methods), **LITERAL)
         ax.set_ylim(len(methods) - 0.5, -0.5)
         ax.set_title(fill(one_line(task), 30), **LITERAL)
         ax.set_xlabel(_axis_label(metric), **LITERAL)
         if metric.unit is Unit.PERCENT and runs[metric.name].max() <= 100:
-            _end_at_100(ax)
+            # Error bars and margins may pass 100%. Keep only enough room to draw a dot there.
+            low, high = ax.get_xlim()
+            ax.set_xlim(low, min(high, 100 + 0.03 * (100 - low)))
     return figure
-
-
-def _end_at_100(ax: Axes) -> None:
-    """Error bars and margins may pass 100%. Keep only enough room to draw a dot there."""
-    low, high = ax.get_xlim()
-    ax.set_xlim(low, min(high, 100 + 0.03 * (100 - low)))
 
 
 def learning_curves(runs: pd.DataFrame, metrics: Sequence[Metric], x: str, xlabel: str) -> Figure:
@@ -64,22 +59,11 @@ def learning_curves(runs: pd.DataFrame, metrics: Sequence[Metric], x: str, xlabe
     methods = runs["method"].unique()
     figure, axes = panels(len(views), height=3.3, columns=2, width=4.4)
     for ax, (task, metric) in zip(axes, views):
-        lines: list[Any] = []
-        for number, method in enumerate(methods):
-            own = runs[(runs["task"] == task) & (runs["method"] == method)]
-            points = own.groupby(x)[metric.name]
-            # Nudged sideways, so that error bars do not hide each other.
-            position = points.mean().index * 1.015 ** (number - len(methods) / 2)
-            lines.append(
-                ax.errorbar(position, points.mean(), points.sem().fillna(0), **style(number))
-            )
-        ticks = sorted(runs[x].unique())
-        ax.set_xscale("log")
-        ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-        ax.minorticks_off()
-        ax.set(xlabel=xlabel, ylabel=_axis_label(metric))
+        points = runs[runs["task"] == task].groupby([x, "method"])[metric.name]
+        ax.set(xscale="log", xlabel=xlabel, ylabel=_axis_label(metric))
         ax.set_title(one_line(task), **LITERAL)
-    _add_legend(figure, lines, methods, "Mean ± standard error")
+        _curves(ax, points.mean().unstack()[methods], points.sem().unstack())
+    _add_legend(figure, methods, "Mean ± standard error")
     return figure
 
 
@@ -89,84 +73,88 @@ def noise_curves(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     A bar is the standard deviation over the splits, averaged over the tasks.
     If both kinds of noise vary, each level of feature noise has a panel.
     """
-    by_labels = runs["label_noise"].nunique() > 1
-    parts = list(runs.groupby("feature_noise")) if by_labels else [(0, runs)]
-    methods = runs["method"].unique()
+    if runs["label_noise"].nunique() > 1:
+        x, xlabel = "label_noise", "Flipped training labels (%)"
+        parts = list(runs.groupby("feature_noise"))
+    else:
+        x, xlabel = "feature_noise", "Noise on the training features (% of each standard deviation)"
+        parts = [(0, runs)]
+    methods, several = runs["method"].unique(), runs["task"].nunique() > 1
     # Each task's errors have their own unit, which a geometric mean does not depend on.
-    geometric = metric.unit is Unit.ERROR and runs["task"].nunique() > 1
+    geometric = metric.unit is Unit.ERROR and several
     height, width = 4.2 + 0.06 * len(methods), 5.5 if len(parts) == 1 else 3.5
     figure, axes = panels(len(parts), height=height, width=width, sharey=True)
     for ax, (feature_noise, part) in zip(axes, parts):
-        levels = part.groupby("label_noise" if by_labels else "feature_noise")
-        ticks = 100 * np.array(list(levels.groups), dtype=float)
-        points = np.array([_mean_and_spread(each, metric.name, geometric) for _, each in levels])
-        # Nudged sideways, so that error bars do not hide each other.
-        nudges = (np.arange(len(methods)) - (len(methods) - 1) / 2) / len(methods)
-        lines = [
-            ax.errorbar(
-                ticks + 0.06 * np.ptp(ticks) * nudge, *points[:, :, k].T, elinewidth=0.8, **style(k)
-            )
-            for k, nudge in enumerate(nudges)
-        ]
-        xlabel = "Flipped training labels (%)" if by_labels else _FEATURE_NOISE
-        ax.set(xticks=ticks, xlabel=xlabel)
+        centres, spreads = pd.DataFrame(columns=methods), pd.DataFrame(columns=methods)
+        for level, own in part.groupby(100 * part[x]):
+            centres.loc[level], spreads.loc[level] = _mean_and_spread(own, metric.name, geometric)
+        _curves(ax, centres, spreads)
+        ax.set_xlabel(xlabel)
         ax.set_ylabel(_axis_label(metric), **LITERAL)
         if feature_noise or len(parts) > 1:
             ax.set_title(f"{100 * feature_noise:g}% feature noise")
     heading = "Mean ± standard deviation over the splits"
-    if runs["task"].nunique() > 1:
+    if several:
         mean = "Geometric mean" if geometric else "Mean"
         heading = f"{mean} over the tasks ± average standard deviation over the splits"
-    _add_legend(figure, lines, methods, heading)
+    _add_legend(figure, methods, heading)
     return figure
 
 
-def _mean_and_spread(runs: pd.DataFrame, score: str, geometric: bool) -> np.ndarray:
-    """Two rows, with a column per method. A geometric mean averages the relative deviations."""
+def _mean_and_spread(runs: pd.DataFrame, score: str, geometric: bool) -> tuple[Any, pd.Series]:
+    """Each has one value per method. A geometric mean averages the relative deviations."""
     means = mean_scores(runs, score)
     deviations = aggregate(runs, score, "std").fillna(0)
     if geometric:
-        centre = gmean(means.to_numpy(), axis=1)
-        return np.array([centre, centre * (deviations / means).mean(axis=1)])
-    return np.array([means.mean(axis=1, skipna=False), deviations.mean(axis=1)])
+        centre = gmean(means, axis=1)
+        return centre, centre * (deviations / means).mean(axis=1)
+    return means.mean(axis=1, skipna=False), deviations.mean(axis=1)
 
 
 def time_curves(seconds: pd.DataFrame) -> Figure:
     """One line per method, from a table with methods down and numbers of rows across."""
     figure, (ax,) = panels(1, height=4.2 + 0.06 * len(seconds), width=5.5)
-    rows = list(seconds.columns)
-    lines = [ax.loglog(rows, each, **style(k))[0] for k, each in enumerate(seconds.to_numpy())]
-    ax.set_xticks(rows, [str(size) for size in rows])
-    ax.set_xticks([], minor=True)
-    ax.set(xlabel="Training rows", ylabel="Seconds for one fit")
-    _add_legend(figure, lines, seconds.index, "Median on synthetic data")
+    ax.set(xscale="log", yscale="log", xlabel="Training rows", ylabel="Seconds for one fit")
+    _curves(ax, seconds.T, {})
+    _add_legend(figure, seconds.index, "Median on synthetic data")
     return figure
+
+
+def _curves(ax: Axes, means: pd.DataFrame, errors: Mapping[str, pd.Series]) -> None:
+    """One line per method, from tables with x down and methods across."""
+    scale = ax.xaxis.get_transform()
+    places = scale.transform(means.index.to_numpy(dtype=float))
+    # Lines with error bars are nudged sideways, so that the bars do not hide each other.
+    step = 0.06 * np.ptp(places) / means.shape[1] if len(errors) else 0
+    for number, method in enumerate(means):
+        x = scale.inverted().transform(places + step * (number - (means.shape[1] - 1) / 2))
+        ax.errorbar(x, means[method], errors.get(method), elinewidth=0.8, **style(number))
+    ax.set_xticks(means.index, map("{:g}".format, means.index))
+    ax.set_xticks([], minor=True)
 
 
 def score_map(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     """Tasks down and methods across. A cell is shaded by how far it is behind its task's best."""
     means, unit = mean_scores(runs, metric.name).T, metric.unit
     merits = unit.merits(means)
-    behind, label = merits.rsub(merits.max(axis=1), axis=0).to_numpy(), "Points behind"
-    if unit is Unit.ERROR:
-        behind, label = 100 * np.expm1(np.minimum(behind / 100, 10)), "Per cent above"
-    elif unit is Unit.PLAIN:
-        behind, label = 100 * behind, "Hundredths behind"
+    behind = merits.rsub(merits.max(axis=1), axis=0).to_numpy()
     n_tasks, n_methods = means.shape
     figure = Figure(figsize=(3.5 + 0.6 * n_methods, 1.6 + 0.26 * n_tasks), layout="constrained")
     ax = figure.subplots()
     shades = ListedColormap(colormaps["Oranges"](np.linspace(0, 0.7, 64)))
-    farthest = max(np.percentile(np.nan_to_num(behind), 95), 1)
+    farthest = max(np.percentile(np.nan_to_num(behind), 95), 0.01 if unit is Unit.PLAIN else 1)
     image = ax.imshow(behind, cmap=shades, vmin=0, vmax=farthest, aspect="auto")
-    figure.colorbar(image, label=f"{label} the task's best", extend="max", aspect=40)
+    label = "100 log(error / the task's lowest)" if unit is Unit.ERROR else "Behind the task's best"
+    figure.colorbar(image, label=label, extend="max", aspect=40)
     for (row, column), mean in np.ndenumerate(means.to_numpy()):
         weight = "bold" if behind[row, column] < 1e-9 else "normal"
         places = max(unit.decimals(means.iloc[row]) - 1, 0)
         text = "" if np.isnan(mean) else f"{mean:.{places}f}"
         ax.text(column, row, text, ha="center", va="center", fontsize="small", fontweight=weight)
-    names = [one_line(name) for name in means.columns]
-    ax.set_xticks(range(n_methods), names, rotation=40, ha="right", **LITERAL)
-    ax.set_yticks(range(n_tasks), [one_line(name) for name in means.index], **LITERAL)
+    ax.set_xticks(
+        range(n_methods), map(one_line, means.columns), rotation=40, ha="right", **LITERAL
+    )
+    ax.set_yticks(range(n_tasks), map(one_line, means.index), **LITERAL)
     ax.set_title(_axis_label(metric), **LITERAL)
     return figure
 
@@ -178,13 +166,13 @@ def panels(
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure(figsize=(1.5 + width * columns, height * rows + 0.3), layout="constrained")
-    axes = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
-    for ax in axes[count:]:
+    figure.subplots(rows, columns, sharey=sharey)
+    for ax in figure.axes[count:]:
         ax.remove()
-    for ax in axes[:count]:
+    for ax in figure.axes:
         ax.grid(alpha=0.25)
         ax.spines[["top", "right"]].set_visible(False)
-    return figure, axes[:count]
+    return figure, figure.axes
 
 
 def style(number: int) -> dict[str, Any]:
@@ -197,12 +185,14 @@ def _axis_label(metric: Metric) -> str:
     return metric.label[:1].upper() + metric.label[1:]
 
 
-def _add_legend(figure: Figure, lines: list[Any], methods: Iterable[str], heading: str) -> None:
+def _add_legend(figure: Figure, methods: Iterable[str], heading: str) -> None:
+    """Name the lines that `_curves` has drawn."""
     names = list(methods)
+    lines: list[Any] = figure.axes[0].containers
     entry = 0.8 + 0.08 * max(map(len, names))  # inches, for the line and the longest name
     columns = int(np.clip(figure.get_figwidth() // entry, 1, min(4, len(names))))
     # Matplotlib fills a legend by columns, and people read it by rows.
-    order = sorted(range(len(lines)), key=lambda number: number % columns)
+    order = sorted(range(len(names)), key=lambda number: number % columns)
     # Matplotlib drops a label that starts with an underscore, so the names are set afterwards.
     legend = figure.legend(
         [lines[number] for number in order],
@@ -246,12 +236,11 @@ def _draw(ax: Axes, test: Friedman) -> None:
     ranks, difference = test.ranks.sort_values(kind="stable"), test.critical_difference
     k, spans = len(ranks), cliques(ranks, difference)
     margin = 0.03 * k
-    thin: dict[str, Any] = {"color": "black", "linewidth": 0.8}
-    ax.hlines(0, 1, k, **thin)
-    ax.vlines(range(1, k + 1), -0.25, 0, **thin)
-    for tick in range(1, k + 1, 1 + k // 20):
-        ax.text(tick, -0.35, str(tick), ha="center", va="bottom", fontsize="small")
-    ax.plot([1, 1 + difference], [-1.7, -1.7], marker="|", **thin)
+    ax.set(xticks=range(1, k + 1, 1 + k // 20), yticks=[])
+    ax.xaxis.tick_top()
+    ax.spines["top"].set(position=("data", 0), bounds=(1, k))
+    ax.spines[["left", "right", "bottom"]].set_visible(False)
+    ax.plot([1, 1 + difference], [-1.7, -1.7], marker="|", color="black", linewidth=0.8)
     ax.text(1 + difference / 2, -1.85, f"CD = {difference:.2f}", ha="center", va="bottom")
 
     for number, span in enumerate(spans, 1):
@@ -265,4 +254,3 @@ def _draw(ax: Axes, test: Friedman) -> None:
         label = f"{one_line(name)} ({rank:.2f}) " if on_left else f" ({rank:.2f}) {one_line(name)}"
         ax.text(edge, line, label, ha="right" if on_left else "left", va="center", **LITERAL)
     ax.set(xlim=(1 - margin, max(k, 1 + difference) + margin), ylim=(_depth(test), -2.9))
-    ax.set_axis_off()

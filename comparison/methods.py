@@ -4,8 +4,9 @@
 scikit-learn's models alike.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..estimators.estimator import Estimator
 from ..estimators.fitting.inputs import Scaling
+from ..estimators.fitting.plan import is_per_view, subgraph
 from ..estimators.fitting.tasks import TASKS
 from ..estimators.tuning.candidates import GAMMA_FACTORS, Grid, GridName, Params, with_params
 from ..estimators.tuning.search import (
@@ -37,7 +39,7 @@ from ..estimators.tuning.search import (
 from ..language.formulation import TaskName
 from .examples import Examples, View, dense_floats, join
 from .metrics import Outputs
-from .scenarios import ScaleColumns, preprocessing_views
+from .scenarios import ScaleColumns, Scenario, preprocessing_views
 
 BASELINES_NOTE = (
     "The baselines see the views joined, each scaled to the same variance on the training rows."
@@ -56,6 +58,8 @@ class Method:
     itself. If a `required` method fails on its first run, the comparison stops. `final` holds
     parameters that are set after the tuning, for the model that is reported. The values of
     the names `in_target_units`, in `grid` and `first`, are multiplied by the spread of y.
+
+    After tuning, `model` has the chosen `params`, and `candidates` holds all that were tried.
     """
 
     name: str
@@ -68,21 +72,26 @@ class Method:
     required: bool = False
     final: Params | None = None
     in_target_units: tuple[str, ...] = ()
+    params: Params = field(default_factory=dict)
+    candidates: Sequence[Params] = ()
+
+    @property
+    def core(self) -> BaseEstimator:
+        return last_step(self.model)
 
     @property
     def kind(self) -> TaskName:
-        core = last_step(self.model)
-        if isinstance(core, Estimator):
-            return core._task().name
-        if not hasattr(core, "__sklearn_tags__"):
+        if self.is_twinview:
+            return self.core._task().name
+        if not hasattr(self.core, "__sklearn_tags__"):
             return "classification"
-        if is_outlier_detector(core):
+        if is_outlier_detector(self.core):
             return "novelty detection"
-        return "regression" if is_regressor(core) else "classification"
+        return "regression" if is_regressor(self.core) else "classification"
 
     @property
     def is_twinview(self) -> bool:
-        return isinstance(last_step(self.model), Estimator)
+        return isinstance(self.core, Estimator)
 
     @property
     def is_searchable(self) -> bool:
@@ -98,17 +107,22 @@ class Method:
 
     @property
     def graph(self) -> object:
-        return last_step(self.model).graph if self.is_twinview else None
+        return self.core.graph if self.is_twinview else None
+
+    def precomputed(self, n_views: int) -> list[int]:
+        """The numbers of the views that it takes as precomputed kernels."""
+        kernel = getattr(self.core, "kernel", None)
+        kernels = kernel if isinstance(kernel, list | tuple) else [kernel] * n_views
+        return [number for number, each in enumerate(kernels[:n_views]) if each == "precomputed"]
 
     def values_of(self, parameter: str) -> list[object]:
         """The values that a parameter of the last step may have after tuning, if it has it."""
-        core = last_step(self.model)
-        if not hasattr(core, parameter):
+        if not hasattr(self.core, parameter):
             return []
         prefix, step = "", self.model
         while isinstance(step, Pipeline):
             prefix, step = f"{prefix}{step.steps[-1][0]}__", step[-1]
-        key, own = prefix + parameter, [getattr(core, parameter)]
+        key, own = prefix + parameter, [getattr(self.core, parameter)]
         if not self.grid or isinstance(self.grid, str):
             return own
         parts = [self.grid] if isinstance(self.grid, Mapping) else self.grid
@@ -119,7 +133,7 @@ class Method:
         """The method with its adjacency matrices, if it has any, cut to these training rows."""
         if not graph_matrices(self.graph):
             return self
-        return self.with_setting(graph=_subgraph(self.graph, rows))
+        return self.with_setting(graph=subgraph(self.graph, rows))
 
     def with_setting(self, **settings: object) -> "Method":
         """A copy, with these parameters of the model's last step changed."""
@@ -136,10 +150,6 @@ class Method:
         is_seen = TASKS[train.kind].learns_from(train.codes) & (train.labeled | takes_unlabelled)
         return train if is_seen.all() else train.take(np.flatnonzero(is_seen))
 
-    def features(self, examples: Examples, train: Examples) -> View | list[View]:
-        """X for a model that is fitted on `train`."""
-        return self.against(examples, self.seen(train) if examples.kernels else train)
-
     def against(self, examples: Examples, columns: Examples) -> View | list[View]:
         """X, with each precomputed kernel cut to the rows in `columns`."""
         views = examples.against(columns)
@@ -152,7 +162,7 @@ class Method:
     def labels(self, examples: Examples) -> np.ndarray:
         return examples.codes if self._marks_with_minus_one else examples.y
 
-    def keywords(self, examples: Examples) -> dict[str, dict[str, np.ndarray]]:
+    def keywords(self, examples: Examples) -> dict[str, Any]:
         """The keyword that hands the row data to one of twinview's models."""
         return {"row_data": examples.row_data} if self.is_twinview and examples.row_data else {}
 
@@ -171,7 +181,7 @@ class Method:
 
     def outputs(self, fitted: BaseEstimator, train: Examples, test: Examples) -> Outputs:
         """What a model that was fitted on `train` says about the rows of `test`."""
-        X, keywords = self.features(test, train), self.keywords(test)
+        X, keywords = self.against(test, self.seen(train)), self.keywords(test)
         if keywords:
             fitted, X = last_step(fitted), transformed(fitted, X)
         predicted = np.asarray(fitted.predict(X, **keywords))
@@ -193,7 +203,7 @@ class Method:
     def _marks_with_minus_one(self) -> bool:
         """scikit-learn's semi-supervised models take the label -1 as unlabelled."""
         semi_supervised = LabelPropagation | LabelSpreading | SelfTrainingClassifier
-        return isinstance(last_step(self.model), semi_supervised)
+        return isinstance(self.core, semi_supervised)
 
 
 def last_step(model: BaseEstimator) -> BaseEstimator:
@@ -202,21 +212,8 @@ def last_step(model: BaseEstimator) -> BaseEstimator:
 
 def graph_matrices(graph: Any) -> list[Any]:
     """The adjacency matrices in a value of an estimator's `graph`."""
-    entries = graph if _is_per_view(graph) else [graph]
+    entries = graph if is_per_view(graph) else [graph]
     return [entry for entry in entries if entry is not None and not callable(entry)]
-
-
-def _is_per_view(graph: object) -> bool:
-    return isinstance(graph, list | tuple) and all(np.ndim(entry) != 1 for entry in graph)
-
-
-def _subgraph(graph: Any, rows: np.ndarray) -> Any:
-    if _is_per_view(graph):
-        return [_subgraph(entry, rows) for entry in graph]
-    if graph is None or callable(graph):
-        return graph
-    matrix = sparse.csr_matrix(graph) if sparse.issparse(graph) else np.asarray(graph)
-    return matrix[rows][:, rows]
 
 
 # ---- The baselines ----
@@ -224,62 +221,66 @@ def _subgraph(graph: Any, rows: np.ndarray) -> Any:
 # scikit-learn's models on the joined views: what a new method has to beat.
 
 
-def baselines_for(examples: Examples, unlabelled: bool) -> list[Method]:
-    """The baselines that suit these data. The first of each task takes precomputed kernels too."""
-    machine = {"classification": svc, "regression": svr, "novelty detection": _one_class_svm}
-    if examples.kernels:
-        only_kernels = len(examples.kernels) == len(examples.views)
-        return [machine[examples.kind]("precomputed")] if only_kernels else []
-    is_dense = not any(sparse.issparse(view) for view in examples.views)
-    others = {
-        "classification": [label_spreading()] if unlabelled else [],
-        "regression": [gradient_boosting(HistGradientBoostingRegressor)] if is_dense else [],
-        "novelty detection": [_isolation_forest()],
-    }
-    return [machine[examples.kind]("rbf"), *others[examples.kind]]
-
-
-def scaled_like(
-    baselines: Sequence[Method], models: Sequence[Method], common: str | None
+def baselines_for(
+    models: Sequence[Method], scenarios: Sequence[Scenario], common: str | None
 ) -> tuple[list[Method], list[str]]:
-    """The baselines with the scaling of the models' columns, and notes that say so.
+    """The baselines whose names no model has taken, and the notes that describe them.
 
-    If the models differ, a baseline runs once for each scaling, with the whole budget each time.
-    `common` is the scaling that every method gets already. Trees do not depend on the scaling.
+    They scale their columns as the models do. If the models differ, a baseline runs once for each
+    scaling, with the whole budget each time. Every method gets the `common` scaling already.
     """
-    used = {scale for model in models for scale in _scales_of(model)}
-    used = {None if scale == common else scale for scale in used}
+    taken = {model.name for model in models}
+    baselines = [each for each in _usual_baselines(scenarios) if each.name not in taken]
+    if not baselines:
+        return [], []
+    used = {None if scale == common else scale for model in models for scale in _scales_of(model)}
     scales = sorted(used, key=lambda scale: scale or "") or [None]
-    methods, names = [], {scale: list[str]() for scale in scales}
+    methods, names = [], defaultdict(list)
     for baseline in baselines:
-        if baseline.adapt is not _with_widths:
+        if baseline.adapt is None:  # trees and precomputed kernels do not depend on the scaling
             methods.append(baseline)
             continue
         for scale in scales:
             name = baseline.name if scale == scales[0] else f"{baseline.name} ({scale})"
-            if name not in {model.name for model in models}:
-                adapt = _with_widths if scale is None else partial(_with_scaling, scale)
-                methods.append(replace(baseline, name=name, adapt=adapt))
-                names[scale].append(name)
-    notes = []
-    if any(scales) and any(names.values()):
-        lead = "Before that, their columns are scaled as the models' are"
-        if len(scales) > 1:
-            lead = "The models scale their columns differently, so these run once for each scaling"
-        parts = [f"{s or common or 'none'} for {', '.join(n)}" for s, n in names.items() if n]
-        notes.append(f"{lead}: {'; '.join(parts)}.")
+            if name not in taken:
+                methods.append(replace(baseline, name=name, adapt=partial(_adapted, scale=scale)))
+                names[scale or common or "none"].append(name)
+    notes = [BASELINES_NOTE]
+    if any(scales) and names:
+        parts = [f"{scale} for {', '.join(each)}" for scale, each in names.items()]
+        notes.append(
+            "Before that, their columns are scaled as the models' are, with one row for each "
+            f"scaling: {'; '.join(parts)}."
+        )
     others = [m.name for m in models if set(map(type, earlier_steps(m.model))) - {*_SCALERS}]
     if others:
         notes.append(f"The baselines do not get the other pipeline steps of {', '.join(others)}.")
     return methods, notes
 
 
+def _usual_baselines(scenarios: Sequence[Scenario]) -> list[Method]:
+    """Those that suit the data. The first of each task takes precomputed kernels too."""
+    examples = scenarios[0].examples
+    machine = {"classification": svc, "regression": svr, "novelty detection": _one_class_svm}
+    if examples.kernels:
+        only_kernels = len(examples.kernels) == len(examples.views)
+        return [machine[examples.kind]("precomputed")] if only_kernels else []
+    unlabelled = any(scenario.splits[0].hidden.any() for scenario in scenarios)
+    is_sparse = any(map(sparse.issparse, examples.views))
+    others = {
+        "classification": [label_spreading()] if unlabelled else [],
+        "regression": [] if is_sparse else [gradient_boosting(HistGradientBoostingRegressor)],
+        "novelty detection": [_isolation_forest()],
+    }
+    return [machine[examples.kind]("rbf"), *others[examples.kind]]
+
+
 def _scales_of(method: Method) -> list[str | None]:
     """Its own `scale`, or else that of a scaler in its pipeline."""
     steps = [_SCALERS[type(s)] for s in earlier_steps(method.model) if type(s) in _SCALERS]
-    piped = steps[-1] if steps else None
     if not method.is_twinview:
-        return [piped] if piped else []
+        return [*steps[-1:]]
+    piped = steps[-1] if steps else None
     return [own if isinstance(own, str) else piped for own in method.values_of("scale")]
 
 
@@ -305,22 +306,9 @@ def _isolation_forest() -> Method:
     return _baseline("IsolationForest", IsolationForest(), grid)
 
 
-def _kernel_machine(name: str, model: BaseEstimator, grid: dict[str, list[float]]) -> Method:
-    """At a total variance of 1, gamma = 1 is both scikit-learn's default and twinview's."""
-    if model.kernel == "rbf":
-        grid = {**grid, "gamma": list(GAMMA_FACTORS)}
-    balance = BalanceKernels() if model.kernel == "precomputed" else BalanceViews()
-    return _after(balance, name, model, grid)
-
-
 def label_spreading() -> Method:
-    """Its gamma is the width of a graph, so the common factors multiply its own default."""
-    model = LabelSpreading(max_iter=300)
-    grid = {
-        "gamma": [factor * model.gamma for factor in GAMMA_FACTORS],
-        "alpha": [0.05, 0.2, 0.5, 0.8, 0.9, 0.95],
-    }
-    return _after(BalanceViews(), "LabelSpreading", model, grid)
+    grid = {"alpha": [0.05, 0.2, 0.5, 0.8, 0.9, 0.95]}
+    return _kernel_machine("LabelSpreading", LabelSpreading(max_iter=300), grid)
 
 
 def gradient_boosting(kind: type[BaseEstimator] = HistGradientBoostingClassifier) -> Method:
@@ -391,15 +379,19 @@ def in_data_units(params: Params, fitted: BaseEstimator) -> Params:
     return {**params, "model__gamma": gammas if len(gammas) > 1 else gammas[0]}
 
 
-def _after(
-    balance: TransformerMixin, name: str, model: BaseEstimator, grid: dict[str, list[float]]
-) -> Method:
-    """The baseline as a pipeline, behind a step that balances the views or kernels."""
-    pipeline = Pipeline([("balance", balance), ("model", model)])
+def _kernel_machine(name: str, model: BaseEstimator, grid: dict[str, list[float]]) -> Method:
+    """The baseline as a pipeline, behind a step that balances the views or kernels.
+
+    The common factors multiply the model's own gamma. For an SVM that is 1, which at a total
+    variance of 1 is both scikit-learn's default and twinview's.
+    """
     grid = {f"model__{key}": values for key, values in grid.items()}
-    if isinstance(balance, BalanceKernels):
-        return replace(_baseline(name, pipeline, grid), mixes_kernels=True)
-    return replace(_baseline(name, pipeline, grid), adapt=_with_widths)
+    if model.kernel == "rbf":
+        grid["model__gamma"] = [factor * model.gamma for factor in GAMMA_FACTORS]
+    mixes = model.kernel == "precomputed"
+    balance = BalanceKernels() if mixes else BalanceViews()
+    method = _baseline(name, Pipeline([("balance", balance), ("model", model)]), grid)
+    return replace(method, mixes_kernels=mixes, adapt=None if mixes else _adapted)
 
 
 def _baseline(name: str, model: BaseEstimator, grid: Mapping[str, object]) -> Method:
@@ -407,14 +399,11 @@ def _baseline(name: str, model: BaseEstimator, grid: Mapping[str, object]) -> Me
     return Method(name, model, grid, first={key: model.get_params()[key] for key in grid})
 
 
-def _with_widths(pipeline: Pipeline, train: Examples) -> Pipeline:
-    return pipeline.set_params(balance__widths=tuple(view.shape[1] for view in train.views))
-
-
-def _with_scaling(scale: str, pipeline: Pipeline, train: Examples) -> Pipeline:
+def _adapted(pipeline: Pipeline, train: Examples, scale: str | None = None) -> Pipeline:
     """The statistics include the unlabelled training rows, which the baseline may never see."""
-    scaling = ScaleColumns(scale).fit(preprocessing_views(train)).scaling_
-    return _with_widths(pipeline, train).set_params(balance__scaling=scaling)
+    if scale is not None:
+        pipeline[0].scaling = ScaleColumns(scale).fit(preprocessing_views(train)).scaling_
+    return pipeline.set_params(balance__widths=tuple(view.shape[1] for view in train.views))
 
 
 def _powers(low: int, high: int) -> list[float]:

@@ -69,10 +69,7 @@ class Replay(ClassifierMixin, BaseEstimator):
 
     def __init__(self, outputs: Outputs) -> None:
         self.outputs = outputs
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.outputs.classes
+        self.classes_ = outputs.classes
 
     def predict(self, X: None) -> np.ndarray:
         return self.outputs.labels(self.outputs.predicted)

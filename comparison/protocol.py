@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from tqdm.auto import tqdm
 
 from ..errors import SolveError, warn
@@ -38,7 +38,7 @@ CALIBRATION_NOTE = (
     'A row marked "calibrated" has the parameters of the row above it, and predicts through a '
     "sigmoid that is fitted on held-out training rows."
 )
-# A line of the table of runs, in values that JSON can hold.
+# A run's own part of its line in the table, in values that JSON can hold. BLANK has the defaults.
 Record = dict[str, Any]
 # The errors that fail one run. A warning is one only if the user's filters raise it.
 FAILURES = (ValueError, ArithmeticError, Warning)
@@ -57,7 +57,6 @@ BLANK: Record = {
     "params": "{}",
     "warning": "",
     "error": "",
-    "outputs": None,
 }
 NOISES = ["label_noise", "feature_noise"]
 NAMING = ["task", "setting", *NOISES, "method", "repeat"]
@@ -82,17 +81,8 @@ class Budget:
         require_flag("calibrate", self.calibrate)
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    """The method with its chosen parameters, not yet fitted, and the candidates that were tried."""
-
-    method: Method
-    params: Params
-    candidates: list[Params]
-
-
-# Further columns of a run, from the choice, the fitted model, training and test rows.
-Measure = Callable[[Choice, BaseEstimator, Examples, Examples], dict[str, float]]
+# Further columns of a run, from the tuned method, the fitted model, training and test rows.
+Measure = Callable[[Method, BaseEstimator, Examples, Examples], dict[str, float]]
 
 
 # ---- All the runs ----
@@ -110,7 +100,10 @@ def run_all(
     progress: bool | None = None,
 ) -> pd.DataFrame:
     """One line per run. With `out`, each is saved as it ends, and saved ones are not run again."""
-    metrics = distinct([*usual_metrics(scenarios[0].examples.kind), budget.scoring, *metrics])
+    kind = scenarios[0].examples.kind
+    if budget.calibrate and kind != "classification":
+        raise ValueError(f"calibrate is for classifiers, and these models are for {kind}.")
+    metrics = distinct([*usual_metrics(kind), budget.scoring, *metrics])
     check_names(metrics)
     on_model = [metric for metric in metrics if metric.needs_model]
     plan = [
@@ -119,13 +112,13 @@ def run_all(
         for repeat in range(len(scenario.splits))
         for method in methods
     ]
-    folder = None if out is None else out / "checkpoints"
-    library = resume.library_digest()
-    run_keys = [""] * len(plan)
-    if folder is not None:
+    library, files = resume.library_digest(), []
+    if out is not None:
+        folder = out / "checkpoints"
         folder.mkdir(parents=True, exist_ok=True)
-        run_keys = list(resume.run_keys(methods, scenarios, (library, budget, on_model, measure)))
-    records = [resume.recall(folder, key) for key in run_keys]
+        keys = resume.run_keys(methods, scenarios, (library, budget, on_model, measure))
+        files = [folder / f"{key}.json" for key in keys]
+    records = [resume.recall(file) for file in files] or [[]] * len(plan)
     missing = [number for number, saved in enumerate(records) if not saved]
 
     def calls() -> Iterator[Callable[[], _Attempt]]:
@@ -138,8 +131,7 @@ def run_all(
             label = f"{method.name} on {scenario.task}" if must_work else None
             method = method.on_rows(split.train)
             run = partial(run_one, method, train, test, budget, split.seed, on_model, measure)
-            blanks = [_blank_record(train, test)] * (1 + budget.calibrate)
-            yield partial(_attempt, run, blanks, label)
+            yield partial(_attempt, run, 1 + budget.calibrate, label)
 
     outdated = False
     hidden = None if progress is None else not progress
@@ -149,8 +141,8 @@ def run_all(
             records[number] = found
             if pid != os.getpid() and source != library:
                 outdated = True
-            elif not found[0]["error"]:
-                resume.remember(folder, run_keys[number], found)
+            elif files and "error" not in found[0]:
+                resume.remember(files[number], found)
             bar.update()
     if outdated:
         warn(
@@ -189,7 +181,7 @@ def shown(metric: Metric, outputs: Outputs | None) -> float:
         return np.nan
 
 
-def _attempt(run: Callable[[], list[Record]], blanks: list[Record], label: str | None) -> _Attempt:
+def _attempt(run: Callable[[], list[Record]], n_records: int, label: str | None) -> _Attempt:
     """Do a run, and say which process and which source of twinview did it.
 
     A run with a `label` shows whether the method suits the data at all, so its error is raised.
@@ -199,7 +191,7 @@ def _attempt(run: Callable[[], list[Record]], blanks: list[Record], label: str |
     except FAILURES as error:
         if label is not None and not isinstance(error, SolveError):
             raise ValueError(f"{label}: {error}") from error
-        records = [failure(blank, error) for blank in blanks]
+        records = [_failure(error)] * n_records
     return records, os.getpid(), resume.LIBRARY_AT_IMPORT
 
 
@@ -207,12 +199,12 @@ def _lines(
     scenario: Scenario, repeat: int, method: Method, records: list[Record]
 ) -> Iterator[Record]:
     """A run's lines in the table: one, or two with calibration."""
-    examples, rows = scenario.examples, scenario.splits[repeat].test
+    examples, split = scenario.examples, scenario.splits[repeat]
     for suffix, record in zip(["", CALIBRATED], records):
         outputs = None
-        if record["outputs"] is not None:
+        if "outputs" in record:
             arrays = {name: np.array(values) for name, values in record["outputs"].items()}
-            outputs = Outputs(examples.classes, examples.truth[rows], **arrays)
+            outputs = Outputs(examples.classes, examples.truth[split.test], **arrays)
         yield {
             "task": scenario.task,
             "setting": scenario.setting,
@@ -220,9 +212,13 @@ def _lines(
             "feature_noise": scenario.feature_noise,
             "method": method.name + suffix,
             "repeat": repeat,
+            **BLANK,
+            "labeled": np.sum(~split.hidden),
+            "unlabeled": np.sum(split.hidden),
+            "tested": len(split.test),
             **record,
             "outputs": outputs,
-            "test_rows": rows,
+            "test_rows": split.test,
         }
 
 
@@ -248,26 +244,25 @@ def run_one(
     # A worker's warnings would be lost or repeated, so they go into the record instead.
     with recorded_warnings() as messages:
         start = time.thread_time()
-        choice = choose(method, train, budget, seed)
+        method = choose(method, train, budget, seed)
         tuned = time.thread_time()
-        fitted = choice.method.fit(train, method.final)
+        fitted = method.fit(train, method.final)
         fit_seconds = time.thread_time() - tuned
         outputs = method.outputs(fitted, train, test)
         seconds = time.thread_time() - start
     with recorded_warnings():
-        further = {} if measure is None else measure(choice, fitted, train, test)
+        further = {} if measure is None else measure(method, fitted, train, test)
         for metric in metrics:
             score = _score_model(metric, method, fitted, train, test)
             further[metric.name] = metric.unit.value * score
     record = {
-        **_blank_record(train, test),
         **_certificate(fitted),
-        **{name: float(value) for name, value in further.items()},
-        "candidates": len(choice.candidates),
-        "seconds": round(seconds, 4),
-        "tune_seconds": round(tuned - start, 4),
-        "fit_seconds": round(fit_seconds, 4),
-        "params": json.dumps(in_data_units(choice.params, fitted), default=plain, sort_keys=True),
+        **further,
+        "candidates": len(method.candidates),
+        "seconds": seconds,
+        "tune_seconds": tuned - start,
+        "fit_seconds": fit_seconds,
+        "params": json.dumps(in_data_units(method.params, fitted), default=plain, sort_keys=True),
         "warning": " ".join(sorted(set(messages))),
         "outputs": outputs.to_json(),
     }
@@ -277,34 +272,28 @@ def run_one(
     start = time.thread_time()
     try:
         with recorded_warnings() as messages:
-            outputs = calibrated(choice.method, outputs, train, test)
+            outputs = calibrated(method, outputs, train, test)
     except FAILURES as error:
-        return [record, failure(_blank_record(train, test), error)]
+        return [record, _failure(error)]
     extra = time.thread_time() - start
     changes = {
         **dict.fromkeys(further, np.nan),
-        "seconds": round(seconds + extra, 4),
-        "fit_seconds": round(fit_seconds + extra, 4),
+        "seconds": seconds + extra,
+        "fit_seconds": fit_seconds + extra,
         "warning": " ".join(sorted(set(messages))),
         "outputs": outputs.to_json(),
     }
     return [record, record | changes]
 
 
-def failure(blank: Record, error: BaseException) -> Record:
+def _failure(error: BaseException) -> Record:
     """The record of a run that failed."""
-    return blank | {"error": " ".join(str(error).split()) or repr(error)}
+    return {"error": " ".join(str(error).split()) or repr(error)}
 
 
 def plain(value: object) -> object:
     """A stand-in that JSON can hold."""
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
-
-
-def _blank_record(train: Examples, test: Examples) -> Record:
-    """A record that holds only the numbers of rows."""
-    labeled = int(train.labeled.sum())
-    return BLANK | {"labeled": labeled, "unlabeled": len(train) - labeled, "tested": len(test)}
 
 
 def _certificate(fitted: BaseEstimator) -> Record:
@@ -325,22 +314,22 @@ def _certificate(fitted: BaseEstimator) -> Record:
 # Nothing here is ever given a test row.
 
 
-def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Choice:
-    """Cross-validate on the labelled rows. The folds depend on the rows and the seed alone."""
-    model = _seeded(clone(method.model), seed)
+def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Method:
+    """The method with the parameters that cross-validation on the labelled rows chooses.
+
+    The folds depend on the rows and the seed alone.
+    """
+    method = _candidate(method, {}, seed)
     if method.adapt is not None:
-        model = method.adapt(model, train)
-    method = replace(method, model=model)
+        method = replace(method, model=method.adapt(method.model, train))
     has_grid = method.is_searchable if method.grid is None else bool(method.grid)
     folds = _inner_folds(train, budget.cv, seed)
     if not has_grid or budget.n_iter == 0 or folds is None:
-        return Choice(method, {}, [])
+        return method
 
     if method.is_searchable:
-        X, y = method.against(train, train), train.y
-        groups = None if train.groups is None else np.unique(train.groups, return_inverse=True)[1]
         search = Search(
-            model,
+            method.model,
             method.grid,
             n_iter=budget.n_iter,
             cv=folds,
@@ -349,7 +338,8 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Choice
             progress=False,
             n_jobs=1,
             random_state=seed,
-        ).fit(X, y, groups, row_data=train.row_data or None)
+        )
+        search.fit(method.against(train, train), train.y, train.groups, **method.keywords(train))
         results = search.cv_results_
     else:
         assert not isinstance(method.grid, str), "only Search knows a grid by name"
@@ -363,7 +353,7 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Choice
         ]
         results = cv_results(tried, trials)
     best = results["params"][best_index(results)]
-    return Choice(_candidate(method, best, seed), best, results["params"])
+    return replace(_candidate(method, best, seed), params=best, candidates=results["params"])
 
 
 def _inner_folds(train: Examples, cv: int, seed: int) -> LabeledKFold | None:
@@ -388,7 +378,8 @@ def _score_model(
     metric: Metric, method: Method, fitted: BaseEstimator, train: Examples, test: Examples
 ) -> float:
     """The value of a metric that needs the model itself."""
-    return float(scorer(metric.scoring)(fitted, method.features(test, train), method.labels(test)))
+    X = method.against(test, method.seen(train))
+    return float(scorer(metric.scoring)(fitted, X, method.labels(test)))
 
 
 def _fold_scores(
@@ -418,18 +409,14 @@ def _fold_scores(
 
 
 def _candidate(method: Method, params: Params, seed: int) -> Method:
-    """The parameters may hold estimators, which need a seed too."""
-    return replace(method, model=_seeded(with_params(method.model, params), seed))
-
-
-def _seeded(model: BaseEstimator, seed: int) -> BaseEstimator:
-    """The model, with the seed in every `random_state` that was left open."""
+    """A copy with these parameters, and with the seed in every `random_state` left open."""
+    model = with_params(method.model, params)
     unset = [
         name
         for name, value in model.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
-    return model.set_params(**dict.fromkeys(unset, seed))
+    return replace(method, model=model.set_params(**dict.fromkeys(unset, seed)))
 
 
 # ---- Calibration: the same held-out sigmoid for every method ----

@@ -17,11 +17,10 @@ from matplotlib.figure import Figure
 
 from ..atomic import replacing
 from ..errors import warn
-from ..estimators.tuning.scoring import Unit
 from .methods import Method
 from .protocol import CALIBRATION_NOTE, KEPT, Budget, plain
 from .resume import versions
-from .typeset import Table, as_latex, as_markdown, one_line, write_csv
+from .typeset import Document, Table, as_latex, one_line, write_csv
 
 REFIT_FILE = "refit.md"
 # The digests of the files that reports have written here. Any other file is the user's.
@@ -30,31 +29,31 @@ _RECORD = ".twinview-report.json"
 
 def write_report(
     folder: Path,
-    *,
     runs: pd.DataFrame,
-    tables: Sequence[Table],
-    notes: Sequence[str],
+    report: Document,
     figures: Mapping[str, Figure],
     settings: dict[str, Any],
     details: Sequence[Table] = (),
-    code: str = "",
 ) -> None:
     """Write the runs, the tables, the figures, the settings and the code that refits."""
     csv = io.StringIO()
     write_csv(runs.drop(columns=KEPT, errors="ignore"), csv)
     machine = {"python": platform.python_version(), "platform": platform.platform()}
-    record = {**settings, "versions": {**machine, **versions()}}
+    record = settings | {"versions": machine | versions()}
     prefix = folder.resolve().name  # so that one document can include several reports
     texts = {
         "runs.csv": csv.getvalue(),
-        "table.md": as_markdown(tables, notes),
-        "table.tex": as_latex(tables, prefix),
+        "table.md": Document(report.tables, report.notes).markdown(),
+        "table.tex": as_latex(report.tables, prefix),
         "settings.json": json.dumps(record, indent=2, default=plain) + "\n",
     }
     if details:
-        texts |= {"details.md": as_markdown(details), "details.tex": as_latex(details, prefix)}
-    if code:
-        texts[REFIT_FILE] = as_markdown([], code=code)
+        texts |= {
+            "details.md": Document(details).markdown(),
+            "details.tex": as_latex(details, prefix),
+        }
+    if report.code:
+        texts[REFIT_FILE] = Document([], code=report.code).markdown()
     files = {name: text.encode() for name, text in texts.items()}
     write_files(folder, files | figure_files(figures))
 
@@ -85,11 +84,9 @@ def describe(methods: Sequence[Method], budget: Budget) -> dict[str, Any]:
 
 def budget_notes(budget: Budget) -> list[str]:
     """What the report says about the tuning."""
-    fewer = " (fewer if a class has fewer labels)" if budget.scoring.unit is Unit.PERCENT else ""
     tuning = (
-        f"Tuning: up to {budget.n_iter} candidates per method, scored by "
-        f"{budget.scoring.title} on the same {budget.cv} folds of the labelled "
-        f"training rows{fewer}."
+        f"Tuning: up to {budget.n_iter} candidates per method, scored by {budget.scoring.title} "
+        f"on the same folds of the labelled training rows, at most {budget.cv}."
     )
     if budget.n_iter == 0:
         tuning = "No tuning: each method keeps the parameters that it was given."

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +46,7 @@ from .tables import (
     tests_table,
     time_tables,
 )
-from .typeset import Table, as_html, as_latex, as_markdown, as_text, class_columns
+from .typeset import Document, Table, as_latex, class_columns
 
 
 class Comparison:
@@ -67,7 +67,8 @@ class Comparison:
         scores: Sequence[Metric],
         notes: Sequence[str],
         reference: str | None = None,
-        refit: Refit | None = None,
+        refit: Callable[[str, str | None], BaseEstimator] | None = None,
+        code: str = "",
     ) -> None:
         self.runs = runs.drop(columns=["setting", *KEPT])
         self._runs = runs.assign(setting=_noise_names(runs))
@@ -76,7 +77,7 @@ class Comparison:
         self._notes = notes
         self._reference = reference or runs["method"].iloc[0]
         self._refit = refit
-        self._code = "" if refit is None else refit.code()  # the lines that end the report
+        self._code = code  # the lines that end the report
 
     def refit(self, method: str, task: str | None = None) -> BaseEstimator:
         """Tune a method on all the rows, with the same grid, budget and scaling, and fit it.
@@ -84,9 +85,8 @@ class Comparison:
         No label is hidden and no noise is added. The model takes unscaled rows, with the views
         joined side by side if the comparison joined them. Name the `task` if there are several.
         """
-        if self._refit is None:
-            raise ValueError("Only a result of compare holds the models and the data to fit.")
-        return self._refit.fit(method, task)
+        assert self._refit is not None, "only the scripts make a result without it"
+        return self._refit(method, task)
 
     def select(
         self,
@@ -116,7 +116,7 @@ class Comparison:
                 for outputs in runs.groupby("task")["outputs"].first().dropna():
                     each.check(outputs.classes)
             runs, scores = scored(runs, metrics), metrics
-        return Comparison(runs, scores, self._notes, self._reference, self._refit)
+        return Comparison(runs, scores, self._notes, self._reference, self._refit, self._code)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -187,39 +187,28 @@ class Comparison:
 
     def to_markdown(self, *, params: bool = False, times: bool = False) -> str:
         """The report. `params` and `times` add the chosen parameters and the seconds taken."""
-        return as_markdown(self._tables(params, times), self._all_notes(), self._code)
+        return self._report(params, times).markdown()
 
     def to_latex(self, *, params: bool = False, times: bool = False) -> str:
         """The tables, for the booktabs package, each within a page."""
-        return as_latex(self._tables(params, times))
+        return as_latex(self._report(params, times).tables)
 
     def to_text(self, *, params: bool = False, times: bool = False) -> str:
         """The report as `print` shows it."""
-        return as_text(self._tables(params, times), self._all_notes(), self._code)
+        return self._report(params, times).text()
 
-    def __repr__(self) -> str:
-        return self.to_text()
-
-    def _repr_markdown_(self) -> str:
-        return self.to_markdown()
+    __repr__ = to_text
+    _repr_markdown_ = to_markdown
 
     def _repr_html_(self) -> str:
-        return as_html(self._tables(), self._all_notes(), self._code)
+        return self._report().html()
 
     def _write(self, folder: Path, settings: dict[str, object]) -> None:
         figures = {"figure": self.figure()}
         if can_rank(self._merits()):
             figures["cd_diagram"] = self.cd_diagram()
-        write_report(
-            folder,
-            runs=self.runs,
-            tables=self._tables(),
-            details=self._details(params=True, times=True),
-            notes=self._all_notes(),
-            figures=figures,
-            settings=settings,
-            code=self._code,
-        )
+        details = self._details(params=True, times=True)
+        write_report(folder, self.runs, self._report(), figures, settings, details)
 
     def _merits(self) -> pd.DataFrame:
         return merits(self._runs, self._score)
@@ -233,7 +222,7 @@ class Comparison:
         for name, runs in self._runs.groupby("setting", sort=False):
             yield f" at {name}".replace("% noise", "% label noise") if is_noisy else "", runs
 
-    def _tables(self, params: bool = False, times: bool = False) -> list[Table]:
+    def _report(self, params: bool = False, times: bool = False) -> Document:
         tables = []
         for condition, runs in self._parts():
             tables += [score_table(runs, m, condition) for m in self._metrics]
@@ -249,7 +238,7 @@ class Comparison:
                 tests = paired_tests(runs, self._score, reference)
                 if tests["p"].notna().any():
                     tables.append(tests_table(tests, self._score, condition))
-        return tables + self._details(params, times)
+        return Document(tables + self._details(params, times), self._all_notes(), self._code)
 
     def _details(self, params: bool, times: bool) -> list[Table]:
         tables = [params_table(runs, condition) for condition, runs in self._parts() if params]
@@ -278,41 +267,29 @@ def _noise_names(runs: pd.DataFrame) -> pd.Series:
     return labels.map("{:g}% label noise and ".format) + names if labels.any() else names
 
 
-@dataclass(frozen=True, eq=False)
-class Refit:
-    """What a comparison was given, apart from its splits and its noise."""
-
-    methods: Sequence[Method]
-    tasks: Mapping[str, Examples]
-    budget: Budget
-    scale: str | None
-    seed: int
-
-    def code(self) -> str:
-        """The call of `Comparison.refit` for each method, on the first task."""
-        task = f", task={next(iter(self.tasks))!r}" if len(self.tasks) > 1 else ""
-        calls = [f"model = result.refit({each.name!r}{task})" for each in self.methods]
-        return "\n".join(
-            ["# To tune a method in the same way on all the rows, and fit it:", *calls]
-        )
-
-    def fit(self, name: str, task: str | None) -> BaseEstimator:
-        methods = {method.name: method for method in self.methods}
-        require_choice("method", name, tuple(methods))
-        if task is None and len(self.tasks) > 1:
-            raise ValueError(f"Name the task to fit on, with task=: {', '.join(self.tasks)}.")
-        task = next(iter(self.tasks)) if task is None else task
-        require_choice("task", task, tuple(self.tasks))
-        method, examples = methods[name], self.tasks[task]
-        if self.scale is None:
-            return self._tuned(method, examples)
-        if isinstance(method.model, Estimator):
-            method = method.with_setting(scale=method.model.scale or self.scale)
-            return self._tuned(method, examples)
+def refitted(
+    methods: Sequence[Method],
+    tasks: Mapping[str, Examples],
+    budget: Budget,
+    scale: str | None,
+    seed: int,
+    name: str,
+    task: str | None,
+) -> BaseEstimator:
+    """`Comparison.refit(name, task)`, for a comparison that was given the other arguments."""
+    by_name = {method.name: method for method in methods}
+    require_choice("method", name, tuple(by_name))
+    if task is None:
+        if len(tasks) > 1:
+            raise ValueError(f"Name the task to fit on, with task=: {', '.join(tasks)}.")
+        (task,) = tasks
+    require_choice("task", task, tuple(tasks))
+    method, examples, scaler = by_name[name], tasks[task], None
+    if scale and isinstance(method.model, Estimator):
+        method = method.with_setting(scale=method.model.scale or scale)
+    elif scale:
         source = preprocessing_views(examples)
-        scaled = replace(examples, views=scale_views(self.scale, source, examples.views))
-        scaler = ScaleColumns(self.scale).fit(source)
-        return Pipeline([("scale", scaler), ("model", self._tuned(method, scaled))])
-
-    def _tuned(self, method: Method, examples: Examples) -> BaseEstimator:
-        return choose(method, examples, self.budget, self.seed).method.fit(examples)
+        scaler = ScaleColumns(scale).fit(source)
+        examples = replace(examples, views=scale_views(scale, source, examples.views))
+    model = choose(method, examples, budget, seed).fit(examples)
+    return model if scaler is None else Pipeline([("scale", scaler), ("model", model)])

@@ -191,19 +191,16 @@ def _release(package: str) -> object:
 # ---- Finished runs on disk, one small file each ----
 
 
-def recall(folder: Path | None, key: str) -> list[dict[str, Any]]:
+def recall(file: Path) -> list[dict[str, Any]]:
     """The saved records of a run. There are none if its file is missing or damaged."""
-    if folder is None:
-        return []
     try:
-        saved = json.loads((folder / f"{key}.json").read_text(encoding="utf-8"))
-        return saved["records"] if saved["key"] == key else []
+        saved = json.loads(file.read_bytes())
+        return saved["records"] if saved["key"] == file.stem else []
     except (OSError, ValueError, KeyError, TypeError):
         return []
 
 
-def remember(folder: Path | None, key: str, records: list[dict[str, Any]]) -> None:
-    if folder is None:
-        return
-    with replacing(folder / f"{key}.json") as draft:
-        draft.write_text(json.dumps({"key": key, "records": records}), encoding="utf-8")
+def remember(file: Path, records: list[dict[str, Any]]) -> None:
+    """The file is named after the run's key."""
+    with replacing(file) as draft:
+        draft.write_text(json.dumps({"key": file.stem, "records": records}), encoding="utf-8")

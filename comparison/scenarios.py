@@ -4,7 +4,7 @@ A `Scenario` is a data set with its `Split`s, and `Scenario.divide` gives the ro
 """
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -42,7 +42,7 @@ class Scenario:
 
     task: str
     examples: Examples
-    splits: tuple[Split, ...]
+    splits: Sequence[Split]
     preprocess: Preprocess | None = None
     setting: str = ""
     label_noise: float = 0.0
@@ -89,10 +89,9 @@ def _flip_labels(codes: np.ndarray, n_classes: int, share: float, seed: int) -> 
     rng = np.random.default_rng(seed)
     rows = rng.permutation(np.flatnonzero(codes != UNLABELED))
     shifts = rng.integers(1, n_classes, len(rows))
-    n_flipped = round(share * len(rows))
-    rows, shifts = rows[:n_flipped], shifts[:n_flipped]
+    rows = rows[: round(share * len(rows))]
     flipped = codes.copy()
-    flipped[rows] = (codes[rows] + shifts) % n_classes
+    flipped[rows] = (codes[rows] + shifts[: len(rows)]) % n_classes
     return flipped
 
 
@@ -110,7 +109,7 @@ def draw_splits(
     groups: np.ndarray | None = None,
     repeats: int,
     seed: int,
-) -> tuple[Split, ...]:
+) -> list[Split]:
     """Draw one split per repeat from class numbers, in which UNLABELED marks a row without one.
 
     Out of `sample` rows, `test` are held out in whole groups. Of the rest, `labeled` keep their
@@ -119,10 +118,12 @@ def draw_splits(
     repeats extend a run, and the points of a learning curve share their test rows.
     """
     groups = np.arange(len(codes)) if groups is None else groups
-    known, unknown = np.flatnonzero(codes != UNLABELED), np.flatnonzero(codes == UNLABELED)
+    known = np.flatnonzero(codes != UNLABELED)
     n_classes = len(np.unique(codes[known]))
 
-    def draw(rng: np.random.Generator) -> Split:
+    splits = []
+    for repeat in range(repeats):
+        rng = np.random.default_rng([seed, repeat])
         inner_seed = int(rng.integers(2**31))
         rows = stratified(known, codes, rng)[:sample]
         held_out = _whole_groups(rows, codes, groups, test, rng)
@@ -143,13 +144,12 @@ def draw_splits(
             )
         if n_hidden < 0 or n_labeled + n_hidden > len(pool):
             raise ValueError(f"Only {len(pool)} rows are left to train on. Ask for fewer.")
-        spare = unknown[~np.isin(groups[unknown], groups[held_out])]
+        spare = np.flatnonzero((codes == UNLABELED) & ~np.isin(groups, groups[held_out]))
         train = np.concatenate([pool[:n_labeled], pool[len(pool) - n_hidden :], spare])
         # Neighbour searches break ties by position, so the order must not reveal the classes.
         order = rng.permutation(len(train))
-        return Split(train[order], order >= n_labeled, held_out, inner_seed)
-
-    return tuple(draw(np.random.default_rng([seed, repeat])) for repeat in range(repeats))
+        splits.append(Split(train[order], order >= n_labeled, held_out, inner_seed))
+    return splits
 
 
 def count(size: float, total: int) -> int:
@@ -174,17 +174,17 @@ def _whole_groups(
     rows: np.ndarray, codes: np.ndarray, groups: np.ndarray, size: int, rng: np.random.Generator
 ) -> np.ndarray:
     """The rows of as many groups as it takes to reach `size`."""
-    _, leaders, sizes = np.unique(groups[rows], return_index=True, return_counts=True)
-    size_of = dict(zip(rows[leaders], sizes))
-    order = stratified(rows[leaders], codes, rng)
-    enough = np.searchsorted(np.cumsum([size_of[row] for row in order]), size) + 1
-    return np.sort(rows[np.isin(groups[rows], groups[order[:enough]])])
+    own = groups[rows]
+    _, leaders = np.unique(own, return_index=True)
+    order = groups[stratified(rows[leaders], codes, rng)]
+    enough = np.searchsorted(np.bincount(own)[order].cumsum(), size) + 1
+    return np.sort(rows[np.isin(own, order[:enough])])
 
 
 # ---- The user's own splits ----
 
 
-def outer_splits(outer: Any, examples: Examples, hide: float, seed: int) -> tuple[Split, ...]:
+def outer_splits(outer: Any, examples: Examples, hide: float, seed: int) -> list[Split]:
     """Check the splits, and hide the share or number `hide` of the training labels in each."""
     if isinstance(outer, Integral):
         if int(outer) < 2:
@@ -199,7 +199,7 @@ def outer_splits(outer: Any, examples: Examples, hide: float, seed: int) -> tupl
     pairs: list[Any] = (
         _from_splitter(outer, examples, seed) if hasattr(outer, "split") else list(outer)
     )
-    if len(pairs) == 2 and all(_is_flat(part) for part in pairs):
+    if len(pairs) == 2 and all(map(_is_flat, pairs)):
         pairs = [pairs]
     if not pairs:
         raise ValueError("outer holds no split.")
@@ -209,7 +209,7 @@ def outer_splits(outer: Any, examples: Examples, hide: float, seed: int) -> tupl
             splits.append(_split(pair, examples, hide, np.random.default_rng([seed, number])))
         except ValueError as error:
             raise ValueError(f"Split {number} of outer: {error}") from None
-    return tuple(splits)
+    return splits
 
 
 def _from_splitter(
@@ -219,17 +219,16 @@ def _from_splitter(
     splitter = copy.deepcopy(splitter)
     if getattr(splitter, "random_state", seed) is None:
         splitter.random_state = seed
-    known, unknown = np.flatnonzero(examples.labeled), np.flatnonzero(~examples.labeled)
     if hasattr(splitter, "test_fold"):  # PredefinedSplit has an entry for every row
         return list(splitter.split())
-    groups = examples.groups
+    known, groups = np.flatnonzero(examples.labeled), examples.groups
     keywords = {} if groups is None else {"groups": groups[known]}
     pairs = []
     for train, test in splitter.split(known[:, None], examples.codes[known], **keywords):
-        spare = unknown
+        spare = ~examples.labeled
         if groups is not None:
-            spare = unknown[~np.isin(groups[unknown], groups[known[test]])]
-        pairs.append((np.sort(np.concatenate([known[train], spare])), known[test]))
+            spare &= ~np.isin(groups, groups[known[test]])
+        pairs.append((np.sort(np.r_[known[train], np.flatnonzero(spare)]), known[test]))
     return pairs
 
 

@@ -9,9 +9,9 @@ Across tasks, each data set counts once, in the tests of Friedman, Nemenyi and W
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -39,7 +39,7 @@ _EXACT_UP_TO = 200
 def by_setting(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs, with each point of a learning curve named as a task of its own."""
     names = [", ".join(filter(None, pair)) for pair in zip(runs["task"], runs["setting"])]
-    return runs.assign(task=names, setting="")
+    return runs.assign(task=names)
 
 
 def aggregate(runs: pd.DataFrame, column: str, how: Any = "mean") -> pd.DataFrame:
@@ -68,14 +68,25 @@ def usual_params(runs: pd.DataFrame) -> pd.DataFrame:
     return aggregate(runs, "params", most_often)
 
 
-def local_methods(runs: pd.DataFrame) -> list[str]:
-    """The methods whose certificates show only a local optimum."""
-    return list(runs.loc[runs["local"].eq(True), "method"].unique()) if "local" in runs else []
+def names_in(runs: pd.DataFrame) -> str:
+    return ", ".join(runs["method"].unique())
 
 
-def has_trouble(runs: pd.DataFrame) -> bool:
-    """Whether any run failed or is not certified."""
-    return bool(runs["certified"].eq(False).any() or runs["error"].ne("").any())
+def troubles(runs: pd.DataFrame) -> list[str]:
+    """A warning if any run is not certified, and one if any failed."""
+    messages = []
+    uncertified, failed = runs[runs["certified"].eq(False)], runs[runs["error"] != ""]
+    if len(uncertified):
+        messages.append(
+            f"Some fits of {names_in(uncertified)} are not certified, so their scores may not be "
+            "those of the stated model. See the gap and warning columns of runs."
+        )
+    if len(failed):
+        messages.append(
+            f"Some runs of {names_in(failed)} failed; see the error column of runs. The first "
+            f"said: {failed['error'].iloc[0]}"
+        )
+    return messages
 
 
 def cautions(runs: pd.DataFrame) -> list[str]:
@@ -94,17 +105,17 @@ def cautions(runs: pd.DataFrame) -> list[str]:
                 f"{method}: {len(errors)} of {len(part)} runs FAILED, and it ranks last on "
                 f"those tasks: {errors.iloc[0]}"
             )
-    local = local_methods(runs)
-    if local:
+    local = runs[runs["local"]]
+    if len(local):
         notes.append(
-            f"The gap is local for {', '.join(local)}: it is that of the last convex problem, and "
+            f"The gap is local for {names_in(local)}: it is that of the last convex problem, and "
             "a better optimum may exist."
         )
-    untuned = runs.loc[(runs["candidates"] == 0) & (runs["error"] == ""), "method"].unique()
+    untuned = runs[(runs["candidates"] == 0) & (runs["error"] == "")]
     if len(untuned):
         notes.append(
             "Fitted as given, for want of a grid, of candidates or of two labels per class: "
-            f"{', '.join(untuned)}."
+            f"{names_in(untuned)}."
         )
     return notes
 
@@ -112,7 +123,7 @@ def cautions(runs: pd.DataFrame) -> list[str]:
 def _short(value: object) -> str:
     if isinstance(value, list):
         return f"({', '.join(map(_short, value))})"
-    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 # ---- Paired tests within a task ----
@@ -134,7 +145,7 @@ def corrected_t(
         return 0.0, 1.0
     variance = max(np.var(differences, ddof=1), step**2 / repeats)
     t = np.mean(differences) / np.sqrt((1 / repeats + n_test / n_train) * variance)
-    return float(t), float(2 * stats.t.sf(abs(t), repeats - 1))
+    return t, 2 * stats.t.sf(abs(t), repeats - 1)
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:
@@ -146,37 +157,33 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
-def _method_pairs(methods: list[str], reference: str | None) -> list[tuple[str, str]]:
+def _method_pairs(methods: Iterable[str], reference: str | None) -> list[tuple[str, str]]:
     """Every pair of methods, or `reference` against the rest."""
     if reference is None:
         return list(combinations(methods, 2))
+    require_choice("method", reference, tuple(methods))
     return [(reference, other) for other in methods if other != reference]
 
 
 def paired_tests(runs: pd.DataFrame, metric: Metric, reference: str | None = None) -> pd.DataFrame:
     """Corrected t-tests within each task, which is also the family of Holm's adjustment."""
-    pairs = _method_pairs(list(runs["method"].unique()), reference)
-    jackknife = None if metric.needs_model else cache(partial(_jackknife, metric))
+    pairs = _method_pairs(runs["method"].unique(), reference)
     lines = []
     for task, part in runs.groupby("task", sort=False):
         scores = part.pivot(index="repeat", columns="method", values=metric.name)
         outputs = part.pivot(index="repeat", columns="method", values="outputs")
         sizes = (part["labeled"] + part["unlabeled"]).mean(), part["tested"].mean()
-        tests = []
         for first, second in pairs:
             is_tie = np.isclose(scores[first], scores[second], rtol=1e-12, atol=0)
             differences = (scores[first] - scores[second]).mask(is_tie, 0).dropna()
-            step = _step(differences, outputs[[first, second]], jackknife)
-            tests.append((differences.mean(), *corrected_t(differences.to_numpy(), *sizes, step)))
-        adjusted = holm([p for _, _, p in tests])
-        lines += [(task, *pair, *test, p) for pair, test, p in zip(pairs, tests, adjusted)]
-    columns = ["task", "method", "other", "difference", "t", "p", "p_holm"]
-    return pd.DataFrame(lines, columns=columns)
+            step = _step(differences, outputs[[first, second]], metric)
+            t, p = corrected_t(differences.to_numpy(), *sizes, step)
+            lines.append((task, first, second, differences.mean(), t, p))
+    tests = pd.DataFrame(lines, columns=["task", "method", "other", "difference", "t", "p"])
+    return tests.assign(p_holm=tests.groupby("task")["p"].transform(holm))
 
 
-def _step(
-    differences: pd.Series, outputs: pd.DataFrame, jackknife: Callable[[Outputs], pd.Series] | None
-) -> float:
+def _step(differences: pd.Series, outputs: pd.DataFrame, metric: Metric) -> float:
     """How far one test row moves the difference of two methods' scores.
 
     The smallest difference that was seen is an upper bound. If that bound would decide the
@@ -184,15 +191,16 @@ def _step(
     """
     seen = differences[differences != 0].abs()
     bound = seen.min()
-    if jackknife is None or not differences.var() * len(differences) < bound**2:
+    if not differences.var() * len(differences) < bound**2 or metric.needs_model:
         return bound
     first, second = outputs.loc[seen.index[0]]
-    left_out = jackknife(first) - jackknife(second)
+    left_out = _jackknife(metric, first) - _jackknife(metric, second)
     measured = np.fmin(left_out.max() - left_out.min(), bound)
     # The range is 0 if every row adds the same share of the difference.
     return max(measured, bound / len(first.truth))
 
 
+@lru_cache  # a method is in several pairs
 def _jackknife(metric: Metric, outputs: Outputs) -> pd.Series:
     """The score without each test row in turn."""
     rows = np.arange(len(outputs.truth))
@@ -272,11 +280,11 @@ def friedman(scores: pd.DataFrame) -> Friedman:
     f = (n - 1) * statistic / residual
     q = stats.studentized_range.ppf(1 - LEVEL, k, np.inf) / np.sqrt(2)
     return Friedman(
-        statistic=float(statistic),
-        p=float(p),
-        iman_davenport=float(f),
-        iman_davenport_p=float(stats.f.sf(f, k - 1, (k - 1) * (n - 1))),
-        critical_difference=float(q * np.sqrt(k * (k + 1) / (6 * n))),
+        statistic=statistic,
+        p=p,
+        iman_davenport=f,
+        iman_davenport_p=stats.f.sf(f, k - 1, (k - 1) * (n - 1)),
+        critical_difference=q * np.sqrt(k * (k + 1) / (6 * n)),
         ranks=mean_ranks(scores),
         n_tasks=n,
     )
@@ -284,13 +292,10 @@ def friedman(scores: pd.DataFrame) -> Friedman:
 
 def wilcoxon(scores: pd.DataFrame, method: str | None = None) -> pd.DataFrame:
     """Signed-rank tests of every pair, or of `method` against the rest, where both have scores."""
-    if method is not None:
-        require_choice("method", method, tuple(scores.index))
     lines = []
-    for first, second in _method_pairs(list(scores.index), method):
+    for first, second in _method_pairs(scores.index, method):
         differences = (scores.loc[first] - scores.loc[second]).dropna().round(_DECIMALS)
-        statistic, p = _signed_rank(differences.to_numpy())
-        lines.append((first, second, differences.mean(), float(statistic), float(p)))
+        lines.append((first, second, differences.mean(), *_signed_rank(differences.to_numpy())))
     tests = pd.DataFrame(lines, columns=["method", "other", "difference", "statistic", "p"])
     return tests.assign(p_holm=holm(tests["p"]))
 

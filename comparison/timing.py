@@ -16,7 +16,7 @@ from .compare import Models, compare, kind_of, read_methods
 from .figures import time_curves
 from .report import write_report
 from .statistics import aggregate, cautions, failures
-from .typeset import Table, as_latex, as_text, one_line
+from .typeset import Document, Table, as_latex, one_line
 
 _TEST_ROWS, _FEWEST_ROWS = 20, 10
 
@@ -39,23 +39,18 @@ class Timing:
 
     def to_latex(self) -> str:
         """The table, for the booktabs package."""
-        return as_latex(self._tables())
+        return as_latex(self._report().tables)
 
     def __repr__(self) -> str:
-        return as_text(self._tables(), self._notes())
+        return self._report().text()
 
-    def _notes(self) -> list[str]:
-        """No model is tuned here, so the caution about untuned ones is left out."""
-        return cautions(self.runs.assign(candidates=1))
-
-    def _tables(self) -> list[Table]:
+    def _report(self) -> Document:
         cells = self.table.map(lambda seconds: "failed" if np.isnan(seconds) else f"{seconds:.4f}")
-        cells = cells.rename(columns="{} rows".format).rename_axis("Method").reset_index()
-        return [
-            Table(
-                "Median seconds of one fit on synthetic data, on one thread.", cells, name="seconds"
-            )
-        ]
+        cells = cells.add_suffix(" rows").reset_index(names="Method")
+        caption = "Median seconds of one fit on synthetic data, on one thread."
+        # No model is tuned here, so the caution about untuned ones is left out.
+        notes = cautions(self.runs.assign(candidates=1))
+        return Document([Table(caption, cells, name="seconds")], notes)
 
 
 def timing(
@@ -106,19 +101,14 @@ def timing(
         splits[size] = [np.split(np.arange(len(y)), [-_TEST_ROWS])] * (1 + repeats)
     shared: dict[str, Any] = {"hide": hide, "baselines": baselines, "random_state": random_state}
     runs = compare(models, tasks, outer=splits, n_iter=0, n_jobs=1, **shared).runs
-    runs = runs[runs["repeat"] > 0].assign(repeat=lambda kept: kept["repeat"] - 1)
-    runs = runs.reset_index(drop=True)
+    runs["repeat"] -= 1  # the first fit is not counted
+    runs = runs[runs["repeat"] >= 0].reset_index(drop=True)
     result = Timing(runs)
     if out is not None:
-        described = {method.name: one_line(repr(method.model)) for method in methods}
-        data = {"rows": sizes, "n_features": n_features, "repeats": repeats}
+        settings = {"rows": sizes, "n_features": n_features, "repeats": repeats, **shared}
+        settings["methods"] = {method.name: one_line(repr(method.model)) for method in methods}
         write_report(
-            Path(out) / "timing",
-            runs=runs,
-            tables=result._tables(),
-            notes=result._notes(),
-            figures={"figure": result.figure()},
-            settings={**data, **shared, "methods": described},
+            Path(out, "timing"), runs, result._report(), {"figure": result.figure()}, settings
         )
     return result
 

@@ -11,6 +11,8 @@ from typing import NamedTuple, TextIO
 import numpy as np
 import pandas as pd
 
+from ..derivation.printing.notation import ESCAPES
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -52,45 +54,48 @@ def padded(rows: list[list[str]], keys: int) -> list[list[str]]:
     ]
 
 
-def as_text(tables: Sequence[Table], notes: Sequence[str] = (), code: str = "") -> str:
-    """The tables, the notes, and then `code`, which is never wrapped so that it can be copied."""
-    blocks = []
-    for table in tables:
-        header, *rows = padded(table.rows(), table.keys)
-        lines = [header, ["-" * len(cell) for cell in header], *rows]
-        body = "\n".join("  ".join(line).rstrip() for line in lines)
-        blocks.append(f"{fill(one_line(table.caption), 100)}\n\n{body}")
-    blocks.append("\n".join(fill(one_line(note), 100) for note in notes))
-    return "\n\n".join([*blocks, indent(code, "    ")]).rstrip()
+@dataclass(frozen=True)
+class Document:
+    """Tables, then notes, and then `code`, which is never wrapped so that it can be copied."""
 
+    tables: Sequence[Table]
+    notes: Sequence[str] = ()
+    code: str = ""
 
-def as_markdown(tables: Sequence[Table], notes: Sequence[str] = (), code: str = "") -> str:
-    blocks = []
-    for table in tables:
-        header, *rows = padded(table.rows(_markdown, "**{}**"), table.keys)
-        rule = [
-            "-" * len(cell) if number < table.keys else "-" * (len(cell) - 1) + ":"
-            for number, cell in enumerate(header)
-        ]
-        body = "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *rows])
-        blocks.append(f"{_markdown(one_line(table.caption))}\n\n{body}")
-    blocks += [_markdown(one_line(note)) for note in notes]
-    return "\n\n".join([*blocks, indent(code, "    ")]).rstrip() + "\n"
+    def text(self) -> str:
+        blocks = []
+        for table in self.tables:
+            header, *rows = padded(table.rows(), table.keys)
+            lines = [header, ["-" * len(cell) for cell in header], *rows]
+            blocks.append(fill(one_line(table.caption), 100))
+            blocks.append("\n".join("  ".join(line).rstrip() for line in lines))
+        blocks.append("\n".join(fill(one_line(note), 100) for note in self.notes))
+        return "\n\n".join([*blocks, indent(self.code, "    ")]).rstrip()
 
+    def markdown(self) -> str:
+        blocks = []
+        for table in self.tables:
+            header, *rows = padded(table.rows(_markdown, "**{}**"), table.keys)
+            rule = [
+                ("-" if number < table.keys else ":").rjust(len(cell), "-")
+                for number, cell in enumerate(header)
+            ]
+            blocks.append(_markdown(table.caption))
+            blocks.append("\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *rows]))
+        blocks += map(_markdown, self.notes)
+        return "\n\n".join([*blocks, indent(self.code, "    ")]).rstrip() + "\n"
 
-def as_html(tables: Sequence[Table], notes: Sequence[str] = (), code: str = "") -> str:
-    # The two classes stop MathJax, in versions 2 and 3, from reading dollar signs.
-    lines = ['<div class="tex2jax_ignore mathjax_ignore">']
-    for table in tables:
-        header, *rows = table.rows(html.escape, "<b>{}</b>")
-        lines += [f"<p>{html.escape(one_line(table.caption))}</p>", "<table>"]
-        lines += ["<thead>", _html_row(header, "th", table.keys), "</thead>", "<tbody>"]
-        lines += [_html_row(row, "td", table.keys) for row in rows]
-        lines += ["</tbody>", "</table>"]
-    lines += [f"<p>{html.escape(one_line(note))}</p>" for note in notes]
-    if code:
-        lines.append(f"<pre>{html.escape(code)}</pre>")
-    return "\n".join([*lines, "</div>"])
+    def html(self) -> str:
+        # The two classes stop MathJax, in versions 2 and 3, from reading dollar signs.
+        lines = ['<div class="tex2jax_ignore mathjax_ignore">']
+        for table in self.tables:
+            header, *rows = table.rows(html.escape, "<b>{}</b>")
+            lines.append(f"<p>{html.escape(one_line(table.caption))}</p>")
+            lines.append(pd.DataFrame(rows, columns=header).to_html(index=False, escape=False))
+        lines += [f"<p>{html.escape(one_line(note))}</p>" for note in self.notes]
+        if self.code:
+            lines.append(f"<pre>{html.escape(self.code)}</pre>")
+        return "\n".join([*lines, "</div>"])
 
 
 def class_columns(
@@ -107,15 +112,7 @@ def write_csv(frame: pd.DataFrame, path: Path | TextIO) -> None:
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", text)
-
-
-def _html_row(cells: list[str], tag: str, keys: int) -> str:
-    sides = ["left"] * keys + ["right"] * (len(cells) - keys)
-    parts = (
-        f'<{tag} style="text-align: {side}">{cell}</{tag}>' for side, cell in zip(sides, cells)
-    )
-    return f"<tr>{''.join(parts)}</tr>"
+    return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", one_line(text))
 
 
 def _spreadsheet_text(value: object) -> object:
@@ -162,28 +159,12 @@ _MINUS = "\N{MINUS SIGN}"
 _SIGN = re.compile(r"(?:(?<![^\s(=])|(?<=\de))-(?=\.?\d)")
 _WORD_BREAK = re.compile(r"(?<= )")
 _HEADER_BREAK = re.compile(r"(?<=[ _-])(?=[A-Za-z(])")
-_GREEK = {
-    "αβγδεζηθικλμνξπ": "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu "
-    "xi pi",
-    "ρστυφχψω": "rho sigma tau upsilon phi chi psi omega",
-    "ΓΔΘΛΞΠΣΦΨΩ": "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega",
-}
 _ESCAPES = str.maketrans(
     {
-        **{character: "\\" + character for character in "&%$#_{}"},
+        **ESCAPES,
         # After a line break, LaTeX would read a bracket or a star as an option of that break.
         **{character: "{" + character + "}" for character in "[]*"},
-        **{
-            letter: f"$\\{name}$"
-            for letters, names in _GREEK.items()
-            for letter, name in zip(letters, names.split(), strict=True)
-        },
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
+        "ε": r"$\varepsilon$",
         "²": r"$^2$",
         "±": r"$\pm$",
         _MINUS: "$-$",
@@ -200,9 +181,9 @@ def as_latex(tables: Sequence[Table], prefix: str = "") -> str:
     used: set[str] = set()
     for table in tables:
         name = _slug(table.name or _first_sentence(table))
-        label = base = ":".join(filter(None, ["tab", _slug(prefix), name]))
+        label = ":".join(filter(None, ["tab", _slug(prefix), name]))
         while label in used:
-            label = f"{base}-{len(used) + 1}" if label == base else f"{label}-2"
+            label += "-2"
         used.add(label)
         for number, tabular in enumerate(_tabulars(table)):
             heading = _heading(table, label, number)

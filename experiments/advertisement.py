@@ -8,7 +8,6 @@ from twinview.comparison.examples import Examples, join
 from twinview.comparison.figures import learning_curves
 from twinview.comparison.methods import label_spreading, svc
 from twinview.comparison.metrics import read_metrics
-from twinview.comparison.scenarios import Scenario
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import score_table
 from twinview.data import load_advertisements
@@ -29,12 +28,19 @@ def main(argv: Sequence[str] | None = None) -> None:
     views, y = load_advertisements()
     copies = pd.factorize(pd.Series([row.tobytes() for row in join(views)]))[0]
     examples = Examples.of(views, y, copies if options.group_duplicates else None)
-    scenarios = []
-    for size in sorted(set(options.sizes)):
-        splits = script.random_splits(
-            options, examples, sample=700, labeled=size, unlabeled=100, test=200
+    scenarios = [
+        script.scenario(
+            options,
+            "ads",
+            examples,
+            setting=f"l={n}",
+            sample=700,
+            labeled=n,
+            unlabeled=100,
+            test=200,
         )
-        scenarios.append(Scenario("ads", examples, splits, setting=f"l={size}"))
+        for n in sorted(set(options.sizes))
+    ]
     methods = [*paper.methods(kernel="rbf"), svc(), label_spreading()]
 
     runs = script.run(options, methods, scenarios)
@@ -45,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         methods,
         runs,
         tables=[score_table(by_setting(runs), metric) for metric in metrics],
-        figures={"figure": learning_curves(runs, metrics, "labeled", "Labelled rows")},
+        figure=learning_curves(runs, metrics, "labeled", "Labelled rows"),
         notes=[
             "Each split samples 700 rows: 200 to test, 100 unlabelled, and l labelled ones from "
             "the rest; Gaussian kernel. These sizes of l and of the test set are our choice.",

@@ -6,7 +6,6 @@ from twinview import Classifier, MvLapTSVM
 from twinview.comparison.figures import learning_curves
 from twinview.comparison.methods import Method, label_spreading, svc
 from twinview.comparison.metrics import ACCURACY
-from twinview.comparison.scenarios import Scenario
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import score_table
 from twinview.experiments import paper, script
@@ -32,12 +31,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     options = flags.parse_args(argv)
 
-    scenarios = []
-    for pair in dict.fromkeys(options.pairs):
-        examples = paper.digits(pair)
-        for size in sorted(set(options.sizes)):
-            splits = script.random_splits(options, examples, labeled=2 * size, test=80)
-            scenarios.append(Scenario(pair, examples, splits, setting=f"{size} per class"))
+    scenarios = [
+        script.scenario(
+            options, pair, paper.digits(pair), setting=f"{n} per class", labeled=2 * n, test=80
+        )
+        for pair in dict.fromkeys(options.pairs)
+        for n in sorted(set(options.sizes))
+    ]
     methods = [
         Method(name, Classifier(model, kernel="rbf"), "paper") for name, model in ABLATIONS.items()
     ]
@@ -50,9 +50,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         methods,
         runs,
         tables=[score_table(by_setting(runs))],
-        figures={
-            "figure": learning_curves(runs, [ACCURACY], "labels_per_class", "Labels per class")
-        },
+        figure=learning_curves(runs, [ACCURACY], "labels_per_class", "Labels per class"),
         notes=[
             "320 training rows, unlabelled but for the stated number, and 80 test rows; "
             "Gaussian kernel.",

@@ -1,6 +1,5 @@
 """Melacci and Belkin's protocol on G50C: two Gaussians in 50 dimensions, and 50 labels."""
 
-import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -11,8 +10,11 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 from twinview import Classifier, LapRLS, LapSVM, Search
 from twinview.comparison.figures import dot_plot
-from twinview.comparison.typeset import Table
+from twinview.comparison.metrics import Metric
+from twinview.comparison.tables import score_table
+from twinview.comparison.typeset import Document, Table
 from twinview.estimators.tuning.candidates import with_params
+from twinview.estimators.tuning.scoring import Unit
 from twinview.experiments import script
 
 N_ROWS, N_COLUMNS, BAYES_ERROR = 550, 50, 0.05
@@ -82,7 +84,7 @@ def run(
 ) -> dict[str, object]:
     """Choose the weights on the validation rows, which are in no fit and in no graph."""
     labelled, unlabelled, validation, test = parts
-    start, formulation = time.perf_counter(), MODELS[name][0]
+    formulation = MODELS[name][0]
     model, seen = classifier(formulation), y.astype(float)
     seen[unlabelled] = np.nan
     train = np.r_[labelled, unlabelled]
@@ -100,24 +102,22 @@ def run(
         "gap": fitted.certificate_.gap,
         "C": fitted.formulation.C,
         "manifold": fitted.formulation.manifold,
-        "seconds": time.perf_counter() - start,
     }
 
 
 def error_table(runs: pd.DataFrame) -> Table:
-    lines = []
-    for name, part in runs.groupby("method", sort=False):
-        errors = script.mean_and_spread(100 - part["accuracy"])
-        lines.append([name, errors, f"{MODELS[str(name)][1]:.2f}", f"{part['gap'].max():.0e}"])
-    cells = pd.DataFrame(lines, columns=["Method", "Error", "Published", "Worst gap"])
-    return Table("Test error (%) on G50C, mean ± standard deviation over the splits.", cells)
+    # No run has failed, and every model is convex.
+    runs = runs.assign(error_in_per_cent=100 - runs["accuracy"], error="", local=False)
+    published = pd.DataFrame({"G50C": {name: error for name, (_, error) in MODELS.items()}})
+    return score_table(runs, Metric("error_in_per_cent", "accuracy", Unit.ERROR), paper=published)
 
 
 @script.plain_errors()
 def main(argv: Sequence[str] | None = None) -> None:
     flags = script.parser("g50c", __doc__, repeats=1)
-    add = flags.add_argument
-    add("--weights", nargs="+", type=float, default=WEIGHTS, help="values of gamma_A and gamma_I")
+    flags.add_argument(
+        "--weights", nargs="+", type=float, default=WEIGHTS, help="values of gamma_A and gamma_I"
+    )
     options = flags.parse_args(argv)
     if not all(0 < weight < np.inf for weight in options.weights):
         flags.error("--weights: each must be positive and finite")
@@ -140,8 +140,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         f"The Bayes rule has an expected error of {BAYES_ERROR:.0%}, and of {ideal_error:.1%} on "
         "this sample.",
     ]
-    figures = {"figure": dot_plot(runs)}
-    script.show(options, runs, [error_table(runs)], figures, notes, {})
+    script.show(options, runs, Document([error_table(runs)], notes), dot_plot(runs), {})
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from twinview.comparison.figures import dot_plot
 from twinview.comparison.methods import label_spreading, svc
-from twinview.comparison.scenarios import Scenario
 from twinview.comparison.tables import score_table
 from twinview.experiments import paper, script
 
@@ -15,11 +14,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     paper.add_pairs(flags, paper.PAIRS)
     options = flags.parse_args(argv)
 
-    scenarios = []
-    for pair in dict.fromkeys(options.pairs):
-        examples = paper.digits(pair)
-        splits = script.random_splits(options, examples, labeled=160, test=80)
-        scenarios.append(Scenario(pair, examples, splits))
+    scenarios = [
+        script.scenario(options, pair, paper.digits(pair), labeled=160, test=80)
+        for pair in dict.fromkeys(options.pairs)
+    ]
     methods = [*paper.methods(kernel="rbf"), svc(), label_spreading()]
 
     runs = script.run(options, methods, scenarios)
@@ -27,8 +25,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         options,
         methods,
         runs,
-        tables=[score_table(runs, beside={"paper": paper.TABLE_3})],
-        figures={"figure": dot_plot(runs)},
+        tables=[score_table(runs, paper=paper.TABLE_3)],
+        figure=dot_plot(runs),
         notes=["160 labelled, 160 unlabelled and 80 test rows; Gaussian kernel.", paper.NOTE],
         reference="MvLapTSVM",
     )

@@ -8,10 +8,8 @@ from sklearn.base import BaseEstimator
 from twinview import Classifier, SolveError
 from twinview.comparison.examples import Examples
 from twinview.comparison.figures import dot_plot
-from twinview.comparison.methods import label_spreading, svc
+from twinview.comparison.methods import Method, label_spreading, svc
 from twinview.comparison.metrics import ACCURACY, Metric
-from twinview.comparison.protocol import Choice
-from twinview.comparison.scenarios import Scenario
 from twinview.comparison.tables import score_table
 from twinview.comparison.typeset import Table
 from twinview.data import load_ionosphere
@@ -24,12 +22,11 @@ OPTIMISTIC = (
 
 
 def best_on_test(
-    choice: Choice, fitted: BaseEstimator, train: Examples, test: Examples
+    method: Method, fitted: BaseEstimator, train: Examples, test: Examples
 ) -> dict[str, float]:
     """What tuning on the test rows would report. It runs after the honest choice is made."""
-    method = choice.method
     scores = [ACCURACY(method.outputs(fitted, train, test))]
-    for params in choice.candidates:
+    for params in method.candidates:
         with suppress(SolveError):
             model = method.fit(train, params)
             if not isinstance(model, Classifier) or model.certificate_.ok:
@@ -41,12 +38,13 @@ def best_on_test(
 def main(argv: Sequence[str] | None = None) -> None:
     options = script.parser("ionosphere", __doc__, repeats=5, n_iter=30).parse_args(argv)
 
-    views, y = load_ionosphere()
-    examples = Examples.of(views[:1], y)
-    scenarios = []
-    for u in (70, 140):
-        splits = script.random_splits(options, examples, labeled=70, unlabeled=u, test=71)
-        scenarios.append(Scenario(f"u={u}", examples, splits, paper.add_components))
+    examples = Examples.of(*load_ionosphere())
+    scenarios = [
+        script.scenario(
+            options, f"u={u}", examples, paper.add_components, labeled=70, unlabeled=u, test=71
+        )
+        for u in (70, 140)
+    ]
     methods = [
         *paper.methods(kernel="linear"),
         svc("linear"),
@@ -55,17 +53,16 @@ def main(argv: Sequence[str] | None = None) -> None:
     ]
 
     runs = script.run(options, methods, scenarios, best_on_test)
-    honest = score_table(runs, beside={"paper": paper.TABLE_2})
     optimistic = score_table(runs.dropna(subset="best_on_test"), Metric("best_on_test", "accuracy"))
     script.publish(
         options,
         methods,
         runs,
         tables=[
-            honest,
+            score_table(runs, paper=paper.TABLE_2),
             Table(OPTIMISTIC, optimistic.cells.iloc[:, :3]),
         ],
-        figures={"figure": dot_plot(runs)},
+        figure=dot_plot(runs),
         notes=[
             "70 labelled, u unlabelled and 71 test rows. The paper's methods and SVC are linear. "
             "The principal components come from the training rows.",

@@ -2,10 +2,10 @@
 
 import argparse
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
-from itertools import islice, product
+from itertools import chain, islice, product
 from math import inf
 from typing import Any
 
@@ -18,17 +18,16 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 from twinview import SVM, Classifier, KernelBank, LpMKL, Search, SimpleMKL, rademacher_weights
 from twinview.comparison.examples import Examples
-from twinview.comparison.figures import dot_plot, panels, style
+from twinview.comparison.figures import panels, style
 from twinview.comparison.methods import Method, label_spreading, svc
-from twinview.comparison.protocol import Choice
-from twinview.comparison.scenarios import Scenario, standardize
+from twinview.comparison.protocol import KEPT, Budget
+from twinview.comparison.scenarios import Scenario, outer_splits, standardize
 from twinview.comparison.tables import score_table
 from twinview.comparison.typeset import Table
 from twinview.data import load_digits, load_ionosphere
 from twinview.data.public_sets import load_keel
 from twinview.estimators.tuning.workers import isolated
 from twinview.experiments import paper, script
-from twinview.experiments.script import mean_and_spread, run_in_order
 
 VIEWS = ("fou", "fac", "kar", "pix", "zer", "mor")
 NORMS = {"1": 1, "4/3": 4 / 3, "2": 2, "4": 4, "inf": inf}
@@ -67,7 +66,7 @@ def with_rademacher_weights(fixed: Classifier, train: Examples) -> Classifier:
 
 
 def weights(
-    choice: Choice, fit: BaseEstimator, train: Examples, test: Examples
+    method: Method, fit: BaseEstimator, train: Examples, test: Examples
 ) -> dict[str, float]:
     if not isinstance(fit, Classifier):
         return {}
@@ -75,44 +74,51 @@ def weights(
     return {f"weight_{view}": weight for view, weight in zip(VIEWS, mu)}
 
 
-def time_solvers(train: Examples) -> pd.DataFrame:
-    """PCG against the conic program, side by side on one thread."""
-    lines = []
-    for name, p in NORMS.items():
-        line: dict[str, Any] = {"p": name}
-        for solver in ("clarabel", "pcg"):
-            with isolated():
-                start = time.perf_counter()
-                fit = model(p, solver=solver).fit(train.views, train.y)
-                line[f"{solver} seconds"] = time.perf_counter() - start
-            line[f"{solver} gap"] = fit.certificate_.gap
-            line[f"{solver} objective"] = fit.certificate_.primal
-        excess = np.asarray(fit.history_) / fit.certificate_.dual - 1
-        lines.append({**line, "pcg rounds": len(excess), "excess": excess})
-    return pd.DataFrame(lines)
+def time_solvers(train: Examples) -> tuple[Table, dict[str, np.ndarray]]:
+    """PCG against the conic program on one thread, and PCG's excess over the dual bound."""
+    lines, excesses = [], {}
+    for name, solver in product(NORMS, ("clarabel", "pcg")):
+        with isolated():
+            start = time.perf_counter()
+            fit = model(NORMS[name], solver=solver).fit(train.views, train.y)
+            seconds = time.perf_counter() - start
+        lines.append(
+            {
+                "p": name,
+                "Solver": solver,
+                "Seconds": f"{seconds:.3f}",
+                "Gap": f"{fit.certificate_.gap:.0e}",
+                "Objective": f"{fit.certificate_.primal:.7g}",
+                "Rounds": len(fit.history_) if solver == "pcg" else "",
+            }
+        )
+        if solver == "pcg":
+            excesses[name] = np.asarray(fit.history_) / fit.certificate_.dual - 1
+    caption = "PCG against the conic program: first split, default C and manifold."
+    return Table(caption, pd.DataFrame(lines), keys=2), excesses
 
 
-def draw(runs: pd.DataFrame, timing: pd.DataFrame) -> Figure:
+def draw(runs: pd.DataFrame, excesses: dict[str, np.ndarray]) -> Figure:
     figure, (scores, convergence, *shares) = panels(4, height=3.4, columns=2, width=4.4)
     means = runs.groupby("method", sort=False).mean(numeric_only=True)
     for number, (family, ax) in enumerate(zip(FAMILIES, shares)):
         points = means.loc[[f"{family}, p={name}" for name in NORMS]]
         scores.plot(list(NORMS), points["accuracy"], label=family, **style(number))
-        mu = points[[f"weight_{view}" for view in VIEWS]].to_numpy()
+        total = points.filter(like="weight_").sum(axis=1)
         for index, view in enumerate(VIEWS):
-            ax.plot(list(NORMS), mu[:, index] / mu.sum(axis=1), label=view, **style(index))
+            ax.plot(list(NORMS), points[f"weight_{view}"] / total, label=view, **style(index))
         ax.set(xlabel="p", ylabel="Share of the kernel weights", title=family)
     fixed = means.loc[~means.index.str.contains("p="), "accuracy"]
     for number, (name, value) in enumerate(fixed.items(), len(FAMILIES)):
         scores.axhline(value, label=name, color=style(number)["color"], linestyle="--", linewidth=1)
     scores.set(xlabel="p", ylabel="Accuracy (%)", title="Mean over tasks and splits")
-    for name, excess in zip(timing["p"], timing["excess"]):
+    for name, excess in excesses.items():
         rounds = np.arange(1, len(excess) + 1)
         convergence.loglog(rounds, excess.clip(1e-12), "o-", markevery=[-1], label=f"p={name}")
     convergence.set(
         xlabel="Round of the weight update", ylabel="Objective / dual bound - 1", title="PCG"
     )
-    for ax in (scores, convergence, *shares):
+    for ax in figure.axes:
         ax.legend(fontsize="x-small", ncols=2)
     return figure
 
@@ -164,33 +170,27 @@ DIGITS = {
 
 # The values of C for the digits. Without --full, only 1 is tried.
 COSTS = (0.01, 0.1, 1, 10, 100)
-Run = dict[str, str | float]
 
 
 def simple_mkl_runs(options: argparse.Namespace) -> pd.DataFrame:
     """20 splits of each set. Without --full, two splits of one set."""
     splitter = ShuffleSplit(20 if options.full else 2, train_size=0.7, random_state=options.seed)
-    calls = []
+    scenarios = []
     for name in SIMPLE_MKL if options.full else ["Liver"]:
         keel = {"Liver": "bupa", "Pima": "pima"}
         (X,), y = load_keel(keel[name]) if name in keel else load_ionosphere()
-        X = X[:, np.ptp(X, axis=0) > 0]  # Ionosphere has a constant column
-        calls += [partial(_simple_mkl_run, name, X, y, *split) for split in splitter.split(X)]
-    return pd.DataFrame(run_in_order(options, calls))
+        examples = Examples.of(X[:, np.ptp(X, axis=0) > 0], y)  # Ionosphere has a constant column
+        splits = outer_splits(list(splitter.split(X)), examples, hide=0, seed=options.seed)
+        scenarios.append(Scenario(name, examples, splits, standardize))
+    method = Method("SimpleMKL", Classifier(SimpleMKL(C=100), kernel=BANK))
+    runs = script.run(options, [method], scenarios, _kernel_counts, Budget(n_iter=0))
+    return runs.drop(columns=KEPT)
 
 
-def _simple_mkl_run(
-    name: str, X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray
-) -> Run:
-    X = StandardScaler().fit(X[train]).transform(X)
-    model = Classifier(SimpleMKL(C=100), kernel=BANK).fit(X[train], y[train])
-    return {
-        "task": name,
-        "accuracy": 100 * model.score(X[test], y[test]),
-        "kernels": len(model.kernel_weights_),
-        "kept": int(np.count_nonzero(model.kernel_weights_)),
-        "gap": model.certificate_.gap,
-    }
+def _kernel_counts(
+    method: Method, fit: Classifier, train: Examples, test: Examples
+) -> dict[str, float]:
+    return {"kernels": len(fit.kernel_weights_), "kept": int(np.count_nonzero(fit.kernel_weights_))}
 
 
 def digit_runs(options: argparse.Namespace) -> pd.DataFrame:
@@ -206,7 +206,7 @@ def digit_runs(options: argparse.Namespace) -> pd.DataFrame:
         for train, held in islice(folds.split(rest, y[rest]), n_halves):
             rows = rest[train], rest[held], test
             calls.append(partial(_digit_half, task, views, y, rows, costs))
-    return pd.DataFrame([run for half in run_in_order(options, calls) for run in half])
+    return pd.DataFrame(chain(*script.run_in_order(options, calls)))
 
 
 def _digit_half(
@@ -215,35 +215,35 @@ def _digit_half(
     y: np.ndarray,
     rows: Sequence[np.ndarray],
     costs: Sequence[float],
-) -> list[Run]:
+) -> list[dict[str, object]]:
     # Rows of unit length give each linear kernel a unit diagonal.
     views = [normalize(StandardScaler().fit(X[rows[0]]).transform(X)) for X in views]
-    runs: list[Run] = []
-    for C in costs:
-        for method, name, model, inputs in _digit_candidates(views, C):
-            train, held, test = (([X[each] for X in inputs], y[each]) for each in rows)
-            model.fit(*train)
-            runs.append(
-                {
-                    "task": task,
-                    "method": method,
-                    "choice": f"{name}C = {C:g}",
-                    "validation": 100 * model.score(*held),
-                    "accuracy": 100 * model.score(*test),
-                    "gap": model.certificate_.gap,
-                }
-            )
+    candidates = [
+        *(("Best view", f"{name}, ", SVM(), [X]) for name, X in zip(DIGIT_VIEWS, views)),
+        ("Mean kernel", "", SVM(), [np.hstack(views) / np.sqrt(len(views))]),
+        ("p = 1", "", SimpleMKL(), views),
+        ("p = 2", "", LpMKL(p=2, manifold=0, squared=False), views),
+    ]
+    runs = []
+    for C, (method, name, formulation, inputs) in product(costs, candidates):
+        train, held, test = (([X[each] for X in inputs], y[each]) for each in rows)
+        model = Classifier(formulation.set_params(C=C)).fit(*train)
+        runs.append(
+            {
+                "task": task,
+                "method": method,
+                "choice": f"{name}C = {C:g}",
+                "validation": 100 * model.score(*held),
+                "accuracy": 100 * model.score(*test),
+                "gap": model.certificate_.gap,
+            }
+        )
     return runs
 
 
-def _digit_candidates(
-    views: list[np.ndarray], C: float
-) -> Iterator[tuple[str, str, Classifier, list[np.ndarray]]]:
-    for name, X in zip(DIGIT_VIEWS, views):
-        yield "Best view", f"{name}, ", Classifier(SVM(C)), [X]
-    yield "Mean kernel", "", Classifier(SVM(C)), [np.hstack(views) / np.sqrt(len(views))]
-    yield "p = 1", "", Classifier(SimpleMKL(C)), views
-    yield "p = 2", "", Classifier(LpMKL(2, C, manifold=0, squared=False)), views
+def _mean_and_spread(values: pd.Series) -> str:
+    """The mean, with the standard deviation if there are several values."""
+    return f"{values.mean():.2f}" + (f" ± {values.std():.2f}" if len(values) > 1 else "")
 
 
 def simple_mkl_table(runs: pd.DataFrame) -> Table:
@@ -253,10 +253,10 @@ def simple_mkl_table(runs: pd.DataFrame) -> Table:
         lines.append(
             {
                 "Set": name,
-                "Splits": len(own),
+                "Splits": own["accuracy"].count(),
                 "Kernels": own["kernels"].max(),
                 "Kernels, paper": kernels,
-                "Accuracy": mean_and_spread(own["accuracy"]),
+                "Accuracy": _mean_and_spread(own["accuracy"]),
                 "Accuracy, paper": accuracy,
                 "Kept": f"{own['kept'].mean():.1f}",
                 "Kept, paper": kept,
@@ -270,8 +270,7 @@ def simple_mkl_table(runs: pd.DataFrame) -> Table:
 def digit_table(runs: pd.DataFrame) -> Table:
     """The validation rows choose C and the view. The models of that choice are tested."""
     lines = []
-    for task, method in product(runs["task"].unique(), runs["method"].unique()):
-        own = runs[(runs["task"] == task) & (runs["method"] == method)]
+    for (task, method), own in runs.groupby(["task", "method"], sort=False):
         choice = own.groupby("choice", sort=False)["validation"].mean().idxmax()
         chosen = own[own["choice"] == choice]
         lines.append(
@@ -280,7 +279,7 @@ def digit_table(runs: pd.DataFrame) -> Table:
                 "Method": method,
                 "Choice": choice,
                 "Halves": len(chosen),
-                "Accuracy": mean_and_spread(chosen["accuracy"]),
+                "Accuracy": _mean_and_spread(chosen["accuracy"]),
                 "Accuracy, paper": f"{DIGITS[task][method]:.2f}",
                 "Worst gap": f"{own['gap'].max():.0e}",
             }
@@ -296,22 +295,25 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags.add_argument("--full", action="store_true", help="run the published protocols whole")
     options = flags.parse_args(argv)
 
-    scenarios = []
-    for pair in dict.fromkeys(options.pairs):
-        examples = paper.digits(pair, VIEWS)
-        splits = script.random_splits(options, examples, labeled=20, unlabeled=60, test=200)
-        # The columns of one view differ in scale by up to four orders of magnitude.
-        scenarios.append(Scenario(pair, examples, splits, standardize))
+    # The columns of one view differ in scale by up to four orders of magnitude.
+    scenarios = [
+        script.scenario(
+            options,
+            pair,
+            paper.digits(pair, VIEWS),
+            standardize,
+            labeled=20,
+            unlabeled=60,
+            test=200,
+        )
+        for pair in dict.fromkeys(options.pairs)
+    ]
     runs = script.run(options, methods(), scenarios, weights)
-    timing = time_solvers(scenarios[0].divide(scenarios[0].splits[0])[0])
+    times, excesses = time_solvers(scenarios[0].divide(scenarios[0].splits[0])[0])
     beside_papers, omissions = published(options)
 
-    mu = runs.groupby("method", sort=False)[[f"weight_{view}" for view in VIEWS]].mean().dropna()
-    mu = mu.set_axis(VIEWS, axis=1).map("{:.2f}".format).rename_axis("Method").reset_index()
-    formats = {"seconds": "{:.3f}", "gap": "{:.0e}", "objective": "{:.7g}", "rounds": "{}"}
-    times = timing.drop(columns="excess").apply(
-        lambda column: column.map(formats.get(column.name.split()[-1], "{}").format)
-    )
+    mu = runs.filter(like="weight_").groupby(runs["method"], sort=False).mean().dropna()
+    mu = mu.set_axis(VIEWS, axis=1).map("{:.2f}".format).reset_index(names="Method")
     script.publish(
         options,
         methods(),
@@ -319,10 +321,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         tables=[
             score_table(runs),
             Table("Kernel weights, mean over tasks and splits.", mu),
-            Table("PCG against the conic program: first split, default C and manifold.", times),
+            times,
             *beside_papers,
         ],
-        figures={"figure": draw(runs, timing), "accuracy": dot_plot(runs)},
+        figure=draw(runs, excesses),
         notes=[
             "20 labelled, 60 unlabelled and 200 test rows; one Gaussian kernel on each "
             "standardised view. LpMKL is our reconstruction of Liang et al.'s model.",

@@ -2,8 +2,6 @@
 
 import argparse
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,13 +15,21 @@ from twinview.data import load_digits
 PAIRS = ("2-4", "1-7", "3-9")
 NOTE = 'Columns marked "paper" are copied from Xie and Sun, who used five splits of their own.'
 
-_METHODS = ["LapTSVM1", "LapTSVM2", "SVM2K", "MvTSVM", "MvLapTSVM"]
+# A search tries a model's own weights first. On the paper's data, consensus=1 suits MvTSVM best.
+_FORMULATIONS = {
+    "LapTSVM1": LapTSVM(),
+    "LapTSVM2": LapTSVM(),
+    "SVM2K": SVM2K(),
+    "MvTSVM": MvTSVM(consensus=1.0),
+    "MvLapTSVM": MvLapTSVM(),
+}
+_SINGLE_VIEW = {"LapTSVM1": 0, "LapTSVM2": 1}
 TABLE_2 = pd.DataFrame(
     {
         "u=70": ["88.17 ± 1.61", "88.17 ± 2.75", "83.38 ± 3.78", "87.32 ± 2.23", "89.01 ± 1.84"],
         "u=140": ["88.45 ± 1.84", "88.73 ± 2.64", "83.38 ± 3.78", "87.32 ± 2.23", "89.29 ± 1.60"],
     },
-    index=_METHODS,
+    index=list(_FORMULATIONS),
 )
 TABLE_3 = pd.DataFrame(
     {
@@ -31,29 +37,30 @@ TABLE_3 = pd.DataFrame(
         "1-7": ["91.25 ± 2.50", "81.00 ± 4.95", "93.20 ± 2.26", "95.00 ± 0.88", "98.75 ± 0.88"],
         "3-9": ["98.00 ± 1.43", "78.00 ± 6.22", "94.50 ± 3.14", "96.00 ± 1.05", "98.25 ± 1.43"],
     },
-    index=_METHODS,
+    index=list(_FORMULATIONS),
 )
 
 
-def methods(**settings: Any) -> list[Method]:
-    """The five rows of Tables 2 and 3, as Classifiers with these settings.
+def methods(kernel: str) -> list[Method]:
+    """The five rows of Tables 2 and 3.
 
     The tuning takes the quickest route. The reported model solves the dual that the paper prints.
-    A search tries a model's own weights first. On the paper's data, consensus=1 suits MvTSVM best.
     """
-    method = partial(Method, grid="paper", final={"solver": "cvxpy"})
     return [
-        method("LapTSVM1", Classifier(LapTSVM(), **settings), view=0),
-        method("LapTSVM2", Classifier(LapTSVM(), **settings), view=1),
-        method("SVM2K", Classifier(SVM2K(), **settings)),
-        method("MvTSVM", Classifier(MvTSVM(consensus=1.0), **settings)),
-        method("MvLapTSVM", Classifier(MvLapTSVM(), **settings)),
+        Method(
+            name,
+            Classifier(formulation, kernel=kernel),
+            "paper",
+            view=_SINGLE_VIEW.get(name),
+            final={"solver": "cvxpy"},
+        )
+        for name, formulation in _FORMULATIONS.items()
     ]
 
 
 def digits(pair: str, views: Sequence[str] = ("fou", "kar")) -> Examples:
     """The 400 rows of a pair such as "2-4"."""
-    X, y = load_digits(views=tuple(views))
+    X, y = load_digits(views)
     keep = np.isin(y, [int(digit) for digit in pair.split("-")])
     return Examples.of([view[keep] for view in X], y[keep])
 

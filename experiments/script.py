@@ -1,7 +1,7 @@
 """What the scripts share: their flags, and the steps from methods and scenarios to a report."""
 
 import argparse
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,10 @@ from twinview.comparison.metrics import Metric, distinct
 from twinview.comparison.protocol import Budget, Measure, run_all
 from twinview.comparison.report import budget_notes, describe, write_report
 from twinview.comparison.result import Comparison
-from twinview.comparison.scenarios import Scenario, Split, draw_splits
+from twinview.comparison.scenarios import Preprocess, Scenario, Split, draw_splits
 from twinview.comparison.statistics import by_setting, cautions, paired_tests
 from twinview.comparison.tables import params_table, tests_table, time_tables
-from twinview.comparison.typeset import Table, as_text
+from twinview.comparison.typeset import Document, Table
 from twinview.estimators.estimator import estimator_for
 from twinview.estimators.tuning.workers import cluster, run_calls
 from twinview.language.formulation import TaskName
@@ -37,13 +37,13 @@ def parser(
     )
     add = flags.add_argument
     add("--out", type=Path, default=Path("results", name), metavar="DIR", help="output folder")
-    add("--seed", type=at_least(0), default=0, metavar="N", help="seed of splits and candidates")
-    add("--repeats", type=at_least(1), default=repeats, metavar="N", help="splits")
+    add("--seed", type=at_least(0), default=0, help="seed of splits and candidates")
+    add("--repeats", type=at_least(1), default=repeats, help="splits")
     if n_iter is not None:
-        add("--n-iter", type=at_least(1), default=n_iter, metavar="N", help="candidates per method")
-        add("--cv", type=at_least(2), default=cv, metavar="N", help="folds")
+        add("--n-iter", type=at_least(1), default=n_iter, help="candidates per method")
+        add("--cv", type=at_least(2), default=cv, help="folds")
         add("--calibrate", action="store_true", help="also report every method calibrated")
-    add("--jobs", type=int, default=-1, metavar="N", help="workers; -1 is one per core")
+    add("--jobs", type=int, default=-1, help="workers; -1 is one per core")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     return flags
 
@@ -88,18 +88,22 @@ def plain_errors() -> Iterator[None]:
         raise SystemExit("Interrupted. Run the same command again to go on.") from None
 
 
-def random_splits(
-    options: argparse.Namespace, examples: Examples, **sizes: int
-) -> tuple[Split, ...]:
-    """As many splits as the flags ask for. The sizes are those of `draw_splits`."""
-    return draw_splits(
+def scenario(
+    options: argparse.Namespace,
+    task: str,
+    examples: Examples,
+    preprocess: Preprocess | None = None,
+    setting: str = "",
+    **sizes: int,
+) -> Scenario:
+    """With as many random splits as the flags ask for. The sizes are those of `draw_splits`."""
+    splits = draw_splits(
         examples.codes, groups=examples.groups, repeats=options.repeats, seed=options.seed, **sizes
     )
+    return Scenario(task, examples, splits, preprocess, setting)
 
 
-def supervised_splits(
-    examples: Examples, n_train: int, repeats: int, seed: int
-) -> tuple[Split, ...]:
+def supervised_splits(examples: Examples, n_train: int, repeats: int, seed: int) -> list[Split]:
     labeled = min(n_train, round(0.7 * len(examples)))
     test = min(len(examples) - labeled, MOST_TEST_ROWS)
     return draw_splits(
@@ -119,13 +123,14 @@ def run(
     methods: Sequence[Method],
     scenarios: Sequence[Scenario],
     measure: Measure | None = None,
+    budget: Budget | None = None,
 ) -> pd.DataFrame:
     """Run the protocol, resuming from --out, and return one line per run."""
     with cluster(options.scheduler):
         return run_all(
             methods,
             scenarios,
-            _budget(options),
+            budget or _budget(options),
             measure=measure,
             out=options.out,
             n_jobs=options.jobs,
@@ -146,40 +151,31 @@ def publish(
     runs: pd.DataFrame,
     *,
     tables: Sequence[Table],
-    figures: Mapping[str, Figure],
+    figure: Figure,
     notes: Sequence[str],
     reference: str | None = None,
 ) -> None:
     """Show the tables, followed by paired tests of `reference` against the other methods."""
-    budget = _budget(options)
+    budget, by_task = _budget(options), by_setting(runs)
     if reference is not None and options.repeats > 1:
-        tests = paired_tests(by_setting(runs), budget.scoring, reference)
+        tests = paired_tests(by_task, budget.scoring, reference)
         tables = [*tables, tests_table(tests, budget.scoring)]
     notes = [*notes, *budget_notes(budget), BASELINES_NOTE, *cautions(runs)]
-    details = [params_table(by_setting(runs)), *time_tables(by_setting(runs))]
-    show(options, runs, tables, figures, notes, describe(methods, budget), details)
+    details = [params_table(by_task), *time_tables(by_task)]
+    show(options, runs, Document(tables, notes), figure, describe(methods, budget), details)
 
 
 def show(
     options: argparse.Namespace,
     runs: pd.DataFrame,
-    tables: Sequence[Table],
-    figures: Mapping[str, Figure],
-    notes: Sequence[str],
+    report: Document,
+    figure: Figure,
     settings: dict[str, object],
     details: Sequence[Table] = (),
 ) -> None:
-    """Write the report to --out, and print its tables."""
-    write_report(
-        options.out,
-        runs=runs,
-        tables=tables,
-        details=details,
-        notes=notes,
-        figures=figures,
-        settings={**_flags(options), **settings},
-    )
-    _print(as_text(tables, notes), options)
+    """Write the report to --out, and print it."""
+    write_report(options.out, runs, report, {"figure": figure}, _flags(options) | settings, details)
+    _print(report.text(), options)
 
 
 def publish_comparison(
@@ -212,8 +208,3 @@ def _flags(options: argparse.Namespace) -> dict[str, object]:
 
 def _print(report: str, options: argparse.Namespace) -> None:
     print(f"{report}\n\nThe tables, the figures and runs.csv are in {options.out}")
-
-
-def mean_and_spread(values: pd.Series) -> str:
-    """The mean, with the standard deviation if there are several values."""
-    return f"{values.mean():.2f}" + (f" ± {values.std():.2f}" if len(values) > 1 else "")

@@ -13,24 +13,30 @@ from twinview.comparison.metrics import ACCURACY
 from twinview.comparison.scenarios import Scenario, Split
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import ranking_table, score_table
-from twinview.data import public_sets
+from twinview.data.public_sets import (
+    CHAPELLE_LABELS,
+    CHAPELLE_SETS,
+    CHAPELLE_SPLITS,
+    chapelle_labeled_rows,
+    load_chapelle,
+)
 from twinview.experiments import script
 
 SINGLE_VIEW = ["LapSVM", "LapRLS", "LapTSVM", "S3VM"]
 MODELS = [*SINGLE_VIEW, "MvLapTSVM"]
-BINARY = [name for name in public_sets.CHAPELLE_SETS if name != "COIL"]
+BINARY = [name for name in CHAPELLE_SETS if name != "COIL"]
 
 
-def official_splits(name: str, n_rows: int, n_labels: int, seed: int) -> tuple[Split, ...]:
+def official_splits(name: str, n_rows: int, n_labels: int, seed: int) -> list[Split]:
     """All rows train. Those whose labels are hidden are also the ones to predict."""
     splits = []
-    for number, labeled in enumerate(public_sets.chapelle_labeled_rows(name, n_labels)):
+    for number, labeled in enumerate(chapelle_labeled_rows(name, n_labels)):
         rng = np.random.default_rng([seed, number])
         # Neighbour searches break ties by position, so the order must not reveal the classes.
         train = rng.permutation(n_rows)
         hidden = ~np.isin(train, labeled)
         splits.append(Split(train, hidden, np.sort(train[hidden]), int(rng.integers(2**31))))
-    return tuple(splits)
+    return splits
 
 
 def on_two_halves(model: Classifier, train: Examples) -> Classifier:
@@ -46,18 +52,25 @@ def method(name: str) -> Method:
 @script.plain_errors()
 def main(argv: Sequence[str] | None = None) -> None:
     flags = script.parser("semi_supervised", __doc__, repeats=1, n_iter=3, cv=2)
-    add, sizes = flags.add_argument, public_sets.CHAPELLE_LABELS
-    script.add_names(flags, "--sets", public_sets.CHAPELLE_SETS, BINARY)
-    add("--labels", nargs="+", type=int, choices=sizes, default=sizes, help="labelled rows")
+    add = flags.add_argument
+    script.add_names(flags, "--sets", CHAPELLE_SETS, BINARY)
+    add(
+        "--labels",
+        nargs="+",
+        type=int,
+        choices=CHAPELLE_LABELS,
+        default=CHAPELLE_LABELS,
+        help="labelled rows",
+    )
     script.add_names(flags, "--models", MODELS, SINGLE_VIEW)
     add("--no-spreading", action="store_true", help="leave out LabelSpreading, which tunes slowly")
     options = flags.parse_args(argv)
-    if options.repeats > public_sets.CHAPELLE_SPLITS:
-        flags.error(f"--repeats: there are {public_sets.CHAPELLE_SPLITS} official splits")
+    if options.repeats > CHAPELLE_SPLITS:
+        flags.error(f"--repeats: there are {CHAPELLE_SPLITS} official splits")
 
     scenarios = []
     for name in dict.fromkeys(options.sets):
-        examples = Examples.of(*public_sets.load_chapelle(name))
+        examples = Examples.of(*load_chapelle(name))
         for size in sorted(set(options.labels)):
             splits = official_splits(name, len(examples), size, options.seed)[: options.repeats]
             scenarios.append(Scenario(name, examples, splits, setting=f"{size} labels"))
@@ -81,7 +94,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         methods,
         runs,
         tables=tables,
-        figures={"figure": score_map(by_setting(runs))},
+        figure=score_map(by_setting(runs)),
         notes=notes,
     )
 

@@ -143,7 +143,7 @@ def test_an_uncertified_fit_is_reported(data):
         ({"models": [Classifier(SVM(), unlabeled=0)]}, "with NaN in y"),
         ({"models": [(SVM(), {"formulation__c": [1]})]}, "formulation__C"),
         ({"y": None}, "Pass y"),
-        ({"y": [0] * 60}, "two classes"),
+        ({"y": [0] * 60}, "only one class"),
         ({"y": [0, 1] * 20}, "View 1 has shape"),
         ({"y": [-1, 0, 1] * 20}, "write NaN"),
         ({"groups": [1, 2]}, "groups must"),

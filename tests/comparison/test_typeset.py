@@ -10,14 +10,14 @@ import pytest
 
 from twinview.comparison.figures import dot_plot, learning_curves
 from twinview.comparison.metrics import ACCURACY
-from twinview.comparison.typeset import Table, as_html, as_latex, as_markdown, write_csv
+from twinview.comparison.typeset import Document, Table, as_latex, write_csv
 
 NAMES = [r"$\frac{$ 100%", "_a_b & c|d", "[x] *y* <b>", "=1+1", "two\nlines", r"~^#\end{table}"]
 TABLE = Table("50% of #1", pd.DataFrame({"Method": NAMES, "t_1 | $": "1.00 ± 2.00"}))
 
 
 def test_markdown_keeps_each_name_in_one_cell_and_free_of_markup():
-    rows = [line for line in as_markdown([TABLE]).splitlines() if line.startswith("|")]
+    rows = [line for line in Document([TABLE]).markdown().splitlines() if line.startswith("|")]
     cells = [re.split(r"(?<!\\)\|", row)[1:-1] for row in rows]
     assert {len(row) for row in cells} == {2}
     for name, (cell, _) in zip(NAMES, cells[2:], strict=True):
@@ -34,7 +34,7 @@ def test_latex_escapes_every_special_character():
 
 
 def test_html_keeps_each_name_as_text():
-    page = ElementTree.fromstring(as_html([TABLE], ["<script>"]))
+    page = ElementTree.fromstring(Document([TABLE], ["<script>"]).html())
     names = [row[0].text for row in page.iterfind(".//tbody/tr")]
     assert names == [name.replace("\n", " ") for name in NAMES]
     assert [each.text for each in page.iter("p")] == ["50% of #1", "<script>"]
