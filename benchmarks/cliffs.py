@@ -11,7 +11,7 @@ from itertools import product
 from math import comb
 
 import numpy as np
-from common import table
+from common import compile_routes, table
 from sklearn import svm
 from sklearn.preprocessing import scale
 from tasks import SETS, cpu_milliseconds, load_raw
@@ -62,6 +62,7 @@ def view_rows() -> Iterator[list[object]]:
 
 
 if __name__ == "__main__":
+    compile_routes()
     parts = sys.argv[1:] or ["nu", "views"]
     if "nu" in parts:
         header = ["Set", "Rows", "Standardised", "C", "twinview, ms", "scikit-learn, ms"]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from importlib.resources import files
 
 import numpy as np
-from common import table
+from common import compile_routes, table
 from sklearn import svm
 from sklearn.preprocessing import scale
 
@@ -25,9 +25,9 @@ def load_raw(name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cpu_milliseconds(fit: Callable[..., object], *data: np.ndarray) -> float:
-    """The shorter of two runs."""
-    times = []
-    for _ in range(2):
+    """The shorter of two runs, or the first if it takes more than 3 s."""
+    times: list[float] = []
+    while len(times) < 2 and sum(times) < 3:
         start = time.process_time()
         fit(*data)
         times.append(time.process_time() - start)
@@ -64,5 +64,6 @@ def rows() -> Iterator[list[object]]:
 
 
 if __name__ == "__main__":
+    compile_routes()
     times = ["twinview, ms", "scikit-learn, ms", "Target met"]
     table(["Set", "Rows", "Model", *times, "Relative difference"], rows())
