@@ -6,6 +6,7 @@ the time grows at most twice as much as the number of pairs of views.
 """
 
 import sys
+import warnings
 from collections.abc import Iterator
 from itertools import product
 from math import comb
@@ -13,12 +14,14 @@ from math import comb
 import numpy as np
 from common import compile_routes, table
 from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 from tasks import SETS, cpu_milliseconds, load_raw
 
 from twinview import SVM2K, Classifier, MvTSVM, NuSVR, Regressor
 
 VIEWS = (4, 8, 20)
+MOST_ITERATIONS = 500_000  # of scikit-learn, whose time is then too low
 
 
 def certified_milliseconds(model: Classifier | Regressor, *data: np.ndarray) -> float:
@@ -35,9 +38,11 @@ def nu_rows() -> Iterator[list[object]]:
         if is_scaled:
             X, y = scale(X), scale(y)
         options = {"kernel": "rbf", "gamma": 1 / (X.shape[1] * X.var())}
-        ours, peer = Regressor(NuSVR(C=C), **options), svm.NuSVR(C=C, tol=1e-5, **options)
+        ours = Regressor(NuSVR(C=C), **options)
+        peer = svm.NuSVR(C=C, tol=1e-5, max_iter=MOST_ITERATIONS, **options)
         own_time, peer_time = certified_milliseconds(ours, X, y), cpu_milliseconds(peer.fit, X, y)
-        error = np.abs(ours.predict(X) - peer.predict(X)).max() / y.std()
+        difference = np.abs(ours.predict(X) - peer.predict(X)).max() / y.std()
+        error = "scikit-learn was stopped" if peer.fit_status_ else difference
         met = "yes" if own_time <= 3 * peer_time + 50 else "no"
         yield [name, len(X), "yes" if is_scaled else "no", C, own_time, peer_time, met, error]
 
@@ -63,6 +68,7 @@ def view_rows() -> Iterator[list[object]]:
 
 if __name__ == "__main__":
     compile_routes()
+    warnings.simplefilter("ignore", ConvergenceWarning)  # the table says so
     parts = sys.argv[1:] or ["nu", "views"]
     if "nu" in parts:
         header = ["Set", "Rows", "Standardised", "C", "twinview, ms", "scikit-learn, ms"]

@@ -29,7 +29,8 @@ from .qp import (
 
 # The sweeps of each stage, and the most free multipliers for the active-set method after it.
 STAGES = ((12, 300), (40, 600), (150, np.inf))
-SETTLED = 0.03  # the share of the free multipliers that may have changed, for it to start anyway
+# It also starts if a stage freed or held no more than this many, since its step costs one sweep.
+SETTLED = 150
 EXACT_UP_TO = 1000  # free multipliers, above which a small enough gap saves the factorisation
 ENTRIES_PER_CALL = 2**29  # of Q, read by one call of compiled code
 PENALTY = 0.3  # of the equalities, as a share of the diagonal of Q
@@ -59,7 +60,7 @@ def dense_answers(
                 yield answer
                 tol /= 100
             answer = ascend(qp, box, answer, 8)
-        if free <= most_free or changed <= SETTLED * free:
+        if free <= most_free or changed <= SETTLED:
             yield from active_set(qp, box, answer)
             break
     yield from _interior_point(qp, box)
@@ -154,7 +155,7 @@ def sweeper(
 
     def sweep(start: Answer, slope: np.ndarray, sweeps: int) -> Answer:
         a, moving, nu = start.a.copy(), start.a[order], start.nu / unit
-        seed = 1 + zlib.crc32(a) % 2**30  # another order from each start
+        seed = 1 + zlib.crc32(a.tobytes()) % 2**30  # another order from each start
         residual = unit * (a @ qp.E - qp.e)
         sweep_outputs(*fixed, slope[order], moving, residual, nu, sweeps, passes, seed)
         a[order] = moving

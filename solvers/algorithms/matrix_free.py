@@ -56,8 +56,9 @@ def working_sets(
             if target < 1e-13:
                 return
         if len(groups) and gap > BALANCED_ABOVE:
-            gains = np.array(_gains(box, a, t - box[2] * a))
-            nu = np.array([_balanced(E[g], *gains[:, g], x) for g, E, x in zip(groups, qp.E.T, nu)])
+            up, down = _gains(box, a, t - box[2] * a)
+            equalities = zip(groups, qp.E.T, nu)
+            nu = np.array([_balanced(E[own], up[own], down[own], x) for own, E, x in equalities])
             errors = duality_gap(qp, box, Answer(a, nu), t, value)[1]
         free = (low < a) & (a < high) & (a != 0)
         wrong = (errors > 0) & ~free

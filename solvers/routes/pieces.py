@@ -24,7 +24,7 @@ from ..problem import Attempt, ConvexProblem, Route
 
 ROUNDS = 25
 ROUGH = 0.3  # the tolerance of the first round, which only serves to choose the bases
-SMALL_DEFICIT = 0.03  # after the first round, which may be only its error, so the bases are kept
+SMALL_DEFICIT = 5e-3  # after the first round, which may be only its error, so the bases are kept
 
 # For each maximum, by its place among the blocks: the pieces of each row, with the base first.
 Orders = dict[int, np.ndarray]
