@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 from sklearn import svm
 from sklearn.metrics.pairwise import rbf_kernel
-from support import blobs
+from support import blobs, example
 
 from twinview import (
     SVDD,
@@ -166,3 +166,21 @@ def test_many_rows_never_hold_the_outputs_of_all_pairs(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * len(new) * len(model.planes_)
+
+
+@pytest.mark.parametrize("all_tasks", [True, False])
+def test_named_functions_and_row_data_follow_their_pairs_and_rows(all_tasks, monkeypatch, tmp_path):
+    rows, y = X[:36], Y[:36] % 3
+    task = np.arange(36) // 18 if all_tasks else (y == 0) * (np.arange(36) // 18)
+    model = Classifier(example("multi_task.py", "MultiTaskTSVM")(), **RBF)
+    save(model.fit(rows, y, row_data={"task": task}), tmp_path / "model.npz")
+    margins, votes = np.zeros((2, 3, 36))
+    for i, j in combinations(range(3), 2):
+        pair = np.isin(y, (i, j))
+        model.fit(rows[pair], y[pair], row_data={"task": task[pair]})
+        value = model.decision_function(rows, row_data={"task": task})
+        votes[[j, i]] += [value > 0, value <= 0]
+        margins[[j, i]] += [value, -value]
+    monkeypatch.setattr(predictor, "OUTPUT_ENTRIES", 100)
+    found = load(tmp_path / "model.npz").decision_function(rows, row_data={"task": task})
+    assert found == pytest.approx((votes + margins / (3 * (abs(margins) + 1))).T, abs=1e-4)
