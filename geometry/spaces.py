@@ -73,6 +73,7 @@ class Space:
         return self.known_gram is not None or self.n_rows <= min(self.size, STORED_UP_TO)
 
     def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        require_memory(len(rows) * len(columns), self.n_rows, LANDMARKS)
         return submatrix(self.K, rows, columns) if self.is_stored else self._gram(rows, columns)
 
     def _gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

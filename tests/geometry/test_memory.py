@@ -55,7 +55,7 @@ import json, os, resource, traceback
 import cvxpy as cp, numpy as np, psutil
 from scipy import sparse
 from threadpoolctl import threadpool_limits
-from twinview import IFTSVM, SVM, TSVM, Classifier, RobustTSVM, verify
+from twinview import IFTSVM, S3VM, SVM, TSVM, Classifier, RobustTSVM, verify
 from twinview.geometry import spaces
 from twinview.language import subproblems
 
@@ -69,6 +69,10 @@ class Cubic(SVM):
 def rows(n, d=10):
     y = np.arange(n) % 2
     return np.random.default_rng(0).normal(size=(n, d)) + y[:, None], y
+
+def few_labelled(n):
+    X, y = rows(n)
+    return X, np.where(np.arange(n) < 100, y, np.nan)
 
 def text(n):
     X = sparse.random_array((n, 10 * n), density=3 / n, format="csr", rng=0)
@@ -111,6 +115,7 @@ for solver in ("clarabel", "osqp", "cvxpy"):
 capped("cubic", 1000, fit(Cubic(), rows(3000)))
 capped("neighbours", 5000, fit(IFTSVM(), rows(60_000)))
 capped("mean", 5000, fit(RobustTSVM(), rows(30_000)))
+capped("balance", 1000, fit(S3VM(), few_labelled(30_000)))
 capped("sparse mean", 5000, fit(RobustTSVM(), text(20_000), "linear"))
 capped("sparse fill", 1000, fit(Cubic(), text(20_000), "linear"))
 capped("verify all", 5000, check(rows(6000), max_rows=6000))
@@ -141,6 +146,7 @@ def outcomes(tmp_path_factory):
         *[(name, "solver='auto'") for name in ("clarabel", "osqp", "cvxpy")],
         *[(name, "n_components=300") for name in ("cubic", "neighbours", "mean", "verify all")],
         *[(name, "fewer rows") for name in ("sparse mean", "sparse fill")],
+        ("balance", "n_components=300"),
     ],
 )
 def test_a_job_that_cannot_fit_is_refused_before_its_costly_steps(outcomes, job, advice):
