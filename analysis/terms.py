@@ -5,6 +5,7 @@ reaches an affine expression or a curved atom. A curved atom becomes a square or
 of losses.py if it is recognised, and else a block in conic form. What is not convex is set aside.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -53,7 +54,7 @@ from .losses import (
     Norm,
     Perspective,
 )
-from .reader import GraphMatrix, Reader, constant_factor, linear, on_rows
+from .reader import GraphMatrix, Reader, constant_factor, linear, on_rows, origins
 from .trees import Node, is_index, kind_of
 
 
@@ -275,12 +276,29 @@ def _summands(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
         return [(weight, args[0].copy(entries))]
     elif kind not in (AddExpression, Promote) or any(a.size not in (1, term.size) for a in args):
         return _by_adjoint(weight, term)
+    if kind is AddExpression and term.size == 1:
+        args = _rejoined(args)
     return [(weight if a.size == term.size else weight.dot(ONE, term.size), a) for a in args]
 
 
 def _is_elementwise(atom: cp.Expression) -> bool:
     """Whether entry i of the atom depends only on entry i of its arguments, and on scalars."""
     return isinstance(atom, Elementwise) and all(a.shape in ((), atom.shape) for a in atom.args)
+
+
+def _rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
+    """Python's `sum(x)` adds x[0], x[1] and so on: make that one sum again."""
+    entries: dict[int, list[cp.Expression]] = defaultdict(list)
+    for each in addends:
+        entries[id(each.args[0] if is_index(each) else each)].append(each)
+    found = []
+    for same in entries.values():
+        if len(same) > 1 and all(map(is_index, same)):
+            whole = same[0].args[0]
+            if sorted(origins(each).item() for each in same) == list(range(whole.size)):
+                same = [cp.sum(whole)]
+        found += same
+    return found
 
 
 def _by_adjoint(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
