@@ -30,6 +30,7 @@ from ..cvxpy_internals import (
 )
 from ..geometry.kernels import dense
 from .affine import Unsupported
+from .epigraphs import exponent_of
 from .trees import Node, is_index, is_named, kind_of, label_of, roots, with_arguments
 
 FEWEST = 6  # similar items that are joined; fewer were probably not written in a loop over rows
@@ -183,8 +184,12 @@ class Joiner:
             for rows, common in (columns, columns[::-1])[: 1 + is_dot]:
                 if common[0].ndim == 1 and self._are_the_same(common):
                     return self._gathered(rows) @ common[0]
-        if isinstance(first, ENTRYWISE) and all(arg.size == first.size for arg in first.args):
-            join = self._stacked if is_constraint else self._vector
+        if kind_of(first) == "Promote" and self._are_the_same(alike):
+            return cp.promote(first.args[0], (len(alike), first.size))
+        if isinstance(first, ENTRYWISE) and all(
+            x[0].size == first.size or (x[0].size == 1 and self._are_the_same(x)) for x in columns
+        ):
+            join = self._vector if is_scalar and not is_constraint else self._stacked
             sides = list(map(join, columns))
             return kind(*sides).set_label(first.label) if is_constraint else first.copy(sides)
         if kind_of(first) == "reshape" and is_scalar:  # as `hstack` makes of a scalar
@@ -193,6 +198,9 @@ class Joiner:
             return cp.vstack(list(map(self._vector, columns))).T
         if kind_of(first) in REDUCTIONS and len(columns) == 1 < first.args[0].size:
             return REDUCTIONS[kind_of(first)](self._stacked(columns[0]), axis=1)
+        # The norms of groups of w stay apart, which is how the proximal route takes them.
+        if exponent_of(first) == 2 and not first.args[0].is_affine():
+            return cp.norm(self._stacked(columns[0]), axis=1)
         raise Unsupported
 
     def _gathered(self, alike: Sequence[cp.Expression]) -> cp.Expression:

@@ -60,6 +60,17 @@ def test_groups_of_many_sizes_are_joined_by_size():
     assert len(structure_of(entry, X, y).added) <= 11
 
 
+@pytest.mark.parametrize("norm", [cp.norm2, cp.norm_inf])
+def test_norms_of_the_hinges_of_small_groups_of_rows_are_joined(norm):
+    def entry(X, y, w, b, f):
+        groups = [slice(i, i + 3) for i in range(0, y.size, 3)]
+        losses = [norm(cp.pos(1 - cp.multiply(y[rows], f[rows]))) for rows in groups]
+        return cp.sum_squares(w) + sum(losses), []
+
+    assert_optimal(entry, *loops.data(24, 3))
+    assert len(structure_of(entry, *loops.data(60, 3)).blocks) <= 3
+
+
 def test_scalar_slacks_keep_their_names_and_values():
     X, y = loops.data(20, 3)
     model = fitted(loops.slack_by_row, X, y)
