@@ -113,8 +113,12 @@ def verify(
     for name, partition in _named(complete_plan(formulation, estimator._task(), data, options)):
         for index, (label, subproblem) in enumerate(_planes(formulation, partition, name)):
             bound = formulation.bound_to(subproblem, index)
-            problem = problem_to_check(bound, subproblem, estimator.tol)
-            checks.append(solve_apart(problem, label, solver))
+            try:
+                problem = problem_to_check(bound, subproblem, estimator.tol)
+                checks.append(solve_apart(problem, label, solver))
+            except MemoryError as error:
+                advice = f"Both problems are solved by cvxpy, so lower max_rows from {max_rows}."
+                raise MemoryError(f"{str(error).partition(' Use ')[0]} {advice}") from None
     report = Report(title, tuple(checks))
     if report.ok:
         return report

@@ -144,7 +144,8 @@ def outcomes(tmp_path_factory):
     ("job", "advice"),
     [
         *[(name, "solver='auto'") for name in ("clarabel", "osqp", "cvxpy")],
-        *[(name, "n_components=300") for name in ("cubic", "neighbours", "mean", "verify all")],
+        *[(name, "n_components=300") for name in ("cubic", "neighbours", "mean")],
+        ("verify all", "lower max_rows from 6000"),
         *[(name, "fewer rows") for name in ("sparse mean", "sparse fill")],
         ("balance", "n_components=300"),
     ],
