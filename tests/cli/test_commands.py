@@ -71,6 +71,11 @@ def test_verify_fails_with_status_one(capsys):
     assert status == 1 and "FAILED" in out
 
 
+def test_verify_states_its_subsample(capsys):
+    status, out, _ = run("verify SVM train.mat --max-rows 30 --seed 2", capsys)
+    assert status == 0 and "on 30 of the 60 rows (max_rows=30, seed=2)" in out
+
+
 def test_predict_in_a_new_process_without_the_source_matches_python(capsys):
     line = "fit mine.py:PinballTSVM train.csv --label kind --views a* b* --kernel rbf -o m.npz"
     status, out, _ = run(line + " --set C=2,0.5", capsys)
