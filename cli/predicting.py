@@ -45,16 +45,18 @@ def run_predict(options: argparse.Namespace) -> int:
 
 def _columns(model: Any, views: list[View], row_data: RowData) -> dict[str, np.ndarray]:
     """The predictions, and the decision values and probabilities of a model that has them."""
-    predictions = model.predict(views, row_data)
+    predictions = model.predict(views, row_data=row_data)
     if not hasattr(model, "decision_function"):
         return {"prediction": predictions}
     # Whole-number classes became floats if y held NaN for unlabelled rows.
     whole = predictions.dtype.kind == "f"
     columns = {"prediction": predictions.astype(int) if whole else predictions}
     classes = [int(c) if whole else c for c in getattr(model, "classes_", ())]
-    columns |= class_columns("decision", model.decision_function(views, row_data), classes)
+    columns |= class_columns("decision", model.decision_function(views, row_data=row_data), classes)
     if hasattr(model, "predict_proba"):
-        columns |= class_columns("probability", model.predict_proba(views, row_data), classes)
+        columns |= class_columns(
+            "probability", model.predict_proba(views, row_data=row_data), classes
+        )
     return columns
 
 

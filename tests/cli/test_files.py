@@ -158,7 +158,8 @@ def test_libsvm_stays_sparse_and_keeps_its_indices_under_any_suffix(run, predict
     Path("train.txt").write_text("1 0:2 1:1\n-1 1:-1 40:1\n1 0:1 2:1\n-1 1:-2\n")
     Path("new.libsvm").write_text("1:3\n")
     seen, fit = [], Classifier.fit
-    monkeypatch.setattr(Classifier, "fit", lambda self, X, y: seen.extend(X) or fit(self, X, y))
+    spy = lambda self, X, y, row_data: seen.extend(X) or fit(self, X, y)  # noqa: E731
+    monkeypatch.setattr(Classifier, "fit", spy)
     run("fit SVM train.txt -o m")
     assert issparse(seen[0])
     assert_decides(predicted("new.libsvm"), load("m"), 3 * np.eye(41)[[1]])
