@@ -54,9 +54,8 @@ def _columns(model: Any, views: list[View], row_data: RowData) -> dict[str, np.n
     classes = [int(c) if whole else c for c in getattr(model, "classes_", ())]
     columns |= class_columns("decision", model.decision_function(views, row_data=row_data), classes)
     if hasattr(model, "predict_proba"):
-        columns |= class_columns(
-            "probability", model.predict_proba(views, row_data=row_data), classes
-        )
+        probabilities = model.predict_proba(views, row_data=row_data)
+        columns |= class_columns("probability", probabilities, classes)
     return columns
 
 

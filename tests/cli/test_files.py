@@ -170,7 +170,7 @@ def test_row_data_reaches_the_model_when_a_file_has_it(run, monkeypatch):
     for name, original in ("fit", Classifier.fit), ("predict", Classifier.predict):
 
         def spy(*arguments, row_data=None, method=original):
-            seen.append(row_data and row_data["task"].tolist())
+            seen.append(row_data["task"].tolist() if row_data else None)
             return method(*arguments)
 
         monkeypatch.setattr(Classifier, name, spy)
