@@ -43,23 +43,22 @@ from ..solvers.nonconvex import Tree, first_majoriser
 from ..solvers.problem import DECLARE
 from .kernel_weights import WeightElimination, split
 from .preparation import Derived, analysed, is_conic, uses_parts, without_inner_problems
-from .printing.derivation import Derivation, LagrangianSteps
+from .printing.derivation import Derivation
 from .printing.formulas import Formula
 from .printing.kernels import KernelDerivation, KernelWriter, decision_function
+from .printing.layout import Page, as_latex, as_text
 from .printing.notation import Renaming, Symbols, checked, in_ascii, printable
 from .printing.statements import (
     Line,
-    Page,
     Phrase,
     Program,
     Relation,
     Sections,
     Sentence,
-    as_latex,
     as_lines,
-    as_text,
     symbols_in,
 )
+from .printing.steps import LagrangianSteps
 from .printing.translation import HUBER, Names, Translation, names_for
 from .printing.writer import Writer
 from .symbols import Sampled, dual_roots, entries, sample, with_known_signs, with_symbols

@@ -28,8 +28,9 @@ from ..geometry.kernels import dense
 from ..language.subproblems import Subproblem
 from .preparation import analysed
 from .printing import functions
-from .printing.derivation import Derivation, LagrangianSteps, UnknownGroup
+from .printing.derivation import Derivation, UnknownGroup
 from .printing.formulas import ZERO, Call, Formula
+from .printing.notation import subscripted
 from .printing.statements import (
     IsMultiplier,
     MultiplierOf,
@@ -40,7 +41,8 @@ from .printing.statements import (
     listed,
     related,
 )
-from .printing.translation import Translation, subscripted
+from .printing.steps import LagrangianSteps
+from .printing.translation import Translation
 from .printing.writer import Writer
 
 Weight = tuple[Unknown, int]  # one kernel weight: its vector, and its place there

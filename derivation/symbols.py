@@ -38,6 +38,7 @@ from ..language.samples import random_partition
 from ..language.subproblems import Joint, Regression, Subproblem
 from .preparation import vectorised
 from .printing.formulas import ONE, Formula
+from .printing.notation import subscripted
 from .printing.statements import listed
 from .printing.translation import Translation, names_for, uniform
 
@@ -72,7 +73,7 @@ class HyperParameter(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.field if self.position is None else f"{self.field}_{self.position + 1}"
+        return self.field if self.position is None else subscripted(self.field, self.position + 1)
 
     @property
     def number(self) -> float | None:

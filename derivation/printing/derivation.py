@@ -1,4 +1,4 @@
-"""The dual of a structure as formulas, by Fenchel duality, and the steps that lead to it.
+"""The dual of a structure as formulas, by Fenchel duality.
 
     minimise  x'Sx / 2 + c'x + sum_j g_j(F_j x + f_j)
 
@@ -16,28 +16,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
-from ...analysis.affine import ZERO as NOTHING
 from ...analysis.affine import Affine, Operation, Part, Unknown
 from ...analysis.blocks import Block, Square
-from ...analysis.losses import Box, Maximum
 from ...analysis.trees import kind_of
 from . import functions
-from .formulas import ONE, ZERO, Call, Formula, Symbol
+from .formulas import ONE, ZERO, Formula
+from .notation import subscripted
 from .statements import (
     InRange,
     IsMultiplier,
     MultiplierOf,
     Program,
     Relation,
-    Sections,
     Sentence,
-    as_lines,
-    listed,
     related,
 )
-from .translation import subscripted
 from .writer import Writer
 
 LONGEST_STACK = 44  # characters
@@ -345,160 +338,3 @@ def _is_pair(first: Square, second: Square) -> bool:
         and second.weight.op is Operation.MULTIPLY
         and second.weight.args[-1] is first.weight
     )
-
-
-# The steps, as in (23) to (26): slacks, the Lagrangian and its conditions
-
-LAGRANGIAN = Formula.of(Call((1, 1), "lagrangian", ()))
-
-
-class LagrangianSteps:
-    """`multipliers` gives the multiplier of each constraint of `primal` that has just one."""
-
-    def __init__(self, derivation: Derivation) -> None:
-        self.writer, self.names = derivation.writer, derivation.names
-        self.structure = structure = derivation.structure
-        self.primal = Program("minimise", derivation.quadratics.value())
-        self.lagrangian = self.primal.objective
-        self.multipliers: dict[Relation, Formula] = {}
-        self.domain: list[Relation] = []
-        self.slackness: list[Relation] = []
-        self.stationarity: list[Relation] = []
-        for x in structure.unknowns:
-            linear = -derivation.xi(x) - derivation.quadratics.gradient(x, at_zero=True)
-            self._stationary(self.writer.symbol(x), derivation.quadratics.gradient(x) + linear)
-        for block, a in zip(structure.blocks, derivation.multipliers):
-            t = [self.writer.affine(argument) for argument in block.arguments]
-            if isinstance(block.loss, Box):
-                self._add_box(block, block.loss, t[0], a[0])
-            elif isinstance(block.loss, Maximum):
-                self._add_maximum(block, block.loss, t, a)
-            else:
-                self._add_other(block, t, a)
-
-    def sections(self) -> Sections:
-        lagrangian = as_lines([related(LAGRANGIAN, "==", self.lagrangian)])
-        return {
-            "Lagrangian": lagrangian + as_lines(self._domain_lines(), "with"),
-            "Stationarity": as_lines(self.stationarity),
-            "Complementary slackness": as_lines(self.slackness),
-        }
-
-    def _domain_lines(self) -> list[Sentence | Relation]:
-        """The multipliers that are only non-negative share a line."""
-        signs = [each for each in self.domain if each.sign == ">=" and not each.sides[1]]
-        shared = [each.sides[0] for each in signs[:-1]]
-        first = [tuple(listed([*shared, signs[-1]]))] if signs else []
-        return [*first, *(each for each in self.domain if each not in signs)]
-
-    def _beside(self, a: Formula, letter: str, index: str = "") -> Formula:
-        """A new vector with the subscript of the multiplier a."""
-        assert isinstance(a.atom, Symbol)
-        stem, _, own = a.atom.name.partition("_")
-        subscript = ",".join(filter(None, (own, index)))
-        name = self.names.own(f"{letter}_{subscript}" if subscript else letter, f"beside {stem}")
-        return self.names.variable(name, a.shape)
-
-    def _stationary(self, x: Formula, gradient: Formula) -> None:
-        partial = Formula.of(Call(x.shape, "partial", (LAGRANGIAN, x)))
-        self.stationarity.append(related(partial, "==", gradient.positive_first(), ZERO))
-
-    def _cost(self, term: Formula) -> None:
-        self.primal.objective += term
-        self.lagrangian += term
-
-    def _at_most(self, t: Formula, bound: Formula, a: Formula, sign: str = "<=") -> None:
-        """The constraint t <= bound, or t = bound, with the multiplier a."""
-        relation = related(t, sign, bound) if t or sign == "==" else related(bound, ">=", ZERO)
-        self.primal.constraints.append(relation)
-        self.multipliers[relation] = a
-        excess = t - bound
-        if all(each.number < 0 for each in excess.products):
-            self.lagrangian -= a.T * (-excess).factor()
-            excess = -excess
-        else:
-            self.lagrangian += a.T * excess.factor()
-        if sign != "==":
-            self.domain.append(related(a, ">=", ZERO))
-            self.slackness.append(related(a.diagonal() * excess.factor(), "==", ZERO))
-
-    def _slack(self, block: Block, a: Formula, letter: str) -> Formula:
-        """The user's own slack, if it is the positive part of the block's argument."""
-        for slack, pieces in self.structure.slacks if "hinge" in block.loss.kind else []:
-            found = [each for each in pieces if each.parts or each.offset is not NOTHING]
-            if len(found) == 1 and found[0].parts == block.argument.parts:
-                return self.writer.symbol(slack)
-        return self._beside(a, letter)
-
-    def _add_box(self, block: Block, loss: Box, t: Formula, a: Formula) -> None:
-        """r takes the squared part of the loss, and q or eta the linear part."""
-        write, size = self.writer, loss.size
-        open_above, open_below = (np.all(np.isinf(end.value)) for end in (loss.high, loss.low))
-        two_sided, curved = np.any(loss.low.value), np.any(loss.curvature.value)
-        epsilon, r = write.column(loss.epsilon, size), ZERO
-        if curved:
-            r = self._slack(block, a, "q") if open_above and not two_sided else self._beside(a, "r")
-            stiffness = write.diagonal(loss.curvature) ** -1
-            self._cost(functions.quadratic(r, stiffness) * 0.5)
-            self._stationary(r, stiffness * r - a)
-        if open_above and open_below and not epsilon:
-            return self._at_most(t, r, a, "==")
-        if not two_sided:
-            q = ZERO if open_above else self._slack(block, a, "q")
-            self._at_most(t - epsilon, r + q, a)
-            if q:
-                self._price(q, write.column(loss.high, size), a, self._beside(a, "lambda"))
-            return None
-        # The two sides have the paper's beta_1 and beta_2, whose difference is a.
-        below, above = self._beside(a, "beta", "1"), self._beside(a, "beta", "2")
-        high, low = (ZERO if open_above else write.column(e, size) for e in (loss.high, loss.low))
-        if open_above:
-            slacks = [ZERO, ZERO]
-        elif high == -low:
-            slacks = [self._beside(a, "eta")] * 2
-        else:
-            slacks = [self._beside(a, "eta", index) for index in "12"]
-        self._at_most((r - t).positive_first() - epsilon, slacks[0], below)
-        self._at_most((t - r).positive_first() - epsilon, slacks[1], above)
-        if slacks[0] != slacks[1]:
-            self._price(slacks[0], -low, below, self._beside(a, "sigma", "1"))
-            self._price(slacks[1], high, above, self._beside(a, "sigma", "2"))
-        elif not open_above:
-            self._price(slacks[0], high, below + above, self._beside(a, "sigma"))
-        return self.domain.append(related(a, "==", above - below))
-
-    def _add_maximum(self, block: Block, loss: Maximum, t: list[Formula], a: list[Formula]) -> None:
-        """A slack above every piece. It is the user's own, if the pieces were its constraints."""
-        own = [x for x, pieces in self.structure.slacks if pieces[0] is block.argument]
-        q = self.writer.symbol(own[0]) if own else self._beside(a[0], "q")
-        cost = self.writer.column(loss.weight, loss.size)
-        self._cost(cost.factor().T * q)
-        for piece, each in zip(t, a):
-            self._at_most(piece, q, each)
-        self._stationary(q, cost - sum(a, ZERO))
-
-    def _price(self, q: Formula, cost: Formula, pull: Formula, floor: Formula) -> None:
-        """q >= 0 has the multiplier `floor`, and its other constraints have `pull` in all."""
-        self._cost(cost.factor().T * q)
-        self._at_most(ZERO, q, floor)
-        self._stationary(q, cost - pull - floor)
-
-    def _add_other(self, block: Block, t: list[Formula], a: list[Formula]) -> None:
-        write, loss = self.writer, block.loss
-        if write.gradient(loss, t[0]) is not None:
-            r = self._beside(a[0], "r")
-            self._cost(loss.as_primal([r], write)[0])
-            self._at_most(t[0], r, a[0], "==")
-            gradient = write.gradient(loss, r)
-            assert gradient is not None
-            return self._stationary(r, gradient - a[0])
-        # The loss is the largest value of a't - g*(a), and the optimal a attains it.
-        value, constraints = loss.as_primal(t, write)
-        conjugate, domain = loss.as_conjugate(a, write)
-        metrics = map(write.inner_metric, block.arguments)
-        pairing = sum((x.T * M * each.factor() for x, M, each in zip(a, metrics, t)), ZERO)
-        self.primal.objective += value
-        self.primal.constraints += constraints
-        self.lagrangian += pairing - conjugate
-        self.domain += domain
-        return self.slackness.append(related(pairing - conjugate, "==", value))

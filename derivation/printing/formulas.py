@@ -19,7 +19,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...geometry.kernels import dense
-from .notation import Notation, as_fraction
+from .notation import IndexRange, Notation, as_fraction
 
 Shape = tuple[int, int]
 # Always with two axes: an array, or a cvxpy expression if it holds a variable without a value.
@@ -338,6 +338,8 @@ class Call(Atom):
 
     `compute` gets the arguments' values as cvxpy expressions, and then the `sizes` in the scope.
     `write` gets the notation and their texts. Without it, `name` is a form of the notation.
+    A call with a formula in `shown` is printed as that formula. One with `over` takes its
+    arguments once for each value of those indices, and has a value only after it is expanded.
     """
 
     name: str
@@ -345,10 +347,15 @@ class Call(Atom):
     compute: Callable[..., Any] = field(default=lambda x: x, compare=False)
     write: Callable[..., str] | None = field(default=None, compare=False)
     sizes: tuple[int, ...] = ()
+    shown: Formula | None = None
+    over: tuple[IndexRange, ...] = ()
 
     def show(self, notation: Notation) -> str:
+        if self.shown is not None:
+            return self.shown.show(notation)
         texts = [arg.show(notation) for arg in self.args]
-        return self.write(notation, *texts) if self.write else notation(self.name, *texts)
+        text = self.write(notation, *texts) if self.write else notation(self.name, *texts)
+        return notation.indexed(text, self.over) if self.over else text
 
     def value(self, scope: SymbolValues) -> Value:
         values = [cp.Expression.cast_to_const(arg.value(scope)) for arg in self.args]

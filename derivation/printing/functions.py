@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import partial
-from math import inf
+from itertools import product
+from math import inf, isqrt
 from typing import Any
 
 import cvxpy as cp
@@ -31,14 +32,7 @@ def formed(
 def shown_as(text: Formula, name: str, compute: Callable[..., Any], *args: Formula) -> Formula:
     """A function that is printed as `text`, and computed in a way that cvxpy knows to be convex."""
     tight = bool(text.atom and text.atom.tight)
-    return formed(
-        name,
-        text.shape,
-        compute,
-        *args,
-        write=lambda notation, *_: text.show(notation),
-        tight=tight,
-    )
+    return formed(name, text.shape, compute, *args, shown=text, tight=tight)
 
 
 def called(
@@ -140,12 +134,12 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
 def length(x: Formula, metric: Formula) -> Formula:
     """The square root of x' metric x."""
 
-    def write(notation: Notation, *_: str) -> str:
-        text = quadratic(x, metric).show(notation)
+    def write(notation: Notation, text: str) -> str:
         return notation("root", text if notation.latex else notation("group", text))
 
     compute = lambda t, middle: cp.norm(cp.vec(_root(middle) @ t, "F"))  # noqa: E731
-    return formed("length", NUMBER, compute, x, metric, write=write, tight=False)
+    root = formed("root", NUMBER, cp.sqrt, quadratic(x, metric), write=write, tight=False)
+    return shown_as(root, "length", compute, x, metric)
 
 
 def inverse(matrix: Formula, symmetric: bool = True) -> Formula:
@@ -174,46 +168,51 @@ def relative_entropy(a: Formula, w: Formula) -> Formula:
     return shown_as(a.factor() @ log(over(a, w)), "relative entropy", compute, a, w)
 
 
-def _filled(values: Sequence[cp.Expression], shapes: Sequence[Shape]) -> list[cp.Expression]:
-    """The values in these shapes. A formula that is zero evaluates to one number."""
-    return [
-        x if x.shape == shape else cp.multiply(np.ones(shape), x)
-        for x, shape in zip(values, shapes)
-    ]
+def zeros(*shape: int) -> Formula:
+    """Unlike `ZERO`, it has a shape, as a block of a matrix must."""
+    return formed("zeros", (shape[0], shape[1]), lambda *sizes: np.zeros(sizes), sizes=shape)
+
+
+# The next four take any number of entries, so that they can be folded and expanded.
 
 
 def stack(entries: Sequence[Formula], heights: Sequence[int]) -> Formula:
     """(a; b): columns, one above the other."""
     if len(entries) == 1:
         return entries[0]
-
-    def compute(*given: Any) -> cp.Expression:
-        return cp.vstack(_filled(given, [(height, 1) for height in given[len(entries) :]]))
-
     write = lambda notation, *texts: notation("group", "; ".join(texts))  # noqa: E731
-    return formed("stack", (sum(heights), 1), compute, *entries, write=write, sizes=(*heights,))
+    args = [each or zeros(height, 1) for each, height in zip(entries, heights)]
+    return formed("stack", (sum(heights), 1), lambda *x: cp.vstack(x), *args, write=write)
 
 
 def beside(entries: Sequence[Formula], height: int, widths: Sequence[int]) -> Formula:
     """[A, B]."""
-
-    def compute(*given: Any) -> cp.Expression:
-        rows, *columns = given[len(entries) :]
-        return cp.hstack(_filled(given, [(rows, width) for width in columns]))
-
     write = lambda notation, *texts: notation("array", ", ".join(texts))  # noqa: E731
-    args = [each.as_matrix(height) for each in entries]
-    shape = (height, sum(widths))
-    return formed("beside", shape, compute, *args, write=write, sizes=(height, *widths))
+    args = [each.as_matrix(height) or zeros(height, width) for each, width in zip(entries, widths)]
+    return formed("beside", (height, sum(widths)), lambda *x: cp.hstack(x), *args, write=write)
 
 
 def block_diagonal(entries: Sequence[Formula], sizes: Sequence[int]) -> Formula:
-    def compute(*given: Any) -> np.ndarray:
-        blocks = _filled(given, [(size, size) for size in given[len(entries) :]])
-        return linalg.block_diag(*(each.value for each in blocks))
+    compute = lambda *blocks: linalg.block_diag(*(each.value for each in blocks))  # noqa: E731
+    args = [each.as_matrix(size) or zeros(size, size) for each, size in zip(entries, sizes)]
+    return called("diag", (sum(sizes),) * 2, compute, *args, symmetric=True)
 
-    args = [each.as_matrix(size) for each, size in zip(entries, sizes)]
-    return called("diag", (sum(sizes),) * 2, compute, *args, sizes=(*sizes,), symmetric=True)
+
+def blocks(entries: Sequence[Formula], sizes: Sequence[int]) -> Formula:
+    """A symmetric matrix, from its blocks in the order of the rows."""
+
+    def rows(items: Sequence[Any]) -> list[list[Any]]:
+        count = isqrt(len(items))
+        return [list(items[k : k + count]) for k in range(0, len(items), count)]
+
+    def write(notation: Notation, *texts: str) -> str:
+        within, between = (" & ", r" \\ ") if notation.latex else (", ", "; ")
+        return notation("matrix", between.join(map(within.join, rows(texts))))
+
+    shapes = product(sizes, repeat=2)
+    args = [each.as_matrix(shape[0]) or zeros(*shape) for each, shape in zip(entries, shapes)]
+    compute = lambda *values: np.block(rows([each.value for each in values]))  # noqa: E731
+    return formed("blocks", (sum(sizes),) * 2, compute, *args, write=write, symmetric=True)
 
 
 def kron(a: Formula, b: Formula) -> Formula:

@@ -32,8 +32,9 @@ from ...language.subproblems import Subproblem
 from . import functions
 from .derivation import Derivation, UnknownGroup
 from .formulas import ONE, ZERO, Call, Formula
+from .notation import subscripted
 from .statements import Phrase, Relation, Sentence, related
-from .translation import Translation, subscripted
+from .translation import Translation
 from .writer import Writer
 
 # The rows that a vector is expanded in: the letter and the places of each matrix of them, such as

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial, reduce
 from math import inf
+from typing import NamedTuple
 
 GREEK = dict(
     zip(
@@ -25,6 +26,7 @@ FORMS = {
     "itself": ("{}", "{}"),
     "group": ("({})", r"({})"),
     "array": ("[{}]", r"[{}]"),
+    "matrix": ("[{}]", r"\begin{{bmatrix}} {} \end{{bmatrix}}"),
     "transpose": ("{}'", r"{}^{{\top}}"),
     "power": ("{}^{}", "{{{}}}^{{{}}}"),
     "inverse": ("{}⁻¹", "{}^{{-1}}"),
@@ -53,6 +55,11 @@ FORMS = {
     "==": ("=", "="),
     ">>": ("⪰", r"\succeq"),
     "in": ("∈", r"\in"),
+    "!=": ("≠", r"\ne"),
+    ",": (",", ","),
+    "sum": ("Σ {}", r"\sum {}"),
+    "for all": ("   for all {}", r"\quad \forall\, {}"),
+    "zeros": ("0", "0"),
     "identity": ("I", "I"),
     "k(x, x)": ("k(x, x)", "k(x, x)"),
     "at x": ("{}(x)", "{}(x)"),
@@ -74,11 +81,21 @@ SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 ASCII = {letter: word for word, letter in LETTERS.items()} | {
     **{"‖": "||", "½": "0.5", "²": "^2", "³": "^3", "⁻": "^-", "¹": "1", "⁺": "^+", "₊": "_+"},
     **{"∘": ".*", "⊗": "kron", "√": "sqrt ", "≤": "<=", "≥": ">=", "⪰": ">>", "∈": "in"},
-    **{"∞": "inf", "∂": "d", "ℒ": "Lagrangian", TILDE: "~"},
+    **{"∞": "inf", "∂": "d", "≠": "!=", "ℒ": "Lagrangian", TILDE: "~"},
 }
 # A stem, perhaps a tilde and a star, and a subscript: alpha_1, v~_2, eta_star, C_own, w_1,2.
 NAME = re.compile(r"([A-Za-z]+)(~)?(_star|\*)?(?:_?(\d+(?:,\d+)*)|_(\w+(?:,\w+)*?))??(_star|\*)?")
 IDENTIFIER = re.compile(r"[A-Za-z]+(?:_[A-Za-z0-9]+(?:,[A-Za-z0-9]+)*)?")
+# In a name, a running index is held as a number that no view has. So it is renamed like any other.
+INDICES = {"9001": "k", "9002": "j", "9003": "i", "9004": "c", "9005": "h", "9006": "g"}
+
+
+class IndexRange(NamedTuple):
+    """One index, or two with a sign between them: k, k < j or j != k. It binds the `new` ones."""
+
+    new: tuple[str, ...]
+    indices: tuple[str, ...]
+    sign: str = ","
 
 
 class Notation:
@@ -115,10 +132,28 @@ class Notation:
         """Symbols between punctuation, as in `K_1(A, Z)`."""
         return IDENTIFIER.sub(lambda found: self.symbol(found[0]), text)
 
+    def ranges(self, over: Collection[IndexRange]) -> str:
+        texts = []
+        for _, indices, sign in over:
+            between = f" {self(sign)} " if self.latex else self(sign)
+            texts.append(between.join(INDICES[index] for index in indices))
+        return ",".join(texts)
+
+    def indexed(self, text: str, over: Collection[IndexRange]) -> str:
+        """With a subscript after the name of its function, as in max_k, or else at its end."""
+        index = self.ranges(over)
+        index = f"{{{index}}}" if self.latex else self("group", index) if index[1:] else index
+        name = re.match(r"Σ|\\sum|\\operatorname\{\w+\}|[a-z]+|.*", text)
+        assert name is not None
+        return f"{name[0]}_{index}{text[name.end() :]}"
+
     def symbol(self, name: str) -> str:
-        """A name that is no symbol is printed as text."""
         self.seen.add(name)
-        name = self.rename(name)
+        text = self._symbol(self.rename(name))
+        return re.sub(r"\d+", lambda number: INDICES.get(number[0], number[0]), text)
+
+    def _symbol(self, name: str) -> str:
+        """A name that is no symbol is printed as text."""
         found = NAME.fullmatch(spelled(name))
         if not found or not found[0].isascii():
             text = self.words(name)
@@ -170,6 +205,11 @@ def spelled(name: str) -> str:
     """With Greek letters as words, and subscript digits after an underscore: c₃ is c_3."""
     name = re.sub("[₀-₉]+", lambda digits: "_" + unicodedata.normalize("NFKC", digits[0]), name)
     return ASCII[name[0]] + name[1:] if name[:1] in LETTERS.values() else name
+
+
+def subscripted(name: str, index: int | str) -> str:
+    """mu_2 for mu, and xi_1,2 for xi_1. An empty index adds nothing."""
+    return f"{name}{',' if re.search(r'_|[0-9]$', name) else '_'}{index}" if index else name
 
 
 def _from_latex(name: str) -> str:
@@ -236,8 +276,8 @@ class Renaming:
         key = self.key(name)
         if key:
             given, index = self.symbols[key], spelled(name).removeprefix(key)
-            name, tilde = given[-1 if second else 0], tilde and len(given) == 1
-            name += index.replace("_", ",", 1) if "_" in name else index
+            name = subscripted(given[-1 if second else 0], index[1:])
+            tilde = tilde and len(given) == 1
         else:
             name = ROWS_AS_SUBSCRIPT.sub(lambda rows: self.given(rows[0]).replace("_", ","), name)
         return re.sub(r"^[^\W\d_]+", r"\g<0>~", name) if tilde else name
@@ -253,8 +293,8 @@ class Renaming:
     def key(self, name: str) -> str | None:
         """The entry of `symbols` for this name: its own, or that of its letter without a number."""
         name = spelled(name.replace("~", ""))
-        letter = re.sub(r"_\d[\d,]*$", "", name)
-        return next((each for each in (name, letter) if each in self.symbols), None)
+        letters = re.sub(r",\d+$", "", name), re.sub(r"_\d[\d,]*$", "", name)
+        return next((each for each in (name, *letters) if each in self.symbols), None)
 
     def require_distinct(self, names: Collection[str]) -> None:
         printed: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Relations between formulas, problems made of them, and their layout as plain text or LaTeX.
+"""Relations between formulas, and the problems and lines of text that are made of them.
 
 A relation or a `Program` can be printed, and it can be posed in cvxpy exactly as it is printed.
 """
@@ -14,7 +14,7 @@ import numpy as np
 
 from ...analysis.losses import COMPARISONS
 from .formulas import ZERO, Atom, Formula, Symbol, SymbolValues, Value, as_value
-from .notation import Notation, Renaming
+from .notation import IndexRange, Notation
 
 
 @dataclass(frozen=True)
@@ -116,16 +116,22 @@ class IsMultiplier(Relation):
 
 Phrase = str | Formula | Relation
 Sentence = tuple[Phrase, ...]
-Line = tuple[str, Sentence]  # a label such as "subject to", which may be empty, and what follows
+
+
+class Line(NamedTuple):
+    """The `label`, such as "subject to", may be empty. The line holds for all indices in `over`."""
+
+    label: str
+    content: Sentence
+    over: tuple[IndexRange, ...] = ()
+
+
 Sections = dict[str, list[Line]]  # by their titles
 
 
 def as_lines(contents: Iterable[Sentence | Phrase], label: str = "") -> list[Line]:
-    """A line for each sentence or phrase. Only the first has the label."""
-    return [
-        ("" if k else label, each if isinstance(each, tuple) else (each,))
-        for k, each in enumerate(contents)
-    ]
+    """A line for each sentence or phrase."""
+    return [Line(label, each if isinstance(each, tuple) else (each,)) for each in contents]
 
 
 def listed(phrases: Iterable[Phrase], separator: str = ", ") -> list[Phrase]:
@@ -144,7 +150,7 @@ class Program:
 
     def lines(self) -> list[Line]:
         return [
-            (self.sense, (self.objective,)),
+            Line(self.sense, (self.objective,)),
             *as_lines(self.constraints, "subject to"),
             *as_lines(self.definitions, "where"),
         ]
@@ -173,45 +179,15 @@ def define(definitions: Iterable[Relation], scope: SymbolValues) -> None:
         scope.definitions[symbol.atom.name] = meaning
 
 
-# Layout: sections as aligned plain text or as LaTeX, in lines that fit a page
-
-# In characters. The second fits the text width of a default LaTeX article.
-TEXT_WIDTH, LATEX_WIDTH = 84, 52
-INDENT = 4
-# LaTeX does not break a page inside an align* environment.
-ROWS_PER_ENVIRONMENT = 30
-
-
-class Page(NamedTuple):
-    """The sections of one problem, and the names that its symbols are printed under.
-
-    The `heading` says which plane the page is about, and may end in a `symbol`.
-    """
-
-    sections: Sections
-    rename: Renaming
-    heading: str = ""
-    symbol: str = ""
-
-    def titled(self, latex: bool) -> Sections:
-        if not self.heading:
-            return self.sections
-        title = self.heading
-        if self.symbol:
-            name = Notation(latex).symbol(self.symbol)
-            title += f"${name}$" if latex else name
-        return {title: [], **self.sections}
-
-
 def symbols_in(*sections: list[Line]) -> set[str]:
     """The names of the symbols that these lines print."""
     notation = Notation()
-    for _, sentence in chain(*sections):
-        _pieces(sentence, notation)
+    for line in chain(*sections):
+        pieces_of(line.content, notation)
     return notation.seen
 
 
-def _pieces(content: Sentence, notation: Notation) -> list[str]:
+def pieces_of(content: Sentence, notation: Notation) -> list[str]:
     """The text of a sentence, cut where a line may break."""
     found: list[str] = []
     for part in content:
@@ -225,71 +201,3 @@ def _pieces(content: Sentence, notation: Notation) -> list[str]:
             unary = notation.latex and first.startswith("-")
             found += ["{-}" + first[1:] if unary else first, *rest]
     return found
-
-
-def _width(text: str, latex: bool) -> int:
-    """In characters that are seen."""
-    if latex:
-        text = re.sub(r"\\(operatorname|math[a-z]+|text|tilde|tfrac)\{|\\,", "{", text)
-        text = re.sub(r"[{}^_]", "", re.sub(r"\\[a-zA-Z]+|\\.", "x", text))
-    return len(text)
-
-
-def _cut(term: str, limit: int, latex: bool) -> list[str]:
-    """A term that is too long for a line, cut at its outermost signs and commas."""
-    places: dict[int, list[int]] = {}
-    separators = re.finditer(r"(?= [-+] )|(?<=[^:][,;] )(?=[^:])", term)
-    for found in separators if _width(term, latex) > limit else ():
-        before = re.sub(r"\\[{}]", "", term[: found.start()])
-        if before and before.count("{") == before.count("}"):  # a group of LaTeX stays whole
-            places.setdefault(before.count("(") - before.count(")"), []).append(found.start())
-    if not places:
-        return [term]
-    parts = (term[start:stop] for start, stop in pairwise([0, *places[min(places)], len(term)]))
-    return [each for part in parts for each in _cut(part, limit, latex)]
-
-
-def _rows(content: Sentence, page: Page, latex: bool) -> list[str]:
-    rows, used, limit = [""], 0, LATEX_WIDTH if latex else TEXT_WIDTH
-    for piece in _pieces(content, Notation(latex, page.rename)):
-        for part in _cut(piece, limit - INDENT, latex):
-            if used and used + _width(part, latex) > limit:
-                rows, used = [*rows, ""], INDENT
-            rows[-1], used = rows[-1] + part, used + _width(part, latex)
-    return [row.strip() for row in rows]
-
-
-def as_text(pages: list[Page]) -> str:
-    out = []
-    for page in pages:
-        for title, lines in page.titled(latex=False).items():
-            out.append(title)
-            for label, content in lines:
-                first, *rest = _rows(content, page, latex=False)
-                out += [f"  {label:<12}{first}", *(" " * 16 + row for row in rest)]
-    return "\n".join(out)
-
-
-def as_latex(pages: list[Page]) -> str:
-    """One align* environment, or several if one would not fit on a page."""
-    environments: list[list[str]] = [[]]
-    for page in pages:
-        for title, lines in page.titled(latex=True).items():
-            rows = [rf"&\textbf{{{title}}}"]
-            for label, content in lines:
-                first, *rest = _rows(content, page, latex=True)
-                rows.append((rf"\text{{{label}}}\quad " if label else "") + "&" + first)
-                rows += [r"&\qquad {}" + row for row in rest]
-            for start in range(0, len(rows), ROWS_PER_ENVIRONMENT):
-                chunk = rows[start : start + ROWS_PER_ENVIRONMENT]
-                if len(environments[-1]) + len(chunk) > ROWS_PER_ENVIRONMENT:
-                    environments.append([])
-                environments[-1] += map(_with_words_joined, chunk)
-    bodies = (" \\\\\n".join(rows) for rows in environments)
-    return "\n".join(f"\\begin{{align*}}\n{body}\n\\end{{align*}}" for body in bodies)
-
-
-def _with_words_joined(row: str) -> str:
-    """One \\text for a run of words."""
-    run = r"(?:\\text\{[^{}\\]*\}){2,}"
-    return re.sub(run, lambda found: found[0].replace("}\\text{", ""), row)

@@ -45,7 +45,7 @@ from .formulas import (
     SymbolValues,
     identity,
 )
-from .notation import Notation, spelled
+from .notation import Notation, spelled, subscripted
 from .statements import Phrase, Program, Relation, Sentence, Stated, define, related
 
 # What to try, in turn, when a letter is taken.
@@ -61,11 +61,6 @@ def shape_of(shape: tuple[int, ...]) -> Shape:
 
 def _stem(name: str) -> str:
     return re.split(r"[_\d]", spelled(name))[0]
-
-
-def subscripted(name: str, index: int) -> str:
-    """mu_2 for mu, and xi_1,2 for xi_1."""
-    return f"{name}{',' if '_' in name else '_'}{index}"
 
 
 class Names:
