@@ -53,7 +53,7 @@ def _add_dual(commands: Commands) -> None:
     add = dual.add_argument
     add("model", metavar="MODEL", help=MODEL)
     add("--latex", action="store_true", help="print align* environments")
-    add("--n-views", type=int, help="of a multi-view model (default 2)")
+    add("--n-views", type=number_or_any, help="a number (default 2), or any for sums over views")
     add("--steps", action="store_true", help="also print the Lagrangian and the KKT conditions")
     add(
         "--kernel",
@@ -311,3 +311,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         help="columns or variables that describe rows but are not features; or NAME=COLUMN",
     )
     add("--like", nargs="+", metavar="FILE", help="read as these training files are read")
+
+
+def number_or_any(text: str) -> int | str:
+    return text if text == "any" else int(text)

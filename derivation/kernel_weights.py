@@ -29,8 +29,7 @@ from ..language.subproblems import Subproblem
 from .preparation import analysed
 from .printing import functions
 from .printing.derivation import Derivation, UnknownGroup
-from .printing.formulas import ZERO, Call, Formula
-from .printing.notation import subscripted
+from .printing.formulas import ZERO, Formula
 from .printing.statements import (
     IsMultiplier,
     MultiplierOf,
@@ -122,17 +121,6 @@ class WeightElimination:
         return priced + self.outer.legend()
 
 
-def _entry_symbol(entry: Weight, translate: Translation) -> Formula:
-    """mu_1 for mu[0], since the kernels are numbered from 1."""
-    mu, place = entry
-    whole = translate(mu.variable)
-    if mu.size == 1:
-        return whole.collapsed()
-    name = subscripted(translate.name_of(mu.variable), place + 1)
-    write = lambda notation, _: notation.symbol(name)  # noqa: E731
-    return Formula.scalar(Call((1, 1), name, (whole,), lambda x: x[place], write))
-
-
 class _WeightDerivation(Derivation):
     """The dual of the terms in the weights, minus mu's, over mu >= 0."""
 
@@ -207,7 +195,7 @@ def split(
         (w, denominator), entry = block.arguments, _entry(block.arguments[1])
         assert entry and isinstance(block.loss, Perspective)
         assert isinstance(block.source, cp.Expression)
-        symbol = entries[entry] = _entry_symbol(entry, translate)
+        symbol = entries[entry] = translate.entry_symbol(entry[0].variable, entry[1])
         scale = denominator.parts[0].scale
         if scale.value == 1:
             translate.meanings[block.source.args[1]] = symbol

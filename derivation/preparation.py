@@ -6,6 +6,7 @@ a loop over the rows, a norm bound for |t|^2 <= r, and the signs that the papers
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import cvxpy as cp
@@ -46,7 +47,7 @@ class Derived:
     """A structure in which every block has multipliers, and its dual `problem` in numbers.
 
     `advice` ends the error for a problem that is not convex. `scalars` gives the entry that
-    stands for each variable that was joined into a vector.
+    stands for each variable that was joined into a vector. `named` may rename the multipliers.
     """
 
     def __init__(
@@ -54,9 +55,10 @@ class Derived:
         structure: Structure,
         advice: str = "",
         scalars: Substitutes | None = None,
+        named: Callable[[Structure], Structure] = lambda structure: structure,
     ) -> None:
         require_convex(structure, advice)
-        self.structure, self._scalars = _with_multipliers(structure), scalars or {}
+        self.structure, self._scalars = named(_with_multipliers(structure)), scalars or {}
         reduction = reduce(explicit(self.structure, private=False).structure)
         self.groups = [
             UnknownGroup(terms.unknowns, not white.rank, bool(white.null.size))

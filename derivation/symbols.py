@@ -12,9 +12,6 @@ import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from fractions import Fraction
-from itertools import combinations
-from math import log
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -32,12 +29,14 @@ from ..language.formulation import (
     is_number,
     is_sequence,
     is_weight,
+    takes_all_classes,
 )
 from ..language.matrices import Partition
 from ..language.samples import random_partition
 from ..language.subproblems import Joint, Regression, Subproblem
 from .preparation import vectorised
 from .printing.formulas import ONE, Formula
+from .printing.monomials import Input, monomial
 from .printing.notation import subscripted
 from .printing.statements import listed
 from .printing.translation import Translation, names_for, uniform
@@ -215,9 +214,10 @@ def _close(mine: Matrix, theirs: Matrix) -> bool:
 
 # The primal on sample data
 
-# Rows that are positive, negative, unlabelled and of a third class. No count, and no sum of counts
-# that has a name, is a multiple of another, or changes by the same factor between the two.
-SAMPLES = ((37, 94, 62, 46), (19, 34, 43, 29))
+# Rows that are positive, negative, unlabelled and of more classes. No count, and no sum of counts
+# that has a name, is a multiple of another, or changes by the same factor between the first two.
+SAMPLES = ((37, 94, 62, 46, 53, 41), (19, 34, 43, 29, 23, 31), (11, 13, 17, 7, 9, 10))
+TO_SOLVE = 2  # the small one, whose views are equally wide
 COUNTS = {
     "l_A": "positive rows",
     "l_B": "negative rows",
@@ -228,12 +228,13 @@ COUNTS = {
 }
 
 
-def sample(formulation: Formulation, n_views: int, seed: int) -> Partition:
+def sample(formulation: Formulation, n_views: int, seed: int, n_classes: int = 3) -> Partition:
     """Data with more features than rows, as with a kernel, so that a singular S shows up."""
-    partition = random_partition(formulation, seed, n_views, rows=SAMPLES[seed])
+    partition = random_partition(formulation, seed, n_views, rows=SAMPLES[seed][: n_classes + 1])
     rng, n, spaces = np.random.default_rng(seed), len(partition.places), []
     for k, narrow in enumerate(partition.geometry.spaces):
-        noise = rng.normal(size=(n, n + 15 + 5 * k)) / np.sqrt(n)
+        width = n - narrow.size + 5 if seed == TO_SOLVE else n + 15 + 5 * k
+        noise = rng.normal(size=(n, width)) / np.sqrt(n)
         X = np.column_stack([narrow.plain.matrix, noise]) / 2
         spaces.append(linear_space(Kernel("linear"), X, narrow.present))
     return replace(partition, geometry=replace(partition.geometry, spaces=spaces))
@@ -253,10 +254,10 @@ def _counts(subproblem: Subproblem) -> dict[str, int]:
 def _what_is_counted(key: str, twin: bool) -> list[str | Formula]:
     letter, _, index = key.partition("_")
     if letter == "d":
-        return [f"features of view {index}" if index else "features"]
+        return ["features of view ", Formula.named(index)] if index else ["features"]
     if twin and index in ("A", "B"):
         return ["rows of ", Formula.named(index)]
-    return [COUNTS.get(key, f"rows of class {index}")]
+    return [COUNTS[key]] if key in COUNTS else ["rows of class ", Formula.named(index)]
 
 
 class Sampled:
@@ -292,8 +293,9 @@ class Sampled:
             self.names.shared.add(subproblem.y.name())
         by_size = []
         if is_sample:
-            second = formulation.subproblems(sample(formulation, partition.n_views, 1))[plane]
-            by_size = self._by_size(second)
+            n_classes = len(partition.sides) if takes_all_classes(formulation) else 3
+            second = sample(formulation, partition.n_views, 1, n_classes)
+            by_size = self._by_size(formulation.subproblems(second)[plane])
         _explain(self.problem, [*by_size, *self._by_parameter()], self.translate)
         self.depends_on_size = is_sample and not (
             by_size and _has_same_shape(self.problem, *by_size)
@@ -343,16 +345,6 @@ class Sampled:
 
 # Where the plain numbers come from, found by comparing the primal with its variants
 
-POWERS = [Fraction(p, 2) for p in (2, -2, 4, -4, 1, -1, 6, -6, 3, -3, 8, -8)]
-
-
-class Input(NamedTuple):
-    """A count or a hyper-parameter, with its value in the primal and in a variant of it."""
-
-    symbol: Formula
-    value: float
-    other: float
-
 
 class Variant(NamedTuple):
     """The primal, built with other `inputs`. `cause` names them: in words, or as a symbol."""
@@ -379,9 +371,12 @@ def _explain(problem: cp.Problem, variants: Sequence[Variant], translate: Transl
                 names.note(translate.name_of(node), *note)
             continue
         value, found = _value(node), None
-        number, numbers = uniform(value), [(variant, uniform(x)) for variant, x in others.items()]
+        number, numbers = (
+            uniform(value),
+            [(variant.inputs, uniform(x)) for variant, x in others.items()],
+        )
         if number is not None and all(x is not None for _, x in numbers):
-            value, found = number, _monomial(number, numbers)
+            value, found = number, monomial(number, numbers)
         if not found:
             name = names.name_of_array(value)
             names.note(name, *note)
@@ -392,29 +387,6 @@ def _explain(problem: cp.Problem, variants: Sequence[Variant], translate: Transl
 def _has_same_shape(problem: cp.Problem, variant: Variant) -> bool:
     """Whether the two trees differ only in their constants."""
     return all(_are_alike(*pair) for pair in _paired(problem, variant))
-
-
-def _monomial(number: float, others: list[tuple[Variant, Any]]) -> Formula | None:
-    """The number as a constant times powers of the inputs, if that gives every other value."""
-    found, rest = ONE, number
-    for variant, other in others:
-        powers = _powers(log(other / number), variant.inputs) if number * other > 0 else ()
-        if not powers:
-            return None
-        for each, power in powers:
-            found, rest = found * each.symbol**power, rest / each.value ** float(power)
-    return found * rest
-
-
-def _powers(growth: float, inputs: Sequence[Input]) -> Sequence[tuple[Input, Fraction]]:
-    """Powers of one or two inputs whose product grows by the factor exp(growth), if any."""
-    single = [(each, power) for power in POWERS for each in inputs]
-    rates = [float(power) * log(each.other / each.value) for each, power in single]
-    for count in (1, 2):
-        for chosen in combinations(range(len(single)), count):
-            if abs(sum(rates[k] for k in chosen) - growth) < 1e-12:
-                return [single[k] for k in chosen]
-    return ()
 
 
 def _paired(problem: cp.Problem, variant: Variant) -> Iterator[tuple[Node, Node]]:

@@ -19,7 +19,7 @@ def dualize(
     y: ArrayLike | None = None,
     row_data: RowData | None = None,
     *,
-    n_views: int | None = None,
+    n_views: int | Literal["any"] | None = None,
     steps: bool = False,
     kernel: bool = False,
     plane: Literal[1, 2, "both"] = 1,
@@ -37,8 +37,9 @@ def dualize(
     model : cvxpy.Problem, formulation or estimator
     X, y, row_data : optional
         As in the estimator's `fit`. The dual is then that of the problem that the fit solves.
-    n_views : int, optional
-        Of a multi-view formulation without data; two by default.
+    n_views : int or "any", optional
+        Of a multi-view formulation without data; two by default. With "any", each term is printed
+        once, in a sum over the views, their pairs, a bank's kernels or a joint model's classes.
     steps : bool
         Also print the primal with slacks, the Lagrangian, stationarity and complementary slackness.
     kernel : bool

@@ -35,9 +35,9 @@ def random_partition(
     n, everywhere = len(role), np.ones(len(role), dtype=bool)
     task = task_of(formulation)
     # One class lies away from the origin, since the best linear plane would otherwise be w = 0.
-    centres = (
-        np.full(4, 1.5) if task == "novelty detection" else separation * np.array([1, -1, 0, 0])
-    )
+    centres = separation * np.pad([1, -1], (0, len(rows)))
+    if task == "novelty detection":
+        centres = np.full(len(rows), 1.5)
     spaces: list[Space] = []
     graphs = []
     present = [
@@ -51,8 +51,8 @@ def random_partition(
             spaces.append(KernelSpace(Kernel(kernel, gamma=0.4), X, X, has_view))
         graphs.append(Graph(lambda X=X: laplacian(distances(X, 4).adjacency(1.0))))  # type: ignore[misc]
     sides, rest = [role == 0, role == 1], role == 3
-    if takes_all_classes(formulation) and rest.any():
-        sides, rest = [*sides, rest], ~everywhere
+    if takes_all_classes(formulation):
+        sides, rest = [*sides, *(role == c for c in range(3, len(rows)))], ~everywhere
     weights, targets = rng.uniform(0.5, 1.5, n), None
     if task != "classification":
         sides, rest = [role != 2], ~everywhere

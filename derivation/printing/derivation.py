@@ -13,7 +13,9 @@ range(S). The equation numbers are those of Xie and Sun.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from ...analysis.affine import Affine, Operation, Part, Unknown
@@ -31,6 +33,7 @@ from .statements import (
     Sentence,
     related,
 )
+from .subscripts import numbers_of, subscripts
 from .writer import Writer
 
 LONGEST_STACK = 44  # characters
@@ -57,13 +60,13 @@ class Derivation:
         self.subscript = ""
         for block, a in zip(self.structure.blocks, self.multipliers):
             self._add_block(block, a)
-        penalised = [group for group in groups if not group.free]
+        penalised = iter(self._subscripts([each.unknowns for each in groups if not each.free]))
         for group in groups:
             if group.free:
                 for unknown in group.unknowns:
                     self.add_free(unknown)
             else:
-                self.subscript = f"_{penalised.index(group) + 1}" if len(penalised) > 1 else ""
+                self.subscript = next(penalised)
                 self.add_penalised(group)
         for radius in self.structure.radii:
             rho, own = writer.symbol(radius.rho), writer.symbol(radius.unknown)
@@ -83,6 +86,9 @@ class Derivation:
         self.dual.definitions = list(self.names.definitions)
         if self.structure.sign < 0:
             self.dual = self.dual.flipped()
+
+    def _subscripts(self, groups: Iterable[Iterable[Unknown]]) -> list[str]:
+        return subscripts(list(map(self.names.places.of, groups)))
 
     def _add_block(self, block: Block, a: list[Formula]) -> None:
         for argument, each in zip(block.arguments, a):
@@ -162,30 +168,48 @@ class Derivation:
 
     def define(self, letter: str, meaning: Formula, size: int, **flags: bool) -> Formula:
         shape = (size, size if letter == "S" else 1)
-        return self.names.define(self.names.own(letter + self.subscript), meaning, shape, **flags)
+        return self.names.define(self._own(letter), meaning, shape, **flags)
 
-    def define_xi(self, parts: list[Formula], sizes: list[int]) -> Formula:
-        """The stacked parts, each under a name of its own if they are long."""
-        parts = [each.factored() for each in parts]
-        whole = functions.stack(parts, sizes)
-        if len(parts) > 1 and len(whole.bracketed().text) > LONGEST_STACK:
-            name = self.names.own("xi" + self.subscript)
+    def _own(self, letter: str) -> str:
+        return self.names.own(subscripted(letter, self.subscript))
+
+    def _define_xi(self, unknowns: list[Unknown], sizes: list[int]) -> Formula:
+        """The stacked parts, each under a name of its own if they are long or belong to a view."""
+        parts = [self.xi(each).factored() for each in unknowns]
+        is_long = len(functions.stack(parts, sizes).bracketed().text) > LONGEST_STACK
+        if len(parts) > 1 and (is_long or any(self.names.places.of([x]) for x in unknowns)):
+            indices = self._subscripts([x] for x in unknowns)
             parts = [
-                self.names.define(subscripted(name, k + 1), each, (size, 1))
-                for k, (each, size) in enumerate(zip(parts, sizes))
+                self.names.define(subscripted(self._own("xi"), index), each, (size, 1))
+                for index, each, size in zip(indices, parts, sizes)
             ]
-            whole = functions.stack(parts, sizes)
-        return self.define("xi", whole, sum(sizes))
+        return self.define("xi", functions.stack(parts, sizes), sum(sizes))
+
+    def _hessian(self, by_place: list[list[Unknown]]) -> Formula:
+        """Where squares join several views, it has a block for each pair of them."""
+        if len(by_place) == 1:
+            return self.quadratics.hessian(*by_place)
+        sizes = [sum(map(self.writer.size, each)) for each in by_place]
+        blocks, each_view = [], zip(by_place, self._subscripts(by_place), sizes)
+        for (rows, k, height), (columns, j, width) in product(each_view, repeat=2):
+            block = self.quadratics.hessian(rows, columns).as_matrix(height)
+            name = subscripted(self._own("S"), f"{k},{j}")
+            blocks.append(block and self.names.define(name, block, (height, width)))
+        return functions.blocks(blocks, sizes)
 
     def add_penalised(self, group: UnknownGroup, invertible: bool = True) -> None:
         """Eliminate a group through its S, as in (30) to (33).
 
         Without `invertible`, S may be singular even where xi always lies in its range.
         """
-        sizes = [self.writer.size(unknown) for unknown in group.unknowns]
-        x = functions.stack([self.writer.symbol(each) for each in group.unknowns], sizes)
-        hessian = self.quadratics.hessian(group.unknowns)
-        xi = self.define_xi([self.xi(each) for each in group.unknowns], sizes)
+        by_place = defaultdict(list)
+        for unknown in group.unknowns:
+            by_place[self.names.places.of([unknown])].append(unknown)
+        unknowns = [unknown for each in by_place.values() for unknown in each]
+        sizes = [self.writer.size(unknown) for unknown in unknowns]
+        x = functions.stack([self.writer.symbol(each) for each in unknowns], sizes)
+        hessian = self._hessian(list(by_place.values()))
+        xi = self._define_xi(unknowns, sizes)
         if sum(sizes) == 1:
             hessian = hessian.collapsed()
         if hessian.is_scalar:
@@ -297,21 +321,24 @@ class Quadratics:
                     total += first.columns[unknown].T * middle * t
         return total
 
-    def hessian(self, unknowns: list[Unknown]) -> Formula:
-        """For a group of unknowns. The terms in a single unknown form one block-diagonal matrix."""
+    def hessian(self, unknowns: list[Unknown], columns: Sequence[Unknown] = ()) -> Formula:
+        """For a group of unknowns, or its block between them and those of the `columns`.
+
+        The terms in a single unknown form one block-diagonal matrix.
+        """
+        columns = list(columns) or unknowns
         joint, own = ZERO, dict.fromkeys(unknowns, ZERO)
         for form in self.forms:
-            inside = [x for x in unknowns if form.has(x)]
-            for first, middle, second in form.orders() if inside else []:
-                if len(inside) == 1:
-                    F, G = (side.columns.get(inside[0], ZERO).factor() for side in (first, second))
-                    own[inside[0]] += F.T * middle * G
-                else:
-                    joint += self._wide(first, unknowns).T * middle * self._wide(second, unknowns)
-        if len(unknowns) == 1:
-            return own[unknowns[0]]
-        if not any(own.values()):
-            return joint
+            for first, middle, second in form.orders():
+                left = [x for x in unknowns if x in first.columns]
+                right = [x for x in columns if x in second.columns]
+                if len(left) == 1 and left == right:
+                    (x,) = left
+                    own[x] += first.columns[x].factor().T * middle * second.columns[x].factor()
+                elif left and right:
+                    joint += self._wide(first, unknowns).T * middle * self._wide(second, columns)
+        if len(unknowns) == 1 or not any(own.values()):
+            return sum(own.values(), joint)
         return joint + functions.block_diagonal(list(own.values()), self._sizes(unknowns))
 
     def _sizes(self, unknowns: list[Unknown]) -> list[int]:
@@ -320,12 +347,15 @@ class Quadratics:
     def _wide(self, side: Side, unknowns: list[Unknown]) -> Formula:
         """The side's matrix for the stacked unknowns, under a name if it is long."""
         entries = [side.columns.get(x, ZERO) for x in unknowns]
+        if len(entries) == 1:
+            return entries[0].factor()
         matrix = functions.beside(entries, side.size, self._sizes(unknowns))
         text = matrix.bracketed().text
         if len(text) <= 16:
             return matrix
         names = self.writer.names
-        return names.define(names.numbered("F", "columns", text), matrix, matrix.shape)
+        name = names.own(subscripted("F", numbers_of(names.places.of(unknowns))), "columns")
+        return names.define(names.distinct(name, text), matrix, matrix.shape)
 
 
 def _is_pair(first: Square, second: Square) -> bool:

@@ -9,6 +9,7 @@ Arithmetic keeps this normal form: it expands, collects equal products, and canc
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -301,6 +302,20 @@ class Symbol(Atom):
         if self.variable and self.name not in scope.values:
             scope.values[self.name] = cp.Variable(tuple(map(scope.size, self.shape)), self.name)
         return as_value(scope.values[self.name])
+
+
+@dataclass(frozen=True)
+class Entry(Symbol):
+    """The entry of the vector `whole` that the last number of its name gives, counted from 1."""
+
+    whole: Formula = Formula()
+
+    def show(self, notation: Notation) -> str:
+        self.whole.show(notation)  # which counts as printed
+        return super().show(notation)
+
+    def value(self, scope: SymbolValues) -> Value:
+        return as_value(self.whole.value(scope)[int(re.split("[_,]", self.name)[-1]) - 1])
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ from .formulas import (
     ONE,
     ZERO,
     Call,
+    Entry,
     Formula,
     Ones,
     Selector,
@@ -47,6 +48,7 @@ from .formulas import (
 )
 from .notation import Notation, spelled, subscripted
 from .statements import Phrase, Program, Relation, Sentence, Stated, define, related
+from .subscripts import Places
 
 # What to try, in turn, when a letter is taken.
 GREEK_SPARES = "zeta omega psi chi theta phi pi rho kappa gamma beta sigma tau"
@@ -70,7 +72,7 @@ class Names:
     """
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
-        self._taken = {_stem(name) for name in taken}
+        self.taken = {_stem(name) for name in taken}
         self._letters: dict[tuple[str, str], str] = {}  # by the purpose and the letter asked for
         self.values: dict[str, Any] = {}  # numbers, variables, and whatever else was `numbered`
         self.shapes: dict[str, Shape] = {}
@@ -78,6 +80,7 @@ class Names:
         self.counts: dict[int, Formula] = {}  # the symbols for lengths, such as l and d
         self.notes: dict[tuple[str, str], Sentence] = {}  # by symbol and topic
         self.definitions: list[Relation] = []
+        self.places = Places()
 
     def own(self, name: str, purpose: str = "") -> str:
         """The name, with another letter if the user, or another purpose, has this one."""
@@ -87,8 +90,8 @@ class Names:
             spares = CAPITAL_SPARES if letter.isupper() else SMALL_SPARES * (len(letter) == 1)
             longer = (letter * times for times in range(2, 99))
             candidates = (letter, *spares.split(), *GREEK_SPARES.split(), *longer)
-            self._letters[key] = next(each for each in candidates if each not in self._taken)
-            self._taken.add(self._letters[key])
+            self._letters[key] = next(each for each in candidates if each not in self.taken)
+            self.taken.add(self._letters[key])
         return self._letters[key] + mark + index
 
     def numbered(self, letter: str, purpose: str, value: Any) -> str:
@@ -132,7 +135,7 @@ class Names:
 
     def placement(self, name: str, matrix: Any, **fields: Any) -> Formula:
         """`matrix` is the P of a `Selector`. The same text may stand for several sizes."""
-        key = self._stored((f"{name}#{k}" for k in count()), matrix)
+        key = self._stored((f"{name}#{k}" for k in count(1)), matrix)
         self.shapes[key] = matrix.shape
         return Formula.of(Selector(matrix.shape, key, template=True, **fields))
 
@@ -159,7 +162,7 @@ class Names:
         sizes = {
             mine: theirs
             for name, shape in self.shapes.items()
-            for mine, theirs in zip(shape, other.shapes.get(name, shape))
+            for mine, theirs in zip(shape, other.shapes.get(name, ()))
         }
         scope = SymbolValues(values, sizes)
         define(self.definitions, scope)
@@ -228,6 +231,7 @@ class Translation:
         self.printed_rows: dict[str, Formula] = {}  # the matrices of rows that were printed
         self.has_huber = False
         self.apart = False
+        self.n_folded = 0  # the length of the vectors that have an entry for each folded view
         self.parts: dict[cp.Variable, tuple[str, str]] = {}  # the names of each v's w and b
         self._leaves: dict[cp.Expression, str] = {}
 
@@ -356,6 +360,15 @@ class Translation:
         """As it was typed. A list or a mask gets a name, so that no two are taken for one."""
         key = index.get_data()[-1]
         return ", ".join(map(self.entry, key if isinstance(key, tuple) else [key]))
+
+    def entry_symbol(self, vector: cp.Expression, place: int) -> Formula:
+        """mu_1 for mu[0], since views and kernels are numbered from 1."""
+        whole = self(vector)
+        if vector.size == 1:
+            return whole.collapsed()
+        name = subscripted(self.name_of(vector), place + 1)
+        self.names.shapes[name] = (1, 1)
+        return Formula.scalar(Entry((1, 1), name, whole=whole))
 
     def entry(self, key: Any) -> str:
         if isinstance(key, slice):
@@ -520,6 +533,13 @@ class Translation:
         if found is not None:
             return found
         key, text = node.get_data()[-1], self.key(node)
+        if (
+            whole.shape == (self.n_folded,)
+            and text.isdigit()
+            and not whole.args
+            and is_named(whole)
+        ):
+            return self.entry_symbol(whole, int(text))
         write = lambda notation, inner: notation("index", inner, notation.template(text))  # noqa: E731
         compute = lambda x: (x if whole.ndim == 2 else cp.vec(x, "F"))[key]  # noqa: E731
         return functions.formed(

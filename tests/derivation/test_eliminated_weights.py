@@ -15,7 +15,7 @@ from twinview import (
     TwinFormulation,
     dualize,
 )
-from twinview.derivation.dualize import of_formulation
+from twinview.derivation.working import of_formulation
 from twinview.language.formulation import build_primal
 from twinview.language.samples import random_partition, sample_views
 

@@ -26,10 +26,10 @@ from twinview import (
     dualize,
     weight,
 )
-from twinview.derivation.dualize import of_formulation
 from twinview.derivation.printing.formulas import Symbol
 from twinview.derivation.printing.notation import Notation
 from twinview.derivation.printing.statements import IsMultiplier
+from twinview.derivation.working import of_formulation
 from twinview.language.formulation import (
     PAPER_GRID,
     build_primal,

@@ -9,8 +9,8 @@ from derivations import printed_of
 from support import BUILT_IN, WITH_KERNEL_WEIGHTS
 
 from twinview import dualize
-from twinview.derivation.dualize import of_formulation
 from twinview.derivation.printing.notation import Notation
+from twinview.derivation.working import of_formulation
 from twinview.language.samples import random_partition, sample_views
 
 NAME = r"[^\W\d_⁰-⁹¹²³₀-₉½]+(?:_[A-Za-z0-9]+(?:,\d)?)?"

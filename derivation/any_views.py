@@ -1,0 +1,95 @@
+"""A derivation for any number of views and classes: fold one, and check it on three others."""
+
+from collections.abc import Callable
+from math import isclose
+from typing import Any
+
+from ..errors import SolveError
+from ..language.formulation import Formulation, takes_all_classes
+from ..language.matrices import Partition
+from ..language.samples import sample_views
+from ..solvers.backends import run
+from ..solvers.problem import ConvexProblem, Settings
+from .checking.apart import solve_primal
+from .printing.folding import AXES, Folder, axes_of
+from .printing.formulas import Formula, SymbolValues
+from .printing.statements import Line, Program, Sections, as_lines, listed
+from .symbols import TO_SOLVE, sample
+from .working import Working
+
+# The numbers of views, and of classes where both vary. The first is folded, and the second shows
+# which of its numbers are counts. At the last two, the folded dual is expanded and solved.
+FOLDED, COMPARED, *SOLVED = (4, 3), (3, 5), (2, 2), (5, 4)
+TOLERANCE = 1e-5
+
+Derivations = tuple[list[Working], list[Sections]]  # of each plane; the last sections are the rule
+
+
+def for_any_number(
+    formulation: Formulation, derive: Callable[[Partition], Derivations]
+) -> Derivations:
+    """The problems are those of four views, or of four classes if the model has one view."""
+    kinds = ["views"] * formulation.multi_view + ["classes"] * takes_all_classes(formulation)
+
+    def at(counts: tuple[int, ...], seed: int = 0) -> Derivations:
+        sizes = {"views": 1, "classes": 3} | dict(zip(kinds, counts))
+        formulation.check(sizes["views"])
+        return derive(sample(formulation, sizes["views"], seed, sizes["classes"]))
+
+    try:
+        worked, pages = at(FOLDED)
+    except ValueError as error:
+        counts = (sample_views(formulation),)
+        primal, *_ = at(counts)[1][0].values()
+        Folder(counts, (), axes_of(primal, [])).lines(primal)  # this names the term, if one differs
+        raise SolveError(f"n_views='any' builds the primal on four views: {error}") from error
+    _, others = at(COMPARED)
+    axes = axes_of(_lines(*pages), _lines(*others))
+    symbols = [worked[0].names.own("V" if kind == "views" else "m", kind) for kind in kinds]
+    main, compared, *solved = (
+        Folder(counts[: len(kinds)], symbols, axes) for counts in (FOLDED, COMPARED, *SOLVED)
+    )
+    for page, other in zip(pages, others):
+        for title, lines in page.items():
+            page[title] = list(main.confirmed(lines, compared, other.get(title, [])))
+    fresh = [at(counts, TO_SOLVE)[0] for counts in SOLVED]
+    for working, page, *checks in zip(worked, pages, *fresh):
+        scopes = [working.names.scope(check.names) for check in checks]
+        for folder, scope, check in zip(solved, scopes, checks):
+            scope.sizes = {**scopes[-1].sizes, **scope.sizes}  # two views have no third one's size
+            _require_optimum(page, folder, scope, check)
+        own = working.names.of_one_plane()
+        folded = {new: None for new, old in main.origins.items() if old in own}
+        working.names.values = folded | working.names.values  # so they get the second plane's tilde
+    sentences = []
+    for indices, count, kind in zip(AXES, symbols, kinds):
+        used = [Formula.named(x) for x in indices if x in " ".join(main.origins)]
+        sentence = "There are ", Formula.named(count), f" {kind}, indexed by "
+        sentences.append((*sentence, *listed(used, " and "), "."))
+    return worked, [{"Indices": as_lines(sentences), **pages[0]}, *pages[1:]]
+
+
+def _lines(*pages: Sections) -> list[Line]:
+    return [line for page in pages for lines in page.values() for line in lines]
+
+
+def _require_optimum(page: Sections, folder: Folder, scope: SymbolValues, check: Working) -> None:
+    """The folded dual, on the data of the `check`, must have the optimum of that primal."""
+    *_, dual = (lines for title, lines in page.items() if title.startswith("Dual"))
+
+    def expanded(lines: list[Line], label: str) -> list[Any]:
+        labelled = [line for line in lines if line.label == label]
+        return [each.content[0] for line in labelled for each in folder.instances(line)]
+
+    sense = dual[0].label
+    (objective,), constraints = expanded(dual, sense), expanded(dual, "subject to")
+    problem = Program(sense, objective, constraints, expanded(_lines(page), "where")).pose(scope)
+    run(problem, "clarabel")
+    found = problem.objective.value * (1 if sense == "maximise" else -1)
+    optimum = solve_primal(ConvexProblem(check.dual.structure, Settings())).value
+    if not isclose(found, optimum, rel_tol=TOLERANCE, abs_tol=TOLERANCE):
+        raise SolveError(
+            f"The primal has another form at {' and '.join(map(str, folder.counts))} views or "
+            f"classes: its optimum is {optimum:.6g}, and that of the folded dual {found:.6g}. "
+            "Give a number of views in place of n_views='any'."
+        )
