@@ -124,7 +124,7 @@ class Box(Loss):
         max over low <= a <= high of  a t - curvature a^2 / 2 - epsilon |a|,    low <= 0 <= high.
 
     A hinge of weight C has the box [0, C], an absolute value [-C, C], `t <= 0` the box [0, inf)
-    and `t == 0` no bounds. Squared losses have curvature.
+    and `t == 0` no bounds. Squared losses have curvature. A `weight` is a factor of both ends.
     """
 
     kind: BoxKind
@@ -133,6 +133,7 @@ class Box(Loss):
     high: Coefficient
     curvature: Coefficient = ZERO
     epsilon: Coefficient = ZERO
+    weight: Coefficient = ONE
 
     @property
     def letter(self) -> str:  # type: ignore[override]
@@ -155,7 +156,7 @@ class Box(Loss):
 
     def weighted(self, weight: Coefficient) -> Box:
         """For a loss without curvature."""
-        return replace(self, low=weight * self.low, high=weight * self.high)
+        return replace(self, low=weight * self.low, high=weight * self.high, weight=weight)
 
     def conjugate(self, a: Arrays) -> float:
         _, _, curvature, epsilon = self.table

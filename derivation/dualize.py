@@ -167,7 +167,7 @@ def dual_of(
     pages, per_plane = [], _per_plane(problem) if isinstance(problem, Formulation) else set()
     for k, each, sections in zip(planes, worked, by_plane):
         own = each.names.of_one_plane() | per_plane
-        rename = Renaming(given, second=k == 1, own=own, by_class=by_class)
+        rename = Renaming(given, k == 1, own, by_class, each.names.counterparts)
         if plane == 1:
             pages.append(Page(sections, rename))
         elif by_class:

@@ -173,6 +173,11 @@ def _attempt(build: Build, resolved: Formulation) -> Sequence[Node] | None:
         return None
 
 
+def _trees(resolved: Formulation, partition: Partition) -> Sequence[Node] | None:
+    """Of the primal on a new subproblem, with its loops as vectors."""
+    return _attempt(lambda x: roots(vectorised(build_primal(x, x.subproblem(partition)))), resolved)
+
+
 def _same(mine: Any, theirs: Any, paired: dict[tuple[int, int], int]) -> bool:
     """Whether two trees apply the same atoms to equal constants and to corresponding variables.
 
@@ -307,8 +312,28 @@ class Sampled:
         return {
             each.name: each.number or each.value
             for each in entries(self.resolved)
-            if each.name not in self.symbols or not self.is_sample
+            if (each.name not in self.symbols or not self.is_sample) and self._reads(each)
         }
+
+    def _reads(self, entry: HyperParameter) -> bool:
+        """Whether the primal needs this value: a pair of Nones can be neither used nor tested."""
+        other = entry.replaced(self.symbolic, np.array([None, None]))
+        return not _same(_trees(other, self.subproblem.partition), roots(self.problem), {})
+
+    def reads_ids(self) -> bool:
+        """Whether fractions as row data change the terms, or empty a mask such as `task == 1`."""
+        partition = self.subproblem.partition
+        fractions = np.linspace(0.1, 0.9, len(partition.places))
+        partition = replace(partition, row_data=dict.fromkeys(partition.row_data, fractions))
+        for node, other in pairs(roots(self.problem), _trees(self.symbolic, partition) or []):
+            if node is None or other is None or node.shape != other.shape:
+                return True
+            if type(node) is cp.Constant and uniform(other.value) not in (
+                None,
+                uniform(node.value),
+            ):
+                return True
+        return False
 
     def _by_size(self, second: Subproblem) -> list[Variant]:
         names, others, inputs = self.names, _counts(second), []

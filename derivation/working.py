@@ -327,13 +327,9 @@ def _add_remarks(working: Working, sampled: Sampled, fixed: Mapping[str, Any]) -
     for name in subproblem.state_values:
         working.names.note(name, " is constant in each round, and update_state then changes it.")
     working.say_derived_for(fixed)
-    for entry in entries(sampled.resolved):
-        if entry.number and entry.name not in sampled.symbols:
-            reason = " was used as a number, because a symbol cannot take its place here."
-            remarks.append((Formula.named(entry.name), reason))
     if not sampled.is_sample:
         return
-    if "row data" in subproblem.usage.kinds:
+    if "row data" in subproblem.usage.kinds and sampled.reads_ids():
         remarks.append("This is for row data that holds only ones and twos.")
     if sampled.depends_on_size:
         sizes = subproblem.sizes() | {"d": subproblem.partition.geometry.spaces[0].size}

@@ -107,6 +107,8 @@ class Derivation:
     def legend(self) -> list[Sentence]:
         return [
             (a, " multiplies ", self.writer.affine(t), f"  ({block.loss.kind})")
+            if self.writer.affine(t)
+            else (a, " belongs to the lower bound ", ZERO, " of a maximum.")
             for block, t, a in self._multiplied()
         ]
 

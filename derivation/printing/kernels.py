@@ -40,6 +40,8 @@ from .writer import Writer
 # The rows that a vector is expanded in: the letter and the places of each matrix of them, such as
 # A and B. No matrix at all stands for all rows, which are called Z.
 Basis = tuple[tuple[str, tuple[int, ...]], ...]
+# The letters of the kernel matrices of these rows, as in the papers on twin models.
+MATRICES = {"A": "H", "B": "G", "X": "G"}
 
 
 def _letter(rows: Rows) -> str:
@@ -67,6 +69,7 @@ class KernelWriter(Writer):
         super().__init__(structure, translate)
         self.subproblem, self.spaces = subproblem, subproblem.partition.geometry.spaces
         self.bases = defaultdict[Unknown, Basis](tuple)
+        self._matrices: list[Formula] = []  # the symbols that are defined by a kernel matrix
         bound = bound_spaces([*structure.linear, *structure.squares, *structure.blocks])
         for unknown in structure.unknowns:
             if unknown.space is not None and unknown.space in bound:
@@ -81,12 +84,16 @@ class KernelWriter(Writer):
         self.names.note(self._all_rows, " holds all the training rows.")
 
     def _shared(self, name: str, space: Space | None = None) -> str:
-        """A name that both planes use, with the number of the space's view if there are several."""
-        if space is not None and len(self.spaces) > 1:
-            name = subscripted(name, self.spaces.index(space) + 1)
-        name = self.names.own(name, "kernel")
+        """A name that both planes use."""
+        name = self._of_view(self.names.own(name, "kernel"), space)
         self.names.shared.add(name)
         return name
+
+    def _of_view(self, name: str, space: Space | None) -> str:
+        """With the number of the space's view, if there are several."""
+        if space is None or len(self.spaces) == 1:
+            return name
+        return subscripted(name, self.spaces.index(space) + 1)
 
     def size(self, unknown: Unknown) -> int:
         if unknown.space is None:
@@ -97,20 +104,44 @@ class KernelWriter(Writer):
     def _index(self, space: Space, basis: Basis) -> np.ndarray:
         return np.concatenate([places for _, places in basis]) if basis else np.arange(space.n_rows)
 
+    def _text(self, basis: Basis) -> str:
+        letters = "; ".join(letter for letter, _ in basis) or self._all_rows
+        return f"[{letters}]" if len(basis) > 1 else letters
+
     def kernel(self, space: Space, left: Basis | None, right: Basis) -> Formula:
         """K(left, right). None stands for new rows x, and has the values of the training rows."""
-
-        def text(basis: Basis) -> str:
-            letters = "; ".join(letter for letter, _ in basis) or self._all_rows
-            return f"[{letters}]" if len(basis) > 1 else letters
-
-        name = self._shared("K", space)
+        rows = "x" if left is None else self._text(left)
+        name = f"{self._shared('K', space)}({rows}, {self._text(right)})"
         value = space.K[np.ix_(self._index(space, left or ()), self._index(space, right))]
-        if left == right == ():
-            self.names.note(name, " is the kernel's matrix on all the training rows.")
-            return self.names.constant(name, value, symmetric=True)
-        name = f"{name}({'x' if left is None else text(left)}, {text(right)})"
         return self.names.constant(name, value, symmetric=left == right, template=True)
+
+    def _matrix(self, space: Space, left: Basis, right: Basis, with_ones: bool = False) -> Formula:
+        """K(left, right), perhaps beside a column of ones, under a short name."""
+        names, rows, matrix = self.names, self._text(left), self.kernel(space, left, right)
+        (height, width), symmetric = matrix.shape, left == right and not with_ones
+        if with_ones:
+            matrix = functions.beside([matrix, names.ones(height)], height, [width, 1])
+
+        def letter(rows: str) -> str:
+            purpose = f"K({rows}, {self._text(right)}) {with_ones}"
+            return names.own(MATRICES.get(rows, "N"), purpose)
+
+        if rows in ("A", "B") and not right:
+            own, other = letter("A"), letter("B")
+            names.counterparts |= {own: other, other: own}
+        bases = {self.bases[x] for x in self.structure.unknowns if x.space is space}
+        is_only = bases == {right} and rows == "X"
+        if symmetric and (is_only or not right):
+            name = self._shared("K", space)
+        else:
+            name = self._of_view(letter(rows), space)
+        if not right:
+            names.shared.add(name)
+        return self._define(name, matrix, symmetric)
+
+    def _define(self, name: str, matrix: Formula, symmetric: bool) -> Formula:
+        self._matrices.append(self.names.define(name, matrix, matrix.shape, symmetric))
+        return self._matrices[-1]
 
     def coefficients(self, unknown: Unknown) -> Formula:
         """The lambda of w = Phi' lambda."""
@@ -128,21 +159,16 @@ class KernelWriter(Writer):
         space, basis = unknown.space, self.bases[unknown]
         if space is None:
             return ONE
-        K = self.kernel(space, basis, basis)
+        K = self._matrix(space, basis, basis)
         if unknown.role is Role.NORMAL:
             return K
         matrix = functions.block_diagonal([K, ONE], [space.n_rows, 1])
-        return self.names.define(self._shared("F", space), matrix, matrix.shape, symmetric=True)
+        return self._define(self._shared("F", space), matrix, symmetric=True)
 
     def rows(self, part: Part) -> Formula:
         assert part.rows is not None
-        space, height = part.rows.space, part.rows.shape[0]
-        K = self.kernel(space, _basis_of(part.rows), self.bases[part.unknown])
-        if part.unknown.role is Role.NORMAL:
-            return K
-        matrix = functions.beside([K, self.names.ones(height)], height, [space.n_rows, 1])
-        name = self._shared(f"K_{_letter(part.rows)}", space)
-        return self.names.define(name, matrix, matrix.shape)
+        whole = part.unknown.role is not Role.NORMAL
+        return self._matrix(part.rows.space, _basis_of(part.rows), self.bases[part.unknown], whole)
 
     def definitions(self) -> list[Relation]:
         """Of the whole vectors, and of the matrices that multiply them."""
@@ -151,8 +177,7 @@ class KernelWriter(Writer):
             for v in self.structure.unknowns
             if v.role is Role.NORMAL_AND_BIAS
         ]
-        shared = {Formula.named(name).bracketed().text for name in self.names.shared}
-        return found + [r for r in self.names.definitions if r.sides[0].bracketed().text in shared]
+        return found + [each for each in self.names.definitions if each.sides[0] in self._matrices]
 
     def _parts(self, v: Unknown) -> list[Formula]:
         return [self.coefficients(v), self.names.variable(_named_after("b", v.name), ())]
@@ -168,11 +193,12 @@ class KernelWriter(Writer):
         return self.names.constant(name, value)
 
     def outputs(self) -> dict[str, Relation]:
-        """f(x) for each vector, by its name. In an additive model the first holds the bias."""
+        """f(x) for each vector, by its name. A bias that the views share is left out."""
         structure, found = self.structure, {}
         biases = {
             vector.id: b
             for plane in self.subproblem.planes
+            if len(plane.biases) == len(plane.vectors)
             for vector, b in zip(plane.vectors, plane.biases)
         }
         for variable, view, _ in self.subproblem.vectors:
@@ -197,7 +223,7 @@ class KernelWriter(Writer):
             if x.space is not None:
                 name, basis = _named_after("w", x.name), self.bases[x]
                 self.names.shapes.setdefault(name, (x.size, 1))
-                K = self.kernel(x.space, basis, basis)
+                K = self._matrix(x.space, basis, basis)
                 length = functions.length(self.coefficients(x), K)
                 yield related(functions.norm(Formula.named(name)), "==", length)
 
@@ -363,6 +389,7 @@ def _traced(
         if is_number(value):
             setattr(model, field.name, _tagged(value * scale, Formula.named(field.name)))
     twin = isinstance(formulation, TwinFormulation | TwinRegressionFormulation)
+    shared = ZERO  # the bias of an additive model
     planes, main = [], {x.id for plane in subproblem.planes for x in plane.vectors}
     for k, plane in enumerate(subproblem.planes * (1 + twin)):
         tilde, names = "~" * (twin and k == 1), [x.name() for x in plane.vectors]
@@ -380,6 +407,9 @@ def _traced(
         used = {x.id for x in variables}
         if plane.biases and not any(x.id in used for x in plane.biases):
             biases = [0.0] * len(names)
+        elif 0 < len(plane.biases) < len(names):  # a rule finds it in the first view's output
+            shared = Formula.named("b" + tilde)
+            biases = [_tagged(biases[0], shared)] + [0.0] * (len(names) - 1)
         scalars = {
             x.name(): _tagged(numbers[0] / 7, Formula.named(x.name() + tilde))
             for x in variables
@@ -388,6 +418,7 @@ def _traced(
         masked = "present" in subproblem.usage.kinds
         perpendicular = getattr(model, "perpendicular", False)
         outputs = [Traced("input", _at_x(name)) for name in f]
+        outputs[0] = Traced("input", _at_x(f[0]) + shared)
         unknown: Any = [None] * len(names)  # only a fit has outputs on training rows
         planes.append(
             _PrintedPlane(
@@ -395,7 +426,8 @@ def _traced(
             )
         )
     result = model.decision_rule(planes)
-    return [_formula(each) for each in (result if isinstance(result, list | tuple) else [result])]
+    scores = result if isinstance(result, list | tuple) else [result]
+    return [_formula(each) - shared + shared for each in scores]  # with the bias as the last term
 
 
 def _formula(item: Traced | float) -> Formula:

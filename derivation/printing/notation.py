@@ -4,7 +4,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial, reduce
 from math import inf
@@ -240,7 +240,7 @@ def printable(text: str) -> str:
 # One name, or one for each plane of a twin model.
 Symbols = Mapping[str, str | tuple[str, str]]
 OTHER_CLASS = {"A": "B", "B": "A"}
-# A matrix of rows as the subscript of another symbol, as in K_A, E_X and K_B,2.
+# A matrix of rows as the subscript of another symbol, as in E_X and e_A.
 ROWS_AS_SUBSCRIPT = re.compile(r"(?<=_)[ABXUJ](?=$|,\d)")
 
 
@@ -261,13 +261,15 @@ def checked(symbols: Symbols | None) -> dict[str, tuple[str, ...]]:
 class Renaming:
     """In the `second` plane the symbols in `own` get a tilde.
 
-    If there is one plane for each class (`by_class`), A and B also change places.
+    If there is one plane for each class (`by_class`), A and B also change places, and so do the
+    letters in `counterparts`.
     """
 
     symbols: Mapping[str, tuple[str, ...]]
     second: bool = False
     own: Collection[str] = ()
     by_class: bool = True
+    counterparts: Mapping[str, str] = field(default_factory=dict)
 
     def __call__(self, name: str) -> str:
         tilde, second = self.second and name in self.own, self.second or "~" in name
@@ -287,8 +289,10 @@ class Renaming:
         return self.symbols.get(name, (name,))[-1 if self.second else 0]
 
     def of_class(self, name: str) -> str:
-        swaps = self.second and self.by_class and name not in self.own
-        return _of_the_other_class(name) if swaps else name
+        if not (self.second and self.by_class) or name in self.own:
+            return name
+        letter, mark, index = name.partition("_")
+        return _of_the_other_class(self.counterparts.get(letter, letter) + mark + index)
 
     def key(self, name: str) -> str | None:
         """The entry of `symbols` for this name: its own, or that of its letter without a number."""

@@ -3,15 +3,16 @@
 They are (23) to (26) of Xie and Sun.
 """
 
+import cvxpy as cp
 import numpy as np
 
-from ...analysis.affine import ZERO as NOTHING
+from ...analysis.affine import close, ratio
 from ...analysis.blocks import Block
 from ...analysis.losses import Box, Maximum
 from . import functions
 from .derivation import Derivation
 from .formulas import ZERO, Call, Formula, Symbol
-from .statements import Program, Relation, Sections, Sentence, as_lines, listed, related
+from .statements import Program, Relation, Sections, as_lines, related
 
 LAGRANGIAN = Formula.of(Call((1, 1), "lagrangian", ()))
 
@@ -28,6 +29,7 @@ class LagrangianSteps:
         self.domain: list[Relation] = []
         self.slackness: list[Relation] = []
         self.stationarity: list[Relation] = []
+        self._unplaced = dict(structure.slacks)  # the user's slacks that no block has taken yet
         for x in structure.unknowns:
             linear = -derivation.xi(x) - derivation.quadratics.gradient(x, at_zero=True)
             self._stationary(self.writer.symbol(x), derivation.quadratics.gradient(x) + linear)
@@ -43,17 +45,10 @@ class LagrangianSteps:
     def sections(self) -> Sections:
         lagrangian = as_lines([related(LAGRANGIAN, "==", self.lagrangian)])
         return {
-            "Lagrangian": lagrangian + as_lines(self._domain_lines(), "with"),
+            "Lagrangian": lagrangian + as_lines(self.domain, "with"),
             "Stationarity": as_lines(self.stationarity),
             "Complementary slackness": as_lines(self.slackness),
         }
-
-    def _domain_lines(self) -> list[Sentence | Relation]:
-        """The multipliers that are only non-negative share a line."""
-        signs = [each for each in self.domain if each.sign == ">=" and not each.sides[1]]
-        shared = [each.sides[0] for each in signs[:-1]]
-        first = [tuple(listed([*shared, signs[-1]]))] if signs else []
-        return [*first, *(each for each in self.domain if each not in signs)]
 
     def _beside(self, a: Formula, letter: str, index: str = "") -> Formula:
         """A new vector with the subscript of the multiplier a."""
@@ -86,13 +81,23 @@ class LagrangianSteps:
             self.domain.append(related(a, ">=", ZERO))
             self.slackness.append(related(a.diagonal() * excess.factor(), "==", ZERO))
 
-    def _slack(self, block: Block, a: Formula, letter: str) -> Formula:
-        """The user's own slack, if it is the positive part of the block's argument."""
-        for slack, pieces in self.structure.slacks if "hinge" in block.loss.kind else []:
-            found = [each for each in pieces if each.parts or each.offset is not NOTHING]
-            if len(found) == 1 and found[0].parts == block.argument.parts:
-                return self.writer.symbol(slack)
-        return self._beside(a, letter)
+    def _own_slack(self, block: Block, loss: Box, sign: int = 0) -> Formula:
+        """The user's slack for the side of this sign, or for both sides. ZERO if there is none."""
+        t = block.argument
+        for slack, pieces in self._unplaced.items():
+            slopes = set()
+            for piece in pieces:
+                slope, offset = ratio(piece, t), piece.offset.value
+                if slope and close(offset + loss.epsilon.value, slope.value * t.offset.value):
+                    slopes.add(slope.value)
+                elif piece.parts or np.any(offset):
+                    break
+            else:
+                fits = slopes == {sign} if sign else len(slopes) == 2
+                if fits and isinstance(block.source, cp.Constraint):
+                    del self._unplaced[slack]
+                    return self.writer.symbol(slack)
+        return ZERO
 
     def _add_box(self, block: Block, loss: Box, t: Formula, a: Formula) -> None:
         """r takes the squared part of the loss, and q or eta the linear part."""
@@ -101,35 +106,55 @@ class LagrangianSteps:
         two_sided, curved = np.any(loss.low.value), np.any(loss.curvature.value)
         epsilon, r = write.column(loss.epsilon, size), ZERO
         if curved:
-            r = self._slack(block, a, "q") if open_above and not two_sided else self._beside(a, "r")
+            hinged = open_above and not two_sided
+            r = self._own_slack(block, loss, 1) if hinged else ZERO
+            r = r or self._beside(a, "q" if hinged else "r")
             stiffness = write.diagonal(loss.curvature) ** -1
             self._cost(functions.quadratic(r, stiffness) * 0.5)
             self._stationary(r, stiffness * r - a)
         if open_above and open_below and not epsilon:
             return self._at_most(t, r, a, "==")
         if not two_sided:
-            q = ZERO if open_above else self._slack(block, a, "q")
+            q = ZERO if open_above else self._own_slack(block, loss, 1) or self._beside(a, "q")
             self._at_most(t - epsilon, r + q, a)
             if q:
                 self._price(q, write.column(loss.high, size), a, self._beside(a, "lambda"))
             return None
         # The two sides have the paper's beta_1 and beta_2, whose difference is a.
         below, above = self._beside(a, "beta", "1"), self._beside(a, "beta", "2")
-        high, low = (ZERO if open_above else write.column(e, size) for e in (loss.high, loss.low))
+        under, over = ((side.positive_first() - epsilon) for side in (r - t, t - r))
         if open_above:
-            slacks = [ZERO, ZERO]
-        elif high == -low:
-            slacks = [self._beside(a, "eta")] * 2
+            self._at_most(under, ZERO, below)
+            self._at_most(over, ZERO, above)
+        elif loss.kind == "pinball":
+            self._add_pinball(block, loss, t, a, below, above)
         else:
-            slacks = [self._beside(a, "eta", index) for index in "12"]
-        self._at_most((r - t).positive_first() - epsilon, slacks[0], below)
-        self._at_most((t - r).positive_first() - epsilon, slacks[1], above)
-        if slacks[0] != slacks[1]:
-            self._price(slacks[0], -low, below, self._beside(a, "sigma", "1"))
-            self._price(slacks[1], high, above, self._beside(a, "sigma", "2"))
-        elif not open_above:
-            self._price(slacks[0], high, below + above, self._beside(a, "sigma"))
+            eta = self._own_slack(block, loss) or self._beside(a, "eta")
+            self._at_most(under, eta, below)
+            self._at_most(over, eta, above)
+            self._price(eta, write.column(loss.high, size), below + above, self._beside(a, "sigma"))
         return self.domain.append(related(a, "==", above - below))
+
+    def _add_pinball(
+        self, block: Block, loss: Box, t: Formula, a: Formula, below: Formula, above: Formula
+    ) -> None:
+        """t <= q and -t <= q / tau, unless the two sides have slacks or weights of their own."""
+        write, ends = self.writer, (-loss.low, loss.high)
+        per_weight = write.diagonal(loss.weight) ** -1
+        down, up = ((write.diagonal(end) * per_weight).positive_first() for end in ends)
+        own = [self._own_slack(block, loss, sign) for sign in (-1, 1)]
+        if down.is_scalar and up.is_scalar and not any(own):
+            q = self._own_slack(block, loss) or self._beside(a, "q")
+            cost = write.column(loss.weight, loss.size)
+            self._cost(cost.factor().T * q)
+            self._at_most((-t).positive_first(), down**-1 * q, below)
+            self._at_most(t, up**-1 * q, above)
+            self._stationary(q, cost - down**-1 * below - up**-1 * above)
+            return
+        for index, side, end, q, pull in zip("12", (-t, t), ends, own, (below, above)):
+            q = q or self._beside(a, "q", index)
+            self._at_most(side.positive_first(), q, pull)
+            self._price(q, write.column(end, loss.size), pull, self._beside(a, "sigma", index))
 
     def _add_maximum(self, block: Block, loss: Maximum, t: list[Formula], a: list[Formula]) -> None:
         """A slack above every piece. It is the user's own, if the pieces were its constraints."""

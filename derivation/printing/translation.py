@@ -77,6 +77,7 @@ class Names:
         self.values: dict[str, Any] = {}  # numbers, variables, and whatever else was `numbered`
         self.shapes: dict[str, Shape] = {}
         self.shared: set[str] = set()  # what means the same for both planes of a twin model
+        self.counterparts: dict[str, str] = {}  # the letters that change places, as A and B do
         self.counts: dict[int, Formula] = {}  # the symbols for lengths, such as l and d
         self.notes: dict[tuple[str, str], Sentence] = {}  # by symbol and topic
         self.definitions: list[Relation] = []

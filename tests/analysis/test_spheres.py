@@ -142,7 +142,7 @@ def test_a_convex_variant_has_the_optimum_of_plain_cvxpy(name):
 def test_the_printed_dual_is_the_usual_one():
     assert "k' α - (1/4) ‖ξ‖²" in dualize(SVDD()).text()
     text = dualize(SVDD(), kernel=True).text()
-    for line in ("k' α - (1/4) ξ' K(X, X) ξ", "ξ = 2 α", "1' α = 1", "R_2 = ρ + λ' K(X, X) λ"):
+    for line in ("k' α - (1/4) ξ' K ξ", "ξ = 2 α", "1' α = 1", "R_2 = ρ + λ' K λ"):
         assert line in text
     assert "R_2 - k(x, x) + 2 f(x) - ‖w‖²" in text
     assert verify(SVDD(), seed=0).ok

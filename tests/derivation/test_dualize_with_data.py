@@ -58,7 +58,7 @@ def test_a_symbol_that_would_change_the_primal_stays_a_number(model, costs):
     sampled = dualize(model)
     numeric = model.primal(sampled._worked[0].subproblem)
     assert printed_optimum(printed_of(sampled))[0] == pytest.approx(optimum(numeric), rel=1e-6)
-    assert "derived for C = 2" in sampled.text() and "C was used as a number" in sampled.text()
+    assert "derived for C = 2" in sampled.text()
 
 
 @pytest.mark.parametrize("summed", [False, True])

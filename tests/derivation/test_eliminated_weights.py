@@ -140,7 +140,7 @@ def test_other_constraints_on_the_weights_keep_the_optimum(limits):
 def test_simple_mkl_prints_the_published_dual():
     text = " ".join(dualize(SimpleMKL(), kernel=True).text().split())
     assert "Dual maximise 1' α - γ subject to 0 ≤ α ≤ C e y' α = 0 (s_1; s_2) ≤ γ" in text
-    assert "s_2 = ½ ξ_2' K_2(X, X) ξ_2" in text and "μ is the multiplier of (s_1; s_2) ≤ γ" in text
+    assert "s_2 = ½ ξ_2' K_2 ξ_2" in text and "μ is the multiplier of (s_1; s_2) ≤ γ" in text
 
 
 def test_the_numeric_dual_names_its_multipliers_as_they_are_printed():

@@ -1,9 +1,12 @@
 """The symbols that a user gives, and the notes that explain the others."""
 
 import cvxpy as cp
+import numpy as np
 import pytest
+from derivations import assert_strong_duality, optimum, printed_of
+from support import example
 
-from twinview import TSVM, MvLapTSVM, dualize
+from twinview import SVM, SVM2K, TSVM, LapSVM, LpMKL, MvLapTSVM, dualize
 
 
 def flat(dual):
@@ -55,7 +58,7 @@ def test_a_symbol_is_read_as_in_latex_and_anything_else_stays_text(typed, text, 
 
 
 @pytest.mark.parametrize(
-    ("model", "definition"), [(TSVM(), "K_H = [K(H, Z), 1]"), (MvLapTSVM(), "K_G,2 = [K_2(G, Z)")]
+    ("model", "definition"), [(TSVM(), "Q = [K(H, Z), 1]"), (MvLapTSVM(), "T_2 = [K_2(G, Z)")]
 )
 def test_a_renamed_class_keeps_its_old_letter_nowhere(model, definition):
     dual = dualize(model, kernel=True, plane="both", symbols={"A": "H", "B": "G"})
@@ -86,3 +89,96 @@ def test_huber_is_defined_only_where_it_is_printed():
     assert "M (2 |t| - M) elsewhere" in flat(dualize(capped(huber, 2)))
     assert cp.huber(-3, 2).value == 2 * (2 * 3 - 2)
     assert "huber(" not in flat(dualize(capped(huber, 2), kernel=True))
+
+
+def test_the_kernel_matrices_of_a_twin_keep_their_meaning_in_the_second_plane():
+    text = flat(dualize(MvLapTSVM(), kernel=True, plane=2))
+    assert "G_2 = [K_2(B, Z), 1]" in text and "H_2 = [K_2(A, Z), 1]" in text
+    assert "S̃_2 = G_2' G_2" in text and "1 + H_2 ṽ_2" in text
+    text = flat(dualize(MvLapTSVM(), kernel=True, plane=2, symbols={"H": "E", "ridge": "G"}))
+    assert "E_2 = [K_2(A, Z), 1]" in text and "S̃_2 = Q_2' Q_2 + G F_2" in text
+
+
+@pytest.mark.parametrize(
+    ("model", "matrix"), [(SVM2K(), "K_2 = K_2(X, X)"), (LapSVM(), "G = K(X, Z)")], ids=str
+)
+def test_a_kernel_matrix_is_spelt_out_once(model, matrix):
+    text = flat(dualize(model, kernel=True, steps=True))
+    assert matrix in text and text.count(matrix.partition(" = ")[2]) == 1
+
+
+def test_an_additive_model_adds_its_bias_once():
+    text = flat(dualize(LpMKL(), kernel=True))
+    assert "f_1(x) = K_1(x, Z) λ_1 f_2(x) = K_2(x, Z) λ_2 Notes" in text
+    assert "f_1(x) + f_2(x) + b > 0" in text
+
+
+def test_a_pinball_loss_has_one_slack():
+    text = flat(dualize(example("pinball.py", "PinballTSVM")(), steps=True))
+    assert "subject to -1 - B_1 v_1 ≤ (1/τ) q_1 1 + B_1 v_1 ≤ q_1 -1 - B_2" in text
+
+
+SLACKS = {
+    "hinge": lambda t, eta: [eta >= t + 1, eta >= 0],
+    "tube": lambda t, eta: [cp.abs(t) <= eta + 0.1, eta >= 0],
+    "absolute": lambda t, eta: [t <= eta, -t <= eta],
+    "pinball": lambda t, eta: [t + 1 <= eta, -1 - t <= eta / 0.25],
+    "pinball, lower side first": lambda t, eta: [-1 - t <= eta / 0.25, 2 * (t + 1) <= eta],
+    "maximum": lambda t, eta: [eta >= t + 1, eta >= t[::-1], eta >= 0],
+}
+
+
+@pytest.mark.parametrize("bounds", SLACKS.values(), ids=SLACKS)
+def test_a_users_slack_has_one_name_and_one_value(bounds):
+    class Slack(SVM2K):
+        def primal(self, data):
+            (f, g), eta = data.outputs, cp.Variable(data.n_labelled, name="eta")
+            size = sum(cp.sum_squares(w) for w in data.w) + cp.sum_squares(f + g - data.y)
+            return cp.Problem(cp.Minimize(size + self.consensus * cp.sum(eta)), bounds(f - g, eta))
+
+    dual = dualize(Slack(), kernel=True, steps=True)
+    shown = printed_of(dual)
+    posed = shown.steps.primal.pose(scope := shown.names.scope())
+    assert optimum(posed) == pytest.approx(optimum(dual.primal), rel=1e-6)
+    (eta,) = (x for x in dual.primal.variables() if x.name() == "eta")
+    assert scope.values["eta"].value.ravel() == pytest.approx(eta.value, abs=1e-3)
+    assert "consensus 1' η subject to" in flat(dual) or "consensus 1' η +" in flat(dual)
+    assert "multiplies 0" not in flat(dual)
+
+
+def test_two_slacks_for_the_sides_of_a_pinball_loss_stay_two():
+    x, over, under = (cp.Variable(3, name=name) for name in ("x", "over", "under"))
+    t = x - np.arange(3)
+    cost = cp.sum_squares(x) + 0.3 * cp.sum(over) + 0.7 * cp.sum(under)
+    limits = [over >= t, under >= -t, over >= 0, under >= 0]
+    text = flat(assert_strong_duality(cp.Problem(cp.Minimize(cost), limits)))
+    assert "∂ℒ/∂over" in text and "∂ℒ/∂under" in text
+
+
+@pytest.mark.parametrize(
+    ("weights", "as_ids"),
+    [
+        (lambda s: s, False),
+        (lambda s: np.sqrt(s.value), False),
+        (lambda s: 1.0 + (s.value == 2), True),
+        (lambda s: sum(cp.Constant(1.0 * (s.value == k)) for k in np.unique(s.value)), True),
+    ],
+)
+def test_row_data_gets_a_note_only_if_it_is_read_as_ids(weights, as_ids):
+    class Weighted(SVM):
+        def primal(self, data):
+            losses = cp.pos(1 - cp.multiply(data.y, data.outputs[0]))
+            cost = weights(data.row_data("s").X) @ losses
+            return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) + cost))
+
+    assert ("ones and twos" in flat(dualize(Weighted()))) == as_ids
+
+
+def test_a_parameter_gets_a_note_only_if_the_primal_reads_it():
+    class Unread(MvLapTSVM):
+        def primal(self, plane):
+            far = [cp.sum(cp.pos(1 + view.B @ v)) for view, v in zip(plane.views, plane.v)]
+            return cp.Problem(cp.Minimize(sum(far) + sum(map(cp.sum_squares, plane.v))))
+
+    assert "derived for ε = 0" in flat(dualize(MvLapTSVM(epsilon=0)))
+    assert "derived for" not in flat(dualize(Unread(epsilon=0)))

@@ -84,13 +84,13 @@ def test_the_problem_of_both_planes_has_the_sum_of_their_optima():
 @pytest.mark.parametrize(
     ("model", "options", "formulas"),
     [
-        (SVM(), {"kernel": True}, ["½ ξ' K(X, X) ξ", "ξ = y∘α", "f(x) = K(x, X) λ + b"]),
+        (SVM(), {"kernel": True}, ["½ ξ' K ξ", "K = K(X, X)", "ξ = y∘α", "f(x) = K(x, X) λ + b"]),
         (SVM(), {}, ["b is the multiplier of y' α = 0"]),
         (TSVM(ridge=0), {}, ["ξ ∈ range(S)"]),
-        (TSVM(), {"kernel": True}, ["S = K_A' K_A + ridge F", "|f̃(x)| - |f(x)| > 0"]),
+        (TSVM(), {"kernel": True}, ["S = H' H + ridge F", "|f̃(x)| - |f(x)| > 0"]),
         (TPMSVM(), {"kernel": True}, ["f(x)/‖w‖ - f̃(x)/‖w̃‖ > 0"]),
         (NPSVM(), {}, ["ξ = -A' δ - B' α", "b is the multiplier of -1' δ - 1' α = 0"]),
-        (SVMPlus(), {"kernel": True}, ["y' μ_1 = 0", "positive class if f_1(x) > 0"]),
+        (SVMPlus(), {"kernel": True}, ["y' μ = 0", "positive class if f_1(x) > 0"]),
         (LapKLR(), {}, ["-α' log(α/(C e)) - (C e - α)' log((C e - α)/(C e))"]),
         (LpMKL(), {}, ["½ ‖(‖z_1‖; ‖z_2‖)‖₄²", "derived for p = 2"]),
         (RampTSVM(), {"steps": True}, ["min((1 + B v)₊, cap) Majoriser", "α ≤ C e∘m_1"]),
