@@ -77,6 +77,7 @@ def _add_dual(commands: Commands) -> None:
         help="print your own symbols, such as ridge=c_3, or consensus=D/H for one per plane",
     )
     add("--minimise", action="store_true", help="print the dual as a minimisation")
+    add("--stacked", action="store_true", help="add the dual in blocks, as a QP solver takes it")
     _add_settings(dual, kernel=False)
 
 

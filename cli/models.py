@@ -154,6 +154,7 @@ def run_dual(options: argparse.Namespace) -> int:
         plane={"1": 1, "2": 2, "both": "both"}[options.plane],  # type: ignore[arg-type]
         symbols=dict(options.rename),  # type: ignore[arg-type]
         minimise=options.minimise,
+        stacked=options.stacked,
     )
     print(dual.latex() if options.latex else dual)
     return 0

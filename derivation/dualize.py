@@ -33,6 +33,7 @@ from .preparation import is_conic
 from .printing.kernels import decision_function
 from .printing.layout import Page, as_latex, as_text
 from .printing.notation import Renaming, Symbols, checked, in_ascii, printable
+from .printing.stacked import Matrices, side_by_side
 from .printing.statements import (
     as_lines,
     symbols_in,
@@ -83,6 +84,11 @@ class Dualization:
         for each in self._worked:
             each.dual.recover()
 
+    def matrices(self) -> Matrices:
+        """The arrays (H, p, A, b, Aeq, beq, low, high) of the form that `stacked=True` prints."""
+        self.problem.require_current()
+        return side_by_side([each.stacked().matrices() for each in self._worked])
+
     def text(self, ascii: bool = False) -> str:
         """The plain text; with `ascii`, for a file that cannot hold Greek letters."""
         return in_ascii(as_text(self._pages)) if ascii else as_text(self._pages)
@@ -125,6 +131,7 @@ def dual_of(
     plane: Literal[1, 2, "both"],
     symbols: Symbols | None,
     minimise: bool,
+    stacked: bool,
 ) -> Dualization:
     """See `twinview.dualize`. Without a `partition`, a formulation is built on sample data."""
     given = checked(symbols)
@@ -149,14 +156,14 @@ def dual_of(
         first = worked[0]
         if kernel and first.subproblem:
             rule = as_lines(decision_function(problem, first.subproblem, first.primal.variables()))
-        found = [each.sections(steps, minimise, symbols_in(rule)) for each in worked]
+        found = [each.sections(steps, minimise, stacked, symbols_in(rule)) for each in worked]
         return worked, [*found, {"Decision function": rule}]
 
     if isinstance(problem, cp.Problem):
         if kernel:
             raise ValueError("kernel=True needs a formulation: a cvxpy Problem has no views.")
         worked = [of_problem(problem, steps, reserved)]
-        by_plane, rule = [worked[0].sections(steps, minimise, set())], {}
+        by_plane, rule = [worked[0].sections(steps, minimise, stacked, set())], {}
     elif n_views == "any" and (problem.multi_view or takes_all_classes(problem)):
         worked, (*by_plane, rule) = for_any_number(problem, partial(derive, folded=True))
     else:

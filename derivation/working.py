@@ -39,6 +39,7 @@ from .preparation import Derived, analysed, is_conic, uses_parts, without_inner_
 from .printing.derivation import Derivation
 from .printing.formulas import Formula
 from .printing.kernels import KernelDerivation, KernelWriter
+from .printing.stacked import StackedDual
 from .printing.statements import (
     Line,
     Phrase,
@@ -121,7 +122,12 @@ class Working:
         if parts:
             self.remarks.append(("This was derived for ", *parts[1:], "."))
 
-    def sections(self, steps: bool, minimise: bool, in_rule: set[str]) -> Sections:
+    def stacked(self) -> StackedDual:
+        if not self.derivation:
+            raise SolveError("There is no stacked form: the primal is not convex.")
+        return StackedDual(self.derivation)
+
+    def sections(self, steps: bool, minimise: bool, stacked: bool, in_rule: set[str]) -> Sections:
         """In the order of the page. `in_rule` holds the symbols of the decision function."""
         found = {title: program.lines() for title, program in self.stated.items()}
         remarks = [HUBER] * self.translate.has_huber + self.remarks
@@ -136,6 +142,9 @@ class Working:
                 remarks.append("The optimal value of this dual is minus the primal's.")
             title = "Dual (with a conic part)" if is_conic(writer.structure) else "Dual"
             found[title] = dual.lines()
+        if stacked:
+            found |= self.stacked().sections(folded=bool(self.translate.n_folded))
+        if self.derivation:
             found["Recovery"] = as_lines(self.derivation.recovery)
             found["Multipliers"] = as_lines(self.derivation.legend())
             found["Outputs"] = as_lines(self.outputs.values())

@@ -25,6 +25,7 @@ def dualize(
     plane: Literal[1, 2, "both"] = 1,
     symbols: Symbols | None = None,
     minimise: bool = False,
+    stacked: bool = False,
     problem: cp.Problem | Formulation | None = None,
 ) -> Dualization:
     """Derive the dual of a convex problem as a paper prints it, with a way back to its variables.
@@ -52,6 +53,9 @@ def dualize(
         LaTeX is printed as text.
     minimise : bool
         Print the dual as a minimisation, whose optimal value is minus the primal's.
+    stacked : bool
+        Also print the dual as a quadratic program in the stacked multipliers, with its matrix in
+        blocks, and for a model of squares and equalities its linear system.
     problem : optional
         Another name for `model`.
 
@@ -59,7 +63,8 @@ def dualize(
     -------
     An object that prints the derivation, and gives it as `latex()`. Its `problem` is the dual in
     cvxpy, with the optimal value of its `primal`. Once that is solved, `multipliers` holds its
-    variables by name, and `recover()` sets those of the primal.
+    variables by name, and `recover()` sets those of the primal. `matrices()` gives the arrays of
+    the stacked form.
 
     Examples
     --------
@@ -89,4 +94,4 @@ def dualize(
             "dualize takes a cvxpy Problem or a formulation such as TSVM(), or an estimator, "
             f"got {stated!r}."
         )
-    return dual_of(stated, partition, n_views, steps, kernel, plane, symbols, minimise)
+    return dual_of(stated, partition, n_views, steps, kernel, plane, symbols, minimise, stacked)

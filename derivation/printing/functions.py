@@ -20,6 +20,7 @@ from .notation import Notation
 
 NUMBER = (1, 1)
 SINGULAR = 1e-12  # of the largest eigenvalue
+WIDEST_MATRIX = 5  # blocks. A wider one is written in line, where it can be broken.
 
 
 def formed(
@@ -198,21 +199,24 @@ def block_diagonal(entries: Sequence[Formula], sizes: Sequence[int]) -> Formula:
     return called("diag", (sum(sizes),) * 2, compute, *args, symmetric=True)
 
 
-def blocks(entries: Sequence[Formula], sizes: Sequence[int]) -> Formula:
-    """A symmetric matrix, from its blocks in the order of the rows."""
+def blocks(entries: Sequence[Formula], sizes: Sequence[int], widths: Sequence[int] = ()) -> Formula:
+    """A matrix, from its blocks in the order of the rows. Without `widths`, it is symmetric."""
 
     def rows(items: Sequence[Any]) -> list[list[Any]]:
-        count = isqrt(len(items))
+        count = len(widths) or isqrt(len(items))
         return [list(items[k : k + count]) for k in range(0, len(items), count)]
 
     def write(notation: Notation, *texts: str) -> str:
-        within, between = (" & ", r" \\ ") if notation.latex else (", ", "; ")
-        return notation("matrix", between.join(map(within.join, rows(texts))))
+        if notation.latex and len(rows(texts)[0]) <= WIDEST_MATRIX:
+            return notation("matrix", r" \\ ".join(map(" & ".join, rows(texts))))
+        return notation("array", "; ".join(map(", ".join, rows(texts))))
 
-    shapes = product(sizes, repeat=2)
-    args = [each.as_matrix(shape[0]) or zeros(*shape) for each, shape in zip(entries, shapes)]
+    shape, shapes = (sum(sizes), sum(widths or sizes)), product(sizes, widths or sizes)
+    args = [each.as_matrix(own[0]) or zeros(*own) for each, own in zip(entries, shapes)]
+    if len(args) < 2:
+        return args[0] if args else zeros(*shape)
     compute = lambda *values: np.block(rows([each.value for each in values]))  # noqa: E731
-    return formed("blocks", (sum(sizes),) * 2, compute, *args, write=write, symmetric=True)
+    return formed("blocks", shape, compute, *args, write=write, symmetric=not widths)
 
 
 def kron(a: Formula, b: Formula) -> Formula:

@@ -1,0 +1,320 @@
+"""A printed dual in the standard form of a quadratic program, with its multipliers stacked in pi:
+
+    minimise  pi'H pi / 2 + p'pi   subject to   G pi <= h,   E pi = d,   low <= pi <= high.
+
+The blocks are read off the formulas of the dual, and the numbers are the values of those blocks.
+A multiplier under an absolute value is split into two non-negative halves. With only equalities,
+the minimum solves the linear system [H, E'; E, 0] (pi; b) = (-p; d), where b holds the biases.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import combinations_with_replacement, filterfalse, product
+from math import inf
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ...errors import SolveError
+from . import functions
+from .derivation import Derivation
+from .folding import parts
+from .formulas import ONE, ZERO, Atom, Call, Formula, Product, Symbol
+from .notation import Notation, subscripted
+from .statements import (
+    InRange,
+    MultiplierOf,
+    Program,
+    Relation,
+    Sections,
+    as_lines,
+    related,
+)
+
+# An affine function, as the matrix in front of each entry of pi, and of ONE.
+Coefficients = defaultdict[Formula, Formula]
+UNBOUNDED = Formula.number(-inf), Formula.number(inf)
+
+
+class Matrices(NamedTuple):
+    """Minimise x'Hx / 2 + p'x subject to A x <= b, Aeq x = beq and low <= x <= high."""
+
+    H: np.ndarray
+    p: np.ndarray
+    A: np.ndarray
+    b: np.ndarray
+    Aeq: np.ndarray
+    beq: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def side_by_side(problems: Sequence[Matrices]) -> Matrices:
+    """Problems that share no variable, as one."""
+    return Matrices(*(block_diag(*x) if x[0].ndim == 2 else np.hstack(x) for x in zip(*problems)))
+
+
+class StackedDual:
+    """`entries` are the parts of pi. Without multipliers, they are the primal's own unknowns."""
+
+    def __init__(self, derivation: Derivation) -> None:
+        self.derivation, self.names = derivation, derivation.names
+        variables = [a for each in derivation.multipliers for a in each]
+        self.is_negated = derivation.structure.sign > 0
+        source = derivation.dual.flipped() if self.is_negated else derivation.dual
+        if not variables:
+            variables = list(map(derivation.writer.symbol, derivation.structure.unknowns))
+            source = Program("minimise", derivation.quadratics.value())
+            self.is_negated = not self.is_negated
+        self.meanings = {a.atom: a for a in variables}  # of the atoms that hold entries of pi
+        for symbol, meaning in (each.sides for each in self.names.definitions):
+            if self._varies(meaning):
+                self.meanings[symbol.atom] = meaning
+
+        self.program = Program("minimise")
+        self.bounds = dict.fromkeys(variables, UNBOUNDED)
+        self.rows: dict[str, dict[Relation, Formula]] = {"<=": {}, "==": {}}  # left minus right
+        for constraint in source.constraints:
+            self._add_constraint(constraint)
+        sized = [
+            call.args[0]
+            for call in parts(source.lines(), Call)
+            if call.name in ("abs", "norm 1", "norm inf")
+        ]
+        self.entries = [x for a in variables for x in (self._halves(a) if a in sized else [a])]
+        self.sizes = _heights(self.entries)
+
+        # The objective is a constant, plus half of the sum of left'right over the `pairs`.
+        # Each also holds its right side as it is printed.
+        self.pairs: list[tuple[Coefficients, Coefficients, Formula]] = []
+        for each in source.objective.products:
+            self._add_term(Formula((each,)))
+
+    # Reading the dual
+
+    def _varies(self, formula: Formula | Product) -> bool:
+        return any(atom in self.meanings for atom in parts(formula, Atom))
+
+    def _add_constraint(self, constraint: Relation) -> None:
+        match constraint.sign, constraint.sides:
+            case "<=", [low, a, high]:
+                self.bounds[a] = low, high
+            case ">=", [a, low]:
+                self.bounds[a] = low, UNBOUNDED[1]
+            case "<=" | "==" as sign, [left, right]:
+                if isinstance(left.atom, Call) and left.atom.name == "norm inf":
+                    left = functions.absolute(*left.atom.args)
+                spread = self.names.ones(left.shape[0] // right.shape[0])
+                self.rows[sign][constraint] = left - right * spread
+            case _, [xi, whole] if isinstance(constraint, InRange):
+                (span,), shape = parts(whole, Call), whole.value(self.names.scope()).shape
+                null = functions.called("null", shape, span.compute, *span.args)
+                self.rows["=="][constraint] = null @ xi
+            case _:
+                raise refusal(constraint)
+
+    def _halves(self, a: Formula) -> list[Formula]:
+        """They are the multipliers of the two sides in the Lagrangian."""
+        below, above = (self._beside(a, "beta", index) for index in "12")
+        low, high = self.bounds[a]
+        self.bounds |= {below: (ZERO, -low), above: (ZERO, high)}
+        self.meanings |= {
+            below.atom: below,
+            above.atom: above,
+            a.atom: above - below,
+            functions.absolute(a).atom: above + below,
+            functions.norm(a, 1).atom: self.names.ones(a.shape[0]) @ (above + below),
+        }
+        self.program.definitions.append(related(a, "==", above - below))
+        return [below, above]
+
+    def _beside(self, a: Formula, letter: str, index: str = "") -> Formula:
+        """A new vector with the subscript of the symbol a."""
+        assert isinstance(a.atom, Symbol)
+        stem, mark, own = a.atom.name.partition("_")
+        name = self.names.own(letter + mark + own, f"beside {stem}")
+        return self.names.variable(subscripted(name, index), a.shape)
+
+    def _add_term(self, term: Formula) -> None:
+        front, last = _cut(term)
+        match last.atom:
+            case _ if not self._varies(term):
+                self.program.objective += term
+            case Call(name="form" | "squared norm" | "square", args=[x, *middle]):
+                pulled = reduce(mul, middle, front * 2) * x
+                self.pairs.append((self._affine(x, term), self._affine(pulled, term), pulled))
+            case _:
+                left, right = self._affine(front.T, term), self._affine(last, term)
+                self.pairs += [(left, right, last), (right, left, front.T)]
+
+    def _affine(self, formula: Formula, whole: Formula | Relation) -> Coefficients:
+        """If it is not affine, the error names the `whole` that it is a part of."""
+        found = Coefficients(Formula)
+        for each in formula.products:
+            term = Formula((each,))
+            front, last = _cut(term) if self._varies(term) else (term, ONE)
+            match last.atom:
+                case _ if self._varies(front):
+                    raise refusal(whole)
+                case _ if last in (ONE, *self.entries):
+                    inner = {last: ONE}
+                case atom if atom in self.meanings:
+                    inner = self._affine(self.meanings[atom], whole)
+                case Call(name="group" | "stack", args=args):
+                    rows = [self._affine(arg, whole) for arg in args]
+                    inner = {x: _above(rows, _heights(args), x) for x in set().union(*rows)}
+                case _:
+                    raise refusal(whole)
+            for x, matrix in inner.items():
+                found[x] += front * matrix
+        return found
+
+    def _constraints(self, sign: str) -> list[Coefficients]:
+        return [self._affine(row, whole) for whole, row in self.rows[sign].items()]
+
+    # Writing the blocks
+
+    def _block(self, x: Formula, y: Formula) -> Formula:
+        """Of H; of p if y is ONE; and twice a constant if both are."""
+        return sum((left[x] @ right[y] for left, right, _ in self.pairs), ZERO).positive_first()
+
+    def _define(self, name: str, meaning: Formula, symmetric: bool = False) -> Formula:
+        symbol = self.names.define(
+            self.names.own(name, "stacked"), meaning, meaning.shape, symmetric
+        )
+        self.program.definitions.append(related(symbol, "==", meaning))
+        return symbol
+
+    def _hessian(self) -> Formula:
+        """A block that is plus or minus an earlier one has no name of its own."""
+        named, blocks = {ZERO: ZERO}, {}
+        for (i, x), (j, y) in combinations_with_replacement(enumerate(self.entries, 1), 2):
+            block = self._block(x, y).as_matrix(x.shape[0])
+            if block not in named:
+                named[block] = (
+                    self._define(f"H_{i},{j}", block, i == j) if self.sizes[1:] else block
+                )
+                named[(-block).positive_first()] = -named[block]
+            blocks[y, x], blocks[x, y] = named[block].T, named[block]
+        return functions.blocks([blocks[x] for x in product(self.entries, repeat=2)], self.sizes)
+
+    def _write(self) -> list[Formula]:
+        """Complete the `program`, and return pi, H, p, G, h, E and d."""
+        program, sizes = self.program, self.sizes
+        pi = self._define("pi", functions.stack(self.entries, sizes))
+        start = len(program.definitions)
+        H = self._define("H", self._hessian(), symmetric=True)
+        program.definitions.insert(start, program.definitions.pop())  # before its blocks
+        p = self._define("p", _column([self._block(x, ONE) for x in self.entries], sizes))
+        constant = program.objective + self._block(ONE, ONE) * 0.5
+        program.objective = functions.quadratic(pi, H) * 0.5 + p @ pi + constant
+        for x in self.entries:
+            low, high = self.bounds[x]
+            sides = tuple(each for each in (low, x, high) if each not in UNBOUNDED)
+            if len(sides) > 1:
+                program.constraints.append(Relation("<=", sides))
+        found = [pi, H, p]
+        for letter, sign in zip("GE", self.rows):
+            rows, heights = self._constraints(sign), _heights(self.rows[sign].values())
+            matrix = functions.blocks(
+                [row[x] for row in rows for x in self.entries], heights, sizes
+            )
+            right = _column([-row[ONE] for row in rows], heights)
+            if rows:
+                matrix = self._define(letter, matrix)
+                program.constraints.append(related(matrix * pi, sign, right))
+            found += [matrix, right]
+        return found
+
+    def _bias(self, equality: Relation) -> Formula:
+        """The unknown that is its multiplier. That of a constraint to a range gets a new name."""
+        for each in self.derivation.recovery:
+            if each.sides[1].atom == MultiplierOf(each.sides[0].shape, equality):
+                return each.sides[0]
+        z = self._beside(equality.sides[0], "z")
+        null = _cut(self.rows["=="][equality])[0].T
+        self.names.note(
+            z.bracketed().name, " gives ", null * z, ", the multiplier of ", equality, "."
+        )
+        return z
+
+    def _block_rows(self, biases: list[Formula]) -> Iterator[Relation]:
+        """The linear system in lines that can be folded over the views."""
+        equalities = list(zip(self._constraints("=="), biases))
+        for x in self.entries:
+            row = sum((left[x] @ right for left, _, right in self.pairs), ZERO)
+            constant = Formula(tuple(filterfalse(self._varies, row.products)))
+            row = sum((left[x] @ bias for left, bias in equalities), row - constant)
+            yield related(row.positive_first(), "==", -constant)
+        yield from self.rows["=="]
+
+    def sections(self, folded: bool) -> Sections:
+        is_system = set(self.bounds.values()) == {UNBOUNDED} and not self.rows["<="]
+        biases = [self._bias(each) for each in self.rows["=="] if is_system]
+        if folded and is_system:
+            return {"Linear system": as_lines(self._block_rows(biases))}
+        if folded:
+            raise SolveError(
+                "With n_views='any', stacked=True is only for a model of squares and equalities. "
+                "Give a number of views."
+            )
+        pi, H, p, _, _, E, d = self._write()
+        system = related(H * pi, "==", -p)
+        if biases:
+            sizes, unknowns = _heights([pi, E]), [pi, *biases]
+            left = functions.blocks([H, E.T, E, ZERO], sizes) * _column(
+                unknowns, _heights(unknowns)
+            )
+            system = related(left, "==", _column([-p, d], sizes))
+        value = f"This minimum is {'minus ' * self.is_negated}the primal's optimal value."
+        return {
+            "Stacked form": self.program.lines() + as_lines([value]),
+            "Linear system": as_lines([system] * is_system),
+        }
+
+    def matrices(self) -> Matrices:
+        formulas, scope = self._write()[1:], self.names.scope()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            H, p, A, b, Aeq, beq = (each.value(scope) for each in formulas)
+        # A squared loss divides by its weight. Where that is 0, so is the multiplier.
+        pinned = ~np.isfinite(H.diagonal())
+        H[pinned] = H[:, pinned] = 0
+        ends = [
+            [np.resize(end.value(scope), x.shape[0]) for end in self.bounds[x]]
+            for x in self.entries
+        ]
+        low, high = np.where(pinned, 0, np.hstack(ends))
+        return Matrices((H + H.T) / 2, p.ravel(), A, b.ravel(), Aeq, beq.ravel(), low, high)
+
+
+def refusal(culprit: Formula | Relation) -> SolveError:
+    return SolveError(
+        "There is no stacked form: the dual is not a quadratic program, because of "
+        f"{culprit.show(Notation())}."
+    )
+
+
+def _heights(formulas: Iterable[Formula]) -> list[int]:
+    return [each.shape[0] for each in formulas]
+
+
+def _column(entries: list[Formula], heights: list[int]) -> Formula:
+    return functions.stack(entries, heights) if any(entries) else functions.zeros(sum(heights), 1)
+
+
+def _cut(term: Formula) -> tuple[Formula, Formula]:
+    """A product without its last factor, and that factor."""
+    (whole,) = term.products
+    return Formula((whole._replace(chain=whole.chain[:-1]),)), Formula.chained(*whole.chain[-1:])
+
+
+def _above(rows: list[Coefficients], heights: list[int], x: Formula) -> Formula:
+    """Their coefficients of x, one above the other: [A, B]', or -[A, B]' for two minus signs."""
+    blocks = [row[x] for row in rows]
+    if len(blocks) == 1 or x.shape[0] == 1:
+        return functions.stack(blocks, heights)
+    sign = 1 if any(each.number > 0 for block in blocks for each in block.products) else -1
+    return functions.beside([each.T * sign for each in blocks], x.shape[0], heights).T * sign
