@@ -1,17 +1,17 @@
 """A derivation for any number of views and classes: fold one, and check it on three others."""
 
 from collections.abc import Callable
-from math import isclose
+from math import isclose, nan
 from typing import Any
+
+import cvxpy as cp
 
 from ..errors import SolveError
 from ..language.formulation import Formulation, takes_all_classes
 from ..language.matrices import Partition
 from ..language.samples import sample_views
-from ..solvers.backends import run
-from ..solvers.problem import ConvexProblem, Settings
-from .checking.apart import solve_primal
-from .printing.folding import AXES, Folder, axes_of
+from ..solvers.backends import is_solved, run
+from .printing.folding import AXES, Folder, axes_of, numbers_in
 from .printing.formulas import Formula, SymbolValues
 from .printing.statements import Line, Program, Sections, as_lines, listed
 from .symbols import TO_SOLVE, sample
@@ -40,8 +40,9 @@ def for_any_number(
         worked, pages = at(FOLDED)
     except ValueError as error:
         counts = (sample_views(formulation),)
-        primal, *_ = at(counts)[1][0].values()
-        Folder(counts, (), axes_of(primal, [])).lines(primal)  # this names the term, if one differs
+        objective = _lines(*at(counts)[1])[0]  # if one of its terms is the cause, name that
+        folder = Folder(counts, (), axes_of([objective], []))
+        folder.require_alike(folder.folded(objective, {}))
         raise SolveError(f"n_views='any' builds the primal on four views: {error}") from error
     _, others = at(COMPARED)
     axes = axes_of(_lines(*pages), _lines(*others))
@@ -63,7 +64,7 @@ def for_any_number(
         working.names.values = folded | working.names.values  # so they get the second plane's tilde
     sentences = []
     for indices, count, kind in zip(AXES, symbols, kinds):
-        used = [Formula.named(x) for x in indices if x in " ".join(main.origins)]
+        used = [Formula.named(x) for x in indices if x in numbers_in(_lines(*pages))]
         sentence = "There are ", Formula.named(count), f" {kind}, indexed by "
         sentences.append((*sentence, *listed(used, " and "), "."))
     return worked, [{"Indices": as_lines(sentences), **pages[0]}, *pages[1:]]
@@ -84,12 +85,17 @@ def _require_optimum(page: Sections, folder: Folder, scope: SymbolValues, check:
     sense = dual[0].label
     (objective,), constraints = expanded(dual, sense), expanded(dual, "subject to")
     problem = Program(sense, objective, constraints, expanded(_lines(page), "where")).pose(scope)
-    run(problem, "clarabel")
-    found = problem.objective.value * (1 if sense == "maximise" else -1)
-    optimum = solve_primal(ConvexProblem(check.dual.structure, Settings())).value
+    found = _optimum(problem) * (1 if sense == "maximise" else -1)
+    # cvxpy does not take a primal that is convex only as a whole, but it takes its dual.
+    optimum = _optimum(check.primal if check.primal.is_dcp() else check.dual.problem)
     if not isclose(found, optimum, rel_tol=TOLERANCE, abs_tol=TOLERANCE):
         raise SolveError(
             f"The primal has another form at {' and '.join(map(str, folder.counts))} views or "
             f"classes: its optimum is {optimum:.6g}, and that of the folded dual {found:.6g}. "
             "Give a number of views in place of n_views='any'."
         )
+
+
+def _optimum(problem: cp.Problem) -> float:
+    run(problem, "clarabel")
+    return problem.objective.value if is_solved(problem) else nan

@@ -53,8 +53,12 @@ class Folder:
     origins: dict[str, str] = field(default_factory=dict)  # a name that each folded one stands for
 
     def lines(self, lines: Sequence[Line]) -> list[Line]:
-        """Raise an error if a view's number is left in any of them."""
         folded = [line._replace(over=over) for over, line in self._families(lines, {})]
+        self.require_alike(folded)
+        return folded
+
+    def require_alike(self, folded: Any) -> None:
+        """Raise an error that names the first terms in which a view's number is left."""
         for formula in parts(folded, Formula):
             left = Formula(tuple(filter(self._numbers, formula.products)))
             if left:
@@ -62,7 +66,6 @@ class Folder:
                     "n_views='any' needs a model that treats its views and classes alike, but this "
                     f"is not the same for each: {left.show(Notation())}. Give a number of views."
                 )
-        return folded
 
     def confirmed(
         self, lines: Sequence[Line], other: Folder, others: Sequence[Line]
@@ -112,8 +115,8 @@ class Folder:
             for k in list(left):
                 if k not in left or not numbers[k] >= _with_axes(example):
                     continue
-                template = self._folded(items[k], {**bound, **example})
-                if self._numbers(template) or not _indices(template) >= example.keys():
+                template = self.folded(items[k], {**bound, **example})
+                if self._numbers(template) or not numbers_in(template) >= example.keys():
                     continue
                 instances = (self._expanded(template, at) for at in self._bindings(over, bound))
                 places = _matched(map(fingerprint, instances), left)
@@ -121,7 +124,7 @@ class Folder:
                     found |= dict.fromkeys(places) | {min(places): (over, template)}
                     left = {k: value for k, value in left.items() if k not in places}
         return [
-            found.get(k) or ((), self._folded(item, bound))
+            found.get(k) or ((), self.folded(item, bound))
             for k, item in enumerate(items)
             if found.get(k, True)
         ]
@@ -165,7 +168,8 @@ class Folder:
             if (axis := self.axes.get(slot)) is not None and 0 < number <= self.counts[axis]
         }
 
-    def _folded(self, node: Any, bound: Binding) -> Any:
+    def folded(self, node: Any, bound: Binding) -> Any:
+        """With the `bound` indices in place of their values, and with sums over the others."""
         if isinstance(node, Symbol):
             running = {(x in AXES[1], number): x for x, number in bound.items()}
             texts = (running.get((self.axes.get(slot), n)) for slot, n in slots(node.name))
@@ -183,7 +187,7 @@ class Folder:
             # Folding may have changed the order of the entries.
             if _is_close(*(fingerprint(self._expanded(x, bound)) for x in (call, node))):
                 return call
-        return with_parts(node, lambda part: self._folded(part, bound))
+        return with_parts(node, lambda part: self.folded(part, bound))
 
     def _expanded(self, node: Any, bound: Binding) -> Any:
         if isinstance(node, Symbol):
@@ -222,7 +226,8 @@ def _with_axes(bound: Binding) -> set[tuple[int, int]]:
     return {(index in AXES[1], number) for index, number in bound.items()}
 
 
-def _indices(node: Any) -> set[str]:
+def numbers_in(node: Any) -> set[str]:
+    """Those of its symbols' names, which include the running indices."""
     return {number for symbol in parts(node, Symbol) for number in NUMBER.findall(symbol.name)}
 
 
@@ -235,7 +240,7 @@ def _sum_over(over: Over, terms: list[Product]) -> Formula:
         number = copysign(1, number)
     new = {index for each in over for index in each.new}
     shared = [
-        x for x in scalars if all(x in each.scalars for each in terms) and not new & _indices(x)
+        x for x in scalars if all(x in each.scalars for each in terms) and not new & numbers_in(x)
     ]
     front = Formula((Product(number, tuple(shared)),))
     body = (Formula(tuple(terms)) * front**-1).factor()
