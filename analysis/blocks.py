@@ -88,7 +88,8 @@ class Square(NamedTuple):
     A weight may be negative, in a quadratic that is convex only as a whole. A `matrix` is positive
     semi-definite: a graph's L, or Phi'LPhi, or the user's with its `root` R, where R'R = matrix. A
     square has a `name` if a derivation by hand gives it multipliers: those are the losses with
-    targets, and the terms that couple two vectors.
+    targets, and the terms that couple two vectors. A form whose matrix is not semi-definite is
+    a difference of squares, each of which keeps the `whole` form for printing.
     """
 
     weight: Coefficient
@@ -97,6 +98,7 @@ class Square(NamedTuple):
     source: Source = None
     root: np.ndarray | None = None
     name: str = ""
+    whole: "Square | None" = None
 
     @property
     def graph(self) -> Graph | None:

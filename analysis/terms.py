@@ -46,10 +46,12 @@ from .epigraphs import Epigraphs, exponent_of, groups_of, norm_groups, sign_of
 from .losses import (
     CONCAVE,
     INCREASING,
+    MATRIX_NORMS,
     Entropy,
     Exponent,
     Logarithm,
     LogSumExp,
+    MatrixNorm,
     Maximum,
     Norm,
     Perspective,
@@ -129,6 +131,9 @@ class Terms(Epigraphs):
         elif kind is cp.log_sum_exp:
             argument = self.above(self.pieces(inner), inner)
             self.add_block(LogSumExp(weight, term.size, groups_of(term)), term, argument)
+        elif kind in MATRIX_NORMS and inner.ndim == 2:
+            loss = MatrixNorm(weight, MATRIX_NORMS[kind], inner.shape)
+            self.add_block(loss, term, self.reader.affine(inner))
         elif kind is cp.HuberAtom:
             self._add_huber(weight, term)
         elif kind is cp.quad_over_lin and term.size == 1:
@@ -399,7 +404,7 @@ def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> 
             return [square]
     matrix = coefficient_of(form, keep_shape=True)
     numbers = np.atleast_2d(dense(matrix.value))
-    if not np.allclose(numbers, numbers.T, rtol=1e-12, atol=0):
+    if not np.allclose(numbers, numbers.T, rtol=1e-12, atol=1e-15 * np.abs(numbers).max()):
         matrix = (matrix + matrix.T) * HALF
     diagonal = diagonal_of(numbers)
     if diagonal is not None:
@@ -407,10 +412,11 @@ def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> 
             weight * Coefficient(diagonal, Operation.DIAGONAL_OF, matrix), argument, term
         )
     positive, negative = signed_roots((numbers + numbers.T) / 2)
+    whole = Square(weight, argument, matrix, term, positive)
     if not len(negative):
-        return [Square(weight, argument, matrix, term, positive)]
+        return [whole]
     return [
-        Square(sign, argument.mapped(Coefficient(root, Operation.UNNAMED)), source=term)
+        Square(sign, argument.mapped(Coefficient(root, Operation.UNNAMED)), None, term, whole=whole)
         for sign, root in ((weight, positive), (-weight, negative))
         if len(root)
     ]

@@ -12,7 +12,7 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 
-from ..analysis.affine import MINUS_ONE, Operation, Point, Role, Unknown, ratio
+from ..analysis.affine import MINUS_ONE, Affine, Operation, Point, Role, Unknown, ratio
 from ..analysis.blocks import Block, Square
 from ..analysis.epigraphs import exponent_of
 from ..analysis.evaluation import Evaluation
@@ -107,7 +107,15 @@ def analysed(problem: cp.Problem, subproblem: Subproblem | None, apart: bool) ->
             parts = [Unknown(x.name, at, x.variable), Unknown(x.name, x.size - at, x.variable, at)]
             reader.unknowns[x.variable.id] = parts
         structure = analyse_with_spheres(problem, reader)
+    structure = structure.mapped(_without_cancelled_biases)
     return _as_in_regression(structure) if isinstance(subproblem, Regression) else structure
+
+
+def _without_cancelled_biases(t: Affine) -> Affine:
+    """The difference of two outputs of one plane does not hold its b."""
+    repeated = [b for b in t.unknowns if b.role is Role.BIAS and len(t.parts_in(b)) > 1]
+    cancelled = [b for b in repeated if not t.columns([b]).any()]
+    return t.without(*cancelled) if cancelled else t
 
 
 def _as_in_regression(structure: Structure) -> Structure:

@@ -33,7 +33,7 @@ from ..language.formulation import (
 )
 from ..language.matrices import Partition
 from ..language.samples import random_partition
-from ..language.subproblems import Joint, Regression, Subproblem
+from ..language.subproblems import Joint, Margin, Regression, Subproblem
 from .preparation import vectorised
 from .printing.formulas import ONE, Formula
 from .printing.monomials import Input, monomial
@@ -294,6 +294,9 @@ class Sampled:
         taken = [*reserved, *(each.name for each in entries(self.resolved))]
         self.names = names_for(self.problem, taken)
         self.translate = Translation(self.names)
+        if isinstance(subproblem, Margin):
+            positive = partition.sides[0][partition.labelled]
+            self.translate.classes = {"positive": positive, "negative": ~positive}
         if isinstance(subproblem, Regression):
             self.names.shared.add(subproblem.y.name())
         by_size = []

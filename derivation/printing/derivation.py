@@ -278,6 +278,9 @@ class Quadratics:
         writer, squares = self.writer, list(self.structure.squares)
         while squares:
             square = squares.pop(0)
+            if square.whole:
+                square = square.whole
+                squares = [each for each in squares if each.whole is not square]
             side, middle = self._side(square.argument), writer.diagonal(square.weight)
             if squares and _is_pair(square, squares[0]):
                 other = self._side(squares.pop(0).argument)

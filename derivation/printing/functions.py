@@ -93,6 +93,13 @@ def norm(x: Formula, p: Fraction | float = 2) -> Formula:
     return formed(f"norm {p}", NUMBER, lambda t: pnorm(cp.vec(t, "F"), p), x, write=write)
 
 
+def matrix_norm(x: Formula, p: Fraction | float) -> Formula:
+    """The nuclear norm for p = 1, and otherwise the spectral norm."""
+    atom, mark = (cp.normNuc, "*") if p == 1 else (cp.sigma_max, "2")
+    write = lambda notation, text: notation("norm p", text, mark)  # noqa: E731
+    return formed(atom.__name__, NUMBER, atom, x, write=write)
+
+
 def squared_norm(x: Formula) -> Formula:
     return shown_as(squared(norm(x)), "squared norm", cp.sum_squares, x)
 
@@ -233,6 +240,8 @@ def vec(x: Formula) -> Formula:
 
 def mat(x: Formula, shape: Shape) -> Formula:
     """The inverse of `vec`."""
+    if isinstance(x.atom, Call) and x.atom.name == "vec" and x.atom.args[0].shape == shape:
+        return x.atom.args[0]
     return called("mat", shape, lambda t, *sizes: cp.reshape(t, sizes, "F"), x, sizes=shape)
 
 

@@ -50,14 +50,6 @@ class LagrangianSteps:
             "Complementary slackness": as_lines(self.slackness),
         }
 
-    def _beside(self, a: Formula, letter: str, index: str = "") -> Formula:
-        """A new vector with the subscript of the multiplier a."""
-        assert isinstance(a.atom, Symbol)
-        stem, _, own = a.atom.name.partition("_")
-        subscript = ",".join(filter(None, (own, index)))
-        name = self.names.own(f"{letter}_{subscript}" if subscript else letter, f"beside {stem}")
-        return self.names.variable(name, a.shape)
-
     def _stationary(self, x: Formula, gradient: Formula) -> None:
         partial = Formula.of(Call(x.shape, "partial", (LAGRANGIAN, x)))
         self.stationarity.append(related(partial, "==", gradient.positive_first(), ZERO))
@@ -108,20 +100,20 @@ class LagrangianSteps:
         if curved:
             hinged = open_above and not two_sided
             r = self._own_slack(block, loss, 1) if hinged else ZERO
-            r = r or self._beside(a, "q" if hinged else "r")
+            r = r or self.names.beside(a, "q" if hinged else "r")
             stiffness = write.diagonal(loss.curvature) ** -1
             self._cost(functions.quadratic(r, stiffness) * 0.5)
             self._stationary(r, stiffness * r - a)
         if open_above and open_below and not epsilon:
             return self._at_most(t, r, a, "==")
         if not two_sided:
-            q = ZERO if open_above else self._own_slack(block, loss, 1) or self._beside(a, "q")
+            q = ZERO if open_above else self._own_slack(block, loss, 1) or self.names.beside(a, "q")
             self._at_most(t - epsilon, r + q, a)
             if q:
-                self._price(q, write.column(loss.high, size), a, self._beside(a, "lambda"))
+                self._price(q, write.column(loss.high, size), a, self.names.beside(a, "lambda"))
             return None
         # The two sides have the paper's beta_1 and beta_2, whose difference is a.
-        below, above = self._beside(a, "beta", "1"), self._beside(a, "beta", "2")
+        below, above = self.names.beside(a, "beta", "1"), self.names.beside(a, "beta", "2")
         under, over = ((side.positive_first() - epsilon) for side in (r - t, t - r))
         if open_above:
             self._at_most(under, ZERO, below)
@@ -129,10 +121,12 @@ class LagrangianSteps:
         elif loss.kind == "pinball":
             self._add_pinball(block, loss, t, a, below, above)
         else:
-            eta = self._own_slack(block, loss) or self._beside(a, "eta")
+            eta = self._own_slack(block, loss) or self.names.beside(a, "eta")
             self._at_most(under, eta, below)
             self._at_most(over, eta, above)
-            self._price(eta, write.column(loss.high, size), below + above, self._beside(a, "sigma"))
+            self._price(
+                eta, write.column(loss.high, size), below + above, self.names.beside(a, "sigma")
+            )
         return self.domain.append(related(a, "==", above - below))
 
     def _add_pinball(
@@ -144,7 +138,7 @@ class LagrangianSteps:
         down, up = ((write.diagonal(end) * per_weight).positive_first() for end in ends)
         own = [self._own_slack(block, loss, sign) for sign in (-1, 1)]
         if down.is_scalar and up.is_scalar and not any(own):
-            q = self._own_slack(block, loss) or self._beside(a, "q")
+            q = self._own_slack(block, loss) or self.names.beside(a, "q")
             cost = write.column(loss.weight, loss.size)
             self._cost(cost.factor().T * q)
             self._at_most((-t).positive_first(), down**-1 * q, below)
@@ -152,15 +146,15 @@ class LagrangianSteps:
             self._stationary(q, cost - down**-1 * below - up**-1 * above)
             return
         for index, side, end, q, pull in zip("12", (-t, t), ends, own, (below, above)):
-            q = q or self._beside(a, "q", index)
+            q = q or self.names.beside(a, "q", index)
             self._at_most(side.positive_first(), q, pull)
-            self._price(q, write.column(end, loss.size), pull, self._beside(a, "sigma", index))
+            self._price(q, write.column(end, loss.size), pull, self.names.beside(a, "sigma", index))
 
     def _add_maximum(self, block: Block, loss: Maximum, t: list[Formula], a: list[Formula]) -> None:
         """A slack above every piece. It is the user's own, if the pieces were its constraints."""
         own = [x for x, pieces in self.structure.slacks if pieces[0] is block.argument]
         whole = Formula.of(Symbol(a[0].shape, block.name))  # its subscript is that of no piece
-        q = self.writer.symbol(own[0]) if own else self._beside(whole, "q")
+        q = self.writer.symbol(own[0]) if own else self.names.beside(whole, "q")
         cost = self.writer.column(loss.weight, loss.size)
         self._cost(cost.factor().T * q)
         for piece, each in zip(t, a):
@@ -176,7 +170,7 @@ class LagrangianSteps:
     def _add_other(self, block: Block, t: list[Formula], a: list[Formula]) -> None:
         write, loss = self.writer, block.loss
         if write.gradient(loss, t[0]) is not None:
-            r = self._beside(a[0], "r")
+            r = self.names.beside(a[0], "r")
             self._cost(loss.as_primal([r], write)[0])
             self._at_most(t[0], r, a[0], "==")
             gradient = write.gradient(loss, r)

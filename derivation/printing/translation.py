@@ -16,8 +16,10 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from ...analysis.affine import selection
 from ...analysis.constraints import declared
 from ...analysis.epigraphs import exponent_of
+from ...analysis.losses import MATRIX_NORMS
 from ...analysis.reader import Reader
 from ...analysis.trees import (
     Node,
@@ -119,6 +121,14 @@ class Names:
         self.shapes[name] = shape_of(shape)
         return Formula.of(Symbol(self.shapes[name], name, variable=True))
 
+    def beside(self, a: Formula, letter: str, index: str = "") -> Formula:
+        """A new vector with the subscript of the multiplier a."""
+        assert isinstance(a.atom, Symbol)
+        stem, _, own = a.atom.name.partition("_")
+        subscript = ",".join(filter(None, (own, index)))
+        name = self.own(f"{letter}_{subscript}" if subscript else letter, f"beside {stem}")
+        return self.variable(name, a.shape)
+
     def constant(self, name: str, value: Any, shared: bool = False, **flags: bool) -> Formula:
         self.values[name], self.shapes[name] = value, shape_of(np.shape(value))
         if shared:
@@ -205,6 +215,12 @@ def _bare(node: cp.Expression) -> cp.Expression:
     return node
 
 
+def is_listed(index: cp.Expression) -> bool:
+    """Whether it takes entries or rows by one list or mask."""
+    key = index.get_data()[-1]
+    return not isinstance(key, tuple) and np.ndim(key) == 1
+
+
 def names_for(problem: cp.Problem, reserved: Iterable[str] = ()) -> Names:
     """With the names of the problem's leaves and its labels taken."""
     every = list(nodes(roots(problem)))
@@ -215,7 +231,7 @@ def names_for(problem: cp.Problem, reserved: Iterable[str] = ()) -> Names:
 
 def plain_text(culprit: Node) -> str:
     """An expression or a constraint as plain text, for a message."""
-    translate = Translation(Names())
+    translate = Translation(Names(), as_typed=True)
     is_constraint = isinstance(culprit, cp.Constraint)
     return (translate.constraint if is_constraint else translate)(culprit).show(Notation())
 
@@ -224,16 +240,18 @@ class Translation:
     """Call it on an expression. A method with the lower-case name of an atom translates that atom.
 
     Where there is none, or it gives None, the atom is printed under cvxpy's name for it.
+    With `as_typed`, a list of entries stays an index, and does not become a matrix.
     """
 
-    def __init__(self, names: Names) -> None:
-        self.names = names
+    def __init__(self, names: Names, as_typed: bool = False) -> None:
+        self.names, self.as_typed = names, as_typed
         self.meanings: dict[cp.Expression, Formula] = {}  # what plain numbers were computed from
         self.printed_rows: dict[str, Formula] = {}  # the matrices of rows that were printed
         self.has_huber = False
         self.apart = False
         self.n_folded = 0  # the length of the vectors that have an entry for each folded view
         self.parts: dict[cp.Variable, tuple[str, str]] = {}  # the names of each v's w and b
+        self.classes: dict[str, np.ndarray] = {}  # the "positive" and "negative" labelled rows
         self._leaves: dict[cp.Expression, str] = {}
 
     def take_apart(self, subproblem: Subproblem) -> None:
@@ -381,6 +399,19 @@ class Translation:
         self.names.note(name, " is a list or a mask of entries.")
         return name
 
+    def picker(self, index: np.ndarray, size: int) -> Formula:
+        """The matrix E with E x = x[index]."""
+        names, matrix = self.names, selection(index, size).value
+        for word, mask in self.classes.items():
+            if len(mask) == size and np.array_equal(index, np.flatnonzero(mask)):
+                name = names.own(f"E_{word[:3]}", "kernel")
+                names.note(name, f" picks the rows of the {word} class.")
+                break
+        else:
+            name = names.numbered("E", "kernel", matrix)
+            names.note(name, " holds the rows of the identity that pick a given list of entries.")
+        return names.constant(name, matrix)
+
     # Atoms
 
     def _spread(self, scalar: Formula, node: cp.Expression) -> Formula:
@@ -510,6 +541,11 @@ class Translation:
 
     _norm1 = _norm_inf = _pnorm
 
+    def _normnuc(self, node: cp.Expression, arg: cp.Expression) -> Formula:
+        return functions.matrix_norm(self(arg), MATRIX_NORMS[type(node)])
+
+    _sigma_max = _normnuc
+
     def _logistic(self, node: cp.Expression, arg: cp.Expression) -> Formula:
         return functions.logistic(self(arg))
 
@@ -533,7 +569,13 @@ class Translation:
         found = self.meanings.get(node) or self._part(node)
         if found is not None:
             return found
-        key, text = node.get_data()[-1], self.key(node)
+        key = node.get_data()[-1]
+        if is_listed(node) and not self.as_typed:
+            height = whole.shape[0]
+            return self.picker(np.arange(height)[key], height) * self(whole).factor()
+        text = self.key(node)
+        if whole.ndim == 1 and text in (":, None", "None, :"):
+            return self(whole) if text == ":, None" else self(whole).T
         if (
             whole.shape == (self.n_folded,)
             and text.isdigit()

@@ -25,6 +25,7 @@ from ...analysis.losses import (
     Logarithm,
     Logistic,
     Loss,
+    MatrixNorm,
     Norm,
     dual_exponent,
 )
@@ -34,7 +35,7 @@ from ...geometry.kernels import Matrix, dense
 from . import functions
 from .formulas import ONE, ZERO, Call, Formula, Symbol
 from .statements import InCone, Relation, listed, related
-from .translation import Translation, shape_of, uniform
+from .translation import Translation, is_listed, shape_of, uniform
 
 ADDED = {"s": "a maximum", "r": "a norm", "u": "a conic form"}
 # The atoms that are not printed as name(x).
@@ -125,7 +126,8 @@ class Writer(Algebra):
             if shown != name:
                 self.names.note(shown, f" is multipliers['{name}'].")
             size = self.size(argument.parts[0].unknown) if argument.is_plain else argument.size
-            found.append(self._measured(self.names.variable(shown, (size,)), argument))
+            shape = block.loss.shape if isinstance(block.loss, MatrixNorm) else (size,)
+            found.append(self._measured(functions.vec(self.names.variable(shown, shape)), argument))
         return found
 
     # Constants, which remember how they were computed
@@ -253,12 +255,17 @@ class Writer(Algebra):
         if source is not None:
             if not is_index(source):
                 return self._named_map(matrix, source)
-            key, shape = self.translate.key(source), source.args[0].shape
+            shape = source.args[0].shape
+            if is_listed(source) and matrix.shape[1] == shape[0]:
+                return self.translate.picker(index, shape[0])
+            key = self.translate.key(source)
             if len(shape) == 1 or (source.ndim < 2 and "," in key and source.size > 1):
                 return self._picking(matrix, key, of_matrix=len(shape) > 1)
             if matrix.shape[1] == shape[0]:  # rows of a matrix that multiplies a vector
                 return self._picking(matrix, key.removesuffix(", :"))
-        return self._picking(matrix, self.translate.entry(index if len(index) > 1 else index[0]))
+        if len(index) > 1:
+            return self.translate.picker(index, matrix.shape[1])
+        return self._picking(matrix, str(index[0]))
 
     def _picking(self, matrix: Matrix, key: str, of_matrix: bool = False) -> Formula:
         names, P = self.names, sparse.csr_array(matrix.T)
@@ -332,6 +339,9 @@ class Writer(Algebra):
 
     def norm(self, lengths: Formula, q: Exponent) -> Formula:
         return lengths if lengths.shape == (1, 1) else functions.norm(lengths, q)
+
+    def matrix_norm(self, x: Formula, shape: tuple[int, int], p: Exponent) -> Formula:
+        return functions.matrix_norm(functions.mat(x, shape), p)
 
     def compare(self, left: Formula, sign: str, *right: Formula) -> list[Relation]:
         return [related(left, sign, *right)]

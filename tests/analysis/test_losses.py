@@ -77,6 +77,14 @@ LOSSES = {
         losses.Norm(two, 2, Fraction(3, 2), 2, GROUPS),
         lambda t: 2 * cp.norm(lengths(t, 2), 1.5) ** 2,
     ),
+    "nuclear norm": (
+        losses.MatrixNorm(two, 1, (2, 3)),
+        lambda t: 2 * cp.normNuc(cp.reshape(t, (2, 3), "F")),
+    ),
+    "spectral norm": (
+        losses.MatrixNorm(two, np.inf, (3, 2)),
+        lambda t: 2 * cp.sigma_max(cp.reshape(t, (3, 2), "F")),
+    ),
     "perspective": (losses.Perspective(two), lambda t: 2 * cp.quad_over_lin(t[:5], t[5])),
     "norm bound": (losses.NormBound(Fraction(3)), lambda t: [cp.norm(t[:5], 3) + t[5] <= 0]),
     "linear cones": (product(zero=2, nonneg=4), lambda t: [t[:2] == 0, t[2:] <= 0]),

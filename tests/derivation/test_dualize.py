@@ -133,7 +133,7 @@ def test_different_selections_are_not_merged_in_print():
         cp.Minimize(cp.sum_squares(x) + cp.norm1(cp.diff(x))), [x[[0, 1]] >= x[[2, 3]] + 1]
     )
     text = str(assert_strong_duality(fused))
-    assert all(f"I[{key}]'" in text for key in ("1:", ":-1", "i_1", "i_2")), text
+    assert all(f"{each}'" in text for each in ("I[1:]", "I[:-1]", "E_1", "E_2")), text
 
 
 RNG = np.random.default_rng(1)
@@ -159,7 +159,7 @@ CONIC = {
     ),
     "cone": lambda x, Z: (cp.sum_squares(x - T[:3]), [cp.SOC(x[0] + 0.1, x[1:])]),
     "cube": lambda x, Z: (cp.sum(cp.abs(M @ x - T) ** 3), []),
-    "nuclear norm": lambda x, Z: (cp.normNuc(Z) + cp.sum_squares(Z - M[:3]), []),
+    "nuclear ball": lambda x, Z: (cp.sum_squares(Z - M[:3]), [cp.normNuc(Z) <= 1]),
     "semidefinite": lambda x, Z: (cp.trace(M.T @ M @ Z), [Z >> 0, Z == Z.T, cp.trace(Z) == 1]),
 }
 

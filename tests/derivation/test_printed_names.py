@@ -3,10 +3,20 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from derivations import assert_strong_duality, optimum, printed_of
+from derivations import assert_strong_duality, optimum, printed_of, printed_optimum
 from support import example
 
-from twinview import SVM, SVM2K, TSVM, LapSVM, LpMKL, MvLapTSVM, dualize
+from twinview import (
+    SVM,
+    SVM2K,
+    TSVM,
+    Classifier,
+    JointFormulation,
+    LapSVM,
+    LpMKL,
+    MvLapTSVM,
+    dualize,
+)
 
 
 def flat(dual):
@@ -182,3 +192,47 @@ def test_a_parameter_gets_a_note_only_if_the_primal_reads_it():
 
     assert "derived for ε = 0" in flat(dualize(MvLapTSVM(epsilon=0)))
     assert "derived for" not in flat(dualize(Unread(epsilon=0)))
+
+
+@pytest.mark.parametrize(
+    ("norm", "own", "bound"),
+    [(cp.normNuc, "‖W‖_*", "‖Λ‖₂ ≤ τ"), (cp.sigma_max, "‖W‖₂", "‖Λ‖_* ≤ τ")],
+)
+def test_the_dual_of_a_matrix_norm_bounds_a_matrix_of_multipliers(norm, own, bound):
+    W, tau = cp.Variable((3, 2), name="W"), cp.Parameter(name="tau", pos=True, value=2)
+    misfit = cp.sum_squares(W - np.array([[4, 1], [0, 3], [1, -2]]))
+    dual = assert_strong_duality(cp.Problem(cp.Minimize(tau * norm(W) + misfit)))
+    assert own in flat(dual) and bound in flat(dual) and not dual.conic
+
+
+def test_an_indefinite_form_keeps_its_name():
+    class Indefinite(JointFormulation):
+        def primal(self, data):
+            size = data.views[0].size
+            Q = cp.Constant(np.eye(size, k=1) + np.eye(size, k=-1), name="Q")
+            forms = sum(3 * cp.sum_squares(w) + cp.quad_form(w, Q) for (w,) in data.w)
+            errors = sum(cp.norm1(f - y) for (f,), y in zip(data.outputs, data.y))
+            return cp.Problem(cp.Minimize(forms + errors))
+
+    dual = dualize(Indefinite())
+    assert "S_1 = 6 I + 2 Q" in flat(dual) and "M_1" not in flat(dual)
+    assert printed_optimum(printed_of(dual))[0] == pytest.approx(optimum(dual.problem), rel=1e-6)
+
+
+@pytest.mark.parametrize("kernel", [False, True])
+def test_a_pairwise_loss_is_printed_in_matrices(kernel):
+    class Ranking(SVM):
+        def primal(self, data):
+            f, y = data.outputs[0], data.y.value
+            losses = cp.pos(1 - f[y > 0][:, None] + f[y < 0][None, :])
+            return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) + self.C * cp.sum(losses)))
+
+        def decision_rule(self, planes):
+            return planes[0].f[0]
+
+    X = np.random.default_rng(0).normal(size=(11, 2))
+    dual = dualize(Classifier(Ranking()), X, np.arange(11) % 2, kernel=kernel)
+    text = flat(dual)
+    assert "E_pos picks the rows of the positive class" in text
+    assert "[" not in text and "b is the multiplier" not in text
+    assert printed_optimum(printed_of(dual))[0] == pytest.approx(optimum(dual.primal), rel=1e-6)
