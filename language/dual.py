@@ -112,7 +112,8 @@ class Stationary:
     """
 
     def __init__(self, S: np.ndarray | cp.Expression, xi: cp.Expression) -> None:
-        matrix = dense(S.value if isinstance(S, cp.Expression) else S)
+        self.S, self.xi = cp.Expression.cast_to_const(S), xi
+        matrix = dense(self.S.value)
         diagonal = diagonal_of(matrix)
         self._whitening = (
             whitening(np.zeros(len(matrix)), full=[matrix])

@@ -10,7 +10,7 @@ from ...analysis.losses import Box
 from ...analysis.primal import Tree
 from ...analysis.reduction import UNBOUNDED
 from ...errors import SolveError
-from ...language.formulation import Formulation, build_primal
+from ...language.formulation import Formulation, build_primal, task_of
 from ...language.subproblems import Subproblem
 from ...solvers.backends import (
     INFEASIBLE,
@@ -28,6 +28,9 @@ from ...solvers.certificate import BestBounds
 from ...solvers.nonconvex import first_majoriser
 from ...solvers.problem import ConvexProblem, Settings, require_convex
 from ...solvers.wrapper import is_too_large_for_clarabel, solve_written_dual, written_bound
+from ..preparation import vectorised
+from ..printing.translation import plain_text
+from ..symbols import all_roots, with_known_signs, with_symbols
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,50 @@ def problem_to_check(
     return ConvexProblem(tree.analysed(), settings, formulation=formulation, subproblem=subproblem)
 
 
+def symbolic_primal(formulation: Formulation, subproblem: Subproblem) -> cp.Problem:
+    """With the names of the hyper-parameters in place of their numbers."""
+    symbolic, _ = with_symbols(
+        formulation, lambda x: all_roots(build_primal(x, subproblem)), general=False
+    )
+    return build_primal(symbolic, subproblem)
+
+
+def solves(problem: cp.Problem) -> bool:
+    """Run Clarabel if cvxpy accepts the problem, and say whether it found a point."""
+    posed = with_known_signs(problem)
+    return posed.is_dcp() and run(posed, "clarabel") not in NO_POINT and is_solved(posed)
+
+
+def conflict(groups: list[list[cp.Constraint]], given: list[cp.Constraint]) -> list[int]:
+    """The places of groups that no point meets along with `given`, none of which can be spared.
+
+    This is the deletion filter for an irreducible infeasible subset.
+    """
+
+    def is_infeasible(chosen: list[int]) -> bool:
+        problem = cp.Problem(cp.Minimize(0), given + [c for k in chosen for c in groups[k]])
+        return bool(chosen) and problem.is_dcp() and run(problem, "clarabel") in NO_POINT
+
+    needed = list(range(len(groups)))
+    if not is_infeasible(needed):
+        return []
+    for k in range(len(groups)):
+        fewer = [each for each in needed if each != k]
+        if is_infeasible(fewer):
+            needed = fewer
+    return needed
+
+
+def _why_infeasible(problem: ConvexProblem) -> str:
+    formulation, subproblem = problem.formulation, problem.subproblem
+    if formulation is None or subproblem is None or task_of(formulation) == "classification":
+        return INFEASIBLE
+    constraints = vectorised(symbolic_primal(formulation, subproblem)).constraints
+    needed = [constraints[k] for k in conflict([[each] for each in constraints], [])]
+    text = " together with ".join(map(plain_text, needed or constraints))
+    return f"The primal is infeasible on this data: no point satisfies {text}."
+
+
 def _primal_point(problem: ConvexProblem, solver: Backend) -> Point | None:
     """Solve the primal as it was typed if cvxpy accepts it, so as not to rely on the analysis."""
     structure = problem.structure
@@ -75,7 +122,7 @@ def _primal_point(problem: ConvexProblem, solver: Backend) -> Point | None:
     if status == cp.SOLVER_ERROR:  # on cones, Clarabel can stall short of the tight tolerances
         status = run(as_typed, solver, "brief")
     if status in NO_POINT and structure.constraints:
-        raise SolveError(INFEASIBLE)
+        raise SolveError(_why_infeasible(problem))
     if status in NO_MINIMUM and structure.linear:
         raise SolveError(UNBOUNDED)
     if not is_solved(as_typed):

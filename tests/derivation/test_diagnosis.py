@@ -94,8 +94,8 @@ MISTAKES = {
         "objective",
         "",
     ),
-    "no root": (MvLapSVM(), "self.consensus**0.5", "self.consensus", "parameter", "consensus"),
-    "conic": (LpMKL(), "cp.sum_squares(z) / 2", "cp.sum_squares(z)", "parameter", "manifold"),
+    "no root": (MvLapSVM(), "self.consensus**0.5", "self.consensus", "objective", "consensus"),
+    "conic": (LpMKL(), "cp.sum_squares(z) / 2", "cp.sum_squares(z)", "objective", "‖z‖²"),
 }
 
 
