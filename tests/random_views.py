@@ -40,7 +40,7 @@ LOSSES = {
     "squared": lambda e, t, _: (e @ cp.square(t), []),
     "pinball": lambda e, t, _: (e @ cp.maximum(t, -0.4 * t), []),
     "huber": lambda e, t, _: (e @ cp.huber(t, 0.5), []),
-    "logistic": lambda e, t, _: (e @ cp.logistic(t), []),
+    "logistic": lambda e, t, _: (e @ (cp.logistic(t) + cp.logistic(-t) / 4), []),
     "slack": lambda e, t, name: slack(t, name, lambda s: e @ s, lambda s: [s >= t, s >= 0]),
     "errors": lambda e, t, name: slack(t, name, cp.sum_squares, lambda s: [t == s]),
 }
