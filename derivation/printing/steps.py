@@ -96,14 +96,15 @@ class LagrangianSteps:
         write, size = self.writer, loss.size
         open_above, open_below = (np.all(np.isinf(end.value)) for end in (loss.high, loss.low))
         two_sided, curved = np.any(loss.low.value), np.any(loss.curvature.value)
-        epsilon, r = write.column(loss.epsilon, size), ZERO
+        epsilon, r, own = write.column(loss.epsilon, size), ZERO, ZERO
+        if curved and open_above:
+            own = self._own_slack(block, loss, 0 if two_sided else 1)
+            if two_sided and (own or epsilon):
+                eta = own or self.names.beside(a, "eta")
+                return self._square(eta, loss, sum(self._two_sides(t, epsilon, a, eta, eta), ZERO))
         if curved:
-            hinged = open_above and not two_sided
-            r = self._own_slack(block, loss, 1) if hinged else ZERO
-            r = r or self.names.beside(a, "q" if hinged else "r")
-            stiffness = write.diagonal(loss.curvature) ** -1
-            self._cost(functions.quadratic(r, stiffness) * 0.5)
-            self._stationary(r, stiffness * r - a)
+            r = own or self.names.beside(a, "q" if open_above and not two_sided else "r")
+            self._square(r, loss, a)
         if open_above and open_below and not epsilon:
             return self._at_most(t, r, a, "==")
         if not two_sided:
@@ -112,43 +113,46 @@ class LagrangianSteps:
             if q:
                 self._price(q, write.column(loss.high, size), a, self.names.beside(a, "lambda"))
             return None
-        # The two sides have the paper's beta_1 and beta_2, whose difference is a.
-        below, above = self.names.beside(a, "beta", "1"), self.names.beside(a, "beta", "2")
-        under, over = ((side.positive_first() - epsilon) for side in (r - t, t - r))
-        if open_above:
-            self._at_most(under, ZERO, below)
-            self._at_most(over, ZERO, above)
-        elif loss.kind == "pinball":
-            self._add_pinball(block, loss, t, a, below, above)
-        else:
-            eta = self._own_slack(block, loss) or self.names.beside(a, "eta")
-            self._at_most(under, eta, below)
-            self._at_most(over, eta, above)
-            self._price(
-                eta, write.column(loss.high, size), below + above, self.names.beside(a, "sigma")
-            )
-        return self.domain.append(related(a, "==", above - below))
+        if loss.kind == "pinball":
+            return self._add_pinball(block, loss, t, a)
+        eta = ZERO if open_above else self._own_slack(block, loss) or self.names.beside(a, "eta")
+        pull = sum(self._two_sides(t - r, epsilon, a, eta, eta), ZERO)
+        if eta:
+            self._price(eta, write.column(loss.high, size), pull, self.names.beside(a, "sigma"))
+        return None
 
-    def _add_pinball(
-        self, block: Block, loss: Box, t: Formula, a: Formula, below: Formula, above: Formula
-    ) -> None:
+    def _square(self, r: Formula, loss: Box, pull: Formula) -> None:
+        stiffness = self.writer.diagonal(loss.curvature) ** -1
+        self._cost(functions.quadratic(r, stiffness) * 0.5)
+        self._stationary(r, stiffness * r - pull)
+
+    def _two_sides(
+        self, t: Formula, epsilon: Formula, a: Formula, *bounds: Formula
+    ) -> list[Formula]:
+        """Bound -t and t. Return their multipliers, the paper's beta_1 and beta_2."""
+        below, above = betas = [self.names.beside(a, "beta", index) for index in "12"]
+        for side, bound, beta in zip((-t, t), bounds, betas):
+            self._at_most(side.positive_first() - epsilon, bound, beta)
+        self.domain.append(related(a, "==", above - below))
+        return betas
+
+    def _add_pinball(self, block: Block, loss: Box, t: Formula, a: Formula) -> None:
         """t <= q and -t <= q / tau, unless the two sides have slacks or weights of their own."""
-        write, ends = self.writer, (-loss.low, loss.high)
+        write, beside, ends = self.writer, self.names.beside, (-loss.low, loss.high)
         per_weight = write.diagonal(loss.weight) ** -1
-        down, up = ((write.diagonal(end) * per_weight).positive_first() for end in ends)
+        slopes = [(write.diagonal(end) * per_weight).positive_first() for end in ends]
         own = [self._own_slack(block, loss, sign) for sign in (-1, 1)]
-        if down.is_scalar and up.is_scalar and not any(own):
-            q = self._own_slack(block, loss) or self.names.beside(a, "q")
-            cost = write.column(loss.weight, loss.size)
+        if all(each.is_scalar for each in slopes) and not any(own):
+            q = self._own_slack(block, loss) or beside(a, "q")
+            cost, (down, up) = write.column(loss.weight, loss.size), (each**-1 for each in slopes)
             self._cost(cost.factor().T * q)
-            self._at_most((-t).positive_first(), down**-1 * q, below)
-            self._at_most(t, up**-1 * q, above)
-            self._stationary(q, cost - down**-1 * below - up**-1 * above)
+            below, above = self._two_sides(t, ZERO, a, down * q, up * q)
+            self._stationary(q, cost - down * below - up * above)
             return
-        for index, side, end, q, pull in zip("12", (-t, t), ends, own, (below, above)):
-            q = q or self.names.beside(a, "q", index)
-            self._at_most(side.positive_first(), q, pull)
-            self._price(q, write.column(end, loss.size), pull, self.names.beside(a, "sigma", index))
+        slacks = [q or beside(a, "q", index) for q, index in zip(own, "12")]
+        betas = self._two_sides(t, ZERO, a, *slacks)
+        for index, q, end, beta in zip("12", slacks, ends, betas):
+            self._price(q, write.column(end, loss.size), beta, beside(a, "sigma", index))
 
     def _add_maximum(self, block: Block, loss: Maximum, t: list[Formula], a: list[Formula]) -> None:
         """A slack above every piece. It is the user's own, if the pieces were its constraints."""

@@ -138,13 +138,18 @@ SLACKS = {
 }
 
 
-@pytest.mark.parametrize("bounds", SLACKS.values(), ids=SLACKS)
-def test_a_users_slack_has_one_name_and_one_value(bounds):
+@pytest.mark.parametrize(
+    ("loss", "cost"),
+    [*((name, cp.sum) for name in SLACKS), ("tube", cp.sum_squares), ("absolute", cp.sum_squares)],
+)
+def test_a_users_slack_has_one_name_and_one_value(loss, cost):
     class Slack(SVM2K):
         def primal(self, data):
             (f, g), eta = data.outputs, cp.Variable(data.n_labelled, name="eta")
             size = sum(cp.sum_squares(w) for w in data.w) + cp.sum_squares(f + g - data.y)
-            return cp.Problem(cp.Minimize(size + self.consensus * cp.sum(eta)), bounds(f - g, eta))
+            return cp.Problem(
+                cp.Minimize(size + self.consensus * cost(eta)), SLACKS[loss](f - g, eta)
+            )
 
     dual = dualize(Slack(), kernel=True, steps=True)
     shown = printed_of(dual)
@@ -152,7 +157,12 @@ def test_a_users_slack_has_one_name_and_one_value(bounds):
     assert optimum(posed) == pytest.approx(optimum(dual.primal), rel=1e-6)
     (eta,) = (x for x in dual.primal.variables() if x.name() == "eta")
     assert scope.values["eta"].value.ravel() == pytest.approx(eta.value, abs=1e-3)
-    assert "consensus 1' η subject to" in flat(dual) or "consensus 1' η +" in flat(dual)
+    assert "∂ℒ/∂η =" in flat(dual) and "η = max(" in flat(dual)
+    found = scope.values.items()
+    scope.values |= {k: x.value for k, x in found if isinstance(x, cp.Variable)}
+    scope.values |= {a.atom.name: c.multiplier(scope) for c, a in shown.steps.multipliers.items()}
+    (condition,) = (x for x in shown.steps.stationarity if x.sides[0].atom.text == "∂ℒ/∂η")
+    assert condition.sides[1].value(scope) == pytest.approx(0, abs=1e-5)
     assert "multiplies 0" not in flat(dual)
 
 
