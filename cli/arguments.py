@@ -52,7 +52,8 @@ def _add_dual(commands: Commands) -> None:
     )
     add = dual.add_argument
     add("model", metavar="MODEL", help=MODEL)
-    add("--latex", action="store_true", help="print align* environments")
+    add("--latex", action="store_true", help="print a method section in LaTeX")
+    add("--columns", type=int, choices=(1, 2), help="of the article; implies --latex")
     add("--n-views", type=number_or_any, help="a number (default 2), or any for sums over views")
     add("--steps", action="store_true", help="also print the Lagrangian and the KKT conditions")
     add(

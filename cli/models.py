@@ -156,7 +156,7 @@ def run_dual(options: argparse.Namespace) -> int:
         minimise=options.minimise,
         stacked=options.stacked,
     )
-    print(dual.latex() if options.latex else dual)
+    print(dual.latex(options.columns or 1) if options.latex or options.columns else dual)
     return 0
 
 

@@ -30,8 +30,9 @@ from ..language.matrices import Partition
 from ..language.samples import sample_views, suggesting_data
 from .any_views import Derivations, for_any_number
 from .preparation import is_conic
+from .printing.article import as_latex, as_markdown
 from .printing.kernels import decision_function
-from .printing.layout import Page, as_latex, as_text
+from .printing.layout import Page, as_text
 from .printing.notation import Renaming, Symbols, checked, in_ascii, printable
 from .printing.stacked import Matrices, side_by_side
 from .printing.statements import (
@@ -50,8 +51,8 @@ NO_SOLUTION = {
 class Dualization:
     """A primal, and a dual `problem` of the same optimal value. `conic` marks a conic part."""
 
-    def __init__(self, worked: list[Working], pages: list[Page]) -> None:
-        self._worked, self._pages = worked, pages
+    def __init__(self, worked: list[Working], pages: list[Page], name: str) -> None:
+        self._worked, self._pages, self._name = worked, pages, name
         # The problems of two planes share no variable, so they are solved as their sum.
         self.primal = reduce(add, (each.primal for each in worked))
         dual = reduce(add, (each.dual.problem for each in worked))
@@ -93,15 +94,15 @@ class Dualization:
         """The plain text; with `ascii`, for a file that cannot hold Greek letters."""
         return in_ascii(as_text(self._pages)) if ascii else as_text(self._pages)
 
-    def latex(self) -> str:
-        """An align* environment for amsmath, or several if one would not fit on a page."""
-        return as_latex(self._pages)
+    def latex(self, columns: int = 1) -> str:
+        """A method section with numbered equations, for an article of one or two `columns`."""
+        return as_latex(self._pages, self._name, columns)
 
     def __repr__(self) -> str:
         return printable(self.text())
 
-    def _repr_latex_(self) -> str:
-        return self.latex()
+    def _repr_markdown_(self) -> str:
+        return as_markdown(self._pages)
 
 
 class DualProblem(cp.Problem):
@@ -184,7 +185,7 @@ def dual_of(
     if any(rule.values()):
         pages.append(Page(rule, Renaming(given)))
     _check_symbols(pages, given)
-    return Dualization(worked, pages)
+    return Dualization(worked, pages, type(problem).__name__)
 
 
 def _per_plane(formulation: Formulation) -> set[str]:

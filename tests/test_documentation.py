@@ -89,7 +89,7 @@ def test_the_notebook_is_the_tutorial_and_renders_its_results(tmp_path):
     NotebookClient(notebook, resources={"metadata": {"path": str(tmp_path)}}).execute()
     outputs = [out for cell in notebook.cells for out in cell.get("outputs", [])]
     dual, *tables = (out["data"] for out in outputs if "execution_count" in out)
-    assert "text/latex" in dual and ["text/html" in each for each in tables] == [True] * 3
+    assert "text/markdown" in dual and ["text/html" in each for each in tables] == [True] * 3
 
 
 EXPORTS = {name: getattr(twinview, name) for name in twinview.__all__ if name != "data"}

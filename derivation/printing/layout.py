@@ -1,17 +1,22 @@
-"""Sections as aligned plain text or as LaTeX, in lines that fit a page."""
+"""Pages of sections, their lines broken to a width, and their plain text."""
 
 import re
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
 from .notation import Notation, Renaming
-from .statements import Line, Sections, pieces_of
+from .statements import Line, Relation, Sections, listed, pieces_of
 
-# In characters. The second fits the text width of a default LaTeX article.
-TEXT_WIDTH, LATEX_WIDTH = 84, 52
-INDENT = 4
-# LaTeX does not break a page inside an align* environment.
-ROWS_PER_ENVIRONMENT = 30
+TEXT_WIDTH, INDENT = 84, 4  # characters
+# The second plane of a twin model is derived as the first is, so it leaves these out.
+STEPS = (
+    "Primal with slacks",
+    "Lagrangian",
+    "Stationarity",
+    "Complementary slackness",
+    "Multipliers",
+)
 
 
 class Page(NamedTuple):
@@ -25,83 +30,88 @@ class Page(NamedTuple):
     heading: str = ""
     symbol: str = ""
 
-    def titled(self, latex: bool) -> Sections:
-        if not self.heading:
-            return self.sections
-        title = self.heading
-        if self.symbol:
-            name = Notation(latex).symbol(self.symbol)
-            title += f"${name}$" if latex else name
-        return {title: [], **self.sections}
+
+def abridged(pages: list[Page]) -> list[Page]:
+    """Without the second plane's steps, and with each definition and note only once."""
+    found: list[Page] = []
+    earlier: set[str] = set()
+    for page in pages:
+        sections: Sections = {}
+        for title, lines in page.sections.items():
+            for line in [] if found and title in STEPS else _with_signs_joined(lines):
+                text = "".join(pieces_of(line.content, Notation(rename=page.rename)))
+                if text not in earlier:
+                    sections.setdefault(title, []).append(line)
+                if title == "Notes" or line.label == "where":
+                    earlier.add(text)
+        found.append(page._replace(sections=sections))
+    return found
 
 
-def _width(text: str, latex: bool) -> int:
-    """In characters that are seen."""
-    if latex:
-        text = re.sub(r"\\(operatorname|math[a-z]+|text|tilde|tfrac)\{|\\,", "{", text)
-        text = re.sub(r"[{}^_]", "", re.sub(r"\\[a-zA-Z]+|\\.", "x", text))
-    return len(text)
+def _with_signs_joined(lines: list[Line]) -> list[Line]:
+    """The multipliers of one range that are only non-negative share a line."""
+    groups: dict[object, list[Line]] = {}
+    for k, line in enumerate(lines):
+        first = line.content[0]
+        is_sign = isinstance(first, Relation) and first.sign == ">=" and not first.sides[1]
+        groups.setdefault(line.over if is_sign and line.label == "with" else k, []).append(line)
+    joined = []
+    for *others, last in groups.values():
+        names = [x.sides[0] for line in others for x in line.content if isinstance(x, Relation)]
+        joined.append(last._replace(content=(*listed([*names, ""])[:-1], *last.content)))
+    return joined
 
 
-def _cut(term: str, limit: int, latex: bool) -> list[str]:
-    """A term that is too long for a line, cut at its outermost signs and commas."""
-    places: dict[int, list[int]] = {}
-    separators = re.finditer(r"(?= [-+] )|(?<=[^:][,;] )(?=[^:])", term)
-    for found in separators if _width(term, latex) > limit else ():
+def _cut(term: str, limit: float, width: Callable[[str], float]) -> list[str]:
+    """A term that is too long for a line, cut at its outermost signs, commas or products."""
+    places: dict[tuple[int, bool], list[int]] = {}
+    separators = re.finditer(r"(?= (?:[-+]|\\circ) )|(?<=[^:][,;] )(?=[^:])", term)
+    for found in separators if width(term) > limit else ():
         before = re.sub(r"\\[{}]", "", term[: found.start()])
-        if before and before.count("{") == before.count("}"):  # a group of LaTeX stays whole
-            places.setdefault(before.count("(") - before.count(")"), []).append(found.start())
+        # A group or a matrix of LaTeX stays whole.
+        if before and not _depth(before, r"\{|\\begin", r"\}|\\end"):
+            depth = _depth(before, r"\(|\\l[vV]ert", r"\)|\\r[vV]ert")
+            is_product = term.startswith(r" \circ", found.start())
+            places.setdefault((depth, is_product), []).append(found.start())
     if not places:
         return [term]
     parts = (term[start:stop] for start, stop in pairwise([0, *places[min(places)], len(term)]))
-    return [each for part in parts for each in _cut(part, limit, latex)]
+    return [each for part in parts for each in _cut(part, limit, width)]
 
 
-def _rows(line: Line, page: Page, latex: bool) -> list[str]:
-    rows, used, limit = [""], 0, LATEX_WIDTH if latex else TEXT_WIDTH
-    notation = Notation(latex, page.rename)
-    quantifier = [notation("for all", notation.ranges(line.over))] if line.over else []
-    for piece in pieces_of(line.content, notation) + quantifier:
-        for part in _cut(piece, limit - INDENT, latex):
-            if used and used + _width(part, latex) > limit:
-                rows, used = [*rows, ""], INDENT
-            rows[-1], used = rows[-1] + part, used + _width(part, latex)
+def _depth(text: str, opening: str, closing: str) -> int:
+    return len(re.findall(opening, text)) - len(re.findall(closing, text))
+
+
+def wrapped(
+    pieces: Iterable[str], limit: float, indent: float, width: Callable[[str], float] = len
+) -> list[str]:
+    """Rows within the limit, of which all but the first leave room for an indent."""
+    rows, room = [""], limit
+    for piece in pieces:
+        for part in _cut(piece, limit - indent, width):
+            if rows[-1] and width(rows[-1] + part) > room:
+                rows.append("")
+                room = limit - indent
+            rows[-1] += part
     return [row.strip() for row in rows]
+
+
+def quantifier(line: Line, notation: Notation) -> list[str]:
+    return [notation("for all", notation.ranges(line.over))] if line.over else []
 
 
 def as_text(pages: list[Page]) -> str:
     out = []
-    for page in pages:
-        for title, lines in page.titled(latex=False).items():
+    for page in abridged(pages):
+        notation = Notation(rename=page.rename)
+        if page.heading:
+            out.append(page.heading + Notation().symbol(page.symbol))
+        for title, lines in page.sections.items():
             out.append(title)
             for k, line in enumerate(lines):
                 label = "" if k and lines[k - 1].label == line.label else line.label
-                first, *rest = _rows(line, page, latex=False)
+                pieces = pieces_of(line.content, notation) + quantifier(line, notation)
+                first, *rest = wrapped(pieces, TEXT_WIDTH, INDENT)
                 out += [f"  {label:<12}{first}", *(" " * 16 + row for row in rest)]
     return "\n".join(out)
-
-
-def as_latex(pages: list[Page]) -> str:
-    """One align* environment, or several if one would not fit on a page."""
-    environments: list[list[str]] = [[]]
-    for page in pages:
-        for title, lines in page.titled(latex=True).items():
-            rows = [rf"&\textbf{{{title}}}"]
-            for k, line in enumerate(lines):
-                label = "" if k and lines[k - 1].label == line.label else line.label
-                first, *rest = _rows(line, page, latex=True)
-                rows.append((rf"\text{{{label}}}\quad " if label else "") + "&" + first)
-                rows += [r"&\qquad {}" + row for row in rest]
-            for start in range(0, len(rows), ROWS_PER_ENVIRONMENT):
-                chunk = rows[start : start + ROWS_PER_ENVIRONMENT]
-                if len(environments[-1]) + len(chunk) > ROWS_PER_ENVIRONMENT:
-                    environments.append([])
-                environments[-1] += map(_with_words_joined, chunk)
-    bodies = (" \\\\\n".join(rows) for rows in environments)
-    return "\n".join(f"\\begin{{align*}}\n{body}\n\\end{{align*}}" for body in bodies)
-
-
-def _with_words_joined(row: str) -> str:
-    """One \\text for a run of words."""
-    run = r"(?:\\text\{[^{}\\]*\}){2,}"
-    return re.sub(run, lambda found: found[0].replace("}\\text{", ""), row)

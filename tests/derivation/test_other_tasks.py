@@ -25,7 +25,7 @@ def test_the_upper_plane_has_its_own_parameters_and_the_same_data():
     lower, upper = dual.text(ascii=True).split("The upper plane")
     assert lower.startswith("The lower plane") and "0 <= alpha <= C e" in lower
     assert "0 <= alpha~ <= C~ e" in upper and "y~" not in upper and "e_A" not in upper
-    assert "The prediction for x is" in upper and r"\textbf{The upper plane}" in dual.latex()
+    assert "The prediction for x is" in upper and "For the upper plane" in dual.latex()
 
 
 def test_the_duals_read_as_in_the_papers():

@@ -286,7 +286,7 @@ def test_the_commands_flags_are_the_functions_options(capsys):
     dual = dualize(
         MvLapTSVM(), steps=True, kernel=True, plane="both", minimise=True, symbols=symbols
     )
-    assert capsys.readouterr().out == dual._repr_latex_() + "\n"
+    assert capsys.readouterr().out == dual.latex() + "\n"
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

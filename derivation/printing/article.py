@@ -1,0 +1,240 @@
+"""Pages as the method section of an article: numbered equations, joined by short sentences.
+
+It follows section 3.1 of Xie and Sun. Lengths are in points, for Computer Modern at 10 points.
+"""
+
+import re
+from itertools import groupby
+from zlib import crc32
+
+from .layout import Page, abridged, as_text, quantifier, wrapped
+from .notation import Notation
+from .statements import IsMultiplier, Line, Sections, pieces_of, symbols_in
+
+LINE_WIDTHS = {1: 345, 2: 229}  # of LaTeX's article class, by its number of columns
+INDENT = 10
+SHORT = 140  # definitions that are shorter stand in the running text
+OPENINGS = {"Multipliers": "In the Lagrangian, ", "Decision function": "A new example "}
+OPERATORS = {"minimise": r"\min\;\;", "maximise": r"\max\;\;", "subject to": r"\text{s.t.}\;\;"}
+# The words before a section. <Dual> refers to the equation of the section with that title, and
+# <Primal> to the last form of the primal.
+LEADS = {
+    "Indices": "",
+    "Primal": "The primal problem is",
+    "Primal in terms of K": "The primal problem in kernel form is",
+    "Majoriser": "Each round replaces <Primal> by its convex majoriser",
+    "Majoriser in terms of K": "Each round solves a convex majoriser, whose kernel form is",
+    "One round": "Each round replaces <Primal> by the convex problem",
+    "One round in terms of K": "Each round solves a convex problem, whose kernel form is",
+    "Primal with slacks": "With auxiliary variables, problem <Primal> becomes",
+    "Lagrangian": "The Lagrangian of <Primal> is",
+    "Stationarity": "Setting the derivatives of <Lagrangian> to zero gives",
+    "Complementary slackness": "Complementary slackness requires",
+    "Solution": "It follows that",
+    "Dual problem": "Eliminating the primal variables from <Lagrangian> gives the dual problem",
+    "Dual for fixed kernel weights": "For fixed kernel weights, the dual of <Primal> is",
+    "Eliminating the kernel weights": "",
+    "Dual": "The dual of <Primal> is",
+    "Dual (with a conic part)": "The dual of <Primal>, which has a conic part, is",
+    "Dual (hand-written: the primal is not convex)": "The primal is not convex. Its stated dual is",
+    "Stacked form": "With the multipliers stacked, the dual is the quadratic program",
+    "Linear system": "The optimum solves the linear system",
+    "Recovery": "The solution of <Primal> is recovered as",
+    "Multipliers": "",
+    "Outputs": "The outputs for a new example $x$ are",
+    "Decision function": "",
+    "Notes": "",
+    "Caution": "",
+}
+
+
+def as_latex(pages: list[Page], name: str, columns: int) -> str:
+    """The settings are in a group, so that they do not reach the rest of the article."""
+    if columns not in (1, 2):
+        raise ValueError(f"columns is 1 or 2, got {columns!r}.")
+    body = Article(pages, name, LINE_WIDTHS[columns]).text
+    return f"\\begingroup\\allowdisplaybreaks\\sloppy\n{body}\n\\par\\endgroup"
+
+
+def as_markdown(pages: list[Page]) -> str:
+    """With fixed numbers, since a notebook refuses a label that it has already seen."""
+    text = Article(pages, "", LINE_WIDTHS[1]).text
+    for number, label in enumerate(re.findall(r"\\label(\{.*?\})", text), 1):
+        text = text.replace(rf"\label{label}", rf"\tag{{{number}}}")
+        text = text.replace(rf"~\eqref{label}", f" ({number})")
+    return re.sub(r"(?s)\\begin\{align\}.*?\\end\{align\}", r"\n$$\n\g<0>\n$$\n", text)
+
+
+class Article:
+    """Each page is a paragraph of the `text`. Labels hold the name and a checksum."""
+
+    def __init__(self, pages: list[Page], name: str, width: float) -> None:
+        self.width = width
+        self.prefix = f"eq:{_slug(name)}-{crc32(as_text(pages).encode()) % 16**5:05x}:"
+        self.labels: dict[str, str] = {}
+        self.text = "\n\n".join(map(self._paragraph, abridged(pages), ("", "second", "rule")))
+
+    def _paragraph(self, page: Page, suffix: str) -> str:
+        self.notation, self.suffix = Notation(True, page.rename), suffix
+        heading = page.heading + (f"${Notation(True).symbol(page.symbol)}$" if page.symbol else "")
+        out = []
+        for title, lines in _as_argued(page.sections).items():
+            lead = LEADS.get(title, self.notation.escape(title) + ":")
+            lead = re.sub(r" <(\w+)>", lambda x: rf"~\eqref{{{self.labels[x[1]]}}}", lead)
+            if lead and heading:
+                lead, heading = f"For t{heading[1:]}, {lead[0].lower()}{lead[1:]}", ""
+            out += self._section(title, lines, lead)
+        return "\n".join(filter(None, out))
+
+    def _section(self, title: str, lines: list[Line], lead: str) -> list[str]:
+        runs = [(kind, list(run)) for kind, run in groupby(lines, _kind)]
+        out = [] if runs[0][0] == "prose" and title in LEADS else [lead]
+        for k, (kind, run) in enumerate(runs):
+            goes_on = any(later in ("where", "with") for later, _ in runs[k + 1 : k + 2])
+            texts = [self._inline(line) for line in run]
+            if kind == "prose":
+                out += _sentences(texts, OPENINGS.get(title, "Here "))
+            elif kind == "with" or (kind and all(map(_is_short, texts))):
+                for place, line in enumerate(run):
+                    if line.over and all(x.over != line.over for x in run[place + 1 : place + 2]):
+                        texts[place] += f" for all ${self.notation.ranges(line.over)}$"
+                out.append(f"{kind} {_series(texts)}.")
+            else:
+                label = self.prefix + _slug(f"{title} {k or ''} {self.suffix}")
+                is_primal = title.startswith(("Primal", "Majoriser", "One round"))
+                if not kind:
+                    self.labels["Primal" if is_primal else title] = label
+                out += [kind, self._display(run, rf"{',' if goes_on else '.'}\label{{{label}}}")]
+        return out
+
+    def _inline(self, line: Line) -> str:
+        text = "".join(
+            self.notation.escape(part) if isinstance(part, str) else f"${part.show(self.notation)}$"
+            for part in line.content
+        )
+        return re.sub(r"\\text\{( is the multiplier of )\}", r"$\1$", text).replace("  ", " ")
+
+    def _display(self, lines: list[Line], ending: str) -> str:
+        """One number for all the lines. Short lines of one range stand side by side."""
+        room = self.width - width(OPERATORS.get(lines[0].label, ""))
+        groups: dict[tuple, list[Line]] = {}
+        for line in lines:
+            groups.setdefault((line.label, line.over), []).append(line)
+        *_, (*_, last) = groups.values()
+        rows: list[str] = []
+        operators = dict(OPERATORS)  # each is written once
+        for (label, _), group in groups.items():
+            packed: list[str] = []
+            for line in group:
+                pieces = pieces_of(line.content, self.notation)
+                ends = quantifier(line, self.notation) or [""]
+                ends[0] += ending if line is last else "," * (label not in ("minimise", "maximise"))
+                if packed and width("".join(packed + pieces + ends)) <= room:
+                    pieces = packed + pieces
+                    rows.pop()
+                else:
+                    start = operators.pop(label, "") + "&"
+                packed = [*pieces, r",\quad "]
+                first, *rest = wrapped([*pieces[:-1], pieces[-1] + ends[0]], room, INDENT, width)
+                rows += [start + first, *(r"&\quad {}" + row for row in rest)]
+        # No page ends after the first row or before the last.
+        breaks = ["*" * (k in (0, len(rows) - 2)) for k in range(len(rows) - 1)]
+        body = "".join(f"{row} \\notag\\\\{star}\n" for row, star in zip(rows, breaks))
+        return f"\\begin{{align}}\n{body}{rows[-1]}\n\\end{{align}}"
+
+
+def _sentences(texts: list[str], opening: str) -> list[str]:
+    """No sentence starts with a symbol, so such texts become the clauses of one sentence."""
+    found: list[str] = []
+    for are_clauses, run in groupby(texts, lambda text: text.startswith("$")):
+        parts = list(run)
+        found += [opening + _series([x.removesuffix(".") for x in parts])] if are_clauses else parts
+    return [text.strip() if text[-1] in ".: " else text + "." for text in found]
+
+
+def _is_short(text: str) -> bool:
+    return width(text) < SHORT and "bmatrix" not in text
+
+
+def _kind(line: Line) -> str:
+    """Running text, or else the word before the line's display."""
+    if any(isinstance(part, str | IsMultiplier) for part in line.content) and not line.label:
+        return "prose"
+    return line.label if line.label in ("where", "with") else ""
+
+
+def _as_argued(sections: Sections) -> Sections:
+    """The solution follows the conditions that give it, and a note its symbol's first use."""
+    found: Sections = {}
+    recovery = sections.get("Recovery", [])
+    solved = [line for line in recovery if not _kind(line)]
+    is_argued = (
+        solved and "Lagrangian" in sections and "Dual for fixed kernel weights" not in sections
+    )
+    for title, lines in sections.items():
+        if title == "Dual" and is_argued:
+            found["Solution"] = solved + [line for line in lines if line.label == "where"]
+            found["Dual problem"] = [line for line in lines if line.label != "where"]
+        elif title == "Recovery":
+            found[title] = solved * (not is_argued) + [line for line in lines if _kind(line)]
+        elif title == "Decision function":
+            found[title] = [each for line in lines for each in _with_rule_displayed(line)]
+        else:
+            found[title] = list(lines)
+    for note in found.pop("Notes", []):
+        subject = symbols_in([Line("", note.content[:1])])
+        uses = (title for title, lines in found.items() if subject & symbols_in(lines))
+        found.setdefault(next(uses, "Notes"), []).append(note)
+    return {title: lines for title, lines in found.items() if lines}
+
+
+def _with_rule_displayed(line: Line) -> list[Line]:
+    *words, last = line.content
+    if not words or isinstance(last, str):
+        return [line]
+    return [Line("", tuple(words)), line._replace(content=(last,))]
+
+
+def _series(clauses: list[str]) -> str:
+    return ", ".join(clauses[:-1]) + ", and " * (len(clauses) > 1) + clauses[-1]
+
+
+def _slug(text: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))
+
+
+# The width of a formula
+
+# The first pattern that matches a symbol gives its width, with the space around it.
+WIDTHS = {
+    r"\\(?:math..|text|tilde|operatorname)(?=\{)|[ $]": 0,
+    r"\\label\{.*?\}": 28,  # the equation's number
+    r"\\(?:max|min|sum(?:_\{.*?\})?)": 20,
+    r"[-+=<>]|\\(?:le|ge|ne|in|succeq|otimes)\b": 13,
+    r"\\(?:circ|quad|infty|cdot|sqrt)|[KMNWXm]": 10,
+    r"[A-Zw]|\\[A-Z][a-z]+": 8,
+    r"\\,": 2,
+    r"[][.ijl]|\\;|\\[lr]vert": 3,
+    r"[(),;t]": 4,
+    r"\\[a-z]+\b|[bdhknuxy]": 6,
+    r"\\[lr]Vert|\\.|[^{}^_&]": 5,
+}
+SYMBOL = re.compile(r"\\(?:tfrac|\\|\w+\{bmatrix\})|" + "|".join(f"({x})" for x in WIDTHS))
+# Two scripts, or the parts of a fraction, are small and stand above each other.
+SMALL = re.compile(r"(?:[_^]|\\tfrac\{(#*)\})\{(#*)\}(?:[_^]\{(#*)\})?")
+
+
+def width(formula: str) -> float:
+    """An estimate. Each symbol becomes one mark for each point, and groups merge from inside."""
+    points = dict(enumerate(WIDTHS.values(), 1))
+    text = re.sub(r"([_^])(\w|\+)", r"\1{\2}", formula)
+    text = SYMBOL.sub(lambda x: "#" * points[x.lastindex] if x.lastindex else x[0], text)
+    for _ in range(8):  # levels of nesting
+        text = SMALL.sub(lambda x: "#" * round(0.8 * max(map(len, x.groups(""))) + 1), text)
+        text = re.sub(r"(?<![_^c}])\{(#*)\}", r"\1", text)
+    return re.sub(r"\\begin\{bmatrix\}(.*?)\\end", _matrix, text).count("#")
+
+
+def _matrix(found: re.Match[str]) -> str:
+    columns = zip(*(row.split("&") for row in found[1].split("\\\\")))
+    return "####" + "".join(max(column, key=len) + "#" * 10 for column in columns)
