@@ -14,6 +14,7 @@ Settings of atoms
 Leaves
     `attributes`, `sparse_idx` and `save_value` of a variable. `language.matrices.Lazy` overrides
     `_shape`, `_value` and `_sparse` of a constant, and `_name` tells whether a constant is named.
+    `verify` sets `_name` and `attributes` of the variables of a dual that it diagnoses.
 Solving
     `get_problem_data` for Clarabel: `A`, `b`, `c`, `dims`, the order of the cones,
     `param_prob.var_id_to_col` and the `offset` of the objective. `solve_via_data` and `invert` of

@@ -197,7 +197,9 @@ class Comparison:
             message += f": {cure}." if shown else "."
             kind = "constraint" if mine else "missing constraint"
             where = _joined(mine or theirs)
-            self.faults.append(Fault(kind, where, message, mine, theirs, formulas=nodes_of(shown)))
+            # A constraint that is too loose, such as half an equality, has a wrong multiplier.
+            spoilt = nodes_of(shown or (x for x in kept if x.nodes[0].size in first.traits))
+            self.faults.append(Fault(kind, where, message, mine, theirs, formulas=spoilt))
         return nodes_of(kept + lacking)
 
     def _add_sides(self, piece: Piece) -> None:
@@ -240,9 +242,13 @@ class Comparison:
 
     def _compare_objectives(self) -> cp.Expression:
         """Return the mended objective."""
-        written, true = self._terms(self.dual.problem.objective.expr, self.true.objective)
+        objective = self.dual.problem.objective.expr
+        written, true = self._terms(objective, self.true.objective)
         wrong, lacking = _uncancelled(written, true)
-        for fault in _faults(wrong, lacking):
+        whole = Piece(f"({plain_text(objective)})", [objective])
+        whole.values = np.sum([each.values for each in written], axis=0)
+        scaled = _fault([whole], true, "")
+        for fault in [scaled] if scaled.factor and wrong[1:] else _faults(wrong, lacking):
             inner = list(self._inside(fault)) if fault.factor is None else []
             # A wrong S may be singular, and then brings a constraint that is no further mistake.
             spoilt = {node for each in inner for node in each.formulas}

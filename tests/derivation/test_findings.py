@@ -105,6 +105,16 @@ EDITS = {
         [("self.manifold * view.laplacian", "view.laplacian"), ("alpha >= 0, ", "")],
         [("objective", "S of w_2 should be manifold"), ("missing constraint", "lower bound α_2")],
     ),
+    "the whole objective": (
+        TSVM(),
+        [("Maximize(objective)", "Maximize(2 * objective)")],
+        [FACTOR],
+    ),
+    "half an equality": (
+        SVM(),
+        [("alpha == 0", "alpha >= 0"), TIGHT],
+        [TOO_TIGHT, ("missing constraint", "equality y' α = 0")],
+    ),
     "three views": (
         MvLapTSVM(C=(1, 1, 1)),
         [("view.A.T @ flow", "2 * view.A.T @ flow"), ("delta >= -self.consensus", "delta >= 0")],
