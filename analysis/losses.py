@@ -510,19 +510,18 @@ class Norm(Loss):
         return write.zero, write.compare(total, "<=", weight)
 
 
-# The nuclear and the spectral norm, by the norm that each takes of the singular values.
-MATRIX_NORMS = {cp.normNuc: 1, cp.sigma_max: inf}
+DUAL_NORMS = {cp.normNuc: cp.sigma_max, cp.sigma_max: cp.normNuc}
 
 
 @dataclass(frozen=True, eq=False)
 class MatrixNorm(Loss):
-    """weight * |the singular values of T|_p, where t holds the columns of T and p is 1 or inf.
+    """weight * atom(T), for the nuclear or the spectral norm, where t holds the columns of T.
 
-    The conjugate is 0 where the dual norm of the matrix of multipliers is at most the weight.
+    The conjugate is 0 where the other norm of the matrix of multipliers is at most the weight.
     """
 
     weight: Coefficient
-    p: Exponent
+    atom: type
     shape: tuple[int, int]
     kind, letter = "matrix norm", "Lambda"
 
@@ -530,18 +529,14 @@ class MatrixNorm(Loss):
         return 0.0
 
     def project(self, a: Arrays) -> list[np.ndarray]:
-        U, sizes, V = np.linalg.svd(a[0].reshape(self.shape, order="F"), full_matrices=False)
-        if self.p == inf:
-            total = sizes.sum()
-            return [a[0] * (self.weight.value / total if total > self.weight.value else 1)]
-        excess = np.maximum(sizes - self.weight.value, 0)
-        return [a[0] - ((U * excess) @ V).ravel(order="F")]
+        size = DUAL_NORMS[self.atom](a[0].reshape(self.shape, order="F")).value
+        return [a[0] * self.weight.value / size if size > self.weight.value else a[0]]
 
     def as_primal(self, t: Operands, write: Algebra) -> Statement:
-        return write.constant(self.weight) * write.matrix_norm(t[0], self.shape, self.p), []
+        return write.constant(self.weight) * write.matrix_norm(self.atom, t[0], self.shape), []
 
     def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
-        size = write.matrix_norm(a[0], self.shape, dual_exponent(self.p))
+        size = write.matrix_norm(DUAL_NORMS[self.atom], a[0], self.shape)
         return write.zero, write.compare(size, "<=", write.constant(self.weight))
 
 
@@ -654,9 +649,9 @@ class Algebra:
         """The q-norm of non-negative entries."""
         return pnorm(lengths, q)
 
-    def matrix_norm(self, x: Operand, shape: tuple[int, int], p: Exponent) -> Operand:
-        """The p-norm of the singular values of the matrix whose columns x holds."""
-        return (cp.normNuc if p == 1 else cp.sigma_max)(cp.reshape(x, shape, order="F"))
+    def matrix_norm(self, atom: type, x: Operand, shape: tuple[int, int]) -> Operand:
+        """Of the matrix whose columns x holds."""
+        return atom(cp.reshape(x, shape, order="F"))
 
     # Each method below gives a list of constraints.
 

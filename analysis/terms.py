@@ -45,8 +45,8 @@ from .conic import conic
 from .epigraphs import Epigraphs, exponent_of, groups_of, norm_groups, sign_of
 from .losses import (
     CONCAVE,
+    DUAL_NORMS,
     INCREASING,
-    MATRIX_NORMS,
     Entropy,
     Exponent,
     Logarithm,
@@ -131,9 +131,8 @@ class Terms(Epigraphs):
         elif kind is cp.log_sum_exp:
             argument = self.above(self.pieces(inner), inner)
             self.add_block(LogSumExp(weight, term.size, groups_of(term)), term, argument)
-        elif kind in MATRIX_NORMS and inner.ndim == 2:
-            loss = MatrixNorm(weight, MATRIX_NORMS[kind], inner.shape)
-            self.add_block(loss, term, self.reader.affine(inner))
+        elif kind in DUAL_NORMS and inner.ndim == 2:
+            self.add_block(MatrixNorm(weight, kind, inner.shape), term, self.reader.affine(inner))
         elif kind is cp.HuberAtom:
             self._add_huber(weight, term)
         elif kind is cp.quad_over_lin and term.size == 1:

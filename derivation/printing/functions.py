@@ -93,9 +93,9 @@ def norm(x: Formula, p: Fraction | float = 2) -> Formula:
     return formed(f"norm {p}", NUMBER, lambda t: pnorm(cp.vec(t, "F"), p), x, write=write)
 
 
-def matrix_norm(x: Formula, p: Fraction | float) -> Formula:
-    """The nuclear norm for p = 1, and otherwise the spectral norm."""
-    atom, mark = (cp.normNuc, "*") if p == 1 else (cp.sigma_max, "2")
+def matrix_norm(atom: type, x: Formula) -> Formula:
+    """The nuclear or the spectral norm."""
+    mark = "*" if atom is cp.normNuc else "2"
     write = lambda notation, text: notation("norm p", text, mark)  # noqa: E731
     return formed(atom.__name__, NUMBER, atom, x, write=write)
 

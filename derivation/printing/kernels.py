@@ -11,9 +11,8 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
-from ...analysis.affine import Part, Role, Unknown
+from ...analysis.affine import Part, Role, Unknown, selection
 from ...analysis.structure import Structure, bound_spaces
 from ...errors import SolveError
 from ...geometry.spaces import Space
@@ -189,8 +188,7 @@ class KernelWriter(Writer):
         name = self._shared(f"E_{_letter(rows)}")
         Z, letter = Formula.named(self._all_rows), Formula.named(_letter(rows))
         self.names.note(name, " picks the rows of ", letter, " from ", Z, ".")
-        value = sparse.eye_array(rows.space.n_rows, format="csr")[rows.index]
-        return self.names.constant(name, value)
+        return self.names.constant(name, selection(rows.index, rows.space.n_rows).value)
 
     def outputs(self) -> dict[str, Relation]:
         """f(x) for each vector, by its name. A bias that the views share is left out."""

@@ -19,7 +19,6 @@ from scipy import sparse
 from ...analysis.affine import selection
 from ...analysis.constraints import declared
 from ...analysis.epigraphs import exponent_of
-from ...analysis.losses import MATRIX_NORMS
 from ...analysis.reader import Reader
 from ...analysis.trees import (
     Node,
@@ -542,7 +541,7 @@ class Translation:
     _norm1 = _norm_inf = _pnorm
 
     def _normnuc(self, node: cp.Expression, arg: cp.Expression) -> Formula:
-        return functions.matrix_norm(self(arg), MATRIX_NORMS[type(node)])
+        return functions.matrix_norm(type(node), self(arg))
 
     _sigma_max = _normnuc
 

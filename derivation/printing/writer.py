@@ -52,7 +52,6 @@ class Writer(Algebra):
         self.structure, self.general = structure, general
         self.translate, self.names = translate, translate.names
         self.metrics: dict[Formula, Formula] = {}  # the M with |x|^2 = x'Mx, where it is not I
-        self.multiplier_names: dict[str, str] = {}  # as printed, by the analysis's names
 
     # Unknowns, arguments and multipliers
 
@@ -122,7 +121,6 @@ class Writer(Algebra):
         found = []
         for name, argument in zip(block.names, block.arguments):
             shown = name if label_of(block.source) else self.names.own(name, "multiplier")
-            self.multiplier_names[name] = shown
             if shown != name:
                 self.names.note(shown, f" is multipliers['{name}'].")
             size = self.size(argument.parts[0].unknown) if argument.is_plain else argument.size
@@ -340,8 +338,8 @@ class Writer(Algebra):
     def norm(self, lengths: Formula, q: Exponent) -> Formula:
         return lengths if lengths.shape == (1, 1) else functions.norm(lengths, q)
 
-    def matrix_norm(self, x: Formula, shape: tuple[int, int], p: Exponent) -> Formula:
-        return functions.matrix_norm(functions.mat(x, shape), p)
+    def matrix_norm(self, atom: type, x: Formula, shape: tuple[int, int]) -> Formula:
+        return functions.matrix_norm(atom, functions.mat(x, shape))
 
     def compare(self, left: Formula, sign: str, *right: Formula) -> list[Relation]:
         return [related(left, sign, *right)]

@@ -78,11 +78,11 @@ LOSSES = {
         lambda t: 2 * cp.norm(lengths(t, 2), 1.5) ** 2,
     ),
     "nuclear norm": (
-        losses.MatrixNorm(two, 1, (2, 3)),
+        losses.MatrixNorm(two, cp.normNuc, (2, 3)),
         lambda t: 2 * cp.normNuc(cp.reshape(t, (2, 3), "F")),
     ),
     "spectral norm": (
-        losses.MatrixNorm(two, np.inf, (3, 2)),
+        losses.MatrixNorm(two, cp.sigma_max, (3, 2)),
         lambda t: 2 * cp.sigma_max(cp.reshape(t, (3, 2), "F")),
     ),
     "perspective": (losses.Perspective(two), lambda t: 2 * cp.quad_over_lin(t[:5], t[5])),
