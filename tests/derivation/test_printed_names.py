@@ -75,7 +75,7 @@ def test_a_renamed_class_keeps_its_old_letter_nowhere(model, definition):
     text = flat(dual).replace("A tilde", "")
     assert definition in text and "A" not in text and "B" not in text
     assert text.index("The plane of class H") < text.index("The plane of class G")
-    assert r"\textbf{The plane of class $G$}" in dual.latex()
+    assert "For the plane of class $G$" in dual.latex()
 
 
 @pytest.mark.parametrize("kernel", [False, True])
