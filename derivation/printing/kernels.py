@@ -235,12 +235,13 @@ class KernelDerivation(Derivation):
     writer: KernelWriter
 
     def __init__(self, writer: KernelWriter, groups: list[UnknownGroup]) -> None:
-        products = writer.structure.is_indefinite  # whose squares are printed in pairs
+        # A subtracted square is half of a product, which is printed as one term.
+        subtracted = [each for each in writer.structure.squares if each.weight.lowest < 0]
         self.ridged = {
             w
             for (w, *others), _, _ in groups
             if not others
-            and not products
+            and not any(each.argument.has(w) for each in subtracted)
             and w.role is Role.NORMAL
             and writer.structure.ridges[w] > 0
         }
