@@ -1,6 +1,6 @@
 """A printed dual in the standard form of a quadratic program, with its multipliers stacked in pi:
 
-    minimise  pi'H pi / 2 + p'pi   subject to   G pi <= h,   E pi = d,   low <= pi <= high.
+    minimise  pi'H pi / 2 + p'pi   subject to   E pi = d,   low <= pi <= high.
 
 The blocks are read off the formulas of the dual, and the numbers are the values of those blocks.
 A multiplier under an absolute value is split into two non-negative halves. With only equalities,
@@ -10,7 +10,7 @@ the minimum solves the linear system [H, E'; E, 0] (pi; b) = (-p; d), where b ho
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import combinations_with_replacement, filterfalse, product
+from itertools import combinations_with_replacement, product
 from math import inf
 from operator import mul
 from typing import NamedTuple
@@ -18,12 +18,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from ...analysis.blocks import box_of
 from ...errors import SolveError
 from . import functions
 from .derivation import Derivation
 from .folding import parts
-from .formulas import ONE, ZERO, Atom, Call, Formula, Product, Symbol
-from .notation import Notation, subscripted
+from .formulas import ONE, ZERO, Atom, Call, Formula, Symbol
+from .notation import Notation
 from .statements import (
     InRange,
     MultiplierOf,
@@ -40,7 +41,10 @@ UNBOUNDED = Formula.number(-inf), Formula.number(inf)
 
 
 class Matrices(NamedTuple):
-    """Minimise x'Hx / 2 + p'x subject to A x <= b, Aeq x = beq and low <= x <= high."""
+    """Minimise x'Hx / 2 + p'x subject to A x <= b, Aeq x = beq and low <= x <= high.
+
+    A has no rows, since a slack's multiplier turns each inequality of a dual into an equality.
+    """
 
     H: np.ndarray
     p: np.ndarray
@@ -76,26 +80,21 @@ class StackedDual:
 
         self.program = Program("minimise")
         self.bounds = dict.fromkeys(variables, UNBOUNDED)
-        self.rows: dict[str, dict[Relation, Formula]] = {"<=": {}, "==": {}}  # left minus right
+        self.equalities: dict[Relation, Formula] = {}  # the left side minus the right
         for constraint in source.constraints:
             self._add_constraint(constraint)
-        sized = [
-            call.args[0]
-            for call in parts(source.lines(), Call)
-            if call.name in ("abs", "norm 1", "norm inf")
-        ]
+        sized = [x.args[0] for x in parts(source.objective, Call) if x.name in ("abs", "norm 1")]
         self.entries = [x for a in variables for x in (self._halves(a) if a in sized else [a])]
         self.sizes = _heights(self.entries)
 
         # The objective is a constant, plus half of the sum of left'right over the `pairs`.
-        # Each also holds its right side as it is printed.
-        self.pairs: list[tuple[Coefficients, Coefficients, Formula]] = []
+        self.pairs: list[tuple[Coefficients, Coefficients]] = []
         for each in source.objective.products:
             self._add_term(Formula((each,)))
 
     # Reading the dual
 
-    def _varies(self, formula: Formula | Product) -> bool:
+    def _varies(self, formula: Formula) -> bool:
         return any(atom in self.meanings for atom in parts(formula, Atom))
 
     def _add_constraint(self, constraint: Relation) -> None:
@@ -104,21 +103,19 @@ class StackedDual:
                 self.bounds[a] = low, high
             case ">=", [a, low]:
                 self.bounds[a] = low, UNBOUNDED[1]
-            case "<=" | "==" as sign, [left, right]:
-                if isinstance(left.atom, Call) and left.atom.name == "norm inf":
-                    left = functions.absolute(*left.atom.args)
-                spread = self.names.ones(left.shape[0] // right.shape[0])
-                self.rows[sign][constraint] = left - right * spread
+            case "==", [left, right]:
+                self.equalities[constraint] = left - right
             case _, [xi, whole] if isinstance(constraint, InRange):
                 (span,), shape = parts(whole, Call), whole.value(self.names.scope()).shape
                 null = functions.called("null", shape, span.compute, *span.args)
-                self.rows["=="][constraint] = null @ xi
+                if shape[1]:
+                    self.equalities[constraint] = null @ xi
             case _:
-                raise refusal(constraint)
+                raise _refusal(constraint)
 
     def _halves(self, a: Formula) -> list[Formula]:
         """They are the multipliers of the two sides in the Lagrangian."""
-        below, above = (self._beside(a, "beta", index) for index in "12")
+        below, above = (self.names.beside(a, "beta", index) for index in "12")
         low, high = self.bounds[a]
         self.bounds |= {below: (ZERO, -low), above: (ZERO, high)}
         self.meanings |= {
@@ -131,13 +128,6 @@ class StackedDual:
         self.program.definitions.append(related(a, "==", above - below))
         return [below, above]
 
-    def _beside(self, a: Formula, letter: str, index: str = "") -> Formula:
-        """A new vector with the subscript of the symbol a."""
-        assert isinstance(a.atom, Symbol)
-        stem, mark, own = a.atom.name.partition("_")
-        name = self.names.own(letter + mark + own, f"beside {stem}")
-        return self.names.variable(subscripted(name, index), a.shape)
-
     def _add_term(self, term: Formula) -> None:
         front, last = _cut(term)
         match last.atom:
@@ -145,10 +135,10 @@ class StackedDual:
                 self.program.objective += term
             case Call(name="form" | "squared norm" | "square", args=[x, *middle]):
                 pulled = reduce(mul, middle, front * 2) * x
-                self.pairs.append((self._affine(x, term), self._affine(pulled, term), pulled))
+                self.pairs.append((self._affine(x, term), self._affine(pulled, term)))
             case _:
                 left, right = self._affine(front.T, term), self._affine(last, term)
-                self.pairs += [(left, right, last), (right, left, front.T)]
+                self.pairs += [(left, right), (right, left)]
 
     def _affine(self, formula: Formula, whole: Formula | Relation) -> Coefficients:
         """If it is not affine, the error names the `whole` that it is a part of."""
@@ -158,7 +148,7 @@ class StackedDual:
             front, last = _cut(term) if self._varies(term) else (term, ONE)
             match last.atom:
                 case _ if self._varies(front):
-                    raise refusal(whole)
+                    raise _refusal(whole)
                 case _ if last in (ONE, *self.entries):
                     inner = {last: ONE}
                 case atom if atom in self.meanings:
@@ -167,24 +157,20 @@ class StackedDual:
                     rows = [self._affine(arg, whole) for arg in args]
                     inner = {x: _above(rows, _heights(args), x) for x in set().union(*rows)}
                 case _:
-                    raise refusal(whole)
+                    raise _refusal(whole)
             for x, matrix in inner.items():
                 found[x] += front * matrix
         return found
-
-    def _constraints(self, sign: str) -> list[Coefficients]:
-        return [self._affine(row, whole) for whole, row in self.rows[sign].items()]
 
     # Writing the blocks
 
     def _block(self, x: Formula, y: Formula) -> Formula:
         """Of H; of p if y is ONE; and twice a constant if both are."""
-        return sum((left[x] @ right[y] for left, right, _ in self.pairs), ZERO).positive_first()
+        return sum((left[x] @ right[y] for left, right in self.pairs), ZERO).positive_first()
 
     def _define(self, name: str, meaning: Formula, symmetric: bool = False) -> Formula:
-        symbol = self.names.define(
-            self.names.own(name, "stacked"), meaning, meaning.shape, symmetric
-        )
+        name = self.names.own(name, "stacked")
+        symbol = self.names.define(name, meaning, meaning.shape, symmetric)
         self.program.definitions.append(related(symbol, "==", meaning))
         return symbol
 
@@ -193,16 +179,16 @@ class StackedDual:
         named, blocks = {ZERO: ZERO}, {}
         for (i, x), (j, y) in combinations_with_replacement(enumerate(self.entries, 1), 2):
             block = self._block(x, y).as_matrix(x.shape[0])
+            if block and len(self.entries) == 1:
+                return block
             if block not in named:
-                named[block] = (
-                    self._define(f"H_{i},{j}", block, i == j) if self.sizes[1:] else block
-                )
+                named[block] = self._define(f"H_{i},{j}", block, i == j)
                 named[(-block).positive_first()] = -named[block]
             blocks[y, x], blocks[x, y] = named[block].T, named[block]
         return functions.blocks([blocks[x] for x in product(self.entries, repeat=2)], self.sizes)
 
-    def _write(self) -> list[Formula]:
-        """Complete the `program`, and return pi, H, p, G, h, E and d."""
+    def _write(self) -> tuple[Formula, ...]:
+        """Complete the `program`, and return pi, H, p, E and d."""
         program, sizes = self.program, self.sizes
         pi = self._define("pi", functions.stack(self.entries, sizes))
         start = len(program.definitions)
@@ -216,58 +202,60 @@ class StackedDual:
             sides = tuple(each for each in (low, x, high) if each not in UNBOUNDED)
             if len(sides) > 1:
                 program.constraints.append(Relation("<=", sides))
-        found = [pi, H, p]
-        for letter, sign in zip("GE", self.rows):
-            rows, heights = self._constraints(sign), _heights(self.rows[sign].values())
-            matrix = functions.blocks(
-                [row[x] for row in rows for x in self.entries], heights, sizes
-            )
-            right = _column([-row[ONE] for row in rows], heights)
-            if rows:
-                matrix = self._define(letter, matrix)
-                program.constraints.append(related(matrix * pi, sign, right))
-            found += [matrix, right]
-        return found
+        rows = [self._affine(row, whole) for whole, row in self.equalities.items()]
+        heights = _heights(self.equalities.values())
+        E = functions.blocks([row[x] for row in rows for x in self.entries], heights, sizes)
+        d = _column([-row[ONE] for row in rows], heights)
+        if rows:
+            E = self._define("E", E)
+            program.constraints.append(related(E * pi, "==", d))
+        return pi, H, p, E, d
 
     def _bias(self, equality: Relation) -> Formula:
         """The unknown that is its multiplier. That of a constraint to a range gets a new name."""
         for each in self.derivation.recovery:
             if each.sides[1].atom == MultiplierOf(each.sides[0].shape, equality):
                 return each.sides[0]
-        z = self._beside(equality.sides[0], "z")
-        null = _cut(self.rows["=="][equality])[0].T
-        self.names.note(
-            z.bracketed().name, " gives ", null * z, ", the multiplier of ", equality, "."
-        )
+        z = self.names.beside(equality.sides[0], "z")
+        assert isinstance(z.atom, Symbol)
+        vector = _cut(self.equalities[equality])[0].T * z
+        self.names.note(z.atom.name, " gives ", vector, ", the multiplier of ", equality, ".")
         return z
 
-    def _block_rows(self, biases: list[Formula]) -> Iterator[Relation]:
-        """The linear system in lines that can be folded over the views."""
-        equalities = list(zip(self._constraints("=="), biases))
-        for x in self.entries:
-            row = sum((left[x] @ right for left, _, right in self.pairs), ZERO)
-            constant = Formula(tuple(filterfalse(self._varies, row.products)))
-            row = sum((left[x] @ bias for left, bias in equalities), row - constant)
-            yield related(row.positive_first(), "==", -constant)
-        yield from self.rows["=="]
+    def _block_rows(self) -> Iterator[Relation]:
+        """The linear system in lines that can be folded over the views.
+
+        A multiplier's row holds its argument, with each unknown that has a formula replaced by it.
+        """
+        derivation, writer = self.derivation, self.derivation.writer
+        solved = dict(each.sides for each in derivation.recovery if not parts(each, MultiplierOf))
+        for block, (a,) in zip(derivation.structure.blocks, derivation.multipliers):
+            row = writer.diagonal(box_of(block).curvature) * a
+            sign = 1 if row else -1  # an equality keeps the sides that it was written with
+            for unknown in block.argument.unknowns:
+                x = writer.symbol(unknown)
+                row -= writer.columns(block.argument, unknown) * solved.get(x, x)
+            yield related((row * sign).factored(), "==", writer.offset(block.argument) * sign)
+        for x in self.entries if not derivation.multipliers else ():
+            row = sum((self._block(x, y) * y for y in self.entries), ZERO)
+            yield related(row.factored(), "==", -self._block(x, ONE))
+        yield from self.equalities
 
     def sections(self, folded: bool) -> Sections:
-        is_system = set(self.bounds.values()) == {UNBOUNDED} and not self.rows["<="]
-        biases = [self._bias(each) for each in self.rows["=="] if is_system]
+        is_system = set(self.bounds.values()) == {UNBOUNDED}
         if folded and is_system:
-            return {"Linear system": as_lines(self._block_rows(biases))}
+            return {"Linear system": as_lines(self._block_rows())}
         if folded:
             raise SolveError(
                 "With n_views='any', stacked=True is only for a model of squares and equalities. "
                 "Give a number of views."
             )
-        pi, H, p, _, _, E, d = self._write()
+        pi, H, p, E, d = self._write()
         system = related(H * pi, "==", -p)
-        if biases:
-            sizes, unknowns = _heights([pi, E]), [pi, *biases]
-            left = functions.blocks([H, E.T, E, ZERO], sizes) * _column(
-                unknowns, _heights(unknowns)
-            )
+        if is_system and self.equalities:
+            sizes, unknowns = _heights([pi, E]), [pi, *map(self._bias, self.equalities)]
+            bordered = functions.blocks([H, E.T, E, ZERO], sizes)
+            left = bordered * functions.stack(unknowns, _heights(unknowns))
             system = related(left, "==", _column([-p, d], sizes))
         value = f"This minimum is {'minus ' * self.is_negated}the primal's optimal value."
         return {
@@ -276,9 +264,10 @@ class StackedDual:
         }
 
     def matrices(self) -> Matrices:
-        formulas, scope = self._write()[1:], self.names.scope()
+        _, hessian, *linear = self._write()
+        scope = self.names.scope()
         with np.errstate(divide="ignore", invalid="ignore"):
-            H, p, A, b, Aeq, beq = (each.value(scope) for each in formulas)
+            H = hessian.value(scope)
         # A squared loss divides by its weight. Where that is 0, so is the multiplier.
         pinned = ~np.isfinite(H.diagonal())
         H[pinned] = H[:, pinned] = 0
@@ -287,10 +276,15 @@ class StackedDual:
             for x in self.entries
         ]
         low, high = np.where(pinned, 0, np.hstack(ends))
-        return Matrices((H + H.T) / 2, p.ravel(), A, b.ravel(), Aeq, beq.ravel(), low, high)
+        # The infinite entries of a constraint have no multipliers, and meet only zeros.
+        for name, value in scope.values.items():
+            if isinstance(value, np.ndarray):
+                scope.values[name] = np.nan_to_num(value, posinf=0, neginf=0)
+        p, E, d = (each.value(scope) for each in linear)
+        return Matrices((H + H.T) / 2, p.ravel(), E[:0], np.empty(0), E, d.ravel(), low, high)
 
 
-def refusal(culprit: Formula | Relation) -> SolveError:
+def _refusal(culprit: Formula | Relation) -> SolveError:
     return SolveError(
         "There is no stacked form: the dual is not a quadratic program, because of "
         f"{culprit.show(Notation())}."
