@@ -52,9 +52,11 @@ def for_any_number(
     )
     for page, other in zip(pages, others):
         for title, lines in page.items():
-            page[title] = list(main.confirmed(lines, compared, other.get(title, [])))
-    fresh = [at(counts, TO_SOLVE)[0] for counts in SOLVED]
-    for working, page, *checks in zip(worked, pages, *fresh):
+            page[title] = main.with_counts(lines, compared, other.get(title, []))
+    (fewer, _), (more, (fresh, *_)) = (at(counts, TO_SOLVE) for counts in SOLVED)
+    title = next(iter(fresh))  # the primal's, whose optimum would not show a term that is inactive
+    solved[-1].require_same(pages[0][title], solved[-1].lines(fresh[title]))
+    for working, page, *checks in zip(worked, pages, fewer, more):
         scopes = [working.names.scope(check.names) for check in checks]
         for folder, scope, check in zip(solved, scopes, checks):
             scope.sizes = {**scopes[-1].sizes, **scope.sizes}  # two views have no third one's size

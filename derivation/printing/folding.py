@@ -31,7 +31,12 @@ from .statements import Line, MultiplierOf, Relation, pieces_of
 
 # The running indices of each axis. There are two axes only in a joint model with several views.
 AXES = tuple(INDICES)[:3], tuple(INDICES)[3:]
-CONDITIONS = {",": lambda *_: True, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
+CONDITIONS: dict[str, Callable] = {
+    ",": lambda *_: True,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+}
 ANY_LENGTH = "stack", "beside", "diag", "blocks", "max", "min"  # functions of a list of entries
 NUMBER = re.compile(r"\d+")
 
@@ -67,20 +72,23 @@ class Folder:
                     f"is not the same for each: {left.show(Notation())}. Give a number of views."
                 )
 
-    def confirmed(
-        self, lines: Sequence[Line], other: Folder, others: Sequence[Line]
-    ) -> Iterator[Line]:
+    def with_counts(self, lines: list[Line], other: Folder, others: list[Line]) -> list[Line]:
         """The folded lines, with counts as symbols, if they expand to the `others` too."""
-        for line, wanted in zip_longest(self.lines(lines), other.lines(others)):
-            if line and wanted and not other.agree(line, wanted):
-                line = self._with_counts(line, wanted, other.counts)
-            if not (line and wanted and other.agree(line, wanted)):
+        lines, others = self.lines(lines), other.lines(others)
+        for k, (line, wanted) in enumerate(zip(lines, others)):
+            if not other.agree(line, wanted):
+                lines[k] = self._counted(line, wanted, other.counts)
+        other.require_same(lines, others)
+        return lines
+
+    def require_same(self, lines: list[Line], others: list[Line]) -> None:
+        for line, wanted in zip_longest(lines, others):
+            if not (line and wanted and self.agree(line, wanted)):
                 text = "".join(pieces_of((line or wanted).content, Notation()))
                 raise SolveError(
-                    f"n_views='any' cannot say how this depends on the number of views or classes: "
+                    "n_views='any' cannot say how this depends on the number of views or classes: "
                     f"{text}. Give a number of views."
                 )
-            yield line
 
     def agree(self, line: Line, other: Line) -> bool:
         return _is_close(*(fingerprint(tuple(self.instances(each))) for each in (line, other)))
@@ -89,7 +97,7 @@ class Folder:
         """What a folded line stands for."""
         return [self._expanded(line._replace(over=()), at) for at in self._bindings(line.over, {})]
 
-    def _with_counts(self, line: Line, other: Line, counts: Sequence[int]) -> Line:
+    def _counted(self, line: Line, other: Line, counts: Sequence[int]) -> Line:
         """With a product of powers of V and V - 1 for each number that differs in the `other`."""
         inputs = []
         for name, count, changed in zip(self.symbols, self.counts, counts):
@@ -110,7 +118,7 @@ class Folder:
         """Templates with their ranges, which stand for all the items, in the order of the items."""
         numbers = list(map(self._numbers, items))
         left = {k: fingerprint(self._expanded(items[k], {})) for k, n in enumerate(numbers) if n}
-        found = {}
+        found: dict[int, tuple[Over, Any] | None] = {}
         for over, example in self._ranges(bound):
             for k in list(left):
                 if k not in left or not numbers[k] >= _with_axes(example):
@@ -171,7 +179,7 @@ class Folder:
     def folded(self, node: Any, bound: Binding) -> Any:
         """With the `bound` indices in place of their values, and with sums over the others."""
         if isinstance(node, Symbol):
-            running = {(x in AXES[1], number): x for x, number in bound.items()}
+            running: dict[tuple, str] = {(x in AXES[1], number): x for x, number in bound.items()}
             texts = (running.get((self.axes.get(slot), n)) for slot, n in slots(node.name))
             name = NUMBER.sub(lambda number: next(texts) or number[0], node.name)
             self.origins[name] = node.name

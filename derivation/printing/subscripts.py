@@ -82,9 +82,9 @@ class Places(dict[Node, Place]):
         blocks, families = list(structure.blocks), defaultdict(list)
         for k, block in enumerate(blocks):
             place = self.of(unknowns_of(block))
-            kind = block.loss.kind, *sorted(axis for axis, _ in place)
+            signature = block.loss.kind, *sorted(axis for axis, _ in place)
             if not any(x.variable in kept for x in unknowns_of(block)):
-                families[label_of(block.source) or kind].append((k, place))
+                families[label_of(block.source) or signature].append((k, place))
         usual = {name.partition("_")[0] for block in blocks for name in block.names}
         spares = (each for each in SPARES if each not in usual and each not in taken)
         used = set(taken)

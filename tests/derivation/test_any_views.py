@@ -111,10 +111,12 @@ def test_a_model_that_treats_its_views_differently_is_refused_by_its_term(model,
     assert term in str(refusal.value)
 
 
-@pytest.mark.parametrize("flaw", ["two views", "fifth view"])
-def test_a_form_that_changes_at_another_number_of_views_is_refused(flaw):
+@pytest.mark.parametrize(
+    ("flaw", "message"), [("two views", "another form at 2 views"), ("fifth view", "C_5")]
+)
+def test_a_form_that_changes_at_another_number_of_views_is_refused(flaw, message):
     model = random_views.formulation(MarginFormulation, "hinge", "none", "", False, flaw)
-    with pytest.raises(SolveError, match="another form at [25] views"):
+    with pytest.raises(SolveError, match=message):
         dualize(model, n_views="any")
 
 
