@@ -31,14 +31,11 @@ from ..language.samples import sample_views, suggesting_data
 from .any_views import Derivations, for_any_number
 from .preparation import is_conic
 from .printing.article import as_latex, as_markdown
-from .printing.kernels import decision_function
+from .printing.decision import decision_function
 from .printing.layout import Page, as_text
 from .printing.notation import Renaming, Symbols, checked, in_ascii, printable
 from .printing.stacked import Matrices, side_by_side
-from .printing.statements import (
-    as_lines,
-    symbols_in,
-)
+from .printing.statements import Sections, as_lines, symbols_in
 from .symbols import sample
 from .working import Working, of_formulation, of_problem
 
@@ -155,7 +152,7 @@ def dual_of(
                 for k in planes
             ]
         first = worked[0]
-        if kernel and first.subproblem:
+        if (kernel or steps) and first.subproblem:
             rule = as_lines(decision_function(problem, first.subproblem, first.primal.variables()))
         found = [each.sections(steps, minimise, stacked, symbols_in(rule)) for each in worked]
         return worked, [*found, {"Decision function": rule}]
@@ -164,14 +161,14 @@ def dual_of(
         if kernel:
             raise ValueError("kernel=True needs a formulation: a cvxpy Problem has no views.")
         worked = [of_problem(problem, steps, reserved)]
-        by_plane, rule = [worked[0].sections(steps, minimise, stacked, set())], {}
+        by_plane, rule = [worked[0].sections(steps, minimise, stacked, set())], Sections()
     elif n_views == "any" and (problem.multi_view or takes_all_classes(problem)):
         worked, (*by_plane, rule) = for_any_number(problem, partial(derive, folded=True))
     else:
+        count = sample_views(problem) if n_views is None or n_views == "any" else n_views
         if partition is None:
-            n_views = sample_views(problem) if n_views in (None, "any") else n_views
-            problem.check(n_views)
-        worked, (*by_plane, rule) = derive(partition or sample(problem, n_views, 0))
+            problem.check(count)
+        worked, (*by_plane, rule) = derive(partition or sample(problem, count, 0))
     pages, per_plane = [], _per_plane(problem) if isinstance(problem, Formulation) else set()
     for k, each, sections in zip(planes, worked, by_plane):
         own = each.names.of_one_plane() | per_plane

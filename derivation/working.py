@@ -36,6 +36,7 @@ from ..solvers.nonconvex import Tree, first_majoriser
 from ..solvers.problem import DECLARE
 from .kernel_weights import WeightElimination, split
 from .preparation import Derived, analysed, is_conic, uses_parts, without_inner_problems
+from .printing.decision import outputs
 from .printing.derivation import Derivation
 from .printing.formulas import Formula
 from .printing.kernels import KernelDerivation, KernelWriter
@@ -95,7 +96,6 @@ class Working:
         writer = KernelWriter(derived.structure, self.translate, subproblem)
         self.derivation = KernelDerivation(writer, derived.groups)
         self.steps = LagrangianSteps(self.derivation)
-        self.outputs = writer.outputs()
         # The matrices that both problems use are defined with the first.
         primal, dual = self.steps.primal, self.derivation.dual
         primal.definitions = writer.definitions()
@@ -249,8 +249,12 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool, folded: bool) -> Wor
         if resolved.nonconvex:
             working.stated[title] = translate.problem(convex)
         derivation = working.derive(shown, steps)
-        if translate.parts:
+        if translate.parts and not steps:
             working.remarks.append("The matrices of rows have no column of ones here.")
+    if steps:
+        _explain_data(translate, subproblem)
+    if steps or kernel:
+        working.outputs = outputs(derivation.writer, subproblem)
     if weights:
         weights.eliminate(derivation, working.steps)
         if steps:
@@ -304,6 +308,31 @@ def _has_only_ridges(structure: Structure) -> bool:
 
 
 # What the formulas rest on
+
+# The data's letters. A class is named by a symbol, since the second plane swaps A and B.
+A, B = Formula.named("A"), Formula.named("B")
+DATA: dict[str, Sentence] = {
+    "A": (" holds the rows of class ", A),
+    "B": (" holds the rows of class ", B),
+    "W": (" holds the rows of the other classes",),
+    "X": (" holds the labelled rows",),
+    "U": (" holds the unlabelled rows",),
+    "J": (" holds all the rows",),
+    "Phi": (" holds all the rows",),
+    "L": (" is the Laplacian of the neighbour graph",),
+}
+
+
+def _explain_data(translate: Translation, subproblem: Subproblem) -> None:
+    """A full derivation says what its data's symbols stand for."""
+    names, is_twin = translate.names, subproblem.vectors[0].bias
+    for name in sorted(names.shared):
+        letter = name.partition("_")[0]
+        if letter in DATA and (letter == "L" or name in translate.printed_rows):
+            has_ones = is_twin and letter != "L" and not translate.apart
+            names.note(name, *DATA[letter], " with a column of ones" * has_ones + ".")
+    names.note("e", " holds the rows' weights", *(" in class ", B) * is_twin, ".")
+    names.note("e_A", " holds the rows' weights in class ", A, ".")
 
 
 def _absorbed(problem: cp.Problem, derivation: Derivation) -> dict[str, Any]:

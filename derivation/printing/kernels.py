@@ -1,38 +1,25 @@
-"""The kernel form of a dual, by the representer theorem, and its decision function.
+"""The kernel form of a dual, by the representer theorem.
 
 With w = Phi' lambda, as in (37) of Xie and Sun, the outputs Phi w are K lambda and |w|^2 is
 lambda' K lambda. So the features appear only through the kernel matrix K.
 """
 
-import copy
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-import cvxpy as cp
 import numpy as np
 
 from ...analysis.affine import Part, Role, Unknown, selection
 from ...analysis.structure import Structure, bound_spaces
 from ...errors import SolveError
 from ...geometry.spaces import Space
-from ...language.formulation import (
-    Formulation,
-    JointFormulation,
-    TwinFormulation,
-    TwinRegressionFormulation,
-    fields,
-    is_number,
-    task_of,
-)
 from ...language.matrices import Rows
-from ...language.rules import FUNCTIONS, FittedPlane, Traced
 from ...language.subproblems import Subproblem
 from . import functions
 from .derivation import Derivation, UnknownGroup
-from .formulas import ONE, ZERO, Call, Formula
+from .formulas import ONE, ZERO, Formula
 from .notation import subscripted
-from .statements import Phrase, Relation, Sentence, related
+from .statements import Relation, related
 from .translation import Translation
 from .writer import Writer
 
@@ -47,7 +34,7 @@ def _letter(rows: Rows) -> str:
     return rows.name().partition("_")[0]
 
 
-def _named_after(letter: str, variable: str) -> str:
+def named_after(letter: str, variable: str) -> str:
     """f_2 for w_2, and f_u for a further variable u."""
     stem, mark, index = variable.partition("_")
     return letter + (mark + index if stem in ("v", "w") else "_" + variable.replace("_", ","))
@@ -145,7 +132,7 @@ class KernelWriter(Writer):
     def coefficients(self, unknown: Unknown) -> Formula:
         """The lambda of w = Phi' lambda."""
         assert unknown.space is not None
-        name = _named_after("lambda", unknown.name)
+        name = named_after("lambda", unknown.name)
         size = self.size(unknown) - (unknown.role is Role.NORMAL_AND_BIAS)
         return self.names.variable(self.names.own(name, "kernel"), (size,))
 
@@ -179,7 +166,7 @@ class KernelWriter(Writer):
         return found + [each for each in self.names.definitions if each.sides[0] in self._matrices]
 
     def _parts(self, v: Unknown) -> list[Formula]:
-        return [self.coefficients(v), self.names.variable(_named_after("b", v.name), ())]
+        return [self.coefficients(v), self.names.variable(named_after("b", v.name), ())]
 
     def picker(self, rows: Rows | None) -> Formula:
         """E_A, which picks the rows of A from all rows."""
@@ -190,36 +177,14 @@ class KernelWriter(Writer):
         self.names.note(name, " picks the rows of ", letter, " from ", Z, ".")
         return self.names.constant(name, selection(rows.index, rows.space.n_rows).value)
 
-    def outputs(self) -> dict[str, Relation]:
-        """f(x) for each vector, by its name. A bias that the views share is left out."""
-        structure, found = self.structure, {}
-        biases = {
-            vector.id: b
-            for plane in self.subproblem.planes
-            if len(plane.biases) == len(plane.vectors)
-            for vector, b in zip(plane.vectors, plane.biases)
-        }
-        for variable, view, _ in self.subproblem.vectors:
-            space, total = self.spaces[view], ZERO
-            ones = self.names.ones(space.n_rows)
-            parts = structure.reader.unknowns_of(variable)
-            if variable.id in biases:
-                parts = parts + structure.reader.unknowns_of(biases[variable.id])
-            for x in (each for each in parts if each in structure.unknowns):
-                K = ones if x.space is None else self.kernel(space, None, self.bases[x])
-                if x.role is Role.NORMAL_AND_BIAS:
-                    K = functions.beside([K, ones], space.n_rows, [space.n_rows, 1])
-                total += K * self.symbol(x)
-            name = _named_after("f", variable.name())
-            self.names.shapes[name] = (1, 1)
-            found[variable.name()] = related(_at_x(name), "==", total)
-        return found
+    def new_rows(self, unknown: Unknown, view: int) -> Formula:
+        return self.kernel(self.spaces[view], None, self.bases[unknown])
 
     def lengths_of_normals(self) -> Iterator[Relation]:
         """Each |w| in terms of its lambda."""
         for x in self.structure.unknowns:
             if x.space is not None:
-                name, basis = _named_after("w", x.name), self.bases[x]
+                name, basis = named_after("w", x.name), self.bases[x]
                 self.names.shapes.setdefault(name, (x.size, 1))
                 K = self._matrix(x.space, basis, basis)
                 length = functions.length(self.coefficients(x), K)
@@ -314,152 +279,3 @@ def _smallest_basis(structure: Structure, w: Unknown) -> Basis:
     arguments += [argument for block in structure.blocks for argument in block.arguments]
     bases = [_basis_of(part.rows) for t in arguments for part in t.parts if part.unknown is w]
     return tuple(sorted({basis[0] for basis in bases})) if all(bases) else ()
-
-
-# The decision function: the model's `decision_rule`, called on symbols
-
-X = Formula.named("x")
-
-
-def _at_x(name: str) -> Formula:
-    return Formula.of(Call((1, 1), "at x", (Formula.named(name),)))
-
-
-class _Tagged(float):
-    """A float that marks a fitted value or a hyper-parameter, so that the printer can name it."""
-
-    formula: Formula
-
-
-def _tagged(number: float, formula: Formula) -> _Tagged:
-    found = _Tagged(number)
-    found.formula = formula
-    return found
-
-
-class _PrintedPlane(FittedPlane):
-    @property
-    def squared_distance(self) -> list[Traced]:
-        k_xx = Formula.of(Call((1, 1), "k(x, x)", ()))
-        return [
-            Traced("input", k_xx - (_formula(f) - _formula(b)) * 2 + functions.squared(_formula(w)))
-            for f, b, w in zip(self.f, self.b, self.norm)
-        ]
-
-
-def decision_function(
-    formulation: Formulation, subproblem: Subproblem, variables: Sequence[cp.Variable]
-) -> list[Sentence | Phrase]:
-    """The rule is traced with two sets of numbers, and printed only if the formulas agree."""
-    try:
-        first, second = (
-            _traced(formulation, subproblem, variables, scale) for scale in (1.0, 0.93)
-        )
-    except Exception:  # it needs something that only a fit has, or a function without a formula
-        first, second = [], [ZERO]
-    if first != second:
-        return [f"{type(formulation).__name__}.decision_rule computes it from these outputs."]
-    if isinstance(formulation, JointFormulation):
-        return [(X, " goes to the class with the largest of these:"), *first]
-    positive = related(first[0], ">", ZERO)
-    if isinstance(formulation, TwinFormulation):
-        return [
-            (X, " goes to the class of ", Formula.named("A"), " if ", positive),
-            ("A tilde marks the plane of ", Formula.named("B"), "."),
-        ]
-    if task_of(formulation) == "regression":
-        twin = isinstance(formulation, TwinRegressionFormulation)
-        return [
-            ("The prediction for ", X, " is ", first[0]),
-            *["A tilde marks the upper plane."] * twin,
-        ]
-    if task_of(formulation) == "novelty detection":
-        return [(X, " is normal if ", related(first[0], ">=", ZERO))]
-    return [(X, " goes to the positive class if ", positive)]
-
-
-def _traced(
-    formulation: Formulation, subproblem: Subproblem, variables: Sequence[cp.Variable], scale: float
-) -> list[Formula]:
-    """What the rule returns. Every number that it is given is `scale` times as large."""
-    model = copy.copy(formulation)
-    for field in fields(model):
-        value = getattr(model, field.name)
-        if is_number(value):
-            setattr(model, field.name, _tagged(value * scale, Formula.named(field.name)))
-    twin = isinstance(formulation, TwinFormulation | TwinRegressionFormulation)
-    shared = ZERO  # the bias of an additive model
-    planes, main = [], {x.id for plane in subproblem.planes for x in plane.vectors}
-    for k, plane in enumerate(subproblem.planes * (1 + twin)):
-        tilde, names = "~" * (twin and k == 1), [x.name() for x in plane.vectors]
-        f, w, b = ([_named_after(letter + tilde, name) for name in names] for letter in "fwb")
-        further = {
-            x.name(): Traced("input", _at_x(_named_after("f" + tilde, x.name())))
-            for x, *_ in subproblem.vectors
-            if x.id not in main
-        }
-        numbers = scale ** (k + 1) * (1.1 + np.arange(len(names)))
-        norms: Any = [
-            _tagged(x, functions.norm(Formula.named(name))) for x, name in zip(numbers, w)
-        ]
-        biases: Any = [_tagged(x / 3, Formula.named(name)) for x, name in zip(numbers, b)]
-        used = {x.id for x in variables}
-        if plane.biases and not any(x.id in used for x in plane.biases):
-            biases = [0.0] * len(names)
-        elif 0 < len(plane.biases) < len(names):  # a rule finds it in the first view's output
-            shared = Formula.named("b" + tilde)
-            biases = [_tagged(biases[0], shared)] + [0.0] * (len(names) - 1)
-        scalars = {
-            x.name(): _tagged(numbers[0] / 7, Formula.named(x.name() + tilde))
-            for x in variables
-            if not x.shape
-        }
-        masked = "present" in subproblem.usage.kinds
-        perpendicular = getattr(model, "perpendicular", False)
-        outputs = [Traced("input", _at_x(name)) for name in f]
-        outputs[0] = Traced("input", _at_x(f[0]) + shared)
-        unknown: Any = [None] * len(names)  # only a fit has outputs on training rows
-        planes.append(
-            _PrintedPlane(
-                outputs, norms, biases, unknown, unknown, perpendicular, masked, scalars | further
-            )
-        )
-    result = model.decision_rule(planes)
-    scores = result if isinstance(result, list | tuple) else [result]
-    return [_formula(each) - shared + shared for each in scores]  # with the bias as the last term
-
-
-def _formula(item: Traced | float) -> Formula:
-    """Of a recorded step of a rule."""
-    if not isinstance(item, Traced):
-        return item.formula if isinstance(item, _Tagged) else Formula.number(float(item))
-    name, args = item.function, item.args
-    if name == "input":
-        return args[0] if isinstance(args[0], Formula) else _at_x(args[1])
-    if isinstance(args[0], Traced) and args[0].function == "stack" and item.keywords == {"axis": 0}:
-        stacked = [_formula(each) for each in args[0].args[0]]
-        if name in ("sum", "mean"):
-            return sum(stacked, ZERO) * (1 if name == "sum" else 1 / len(stacked))
-        return functions.called(
-            name, (1, 1), lambda *f: FUNCTIONS[name]([x.value for x in f]), *stacked
-        )
-    options = item.keywords.keys() - {"out"}
-    if options or not isinstance(FUNCTIONS[name], np.ufunc) and name != "where":
-        raise ValueError(f"{name} has no formula.")
-    operands = list(map(_formula, args))
-    match name, operands:
-        case "add", [x, y]:
-            return x + y
-        case "subtract", [x, y]:
-            return x - y
-        case "negative", [x]:
-            return -x
-        case "multiply", [x, y]:
-            return x.factor().collapsed() * y.factor()
-        case "divide", [x, y]:
-            return x.factor().collapsed() * y.factor().collapsed() ** -1
-        case "absolute", [x]:
-            return functions.absolute(x)
-    return functions.called(
-        name, (1, 1), lambda *f: FUNCTIONS[name](*(v.value for v in f)), *operands
-    )

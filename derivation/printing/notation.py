@@ -156,7 +156,7 @@ class Notation:
         """A name that is no symbol is printed as text."""
         found = NAME.fullmatch(spelled(name))
         if not found or not found[0].isascii():
-            text = self.words(name)
+            text = name if name.isdigit() else self.words(name)
             return self("group", text) if re.search(r"[-+ /]", name) else text
         stem, tilde, star, digits, letters, late_star = found.groups()
         index, star = digits or letters, star or late_star

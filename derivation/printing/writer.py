@@ -34,6 +34,7 @@ from ...analysis.trees import is_index, kind_of, label_of
 from ...geometry.kernels import Matrix, dense
 from . import functions
 from .formulas import ONE, ZERO, Call, Formula, Symbol
+from .notation import subscripted
 from .statements import InCone, Relation, listed, related
 from .translation import Translation, is_listed, shape_of, uniform
 
@@ -91,6 +92,13 @@ class Writer(Algebra):
     def rows(self, part: Part) -> Formula:
         assert part.rows is not None
         return self.translate.rows(part.rows)
+
+    def new_rows(self, unknown: Unknown, view: int) -> Formula:
+        """x', for the examples to predict. They are shaped like the training rows."""
+        assert unknown.space is not None
+        has_others = any(x.space not in (None, unknown.space) for x in self.structure.unknowns)
+        name = subscripted("x", (view + 1) * has_others)
+        return Formula.of(Symbol((unknown.space.size, unknown.space.n_rows), name)).T
 
     def coefficient(self, part: Part) -> Formula:
         return self.outer(part) if part.rows is None else self.outer(part) * self.rows(part)
