@@ -18,6 +18,7 @@ from random_models import draw, main
 
 from twinview import SolveError, dualize
 from twinview.derivation.printing.formulas import Formula
+from twinview.derivation.printing.stacked import side_by_side
 
 # The terms whose duals are not quadratic programs.
 CURVED = {"logistic", "stacked rows", "norm in the hinge", "entropy and graph", "quartic"}
@@ -53,10 +54,10 @@ def constant_of(dual):
     )
 
 
-def optimum_from(dual):
+def optimum_from(dual, matrices=None):
     """The primal's optimal value, by the rule that is printed under the stacked form."""
     sign = -1 if "This minimum is minus" in dual.text() else 1
-    return sign * (solved(dual.matrices())[0] + constant_of(dual))
+    return sign * (solved(matrices or dual.matrices())[0] + constant_of(dual))
 
 
 def outcome(seed, task="classification"):
@@ -78,7 +79,11 @@ def outcome(seed, task="classification"):
         "kernel": case.kernel == "rbf" and seed % 2 == 1,
     }
     try:
-        found = optimum_from(dualize(model, X, case.y, stacked=True, **options))
+        dual = dualize(model, X, case.y, stacked=True, **options)
+        found = [optimum_from(dual)]
+        if options["kernel"]:  # `matrices` takes the plain form, so check the printed one too
+            shown = side_by_side([each.stacked().matrices() for each in dual._worked])
+            found.append(optimum_from(dual, shown))
     except SolveError as error:
         if "no kernel form" in str(error):
             return "no kernel form"
@@ -88,8 +93,8 @@ def outcome(seed, task="classification"):
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         return f"internal error: {error!r} in {Path(place.filename).name}, line {place.lineno}"
-    if abs(found - expected) > 2e-5 * abs(expected) + 1e-6:
-        return f"wrong: the fit has {expected:.8g}, but the stacked dual {found:.8g}"
+    if not np.allclose(found, expected, rtol=2e-5, atol=1e-6):
+        return f"wrong: the fit has {expected:.8g}, but the stacked dual {found}"
     return "certified"
 
 

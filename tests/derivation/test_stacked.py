@@ -9,7 +9,7 @@ import pytest
 from derivations import composed, optimum
 from random_duals import constant_of, optimum_from, outcome, printed, solved
 from scipy.io import loadmat, savemat
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.svm import SVC
 from support import ALL_MODELS
 
@@ -66,6 +66,8 @@ def test_the_matrices_of_a_built_in_model_give_the_optimum_of_its_fit(name, kern
     dual = dualize(model, rows, y, stacked=True, plane=planes_of(formulation), kernel=in_kernels)
     H = dual.matrices().H
     assert np.array_equal(H, H.T)
+    shown = dual._worked[0].stacked().matrices().H  # also from the formulas of the kernel form
+    assert np.allclose(shown, H[: len(shown), : len(shown)], atol=1e-6)
     assert (constant_of(dual) != 0) == (name in WITH_A_CONSTANT)
     # The dual of a non-convex model is that of its first round.
     expected = optimum(dual.primal) if formulation.nonconvex else fitted_optimum(model, rows, y)
@@ -142,6 +144,13 @@ def test_a_row_of_weight_zero_has_its_multiplier_held_at_zero(loss):
     H, *_, low, high = dual.matrices()
     assert np.isfinite(H).all() and np.array_equal((low == high)[:25], weights == 0)
     assert optimum_from(dual) == pytest.approx(optimum(problem), rel=1e-6)
+
+
+def test_the_kernel_form_gives_accurate_matrices_for_columns_of_unlike_scales():
+    rows, y = (each[::6] for each in load_breast_cancer(return_X_y=True))
+    model = Classifier(tv.TSVM(), kernel="linear")
+    dual = dualize(model, rows, y, stacked=True, kernel=True, plane="both")
+    assert optimum_from(dual) == pytest.approx(fitted_optimum(model, rows, y), rel=1e-5)
 
 
 def test_the_weights_of_the_classes_enter_the_matrices():
