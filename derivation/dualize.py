@@ -85,7 +85,7 @@ class Dualization:
     def matrices(self) -> Matrices:
         """The arrays (H, p, A, b, Aeq, beq, low, high) of the form that `stacked=True` prints."""
         self.problem.require_current()
-        return side_by_side([each.stacked().matrices() for each in self._worked])
+        return side_by_side([each.matrices() for each in self._worked])
 
     def text(self, ascii: bool = False) -> str:
         """The plain text; with `ascii`, for a file that cannot hold Greek letters."""

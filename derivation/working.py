@@ -40,7 +40,7 @@ from .printing.decision import outputs
 from .printing.derivation import Derivation
 from .printing.formulas import Formula
 from .printing.kernels import KernelDerivation, KernelWriter
-from .printing.stacked import StackedDual
+from .printing.stacked import Matrices, StackedDual
 from .printing.statements import (
     Line,
     Phrase,
@@ -126,6 +126,18 @@ class Working:
         if not self.derivation:
             raise SolveError("There is no stacked form: the primal is not convex.")
         return StackedDual(self.derivation)
+
+    def matrices(self) -> Matrices:
+        """A kernel form's S squares K, which loses digits. The plain form has the same H."""
+        stacked = self.stacked()
+        if self.outputs and stacked.derivation.multipliers:
+            assert self.subproblem and isinstance(self.dual, Derived)
+            translate = Translation(names_for(self.primal))
+            if self.translate.apart:
+                translate.take_apart(self.subproblem)
+            writer = Writer(stacked.derivation.structure, translate)
+            stacked = StackedDual(Derivation(writer, self.dual.groups))
+        return stacked.matrices()
 
     def sections(self, steps: bool, minimise: bool, stacked: bool, in_rule: set[str]) -> Sections:
         """In the order of the page. `in_rule` holds the symbols of the decision function."""
