@@ -12,10 +12,12 @@ the same as LaTeX, and [The notation](notation.md) explains the symbols. A twin
 model shows its first plane; in a classifier the second swaps A and B.
 """
 IN_KERNEL_FORM = ("SimpleMKL", "ElasticNetMKL", "EntropyMKL", "GroupMKL")
+# These treat their views differently, so their terms cannot be summed over the views.
+WRITTEN_OUT = ("GroupMKL", "PSVM2V", "SVMPlus")
 
 
-def page(latex: bool = False) -> str:
-    """The page in plain text, or with the LaTeX that the site renders."""
+def page(typeset: bool = False) -> str:
+    """The page in plain text, or typeset for the site."""
     sections = [INTRODUCTION]
     for name, cls in built_in().items():
         formulation = cls().set_params(epsilon=0.1) if hasattr(cls, "epsilon") else cls()
@@ -23,9 +25,10 @@ def page(latex: bool = False) -> str:
             formulation.set_params(tau=0.25)
         if name == "GroupMKL":  # a group of one kernel would show no norm
             formulation.set_params(groups=(1, 1, 2, 2))
-        dual = dualize(formulation, kernel=name in IN_KERNEL_FORM)
-        block = f"math\n{dual.latex()}" if latex else f"text\n{dual}"
-        sections.append(f"## {name}\n\n```{block}\n```\n")
+        n_views = None if name in WRITTEN_OUT else "any"
+        dual = dualize(formulation, kernel=name in IN_KERNEL_FORM, n_views=n_views)
+        body = dual._repr_markdown_() if typeset else f"```text\n{dual}\n```"
+        sections.append(f"## {name}\n\n{body}\n")
     return "\n".join(sections)
 
 

@@ -16,6 +16,10 @@ INDENT = 10
 SHORT = 140  # definitions that are shorter stand in the running text
 OPENINGS = {"Multipliers": "In the Lagrangian, ", "Decision function": "A new example "}
 OPERATORS = {"minimise": r"\min\;\;", "maximise": r"\max\;\;", "subject to": r"\text{s.t.}\;\;"}
+# A sum and its summand's brackets, which may hold three more levels of brackets.
+SUMMAND = re.compile(
+    r"(\\sum_\{[^{}]*\} ?)\(((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*)\)"
+)
 # The words before a section. <Dual> refers to the equation of the section with that title, and
 # <Primal> to the last form of the primal.
 LEADS = {
@@ -58,7 +62,7 @@ def as_latex(pages: list[Page], name: str, columns: int) -> str:
 
 def as_markdown(pages: list[Page]) -> str:
     """With fixed numbers, since a notebook refuses a label that it has already seen."""
-    text = Article(pages, "", LINE_WIDTHS[1]).text
+    text = Article(pages, "", LINE_WIDTHS[1]).text.replace(r"\\*", r"\\")
     for number, label in enumerate(re.findall(r"\\label(\{.*?\})", text), 1):
         text = text.replace(rf"\label{label}", rf"\tag{{{number}}}")
         text = text.replace(rf"~\eqref{label}", f" ({number})")
@@ -104,7 +108,7 @@ class Article:
                 is_primal = title.startswith(("Primal", "Majoriser", "One round"))
                 if not kind:
                     self.labels["Primal" if is_primal else title] = label
-                out += [kind, self._display(run, rf"{',' if goes_on else '.'}\label{{{label}}}")]
+                out += [kind, self._display(run, "," if goes_on else ".", rf"\label{{{label}}}")]
         return out
 
     def _inline(self, line: Line) -> str:
@@ -114,8 +118,9 @@ class Article:
         )
         return re.sub(r"\\text\{( is the multiplier of )\}", r"$\1$", text).replace("  ", " ")
 
-    def _display(self, lines: list[Line], ending: str) -> str:
+    def _display(self, lines: list[Line], stop: str, number: str) -> str:
         """One number for all the lines. Short lines of one range stand side by side."""
+        notation = self.notation
         room = self.width - width(OPERATORS.get(lines[0].label, ""))
         groups: dict[tuple, list[Line]] = {}
         for line in lines:
@@ -126,17 +131,21 @@ class Article:
         for (label, _), group in groups.items():
             packed: list[str] = []
             for line in group:
-                pieces = pieces_of(line.content, self.notation)
-                ends = quantifier(line, self.notation) or [""]
-                ends[0] += ending if line is last else "," * (label not in ("minimise", "maximise"))
-                if packed and width("".join(packed + pieces + ends)) <= room:
-                    pieces = packed + pieces
+                pieces = [
+                    SUMMAND.sub(r"\1\\Bigl(\2\\Bigr)", x) for x in pieces_of(line.content, notation)
+                ]
+                whole = pieces + quantifier(line, notation)
+                whole[-1] += stop if line is last else "," * (label not in ("minimise", "maximise"))
+                if line is last:  # the number takes the last term with it, if both fit a row
+                    fits = width(whole[-1] + number) <= room - INDENT
+                    whole[-1:] = [whole[-1] + number] if fits else [whole[-1], number]
+                if packed and width("".join(packed + whole)) <= room:
                     rows.pop()
                 else:
-                    start = operators.pop(label, "") + "&"
-                packed = [*pieces, r",\quad "]
-                first, *rest = wrapped([*pieces[:-1], pieces[-1] + ends[0]], room, INDENT, width)
+                    packed, start = [], operators.pop(label, "") + "&"
+                first, *rest = wrapped(packed + whole, room, INDENT, width)
                 rows += [start + first, *(r"&\quad {}" + row for row in rest)]
+                packed += [*pieces, r",\quad "]
         # No page ends after the first row or before the last.
         breaks = ["*" * (k in (0, len(rows) - 2)) for k in range(len(rows) - 1)]
         body = "".join(f"{row} \\notag\\\\{star}\n" for row, star in zip(rows, breaks))
@@ -212,8 +221,8 @@ WIDTHS = {
     r"\\(?:max|min|sum(?:_\{.*?\})?)": 20,
     r"[-+=<>]|\\(?:le|ge|ne|in|succeq|otimes)\b": 13,
     r"\\(?:circ|quad|infty|cdot|sqrt)|[KMNWXm]": 10,
-    r"[A-Zw]|\\[A-Z][a-z]+": 8,
-    r"\\,": 2,
+    r"[A-Zw]|\\(?!Big)[A-Z][a-z]+": 8,
+    r"\\,|\\Big[lr]": 2,
     r"[][.ijl]|\\;|\\[lr]vert": 3,
     r"[(),;t]": 4,
     r"\\[a-z]+\b|[bdhknuxy]": 6,

@@ -3,6 +3,7 @@
 import inspect
 import re
 import runpy
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from sphinx.application import Sphinx
@@ -60,13 +61,25 @@ def api_reference() -> str:
     )
 
 
+def with_typeset_dual(tutorial: str) -> str:
+    """The page's code is run up to its printed dual, which is then shown as a notebook shows it."""
+    printed = re.search(r"```text output\n.*?```\n", tutorial, re.DOTALL)
+    before, after = tutorial[: printed.start()], tutorial[printed.end() :]
+    names = {"__name__": __name__}
+    with redirect_stdout(None):
+        exec("\n".join(re.findall(r"```python[^\n]*\n(.*?)```", before, re.DOTALL)), names)
+    return f"{before}{names['dual']._repr_markdown_()}\n{after}"
+
+
 def complete_page(app: Sphinx, name: str, source: list[str]) -> None:
     if name == "index":
         source[0] += navigation(source[0])
     elif name == "api":
         source[0] += api_reference()
     elif name == "duals":
-        source[0] = runpy.run_path(str(Path(app.srcdir, "make_duals.py")))["page"](latex=True)
+        source[0] = runpy.run_path(str(Path(app.srcdir, "make_duals.py")))["page"](typeset=True)
+    elif name == "tutorial":
+        source[0] = with_typeset_dual(source[0])
     # A link to a model's file leads to its entry in the API reference, which links to the source.
     source[0] = re.sub(
         r"\[`(\w+)`\]\(\.\./formulations/\w+\.py\)", r"{py:class}`~twinview.\1`", source[0]

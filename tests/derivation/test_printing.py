@@ -301,13 +301,50 @@ def test_the_latex_compiles_fits_the_page_and_keeps_hostile_names_as_text(duals,
         *(dualize(composed(0, [name]), steps=True) for name in BEYOND_BOXES),
     ]
     body = "\n\n".join(each.latex() for each in [*duals.values(), *others])
-    source = (
-        rf"\documentclass{{article}}\usepackage{{amsmath}}\begin{{document}}{body}\end{{document}}"
-    )
-    (tmp_path / "duals.tex").write_text(source, encoding="utf-8")
-    run = subprocess.run(
-        ["pdflatex", "-halt-on-error", "duals.tex"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stdout[-1500:]
     assert r"\input" not in body
+    typeset(body, "onecolumn", tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_every_model_fits_a_column_and_a_twin_model_two_pages(duals, tmp_path):
+    twins = [
+        dualize(model, n_views="any", steps=True, plane="both", kernel=kernel)
+        for model in (MvLapTSVM(), example("pinball.py", "PinballTSVM")())
+        for kernel in (False, True)
+    ]
+    three_views = [
+        dualize(model, n_views=3, steps=True, kernel=True) for model in (MvLapTSVM(), LpMKL())
+    ]
+    body = "".join(each.latex(columns=2) + r"\clearpage\typeout{Next: \thepage}" for each in twins)
+    body += "\n\n".join(each.latex(columns=2) for each in [*duals.values(), *three_views])
+    starts = re.findall(r"Next: (\d+)", typeset(body, "twocolumn", tmp_path))
+    assert len(starts) == 4 and max(np.diff([1, *map(int, starts)])) <= 2
+
+
+def typeset(body, option, folder):
+    """The log of pdflatex, if every line fits and each reference has exactly one label."""
+    labels = re.findall(r"\\label\{(.*?)\}", body)
+    assert len(labels) == len(set(labels))
+    assert set(labels) >= set(re.findall(r"\\eqref\{(.*?)\}", body)) != set()
+    start = rf"\documentclass[{option}]{{article}}\usepackage{{amsmath,amssymb}}\begin{{document}}"
+    (folder / "duals.tex").write_text(start + body + r"\end{document}", encoding="utf-8")
+    command = ["pdflatex", "-halt-on-error", "-draftmode", "duals.tex"]
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert run.returncode == 0, run.stdout[-1500:]
     assert re.findall("Overfull.*", run.stdout) == []
+    return run.stdout
+
+
+def test_an_article_argues_once_and_in_a_papers_order():
+    dual = dualize(TSVM(), steps=True, plane="both")
+    order = (
+        "primal primal-with-slacks lagrangian stationarity complementary-slackness solution "
+        "dual-problem primal-second dual-second recovery-second decision-function-1-rule"
+    )
+    assert re.findall(r"\\label\{.*:(.*?)\}", dual.latex()) == order.split()
+    assert dual.text().count("Lagrangian") == 1 and "α, λ ≥ 0" in dual.text()
+    notebook = dual._repr_markdown_()
+    assert "The Lagrangian of (2) is" in notebook and r"\tag{2}" in notebook
+    assert r"\label" not in notebook
+    with pytest.raises(ValueError, match="columns is 1 or 2, got 3"):
+        dual.latex(columns=3)
