@@ -149,7 +149,7 @@ class Notation:
 
     def symbol(self, name: str) -> str:
         self.seen.add(name)
-        text = self._symbol(self.rename(name))
+        text = name if name in INDICES else self._symbol(self.rename(name))
         return re.sub(r"\d+", lambda number: INDICES.get(number[0], number[0]), text)
 
     def _symbol(self, name: str) -> str:
