@@ -219,7 +219,7 @@ WIDTHS = {
     r"\\(?:math..|text|tilde|operatorname)(?=\{)|[ $]": 0,
     r"\\label\{.*?\}": 28,  # the equation's number
     r"\\(?:max|min|sum(?:_\{.*?\})?)": 20,
-    r"[-+=<>]|\\(?:le|ge|ne|in|succeq|otimes)\b": 13,
+    r"[-+=<>]|\\[%&#]|\\(?:le|ge|ne|in|succeq|otimes)\b": 13,
     r"\\(?:circ|quad|infty|cdot|sqrt)|[KMNWXm]": 10,
     r"[A-Zw]|\\(?!Big)[A-Z][a-z]+": 8,
     r"\\,|\\Big[lr]": 2,
