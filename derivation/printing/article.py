@@ -7,9 +7,9 @@ import re
 from itertools import groupby
 from zlib import crc32
 
-from .layout import Page, abridged, as_text, quantifier, wrapped
+from .layout import Page, abridged, as_text, is_prose, quantifier, wrapped
 from .notation import Notation
-from .statements import IsMultiplier, Line, Sections, pieces_of, symbols_in
+from .statements import Line, Sections, pieces_of, symbols_in
 
 LINE_WIDTHS = {1: 345, 2: 229}  # of LaTeX's article class, by its number of columns
 INDENT = 10
@@ -167,7 +167,7 @@ def _is_short(text: str) -> bool:
 
 def _kind(line: Line) -> str:
     """Running text, or else the word before the line's display."""
-    if any(isinstance(part, str | IsMultiplier) for part in line.content) and not line.label:
+    if is_prose(line):
         return "prose"
     return line.label if line.label in ("where", "with") else ""
 

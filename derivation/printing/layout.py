@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from .notation import Notation, Renaming
-from .statements import Line, Relation, Sections, listed, pieces_of
+from .statements import IsMultiplier, Line, Relation, Sections, listed, pieces_of
 
 TEXT_WIDTH, INDENT = 84, 4  # characters
 # The second plane of a twin model is derived as the first is, so it leaves these out.
@@ -97,8 +97,15 @@ def wrapped(
     return [row.strip() for row in rows]
 
 
+def is_prose(line: Line) -> bool:
+    return not line.label and any(isinstance(part, str | IsMultiplier) for part in line.content)
+
+
 def quantifier(line: Line, notation: Notation) -> list[str]:
-    return [notation("for all", notation.ranges(line.over))] if line.over else []
+    """A sentence needs none."""
+    if not line.over or is_prose(line):
+        return []
+    return [notation("for all", notation.ranges(line.over))]
 
 
 def as_text(pages: list[Page]) -> str:
