@@ -5,6 +5,7 @@ in fitting/, and keeps the `Predictor` that it returns. Each subclass adds a `Ta
 that depends on the meaning of y, and the methods that scikit-learn expects for that task.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self, TypeVar, dataclass_transform
 
@@ -160,17 +161,6 @@ class Estimator(Options, BaseEstimator):
         coded = coded_row_data(row_data, n_rows, self._predictor.categories)
         return self._predictor.scores(views, coded)
 
-    def _scored_rows(
-        self, known: np.ndarray, predictions: np.ndarray, sample_weight: ArrayLike | None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The predictions and the weights of the labelled rows."""
-        if len(known) != len(predictions):
-            raise ValueError(f"y has {len(known)} labels, but X has {len(predictions)} rows.")
-        if not known.any():
-            raise ValueError("There is no labelled row to score. Cross-validate with LabeledKFold.")
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return predictions[known], weights
-
     def plane_values(self, X: Any) -> np.ndarray:
         """The output f of every plane in every view, with shape (rows, planes, views)."""
         views = self._views(X)
@@ -237,6 +227,22 @@ class Estimator(Options, BaseEstimator):
         if len(found) < len(self.planes_):
             raise AttributeError("support_ is defined where a loss has multipliers for the rows.")
         return np.unique(np.concatenate(found))
+
+
+def _score(
+    metric: Callable[..., float],
+    known: np.ndarray,
+    truth: np.ndarray,
+    predictions: np.ndarray,
+    sample_weight: ArrayLike | None,
+) -> float:
+    """The metric on the labelled rows, which `known` marks and whose labels are `truth`."""
+    if len(known) != len(predictions):
+        raise ValueError(f"y has {len(known)} labels, but X has {len(predictions)} rows.")
+    if not known.any():
+        raise ValueError("There is no labelled row to score. Cross-validate with LabeledKFold.")
+    weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+    return float(metric(truth, predictions[known], sample_weight=weights))
 
 
 @dataclass(eq=False, repr=False)
@@ -384,8 +390,7 @@ class Classifier(ClassifierMixin, Estimator):
     ) -> float:
         """The accuracy on the labelled rows."""
         known, labels = split_labels(y, self.unlabeled)
-        predictions, weights = self._scored_rows(known, self.predict(X, row_data), sample_weight)
-        return float(accuracy_score(labels, predictions, sample_weight=weights))
+        return _score(accuracy_score, known, labels, self.predict(X, row_data), sample_weight)
 
 
 @_with_parameters
@@ -430,9 +435,8 @@ class Regressor(RegressorMixin, Estimator):
         """The coefficient of determination, R^2, on the labelled rows."""
         labels = read_targets(y)
         assert labels.targets is not None
-        known = labels.known
-        predictions, weights = self._scored_rows(known, self.predict(X, row_data), sample_weight)
-        return float(r2_score(labels.targets[known], predictions, sample_weight=weights))
+        truth = labels.targets[labels.known]
+        return _score(r2_score, labels.known, truth, self.predict(X, row_data), sample_weight)
 
 
 @_with_parameters

@@ -16,7 +16,6 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import euclidean_distances
-from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
@@ -91,7 +90,7 @@ class Kernel:
         """k(x, x) for the rows X, whose basis is `basis`."""
         if self.function == "rbf":
             return np.full(X.shape[0], self.scale)
-        blocks = gen_batches(X.shape[0], 256)
+        blocks = batches(X.shape[0], 256)
         return np.concatenate([self.gram(X[rows], basis[rows]).diagonal() for rows in blocks])
 
 
@@ -173,6 +172,12 @@ class KernelBank:
 
 
 # Widths, distances and the RBF kernel.
+
+
+def batches(count: int, size: int) -> list[slice]:
+    """As scikit-learn's `gen_batches`, which refuses 0 and is slow to check its arguments."""
+    size = max(size, 1)
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def dense(matrix: Matrix) -> np.ndarray:

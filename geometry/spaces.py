@@ -15,12 +15,11 @@ from math import comb
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import LinAlgError, lapack
-from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from .factorisations import Factor, any_features, principal_components, require_kernel
 from .graphs import TIE, Graph, mean_graph
-from .kernels import BATCH_ENTRIES, FAR, Kernel, Matrix, centred, dense, exponentials
+from .kernels import BATCH_ENTRIES, FAR, Kernel, Matrix, batches, centred, dense, exponentials
 from .memory import LANDMARKS, require_memory
 
 BATCH = 200  # rows that are computed at a time
@@ -413,7 +412,7 @@ class Nystroem(Columns):
         inverse = inverse[:, sizes <= 1e6 * sizes.min()]
         inverse = np.pad(inverse, ((0, 0), (0, len(K) - inverse.shape[1])))
         Phi = np.empty((X.shape[0], len(K)))
-        for batch in gen_batches(len(Phi), max(BATCH_ENTRIES // len(K), 1)):
+        for batch in batches(len(Phi), BATCH_ENTRIES // len(K)):
             Phi[batch] = kernel.gram(X[batch], basis) @ inverse * self.present[batch, None]
         return Factor(Phi, inverse, 0.0)
 
@@ -471,8 +470,8 @@ class KernelRows:
             total += _weighted_rows(w[rows] * is_missing[rows], block)
             is_missing[rows] = False
         missing = is_missing.nonzero()[0]
-        for start in range(0, len(missing), BATCH):
-            rows = missing[start : start + BATCH]
+        for batch in batches(len(missing), BATCH):
+            rows = missing[batch]
             block = compute(rows)
             total += w[rows] @ block
             if block.size <= self.room:
@@ -517,9 +516,8 @@ def submatrix(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.n
         return matrix.take(rows, 0)
     if 8 * len(columns) < matrix.shape[1]:
         return matrix[rows[:, None], columns]
-    found, step = np.empty((len(rows), len(columns))), 1 + 2**16 // matrix.shape[1]
-    for start in range(0, len(rows), step):
-        block = slice(start, start + step)
+    found = np.empty((len(rows), len(columns)))
+    for block in batches(len(rows), 1 + 2**16 // matrix.shape[1]):
         matrix.take(rows[block], 0).take(columns, 1, out=found[block], mode="wrap")
     return found
 
@@ -527,19 +525,11 @@ def submatrix(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.n
 # Distances between training rows in a feature space, from small tiles of its Gram matrix.
 
 
-def _tiles(count: int) -> list[slice]:
-    return [slice(start, start + TILE) for start in range(0, count, TILE)]
-
-
-def _squared_lengths(space: Space, rows: np.ndarray) -> np.ndarray:
-    """The diagonal of `space.gram`. With landmarks, it is that of the projected rows."""
-    if isinstance(space, Columns):
-        return row_norms(space.matrix, squared=True)[rows]
-    return space.diagonal()[rows]
-
-
 def _centred(space: Space) -> Space:
-    """Far from the origin, inner products would lose the digits that tell near rows apart."""
+    """Far from the origin, inner products would lose the digits that tell near rows apart.
+
+    The diagonal of the result is that of its `gram`: with landmarks, that of the projected rows.
+    """
     return Centred(space) if isinstance(space, Columns) else space
 
 
@@ -548,17 +538,17 @@ def distances_to_mean(space: Space, rows: np.ndarray) -> np.ndarray:
     space = _centred(space)
     mean = space.pull(np.bincount(rows, minlength=space.n_rows) / len(rows))
     products = space.outputs(mean)[rows]
-    return np.sqrt(np.maximum(_squared_lengths(space, rows) - 2 * products + products.mean(), 0))
+    return np.sqrt(np.maximum(space.diagonal()[rows] - 2 * products + products.mean(), 0))
 
 
 def count_near(space: Space, rows: np.ndarray, others: np.ndarray, radius: float) -> np.ndarray:
     """For each of `rows`, the number of `others` at a distance of at most `radius`."""
     space, radius = _centred(space), radius * (1 + TIE)
-    mine, theirs = _squared_lengths(space, rows), _squared_lengths(space, others)
+    mine, theirs = space.diagonal()[rows], space.diagonal()[others]
     counts = np.zeros(len(rows), dtype=int)
     my_order, their_order = np.argsort(mine), np.argsort(theirs)
     lengths = np.sqrt(np.abs(theirs[their_order]))
-    for down in (my_order[tile] for tile in _tiles(len(rows))):
+    for down in (my_order[tile] for tile in batches(len(rows), TILE)):
         # Two rows whose lengths differ by more than the radius cannot be near each other.
         shortest, longest = np.sqrt(np.abs(mine[down[[0, -1]]]))
         reach = radius + 1e-6 * longest  # with room for rounding
@@ -566,7 +556,7 @@ def count_near(space: Space, rows: np.ndarray, others: np.ndarray, radius: float
         candidates = their_order[start : np.searchsorted(lengths, longest + reach, "right")]
         # |x - y|^2 <= r^2 is x'y - |y|^2 / 2 >= (|x|^2 - r^2) / 2.
         least = (mine[down, None] - radius**2) / 2
-        for across in (candidates[tile] for tile in _tiles(len(candidates))):
+        for across in (candidates[tile] for tile in batches(len(candidates), TILE)):
             near = space.gram(rows[down], others[across]) - theirs[across] / 2 >= least
             if near.any():
                 counts[down] += near.sum(axis=1, dtype=np.int16)

@@ -3,13 +3,14 @@
 A model is written as a tree of `Record`s, which `encode` turns into JSON and arrays in one pass.
 `decode` gives the tree back, so the migrations and the readers work on plain values.
 
-The keys here are the format. To change one, add a format version and a migration.
+The keys here are the format, and so are the fields of `Certificate`, `Kernel`, `Layout`, `Plane`
+and `Scaling`. To change one, add a format version and a migration.
 """
 
 import io
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from collections.abc import Mapping
+from dataclasses import astuple, fields
 from typing import Any
 
 import numpy as np
@@ -27,55 +28,16 @@ class Record(dict[str, Any]):
     """A JSON object of the format. Any other dict is written as a list of pairs."""
 
 
-# The keys of each record in the file. The attribute that holds a key's value has the same name.
-KERNEL = "function", "source", "column", "gamma", "degree", "coef0", "scale"
-CERTIFICATE = (
-    "primal",
-    "dual",
-    "gap",
-    "infeasibility",
-    "solver",
-    "route",
-    "tol",
-    "rests_on",
-    "local",
-    "history",
-    "converged",
-)
-PLANE = (
-    "positive",
-    "negative",
-    "intercept",
-    "norm",
-    "multipliers",
-    "history",
-    "state",
-    "support",
-    "kernel_weights",
-)
-SCALING = "offset", "divisor"
-LAYOUT = "widths", "names"
-
-
 # The records of format version 4.
 
 
-def write_record(value: object, keys: Sequence[str], **further: Any) -> Record:
-    return Record({key: getattr(value, key) for key in keys}, **further)
-
-
-def read_record(record: Record, keys: Sequence[str]) -> dict[str, Any]:
-    return {key: record[key] for key in keys}
-
-
 def write_certificate(certificate: Certificate) -> Record:
-    parts = [write_certificate(part) for part in certificate.parts]
-    return write_record(certificate, CERTIFICATE, parts=parts)
+    return Record(vars(certificate), parts=list(map(write_certificate, certificate.parts)))
 
 
 def read_certificate(record: Record) -> Certificate:
-    parts = tuple(map(read_certificate, record["parts"]))
-    return Certificate(**read_record(record, CERTIFICATE), parts=parts)
+    """A field that an earlier version lacks gets its default, here and in a plane."""
+    return Certificate(**Record(record, parts=tuple(map(read_certificate, record["parts"]))))
 
 
 def _write_rule(rule: Rule) -> Record:
@@ -92,31 +54,26 @@ def _read_rule(record: Record) -> Rule:
 
 
 def _write_plane(plane: Plane) -> Record:
-    return write_record(
-        plane,
-        PLANE,
-        coef=list(plane.nonzeros),
-        certificate=write_certificate(plane.certificate),
-        functions=Record({name: list(each) for name, each in plane.functions.items()}),
-    )
+    record = Record(vars(plane), certificate=write_certificate(plane.certificate))
+    record["coef"] = list(record.pop("nonzeros"))
+    record["functions"] = Record({name: list(each) for name, each in plane.functions.items()})
+    return record
 
 
 def _read_plane(record: Record) -> Plane:
-    return Plane(
-        **read_record(record, PLANE),
-        nonzeros=tuple(Nonzeros(*each) for each in record["coef"]),
-        certificate=read_certificate(record["certificate"]),
-        functions={
-            name: Function(view, Nonzeros(*coef), bias)
-            for name, (view, coef, bias) in record["functions"].items()
-        },
-    )
+    record["certificate"] = read_certificate(record["certificate"])
+    record["nonzeros"] = tuple(Nonzeros(*each) for each in record.pop("coef"))
+    record["functions"] = {
+        name: Function(view, Nonzeros(*coef), bias)
+        for name, (view, coef, bias) in record["functions"].items()
+    }
+    return Plane(**record)
 
 
 def write_predictor(predictor: Predictor) -> Record:
     return Record(
         views=[
-            write_record(kernel, KERNEL, basis=basis)
+            Record(vars(kernel), basis=basis)
             for kernel, basis in zip(predictor.kernels, predictor.bases)
         ],
         plane_groups=[
@@ -132,7 +89,7 @@ def write_predictor(predictor: Predictor) -> Record:
         categories=predictor.categories,
         sigmoids=predictor.sigmoids,
         scalings=[
-            write_record(scaling, SCALING, source=source)
+            Record(scaling._asdict(), source=source)
             for source, scaling in predictor.scalings.items()
         ],
     )
@@ -149,14 +106,14 @@ def read_predictor(manifest: Record, n_classes: int) -> Predictor:
         for record in manifest["plane_groups"]
     ]
     return Predictor(
-        [Kernel(**read_record(record, KERNEL)) for record in manifest["views"]],
+        [Kernel(*(record[key.name] for key in fields(Kernel))) for record in manifest["views"]],
         [record["basis"] for record in manifest["views"]],
         groups,
         n_classes,
         manifest["scheme"],
         manifest["categories"],
         manifest["sigmoids"],
-        {each["source"]: Scaling(**read_record(each, SCALING)) for each in manifest["scalings"]},
+        {each["source"]: Scaling(each["offset"], each["divisor"]) for each in manifest["scalings"]},
     )
 
 
@@ -244,17 +201,17 @@ def _sparse(parts: list[Any]) -> sparse.csr_array:
 # four fixed decision rules.
 
 
-def _record_of_version_1(kind: str, fields: Record) -> Record | KernelBank:
-    """The record, with the keys that version 2 added to it."""
+def _record_of_version_1(kind: str, record: Record) -> Record | KernelBank:
+    """The record, as version 2 holds it."""
     if kind == "KernelBank":
-        return KernelBank(**fields)
+        return KernelBank(**record)
     if kind == "Certificate":
         # Version 1 took its bound from the hand-written dual where there was one, and did not say
         # which.
-        fields.update(local=False, history=(), converged=True, rests_on="written or derived dual")
+        record["rests_on"] = "written or derived dual"
     if kind == "Plane":
-        fields.update(state={}, functions={}, support=None)
-    return fields
+        record["functions"] = {}
+    return record
 
 
 def from_version_1(manifest: Record) -> None:
@@ -298,22 +255,12 @@ def _rule(name: str, norms: list[np.ndarray]) -> Rule:
 def from_version_2(manifest: Record) -> None:
     """Bring a decoded manifest to version 3, in place."""
     planes, contests = manifest["planes"], manifest["contests"]
-    _add_empty_route(manifest["certificate"])
-    for plane in planes:
-        _add_empty_route(plane["certificate"])
-        plane["kernel_weights"] = None
     ends = [each["first_plane"] for each in contests[1:]] + [len(planes)]
     groups = [
         Record(each, planes=planes[each["first_plane"] : end], tolerance=each["zero"])
         for each, end in zip(contests, ends)
     ]
     manifest.update(task="classification", plane_groups=groups, scalings=[])
-
-
-def _add_empty_route(certificate: Record) -> None:
-    certificate["route"] = ""
-    for part in certificate["parts"]:
-        _add_empty_route(part)
 
 
 # From version 3 to 4. Version 3 held every coefficient, and with them whole bases, which `load`

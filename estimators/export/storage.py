@@ -27,7 +27,6 @@ from ..fitting.predictor import FROM_FEATURES, Predictor
 from ..fitting.tasks import Scheme, class_groups
 from ..tuning.search import Search
 from .schema import (
-    LAYOUT,
     Record,
     decode,
     encode,
@@ -36,10 +35,8 @@ from .schema import (
     from_version_3,
     read_certificate,
     read_predictor,
-    read_record,
     write_certificate,
     write_predictor,
-    write_record,
 )
 
 FORMAT, VERSION = "twinview model", 4
@@ -99,7 +96,7 @@ def save(model: Estimator | Search, path: str | PathLike[str]) -> None:
         settings=settings,
         classes=getattr(model, "classes_", None),
         certificate=write_certificate(model.certificate_),
-        layout=write_record(model._layout, LAYOUT),
+        layout=Record(vars(model._layout)),
         groups=model._groups,
         **write_predictor(model._predictor),
         **{key: vars(model)[each] for key, each in OPTIONAL.items() if each in vars(model)},
@@ -167,10 +164,10 @@ def _model(manifest: Record) -> Estimator:
     if classes is not None:
         model.classes_ = classes
     model.certificate_ = read_certificate(manifest["certificate"])
-    model._layout = Layout(**read_record(manifest["layout"], LAYOUT))
+    model._layout = layout = Layout(**manifest["layout"])
     model._groups = manifest["groups"]
     predictor = read_predictor(manifest, 0 if classes is None else len(classes))
-    layout, widths = model._layout, list(model._layout.widths)
+    widths = list(layout.widths)
     if model._groups is not None:
         widths = [len(group_columns(group, k, layout)) for k, group in enumerate(model._groups)]
     _check_predictor(predictor, task, widths)

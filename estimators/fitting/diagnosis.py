@@ -87,9 +87,9 @@ def collapse_warnings(
     if flat:
         plane = "The plane" if flat[0] is None else f"The plane of class {flat[0]!r}"
         findings.append(f"{plane} collapsed to w = 0, or nearly, so it ignores the features.")
-    found = _near_chance(plan, scores) if plan.task.name == "classification" else None
-    if found:
-        findings.append(f"{name} {_weakness(plan, *found)}")
+    weakness = _weakness(plan, scores) if plan.task.name == "classification" else None
+    if weakness:
+        findings.append(f"{name} {weakness}")
     return [" ".join([*findings, _remedy(plan, bool(flat))])] if findings else []
 
 
@@ -128,24 +128,10 @@ def regression_warnings(plan: Plan, scores: Callable[[np.ndarray], np.ndarray]) 
     return [" ".join([type(model).__name__, finding, *causes, remedy])]
 
 
-def _weakness(plan: Plan, accuracy: float, predicted: np.ndarray) -> str:
-    classes = plan.data.labels.classes.tolist()
-    if np.ptp(predicted) == 0:
-        return f"collapsed: it predicts the class {classes[predicted[0]]!r} for every training row."
-    score = f"its balanced accuracy on its training rows is {accuracy:.0%}."
-    if accuracy >= REVERSED / len(classes):
-        return f"collapsed to near chance: {score}"
-    return (
-        f"is worse than chance: {score} If the primal is your own, check the signs of its "
-        "outputs, and that its decision_rule suits its loss."
-    )
-
-
-def _near_chance(
-    plan: Plan, scores: Callable[[np.ndarray], np.ndarray]
-) -> tuple[float, np.ndarray] | None:
-    """The balanced accuracy and the predicted codes of labelled rows, if the skill is low."""
-    codes, chance = plan.data.labels.codes, 1 / len(plan.data.labels.classes)
+def _weakness(plan: Plan, scores: Callable[[np.ndarray], np.ndarray]) -> str | None:
+    """What is wrong with the predictions for labelled rows, if their skill is low."""
+    codes, classes = plan.data.labels.codes, plan.data.labels.classes.tolist()
+    chance = 1 / len(classes)
     shuffled = np.random.default_rng(0).permutation(np.flatnonzero(plan.labelled))
     by_class = [shuffled[codes[shuffled] == code] for code in np.unique(codes[shuffled])]
     for size in SAMPLE, LARGEST_SAMPLE:
@@ -160,7 +146,17 @@ def _near_chance(
         skill = (accuracy - chance) / (1 - chance)
         if skill >= CLEAR_SKILL:
             break
-    return (accuracy, predicted) if skill < NEAR_CHANCE else None
+    if skill >= NEAR_CHANCE:
+        return None
+    if np.ptp(predicted) == 0:
+        return f"collapsed: it predicts the class {classes[predicted[0]]!r} for every training row."
+    score = f"its balanced accuracy on its training rows is {accuracy:.0%}."
+    if accuracy >= REVERSED / len(classes):
+        return f"collapsed to near chance: {score}"
+    return (
+        f"is worse than chance: {score} If the primal is your own, check the signs of its "
+        "outputs, and that its decision_rule suits its loss."
+    )
 
 
 def _remedy(plan: Plan, is_flat: bool) -> str:

@@ -4,13 +4,15 @@
 planes and recorded rules.
 """
 
+from __future__ import annotations
+
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -90,19 +92,22 @@ def _diagnosed(fit: Fit, plan: Plan) -> Fit:
 
 def _calibrated(fit: Fit, plan: Plan) -> Fit:
     """With sigmoids that are fitted on the held-out rows of further fits."""
-    data, options, row_weights = plan.data, plan.options, plan.weights
-    scores, codes, weights, notes = [], [], [], list(fit.notes)
-    folds = calibration_folds(data.labels, row_weights, plan.train, options.random_state)
-    for inner, held in folds:
-        _, fold = with_enough_rows(partial(_fit_plan, trial=True), replace(plan, train=inner))
+    data, options, notes = plan.data, plan.options, list(fit.notes)
+    rows, codes = np.flatnonzero(plan.labelled), data.labels.codes
+    count = min(FOLDS, most_folds(data.labels, rows, "calibrate=True"))
+    splitter = StratifiedKFold(count, shuffle=True, random_state=options.random_state)
+    folds, scores = [rows[test] for _, test in splitter.split(rows, codes[rows])], []
+    for held in folds:
+        train = plan.train.copy()
+        train[held] = False
+        _, fold = with_enough_rows(partial(_fit_plan, trial=True), replace(plan, train=train))
         scores.append(fold.scores(data, held))
-        codes.append(data.labels.codes[held])
-        weights.append(row_weights[held])
         if not fold.certificate.ok and not options.early_stopping:
             notes.append(
                 "A fit for the calibration was not certified. Check the features' scaling."
             )
-    found = sigmoids(*map(np.concatenate, (scores, codes, weights)))
+    rows = np.concatenate(folds)
+    found = sigmoids(np.concatenate(scores), codes[rows], plan.weights[rows])
     predictor = replace(fit.predictor, sigmoids=found)
     return replace(fit, predictor=predictor, notes=list(dict.fromkeys(notes)))
 
@@ -110,15 +115,16 @@ def _calibrated(fit: Fit, plan: Plan) -> Fit:
 def _fit_plan(plan: Plan, trial: bool) -> Fit | Need:
     """Solve every class group, unless one needs more rows than the plan has."""
     options, count, outcomes = plan.options, len(plan.class_groups), []
-    with closing(Progress(count, False if trial else options.progress)) as progress:
-        settings = Settings(
-            options.solver, options.tol, options.early_stopping, progress.report, trial
-        )
+    with progress_bar(count, False if trial else options.progress) as bar:
+        report = partial(_show_gap, bar) if bar else ignore
+        settings = Settings(options.solver, options.tol, options.early_stopping, report, trial)
         for outcome in solve_groups(plan, settings, None if trial else options.n_jobs):
             if isinstance(outcome, Need):
                 return outcome
             outcomes.append(outcome)
-            progress.solved()
+            if bar:
+                bar.set_postfix_str("", refresh=False)
+                bar.update()
     certificate = combine([each for outcome in outcomes for each in outcome.certificates])
     notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
     flat = [label for outcome in outcomes for label in outcome.flat]
@@ -231,20 +237,14 @@ def _solve_group(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome |
 FOLDS = 5
 
 
-def calibration_folds(
-    labels: Labels, weights: np.ndarray, train: np.ndarray, random_state: Any
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A mask of the rows to fit, with every unlabelled one, and the positions of those held out."""
-    rows = np.flatnonzero(train & labels.known & (weights > 0))
+def most_folds(labels: Labels, rows: np.ndarray, purpose: str) -> int:
+    """The number of folds that can each hold out one of these rows from every class."""
     counts = np.bincount(labels.codes[rows], minlength=len(labels.classes))
     if counts.min() < 2:
-        label = labels.classes.tolist()[counts.argmin()]
-        raise ValueError(f"Class {label!r} has one labelled row; calibrate=True needs two.")
-    splitter = StratifiedKFold(min(FOLDS, counts.min()), shuffle=True, random_state=random_state)
-    for _, held in splitter.split(rows, labels.codes[rows]):
-        inner = train.copy()
-        inner[rows[held]] = False
-        yield inner, rows[held]
+        classes = labels.classes.tolist()
+        subject = f"Class {classes[counts.argmin()]!r}" if classes else "y"
+        raise ValueError(f"{subject} has one labelled row; {purpose} needs two.")
+    return int(counts.min())
 
 
 def sigmoids(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -281,46 +281,33 @@ PATIENCE = 3.0  # seconds before a bar appears by itself
 TICK = 1.0  # seconds between two updates of its clock
 
 
-class Progress:
-    """`wanted` is the estimator's `progress`. A short fit makes no bar unless one is wanted.
+@contextmanager
+def progress_bar(total: int, wanted: bool | None) -> Iterator[tqdm | None]:
+    """`wanted` is the estimator's `progress`. A short fit shows no bar unless one is wanted.
 
-    On a terminal, a thread shows the bar and keeps its clock going, since a solver such as
-    Clarabel reports nothing until it has finished.
+    A thread keeps the bar's clock going, since a solver such as Clarabel reports nothing until it
+    has finished.
     """
+    on_terminal = sys.stderr and sys.stderr.isatty()
+    if not (on_terminal if wanted is None else wanted):
+        yield None
+        return
+    finished, delay = threading.Event(), 0 if wanted else PATIENCE
 
-    def __init__(self, total: int, wanted: bool | None) -> None:
-        self.total, self.done = total, 0
-        self._bar: tqdm | None = self._new_bar() if wanted else None
-        self._closed = threading.Event()
-        self._clock = None
-        if wanted is not False and sys.stderr and sys.stderr.isatty():
-            self._clock = threading.Thread(target=self._tick, daemon=True)
-            self._clock.start()
+    def tick() -> None:
+        while not finished.wait(TICK):
+            bar.update(0)
 
-    def solved(self) -> None:
-        self.done += 1
-        self._show("")
+    with tqdm(total=total, unit="problem", leave=False, miniters=0, delay=delay) as bar:
+        clock = threading.Thread(target=tick, daemon=True)
+        clock.start()
+        try:
+            yield bar
+        finally:
+            finished.set()
+            clock.join()
 
-    def report(self, gap: float) -> None:
-        self._show(f"gap {gap:.0e}")
 
-    def close(self) -> None:
-        self._closed.set()
-        if self._clock is not None:
-            self._clock.join()
-        if self._bar is not None:
-            self._bar.close()
-
-    def _new_bar(self) -> tqdm:
-        return tqdm(total=self.total, initial=self.done, unit="problem", leave=False, miniters=0)
-
-    def _show(self, note: str) -> None:
-        if self._bar is not None:
-            self._bar.set_postfix_str(note, refresh=False)
-            self._bar.update(self.done - self._bar.n)
-
-    def _tick(self) -> None:
-        while not self._closed.wait(PATIENCE if self._bar is None else TICK):
-            if self._bar is None:
-                self._bar = self._new_bar()
-            self._bar.refresh()
+def _show_gap(bar: tqdm, gap: float) -> None:
+    bar.set_postfix_str(f"gap {gap:.0e}", refresh=False)
+    bar.update(0)

@@ -37,10 +37,10 @@ from ...geometry.spaces import (
 from ...language.formulation import Formulation, build_primal
 from ...language.matrices import Partition, Rows, Scope
 from ...language.subproblems import Subproblem
-from .inputs import Scaling, TrainingSet, fit_scalings, is_list_of_views, scaled_set
+from .inputs import Scaling, TrainingSet, fit_scalings, scaled_set
 from .options import Options, per_view, positive, resolve_kernels, whole
 from .outputs import check_outputs
-from .sharing import Cache, Primal, key_of, primal_on, share
+from .sharing import Cache, Primal, SharedTrees, key_of, primal_on, share
 from .tasks import ClassGroup, Scheme, Task, class_groups
 
 T = TypeVar("T")
@@ -93,8 +93,7 @@ class Plan:
 
     @cached_property
     def design(self) -> Design:
-        rows = np.flatnonzero([self.labelled, self.train, np.ones_like(self.train)][self.scope])
-        found = design(self.options, self.data, rows, self.scope, self.columns, self.cache)
+        found = _design(self)
         self.formulation.check(len(found.kernels))
         if len(self.class_groups) >= MANY_GROUPS:
             for space in found.geometry.spaces:
@@ -111,10 +110,27 @@ class Plan:
 
     @cached_property
     def _extended(self) -> Geometry | None:
+        """The design's features on the unlabelled rows too, as a fitted model computes them.
+
+        No solver works in it. It gives a primal real numbers on the call that shows that it needs
+        them.
+        """
         if self.scope > Scope.LABELLED or np.array_equal(self.labelled, self.train):
             return None
-        rows = np.flatnonzero(self.train)
-        return extended(self.design, self.options, self.data, rows, self.cache)
+        data, found, rows = self.data, self.design, np.flatnonzero(self.train)
+
+        def factor(kernel: Kernel, basis: Matrix | None, space: Space) -> Factor:
+            X = kernel.select({kernel.source: data.views[kernel.source][rows]})
+            inverse = space.plain.factor.inverse
+            X = X if basis is None else kernel.gram(X, basis)
+            X = X @ inverse if inverse.ndim else X * float(inverse)
+            return Factor(dense(X) * data.present[kernel.source][rows, None], inverse, 0.0)
+
+        spaces: list[Space] = []
+        for kernel, basis, space in zip(found.kernels, found.bases, found.geometry.spaces):
+            present = data.present[kernel.source][rows]
+            spaces.append(Columns(partial(factor, kernel, basis, space), space.size, present))
+        return _geometry(self.options, data, rows, found.kernels, spaces, self.cache)
 
     def partition(self, group: ClassGroup) -> Partition:
         """The roles of the rows in the problems of this group of classes."""
@@ -167,13 +183,10 @@ class Plan:
                     )
                 yield primal
 
-    def primals(self, group: ClassGroup) -> list[Primal]:
-        """For a plan that is known to have the rows that they need."""
-        return cast(list[Primal], list(self.each_primal(group)))
-
     @cached_property
     def first_primals(self) -> list[Primal]:
-        return self.primals(self.class_groups[0])
+        """For a plan that is known to have the rows that they need."""
+        return cast(list[Primal], list(self.each_primal(self.class_groups[0])))
 
     def _needs_columns(self, primal: Primal) -> bool:
         """Whether a linear view is approximated, and the primal could tell."""
@@ -218,7 +231,7 @@ def _require_gram(formulation: Formulation, partition: Partition) -> None:
     roles = (*partition.sides, partition.rest, partition.unlabelled)
     sample = partition.taken(np.concatenate([np.flatnonzero(each)[:SAMPLE] for each in roles]))
     try:
-        found = primal_on(formulation, sample, Cache().trees)
+        found = primal_on(formulation, sample, SharedTrees())
     except Exception:  # the primal may suit only the real rows
         return
     if found is Scope.GRAPH:
@@ -355,22 +368,17 @@ class Design:
     geometry: Geometry
 
 
-def design(
-    options: Options,
-    data: TrainingSet,
-    rows: np.ndarray,
-    scope: Scope,
-    columns: bool,
-    cache: Cache,
-) -> Design:
-    """With `columns`, a linear view keeps its own columns whatever `n_components` is."""
+def _design(plan: Plan) -> Design:
+    """With `plan.columns`, a linear view keeps its own columns whatever `n_components` is."""
+    options, data, cache = plan.options, plan.data, plan.cache
+    rows = np.flatnonzero([plan.labelled, plan.train, np.ones_like(plan.train)][plan.scope])
     where = rows.tobytes()
-    features = (columns, *(key_of(getattr(options, name)) for name in FEATURE_SETTINGS))
+    features = (plan.columns, *(key_of(getattr(options, name)) for name in FEATURE_SETTINGS))
     edges = tuple(key_of(getattr(options, name)) for name in GRAPH_SETTINGS)
 
     def make() -> Design:
         kernels, bases, spaces = cache.get(
-            ("spaces", where), features, lambda: _spaces(options, data, rows, columns)
+            ("spaces", where), features, lambda: _spaces(options, data, rows, plan.columns)
         )
         return Design(rows, kernels, bases, _geometry(options, data, rows, kernels, spaces, cache))
 
@@ -378,31 +386,9 @@ def design(
     exact = [
         s for s in found.geometry.spaces if isinstance(s, KernelSpace) and s.known_gram is None
     ]
-    if scope == Scope.GRAPH and exact:  # refuse before the search for neighbours, not after it
+    if plan.scope == Scope.GRAPH and exact:  # refuse before the search for neighbours, not after it
         require_memory((len(exact) + 1) * len(rows) ** 2, len(rows), LANDMARKS)
     return found
-
-
-def extended(
-    found: Design, options: Options, data: TrainingSet, rows: np.ndarray, cache: Cache
-) -> Geometry:
-    """The features of a design on more rows, as a fitted model computes them for new ones.
-
-    No solver works in it. It gives a primal real numbers on the call that shows that it needs them.
-    """
-
-    def factor(kernel: Kernel, basis: Matrix | None, space: Space) -> Factor:
-        X = kernel.select({kernel.source: data.views[kernel.source][rows]})
-        X = X if basis is None else kernel.gram(X, basis)
-        inverse = space.plain.factor.inverse
-        X = X @ inverse if inverse.ndim else X * float(inverse)
-        return Factor(dense(X) * data.present[kernel.source][rows, None], inverse, 0.0)
-
-    spaces: list[Space] = []
-    for kernel, basis, space in zip(found.kernels, found.bases, found.geometry.spaces):
-        present = data.present[kernel.source][rows]
-        spaces.append(Columns(partial(factor, kernel, basis, space), space.size, present))
-    return _geometry(options, data, rows, found.kernels, spaces, cache)
 
 
 def _subset(X: Matrix, rows: np.ndarray) -> Matrix:
@@ -478,8 +464,8 @@ def _geometry(
 ) -> Geometry:
     """The spaces with a graph for each view of the data: its edges `within` these rows."""
     count, normalize, power = len(data.views), options.normalize_graph, options.graph_power
-    listed = is_list_of_views(options.graph) or _is_list_of_callables(options.graph)
-    given = per_view(options, "graph", count) if listed else (options.graph,) * count
+    graph = options.graph
+    given = per_view(options, "graph", count) if is_per_view(graph) else (graph,) * count
     for k in per_view(options, "n_neighbors", count):
         if k is not None:
             whole(k, "n_neighbors (or None, for the dense graph)")
@@ -524,10 +510,6 @@ def subgraph(graph: Any, rows: np.ndarray) -> Any:
         return graph
     matrix = sparse.csr_matrix(graph) if sparse.issparse(graph) else np.asarray(graph)
     return matrix[rows][:, rows]
-
-
-def _is_list_of_callables(graph: object) -> bool:
-    return isinstance(graph, list | tuple) and any(each is None or callable(each) for each in graph)
 
 
 def _checked(W: Any, n_rows: int) -> Matrix:

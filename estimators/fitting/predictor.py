@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from ...geometry.kernels import BATCH_ENTRIES, Kernel, Matrix, dense
+from ...geometry.kernels import BATCH_ENTRIES, Kernel, Matrix, batches, dense
 from ...language.rules import stacked
 from .inputs import Scaling, filled, present_rows
 from .planes import Function, Plane, PlaneGroup
@@ -134,8 +134,8 @@ class Predictor:
                     grams[k] = kernel.gram(X, whole)
                 f = matrix @ grams[k].T[used]
             else:
-                batches = _batches(n_rows, BATCH_ENTRIES // len(used))
-                f = np.hstack([matrix @ kernel.gram(X[rows], basis).T for rows in batches])
+                blocks = batches(n_rows, BATCH_ENTRIES // len(used))
+                f = np.hstack([matrix @ kernel.gram(X[rows], basis).T for rows in blocks])
             f[:, ~present_rows(views[kernel.source])] = np.nan
             outputs[places] = f + intercepts[:, None]
         return outputs.reshape(len(self.planes), -1, n_rows)
@@ -151,9 +151,9 @@ class Predictor:
         views = self._scaled(views)
         for _, group in self._stages:
             _require_row_data(group, row_data)
-        batches = _batches(_count(views), OUTPUT_ENTRIES // len(self.planes) // len(self._slots))
-        if len(batches) > 1 and all(group.is_rowwise for group in self.groups):
-            parts = [self._tally(_rows(views, rows), _rows(row_data, rows)) for rows in batches]
+        blocks = batches(_count(views), OUTPUT_ENTRIES // len(self.planes) // len(self._slots))
+        if len(blocks) > 1 and all(group.is_rowwise for group in self.groups):
+            parts = [self._tally(_rows(views, rows), _rows(row_data, rows)) for rows in blocks]
         else:
             parts = [self._tally(views, row_data, grams)]
         scores = class_scores(np.hstack(parts), self.n_classes, self.scheme)
@@ -219,11 +219,6 @@ def _expansion(functions: Mapping[int, Function], basis: Matrix | None, whole: b
 
 def _count(views: Views) -> int:
     return next(iter(views.values())).shape[0]
-
-
-def _batches(count: int, size: int) -> list[slice]:
-    size = max(size, 1)
-    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def _rows(tables: Mapping[Any, Matrix], rows: slice) -> dict[Any, Matrix]:

@@ -11,7 +11,6 @@ used again only where those vectors are equal, and is otherwise repeated on the 
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
@@ -39,7 +38,7 @@ class Cache:
     """
 
     def __init__(self, reuse: bool = False, trees: SharedTrees | None = None) -> None:
-        self.reuse, self.trees = reuse, trees or SharedTrees()
+        self.reuse, self.trees = reuse, SharedTrees() if trees is None else trees
         self.scope = Scope.LABELLED
         self._kept: dict[Hashable, tuple[object, Any]] = {}
 
@@ -51,25 +50,11 @@ class Cache:
         return self._kept[slot][1]
 
 
-class SharedTrees:
+class SharedTrees(dict[Hashable, "Template"]):
     """The primals of one fit or one search that may serve other rows.
 
     A primal is taken out while it is in use, so that threads cannot bind it to two partitions.
     """
-
-    def __init__(self) -> None:
-        self._kept: dict[Hashable, Template] = {}
-        self._lock = threading.Lock()
-
-    def take(self, key: Hashable) -> Template | None:
-        with self._lock:
-            return self._kept.pop(key, None)
-
-    def put(self, key: Hashable, template: Template) -> None:
-        with self._lock:
-            self._kept[key] = template
-            if len(self._kept) > MOST_TREES:
-                del self._kept[next(iter(self._kept))]  # the one that has been idle longest
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """Another process starts without any."""
@@ -156,7 +141,7 @@ class Primal(NamedTuple):
 def primal_on(resolved: Formulation, partition: Partition, trees: SharedTrees) -> Primal | Scope:
     """The primal on these rows, or else the wider scope that it turns out to need."""
     key = _key(resolved, partition)
-    template = trees.take(key)
+    template = trees.pop(key, None)
     if template is not None and not template.subproblem.usage.bind(partition):
         template = None  # a constant has another shape or sign on these rows
     subproblem = resolved.subproblem(partition) if template is None else template.subproblem
@@ -191,7 +176,11 @@ def share(primal: Primal, trees: SharedTrees) -> None:
     template.subproblem.usage.release()
     for variable, _, _ in template.subproblem.vectors:
         primal.tree.reader.unknowns_of(variable)[0].space = None
-    trees.put(template.key, template)
+    trees[template.key] = template
+    if len(trees) > MOST_TREES:
+        # The one that has been idle longest. Another thread may change the dict meanwhile.
+        for key in list(trees)[:1]:
+            trees.pop(key, None)
 
 
 def _key(resolved: Formulation, partition: Partition) -> Hashable | None:

@@ -16,6 +16,7 @@ from sklearn.model_selection import (
 )
 
 from ...errors import warn
+from ..fitting.fit import most_folds
 from ..fitting.options import whole
 from ..fitting.tasks import Labels, encode, split_labels
 from .candidates import Seed
@@ -102,13 +103,7 @@ def search_folds(
     """
     codes, scored = labels.codes, labels.known & (weights > 0)
     if isinstance(cv, Integral):
-        counts = np.bincount(codes[scored])
-        if counts.min() < 2:
-            if not labels.classes.size:
-                raise ValueError("y has one labelled row; a search needs two.")
-            label = labels.classes.tolist()[counts.argmin()]
-            raise ValueError(f"Class {label!r} has one labelled row; a search needs two.")
-        n_splits = min(whole(cv, "cv", 2), int(counts.min()))
+        n_splits = min(whole(cv, "cv", 2), most_folds(labels, scored, "a search"))
         splitter = LabeledKFold(n_splits, shuffle=True, random_state=random_state)
     else:
         splitter = check_cv(cv)

@@ -167,7 +167,7 @@ def verdict(family, name, loss, y=Y, **options):
     try:
         with collected_warnings():
             plan = model._plan(X, y, None)
-            notes = [note for each in plan.primals(plan.class_groups[0]) for note in each.notes]
+            notes = [note for each in plan.first_primals for note in each.notes]
     except ValueError as error:
         return "refused", str(error)
     return ("warned", notes[0]) if notes else ("silent", "")

@@ -113,7 +113,7 @@ def test_an_idle_tree_keeps_no_space_alive():
     trees, space = fitted.cache.trees, weakref.ref(fitted.design.geometry.spaces[0])
     del fitted
     gc.collect()
-    assert trees._kept and space() is None
+    assert trees and space() is None
 
 
 def searched(seed, task):

@@ -162,6 +162,18 @@ def test_a_manifest_that_lacks_a_field_is_refused_by_its_name(path, key):
         load(path)
 
 
+def record_keys(path):
+    with np.load(path) as archive:
+        manifest = json.loads(archive["manifest"].tobytes())
+    plane = manifest["plane_groups"][0]["planes"][0]
+    records = manifest["certificate"], manifest["layout"], manifest["views"][0], plane
+    return [set(record) for record in records]
+
+
+def test_a_new_file_has_the_keys_of_format_4(path):
+    assert record_keys(path) == record_keys(FIXTURES / "v4_twin.npz")
+
+
 def resize(plane, size):
     plane["coef"][0]["tuple"][0] = size
 

@@ -98,10 +98,9 @@ def test_a_silent_solver_still_gets_a_bar_on_a_terminal(monkeypatch):
                 shown.set()
 
     monkeypatch.setattr(sys, "stderr", Terminal())
-    monkeypatch.setattr(progress, "PATIENCE", 0)
-    bar = progress.Progress(1, None)
-    assert shown.wait(30)
-    bar.close()
+    monkeypatch.setattr(progress, "PATIENCE", 0.01)
+    with progress.progress_bar(1, None):
+        assert shown.wait(30)
 
 
 def test_an_optimum_of_zero_with_a_norm_inside_the_hinge_is_certified():
