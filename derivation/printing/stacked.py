@@ -185,7 +185,9 @@ class StackedDual:
                 named[block] = self._define(f"H_{i},{j}", block, i == j)
                 named[(-block).positive_first()] = -named[block]
             blocks[y, x], blocks[x, y] = named[block].T, named[block]
-        return functions.blocks([blocks[x] for x in product(self.entries, repeat=2)], self.sizes)
+        return functions.blocks(
+            [blocks[x] for x in product(self.entries, self.entries)], self.sizes
+        )
 
     def _write(self) -> tuple[Formula, ...]:
         """Complete the `program`, and return pi, H, p, E and d."""
@@ -228,7 +230,7 @@ class StackedDual:
         A multiplier's row holds its argument, with each unknown that has a formula replaced by it.
         """
         derivation, writer = self.derivation, self.derivation.writer
-        solved = dict(each.sides for each in derivation.recovery if not parts(each, MultiplierOf))
+        solved = {x.sides[0]: x.sides[1] for x in derivation.recovery if not parts(x, MultiplierOf)}
         for block, (a,) in zip(derivation.structure.blocks, derivation.multipliers):
             row = writer.diagonal(box_of(block).curvature) * a
             sign = 1 if row else -1  # an equality keeps the sides that it was written with

@@ -153,6 +153,14 @@ def test_the_kernel_form_gives_accurate_matrices_for_columns_of_unlike_scales():
     assert optimum_from(dual) == pytest.approx(fitted_optimum(model, rows, y), rel=1e-5)
 
 
+def test_a_square_with_weights_of_zero_is_stacked_in_the_unknowns():
+    w, weights = cp.Variable(4, name="w"), np.arange(25) % 3
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(w) + weights @ cp.square(X @ w - LABELS)))
+    expected, dual = optimum(problem), dualize(problem, stacked=True)
+    assert solved(dual.matrices())[1] == pytest.approx(w.value, abs=1e-6)
+    assert optimum_from(dual) == pytest.approx(expected, rel=1e-6)
+
+
 def test_the_weights_of_the_classes_enter_the_matrices():
     model, rows, y = on_iris(tv.LapSVM(), kernel="rbf", class_weight={1: 3, -1: 0.5})
     found = optimum_from(dualize(model, rows, y, stacked=True))
