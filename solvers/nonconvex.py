@@ -184,8 +184,9 @@ class _RoundSolver:
 
     @cached_property
     def _has_smooth_loss(self) -> bool:
+        """Whether a term of the objective needs a convex model."""
         with self.tree.subproblem.usage.watch():
-            return _has_smooth_loss(self.structure)
+            return any(_smooth_curve(term, self.tree.reader) for term in self.structure.unsupported)
 
     @cached_property
     def _smooth(self) -> SmoothObjective | None:
@@ -224,12 +225,13 @@ class _RoundSolver:
         """One round from this point: majorise, solve, and shorten the step if need be."""
         convex, advice = self.structure, DECLARE
         if self.nonconvex:
-            convex, advice = self.tree.analysed(_majorised(self.structure, at)), WHAT_WORKS
+            convex, advice = self.tree.analysed(_Majoriser(self.structure, at).problem), WHAT_WORKS
         try:
-            problem = ConvexProblem(convex, self.settings, self.warm_start)
+            subproblem = self.tree.subproblem
+            problem = ConvexProblem(convex, self.settings, self.warm_start, subproblem=subproblem)
             solution = solve(problem, self.name, advice)
         except SolveError as error:
-            if at is None or not self.nonconvex or not _has_smooth_loss(self.structure):
+            if at is None or not self.nonconvex or not self._has_smooth_loss:
                 raise
             raise SolveError(f"In one round of {self.name}: {error}{OVERFLOW}") from error
         whole = _Round(solution, _carried(solution.evaluation, self.structure))
@@ -255,7 +257,7 @@ def first_majoriser(tree: Tree, name: str) -> Structure:
     """The majoriser at the solution of the starting problem, for `verify` and `dualize`."""
     structure = tree.analysed(tree.problem)
     start = _RoundSolver(tree, structure, True, name, Settings(), WarmStart()).step(None)
-    return tree.analysed(_majorised(start.at.structure, start.at))
+    return tree.analysed(_Majoriser(start.at.structure, start.at).problem)
 
 
 def _without_slacks(tree: Tree, structure: Structure) -> Structure:
@@ -336,7 +338,6 @@ def _has_settled(old: np.ndarray, new: np.ndarray) -> bool:
 #
 # It lies above it, except for the smooth losses of the next section.
 
-ValueOf = Callable[[cp.Expression], np.ndarray]
 WHAT_WORKS = (
     " A non-convex term must be a cp.minimum of convex pieces, convex minus convex, a monotone "
     "function of these, or in the objective an elementwise function of one affine expression. A "
@@ -345,23 +346,7 @@ WHAT_WORKS = (
 )
 
 
-def _majorised(structure: Structure, at: Evaluation | None) -> cp.Problem:
-    """The majoriser that touches the problem at this point.
-
-    With None it is the convex problem to start from: a cap is removed, a smooth loss becomes a
-    square, and any other term or constraint that is not convex is left out.
-    """
-    return _Majoriser(_node_values(at) if at else None, structure.reader).of(structure.problem)
-
-
-def _slopes(at: Evaluation) -> list[Matrix]:
-    """What the majoriser takes from the point: the tangents' slopes and the active pieces."""
-    builder = _Majoriser(_node_values(at), at.structure.reader)
-    builder.of(at.structure.problem)
-    return builder.slopes
-
-
-def _node_values(at: Evaluation) -> ValueOf:
+def _node_values(at: Evaluation) -> Callable[[cp.Expression], np.ndarray]:
     """The nodes' values, with each w in the coordinates that the primal sees."""
     plain = Evaluation(replace(at.structure, invariant=frozenset()), at.point)
     return lambda node: np.reshape(plain.value(node), node.shape)
@@ -385,23 +370,27 @@ def _linearised(
 
 
 class _Majoriser:
-    """Rewrites a tree as its majoriser. `value` gives the nodes' values, or is None."""
+    """Builds the convex `problem` that touches the structure's own at a point.
 
-    def __init__(self, value: ValueOf | None, reader: Reader) -> None:
-        self.value, self.reader, self.count = value, reader, 0
-        self.in_objective = False
+    Without a point it is the problem to start from: a cap is removed, a smooth loss becomes a
+    square, and any other term or constraint that is not convex is left out. `slopes` holds what
+    the majoriser takes from the point: the tangents' slopes and the active pieces.
+    """
+
+    def __init__(self, structure: Structure, at: Evaluation | None) -> None:
+        self.value = _node_values(at) if at else None
+        self.reader, self.count, self.in_objective = structure.reader, 0, False
         self.slopes: list[Matrix] = []
-
-    def of(self, problem: cp.Problem) -> cp.Problem:
         constraints = []
-        for each in problem.constraints:
+        for each in structure.problem.constraints:
             if each.is_dcp() or not isinstance(each, Inequality):
                 constraints.append(each)
-            elif self.value is not None:
+            elif at:
                 left, right = each.args
                 constraints.append(self.majorise(left, 1) <= self.majorise(right, -1))
         self.in_objective = True  # a constraint needs a true bound, to keep each round feasible
-        return cp.Problem(cp.Minimize(self.majorise(problem.objective.expr, 1)), constraints)
+        objective = self.majorise(structure.problem.objective.expr, 1)
+        self.problem = cp.Problem(cp.Minimize(objective), constraints)
 
     def majorise(self, node: cp.Expression, sign: int) -> cp.Expression:
         """A convex expression above the node, or with sign -1 a concave one below it."""
@@ -440,13 +429,26 @@ class _Majoriser:
         return cp.Constant(numbers, name=f"{letter}_{self.count}")
 
     def _smooth(self, curve: Curve, sign: int) -> cp.Expression:
+        """The `LossModel` of a smooth loss, as an expression in the loss's argument."""
+        t = curve.argument
         if self.value is None:
             model = _starting_model(curve, sign)
         else:
-            t = np.ravel(self.value(curve.argument), order="F")
-            model = _model_at(curve, t, sign)
-            self.slopes += [1.0 * (t >= place) * (sign * jump < 0) for place, jump in curve.kinks]
-        convex = model.expression(curve.argument, self._named)
+            at = np.ravel(self.value(t), order="F")
+            model = _model_at(curve, at, sign)
+            self.slopes += [1.0 * (at >= place) * (sign * jump < 0) for place, jump in curve.kinks]
+
+        def constant(letter: str, numbers: np.ndarray) -> cp.Constant:
+            return self._named(letter, (np.zeros(t.size) + numbers).reshape(t.shape, order="F"))
+
+        terms = [cp.multiply(constant("p", model.slope), t)]
+        if model.weight.any():
+            weight = constant("q", model.weight)
+            terms.append(cp.multiply(weight, cp.square(t - constant("z", model.centre))))
+        for place, jump in model.kinks:
+            beyond = t - constant("k", place) if place.any() else t
+            terms.append(cp.multiply(constant("j", jump), cp.pos(beyond)))
+        convex = AddExpression([*terms, constant("h", model.level)])
         return convex if sign > 0 else -convex
 
     def _active_piece(self, node: cp.Expression, sign: int) -> cp.Expression:
@@ -516,21 +518,6 @@ class LossModel(NamedTuple):
     centre: np.ndarray
     kinks: list[Kink]
 
-    def expression(
-        self, t: cp.Expression, named: Callable[[str, np.ndarray], cp.Constant]
-    ) -> cp.Expression:
-        def constant(letter: str, numbers: np.ndarray) -> cp.Constant:
-            return named(letter, (np.zeros(t.size) + numbers).reshape(t.shape, order="F"))
-
-        terms = [cp.multiply(constant("p", self.slope), t)]
-        if self.weight.any():
-            weight = constant("q", self.weight)
-            terms.append(cp.multiply(weight, cp.square(t - constant("z", self.centre))))
-        for place, jump in self.kinks:
-            beyond = t - constant("k", place) if place.any() else t
-            terms.append(cp.multiply(constant("j", jump), cp.pos(beyond)))
-        return AddExpression([*terms, constant("h", self.level)])
-
 
 def _smooth_curve(node: cp.Expression, reader: Reader) -> Curve | None:
     """The node as a curve, if it is one and the rules of convexity give no majoriser for it."""
@@ -540,12 +527,6 @@ def _smooth_curve(node: cp.Expression, reader: Reader) -> Curve | None:
         return Curve(node, reader)
     except Unsupported:
         return None
-
-
-def _has_smooth_loss(structure: Structure) -> bool:
-    """Whether a term of the objective needs a convex model."""
-    terms = [each for each in structure.unsupported if isinstance(each, cp.Expression)]
-    return any(_smooth_curve(term, structure.reader) for term in terms)
 
 
 def _follows_rules(node: cp.Expression) -> bool:
@@ -649,10 +630,10 @@ def _moved(at: Evaluation, direction: Direction, step: float) -> Evaluation:
 def _slopes_jump(at: Evaluation, near: Evaluation) -> bool:
     """Whether the majorisers at two close points differ by much, as across a kink."""
     try:
-        pairs = zip(_slopes(at), _slopes(near), strict=True)
+        here, there = (_Majoriser(at.structure, each).slopes for each in (at, near))
     except SolveError:  # the step left a term's domain
         return False
-    return any((abs(new - old) - abs(new) / 2).max() > 0 for old, new in pairs)
+    return any((abs(new - old) - abs(new) / 2).max() > 0 for old, new in zip(here, there))
 
 
 # L-BFGS on an objective of squares and smooth losses. It only proposes a point.
