@@ -76,10 +76,10 @@ class Article:
         self.width = width
         self.prefix = f"eq:{_slug(name)}-{crc32(as_text(pages).encode()) % 16**5:05x}:"
         self.labels: dict[str, str] = {}
-        self.text = "\n\n".join(map(self._paragraph, abridged(pages), ("", "second", "rule")))
+        self.text = "\n\n".join(map(self._paragraph, abridged(pages)))
 
-    def _paragraph(self, page: Page, suffix: str) -> str:
-        self.notation, self.suffix = Notation(True, page.rename), suffix
+    def _paragraph(self, page: Page) -> str:
+        self.notation, self.suffix = Notation(True, page.rename), "second" * page.rename.second
         heading = page.heading + (f"${Notation(True).symbol(page.symbol)}$" if page.symbol else "")
         out = []
         for title, lines in _as_argued(page.sections).items():

@@ -339,7 +339,7 @@ def test_an_article_argues_once_and_in_a_papers_order():
     order = (
         "primal primal-with-slacks lagrangian stationarity complementary-slackness solution "
         "dual-problem outputs primal-second dual-second recovery-second outputs-second "
-        "decision-function-1-rule"
+        "decision-function-1"
     )
     assert re.findall(r"\\label\{.*:(.*?)\}", dual.latex()) == order.split()
     assert dual.text().count("Lagrangian") == 1 and "α, λ ≥ 0" in dual.text()
