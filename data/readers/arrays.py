@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from zipfile import is_zipfile
 
 import numpy as np
-from scipy.io.matlab import MatlabOpaque, loadmat, varmats_from_mat
-from scipy.sparse import issparse
+from scipy.io.matlab import MatlabOpaque, loadmat, matfile_version, varmats_from_mat
+from scipy.sparse import csc_array, issparse
 
 from .dataset import Dataset, Group, Hint, ReadError, ReadOptions, View, as_view, members
 from .values import LABEL_NAMES, label_array, labels_from_numbers, labels_from_text
@@ -18,8 +18,6 @@ _NUMBERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 _PLAIN = {"", "double", "single", "logical", "char", "cell", "struct", "canonical empty", *_NUMBERS}
 
 Variables = dict[str, Any]
-# How SciPy before 1.18 returns an object, such as a table: name, type system, class and handle.
-_OBJECT_FIELDS = {"s0", "s1", "s2", "arr"}
 
 _VIEW_NAMES = {"x", "data", "fea"}
 
@@ -45,19 +43,20 @@ def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: boo
     else:
         # The slices of a stack are kernels, whose rows are the samples.
         usual = options.origin.get("samples") or ("rows" if axis is not None else None)
-        views, samples = _orient(matrices, n_labels, options.samples, rows_by_default, usual)
+        samples = options.samples
+        if rows_by_default and not samples and not usual and _sizes(matrices, n_labels, "rows"):
+            samples = "rows"
+        views, samples = _orient(matrices, n_labels, samples, usual)
     views = [as_view(view, options.sparse) for view in views]
     n, width = views[0].shape
     if options.label is None and y is None and not options.training:
         _check_no_labels(variables, names, n)
 
-    columns: list[int | None] = list(range(width))
+    position = None
     if in_a_column:
-        y, columns = _label_column(views[0], options)
+        views[0], y, position = _split_labels(views[0], options)
     if len(named) < len(groups):
-        views = [_columns(views, columns, group) for group in groups]
-    elif in_a_column:
-        views = [views[0][:, [column for column in columns if column is not None]]]
+        views = [_columns(views, position, group) for group in groups]
     origin = {
         "kind": "arrays",
         "variables": names,
@@ -121,8 +120,8 @@ def _only_matrix(matrices: Variables, samples: str) -> Any:
     return matrix.T if samples == "columns" else matrix
 
 
-def _label_column(matrix: View, options: ReadOptions) -> tuple[np.ndarray | None, list[int | None]]:
-    """The labels, and the matrix's column for each position, with None for that of the labels."""
+def _split_labels(matrix: View, options: ReadOptions) -> tuple[View, np.ndarray | None, int]:
+    """The features, the labels, and the position of their column."""
     width = matrix.shape[1]
     full_width = options.origin.get("width") or width
     if options.label not in range(-full_width, full_width) or full_width < 2:
@@ -132,12 +131,13 @@ def _label_column(matrix: View, options: ReadOptions) -> tuple[np.ndarray | None
     label = int(options.label or 0)
     position = label % full_width
     if width == full_width - 1:  # a test file without labels
-        return None, [*range(position), None, *range(position, width)]
+        return matrix, None, position
     if width != full_width:
         raise ValueError(f"its matrix has {width} columns, but that for training had {full_width}.")
     column = as_view(matrix[:, [position]], sparse=False).ravel()
     settled = options.samples or options.training or options.task == "regression"
-    if not settled and _has_fractions(column) and _row_is_whole(matrix, label):
+    has_row = label in range(-matrix.shape[0], matrix.shape[0])
+    if not settled and has_row and _has_fractions(column) and not _has_fractions(matrix[[label]]):
         raise ReadError(
             f"column {label} of its matrix holds fractions, but row {label} "
             "holds whole numbers, which could be classes.",
@@ -145,19 +145,19 @@ def _label_column(matrix: View, options: ReadOptions) -> tuple[np.ndarray | None
             Hint("if the column holds the targets", samples="rows"),
         )
     y = label_array(labels_from_numbers(column, options.unlabeled))
-    return y, [*range(position), None, *range(position + 1, width)]
+    return matrix[:, np.arange(width) != position], y, position
 
 
-def _has_fractions(values: np.ndarray) -> bool:
+def _has_fractions(matrix: View) -> bool:
+    values = as_view(matrix, sparse=False)
     return bool((values[np.isfinite(values)] % 1).any())
 
 
-def _row_is_whole(matrix: View, row: int) -> bool:
-    exists = -matrix.shape[0] <= row < matrix.shape[0]
-    return exists and not _has_fractions(as_view(matrix[[row], :], sparse=False))
-
-
-def _columns(views: list[View], columns: list[int | None], group: Group) -> View:
+def _columns(views: list[View], label: int | None, group: Group) -> View:
+    """Positions count the column of the labels, which the view has lost."""
+    columns: list[int | None] = list(range(views[0].shape[1]))
+    if label is not None:
+        columns.insert(label, None)
     positions: list[Any] = members(group)
     if len(views) > 1 or not positions or not all(p in range(len(columns)) for p in positions):
         raise ValueError(
@@ -166,7 +166,7 @@ def _columns(views: list[View], columns: list[int | None], group: Group) -> View
         )
     chosen = [columns[p] for p in positions]
     if None in chosen:
-        raise ValueError(f"views= includes column {columns.index(None)}, which holds the labels.")
+        raise ValueError(f"views= includes column {label}, which holds the labels.")
     return views[0][:, chosen]
 
 
@@ -224,8 +224,11 @@ def _view_names(variables: Variables, label: str | None, n_labels: int | None) -
     rest = {name: value for name, value in variables.items() if name != label}
     # Splits, test sets and the like have another number of rows than the labels.
     fitting = {name: value for name, value in rest.items() if _fits(value, n_labels)}
+    stacks = [name for name, value in fitting.items() if _kernel_axis(value) is not None]
+    if len(stacks) == 1 and not _candidates(fitting):
+        return stacks
     # Try all variables before those that fit, so that a view of the wrong length is reported.
-    names = _kernel_stack(fitting) or _evident_views(rest) or _evident_views(fitting)
+    names = _evident_views(rest) or _evident_views(fitting)
     if names:
         return names
     fix = "Choose with views= and label=. A test set is not a second view"
@@ -265,11 +268,6 @@ def _evident_views(variables: Variables) -> list[str]:
     return []
 
 
-def _kernel_stack(variables: Variables) -> list[str]:
-    stacks = [name for name, value in variables.items() if _kernel_axis(value) is not None]
-    return stacks if len(stacks) == 1 and not _candidates(variables) else []
-
-
 def _check_no_labels(variables: Variables, views: list[str], n: int) -> None:
     """Refuse a file in which a vector with an unusual name could hold the labels."""
     others = {name: _as_vector(value) for name, value in variables.items() if name not in views}
@@ -285,19 +283,13 @@ def _check_no_labels(variables: Variables, views: list[str], n: int) -> None:
 
 
 def _orient(
-    views: dict[str, View],
-    n_labels: int | None,
-    samples: str | None,
-    rows_by_default: bool,
-    usual: str | None = None,
+    views: dict[str, View], n_labels: int | None, samples: str | None, usual: str | None
 ) -> tuple[list[View], str | None]:
     """The views with one row per sample, and where their samples lay if that is the same for all.
 
     The number of samples is the size that all of them share. If several sizes are shared,
     `usual` gives the orientation.
     """
-    if rows_by_default and not samples and not usual and _sizes(views, n_labels, "rows"):
-        samples = "rows"
     sizes = _sizes(views, n_labels, samples)
     if len(sizes - {1}) > 1 and usual:
         samples, sizes = usual, _sizes(views, n_labels, usual) or sizes
@@ -349,17 +341,10 @@ class Unreadable:
 
 
 def load_mat(path: Path) -> Variables:
-    # Imported here because it is slow to load and most users never need it.
-    from pymatreader import read_mat
-
     try:
-        replaced, names = _survey(path)
-        # Without any name, read_mat would read them all.
-        loaded = {} if names == [] else read_mat(path, variable_names=names)
-        if names is None and "None" in loaded:
-            replaced = dict(_unnamed_objects(path))
-            loaded = {name: v for name, v in loaded.items() if name != "None" or not replaced}
-        return dict(sorted((dict(_flattened(loaded)) | replaced).items()))
+        with path.open("rb") as file:
+            is_hdf5 = matfile_version(file)[0] == 2
+            return dict(sorted(_flattened(_load_v73(file) if is_hdf5 else _load_v5(file))))
     except MemoryError:
         raise
     except Exception as error:  # SciPy and h5py report damage with many kinds of exception
@@ -368,27 +353,71 @@ def load_mat(path: Path) -> Variables:
         ) from error
 
 
-def _unnamed_objects(path: Path) -> Iterator[tuple[str, Unreadable]]:
-    """SciPy before 1.18 calls every object of a v5 file "None", so each is loaded alone."""
-    with path.open("rb") as file:
-        for name, stream in varmats_from_mat(file):
-            value = loadmat(stream)[name] if name == "None" else None
-            if isinstance(value, MatlabOpaque):
-                yield value["s0"][0].decode(), Unreadable(f"MATLAB {value['s2'][0].decode()}")
-
-
 def _flattened(struct: Variables, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in struct.items():
-        if value is None:
-            yield prefix + name, Unreadable("MATLAB string or empty value")
-        elif isinstance(value, dict) and (value.keys() >= _OBJECT_FIELDS or "_Class" in value):
-            # The numbers in an object are only its handle.
-            kind = np.ravel(value.get("_Class", "object"))[0]
-            yield prefix + name, Unreadable(f"MATLAB {kind}")
-        elif isinstance(value, dict):
+        if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{name}.")
-        elif not name.startswith(("__", "#")):
+        elif not name.startswith("__"):
             yield prefix + name, value
+
+
+def _load_v5(file: BinaryIO) -> Variables:
+    variables = loadmat(file, squeeze_me=True, spmatrix=False)
+    if isinstance(variables.get("None"), MatlabOpaque):
+        # SciPy before 1.18 calls every object "None", so each is loaded alone.
+        del variables["None"]
+        for name, stream in varmats_from_mat(file):
+            if name == "None":
+                value = loadmat(stream)[name]
+                variables[_text(value["s0"])] = value
+    return {name: _unpacked(value) for name, value in variables.items()}
+
+
+def _unpacked(value: Any) -> Any:
+    """A struct as a dict, and a cell array as a list, or as its only cell."""
+    if not isinstance(value, np.ndarray):
+        return value
+    names = value.dtype.names
+    if names and isinstance(value, MatlabOpaque):  # the numbers in an object are only its handle
+        return Unreadable(f"MATLAB {_text(value['s2' if 's2' in names else '_Class'])}")
+    if names:
+        return {name: _unpacked(value[name]) for name in names}
+    if value.ndim == 0:
+        return _unpacked(value.item())
+    return list(map(_unpacked, value)) if value.dtype == object else value
+
+
+def _text(value: Any) -> str:
+    return np.ravel(value).astype(str).item()
+
+
+def _load_v73(file: BinaryIO) -> Variables:
+    # Imported here because it is slow to load and most users never need it.
+    import h5py
+
+    def value_of(node: Any) -> Any:
+        kind = _text(node.attrs.get("MATLAB_class", ""))
+        if kind not in _PLAIN:
+            return Unreadable(f"MATLAB {kind}")
+        if "MATLAB_empty" in node.attrs:
+            return np.empty(0)
+        if "MATLAB_sparse" in node.attrs:
+            parts = tuple(node.get(name, []) for name in ("data", "ir", "jc"))
+            return csc_array(parts, (int(node.attrs["MATLAB_sparse"]), len(node["jc"]) - 1))
+        if isinstance(node, h5py.Group):
+            return {name: value_of(each) for name, each in node.items() if name[0] != "#"}
+        array = node[()].T  # HDF5 holds the transpose
+        if array.dtype.names:
+            return Unreadable("complex array")
+        if kind == "char":  # each row is one string
+            array = np.ascontiguousarray(array, np.uint32).view(f"U{array.shape[-1]}")
+        if array.dtype == object:
+            for index, reference in np.ndenumerate(array):
+                array[index] = value_of(node.file[reference])
+        return _unpacked(array.squeeze())
+
+    with h5py.File(file) as root:
+        return value_of(root)
 
 
 def load_npz(path: Path) -> Variables:
@@ -469,55 +498,3 @@ def _shape(value: Any) -> str:
         nested = value and all(isinstance(row, list) for row in value)
         return f"cell array of {len(value)}" + (f" x {len(value[0])}" if nested else "")
     return " x ".join(map(str, getattr(value, "shape", ()))) or type(value).__name__
-
-
-# The variables of a MATLAB v7.3 file that pymatreader would misread or fail on.
-
-
-def _survey(path: Path) -> tuple[dict[str, Any], list[str] | None]:
-    """Replacements for such variables, and the names to leave to pymatreader; None for all."""
-    # Imported here because it is slow to load and most users never need it.
-    import h5py
-
-    if not h5py.is_hdf5(path):
-        return {}, None
-    with h5py.File(path, "r") as file:
-        replaced = dict(_replacements(file))
-        return replaced, [name for name in file if name[0] != "#" and name not in replaced]
-
-
-def _kind(node: Any) -> str:
-    kind = node.attrs.get("MATLAB_class", "")
-    return kind.decode() if isinstance(kind, bytes) else kind
-
-
-def _replacements(struct: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, node in struct.items():
-        kind = _kind(node)
-        if name[0] == "#" or "MATLAB_empty" in node.attrs:
-            continue
-        if kind == "struct":
-            yield from _replacements(node, f"{prefix}{name}.")
-            continue
-        fault = _fault(node)
-        if fault:
-            yield prefix + name, Unreadable(fault)
-        elif kind == "char" and node.shape[1] > 1:
-            # HDF5 holds the transpose. Each row is one string, even if it has one letter.
-            yield prefix + name, np.array(["".join(map(chr, row)) for row in node[()].T])
-
-
-def _fault(node: Any) -> str | None:
-    kind = _kind(node)
-    if kind not in _PLAIN:
-        return f"MATLAB {kind}"
-    if "MATLAB_empty" in node.attrs:
-        return None
-    if kind == "char" and node.ndim > 2:
-        return f"{node.ndim}-D char array"
-    if kind != "cell":
-        return None
-    if sum(size > 1 for size in node.shape) > 1:
-        return f"cell array of {' x '.join(map(str, node.shape[::-1]))}"
-    faults = (_fault(node.file[reference]) for reference in node[()].flat)
-    return next((f"cell array that holds a {fault}" for fault in faults if fault), None)

@@ -28,7 +28,7 @@ _CHOICES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class ReadOptions:
     """The keywords of `read`, which documents them, and what else is known about the file.
 
@@ -56,13 +56,20 @@ class ReadOptions:
     alone: bool = True
 
     def __post_init__(self) -> None:
+        """Bring the keywords to one form: a single key becomes a list, and row data a dict."""
+        self.ignore = members(self.ignore)
+        self.categorical_columns = members(self.categorical_columns)
+        if not isinstance(self.row_data, Mapping):
+            self.row_data = {str(key): key for key in members(self.row_data)}
+        if self.views is not None:
+            self.views = [g if isinstance(g, str) else members(g) for g in members(self.views)]
         for name, allowed in _CHOICES.items():
             value = getattr(self, name)
             if value not in (None, *allowed):
                 raise ValueError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}, not {value!r}.")
         if self.header not in ("auto", None) and not isinstance(self.header, int):
             raise ValueError(f"header must be 'auto', None or a row, not {self.header!r}.")
-        if self.views is not None and not self.views:
+        if self.views == []:
             raise ValueError("views is empty. Leave it out to take every feature.")
         if self.categorical_columns and not self.categorical:
             raise ValueError("categorical_columns= needs categorical=, which chooses the encoding.")
@@ -110,9 +117,11 @@ class ViewsAndLabels(tuple[list[View], np.ndarray | None]):
     row_data: dict[str, np.ndarray]
 
 
-def members(group: Group) -> list[Key]:
+def members(group: object) -> list[Any]:
     """The keys of a group of columns, which may be given as a single key."""
-    return list(group) if isinstance(group, Iterable) and not isinstance(group, str) else [group]
+    if isinstance(group, Iterable) and not isinstance(group, str):
+        return list(group)
+    return [] if group is None else [group]
 
 
 # Views as dense or sparse matrices of floats.

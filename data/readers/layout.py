@@ -10,10 +10,9 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from statistics import median_high
-from typing import Any
 from unicodedata import normalize
 from zipfile import BadZipFile
 
@@ -40,7 +39,7 @@ _TOKEN_WITH_SPACES = re.compile(_QUOTED + r",|[^\s,][^,]*")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _OTHER_TYPES = re.compile(r"(numeric|real|integer|string|date)\b", re.I)
 # KEEL's marks for a missing value and for a row without a label.
-_NULL, _UNLABELED = "<null>", "unlabeled"
+_NULL, UNLABELED = "<null>", "unlabeled"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +70,7 @@ class Column:
 
     def refuse(self, faulty: Collection[str], reason: str, *hints: Hint) -> None:
         """Raise an error about the first cell that is among the `faulty` ones, if there is one."""
-        for index, cell in enumerate(self.cells):
+        for index, cell in enumerate(self.cells if faulty else ()):
             if cell in faulty:
                 raise ReadError(f"{self.describe(index)}, {reason}", *hints)
 
@@ -147,7 +146,8 @@ def sheet_rows(path: Path, name: str | None, decimal: str | None) -> Rows:
     if name is None:
         # A sheet without a single number holds notes, unless no sheet has one.
         used = [sheet for sheet in book if any(map(any, sheet.values))]
-        sheets = list(filter(_has_numbers, used)) or used or [book.active]
+        numeric = [s for s in used if any(is_number(_tidy(str(x))) for x in chain(*s.values))]
+        sheets = numeric or used or [book.active]
     else:
         sheets = [sheet for sheet in book if sheet.title.casefold() == str(name).casefold()]
     if len(sheets) != 1:
@@ -162,10 +162,6 @@ def sheet_rows(path: Path, name: str | None, decimal: str | None) -> Rows:
         for number, column in area.left:
             rows[number][column - 1] = rows[area.min_row][column - 1]
     return {number: row for number, row in rows.items() if any(row)}
-
-
-def _has_numbers(sheet: Any) -> bool:
-    return any(is_number(_as_text(value, ".")) for row in sheet.values for value in row)
 
 
 def _tidy(cell: str) -> str:
@@ -322,7 +318,7 @@ def parse_arff(file_lines: list[str]) -> FileTable:
     for column in columns:
         if column.categories:
             column.refuse(
-                set(column.cells) - {"", _UNLABELED, *column.categories},
+                set(column.cells) - {"", UNLABELED, *column.categories},
                 f"but the header declares {listing(column.categories)}. Correct the one or the "
                 "other.",
             )
@@ -407,8 +403,3 @@ def _row(line: str, number: int, defaults: list[str]) -> list[str]:
         f"row {number} ({excerpt(line)}) does not hold one value for each of the {width} "
         "attributes. Separate values with commas, and quote those that contain spaces."
     )
-
-
-def without_unlabelled(column: Column) -> Column:
-    """A declared label column, with KEEL's unlabelled rows made empty."""
-    return replace(column, cells=["" if cell == _UNLABELED else cell for cell in column.cells])

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -28,7 +29,6 @@ from .dataset import (
     ViewsAndLabels,
     as_view,
     listing,
-    members,
 )
 from .layout import FileTable, find_delimiter, is_arff, parse_arff, sheet_rows, text_rows
 from .libsvm import is_libsvm, read_libsvm, zero_may_be_unlabelled
@@ -196,29 +196,16 @@ def _label_file(label: object) -> Path | None:
     return None
 
 
-def _options(keywords: Keywords) -> ReadOptions:
-    """The keywords in one form: a single key becomes a list, and row data a mapping."""
-    label, views, row_data = (keywords.get(name) for name in ("label", "views", "row_data"))
-    if not isinstance(row_data, Mapping):
-        row_data = {str(key): key for key in ([] if row_data is None else members(row_data))}
-    normalised: Keywords = {
-        "label": None if _label_file(label) else label,
-        "views": None if views is None else [views] if isinstance(views, str) else list(views),
-        "row_data": dict(row_data),
-        "ignore": members(keywords.get("ignore", ())),
-        "categorical_columns": members(keywords.get("categorical_columns", ())),
-    }
-    return ReadOptions(**keywords | normalised)
-
-
 def _read(paths: list[Path], keywords: Keywords, recipe: Recipe | None) -> Dataset:
     """Load the files, read each as a data set of its own, and join those."""
+    label_file = _label_file(keywords.get("label"))
+    if label_file:
+        keywords = keywords | {"label": None}
     # The first file's kind decides how much of the recipe applies. Only a table needs the recipe
     # in order to be loaded, so that file is loaded with the keywords for a table.
-    first = load(paths[0], _options(_following(recipe, "table", keywords)))
-    options = _options(_following(recipe, kind_of(first), keywords))
-    label_file = _label_file(keywords.get("label"))
-    options = replace(options, alone=len(paths) == 1 and not label_file)
+    first = load(paths[0], _following(recipe, "table", keywords))
+    options = _following(recipe, kind_of(first), keywords)
+    options.alone = len(paths) == 1 and not label_file
     sources = [(paths[0], first), *((path, load(path, options)) for path in paths[1:])]
     kinds = {kind_of(source) for _, source in sources}
     _check_applicable(kinds, options)
@@ -239,10 +226,16 @@ def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
         # With several files, each that holds features takes the next group of columns.
         groups = options.views
         if len(sources) > 1:
-            groups = list(groups or ())[done : done + 1] or None
+            groups = (groups or ())[done : done + 1] or None
         training = [each for each in options.training[done:] if each["kind"] == kind_of(source)]
+        own = replace(options, views=groups, training=training)
         with _naming_file(path):
-            data = _read_one(path, source, replace(options, views=groups, training=training))
+            if isinstance(source, FileTable):
+                data = read_table(source, own)
+            elif isinstance(source, list):
+                data = read_libsvm(source, own)
+            else:
+                data = read_arrays(source, own, rows_by_default=path.suffix.lower() == ".npz")
         parts.append((path, data))
         done += len(data.views)
     files = sum(bool(data.views) for _, data in parts)
@@ -252,14 +245,6 @@ def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
             "Give one entry for each."
         )
     return parts
-
-
-def _read_one(path: Path, source: Source, options: ReadOptions) -> Dataset:
-    if isinstance(source, FileTable):
-        return read_table(source, options)
-    if isinstance(source, list):
-        return read_libsvm(source, options)
-    return read_arrays(source, options, rows_by_default=path.suffix.lower() == ".npz")
 
 
 def _read_labels(path: Path, options: ReadOptions) -> Dataset:
@@ -394,29 +379,21 @@ def _order(parts: list[Part], incomplete: bool) -> list[str]:
             raise ValueError(f"{path}: only tables can be matched by id=.")
     featured = [part for part in parts if part[1].views]
     order = list(dict.fromkeys(id_ for _, data in featured for id_ in data.ids or ()))
-    for part in parts:
-        # A file of labels alone may list just the labelled rows.
-        if not part[1].views:
-            _check_contains(featured[0][0], order, part)
-        elif not incomplete:
-            hints = [
-                Hint("to keep them, with NaN for the missing view", missing="keep"),
-                Hint("to leave them out", missing="drop"),
-            ]
-            for path, data in featured:
-                _check_contains(path, data.ids or [], part, *hints)
+    hints = [
+        Hint("to keep them, with NaN for the missing view", missing="keep"),
+        Hint("to leave them out", missing="drop"),
+    ]
+    # A file of labels alone may list just the labelled rows.
+    for (path, data), (other, theirs) in product(featured, parts):
+        present = set(order if incomplete or not theirs.views else data.ids or ())
+        absent = [id_ for id_ in theirs.ids or () if id_ not in present]
+        if absent:
+            raise ReadError(
+                f"{path} lacks {len(absent)} of the ids in {other}: {listing(absent, 5)}. Ids are "
+                "compared as text. Add those rows to the one file or delete them from the other.",
+                *(hints if theirs.views else ()),
+            )
     return order
-
-
-def _check_contains(path: Path, ids: list[str], other: Part, *hints: Hint) -> None:
-    present = set(ids)
-    absent = [id_ for id_ in other[1].ids or () if id_ not in present]
-    if absent:
-        raise ReadError(
-            f"{path} lacks {len(absent)} of the ids in {other[0]}: {listing(absent, 5)}. Ids are "
-            "compared as text. Add those rows to the one file or delete them from the other.",
-            *hints,
-        )
 
 
 def _in_order(data: Dataset, order: list[str]) -> Dataset:
@@ -510,31 +487,29 @@ def _merged_labels(parts: list[Part]) -> np.ndarray | None:
 def _recipe_of(data: Dataset, options: ReadOptions) -> Recipe:
     """Columns are remembered by their names if they have any, and otherwise as they were given."""
     keywords = {name: getattr(options, name) for name in REPEATED}
-    if options.views:
-        keywords["views"] = [g if isinstance(g, str) else members(g) for g in options.views]
     if all(data.columns):
         keywords |= {"views": data.columns, "ignore": ()}
         if not isinstance(options.label, str | bool):
             keywords["label"] = next((o["label"] for o in data.origins if o.get("label")), None)
         for origin in data.origins:
-            keywords["row_data"] = keywords["row_data"] | origin.get("row_data", {})
+            keywords["row_data"] = {**keywords["row_data"], **origin.get("row_data", {})}
     return {"kind": data.origins[0]["kind"], "keywords": keywords, "origins": data.origins}
 
 
-def _following(recipe: Recipe | None, kind: str, given: Keywords) -> Keywords:
-    """The keywords for files of this kind. Those that were given take precedence."""
+def _following(recipe: Recipe | None, kind: str, given: Keywords) -> ReadOptions:
+    """The options for files of this kind. Those that were given take precedence."""
     if not recipe:
-        return given
+        return ReadOptions(**given)
     keywords, origins = recipe["keywords"], recipe["origins"]
     if recipe["kind"] not in (kind, None):
         # Another kind of file has other names, so its features are taken by position.
         general = {"missing": keywords.get("missing")}
         if kind != "libsvm":
             general["row_data"] = list(keywords.get("row_data", ()))
-        return general | given
+        return ReadOptions(**general | given)
     if {"label", "ignore", "views"} & set(given):
         # The columns may then lie elsewhere than in the training file.
         origins = [origin | {"outline": None, "width": None} for origin in origins]
         if not isinstance(keywords.get("label"), str):
             keywords = keywords | {"label": None, "ignore": ()}
-    return keywords | {"training": origins} | given
+    return ReadOptions(**keywords | given, training=origins)

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -24,11 +23,10 @@ from .dataset import (
     ReadError,
     ReadOptions,
     View,
-    as_view,
     listing,
     members,
 )
-from .layout import Column, FileTable, Rows, lay_out, without_unlabelled
+from .layout import UNLABELED, Column, FileTable, Rows, lay_out
 from .values import (
     ERRORS,
     LABEL_NAMES,
@@ -91,10 +89,8 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
     if not groups and not label and not aside:
         raise ValueError("it has neither features nor labels.")
     _check_last_row(table, [c for c in table.columns if c in taken or options.categorical])
-    if label and options.views is None and not table.inputs:
-        _check_second_label(groups, options)
     mark = _decimal_mark(table, [*chain(*groups), *filter(None, [label]), *aside.values()], options)
-    categories = _categories(table, groups, options, labelled=bool(label))
+    categories = _categories(table, groups, options)
     # A test file may leave blank what it does not know.
     known = [c for c in taken if any(c.cells) or not options.training]
     row_data = {
@@ -136,7 +132,7 @@ def read_label_table(table: FileTable, options: ReadOptions) -> Dataset:
 
 
 def _categories(
-    table: FileTable, groups: list[list[Column]], options: ReadOptions, labelled: bool
+    table: FileTable, groups: list[list[Column]], options: ReadOptions
 ) -> list[list[Categories]]:
     """For each column of each view; those of the training file, if there was one."""
     trained = [origin["categories"] for origin in options.training[: len(groups)]]
@@ -147,7 +143,7 @@ def _categories(
         raise ValueError(
             f"its views have {widths} columns, but those of the training file had {trained_widths}."
         )
-    return [[_categories_of(table, c, options, labelled) for c in group] for group in groups]
+    return [[_categories_of(table, c, options) for c in group] for group in groups]
 
 
 def _views(
@@ -162,18 +158,7 @@ def _views(
     if not options.missing:
         _check_complete(features)
     views = [np.hstack([features[column] for column in group]) for group in groups]
-    sparse = table.sparse and options.sparse
-    return [as_view(csr_array(view) if sparse else view, sparse) for view in views]
-
-
-def _check_second_label(groups: list[list[Column]], options: ReadOptions) -> None:
-    for column in chain(*groups):
-        if (column.name or "").casefold() in LABEL_NAMES - {"y"}:
-            raise ReadError(
-                f"column {column.key!r} is named like labels but would be read as a feature. If "
-                "it is one, list it in views=.",
-                Hint("to leave it out", ignore=[*options.ignore, column.key]),
-            )
+    return list(map(csr_array, views)) if table.sparse and options.sparse else views
 
 
 def _names(columns: list[Column]) -> list[str] | None:
@@ -198,7 +183,7 @@ def _labels(table: FileTable, column: Column, options: ReadOptions, mark: str) -
     """The classes or real targets, with NaN or None for an unlabelled row."""
     column.refuse(ERRORS - {options.unlabeled}, _FAILED_FORMULA)
     if table.declared:
-        column = without_unlabelled(column)
+        column = replace(column, cells=["" if cell == UNLABELED else cell for cell in column.cells])
     if options.task == "regression":
         return _targets(column, options, mark)
     if column.is_date:
@@ -243,10 +228,9 @@ def _ids(column: Column | None, options: ReadOptions) -> list[str] | None:
     # The index of stacked data frames repeats, and does no harm unless rows are matched by it.
     if options.id is None and _is_index(column):
         return list(column.cells)
+    column.refuse({""}, "but every row needs an id.")
     first: dict[str, int] = {}
     for index, cell in enumerate(column.cells):
-        if not cell:
-            raise ValueError(f"{column.describe(index)}. Give every row an id.")
         if first.setdefault(cell, index) != index:
             raise ValueError(
                 f"{column.describe(index)}, which repeats the id of row "
@@ -343,25 +327,20 @@ def _declared_labels(table: FileTable, named: list[Column], options: ReadOptions
     if found or not last or options.task == "novelty detection":
         return found
     may_be_target = options.alone and options.task != "classification"
-    if may_be_target and not _in_a_view(table, last[0], options) and _holds_numbers(last[0]):
+    (column,) = last
+    in_a_view = any(column in _matches(table, key, last) for key in options.view_keys)
+    holds_numbers = not column.is_date and all(map(is_number, column.values - {UNLABELED}))
+    if may_be_target and holds_numbers and not in_a_view:
         return last
     if options.views is None:
         role = "target" if options.task == "regression" else "class"
         raise ReadError(
-            f"the last attribute, {last[0].key!r}, is not nominal and is not declared as the "
+            f"the last attribute, {column.key!r}, is not nominal and is not declared as the "
             f"output, so it may not be the {role}.",
-            Hint(f"if it is the {role}", label=last[0].key),
+            Hint(f"if it is the {role}", label=column.key),
             Hint("if there are no labels", label=False),
         )
     return []
-
-
-def _holds_numbers(column: Column) -> bool:
-    return not column.is_date and all(map(is_number, without_unlabelled(column).values))
-
-
-def _in_a_view(table: FileTable, column: Column, options: ReadOptions) -> bool:
-    return any(column in _matches(table, key, [column]) for key in options.view_keys)
 
 
 def _matches(table: FileTable, key: Key, free: list[Column]) -> list[Column]:
@@ -417,41 +396,41 @@ def _group(table: FileTable, group: Group, free: list[Column]) -> list[Column]:
 
 
 def _check_features(table: FileTable, columns: list[Column], options: ReadOptions) -> None:
-    """Look for row ids among the features. In a file sorted by class, they reveal the labels."""
+    """Look for labels among the features, and for ids, which reveal those of a sorted file."""
     for column in columns:
         ignore = [*options.ignore, column.key]
+        leave_out = Hint("to leave it out", ignore=ignore)
         if column.name == "":
             raise ReadError(
                 f"column {column.position} (counting from 0) has values but no name. Name it.",
-                Hint("to leave it out", ignore=ignore),
+                leave_out,
             )
         name = column.name or ""
-        numbers = _whole_numbers(column) if column is table.columns[0] else []
+        if name.casefold() in LABEL_NAMES - {"y"} and _label_column(table, options):
+            raise ReadError(
+                f"column {name!r} is named like labels but would be read as a feature. If it is "
+                "one, list it in views=.",
+                leave_out,
+            )
+        may_be_ids = column is table.columns[0] and len(column.cells) >= _FEWEST_IDS
+        is_whole = may_be_ids and all(map(str.isdecimal, column.cells))
+        numbers = sorted(map(int, column.cells)) if is_whole else []
         counts_rows = numbers and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
         if counts_rows or _ID_WORD.search(name) or name.startswith("Unnamed: "):
             raise ReadError(
                 f"column {column.key!r} looks like row ids. If it is a feature, list the features "
                 "with views=.",
                 Hint("if it holds ids", id=column.key),
-                Hint("to leave it out", ignore=ignore),
+                leave_out,
             )
-        if not name and not options.training and _are_long_and_distinct(numbers):
+        # A few ids may repeat, as when a patient was examined twice.
+        are_distinct = len(set(numbers)) > 0.9 * len(numbers)
+        if not name and not options.training and are_distinct and median(numbers) >= 10_000:
             warn(
                 f"Column {column.key} is read as a feature, but its long, distinct whole numbers "
                 f"look like ids. Pass ignore={ignore} (on the command line, --ignore) to leave it "
                 "out. If it is a feature, list the features with views=."
             )
-
-
-def _whole_numbers(column: Column) -> list[int]:
-    """The sorted values of a column that could hold ids, or an empty list."""
-    possible = len(column.cells) >= _FEWEST_IDS and all(map(str.isdecimal, column.cells))
-    return sorted(map(int, column.cells)) if possible else []
-
-
-def _are_long_and_distinct(numbers: list[int]) -> bool:
-    # A few ids may repeat, as when a patient was examined twice.
-    return len(set(numbers)) > 0.9 * len(numbers) and median(numbers) >= 10_000
 
 
 def _check_unique(columns: list[Column]) -> None:
@@ -503,15 +482,13 @@ def _repeats(column: Column) -> bool:
     return len(set(column.cells)) < _DISTINCT_SHARE * count
 
 
-def _categories_of(
-    table: FileTable, column: Column, options: ReadOptions, labelled: bool
-) -> Categories:
+def _categories_of(table: FileTable, column: Column, options: ReadOptions) -> Categories:
     """The categories to encode, in the order of their columns or codes; None for numbers."""
     if column not in {_find(table, key) for key in options.categorical_columns}:
         if not _is_categorical(column):
             return None
         if not options.categorical or not _repeats(column):
-            raise _not_numbers(table, column, options, labelled)
+            raise _not_numbers(table, column, options)
     if column.categories:
         return list(column.categories)
     values = set(column.cells) - {""} - MISSING_MARKS - ERRORS
@@ -519,9 +496,7 @@ def _categories_of(
     return sorted(values)
 
 
-def _not_numbers(
-    table: FileTable, column: Column, options: ReadOptions, labelled: bool
-) -> ReadError:
+def _not_numbers(table: FileTable, column: Column, options: ReadOptions) -> ReadError:
     """The error for text among the features, with the likeliest remedy first."""
     key = column.key
     hints = [Hint("to leave it out", ignore=[*options.ignore, key])]
@@ -536,24 +511,47 @@ def _not_numbers(
         cause += " Its values hardly repeat, so only categorical_columns= makes them categories."
         return ReadError(cause, *hints)
     hints.insert(0, Hint("to encode the categorical columns", categorical="onehot"))
-    if not labelled:
+    if not _label_column(table, options):
         hints.insert(0 if column is table.columns[-1] else 1, Hint("if it holds labels", label=key))
     return ReadError(cause, *hints)
 
 
 def _encoded(column: Column, categories: Categories, mark: str, options: ReadOptions) -> np.ndarray:
     """One column of numbers, or one indicator per category. A missing value is NaN in each."""
+    column.refuse(column.values & ERRORS, _FAILED_FORMULA)
     if categories is None:
-        numbers = {cell: to_feature(cell, mark, bool(options.decimal)) for cell in column.values}
+        numbers = _numbers(column, mark, grouped=bool(options.decimal))
     else:
-        numbers = _codes(categories, options.categorical == "ordinal" and not column.is_date)
+        column.refuse(
+            column.values.difference(categories),
+            f"which is not among the training categories, {listing(categories)}.",
+        )
+        numbers = {category: to_feature(category, ".") for category in categories}
+        # In an ordinal encoding, numbers stand for themselves.
+        is_ordinal = options.categorical == "ordinal" and not column.is_date
+        if not (is_ordinal and all(map(isfinite, numbers.values()))):
+            numbers = {category: float(position) for position, category in enumerate(categories)}
     values = np.array([numbers.get(cell, np.nan) for cell in column.cells])
-    for index in np.flatnonzero(~np.isfinite(values)).tolist():
-        if column.cells[index] in column.values:
-            raise _unreadable(column, index, categories, mark)
     if categories is None or options.categorical == "ordinal":
         return values[:, None]
     return np.where(np.isnan(values)[:, None], np.nan, values[:, None] == range(len(categories)))
+
+
+def _numbers(column: Column, mark: str, grouped: bool) -> dict[str, float]:
+    """The value of each cell that is not missing."""
+    numbers = {cell: to_feature(cell, mark, grouped) for cell in column.values}
+    faulty = {cell for cell, value in numbers.items() if not isfinite(value)}
+    column.refuse(
+        {cell for cell in faulty if is_number(cell) and isnan(numbers[cell])},
+        f"which does not fit the decimal mark {mark!r}. Use one mark throughout.",
+        Hint("if the file separates thousands", decimal=mark),
+    )
+    column.refuse(
+        faulty,
+        "which is not a finite number. Correct it, pass header= if the header is further down, "
+        f"or list column {column.key!r} in categorical_columns= if it holds categories.",
+    )
+    return numbers
 
 
 def _check_complete(features: dict[Column, np.ndarray]) -> None:
@@ -567,32 +565,6 @@ def _check_complete(features: dict[Column, np.ndarray]) -> None:
             Hint(f"to leave out the {count} that have one", missing="drop"),
             Hint("to keep them, with NaN", missing="keep"),
         )
-
-
-def _codes(categories: Sequence[str], ordinal: bool) -> dict[str, float]:
-    """Each category's position. In an ordinal encoding, numbers stand for themselves."""
-    own = {category: to_feature(category, ".") for category in categories}
-    if ordinal and all(map(isfinite, own.values())):
-        return own
-    return {category: float(position) for position, category in enumerate(categories)}
-
-
-def _unreadable(column: Column, index: int, categories: Categories, mark: str) -> ReadError:
-    """Why a cell that is not missing has no number."""
-    cell, place = column.cells[index], f"{column.describe(index)}, which"
-    if cell in ERRORS:
-        return ReadError(f"{place} is a spreadsheet's error. Correct the formula.")
-    if categories is not None:
-        return ReadError(f"{place} is not among the training categories, {listing(categories)}.")
-    if is_number(cell) and isnan(to_number(cell, mark)):
-        return ReadError(
-            f"{place} does not fit the decimal mark {mark!r}. Use one mark throughout.",
-            Hint("if the file separates thousands", decimal=mark),
-        )
-    return ReadError(
-        f"{place} is not a finite number. Correct it, pass header= if the header is further down, "
-        f"or list column {column.key!r} in categorical_columns= if it holds categories."
-    )
 
 
 # Match a test table to its training table by position, where one of them has no header.

@@ -9,7 +9,6 @@ from scipy.io import savemat
 
 from twinview.data import read
 
-pytestmark = pytest.mark.filterwarnings("ignore:Complex objects", "ignore:pymatreader cannot")
 X = np.arange(18.0).reshape(6, 3)
 
 
