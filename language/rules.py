@@ -193,16 +193,15 @@ class Rule:
         self, inputs: Callable[..., np.ndarray], shape: tuple[int, ...]
     ) -> list[np.ndarray]:
         """Each result has this shape, whose last axis is for the rows."""
-        values: list[Any] = []
-
+        values: dict[int, Any] = {}
         with np.errstate(all="ignore"):
             for name, args, keywords in self.steps:
                 function = inputs if name == "input" else FUNCTIONS[name]
-                options = {key: _resolved(value, values) for key, value in keywords.items()}
+                options = {key: resolved(value, values) for key, value in keywords.items()}
                 if options.get("out") is not None:  # other steps may still read the old values
                     options["out"] = np.array(options["out"])
-                values.append(function(*_resolved(args, values), **options))
-        found = [np.asarray(each, dtype=float) for each in _resolved(self.results, values)]
+                values[len(values)] = function(*resolved(args, values), **options)
+        found = [np.asarray(each, dtype=float) for each in resolved(self.results, values)]
         for result, each in zip(self.results, found):
             if isinstance(result, Result) and each.shape != shape:
                 raise ValueError(
@@ -212,12 +211,12 @@ class Rule:
         return [np.broadcast_to(each, shape) for each in found]
 
 
-def _resolved(item: Any, values: list[Any]) -> Any:
+def resolved(item: Any, values: Mapping[int, Any]) -> Any:
     """With the values of earlier steps in place of their `Result`s."""
     if isinstance(item, Result):
         return values[item.step]
     if isinstance(item, list | tuple):
-        return type(item)(_resolved(each, values) for each in item)
+        return type(item)(resolved(each, values) for each in item)
     return item
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
-from zipfile import is_zipfile
 
 import numpy as np
 from scipy.io.matlab import MatlabOpaque, loadmat, matfile_version, varmats_from_mat
@@ -421,17 +420,15 @@ def _load_v73(file: BinaryIO) -> Variables:
 
 
 def load_npz(path: Path) -> Variables:
-    if not is_zipfile(path):
-        raise ValueError("it is damaged or is not an .npz file. Save it again with numpy.savez.")
     try:
-        with np.load(path, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             return dict(archive)
     except MemoryError:
         raise
     except Exception as error:  # as do zipfile, zlib and NumPy
         raise ValueError(
-            f"it cannot be read ({error}). Save plain arrays of numbers or strings, one per view: "
-            "numpy.savez(path, X1=X1, X2=X2, y=y)."
+            f"it is damaged or is not an .npz file of plain arrays ({error}). Save one array per "
+            "view: numpy.savez(path, X1=X1, X2=X2, y=y)."
         ) from error
 
 

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from ...atomic import replacing
 from ...formulations import built_in
 from ...language.formulation import TaskName, task_of
-from ...language.rules import Result, Rule
+from ...language.rules import Rule, resolved
 from ..estimator import BY_TASK, Estimator, SavedFormulation
 from ..fitting.inputs import Layout, group_columns
 from ..fitting.planes import PlaneGroup
@@ -248,12 +248,8 @@ def _check_rule(rule: Rule, n_results: int) -> None:
     if len(rule.results) != n_results:
         raise ValueError(f"a rule has {len(rule.results)} results in place of {n_results}")
     arguments = [(step.args, tuple(step.keywords.values())) for step in rule.steps]
-    for position, items in enumerate([*arguments, rule.results]):
-        if not _reads_only(items, range(position)):
-            raise ValueError("a rule reads a step that does not come before it")
-
-
-def _reads_only(item: object, steps: range) -> bool:
-    if isinstance(item, Result):
-        return item.step in steps
-    return not isinstance(item, list | tuple) or all(_reads_only(each, steps) for each in item)
+    try:
+        for position, items in enumerate([*arguments, rule.results]):
+            resolved(items, dict.fromkeys(range(position)))
+    except KeyError:
+        raise ValueError("a rule reads a step that does not come before it") from None

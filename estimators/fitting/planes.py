@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from ...analysis.affine import Gradient, Point, Role
+from ...analysis.affine import Gradient, Point, Role, Unknown
 from ...analysis.evaluation import Evaluation
 from ...geometry.kernels import dense
 from ...geometry.spaces import Centred
@@ -161,11 +161,8 @@ def _read(variable: cp.Variable, view: int, at: Evaluation) -> tuple[Function, f
     return Function(view, Nonzeros.of(coef), bias), point.norm(w), point.outputs(w) + bias
 
 
-def _plain_w(vectors: Sequence[cp.Variable], at: Evaluation) -> list[np.ndarray]:
-    unknowns = [at.structure.reader.unknowns_of(variable)[0] for variable in vectors]
-    return [
-        at.point.plain(w).copy() if w in at.point.values else np.zeros(w.size) for w in unknowns
-    ]
+def _plain_w(unknowns: Sequence[Unknown], point: Point) -> list[np.ndarray]:
+    return [point.plain(w).copy() if w in point.values else np.zeros(w.size) for w in unknowns]
 
 
 def read_planes(
@@ -209,7 +206,7 @@ def read_planes(
             np.array([mu.get(w, 1.0) for w in vectors]) if is_weighted else None,
         )
         outputs = further | {k: f[k] + b for k, b in enumerate(biases)}
-        read_w = partial(_plain_w, variables.vectors, at)
+        read_w = partial(_plain_w, vectors, at.point)
         found.append(TrainingOutputs(plane, outputs, partition, own, masked, read_w))
     return found
 
