@@ -37,14 +37,13 @@ def for_any_number(
         return derive(sample(formulation, sizes["views"], seed, sizes["classes"]))
 
     try:
-        worked, pages = at(FOLDED)
+        (worked, pages), (_, others) = at(FOLDED), at(COMPARED)
     except ValueError as error:
         counts = (sample_views(formulation),)
         objective = _lines(*at(counts)[1])[0]  # if one of its terms is the cause, name that
         folder = Folder(counts, (), axes_of([objective], []))
         folder.require_alike(folder.folded(objective, {}))
-        raise SolveError(f"n_views='any' builds the primal on four views: {error}") from error
-    _, others = at(COMPARED)
+        raise SolveError(f"n_views='any' builds the primal on 2 to 5 views: {error}") from error
     axes = axes_of(_lines(*pages), _lines(*others))
     symbols = [worked[0].names.own("V" if kind == "views" else "m", kind) for kind in kinds]
     main, compared, *solved = (
