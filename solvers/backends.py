@@ -173,9 +173,9 @@ def _is_absolute(block: Block) -> bool:
 # The derived dual, and the primal itself, through Clarabel or OSQP.
 
 SLOW_ABOVE = 3e6  # entries of the features
-INFEASIBLE = (
-    "No plane satisfies the primal's constraints. A hard margin (C=inf) needs classes that the "
-    "kernel separates: give C a finite value, or add slack to the constraints."
+INFEASIBLE = "No plane satisfies the primal's constraints. Loosen them, or add slack to them."
+HARD_MARGIN = (
+    " A hard margin (C=inf) needs classes that the kernel separates: give C a finite value."
 )
 
 
@@ -216,19 +216,21 @@ def _width(space: Space) -> int:
 
 
 def derived_dual_attempts(
-    problem: ConvexProblem, solver: Backend, effort: Effort = "full"
+    problem: ConvexProblem, solver: Backend = "clarabel", effort: Effort = "full"
 ) -> Iterator[Attempt]:
     """The dual that is derived from the primal."""
+    require_room(problem, as_dual=True)
     posed = pose_dual(problem.reduction)
     run(condensed(posed.problem), solver, effort)
     if is_solved(posed.problem):
-        yield from problem.attempts(solver, posed.values(), posed.multipliers())
+        yield from problem.attempts((solver, "derived dual"), posed.values(), posed.multipliers())
 
 
 def primal_attempts(
-    problem: ConvexProblem, solver: Backend, effort: Effort = "full"
+    problem: ConvexProblem, solver: Backend = "clarabel", effort: Effort = "full"
 ) -> Iterator[Attempt]:
     """The primal, with its matrices as sparse as they are in the user's problem."""
+    require_room(problem, as_dual=False)
     explicit = problem.sparse_explicit
     _announce_if_slow(problem)
     posed = pose_primal(explicit.structure)
@@ -236,7 +238,8 @@ def primal_attempts(
     if status in NO_MINIMUM and problem.structure.linear and is_well_scaled(problem):
         raise SolveError(UNBOUNDED)
     if is_solved(posed.problem):
-        yield from problem.attempts(solver, posed.values(), posed.multipliers(), posed=explicit)
+        source = solver, "primal"
+        yield from problem.attempts(source, posed.values(), posed.multipliers(), posed=explicit)
 
 
 def _announce_if_slow(problem: ConvexProblem) -> None:
@@ -260,7 +263,7 @@ def require_feasible(problem: ConvexProblem) -> None:
     """Tell constraints that cannot be met from a solver that failed to meet them."""
     posed = pose_primal(problem.sparse_explicit.structure, costs=False)
     if run(posed.problem, "clarabel") in NO_POINT:
-        raise SolveError(INFEASIBLE)
+        raise SolveError(INFEASIBLE + (HARD_MARGIN if problem.has_classes else ""))
 
 
 def is_well_scaled(problem: ConvexProblem) -> bool:
@@ -338,21 +341,14 @@ def _row_factors(block: Block, divisors: Mapping[Unknown, np.ndarray]) -> np.nda
 
 
 def pose_primal(
-    structure: Structure,
-    pinned: Values | None = None,
-    costs: bool = True,
-    given: dict[Unknown, cp.Variable] | None = None,
+    structure: Structure, costs: bool = True, given: dict[Unknown, cp.Expression] | None = None
 ) -> Posed:
     """The primal of an explicit structure. Without `costs`, only its constraints.
 
-    `given` holds the caller's own variables for some of the unknowns.
+    `given` holds the caller's own variables or constants for some of the unknowns.
     """
-    pinned = pinned or {}
     divisors = {u: _divisors(u, structure) for u in structure.unknowns}
-    x = {
-        u: cp.Constant(pinned[u]) if u in pinned else cp.Variable(u.size) / divisors[u]
-        for u in structure.unknowns
-    } | (given or {})
+    x = {u: cp.Variable(u.size) / divisors[u] for u in structure.unknowns} | (given or {})
 
     def expression(argument: Affine) -> cp.Expression:
         start = cp.Constant(np.zeros(argument.size) + argument.offset.value)

@@ -16,7 +16,7 @@ route's mistake cannot raise the bound.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +56,7 @@ def lower_bound(
 ) -> Bound:
     """`kept_ridge` is below 1 where the other squares are convex only with part of the ridges."""
     with np.errstate(all="ignore"):
-        lagrangian = _Lagrangian(structure, reference, kept_ridge)
-        lagrangian.add_terms(multipliers)
+        lagrangian = _Lagrangian(structure, multipliers, reference, kept_ridge)
         value, infeasibility = lagrangian.minimum()
     found = [[term.a for term in terms] for _, terms in lagrangian.losses[: len(multipliers)]]
     return Bound(value if np.isfinite(value) else -np.inf, infeasibility, found)
@@ -87,20 +86,15 @@ def inactive_bound(structure: Structure, kept_ridge: float) -> Bound:
     return bound if bound.infeasibility == 0 else Bound(-np.inf)
 
 
-@dataclass
 class _Lagrangian:
     """The right side of the inequality above, as terms that are linear in the unknowns."""
 
-    structure: Structure
-    reference: Point
-    kept_ridge: float
-    constant: float = 0.0
-    losses: list[tuple[Loss, list[DualTerm]]] = field(default_factory=list)
-    tangents: list[DualTerm] = field(default_factory=list)
-
-    def add_terms(self, multipliers: Multipliers) -> None:
+    def __init__(
+        self, structure: Structure, multipliers: Multipliers, reference: Point, kept_ridge: float
+    ) -> None:
         """Bring the multipliers into their conjugates' domains, and take the squares' tangents."""
-        structure = self.structure
+        self.structure, self.reference, self.kept_ridge = structure, reference, kept_ridge
+        self.losses: list[tuple[Loss, list[DualTerm]]] = []
         self.constant = float(np.sum(structure.constant.value))
         for block, given in zip(structure.blocks, multipliers):
             radial = [structure.is_radial(argument) for argument in block.arguments]
@@ -111,8 +105,8 @@ class _Lagrangian:
             if isinstance(block.loss, Perspective):  # the terms in mu must adapt to it
                 terms[1].pinned = True
             self.losses.append((block.loss, terms))
-        self.tangents += [DualTerm(each.argument, each.multipliers) for each in structure.linear]
-        self.free = _free_coordinates(structure, self.kept_ridge)
+        self.tangents = [DualTerm(each.argument, each.multipliers) for each in structure.linear]
+        self.free = _free_coordinates(structure, kept_ridge)
         for square in structure.squares:
             if square.is_ridge:
                 continue
@@ -120,7 +114,7 @@ class _Lagrangian:
                 x in self.free for x in square.argument.unknowns
             )
             square = square.rooted() if movable else square
-            t = square.argument.at(self.reference)
+            t = square.argument.at(reference)
             term = DualTerm(square.argument, 2 * square.halved_gradient(t))
             if movable:  # as a loss, whose multipliers may move to meet the equalities
                 self.losses.append((square.as_block().loss, [term]))
@@ -272,8 +266,6 @@ def _project_onto_equalities(
 
     Return the amount to subtract from the bound for the residual, and the relative residual.
     """
-    if not free:
-        return 0.0, 0.0
     moving = [(loss, p) for loss, terms in losses for p in terms if _touches(p, free)]
     fixed = [term for term in fixed if _touches(term, free)]
     if not moving and not fixed:

@@ -4,10 +4,9 @@ A `Route` turns a `ConvexProblem` into `Attempt`s, and `solve.py` turns the best
 `Solution`. The last section names the term that keeps a problem from a route or from a dual.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
 
 import cvxpy as cp
 import numpy as np
@@ -69,22 +68,16 @@ class Attempt:
     The bound uses the `multipliers` of the structure's blocks, and the tangents of its squares at
     `reference`, which should minimise the Lagrangian. By default that is the point itself.
     `tied` marks a point that may be one optimum among many, and not the one of least norm.
-    `solver` is the value of the `solver` parameter that selects the route. `solve` fills in
-    `route`.
+    `source` has the value of the `solver` parameter that selects the route, and the route's name.
     """
 
-    solver: str
+    source: Source
     point: Point
     multipliers: Multipliers | None = None
     reference: Point | None = None
     history: tuple[float, ...] = ()
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # multipliers to report only
     tied: bool = False
-    route: str = ""
-
-    @property
-    def source(self) -> Source:
-        return self.solver, self.route
 
 
 @dataclass(frozen=True)
@@ -137,14 +130,17 @@ class ConvexProblem:
     structure: Structure
     settings: Settings
     warm_start: WarmStart = field(default_factory=WarmStart)
-    # The two are given where the structure is that of the formulation's own primal.
-    formulation: Formulation | None = None
+    formulation: Formulation | None = None  # given only if the structure is that of its own primal
     subproblem: Subproblem | None = None
     written_solutions: list[WrittenSolution] = field(default_factory=list)  # those found so far
 
     @property
     def has_written_dual(self) -> bool:
         return self.formulation is not None and self.formulation.follows_primal("dual")
+
+    @property
+    def has_classes(self) -> bool:
+        return self.subproblem is not None and len(self.subproblem.partition.sides) > 1
 
     @cached_property
     def is_sparse(self) -> bool:
@@ -189,7 +185,7 @@ class ConvexProblem:
 
     def attempts(
         self,
-        solver: str,
+        source: Source,
         values: Values,
         multipliers: Multipliers,
         reference: Values | None = None,
@@ -204,22 +200,13 @@ class ConvexProblem:
         tied = may_tie(self.structure)
         if tied:
             for each in least_norm(posed.structure, values, multipliers):
-                yield Attempt(solver, posed.restore(each), multipliers, anchor)
-        yield Attempt(solver, posed.restore(values), multipliers, anchor, tied=tied)
+                yield Attempt(source, posed.restore(each), multipliers, anchor)
+        yield Attempt(source, posed.restore(values), multipliers, anchor, tied=tied)
 
 
-class Route(Protocol):
-    """A way to propose solutions. `solve.py` lists the routes."""
-
-    @property
-    def name(self) -> str:
-        """What `certificate_.route` shows."""
-
-    def refusal(self, problem: ConvexProblem, /) -> str | None:
-        """Why this route cannot take the structure, or None if it can."""
-
-    def attempts(self, problem: ConvexProblem, /) -> Iterator[Attempt]:
-        """Ever better candidates. Each is computed only when it is asked for."""
+# A route yields ever better candidates, each only when it is asked for. It yields none if the
+# problem is not of the form that it takes. `solve.py` lists the routes.
+Route = Callable[[ConvexProblem], Iterator[Attempt]]
 
 
 # Name the term that keeps a problem from a solver or from a dual.

@@ -7,16 +7,14 @@ cannot give a wrong certificate.
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 from scipy.linalg import LinAlgError
 
 from ..analysis.evaluation import centred
 from ..errors import SolveError
-from .backends import is_well_scaled, require_feasible
+from .backends import HARD_MARGIN, is_well_scaled, primal_attempts, require_feasible
 from .bound import inactive_bound, lower_bound, trivial_bound
 from .certificate import BestBounds
 from .problem import (
@@ -28,14 +26,14 @@ from .problem import (
     beyond_quadratic,
     require_convex,
 )
-from .routes.features import FeaturesRoute
-from .routes.gram import GramRoute
-from .routes.kernel_weights import KernelWeightsRoute
-from .routes.pcg import ConjugateGradientsRoute
-from .routes.penalised import ProximalRoute, SparseRoute
-from .routes.pieces import PiecesRoute
+from .routes.features import features_attempts
+from .routes.gram import gram_attempts
+from .routes.kernel_weights import invariant_form, kernel_weights_attempts
+from .routes.pcg import kernel_sum, pcg_attempts
+from .routes.penalised import proximal_attempts, sparse_attempts
+from .routes.pieces import pieces_attempts
+from .routes.stack import is_smooth
 from .wrapper import (
-    CvxpyRoute,
     cvxpy_routes,
     is_stale,
     last_resorts,
@@ -50,7 +48,7 @@ PATIENCE, LITTLE_PROGRESS = 12, 0.9
 
 def solve(problem: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
     """`name` is the formulation's. `advice` ends the error if the problem is not convex."""
-    structure = problem.structure
+    structure, solver = problem.structure, problem.settings.solver
     if structure.unsupported and problem.has_written_dual:
         return solve_by_written_dual_alone(problem, name)
 
@@ -59,7 +57,7 @@ def solve(problem: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
     with np.errstate(all="ignore"):  # overflow shows as a failed certificate
         kept_ridge = require_convex(structure, advice)
         last, tied = None, []
-        for last in _attempts(routes(problem, name), problem, best):
+        for last in _attempts(problem, best):
             if last.multipliers is not None:
                 reference = last.reference or last.point
                 bound = lower_bound(structure, last.multipliers, reference, kept_ridge)
@@ -82,6 +80,11 @@ def solve(problem: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
                     f"The optimum of {name} is not unique, and the one of least norm could not be "
                     "certified, so this is another. Add a small ridge."
                 )
+        reason = _refusal(problem) if last is None else None
+        if reason:
+            raise SolveError(
+                f"{name} cannot be solved so: solver={solver!r} {reason}. Use solver='auto'."
+            )
         if best.is_certified:
             with suppress(LinAlgError):
                 named = users_multipliers(problem)
@@ -89,9 +92,9 @@ def solve(problem: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
             require_feasible(problem)
     if best.evaluation is None or last is None:
         raise SolveError(
-            f"solver={problem.settings.solver!r} found no solution of {name}. The scaling of the "
-            "features or weights may be extreme (scale='standard' helps), or its constraints "
-            "infeasible (a hard margin needs separable classes)."
+            f"solver={solver!r} found no solution of {name}. The scaling of the features or "
+            "weights may be extreme (scale='standard' helps), or its constraints infeasible."
+            + (HARD_MARGIN if problem.has_classes else "")
         )
 
     if problem.written_solutions and best.is_certified:
@@ -113,9 +116,7 @@ def solve(problem: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
     return solution.as_written(best.evaluation)
 
 
-def _attempts(
-    listed: Iterable[Route], problem: ConvexProblem, best: BestBounds
-) -> Iterator[Attempt]:
+def _attempts(problem: ConvexProblem, best: BestBounds) -> Iterator[Attempt]:
     """The attempts of one route after another.
 
     A route that makes little progress is put aside, and goes on after all the others. A lack of
@@ -125,15 +126,14 @@ def _attempts(
 
     def attempts_of(route: Route) -> Iterator[Attempt]:
         try:
-            for attempt in route.attempts(problem):
-                yield replace(attempt, route=route.name)
+            yield from route(problem)
         except LinAlgError:  # a factorisation broke down, and the next route may need none
             pass
         except MemoryError as error:
             out_of_memory.append(error.with_traceback(None))
 
     put_aside, found = [], False
-    for attempts in map(attempts_of, listed):
+    for attempts in map(attempts_of, routes(problem)):
         least_error, idle = np.inf, 0
         for attempt in attempts:
             found = True
@@ -157,73 +157,66 @@ LARGEST_FALLBACK = 20_000  # multipliers of a dense QP that Clarabel is still gi
 BRIEF_ABOVE = 1000  # multipliers of a problem with cones, which Clarabel first solves briefly
 
 
-def routes(problem: ConvexProblem, name: str) -> Iterator[Route]:
-    """The usable routes, best first. It is an error if the chosen solver has none."""
-    usable = _usable_routes(problem)
-    first = next(usable, None)
-    if first is not None:
-        return chain([first], usable)
-    solver = problem.settings.solver
-    if solver == "fast":  # only named here, since printing a term may compute its matrices
-        reason: str | None = (
-            "takes quadratic terms with either piecewise-linear losses and linear constraints, "
-            f"or smooth losses, not {beyond_quadratic(problem.structure)}"
-        )
-    else:
-        reason = next(iter(_routes_of(solver, problem))).refusal(problem)
-    raise SolveError(f"{name} cannot be solved so: solver={solver!r} {reason}. Use solver='auto'.")
-
-
-def _usable_routes(problem: ConvexProblem, solver: str | None = None) -> Iterator[Route]:
-    listed = _routes_of(solver or problem.settings.solver, problem)
-    return (route for route in listed if route.refusal(problem) is None)
-
-
-def _routes_of(solver: str, problem: ConvexProblem) -> Iterable[Route]:
-    """What each value of the `solver` parameter stands for."""
-    match solver:
+def routes(problem: ConvexProblem) -> Iterable[Route]:
+    """What each value of the `solver` parameter stands for, with the best route first."""
+    match problem.settings.solver:
         case "cvxpy":
             return cvxpy_routes(problem)
-        case "clarabel" | "osqp":
+        case "clarabel" | "osqp" as solver:
             return routes_through(solver, problem)
         case "fast":
             return _fast_routes()
         case "pcg":
-            return [ConjugateGradientsRoute()]
+            return [pcg_attempts]
     return _automatic_routes(problem)
+
+
+def _refusal(problem: ConvexProblem) -> str | None:
+    """Why the chosen solver has no route for this primal, if that is why it found nothing."""
+    structure, solver = problem.structure, problem.settings.solver
+    if solver == "pcg" and kernel_sum(structure) is None:
+        return "is written for the objective of LapSVM and LpMKL, and this is of another form"
+    if structure.is_piecewise_quadratic:
+        return None
+    if solver == "osqp":
+        takes = "quadratic terms, piecewise-linear losses and linear constraints"
+    elif solver == "fast" and not is_smooth(structure) and not invariant_form(structure):
+        takes = (
+            "quadratic terms with either piecewise-linear losses and linear constraints, "
+            "or smooth losses"
+        )
+    else:
+        return None
+    return f"takes {takes}, not {beyond_quadratic(structure)}"
 
 
 def _fast_routes() -> list[Route]:
     """Those that need no cvxpy compiler. A new route is listed here."""
     return [
-        ProximalRoute(),
-        SparseRoute(),
-        GramRoute(),
-        PiecesRoute(SparseRoute()),
-        PiecesRoute(GramRoute()),
-        FeaturesRoute(),
-        KernelWeightsRoute(partial(_usable_routes, solver="auto")),
+        proximal_attempts,
+        sparse_attempts,
+        gram_attempts,
+        partial(pieces_attempts, inner=sparse_attempts),
+        partial(pieces_attempts, inner=gram_attempts),
+        features_attempts,
+        partial(kernel_weights_attempts, routes=_automatic_routes),
     ]
 
 
 def _automatic_routes(problem: ConvexProblem) -> Iterator[Route]:
     """The fast routes, and then Clarabel and OSQP. For a sparse problem, dense routes wait."""
-    structure, fast = problem.structure, _fast_routes()
-    dense = [
-        route
-        for route in fast
-        if isinstance(route, GramRoute | FeaturesRoute) and problem.is_sparse
-    ]
-    yield from (route for route in fast if route not in dense)
+    structure = problem.structure
+    dense = [gram_attempts, features_attempts] if problem.is_sparse else []
+    yield from (route for route in _fast_routes() if route not in dense)
     if not structure.is_quadratic:
-        yield ConjugateGradientsRoute()
+        yield pcg_attempts
         if structure.n_multipliers > BRIEF_ABOVE:
-            yield CvxpyRoute("primal", "clarabel", "brief")
+            yield partial(primal_attempts, effort="brief")
     elif structure.n_multipliers > LARGEST_FALLBACK and not problem.is_sparse:
         return
-    early = [CvxpyRoute("primal", "clarabel")] if problem.suits_primal else []
+    early = [primal_attempts] if problem.suits_primal else []
     yield from early
     if not problem.is_too_large_to_densify:
         yield from dense
-    yield from (route for route in routes_through("clarabel", problem) if route not in early)
+    yield from (route for route in routes_through("clarabel", problem) if route.func not in early)
     yield from last_resorts(problem)

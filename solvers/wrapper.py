@@ -25,9 +25,9 @@ The dual's value is not trusted: `solve.py` certifies the planes against the pri
 no written dual, or a wrong one, the dual derived from its primal takes its place.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -148,16 +148,20 @@ def cvxpy_routes(problem: ConvexProblem) -> Iterator[Route]:
     yield from last_resorts(problem)
 
 
-def routes_through(solver: Backend, problem: ConvexProblem, effort: Effort = "full") -> list[Route]:
+def routes_through(
+    solver: Backend, problem: ConvexProblem, effort: Effort = "full"
+) -> list[partial[Iterator[Attempt]]]:
     """The written dual if there is one, then the derived dual and the primal."""
-    forms: list[Form] = ["derived dual", "primal"]
+    if solver == "osqp" and not problem.structure.is_piecewise_quadratic:
+        return []
+    forms: list[Callable[..., Iterator[Attempt]]] = [derived_dual_attempts, primal_attempts]
     if problem.is_too_large_to_densify:
-        forms = ["primal"]
+        forms = [primal_attempts]
     elif problem.suits_primal:
         forms.reverse()
     if problem.has_written_dual:
-        forms.insert(0, "written dual")
-    return [CvxpyRoute(form, solver, effort) for form in forms]
+        forms.insert(0, _written_dual_attempts)
+    return [partial(form, solver=solver, effort=effort) for form in forms]
 
 
 def last_resorts(problem: ConvexProblem) -> Iterator[Route]:
@@ -165,47 +169,21 @@ def last_resorts(problem: ConvexProblem) -> Iterator[Route]:
     size = problem.structure.n_multipliers
     yield from routes_through("osqp", problem, "brief" if size > PATIENT_UP_TO else "full")
     if size <= PRECISE_UP_TO:
-        yield CvxpyRoute("primal", "clarabel", "precise")
-        yield CvxpyRoute("derived dual", "clarabel", "precise")
-
-
-Form = Literal["written dual", "derived dual", "primal"]
-
-
-@dataclass(frozen=True)
-class CvxpyRoute:
-    """One form of the problem, handed to one solver."""
-
-    name: Form
-    solver: Backend
-    effort: Effort = "full"
-
-    def refusal(self, problem: ConvexProblem) -> str | None:
-        term = beyond_quadratic(problem.structure) if self.solver == "osqp" else None
-        if term is None:
-            return None
-        return f"takes quadratic terms, piecewise-linear losses and linear constraints, not {term}"
-
-    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
-        require_room(problem, as_dual=self.name != "primal")
-        by_form = {
-            "written dual": _written_dual_attempts,
-            "derived dual": derived_dual_attempts,
-            "primal": primal_attempts,
-        }
-        return by_form[self.name](problem, self.solver, self.effort)
+        yield partial(primal_attempts, effort="precise")
+        yield partial(derived_dual_attempts, effort="precise")
 
 
 def _written_dual_attempts(
     problem: ConvexProblem, solver: Backend, effort: Effort
 ) -> Iterator[Attempt]:
+    require_room(problem, as_dual=True)
     written = solve_written_dual(problem, solver, effort)
     if written.status in (cp.OPTIMAL, cp.INFEASIBLE, cp.UNBOUNDED, NOT_CONVEX):  # a sure verdict
         problem.written_solutions.append(written)
     if written.values is not None:
         named = written.multipliers
         multipliers = _by_block(problem, written.values, named)
-        for attempt in problem.attempts(solver, written.values, multipliers):
+        for attempt in problem.attempts((solver, WRITTEN), written.values, multipliers):
             yield replace(attempt, extras=named)
 
 
@@ -230,7 +208,7 @@ def _with_other_variables(problem: ConvexProblem, planes: Values) -> Values | No
     structure = problem.explicit.structure
     if len(planes) == len(structure.unknowns) or structure.unsupported:
         return structure.point(planes).values
-    posed = pose_primal(structure, pinned=planes)
+    posed = pose_primal(structure, given={x: cp.Constant(v) for x, v in planes.items()})
     run(posed.problem, "clarabel")
     return posed.values() if is_solved(posed.problem) else None
 

@@ -4,18 +4,20 @@
 
 One multiplier is freed or held at a time, and the Cholesky factor R'R of the free block is updated.
 Every step raises the objective, so it also ends on nearly singular blocks. The equalities are in an
-augmented Lagrangian. The loops are compiled by numba, so import this only where it is used.
+augmented Lagrangian, whose Hessian is H. The loops are compiled by numba, so import this only where
+it is used.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from ...geometry.compiled import compiled
 from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.spaces import submatrix
 from .qp import QP, Answer, is_free, penalty_scale
+from .sweeps import cost, limit
 
 PENALTY = 100.0  # of the equalities, as a multiple of the diagonal of Q
 SHIFT = 1e-12  # added to the diagonal, so that the null directions of a block reach a bound
@@ -29,27 +31,28 @@ _compiled = compiled("reassoc", "contract")
 def active_set(qp: QP[np.ndarray], box: np.ndarray, start: Answer) -> Iterator[Answer]:
     """Yields the exact answer, or none if it is not found in a few steps per multiplier."""
     a, size, curvature, epsilon = start.a.copy(), len(start.a), box[2], box[3]
-    require_memory(size**2, size, LANDMARKS)
+    require_memory(2 * size**2, size, LANDMARKS)
     unit = penalty_scale(qp, PENALTY)
-    E, e, nu = np.ascontiguousarray(unit * qp.E.T), unit * qp.e, start.nu / unit
+    E, e, nu = unit * qp.E.T, unit * qp.e, start.nu / unit
+    H = np.dot(E.T, E.copy())  # the copy avoids a slow routine for symmetric products
+    H += qp.Q
+    H.flat[:: size + 1] += curvature
     R, free, side = np.empty((size, size)), np.zeros(size, np.int64), np.sign(a)
     inside = np.flatnonzero(is_free(box, a))
     count = len(inside)
     free[:count] = inside
-    block = submatrix(qp.Q, inside, inside)
-    if len(E) and count:
-        blas.dgemm(1.0, E[:, inside], E[:, inside], 1.0, block.T, trans_a=1, overwrite_c=1)
-    np.fill_diagonal(block, (block.diagonal() + curvature[inside]) * (1 + SHIFT))
+    block = submatrix(H, inside, inside)
+    block.flat[:: count + 1] *= 1 + SHIFT
     L, failed = lapack.dpotrf(block.T, lower=1, overwrite_a=1, clean=0)
     R[:count, :count] = L.T
     for k in range(count if failed else 0):  # slower, but it takes a block that is singular
-        _append(qp.Q, curvature, E, R, free, k, inside[k])
+        _append(H, R, free, k, inside[k])
     left, refinements, error = STEPS * size + 100, 0, np.inf
     while left > 0 and refinements < REFINEMENTS:
         slope = qp.f - qp.Q @ a - curvature * a + (nu - (E @ a - e)) @ E
         noise = 1e-13 * np.abs(qp.f).max()
         allowed = min(left, max(ENTRIES_PER_CALL // size**2, 1))
-        count, taken, done = _steps(qp.Q, box, E, R, free, count, a, side, slope, allowed, noise)
+        count, taken, done = _steps(H, box, R, free, count, a, side, slope, allowed, noise)
         left -= taken
         if not np.isfinite(a).all():
             return
@@ -86,28 +89,16 @@ def _backward(R: np.ndarray, count: int, x: np.ndarray) -> None:
 
 
 @_compiled
-def _append(
-    Q: np.ndarray,
-    curvature: np.ndarray,
-    E: np.ndarray,
-    R: np.ndarray,
-    free: np.ndarray,
-    count: int,
-    i: int,
-) -> None:
+def _append(H: np.ndarray, R: np.ndarray, free: np.ndarray, count: int, i: int) -> None:
     """Free multiplier i, which gives R one more column."""
-    free[count], column = i, np.empty(count + 1)
-    for k in range(count + 1):
-        column[k] = Q[i, free[k]]
-        for j in range(len(E)):
-            column[k] += E[j, i] * E[j, free[k]]
+    free[count], column, pivot = i, np.empty(count), H[i, i]
+    for k in range(count):
+        column[k] = H[i, free[k]]
     _forward(R, count, column)
-    diagonal = column[count] + curvature[i]
-    pivot = diagonal
     for k in range(count):
         R[k, count] = column[k]
         pivot -= column[k] * column[k]
-    R[count, count] = np.sqrt(max(pivot, 0.0) + SHIFT * diagonal + 1e-100)
+    R[count, count] = np.sqrt(max(pivot, 0.0) + SHIFT * H[i, i] + 1e-100)
 
 
 @_compiled
@@ -128,9 +119,8 @@ def _delete(R: np.ndarray, free: np.ndarray, count: int, place: int) -> None:
 
 @_compiled
 def _steps(
-    Q: np.ndarray,
+    H: np.ndarray,
     box: np.ndarray,
-    E: np.ndarray,
     R: np.ndarray,
     free: np.ndarray,
     count: int,
@@ -156,9 +146,7 @@ def _steps(
         share, blocked, stop = 1.0, -1, 0.0
         for k in range(count):
             i = free[k]
-            end = box[1, i] if step[k] > 0 else box[0, i]
-            if box[3, i] > 0 and end * side[i] < 0:
-                end = 0.0
+            end = limit(box, i, side[i], step[k])
             if abs(end - a[i]) < share * abs(step[k]):
                 share, blocked, stop = abs((end - a[i]) / step[k]), k, end
         for k in range(count):
@@ -175,45 +163,23 @@ def _steps(
                 wanted[k] = wanted[k + 1]
             continue
 
-        _update_slope(Q, box[2], E, a, before, slope)
+        for i in range(size):  # move the slope from the multipliers `before` to a
+            row, change, before[i] = H[i], a[i] - before[i], a[i]
+            if change != 0:
+                for k in range(size):
+                    slope[k] -= change * row[k]
         worst, entered = noise, -1
         for k in range(count):
             wanted[k] = slope[free[k]] - box[3, free[k]] * side[free[k]]
             worst = max(worst, 2 * abs(wanted[k]))  # the error of the solve
         for i in range(size):
-            up = slope[i] - (box[3, i] if a[i] >= 0 else -box[3, i]) if a[i] < box[1, i] else 0.0
-            down = -slope[i] - (box[3, i] if a[i] <= 0 else -box[3, i]) if a[i] > box[0, i] else 0.0
-            if max(up, down) > worst and i not in free[:count]:
-                worst, entered = max(up, down), i
+            gain = max(slope[i] - cost(box, i, a[i], 1.0), -slope[i] - cost(box, i, a[i], -1.0))
+            if gain > worst and i not in free[:count]:
+                worst, entered = gain, i
         if entered < 0:
             return count, taken, True
         side[entered] = np.sign(a[entered] if a[entered] != 0 else slope[entered])
         wanted[count] = slope[entered] - box[3, entered] * side[entered]
-        _append(Q, box[2], E, R, free, count, entered)
+        _append(H, R, free, count, entered)
         count += 1
     return count, allowed, False
-
-
-@_compiled
-def _update_slope(
-    Q: np.ndarray,
-    curvature: np.ndarray,
-    E: np.ndarray,
-    a: np.ndarray,
-    before: np.ndarray,
-    slope: np.ndarray,
-) -> None:
-    """Move the slope, and `before`, from the multipliers `before` to a."""
-    for j in range(len(E)):
-        row, change = E[j], 0.0
-        for k in range(len(a)):
-            change += row[k] * (a[k] - before[k])
-        for k in range(len(a)):
-            slope[k] -= change * row[k]
-    for i in range(len(a)):
-        row, change = Q[i], a[i] - before[i]
-        if change != 0:
-            for k in range(len(a)):
-                slope[k] -= change * row[k]
-            slope[i] -= change * curvature[i]
-            before[i] = a[i]

@@ -39,13 +39,12 @@ WIDEST = 100.0  # natural logarithm of the largest root that is looked for
 
 
 def dense_answers(
-    qp: QP[np.ndarray], box: np.ndarray, tol: float, start: Answer | None = None
+    qp: QP[np.ndarray], box: np.ndarray, tol: float, start: Answer
 ) -> Iterator[Answer]:
     """Ever more exact answers: by sweeps, an active set, and an interior point."""
     from .active_set import active_set
 
-    a, nu, _ = start or Answer(np.zeros(len(qp.f)), np.zeros(len(qp.e)))
-    answer = Answer(np.clip(a, box[0], box[1]), nu)
+    answer = start
     for sweeps, most_free in STAGES:
         was_free, answer = is_free(box, answer.a), ascend(qp, box, answer, sweeps)
         if not answer.is_finite:
@@ -79,9 +78,10 @@ def _interior_point(qp: QP[np.ndarray], box: np.ndarray) -> Iterator[Answer]:
     settings.max_iter = 60
     solver.setup(Q.T, -f, np.asfortranarray(qp.E[origin].T), qp.e, x_l=low, x_u=high)
     solver.solve()
-    a, nu = np.bincount(origin, solver.result.x), -np.array(solver.result.y)
-    if np.isfinite(a).all() and np.isfinite(nu).all():
-        yield Answer(np.clip(a, box[0], box[1]), nu)
+    a = np.clip(np.bincount(origin, solver.result.x), box[0], box[1])
+    answer = Answer(a, -np.array(solver.result.y))
+    if answer.is_finite:
+        yield answer
 
 
 def ascend(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> Answer:
@@ -199,11 +199,8 @@ def _root(falling: Callable[[float], float]) -> float:
     def in_logarithms(x: float) -> float:
         return falling(float(np.exp(x)))
 
-    x, step = 0.0, 4.0 if falling(1.0) > 0 else -4.0
-    found = in_logarithms(step)
-    while found * step > 0 and abs(x) < WIDEST:
-        x += step
-        found = in_logarithms(x + step)
-    if not found * step <= 0:
-        return np.inf if step > 0 else float(np.exp(x))
-    return float(np.exp(brentq(in_logarithms, x, x + step, xtol=1e-15, disp=False)))
+    step = 4.0 if falling(1.0) > 0 else -4.0
+    for x in step * np.arange(WIDEST / 4 + 1):
+        if in_logarithms(x + step) * step <= 0:
+            return float(np.exp(brentq(in_logarithms, x, x + step, xtol=1e-15, disp=False)))
+    return np.inf if step > 0 else float(np.exp(-WIDEST))

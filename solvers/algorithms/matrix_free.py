@@ -18,9 +18,7 @@ PARTNERS = 8  # multipliers in a block that can raise each equality, and as many
 LARGEST = 8000  # multipliers in one block
 ROUNDS, PATIENCE = 2000, 30
 ROUGH = 0.02  # the gap above which a block is only swept, since later blocks will change it
-BALANCED_ABOVE = (
-    2e-4  # the gap above which the nu of disjoint groups is chosen again for each block
-)
+BALANCED_ABOVE = 2e-4  # the gap above which each block chooses the nu of disjoint groups again
 
 SWEEPS = 6  # of the rows, between two checks of the gap
 PASSES = 6  # over the multipliers of one row, at most
@@ -30,14 +28,12 @@ CROWDED = 25  # multipliers per row that earn as many checks again, since other 
 
 
 def working_sets(
-    qp: QP[Operator], box: np.ndarray, tol: float, report: Report, start: Answer | None
+    qp: QP[Operator], box: np.ndarray, tol: float, report: Report, start: Answer
 ) -> Iterator[Answer]:
     """Each block holds the multipliers that are inside their boxes, and the worst of the others."""
     low, high = box[:2]
-    a, nu, _ = start or Answer(np.zeros(len(low)), np.zeros(len(qp.e)))
-    a = np.clip(a, low, high)
     groups = disjoint_groups(qp, box)
-    a = onto_equalities(qp, box, groups, a)
+    a, nu = onto_equalities(qp, box, groups, start.a), start.nu
     # Without pairs, sweeps settle the equalities slowly, unless the blocks are large.
     least = NEW if len(groups) else 3 * NEW
     t = qp.f - qp.Q.times(a)
@@ -99,7 +95,7 @@ def _chosen(
         # The very worst rows are outliers, and a block of them alone would overshoot.
         wrong = order[(priority[order] > 0) & ~free[order]]
         outside = np.r_[wrong, outside[len(wrong) :]]
-    return np.sort(np.r_[inside, outside[: min(count, LARGEST - len(inside))]])
+    return np.r_[inside, outside[: min(count, LARGEST - len(inside))]]
 
 
 def _partners(
@@ -149,12 +145,11 @@ def row_ascent(
     box: np.ndarray,
     tol: float,
     report: Report,
-    start: Answer | None,
+    start: Answer,
 ) -> Generator[Answer, None, Answer]:
     """When progress is slow, it returns a start for another method."""
     low, high = box[:2]
-    a, nu, _ = start or Answer(np.zeros(len(low)), np.zeros(len(qp.e)))
-    before = answer = Answer(np.clip(a, low, high), nu)
+    before = answer = start
     movable, n_rows = np.flatnonzero(low < high), hessian.grams.shape[1]
     per_row = len(movable) // n_rows
     passes = np.clip(len(hessian.gram_of) * n_rows // (VISIT * per_row), 1, PASSES)

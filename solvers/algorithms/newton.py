@@ -76,9 +76,7 @@ def _joined(qp: QP[FactoredHessian]) -> Matrix:
     Z = qp.Q.rows[0].matrix
     if sparse.issparse(Z):
         return sparse.hstack([Z, sparse.csr_array(qp.E)], format="csr")
-    T = qp.Q.dense(len(qp.e))
-    T[:, len(qp.Q.h) :] = qp.E
-    return T
+    return np.hstack([qp.Q.dense(), qp.E])
 
 
 def _solved(

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from ...geometry.kernels import Matrix
+from ...geometry.kernels import Matrix, dense
 from .factored import as_csr
 from .newton import SmoothLoss
 from .qp import QP, Answer, Report, best_multipliers, conjugate, duality_gap, is_free
@@ -259,7 +259,7 @@ def _weighted(T: Matrix, second: np.ndarray) -> Matrix:
         B.eliminate_zeros()
         return B
     rows = np.flatnonzero(second) if second.any() else np.zeros(1, dtype=int)
-    return (T.toarray() if sparse.issparse(T) else T)[rows] * np.sqrt(second[rows])[:, None]
+    return dense(T)[rows] * np.sqrt(second[rows])[:, None]
 
 
 # The subproblem of one step: minimise |B(x - start)|^2 / 2 plus a penalty.

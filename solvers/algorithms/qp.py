@@ -7,6 +7,8 @@ takes g beside the `QP`, usually as a `box`: an array with a column for each mul
 rows low, high, curvature and epsilon. Then low <= a <= high, and
 
     g(a) = curvature'a^2 / 2 + epsilon'|a|.
+
+An algorithm's `start` must lie in the box.
 """
 
 from collections.abc import Callable, Iterator
@@ -62,15 +64,18 @@ class WarmStart:
         self.latest = Answer(a, self.latest.nu)
         self.bounds = np.zeros((0, 0))
 
-    def start(self, qp: QP[object], box: np.ndarray) -> Answer | None:
-        """None if the QP is of another size. A multiplier at a non-zero bound follows the bound."""
+    def start(self, qp: QP[object], box: np.ndarray) -> Answer:
+        """A point of the box, in which a multiplier at a non-zero bound has followed the bound.
+
+        It is the nearest to zero if the QP is of another size.
+        """
         a, nu, _ = self.latest
         low, high = box[:2, len(a) :]
         if len(a) > len(qp.f) or len(nu) != len(qp.e) or np.any(low < high):
-            return None
+            return Answer(np.clip(0, box[0], box[1]), np.zeros(len(qp.e)))
         for old, new in zip(self.bounds, box[:, : len(a)]):
             a = np.where((a == old) & (a != 0) & np.isfinite(new), new, a)
-        return Answer(np.concatenate([a, low]), nu)
+        return Answer(np.clip(np.concatenate([a, low]), box[0], box[1]), nu)
 
 
 class Simplices(NamedTuple):
@@ -141,14 +146,13 @@ class FactoredHessian(NamedTuple):
             total[columns] += a[span] @ matrix
         return total
 
-    def dense(self, padding: int = 0) -> np.ndarray:
-        """Z, followed by `padding` columns of zeros. The rows must be dense."""
-        height, width = self.rows[-1].span.stop, len(self.h) + padding
+    def dense(self) -> np.ndarray:
+        """Z. The rows must be dense."""
+        height, width = self.rows[-1].span.stop, len(self.h)
         require_memory(2 * (height + width) * width, height, LANDMARKS)
         Z = np.zeros((height, width))
         for span, columns, matrix in self.rows:
-            consecutive = len(columns) and columns[-1] - columns[0] < len(columns)
-            Z[span, slice(columns[0], columns[-1] + 1) if consecutive else columns] = matrix
+            Z[span, columns] = matrix
         return Z
 
 

@@ -18,6 +18,14 @@ _compiled_in_order = compiled("contract")  # sums keep their order
 
 
 @_compiled
+def add_block(total: np.ndarray, rows: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
+    """total[np.ix_(rows, columns)] += block, for which NumPy takes several times as long."""
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            total[rows[i], columns[j]] += block[i, j]
+
+
+@_compiled
 def _best(box: np.ndarray, i: int, a: float, t: float, diagonal: float) -> float:
     """The best value of multiplier i, whose argument is t at its present value a."""
     wanted = t + diagonal * a
@@ -265,14 +273,14 @@ def _key(value: float, index: int) -> np.int64:
 
 
 @_compiled_in_order
-def _limit(box: np.ndarray, i: int, a: float, direction: float) -> float:
+def limit(box: np.ndarray, i: int, a: float, direction: float) -> float:
     """How far multiplier i can go in this direction: to its bound, or to the kink of |a|."""
     bound = box[1, i] if direction > 0 else box[0, i]
     return 0.0 if box[3, i] > 0 and a * bound < 0 else bound
 
 
 @_compiled_in_order
-def _cost(box: np.ndarray, i: int, a: float, change: float) -> float:
+def cost(box: np.ndarray, i: int, a: float, change: float) -> float:
     """The rate at which epsilon |a| grows as a moves by `change`. It is infinite at a bound."""
     if a >= box[1, i] if change > 0 else a <= box[0, i]:
         return np.inf
@@ -296,7 +304,7 @@ def _steps(
     inverse, rise, fall = 1 / E, np.full(size, np.inf), np.full(size, np.inf)
     for k in range(size):
         if group[k]:
-            rise[k], fall[k] = _cost(box, k, a[k], inverse[k]), _cost(box, k, a[k], -inverse[k])
+            rise[k], fall[k] = cost(box, k, a[k], inverse[k]), cost(box, k, a[k], -inverse[k])
     while True:
         key = SMALLEST_KEY
         for k in range(size):
@@ -317,7 +325,7 @@ def _steps(
         steps -= 1
 
         step = gain / max(own + diagonal[j] - twice * first[j] * inverse[j], least)
-        end_i, end_j = _limit(box, i, a[i], E[i]), _limit(box, j, a[j], -E[j])
+        end_i, end_j = limit(box, i, a[i], E[i]), limit(box, j, a[j], -E[j])
         room_i, room_j = (end_i - a[i]) * E[i], (a[j] - end_j) * E[j]
         step = min(step, room_i, room_j)
         reach = step * (1 + 1e-12)  # so that rounding leaves no multiplier just short of a bound
@@ -329,4 +337,4 @@ def _steps(
         for k, new in ((i, new_i), (j, new_j)):
             slope[k] -= box[2, k] * (new - a[k]) * inverse[k]
             a[k] = new
-            rise[k], fall[k] = _cost(box, k, new, inverse[k]), _cost(box, k, new, -inverse[k])
+            rise[k], fall[k] = cost(box, k, new, inverse[k]), cost(box, k, new, -inverse[k])

@@ -20,9 +20,7 @@ from ..algorithms.qp import (
     Answer,
     FactoredHessian,
     FactorRows,
-    Report,
     Simplices,
-    WarmStart,
     multiplied_out,
 )
 from ..problem import Attempt, ConvexProblem
@@ -32,43 +30,33 @@ TALL = 2  # multipliers per feature, above which the normal equations are the sm
 SMALL, SWEPT_ABOVE, LARGEST_DENSE = 350, 3000, 6000  # multipliers
 
 
-class FeaturesRoute:
-    """Any views, with either piecewise-quadratic or smooth losses."""
-
-    name = "features"
-
-    def refusal(self, problem: ConvexProblem) -> str | None:
-        structure = problem.structure
-        piecewise = structure.is_piecewise_quadratic and not structure.unsupported
-        if piecewise or is_smooth(structure):
-            return None
-        return "takes quadratic terms with either piecewise-linear or smooth losses"
-
-    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
-        reduction = problem.reduction
-        stack = Stack(reduction.structure.blocks)
-        groups = spans_of(len(group.h) for group in reduction.groups)
-        for a, nu, z in _answers(reduction, groups, problem):
-            values, reference = reduction.recover([-each for each in reduction.pull(a)], nu), None
-            if z is not None:
-                values, reference = reduction.recover([z[group] for group in groups], nu), values
-            yield from problem.attempts("fast", values, stack.by_block(a), reference)
+def features_attempts(problem: ConvexProblem) -> Iterator[Attempt]:
+    """Takes any views, with either piecewise-quadratic or smooth losses."""
+    if not (problem.structure.is_piecewise_quadratic or is_smooth(problem.structure)):
+        return
+    reduction = problem.reduction
+    stack = Stack(reduction.structure.blocks)
+    groups = spans_of(len(group.h) for group in reduction.groups)
+    for a, nu, z in _answers(_qp(reduction, groups), stack, problem):
+        values, reference = reduction.recover([-each for each in reduction.pull(a)], nu), None
+        if z is not None:
+            values, reference = reduction.recover([z[group] for group in groups], nu), values
+        yield from problem.attempts(("fast", "features"), values, stack.by_block(a), reference)
 
 
-def _answers(reduction: Reduction, groups: list[slice], problem: ConvexProblem) -> Iterator[Answer]:
+def _answers(qp: QP[FactoredHessian], stack: Stack, problem: ConvexProblem) -> Iterator[Answer]:
     """Choose the algorithms by the kind of the losses. A squared hinge is of both kinds."""
-    if not reduction.bands:
+    if not stack.blocks:
         yield Answer(np.zeros(0), np.zeros(0))
         return
-    structure, tol, report = reduction.structure, problem.settings.tol, problem.settings.report
-    qp, stack = _qp(reduction, groups), Stack(structure.blocks)
+    structure, tol, report = problem.structure, problem.settings.tol, problem.settings.report
     box = stack.box()
     if structure.is_quadratic:
         has_features = all(len(rows.columns) for rows in qp.Q.rows)
         if len(qp.f) > SWEPT_ABOVE and has_features and len(qp.e) < 10:
             # An outer loop takes the first answer, so unfinished sweeps leave it to what follows.
             yield from coordinate_ascent(qp, box, tol, _budget(qp.Q), report, rough=False)
-        yield from by_factorisations(qp, box, tol, report, problem.warm_start)
+        yield from by_factorisations(qp, box, problem)
     elif structure.is_piecewise_quadratic:
         simplices = [Simplices(span, g.w) for span, g in stack.losses if isinstance(g, Maximum)]
         yield from interior_point(qp, box, tol, report, simplices)
@@ -78,7 +66,7 @@ def _answers(reduction: Reduction, groups: list[slice], problem: ConvexProblem) 
 
 def _qp(reduction: Reduction, groups: list[slice]) -> QP[FactoredHessian]:
     """`groups` holds the columns of Z that belong to each group of unknowns."""
-    h, rows = np.concatenate([group.h for group in reduction.groups]), []
+    h, rows = np.concatenate([[], *(group.h for group in reduction.groups)]), []
     for span, Z in reduction.bands:
         touched = sorted(Z)
         matrices = [Z[k] for k in touched] or [np.zeros((span.stop - span.start, 0))]
@@ -100,15 +88,17 @@ def _budget(factor: FactoredHessian) -> float:
 
 
 def by_factorisations(
-    qp: QP[FactoredHessian], box: np.ndarray, tol: float, report: Report, warm_start: WarmStart
+    qp: QP[FactoredHessian], box: np.ndarray, problem: ConvexProblem
 ) -> Iterator[Answer]:
     """The method that is likely to be quicker comes first."""
+    tol, warm_start = problem.settings.tol, problem.warm_start
     size = len(qp.f) + np.count_nonzero(box[3])  # an epsilon splits a multiplier in two
     tall = size > max(TALL * (len(qp.Q.h) + len(qp.e)), SMALL)
+    interior = interior_point(qp, box, tol, problem.settings.report)
     if tall:
-        yield from interior_point(qp, box, tol, report)
+        yield from interior
     if not tall or size <= LARGEST_DENSE:
         answers = dense_answers(multiplied_out(qp), box, tol, warm_start.start(qp, box))
         yield from warm_start.recorded(box, answers)
     if not tall:
-        yield from interior_point(qp, box, tol, report)
+        yield from interior

@@ -10,7 +10,6 @@ last. The stack is the vector of the losses' arguments, followed by those of the
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -39,27 +38,22 @@ SWEPT_UP_TO = 2**25  # entries of the Gram matrices, which that sweep holds whol
 TALL = 3  # multipliers per feature, above which the features are the smaller description
 
 
-class GramRoute:
-    """Kernels and wide views whose w has a ridge and is invariant under rotation."""
-
-    name = "gram"
-
-    def refusal(self, problem: ConvexProblem) -> str | None:
-        structure = problem.structure
-        losses = structure.is_quadratic or is_smooth(structure) or _is_one_cone(structure)
-        # Sweeps of the rows take a piecewise loss on every pair of views, however many there are.
-        tall = max(TALL, len(structure.spaces)) if structure.is_quadratic else TALL
-        is_wide = _is_wide(structure, tall)
-        if losses and is_wide and _has_gram_dual(with_positive_squares(structure)):
-            return None
-        return "takes a primal with a ridge on each kernel's or wide view's w"
-
-    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
-        dual = GramDual(with_positive_squares(problem.structure))
-        for answer in _answers(dual, problem):
-            if answer.is_finite:
-                multipliers = dual.losses.by_block(answer.a)[: len(dual.structure.blocks)]
-                yield Attempt("fast", dual.point(answer.a, answer.nu), multipliers)
+def gram_attempts(problem: ConvexProblem) -> Iterator[Attempt]:
+    """Takes kernels and wide views whose w has a ridge and is invariant under rotation."""
+    structure = problem.structure
+    losses = structure.is_quadratic or is_smooth(structure) or _is_one_cone(structure)
+    # Sweeps of the rows take a piecewise loss on every pair of views, however many there are.
+    tall = max(TALL, len(structure.spaces)) if structure.is_quadratic else TALL
+    if not losses or not _is_wide(structure, tall):
+        return
+    structure = with_positive_squares(structure)
+    if not _has_gram_dual(structure):
+        return
+    dual = GramDual(structure)
+    for answer in _answers(dual, problem):
+        if answer.is_finite:
+            multipliers = dual.losses.by_block(answer.a)[: len(structure.blocks)]
+            yield Attempt(("fast", "gram"), dual.point(answer.a, answer.nu), multipliers)
 
 
 def _is_one_cone(structure: Structure) -> bool:
@@ -100,7 +94,7 @@ def _answers(dual: GramDual, problem: ConvexProblem) -> Iterator[Answer]:
 
 
 def _box_answers(
-    qp: QP[GramDual], box: np.ndarray, tol: float, report: Report, start: Answer | None
+    qp: QP[GramDual], box: np.ndarray, tol: float, report: Report, start: Answer
 ) -> Iterator[Answer]:
     """A large dual gets working sets, after sweeps of the rows if each has several multipliers."""
     dual = qp.Q
@@ -132,14 +126,13 @@ class _Squares(NamedTuple):
 
 def _has_gram_dual(structure: Structure) -> bool:
     """Whether every w is invariant and has a ridge, and each graph acts on one w alone."""
-    vectors = [x for x in structure.unknowns if x.space is not None]
     graphs = [square for square in structure.squares if square.graph is not None]
-    if not vectors or structure.is_indefinite or not all(map(is_own_graph, graphs)):
+    if structure.is_indefinite or not all(map(is_own_graph, graphs)):
         return False
     owners = {(square.argument.parts[0].unknown, square.graph) for square in graphs}
     if len(owners) > len({w for w, _ in owners}):
         return False
-    return all(w in structure.invariant and structure.ridges[w] > 0 for w in vectors)
+    return all(w in structure.invariant and structure.ridges[w] > 0 for w in structure.spaces)
 
 
 class GramDual:
@@ -151,7 +144,7 @@ class GramDual:
 
     def __init__(self, structure: Structure) -> None:
         self.structure = structure
-        self.vectors = [x for x in structure.unknowns if x.space is not None]
+        self.vectors = list(structure.spaces)
         self.others = [x for x in structure.unknowns if x.space is None]
         self.n_rows = structure.spaces[self.vectors[0]].n_rows
         self.kernels = {w: _kernel(structure, w) for w in self.vectors}
@@ -165,7 +158,7 @@ class GramDual:
         require_memory(6 * height * sum(x.size for x in self.others), height, LANDMARKS)
         columns = np.column_stack([self.stack.columns(self.others), self.stack.offsets()])
         spans = list(zip(squares, self.stack.spans[len(self.losses.spans) :]))
-        for group in grouped(structure.unknowns, squares) if squares else []:
+        for group in grouped(structure.unknowns, squares):
             own = [span for s, span in spans if any(map(s.argument.has, group))]
             if own:
                 vectors = [w for w in group if w.space is not None]
@@ -181,6 +174,8 @@ class GramDual:
         self, vectors: list[Unknown], rows: np.ndarray, columns: np.ndarray
     ) -> np.ndarray:
         """THT' of these vectors, on ascending places of the stack."""
+        from ..algorithms.sweeps import add_block
+
         shape = len(rows), len(columns)
         require_memory((1 + len(vectors[:2])) * shape[0] * shape[1], self.n_rows, LANDMARKS)
         total = np.zeros(shape)
@@ -190,7 +185,7 @@ class GramDual:
             block = left.inner_products(right, self.kernels[w].gram)
             if len(vectors) == 1 and block.shape == shape:
                 return np.ascontiguousarray(block)
-            _add_block(total, left.places, right.places, block)
+            add_block(total, left.places, right.places, block)
         return total
 
     def _eliminate_squares(
@@ -236,10 +231,12 @@ class GramDual:
 
     def block(self, chosen: np.ndarray | None = None) -> np.ndarray:
         """Q, or without squares its block on the `chosen` multipliers, in ascending order."""
+        from ..algorithms.sweeps import add_block
+
         chosen = np.arange(self.size) if chosen is None else chosen
         Q, Y = self._inner_products(self.vectors, chosen, chosen), self.Y[chosen]
         for each in self.squares:
-            _add_block(Q, each.losses, each.losses, -(each.V.T @ each.V))
+            add_block(Q, each.losses, each.losses, -(each.V.T @ each.V))
         if Y.size:
             Q += np.dot(Y, Y.T.copy())
         return Q
@@ -322,20 +319,3 @@ def _kernel(structure: Structure, w: Unknown) -> Space | Deformed:
 def _whole(kernel: Space | Deformed) -> np.ndarray:
     everything = np.arange(len(kernel.K))
     return kernel.gram(everything, everything) if isinstance(kernel, Deformed) else kernel.K
-
-
-def _add_block(total: np.ndarray, rows: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
-    """total[np.ix_(rows, columns)] += block, by runs of consecutive places."""
-    down, across = _runs(rows), _runs(columns)
-    if len(down) * len(across) > 400:
-        total[np.ix_(rows, columns)] += block
-        return
-    for (source, target), (other_source, other_target) in product(down, across):
-        total[target, other_target] += block[source, other_source]
-
-
-def _runs(places: np.ndarray) -> list[tuple[slice, slice]]:
-    """Each run of consecutive places: where it is among them, and what it covers."""
-    starts = np.flatnonzero(np.diff(places, prepend=-2) > 1).tolist()
-    ends = [*starts[1:], len(places)]
-    return [(slice(i, j), slice(places[i], places[j - 1] + 1)) for i, j in zip(starts, ends)]

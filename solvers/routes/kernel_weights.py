@@ -9,7 +9,7 @@ tangent over the weights gives the multipliers of their own terms, and so a boun
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -49,7 +49,7 @@ ENTERING = 20  # kernels that are off and may be switched on in one step
 FIRST_DAMPING, LEAST_DAMPING = 0.03, 1e-8
 ROUNDING = 1e-9  # of the objective
 
-Routes = Callable[[ConvexProblem], Iterator[Route]]
+Routes = Callable[[ConvexProblem], Iterable[Route]]
 EXACT = 1e-10  # the relative gap of an inner solve, whose multipliers give the slopes in mu
 FEASIBLE = 1e-7  # the infeasibility that those multipliers may have
 
@@ -62,34 +62,27 @@ LARGEST, LARGEST_FOR_FEW, FEW = 4000, 1200, 10
 AT_BOUND, DAMPING = 1e-8, 1e-11
 
 
-@dataclass(frozen=True)
-class KernelWeightsRoute:
+def invariant_form(structure: Structure) -> KernelLearning | None:
+    """None unless there are kernel weights, and they meet the planes only in |w|^2 / mu."""
+    form = kernel_learning(structure)
+    return form if form and form.is_invariant else None
+
+
+def kernel_weights_attempts(problem: ConvexProblem, routes: Routes) -> Iterator[Attempt]:
     """`routes` lists those for the problem at fixed weights."""
-
-    routes: Routes
-
-    name = "kernel weights"
-
-    def refusal(self, problem: ConvexProblem) -> str | None:
-        form = kernel_learning(problem.structure)
-        if form is None or not form.is_invariant:
-            return "takes kernel weights that meet the planes only in |w|^2 / mu"
-        return None
-
-    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
-        form = kernel_learning(problem.structure)
-        assert form is not None
-        descent = _iterates(form, FixedWeights(form, problem, self.routes))
-        history, target, last = list[float](), problem.settings.tol / 2, None
-        for step, at, bounding, gap in descent:
-            history.append(at.value + step.cost)
-            problem.settings.report(gap)
-            last = step, at, bounding, tuple(history)
-            if gap <= target:
-                yield _attempt(problem.structure, form, *last)
-                target, last = gap / 3, None
-        if last is not None:
-            yield _attempt(problem.structure, form, *last)
+    form = invariant_form(problem.structure)
+    if form is None:
+        return
+    history, target, last = list[float](), problem.settings.tol / 2, None
+    for step, at, bounding, gap in _iterates(form, FixedWeights(form, problem, routes)):
+        history.append(at.value + step.cost)
+        problem.settings.report(gap)
+        last = _attempt(problem.structure, form, step, at, bounding, tuple(history))
+        if gap <= target:
+            yield last
+            target, last = gap / 3, None
+    if last is not None:
+        yield last
 
 
 def _iterates(
@@ -187,7 +180,7 @@ def _attempt(
     # The bound takes the tangents of the weights' own squares where their multipliers were found.
     point = structure.point(at.values | step.values)
     reference = point.replaced({x: v for x, v in bounding.values.items() if x in point.values})
-    return Attempt("fast", point, multipliers, reference, history)
+    return Attempt(("fast", "kernel weights"), point, multipliers, reference, history)
 
 
 # The problem in the planes at fixed kernel weights.
@@ -228,20 +221,20 @@ class FixedWeights:
         form = self.form
         divisors = 2 * form.costs + form.ridges * mu
         rho, inner = mu / divisors, []
-        splits: list[Callable[[np.ndarray], list[np.ndarray]]] = []
+        splits: list[Callable[[np.ndarray], Iterable[np.ndarray]]] = []
         for group in self.groups:
             first = form.weighted[group[0]]
-            if first.space is None:
+            if first.space is None:  # a weighted bias, which is a group by itself
                 inner.append(first)
-                splits.append(partial(_rescaled, np.sqrt(rho[group[0]])))
+                splits.append(partial(np.outer, np.sqrt(rho[group])))
                 continue
             spaces = [form.planes.spaces[form.weighted[k]] for k in group]
-            space, split = combined(spaces, rho[group])
+            space, to_parts = combined(spaces, rho[group])
             inner.append(replace(first, size=space.size, space=space))
-            splits.append(split)
+            splits.append(to_parts)
         structure = self._structure(inner, rho)
         problem = ConvexProblem(structure, self.settings, self.warm_start)
-        for attempt in (each for r in self.routes(problem) for each in r.attempts(problem)):
+        for attempt in (each for route in self.routes(problem) for each in route(problem)):
             point = attempt.point
             if attempt.multipliers is None:
                 continue
@@ -309,10 +302,6 @@ class FixedWeights:
             parts = tuple(part for part in argument.parts if part.unknown in firsts)
             argument._replace(parts=parts).add_adjoint(a, gradient)
         return gradient
-
-
-def _rescaled(factor: float, x: np.ndarray) -> list[np.ndarray]:
-    return [factor * x]
 
 
 def _summed_together(form: KernelLearning) -> list[list[int]]:

@@ -7,26 +7,26 @@ if the hinge is not squared. That alternates with the analytic update of mu.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.linalg import blas
+from scipy import sparse
+from scipy.linalg import LinAlgError, blas
 from scipy.optimize import minimize
 
 from ...analysis.affine import Affine, Role, Unknown
+from ...analysis.kernel_weights import KernelLearning
 from ...analysis.losses import Box, Norm
 from ...analysis.structure import Structure
-from ...geometry.graphs import Graph
 from ...geometry.kernels import Matrix
 from ...geometry.mixing import best_weights, combined, dual_norm, norm, uniform_weights
 from ...geometry.spaces import KernelSpace, Space
-from ..algorithms.dense import dense_answers
-from ..algorithms.qp import QP, FactoredHessian, WarmStart
-from ..problem import Attempt, ConvexProblem, ignore
-from .features import by_factorisations
+from ..problem import Attempt, ConvexProblem
+from .features import features_attempts
+from .gram import gram_attempts
+from .kernel_weights import FixedWeights, PlanesOptimum
 
 ROUNDS, ITERATIONS = 3000, 20_000  # updates of mu, and conjugate gradients after each
 SLOW_BELOW = 1.75  # the p below which the analytic update needs many rounds
@@ -35,18 +35,11 @@ QUASI_NEWTON_EVERY = 20  # rounds
 STABLE = 0.015
 
 
-class ConjugateGradientsRoute:
+def pcg_attempts(problem: ConvexProblem) -> Iterator[Attempt]:
     """The route of `solver="pcg"`, and a fallback for LpMKL."""
-
-    name = "conjugate gradients"
-
-    def refusal(self, problem: ConvexProblem) -> str | None:
-        if kernel_sum(problem.structure) is None:
-            return "is written for the objective of LapSVM and LpMKL, and this is of another form"
-        return None
-
-    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
-        return _Training(problem).attempts()
+    form = kernel_sum(problem.structure)
+    if form is not None:
+        yield from _Training(form, problem).attempts()
 
 
 # Recognising that objective in a structure.
@@ -162,13 +155,11 @@ class _Training:
     `coefficients` is lambda, and `q` has lambda'K_j lambda for each kernel.
     """
 
-    def __init__(self, problem: ConvexProblem) -> None:
-        form = kernel_sum(problem.structure)
-        assert form is not None
+    def __init__(self, form: KernelSum, problem: ConvexProblem) -> None:
         self.form, self.structure, self.settings = form, problem.structure, problem.settings
         self.spaces = [problem.structure.spaces[w] for w in form.vectors]
         self.coefficients, self.b = np.zeros(len(form.y)), 0.0
-        self.warm_start = WarmStart()  # of the plain hinge's dual
+        self.planes = None if form.squared else _fixed_weights(form, problem)
         self.history: list[float] = []
 
     def attempts(self) -> Iterator[Attempt]:
@@ -207,11 +198,11 @@ class _Training:
 
     def _solve(self, mu: np.ndarray, accuracy: float, early: bool) -> None:
         """LapSVM at fixed weights, from the last solution."""
-        space = combined(self.spaces, mu).space
-        if self.form.squared:
-            self._by_conjugate_gradients(_times_kernel(space), accuracy, early)
+        if self.planes:
+            self._by_dual(self.planes.solve(mu))
         else:
-            self.coefficients, self.b = self._by_dual(space)
+            K = _times_kernel(combined(self.spaces, mu).space)
+            self._by_conjugate_gradients(K, accuracy, early)
         outputs = np.array([each.outputs(each.pull(self.coefficients)) for each in self.spaces])
         self.mu, self.f = mu, mu @ outputs + self.b
         self.q = np.maximum(outputs @ self.coefficients, 0)
@@ -245,7 +236,8 @@ class _Training:
         ]
         constant = float(np.sum(structure.constant.value))
         history = tuple(constant + form.scale * value for value in self.history)
-        return Attempt("pcg", structure.point(values), multipliers, history=history)
+        source = "pcg", "conjugate gradients"
+        return Attempt(source, structure.point(values), multipliers, history=history)
 
     def _quasi_newton(self, mu: np.ndarray, scale: float, target: float) -> np.ndarray:
         """Near p = 1 the analytic update takes hundreds of rounds; quasi-Newton steps take ten."""
@@ -314,31 +306,27 @@ class _Training:
             self.coefficients, self.b = self.coefficients + step * direction, self.b + step * db
             f, Mf = f + step * df, Mf + step * Mdf
 
-    def _by_dual(self, space: Space) -> tuple[np.ndarray, float]:
-        """lambda and b for the plain hinge, which is an SVM on the kernel (I + KM)^-1 K."""
-        rows, M = np.flatnonzero(self.form.y), self.form.M
-        y, n_biases = self.form.y[rows], int(self.form.bias is not None)
-        parts = np.ones(len(y)), -y[:, None] * np.ones(n_biases), np.zeros(n_biases)  # f, E and e
-        spread, box = np.zeros(space.n_rows), np.zeros((4, len(y)))
-        box[1] = self.form.cost[rows]
-        if isinstance(space, KernelSpace):
-            kernel = space.deformed(Graph(lambda: M), 1.0)
-            dual = QP(kernel.gram(rows, rows) * np.outer(y, y), *parts)
-            answers = dense_answers(dual, box, 1e-12, self.warm_start.start(dual, box))
-            answers = self.warm_start.recorded(box, answers)
-        else:
-            Phi = space.compact.Phi
-            root = linalg.cholesky(np.eye(Phi.shape[1]) + Phi.T @ (M @ Phi), lower=True)
-            white = linalg.solve_triangular(root, Phi.T, lower=True).T
-            qp = QP(FactoredHessian.of(-y[:, None] * white[rows]), *parts)
-            answers = by_factorisations(qp, box, 1e-11, ignore, self.warm_start)
-        answer = next(answers, None)
-        if answer is None:
-            raise linalg.LinAlgError("The kernels are too badly scaled.")
-        spread[rows] = y * answer.a
-        if isinstance(space, KernelSpace):
-            return kernel.coefficients(spread), float(answer.nu.sum())
-        return spread - M @ (white @ (spread @ white)), float(answer.nu.sum())
+    def _by_dual(self, optimum: PlanesOptimum | None) -> None:
+        """Take lambda and b from the solution of the plain hinge's dual."""
+        if optimum is None:
+            raise LinAlgError("The kernels are too badly scaled.")
+        form, f = self.form, sum(map(optimum.point.outputs, optimum.structure.spaces))
+        alpha = np.bincount(form.rows, optimum.multipliers[0][0] / form.scale, len(form.y))
+        self.coefficients = form.y * alpha - form.M @ f
+        self.b = optimum.values[form.bias][0] if form.bias else 0.0
+
+
+def _fixed_weights(form: KernelSum, problem: ConvexProblem) -> FixedWeights:
+    """The hinge and the graph's terms, beside  scale * sum_j |w_j|^2 / 2 mu_j."""
+    structure, count = problem.structure, len(form.vectors)
+    planes = replace(
+        structure,
+        blocks=[block for block in structure.blocks if isinstance(block.loss, Box)],
+        squares=[square for square in structure.squares if not square.is_ridge],
+    )
+    costs = np.full(count, form.scale / 2)
+    learning = KernelLearning(planes, planes, [], form.vectors, [], costs, np.zeros(count))
+    return FixedWeights(learning, problem, lambda _: [gram_attempts, features_attempts])
 
 
 def _times_kernel(space: Space) -> Callable[[np.ndarray], np.ndarray]:

@@ -7,7 +7,7 @@ and not outputs: ridges, L1 and group norms, and signs. With ridges, the dual is
 coordinate ascent, or a smooth primal by Newton's method. Otherwise proximal Newton steps solve it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +26,7 @@ from ...geometry.spaces import Columns, Space
 from ..algorithms.factored import coordinate_ascent
 from ..algorithms.newton import newton
 from ..algorithms.proximal_newton import DENSE_ABOVE, Pair, Penalised, Penalty, proximal_newton
-from ..algorithms.qp import QP, FactoredHessian
+from ..algorithms.qp import QP, Answer, FactoredHessian
 from ..problem import Attempt, ConvexProblem, Settings
 from .stack import Stack, as_loss, is_smooth
 
@@ -43,69 +43,57 @@ NEARNESS = 1e-7  # for ties, of a multiplier to its bound, as a share of its ran
 MOST_ENTRIES = 4000  # among which a tie is broken
 
 
-class SparseRoute:
-    """Large sparse views with a ridge, without a dense copy of them or of their Gram matrix."""
-
-    name = "sparse"
-
-    def refusal(self, problem: ConvexProblem) -> str | None:
-        structure = problem.structure
-        if any(map(_is_large_and_sparse, structure.spaces.values())) and _has_columns(structure):
-            few = np.count_nonzero(_ridge_penalty(structure).ridge <= 0) <= MOST_FREE
-            if few and (structure.is_quadratic or is_smooth(structure)):
-                return None
-        return "takes large sparse views with a ridge on each w"
-
-    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
-        structure = problem.structure
-        stack = _with_squares(structure, structure.blocks)
-        if not stack.size:
-            return
-        penalised = _penalised(structure, stack, _ridge_penalty(structure))
-        for a, x in _by_rows(penalised, stack, SWEEPS, problem.settings):
-            yield Attempt("fast", _point(structure, x), stack.by_block(a)[: len(structure.blocks)])
+def sparse_attempts(problem: ConvexProblem) -> Iterator[Attempt]:
+    """Takes large sparse views with a ridge, without a dense copy or a Gram matrix."""
+    structure = problem.structure
+    if not any(map(_is_large_and_sparse, structure.spaces.values())) or not _has_columns(structure):
+        return
+    penalty = _ridge_penalty(structure)
+    known = structure.is_quadratic or is_smooth(structure)
+    if not known or np.sum(penalty.ridge <= 0) > MOST_FREE:
+        return
+    stack = _with_squares(structure, structure.blocks)
+    if not stack.size:
+        return
+    for a, x in _by_rows(_penalised(structure, stack, penalty), stack, SWEEPS, problem.settings):
+        multipliers = stack.by_block(a)[: len(structure.blocks)]
+        yield Attempt(("fast", "sparse"), _point(structure, x), multipliers)
 
 
-class ProximalRoute:
-    """L1, elastic-net and group penalties on w, so that its zeros are exact."""
+def proximal_attempts(problem: ConvexProblem) -> Iterator[Attempt]:
+    """Takes L1, elastic-net and group penalties on w, with separable losses and few slacks.
 
-    name = "proximal"
-
-    def refusal(self, problem: ConvexProblem) -> str | None:
-        structure = problem.structure
-        if structure.unknowns and _has_columns(structure):
-            penalty, placed = _penalty_of(structure)
-            losses = [block.loss for k, block in enumerate(structure.blocks) if k not in placed]
-            known = all(isinstance(g, Box) or g.is_smooth for g in losses)
-            bare = _roles(structure, Role.OTHER) & (penalty.ridge <= 0) & (penalty.thresholds == 0)
-            if known and bare.sum() <= MOST_FREE and _selects(structure, penalty):
-                return None
-        return "takes L1 and group penalties on w, with separable losses and few slack variables"
-
-    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
-        structure = problem.structure
-        penalty, placed = _penalty_of(structure)
-        others = [k for k in range(len(structure.blocks)) if k not in placed]
-        stack = _with_squares(structure, [structure.blocks[k] for k in others])
-        if not stack.size:
-            return
-        penalised = _penalised(structure, stack, penalty)
-        T, penalty = penalised.T, penalised.penalty
-        T = T.toarray() if T.nnz > DENSE_ABOVE * T.shape[0] * T.shape[1] else T.tocsc()
-        penalised = penalised._replace(T=T)
-        weights = norm_weights(structure.unknowns)
-        for a, x in _solutions(penalised, stack, problem.settings):
-            if not (np.isfinite(a).all() and np.isfinite(x).all()):
-                continue
-            subgradient = -(a @ T + penalty.slope + penalty.ridge * x)
-            by_block = dict(zip(others, stack.by_block(a)))
-            by_block |= _penalty_multipliers(structure, placed, subgradient)
-            multipliers = [by_block[k] for k in sorted(by_block)]
-            best = _least_norm_point(penalised, x, a, weights) if may_tie(structure) else x
-            if best is not None:
-                yield Attempt("fast", _point(structure, best), multipliers)
-            if best is not x:
-                yield Attempt("fast", _point(structure, x), multipliers, tied=True)
+    The zeros of w are exact.
+    """
+    structure, source = problem.structure, ("fast", "proximal")
+    if not structure.unknowns or not _has_columns(structure):
+        return
+    penalty, placed = _penalty_of(structure)
+    others = {k: block for k, block in enumerate(structure.blocks) if k not in placed}
+    known = all(isinstance(each.loss, Box) or each.loss.is_smooth for each in others.values())
+    bare = _roles(structure, Role.OTHER) & (penalty.ridge <= 0) & (penalty.thresholds == 0)
+    if not known or bare.sum() > MOST_FREE or not _selects(structure, penalty):
+        return
+    stack = _with_squares(structure, others.values())
+    if not stack.size:
+        return
+    penalised = _penalised(structure, stack, penalty)
+    T, penalty = penalised.T, penalised.penalty
+    T = T.toarray() if T.nnz > DENSE_ABOVE * T.shape[0] * T.shape[1] else T.tocsc()
+    penalised = penalised._replace(T=T)
+    weights = norm_weights(structure.unknowns)
+    for a, x in _solutions(penalised, stack, problem.settings):
+        if not Answer(a, x).is_finite:
+            continue
+        subgradient = -(a @ T + penalty.slope + penalty.ridge * x)
+        by_block = dict(zip(others, stack.by_block(a)))
+        by_block |= _penalty_multipliers(structure, placed, subgradient)
+        multipliers = [by_block[k] for k in sorted(by_block)]
+        best = _least_norm_point(penalised, x, a, weights) if may_tie(structure) else x
+        if best is not None:
+            yield Attempt(source, _point(structure, best), multipliers)
+        if best is not x:
+            yield Attempt(source, _point(structure, x), multipliers, tied=True)
 
 
 def _has_columns(structure: Structure) -> bool:
@@ -134,9 +122,9 @@ def _selects(structure: Structure, penalty: Penalty) -> bool:
     return bool(several or (absolute & (penalty.thresholds > 0))[in_w].any())
 
 
-def _with_squares(structure: Structure, blocks: list[Block]) -> Stack:
+def _with_squares(structure: Structure, blocks: Iterable[Block]) -> Stack:
     """Each square but the ridges counts as one more loss, so T stays as sparse as the data."""
-    return Stack(blocks + [as_loss(square) for square in structure.squares if not square.is_ridge])
+    return Stack([*blocks, *(as_loss(each) for each in structure.squares if not each.is_ridge)])
 
 
 def _penalised(structure: Structure, stack: Stack, penalty: Penalty) -> Penalised:
@@ -297,7 +285,7 @@ def _least_norm_point(
         return x
     moving = null.any(axis=1)
     entries, columns, null = entries[moving], columns[:, np.flatnonzero(moving)], null[moving]
-    G = np.vstack([columns.toarray() if sparse.issparse(columns) else columns, np.eye(len(null))])
+    G = np.vstack([dense(columns), np.eye(len(null))])
     low = np.r_[lowest - t, np.where(falls, -np.inf, -x)[entries]]
     high = np.r_[highest - t, np.where(rises, np.inf, -x)[entries]]
     best = shortest(x[entries], weights[entries], null, G, low, high)

@@ -10,7 +10,7 @@ Otherwise the piece with the largest multiplier becomes the base, and the next r
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,45 +30,33 @@ SMALL_DEFICIT = 5e-3  # after the first round, which may be only its error, so t
 Orders = dict[int, np.ndarray]
 
 
-@dataclass(frozen=True)
-class PiecesRoute:
-    """`inner` is the route that solves each round."""
-
-    inner: Route
-
-    name = "pieces"
-
-    def refusal(self, problem: ConvexProblem) -> str | None:
-        structure = problem.structure
-        if not structure.is_piecewise_quadratic or structure.is_quadratic:
-            return "takes quadratic terms with a maximum of several pieces"
-        hinged = _with_hinges(structure, _first_orders(structure))
-        return self.inner.refusal(ConvexProblem(hinged, problem.settings))
-
-    def attempts(self, problem: ConvexProblem) -> Iterator[Attempt]:
-        structure, wanted = problem.structure, problem.settings.tol
-        orders, tol = _first_orders(structure), max(ROUGH, wanted)
-        warm_start = WarmStart()
-        for _ in range(ROUNDS):
-            settings = replace(problem.settings, tol=tol)
-            hinged = ConvexProblem(_with_hinges(structure, orders), settings, warm_start)
-            for attempt in self.inner.attempts(hinged):
-                assert attempt.multipliers is not None
-                multipliers = _by_piece(structure, attempt.multipliers, orders)
-                deficit = _deficit(structure, multipliers, orders)
-                if tol <= wanted:
-                    yield replace(attempt, multipliers=multipliers)
-                if tol > wanted or deficit > 1e-12:
-                    break
-            else:
-                return
-            is_rough, tol = tol > wanted, wanted
-            if is_rough and deficit < SMALL_DEFICIT:
-                continue
-            for k in orders:
-                multipliers[k] = structure.blocks[k].loss.project(multipliers[k])
-                orders[k] = _with_base(np.argmax(multipliers[k], axis=0), len(multipliers[k]))
-            warm_start.move_to(_by_hinge(multipliers, orders))
+def pieces_attempts(problem: ConvexProblem, inner: Route) -> Iterator[Attempt]:
+    """Takes quadratic terms with maxima of several pieces, if `inner` can solve each round."""
+    structure, wanted = problem.structure, problem.settings.tol
+    if not structure.is_piecewise_quadratic or structure.is_quadratic:
+        return
+    orders, tol = _first_orders(structure), max(ROUGH, wanted)
+    warm_start = WarmStart()
+    for _ in range(ROUNDS):
+        settings = replace(problem.settings, tol=tol)
+        hinged = ConvexProblem(_with_hinges(structure, orders), settings, warm_start)
+        for attempt in inner(hinged):
+            assert attempt.multipliers is not None
+            multipliers = _by_piece(structure, attempt.multipliers, orders)
+            deficit = _deficit(structure, multipliers, orders)
+            if tol <= wanted:
+                yield replace(attempt, source=("fast", "pieces"), multipliers=multipliers)
+            if tol > wanted or deficit > 1e-12:
+                break
+        else:
+            return
+        is_rough, tol = tol > wanted, wanted
+        if is_rough and deficit < SMALL_DEFICIT:
+            continue
+        for k in orders:
+            multipliers[k] = structure.blocks[k].loss.project(multipliers[k])
+            orders[k] = _with_base(np.argmax(multipliers[k], axis=0), len(multipliers[k]))
+        warm_start.move_to(_by_hinge(multipliers, orders))
 
 
 def _with_base(base: np.ndarray, count: int) -> np.ndarray:

@@ -14,7 +14,13 @@ from twinview.solvers.algorithms import matrix_free as working_sets
 from twinview.solvers.algorithms.active_set import active_set
 from twinview.solvers.algorithms.dense import ascend, dense_answers
 from twinview.solvers.algorithms.factored import coordinate_ascent, interior_point
-from twinview.solvers.algorithms.qp import QP, Answer, FactoredHessian, FactorRows, multiplied_out
+from twinview.solvers.algorithms.qp import (
+    QP,
+    FactoredHessian,
+    FactorRows,
+    WarmStart,
+    multiplied_out,
+)
 from twinview.solvers.problem import ignore
 
 
@@ -48,7 +54,7 @@ def by_cvxpy(qp, box, Z):
 
 
 def swept(qp, box, sweeps):
-    return ascend(qp, box, Answer(np.zeros(len(qp.f)), np.zeros(len(qp.e))), sweeps)
+    return ascend(qp, box, WarmStart().start(qp, box), sweeps)
 
 
 class Unstored:
@@ -63,6 +69,7 @@ def test_each_algorithm_finds_the_multipliers_and_the_biases(monkeypatch, seed):
     dense, (a, nu) = multiplied_out(qp), by_cvxpy(qp, box, Z)
     by_csr = qp._replace(Q=FactoredHessian.of(sparse.csr_array(Z), qp.Q.h))
     by_blocks = dense._replace(Q=Unstored(dense.Q))
+    start = WarmStart().start(qp, box)
     answers = {
         "sweeps": swept(dense, box, 2000),
         "active set": next(active_set(dense, box, swept(dense, box, 0))),
@@ -70,10 +77,10 @@ def test_each_algorithm_finds_the_multipliers_and_the_biases(monkeypatch, seed):
         "interior point": next(interior_point(qp, box, 1e-12, ignore)),
         "dense rows": next(coordinate_ascent(qp, box, 1e-12, 5000, ignore)),
         "sparse rows": next(coordinate_ascent(by_csr, box, 1e-12, 5000, ignore)),
-        "working sets": next(working_sets.working_sets(by_blocks, box, 1e-12, ignore, None)),
+        "working sets": next(working_sets.working_sets(by_blocks, box, 1e-12, ignore, start)),
     }
     monkeypatch.setattr("twinview.solvers.algorithms.dense.STAGES", ())
-    answers["interior point on a root"] = next(dense_answers(dense, box, 1e-12))
+    answers["interior point on a root"] = next(dense_answers(dense, box, 1e-12, start))
     for name, answer in answers.items():
         assert answer.a == pytest.approx(a, abs=1e-5), name
         assert answer.nu == pytest.approx(nu, abs=1e-5), name
@@ -83,7 +90,7 @@ def test_each_algorithm_finds_the_multipliers_and_the_biases(monkeypatch, seed):
 
 def test_a_warm_start_at_the_solution_needs_one_factorisation(monkeypatch):
     (qp, box, _), calls, factor = random_qp(1), [], lapack.dpotrf
-    first = next(dense_answers(multiplied_out(qp), box, 1e-6))
+    first = next(dense_answers(multiplied_out(qp), box, 1e-6, WarmStart().start(qp, box)))
     monkeypatch.setattr(lapack, "dpotrf", lambda *a, **k: calls.append(1) or factor(*a, **k))
     assert next(dense_answers(multiplied_out(qp), box, 1e-6, first)).a == pytest.approx(first.a)
     assert len(calls) == 1

@@ -8,6 +8,7 @@ from random_models import outcome
 from twinview import (
     SVDD,
     NoveltyDetector,
+    OneClassFormulation,
     RegressionFormulation,
     Regressor,
     SolveError,
@@ -51,3 +52,19 @@ def test_the_refusal_of_a_sphere_names_its_cause(weights, cause):
 @pytest.mark.parametrize(("seed", "task"), [(33, "novelty"), (109, "novelty"), (145, "novelty")])
 def test_an_optimum_without_an_active_loss_is_certified(seed, task):
     assert outcome(seed, task) == "certified"
+
+
+@pytest.mark.parametrize("solver", ["auto", "fast"])
+@pytest.mark.parametrize(
+    ("estimator", "family"),
+    [(Regressor, RegressionFormulation), (NoveltyDetector, OneClassFormulation)],
+)
+def test_an_infeasible_fit_without_classes_gets_no_advice_on_them(estimator, family, solver):
+    class Tube(family):
+        def primal(self, d):
+            inside = cp.abs(d.outputs[0] - np.arange(len(X)) % 2) <= 0.1
+            return cp.Problem(cp.Minimize(cp.sum_squares(d.w[0])), [inside])
+
+    with pytest.raises(SolveError, match="No plane satisfies") as error:
+        estimator(Tube(), kernel="linear", solver=solver).fit(X, X[:, 0])
+    assert "margin" not in str(error.value) and "classes" not in str(error.value)

@@ -18,7 +18,7 @@ from twinview.solvers import solve as choice
 from twinview.solvers.algorithms import matrix_free as working_sets
 from twinview.solvers.routes import features, gram
 from twinview.solvers.routes import penalised as proximal
-from twinview.solvers.routes.pieces import PiecesRoute
+from twinview.solvers.routes.pieces import pieces_attempts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*collapsed")
 
@@ -78,7 +78,11 @@ def assert_agrees_with_clarabel(formulation, views, y, within=2e-3, **settings):
 @pytest.mark.parametrize(("kernel", "widths"), [("rbf", (4, 3)), ("linear", (50, 60))])
 def test_from_the_gram_matrix(only, formulation, kernel, widths):
     # With two classes, the maximum of CrammerSinger is a hinge.
-    only(PiecesRoute(gram.GramRoute()) if formulation is MAXIMA[1] else gram.GramRoute())
+    only(
+        partial(pieces_attempts, inner=gram.gram_attempts)
+        if formulation is MAXIMA[1]
+        else gram.gram_attempts
+    )
     assert_agrees_with_clarabel(formulation, *blobs(widths=widths, shift=0.3), kernel=kernel)
 
 
@@ -93,7 +97,7 @@ def test_the_gram_route_computes_no_features(monkeypatch):
 def test_from_explicit_features(only, monkeypatch, formulation, kernel, n):
     if formulation not in SMOOTH:  # Newton's method would stand in for a squared hinge's QP
         monkeypatch.setattr(features, "newton", None)
-    only(features.FeaturesRoute())
+    only(features.features_attempts)
     n = min(n, 100) if formulation in MAXIMA else n
     assert_agrees_with_clarabel(formulation, *blobs(n=n), kernel=kernel)
 
@@ -106,7 +110,7 @@ def test_all_sixteen_corners(corner, kernel, n):
 
 @pytest.mark.parametrize("formulation", WITHOUT_SQUARES, ids=repr)
 def test_by_working_sets_on_a_kernel_that_is_not_stored(only, monkeypatch, formulation):
-    only(gram.GramRoute())
+    only(gram.gram_attempts)
     monkeypatch.setattr(gram, "WHOLE_UP_TO", 0)
     monkeypatch.setattr(gram, "SMALL", 0)
     monkeypatch.setattr(working_sets, "NEW", 5)
@@ -133,7 +137,7 @@ def test_a_large_svm_is_svc_and_never_holds_its_kernel():
 
 @pytest.mark.parametrize("formulation", [TSVM(), SVM(C=0.05), MvLapTSVM(epsilon=0.1)], ids=repr)
 def test_by_sweeps_over_dense_rows(only, monkeypatch, formulation):
-    only(features.FeaturesRoute())
+    only(features.features_attempts)
     monkeypatch.setattr(features, "SWEPT_ABOVE", 0)
     monkeypatch.setattr(features, "_budget", lambda qp: 5000)
     monkeypatch.setattr(features, "by_factorisations", None)
@@ -155,7 +159,7 @@ def documents(n, width, per_row):
 
 @pytest.mark.parametrize("formulation", QUADRATIC + SMOOTH, ids=repr)
 def test_on_sparse_rows(only, monkeypatch, formulation):
-    only(proximal.SparseRoute())
+    only(proximal.sparse_attempts)
     monkeypatch.setattr(proximal, "DENSE_UP_TO", 0)
     X, y = documents(50, 200, 12)
     y[35:] = np.nan

@@ -18,8 +18,8 @@ from twinview.errors import collected_warnings
 from twinview.estimators.fitting import fit as progress
 from twinview.solvers import bound as balance
 from twinview.solvers import solve
+from twinview.solvers.backends import primal_attempts
 from twinview.solvers.problem import Attempt
-from twinview.solvers.wrapper import CvxpyRoute
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -60,15 +60,12 @@ def test_slacks_and_sparse_views_need_no_dense_factorisation(problem, monkeypatc
 
 
 def test_a_route_without_progress_gives_way(monkeypatch):
-    class Stuck:
-        name = "stuck"
+    def stuck(problem):
+        for count in itertools.count():
+            assert count < 100
+            yield Attempt(("fast", "stuck"), problem.structure.point({}))
 
-        def attempts(self, instance):
-            for count in itertools.count():
-                assert count < 100
-                yield Attempt("fast", instance.structure.point({}))
-
-    monkeypatch.setattr(solve, "routes", lambda *_: [Stuck(), CvxpyRoute("primal", "clarabel")])
+    monkeypatch.setattr(solve, "routes", lambda _: [stuck, primal_attempts])
     certificate = fitted(SVM(), *blobs()).certificate_
     assert certificate.ok and certificate.route == "primal"
 

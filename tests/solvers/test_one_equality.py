@@ -56,8 +56,8 @@ def test_each_algorithm_gives_the_outputs_of_libsvm(monkeypatch, problem):
     answers = {
         "pairs": dense.ascend(qp, box, start, 5000),
         "active set": next(active_set(qp, box, start)),
-        "together": next(dense.dense_answers(qp, box, 1e-10)),
-        "working sets": next(working_sets.working_sets(by_blocks, box, 1e-10, ignore, None)),
+        "together": next(dense.dense_answers(qp, box, 1e-10, start)),
+        "working sets": next(working_sets.working_sets(by_blocks, box, 1e-10, ignore, start)),
     }
     for name, (a, nu, _) in answers.items():
         assert K @ (signs * a) + nu == pytest.approx(expected, abs=1e-4), name
