@@ -69,21 +69,23 @@ class Coefficient:
     Vectors multiply elementwise, and a scalar stands for a vector of equal entries.
     """
 
-    __slots__ = ("args", "op", "value")
-
     def __init__(self, value: Matrix, op: Operation = Operation.NUMBER, *args: Any) -> None:
         self.value, self.op, self.args = value, op, args
 
     def __add__(self, other: "Coefficient") -> "Coefficient":
-        if self is ZERO or other is ZERO:
-            return other if self is ZERO else self
+        if self is ZERO:
+            return other
+        if other is ZERO:
+            return self
         return Coefficient(self.value + other.value, Operation.ADD, self, other)
 
     def __mul__(self, other: "Coefficient") -> "Coefficient":
         if self is ZERO or other is ZERO:
             return ZERO
-        if self is ONE or other is ONE:
-            return other if self is ONE else self
+        if self is ONE:
+            return other
+        if other is ONE:
+            return self
         return Coefficient(self.value * other.value, Operation.MULTIPLY, self, other)
 
     def __neg__(self) -> "Coefficient":
@@ -113,12 +115,10 @@ class Coefficient:
         return Coefficient(value, self.op, *self.args)
 
     def inverse(self) -> "Coefficient":
+        if self is ONE:
+            return self
         with np.errstate(divide="ignore"):
-            return (
-                self
-                if self is ONE
-                else Coefficient(np.divide(1.0, self.value), Operation.INVERSE, self)
-            )
+            return Coefficient(np.divide(1.0, self.value), Operation.INVERSE, self)
 
     def as_vector(self, size: int) -> "Coefficient":
         """A scalar is repeated `size` times."""
@@ -148,12 +148,8 @@ ZERO, ONE, MINUS_ONE = Coefficient(0.0), Coefficient(1.0), Coefficient(-1.0)
 TWO, HALF, INFINITY = Coefficient(2.0), Coefficient(0.5), Coefficient(np.inf)
 
 
-def ones(size: int) -> Coefficient:
-    return Coefficient(np.ones(size), Operation.ONES)
-
-
-def column_of_ones(size: int) -> Coefficient:
-    return Coefficient(np.ones((size, 1)), Operation.ONES)
+def ones(*shape: int) -> Coefficient:
+    return Coefficient(np.ones(shape), Operation.ONES)
 
 
 def selection(
@@ -171,36 +167,36 @@ def selection(
 
 def close(a: Matrix, b: Matrix) -> bool:
     """Equal up to rounding."""
-    return bool(np.logical_and.reduce(abs(a - b) <= 1e-14 * (abs(a) + abs(b)), axis=None))
+    return bool(np.all(abs(a - b) <= 1e-14 * (abs(a) + abs(b))))
 
 
 def constant_value(expression: cp.Expression) -> Matrix | None:
     """A constant may hold variables, as x ** 0 does, and then cvxpy's own value is wrong."""
-    variables = expression.variables() if expression.args else []
+    variables = expression.variables()
     if variables:
         expression = expression.tree_copy({id(x): cp.Constant(np.ones(x.shape)) for x in variables})
     return expression.value
 
 
-def coefficient_of(expression: cp.Expression, keep_shape: bool = False) -> Coefficient:
-    """A constant cvxpy expression, flattened by columns unless `keep_shape`."""
-    while isinstance(expression, Promote) and not keep_shape:
-        expression = expression.args[0]
+def matrix_of(expression: cp.Expression) -> Coefficient:
+    """A constant cvxpy expression, in its own shape."""
     value = constant_value(expression)
-    if type(expression) is cp.Constant and not expression.shape and not keep_shape:
-        return Coefficient(float(value), Operation.EXPRESSION, expression) if value else ZERO
     if value is None:
         raise ValueError(f"The parameter in {expression} has no value.")
     if np.iscomplexobj(value):
         raise SolveError(f"The constant {expression} is complex, and only real problems are taken.")
-    if keep_shape:
-        return Coefficient(value, Operation.EXPRESSION, expression)
-    if sparse.issparse(value):
-        value = value.toarray()
-    value = np.asarray(value)
+    return Coefficient(value, Operation.EXPRESSION, expression)
+
+
+def coefficient_of(expression: cp.Expression) -> Coefficient:
+    """A constant cvxpy expression as a scalar, or as the vector of its columns."""
+    while isinstance(expression, Promote):
+        expression = expression.args[0]
+    found = matrix_of(expression)
+    value = np.ravel(dense(found.value), order="F")
     if value.size != 1:
-        return Coefficient(value.ravel(order="F"), Operation.EXPRESSION, expression)
-    return Coefficient(value.item(), Operation.EXPRESSION, expression) if value else ZERO
+        return found.with_value(value)
+    return found.with_value(value.item()) if value else ZERO
 
 
 # --- Unknowns, and values for them ---
@@ -307,12 +303,6 @@ class Radius(NamedTuple):
         """The user's scalar minus rho."""
         return sum(factor.value * point.norm(c) ** 2 for c, factor in self.factors.items())
 
-    def restored(self, point: Point) -> Point:
-        """The point with a value for the user's scalar."""
-        shift, rho = self.shift(point), point.values[self.rho]
-        rho = np.maximum(rho, -shift) if self.nonnegative else rho
-        return point.replaced({self.rho: rho, self.unknown: rho + shift})
-
 
 class Gradient:
     """A sum of gradients. What reaches a w through rows is kept by row, as the g of Phi' g."""
@@ -376,6 +366,15 @@ class Part(NamedTuple):
             return scale[:, None] * found
         return sparse.diags_array(scale) @ found
 
+    def is_like(self, other: "Part") -> bool:
+        """Whether the two differ only in their scales."""
+        if self.unknown is not other.unknown or self.rows is not other.rows:
+            return False
+        if self.matrix is None or other.matrix is None:
+            return self.matrix is other.matrix
+        first, second = self.matrix.value, other.matrix.value
+        return first is second or (first.shape == second.shape and not (first != second).sum())
+
     def transposed_times(self, vector: np.ndarray) -> np.ndarray:
         """Back through the scale and the matrix, but not through `rows`."""
         scaled = self.scale.value * vector
@@ -405,7 +404,7 @@ class Affine(NamedTuple):
         return len(self.parts) == 1 and self.parts[0].is_plain and self.offset is ZERO
 
     def has(self, unknown: Unknown) -> bool:
-        return any(part.unknown is unknown for part in self.parts)
+        return bool(self.parts_in(unknown))
 
     def parts_in(self, unknown: Unknown) -> list[Part]:
         return [part for part in self.parts if part.unknown is unknown]
@@ -438,14 +437,15 @@ class Affine(NamedTuple):
         parts = []
         for scale, inner, rows, unknown in self.parts:
             outer = matrix if scale.is_scalar else matrix @ scale.as_diagonal()
-            if inner is not None and rows is not None and _is_narrower(outer, inner, rows):
-                whole = unknown.role is Role.NORMAL_AND_BIAS  # with the column of ones
-                features = rows.value if whole else rows.space.plain.matrix[rows.index]
-                inner, rows = inner @ Coefficient(features, Operation.EXPRESSION, rows), None
-            if inner is not None and rows is not None and outer.op is Operation.ONES:
-                # A repeated row, such as a mean, is dense, and a route makes several copies of it.
-                entries = outer.value.size * inner.value.shape[1]
-                require_memory(10 * entries, rows.space.n_rows, f"fewer rows, or {LANDMARKS}")
+            if inner is not None and rows is not None:
+                if _is_narrower(outer, inner, rows):
+                    whole = unknown.role is Role.NORMAL_AND_BIAS  # with the column of ones
+                    features = rows.value if whole else rows.space.plain.matrix[rows.index]
+                    inner, rows = inner @ Coefficient(features, Operation.EXPRESSION, rows), None
+                elif outer.op is Operation.ONES:
+                    # A repeated row, such as a mean, is dense, and a route copies it several times.
+                    entries = outer.value.size * inner.value.shape[1]
+                    require_memory(10 * entries, rows.space.n_rows, f"fewer rows, or {LANDMARKS}")
             product = outer if inner is None else outer @ inner
             parts.append(Part(scale if scale.is_scalar else ONE, product, rows, unknown))
         offset = ZERO if self.offset is ZERO else matrix @ self.offset.as_vector(self.size)
@@ -460,14 +460,14 @@ class Affine(NamedTuple):
             return self
         parts = []
         for scale, inner, rows, unknown in self.parts:
+            matrix: Coefficient | None
             matrix = inner.take(index, source) if inner else selection(index, self.size, source)
-            if inner is not None and inner.op is Operation.EMBED:
+            if inner and inner.op is Operation.EMBED:
                 places = index - inner.args[0].start
                 if not ((places >= 0) & (places < unknown.size)).any():
                     continue
                 if np.array_equal(places, np.arange(unknown.size)):
-                    parts.append(Part(scale.take(index, source), None, rows, unknown))
-                    continue
+                    matrix = None
             parts.append(Part(scale.take(index, source), matrix, rows, unknown))
         return Affine(len(index), tuple(parts), self.offset.take(index, source))
 
@@ -479,7 +479,7 @@ class Affine(NamedTuple):
             raise Unsupported
         if not self.parts and self.offset.is_scalar:
             return self._replace(size=size)
-        return self.mapped(column_of_ones(size))
+        return self.mapped(ones(size, 1))
 
     def columns(self, unknowns: Sequence[Unknown]) -> np.ndarray:
         """The dense coefficient of the stacked unknowns. It may share memory with the data."""
@@ -528,8 +528,7 @@ def ratio(top: Affine, bottom: Affine) -> Coefficient | None:
     found = None
     ordered = (sorted(each.parts, key=lambda part: part.unknown.order) for each in (top, bottom))
     for mine, theirs in zip(*ordered):
-        alike = mine.unknown is theirs.unknown and mine.rows is theirs.rows
-        if not alike or not _same(mine.matrix, theirs.matrix):
+        if not mine.is_like(theirs):
             return None
         if found is None:
             over, under = np.broadcast_arrays(mine.scale.value, theirs.scale.value)
@@ -540,11 +539,3 @@ def ratio(top: Affine, bottom: Affine) -> Coefficient | None:
         if not close(mine.scale.value, found.value * theirs.scale.value):
             return None
     return found
-
-
-def _same(a: Coefficient | None, b: Coefficient | None) -> bool:
-    """Whether two matrices are equal, where None stands for the identity."""
-    if a is None or b is None:
-        return a is b
-    first, second = a.value, b.value
-    return first is second or (first.shape == second.shape and not (first != second).sum())

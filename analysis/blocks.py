@@ -9,6 +9,7 @@ hinge, max(t, -tau t) a pinball loss, and max(t - epsilon, -t - epsilon, 0) a tu
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -199,12 +200,12 @@ def as_boxes(found: list[Affine]) -> tuple[list[Block], Affine]:
         shift = second.offset - slope * first.offset
         if close(second.offset.value, slope.value * first.offset.value):
             return [_pinball(first, slope)], floor or Affine(size)
-        if floor and (-shift).lowest >= 0 and close(slope.value, -1):
+        if floor and (-shift).lowest >= 0:
+            if not close(slope.value, -1):
+                return [box_block("hinge", each, ZERO, ONE) for each in (first, second)], floor
             centred = first._replace(offset=(first.offset - second.offset) * HALF)
             epsilon = -(first.offset + second.offset) * HALF
             return [box_block("absolute", centred, MINUS_ONE, ONE, ZERO, epsilon)], floor
-        if floor and (-shift).lowest >= 0:
-            return [box_block("hinge", each, ZERO, ONE) for each in (first, second)], floor
     if floor:
         return _along_one_line(varying, floor)
     return [box_block("hinge", first.minus(second), ZERO, ONE)], second
@@ -247,8 +248,8 @@ def _pinball(first: Affine, slope: Coefficient) -> Block:
     return box_block("pinball", first.times(first.factor.inverse()), low, high)
 
 
-def _distance(found: list[Affine]) -> Block:
-    """The constraint max(found) <= 0, if that is a distance to a half-line or an interval."""
+def _distance(found: list[Affine], kind: BoxKind, curvature: Coefficient, source: Source) -> Block:
+    """An open box, if max(found) is a distance to a half-line or to an interval."""
     blocks, remainder = as_boxes(found)
     if len(blocks) != 1 or remainder.parts or np.any(remainder.offset.value):
         raise Unsupported
@@ -256,25 +257,22 @@ def _distance(found: list[Affine]) -> Block:
     if loss.kind == "pinball" or loss.high is not ONE:
         raise Unsupported
     low = -INFINITY if loss.low is MINUS_ONE else ZERO
-    return blocks[0]._replace(loss=replace(loss, low=low, high=INFINITY))
+    return box_block(
+        kind, blocks[0].argument, low, INFINITY, curvature, loss.epsilon, source=source
+    )
 
 
 def squared_maximum(found: list[Affine], weight: Coefficient, source: Source) -> Block:
     """weight * max(found)^2."""
-    block = _distance(found)
-    loss = replace(box_of(block), kind="squared hinge", curvature=HALF * weight.inverse())
-    return Block(loss, block.arguments, source)
+    return _distance(found, "squared hinge", HALF * weight.inverse(), source)
 
 
-def inequalities(found: list[Affine], source: Source, kind: BoxKind = "inequality") -> list[Block]:
+def inequalities(found: list[Affine], source: Source) -> list[Block]:
     """max(found) <= 0."""
-    if len({piece.size for piece in found}) == 1 and len(found) == 2:
-        try:
-            block = _distance([*found, Affine(found[0].size)])
-            return [Block(replace(box_of(block), kind=kind), block.arguments, source)]
-        except Unsupported:
-            pass
-    return [box_block(kind, piece, ZERO, INFINITY, source=source) for piece in found]
+    if len(found) == 2 and found[0].size == found[1].size:
+        with suppress(Unsupported):
+            return [_distance([*found, Affine(found[0].size)], "inequality", ZERO, source)]
+    return [box_block("inequality", piece, ZERO, INFINITY, source=source) for piece in found]
 
 
 MOST_PAIRED = 30  # blocks, among which the halves of a pinball loss are looked for, pair by pair

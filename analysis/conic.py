@@ -27,6 +27,7 @@ from ..cvxpy_internals import (
 from ..errors import SolveError
 from .affine import Affine, Coefficient, Operation, Unsupported, constant_value
 from .epigraphs import Epigraphs
+from .loops import Substitutes
 from .losses import Algebra, Arrays, Loss, Operand, Operands, Statement, grouped
 from .trees import Node, rewritten, with_constraints
 
@@ -36,9 +37,7 @@ def conic(source: Node, weight: Coefficient | None, into: Epigraphs) -> Affine:
 
     The affine expressions inside it stay outside the conic form, so that they keep their rows.
     """
-    placeholders: dict[cp.Variable, cp.Expression] = {}
-    implied: list[cp.Constraint] = []
-    copy = _with_placeholders(source, placeholders, implied)
+    copy, placeholders, implied = _with_placeholders(source)
     arguments = {x: into.reader.affine(node) for x, node in placeholders.items()}
     if weight is None:
         problem = cp.Problem(cp.Minimize(0), [copy])
@@ -76,13 +75,12 @@ def conic(source: Node, weight: Coefficient | None, into: Epigraphs) -> Affine:
     return cost
 
 
-def _with_placeholders(
-    source: Node, placeholders: dict[cp.Variable, cp.Expression], implied: list[cp.Constraint]
-) -> Node:
-    """A copy with a new variable for each affine expression, which is noted in `placeholders`.
+def _with_placeholders(source: Node) -> tuple[Node, Substitutes, list[cp.Constraint]]:
+    """A copy with a new variable for each affine expression.
 
-    The constraints inside its terms are added to `implied`.
+    It comes with the expression of each such variable, and with the constraints inside its terms.
     """
+    placeholders, implied = {}, []
 
     def copied(node: Node) -> Node:
         return rewritten(node, replacement)
@@ -122,7 +120,7 @@ def _with_placeholders(
         square = node.ndim == 2 and node.shape[0] == node.shape[1]
         return symmetric_wrap(found) if square and node.is_hermitian() else found
 
-    return copied(source)
+    return copied(source), placeholders, implied
 
 
 # --- The cones ---

@@ -6,19 +6,21 @@ With t_2 = 0 this is a hinge, and with a squared cost a squared hinge. So a prim
 structure whether it is written with slack variables or with `cp.pos`.
 """
 
+from contextlib import suppress
+
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from ..cvxpy_internals import Equality, Inequality, NonNeg, Zero
 from .affine import INFINITY, ONE, ZERO, Affine, Coefficient, Operation, Role, Unknown, Unsupported
-from .blocks import Source, box_block, excluding, inequalities, squared_maximum, unknowns_of
+from .blocks import Block, Source, box_block, excluding, inequalities, squared_maximum, unknowns_of
 from .conic import conic
 from .epigraphs import by_column
 from .losses import NormBound, where_finite
 from .terms import Terms
 
-Limit = tuple[Affine, Source]  # piece <= 0, and the constraint that it came from
+Limit = tuple[Affine, cp.Constraint]  # piece <= 0, and the constraint that it came from
 
 
 def add_constraints(
@@ -35,11 +37,10 @@ def add_constraints(
             terms.others.append(each)
     slacks = {}
     for x in candidates if limits and not terms.others else []:
-        pieces = _eliminate(x, terms, limits) if x.role is Role.OTHER else None
-        if pieces:
-            slacks[x] = pieces
+        with suppress(Unsupported):
+            slacks[x] = _eliminate(x, terms, limits)
             limits = [limit for limit in limits if not limit[0].has(x)]
-    for source in {id(source): source for _, source in limits}.values():
+    for source in dict.fromkeys(source for _, source in limits):
         terms.blocks += inequalities([p for p, each in limits if each is source], source)
     return slacks
 
@@ -81,107 +82,92 @@ def _add_plain(constraint: cp.Constraint, terms: Terms, limits: list[Limit]) -> 
     before = len(terms.added)
     found = terms.pieces(constraint.expr, 1 if isinstance(constraint, Inequality) else -1)
     found = [piece for piece in map(_finite, found) if piece.size]
-    if len(found) == 1 and len(terms.added) == before + 1 and _bound_directly(found[0], terms):
-        terms.blocks[-1] = terms.blocks[-1]._replace(source=constraint)
-    else:
+    has_one_bound = len(found) == 1 and len(terms.added) == before + 1
+    if not (has_one_bound and _bound_directly(found[0], constraint, terms)):
         limits += [(piece, constraint) for piece in found]
 
 
 def _finite(piece: Affine) -> Affine:
     """An entry that is bounded by infinity is no constraint."""
     bounded = np.broadcast_to(piece.offset.value, piece.size) > -np.inf
-    return piece if bounded.all() else piece.take(np.flatnonzero(bounded))
+    return piece.take(np.flatnonzero(bounded))
 
 
-def _bound_directly(piece: Affine, terms: Terms) -> bool:
+def _bound_directly(piece: Affine, source: Source, terms: Terms) -> bool:
     """Turn |u| <= r with c r + rest <= 0 into |u| + rest / c <= 0."""
     top, block = terms.added[-1], terms.blocks[-1]
     own = piece.parts_in(top)
-    if not isinstance(block.loss, NormBound) or len(own) != 1 or not own[0].is_plain:
+    if not isinstance(block.loss, NormBound) or len(own) != 1:
         return False
-    if own[0].scale.lowest <= 0:
+    if not own[0].is_plain or own[0].scale.lowest <= 0:
         return False
-    rest = piece.without(top)
-    terms.blocks[-1] = block._replace(
-        arguments=(block.argument, rest.times(own[0].scale.inverse()))
-    )
+    rest = piece.without(top).times(own[0].scale.inverse())
+    terms.blocks[-1] = Block(block.loss, (block.argument, rest), source)
     terms.added.pop()
     return True
 
 
-def _eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> list[Affine] | None:
-    """If the unknown has a cost and only lower bounds, replace it by their maximum."""
-    if any(slack in unknowns_of(block) for block in terms.blocks):
-        return None
+def _eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> list[Affine]:
+    """Replace an unknown that has a cost and only lower bounds by their maximum.
+
+    It raises `Unsupported`, and changes nothing, for any other.
+    """
+    if slack.role is not Role.OTHER or any(slack in unknowns_of(block) for block in terms.blocks):
+        raise Unsupported
     mine = [limit for limit in limits if limit[0].has(slack)]
     found = _lower_bounds(slack, mine)
-    if found is None:
-        return None
     source = next((constraint for piece, constraint in mine if len(piece.parts) > 1), None)
-    costs = [
-        linear_cost(weight, argument) for weight, argument in terms.linear if argument.has(slack)
-    ]
-    squares = [square for square in terms.squares if square.argument.has(slack)]
     # The slack is computed from the pieces, so they may hold only variables of the user.
-    auxiliary = any(x.variable is None for piece in found for x in piece.unknowns)
-    if source is None or auxiliary or bool(costs) == bool(squares):
-        return None
-    try:
-        if costs:
-            cost = sum(costs, ZERO)
-            if cost.lowest < 0:
-                return None
-            terms.add_maximum(cost, found, source)
-        elif all(square.is_ridge for square in squares):
-            found.append(Affine(slack.size))
-            weight = sum((square.ridge[1] for square in squares), ZERO)
-            terms.blocks.append(squared_maximum(found, weight, source))
-        else:
-            return None
-    except Unsupported:
-        return None
-    terms.linear = [each for each in terms.linear if not each.argument.has(slack)]
-    terms.squares = excluding(terms.squares, squares)
+    if source is None or any(x.variable is None for piece in found for x in piece.unknowns):
+        raise Unsupported
+    linear = [each for each in terms.linear if each.argument.has(slack)]
+    squares = [square for square in terms.squares if square.argument.has(slack)]
+    cost = sum((linear_cost(*each) for each in linear), ZERO)
+    if linear and not squares and cost.lowest >= 0:
+        terms.add_maximum(cost, found, source)
+    elif squares and not linear and all(square.is_ridge for square in squares):
+        found.append(Affine(slack.size))
+        weight = sum((square.ridge[1] for square in squares), ZERO)
+        terms.blocks.append(squared_maximum(found, weight, source))
+    else:
+        raise Unsupported
+    terms.linear, terms.squares = excluding(terms.linear, linear), excluding(terms.squares, squares)
     return found
 
 
-def _lower_bounds(slack: Unknown, limits: list[Limit]) -> list[Affine] | None:
-    """The limits as lower bounds on the whole slack, or None if some limit is of another kind."""
+def _lower_bounds(slack: Unknown, limits: list[Limit]) -> list[Affine]:
+    """The limits as lower bounds on the whole slack, or `Unsupported` if one is of another kind."""
     found, partial = list[Affine](), list[np.ndarray]()
     for piece, constraint in limits:
         own, *more = piece.parts_in(slack)
         if more or not np.all(own.scale.value < 0):
-            return None
+            raise Unsupported
         bound = piece.without(slack)._replace(factor=ONE).times(-own.scale.inverse())
         if own.matrix is None:
             found.append(bound)
             continue
-        entries = _picked(own.matrix)
-        if entries is None:
-            return None
-        counts = np.bincount(entries, minlength=slack.size)
+        picks = sparse.csr_array(own.matrix.value)  # each row must pick one entry of the slack
+        if np.any(np.diff(picks.indptr) != 1) or np.any(picks.data != 1):
+            raise Unsupported
+        counts = np.bincount(picks.indices, minlength=slack.size)
         if counts.max() == 1:  # as in xi[rows] >= ...; the other entries get the bound 0
             found.append(bound.mapped(own.matrix.T))
             partial.append(counts)
-        elif counts.min() == counts.max() and isinstance(constraint, Inequality | NonNeg):
-            groups = np.argsort(entries, kind="stable").reshape(slack.size, -1)
-            columns = by_column(constraint.expr, groups)
-            if not columns:  # as in xi[:, None] >= ...
-                return None
-            found += [bound.take(*column) for column in columns]
-        else:
-            return None
+            continue
+        if counts.min() != counts.max():
+            raise Unsupported
+        groups = np.argsort(picks.indices, kind="stable").reshape(slack.size, -1)
+        columns = by_column(constraint.expr, groups)  # as in xi[:, None] >= ...
+        if not columns:
+            raise Unsupported
+        found += [bound.take(*column) for column in columns]
     # The bound 0 must follow from a limit on the whole slack. Rows that do not overlap need no
     # maximum.
     whole = [piece for piece, _ in limits if len(piece.parts) == 1 and piece.parts[0].is_plain]
     nonnegative = any(piece.offset.lowest >= 0 for piece in whole)
-    return None if partial and not (nonnegative and np.max(sum(partial)) > 1) else found
-
-
-def _picked(matrix: Coefficient) -> np.ndarray | None:
-    """The entry that each row of the matrix picks, if it does nothing else."""
-    rows = sparse.csr_array(matrix.value)
-    return rows.indices if np.all(np.diff(rows.indptr) == 1) and np.all(rows.data == 1) else None
+    if partial and not (nonnegative and np.max(sum(partial)) > 1):
+        raise Unsupported
+    return found
 
 
 def linear_cost(weight: Coefficient, argument: Affine) -> Coefficient:

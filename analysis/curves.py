@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
-from itertools import combinations, product
+from itertools import chain, combinations, product
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 import cvxpy as cp
@@ -17,7 +18,7 @@ import numpy as np
 from scipy import special
 
 from ..geometry.kernels import dense
-from .affine import Affine, Unsupported, ratio
+from .affine import Unsupported, ratio
 from .reader import Reader, constant_factor
 from .trees import kind_of
 
@@ -47,14 +48,9 @@ class Kink(NamedTuple):
     jump: np.ndarray
 
 
-class _Function(NamedTuple):
-    """A node as a function of t.
-
-    A piecewise-linear one has `lines`: jets at t = 0, among which are all of its pieces.
-    """
-
-    at: Callable[[np.ndarray], Jet]
-    lines: list[Jet]
+# A node as a function of t. If it is piecewise linear, the list holds its lines: jets at t = 0,
+# among which are all of its pieces.
+_Function: TypeAlias = tuple[Callable[[np.ndarray], Jet], list[Jet]]
 
 
 class Curve:
@@ -62,18 +58,18 @@ class Curve:
 
     def __init__(self, term: cp.Expression, reader: Reader) -> None:
         self.term, self._reader = term, reader
-        leaves = sorted(_leaves(term, False), key=lambda leaf: not leaf[1])
-        self.argument = _without_factors(leaves[0][0], term.shape)
+        leaf, _ = max(_leaves(term, False), key=itemgetter(1))  # if possible, inside a function
+        self.argument = _without_factors(leaf, term.shape)
         if self.argument.shape != term.shape:
             raise Unsupported
         self.affine = reader.affine(self.argument)
         self._crossings: list[np.ndarray] = []
         with np.errstate(all="ignore"):
-            self._root = self._read(term)
+            self._function, _ = self._read(term)
 
     def at(self, t: np.ndarray) -> Jet:
         with np.errstate(all="ignore"):
-            return self._root.at(t)
+            return self._function(t)
 
     @cached_property
     def kinks(self) -> list[Kink]:
@@ -99,12 +95,16 @@ class Curve:
             value = np.asarray(dense(node.value), dtype=float)
             spread = np.broadcast_to(value, self.term.shape).ravel(order="F")
             constant = Jet(spread[0] if value.size == 1 else spread)
-            return _Function(lambda _: constant, [constant])
+            return lambda _: constant, [constant]
         if node.shape != self.term.shape:
             raise Unsupported
-        line = self._line(self._reader.affine(node)) if node.is_affine() else None
-        if line:
-            return _Function(lambda t: Jet(line.value + line.slope * t, line.slope), [line])
+        if node.is_affine():
+            leaf = self._reader.affine(node)
+            factor = ratio(leaf, self.affine)
+            if factor is not None:
+                slope = factor.value
+                level = leaf.offset.value - slope * self.affine.offset.value
+                return lambda t: Jet(level + slope * t, slope), [Jet(level, slope)]
         rule = rule_of(node)
         if rule is None:
             raise Unsupported
@@ -114,23 +114,16 @@ class Curve:
             if len(affine) > 1:
                 parts = [x for x in parts if all(x is not y for y in affine)]
                 parts.append(sum(affine[1:], affine[0]))
-        args = [self._read(part) for part in parts]
+        functions, inner_lines = zip(*map(self._read, parts))
         if kind in ("maximum", "minimum", "abs"):
-            lines = [line for arg in args for line in arg.lines]
+            lines = list(chain(*inner_lines))
             lines += [line.times(-1) for line in lines] if kind == "abs" else []
             for a, b in combinations(lines[:MOST_LINES], 2):
                 gap = np.zeros(node.size) + b.value - a.value
                 self._crossings.append(gap / (a.slope - b.slope))
         elif kind == "AddExpression" or constant_factor(node):
-            lines = [rule(*each) for each in product(*(arg.lines for arg in args))]
-        return _Function(lambda t: rule(*[arg.at(t) for arg in args]), lines[:MOST_LINES])
-
-    def _line(self, leaf: Affine) -> Jet | None:
-        """The leaf as value + slope * t."""
-        factor = ratio(leaf, self.affine)
-        if factor is None:
-            return None
-        return Jet(leaf.offset.value - factor.value * self.affine.offset.value, factor.value)
+            lines = [rule(*each) for each in product(*inner_lines)]
+        return lambda t: rule(*[f(t) for f in functions]), lines[:MOST_LINES]
 
 
 def beside(place: Numbers) -> Numbers:
@@ -233,7 +226,7 @@ def _huber(x: Jet, edge: float) -> Jet:
 
 
 def _sum(*addends: Jet) -> Jet:
-    return Jet(*(reduce(np.add, each) for each in zip(*addends)))
+    return Jet(*map(sum, zip(*addends)))
 
 
 def _product(a: Jet, b: Jet) -> Jet:

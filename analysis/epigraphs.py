@@ -13,11 +13,11 @@ import cvxpy as cp
 import numpy as np
 
 from ..cvxpy_internals import AddExpression, Pnorm
-from .affine import MINUS_ONE, ONE, ZERO, Affine, Coefficient, Unknown, Unsupported
-from .blocks import Block, Source, inequalities
+from .affine import INFINITY, MINUS_ONE, ONE, ZERO, Affine, Coefficient, Unknown, Unsupported
+from .blocks import Block, Source, box_block
 from .losses import BoxKind, Exponent, Loss, NormBound
 from .reader import Reader, constant_factor, holds_rows, linear
-from .trees import kind_of
+from .trees import kind_of, spreads_only_scalars
 
 SIGNS = {1: ONE, -1: MINUS_ONE}
 MOST_PIECES = 8  # of a sum of maxima; beyond this each addend gets an unknown of its own
@@ -66,7 +66,7 @@ class Epigraphs:
             return [piece.promoted(size) for arg in args for piece in self.pieces(arg, sign)]
         if kind is cp.abs and sign > 0:
             return self.magnitude(args[0])
-        if kind is AddExpression and all(arg.size in (1, size) for arg in args):
+        if kind is AddExpression and spreads_only_scalars(expression):
             found = [Affine(size)]
             for arg in args:
                 addends = self.pieces(arg, sign)
@@ -125,7 +125,9 @@ class Epigraphs:
             repeated = top.promoted(groups.size) if len(groups) == 1 else top.take(owners, groups)
         for piece in found:
             kind: BoxKind = "piece" if piece.parts else "inequality"
-            self.blocks += inequalities([piece.minus(repeated)], source, kind)
+            self.blocks.append(
+                box_block(kind, piece.minus(repeated), ZERO, INFINITY, source=source)
+            )
         return top
 
     def _largest(self, atom: cp.Expression, sign: int) -> list[Affine]:

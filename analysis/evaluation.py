@@ -61,7 +61,7 @@ class Evaluation:
 
     def __init__(self, structure: Structure, point: Point) -> None:
         self.structure, self.point = structure, structure.completed(point)
-        self._known: dict[int, Matrix] = {}
+        self._known: dict[cp.Expression, Matrix] = {}
 
     def objective(self) -> float:
         with np.errstate(all="ignore"):
@@ -96,9 +96,9 @@ class Evaluation:
 
     def value(self, node: cp.Expression) -> Matrix:
         """Of any node of the problem. Each is computed once."""
-        if id(node) not in self._known:
-            self._known[id(node)] = self._computed(node)
-        return self._known[id(node)]
+        if node not in self._known:
+            self._known[node] = self._computed(node)
+        return self._known[node]
 
     def _computed(self, node: cp.Expression) -> Matrix:
         kind, shape, reader = type(node), node.shape, self.structure.reader
@@ -107,8 +107,8 @@ class Evaluation:
         # A term that is switched off may have matrices that do not exist.
         if 0 in shape or (kind is multiply and any(map(_is_zero, node.args))):
             return np.zeros(shape)
-        if id(node) in reader.products:
-            value = reader.products[id(node)](self.point)
+        if node in reader.products:
+            value = reader.products[node](self.point)
         elif kind in ARITHMETIC and len(shape) < 2:
             value = ARITHMETIC[kind](*map(self.value, node.args))
         elif kind is Promote:
@@ -136,9 +136,7 @@ class Evaluation:
 def _is_zero(node: cp.Expression) -> bool:
     """Whether it is the scalar constant 0, perhaps repeated."""
     node = node.args[0] if type(node) is Promote else node
-    if math.prod(node.shape) != 1:
-        return False
-    return (type(node) is cp.Constant or node.is_constant()) and not np.count_nonzero(node.value)
+    return math.prod(node.shape) == 1 and node.is_constant() and not np.count_nonzero(node.value)
 
 
 # --- One atom ---
@@ -226,8 +224,7 @@ def _violation(
     sides = at.sides(constraint)
     elementwise = isinstance(constraint, Inequality | Equality)
     if elementwise:
-        amount = sides[0] - sides[1]
-        amount = np.maximum(amount, 0) if isinstance(constraint, Inequality) else abs(amount)
+        amount = abs(_excess(constraint, sides[0] - sides[1]))
         scale = np.maximum(1, np.minimum(*map(abs, sides)))
     else:
         amount = np.max(constraint.copy([cp.Constant(side) for side in sides]).violation())
@@ -244,8 +241,8 @@ def _violation(
 
 def _holds_eliminated_slack(constraint: cp.Constraint, structure: Structure) -> bool:
     """Such a slack was set so that its constraints hold, up to rounding."""
-    slacks = {id(slack.variable) for slack, _ in structure.slacks}
-    return not slacks.isdisjoint(map(id, constraint.variables()))
+    slacks = {slack.variable for slack, _ in structure.slacks}
+    return not slacks.isdisjoint(constraint.variables())
 
 
 def _nearby(at: Evaluation) -> list[Evaluation]:
@@ -279,9 +276,9 @@ def with_repaired_slacks(at: Evaluation) -> Evaluation:
     slacks = [x for x in structure.unknowns if x.role is Role.OTHER and x.variable is not None]
     if not slacks:
         return at
-    planes = {id(x.variable) for x in structure.unknowns if x.role is not Role.OTHER}
+    planes = {x.variable for x in structure.unknowns if x.role is not Role.OTHER}
     constraints = [
-        (constraint, {id(x) for x in constraint.variables()})
+        (constraint, set(constraint.variables()))
         for constraint in structure.constraints
         if isinstance(constraint, Inequality | Equality | NonNeg | Zero | cp.SOC)
         and has_entries(constraint)
@@ -293,8 +290,8 @@ def with_repaired_slacks(at: Evaluation) -> Evaluation:
     for _ in slacks:  # moving one slack can break a constraint of another
         before = at
         for slack, (constraint, variables) in product(slacks, constraints):
-            if id(slack.variable) in variables:
-                moved = _repaired(constraint, slack, at, id(slack.variable) in with_planes)
+            if slack.variable in variables:
+                moved = _repaired(constraint, slack, at, slack.variable in with_planes)
                 if moved and (variables & planes or moved.objective() > at.objective()):
                     at = moved
         if at is before:
@@ -310,10 +307,10 @@ def _repaired(
 
     `in_loss` says that the slack shares a constraint with a plane, which kernel weights do not.
     """
-    excess = _excess(constraint, at)
+    residual = _residual(constraint, at)
+    excess = _excess(constraint, residual)
     if not excess.any():
         return None
-    residual = _residual(constraint, at)
 
     def moved(step: np.ndarray) -> Evaluation:
         return Evaluation(at.structure, at.point.replaced({slack: at.point.values[slack] + step}))
@@ -327,8 +324,7 @@ def _repaired(
     entries = np.rint(np.nan_to_num(change(np.arange(slack.size)) / slopes))
     entries = entries.clip(0, slack.size - 1).astype(int)
     trial = np.random.default_rng(0).uniform(1, 2, slack.size)
-    rows = (excess != 0) & (slopes != 0)
-    needed = np.divide(-excess, slopes, out=np.zeros(len(rows)), where=rows)
+    needed = np.where((excess != 0) & (slopes != 0), -excess / slopes, 0)
     separate = np.isclose(change(trial), slopes * trial[entries], atol=0)
     up, down = np.zeros((2, slack.size))
     np.maximum.at(up, entries[separate], needed[separate])
@@ -339,11 +335,9 @@ def _repaired(
     if in_loss and one_way and not isinstance(constraint, Equality | Zero):
         mixed = np.where(separate, 0, needed)
         step += mixed[np.abs(mixed).argmax()]
-    if not step.any():
-        return None
     after = moved(step)
-    before, left = (np.abs(each).sum() for each in (excess, _excess(constraint, after)))
-    return after if left < before else None
+    left = _excess(constraint, _residual(constraint, after))
+    return after if abs(left).sum() < abs(excess).sum() else None
 
 
 def _residual(constraint: cp.Constraint, at: Evaluation) -> np.ndarray:
@@ -356,9 +350,8 @@ def _residual(constraint: cp.Constraint, at: Evaluation) -> np.ndarray:
     return -residual if isinstance(constraint, NonNeg) else residual
 
 
-def _excess(constraint: cp.Constraint, at: Evaluation) -> np.ndarray:
+def _excess(constraint: cp.Constraint, residual: np.ndarray) -> np.ndarray:
     """The residual where the constraint is broken, and 0 elsewhere."""
-    residual = _residual(constraint, at)
     return residual if isinstance(constraint, Equality | Zero) else np.maximum(residual, 0)
 
 
@@ -375,10 +368,12 @@ def centred(structure: Structure, point: Point) -> Point:
     A threshold with a linear cost, as in a one-class model, is moved to its exact optimum. So the
     share of the rows that lies beyond it keeps its limit, however loosely w was solved for.
     """
-    squared = {x for square in structure.squares for x in square.argument.unknowns}
-    free = [b for b in structure.intercepts if b not in squared]
     if structure.unsupported:
         return point
+    squared = {x for square in structure.squares for x in square.argument.unknowns}
+    biases = [x for x in structure.unknowns if x.role is Role.BIAS]
+    intercepts = biases + [radius.rho for radius in structure.radii]
+    free = [b for b in intercepts if b not in squared]
     for moving in ([free] if len(free) > 1 else []) + [[b] for b in free]:
         step = _middle(structure, point, moving)
         if step:
@@ -404,8 +399,6 @@ def _middle(structure: Structure, point: Point, moving: list[Unknown]) -> float:
             return 0.0
         speed = block.argument.columns(moving).sum(axis=1)
         live = speed != 0
-        if not live.any():
-            continue
         low, high, curvature, epsilon = block.loss.table[:, live]
         if curvature.any() or not np.isfinite(high - low).all():
             return 0.0

@@ -16,6 +16,7 @@ from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from ..cvxpy_internals import (
     AddExpression,
@@ -98,7 +99,7 @@ class Joiner:
         """The problem itself if it has no loop."""
         objective, *constraints = map(self.summed, roots(problem))
         constraints = self._joined(constraints, self._stacked)
-        if list(map(id, [objective, *constraints])) == list(map(id, roots(problem))):
+        if objective is problem.objective.expr and constraints == problem.constraints:
             return problem
         return cp.Problem(type(problem.objective)(objective), constraints)
 
@@ -136,7 +137,7 @@ class Joiner:
         """A number for each pattern. If `exact`, indices and constants must be equal too."""
         key: Hashable
         if not node.args:
-            key = id(node) if is_named(node) else (node.shape, exact and _bytes(node))
+            key = id(node) if is_named(node) else (node.shape, exact and self._setting(node.value))
         elif not exact and self._is_entry(node):
             (whole,) = node.args
             key = node.shape, _row(node) is None, self.pattern(whole, True)
@@ -150,7 +151,9 @@ class Joiner:
             return self.pattern(item, True)
         if isinstance(item, tuple | list):
             return tuple(map(self._setting, item))
-        return (item.dtype, item.tobytes()) if isinstance(item, np.ndarray) else repr(item)
+        if isinstance(item, np.ndarray):
+            return item.dtype, item.tobytes()
+        return id(item) if sparse.issparse(item) else repr(item)
 
     def _is_entry(self, node: Node) -> bool:
         return is_index(node) and (self.groups or _row(node) is not None)
@@ -231,8 +234,3 @@ def _row(node: cp.Expression) -> int | None:
     if isinstance(key, slice) and node.shape[0] == 1 and key.step is None:
         key = key.start or 0
     return int(key) % node.args[0].shape[0] if isinstance(key, int | np.integer) else None
-
-
-def _bytes(constant: cp.Constant) -> Hashable:
-    value = constant.value
-    return (value.dtype, value.tobytes()) if isinstance(value, np.ndarray) else id(constant)

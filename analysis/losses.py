@@ -22,7 +22,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from math import inf
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -180,8 +180,8 @@ class Box(Loss):
         return float(a[0] @ t) - self.conjugate(a)
 
     def second(self, t: np.ndarray) -> np.ndarray:
-        (low, high, curvature, _), (a,) = self.table, self.gradient([t])
-        inside = (low < a) & (a < high) & ((a != 0) | (self.table[3] == 0))
+        (low, high, curvature, epsilon), (a,) = self.table, self.gradient([t])
+        inside = (low < a) & (a < high) & ((a != 0) | (epsilon == 0))
         return np.divide(1, curvature, out=np.zeros(self.size), where=inside & (curvature > 0))
 
     def as_primal(self, t: Operands, write: Algebra) -> Statement:
@@ -219,24 +219,20 @@ class Weighted(Loss):
 
     A loss that acts entry by entry states:
 
-    - its `kind`, and `bounds` unless its multipliers lie in [0, w];
+    - its `kind` and cvxpy `atom`, and `bounds` unless its multipliers lie in [0, w];
     - `conjugate`, in NumPy, for the bound;
-    - `as_primal`, and `conjugate_at` for w > 0, in the operations of `Algebra`;
+    - `conjugate_at` for w > 0, in the operations of `Algebra`;
     - if it `is_smooth`, its `value`, `gradient` and `second`.
     """
 
     weight: Coefficient
     size: int
+    atom: ClassVar[type]
     at_zero_weight = "=="  # how a multiplier compares with 0 there: "<=" if g needs t >= 0
 
     @cached_property
     def w(self) -> np.ndarray:
         return np.zeros(self.size) + self.weight.value
-
-    @cached_property
-    def inverse(self) -> np.ndarray:
-        """1 / w, and 0 where w is 0."""
-        return np.divide(1, self.w, out=np.zeros(self.size), where=self.w > 0)
 
     def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """0 <= a <= w, unless a subclass has another domain."""
@@ -247,6 +243,10 @@ class Weighted(Loss):
 
     def weights(self, write: Algebra) -> Operand:
         return write.weights(self.weight, self.size)
+
+    def as_primal(self, t: Operands, write: Algebra) -> Statement:
+        w = self.weights(write)
+        return (-w if self.atom in CONCAVE else w) @ write.entrywise(self.atom, *t), []
 
     def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
         """g*(a) for the entries with a positive weight w, and the constraints of its domain."""
@@ -263,6 +263,7 @@ class Logistic(Weighted):
     """w log(1 + exp(t)), whose conjugate is a log(a/w) + (w - a) log(1 - a/w) on [0, w]."""
 
     kind, is_smooth = "logistic", True
+    atom = cp.logistic
 
     def conjugate(self, a: Arrays) -> float:
         return float(np.sum(rel_entr(a[0], self.w) + rel_entr(self.w - a[0], self.w)))
@@ -276,9 +277,6 @@ class Logistic(Weighted):
     def second(self, t: np.ndarray) -> np.ndarray:
         return self.w * expit(t) * expit(-t)
 
-    def as_primal(self, t: Operands, write: Algebra) -> Statement:
-        return self.weights(write) @ write.entrywise(cp.logistic, t[0]), []
-
     def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
         term = write.relative_entropy(a, w) + write.relative_entropy(w - a, w)
         return term, write.implied(write.zero, "<=", a, w)
@@ -288,6 +286,7 @@ class Exponential(Weighted):
     """w exp(t), whose conjugate is a log(a/w) - a for a >= 0."""
 
     kind, is_smooth = "exponential", True
+    atom = cp.exp
 
     def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(size), np.where(self.w > 0, np.inf, 0)
@@ -304,9 +303,6 @@ class Exponential(Weighted):
     def second(self, t: np.ndarray) -> np.ndarray:
         return self.w * np.exp(np.where(self.w > 0, t, 0))
 
-    def as_primal(self, t: Operands, write: Algebra) -> Statement:
-        return self.weights(write) @ write.entrywise(cp.exp, t[0]), []
-
     def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
         term = write.relative_entropy(a, w) - write.column(ONE, a.shape[0]) @ a
         return term, write.implied(a, ">=", write.zero)
@@ -316,19 +312,15 @@ class Entropy(Weighted):
     """w t log(t) for t >= 0, whose conjugate is w exp(a/w - 1)."""
 
     kind, letter = "entropy", "eta"
+    atom = cp.entr
     at_zero_weight = "<="
 
     def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         return np.full(size, -np.inf), np.where(self.w > 0, np.inf, 0)
 
     def conjugate(self, a: Arrays) -> float:
-        return float(self.w @ np.exp(a[0] * self.inverse - 1))
-
-    def gradient(self, t: Arrays) -> list[np.ndarray]:
-        return [self.w * (1 + np.log(np.maximum(t[0], 1e-300)))]
-
-    def as_primal(self, t: Operands, write: Algebra) -> Statement:
-        return -self.weights(write) @ write.entrywise(cp.entr, t[0]), []
+        divisors = np.where(self.w > 0, self.w, np.inf)
+        return float(self.w @ np.exp(a[0] / divisors - 1))
 
     def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
         return w @ write.entrywise(cp.exp, write.over(a, w) - write.column(ONE, a.shape[0])), []
@@ -338,6 +330,7 @@ class Logarithm(Weighted):
     """-w log(t) for t > 0, whose conjugate is -w - w log(-a/w) for a < 0."""
 
     kind, letter = "logarithm", "eta"
+    atom = cp.log
     at_zero_weight = "<="
 
     def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -345,12 +338,6 @@ class Logarithm(Weighted):
 
     def conjugate(self, a: Arrays) -> float:
         return float(np.sum(rel_entr(self.w, -a[0]) - self.w))
-
-    def gradient(self, t: Arrays) -> list[np.ndarray]:
-        return [-self.w / np.maximum(t[0], 1e-300)]
-
-    def as_primal(self, t: Operands, write: Algebra) -> Statement:
-        return -self.weights(write) @ write.entrywise(cp.log, t[0]), []
 
     def conjugate_at(self, a: Operand, w: Operand, write: Algebra) -> Statement:
         logarithm = write.entrywise(cp.log, write.over(-a, w))
@@ -411,6 +398,7 @@ class Maximum(Weighted):
     """
 
     kind = "piece"
+    atom = cp.maximum
 
     def conjugate(self, a: Arrays) -> float:
         return 0.0
@@ -419,13 +407,6 @@ class Maximum(Weighted):
         shares = np.maximum(a, 0.0)
         shares[:, ~shares.any(axis=0)] = 1
         return list(shares / shares.sum(axis=0) * self.w)
-
-    def gradient(self, t: Arrays) -> list[np.ndarray]:
-        largest = np.argmax(t, axis=0)
-        return [self.w * (largest == j) for j in range(len(t))]
-
-    def as_primal(self, t: Operands, write: Algebra) -> Statement:
-        return self.weights(write) @ write.entrywise(cp.maximum, *t), []
 
     def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
         signs = [c for each in a for c in write.compare(each, ">=", write.zero)]

@@ -43,11 +43,12 @@ from .affine import (
     Unknown,
     Unsupported,
     coefficient_of,
-    column_of_ones,
+    matrix_of,
+    ones,
     selection,
     spans_of,
 )
-from .trees import is_index
+from .trees import is_index, spreads_only_scalars
 
 # Atoms that only move, repeat or drop entries.
 REARRANGING = {
@@ -66,10 +67,9 @@ class Reader:
 
     def __init__(self, subproblem: Subproblem | None = None, split: bool = True) -> None:
         self.unknowns: dict[int, list[Unknown]] = {}
-        self.products: dict[int, Callable[[Point], np.ndarray]] = {}
+        self.products: dict[cp.Expression, Callable[[Point], np.ndarray]] = {}
         self.centres: dict[Unknown, cp.Expression] = {}  # of squared distances, each with its |c|^2
-        self._read: dict[int, Affine] = {}
-        self._alive: list[cp.Expression] = []  # kept, so that Python does not reuse their ids
+        self._read: dict[cp.Expression, Affine] = {}
         if subproblem is None:
             return
         for variable, k, bias in subproblem.vectors:
@@ -96,20 +96,13 @@ class Reader:
             self.unknowns[variable.id] = [Unknown(variable.name(), variable.size, variable)]
         return self.unknowns[variable.id]
 
-    def evaluate_as(self, node: cp.Expression, value: Callable[[Point], np.ndarray]) -> None:
-        """Have `Evaluation` take the node's value from this function, and not from cvxpy."""
-        if id(node) not in self.products:
-            self._alive.append(node)
-        self.products[id(node)] = value
-
     def affine(self, expression: cp.Expression) -> Affine:
         """The expression's entries by columns, or `Unsupported` if it is not affine."""
-        found = self._read.get(id(expression))
+        found = self._read.get(expression)
         if found is None:
             found = self._affine(expression)
             if not expression.parameters():
-                self._read[id(expression)] = found
-                self._alive.append(expression)
+                self._read[expression] = found
         return found
 
     def _affine(self, expression: cp.Expression) -> Affine:
@@ -123,7 +116,7 @@ class Reader:
             matrix, vector = expression.args[0], self.affine(expression.args[1])
             with suppress(Unsupported):  # then the product needs the numbers of the rows
                 found = _applied(matrix, vector)
-                self.evaluate_as(expression, found.at)
+                self.products[expression] = found.at
                 return found
         return linear(expression, lambda arg, _: self.affine(arg))
 
@@ -156,7 +149,7 @@ def linear(atom: cp.Expression, read: Callable[[cp.Expression, Coefficient], Aff
         if _vanishes(scale, inner):
             return Affine(size)
         return read(inner, scale).promoted(size).times(scale)
-    if kind is AddExpression and all(arg.size in (1, size) for arg in args):
+    if kind is AddExpression and spreads_only_scalars(atom):
         return reduce(Affine.plus, [read(arg, ONE) for arg in args], Affine(size))
     if kind is Promote:
         return read(args[0], ONE).promoted(size)
@@ -177,13 +170,9 @@ def constant_factor(expression: cp.Expression) -> tuple[Coefficient, cp.Expressi
         return MINUS_ONE, expression.args[0]
     if isinstance(expression, Power) and expression.p_used == 1:
         return ONE, expression.args[0]
-    if kind is not multiply and kind is not DivExpression:
+    if kind not in (multiply, DivExpression) or not spreads_only_scalars(expression):
         return None
     left, right = expression.args
-    if left.size != right.size and 1 not in (left.size, right.size):
-        return None
-    if left.size == right.size != expression.size:
-        return None
     if right.is_constant():
         scale = coefficient_of(right)
         return scale if kind is multiply else scale.inverse(), left
@@ -199,7 +188,7 @@ def _is_linear(atom: cp.Expression) -> bool:
 
 def _vanishes(factor: Coefficient, inner: cp.Expression) -> bool:
     """cvxpy counts zeros times a convex expression as affine."""
-    return factor is ZERO or (not inner.is_affine() and not np.any(np.max(abs(factor.value))))
+    return factor is ZERO or (not inner.is_affine() and not np.max(abs(factor.value)))
 
 
 def _product(atom: cp.Expression) -> tuple[Coefficient, cp.Expression]:
@@ -213,8 +202,7 @@ def _product(atom: cp.Expression) -> tuple[Coefficient, cp.Expression]:
         return matrix, right
     if not right.is_constant():
         raise Unsupported
-    matrix = coefficient_of(right, keep_shape=True)
-    matrix = matrix.T if right.ndim == 2 else matrix.as_row()
+    matrix = matrix_of(right).T if right.ndim == 2 else _left_factor(right)
     if left.ndim == 2 and left.shape[0] > 1:
         value = sparse.kron(matrix.value, sparse.eye_array(left.shape[0]), format="csr")
         matrix = Coefficient(value, Operation.RIGHT_PRODUCT, matrix, left.shape)
@@ -322,7 +310,7 @@ def _applied(matrix: cp.Expression, x: Affine) -> Affine:
 
 def _left_factor(constant: cp.Expression) -> Coefficient:
     """The matrix M of `constant @ x`. A vector becomes one row."""
-    matrix = coefficient_of(constant, keep_shape=True)
+    matrix = matrix_of(constant)
     return matrix if constant.ndim == 2 else matrix.as_row()
 
 
@@ -362,7 +350,7 @@ def on_rows(rows: Rows, x: Affine, last: float | None) -> Affine:
         elif unknown.role is not Role.BIAS or last is None:
             raise Unsupported
         elif last:
-            parts.append(Part(scale, column_of_ones(rows.shape[0]), None, unknown))
+            parts.append(Part(scale, ones(rows.shape[0], 1), None, unknown))
     rows.use()
     return Affine(rows.shape[0], tuple(parts))
 

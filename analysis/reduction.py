@@ -16,16 +16,20 @@ a square, and so is convex only as a whole.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import SolveError
 from ..geometry.factorisations import SINGULAR_CUTOFF, Whitening, diagonal_of, whitening
 from ..geometry.kernels import Matrix, dense
 from ..geometry.memory import LANDMARKS, require_memory
 from ..geometry.spaces import Columns, Coordinates, KernelSpace, PrincipalComponents, Space
+from ..language.matrices import Rows
 from .affine import (
     ONE,
     ZERO,
@@ -38,7 +42,6 @@ from .affine import (
     Role,
     Unknown,
     places_of,
-    ratio,
     spans_of,
     unstacked,
 )
@@ -92,33 +95,29 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
 
     With `keep_sparse` those of sparse views do, and the memory of dense matrices is not required.
     """
-    coordinates = {}
     graphs = {
         s.argument.parts[0].unknown.space: s.graph for s in original.squares if is_own_graph(s)
     }
-    for w in (x for x in original.unknowns if private and x in original.invariant):
-        assert w.space is not None
-        if not (keep_sparse and is_mostly_zero(w.space)):
-            coordinates[w] = w.space.coordinates(graphs.get(w.space))
+    coordinates = {
+        w: space.coordinates(graphs.get(space))
+        for w, space in original.spaces.items()
+        if private and w in original.invariant and not (keep_sparse and is_mostly_zero(space))
+    }
     renamed = {w: replace(w, size=each.Phi.shape[1]) for w, each in coordinates.items()}
     _require_memory(original, renamed, keep_sparse)
-    features: dict[tuple[int, Unknown], Coefficient] = {}
 
-    def matrix(part: Part) -> Coefficient | None:
-        rows, w = part.rows, part.unknown
-        if rows is None:
-            return part.matrix
-        if (id(rows), w) not in features:
-            Phi = coordinates[w].Phi if w in coordinates else rows.space.plain.matrix
-            value = rows.value if w.role is Role.NORMAL_AND_BIAS else Phi[rows.index]
-            features[id(rows), w] = Coefficient(value, Operation.EXPRESSION, rows)
-        return features[id(rows), w] if part.matrix is None else part.matrix @ features[id(rows), w]
+    @cache
+    def features(rows: Rows, w: Unknown) -> Coefficient:
+        Phi = coordinates[w].Phi if w in coordinates else rows.space.plain.matrix
+        value = rows.value if w.role is Role.NORMAL_AND_BIAS else Phi[rows.index]
+        return Coefficient(value, Operation.EXPRESSION, rows)
 
     def converted(argument: Affine) -> Affine:
-        parts = [
-            Part(p.scale, matrix(p), None, renamed.get(p.unknown, p.unknown))
-            for p in argument.parts
-        ]
+        parts = []
+        for scale, matrix, rows, w in argument.parts:
+            if rows is not None:
+                matrix = features(rows, w) if matrix is None else matrix @ features(rows, w)
+            parts.append(Part(scale, matrix, None, renamed.get(w, w)))
         size = parts[0].unknown.size if argument.is_plain else argument.size
         return argument._replace(size=size, parts=tuple(parts))
 
@@ -191,14 +190,13 @@ class Quadratic(NamedTuple):
 
 def grouped(unknowns: list[Unknown], terms: Iterable[Term]) -> list[list[Unknown]]:
     """The unknowns, joined wherever a term holds more than one."""
-    leader = {unknown: k for k, unknown in enumerate(unknowns)}
+    joined = DisjointSet(unknowns)
     for term in terms:
-        joined = {leader[unknown] for unknown in unknowns_of(term)}
-        if len(joined) > 1:
-            leader = {x: min(joined) if k in joined else k for x, k in leader.items()}
-    groups: dict[int, list[Unknown]] = {}
-    for unknown in unknowns:
-        groups.setdefault(leader[unknown], []).append(unknown)
+        for x, y in pairwise(unknowns_of(term)):
+            joined.merge(x, y)
+    groups: dict[Unknown, list[Unknown]] = {}
+    for x in unknowns:
+        groups.setdefault(joined[x], []).append(x)
     return list(groups.values())
 
 
@@ -225,9 +223,7 @@ def quadratic(unknowns: list[Unknown], structure: Structure, gradient: Gradient)
             continue
         part = argument.parts[0]
         plain = len(argument.parts) == 1 and part.matrix is None
-        middle: float | np.ndarray | None = 1.0 if square.matrix is None else None
-        if square.matrix is not None and plain:
-            middle = diagonal_of(square.matrix.value)
+        middle = diagonal_of(square.matrix.value) if plain and square.matrix else 1.0
         positive = square.weight.lowest >= 0
         if plain and middle is not None and positive:
             diagonal[span[part.unknown]] += twice * middle * part.scale.value**2
@@ -258,11 +254,8 @@ class Group(NamedTuple):
     h: np.ndarray
 
 
-class Band(NamedTuple):
-    """One argument's place among the multipliers, and its whitened matrix for each group."""
-
-    span: slice
-    Z: dict[int, np.ndarray]
+# One argument's place among the multipliers, and its whitened matrix Z for each group.
+Band = tuple[slice, dict[int, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -307,8 +300,7 @@ def reduce(structure: Structure) -> Reduction:
     for unknowns in grouped(structure.unknowns, structure.squares):
         terms = quadratic(unknowns, structure, gradient)
         white, pull = whitening(terms.diagonal, terms.factors, terms.full), terms.gradient
-        h = white.whiten(pull[None, :])[0] if pull.any() else np.zeros(white.rank)
-        groups.append(Group(terms, white, h))
+        groups.append(Group(terms, white, white.whiten(pull[None, :])[0]))
         # Without a linear term, the slope along a null direction is zero but for rounding.
         sloped = any(each.argument.has(x) for each in structure.linear for x in unknowns)
         pulls.append(pull @ white.null * (sloped or structure.is_indefinite))
@@ -327,7 +319,7 @@ def reduce(structure: Structure) -> Reduction:
                     scales[free] += np.linalg.norm(F, axis=0) @ np.abs(white.null)
                 if white.rank:
                     Z[k] = white.whiten(F)
-        bands.append(Band(span, Z))
+        bands.append((span, Z))
     E, e, to_null, unmet = orthonormal(unpenalised, -slopes, scales)
     if unmet > 1e-7 * max(np.abs(slopes).max(initial=0), 1):
         raise SolveError(UNBOUNDED)
@@ -405,26 +397,23 @@ def with_positive_squares(structure: Structure) -> Structure:
         return structure
     squares = structure.squares
     for size in {square.argument.size for square in squares if square.weight.lowest < 0}:
-        mixed = [s for s in squares if s.argument.size == size and _is_by_row(s)]
-        merged = _as_positive(mixed, size) if mixed else None
-        if merged is None:
-            return structure
-        squares = excluding(squares, mixed) + merged
+        by_row = [s for s in squares if s.matrix is None and not s.argument.is_plain]
+        mixed = [s for s in by_row if s.argument.size == size]
+        squares = excluding(squares, mixed) + _as_positive(mixed, size)
     rewritten = replace(structure, squares=squares)
     return structure if rewritten.is_indefinite else rewritten
 
 
-def _is_by_row(square: Square) -> bool:
-    return square.matrix is None and not square.argument.is_plain
+def _as_positive(squares: list[Square], size: int) -> list[Square]:
+    """Each row is a quadratic form in the distinct parts and 1. Its roots are the new squares.
 
-
-def _as_positive(squares: list[Square], size: int) -> list[Square] | None:
-    """Each row is a quadratic form in the distinct parts and 1. Its roots are the squares."""
+    If some row is not convex, the squares stay as they are.
+    """
     distinct: list[Part] = []
-    places = [[_place(part, distinct, size) for part in s.argument.parts] for s in squares]
+    places = [[_place(part, distinct) for part in s.argument.parts] for s in squares]
     width = len(distinct) + 1
     if size * width**2 > MOST_ENTRIES:
-        return None
+        return squares
     forms = np.zeros((size, width, width))
     for square, own in zip(squares, places):
         factors = np.zeros((size, width))
@@ -439,7 +428,7 @@ def _as_positive(squares: list[Square], size: int) -> list[Square] | None:
     values, vectors = np.linalg.eigh(forms / scales[:, :, None] / scales[:, None, :])
     noise = ROUNDING * values[:, -1:]
     if not np.all(values >= -noise):
-        return None
+        return squares
     lengths = np.sqrt(np.where(values > noise, values, 0))
     roots = scales[:, :, None] * vectors * lengths[:, None, :]
     merged = []
@@ -449,11 +438,10 @@ def _as_positive(squares: list[Square], size: int) -> list[Square] | None:
     return merged
 
 
-def _place(part: Part, distinct: list[Part], size: int) -> int:
+def _place(part: Part, distinct: list[Part]) -> int:
     """Where the part, without its scale, is among the `distinct` ones. A new one is appended."""
-    bare = part._replace(scale=ONE)
     for place, other in enumerate(distinct):
-        if ratio(Affine(size, (bare,)), Affine(size, (other,))) is not None:
+        if part.is_like(other):
             return place
-    distinct.append(bare)
+    distinct.append(part)
     return len(distinct) - 1

@@ -31,14 +31,14 @@ def analyse_with_spheres(problem: cp.Problem, reader: Reader) -> Structure:
 
     if not reader.centres:
         return unchanged()
-    stand_ins = {id(length): cp.Variable(name="|c|^2") for length in reader.centres.values()}
-    flat = analyse(rewritten_problem(problem, lambda node: stand_ins.get(id(node))), reader)
+    stand_ins = {length: cp.Variable(name="|c|^2") for length in reader.centres.values()}
+    flat = analyse(rewritten_problem(problem, stand_ins.get), reader)
     constraints = [*problem.constraints, *declared(problem.variables())]
-    used = {x.id for x in flat.problem.variables()}
+    used = set(flat.problem.variables())
     centres = {
         reader.unknowns_of(stand_in)[0]: centre
         for centre, stand_in in zip(reader.centres, stand_ins.values())
-        if stand_in.id in used
+        if stand_in in used
     }
     if flat.unsupported or len(flat.constraints) != len(constraints) or not centres:
         return unchanged()

@@ -25,7 +25,7 @@ from .epigraphs import SIGNS
 from .loops import Substitutes
 from .losses import Box, Maximum, Norm, NormBound, Perspective
 from .reader import Reader, constant_factor
-from .terms import Terms, graph_square, plain_squares, quadratic_form, squared_base
+from .terms import Terms, squared_base
 from .trees import Node, label_of
 
 DISCRETE = ("integer", "boolean", "complex", "imag", "hermitian")
@@ -50,10 +50,10 @@ class Structure:
     linear: list[Linear]
     squares: list[Square]
     blocks: list[Block]
-    slacks: list[tuple[Unknown, list[Affine]]] = field(default_factory=list)
-    added: list[Unknown] = field(default_factory=list)
-    unsupported: list[Node] = field(default_factory=list)
-    invariant: frozenset[Unknown] = frozenset()
+    slacks: list[tuple[Unknown, list[Affine]]]
+    added: list[Unknown]
+    unsupported: list[Node]
+    invariant: frozenset[Unknown]
     radii: list[Radius] = field(default_factory=list)  # see spheres.py
     obstacle: str = ""  # why spheres.py could not make the primal convex, for an error message
     # If `problem` is a rewritten one: what it was before, and what stands for its variables.
@@ -76,7 +76,9 @@ class Structure:
     def completed(self, point: Point) -> Point:
         """The point with values for the user's variables that the analysis removed."""
         for radius in self.radii:
-            point = radius.restored(point)
+            shift, rho = radius.shift(point), point.values[radius.rho]
+            rho = np.maximum(rho, -shift) if radius.nonnegative else rho
+            point = point.replaced({radius.rho: rho, radius.unknown: rho + shift})
         for slack, pieces in reversed(self.slacks):
             point = point.replaced({slack: reduce(np.maximum, [t.at(point) for t in pieces])})
         return point
@@ -91,12 +93,6 @@ class Structure:
         unknowns = self.unknowns + [radius.unknown for radius in self.radii]
         point = Point({x: value_of(x) for x in unknowns}, spaces)
         return point.replaced({r.rho: point.values[r.unknown] - r.shift(point) for r in self.radii})
-
-    @property
-    def intercepts(self) -> list[Unknown]:
-        """The scalars that shift a plane or a sphere."""
-        biases = [x for x in self.unknowns if x.role is Role.BIAS]
-        return biases + [radius.rho for radius in self.radii]
 
     @cached_property
     def ridges(self) -> dict[Unknown, Matrix]:
@@ -159,9 +155,7 @@ class Structure:
 
 
 def analyse(
-    problem: cp.Problem,
-    reader: Reader | None = None,
-    eliminate_slacks: bool = True,
+    problem: cp.Problem, reader: Reader | None = None, eliminate_slacks: bool = True
 ) -> Structure:
     """`reader` knows the subproblem's views. Any other variable is an unknown of its own."""
     reader = reader or Reader()
@@ -231,7 +225,7 @@ def _named(squares: list[Square], blocks: list[Block]) -> tuple[list[Square], li
     for block in blocks:
         own = tuple(next(unused) for _ in _letters(block))
         # The papers' delta = beta_2 - beta_1 multiplies minus the difference of the outputs.
-        variables = {id(unknown.variable) for unknown in block.argument.unknowns}
+        variables = {unknown.variable for unknown in block.argument.unknowns}
         if block.loss.kind == "absolute" and len(variables) > 1:
             block = block._replace(arguments=(block.argument.times(MINUS_ONE),))
         named.append(block._replace(name=own[0], piece_names=own if len(own) > 1 else ()))
@@ -253,14 +247,10 @@ def bound_spaces(terms: Iterable[Term]) -> set[Space | None]:
     tied = set()
     for term in terms:
         for k, argument in enumerate(arguments_of(term)):
-            if not (_takes_the_length(term, k) and _is_multiple(argument)):
+            is_multiple = argument.is_plain and argument.parts[0].scale.is_scalar
+            if not (is_multiple and _takes_the_length(term, k)):
                 tied |= {part.unknown.space for part in argument.parts if part.rows is None}
     return tied
-
-
-def _is_multiple(argument: Affine) -> bool:
-    """Whether it is a scalar times one unknown."""
-    return argument.is_plain and argument.parts[0].scale.is_scalar
 
 
 def _takes_the_length(term: Term, k: int) -> bool:
@@ -280,15 +270,12 @@ def parts_of(node: Node, reader: Reader) -> list[Term]:
     if isinstance(node, cp.Expression):
         if node.is_affine():
             return [Linear(ONE, reader.affine(node))]
-        if type(node) is QuadForm and node.args[0].is_affine() and node.args[1].is_constant():
-            return [*quadratic_form(ONE, node, reader)]
-        base = squared_base(node)
-        if base is not None and base.is_affine():
-            square = graph_square(ONE, base, node, reader)
-            if square:
-                return [square]
-            if node.size == 1:
-                return [*plain_squares(ONE, reader.affine(base), node)]
+        is_form = type(node) is QuadForm and node.args[1].is_constant()
+        base = node.args[0] if is_form else squared_base(node)
+        if base is not None and base.is_affine() and node.size == 1:
+            terms = Terms(reader)
+            terms.add(ONE, node)
+            return [*terms.squares]
         scaled = constant_factor(node)
         if scaled:  # a term that is switched off is not read
             return [] if scaled[0] is ZERO else parts_of(scaled[1], reader)

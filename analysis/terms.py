@@ -39,6 +39,7 @@ from .affine import (
     Unknown,
     Unsupported,
     coefficient_of,
+    matrix_of,
 )
 from .blocks import Linear, Source, Square, as_boxes, box_of, squared_maximum
 from .conic import conic
@@ -57,7 +58,7 @@ from .losses import (
     Perspective,
 )
 from .reader import GraphMatrix, Reader, constant_factor, linear, on_rows, origins
-from .trees import Node, is_index, kind_of
+from .trees import Node, is_index, kind_of, spreads_only_scalars
 
 
 @dataclass
@@ -89,17 +90,12 @@ class Terms(Epigraphs):
 
     def add(self, weight: Coefficient, term: cp.Expression) -> None:
         """Add sum(weight * term): as known losses if possible, and else in conic form."""
-        if weight is ZERO or not term.size:
-            return
-        if term.is_affine():
-            self.add_affine(weight, self.reader.affine(term))
-            return
-        inner = _summands(weight, term)
-        if inner is not None:
-            for each in inner:
-                self.add(*each)
-        elif not any(self.attempt(way, weight, term) for way in (self._add_atom, self._add_conic)):
-            self.others.append(term if weight.lowest >= 0 else -term)
+        ways = self._add_atom, self._add_conic
+        for factor, each in split_sum(weight, term, lambda node: node.is_affine()):
+            if each.is_affine():
+                self.add_affine(factor, self.reader.affine(each))
+            elif not any(self.attempt(way, factor, each) for way in ways):
+                self.others.append(each if factor.lowest >= 0 else -each)
 
     def _add_conic(self, weight: Coefficient, term: cp.Expression) -> None:
         self.add_affine(ONE, conic(term, weight, self))
@@ -167,8 +163,6 @@ class Terms(Epigraphs):
 
     def _add_perspective(self, weight: Coefficient, term: cp.Expression) -> None:
         """Add |w|^2 / mu, where mu is a kernel weight. A twin's |v|^2 / mu gives two blocks."""
-        if not all(arg.is_affine() for arg in term.args):
-            raise Unsupported
         top, mu = map(self.reader.affine, term.args)
         if not mu.parts or any(x.role is not Role.OTHER for x in mu.unknowns):
             raise Unsupported
@@ -257,6 +251,8 @@ def split_sum(
     weight: Coefficient, term: cp.Expression, is_whole: Callable[[cp.Expression], bool]
 ) -> Iterator[Summand]:
     """The summands of sum(weight * term), down to those that are whole or that are no sums."""
+    if weight is ZERO or not term.size:
+        return
     inner = None if is_whole(term) else _summands(weight, term)
     if inner is None:
         yield weight, term
@@ -278,7 +274,7 @@ def _summands(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
     elif is_index(term) and _is_elementwise(args[0]):  # f(t)[i] is f(t[i])
         entries = [term.copy([arg]) if arg.shape else arg for arg in args[0].args]
         return [(weight, args[0].copy(entries))]
-    elif kind not in (AddExpression, Promote) or any(a.size not in (1, term.size) for a in args):
+    elif kind not in (AddExpression, Promote) or not spreads_only_scalars(term):
         return _by_adjoint(weight, term)
     if kind is AddExpression and term.size == 1:
         args = _rejoined(args)
@@ -292,15 +288,14 @@ def _is_elementwise(atom: cp.Expression) -> bool:
 
 def _rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
     """Python's `sum(x)` adds x[0], x[1] and so on: make that one sum again."""
-    entries: dict[int, list[cp.Expression]] = defaultdict(list)
+    entries = defaultdict(list)
     for each in addends:
-        entries[id(each.args[0] if is_index(each) else each)].append(each)
+        entries[each.args[0] if is_index(each) else each].append(each)
     found = []
-    for same in entries.values():
-        if len(same) > 1 and all(map(is_index, same)):
-            whole = same[0].args[0]
-            if sorted(origins(each).item() for each in same) == list(range(whole.size)):
-                same = [cp.sum(whole)]
+    for whole, same in entries.items():
+        is_split = len(same) > 1 and all(map(is_index, same))
+        if is_split and sorted(origins(each).item() for each in same) == list(range(whole.size)):
+            same = [cp.sum(whole)]
         found += same
     return found
 
@@ -318,19 +313,17 @@ def _by_adjoint(weight: Coefficient, term: cp.Expression) -> list[Summand] | Non
         found = linear(term, stand_in)
     except Unsupported:
         return None
-    weights = np.zeros(term.size) + weight.value
     pulled = []
     if np.any(found.offset.value):
         pulled.append((weight.dot(found.offset, term.size), cp.Constant(1)))
     for part in found.parts:
-        vector, inner = part.transposed_times(weights), stand_ins[part.unknown]
-        if weight.is_scalar and np.all(vector == weight.value):
+        scaled = (part.scale * weight).as_vector(term.size)
+        pull = scaled if part.matrix is None else part.matrix.T @ scaled
+        inner = stand_ins[part.unknown]
+        if weight.is_scalar and np.all(pull.value == weight.value):
             pulled.append((weight, inner))
-        elif vector.any():
-            scaled = (part.scale * weight).as_vector(term.size)
-            formula = scaled if part.matrix is None else part.matrix.T @ scaled
-            value = vector.item() if inner.size == 1 else vector
-            pulled.append((formula.with_value(value), inner))
+        elif pull.value.any():
+            pulled.append((pull.with_value(pull.value.item()) if inner.size == 1 else pull, inner))
     return pulled
 
 
@@ -344,7 +337,7 @@ def squared_base(term: cp.Expression) -> cp.Expression | None:
     if not isinstance(term, Power) or term.p.value != 2:
         return None
     base = term.args[0]
-    euclidean = exponent_of(base) == 2 or (exponent_of(base) and base.args[0].size == 1)
+    euclidean = exponent_of(base) and _exponent(base) == 2
     return base.args[0] if euclidean and base.size == 1 else base
 
 
@@ -375,16 +368,17 @@ def graph_square(
         root, inner = root.args[0], root.args[1] @ inner
     if not isinstance(root, Root) or inner.ndim != 1 or not inner.is_affine():
         return None
-    square = Square(weight, reader.affine(inner), GraphMatrix(root, "L"), node)
-    _evaluate_with_graph(node, square, reader)
-    return square
+    return _through_graph(weight, reader.affine(inner), GraphMatrix(root, "L"), node, reader)
 
 
-def _evaluate_with_graph(node: cp.Expression, square: Square, reader: Reader) -> None:
-    """Have the node evaluated as f'Lf, so that its own matrix is not needed."""
-    unit = square._replace(weight=ONE)
+def _through_graph(
+    weight: Coefficient, f: Affine, L: GraphMatrix, node: cp.Expression, reader: Reader
+) -> Square:
+    """The node as f'Lf. It is evaluated so too, so that its own matrix is not needed."""
+    unit = Square(ONE, f, L, node)
     divisor = node.args[1] if type(node) is cp.quad_over_lin else cp.Constant(1)
-    reader.evaluate_as(node, lambda point: unit.value(unit.argument.at(point)) / divisor.value)
+    reader.products[node] = lambda point: unit.value(f.at(point)) / divisor.value
+    return unit._replace(weight=weight)
 
 
 def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> list[Square]:
@@ -398,10 +392,8 @@ def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> 
     if isinstance(form, Laplacian):
         with suppress(Unsupported):
             outputs = on_rows(form.rows, argument, form.rows.last)
-            square = Square(weight, outputs, GraphMatrix(form, form.symbol), term)
-            _evaluate_with_graph(term, square, reader)
-            return [square]
-    matrix = coefficient_of(form, keep_shape=True)
+            return [_through_graph(weight, outputs, GraphMatrix(form, form.symbol), term, reader)]
+    matrix = matrix_of(form)
     numbers = np.atleast_2d(dense(matrix.value))
     if not np.allclose(numbers, numbers.T, rtol=1e-12, atol=1e-15 * np.abs(numbers).max()):
         matrix = (matrix + matrix.T) * HALF
@@ -424,9 +416,8 @@ def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> 
 def _bilinear(weight: Coefficient, term: cp.Expression, reader: Reader) -> list[Square]:
     """f'g, or f * g elementwise, as (|f + g|^2 - |f - g|^2) / 4."""
     left, right = term.args
-    if left.size != right.size or (type(term) is MulExpression and term.size != 1):
-        raise Unsupported
-    if type(term) is not MulExpression and term.size != left.size:
+    size = 1 if type(term) is MulExpression else left.size
+    if left.size != right.size or term.size != size:
         raise Unsupported
     f, g, quarter = reader.affine(left), reader.affine(right), weight * HALF * HALF
     if left is right:

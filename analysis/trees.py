@@ -1,11 +1,12 @@
 """Ask about the nodes of a cvxpy tree, list, pair and rewrite them, and name them in messages.
 
-They know nothing of views or losses. A node may occur in several places, so nodes are told apart by
-their `id`.
+They know nothing of views or losses. A node may occur in several places. It is hashed by identity,
+so it serves as a key of a set or a dict, though `==` builds a constraint.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
+from operator import attrgetter
 from typing import TypeAlias
 
 import cvxpy as cp
@@ -16,6 +17,7 @@ from ..cvxpy_internals import PartialProblem, indicator
 Node: TypeAlias = cp.Expression | cp.Constraint
 # What a node is to become, or None if only its arguments are to be rewritten.
 Replacement: TypeAlias = Callable[[Node], Node | None]
+Children: TypeAlias = Callable[[Node], Sequence[Node]]
 NOTHING = cp.Constant(0.0)  # the value of an indicator whose constraints are met
 
 
@@ -50,6 +52,11 @@ def before_broadcast(node: cp.Expression) -> cp.Expression:
     return node
 
 
+def spreads_only_scalars(node: cp.Expression) -> bool:
+    """Whether each argument is one number, or has as many entries as the node."""
+    return {arg.size for arg in node.args} <= {1, node.size}
+
+
 def with_constraints(node: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]] | None:
     """A term that holds constraints, as its value where they are met, and those constraints."""
     if type(node) is indicator:
@@ -67,28 +74,19 @@ def roots(problem: cp.Problem) -> list[Node]:
     return [problem.objective.expr, *problem.constraints]
 
 
-def _arguments(node: Node) -> Sequence[Node]:
-    return node.args
-
-
-def nodes(
-    tops: Iterable[Node], children: Callable[[Node], Sequence[Node]] = _arguments
-) -> Iterator[Node]:
+def nodes(tops: Iterable[Node], children: Children = attrgetter("args")) -> Iterator[Node]:
     """Every node of these trees once: a node before its children, and the last tree first."""
-    seen: dict[int, Node] = {}
-    waiting = list(tops)
+    seen, waiting = set(), list(tops)
     while waiting:
         node = waiting.pop()
-        if id(node) not in seen:
-            seen[id(node)] = node
+        if node not in seen:
+            seen.add(node)
             yield node
             waiting += children(node)
 
 
 def pairs(
-    mine: Sequence[Node],
-    theirs: Sequence[Node],
-    children: Callable[[Node], Sequence[Node]] = _arguments,
+    mine: Sequence[Node], theirs: Sequence[Node], children: Children = attrgetter("args")
 ) -> Iterator[tuple[Node | None, Node | None]]:
     """The nodes of two lists of trees side by side, each pair before its children.
 
@@ -109,24 +107,24 @@ def with_arguments(node: Node, args: Sequence[Node]) -> Node:
     return copy.set_label(label) if label else copy
 
 
-def rewritten(node: Node, replacement: Replacement, done: dict[int, Node] | None = None) -> Node:
+def rewritten(node: Node, replacement: Replacement, done: dict[Node, Node] | None = None) -> Node:
     """The tree with some nodes replaced. What was shared stays shared, and the rest is not copied.
 
     `replacement` is asked once for each node, from the top down, and its answer is not searched.
     Trees that share nodes should share `done`, which holds what each node has become.
     """
     done = {} if done is None else done
-    if id(node) not in done:
+    if node not in done:
         new = replacement(node)
         if new is None:
             new = with_arguments(node, [rewritten(arg, replacement, done) for arg in node.args])
-        done[id(node)] = new
-    return done[id(node)]
+        done[node] = new
+    return done[node]
 
 
 def rewritten_problem(problem: cp.Problem, replacement: Replacement) -> cp.Problem:
     """`rewritten` for the objective and every constraint."""
-    done: dict[int, Node] = {}
+    done: dict[Node, Node] = {}
     objective, *constraints = (rewritten(root, replacement, done) for root in roots(problem))
     return cp.Problem(type(problem.objective)(objective), constraints)
 
@@ -156,7 +154,9 @@ def _text(node: Node, outer: int = 0) -> str:
     """In brackets if its operator binds less tightly than `outer`."""
     kind, args = kind_of(node), node.args
     if not args:
-        return _leaf(node)
+        if is_named(node):
+            return node.name()
+        return "[...]" if node.size != 1 else f"{node.value.sum():.4g}"
     if kind in ("Promote", "broadcast_to", "conj") or kind.endswith("_wrap"):
         return _text(args[0], outer)
     if kind in OPERATORS:
@@ -181,12 +181,6 @@ def _text(node: Node, outer: int = 0) -> str:
         parts.append(f"{float(node.p):.4g}")
     name = FUNCTIONS.get(kind, kind.lower() if kind.istitle() else kind)
     return f"{name}({', '.join(parts)})"
-
-
-def _leaf(leaf: cp.Expression) -> str:
-    if is_named(leaf):
-        return leaf.name()
-    return "[...]" if leaf.size != 1 else f"{leaf.value.sum():.4g}"
 
 
 def _key(key: object) -> str:

@@ -214,7 +214,7 @@ def without_inner_problems(problem: cp.Problem) -> cp.Problem:
         return problem
     if not problem.is_dcp():  # only then do the inner and the outer optimisation agree
         raise SolveError("A problem with partial_optimize must be convex by cvxpy's DCP rules.")
-    done: dict[int, Node] = {}
+    done: dict[Node, Node] = {}
     inner: list[cp.Constraint] = []
 
     def opened(node: Node) -> Node | None:
