@@ -11,7 +11,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 import pandas as pd
 
-from ..derivation.printing.notation import ESCAPES
+from ..derivation.printing.notation import ESCAPES, slug
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,8 +180,8 @@ def as_latex(tables: Sequence[Table], prefix: str = "") -> str:
     blocks: list[str] = []
     used: set[str] = set()
     for table in tables:
-        name = _slug(table.name or _first_sentence(table))
-        label = ":".join(filter(None, ["tab", _slug(prefix), name]))
+        name = slug(table.name or _first_sentence(table))
+        label = ":".join(filter(None, ["tab", slug(prefix), name]))
         while label in used:
             label += "-2"
         used.add(label)
@@ -190,10 +190,6 @@ def as_latex(tables: Sequence[Table], prefix: str = "") -> str:
             lines = [r"\begin{table}", r"\centering", *heading, r"\medskip", *tabular]
             blocks.append("\n".join([*lines, r"\end{table}"]))
     return "\n\n".join(blocks) + "\n"
-
-
-def _slug(text: str) -> str:
-    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))
 
 
 def _first_sentence(table: Table) -> str:

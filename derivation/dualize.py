@@ -16,6 +16,8 @@ from typing import Any, Literal
 import cvxpy as cp
 import numpy as np
 
+from ..analysis.trees import broadcast_warning
+from ..errors import warn
 from ..geometry.kernels import dense
 from ..language.dual import Dual
 from ..language.formulation import (
@@ -182,6 +184,8 @@ def dual_of(
     if any(rule.values()):
         pages.append(Page(rule, Renaming(given)))
     _check_symbols(pages, given)
+    for message in filter(None, {broadcast_warning(each.primal) for each in worked}):
+        warn(message)
     return Dualization(worked, pages, type(problem).__name__)
 
 

@@ -28,7 +28,7 @@ from ..geometry.kernels import dense
 from ..language.subproblems import Subproblem
 from .preparation import analysed
 from .printing import functions
-from .printing.derivation import Derivation, UnknownGroup
+from .printing.derivation import Derivation
 from .printing.formulas import ZERO, Formula
 from .printing.statements import (
     IsMultiplier,
@@ -88,12 +88,15 @@ class WeightElimination:
             steps.primal.objective += self.cost
             steps.primal.constraints += limits
 
-        gains = {
-            x: functions.stack([symbols[x, k] for k in range(x.size)], [1] * x.size)
-            for x, _ in self.entries
-        }
-        structure = _with_scalar_ridges(self.relaxed, set(gains))
-        self.outer = _WeightDerivation(Writer(structure, self.translate), gains)
+        # The dual of the terms in the weights, minus mu's, over mu >= 0.
+        vectors = {x for x, _ in self.entries}
+        structure = _with_scalar_ridges(self.relaxed, vectors)
+        self.outer = Derivation(Writer(structure, self.translate), [])
+        for x in structure.unknowns:
+            if x in vectors:
+                _add_weights(self.outer, x, functions.stack([symbols[x, k] for k in range(x.size)]))
+            else:
+                self.outer.add_free(x)
         constraints = [*inner.constraints, *self.outer.dual.constraints]
         constraints += [related(price, ">=", ZERO) for price, _ in self.prices]
         objective = (rest + self.outer.dual.objective).positive_first()
@@ -121,29 +124,18 @@ class WeightElimination:
         return priced + self.outer.legend()
 
 
-class _WeightDerivation(Derivation):
-    """The dual of the terms in the weights, minus mu's, over mu >= 0."""
-
-    def __init__(self, writer: Writer, gains: dict[Unknown, Formula]) -> None:
-        self.gains = gains
-        super().__init__(
-            writer, [UnknownGroup([x], True, False) for x in writer.structure.unknowns]
-        )
-
-    def add_free(self, unknown: Unknown) -> None:
-        if unknown not in self.gains:
-            super().add_free(unknown)
-            return
-        s, xi, mu = self.gains[unknown], self.xi(unknown), self.writer.symbol(unknown)
-        ridge = self.quadratics.hessian([unknown])
-        if ridge:
-            excess = functions.formed("pos", s.shape, cp.pos, (s + xi).factored())
-            self.dual.objective -= functions.squared_over(functions.norm(excess), ridge * 2)
-            self.recovery.append(related(mu, "==", ridge.factor().collapsed() ** -1 * excess))
-            return
+def _add_weights(outer: Derivation, unknown: Unknown, s: Formula) -> None:
+    """Eliminate a vector mu >= 0 of weights, which has the further term -mu's."""
+    xi, mu = outer.xi(unknown), outer.writer.symbol(unknown)
+    ridge = outer.quadratics.hessian([unknown])
+    if ridge:
+        excess = functions.formed("pos", s.shape, cp.pos, (s + xi).factored())
+        outer.dual.objective -= functions.squared_over(functions.norm(excess), ridge * 2)
+        outer.recovery.append(related(mu, "==", ridge.factor().collapsed() ** -1 * excess))
+    else:
         limit = related(s, "<=", (-xi).positive_first().factored())
-        self.dual.constraints.append(limit)
-        self.recovery.append(IsMultiplier("==", (mu, Formula.of(MultiplierOf(mu.shape, limit)))))
+        outer.dual.constraints.append(limit)
+        outer.recovery.append(IsMultiplier("==", (mu, Formula.of(MultiplierOf(mu.shape, limit)))))
 
 
 def _with_scalar_ridges(structure: Structure, weights: set[Unknown]) -> Structure:
@@ -203,10 +195,10 @@ def split(
         ridges.append(Square(block.loss.weight * divisor.inverse(), w))
 
     # With multipliers for every other square in a w, the dual is linear in the weights.
-    squares = list(learning.planes.squares)
-    unnamed = [k for k, s in enumerate(squares) if not s.name and _is_in(s, learning.weighted)]
-    for k, name in zip(unnamed, numbered(["t"] * len(unnamed))):
-        squares[k] = squares[k].rooted()._replace(name=name)
+    squares = [
+        s.rooted()._replace(name="t") if not s.name and _is_in(s, learning.weighted) else s
+        for s in learning.planes.squares
+    ]
 
     # The constants that the terms in the weights bring go with those terms.
     own_terms = Terms(relaxed.reader)
@@ -292,16 +284,13 @@ def _renamed(structure: Structure, learning: KernelLearning) -> Structure:
         if label_of(term.source):
             return term.name
         if not _is_in(term, own):
-            stem, _, number = term.name.rpartition("_")
-            return stem if number.isdigit() else term.name
+            return term.name.partition("_")[0]
         if isinstance(term, Block) and _is_sign(term, learning):
             return "omega"
         return "gamma" if isinstance(term.source, cp.Constraint) else "z"
 
     terms: list[Block | Square] = [*structure.blocks, *structure.squares]
     names = numbered([term.name and letter(term) for term in terms])
-    if any(block.piece_names for block in structure.blocks):  # their numbers must stay distinct
-        names = [new if _is_in(t, own) else t.name for t, new in zip(terms, names)]
     blocks = [block._replace(name=name) for block, name in zip(structure.blocks, names)]
     squares = [s._replace(name=name) for s, name in zip(structure.squares, names[len(blocks) :])]
     return replace(structure, blocks=blocks, squares=squares)

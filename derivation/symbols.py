@@ -7,11 +7,14 @@ seeing how the number changes. So a dual that was derived on a sample holds for 
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from fractions import Fraction
+from itertools import chain, combinations
+from math import log
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -36,7 +39,6 @@ from ..language.samples import random_partition
 from ..language.subproblems import Joint, Margin, Regression, Subproblem
 from .preparation import vectorised
 from .printing.formulas import ONE, Formula
-from .printing.monomials import Input, monomial
 from .printing.notation import subscripted
 from .printing.statements import listed
 from .printing.translation import Translation, names_for, uniform
@@ -127,7 +129,7 @@ def with_symbols(
         symbol = PositiveParameter(name=entry.name, pos=True, value=number)
         trial = entry.replaced(symbolic, symbol)
         trees = _attempt(build, trial)
-        agrees = trees is not None and _same(trees, expected, {})
+        agrees = _same(trees, expected, {})
         others = {0.031 * number, 0.93 * number, 73 * number, 1.0} - {number}
         for other in others if general and agrees else ():
             numeric = _attempt(build, entry.replaced(resolved, other))
@@ -190,7 +192,9 @@ def _same(mine: Any, theirs: Any, paired: dict[tuple[int, int], int]) -> bool:
     if mine.shape != theirs.shape:
         return False
     if isinstance(mine, cp.Expression) and not mine.variables() and not theirs.variables():
-        return mine is theirs or _close(mine.value, theirs.value)
+        return mine is theirs or np.allclose(
+            dense(mine.value), dense(theirs.value), rtol=1e-12, atol=0
+        )
     if isinstance(mine, AddExpression) or isinstance(theirs, AddExpression):
         return _same(_addends(mine), _addends(theirs), paired)
     if type(mine) is not type(theirs):
@@ -211,10 +215,6 @@ def _addends(node: cp.Expression) -> list[cp.Expression]:
 def _parts(node: Node) -> list[object]:
     settings = node.get_data() or []
     return [*node.args, *(settings[:-1] if isinstance(node, cp.Constraint) else settings)]  # no id
-
-
-def _close(mine: Matrix, theirs: Matrix) -> bool:
-    return np.allclose(dense(mine), dense(theirs), rtol=1e-12, atol=0)
 
 
 # The primal on sample data
@@ -299,15 +299,22 @@ class Sampled:
             self.translate.classes = {"positive": positive, "negative": ~positive}
         if isinstance(subproblem, Regression):
             self.names.shared.add(subproblem.y.name())
-        by_size = []
+        # For each number that differs in a variant of the primal, and for each cause of that.
+        self._changes: dict[Node, dict[str | Formula, Change]] = defaultdict(dict)
+        self.depends_on_size = False
         if is_sample:
             n_classes = len(partition.sides) if takes_all_classes(formulation) else 3
-            second = sample(formulation, partition.n_views, 1, n_classes)
-            by_size = self._by_size(formulation.subproblems(second)[plane])
-        _explain(self.problem, [*by_size, *self._by_parameter()], self.translate)
-        self.depends_on_size = is_sample and not (
-            by_size and _has_same_shape(self.problem, *by_size)
-        )
+            rows = sample(formulation, partition.n_views, 1, n_classes)
+            second = formulation.subproblems(rows)[plane]
+            sizes = self._sizes(second)
+            self.depends_on_size = not self._compare(self.symbolic, second, sizes, "the data")
+        for entry in entries(self.resolved):
+            if entry.number and entry.name not in self.symbols:
+                symbol = self.names.constant(entry.name, np.array(entry.number), shared=True)
+                changed = Input(symbol, entry.number, 0.93 * entry.number)
+                other = entry.replaced(self.symbolic, changed.other)
+                self._compare(other, subproblem, [changed], symbol)
+        self._explain()
 
     @property
     def fixed(self) -> dict[str, object]:
@@ -338,87 +345,48 @@ class Sampled:
                 return True
         return False
 
-    def _by_size(self, second: Subproblem) -> list[Variant]:
+    def _sizes(self, second: Subproblem) -> list[Input]:
+        """A symbol for each count of rows or features, with its value here and in the `second`."""
         names, others, inputs = self.names, _counts(second), []
         twin = self.subproblem.vectors[0].bias
         for key, size in _counts(self.subproblem).items():
             if not size:
                 continue
-            name = names.own(key, "count")
-            symbol = names.constant(name, size, shared=True)
-            names.note(name, " is the number of ", *_what_is_counted(key, twin), ".")
+            note = " is the number of ", *_what_is_counted(key, twin), "."
+            symbol = names.constant(names.own(key, "count"), size, *note, shared=True)
             inputs.append(Input(symbol, size, others[key]))
             if key[0] == "d" and twin:
                 inputs.append(Input((symbol + ONE) ** 1, size + 1, others[key] + 1))
         names.counts = {int(each.value): each.symbol for each in inputs}
-        with contextlib.suppress(Exception):  # a primal may need more rows than this sample has
-            problem = vectorised(build_primal(self.symbolic, second))
-            return [Variant(problem, tuple(inputs), "the data")]
-        return []
+        return inputs
 
-    def _by_parameter(self) -> Iterator[Variant]:
-        for entry in entries(self.resolved):
-            number = entry.number
-            if entry.name in self.symbols or number is None:
-                continue
-            changed = 0.93 * number
-            other = entry.replaced(self.symbolic, changed)
-            symbol = self.names.constant(entry.name, np.array(number), shared=True)
-            try:
-                problem = vectorised(build_primal(other, self.subproblem))
-            except Exception:  # the value is out of its range, so its number is printed
-                continue
-            yield Variant(problem, (Input(symbol, number, changed),), symbol)
+    def _compare(
+        self, variant: Formulation, data: Subproblem, inputs: list[Input], cause: str | Formula
+    ) -> bool:
+        """Record the numbers that change with the `inputs`, and say whether nothing else does.
 
-
-# Where the plain numbers come from, found by comparing the primal with its variants
-
-
-class Variant(NamedTuple):
-    """The primal, built with other `inputs`. `cause` names them: in words, or as a symbol."""
-
-    problem: cp.Problem
-    inputs: tuple[Input, ...]
-    cause: str | Formula
-
-
-def _explain(problem: cp.Problem, variants: Sequence[Variant], translate: Translation) -> None:
-    """Give a formula or a name to each number of the problem that differs in a variant."""
-    changes: dict[Node, dict[Variant, Matrix]] = {}
-    for variant in variants:
-        for node, other in _paired(problem, variant):
+        A primal that refuses the inputs shows no change, so its numbers are printed as they are.
+        """
+        paired = list(pairs(roots(self.problem), _trees(variant, data.partition) or [], _children))
+        for node, other in paired:
             holds_number = isinstance(node, cp.sum_largest) or type(node) is cp.Constant
             if holds_number and _are_alike(node, other) and _differ(_value(node), _value(other)):
-                changes.setdefault(node, {})[variant] = _value(other)
-    names = translate.names
-    for node, others in changes.items():
-        causes = [variant.cause for variant in others]
-        note = " is what the primal computes from ", *listed(causes, " and "), "."
-        if not node.args and is_named(node):
-            if not all(isinstance(cause, str) for cause in causes):
-                names.note(translate.name_of(node), *note)
-            continue
-        value, found = _value(node), None
-        number, numbers = (
-            uniform(value),
-            [(variant.inputs, uniform(x)) for variant, x in others.items()],
-        )
-        if number is not None and all(x is not None for _, x in numbers):
-            value, found = number, monomial(number, numbers)
-        if not found:
-            name = names.name_of_array(value)
-            names.note(name, *note)
-            found = names.constant(name, value)
-        translate.meanings[node] = found
+                self._changes[node][cause] = inputs, uniform(_value(other))
+        return all(_are_alike(*pair) for pair in paired)
 
-
-def _has_same_shape(problem: cp.Problem, variant: Variant) -> bool:
-    """Whether the two trees differ only in their constants."""
-    return all(_are_alike(*pair) for pair in _paired(problem, variant))
-
-
-def _paired(problem: cp.Problem, variant: Variant) -> Iterator[tuple[Node, Node]]:
-    return pairs(roots(problem), roots(variant.problem), _children)
+    def _explain(self) -> None:
+        """Give a formula or a name to each number that changes."""
+        translate = self.translate
+        for node, changes in self._changes.items():
+            note = " is what the primal computes from ", *listed(changes, " and "), "."
+            if node.args or not is_named(node):
+                number = uniform(_value(node))
+                is_scalar = number is not None and all(x is not None for _, x in changes.values())
+                found = monomial(number, changes.values()) if is_scalar else None
+                value = number if is_scalar else _value(node)
+                translate.meanings[node] = found or self.names.unnamed(value, *note)
+            elif changes.keys() != {"the data"}:
+                self.names.note(translate.name_of(node), *note)
 
 
 def _children(node: Node) -> list[Node]:
@@ -447,4 +415,41 @@ def _differ(value: Matrix, other: Matrix) -> bool:
     number = uniform(value)
     if number is not None:
         return number != uniform(other)
-    return np.shape(value) != np.shape(other) or not np.array_equal(dense(value), dense(other))
+    return not np.array_equal(dense(value), dense(other))
+
+
+# A number as a product of powers, such as 4/l^3, from how it changes with its inputs
+
+POWERS = [Fraction(p, 2) for p in (2, -2, 4, -4, 1, -1, 6, -6, 3, -3, 8, -8)]
+
+
+class Input(NamedTuple):
+    """A count or a hyper-parameter, with its value in the primal and in a variant of it."""
+
+    symbol: Formula
+    value: float
+    other: float
+
+
+Change = tuple[Sequence[Input], Any]  # the inputs that were varied, and what the number became
+
+
+def monomial(number: Any, others: Iterable[Change]) -> Formula | None:
+    """The number as a constant times powers of the inputs, if that gives every other value."""
+    found, rest = ONE, number
+    for inputs, other in others:
+        powers = _powers(log(other / number), inputs) if number * other > 0 else ()
+        if not powers:
+            return None
+        for each, power in powers:
+            found, rest = found * each.symbol**power, rest / each.value ** float(power)
+    return found * rest
+
+
+def _powers(growth: float, inputs: Sequence[Input]) -> Sequence[tuple[Input, Fraction]]:
+    """Powers of one or two inputs whose product grows by the factor exp(growth), if any."""
+    single = [(each, power) for power in POWERS for each in inputs]
+    for chosen in chain(combinations(single, 1), combinations(single, 2)):
+        if abs(sum(power * log(x.other / x.value) for x, power in chosen) - growth) < 1e-12:
+            return chosen
+    return ()

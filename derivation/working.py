@@ -23,8 +23,8 @@ from ..analysis.affine import ZERO, Role
 from ..analysis.kernel_weights import perspectives
 from ..analysis.loops import with_vector_variables
 from ..analysis.structure import Structure
-from ..analysis.trees import before_broadcast, broadcast_warning, is_named, nodes, roots
-from ..errors import SolveError, warn
+from ..analysis.trees import before_broadcast, is_named, nodes, roots
+from ..errors import SolveError
 from ..language.dual import Dual
 from ..language.formulation import (
     Formulation,
@@ -132,11 +132,7 @@ class Working:
         stacked = self.stacked()
         if self.outputs and stacked.derivation.multipliers:
             assert self.subproblem and isinstance(self.dual, Derived)
-            translate = Translation(names_for(self.primal))
-            if self.translate.apart:
-                translate.take_apart(self.subproblem)
-            writer = Writer(stacked.derivation.structure, translate)
-            stacked = StackedDual(Derivation(writer, self.dual.groups))
+            stacked = StackedDual(plain_form(self.dual, self.subproblem, self.translate.apart))
         return stacked.matrices()
 
     def sections(self, steps: bool, minimise: bool, stacked: bool, in_rule: set[str]) -> Sections:
@@ -182,10 +178,17 @@ class Working:
         return found
 
 
+def plain_form(derived: Derived, subproblem: Subproblem, apart: bool) -> Derivation:
+    """The dual as formulas, under names of their own."""
+    translate = Translation(names_for(derived.structure.problem))
+    if apart:
+        translate.take_apart(subproblem)
+    return Derivation(Writer(derived.structure, translate), derived.groups)
+
+
 def of_problem(problem: cp.Problem, steps: bool, reserved: Iterable[str]) -> Working:
     """`reserved` holds the names that the user has chosen, which nothing else may take."""
     joined, scalars = with_vector_variables(without_inner_problems(problem))
-    _warn_of_broadcasts(joined)
     derived = Derived(analysed(joined, None, False), scalars=scalars)
     translate = Translation(names_for(joined, reserved))
     working = Working(problem, derived, translate, {"Primal": translate.problem(joined)})
@@ -211,9 +214,7 @@ def of_formulation(
 
     def attempt(symbols: bool) -> Working:
         sampled = Sampled(formulation, partition, plane, reserved, symbols, is_sample)
-        working = _of_sample(sampled, steps, kernel, folded)
-        _warn_of_broadcasts(working.primal)
-        return working
+        return _of_sample(sampled, steps, kernel, folded)
 
     # cvxpy may be unable to tell the sign of a term such as 1 - tau without its number.
     with suppress(SolveError):
@@ -304,12 +305,6 @@ def _hand_written(sampled: Sampled, wants_more: bool) -> Working:
     sampled.symbols = {k: x for k, x in symbols.items() if k in sampled.symbols}
     _add_remarks(working, sampled, sampled.fixed)
     return working
-
-
-def _warn_of_broadcasts(problem: cp.Problem) -> None:
-    message = broadcast_warning(problem)
-    if message:
-        warn(message)
 
 
 def _has_only_ridges(structure: Structure) -> bool:

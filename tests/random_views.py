@@ -22,7 +22,7 @@ from twinview import (
     TwinFormulation,
     dualize,
 )
-from twinview.derivation.printing.folding import Folder
+from twinview.derivation.any_views import Folder
 from twinview.derivation.printing.statements import Program
 from twinview.derivation.symbols import TO_SOLVE, sample
 from twinview.derivation.working import of_formulation

@@ -1,37 +1,44 @@
 """Compare a hand-written dual with the derived one, piece by piece, at random feasible points.
 
-Both are posed in the user's variables. A written constraint is wrong if a point of the true
-feasible set breaks it, and a true one is lacking if a point of the written set does. Terms whose
-values cancel at all points are right. What is left on the two sides is paired by its likeness, and
-each pair is one fault.
+Both are posed in the user's variables, once for each way in which those may stand for the true
+multipliers. A written constraint is wrong if a point of the true feasible set breaks it, and a true
+one is lacking if a point of the written set does. Terms whose values cancel at all points are
+right. What is left on the two sides is paired by its likeness, and each pair is one fault.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import combinations, product
+from itertools import chain, combinations, permutations, product
 
 import cvxpy as cp
 import numpy as np
 
+from ...analysis.affine import Affine
+from ...analysis.blocks import Block, box_of
+from ...analysis.losses import Box
 from ...analysis.trees import Node, nodes
 from ...cvxpy_internals import AddExpression, DivExpression, Equality, NegExpression, multiply
 from ...geometry.kernels import dense
 from ...language.dual import Dual, Stationary
 from ...solvers.wrapper import relative_violation
 from ..printing.derivation import Derivation
-from ..printing.formulas import ZERO, Formula
+from ..printing.formulas import ONE, ZERO, Formula
 from ..printing.notation import Notation
 from ..printing.statements import Relation, related
 from ..printing.translation import plain_text
+from ..printing.writer import Writer
 from .apart import conflict, solves
-from .pairing import Pairing
 
 NOTICEABLE = 1e-4  # the points come from a solver
 SIDES = {"lower": -1, "upper": 1}
 Values = dict[cp.Variable, np.ndarray]
+# A multiplier is the sum of its variables times their factors. Two of them are alpha and alpha*.
+Scaled = tuple[Formula, Formula]  # a multiplier, and the factor of one variable in it
+Pairing = dict[cp.Variable, Scaled]
 
 
 @dataclass(eq=False)
@@ -65,18 +72,7 @@ class Fault:
     is_located: bool = True  # not where a variable in it was solved for
 
 
-class InUserSymbols(Notation):
-    """Plain text, with the `formulas` in place of the symbols of those names."""
-
-    formulas: dict[str, Formula]
-
-    def symbol(self, name: str) -> str:
-        if name in self.formulas:
-            return self.formulas[name].tight().show(Notation())
-        return super().symbol(name)
-
-
-class Comparison:
+class Correction:
     """The `faults` under one pairing, and the `mended` problem, in which they are corrected.
 
     The points lie about `spread` from zero. Variables outside the pairing are solved for.
@@ -85,14 +81,15 @@ class Comparison:
     def __init__(self, dual: Dual, derivation: Derivation, pairing: Pairing, spread: float) -> None:
         self.dual, self.true, self.pairing, self.spread = dual, derivation.dual, pairing, spread
         self.scope, self.faults = derivation.names.scope(), list[Fault]()
-        self.sums: dict[str, Formula] = {}
+        self.texts: dict[str, str] = {}  # of each multiplier, in the user's variables
         self.halves: dict[cp.Variable, cp.Expression] = {}  # each is the positive part of this
         for a, _ in pairing.values():
             own = {x: factor for x, (other, factor) in pairing.items() if other is a}
             numbers = {x: factor.value(self.scope).item() for x, factor in own.items()}
             total = sum(number * x for x, number in numbers.items())
-            self.sums[a.printed] = sum((k * Formula.named(x.name()) for x, k in own.items()), ZERO)
-            self.scope.values[a.printed] = cp.vec(total, "F")
+            formula = sum((k * Formula.named(x.name()) for x, k in own.items()), ZERO)
+            name = a.atom.name  # type: ignore[union-attr]
+            self.texts[name], self.scope.values[name] = formula.show(Notation()), cp.vec(total, "F")
             if len(own) > 1:
                 self.halves |= {x: number * total for x, number in numbers.items()}
 
@@ -116,8 +113,7 @@ class Comparison:
 
     def _text(self, true: Formula | Relation) -> str:
         """In the user's symbols, with the definitions that it needs."""
-        notation = InUserSymbols()
-        notation.formulas = self.sums
+        notation = Notation(rename=lambda name: self.texts.get(name, name))
         text = true.show(notation)
         needed = [
             each.show(notation)
@@ -181,8 +177,7 @@ class Comparison:
         # Without the tight ones, the true constraints that they stand for are broken too.
         lacking = broken_within(nodes_of(kept))
         loose = {each.text for each in broken_within(nodes_of(written))} if tight else set()
-        for each in tight + kept + lacking:
-            self._add_sides(each)
+        nouns = {each: self._classify(each) for each in tight + kept + lacking}
         for mine, theirs in _alike(tight, lacking):
             first, shown, how = (mine + theirs)[0], mine, "too tight"
             if not mine:
@@ -193,7 +188,7 @@ class Comparison:
             elif loose.intersection(each.text for each in theirs):
                 how = "too tight in some places and too loose in others"
             cure = f"it should be {_joined(theirs)}" if theirs else "it should not be there"
-            message = f"The {self._noun(first)} {_joined(shown or theirs)} is {how}"
+            message = f"The {nouns[first]} {_joined(shown or theirs)} is {how}"
             message += f": {cure}." if shown else "."
             kind = "constraint" if mine else "missing constraint"
             where = _joined(mine or theirs)
@@ -202,19 +197,18 @@ class Comparison:
             self.faults.append(Fault(kind, where, message, mine, theirs, formulas=spoilt))
         return nodes_of(kept + lacking)
 
-    def _add_sides(self, piece: Piece) -> None:
-        """Its traits: its type, and each variable and side on which it stops a far point."""
-        zeros = {x: np.zeros(x.shape) for x in self.pairing}
-        piece.traits = {type(piece.nodes[0]), piece.nodes[0].size}
+    def _classify(self, piece: Piece) -> str:
+        """Set its traits: its type, and each variable and side on which it stops a far point.
+
+        Return what to call it. A bound holds one variable, entry by entry.
+        """
+        zeros, stops = {x: np.zeros(x.shape) for x in self.pairing}, []
         for x, (side, sign) in product(piece.variables.intersection(zeros), SIDES.items()):
             far = zeros | {x: zeros[x] + sign * 100 * self.spread}
             if (sign > 0 or x not in self.halves) and self._broken([piece], [far]):
-                piece.traits.add((x.id, side))
-
-    def _noun(self, piece: Piece) -> str:
-        """A bound holds one variable, entry by entry."""
-        stops = [(x, side) for x in self.pairing for side in SIDES if (x.id, side) in piece.traits]
-        if len({x for x, _ in stops}) == 1 and stops[0][0].size in piece.traits:
+                stops.append((x.id, side))
+        piece.traits = {type(piece.nodes[0]), piece.nodes[0].size, *stops}
+        if [x.size for x in zeros if x.id in dict(stops)] == [piece.nodes[0].size]:
             return " and ".join(side for _, side in stops) + " bound"
         return "equality" if Equality in piece.traits else "constraint"
 
@@ -363,3 +357,64 @@ def _fault(written: list[Piece], true: list[Piece], place: str) -> Fault:
     cure = "should not be there" if written else "is missing"
     cure = f"should be {_joined(true)}" if written and true else cure
     return Fault("objective", where, f"The term {where} {cure}.", written, true)
+
+
+# The ways in which the user's variables may stand for the true multipliers
+
+
+def pairings(variables: list[cp.Variable], derivation: Derivation) -> list[Pairing]:
+    """One for each convention of each kind of loss, and for each order of the kinds."""
+    kinds, usual = defaultdict(list), set()
+    for block, t, a in derivation.multiplied():
+        kinds[block.loss.kind].append((block, t, a))
+        if isinstance(block.loss, Box) and block.loss.kind != "coupling":
+            usual.add(a)  # every paper has it, and at the same scale
+    variables, found = sorted(variables, key=lambda x: x.id), {}
+    for choice in product(*(_conventions(kind, derivation.writer) for kind in kinds.values())):
+        for order in permutations(choice):
+            pairing = _paired(variables, list(chain(*order)))
+            found[tuple((x.id, each) for x, each in pairing.items())] = pairing
+    counts = [sum(a in usual for a, _ in each.values()) for each in found.values()]
+    return [each for each, count in zip(found.values(), counts) if each and count == max(counts)]
+
+
+def _conventions(kind: list[tuple[Block, Affine, Formula]], writer: Writer) -> list[list[Scaled]]:
+    """How papers write the multipliers of one kind. Those that are left out are solved for."""
+
+    def signed(*signs: int) -> list[Scaled]:
+        return [(a, ONE * sign) for (_, _, a), sign in product(kind, signs)]
+
+    loss, first = kind[0][0].loss, kind[0][1]
+    if loss.bounds(first.size)[0].min() >= 0:
+        pieces = [(a, ONE) for _, t, a in kind if t.parts]  # without the floor of a slack
+        return [signed(1), pieces, pieces[::-1]] if len(pieces) < len(kind) else [pieces]
+    if loss.kind == "coupling":
+        units = [(a, _unit(block, writer)) for block, _, a in kind]
+        return [signed(1), signed(-1), units, [(a, -unit) for a, unit in units], []]
+    if isinstance(loss, Box):
+        return [signed(1), signed(-1), signed(1, -1), signed(-1, 1)]
+    return [signed(1), signed(-1), []]
+
+
+def _unit(block: Block, writer: Writer) -> Formula:
+    """The scale at which the square of its multiplier has no weight in the dual."""
+    curvature = writer.diagonal(box_of(block).curvature).products[0]
+    return Formula((curvature._replace(chain=()),)) ** Fraction(-1, 2)
+
+
+def _paired(variables: list[cp.Variable], places: list[Scaled]) -> Pairing:
+    """By name, and the others of each size in their order, if there are as many as places."""
+    pairing = {}
+    for size in {x.size for x in variables}:
+        free = [each for each in places if each[0].shape[0] == size]
+        unnamed = []
+        for x in (x for x in variables if x.size == size):
+            named = [each for each in free if each[0].atom.name == x.name()]  # type: ignore[union-attr]
+            if len(named) == 1:
+                pairing[x] = named[0]
+                free = [each for each in free if each is not named[0]]
+            else:
+                unnamed.append(x)
+        if len(unnamed) == len(free):
+            pairing.update(zip(unnamed, free))
+    return {x: pairing[x] for x in variables if x in pairing}

@@ -26,14 +26,12 @@ from ...language.formulation import Formulation, grids, is_sequence
 from ...language.subproblems import Subproblem
 from ...solvers.wrapper import relative_violation
 from ..preparation import Derived, analysed, uses_parts
-from ..printing.derivation import Derivation
 from ..printing.notation import Notation
-from ..printing.translation import Names, Translation, names_for
-from ..printing.writer import Writer
+from ..printing.translation import Names, Translation
 from ..symbols import dual_roots, with_symbols
+from ..working import plain_form
 from .apart import Check, problem_to_check, solve_apart, solves, symbolic_primal
-from .comparison import NOTICEABLE, Comparison, Fault, nodes_of
-from .pairing import pairings
+from .comparison import NOTICEABLE, Correction, Fault, nodes_of, pairings
 
 NOT_CONVEX = " By cvxpy's rules the dual is not a convex problem at these values."
 
@@ -85,18 +83,15 @@ def _faults(dual: Dual, primal: cp.Problem, subproblem: Subproblem, check: Check
     derived.recover()
     planes = {x: np.array(x.value) for x in primal.variables()}
     spread = 10 * np.abs(np.hstack([1, *(a for each in derived.multipliers() for a in each)])).max()
-    translate = Translation(names_for(primal))
-    if apart:
-        translate.take_apart(subproblem)
-    derivation = Derivation(Writer(derived.structure, translate), derived.groups)
+    derivation = plain_form(derived, subproblem, apart)
 
-    comparisons = []
+    corrections = []
     for pairing in (
         pairings(dual.problem.variables(), derivation) if not check.gap <= check.tol else []
     ):
         with contextlib.suppress(ArithmeticError):
-            comparisons.append(Comparison(dual, derivation, pairing, spread))
-    best = min(comparisons, key=_extent, default=None)
+            corrections.append(Correction(dual, derivation, pairing, spread))
+    best = min(corrections, key=_extent, default=None)
     faults, mended = (best.faults, best.mended) if best else ([], dual.problem)
     if solves(mended) and np.isclose(mended.objective.value, check.primal, rtol=NOTICEABLE):
         try:
@@ -109,8 +104,8 @@ def _faults(dual: Dual, primal: cp.Problem, subproblem: Subproblem, check: Check
     return faults
 
 
-def _extent(comparison: Comparison) -> tuple[int, bool, int]:
-    faults = comparison.faults
+def _extent(correction: Correction) -> tuple[int, bool, int]:
+    faults = correction.faults
     pieces = sum(len(each.written + each.true) for each in faults)
     return len(_findings(faults)), not all(each.is_located for each in faults), pieces
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from zlib import crc32
 
 from .layout import Page, abridged, as_text, is_prose, quantifier, wrapped
-from .notation import Notation
+from .notation import Notation, slug
 from .statements import Line, Sections, pieces_of, symbols_in
 
 LINE_WIDTHS = {1: 345, 2: 229}  # of LaTeX's article class, by its number of columns
@@ -74,7 +74,7 @@ class Article:
 
     def __init__(self, pages: list[Page], name: str, width: float) -> None:
         self.width = width
-        self.prefix = f"eq:{_slug(name)}-{crc32(as_text(pages).encode()) % 16**5:05x}:"
+        self.prefix = f"eq:{slug(name)}-{crc32(as_text(pages).encode()) % 16**5:05x}:"
         self.labels: dict[str, str] = {}
         self.text = "\n\n".join(map(self._paragraph, abridged(pages)))
 
@@ -104,7 +104,7 @@ class Article:
                         texts[place] += f" for all ${self.notation.ranges(line.over)}$"
                 out.append(f"{kind} {_series(texts)}.")
             else:
-                label = self.prefix + _slug(f"{title} {k or ''} {self.suffix}")
+                label = self.prefix + slug(f"{title} {k or ''} {self.suffix}")
                 is_primal = title.startswith(("Primal", "Majoriser", "One round"))
                 if not kind:
                     self.labels["Primal" if is_primal else title] = label
@@ -206,10 +206,6 @@ def _with_rule_displayed(line: Line) -> list[Line]:
 
 def _series(clauses: list[str]) -> str:
     return ", ".join(clauses[:-1]) + ", and " * (len(clauses) > 1) + clauses[-1]
-
-
-def _slug(text: str) -> str:
-    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))
 
 
 # The width of a formula

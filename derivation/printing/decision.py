@@ -49,7 +49,7 @@ def outputs(writer: Writer, subproblem: Subproblem) -> dict[str, Relation]:
         for x in (each for each in parts if each in structure.unknowns):
             rows = ones if x.space is None else writer.new_rows(x, view)
             if x.role is Role.NORMAL_AND_BIAS:
-                rows = functions.beside([rows, ones], n_rows, [rows.shape[1], 1])
+                rows = writer.names.with_ones(rows)
             total += rows * writer.symbol(x)
         name = named_after("f", variable.name())
         writer.names.shapes[name] = (1, 1)
@@ -162,26 +162,26 @@ def _traced(
 
 
 def _formula(item: Traced | float) -> Formula:
-    """Of a recorded step of a rule."""
+    """Of a recorded step of a rule. It is only printed, since a new example has no value."""
     if not isinstance(item, Traced):
         return item.formula if isinstance(item, _Tagged) else Formula.number(float(item))
     name, args = item.function, item.args
     if name == "input":
         return args[0] if isinstance(args[0], Formula) else _at_x(args[1])
     if isinstance(args[0], Traced) and args[0].function == "stack" and item.keywords == {"axis": 0}:
-        stacked = [_formula(each) for each in args[0].args[0]]
-        if name in ("sum", "mean"):
-            return sum(stacked, ZERO) * (1 if name == "sum" else 1 / len(stacked))
-        return functions.called(
-            name, (1, 1), lambda *f: FUNCTIONS[name]([x.value for x in f]), *stacked
-        )
-    options = item.keywords.keys() - {"out"}
-    if options or not isinstance(FUNCTIONS[name], np.ufunc) and name != "where":
+        args = args[0].args[0]
+    elif (
+        item.keywords.keys() - {"out"}
+        or not isinstance(FUNCTIONS[name], np.ufunc)
+        and name != "where"
+    ):
         raise ValueError(f"{name} has no formula.")
     operands = list(map(_formula, args))
     match name, operands:
-        case "add", [x, y]:
-            return x + y
+        case "add" | "sum", _:
+            return sum(operands, ZERO)
+        case "mean", _:
+            return sum(operands, ZERO) * (1 / len(operands))
         case "subtract", [x, y]:
             return x - y
         case "negative", [x]:
@@ -192,6 +192,4 @@ def _formula(item: Traced | float) -> Formula:
             return x.factor().collapsed() * y.factor().collapsed() ** -1
         case "absolute", [x]:
             return functions.absolute(x)
-    return functions.called(
-        name, (1, 1), lambda *f: FUNCTIONS[name](*(v.value for v in f)), *operands
-    )
+    return functions.called(name, (1, 1), FUNCTIONS[name], *operands)

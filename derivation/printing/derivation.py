@@ -18,7 +18,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from ...analysis.affine import Affine, Operation, Part, Unknown
+import cvxpy as cp
+
+from ...analysis.affine import HALF, Affine, Operation, Part, Unknown
 from ...analysis.blocks import Block, Square
 from ...analysis.trees import kind_of
 from . import functions
@@ -80,7 +82,10 @@ class Derivation:
             )
         for slack, found in self.structure.slacks:
             pieces = [writer.affine(piece) for piece in found]
-            largest = functions.maximum(pieces) if len(pieces) > 1 else pieces[0]
+            shape = max(each.shape for each in pieces)
+            largest = (
+                functions.called("max", shape, cp.maximum, *pieces) if pieces[1:] else pieces[0]
+            )
             self.recovery.append(related(writer.symbol(slack), "==", largest))
         self.dual.objective = self.dual.objective.positive_first()
         self.dual.definitions = list(self.names.definitions)
@@ -98,7 +103,7 @@ class Derivation:
         self.dual.objective -= conjugate
         self.dual.constraints += domain
 
-    def _multiplied(self) -> Iterator[tuple[Block, Affine, Formula]]:
+    def multiplied(self) -> Iterator[tuple[Block, Affine, Formula]]:
         """Each argument of each block, with its multipliers."""
         for block, multipliers in zip(self.structure.blocks, self.multipliers):
             for argument, a in zip(block.arguments, multipliers):
@@ -109,14 +114,14 @@ class Derivation:
             (a, " multiplies ", self.writer.affine(t), f"  ({block.loss.kind})")
             if self.writer.affine(t)
             else (a, " belongs to the lower bound ", ZERO, " of a maximum.")
-            for block, t, a in self._multiplied()
+            for block, t, a in self.multiplied()
         ]
 
     def pulls(self, unknown: Unknown) -> list[tuple[Part, Formula]]:
         """Each part of the unknown in the Lagrangian's linear terms, with what multiplies it."""
-        pairs = [(t, a) for _, t, a in self._multiplied()]
+        pairs = [(t, a) for _, t, a in self.multiplied()]
         pairs += [(t, self.writer.column(weight, t.size)) for weight, t in self.structure.linear]
-        return [(part, a) for t, a in pairs for part in t.parts if part.unknown is unknown]
+        return [(part, a) for t, a in pairs for part in t.parts_in(unknown)]
 
     def xi(self, unknown: Unknown) -> Formula:
         """Minus the gradient of the Lagrangian at zero."""
@@ -208,8 +213,8 @@ class Derivation:
         for unknown in group.unknowns:
             by_place[self.names.places.of([unknown])].append(unknown)
         unknowns = [unknown for each in by_place.values() for unknown in each]
-        sizes = [self.writer.size(unknown) for unknown in unknowns]
-        x = functions.stack([self.writer.symbol(each) for each in unknowns], sizes)
+        sizes = list(map(self.writer.size, unknowns))
+        x = functions.stack(list(map(self.writer.symbol, unknowns)))
         hessian = self._hessian(list(by_place.values()))
         xi = self._define_xi(unknowns, sizes)
         if sum(sizes) == 1:
@@ -231,36 +236,13 @@ class Derivation:
 # The quadratic terms
 
 
-class Side(NamedTuple):
-    """An affine expression: a matrix for each unknown, and an offset."""
-
-    columns: dict[Unknown, Formula]
-    offset: Formula
-    size: int
-
-    def plus(self, other: Side, sign: int) -> Side:
-        """Half of the sum, or of the difference."""
-        columns = {x: (F + other.columns[x] * sign) * 0.5 for x, F in self.columns.items()}
-        offset = (self.offset + other.offset * sign) * 0.5
-        return Side({x: F for x, F in columns.items() if F}, offset, self.size)
-
-
 class Form(NamedTuple):
     """left' middle right. The two sides are the same, except in a product of two expressions."""
 
-    left: Side
+    left: Affine
     middle: Formula
-    right: Side
+    right: Affine
     square: Square
-
-    def orders(self) -> list[tuple[Side, Formula, Side]]:
-        """The gradient is the sum of F' middle t over these, with F from the first side."""
-        if self.left is self.right:
-            return [(self.left, self.middle * 2, self.right)]
-        return [(self.left, self.middle, self.right), (self.right, self.middle, self.left)]
-
-    def has(self, unknown: Unknown) -> bool:
-        return unknown in self.left.columns or unknown in self.right.columns
 
 
 class Quadratics:
@@ -269,10 +251,13 @@ class Quadratics:
     def __init__(self, writer: Writer) -> None:
         self.writer, self.structure = writer, writer.structure
         self.forms = list(self._forms())
-
-    def _side(self, argument: Affine) -> Side:
-        columns = {x: self.writer.columns(argument, x) for x in argument.unknowns}
-        return Side(columns, self.writer.offset(argument), argument.size)
+        # The gradient is the sum of F' middle t over these, with F from the first side.
+        self.orders: list[tuple[Affine, Formula, Affine]] = []
+        for left, middle, right, _ in self.forms:
+            if left is right:
+                self.orders.append((left, middle * 2, right))
+            else:
+                self.orders += [(left, middle, right), (right, middle, left)]
 
     def _forms(self) -> Iterator[Form]:
         writer, squares = self.writer, list(self.structure.squares)
@@ -281,28 +266,26 @@ class Quadratics:
             if square.whole:
                 square = square.whole
                 squares = [each for each in squares if each.whole is not square]
-            side, middle = self._side(square.argument), writer.diagonal(square.weight)
+            t, middle = square.argument, writer.diagonal(square.weight)
             if squares and _is_pair(square, squares[0]):
-                other = self._side(squares.pop(0).argument)
-                yield Form(side.plus(other, 1), middle * 4, side.plus(other, -1), square)
+                other = squares.pop(0).argument
+                yield Form(
+                    t.plus(other).times(HALF), middle * 4, t.minus(other).times(HALF), square
+                )
                 continue
             if square.matrix is not None:
                 middle = middle * writer.constant(square.matrix)
-            yield Form(side, middle * writer.inner_metric(square.argument), side, square)
-
-    def expression(self, side: Side) -> Formula:
-        parts = (F * self.writer.symbol(x) for x, F in side.columns.items())
-        return sum(parts, side.offset).factored()
+            yield Form(t, middle * writer.inner_metric(t), t, square)
 
     def value(self) -> Formula:
         """The constant, linear and quadratic terms of the objective."""
         writer, total = self.writer, ZERO
         for left, middle, right, _ in self.forms:
-            t = self.expression(left)
+            t = writer.affine(left)
             if left is right:
                 total += functions.quadratic(t, middle)
             else:
-                total += t.factor().T * middle * self.expression(right).factor()
+                total += t.factor().T * middle * writer.affine(right).factor()
         for weight, argument in self.structure.linear:
             total += writer.column(weight, argument.size).T * writer.affine(argument)
         return total + writer.constant(self.structure.constant)
@@ -310,48 +293,47 @@ class Quadratics:
     def at_zero(self) -> Formula:
         total = self.writer.constant(self.structure.constant)
         for left, middle, right, _ in self.forms:
-            if left is right and len(left.offset.products) > 1:
-                total += functions.quadratic(-left.offset, middle)
+            offset = self.writer.offset(left)
+            if left is right and len(offset.products) > 1:
+                total += functions.quadratic(-offset, middle)
             else:
-                total += left.offset.T * middle * right.offset
+                total += offset.T * middle * self.writer.offset(right)
         return total
 
     def gradient(self, unknown: Unknown, at_zero: bool = False) -> Formula:
         """Of the quadratic terms."""
-        total = ZERO
-        for form in self.forms:
-            for first, middle, second in form.orders():
-                if unknown in first.columns:
-                    t = second.offset if at_zero else self.expression(second).factor()
-                    total += first.columns[unknown].T * middle * t
+        writer, total = self.writer, ZERO
+        for first, middle, second in self.orders:
+            if first.has(unknown):
+                t = writer.offset(second) if at_zero else writer.affine(second).factor()
+                total += writer.columns(first, unknown).T * middle * t
         return total
 
-    def hessian(self, unknowns: list[Unknown], columns: Sequence[Unknown] = ()) -> Formula:
-        """For a group of unknowns, or its block between them and those of the `columns`.
+    def hessian(self, unknowns: list[Unknown], others: Sequence[Unknown] = ()) -> Formula:
+        """For a group of unknowns, or its block between them and the `others`.
 
         The terms in a single unknown form one block-diagonal matrix.
         """
-        columns = list(columns) or unknowns
+        columns, others = self.writer.columns, list(others) or unknowns
         joint, own = ZERO, dict.fromkeys(unknowns, ZERO)
-        for form in self.forms:
-            for first, middle, second in form.orders():
-                left = [x for x in unknowns if x in first.columns]
-                right = [x for x in columns if x in second.columns]
-                if len(left) == 1 and left == right:
-                    (x,) = left
-                    own[x] += first.columns[x].factor().T * middle * second.columns[x].factor()
-                elif left and right:
-                    joint += self._wide(first, unknowns).T * middle * self._wide(second, columns)
+        for first, middle, second in self.orders:
+            left = [x for x in unknowns if columns(first, x)]
+            right = [x for x in others if columns(second, x)]
+            if len(left) == 1 and left == right:
+                (x,) = left
+                own[x] += columns(first, x).factor().T * middle * columns(second, x).factor()
+            elif left and right:
+                joint += self._wide(first, unknowns).T * middle * self._wide(second, others)
         if len(unknowns) == 1 or not any(own.values()):
             return sum(own.values(), joint)
         return joint + functions.block_diagonal(list(own.values()), self._sizes(unknowns))
 
     def _sizes(self, unknowns: list[Unknown]) -> list[int]:
-        return [self.writer.size(x) for x in unknowns]
+        return list(map(self.writer.size, unknowns))
 
-    def _wide(self, side: Side, unknowns: list[Unknown]) -> Formula:
+    def _wide(self, side: Affine, unknowns: list[Unknown]) -> Formula:
         """The side's matrix for the stacked unknowns, under a name if it is long."""
-        entries = [side.columns.get(x, ZERO) for x in unknowns]
+        entries = [self.writer.columns(side, x) for x in unknowns]
         if len(entries) == 1:
             return entries[0].factor()
         matrix = functions.beside(entries, side.size, self._sizes(unknowns))

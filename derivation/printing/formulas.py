@@ -13,7 +13,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from itertools import permutations
+from operator import add
 from typing import Any, NamedTuple, TypeAlias
 
 import cvxpy as cp
@@ -200,10 +202,8 @@ class Formula:
         return "".join(self.pieces(notation))
 
     def value(self, scope: SymbolValues) -> Value:
-        first, *rest = [_product_value(each, scope) for each in self.products] or [np.zeros((1, 1))]
-        for each in rest:
-            first = each + first if isinstance(each, cp.Expression) else first + each
-        return first
+        values = [_product_value(each, scope) for each in self.products]
+        return reduce(add, values or [np.zeros((1, 1))])
 
 
 def _diagonal_of(atom: Atom) -> Formula:
@@ -329,10 +329,6 @@ class Selector(Symbol):
     of_matrix: bool = False
     picks: bool = False
 
-    def applied(self, text: str, notation: Notation, axes: str = "{}") -> str:
-        text = notation("call", "mat", text) if self.of_matrix else text
-        return notation("index", text, notation.template(axes.format(self.key)))
-
 
 @dataclass(frozen=True)
 class Ones(Atom):
@@ -429,10 +425,6 @@ class Product(NamedTuple):
         return self.chain[0].shape[0], self.chain[-1].shape[1]
 
     @property
-    def is_matrix_product(self) -> bool:
-        return self.number == 1 and not self.scalars and not any(f.diagonal for f in self.chain)
-
-    @property
     def is_uniform(self) -> bool:
         """Whether it is a column of ones times a scalar."""
         first = self.chain[0] if self.chain else None
@@ -444,20 +436,20 @@ def _product_value(product: Product, scope: SymbolValues) -> Value:
     for atom, transposed, diagonal, power in reversed(product.chain):
         value = atom.value(scope)
         if diagonal:
-            value = value if power == 1 else value ** float(power)
-            found = _entrywise(value, np.eye(value.shape[0]) if found is None else found)
+            found = _scaled(np.eye(value.shape[0]) if found is None else found, value, power)
         else:
             value = value.T if transposed else value
             found = value if found is None else value @ found
     found = np.ones((1, 1)) if found is None else found
     for atom, power in product.scalars:
-        value = atom.value(scope)
-        found = _entrywise(value if power == 1 else value ** float(power), found)
+        found = _scaled(found, atom.value(scope), power)
     return product.number * found
 
 
-def _entrywise(a: Value, b: Value) -> Value:
-    return a * b if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) else cp.multiply(a, b)
+def _scaled(x: Value, base: Value, power: Fraction) -> Value:
+    """x times a power, entry by entry."""
+    factor = base if power == 1 else base ** float(power)
+    return factor * x if type(factor) is type(x) is np.ndarray else cp.multiply(factor, x)
 
 
 def _product_text(product: Product, notation: Notation, broadcast: bool) -> str:
@@ -498,26 +490,21 @@ def _power(atom: Atom, power: Fraction, notation: Notation, bare: bool = False) 
 
 def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
     """The text of x[key] or M[:, key] at the front of the chain, and the factors that it takes."""
-    if len(chain) < 2:
-        return None
-    first, second = chain[:2]
-    picker = first.atom
-    if isinstance(picker, Selector) and first.transposed and picker.key:
-        if type(second.atom) is Symbol and second.transposed and not picker.of_matrix:
-            columns = picker.applied(second.atom.show(notation), notation, ":, {}")
-            return (notation("transpose", columns), 2) if second.shape[1] > 1 else None
-        vector = second.diagonal and len(chain) == 3 and chain[2].is_ones and second.power == 1
-        whole = second.shape[1] == 1 or not (picker.of_matrix or second.diagonal)
-        if type(second.atom) is Symbol and not second.transposed and (vector or whole):
-            return picker.applied(second.atom.show(notation), notation), 2 + vector
-    picker = second.atom
-    if isinstance(picker, Selector) and not second.transposed and picker.key:
-        if type(first.atom) is not Symbol or first.diagonal or picker.of_matrix:
-            return None
-        text = first.atom.show(notation)
-        if first.transposed:
-            return notation("transpose", picker.applied(text, notation)), 2
-        return picker.applied(text, notation, ":, {}"), 2
+    for picker, other in permutations(chain[:2], 2):
+        selector, is_left = picker.atom, picker is chain[0]
+        if not isinstance(selector, Selector) or type(other.atom) is not Symbol:
+            continue
+        # A data vector is held as its diagonal matrix times ones.
+        is_data = other.diagonal and other.power == 1 and len(chain) == 3 and chain[2].is_ones
+        is_vector = is_left and (is_data or other.shape[1] == 1) and not other.transposed
+        if picker.transposed == is_left and (
+            is_vector or not (selector.of_matrix or other.diagonal)
+        ):
+            text = other.atom.show(notation)
+            text = notation("call", "mat", text) if selector.of_matrix else text
+            key = ":, " * (other.transposed == is_left) + selector.key
+            text = notation("index", text, notation.template(key))
+            return notation("transpose", text) if other.transposed else text, 2 + is_data
     return None
 
 
@@ -563,9 +550,7 @@ def _entrywise_text(chain: Chain, notation: Notation, after: bool) -> tuple[str,
         inner = _chain(rest, notation)
         alone = len(rest) == 1 and rest[0].atom.tight
         parts, rest = [*parts, inner if alone else notation("group", inner)], ()
-    text = parts[0]
-    for part in parts[1:]:
-        text = notation("each", text, part)
+    text = reduce(partial(notation, "each"), parts)
     if is_matrix:
         return notation("call", "diag", text), rest
     return notation("group", text) if len(parts) > 1 and (after or rest) else text, rest

@@ -15,7 +15,7 @@ from scipy import linalg
 
 from ...geometry.factorisations import signed_roots
 from ...language.dual import pnorm
-from .formulas import ONE, Call, Formula, Shape
+from .formulas import ONE, Call, Formula, Product, Shape
 from .notation import Notation
 
 NUMBER = (1, 1)
@@ -75,11 +75,10 @@ def squared(x: Formula) -> Formula:
 
 def over(x: Formula, y: Formula) -> Formula:
     """x / y, entry by entry."""
-    if y == ONE or (y.products and y.diagonal() == ONE):
+    if y.diagonal() == ONE:
         return x
     y = y.diagonal() if y.diagonal().is_scalar else y
-    number = y.is_scalar and not any(each.scalars for each in y.products)
-    below = y if number and re.fullmatch(r"[\d.]+", y.show(Notation())) else y.tight()
+    below = y if re.fullmatch(r"[\d.]+", y.show(Notation())) else y.tight()
     return formed("over", x.shape, operator.truediv, x.factor(), below, tight=False)
 
 
@@ -95,9 +94,7 @@ def norm(x: Formula, p: Fraction | float = 2) -> Formula:
 
 def matrix_norm(atom: type, x: Formula) -> Formula:
     """The nuclear or the spectral norm."""
-    mark = "*" if atom is cp.normNuc else "2"
-    write = lambda notation, text: notation("norm p", text, mark)  # noqa: E731
-    return formed(atom.__name__, NUMBER, atom, x, write=write)
+    return formed(atom.__name__, NUMBER, atom, x)
 
 
 def squared_norm(x: Formula) -> Formula:
@@ -125,8 +122,9 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
     if matrix.is_scalar:
         return matrix * squared_norm(x)
     front, side = ONE, Formula.of(x.bracketed())
-    if len(x.products) == 1 and x.products[0].is_matrix_product:
-        side = x
+    match x.products:
+        case [Product(1, (), chain)] if not any(each.diagonal for each in chain):
+            side = x
     if len(matrix.products) == 1:
         (product,) = matrix.products
         front = Formula((product._replace(chain=()),))
@@ -141,12 +139,8 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
 
 def length(x: Formula, metric: Formula) -> Formula:
     """The square root of x' metric x."""
-
-    def write(notation: Notation, text: str) -> str:
-        return notation("root", text if notation.latex else notation("group", text))
-
     compute = lambda t, middle: cp.norm(cp.vec(_root(middle) @ t, "F"))  # noqa: E731
-    root = formed("root", NUMBER, cp.sqrt, quadratic(x, metric), write=write, tight=False)
+    root = formed("root of a product", NUMBER, cp.sqrt, quadratic(x, metric), tight=False)
     return shown_as(root, "length", compute, x, metric)
 
 
@@ -184,13 +178,14 @@ def zeros(*shape: int) -> Formula:
 # The next four take any number of entries, so that they can be folded and expanded.
 
 
-def stack(entries: Sequence[Formula], heights: Sequence[int]) -> Formula:
-    """(a; b): columns, one above the other."""
+def stack(entries: Sequence[Formula], heights: Sequence[int] = ()) -> Formula:
+    """(a; b): columns, one above the other. The `heights` are needed if one of them may be ZERO."""
     if len(entries) == 1:
         return entries[0]
     write = lambda notation, *texts: notation("group", "; ".join(texts))  # noqa: E731
-    args = [each or zeros(height, 1) for each, height in zip(entries, heights)]
-    return formed("stack", (sum(heights), 1), lambda *x: cp.vstack(x), *args, write=write)
+    args = [each or zeros(height, 1) for each, height in zip(entries, heights)] or entries
+    shape = sum(each.shape[0] for each in args), 1
+    return formed("stack", shape, lambda *x: cp.vstack(x), *args, write=write)
 
 
 def beside(entries: Sequence[Formula], height: int, widths: Sequence[int]) -> Formula:
@@ -273,7 +268,3 @@ def for_each_group(
     text = formed("for each i", (len(groups), 1), atom, function(group))
     name = text.show(Notation())
     return shown_as(text, name, lambda t: atom(t.T if columns else t, axis=1), matrix)
-
-
-def maximum(pieces: Sequence[Formula]) -> Formula:
-    return called("max", max(each.shape for each in pieces), cp.maximum, *pieces)

@@ -104,9 +104,8 @@ class KernelWriter(Writer):
     def _matrix(self, space: Space, left: Basis, right: Basis, with_ones: bool = False) -> Formula:
         """K(left, right), perhaps beside a column of ones, under a short name."""
         names, rows, matrix = self.names, self._text(left), self.kernel(space, left, right)
-        (height, width), symmetric = matrix.shape, left == right and not with_ones
-        if with_ones:
-            matrix = functions.beside([matrix, names.ones(height)], height, [width, 1])
+        symmetric = left == right and not with_ones
+        matrix = names.with_ones(matrix) if with_ones else matrix
 
         def letter(rows: str) -> str:
             purpose = f"K({rows}, {self._text(right)}) {with_ones}"
@@ -159,7 +158,7 @@ class KernelWriter(Writer):
     def definitions(self) -> list[Relation]:
         """Of the whole vectors, and of the matrices that multiply them."""
         found = [
-            related(self.symbol(v), "==", functions.stack(self._parts(v), [self.size(v) - 1, 1]))
+            related(self.symbol(v), "==", functions.stack(self._parts(v)))
             for v in self.structure.unknowns
             if v.role is Role.NORMAL_AND_BIAS
         ]
@@ -174,8 +173,8 @@ class KernelWriter(Writer):
             return ONE
         name = self._shared(f"E_{_letter(rows)}")
         Z, letter = Formula.named(self._all_rows), Formula.named(_letter(rows))
-        self.names.note(name, " picks the rows of ", letter, " from ", Z, ".")
-        return self.names.constant(name, selection(rows.index, rows.space.n_rows).value)
+        matrix = selection(rows.index, rows.space.n_rows).value
+        return self.names.constant(name, matrix, " picks the rows of ", letter, " from ", Z, ".")
 
     def new_rows(self, unknown: Unknown, view: int) -> Formula:
         return self.kernel(self.spaces[view], None, self.bases[unknown])
@@ -218,11 +217,10 @@ class KernelDerivation(Derivation):
         """The g of xi = rows' g, for each matrix of rows."""
         for part, a in self.pulls(w):
             yield part.rows, -self.writer.outer(part).T * a
-        for form in self.quadratics.forms:
-            offset = form.left.offset
-            for part in form.square.argument.parts if offset else ():
-                if part.unknown is w:
-                    yield part.rows, -self.writer.outer(part).T * form.middle * offset * 2
+        for t, middle, _, _ in self.quadratics.forms:
+            offset = self.writer.offset(t)
+            for part in t.parts_in(w) if offset else ():
+                yield part.rows, -self.writer.outer(part).T * middle * offset * 2
 
     def _on_all_rows(self, by_rows: Iterable[tuple[Rows | None, Formula]]) -> Formula:
         pulled = (self.writer.picker(rows) @ g for rows, g in by_rows)
@@ -254,15 +252,14 @@ class KernelDerivation(Derivation):
             return
         writer, size = self.writer, self.writer.size(w)
         K, xi, hessian = writer.metric(w), self.define("xi", self._g(w), size), ZERO
-        for form in self.quadratics.forms:
-            if not form.has(w):
+        for t, middle, _, square in self.quadratics.forms:
+            if not t.has(w):
                 continue
-            argument = form.square.argument
-            F = sum((writer.outer(p) * writer.picker(p.rows) for p in argument.parts), ZERO)
-            if argument.is_plain:
-                hessian += F * F * writer.diagonal(form.square.weight) * 2
+            F = sum((writer.outer(p) * writer.picker(p.rows) for p in t.parts), ZERO)
+            if t.is_plain:
+                hessian += F * F * writer.diagonal(square.weight) * 2
             else:
-                hessian += F.factor().T * form.middle * F.factor() * K * 2
+                hessian += F.factor().T * middle * F.factor() * K * 2
         if hessian.is_scalar:
             solver = hessian**-1
         else:
@@ -277,5 +274,5 @@ def _smallest_basis(structure: Structure, w: Unknown) -> Basis:
         return ()
     arguments = [each.argument for each in structure.linear]
     arguments += [argument for block in structure.blocks for argument in block.arguments]
-    bases = [_basis_of(part.rows) for t in arguments for part in t.parts if part.unknown is w]
+    bases = [_basis_of(part.rows) for t in arguments for part in t.parts_in(w)]
     return tuple(sorted({basis[0] for basis in bases})) if all(bases) else ()

@@ -38,8 +38,11 @@ FORMS = {
     "kron": ("({} ⊗ {})", r"({} \otimes {})"),
     "norm": ("‖{}‖", r"\lVert {} \rVert"),
     "norm p": ("‖{}‖_{}", r"\lVert {} \rVert_{{{}}}"),
+    "normNuc": ("‖{}‖_*", r"\lVert {} \rVert_{{*}}"),
+    "sigma_max": ("‖{}‖₂", r"\lVert {} \rVert_{{2}}"),
     "square": ("{}²", "{}^2"),
     "root": ("√{}", r"\sqrt{{{}}}"),
+    "root of a product": ("√({})", r"\sqrt{{{}}}"),
     "abs": ("|{}|", r"\lvert {} \rvert"),
     "pos": ("({})₊", r"({})_+"),
     "call": ("{}({})", r"\operatorname{{{}}}({})"),
@@ -91,9 +94,11 @@ INDICES = {"9001": "k", "9002": "j", "9003": "i", "9004": "c", "9005": "h", "900
 
 
 class IndexRange(NamedTuple):
-    """One index, or two with a sign between them: k, k < j or j != k. It binds the `new` ones."""
+    """One index, or two with a sign between them: k, k < j or j != k.
 
-    new: tuple[str, ...]
+    It binds those that no range around it has bound.
+    """
+
     indices: tuple[str, ...]
     sign: str = ","
 
@@ -134,7 +139,7 @@ class Notation:
 
     def ranges(self, over: Collection[IndexRange]) -> str:
         texts = []
-        for _, indices, sign in over:
+        for indices, sign in over:
             between = f" {self(sign)} " if self.latex else self(sign)
             texts.append(between.join(INDICES[index] for index in indices))
         return ",".join(texts)
@@ -218,6 +223,11 @@ def _from_latex(name: str) -> str:
     command = rf"(?<![^_,])\\({'|'.join(LETTERS)})(?![A-Za-z])"
     plain = spelled(re.sub(command, r"\1", plain))
     return plain if plain.isascii() and NAME.fullmatch(plain) else spelled(name)
+
+
+def slug(text: str) -> str:
+    """For a label in LaTeX."""
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))
 
 
 def in_ascii(text: str) -> str:

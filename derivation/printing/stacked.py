@@ -22,7 +22,6 @@ from ...analysis.blocks import box_of
 from ...errors import SolveError
 from . import functions
 from .derivation import Derivation
-from .folding import parts
 from .formulas import ONE, ZERO, Atom, Call, Formula, Symbol
 from .notation import Notation
 from .statements import (
@@ -32,6 +31,7 @@ from .statements import (
     Relation,
     Sections,
     as_lines,
+    parts,
     related,
 )
 
@@ -192,7 +192,7 @@ class StackedDual:
     def _write(self) -> tuple[Formula, ...]:
         """Complete the `program`, and return pi, H, p, E and d."""
         program, sizes = self.program, self.sizes
-        pi = self._define("pi", functions.stack(self.entries, sizes))
+        pi = self._define("pi", functions.stack(self.entries))
         start = len(program.definitions)
         H = self._define("H", self._hessian(), symmetric=True)
         program.definitions.insert(start, program.definitions.pop())  # before its blocks
@@ -257,7 +257,7 @@ class StackedDual:
         if is_system and self.equalities:
             sizes, unknowns = _heights([pi, E]), [pi, *map(self._bias, self.equalities)]
             bordered = functions.blocks([H, E.T, E, ZERO], sizes)
-            left = bordered * functions.stack(unknowns, _heights(unknowns))
+            left = bordered * functions.stack(unknowns)
             system = related(left, "==", _column([-p, d], sizes))
         value = f"This minimum is {'minus ' * self.is_negated}the primal's optimal value."
         return {

@@ -5,15 +5,15 @@ A relation or a `Program` can be printed, and it can be posed in cvxpy exactly a
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from ...analysis.losses import COMPARISONS
-from .formulas import ZERO, Atom, Formula, Symbol, SymbolValues, Value, as_value
+from .formulas import ZERO, Atom, Call, Formula, Symbol, SymbolValues, Value, as_value
 from .notation import IndexRange, Notation
 
 
@@ -200,4 +200,38 @@ def pieces_of(content: Sentence, notation: Notation) -> list[str]:
             first, *rest = part.pieces(notation)
             unary = notation.latex and first.startswith("-")
             found += ["{-}" + first[1:] if unary else first, *rest]
+    return found
+
+
+# Trees of formulas
+
+
+def with_parts(node: Any, change: Callable[[Any], Any]) -> Any:
+    """The node, with `change` applied to each of its own parts."""
+    match node:
+        case Formula():
+            return Formula(change(node.products))
+        case Call():
+            return replace(node, args=change(node.args), shown=change(node.shown))
+        case MultiplierOf():
+            return replace(node, relation=change(node.relation))
+        case Relation():
+            return replace(node, sides=change(node.sides))
+        case tuple() if hasattr(node, "_make"):
+            return node._make(map(change, node))
+        case tuple() | list():
+            return tuple(map(change, node))
+    return node
+
+
+def parts(node: Any, kind: type) -> list[Any]:
+    """Those of this kind, at any depth. Each comes before its own parts."""
+    found = []
+
+    def visit(part: Any) -> Any:
+        if isinstance(part, kind):
+            found.append(part)
+        return with_parts(part, visit)
+
+    visit(node)
     return found

@@ -6,7 +6,7 @@ They are (23) to (26) of Xie and Sun.
 import cvxpy as cp
 import numpy as np
 
-from ...analysis.affine import close, ratio
+from ...analysis.affine import Coefficient, close, ratio
 from ...analysis.blocks import Block
 from ...analysis.losses import Box, Maximum
 from . import functions
@@ -24,7 +24,7 @@ class LagrangianSteps:
         self.writer, self.names = derivation.writer, derivation.names
         self.structure = structure = derivation.structure
         self.primal = Program("minimise", derivation.quadratics.value())
-        self.lagrangian = self.primal.objective
+        self.lagrangian = ZERO  # the objective joins it at the end
         self.multipliers: dict[Relation, Formula] = {}
         self.domain: list[Relation] = []
         self.slackness: list[Relation] = []
@@ -41,6 +41,7 @@ class LagrangianSteps:
                 self._add_maximum(block, block.loss, t, a)
             else:
                 self._add_other(block, t, a)
+        self.lagrangian = self.primal.objective + self.lagrangian
 
     def sections(self) -> Sections:
         lagrangian = as_lines([related(LAGRANGIAN, "==", self.lagrangian)])
@@ -53,10 +54,6 @@ class LagrangianSteps:
     def _stationary(self, x: Formula, gradient: Formula) -> None:
         partial = Formula.of(Call(x.shape, "partial", (LAGRANGIAN, x)))
         self.stationarity.append(related(partial, "==", gradient.positive_first(), ZERO))
-
-    def _cost(self, term: Formula) -> None:
-        self.primal.objective += term
-        self.lagrangian += term
 
     def _at_most(self, t: Formula, bound: Formula, a: Formula, sign: str = "<=") -> None:
         """The constraint t <= bound, or t = bound, with the multiplier a."""
@@ -93,10 +90,9 @@ class LagrangianSteps:
 
     def _add_box(self, block: Block, loss: Box, t: Formula, a: Formula) -> None:
         """r takes the squared part of the loss, and q or eta the linear part."""
-        write, size = self.writer, loss.size
         open_above, open_below = (np.all(np.isinf(end.value)) for end in (loss.high, loss.low))
         two_sided, curved = np.any(loss.low.value), np.any(loss.curvature.value)
-        epsilon, r, own = write.column(loss.epsilon, size), ZERO, ZERO
+        epsilon, r, own = self.writer.column(loss.epsilon, loss.size), ZERO, ZERO
         if curved and open_above:
             own = self._own_slack(block, loss, 0 if two_sided else 1)
             if two_sided and (own or epsilon):
@@ -111,19 +107,19 @@ class LagrangianSteps:
             q = ZERO if open_above else self._own_slack(block, loss, 1) or self.names.beside(a, "q")
             self._at_most(t - epsilon, r + q, a)
             if q:
-                self._price(q, write.column(loss.high, size), a, self.names.beside(a, "lambda"))
+                self._price(q, loss.high, a, self.names.beside(a, "lambda"))
             return None
         if loss.kind == "pinball":
             return self._add_pinball(block, loss, t, a)
         eta = ZERO if open_above else self._own_slack(block, loss) or self.names.beside(a, "eta")
         pull = sum(self._two_sides(t - r, epsilon, a, eta, eta), ZERO)
         if eta:
-            self._price(eta, write.column(loss.high, size), pull, self.names.beside(a, "sigma"))
+            self._price(eta, loss.high, pull, self.names.beside(a, "sigma"))
         return None
 
     def _square(self, r: Formula, loss: Box, pull: Formula) -> None:
         stiffness = self.writer.diagonal(loss.curvature) ** -1
-        self._cost(functions.quadratic(r, stiffness) * 0.5)
+        self.primal.objective += functions.quadratic(r, stiffness) * 0.5
         self._stationary(r, stiffness * r - pull)
 
     def _two_sides(
@@ -144,38 +140,40 @@ class LagrangianSteps:
         own = [self._own_slack(block, loss, sign) for sign in (-1, 1)]
         if all(each.is_scalar for each in slopes) and not any(own):
             q = self._own_slack(block, loss) or beside(a, "q")
-            cost, (down, up) = write.column(loss.weight, loss.size), (each**-1 for each in slopes)
-            self._cost(cost.factor().T * q)
+            down, up = (each**-1 for each in slopes)
             below, above = self._two_sides(t, ZERO, a, down * q, up * q)
-            self._stationary(q, cost - down * below - up * above)
+            self._linear(q, loss.weight, down * below + up * above)
             return
         slacks = [q or beside(a, "q", index) for q, index in zip(own, "12")]
         betas = self._two_sides(t, ZERO, a, *slacks)
         for index, q, end, beta in zip("12", slacks, ends, betas):
-            self._price(q, write.column(end, loss.size), beta, beside(a, "sigma", index))
+            self._price(q, end, beta, beside(a, "sigma", index))
 
     def _add_maximum(self, block: Block, loss: Maximum, t: list[Formula], a: list[Formula]) -> None:
         """A slack above every piece. It is the user's own, if the pieces were its constraints."""
         own = [x for x, pieces in self.structure.slacks if pieces[0] is block.argument]
         whole = Formula.of(Symbol(a[0].shape, block.name))  # its subscript is that of no piece
         q = self.writer.symbol(own[0]) if own else self.names.beside(whole, "q")
-        cost = self.writer.column(loss.weight, loss.size)
-        self._cost(cost.factor().T * q)
         for piece, each in zip(t, a):
             self._at_most(piece, q, each)
-        self._stationary(q, cost - sum(a, ZERO))
+        self._linear(q, loss.weight, sum(a, ZERO))
 
-    def _price(self, q: Formula, cost: Formula, pull: Formula, floor: Formula) -> None:
-        """q >= 0 has the multiplier `floor`, and its other constraints have `pull` in all."""
-        self._cost(cost.factor().T * q)
+    def _linear(self, q: Formula, weight: Coefficient, pull: Formula) -> None:
+        """A slack with a linear cost, whose constraints have the multipliers `pull` in all."""
+        cost = self.writer.column(weight, q.shape[0])
+        self.primal.objective += cost.factor().T * q
+        self._stationary(q, cost - pull)
+
+    def _price(self, q: Formula, weight: Coefficient, pull: Formula, floor: Formula) -> None:
+        """The same with q >= 0, which has the multiplier `floor`."""
+        self._linear(q, weight, pull + floor)
         self._at_most(ZERO, q, floor)
-        self._stationary(q, cost - pull - floor)
 
     def _add_other(self, block: Block, t: list[Formula], a: list[Formula]) -> None:
         write, loss = self.writer, block.loss
         if write.gradient(loss, t[0]) is not None:
             r = self.names.beside(a[0], "r")
-            self._cost(loss.as_primal([r], write)[0])
+            self.primal.objective += loss.as_primal([r], write)[0]
             self._at_most(t[0], r, a[0], "==")
             gradient = write.gradient(loss, r)
             assert gradient is not None
@@ -187,6 +185,6 @@ class LagrangianSteps:
         pairing = sum((x.T * M * each.factor() for x, M, each in zip(a, metrics, t)), ZERO)
         self.primal.objective += value
         self.primal.constraints += constraints
-        self.lagrangian += pairing - conjugate
+        self.lagrangian += pairing - conjugate - value
         self.domain += domain
         return self.slackness.append(related(pairing - conjugate, "==", value))

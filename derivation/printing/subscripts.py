@@ -4,7 +4,7 @@ A term that holds all the views, as the loss of an additive model does, belongs 
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -121,11 +121,7 @@ def subscripts(places: Sequence[Place]) -> list[str]:
         texts = [numbers_of(each) or "0" for each in places]
     if len(set(texts)) == len(texts):
         return texts
-    seen, counted = Counter[str](), []
-    for text in texts:
-        seen[text] += 1
-        counted.append(f"{text},{seen[text]}".lstrip(","))
-    return counted
+    return [f"{text},{texts[:k].count(text) + 1}".lstrip(",") for k, text in enumerate(texts)]
 
 
 def _without_index(name: str) -> str:

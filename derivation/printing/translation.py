@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable
 from fractions import Fraction
 from itertools import chain, count
-from math import inf
 from typing import Any
 
 import cvxpy as cp
@@ -116,6 +115,11 @@ class Names:
         lengths = (formula * (size // n) for n, formula in self.counts.items() if size % n == 0)
         return Formula.of(Ones((size, 1), next(lengths, Formula.number(size))))
 
+    def with_ones(self, matrix: Formula) -> Formula:
+        """[matrix, 1]."""
+        height, width = matrix.shape
+        return functions.beside([matrix, self.ones(height)], height, [width, 1])
+
     def variable(self, name: str, shape: tuple[int, ...]) -> Formula:
         self.shapes[name] = shape_of(shape)
         return Formula.of(Symbol(self.shapes[name], name, variable=True))
@@ -128,8 +132,13 @@ class Names:
         name = self.own(f"{letter}_{subscript}" if subscript else letter, f"beside {stem}")
         return self.variable(name, a.shape)
 
-    def constant(self, name: str, value: Any, shared: bool = False, **flags: bool) -> Formula:
+    def constant(
+        self, name: str, value: Any, *note: Phrase, shared: bool = False, **flags: bool
+    ) -> Formula:
+        """The words of a `note` follow the name."""
         self.values[name], self.shapes[name] = value, shape_of(np.shape(value))
+        if note:
+            self.note(name, *note)
         if shared:
             self.shared.add(name)
         symbol = Symbol(self.shapes[name], name, **flags)
@@ -139,9 +148,10 @@ class Names:
         # A column is held as diag(x) 1, in which form entrywise products cancel.
         return x.diagonal() * self.ones(rows) if columns == 1 else x
 
-    def name_of_array(self, value: Any) -> str:
+    def unnamed(self, value: Any, *note: Phrase) -> Formula:
+        """A constant that has no name yet."""
         letter = "M" if np.ndim(value) > 1 else "c" if np.ndim(value) else "k"
-        return self.numbered(letter, "unnamed", value)
+        return self.constant(self.numbered(letter, "unnamed", value), value, *note)
 
     def placement(self, name: str, matrix: Any, **fields: Any) -> Formula:
         """`matrix` is the P of a `Selector`. The same text may stand for several sizes."""
@@ -180,12 +190,8 @@ class Names:
 
 
 def _equal(a: Any, b: Any) -> bool:
-    if a is b or (callable(a) and a == b):
-        return True
-    if isinstance(a, str) or isinstance(b, str):
-        return type(a) is type(b) and a == b
-    if any(each is None or callable(each) or isinstance(each, cp.Expression) for each in (a, b)):
-        return False
+    if a is b or isinstance(a, cp.Expression) or isinstance(b, cp.Expression):
+        return a is b
     return np.shape(a) == np.shape(b) and np.array_equal(dense(a), dense(b))
 
 
@@ -214,6 +220,12 @@ def _bare(node: cp.Expression) -> cp.Expression:
     return node
 
 
+def _reshaped(column: Formula, shape: Shape, order: str) -> Formula:
+    if 1 in shape:
+        return column if shape[1] == 1 else column.T
+    return functions.mat(column, shape) if order == "F" else functions.mat(column, shape[::-1]).T
+
+
 def is_listed(index: cp.Expression) -> bool:
     """Whether it takes entries or rows by one list or mask."""
     key = index.get_data()[-1]
@@ -236,9 +248,8 @@ def plain_text(culprit: Node) -> str:
 
 
 class Translation:
-    """Call it on an expression. A method with the lower-case name of an atom translates that atom.
+    """Call it on an expression. An atom without a usual notation keeps cvxpy's name for it.
 
-    Where there is none, or it gives None, the atom is printed under cvxpy's name for it.
     With `as_typed`, a list of entries stays an index, and does not become a matrix.
     """
 
@@ -289,9 +300,7 @@ class Translation:
         inner = _bare(node)
         if inner is not node:
             return self._spread(self(inner), node) if inner.size < node.size else self(inner)
-        method = getattr(self, "_" + kind_of(node).lower(), None)
-        found = method(node, *node.args) if method and node.ndim <= 2 else None
-        return self._function(node) if found is None else found
+        return self._atom(node) if node.ndim <= 2 else self._function(node)
 
     # Leaves, and the keys of indices
 
@@ -300,16 +309,14 @@ class Translation:
         if not leaf.size:
             return ZERO
         if leaf in self.parts:
-            return functions.stack(self._parts(leaf), [leaf.size - 1, 1])
+            return functions.stack(self._parts(leaf))
         if isinstance(leaf, cp.Variable):
             return names.variable(self.name_of(leaf), leaf.shape)
         if isinstance(leaf, Laplacian):
             return self._roughness(leaf, self._leaf(leaf.rows))
         if isinstance(leaf, Rows):
-            if leaf.last is None or not self.apart:
-                return self.rows(leaf)
-            height, width = leaf.shape
-            return functions.beside([self.rows(leaf), names.ones(height)], height, [width - 1, 1])
+            rows = self.rows(leaf)
+            return names.with_ones(rows) if self.apart and leaf.last is not None else rows
         if not is_named(leaf):
             return self._unnamed(leaf)
         value = leaf.value
@@ -319,8 +326,8 @@ class Translation:
         if is_matrix_i and np.array_equal(dense(value), np.eye(*leaf.shape)):
             return Formula.of(identity(leaf.shape))
         value = np.zeros(leaf.shape) if value is None else value
-        is_data = isinstance(leaf, Lazy) and leaf.kind != "labels"
-        return names.constant(self.name_of(leaf), value, is_data or isinstance(leaf, cp.Parameter))
+        shared = isinstance(leaf, cp.Parameter) or isinstance(leaf, Lazy) and leaf.kind != "labels"
+        return names.constant(self.name_of(leaf), value, shared=shared)
 
     def name_of(self, leaf: cp.Expression) -> str:
         """Two leaves of the user's get the same name only if they are the same thing."""
@@ -337,7 +344,7 @@ class Translation:
         if found is None:
             number = uniform(leaf.value)
             if number is None:
-                return self.names.constant(self.names.name_of_array(leaf.value), leaf.value)
+                return self.names.unnamed(leaf.value)
             found = Formula.number(number)
         return self._spread(found, leaf) if found.shape == (1, 1) else found
 
@@ -404,21 +411,64 @@ class Translation:
         for word, mask in self.classes.items():
             if len(mask) == size and np.array_equal(index, np.flatnonzero(mask)):
                 name = names.own(f"E_{word[:3]}", "kernel")
-                names.note(name, f" picks the rows of the {word} class.")
-                break
-        else:
-            name = names.numbered("E", "kernel", matrix)
-            names.note(name, " holds the rows of the identity that pick a given list of entries.")
-        return names.constant(name, matrix)
+                return names.constant(name, matrix, f" picks the rows of the {word} class.")
+        note = " holds the rows of the identity that pick a given list of entries."
+        return names.constant(names.numbered("E", "kernel", matrix), matrix, note)
 
     # Atoms
+
+    def _atom(self, node: cp.Expression) -> Formula:
+        x, y = node.args[0], node.args[-1]
+        match kind_of(node).lower():
+            case "addexpression" | "broadcast_to":
+                return sum((self._broadcast(arg, node) for arg in node.args), ZERO)
+            case "negexpression":
+                return -self(x)
+            case "multiply":
+                return self._entrywise_product(node)
+            case "divexpression":
+                return self._quotient(node)
+            case "mulexpression":
+                return self._matrix_product(x, y)
+            case "transpose":
+                return self(x).T if x.ndim == 2 else self(x)
+            case "reshape" if x.ndim <= 2 and (node.order == "F" or 1 in shape_of(x.shape)):
+                return _reshaped(functions.vec(self(x)), shape_of(node.shape), node.order)
+            case "sum" if x.ndim <= 2 and (node.size == 1 or node.axis in (0, 1)):
+                return self._sum(node)
+            case "quad_over_lin" if node.size == 1:
+                squared = functions.squared if x.size == 1 else functions.squared_norm
+                return squared(self(x)) * self(y).factor().collapsed() ** -1
+            case "quadform":
+                form = _bare(y)
+                if isinstance(form, Laplacian) and x in self.parts:
+                    matrix = self._roughness(form, self.rows(form.rows))
+                    return functions.quadratic(self._parts(x)[0], matrix)
+                return functions.quadratic(functions.vec(self(x)), self(y).as_matrix(x.size))
+            case "power":
+                return self._power(node, x)
+            case _ if node.size == 1 and exponent_of(node):
+                return functions.norm(functions.vec(self(x)), exponent_of(node))
+            case "normnuc" | "sigma_max":
+                return functions.matrix_norm(type(node), self(x))
+            case "logistic":
+                return functions.logistic(self(x))
+            case "abs":
+                return functions.absolute(self(x))
+            case "maximum" if len(node.args) == 2 and not self(y):
+                inner = self(x)
+                if isinstance(inner.atom, Call) and inner.atom.name == "abs":
+                    return inner
+                return functions.formed("pos", shape_of(node.shape), cp.pos, inner)
+            case "hstack" if node.ndim <= 1:
+                return functions.stack(list(map(self, node.args)), [a.size for a in node.args])
+            case "index" | "special_index":
+                return self.meanings.get(node) or self._part(node) or self._index(node, x)
+        return self._function(node)
 
     def _spread(self, scalar: Formula, node: cp.Expression) -> Formula:
         rows, columns = shape_of(node.shape)
         return self.names.ones(rows) * scalar * self.names.ones(columns).T
-
-    def _addexpression(self, node: cp.Expression, *args: cp.Expression) -> Formula:
-        return sum((self._broadcast(arg, node) for arg in args), ZERO)
 
     def _broadcast(self, arg: cp.Expression, node: Node) -> Formula:
         """The argument in the node's shape. A broadcast is written out, so that it can be seen."""
@@ -431,14 +481,8 @@ class Translation:
             return found.factor() * self.names.ones(columns).T
         return self.names.ones(rows) * (found.T if arg.ndim == 1 else found).factor()
 
-    def _broadcast_to(self, node: cp.Expression, arg: cp.Expression) -> Formula:
-        return self._broadcast(arg, node)
-
-    def _negexpression(self, node: cp.Expression, arg: cp.Expression) -> Formula:
-        return -self(arg)
-
-    def _multiply(self, node: cp.Expression, *args: cp.Expression) -> Formula:
-        left, right = sorted(args, key=lambda a: (_bare(a).size > 1, not a.is_constant()))
+    def _entrywise_product(self, node: cp.Expression) -> Formula:
+        left, right = sorted(node.args, key=lambda a: (_bare(a).size > 1, not a.is_constant()))
         if _bare(left).size == 1:
             scalar = self(_bare(left)).factor()
             if not scalar:
@@ -454,9 +498,8 @@ class Translation:
             return a.factor().diagonal() * b.factor()
         return functions.formed("each", shape, cp.multiply, a.tight(), b.tight(), tight=False)
 
-    def _divexpression(
-        self, node: cp.Expression, top: cp.Expression, bottom: cp.Expression
-    ) -> Formula:
+    def _quotient(self, node: cp.Expression) -> Formula:
+        top, bottom = node.args
         below = self(_bare(bottom))
         if _bare(bottom).size == 1:
             above = self(top) if bottom.is_constant() else self(top).factor().collapsed()
@@ -465,9 +508,7 @@ class Translation:
             return below.factor().diagonal() ** -1 * self._broadcast(top, node).factor()
         return functions.over(self._broadcast(top, node), below)
 
-    def _mulexpression(
-        self, node: cp.Expression, left: cp.Expression, right: cp.Expression
-    ) -> Formula:
+    def _matrix_product(self, left: cp.Expression, right: cp.Expression) -> Formula:
         rows = left.args[0] if kind_of(left) == "NegExpression" else left
         if isinstance(rows, Rows) and right in self.parts:
             w, b = self._parts(right)
@@ -478,45 +519,14 @@ class Translation:
             return b.T * a if right.ndim == 2 else a.T * b
         return a * b
 
-    def _transpose(self, node: cp.Expression, arg: cp.Expression) -> Formula:
-        return self(arg).T if arg.ndim == 2 else self(arg)
-
-    def _reshape(self, node: cp.Expression, arg: cp.Expression) -> Formula | None:
-        shape, found = shape_of(node.shape), self(arg)
-        if arg.ndim > 2 or (node.order != "F" and 1 not in shape_of(arg.shape)):
-            return None
-        if 1 in shape:
-            return functions.vec(found) if shape[1] == 1 else functions.vec(found).T
-        if node.order != "F":
-            return functions.mat(functions.vec(found), shape[::-1]).T
-        return functions.mat(functions.vec(found), shape)
-
-    def _sum(self, node: cp.Expression, arg: cp.Expression) -> Formula | None:
-        if arg.ndim > 2:
-            return None
-        left, right = map(self.names.ones, shape_of(arg.shape))
-        found = self(arg).factor()
+    def _sum(self, node: cp.Expression) -> Formula:
+        left, right = map(self.names.ones, shape_of(node.args[0].shape))
+        found = self(node.args[0]).factor()
         if node.size == 1:
             return left.T * found * right
-        if node.axis == 0:
-            return left.T * found if node.ndim == 2 else found.T * left
-        return found * right if node.axis == 1 else None
-
-    def _quad_over_lin(
-        self, node: cp.Expression, top: cp.Expression, bottom: cp.Expression
-    ) -> Formula | None:
-        if node.size > 1:
-            return None
-        found = functions.squared(self(top)) if top.size == 1 else functions.squared_norm(self(top))
-        return self(bottom).factor().collapsed() ** -1 * found
-
-    def _quadform(self, node: cp.Expression, x: cp.Expression, matrix: cp.Expression) -> Formula:
-        form = _bare(matrix)
-        if isinstance(form, Laplacian) and x in self.parts:
-            return functions.quadratic(
-                self._parts(x)[0], self._roughness(form, self.rows(form.rows))
-            )
-        return functions.quadratic(functions.vec(self(x)), self(matrix).as_matrix(x.size))
+        if node.axis == 1:
+            return found * right
+        return left.T * found if node.ndim == 2 else found.T * left
 
     def _power(self, node: Power, base: cp.Expression) -> Formula:
         exponent, shape = self(node.p), shape_of(node.shape)
@@ -534,40 +544,7 @@ class Translation:
             f"^{power}", shape, lambda x: x**power, self(base).tight(), write=write, tight=False
         )
 
-    def _pnorm(self, node: cp.Expression, arg: cp.Expression) -> Formula | None:
-        p = exponent_of(node)
-        return functions.norm(functions.vec(self(arg)), p) if p and node.size == 1 else None
-
-    _norm1 = _norm_inf = _pnorm
-
-    def _normnuc(self, node: cp.Expression, arg: cp.Expression) -> Formula:
-        return functions.matrix_norm(type(node), self(arg))
-
-    _sigma_max = _normnuc
-
-    def _logistic(self, node: cp.Expression, arg: cp.Expression) -> Formula:
-        return functions.logistic(self(arg))
-
-    def _abs(self, node: cp.Expression, arg: cp.Expression) -> Formula:
-        return functions.absolute(self(arg))
-
-    def _maximum(self, node: cp.Expression, *args: cp.Expression) -> Formula | None:
-        if len(args) != 2 or self(args[1]):
-            return None
-        inner = self(args[0])
-        if isinstance(inner.atom, Call) and inner.atom.name == "abs":
-            return inner
-        return functions.formed("pos", shape_of(node.shape), cp.pos, inner)
-
-    def _hstack(self, node: cp.Expression, *args: cp.Expression) -> Formula | None:
-        if node.ndim > 1:
-            return None
-        return functions.stack([self(arg) for arg in args], [arg.size for arg in args])
-
     def _index(self, node: cp.Expression, whole: cp.Expression) -> Formula:
-        found = self.meanings.get(node) or self._part(node)
-        if found is not None:
-            return found
         key = node.get_data()[-1]
         if is_listed(node) and not self.as_typed:
             height = whole.shape[0]
@@ -588,8 +565,6 @@ class Translation:
             text, shape_of(node.shape), compute, self(whole).tight(), write=write
         )
 
-    _special_index = _index
-
     def _function(self, node: cp.Expression) -> Formula:
         """By cvxpy's name for it, with its further settings."""
         name, given = FUNCTIONS.get(kind_of(node), kind_of(node)), [_bare(arg) for arg in node.args]
@@ -600,9 +575,9 @@ class Translation:
             self.has_huber = True
         if hasattr(node, "k") and name.startswith("sum_"):
             args.append(self.setting(node, node.k))
-        extra = [f"p={node.p}"] if name == "Pnorm" else []
+        extra = []
         if name in ("Pnorm", "norm1", "norm_inf"):
-            name, extra = "norm", extra or [f"p={1 if name == 'norm1' else inf}"]
+            name, extra = "norm", [f"p={exponent_of(node) or node.p}"]
         if getattr(node, "axis", None) is not None:
             extra.append(f"axis={node.axis}")
 
@@ -615,5 +590,5 @@ class Translation:
                 filled.append(x if arg.ndim == 2 else cp.vec(x, "F"))
             return node.copy(filled)
 
-        name = name.lower() if name in ("Vstack", "Hstack", "Trace", "Sum") else name
+        name = name.lower() if name.istitle() else name
         return functions.called(name, shape_of(node.shape), compute, *args, extra=", ".join(extra))

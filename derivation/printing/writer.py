@@ -104,7 +104,7 @@ class Writer(Algebra):
         return self.outer(part) if part.rows is None else self.outer(part) * self.rows(part)
 
     def columns(self, argument: Affine, unknown: Unknown) -> Formula:
-        return sum((self.coefficient(p) for p in argument.parts if p.unknown is unknown), ZERO)
+        return sum(map(self.coefficient, argument.parts_in(unknown)), ZERO)
 
     def offset(self, argument: Affine) -> Formula:
         return self.column(argument.offset, argument.size)
@@ -218,10 +218,8 @@ class Writer(Algebra):
         number = uniform(value) if np.ndim(value) < 2 else None
         if number is not None and not (self.general and number):
             return self.names.ones(np.size(value)) * number
-        name = self.names.name_of_array(value)
-        if known.op is Operation.UNNAMED:
-            self.names.note(name, " holds coefficients of a term in cvxpy's standard form.")
-        return self.names.constant(name, value)
+        notes = [" holds coefficients of a term in cvxpy's standard form."]
+        return self.names.unnamed(value, *notes * (known.op is Operation.UNNAMED))
 
     def _root(self, value: Matrix, matrix: Coefficient) -> Formula:
         of_graph = matrix.op is Operation.GRAPH
@@ -248,9 +246,9 @@ class Writer(Algebra):
         return self._named_map(matrix, atom)
 
     def _named_map(self, matrix: Matrix, atom: cp.Expression) -> Formula:
-        name = self.names.name_of_array(matrix)
-        self.names.note(name, " is the matrix of the linear map in ", self.translate(atom), ".")
-        return self.names.constant(name, matrix)
+        return self.names.unnamed(
+            matrix, " is the matrix of the linear map in ", self.translate(atom), "."
+        )
 
     def _select(
         self, matrix: Matrix, index: np.ndarray, source: cp.Expression | np.ndarray | None
@@ -296,8 +294,9 @@ class Writer(Algebra):
             key = f"{k}, :" if kind == "Vstack" else f":, {k}"
             return self._picking(matrix.T, key, of_matrix=True).T
         name = self.names.numbered("P", "placement", dense(matrix))
-        self.names.note(name, f" puts the entries of part {k + 1} of a stack in their places.")
-        return self.names.constant(name, matrix)
+        return self.names.constant(
+            name, matrix, f" puts the entries of part {k + 1} of a stack in their places."
+        )
 
     # Losses. `Algebra` says what each of these operations means.
 
@@ -338,7 +337,7 @@ class Writer(Algebra):
 
     def lengths(self, x: Sequence[Formula], groups: Groups, p: Exponent) -> Formula:
         if groups is None:
-            return functions.stack([self._length(each, p) for each in x], [1] * len(x))
+            return functions.stack([self._length(each, p) for each in x])
         return functions.for_each_group(
             x[0], groups, partial(functions.norm, p=p), partial(cp.norm, p=p)
         )
