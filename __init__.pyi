@@ -26,6 +26,7 @@ from .formulations.crammersinger import CrammerSinger as CrammerSinger
 from .formulations.elasticnetmkl import ElasticNetMKL as ElasticNetMKL
 from .formulations.entropymkl import EntropyMKL as EntropyMKL
 from .formulations.epsilonsvr import EpsilonSVR as EpsilonSVR
+from .formulations.gbtsvm import GBTSVM as GBTSVM
 from .formulations.gepsvm import GEPSVM as GEPSVM
 from .formulations.groupmkl import GroupMKL as GroupMKL
 from .formulations.iftsvm import IFTSVM as IFTSVM
@@ -62,6 +63,7 @@ from .formulations.tsvm import TSVM as TSVM
 from .formulations.tsvr import TSVR as TSVR
 from .formulations.twinksvc import TwinKSVC as TwinKSVC
 from .formulations.wavesvm import WaveSVM as WaveSVM
+from .geometry.balls import granular_balls as granular_balls
 from .geometry.kernels import KernelBank as KernelBank
 from .language.dual import Dual as Dual
 from .language.dual import Stationary as Stationary
@@ -72,6 +74,7 @@ from .language.formulation import JointFormulation as JointFormulation
 from .language.formulation import MarginFormulation as MarginFormulation
 from .language.formulation import OneClassFormulation as OneClassFormulation
 from .language.formulation import RegressionFormulation as RegressionFormulation
+from .language.formulation import TrainingRows as TrainingRows
 from .language.formulation import TwinFormulation as TwinFormulation
 from .language.formulation import TwinRegressionFormulation as TwinRegressionFormulation
 from .language.formulation import Weight as Weight

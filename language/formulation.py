@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar, Literal, Self, dataclass_transform
+from typing import Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
 
 import cvxpy as cp
 import numpy as np
@@ -130,6 +130,38 @@ def one_each(value: Any, count: int, name: str, unit: str) -> tuple[Any, ...]:
     return tuple(value)
 
 
+class TrainingRows(NamedTuple):
+    """What a formulation's `replace_rows` receives, and what it returns.
+
+    Attributes
+    ----------
+    views : list of matrices
+        After any scaling. A row that lacks a view is NaN there.
+    y : array
+        Each row's class as its position in `classes_`, its target, or 0 for a detector's normal
+        row. NaN marks an unlabelled row.
+    weights : array, optional
+        The sample weights. Class weights are applied to the rows that are returned.
+    row_data : dict, optional
+        An array for each name. Text arrives as codes.
+
+    Examples
+    --------
+    >>> from twinview import SVM, Classifier, TrainingRows
+    >>> class ClassMeans(SVM):
+    ...     def replace_rows(self, rows):
+    ...         means = [rows.views[0][rows.y == c].mean(axis=0) for c in (0, 1)]
+    ...         return TrainingRows([means], [0, 1])
+    >>> Classifier(ClassMeans()).fit([[0], [2], [5], [9]], list("aabb")).support_.tolist()
+    [0, 1]
+    """
+
+    views: list[Any]
+    y: Any
+    weights: Any = None
+    row_data: Any = None
+
+
 # What every formulation has: hyper-parameters, a primal, and a few optional hooks.
 
 
@@ -199,6 +231,12 @@ class Formulation(BaseEstimator):
 
         It is called after each solve, when the variables' `.value` holds the solution. The fit
         alternates until the state stops changing. By default, None, there is one solve.
+        """
+
+    def replace_rows(self, rows: TrainingRows) -> Any:
+        """The `TrainingRows` that the primal gets, in place of those that the fit may use.
+
+        It is called once in each fit, fold and calibration, without the held-out rows.
         """
 
     def default_scoring(self) -> Any:

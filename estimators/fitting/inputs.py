@@ -47,6 +47,14 @@ class TrainingSet:
     def n_rows(self) -> int:
         return len(self.labels.codes)
 
+    def taken(self, rows: np.ndarray) -> tuple[list[Matrix], dict[str, np.ndarray]]:
+        """Copies of the views and the row data at these positions, with NaN for a missing view."""
+        views = [view[rows] for view in self.views]
+        for view, present in zip(views, self.present):
+            if not present[rows].all():
+                view[~present[rows]] = np.nan
+        return views, {name: values[rows] for name, values in self.row_data.items()}
+
 
 def training_set(
     task: Task,

@@ -21,7 +21,7 @@ from sklearn.utils import check_array
 from ...analysis.affine import Role
 from ...geometry.factorisations import Factor
 from ...geometry.graphs import Distances, Graph, distances, laplacian, shuffled_rows
-from ...geometry.kernels import Kernel, Matrix, dense
+from ...geometry.kernels import Kernel, KernelBank, Matrix, dense
 from ...geometry.memory import LANDMARKS, require_memory
 from ...geometry.spaces import (
     STORED_UP_TO,
@@ -40,6 +40,7 @@ from ...language.subproblems import Subproblem
 from .inputs import Scaling, TrainingSet, fit_scalings, scaled_set
 from .options import Options, per_view, positive, resolve_kernels, whole
 from .outputs import check_outputs
+from .replacement import replaced_rows
 from .sharing import Cache, Primal, SharedTrees, key_of, primal_on, share
 from .tasks import ClassGroup, Scheme, Task, class_groups
 
@@ -265,12 +266,33 @@ def scaled(plan: Plan) -> Plan:
     return replace(plan, data=scaled_data, cache=cache, scalings=scalings)
 
 
+def _with_own_rows(plan: Plan) -> Plan:
+    """The plan on the rows that its formulation makes of the training rows, if it makes any."""
+    formulation, options = plan.formulation, plan.options
+    if not formulation.defines("replace_rows"):
+        return plan
+    if not isinstance(options.kernel, KernelBank):
+        formulation.check(len(plan.data.views))
+    graphs = options.graph if is_per_view(options.graph) else [options.graph]
+    is_precomputed = "precomputed" in per_view(options, "kernel", len(plan.data.views))
+    if is_precomputed or not all(each is None or callable(each) for each in graphs):
+        raise ValueError(
+            f"{type(formulation).__name__} replaces the training rows, so a precomputed kernel or "
+            "graph would not match them. Pass it as a callable."
+        )
+    rows = np.flatnonzero(plan.labelled | (plan.train & ~plan.data.labels.known))
+    data = replaced_rows(formulation, plan.data, rows)
+    cache = Cache(plan.cache.reuse, plan.cache.trees)
+    return replace(plan, data=data, cache=cache, train=np.ones(data.n_rows, dtype=bool))
+
+
 def with_enough_rows(work: Callable[[Plan], T | Need], plan: Plan) -> tuple[Plan, T]:
     """Do the work on the labelled rows alone, and again with more whenever a primal needs them.
 
     The scope of the fit before is tried first. It is kept only if every primal needs it, so the
     result does not depend on that fit.
     """
+    plan = _with_own_rows(plan)
     if plan.cache.scope > plan.scope:
         guess = replace(plan, scope=plan.cache.scope, is_guess=True)
         with suppress(Exception):  # an error that is not due to the guess comes again below

@@ -54,8 +54,8 @@ def test_primal_and_dual_meet(cls, kernel, solver):
         with pytest.raises(SolveError, match="'osqp' takes quadratic terms"):
             model.fit(X, y)
         return
-    if kernel == "precomputed" and cls.__name__ == "SVDD":
-        with pytest.raises(ValueError, match=r"reads k\(x, x\)"):
+    if kernel == "precomputed" and cls.__name__ in ("SVDD", "GBTSVM"):
+        with pytest.raises(ValueError, match=r"reads k\(x, x\)|replaces the training rows"):
             model.fit(X, y)
         return
     assert model.fit(X, y).certificate_.gap <= 1e-6
@@ -83,6 +83,8 @@ def test_every_variant_verifies_with_weighted_rows(formulation):
 def test_awkward_problems_are_certified(cls, data):
     draw = data.draw
     corner = {name: draw(st.sampled_from([min(g), max(g)])) for name, g in grids(cls()).items()}
+    if cls.__name__ == "GBTSVM":  # impure or large balls would leave no row of the small class
+        corner |= {"purity": 1.0, "min_size": 1}
     width = draw(st.sampled_from([2, 45]))  # more features than rows
     views, y = blobs(draw(st.integers(0, 99)), n=30, widths=(width, 3))
     if draw(st.booleans()):  # two rows against nineteen

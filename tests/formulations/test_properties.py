@@ -18,7 +18,7 @@ from twinview.language.formulation import task_of
 
 # The ridge holds b, which a shift of linear features moves. Without the ridge it does not matter.
 RIDGE_ON_THE_BIAS = {"GEPSVM", "LapTSVM", "LSTSVM", "MvLapTSVM", "MvTSVM", "RampTSVM"}
-RIDGE_ON_THE_BIAS |= {"RobustTSVM", "TSVM", "TwinKSVC"}
+RIDGE_ON_THE_BIAS |= {"GBTSVM", "RobustTSVM", "TSVM", "TwinKSVC"}
 # The objective holds b^2 / 2, with no weight that could turn it off.
 PENALISED_BIAS = {"NHSVM", "PSVM", "PSVM2V"}
 # One has no bias, and the other separates its rows from the origin.
@@ -174,7 +174,8 @@ def test_the_default_search_follows_the_origin_and_the_unit_of_the_targets(name)
 
 @each(ALL_MODELS)
 def test_the_origin_and_the_unit_of_the_features_do_not_matter_to_an_rbf_kernel(name):
-    assert_unchanged_by(lambda X: 1000 * shifted(X), name, "rbf")
+    unit = 1 if name == "GBTSVM" else 1000  # its radii are in the unit of the features
+    assert_unchanged_by(lambda X: unit * shifted(X), name, "rbf")
 
 
 @each(FREE_BIAS)
