@@ -305,6 +305,8 @@ class Classifier(ClassifierMixin, Estimator):
         The landmarks of a Nystroem approximation. None is exact.
     tol : float
         The relative duality gap that a fit must reach.
+    max_rounds : int
+        The most rounds of a non-convex model, or of one with `update_state`.
     n_jobs : int, optional
         Processes over the subproblems of a multi-class fit.
     random_state : int

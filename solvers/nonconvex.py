@@ -9,11 +9,13 @@ stationary once F(x_t) meets the lower bound of its own G. Restarts from nearby 
 whether it is a local minimum.
 
 A formulation with `update_state` runs through the same loop: it alternates a convex solve with its
-own update.
+own update, until the state stops changing. A state that switches between blocks of variables never
+does, so that fit ends when a whole cycle of the blocks has left the objective as it was.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -55,7 +57,7 @@ from .certificate import Certificate, revalued
 from .problem import DECLARE, ConvexProblem, Settings, Solution
 from .solve import solve
 
-MOST_ROUNDS, TRIAL_ROUNDS = 1000, 20  # of a fit, and of one restart
+TRIAL_ROUNDS = 20  # of one restart
 STATE_CHANGE, STATE_NOISE = 1e-5, 1e-8
 OBJECTIVE_ROUNDING = 1e-12
 # A step is halved until it gains this share of what the convex problem promised for it.
@@ -82,27 +84,25 @@ def solve_in_rounds(
     structure = _without_slacks(tree, structure)
     rounds = _RoundSolver(tree, structure, formulation.nonconvex, name, settings, warm_start)
     last = rounds.step(None)
-    history, converged = [last.value], True
-    for _ in range(MOST_ROUNDS - 1):
-        changed = _updated_state(formulation, subproblem, last.at)
+    history, departed = [last.value], set[int]()
+    for remaining in reversed(range(settings.max_rounds)):
+        changed, lower = _updated_state(formulation, subproblem, last.at, departed), None
+        if formulation.nonconvex and not changed:
+            lower = rounds.escape(last) if last.stationary else rounds.descend(last)
+        converged = not (changed or lower)
+        if converged or not remaining:
+            break
         if changed:
             subproblem.state_values |= changed
             tree = Tree(subproblem, build_primal(formulation, subproblem))
             rounds = replace(rounds, tree=tree, structure=_without_slacks(tree, tree.analysed()))
             if subproblem.usage.exceeds_scope:  # the caller starts again on more rows
                 break
-            last = rounds.step(_carried(last.at, rounds.structure))
-        elif not formulation.nonconvex:
-            break
-        else:
-            lower = rounds.escape(last) if last.stationary else rounds.descend(last)
-            if lower is None:
-                break
-            last = lower
+        last = lower or rounds.step(_carried(last.at, rounds.structure))
+        if not math.isclose(last.value, history[-1], rel_tol=settings.tol):
+            departed.clear()
         if changed or last.value != history[-1]:
             history.append(last.value)
-    else:
-        converged = False
     certificate = replace(last.certificate, local=True, history=tuple(history), converged=converged)
     solution = replace(last.solution, certificate=certificate, history=tuple(history))
     return solution.as_written(last.at)
@@ -302,10 +302,17 @@ def _carried(old: Evaluation, structure: Structure) -> Evaluation:
 
 
 def _updated_state(
-    formulation: Formulation, subproblem: Subproblem, at: Evaluation
+    formulation: Formulation, subproblem: Subproblem, at: Evaluation, departed: set[int]
 ) -> dict[str, np.ndarray]:
-    """The new state, or nothing if it differs from the old one only within the solver's error."""
-    if not formulation.defines("update_state"):
+    """The new state, or nothing if the old one has settled or has completed a cycle.
+
+    `departed` has a hash of each value that a state has left since the objective last changed, and
+    this call adds to it. A return to one of them completes a cycle. A flat objective alone proves
+    nothing, since the state may still be on its way to a fixed point.
+    """
+    name, state = type(formulation).__name__, subproblem.state_values
+    hashes = {key: hash((key, each.tobytes())) for key, each in state.items()}
+    if not formulation.defines("update_state") or departed.intersection(hashes.values()):
         return {}
     at = at.as_written()
     value = _node_values(at)
@@ -313,7 +320,6 @@ def _updated_state(
         variable.save_value(value(variable))
     with subproblem.usage.watch():
         given = formulation.update_state(subproblem)
-    name, state = type(formulation).__name__, subproblem.state_values
     if not isinstance(given, Mapping) or set(given) - set(state):
         raise ValueError(
             f"{name}.update_state must return a dict with names that its primal passed to "
@@ -325,7 +331,9 @@ def _updated_state(
             raise SolveError(
                 f"{name}.update_state must give {key!r} finite values of shape {state[key].shape}."
             )
-    return {} if all(_has_settled(state[key], each) for key, each in new.items()) else new
+    moved = {hashes[key] for key in new if not _has_settled(state[key], new[key])}
+    departed |= moved
+    return new if moved else {}
 
 
 def _has_settled(old: np.ndarray, new: np.ndarray) -> bool:

@@ -59,6 +59,7 @@ class Settings:
     early_stopping: bool = False
     report: Report = ignore
     trial: bool = False
+    max_rounds: int = 1000
 
 
 @dataclass(frozen=True)

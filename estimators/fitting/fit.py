@@ -117,7 +117,9 @@ def _fit_plan(plan: Plan, trial: bool) -> Fit | Need:
     options, count, outcomes = plan.options, len(plan.class_groups), []
     with progress_bar(count, False if trial else options.progress) as bar:
         report = partial(_show_gap, bar) if bar else ignore
-        settings = Settings(options.solver, options.tol, options.early_stopping, report, trial)
+        settings = Settings(
+            options.solver, options.tol, options.early_stopping, report, trial, options.max_rounds
+        )
         for outcome in solve_groups(plan, settings, None if trial else options.n_jobs):
             if isinstance(outcome, Need):
                 return outcome
@@ -146,8 +148,8 @@ def _uncertified(certificate: Certificate, plan: Plan) -> str:
     name, options = type(plan.formulation).__name__, plan.options
     if not certificate.converged:
         return (
-            f"The fit of {name} was still changing after {len(certificate.history)} rounds, so it "
-            "may not be a local optimum. See certificate_.history."
+            f"The fit of {name} was still changing after {options.max_rounds} rounds, so it may "
+            "not be a local optimum. See certificate_.history, and raise max_rounds to go on."
         )
     broken = certificate.infeasibility > certificate.gap
     what = "violates a constraint by" if broken else "has a relative duality gap of"

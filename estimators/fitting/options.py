@@ -42,6 +42,7 @@ class Options:
     early_stopping: bool = False
     n_components: int | None = None
     tol: float = 1e-6
+    max_rounds: int = 1000
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = 0
     kernel_map: str = "rkhs"
@@ -70,6 +71,7 @@ def check_options(options: Options) -> None:
             "n_neighbors."
         )
     whole(options.graph_power, "graph_power")
+    whole(options.max_rounds, "max_rounds")
     require_flag("normalize_graph", options.normalize_graph)
     if options.early_stopping and options.solver != "pcg":
         raise ValueError("early_stopping=True needs solver='pcg'.")

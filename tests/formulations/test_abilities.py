@@ -227,7 +227,7 @@ def test_a_smooth_non_convex_model_ends_where_no_small_step_helps(loss, penalty)
     assert min(objective(v + 0.01 * step) for step in steps) > objective(v) * (1 - 1e-5)
 
 
-def test_a_state_that_never_settles_is_not_certified(monkeypatch):
+def test_a_state_that_never_settles_is_not_certified():
     class Restless(SVM):
         def primal(self, data):
             return cp.Problem(cp.Minimize(data.state("s", 1) * super().primal(data).objective.expr))
@@ -235,9 +235,8 @@ def test_a_state_that_never_settles_is_not_certified(monkeypatch):
         def update_state(self, data):
             return {"s": 3 - data.state("s", 1).value}
 
-    monkeypatch.setattr("twinview.solvers.nonconvex.MOST_ROUNDS", 5)
     with pytest.warns(TwinviewWarning, match="still changing after 5 rounds"):
-        assert not fitted(Restless(), VIEWS, Y).certificate_.ok
+        assert not fitted(Restless(), VIEWS, Y, max_rounds=5).certificate_.ok
 
 
 def test_a_quadratic_is_taken_exactly_while_it_is_convex_as_a_whole():

@@ -1,11 +1,14 @@
 """A non-convex fit ends at a local minimum, and a state settles in every entry."""
 
+import runpy
+
 import cvxpy as cp
 import numpy as np
 import pytest
-from support import blobs
+from sklearn.datasets import load_digits
+from support import ROOT, blobs
 
-from twinview import SVM, TSVM, Classifier, RampTSVM, SolveError, compare
+from twinview import SVM, TSVM, Classifier, RampTSVM, Search, SolveError, TwinviewWarning, compare
 
 (X,), Y = blobs(widths=(3,), hidden=0)
 J = np.column_stack([X, np.ones(len(X))])
@@ -110,6 +113,84 @@ def test_a_large_entry_of_a_state_does_not_hide_a_small_one():
 
     found, expected = (Classifier(each).fit(X, Y) for each in (Halfway(), SVM(C=0.1)))
     assert found.certificate_.primal == pytest.approx(expected.certificate_.primal, rel=1e-4)
+
+
+def test_a_matrix_machine_ends_where_each_factor_is_optimal_for_the_other():
+    images, digit = load_digits(return_X_y=True)
+    rows = np.flatnonzero(np.isin(digit, (3, 8)))[:100]
+    images, y = images[rows] / 16, np.where(digit[rows] == 8, 1, -1)
+    machine = runpy.run_path(str(ROOT / "examples" / "matrix_machine.py"))["LowRankSVM"]
+    model = Classifier(machine(C=0.5)).fit(images, y)
+    certificate, W = model.certificate_, model.coef_.reshape(8, 8)
+    assert certificate.ok and certificate.local and np.linalg.matrix_rank(W, tol=1e-6) == 2
+    assert np.diff(model.history_).max() < 1e-6 * certificate.primal < -np.diff(model.history_)[0]
+    hinges = np.maximum(1 - y * model.decision_function(images), 0)
+    assert certificate.primal == pytest.approx(np.sum(W**2) / 2 + 0.5 * hinges.sum())
+
+    U, _, Vt = np.linalg.svd(W)
+    for free in (cp.Variable((8, 2)) @ Vt[:2], U[:, :2] @ cp.Variable((2, 8))):
+        f = images @ cp.vec(free, order="C") + cp.Variable()
+        objective = cp.sum_squares(free) / 2 + 0.5 * cp.sum(cp.pos(1 - cp.multiply(y, f)))
+        best = cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
+        assert certificate.primal == pytest.approx(best, rel=1e-5)
+
+
+class Coordinates(SVM):
+    """Least squares, with one entry of w free in each round, in the given order."""
+
+    order: tuple = (0, 1, 2)
+
+    def primal(self, data):
+        (w,), turn = data.w, int(data.state("turn", 0).value)
+        held = np.arange(3) != self.order[turn]
+        objective = cp.sum_squares(w) + cp.sum_squares(data.y - data.outputs[0])
+        fixed = w[held] == data.state("w", np.zeros(3)).value[held]
+        return cp.Problem(cp.Minimize(objective), [fixed])
+
+    def update_state(self, data):
+        return {"w": data.w[0].value, "turn": (data.state("turn", 0).value + 1) % len(self.order)}
+
+
+@pytest.mark.parametrize("nonconvex", [False, True])
+def test_blocks_that_gain_nothing_do_not_end_a_cycle(nonconvex):
+    formulation = type("Blocks", (Coordinates,), {"nonconvex": nonconvex})(order=(0, 0, 0, 1, 2))
+    v = np.linalg.solve(J.T @ J + np.diag([1, 1, 1, 0]), J.T @ Y)
+    certificate = Classifier(formulation).fit(X, Y).certificate_
+    assert certificate.ok
+    assert certificate.primal == pytest.approx(v[:3] @ v[:3] + np.sum((Y - J @ v) ** 2), rel=1e-5)
+
+
+@pytest.mark.parametrize("rate", [0.5, -0.5])
+def test_a_state_reaches_its_fixed_point_under_a_flat_objective(rate):
+    class Drifting(SVM):
+        def primal(self, data):
+            data.state("s", 2.0), data.state("noise", 1.0)
+            return super().primal(data)
+
+        def update_state(self, data):
+            s, noise = (data.state(name, 0).value for name in ("s", "noise"))
+            return {"s": 1 + rate * (s - 1), "noise": 1.0 if noise > 1 else 1 + 1e-12}
+
+    model = Classifier(Drifting()).fit(X, Y)
+    assert model.certificate_.ok and model.planes_[0].state["s"] == pytest.approx(1, abs=2e-5)
+
+
+def test_a_fit_may_use_every_round_that_it_is_allowed():
+    rounds = len(Classifier(Coordinates()).fit(X, Y).history_)
+    assert Classifier(Coordinates(), max_rounds=rounds).fit(X, Y).certificate_.ok
+    with pytest.warns(TwinviewWarning, match=f"after {rounds - 1} rounds.*max_rounds"):
+        assert (
+            len(Classifier(Coordinates(), max_rounds=rounds - 1).fit(X, Y).history_) == rounds - 1
+        )
+
+
+def test_the_limit_on_rounds_holds_for_a_non_convex_model_in_a_search():
+    with pytest.warns(TwinviewWarning) as caught:
+        search = Search(Classifier(RampTSVM()), {"max_rounds": [1]}, cv=2).fit(X, Y)
+    assert any("max_rounds" in str(each.message) for each in caught)
+    assert len(search.best_estimator_.history_) == 1
+    with pytest.raises(ValueError, match="max_rounds must be a whole number of at least 1"):
+        Classifier(RampTSVM(), max_rounds=0).fit(X, Y)
 
 
 def test_a_report_marks_the_local_gaps(tmp_path):
