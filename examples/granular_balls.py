@@ -1,9 +1,9 @@
 """Two more models on granular balls: a twin with the pinball loss, and the granular-ball SVM."""
 
 import cvxpy as cp
+from sklearn.datasets import load_breast_cancer
 
 from twinview import GBTSVM, Classifier, Margin, MarginFormulation, TwinPlane, dualize, weight
-from twinview.data import load_ionosphere
 
 
 class PinballGBTSVM(GBTSVM):
@@ -18,7 +18,7 @@ class PinballGBTSVM(GBTSVM):
 
 
 class GBSVM(MarginFormulation):
-    """The whole of each ball lies beyond the margin. The radii are those of a linear model."""
+    """Each whole ball lies beyond the margin. In many dimensions the radii may force w = 0."""
 
     C: float = 1.0
     purity: float = 1.0
@@ -33,7 +33,8 @@ class GBSVM(MarginFormulation):
 
 if __name__ == "__main__":
     print(dualize(PinballGBTSVM()))
-    (X,), y = load_ionosphere()
+    X, y = load_breast_cancer(return_X_y=True)
+    X = X[:, :3]
     for model in Classifier(PinballGBTSVM(), kernel="rbf"), Classifier(GBSVM()):
-        model.fit(X[:200], y[:200])
-        print(f"\n{model.certificate_}\nTest accuracy {model.score(X[200:], y[200:]):.1%}")
+        model.set_params(scale="standard").fit(X[::2], y[::2])
+        print(f"\n{model.certificate_}\nTest accuracy {model.score(X[1::2], y[1::2]):.1%}")

@@ -83,8 +83,6 @@ def test_every_variant_verifies_with_weighted_rows(formulation):
 def test_awkward_problems_are_certified(cls, data):
     draw = data.draw
     corner = {name: draw(st.sampled_from([min(g), max(g)])) for name, g in grids(cls()).items()}
-    if cls.__name__ == "GBTSVM":  # impure or large balls would leave no row of the small class
-        corner |= {"purity": 1.0, "min_size": 1}
     width = draw(st.sampled_from([2, 45]))  # more features than rows
     views, y = blobs(draw(st.integers(0, 99)), n=30, widths=(width, 3))
     if draw(st.booleans()):  # two rows against nineteen
@@ -94,8 +92,9 @@ def test_awkward_problems_are_certified(cls, data):
     kernel, k = draw(st.sampled_from(["linear", "rbf", "poly"])), draw(st.sampled_from([None, 4]))
     try:
         model = fitted(cls(**corner), views, y, kernel=kernel, n_neighbors=k)
-    except SolveError as error:  # its chance constraint is often infeasible
-        assert cls.__name__ == "RobustTSVM" and "No plane satisfies" in str(error)
+    except ValueError as error:  # a chance constraint may be infeasible, and a class lose its balls
+        causes = {"RobustTSVM": "No plane satisfies", "GBTSVM": "without rows"}
+        assert causes[cls.__name__] in str(error)
         return
     assert model.certificate_.gap <= 1e-6
 

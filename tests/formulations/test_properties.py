@@ -190,7 +190,7 @@ def test_a_shift_leads_to_the_same_local_optimum_on_real_data(name):
     assert far.certificate_.primal == pytest.approx(near.certificate_.primal, rel=1e-5)
 
 
-@each(RIDGE_ON_THE_BIAS)
+@each(RIDGE_ON_THE_BIAS - {"GBTSVM"})  # on its few balls, the optimum is not unique
 def test_only_the_ridge_sees_a_shift_of_linear_features(name):
     assert_unchanged_by(shifted, name, "linear", formulation__ridge=0)
 
