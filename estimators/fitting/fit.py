@@ -49,14 +49,10 @@ class Fit:
 
     def scores(self, data: TrainingSet, rows: np.ndarray, cache: Cache | None = None) -> np.ndarray:
         """The decision values of some rows of the training set."""
-        views = {k: data.views[k][rows] for k in self.predictor.needed}
-        for k, view in views.items():
-            if not data.present[k][rows].all():
-                view[~data.present[k][rows]] = np.nan
-        predictor, row_data = self.predictor, {k: each[rows] for k, each in data.row_data.items()}
+        predictor, (views, row_data) = self.predictor, data.taken(rows)
         key = predictor.kernels, key_of(predictor.bases)
         grams: Grams = cache.get(("held out", rows.tobytes()), key, dict) if cache else None
-        return predictor.scores(views, row_data, grams)
+        return predictor.scores({k: views[k] for k in predictor.needed}, row_data, grams)
 
 
 def fit(
