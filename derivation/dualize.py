@@ -85,7 +85,11 @@ class Dualization:
             each.dual.recover()
 
     def matrices(self) -> Matrices:
-        """The arrays (H, p, A, b, Aeq, beq, low, high) of the form that `stacked=True` prints."""
+        """The arrays (H, p, A, b, Aeq, beq, low, high) of the form that `stacked=True` prints.
+
+        Their minimum is minus the primal's optimal value, less the constant of the printed
+        objective. The printed form says where the sign is the other one.
+        """
         self.problem.require_current()
         return side_by_side([each.matrices() for each in self._worked])
 

@@ -31,7 +31,7 @@ from ..language.formulation import (
     takes_all_classes,
 )
 from ..language.matrices import Partition
-from ..language.subproblems import Subproblem
+from ..language.subproblems import Margin, Regression, Subproblem
 from ..solvers.nonconvex import Tree, first_majoriser
 from ..solvers.problem import DECLARE
 from .kernel_weights import WeightElimination, split
@@ -42,6 +42,7 @@ from .printing.formulas import Formula
 from .printing.kernels import KernelDerivation, KernelWriter
 from .printing.stacked import Matrices, StackedDual
 from .printing.statements import (
+    IsMultiplier,
     Line,
     Phrase,
     Program,
@@ -55,6 +56,11 @@ from .printing.steps import LagrangianSteps
 from .printing.translation import HUBER, Names, Translation, names_for
 from .printing.writer import Writer
 from .symbols import Sampled, dual_roots, entries, with_known_signs, with_symbols
+
+SIGN = (
+    "A multiplier of a constraint of the dual is taken with the dual as a minimisation, and "
+    "multiplies the left side minus the right."
+)
 
 
 @dataclass
@@ -154,6 +160,8 @@ class Working:
             found |= self.stacked().sections(folded=bool(self.translate.n_folded))
         if self.derivation:
             found["Recovery"] = as_lines(self.derivation.recovery)
+            if steps and any(isinstance(x, IsMultiplier) for x in self.derivation.recovery):
+                remarks.append(SIGN)
             found["Multipliers"] = as_lines(self.derivation.legend())
             found["Outputs"] = as_lines(self.outputs.values())
             if isinstance(writer, KernelWriter) and any(name[0] == "w" for name in in_rule):
@@ -265,7 +273,7 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool, folded: bool) -> Wor
         if translate.parts and not steps:
             working.remarks.append("The matrices of rows have no column of ones here.")
     if steps:
-        _explain_data(translate, subproblem)
+        _explain_data(derivation.writer, subproblem)
     if steps or kernel:
         working.outputs = outputs(derivation.writer, subproblem)
     if weights:
@@ -330,14 +338,22 @@ DATA: dict[str, Sentence] = {
 }
 
 
-def _explain_data(translate: Translation, subproblem: Subproblem) -> None:
+def _explain_data(writer: Writer, subproblem: Subproblem) -> None:
     """A full derivation says what its data's symbols stand for."""
-    names, is_twin = translate.names, subproblem.vectors[0].bias
+    translate, names, is_twin = writer.translate, writer.names, subproblem.vectors[0].bias
     for name in sorted(names.shared):
         letter = name.partition("_")[0]
         if letter in DATA and (letter == "L" or name in translate.printed_rows):
             has_ones = is_twin and letter != "L" and not translate.apart
             names.note(name, *DATA[letter], " with a column of ones" * has_ones + ".")
+    if isinstance(writer, KernelWriter):  # the rows are printed without their view, as in K(A, Z)
+        for letter in sorted(writer.letters & DATA.keys()):
+            names.note(letter, *DATA[letter], ".")
+        writer.explain_substitution()
+    if isinstance(subproblem, Regression):
+        names.note("y", " holds the targets.")
+    elif isinstance(subproblem, Margin):
+        names.note("y", " holds the labels +1 and -1.")
     names.note("e", " holds the rows' weights", *(" in class ", B) * is_twin, ".")
     names.note("e_A", " holds the rows' weights in class ", A, ".")
 

@@ -55,7 +55,8 @@ def dualize(
         Print the dual as a minimisation, whose optimal value is minus the primal's.
     stacked : bool
         Also print the dual as a quadratic program in the stacked multipliers, with its matrix in
-        blocks, and for a model of squares and equalities its linear system.
+        blocks, and for a model of squares and equalities its linear system. With
+        `n_views="any"` it is only for such a model.
     problem : optional
         Another name for `model`.
 

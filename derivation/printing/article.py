@@ -177,9 +177,8 @@ def _as_argued(sections: Sections) -> Sections:
     found: Sections = {}
     recovery = sections.get("Recovery", [])
     solved = [line for line in recovery if not _kind(line)]
-    is_argued = (
-        solved and "Lagrangian" in sections and "Dual for fixed kernel weights" not in sections
-    )
+    has_steps = "Lagrangian" in sections and "Dual for fixed kernel weights" not in sections
+    is_argued = has_steps and solved
     for title, lines in sections.items():
         if title == "Dual" and is_argued:
             found["Solution"] = solved + [line for line in lines if line.label == "where"]
@@ -188,7 +187,7 @@ def _as_argued(sections: Sections) -> Sections:
             found[title] = solved * (not is_argued) + [line for line in lines if _kind(line)]
         elif title == "Decision function":
             found[title] = [each for line in lines for each in _with_rule_displayed(line)]
-        else:
+        elif title != "Multipliers" or not has_steps:  # the Lagrangian shows what each multiplies
             found[title] = list(lines)
     for note in found.pop("Notes", []):
         subject = symbols_in([Line("", note.content[:1])])

@@ -17,7 +17,7 @@ from ...language.matrices import Rows
 from ...language.subproblems import Subproblem
 from . import functions
 from .derivation import Derivation, UnknownGroup
-from .formulas import ONE, ZERO, Formula
+from .formulas import ONE, ZERO, Formula, Symbol
 from .notation import subscripted
 from .statements import Relation, related
 from .translation import Translation
@@ -56,6 +56,8 @@ class KernelWriter(Writer):
         self.subproblem, self.spaces = subproblem, subproblem.partition.geometry.spaces
         self.bases = defaultdict[Unknown, Basis](tuple)
         self._matrices: list[Formula] = []  # the symbols that are defined by a kernel matrix
+        parts = [part for t in structure.arguments() for part in t.parts]
+        self.letters = {_letter(part.rows) for part in parts if part.rows is not None}
         bound = bound_spaces([*structure.linear, *structure.squares, *structure.blocks])
         for unknown in structure.unknowns:
             if unknown.space is not None and unknown.space in bound:
@@ -179,15 +181,34 @@ class KernelWriter(Writer):
     def new_rows(self, unknown: Unknown, view: int) -> Formula:
         return self.kernel(self.spaces[view], None, self.bases[unknown])
 
-    def lengths_of_normals(self) -> Iterator[Relation]:
-        """Each |w| in terms of its lambda."""
+    def _normals(self) -> Iterator[tuple[Unknown, Space, Formula]]:
+        """Each unknown that was replaced, with its space and its w."""
         for x in self.structure.unknowns:
             if x.space is not None:
-                name, basis = named_after("w", x.name), self.bases[x]
-                self.names.shapes.setdefault(name, (x.size, 1))
-                K = self._matrix(x.space, basis, basis)
-                length = functions.length(self.coefficients(x), K)
-                yield related(functions.norm(Formula.named(name)), "==", length)
+                name = named_after("w", x.name)
+                self.names.shapes.setdefault(name, (1, 1))
+                yield x, x.space, Formula.named(name)
+
+    def lengths_of_normals(self) -> Iterator[Relation]:
+        """Each |w| in terms of its lambda."""
+        for x, space, w in self._normals():
+            K = self._matrix(space, self.bases[x], self.bases[x])
+            yield related(functions.norm(w), "==", functions.length(self.coefficients(x), K))
+
+    def explain_substitution(self) -> None:
+        for x, space, w in self._normals():
+            phi, coefficients = self._shared("phi", space), self.coefficients(x)
+            name = f"{phi}({self._text(self.bases[x])})"
+            features = Formula.of(Symbol((self.size(x), x.size), name, template=True))
+            assert isinstance(coefficients.atom, Symbol)
+            self.names.note(
+                coefficients.atom.name,
+                " holds the coefficients in ",
+                related(w, "==", features @ coefficients),
+                " for the feature map ",
+                Formula.named(phi),
+                ".",
+            )
 
 
 class KernelDerivation(Derivation):

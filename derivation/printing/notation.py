@@ -61,7 +61,7 @@ FORMS = {
     "!=": ("≠", r"\ne"),
     ",": (",", ","),
     "sum": ("Σ {}", r"\sum {}"),
-    "for all": ("   for all {}", r"\quad \forall\, {}"),
+    "for all": ("   for all {}", r"\quad \forall\,{}"),
     "zeros": ("0", "0"),
     "identity": ("I", "I"),
     "k(x, x)": ("k(x, x)", "k(x, x)"),

@@ -117,6 +117,14 @@ def test_a_kernel_matrix_is_spelt_out_once(model, matrix):
     assert matrix in text and text.count(matrix.partition(" = ")[2]) == 1
 
 
+def test_the_steps_of_a_kernel_form_explain_its_data_its_substitution_and_its_bias():
+    dual = dualize(SVM(), kernel=True, steps=True)
+    text = flat(dual)
+    assert "X holds the labelled rows." in text and "y holds the labels +1 and -1." in text
+    assert text.count("w = φ(X)' λ") == 1 and "the left side minus the right" in text
+    assert "(hinge)" in text and "(hinge)" not in dual.latex()
+
+
 def test_an_additive_model_adds_its_bias_once():
     text = flat(dualize(LpMKL(), kernel=True))
     assert "f_1(x) = K_1(x, Z) λ_1 f_2(x) = K_2(x, Z) λ_2 Notes" in text
