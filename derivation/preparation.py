@@ -25,9 +25,8 @@ from ..analysis.terms import squared_base
 from ..analysis.trees import (
     Node,
     is_index,
-    label_of,
     nodes,
-    rewritten,
+    rewritten_problem,
     roots,
 )
 from ..cvxpy_internals import (
@@ -141,9 +140,6 @@ def _as_in_regression(structure: Structure) -> Structure:
         squares = [
             each._replace(name="", argument=t) if each is named[0] else each for each in squares
         ]
-        if sum(block.name.startswith("alpha_") for block in blocks) == 1:
-            unnumbered = hinges[0]._replace(name=label_of(hinges[0].source) or "alpha")
-            blocks = [unnumbered if block is hinges[0] else block for block in blocks]
     return replace(structure, blocks=blocks, squares=squares)
 
 
@@ -214,15 +210,14 @@ def without_inner_problems(problem: cp.Problem) -> cp.Problem:
         return problem
     if not problem.is_dcp():  # only then do the inner and the outer optimisation agree
         raise SolveError("A problem with partial_optimize must be convex by cvxpy's DCP rules.")
-    done: dict[Node, Node] = {}
     inner: list[cp.Constraint] = []
 
     def opened(node: Node) -> Node | None:
         if not isinstance(node, PartialProblem):
             return None
-        objective, *constraints = (rewritten(root, opened, done) for root in roots(node.args[0]))
-        inner.extend(constraints)
-        return objective
+        flat = without_inner_problems(node.args[0])
+        inner.extend(flat.constraints)
+        return flat.objective.expr
 
-    objective, *outer = (rewritten(root, opened, done) for root in roots(problem))
-    return cp.Problem(type(problem.objective)(objective), outer + inner)
+    outer = rewritten_problem(problem, opened)
+    return cp.Problem(outer.objective, outer.constraints + inner)
