@@ -230,7 +230,8 @@ class Formulation(BaseEstimator):
         """New values for the constants of `subproblem.state`, as a dict by name.
 
         It is called after each solve, when the variables' `.value` holds the solution. The fit
-        alternates until the state stops changing. By default, None, there is one solve.
+        alternates until the state stops changing, or comes back to an earlier value with no change
+        in the objective. By default, None, there is one solve.
         """
 
     def replace_rows(self, rows: TrainingRows) -> Any:

@@ -66,6 +66,7 @@ def test_a_pages_code_runs_and_prints_what_the_page_shows(page, tmp_path, monkey
         "squared_consensus",
         "ten_digits",
         "view_weights",
+        "matrix_machine",
         "multi_task",
         "missing_views",
     ],
