@@ -36,6 +36,7 @@ from .formulations.lapsvm import LapSVM as LapSVM
 from .formulations.lapsvr import LapSVR as LapSVR
 from .formulations.laptsvm import LapTSVM as LapTSVM
 from .formulations.lpmkl import LpMKL as LpMKL
+from .formulations.lssvm import LSSVM as LSSVM
 from .formulations.lstsvm import LSTSVM as LSTSVM
 from .formulations.mvlapsvm import MvLapSVM as MvLapSVM
 from .formulations.mvlaptsvm import MvLapTSVM as MvLapTSVM
@@ -65,6 +66,7 @@ from .formulations.twinksvc import TwinKSVC as TwinKSVC
 from .formulations.wavesvm import WaveSVM as WaveSVM
 from .geometry.balls import granular_balls as granular_balls
 from .geometry.kernels import KernelBank as KernelBank
+from .geometry.kernels import RandomLayer as RandomLayer
 from .language.dual import Dual as Dual
 from .language.dual import Stationary as Stationary
 from .language.dual import inverse_root as inverse_root

@@ -241,7 +241,7 @@ def _add_settings(command: argparse.ArgumentParser, kernel: bool = True) -> None
         help="parameters of the formulation or of its estimator, as in C=2 consensus=0.5,1",
     )
     if kernel:
-        kernels = "linear, rbf, poly or precomputed (default: linear, but rbf for a detector)"
+        kernels = "linear, rbf, poly, random or precomputed (default: linear; rbf for a detector)"
         command.add_argument("--kernel", help=kernels)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from ..errors import unknown
 from ..estimators.estimator import Estimator, estimator_for
 from ..formulations import built_in
+from ..geometry.kernels import RandomLayer
 from ..language.formulation import Formulation, task_of
 
 
@@ -74,6 +75,8 @@ def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
     """The values of --set and --kernel, by the names of the parameters."""
     kernel = getattr(options, "kernel", None)
     settings = parse_settings(options.set + ([f"kernel={kernel}"] if kernel else []))
+    if "kernel" in settings:
+        settings["kernel"] = _with_layers(settings["kernel"])
     views = settings.get("views")
     if views is not None and not (
         isinstance(views, list | tuple) and all(isinstance(g, list | tuple) for g in views)
@@ -83,6 +86,13 @@ def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
             "file's columns into views, use --views 0:2 2:4."
         )
     return settings
+
+
+def _with_layers(kernel: object) -> object:
+    """The word random stands for a `RandomLayer`."""
+    if isinstance(kernel, list | tuple):
+        return tuple(map(_with_layers, kernel))
+    return RandomLayer() if kernel == "random" else kernel
 
 
 def parse_settings(pairs: list[str]) -> dict[str, Any]:
@@ -116,6 +126,7 @@ def chosen_models(specs: list[str], options: argparse.Namespace) -> dict[str, Es
         formulation = _formulation_class(spec)()
         model = estimator_for(formulation)
         outer = set(model.get_params(deep=False)) - {"formulation"}
+        outer |= {name for name in settings if name.startswith("kernel__")}
         inner = set(formulation.get_params(deep=False))
         formulation.set_params(**{k: v for k, v in settings.items() if k in inner})
         model.set_params(**{k: v for k, v in settings.items() if k in outer - inner})

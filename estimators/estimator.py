@@ -142,9 +142,11 @@ class Estimator(Options, BaseEstimator):
         return weights[0] if is_one_problem and np.all(weights == weights[0]) else weights
 
     def set_params(self, **params: Any) -> Self:
-        formulation = params.get("formulation", self.formulation)
-        nested = formulation.get_params() if isinstance(formulation, BaseEstimator) else ()
-        names = [*self.get_params(deep=False), *(f"formulation__{name}" for name in nested)]
+        names = list(self.get_params(deep=False))
+        for part in ("formulation", "kernel"):
+            owner = params.get(part, getattr(self, part))
+            if isinstance(owner, BaseEstimator):
+                names += [f"{part}__{name}" for name in owner.get_params()]
         for name in params:
             if name not in names:
                 raise unknown("parameter", name, names)
@@ -275,7 +277,7 @@ class Classifier(ClassifierMixin, Estimator):
     scale : {"standard", "minmax"}, optional
         Scale each column by statistics of the training rows, in `fit` and in `predict`. A sparse
         view is divided but not shifted, and a precomputed kernel is left as it is.
-    kernel : str, callable or KernelBank
+    kernel : str, callable, RandomLayer or KernelBank
         "linear", "rbf", "poly", "precomputed", or a function from two matrices to their Gram
         matrix.
     gamma : float, "scale" or "auto", optional
@@ -310,7 +312,7 @@ class Classifier(ClassifierMixin, Estimator):
     n_jobs : int, optional
         Processes over the subproblems of a multi-class fit.
     random_state : int
-        The seed of the landmarks and of the calibration's folds.
+        The seed of the landmarks, of a `RandomLayer` and of the calibration's folds.
     kernel_map : {"rkhs", "empirical"}
         "empirical" is the linear model on the features k(x, training rows), so that a ridge is on
         their coefficients, as in most twin SVM papers.

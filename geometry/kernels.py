@@ -4,6 +4,9 @@
     rbf      exp(-gamma |x - z|^2)
     poly     (gamma x'z + coef0)^degree
 
+A `RandomLayer` is held as a kernel too: its basis has a row for each feature, and k(x, basis) is
+the features of x.
+
 Squared distances come from the expanded square |x|^2 - 2 x'z + |z|^2, which is one matrix product.
 It cancels digits far from the origin, so rows are centred first and close pairs are done directly.
 """
@@ -15,12 +18,21 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from scipy.special import expit
+from sklearn.base import BaseEstimator
 from sklearn.metrics import euclidean_distances
+from sklearn.utils import check_random_state
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 Matrix = Any  # a NumPy array or a SciPy sparse matrix
 KERNEL_NAMES = ("linear", "rbf", "poly", "precomputed")
+ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "sigmoid": expit,
+    "relu": lambda z: np.maximum(z, 0),
+    "tanh": np.tanh,
+    "sine": np.sin,
+}
 BATCH_ENTRIES = 2**22  # of a Gram matrix at a time: 32 MB
 COMPILED_ABOVE = 2**20  # entries
 TILE = 200  # rows and columns
@@ -44,6 +56,11 @@ class Kernel:
     def select(self, views: Sequence[Matrix] | Mapping[int, Matrix]) -> Matrix:
         X = views[self.source]
         return X if self.column is None else X[:, [self.column]]
+
+    @property
+    def is_layer(self) -> bool:
+        """Whether `function` names the activation of a `RandomLayer`."""
+        return isinstance(self.function, str) and self.function in ACTIVATIONS
 
     @property
     def is_semidefinite(self) -> bool:
@@ -72,6 +89,11 @@ class Kernel:
             return np.array(dense(self.function(X, basis)), dtype=float)
         if self.function == "precomputed":
             return dense(X[:, basis])
+        if self.is_layer:
+            is_hidden = dense(basis[:, [-1]]).ravel() == 1
+            links, units = basis[~is_hidden][:, :-2], dense(basis[is_hidden])
+            hidden = ACTIVATIONS[self.function](X @ units[:, :-2].T + units[:, -2])
+            return np.hstack([dense(X @ links.T), hidden])
         if self.function == "rbf":
             return _rbf(X, basis, self.gamma)
         K = safe_sparse_dot(X, basis.T, dense_output=True)
@@ -169,6 +191,49 @@ class KernelBank:
         trace = kernel.diagonal(X, X).sum()
         target = 1 if self.normalize == "trace" else X.shape[0]
         return replace(kernel, scale=float(target / trace)) if trace > 0 else kernel
+
+
+@dataclass(eq=False, repr=False)
+class RandomLayer(BaseEstimator):
+    """A value for an estimator's `kernel` that gives a view the features [X, g(XW + c)].
+
+    W is uniform on (-1, 1). Each view has a layer of its own, which depends on the estimator's
+    `random_state` and not on the rows. Tune a setting by a name such as `kernel__n_hidden`.
+
+    Parameters
+    ----------
+    n_hidden : int
+        The number of hidden units, which is that of the columns of W.
+    activation : {"sigmoid", "relu", "tanh", "sine"}
+        The function g.
+    scale : float
+        The offsets c are uniform on (0, scale).
+    direct : bool
+        Keep X among the features, as an RVFL network does. An ELM does not.
+
+    Examples
+    --------
+    >>> from twinview import LSSVM, Classifier, RandomLayer
+    >>> model = Classifier(LSSVM(), kernel=RandomLayer(n_hidden=20))
+    >>> model.fit([[0, 0], [1, 1], [3, 1], [4, 3]], [0, 0, 1, 1]).planes_[0].coef[0].shape
+    (22,)
+    """
+
+    n_hidden: int = 100
+    activation: str = "sigmoid"
+    scale: float = 1.0
+    direct: bool = True
+
+    def basis(self, width: int, source: int, random_state: Any) -> sparse.csr_array:
+        """A row for each feature: its `width` weights, its offset, and 1 if it is a hidden unit.
+
+        The direct links come first. A larger layer starts with the units of a smaller one.
+        """
+        rng = np.random.default_rng([check_random_state(random_state).randint(2**30), source])
+        draws = rng.random((self.n_hidden, width + 1))
+        units = np.c_[2 * draws[:, :-1] - 1, self.scale * draws[:, -1], np.ones(self.n_hidden)]
+        links = sparse.eye_array(width if self.direct else 0, width + 2)
+        return sparse.vstack([links, sparse.csr_array(units)], format="csr")
 
 
 # Widths, distances and the RBF kernel.

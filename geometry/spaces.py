@@ -376,7 +376,8 @@ def empirical_space(kernel: Kernel, X: Matrix, basis: Matrix, present: np.ndarra
     """The features k(x, basis) themselves."""
 
     def make() -> Factor:
-        require_memory(2 * X.shape[0] * basis.shape[0], X.shape[0], LANDMARKS)
+        advice = "a smaller n_hidden, or direct=False" if kernel.is_layer else LANDMARKS
+        require_memory(2 * X.shape[0] * basis.shape[0], X.shape[0], advice)
         return Factor(kernel.gram(X, basis) * present[:, None], np.array(1.0), 0.0)
 
     return Columns(make, basis.shape[0], present)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...geometry.kernels import Kernel, KernelBank
+from ...geometry.kernels import Kernel, KernelBank, RandomLayer
 from ...language.rules import FUNCTIONS, Result, Rule, Step, Traced, record
 from ...solvers.certificate import Certificate
 from ..fitting.inputs import Scaling
@@ -149,6 +149,8 @@ def encode(value: Any, data: io.BytesIO) -> Any:
         return {"sparse": each([matrix.data, matrix.indices, matrix.indptr, matrix.shape])}
     if isinstance(value, KernelBank):
         return {"kernel bank": each(astuple(value))}
+    if isinstance(value, RandomLayer):
+        return {"random layer": each(astuple(value))}
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype == object:
@@ -186,6 +188,7 @@ def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         "sparse": _sparse,
         "step": Result,
         "kernel bank": lambda parts: KernelBank(*parts),  # older ones are shorter
+        "random layer": lambda parts: RandomLayer(*parts),
         "record": lambda parts: _record_of_version_1(*parts),
     }
     return builders[tag](decode(content, arrays))

@@ -207,7 +207,8 @@ def _check_predictor(predictor: Predictor, task: TaskName, widths: Sequence[int]
         if basis is None:
             sizes.append(width)
             continue
-        if kernel.function != "precomputed" and basis.shape[1:] != (width,):
+        # A layer's rows end with an offset, and a mark on the hidden units.
+        if kernel.function != "precomputed" and basis.shape[1:] != (width + 2 * kernel.is_layer,):
             raise ValueError(f"a kernel's basis does not have the {width} columns of its view")
         sizes.append(predictor.planes[0].nonzeros[k].size)
     for group in predictor.groups:

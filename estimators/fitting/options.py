@@ -9,7 +9,15 @@ import numpy as np
 from scipy import sparse
 
 from ...errors import unknown
-from ...geometry.kernels import KERNEL_NAMES, Kernel, KernelBank, Matrix, default_gamma
+from ...geometry.kernels import (
+    ACTIVATIONS,
+    KERNEL_NAMES,
+    Kernel,
+    KernelBank,
+    Matrix,
+    RandomLayer,
+    default_gamma,
+)
 from ...language.formulation import is_number, one_each
 from ...solvers.problem import SOLVERS
 
@@ -30,7 +38,7 @@ class Options:
     """The parameters that every estimator has, as the user gave them. See `Classifier`."""
 
     scale: str | None = None
-    kernel: PerView[str | Callable] | KernelBank = "linear"
+    kernel: PerView[str | Callable | RandomLayer] | KernelBank = "linear"
     gamma: PerView[float | str | None] = None
     degree: PerView[int] = 3
     coef0: PerView[float] = 1.0
@@ -121,10 +129,20 @@ def resolve_kernels(options: Options, views: list[Matrix]) -> list[Kernel]:
         raise ValueError(
             f"kernel_scale must be finite and not negative, got {options.kernel_scale!r}."
         )
-    return [replace(kernel, scale=kernel.scale * float(s)) for kernel, s in zip(kernels, scales)]
+    # A layer's scale multiplies its features, so its square multiplies their Gram matrix.
+    return [
+        replace(kernel, scale=kernel.scale * float(s**0.5 if kernel.is_layer else s))
+        for kernel, s in zip(kernels, scales)
+    ]
 
 
 def _kernel(source: int, X: Matrix, function: Any, gamma: Any, degree: Any, coef0: Any) -> Kernel:
+    if isinstance(function, RandomLayer):
+        whole(function.n_hidden, "n_hidden")
+        require_choice("activation", function.activation, tuple(ACTIVATIONS))
+        positive(function.scale, "A RandomLayer's scale")
+        require_flag("direct", function.direct)
+        return Kernel(function.activation, source)
     if not callable(function) and function not in KERNEL_NAMES:
         raise unknown("kernel", function, KERNEL_NAMES)
     if not is_number(coef0) or not np.isfinite(coef0):

@@ -438,6 +438,11 @@ def _spaces(
                 "and a column for each training row; it has shape "
                 f"{data.views[kernel.source].shape}."
             )
+        if kernel.is_layer:
+            layer = per_view(options, "kernel", len(views))[kernel.source]
+            bases.append(layer.basis(X.shape[1], kernel.source, options.random_state))
+            spaces.append(empirical_space(kernel, X, bases[-1], has))
+            continue
         exact = order is None or columns or X.shape[1] <= (count or 0)
         if kernel.function == "linear" and exact and options.kernel_map == "rkhs":
             bases.append(None)

@@ -21,7 +21,7 @@ import numpy as np
 from ...analysis.primal import Tree
 from ...analysis.structure import Structure
 from ...analysis.trees import broadcast_warning
-from ...geometry.kernels import KernelBank
+from ...geometry.kernels import KernelBank, RandomLayer
 from ...language.formulation import Formulation, TwinFormulation, build_primal
 from ...language.matrices import Partition, RowValues, Scope
 from ...language.subproblems import Subproblem
@@ -78,6 +78,8 @@ def key_of(value: object) -> Hashable:
     """A key for a setting. Two keys are equal only if their settings are equal."""
     if isinstance(value, list | tuple):
         return tuple(map(key_of, value))
+    if isinstance(value, RandomLayer):
+        return key_of(vars(value))
     if isinstance(value, dict):
         return frozenset((name, key_of(each)) for name, each in value.items())
     if value is None or isinstance(value, str | int | float | np.generic | KernelBank):

@@ -187,7 +187,9 @@ class Search(BaseEstimator):
 
         def key(k: int) -> tuple[str, str, float]:
             earlier, own = _by_step(params[k], prefix)
-            features, graph = [*map(own.get, FEATURE_SETTINGS)], [*map(own.get, GRAPH_SETTINGS)]
+            layer = sorted(name for name in own if name.startswith("kernel__"))
+            features = [*map(own.get, [*FEATURE_SETTINGS, *layer])]
+            graph = [*map(own.get, GRAPH_SETTINGS)]
             return repr((earlier, features)), repr(graph), manifold_ratio(own)
 
         jobs: list[list[int]] = []
@@ -294,12 +296,12 @@ def _by_step(params: Params, prefix: str) -> tuple[Params, Params]:
 def _shallow_copy(model: Estimator, params: Params) -> Estimator:
     """Like `with_params`, in a fraction of the time."""
     model = copy.copy(model)
-    model.formulation = copy.copy(params.get("formulation", model.formulation))
-    for name, value in params.items():
-        if name.startswith("formulation__"):
-            setattr(model.formulation, name.removeprefix("formulation__"), value)
-        elif name != "formulation":
-            setattr(model, name, value)
+    for name in sorted(params):  # a formulation or a kernel comes before its own settings
+        part, _, setting = name.partition("__")
+        if setting:
+            owner = copy.copy(getattr(model, part))
+            setattr(owner, setting, params[name])
+        setattr(model, part, owner if setting else params[name])
     return model
 
 
