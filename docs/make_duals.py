@@ -12,8 +12,8 @@ the same as LaTeX, and [The notation](notation.md) explains the symbols. A twin
 model shows its first plane; in a classifier the second swaps A and B.
 """
 IN_KERNEL_FORM = ("SimpleMKL", "ElasticNetMKL", "EntropyMKL", "GroupMKL")
-# These treat their views differently, so their terms cannot be summed over the views.
-WRITTEN_OUT = ("GroupMKL", "PSVM2V", "SVMPlus")
+# One of each family shows the sums over any number of views or classes, which take seconds.
+FOLDED = ("CrammerSinger", "MvLapTSVM", "MvLSSVM", "SimpleMKL", "SVM2K")
 
 
 def page(typeset: bool = False) -> str:
@@ -25,7 +25,7 @@ def page(typeset: bool = False) -> str:
             formulation.set_params(tau=0.25)
         if name == "GroupMKL":  # a group of one kernel would show no norm
             formulation.set_params(groups=(1, 1, 2, 2))
-        n_views = None if name in WRITTEN_OUT else "any"
+        n_views = "any" if name in FOLDED else None
         dual = dualize(formulation, kernel=name in IN_KERNEL_FORM, n_views=n_views)
         body = dual._repr_markdown_() if typeset else f"```text\n{dual}\n```"
         sections.append(f"## {name}\n\n{body}\n")

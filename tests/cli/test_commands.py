@@ -72,7 +72,7 @@ def test_verify_fails_with_status_one(capsys):
 
 
 def test_verify_states_its_subsample(capsys):
-    status, out, _ = run("verify SVM train.mat --max-rows 30 --seed 2", capsys)
+    status, out, _ = run("verify SVM2K train.mat --max-rows 30 --seed 2", capsys)
     assert status == 0 and "on 30 of the 60 rows (max_rows=30, seed=2)" in out
 
 

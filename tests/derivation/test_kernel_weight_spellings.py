@@ -34,7 +34,7 @@ def test_biases_that_are_only_added_share_one_equality():
     text = str(tv.dualize(WithRule(), kernel=True))
     assert "b_1 is the multiplier of" in text
     assert "b_2 = 0" in text
-    dual = text.split("\nDual\n")[1].split("where")[0]
+    dual = text.split("\nDual\n")[1].split("Recovery")[0]
     assert dual.count("= 0") == 1
 
 
