@@ -231,7 +231,7 @@ class Estimator(Options, BaseEstimator):
         return np.unique(np.concatenate(found))
 
 
-def _score(
+def labelled_score(
     metric: Callable[..., float],
     known: np.ndarray,
     truth: np.ndarray,
@@ -394,7 +394,9 @@ class Classifier(ClassifierMixin, Estimator):
     ) -> float:
         """The accuracy on the labelled rows."""
         known, labels = split_labels(y, self.unlabeled)
-        return _score(accuracy_score, known, labels, self.predict(X, row_data), sample_weight)
+        return labelled_score(
+            accuracy_score, known, labels, self.predict(X, row_data), sample_weight
+        )
 
 
 @_with_parameters
@@ -440,7 +442,9 @@ class Regressor(RegressorMixin, Estimator):
         labels = read_targets(y)
         assert labels.targets is not None
         truth = labels.targets[labels.known]
-        return _score(r2_score, labels.known, truth, self.predict(X, row_data), sample_weight)
+        return labelled_score(
+            r2_score, labels.known, truth, self.predict(X, row_data), sample_weight
+        )
 
 
 @_with_parameters

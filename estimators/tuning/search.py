@@ -26,7 +26,7 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from ...errors import SolveError, warn
-from ..estimator import Estimator
+from ..estimator import Estimator, labelled_score
 from ..fitting.inputs import RowData, TrainingSet, is_list_of_views
 from ..fitting.options import require_choice, whole
 from ..fitting.plan import FEATURE_SETTINGS, GRAPH_SETTINGS
@@ -247,8 +247,8 @@ class Search(BaseEstimator):
         if hasattr(model, "score"):
             return model.score(X, y, sample_weight, row_data)
         truth, decision = model._task().truth(y), model.decision_function(X, row_data)
-        decision, weights = model._scored_rows(truth.known, decision, sample_weight)
-        return float(roc_auc_score(truth.codes[truth.known], decision, sample_weight=weights))
+        codes = truth.codes[truth.known]
+        return labelled_score(roc_auc_score, truth.known, codes, decision, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
