@@ -122,7 +122,7 @@ class Joiner:
             return items
         families = defaultdict(list)
         for item in items:
-            families[self.pattern(item), label_of(item)].append(item)
+            families[self.pattern(item), label_of(item), item.is_dcp()].append(item)
         found, fewest = [], 2 if self.groups and len(items) > LONG else FEWEST
         for alike in families.values():
             with suppress(Unsupported):

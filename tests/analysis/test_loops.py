@@ -71,6 +71,23 @@ def test_norms_of_the_hinges_of_small_groups_of_rows_are_joined(norm):
     assert len(structure_of(entry, *loops.data(60, 3)).blocks) <= 3
 
 
+def test_convex_and_other_terms_of_one_pattern_stay_apart():
+    """A bag's output is its largest, so the hinge is convex for the negative bags alone."""
+
+    class Bags(MarginFormulation):
+        nonconvex = True
+
+        def primal(self, data):
+            (f,), y = data.outputs, data.y.value
+            bags = [
+                rows for label in (1, -1) for rows in np.array_split(np.flatnonzero(y == label), 8)
+            ]
+            losses = [cp.pos(1 - y[rows[0]] * cp.max(f[rows])) for rows in bags if len(rows)]
+            return cp.Problem(cp.Minimize(cp.sum_squares(data.w[0]) / 2 + sum(losses)))
+
+    assert Classifier(Bags()).fit(*loops.data(48, 3)).certificate_.ok
+
+
 def test_scalar_slacks_keep_their_names_and_values():
     X, y = loops.data(20, 3)
     model = fitted(loops.slack_by_row, X, y)
