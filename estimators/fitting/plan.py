@@ -273,7 +273,7 @@ def _with_own_rows(plan: Plan) -> Plan:
         return plan
     if not isinstance(options.kernel, KernelBank):
         formulation.check(len(plan.data.views))
-    graphs = options.graph if is_per_view(options.graph) else [options.graph]
+    graphs: Any = options.graph if is_per_view(options.graph) else [options.graph]
     is_precomputed = "precomputed" in per_view(options, "kernel", len(plan.data.views))
     if is_precomputed or not all(each is None or callable(each) for each in graphs):
         raise ValueError(

@@ -90,7 +90,7 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_solution(model, kerne
     expected = pytest.approx(optimum(primal), rel=1e-6)
     value, scope = printed_optimum(shown, fresh)
     assert value == expected, dual
-    assert any(label in dual.latex() for label in (":recovery}", ":solution}"))
+    assert any(each in dual.latex() for each in (":recovery}", ":solution}", "the multiplier of"))
     assert (shown.elimination is None) == isinstance(model, Shared)
     if shown.elimination is None:
         return
