@@ -109,8 +109,13 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
     @cache
     def features(rows: Rows, w: Unknown) -> Coefficient:
         Phi = coordinates[w].Phi if w in coordinates else rows.space.plain.matrix
-        value = rows.value if w.role is Role.NORMAL_AND_BIAS else Phi[rows.index]
-        return Coefficient(value, Operation.EXPRESSION, rows)
+        # All the rows need no copy, if they are laid out as the compiled algorithms take them.
+        is_packed = isinstance(Phi, np.ndarray) and Phi.flags.carray
+        if w.role is Role.NORMAL_AND_BIAS:
+            Phi = rows.value
+        elif not (is_packed and np.array_equal(rows.index, np.arange(len(Phi)))):
+            Phi = Phi[rows.index]
+        return Coefficient(Phi, Operation.EXPRESSION, rows)
 
     def converted(argument: Affine) -> Affine:
         parts = []
