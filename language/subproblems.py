@@ -83,7 +83,8 @@ class Subproblem:
             given = ", ".join(map(repr, self.partition.row_data)) or "none"
             raise ValueError(
                 f"The primal reads the row data {name!r}, but fit was given {given}. Pass "
-                f"row_data={{{name!r}: values}}, with one value per row."
+                f"row_data={{{name!r}: values}}, with one value per row, and have any "
+                "replace_rows return it."
             ) from None
         return PerRow(name, lambda rows: rows.row_data[name], self.usage, "row data")
 

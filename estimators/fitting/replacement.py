@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ...language.formulation import Formulation, TrainingRows
 from .inputs import TrainingSet, training_set
@@ -18,8 +19,10 @@ def replaced_rows(formulation: Formulation, data: TrainingSet, rows: np.ndarray)
     new = formulation.replace_rows(TrainingRows(views, y[rows], weights[rows], row_data))
     if not isinstance(new, TrainingRows):
         raise TypeError(f"{where} must return TrainingRows(views, y, weights, row_data).")
-    codes = np.arange(len(labels.classes))
-    for label in labels.classes[~np.isin(codes, new.y)].tolist():
+    codes, returned = np.arange(len(labels.classes)), pd.Series(np.ravel(new.y))
+    if labels.targets is None and not returned.dropna().isin([0, *codes]).all():
+        raise ValueError(f"{where} must code the labels as rows.y does: 0, 1 and so on, or NaN.")
+    for label in labels.classes[~np.isin(codes, returned)].tolist():
         raise ValueError(f"{where} left the class {label!r} without rows, in {formulation!r}.")
     try:
         # Whatever the task, y holds numbers here, with NaN for an unlabelled row.
@@ -29,8 +32,6 @@ def replaced_rows(formulation: Formulation, data: TrainingSet, rows: np.ndarray)
     if [X.shape[1] for X in found.views] != [X.shape[1] for X in views]:
         raise ValueError(f"{where} must keep the views and their columns, which new rows have too.")
     if labels.targets is None:
-        known, y = found.labels.known, np.asarray(new.y, dtype=float).ravel()
-        if not np.isin(y[known], codes if codes.size else 0).all():
-            raise ValueError(f"{where} returned a label that is not in rows.y.")
-        found = replace(found, labels=Labels(labels.classes, np.where(known, y, -1).astype(int)))
+        coded = returned.astype(float).fillna(-1).to_numpy(int)
+        found = replace(found, labels=Labels(labels.classes, coded))
     return replace(found, layout=data.layout, categories=data.categories)

@@ -143,7 +143,8 @@ def test_a_step_that_keeps_every_other_row_gives_the_fit_on_those_rows(case):
         (lambda rows: rows._replace(weights=[1, 2]), "returned: sample_weight has shape"),
         (lambda rows: rows._replace(row_data={"r": [1]}), "returned: The row data 'r' has shape"),
         (lambda rows: rows._replace(views=[X[:, :3]]), "must keep the views and their columns"),
-        (lambda rows: rows._replace(y=np.r_[-1, rows.y[1:]]), "a label that is not in rows.y"),
+        (lambda rows: rows._replace(y=2 * rows.y - 1), "must code the labels as rows.y does"),
+        (lambda rows: rows._replace(y=rows.y.astype(str)), "must code the labels as rows.y does"),
         (tuple, "must return TrainingRows"),
     ],
 )
