@@ -1,13 +1,11 @@
 """Multiple kernel learning with an elastic-net constraint."""
 
-from typing import ClassVar
-
 import cvxpy as cp
 
-from twinview import Margin, MarginFormulation, Weight, weight
+from twinview import Margin, SimpleMKL, Weight, weight
 
 
-class ElasticNetMKL(MarginFormulation):
+class ElasticNetMKL(SimpleMKL):
     """Sparse kernel weights, of which similar kernels get similar shares.
 
     With f = sum_k f_k + b, it minimises over the kernel weights mu >= 0 too::
@@ -30,18 +28,13 @@ class ElasticNetMKL(MarginFormulation):
     (2,)
     """
 
-    C: Weight = 4.0
     l1_ratio: Weight = weight(0.5, grid=(0.1, 0.3, 0.5, 0.7, 0.9))
-    multi_view: ClassVar[bool] = True
-    additive: ClassVar[bool] = True
 
     def primal(self, data: Margin) -> cp.Problem:
-        mu = cp.Variable(len(data.w), nonneg=True, name="mu")
-        f = sum(view.X @ w for view, w in zip(data.views, data.w)) + data.b[0]
-        size = sum(cp.quad_over_lin(w, mu[k]) for k, w in enumerate(data.w))
-        loss = data.weights @ cp.pos(1 - cp.multiply(data.y, f))
+        problem = super().primal(data)
+        mu = problem.var_dict["mu"]
         net = self.l1_ratio * cp.sum(mu) + (1 - self.l1_ratio) * cp.sum_squares(mu)
-        return cp.Problem(cp.Minimize(size / 2 + self.C * loss), [net <= 1])
+        return cp.Problem(problem.objective, [net <= 1])
 
     def check(self, n_views: int) -> None:
         super().check(n_views)

@@ -1,13 +1,11 @@
 """Multiple kernel learning with an entropy term."""
 
-from typing import ClassVar
-
 import cvxpy as cp
 
-from twinview import Margin, MarginFormulation, Weight, weight
+from twinview import Margin, SimpleMKL, Weight, weight
 
 
-class EntropyMKL(MarginFormulation):
+class EntropyMKL(SimpleMKL):
     """`SimpleMKL` with a term that draws the kernel weights towards equal values.
 
     With f = sum_k f_k + b, it minimises over the kernel weights mu >= 0 too::
@@ -29,15 +27,10 @@ class EntropyMKL(MarginFormulation):
     (2,)
     """
 
-    C: Weight = 4.0
     entropy: Weight = weight(1.0)
-    multi_view: ClassVar[bool] = True
-    additive: ClassVar[bool] = True
 
     def primal(self, data: Margin) -> cp.Problem:
-        mu = cp.Variable(len(data.w), nonneg=True, name="mu")
-        f = sum(view.X @ w for view, w in zip(data.views, data.w)) + data.b[0]
-        size = sum(cp.quad_over_lin(w, mu[k]) for k, w in enumerate(data.w))
-        loss = data.weights @ cp.pos(1 - cp.multiply(data.y, f))
-        objective = size / 2 + self.C * loss - self.entropy * cp.sum(cp.entr(mu))
-        return cp.Problem(cp.Minimize(objective), [cp.sum(mu) == 1])
+        problem = super().primal(data)
+        mu = problem.var_dict["mu"]
+        objective = problem.objective.expr - self.entropy * cp.sum(cp.entr(mu))
+        return cp.Problem(cp.Minimize(objective), problem.constraints)

@@ -49,9 +49,7 @@ class GEPSVM(TwinFormulation):
         own, other = view.A @ W, view.B @ W
         near = own.T @ own + self.ridge * (W.T @ W)
         far = other.T @ (weights @ other)
-        outputs, last = rows[0] @ white, min(white.shape[1] - 1, 1)
-        near_value = outputs.T @ outputs + float(self.ridge) * (white.T @ white)
-        values, vectors = linalg.eigh(near_value, subset_by_index=(0, last))
+        values, vectors = linalg.eigh(near.value, subset_by_index=(0, min(W.shape[1] - 1, 1)))
 
         def direction() -> np.ndarray:
             if len(values) > 1 and values[1] < 1e-12:

@@ -1,14 +1,14 @@
 """Multiple kernel learning that keeps or drops whole groups of kernels."""
 
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any
 
 import cvxpy as cp
 
-from twinview import Margin, MarginFormulation, Weight
+from twinview import Margin, SimpleMKL
 
 
-class GroupMKL(MarginFormulation):
+class GroupMKL(SimpleMKL):
     """Kernel weights that are sparse between groups, and not within a group.
 
     With f = sum_k f_k + b, it minimises over the kernel weights mu >= 0 too::
@@ -30,18 +30,13 @@ class GroupMKL(MarginFormulation):
     (2,)
     """
 
-    C: Weight = 4.0
     groups: Any = field(default=None, metadata={"per": "view"})
-    multi_view: ClassVar[bool] = True
-    additive: ClassVar[bool] = True
 
     def primal(self, data: Margin) -> cp.Problem:
-        mu = cp.Variable(len(data.w), nonneg=True, name="mu")
-        f = sum(view.X @ w for view, w in zip(data.views, data.w)) + data.b[0]
-        size = sum(cp.quad_over_lin(w, mu[k]) for k, w in enumerate(data.w))
-        loss = data.weights @ cp.pos(1 - cp.multiply(data.y, f))
+        problem = super().primal(data)
+        mu = problem.var_dict["mu"]
         lengths = sum(cp.norm(mu[members]) for members in self.members(data))
-        return cp.Problem(cp.Minimize(size / 2 + self.C * loss), [lengths <= 1])
+        return cp.Problem(problem.objective, [lengths <= 1])
 
     def members(self, data: Margin) -> list[list[int]]:
         """The kernels of each group."""

@@ -2,10 +2,10 @@
 
 import cvxpy as cp
 
-from twinview import Regression, RegressionFormulation, Weight, weight
+from twinview import EpsilonSVR, Regression, Weight
 
 
-class LapSVR(RegressionFormulation):
+class LapSVR(EpsilonSVR):
     """`EpsilonSVR` with the manifold term of Belkin et al., which uses unlabelled rows.
 
     It minimises::
@@ -29,12 +29,9 @@ class LapSVR(RegressionFormulation):
     True
     """
 
-    C: Weight = 1.0
-    epsilon: Weight = weight(0.1, grid=[0.01, 0.03, 0.1, 0.3])
     manifold: Weight = 1 / 16
 
     def primal(self, data: Regression) -> cp.Problem:
-        (view,), (w,), (f,) = data.views, data.w, data.outputs
-        loss = data.weights @ cp.pos(cp.abs(data.y - f) - self.epsilon)
-        smooth = cp.sum_squares(w) + self.manifold * view.roughness(w)
-        return cp.Problem(cp.Minimize(smooth / 2 + self.C * loss))
+        (view,), (w,) = data.views, data.w
+        supervised = super().primal(data).objective.expr
+        return cp.Problem(cp.Minimize(supervised + self.manifold * view.roughness(w) / 2))

@@ -2,10 +2,10 @@
 
 import cvxpy as cp
 
-from twinview import Dual, Stationary, TwinFormulation, TwinPlane, Weight
+from twinview import TSVM, Dual, Stationary, TwinPlane, Weight
 
 
-class LapTSVM(TwinFormulation):
+class LapTSVM(TSVM):
     """The twin SVM with a manifold term: section 2.3 of Xie and Sun.
 
     Each plane minimises::
@@ -29,20 +29,14 @@ class LapTSVM(TwinFormulation):
     True
     """
 
-    C: Weight = 1.0
     ridge: Weight = 1 / 16
     manifold: Weight = 1 / 16
 
     def primal(self, plane: TwinPlane) -> cp.Problem:
         """Problem (11). With the classes swapped it is (12)."""
         (view,), (v,) = plane.views, plane.v
-        objective = (
-            cp.sum_squares(view.A @ v) / 2
-            + self.C * (plane.weights @ cp.pos(1 + view.B @ v))
-            + self.ridge * cp.sum_squares(v) / 2
-            + self.manifold * view.roughness(v) / 2
-        )
-        return cp.Problem(cp.Minimize(objective))
+        supervised = super().primal(plane).objective.expr
+        return cp.Problem(cp.Minimize(supervised + self.manifold * view.roughness(v) / 2))
 
     def dual(self, plane: TwinPlane) -> Dual:
         """Problem (13). With the classes swapped it is (14)."""

@@ -1,12 +1,11 @@
 """The multi-view twin support vector machine."""
 
 from itertools import combinations
-from math import comb
 from typing import ClassVar
 
 import cvxpy as cp
 
-from twinview import Dual, Stationary, TwinFormulation, TwinPlane, Weight, net_flows, weight
+from twinview import Dual, MvLapTSVM, TwinFormulation, TwinPlane, Weight, weight
 
 
 class MvTSVM(TwinFormulation):
@@ -56,19 +55,5 @@ class MvTSVM(TwinFormulation):
         return cp.Problem(cp.Minimize(per_view + self.consensus * disagreement))
 
     def dual(self, plane: TwinPlane) -> Dual:
-        """Minus problem (33) without its manifold term, with delta = beta_2 - beta_1."""
-        n_views = len(plane.views)
-        alphas = plane.multipliers("alpha", plane.n_other, n_views)
-        deltas = plane.multipliers("delta", plane.n_own, comb(n_views, 2))
-        objective, constraints, recovery = 0, [], {}
-        flows = net_flows(deltas, n_views)
-        for view, v, C, alpha, flow in zip(plane.views, plane.v, self.C, alphas, flows):
-            S = view.A.T @ view.A + self.ridge * view.I
-            xi = view.A.T @ flow - view.B.T @ alpha
-            recovery[v] = optimum = Stationary(S, xi)  # (30), (31)
-            objective += cp.sum(alpha) - optimum.energy / 2
-            constraints += [alpha >= 0, alpha <= C * plane.weights, *optimum.constraints]
-        for delta in deltas:
-            objective -= self.epsilon * cp.norm1(delta)
-            constraints += [delta >= -self.consensus, delta <= self.consensus]
-        return Dual(cp.Problem(cp.Maximize(objective), constraints), recovery)
+        """Minus problem (33) without its manifold term."""
+        return MvLapTSVM(self.C, self.ridge, 0, self.consensus, self.epsilon).dual(plane)

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import cvxpy as cp
 
-from twinview import Margin, MarginFormulation, Weight, weight
+from twinview import SVM, Margin, MarginFormulation, Weight, weight
 
 
 class S3VM(MarginFormulation):
@@ -35,11 +35,11 @@ class S3VM(MarginFormulation):
     nonconvex: ClassVar[bool] = True
 
     def primal(self, data: Margin) -> cp.Problem:
-        (view,), (w,), (b,), (f,) = data.views, data.w, data.b, data.outputs
-        loss = data.weights @ cp.pos(1 - cp.multiply(data.y, f))
-        objective = cp.sum_squares(w) / 2 + self.C * loss
+        supervised = SVM(self.C).primal(data)
         if not data.n_unlabelled:
-            return cp.Problem(cp.Minimize(objective))
+            return supervised
+        (view,), (w,), (b,) = data.views, data.w, data.b
         f_U = view.U @ w + b
-        objective += self.C_unlabeled * cp.sum(cp.minimum(cp.pos(1 - f_U), cp.pos(1 + f_U)))
+        loss = cp.sum(cp.minimum(cp.pos(1 - f_U), cp.pos(1 + f_U)))
+        objective = supervised.objective.expr + self.C_unlabeled * loss
         return cp.Problem(cp.Minimize(objective), [cp.mean(f_U) == cp.mean(data.y)])

@@ -5,10 +5,10 @@ from typing import Any
 
 import cvxpy as cp
 
-from twinview import FittedPlane, OneClass, OneClassFormulation, Weight, require_share, weight
+from twinview import FittedPlane, OneClass, OneClassSVM
 
 
-class SVDD(OneClassFormulation):
+class SVDD(OneClassSVM):
     """Tax and Duin's smallest sphere around most of the rows. Its centre is w, and R2 is R^2.
 
     It minimises::
@@ -27,12 +27,6 @@ class SVDD(OneClassFormulation):
     >>> model.decision_function([[2, 0], [2, 3]]).round(3).tolist()
     [4.0, -5.0]
     """
-
-    nu: Weight = weight(0.5, grid=[0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
-
-    def check(self, n_views: int) -> None:
-        super().check(n_views)
-        require_share(self, "nu")
 
     def primal(self, data: OneClass) -> cp.Problem:
         (view,), (centre,), R2 = data.views, data.w, cp.Variable(name="R2")

@@ -5,7 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 
-from twinview import FittedPlane, TwinFormulation, TwinPlane, Weight, weight
+from twinview import TSVM, FittedPlane, TwinFormulation, TwinPlane, Weight, weight
 
 
 class TwinKSVC(TwinFormulation):
@@ -43,10 +43,9 @@ class TwinKSVC(TwinFormulation):
 
     def primal(self, plane: TwinPlane) -> cp.Problem:
         (view,), (v,) = plane.views, plane.v
-        near = cp.sum_squares(view.A @ v) + self.ridge * cp.sum_squares(v)
-        far = plane.weights @ cp.pos(1 + view.B @ v)
+        pair = TSVM(self.C, self.ridge).primal(plane).objective.expr
         between = plane.rest_weights @ cp.pos(1 - self.epsilon + view.rest @ v)
-        return cp.Problem(cp.Minimize(near / 2 + self.C * far + self.C_rest * between))
+        return cp.Problem(cp.Minimize(pair + self.C_rest * between))
 
     def voting_rule(self, planes: Sequence[FittedPlane]) -> Any:
         first, second = (plane.f[0] > self.epsilon - 1 for plane in planes)
