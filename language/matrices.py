@@ -253,12 +253,6 @@ class Lazy(cp.Constant):
     _value = property(lambda self: self.value, _ignore)
     _sparse = property(lambda self: sparse.issparse(self.value), _ignore)
 
-    def is_nonneg(self) -> bool:
-        return self._nonneg
-
-    def is_nonpos(self) -> bool:
-        return self._nonpos
-
     def is_symmetric(self) -> bool:
         return self.semidefinite
 

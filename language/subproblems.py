@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import NamedTuple
@@ -37,9 +38,11 @@ class Subproblem:
     planes: list[PlaneVariables]
     views: Sequence[View]
 
-    def __init__(self, partition: Partition, loss_rows: str) -> None:
+    def __init__(self, partition: Partition, loss_rows: str, view_type: type[View]) -> None:
         self.usage = Usage(partition)
         self.vectors: list[Vector] = []
+        self.views = [view_type(k, self.usage, self.vectors) for k in range(partition.n_views)]
+        self.n_labelled = int(partition.labelled.sum())
         self.state_values: dict[str, np.ndarray] = {}
         # The sample and class weights of the rows that the loss counts: the paper's vector e.
         self.weights = self._weights("e", loss_rows)
@@ -143,14 +146,12 @@ class TwinPlane(Subproblem):
     True
     """
 
+    views: list[TwinView]
+
     def __init__(self, partition: Partition) -> None:
         own, other = partition.sides
-        super().__init__(partition, "B")
-        subscripts = _subscripts(partition.n_views)
-        self.views: list[TwinView] = [
-            TwinView(k, self.usage, self.vectors.append) for k in range(len(subscripts))
-        ]
-        self.v = [view.variable("v" + s) for view, s in zip(self.views, subscripts)]
+        super().__init__(partition, "B", TwinView)
+        self.v = [view.variable("v" + view.subscript) for view in self.views]
         self.planes = [PlaneVariables(self.v)]
         self.n_own, self.n_other = int(own.sum()), int(other.sum())
 
@@ -174,16 +175,13 @@ class TwinPlane(Subproblem):
 class SinglePlane(Subproblem):
     """One plane, with a w for each view and the labelled rows as one matrix."""
 
+    views: list[MarginView]
+
     def __init__(self, partition: Partition, additive: bool) -> None:
-        super().__init__(partition, "X")
-        subscripts = _subscripts(partition.n_views)
-        self.views: list[MarginView] = [
-            MarginView(k, self.usage, self.vectors.append) for k in range(len(subscripts))
-        ]
-        self.w = [view.variable("w" + s) for view, s in zip(self.views, subscripts)]
-        self.b = [cp.Variable(name="b" + s) for s in ([""] if additive else subscripts)]
+        super().__init__(partition, "X", MarginView)
+        self.w = [view.variable("w" + view.subscript) for view in self.views]
+        self.b = [cp.Variable(name="b" + s) for s in _subscripts(1 if additive else len(self.w))]
         self.planes = [PlaneVariables(self.w, self.b)]
-        self.n_labelled: int = int(partition.labelled.sum())
 
     @cached_property
     def outputs(self) -> list[cp.Expression]:
@@ -304,19 +302,17 @@ class Joint(Subproblem):
     True
     """
 
+    views: list[MarginView]
+
     def __init__(self, partition: Partition) -> None:
-        super().__init__(partition, "X")
-        self.views: list[MarginView] = [
-            MarginView(k, self.usage, self.vectors.append) for k in range(partition.n_views)
-        ]
+        super().__init__(partition, "X", MarginView)
         self.w, self.b, self.y = [], [], []
         for c in range(1, len(partition.sides) + 1):
-            names = [f"_{c}{s.replace('_', ',')}" for s in _subscripts(partition.n_views)]
+            names = [f"_{c}{view.subscript.replace('_', ',')}" for view in self.views]
             self.w.append([view.variable("w" + s) for view, s in zip(self.views, names)])
             self.b.append([cp.Variable(name="b" + s) for s in names])
             self.y.append(self._labels(f"y_{c}", partial(_indicator, c - 1)))
-        self.planes = [PlaneVariables(w, b) for w, b in zip(self.w, self.b)]
-        self.n_labelled = int(partition.labelled.sum())
+        self.planes = list(map(PlaneVariables, self.w, self.b))
 
     @cached_property
     def outputs(self) -> list[list[cp.Expression]]:
@@ -334,16 +330,17 @@ class Vector(NamedTuple):
     bias: bool
 
 
+@dataclass(eq=False)
 class PerRow:
     """One value for each training row, offered for the rows of each matrix of a view.
 
     `.A`, `.B`, `.J`, `.X`, `.Phi`, `.U` and `.rest` are named constants.
     """
 
-    def __init__(
-        self, name: str, read: Callable[[Partition], np.ndarray], usage: Usage, kind: str
-    ) -> None:
-        self._name, self._read, self._usage, self._kind = name, read, usage, kind
+    _name: str
+    _read: Callable[[Partition], np.ndarray]
+    _usage: Usage
+    _kind: str
 
     def __getattr__(self, rows: str) -> RowValues:
         if rows not in ("A", "B", "J", "X", "Phi", "U", "rest"):
@@ -361,15 +358,22 @@ class PerRow:
         return values
 
 
+def _matrix(role: str, symbol: str = "") -> cached_property[Rows]:
+    """A matrix of a view, which is made when it is first used."""
+    return cached_property(lambda view: view._rows(role, symbol))
+
+
 class View:
     """What the views of every family offer."""
 
     _bias = False
+    U = _matrix("U")  # the unlabelled rows
+    rest = _matrix("rest", "W")  # the labelled rows of the classes outside this subproblem, if any
 
-    def __init__(self, k: int, usage: Usage, register: Callable[[Vector], None]) -> None:
-        self._k, self._usage, self._register = k, usage, register
+    def __init__(self, k: int, usage: Usage, vectors: list[Vector]) -> None:
+        self._k, self._usage, self._vectors = k, usage, vectors
         partition = usage.partition
-        self._subscript = f"_{k + 1}" if partition.n_views > 1 else ""
+        self.subscript = _subscripts(partition.n_views)[k]
         self._variables: dict[str, cp.Variable] = {}
         self.centres: dict[int, cp.Expression] = {}  # |c|^2, by the id of the centre's variable
         self.in_distances: list[cp.Expression] = []  # the parts x'c and |c|^2 of all distances
@@ -378,18 +382,8 @@ class View:
         self.size: int = partition.geometry.spaces[k].size + self._bias
 
     def _rows(self, name: str, symbol: str = "", last: float = 1.0) -> Rows:
-        symbol = (symbol or name) + self._subscript
+        symbol = (symbol or name) + self.subscript
         return Rows(symbol, name, self._k, last if self._bias else None, self._usage)
-
-    @cached_property
-    def U(self) -> cp.Constant:
-        """The unlabelled rows."""
-        return self._rows("U")
-
-    @cached_property
-    def rest(self) -> cp.Constant:
-        """The labelled rows of the classes outside this subproblem. It may be empty."""
-        return self._rows("rest", "W")
 
     @cached_property
     def I(self) -> cp.Constant:  # noqa: E743
@@ -398,14 +392,14 @@ class View:
     @cached_property
     def present(self) -> PerRow:
         """1 for a row that has this view, and 0 for one that lacks it and has features of zero."""
-        name = "p" + self._subscript
+        name = "p" + self.subscript
         return PerRow(name, lambda rows: rows.present[self._k], self._usage, "present")
 
     @cached_property
     def laplacian(self) -> cp.Constant:
         """The graph in the variable's coordinates: J'LJ, or Phi'LPhi. The bias plays no part."""
         rows = self._rows("J" if self._bias else "Phi", last=0.0)
-        return Laplacian(rows, "L" + self._subscript)
+        return Laplacian(rows, "L" + self.subscript)
 
     def roughness(self, variable: cp.Expression) -> cp.Expression:
         """f'Lf of eq. (9), for the outputs f of this view on all rows."""
@@ -430,7 +424,7 @@ class View:
         if variable.id not in self.centres:
             self.centres[variable.id] = cp.sum_squares(w)
         letter = rows.name().partition("_")[0]
-        name = "k" + self._subscript if letter == "X" else "k_" + rows.name().replace("_", ",")
+        name = "k" + self.subscript if letter == "X" else "k_" + rows.name().replace("_", ",")
         k_xx = RowValues(name, lambda _: space.diagonal()[index], self._usage, "k(x, x)")
         products, length = features @ w, self.centres[variable.id]
         self.in_distances += [products, length]
@@ -481,7 +475,7 @@ class View:
         """A further variable like this view's `v` or `w`, whose outputs a decision rule can use."""
         if name not in self._variables:
             self._variables[name] = cp.Variable(self.size, name=name)
-            self._register(Vector(self._variables[name], self._k, self._bias))
+            self._vectors.append(Vector(self._variables[name], self._k, self._bias))
         return self._variables[name]
 
 
@@ -489,32 +483,13 @@ class TwinView(View):
     """One view of a twin plane. Every matrix ends in a column of ones, as in (27)."""
 
     _bias = True
-
-    @cached_property
-    def A(self) -> cp.Constant:
-        """The rows of the plane's own class."""
-        return self._rows("A")
-
-    @cached_property
-    def B(self) -> cp.Constant:
-        """The rows of the other class."""
-        return self._rows("B")
-
-    @cached_property
-    def J(self) -> cp.Constant:
-        """All rows."""
-        return self._rows("J")
+    A = _matrix("A")  # the rows of the plane's own class
+    B = _matrix("B")  # the rows of the other class
+    J = _matrix("J")  # all rows
 
 
 class MarginView(View):
     """One view of a single-plane or joint model."""
 
-    @cached_property
-    def X(self) -> cp.Constant:
-        """The labelled rows."""
-        return self._rows("X")
-
-    @cached_property
-    def Phi(self) -> cp.Constant:
-        """All rows."""
-        return self._rows("Phi")
+    X = _matrix("X")  # the labelled rows
+    Phi = _matrix("Phi")  # all rows
