@@ -24,11 +24,11 @@ rows, and is no ridge. One that also changes with the labels belongs to a loss.
 certain fault is refused, and a doubt is a warning.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from enum import Flag
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import product
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
@@ -37,7 +37,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ...analysis.trees import describe
+from ...analysis.trees import Node, describe, rewritten, with_constraints
 from ...cvxpy_internals import AffAtom, Equality, Inequality, QuadForm
 from ...geometry.graphs import Graph, laplacian
 from ...geometry.kernels import Kernel, dense
@@ -74,20 +74,14 @@ OPEN_BIAS = (
 
 Pattern = Literal["zero", "one", "tag", "own", "other", "label"]
 PATTERNS: tuple[Pattern, ...] = get_args(Pattern)
-Direction = Pattern | Literal["generic"]  # of w: one that plants a pattern, or a random one
+# Other rows keep the patterns "zero" and "one". A flip exchanges the first two classes, and mirrors
+# the targets.
+Variation = Literal["plain", "other rows", "flipped"]
 Output = tuple[int, int]  # a plane and a view
+Point = dict[cp.Variable, ArrayLike]  # the variables that are not 0
 Mask = np.ndarray  # a flag for each entry
 
 _verdicts: WeakKeyDictionary[type, Cache] = WeakKeyDictionary()
-
-
-class Variation(Flag):
-    """How the data of a probe is changed."""
-
-    PLAIN = 0
-    OTHER_ROWS = 1  # other rows, on which the patterns "zero" and "one" stay the same
-    NEGATED = 2  # -X in place of X
-    FLIPPED = 4  # the first two classes exchanged, or the targets mirrored
 
 
 class Objection(NamedTuple):
@@ -130,7 +124,7 @@ def check_outputs(model: Formulation, real: Partition) -> list[str]:
 
 def _gravest(found: Iterator[Objection]) -> Objection | None:
     """The first that is certain, or else the first."""
-    return max(found, key=lambda each: bool(each.is_certain), default=None)
+    return max(found, key=attrgetter("is_certain"), default=None)
 
 
 def _probed(model: Any, index: int, real: Partition) -> list[Objection]:
@@ -172,98 +166,92 @@ def _probed(model: Any, index: int, real: Partition) -> list[Objection]:
 
 
 def findings(probe: "Probe") -> dict[tuple[Callable, Output], Objection]:
-    """The gravest objection of each test, for each view of the first two planes."""
-    primal, views = probe.primal(), range(len(probe.widths))
-    planes = [[Response(probe, (c, k)) for k in views] for c in range(len(primal.planes))[:2]]
-    responses = [r for plane in planes for r in plane]
-    has_rows = np.any([r.has_rows for r in responses], axis=0)
-    if probe.is_twin or probe.is_novelty:
-        is_consensus = _cancels([r.slope for r in responses])
-        for r in responses:
-            r.is_loss &= ~(r.holds_output & is_consensus)
+    """The gravest objection of each test, for each output."""
     found = {}
 
-    def fails(test: Callable[..., Iterator[Objection]], r: Response, *others: object) -> bool:
-        objection = _gravest(test(r, *others))
-        if objection is not None:
-            text = objection.text + primal.place(objection)
-            found[test, r.output] = objection._replace(text=text)
-        return objection is not None
+    def fails(test: Callable[[Response], Iterator[Objection]], r: Response) -> bool:
+        objection = _gravest(test(r))
+        if objection:
+            found[test, r.output] = objection._replace(text=r.primal.located(objection))
+        return bool(objection)
 
-    for plane in planes:
-        for r in plane:
-            is_moved = fails(_test_moves, r, has_rows)
-            fails(_test_further_variables, r)
-            is_open = fails(_test_determined, r, has_rows)
-            if r is plane[0]:
-                fails(_test_views, r, plane)
-            if is_moved or is_open:
-                continue  # the primal would not see the outputs that the next tests plant
-            if probe.task == "regression":
-                fails(_test_targets, r, plane)
-            else:
-                fails(_test_sides, r, responses)
-    if len(planes) > 1:
-        fails(_test_scales, planes[0][0], planes[1][0])
+    for r in probe.responses:
+        is_moved = fails(_test_moves, r)
+        fails(_test_further_variables, r)
+        is_open = fails(_test_determined, r)
+        if r.view == 0:
+            fails(_test_views, r)
+        if not is_moved and not is_open:  # or else the primal would not see the planted outputs
+            fails(_test_targets if probe.task == "regression" else _test_sides, r)
+        if r.output == (1, 0):
+            fails(_test_scales, r)
     return found
 
 
 # The probe.
 
 
+@dataclass
 class Probe:
-    """Calls a primal on made-up rows, with the roles and the row data of some real `rows`."""
+    """Calls a primal on made-up rows, with the roles and the row data of some real `rows`.
 
-    def __init__(
-        self,
-        model: Any,
-        index: int,
-        rows: Partition,
-        widths: list[int],
-        call: Callable,
-        unit: float,
-    ) -> None:
-        self.model, self.index, self.rows = model, index, rows
-        self.widths, self.call, self.unit = widths, call, unit
-        self.task = task_of(model)
-        self.is_twin = isinstance(model, TwinFormulation)
+    `responses` has one for each view of the first two planes, and `has_rows` marks the entries
+    that hold rows for any of them.
+    """
+
+    model: Any
+    index: int
+    rows: Partition
+    widths: list[int]
+    call: Callable
+    unit: float
+
+    def __post_init__(self) -> None:
+        self.task = task_of(self.model)
+        self.is_twin = isinstance(self.model, TwinFormulation)
         self.is_novelty = self.task == "novelty detection"
-        self.is_additive = getattr(model, "additive", False)
+        self.is_additive = getattr(self.model, "additive", False)
         self._built = cache(self._build)
 
-        rng, n = np.random.default_rng(0), len(rows.places)
+        rng, n = np.random.default_rng(0), len(self.rows.places)
         self.y = rng.uniform(1, 3, n)
         self.graph = Graph(lambda: laplacian(sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1)))
-        own, other = 1.0 * rows.sides[0], 1.0 * rows.sides[:2][-1]
+        own, other = 1.0 * self.rows.sides[0], self.rows.sides[:2][-1]
         label = {"classification": own - other, "regression": self.y}.get(self.task, own)
-        self.patterns = np.column_stack([np.zeros(n), np.ones((n, 2)), own, other, label])
-        self.patterns += JITTER * rng.uniform(-1, 1, self.patterns.shape)
+        levels = zip(PATTERNS, (0, 1, 1, own, other, label))
+        self.patterns = {name: level + rng.uniform(-JITTER, JITTER, n) for name, level in levels}
         # "tag" has the jitter of "one", so that their ratio is exact.
-        self.patterns[:, 2] = self.patterns[:, 1] * (1 + np.arange(n) / n)
+        self.patterns["tag"] = self.patterns["one"] * (1 + np.arange(n) / n)
+
+        outputs = np.ndindex(len(self.primal().planes[:2]), len(self.widths))
+        self.responses = [Response(self, *output) for output in outputs]
+        self.has_rows = np.any([r.has_rows for r in self.responses], axis=0)
+        if self.is_twin or self.is_novelty:
+            is_consensus = _cancels([r.slope for r in self.responses])
+            for r in self.responses:
+                r.is_loss &= ~(r.holds_output & is_consensus)
 
     def primal(
-        self, pattern: Pattern = "label", variation: Variation = Variation.PLAIN
+        self, pattern: Pattern = "label", variation: Variation = "plain", sign: int = 1
     ) -> "ProbedPrimal":
-        """The primal on rows that can plant this pattern. A narrow view holds a few at a time."""
-        width = min(*self.widths, len(PATTERNS))
-        first = PATTERNS.index(pattern) // width * width
-        return self._built(PATTERNS[first : first + width], variation)
+        """The primal on rows, times `sign`, that can plant this pattern, or all if they fit."""
+        names = PATTERNS if min(self.widths) >= len(PATTERNS) else (pattern,)
+        return self._built(names, variation, sign)
 
-    def _build(self, names: tuple[Pattern, ...], variation: Variation) -> "ProbedPrimal":
+    def _build(self, names: tuple[Pattern, ...], variation: Variation, sign: int) -> "ProbedPrimal":
         rng, n = np.random.default_rng(1), len(self.y)
         everywhere, spaces, directions = np.ones(n, dtype=bool), [], []
+        is_other = variation == "other rows"
         for width in self.widths:
             # Random rows, with the patterns as their coordinates along random orthonormal axes.
-            axes = np.linalg.qr(rng.normal(size=(width, len(names))))[0]
-            X, noise = rng.normal(size=(2, n, width)) / np.sqrt(8 * width)
-            X += (self.patterns[:, [name in names for name in PATTERNS]] - X @ axes) @ axes.T
-            if Variation.OTHER_ROWS in variation:
-                kept = axes[:, np.isin(names, ("zero", "one"))]
-                X += noise - noise @ kept @ kept.T
-            X *= -self.unit if Variation.NEGATED in variation else self.unit
-            spaces.append(linear_space(Kernel("linear"), X, everywhere))
+            axes = np.linalg.qr(rng.normal(size=(width, len(names))))[0].T
+            X = rng.normal(size=(2, n, width))[int(is_other)] / np.sqrt(8 * width)
+            for name, axis in zip(names, axes):
+                if not is_other or name in ("zero", "one"):
+                    X += np.outer(self.patterns[name] - X @ axis, axis)
+            spaces.append(linear_space(Kernel("linear"), sign * self.unit * X, everywhere))
             generic = rng.normal(size=width) / self.unit
-            directions.append(dict(zip(names, axes.T / self.unit), generic=generic))
+            directions.append(dict(zip(names, axes / self.unit), generic=generic))
         rows = replace(
             self.rows,
             geometry=Geometry.of(spaces, [self.graph] * len(spaces), self.rows.geometry.sources),
@@ -272,8 +260,8 @@ class Probe:
             present=(everywhere,) * len(spaces),
             targets=self.y,
         )
-        if Variation.FLIPPED in variation:
-            rows = replace(rows, sides=(*rows.sides[1::-1], *rows.sides[2:]), targets=4 - self.y)
+        if variation == "flipped":
+            rows = replace(rows, sides=rows.sides[1::-1] + rows.sides[2:], targets=4 - self.y)
         subproblem = self.model.subproblems(rows)[self.index]
         problem = self.call(self.model.bound_to(subproblem, self.index), subproblem)
         return ProbedPrimal(problem, subproblem.planes, directions)
@@ -289,41 +277,37 @@ class ProbedPrimal:
 
     def __init__(self, problem: cp.Problem, planes: list, directions: list[dict]) -> None:
         self.problem, self.planes, self.directions = problem, planes, directions
-        self.variables = {x.id: x for x in problem.variables()}
-        own = {x.id for plane in planes for x in (*plane.vectors, *plane.biases)}
-        self.further = {i: self.variables[i] for i in sorted(self.variables.keys() - own)}
+        self.variables = set(problem.variables())
+        further = self.variables - {x for vectors, biases in planes for x in (*vectors, *biases)}
         self.constraints = problem.constraints + [c for x in problem.variables() for c in x.domain]
-        self.parts: list[tuple[Any, cp.Expression]] = []
+        self.parts: list[tuple[Any, Any]] = []
         self.definitions = []  # a variable, and the residual of the equality that defines it
         self._add(problem.objective.expr, None)
         for each in self.constraints:  # to which `_add` appends those that atoms imply
             for argument in [each.expr] if isinstance(each, Equality | Inequality) else each.args:
                 self._add(argument, each)
             if isinstance(each, Equality):
-                free = [x for x in each.variables() if x.id in self.further and x.size == each.size]
+                free = [x for x in each.variables() if x in further and x.size == each.size]
                 if free:
-                    self.definitions.append((self.further.pop(free[0].id), each.expr))
+                    further.remove(free[0])
+                    self.definitions.append((free[0], each.expr))
+        self.further = sorted(further, key=attrgetter("id"))
         self.offsets = self.at({})
         sizes = [np.size(dense(part.value)) for _, part in self.parts]  # cvxpy's may be wrong
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
-        self.change = cache(self._change)
+        self.along = cache(self._along)
 
     def _add(self, expression: cp.Expression, term: Any) -> None:
         """List the arguments of each curved atom, and then the affine part that remains."""
 
-        def affine_part(node: Any) -> cp.Expression:
+        def without_curves(node: Any) -> Node | None:
             if node.is_affine():
                 return node
-            arguments = node.args
             if isinstance(node, AffAtom) and node.is_atom_affine():
-                return node.copy([affine_part(argument) for argument in arguments])
-            if isinstance(arguments[0], cp.Constraint):  # an indicator
-                implied, arguments = arguments, []
-            elif isinstance(arguments[0], cp.Problem):  # a partial optimum
-                implied, arguments = arguments[0].constraints, arguments[0].objective.args
-            else:
-                implied = node.domain
-            self.constraints.extend(implied)
+                return None
+            held = with_constraints(node)
+            arguments = held[:1] if held else node.args
+            self.constraints += held[1] if held else node.domain
             if isinstance(node, QuadForm) and arguments[1].is_constant():  # x'Px = |P^1/2 x|^2
                 values, vectors = np.linalg.eigh(dense(arguments[1].value))
                 root = vectors * np.sqrt(abs(values)) @ vectors.T
@@ -332,23 +316,18 @@ class ProbedPrimal:
                 self._add(argument, node if term is None else term)
             return cp.Constant(np.zeros(node.shape))
 
-        self.parts.append((term, affine_part(expression)))
+        self.parts.append((term, rewritten(expression, without_curves)))
 
-    def assign(
-        self,
-        w: Mapping[Output, np.ndarray],
-        b: Output | None = None,
-        z: Mapping[int, ArrayLike] = {},
-    ) -> None:
-        """Set these w and z, and the bias `b` to 1. The rest is 0, or as it is defined."""
-        for i, x in self.variables.items():
-            x.save_value(np.zeros(x.shape) + z.get(i, 0))
-        for c, (vectors, biases) in enumerate(self.planes):
-            for k, x in enumerate(vectors):  # a twin's vector ends in its b
-                value = np.zeros(x.size - (not biases)) + w.get((c, k), 0)
-                x.save_value(value if biases else np.append(value, b == (c, k)))
-            for k, x in enumerate(biases):
-                x.save_value(np.array(float(b == (c, k))))
+    def point(self, plane: int, view: int, w: np.ndarray, b: float = 0) -> Point:
+        """A twin's vector ends in its b, and additive views share theirs."""
+        vectors, biases = self.planes[plane]
+        if biases:
+            return {vectors[view]: w, biases[view % len(biases)]: b}
+        return {vectors[view]: np.append(w, b)}
+
+    def _assign(self, point: Point) -> None:
+        for x in self.variables:
+            x.save_value(np.zeros(x.shape) + point.get(x, 0))
         # One secant step zeroes an affine residual. A variable may be defined by a later one.
         for x, residual in self.definitions * 2:
             start, before = x.value, np.reshape(residual.value, x.shape)
@@ -356,43 +335,42 @@ class ProbedPrimal:
             slope = np.reshape(residual.value, x.shape) - before
             x.save_value(start - before / np.where(slope, slope, np.inf))
 
-    def at(self, *point: Any) -> np.ndarray:
-        """The entries at the point that `assign` sets."""
-        self.assign(*point)
+    def at(self, point: Point) -> np.ndarray:
+        """The entries at this point."""
+        self._assign(point)
         return np.concatenate([np.ravel(dense(part.value)) for _, part in self.parts])
 
-    def _change(self, direction: Direction, output: Output, b: Output | None = None) -> np.ndarray:
-        """J d, for the direction d of this output's w. With a bias `b`, it is J d - g."""
-        if b is not None:
-            return self.change(direction, output) + self.offsets - self.at({}, b)
-        return self.at({output: self.directions[output[1]][direction]}) - self.offsets
+    def change(self, point: Point) -> np.ndarray:
+        return self.at(point) - self.offsets
+
+    def _along(self, direction: str, output: Output, b: float = 0) -> np.ndarray:
+        """J d + g b, where d plants a pattern in this output, or is "generic"."""
+        return self.change(self.point(*output, self.directions[output[1]][direction], b))
 
     def step(self, place: int, j: int) -> np.ndarray:
         """The column of S for entry j of the further variable at this place."""
-        x = list(self.further.values())[place]
-        return self.at({}, None, {x.id: np.eye(1, x.size, j).reshape(x.shape)}) - self.offsets
+        x = self.further[place]
+        return self.change({x: np.eye(1, x.size, j).reshape(x.shape)})
 
-    def cost(self, pattern: Pattern, view: int, size: float) -> tuple[float, float]:
-        """The objective at a multiple of a pattern, alone and with the constraints' violations.
-
-        A second plane gets the negated pattern.
-        """
-        w = size * self.directions[view][pattern]
-        # A further variable might be a denominator, or a matrix that is inverted.
-        z = {
-            i: 0.01 * (1 + np.eye(*x.shape) if x.ndim == 2 else 1) for i, x in self.further.items()
-        }
-        self.assign({(0, view): w, (1, view): -w}, None, z)
+    def cost(self, view: int, w: np.ndarray, b: float = 0) -> tuple[float, float]:
+        """The objective, alone and with the constraints' violations. A second plane gets -w."""
+        point = self.point(0, view, w, b)
+        if len(self.planes) > 1:
+            point |= self.point(1, view, -w)
+        for x in self.further:  # it might be a denominator, or a matrix that is inverted
+            point[x] = 0.01 * (1 + np.eye(*x.shape) if x.ndim == 2 else 1)
+        self._assign(point)
         checked = [c for c in self.constraints if isinstance(c, Equality | Inequality | cp.SOC)]
         objective = self.problem.objective.value
         return objective, objective + 1e3 * sum(np.abs(c.residual).sum() for c in checked)
 
-    def place(self, objection: Objection) -> str:
-        """The words that name the first term at fault."""
+    def located(self, objection: Objection) -> str:
+        """Its text, with the first term at fault."""
         if not objection.entries.any():
-            return ""
+            return objection.text
         term, _ = self.parts[self.owner[objection.entries.argmax()]]
-        return ", in a linear cost" if term is None else f", in {describe(term)}".replace("\n", " ")
+        place = "a linear cost" if term is None else describe(term).replace("\n", " ")
+        return f"{objection.text}, in {place}"
 
 
 # The measurements.
@@ -417,15 +395,15 @@ class Response:
         It has rows and follows the labels, as a graph's penalty does not.
     """
 
-    def __init__(self, probe: Probe, output: Output) -> None:
-        self.probe, self.output = probe, output
-        self.b = (output[0], 0) if probe.is_additive else output  # additive views share a bias
+    def __init__(self, probe: Probe, plane: int, view: int) -> None:
+        self.probe, self.view = probe, view
+        self.output = output = plane, view
         self.primal = primal = probe.primal()
         self.offsets, owner = primal.offsets, primal.owner
 
-        generic = primal.change("generic", output)
-        changes = [probe.primal(name).change(name, output) for name in PATTERNS]
-        changes.append(primal.at({}, self.b) - self.offsets)
+        generic = primal.along("generic", output)
+        changes = [self.planted(name) for name in PATTERNS]
+        changes.append(primal.change(primal.point(plane, view, np.zeros(probe.widths[view]), 1)))
         # A change is noise beside the entry's largest one, or beside those of its whole argument.
         sizes = np.abs([*changes, generic]).max(axis=0)
         typical = np.bincount(owner, np.nan_to_num(sizes))[owner] / np.bincount(owner)[owner]
@@ -433,17 +411,17 @@ class Response:
         rounded = np.where(np.abs(changes) > self.noise, changes, 0)
         _, self.slope, _, *sides, self.label, self.bias = rounded
         self.sides = np.array(sides) != 0
-        self.tag = changes[2] / changes[1]
+        self.tag = (changes[2] / changes[1]).round(6)
 
-        on_other_rows = probe.primal(variation=Variation.OTHER_ROWS).change("generic", output)
-        self.has_rows = ~_among(generic, on_other_rows) & (np.abs(generic) > 1e-12)
+        on_other_rows = probe.primal(variation="other rows").along("generic", output)
+        self.has_rows = ~_among(generic, on_other_rows) & (abs(generic) > 1e-12)
         self.is_cost = np.array([term is None for term, _ in primal.parts])[owner]
         self.holds_output = self.has_rows & (self.slope != 0) & ~self.is_cost
         if probe.is_twin or probe.is_novelty:  # these read no y, but the rows of a class
             self.is_loss = self.has_rows & self.sides.any(axis=0)
         else:
-            flipped = probe.primal(variation=Variation.FLIPPED)
-            if_flipped = flipped.change("generic", output) + flipped.offsets
+            flipped = probe.primal(variation="flipped")
+            if_flipped = flipped.along("generic", output) + flipped.offsets
             self.is_loss = self.has_rows & ~_among(generic + self.offsets, if_flipped)
 
     @property
@@ -451,23 +429,21 @@ class Response:
         """The entries a f_i + c of losses."""
         return self.is_loss & self.holds_output
 
-    def shifts(
-        self, step: Callable[[ProbedPrimal], np.ndarray], variation: Variation
-    ) -> np.ndarray:
-        """For each entry, its row's tag, with the sign in which a step in z shifts the output."""
-        slope = self.probe.primal("one", variation).change("one", self.output)
-        tagged = self.probe.primal("tag", variation).change("tag", self.output)
-        return (
-            np.sign(step(self.probe.primal(variation=variation)).round(9) * slope) * tagged / slope
-        )
+    def planted(self, pattern: Pattern, variation: Variation = "plain") -> np.ndarray:
+        """J d for a pattern."""
+        return self.probe.primal(pattern, variation).along(pattern, self.output)
 
-    def leaks(self, pattern: Pattern, b: Output | None = None) -> Mask:
+    def shifts(self, place: int, j: int, variation: Variation) -> np.ndarray:
+        """For each entry, its row's tag, with the sign in which a step in z shifts the output."""
+        step = self.probe.primal(variation=variation).step(place, j).round(9)
+        return np.sign(step) * self.planted("tag", variation) / abs(self.planted("one", variation))
+
+    def leaks(self, pattern: Pattern, b: float) -> Mask:
         """The entries that change in a move that keeps the outputs, but for ridges and margins."""
-        variations = Variation.PLAIN, Variation.OTHER_ROWS, Variation.FLIPPED
-        primals = [self.probe.primal(pattern, variation) for variation in variations]
-        leak, other_leak, flipped_leak = (each.change(pattern, self.output, b) for each in primals)
-        f, other_f, flipped_f = (each.change("generic", self.output) for each in primals)
-        found = np.abs(leak) > self.noise
+        primals = [self.probe.primal(pattern, variation) for variation in get_args(Variation)]
+        leak, other_leak, flipped_leak = (each.along(pattern, self.output, b) for each in primals)
+        f, other_f, flipped_f = (each.along("generic", self.output) for each in primals)
+        found = abs(leak) > self.noise
         if f.shape == other_f.shape:
             # The root R of X'X + ridge I mixes rows with a ridge, so all of R w leaks. But the
             # ridge cancels in the difference of the inner products (R w)'(R d) on two sets of rows.
@@ -475,40 +451,39 @@ class Response:
             products = [f * f, f * leak - other_f * other_leak, f * f - other_f**2]
             size, moved, varied = np.abs([np.bincount(owner, each) for each in products])
             is_ridge = (moved < 10 * JITTER * varied) & (1e-9 * size < varied)
-            if b is not None:  # centred rows cancel there too, but leak alike on both sets
-                is_ridge &= np.bincount(owner, np.abs(leak - other_leak)) > 1e-10
+            if b:  # centred rows cancel there too, but leak alike on both sets
+                is_ridge &= np.bincount(owner, abs(leak - other_leak)) > 1e-10
             found &= ~is_ridge[owner]
         if f.shape == flipped_f.shape and not self.probe.is_novelty:
             # In y f - m(w), the sum over both labels is -2 m(w), the same for every row.
             is_margin = len(set((f + flipped_f)[found & self.is_loss].round(6))) == 1
-            found &= ~(is_margin & self.is_loss & (np.abs(leak - flipped_leak) < self.noise))
+            found &= ~(is_margin & self.is_loss & (abs(leak - flipped_leak) < self.noise))
         return found
 
 
 def _among(values: np.ndarray, others: np.ndarray) -> Mask:
     """Entries are matched by value, since their order may follow the rows or the labels."""
-    others, margin = np.sort(others[np.isfinite(others)]), 1e-8 * np.abs(values)
+    others, margin = np.sort(others[np.isfinite(others)]), 1e-8 * abs(values)
     return others.searchsorted(values - margin) < others.searchsorted(values + margin, "right")
 
 
 def _cancels(slopes: ArrayLike) -> Mask:
     """The entries that hold differences of outputs, such as f_1 - f_2."""
-    return np.abs(np.sum(slopes, axis=0)) <= TOLERANCE * np.abs(slopes).sum(axis=0)
+    return abs(np.sum(slopes, axis=0)) <= TOLERANCE * np.abs(slopes).sum(axis=0)
 
 
 # The tests.
 
 
-def _test_moves(r: Response, has_rows: Mask) -> Iterator[Objection]:
+def _test_moves(r: Response) -> Iterator[Objection]:
     """A move of w and b that keeps every output must keep every loss.
 
     Two moves keep X w + b: w + d_zero, and w + d_one with b - 1. So a loss needs J d_zero = 0,
     which fails on other rows than X, and J d_one = g, which fails with another multiple of b.
-    `has_rows` marks the entries with rows of any view or plane.
     """
-    has_bias, has_level = r.bias != 0, r.offsets != 0
-    wrong_rows = r.has_rows & r.leaks("zero")
-    wrong_bias = (r.has_rows | has_rows & has_bias) & r.leaks("one", r.b)
+    has_rows, has_bias, has_level = r.probe.has_rows, r.bias != 0, r.offsets != 0
+    wrong_rows = r.has_rows & r.leaks("zero", 0)
+    wrong_bias = (r.has_rows | has_rows & has_bias) & r.leaks("one", -1)
     # A b that is only penalised, or absent, ends at 0, and then does no harm.
     wrong_bias &= (has_bias & (has_rows | has_level | r.is_cost)).any()
     faulty = (wrong_rows | wrong_bias) & (r.is_loss | has_bias)
@@ -531,9 +506,9 @@ def _test_moves(r: Response, has_rows: Mask) -> Iterator[Objection]:
     else:
         text = f"uses the outputs X w + ({r.bias[first] / r.slope[first] + 0:.3g}) b"
     # A loss on some of the columns is right, if the other entries of w end at zero.
-    width = r.probe.widths[r.output[1]]
-    columns = (np.eye(1, width, j)[0] for j in (0, width // 2, width - 1))
-    is_read = {(r.primal.at({r.output: w}) != r.offsets)[faulty].any() for w in columns}
+    width = r.probe.widths[r.view]
+    columns = (np.arange(width) == j for j in (0, width // 2, width - 1))
+    is_read = {r.primal.change(r.primal.point(*r.output, w))[faulty].any() for w in columns}
     yield Objection(certain.any() and len(is_read) == 1, text, faulty)
 
 
@@ -546,24 +521,24 @@ def _test_further_variables(r: Response) -> Iterator[Objection]:
     """
     losses = r.losses if r.losses.any() else r.holds_output
     losses = losses & (r.sides[0] if r.probe.is_twin else r.sides.any(axis=0))
-    columns, tags = [0 * r.bias], r.tag.round(6)  # of S
-    for place, x in enumerate(list(r.primal.further.values())[:64]):
+    columns = [0 * r.bias]  # of S
+    for place, x in enumerate(r.primal.further[:64]):
         text = f"adds {x.name()}, a {'bias ' * (x.size == 1)}variable of its own, to the outputs"
         for j in {0, 1 % x.size, x.size - 1}:
-            step = partial(ProbedPrimal.step, place=place, j=j)
-            columns.append(step(r.primal))
-            touched = losses & (np.abs(columns[-1]) > 1e-9)
-            n_rows = len(set(tags[touched]))
+            column = r.primal.step(place, j)
+            columns.append(column)
+            touched = losses & (abs(column) > 1e-9)
+            n_rows = len(set(r.tag[touched]))
             if n_rows < 2:
                 continue
-            shifts = r.shifts(step, Variation.PLAIN)[touched]
+            shifts = r.shifts(place, j, "plain")[touched]
             if r.probe.task == "classification" and not r.probe.is_twin:
-                flipped = r.shifts(step, Variation.FLIPPED)
+                flipped = r.shifts(place, j, "flipped")
                 if not _among(-shifts, flipped).all():
                     yield Objection(_among(shifts, flipped).all(), text, touched)
             # The slacks of SVM+ are shared too, but each row has a bound of its own on them.
-            elif n_rows > np.count_nonzero(columns[-1][~r.has_rows]):
-                is_in_all_their_losses = touched[losses & np.isin(tags, tags[touched])].all()
+            elif n_rows > np.count_nonzero(column[~r.has_rows]):
+                is_in_all_their_losses = touched[losses & np.isin(r.tag, r.tag[touched])].all()
                 if is_in_all_their_losses and not _among(-shifts, shifts).any():
                     yield Objection(True, text, touched)
     S = np.nan_to_num(columns).T
@@ -571,29 +546,30 @@ def _test_further_variables(r: Response) -> Iterator[Objection]:
         yield Objection(True, "leaves b open, since further variables can undo its changes", losses)
 
 
-def _test_determined(r: Response, has_rows: Mask) -> Iterator[Objection]:
+def _test_determined(r: Response) -> Iterator[Objection]:
     """What the rule reads, the primal must determine.
 
     So some entry multiplies w by rows. And a loss on differences f_i - f_j, which has no slope,
     needs another term that fixes the level of f.
     """
-    w = r.primal.planes[r.output[0]].vectors[r.output[1]]
+    w = r.primal.planes[r.output[0]].vectors[r.view]
     fixes_level = r.has_rows & (r.slope != 0) & (r.is_loss | (r.bias != 0))
-    if not (has_rows if r.probe.is_additive else r.has_rows).any():
-        yield Objection(w.id not in r.primal.variables, f"never multiplies {w.name()} by the rows")
+    if not (r.probe if r.probe.is_additive else r).has_rows.any():
+        yield Objection(w not in r.primal.variables, f"never multiplies {w.name()} by the rows")
     elif r.is_loss.any() and not fixes_level.any():
         yield Objection(True, WRONG_ROWS if r.bias[r.is_loss].any() else OPEN_BIAS, r.is_loss)
     elif r.probe.is_twin and not (r.has_rows & r.sides[0]).any():
         yield Objection(False, "never uses the rows A of a plane's own class", r.is_loss)
 
 
-def _test_views(first: Response, plane: list[Response]) -> Iterator[Objection]:
+def _test_views(first: Response) -> Iterator[Objection]:
     """The rule weighs the views equally, so a loss must not mix them in other shares.
 
     An entry sum_k a_k f_k + c may hold one view, or their sum (all a_k equal), or a consensus
     (sum_k a_k = 0) that ties a view to one with a loss of its own.
     """
     probe = first.probe
+    plane = [r for r in probe.responses if r.output[0] == first.output[0]]
     slopes = np.array([r.slope * r.holds_output for r in plane])  # views by entries, as are:
     held = (slopes != 0) & np.any([r.is_loss for r in plane], axis=0)
     alone = held & (held.sum(axis=0) == 1)
@@ -606,7 +582,7 @@ def _test_views(first: Response, plane: list[Response]) -> Iterator[Objection]:
         mixed &= ~(_cancels(slopes) & alone.any())
     sets_of_rows = {frozenset(r.tag[own].round(4)) for r, own in zip(plane, alone) if own.any()}
     if mixed.any() and (probe.is_twin or is_sum.sum() < 0.6 * probe.rows.labelled.sum()):
-        shares = np.abs(slopes[:, mixed]) / np.abs(slopes[:, mixed]).sum(axis=0)
+        shares = abs(slopes[:, mixed]) / abs(slopes[:, mixed]).sum(axis=0)
         is_steady = np.ptp(shares, axis=1).max() < TOLERANCE  # the same in every row
         text = "combines its views otherwise than the rule does"
         if probe.is_twin and probe.is_additive:
@@ -616,7 +592,7 @@ def _test_views(first: Response, plane: list[Response]) -> Iterator[Objection]:
         yield Objection(False, "uses its views differently for different rows", alone.any(axis=0))
 
 
-def _test_sides(r: Response, responses: list[Response]) -> Iterator[Objection]:
+def _test_sides(r: Response) -> Iterator[Objection]:
     """Outputs that the rule reads as right must cost less than those that it reads as wrong.
 
     Plant f = y, or for a twin f = 0 on its own class and +-1 on the other, and compare the cost
@@ -625,17 +601,17 @@ def _test_sides(r: Response, responses: list[Response]) -> Iterator[Objection]:
     """
     probe, is_joint = r.probe, len(r.primal.planes) > 1
     pattern: Pattern = "other" if probe.is_twin else "label"
-    # The other class may lie on either side of a twin plane.
-    signs = [Variation.PLAIN, Variation.NEGATED] if probe.is_twin else [Variation.PLAIN]
+    w = probe.primal(pattern).directions[r.view][pattern]
+    signs = (1, -1) if probe.is_twin else (1,)  # the other class may lie on either side of a twin
 
-    def costs(variation: Variation) -> np.ndarray:
+    def costs(variation: Variation, *signs: int) -> np.ndarray:
         """The objective and the full cost, each at two sizes of the pattern."""
-        primals = [probe.primal(pattern, variation | sign) for sign in signs]
-        return np.min([[p.cost(pattern, r.output[1], a) for a in (1, 3)] for p in primals], 0).T
+        primals = [probe.primal(pattern, variation, sign) for sign in signs]
+        return np.min([[p.cost(r.view, a * w) for a in (1, 3)] for p in primals], 0).T
 
-    right_objective, right = costs(Variation.PLAIN)
-    wrong_objective, wrong = costs(Variation.NEGATED if probe.is_novelty else Variation.FLIPPED)
-    is_equal = (np.abs(right - wrong) <= 1e-12 * np.abs(right)).all() and np.isfinite(right).all()
+    right_objective, right = costs("plain", *signs)
+    wrong_objective, wrong = costs("plain", -1) if probe.is_novelty else costs("flipped", *signs)
+    is_equal = (abs(right - wrong) <= 1e-12 * abs(right)).all() and np.isfinite(right).all()
     is_reversed = is_joint and r.is_loss.any() if is_equal else (right > wrong).all()
     if is_reversed:
         # Against an objective that is right, a constraint may be a cap on the margins.
@@ -643,7 +619,7 @@ def _test_sides(r: Response, responses: list[Response]) -> Iterator[Objection]:
         text = "pushes the rows to the wrong sides, as a loss on -f does"
         yield Objection(is_certain, text, r.losses)
 
-    losses = r.losses & (np.sum([each.holds_output for each in responses], axis=0) == 1)
+    losses = r.losses & (sum(each.holds_output for each in probe.responses) == 1)
     own, other = (-(r.offsets / r.slope)[losses & side] for side in r.sides)
     if probe.is_novelty:  # the boundary is at 0
         is_wrong = is_equal or own.all()
@@ -656,36 +632,37 @@ def _test_sides(r: Response, responses: list[Response]) -> Iterator[Objection]:
         yield Objection(False, "draws its outputs to other levels than the rule expects", losses)
 
 
-def _test_scales(p: Response, q: Response) -> Iterator[Objection]:
+def _test_scales(q: Response) -> Iterator[Objection]:
     """The largest output wins, so a joint model must measure two of its planes alike.
 
     Their scales differ if an entry a f_p - a' f_q has a != a', or if their levels do. That is
     harmless if every entry is zero at the classes' indicators, f = (1 +- y) / 2.
     """
+    p = q.probe.responses[0]
     at_indicators = p.offsets + (p.slope + p.label + q.slope - q.label) / 2
-    is_off = np.abs(at_indicators) > p.noise + q.noise
+    is_off = abs(at_indicators) > p.noise + q.noise
     is_off &= (p.holds_output | q.holds_output) & (p.sides | q.sides).any(axis=0)
-    units = [np.abs(r.offsets / r.slope)[r.losses] for r in (p, q)]
+    units = [abs(r.offsets / r.slope)[r.losses] for r in (p, q)]
     if not np.hstack(units).any():
-        units = [np.abs(r.slope[r.holds_output]) for r in (p, q)]
+        units = [abs(r.slope[r.holds_output]) for r in (p, q)]
     low, high = sorted(each.max(initial=0) for each in units)
     is_uneven = p.losses & (p.slope * q.slope < 0) & ~_cancels([p.slope, q.slope])
     if is_off.any() and (is_uneven.any() or 0 < low < 0.99 * high):
         yield Objection(False, "gives its planes different scales or targets", p.holds_output)
 
 
-def _test_targets(r: Response, plane: list[Response]) -> Iterator[Objection]:
+def _test_targets(r: Response) -> Iterator[Objection]:
     """A regression must draw f to y.
 
     An entry a f_i + c is zero at the level y_i + gap, with gap = -(c + a y_i) / a. Each row needs a
     level at or below its y, and one at or above it. Each plane of a twin needs one of the two.
     """
     probe = r.probe
-    if not any((each.is_loss & ~each.is_cost).any() for each in plane):
-        if not (r.is_loss.any() and min(probe.widths) >= len(PATTERNS) and _is_least_at_targets(r)):
+    if not any((each.is_loss & ~each.is_cost).any() for each in probe.responses):
+        if not (r.is_loss.any() and _is_least_at_targets(r)):
             yield Objection(False, "has no loss on the residuals y - f", r.is_loss)
         return
-    views = [r] if probe.is_additive else plane
+    views = [r] if probe.is_additive else probe.responses
     slopes = [each.slope for each in views]
     losses = r.losses & ~_cancels(slopes)
     gaps = (-(r.offsets + sum(each.label for each in views)) / sum(slopes))[losses]
@@ -707,11 +684,10 @@ def _test_targets(r: Response, plane: list[Response]) -> Iterator[Objection]:
 
 def _is_least_at_targets(r: Response) -> bool:
     """A square that is multiplied out has no residuals, but a shift of f = y must raise it."""
-    primal, axes, costs = r.primal, r.primal.directions[r.output[1]], []
-    for shift in (-1, 0, 1):  # b makes the shift if it can, since a penalty on w might object
-        primal.assign({r.output: axes["label"] + shift * axes["one"] * (not r.bias.any())})
-        for b in primal.planes[r.b[0]].biases[r.b[1] :][:1]:
-            b.save_value(np.array(float(shift)))
-        costs.append(primal.problem.objective.value)
-    below, middle, above = costs
+    axes = r.primal.directions[r.view]
+    # b makes the shift if it can, since a penalty on w might object.
+    one = 0 if r.bias.any() else axes.get("one", 0)
+    below, middle, above = (
+        r.primal.cost(r.view, axes["label"] + b * one, b)[0] for b in (-1, 0, 1)
+    )
     return abs(above - below) < TOLERANCE * (above + below - 2 * middle)
