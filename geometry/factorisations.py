@@ -34,11 +34,14 @@ SINGULAR_CUTOFF = 1e-11  # the same for singular values
 
 
 class Factor(NamedTuple):
-    """K = Phi Phi' but for eigenvalues of at most `dropped`, and K @ inverse = Phi."""
+    """K = Phi Phi' but for eigenvalues of at most `dropped`, and K @ inverse = Phi.
+
+    For explicit features, `inverse` only turns a w into the fitted plane's coefficients.
+    """
 
     Phi: np.ndarray
-    inverse: np.ndarray
-    dropped: float
+    inverse: np.ndarray = np.array(1.0)
+    dropped: float = 0.0
 
 
 def principal_components(K: np.ndarray) -> Factor:
@@ -50,7 +53,7 @@ def principal_components(K: np.ndarray) -> Factor:
     noise = max(RANK_CUTOFF * values[-1], -2 * values[0])
     keep = values > noise
     if not keep.any():
-        return Factor(np.zeros((len(K), 1)), np.zeros((len(K), 1)), 0.0)
+        return Factor(np.zeros((len(K), 1)), np.zeros((len(K), 1)))
     dropped = max(np.abs(values[~keep]).max(initial=0), np.finfo(float).eps * values[-1])
     vectors, roots = vectors[:, keep][:, ::-1], np.sqrt(values[keep])[::-1]
     vectors = svd_flip(vectors, None)[0]

@@ -366,7 +366,7 @@ class Geometry:
 
 def linear_space(kernel: Kernel, X: Matrix, present: np.ndarray) -> Columns:
     root = np.sqrt(np.array(kernel.scale))
-    space = Columns(lambda: Factor(X if root == 1 else X * root, root, 0.0), X.shape[1], present)
+    space = Columns(lambda: Factor(X if root == 1 else X * root, root), X.shape[1], present)
     space.is_sparse = sparse.issparse(X)
     space.nonnegative = lambda: bool(X.min() >= 0)
     return space
@@ -378,7 +378,7 @@ def empirical_space(kernel: Kernel, X: Matrix, basis: Matrix, present: np.ndarra
     def make() -> Factor:
         advice = "a smaller n_hidden, or direct=False" if kernel.is_layer else LANDMARKS
         require_memory(2 * X.shape[0] * basis.shape[0], X.shape[0], advice)
-        return Factor(kernel.gram(X, basis) * present[:, None], np.array(1.0), 0.0)
+        return Factor(kernel.gram(X, basis) * present[:, None])
 
     return Columns(make, basis.shape[0], present)
 
@@ -415,7 +415,7 @@ class Nystroem(Columns):
         Phi = np.empty((X.shape[0], len(K)))
         for batch in batches(len(Phi), BATCH_ENTRIES // len(K)):
             Phi[batch] = kernel.gram(X[batch], basis) @ inverse * self.present[batch, None]
-        return Factor(Phi, inverse, 0.0)
+        return Factor(Phi, inverse)
 
 
 class Centred(Columns):
@@ -441,7 +441,7 @@ def centred_if_far(space: Space) -> Space:
 def space_of(coordinates: Coordinates, present: np.ndarray) -> Columns:
     """A solver's coordinates as a space of their own."""
     Phi = coordinates.Phi
-    space = Columns(lambda: Factor(Phi, np.array(1.0), 0.0), Phi.shape[1], present)
+    space = Columns(lambda: Factor(Phi), Phi.shape[1], present)
     space.known_compact = Coordinates(Phi, forms=coordinates.forms)
     return space
 

@@ -123,7 +123,7 @@ def _converted(extended: Space, space: Space, coordinates: Coordinates) -> Space
         Phi = extended.plain.matrix
         if isinstance(space, KernelSpace):  # it holds w by its coefficients on the rows
             Phi = Phi @ space.plain.matrix.T
-        return Factor(reduce(matmul, coordinates.back, Phi), np.array(1.0), 0.0)
+        return Factor(reduce(matmul, coordinates.back, Phi))
 
     return Columns(make, coordinates.Phi.shape[1], extended.present)
 

@@ -20,8 +20,8 @@ a f_i + c of row i, the patterns give:
 **Variations.** The primal is built again on changed data. An entry that changes with the rows holds
 rows, and is no ridge. One that also changes with the labels belongs to a loss.
 
-`Response` gathers these measurements for one output, and the functions `_test_*` judge them. A
-certain fault is refused, and a doubt is a warning.
+`Response` gathers these measurements for one output, and each function `_test_*` judges a response.
+A certain fault is refused, and a doubt is a warning.
 """
 
 from collections.abc import Callable, Iterator
@@ -234,7 +234,7 @@ class Probe:
     def primal(
         self, pattern: Pattern = "label", variation: Variation = "plain", sign: int = 1
     ) -> "ProbedPrimal":
-        """The primal on rows, times `sign`, that can plant this pattern, or all if they fit."""
+        """The primal on `sign` times rows that can plant this pattern. Wide rows hold them all."""
         names = PATTERNS if min(self.widths) >= len(PATTERNS) else (pattern,)
         return self._built(names, variation, sign)
 
@@ -341,6 +341,7 @@ class ProbedPrimal:
         return np.concatenate([np.ravel(dense(part.value)) for _, part in self.parts])
 
     def change(self, point: Point) -> np.ndarray:
+        """J w + g b + S z."""
         return self.at(point) - self.offsets
 
     def _along(self, direction: str, output: Output, b: float = 0) -> np.ndarray:
