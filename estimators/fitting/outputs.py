@@ -234,9 +234,10 @@ class Probe:
     def primal(
         self, pattern: Pattern = "label", variation: Variation = "plain", sign: int = 1
     ) -> "ProbedPrimal":
-        """The primal on `sign` times rows that can plant this pattern. Wide rows hold them all."""
-        names = PATTERNS if min(self.widths) >= len(PATTERNS) else (pattern,)
-        return self._built(names, variation, sign)
+        """The primal on `sign` times rows that plant this pattern. A narrow view holds a few."""
+        width = min(*self.widths, len(PATTERNS))
+        first = PATTERNS.index(pattern) // width * width
+        return self._built(PATTERNS[first : first + width], variation, sign)
 
     def _build(self, names: tuple[Pattern, ...], variation: Variation, sign: int) -> "ProbedPrimal":
         rng, n = np.random.default_rng(1), len(self.y)
@@ -306,7 +307,7 @@ class ProbedPrimal:
             if isinstance(node, AffAtom) and node.is_atom_affine():
                 return None
             held = with_constraints(node)
-            arguments = held[:1] if held else node.args
+            arguments = [held[0]] if held else node.args
             self.constraints += held[1] if held else node.domain
             if isinstance(node, QuadForm) and arguments[1].is_constant():  # x'Px = |P^1/2 x|^2
                 values, vectors = np.linalg.eigh(dense(arguments[1].value))
