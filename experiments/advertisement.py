@@ -1,7 +1,5 @@
 """Figure 1 of Xie and Sun: is an image an advertisement? Accuracy against the number of labels."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from twinview.comparison.examples import Examples, join
@@ -11,26 +9,26 @@ from twinview.comparison.metrics import read_metrics
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import score_table
 from twinview.data import load_advertisements
-from twinview.experiments import paper, script
+from twinview.experiments import paper
+from twinview.experiments.script import Experiment, Flags, at_least
 
 SCORES = ["accuracy", "balanced_accuracy"]
 
 
-@script.plain_errors()
-def main(argv: Sequence[str] | None = None) -> None:
-    flags = script.parser("advertisement", __doc__, repeats=5, n_iter=12)
-    add = flags.add_argument
-    add("--sizes", nargs="+", type=script.at_least(4), default=[50, 100, 200], help="labelled rows")
-    add("--scoring", choices=SCORES, default="accuracy", help="what tuning maximises")
-    add("--group-duplicates", action="store_true", help="keep equal rows on one side of a split")
-    options = flags.parse_args(argv)
+flags = Flags("advertisement", __doc__, repeats=5, n_iter=12)
+add = flags.add_argument
+add("--sizes", nargs="+", type=at_least(4), default=[50, 100, 200], help="labelled rows")
+add("--scoring", choices=SCORES, default="accuracy", help="what tuning maximises")
+add("--group-duplicates", action="store_true", help="keep equal rows on one side of a split")
 
+
+@flags.command
+def main(experiment: Experiment) -> None:
     views, y = load_advertisements()
     copies = pd.factorize(pd.Series([row.tobytes() for row in join(views)]))[0]
-    examples = Examples.of(views, y, copies if options.group_duplicates else None)
+    examples = Examples.of(views, y, copies if experiment.group_duplicates else None)
     scenarios = [
-        script.scenario(
-            options,
+        experiment.scenario(
             "ads",
             examples,
             setting=f"l={n}",
@@ -39,15 +37,14 @@ def main(argv: Sequence[str] | None = None) -> None:
             unlabeled=100,
             test=200,
         )
-        for n in sorted(set(options.sizes))
+        for n in sorted(experiment.sizes)
     ]
     methods = [*paper.methods(kernel="rbf"), svc(), label_spreading()]
 
-    runs = script.run(options, methods, scenarios)
+    runs = experiment.run(methods, scenarios)
     majority = 100 * max(examples.codes.mean(), 1 - examples.codes.mean())
     metrics = read_metrics(SCORES)
-    script.publish(
-        options,
+    experiment.publish(
         methods,
         runs,
         tables=[score_table(by_setting(runs), metric) for metric in metrics],
@@ -57,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             "the rest; Gaussian kernel. These sizes of l and of the test set are our choice.",
             f'Always answering "not an ad" scores {majority:.1f}%, and 50% balanced.',
             "Equal rows stay on one side of every split and fold, so a test set may exceed 200."
-            if options.group_duplicates
+            if experiment.group_duplicates
             else "A test row may have a copy among the training rows; see --group-duplicates.",
         ],
         reference="MvLapTSVM",

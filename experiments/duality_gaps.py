@@ -1,6 +1,5 @@
 """Every formulation, kernel and solver on the real data: primal, dual, their gap, and the time."""
 
-from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -17,7 +16,8 @@ from twinview.comparison.protocol import Budget
 from twinview.comparison.typeset import Document, Table
 from twinview.data import load_ionosphere
 from twinview.estimators.tuning.scoring import Unit
-from twinview.experiments import paper, script
+from twinview.experiments import paper
+from twinview.experiments.script import Experiment, Flags
 
 MODELS = [
     "SVM",
@@ -63,25 +63,25 @@ def draw(solved: pd.DataFrame) -> Figure:
     return figure
 
 
-@script.plain_errors()
-def main(argv: Sequence[str] | None = None) -> None:
-    flags = script.parser("duality_gaps", __doc__, repeats=1)
-    script.add_names(flags, "--models", MODELS)
-    script.add_names(flags, "--kernels", KERNELS)
-    options = flags.parse_args(argv)
+flags = Flags("duality_gaps", __doc__, repeats=1)
+flags.add_names("--models", MODELS)
+flags.add_names("--kernels", KERNELS)
 
+
+@flags.command
+def main(experiment: Experiment) -> None:
     radar = Examples.of(*load_ionosphere())
     scenarios = [
-        script.scenario(options, "2-4", paper.digits("2-4"), labeled=160, test=80),
-        script.scenario(
-            options, "ionosphere", radar, paper.add_components, labeled=70, unlabeled=70, test=71
+        experiment.scenario("2-4", paper.digits("2-4"), labeled=160, test=80),
+        experiment.scenario(
+            "ionosphere", radar, paper.add_components, labeled=70, unlabeled=70, test=71
         ),
     ]
     methods = []
-    for name, kernel, solver in product(options.models, options.kernels, SOLVERS):
+    for name, kernel, solver in product(experiment.models, experiment.kernels, SOLVERS):
         model = Classifier(getattr(twinview, name)(), kernel=kernel, solver=solver, tol=TOL)
         methods.append(Method(f"{name} {kernel} {solver}", model))
-    runs = script.run(options, methods, scenarios, objectives, Budget(n_iter=0))
+    runs = experiment.run(methods, scenarios, objectives, Budget(n_iter=0))
     runs[["method", "kernel", "solver"]] = runs["method"].str.split(expand=True)
     runs["seconds"] = runs["fit_seconds"]
 
@@ -97,7 +97,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             for solver, part in refused.groupby("solver", sort=False)
         ),
     ]
-    script.show(options, runs, Document([gaps_table(solved)], notes), draw(solved), {"tol": TOL})
+    experiment.show(runs, Document([gaps_table(solved)], notes), draw(solved), {"tol": TOL})
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
 """Learning curves on pairs of digits, and what MvLapTSVM owes to each of its two extra terms."""
 
-from collections.abc import Sequence
-
 from twinview import Classifier, MvLapTSVM
 from twinview.comparison.figures import learning_curves
 from twinview.comparison.methods import Method, label_spreading, svc
 from twinview.comparison.metrics import ACCURACY
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import score_table
-from twinview.experiments import paper, script
+from twinview.experiments import paper
+from twinview.experiments.script import Experiment, Flags, at_least
 
 ABLATIONS = {
     "MvLapTSVM": MvLapTSVM(),
@@ -18,35 +17,34 @@ ABLATIONS = {
 }
 
 
-@script.plain_errors()
-def main(argv: Sequence[str] | None = None) -> None:
-    flags = script.parser("few_labels", __doc__, repeats=4, n_iter=10, cv=3)
-    paper.add_pairs(flags, [*paper.PAIRS, "3-5"])
-    flags.add_argument(
-        "--sizes",
-        nargs="+",
-        type=script.at_least(1),
-        default=[2, 5, 20, 80],
-        help="labels per class",
-    )
-    options = flags.parse_args(argv)
+flags = Flags("few_labels", __doc__, repeats=4, n_iter=10, cv=3)
+paper.add_pairs(flags, [*paper.PAIRS, "3-5"])
+flags.add_argument(
+    "--sizes",
+    nargs="+",
+    type=at_least(1),
+    default=[2, 5, 20, 80],
+    help="labels per class",
+)
 
+
+@flags.command
+def main(experiment: Experiment) -> None:
     scenarios = [
-        script.scenario(
-            options, pair, paper.digits(pair), setting=f"{n} per class", labeled=2 * n, test=80
+        experiment.scenario(
+            pair, paper.digits(pair), setting=f"{n} per class", labeled=2 * n, test=80
         )
-        for pair in dict.fromkeys(options.pairs)
-        for n in sorted(set(options.sizes))
+        for pair in experiment.pairs
+        for n in sorted(experiment.sizes)
     ]
     methods = [
         Method(name, Classifier(model, kernel="rbf"), "paper") for name, model in ABLATIONS.items()
     ]
     methods += [svc(), label_spreading()]
 
-    runs = script.run(options, methods, scenarios)
+    runs = experiment.run(methods, scenarios)
     runs["labels_per_class"] = runs["labeled"] // 2
-    script.publish(
-        options,
+    experiment.publish(
         methods,
         runs,
         tables=[score_table(by_setting(runs))],

@@ -15,7 +15,7 @@ from twinview.comparison.tables import score_table
 from twinview.comparison.typeset import Document, Table
 from twinview.estimators.tuning.candidates import with_params
 from twinview.estimators.tuning.scoring import Unit
-from twinview.experiments import script
+from twinview.experiments.script import Experiment, Flags
 
 N_ROWS, N_COLUMNS, BAYES_ERROR = 550, 50, 0.05
 N_FOLDS, N_LABELLED, N_VALIDATION = 4, 50, 50
@@ -112,26 +112,27 @@ def error_table(runs: pd.DataFrame) -> Table:
     return score_table(runs, Metric("error_in_per_cent", "accuracy", Unit.ERROR), paper=published)
 
 
-@script.plain_errors()
-def main(argv: Sequence[str] | None = None) -> None:
-    flags = script.parser("g50c", __doc__, repeats=1)
-    flags.add_argument(
-        "--weights", nargs="+", type=float, default=WEIGHTS, help="values of gamma_A and gamma_I"
-    )
-    options = flags.parse_args(argv)
-    if not all(0 < weight < np.inf for weight in options.weights):
+flags = Flags("g50c", __doc__, repeats=1)
+flags.add_argument(
+    "--weights", nargs="+", type=float, default=WEIGHTS, help="values of gamma_A and gamma_I"
+)
+
+
+@flags.command
+def main(experiment: Experiment) -> None:
+    if not all(0 < weight < np.inf for weight in experiment.weights):
         flags.error("--weights: each must be positive and finite")
 
-    X, y = sample(options.seed)
+    X, y = sample(experiment.seed)
     calls = [
-        partial(run, name, X, y, parts, options.weights, repeat)
-        for repeat, parts in enumerate(splits(y, options.repeats, options.seed))
+        partial(run, name, X, y, parts, experiment.weights, repeat)
+        for repeat, parts in enumerate(splits(y, experiment.repeats, experiment.seed))
         for name in MODELS
     ]
-    runs = pd.DataFrame(script.run_in_order(options, calls))
+    runs = pd.DataFrame(experiment.run_in_order(calls))
     ideal_error = np.mean(np.sign(X.sum(axis=1)) != y)
     notes = [
-        f"Splits: {options.repeats}; the published protocol has 12. Each has {N_LABELLED} labelled "
+        f"Splits: {experiment.repeats}; the published protocol has 12. Each has {N_LABELLED} labelled "
         f"rows, {N_VALIDATION} validation rows that choose the two weights, and a quarter of the "
         f"{N_ROWS} rows to test. The others are unlabelled.",
         f"The kernel and the graph have the width {WIDTH}. The graph has {N_NEIGHBOURS} "
@@ -140,7 +141,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         f"The Bayes rule has an expected error of {BAYES_ERROR:.0%}, and of {ideal_error:.1%} on "
         "this sample.",
     ]
-    script.show(options, runs, Document([error_table(runs)], notes), dot_plot(runs), {})
+    experiment.show(runs, Document([error_table(runs)], notes), dot_plot(runs), {})
 
 
 if __name__ == "__main__":

@@ -1,28 +1,25 @@
 """Table 3 of Xie and Sun: pairs of digits, seen as Fourier and Karhunen-Loève coefficients."""
 
-from collections.abc import Sequence
-
 from twinview.comparison.figures import dot_plot
 from twinview.comparison.methods import label_spreading, svc
 from twinview.comparison.tables import score_table
-from twinview.experiments import paper, script
+from twinview.experiments import paper
+from twinview.experiments.script import Experiment, Flags
+
+flags = Flags("handwritten", __doc__, repeats=5, n_iter=12)
+paper.add_pairs(flags, paper.PAIRS)
 
 
-@script.plain_errors()
-def main(argv: Sequence[str] | None = None) -> None:
-    flags = script.parser("handwritten", __doc__, repeats=5, n_iter=12)
-    paper.add_pairs(flags, paper.PAIRS)
-    options = flags.parse_args(argv)
-
+@flags.command
+def main(experiment: Experiment) -> None:
     scenarios = [
-        script.scenario(options, pair, paper.digits(pair), labeled=160, test=80)
-        for pair in dict.fromkeys(options.pairs)
+        experiment.scenario(pair, paper.digits(pair), labeled=160, test=80)
+        for pair in experiment.pairs
     ]
     methods = [*paper.methods(kernel="rbf"), svc(), label_spreading()]
 
-    runs = script.run(options, methods, scenarios)
-    script.publish(
-        options,
+    runs = experiment.run(methods, scenarios)
+    experiment.publish(
         methods,
         runs,
         tables=[score_table(runs, paper=paper.TABLE_3)],

@@ -1,6 +1,5 @@
 """Table 2 of Xie and Sun: radar returns, with 21 principal components as the second view."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 from sklearn.base import BaseEstimator
@@ -13,7 +12,8 @@ from twinview.comparison.metrics import ACCURACY, Metric
 from twinview.comparison.tables import score_table
 from twinview.comparison.typeset import Table
 from twinview.data import load_ionosphere
-from twinview.experiments import paper, script
+from twinview.experiments import paper
+from twinview.experiments.script import Experiment, Flags
 
 OPTIMISTIC = (
     "OPTIMISTIC BOUND, not an estimate of accuracy: the best of the same candidates when they "
@@ -34,14 +34,15 @@ def best_on_test(
     return {"best_on_test": 100 * max(scores)}
 
 
-@script.plain_errors()
-def main(argv: Sequence[str] | None = None) -> None:
-    options = script.parser("ionosphere", __doc__, repeats=5, n_iter=30).parse_args(argv)
+flags = Flags("ionosphere", __doc__, repeats=5, n_iter=30)
 
+
+@flags.command
+def main(experiment: Experiment) -> None:
     examples = Examples.of(*load_ionosphere())
     scenarios = [
-        script.scenario(
-            options, f"u={u}", examples, paper.add_components, labeled=70, unlabeled=u, test=71
+        experiment.scenario(
+            f"u={u}", examples, paper.add_components, labeled=70, unlabeled=u, test=71
         )
         for u in (70, 140)
     ]
@@ -52,10 +53,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         label_spreading(),
     ]
 
-    runs = script.run(options, methods, scenarios, best_on_test)
+    runs = experiment.run(methods, scenarios, best_on_test)
     optimistic = score_table(runs.dropna(subset="best_on_test"), Metric("best_on_test", "accuracy"))
-    script.publish(
-        options,
+    experiment.publish(
         methods,
         runs,
         tables=[

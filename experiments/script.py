@@ -1,8 +1,7 @@
 """What the scripts share: their flags, and the steps from methods and scenarios to a report."""
 
 import argparse
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,37 +27,151 @@ from twinview.language.formulation import TaskName
 MOST_TEST_ROWS = 500
 
 
-def parser(
-    name: str, description: str | None, *, repeats: int, n_iter: int | None = None, cv: int = 4
-) -> argparse.ArgumentParser:
+class Experiment(argparse.Namespace):
+    """The values of a script's flags, with the steps that depend on them."""
+
+    @property
+    def budget(self) -> Budget:
+        kind: TaskName = getattr(self, "task", "classification")
+        scoring = Metric.of(getattr(self, "scoring", None), kind=kind)
+        return Budget(self.n_iter, self.cv, scoring, self.calibrate)
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """Where a run took place does not affect it, and an address must not end up in a paper."""
+        return {k: v for k, v in vars(self).items() if k not in ("out", "scheduler")}
+
+    def scenario(
+        self,
+        task: str,
+        examples: Examples,
+        preprocess: Preprocess | None = None,
+        setting: str = "",
+        **sizes: int,
+    ) -> Scenario:
+        """With as many random splits as the flags ask for. The sizes are those of `draw_splits`."""
+        splits = draw_splits(
+            examples.codes, groups=examples.groups, repeats=self.repeats, seed=self.seed, **sizes
+        )
+        return Scenario(task, examples, splits, preprocess, setting)
+
+    def run(
+        self,
+        methods: Sequence[Method],
+        scenarios: Sequence[Scenario],
+        measure: Measure | None = None,
+        budget: Budget | None = None,
+    ) -> pd.DataFrame:
+        """Run the protocol, resuming from --out, and return one line per run."""
+        with cluster(self.scheduler):
+            return run_all(
+                methods,
+                scenarios,
+                budget or self.budget,
+                measure=measure,
+                out=self.out,
+                n_jobs=self.jobs,
+                progress=True,
+            )
+
+    def run_in_order(self, calls: Sequence[Callable[[], Any]]) -> list[Any]:
+        """The calls' results, for a script with a protocol of its own. They are not saved."""
+        with cluster(self.scheduler):
+            results = tqdm(run_calls(calls, self.jobs), total=len(calls), unit="run")
+            return [result for _, result in sorted(results)]
+
+    def compare(
+        self,
+        methods: Sequence[Method],
+        scenarios: Sequence[Scenario],
+        note: str,
+        metrics: Sequence[Metric] = (),
+        reference: str | None = None,
+    ) -> None:
+        """Run the protocol, and show the report of `compare`, with `metrics` beside the score."""
+        runs, scores = self.run(methods, scenarios), distinct([self.budget.scoring, *metrics])
+        result = Comparison(runs, scores, [note, *budget_notes(self.budget)], reference)
+        result._write(self.out, self.settings | describe(methods, self.budget))
+        print(result)
+
+    def publish(
+        self,
+        methods: Sequence[Method],
+        runs: pd.DataFrame,
+        tables: Sequence[Table],
+        figure: Figure,
+        notes: Sequence[str],
+        reference: str | None = None,
+    ) -> None:
+        """Show the tables, followed by paired tests of `reference` against the other methods."""
+        budget, by_task = self.budget, by_setting(runs)
+        if reference is not None and self.repeats > 1:
+            tests = paired_tests(by_task, budget.scoring, reference)
+            tables = [*tables, tests_table(tests, budget.scoring)]
+        notes = [*notes, *budget_notes(budget), BASELINES_NOTE, *cautions(runs)]
+        details = [params_table(by_task), *time_tables(by_task)]
+        self.show(runs, Document(tables, notes), figure, describe(methods, budget), details)
+
+    def show(
+        self,
+        runs: pd.DataFrame,
+        report: Document,
+        figure: Figure,
+        settings: dict[str, object],
+        details: Sequence[Table] = (),
+    ) -> None:
+        """Write the report to --out, and print it."""
+        write_report(self.out, runs, report, {"figure": figure}, self.settings | settings, details)
+        print(report.text())
+
+
+class Flags(argparse.ArgumentParser):
     """The flags of every script. With `n_iter`, also those of the tuning."""
-    flags = argparse.ArgumentParser(
-        name, description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
-    add = flags.add_argument
-    add("--out", type=Path, default=Path("results", name), metavar="DIR", help="output folder")
-    add("--seed", type=at_least(0), default=0, help="seed of splits and candidates")
-    add("--repeats", type=at_least(1), default=repeats, help="splits")
-    if n_iter is not None:
-        add("--n-iter", type=at_least(1), default=n_iter, help="candidates per method")
-        add("--cv", type=at_least(2), default=cv, help="folds")
-        add("--calibrate", action="store_true", help="also report every method calibrated")
-    add("--jobs", type=int, default=-1, help="workers; -1 is one per core")
-    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-    return flags
 
+    def __init__(
+        self, name: str, summary: str | None, *, repeats: int, n_iter: int = 0, cv: int = 4
+    ) -> None:
+        super().__init__(
+            name, description=summary, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+        )
+        add = self.add_argument
+        add("--out", type=Path, default=Path("results", name), metavar="DIR", help="output folder")
+        add("--seed", type=at_least(0), default=0, help="seed of splits and candidates")
+        add("--repeats", type=at_least(1), default=repeats, help="splits")
+        if n_iter:
+            add("--n-iter", type=at_least(1), default=n_iter, help="candidates per method")
+            add("--cv", type=at_least(2), default=cv, help="folds")
+            add("--calibrate", action="store_true", help="also report every method calibrated")
+        add("--jobs", type=int, default=-1, help="workers; -1 is one per core")
+        add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
-def add_names(
-    flags: argparse.ArgumentParser,
-    flag: str,
-    choices: Collection[str],
-    default: Collection[str] = (),
-) -> None:
-    """A flag that takes some of these names. Without a `default`, it is all of them."""
-    text = f"any of {', '.join(choices)}"
-    flags.add_argument(
-        flag, nargs="+", choices=choices, default=default or choices, metavar="NAME", help=text
-    )
+    def add_names(self, flag: str, choices: Collection[str], default: Collection[str] = ()) -> None:
+        """A flag that takes some of these names. Without a `default`, it is all of them."""
+        text = f"any of {', '.join(choices)}"
+        self.add_argument(
+            flag, nargs="+", choices=choices, default=default or choices, metavar="NAME", help=text
+        )
+
+    def command(self, steps: Callable[[Experiment], None]) -> Callable[..., None]:
+        """Make a script's `main(argv)`, which reads these flags and then takes the steps.
+
+        It ends with a message, and no traceback, when the cause is in the user's hands.
+        """
+
+        def main(argv: Sequence[str] | None = None) -> None:
+            experiment = self.parse_args(argv, Experiment())
+            for name, values in vars(experiment).items():
+                if isinstance(values, list):  # a value that is given twice counts once
+                    setattr(experiment, name, list(dict.fromkeys(values)))
+            try:
+                steps(experiment)
+            except (ValueError, OSError) as error:
+                raise SystemExit(f"error: {error}") from error
+            except KeyboardInterrupt:
+                raise SystemExit("Interrupted. Run the same command again to go on.") from None
+            print(f"\nThe tables, the figures and runs.csv are in {experiment.out}")
+
+        return main
 
 
 def gaussian(name: str) -> Method:
@@ -77,32 +190,6 @@ def at_least(least: int) -> Callable[[str], int]:
     return whole_number
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """End with a message instead of a traceback when the cause is in the user's hands."""
-    try:
-        yield
-    except (ValueError, OSError) as error:
-        raise SystemExit(f"error: {error}") from error
-    except KeyboardInterrupt:
-        raise SystemExit("Interrupted. Run the same command again to go on.") from None
-
-
-def scenario(
-    options: argparse.Namespace,
-    task: str,
-    examples: Examples,
-    preprocess: Preprocess | None = None,
-    setting: str = "",
-    **sizes: int,
-) -> Scenario:
-    """With as many random splits as the flags ask for. The sizes are those of `draw_splits`."""
-    splits = draw_splits(
-        examples.codes, groups=examples.groups, repeats=options.repeats, seed=options.seed, **sizes
-    )
-    return Scenario(task, examples, splits, preprocess, setting)
-
-
 def supervised_splits(examples: Examples, n_train: int, repeats: int, seed: int) -> list[Split]:
     labeled = min(n_train, round(0.7 * len(examples)))
     test = min(len(examples) - labeled, MOST_TEST_ROWS)
@@ -116,95 +203,3 @@ def supervised_splits_note(n_train: int) -> str:
         f"Each split trains on 70% of the rows, at most {n_train}, and tests on the rest, at most "
         f"{MOST_TEST_ROWS}."
     )
-
-
-def run(
-    options: argparse.Namespace,
-    methods: Sequence[Method],
-    scenarios: Sequence[Scenario],
-    measure: Measure | None = None,
-    budget: Budget | None = None,
-) -> pd.DataFrame:
-    """Run the protocol, resuming from --out, and return one line per run."""
-    with cluster(options.scheduler):
-        return run_all(
-            methods,
-            scenarios,
-            budget or _budget(options),
-            measure=measure,
-            out=options.out,
-            n_jobs=options.jobs,
-            progress=True,
-        )
-
-
-def run_in_order(options: argparse.Namespace, calls: Sequence[Callable[[], Any]]) -> list[Any]:
-    """The calls' results, for a script with a protocol of its own. They are not saved."""
-    with cluster(options.scheduler):
-        results = tqdm(run_calls(calls, options.jobs), total=len(calls), unit="run")
-        return [result for _, result in sorted(results)]
-
-
-def publish(
-    options: argparse.Namespace,
-    methods: Sequence[Method],
-    runs: pd.DataFrame,
-    *,
-    tables: Sequence[Table],
-    figure: Figure,
-    notes: Sequence[str],
-    reference: str | None = None,
-) -> None:
-    """Show the tables, followed by paired tests of `reference` against the other methods."""
-    budget, by_task = _budget(options), by_setting(runs)
-    if reference is not None and options.repeats > 1:
-        tests = paired_tests(by_task, budget.scoring, reference)
-        tables = [*tables, tests_table(tests, budget.scoring)]
-    notes = [*notes, *budget_notes(budget), BASELINES_NOTE, *cautions(runs)]
-    details = [params_table(by_task), *time_tables(by_task)]
-    show(options, runs, Document(tables, notes), figure, describe(methods, budget), details)
-
-
-def show(
-    options: argparse.Namespace,
-    runs: pd.DataFrame,
-    report: Document,
-    figure: Figure,
-    settings: dict[str, object],
-    details: Sequence[Table] = (),
-) -> None:
-    """Write the report to --out, and print it."""
-    write_report(options.out, runs, report, {"figure": figure}, _flags(options) | settings, details)
-    _print(report.text(), options)
-
-
-def publish_comparison(
-    options: argparse.Namespace,
-    methods: Sequence[Method],
-    runs: pd.DataFrame,
-    notes: Sequence[str],
-    *,
-    metrics: Sequence[Metric] = (),
-    reference: str | None = None,
-) -> None:
-    """Show the report that `compare` gives, with `metrics` beside the score."""
-    budget = _budget(options)
-    scores = distinct([budget.scoring, *metrics])
-    result = Comparison(runs, scores, [*notes, *budget_notes(budget)], reference)
-    result._write(options.out, _flags(options) | describe(methods, budget))
-    _print(str(result), options)
-
-
-def _budget(options: argparse.Namespace) -> Budget:
-    kind: TaskName = getattr(options, "task", "classification")
-    scoring = Metric.of(getattr(options, "scoring", None), kind=kind)
-    return Budget(options.n_iter, options.cv, scoring, options.calibrate)
-
-
-def _flags(options: argparse.Namespace) -> dict[str, object]:
-    # Where a run took place does not affect it, and an address should not end up in a paper.
-    return {k: v for k, v in vars(options).items() if k not in ("out", "scheduler")}
-
-
-def _print(report: str, options: argparse.Namespace) -> None:
-    print(f"{report}\n\nThe tables, the figures and runs.csv are in {options.out}")

@@ -1,6 +1,5 @@
 """Chapelle, Schölkopf and Zien's benchmarks, on their official splits with 10 and 100 labels."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +19,7 @@ from twinview.data.public_sets import (
     chapelle_labeled_rows,
     load_chapelle,
 )
-from twinview.experiments import script
+from twinview.experiments.script import Experiment, Flags, gaussian
 
 SINGLE_VIEW = ["LapSVM", "LapRLS", "LapTSVM", "S3VM"]
 MODELS = [*SINGLE_VIEW, "MvLapTSVM"]
@@ -46,51 +45,54 @@ def on_two_halves(model: Classifier, train: Examples) -> Classifier:
 
 
 def method(name: str) -> Method:
-    return replace(script.gaussian(name), adapt=None if name in SINGLE_VIEW else on_two_halves)
+    return replace(gaussian(name), adapt=None if name in SINGLE_VIEW else on_two_halves)
 
 
-@script.plain_errors()
-def main(argv: Sequence[str] | None = None) -> None:
-    flags = script.parser("semi_supervised", __doc__, repeats=1, n_iter=3, cv=2)
-    add = flags.add_argument
-    script.add_names(flags, "--sets", CHAPELLE_SETS, BINARY)
-    add(
-        "--labels",
-        nargs="+",
-        type=int,
-        choices=CHAPELLE_LABELS,
-        default=CHAPELLE_LABELS,
-        help="labelled rows",
-    )
-    script.add_names(flags, "--models", MODELS, SINGLE_VIEW)
-    add("--no-spreading", action="store_true", help="leave out LabelSpreading, which tunes slowly")
-    options = flags.parse_args(argv)
-    if options.repeats > CHAPELLE_SPLITS:
+flags = Flags("semi_supervised", __doc__, repeats=1, n_iter=3, cv=2)
+flags.add_names("--sets", CHAPELLE_SETS, BINARY)
+flags.add_argument(
+    "--labels",
+    nargs="+",
+    type=int,
+    choices=CHAPELLE_LABELS,
+    default=CHAPELLE_LABELS,
+    help="labelled rows",
+)
+flags.add_names("--models", MODELS, SINGLE_VIEW)
+flags.add_argument(
+    "--no-spreading", action="store_true", help="leave out LabelSpreading, which tunes slowly"
+)
+
+
+@flags.command
+def main(experiment: Experiment) -> None:
+    if experiment.repeats > CHAPELLE_SPLITS:
         flags.error(f"--repeats: there are {CHAPELLE_SPLITS} official splits")
 
     scenarios = []
-    for name in dict.fromkeys(options.sets):
+    for name in experiment.sets:
         examples = Examples.of(*load_chapelle(name))
-        for size in sorted(set(options.labels)):
-            splits = official_splits(name, len(examples), size, options.seed)[: options.repeats]
+        for size in sorted(experiment.labels):
+            splits = official_splits(name, len(examples), size, experiment.seed)[
+                : experiment.repeats
+            ]
             scenarios.append(Scenario(name, examples, splits, setting=f"{size} labels"))
-    methods = [method(name) for name in dict.fromkeys(options.models)]
-    methods += [svc(), *([] if options.no_spreading else [label_spreading()])]
+    methods = [method(name) for name in experiment.models]
+    methods += [svc()] if experiment.no_spreading else [svc(), label_spreading()]
 
-    runs = script.run(options, methods, scenarios)
+    runs = experiment.run(methods, scenarios)
     tables = []
     for setting, part in runs.groupby("setting", sort=False):
         tables.append(score_table(part, condition=f" with {setting}"))
         if part["task"].nunique() > 1:
             tables.append(ranking_table(part, ACCURACY, "SVC", f" with {setting}"))
     notes = [
-        f"The first {options.repeats} of the official splits; Gaussian kernel. The scores are "
+        f"The first {experiment.repeats} of the official splits; Gaussian kernel. The scores are "
         "transductive: they are of the unlabelled training rows. SVC sees labelled rows only."
     ]
-    if "MvLapTSVM" in options.models:
+    if "MvLapTSVM" in experiment.models:
         notes.append("MvLapTSVM's two views are the first and the second half of the columns.")
-    script.publish(
-        options,
+    experiment.publish(
         methods,
         runs,
         tables=tables,
