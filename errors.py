@@ -12,7 +12,8 @@ from functools import wraps
 from itertools import takewhile
 from typing import Any, TypeVar
 
-_collected: ContextVar[list[str] | None] = ContextVar("twinview warnings", default=None)
+# The list of the innermost `collected_warnings` of this thread.
+COLLECTED: ContextVar[list[str] | None] = ContextVar("twinview warnings", default=None)
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
@@ -58,7 +59,7 @@ def warn(message: str) -> None:
     >>> caught[0].category.__name__
     'TwinviewWarning'
     """
-    collected = _collected.get()
+    collected = COLLECTED.get()
     if collected is not None:
         collected.append(message)
         return
@@ -69,16 +70,16 @@ def warn(message: str) -> None:
 
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """Gather the messages of `warn` in this thread.
+    """Gather the messages of `warn` in this thread, and within `isolated` other warnings too.
 
     `warnings.catch_warnings` would change the filters of the whole process.
     """
     messages: list[str] = []
-    token = _collected.set(messages)
+    token = COLLECTED.set(messages)
     try:
         yield messages
     finally:
-        _collected.reset(token)
+        COLLECTED.reset(token)
 
 
 # Errors for misspelt names.

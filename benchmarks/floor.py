@@ -66,7 +66,7 @@ def primals(model: Estimator, X: list[np.ndarray], y: np.ndarray) -> list[cp.Pro
     formulation = model.formulation
     return [
         build_primal(formulation.bound_to(subproblem, index), subproblem)
-        for _, partition in partitions(model, X, y, None)
+        for _, partition in partitions(model._plan(X, y))
         for index, subproblem in enumerate(formulation.subproblems(partition))
     ]
 

@@ -19,13 +19,13 @@ from ..comparison.examples import dense_floats, join
 from ..comparison.report import REFIT_FILE, write_files
 from ..comparison.statistics import troubles
 from ..comparison.timing import timing
-from ..comparison.typeset import Document
 from ..data.readers.dataset import Dataset
+from ..documents import Document
 from ..estimators.estimator import Estimator
 from ..estimators.tuning.workers import cluster
 from ..language.formulation import COMMON_WEIGHTS, TaskName
 from .arguments import as_flags, given_flags, tuning_keywords
-from .files import GROUPS, read_with_groups, reading_flags
+from .files import GROUPS, read_labelled, reading_flags
 from .models import chosen_models, chosen_settings, parse_settings
 
 
@@ -70,7 +70,7 @@ def run_compare(options: argparse.Namespace) -> int:
 def _task_keywords(options: argparse.Namespace, task: TaskName) -> dict[str, Any]:
     """The keywords of `compare` that say what the data is and how it is split."""
     tasks = {
-        name: read_with_groups(options, task, files=files)
+        name: read_labelled(options, task, files=files)
         for name, files in _task_files(options).items()
     }
     splitting = _splitting(options, task)
@@ -78,7 +78,7 @@ def _task_keywords(options: argparse.Namespace, task: TaskName) -> dict[str, Any
         if len(tasks) > 1:
             raise ValueError("--test goes with one data set. For a folder, use --outer FILE.")
         ((name, train),) = tasks.items()
-        test = read_with_groups(options, task, files=options.test, like=options.files)
+        test = read_labelled(options, task, files=options.test, like=options.files)
         tasks = {name: _stacked(train, test, chosen_settings(options).get("kernel"))}
         rows = np.arange(len(train) + len(test))
         splitting = {"outer": [(rows[: len(train)], rows[len(train) :])]}

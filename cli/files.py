@@ -35,7 +35,7 @@ def reading_flags(options: argparse.Namespace) -> dict[str, Any]:
 def read_training(options: argparse.Namespace, task: TaskName) -> Dataset:
     """The data for a fit without tuning, for which a detector needs no labels."""
     if task != "novelty detection":
-        return _read_labelled(options, task)
+        return read_labelled(options, task)
     data = read_files(options, task)
     if data.y is not None and len(np.unique(data.y[~pd.isna(data.y)])) > 1:
         warn(
@@ -46,7 +46,11 @@ def read_training(options: argparse.Namespace, task: TaskName) -> Dataset:
     return data
 
 
-def _read_labelled(options: argparse.Namespace, task: TaskName) -> Dataset:
+def read_labelled(options: argparse.Namespace, task: TaskName, **changes: object) -> Dataset:
+    """The labelled data, with some flags changed. --groups goes to `row_data[GROUPS]`."""
+    if getattr(options, "groups", None) is not None:
+        changes["row_data"] = [*getattr(options, "row_data", ()), f"{GROUPS}={options.groups}"]
+    options = argparse.Namespace(**vars(options) | changes)
     data = read_files(options, task)
     if data.y is None:
         missing = "targets" if task == "regression" else "labels"
@@ -63,29 +67,6 @@ def _read_labelled(options: argparse.Namespace, task: TaskName) -> Dataset:
             Hint("if it marks unlabelled rows, as for SVMlight", unlabeled=0),
         )
     return data
-
-
-def read_with_groups(options: argparse.Namespace, task: TaskName, **changes: object) -> Dataset:
-    """The labelled data, with some flags changed. --groups goes to `row_data[GROUPS]`."""
-    if options.groups is not None:
-        changes["row_data"] = [*getattr(options, "row_data", ()), f"{GROUPS}={options.groups}"]
-    return _read_labelled(argparse.Namespace(**vars(options) | changes), task)
-
-
-def without_novel_rows(model: Estimator, data: Dataset) -> Dataset:
-    """The rows of labelled data that the model may learn from."""
-    task = model._task()
-    if task.name != "novelty detection":
-        return data
-    rows = np.flatnonzero(task.learns_from(task.truth(data.y).codes))
-    y = np.where(pd.isna(np.asarray(data.y)[rows]), np.nan, 1)
-    row_data = {name: values[rows] for name, values in data.row_data.items()}
-    kernels = np.broadcast_to(np.array(model.kernel, dtype=object), len(data.views))
-    views = [
-        view[rows][:, rows] if kernel == "precomputed" else view[rows]
-        for view, kernel in zip(data.views, kernels)
-    ]
-    return replace(data, views=views, y=y, row_data=row_data)
 
 
 def remember_reading(model: Estimator, data: Dataset) -> None:

@@ -1,28 +1,30 @@
 """`twinview fit`, with its search and its figures."""
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ..comparison.examples import Examples
+from ..comparison.methods import Method
 from ..comparison.report import figure_files, write_files
 from ..data.readers.dataset import Dataset
 from ..errors import unknown, warn
 from ..estimators.estimator import Estimator
 from ..estimators.export.plots import plot_history, plot_search, short_name, value_text
 from ..estimators.export.storage import save
-from ..estimators.tuning.candidates import default_grid
-from ..estimators.tuning.scoring import Unit, name_and_unit
+from ..estimators.tuning.candidates import Ranges
+from ..estimators.tuning.metrics import Metric, Unit
 from ..estimators.tuning.search import Search
 from .arguments import flag_for, given_flags, tuning_keywords
 from .files import (
     GROUPS,
     check_model_output,
+    read_labelled,
     read_training,
-    read_with_groups,
     remember_reading,
-    without_novel_rows,
 )
 from .models import chosen_model, chosen_settings
 
@@ -42,11 +44,11 @@ def run_fit(options: argparse.Namespace) -> int:
         check_model_output(options.out)
     task = model._task().name
     is_scored = options.search or options.sensitivity
-    data = read_with_groups(options, task) if is_scored else read_training(options, task)
+    data = read_labelled(options, task) if is_scored else read_training(options, task)
     groups = data.row_data.pop(GROUPS, None)
     varied = _sensitivity_grid(model, data, options.sensitivity) if options.sensitivity else {}
     # A detector's novel rows are only scored, so its fit leaves them out.
-    fitted_on = without_novel_rows(model, data) if is_scored else data
+    fitted_on = _normal_rows(model, data) if is_scored and task == "novelty detection" else data
     if options.search:
         model = _tuned(model, data, groups, options)
     else:
@@ -64,6 +66,14 @@ def run_fit(options: argparse.Namespace) -> int:
     return int(not model.certificate_.ok and not model.early_stopping)
 
 
+def _normal_rows(detector: Estimator, data: Dataset) -> Dataset:
+    """The rows of labelled data that a detector may learn from, as in a comparison."""
+    method = Method("", detector)
+    examples = Examples.of(data.views, data.y, None, data.row_data, method.kind)
+    seen = method.seen(examples.with_kernels(method.precomputed(len(data.views))))
+    return replace(data, views=seen.against(seen), y=seen.y, row_data=seen.row_data)
+
+
 def _tuned(
     model: Estimator, data: Dataset, groups: np.ndarray | None, options: argparse.Namespace
 ) -> Estimator:
@@ -72,10 +82,11 @@ def _tuned(
     search._fixed = chosen_settings(options)  # what the user set is not tuned
     codes = None if groups is None else pd.factorize(groups)[0]
     search.fit(data.views, data.y, codes, row_data=data.row_data)
-    score_name, unit = name_and_unit(search._scoring(), model._task())
-    score = -search.best_score_ if unit is Unit.ERROR else search.best_score_
-    form = ".2%" if model._task().name == "classification" else ".6g"
-    print(f"Cross-validated {score_name.replace('_', ' ')}: {score:{form}}")
+    task = model._task().name
+    metric = Metric.of(search._scoring(), kind=task)
+    score = -search.best_score_ if metric.unit is Unit.ERROR else search.best_score_
+    form = ".2%" if task == "classification" else ".6g"
+    print(f"Cross-validated {metric.name.replace('_', ' ')}: {score:{form}}")
     for name, value in sorted(search.best_params_.items()):
         numbers = ",".join(f"{each:.6g}" for each in np.atleast_1d(value))
         print(f"  {name.removeprefix('formulation__')}={numbers}")
@@ -87,7 +98,7 @@ def _tuned(
 
 def _sensitivity_grid(model: Estimator, data: Dataset, names: list[str]) -> dict[str, list[object]]:
     """A few evenly spaced values from the default range of each named parameter."""
-    ranges = default_grid(model, data.views, data.y, row_data=data.row_data)
+    ranges = Ranges(model, data.views, data.y, data.row_data).grid
     keys = {short_name(key): key for key in ranges}
     grid = {}
     for name in map(short_name, names):

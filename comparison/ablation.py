@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import Field
+from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from ..analysis.evaluation import Evaluation
 from ..analysis.primal import Tree
 from ..errors import unknown, warn
-from ..estimators.tuning.candidates import Grid, GridName, with_params
+from ..estimators.tuning.candidates import with_params
 from ..estimators.tuning.search import final_step
 from ..language.formulation import Formulation, build_primal, fields, is_weight
 from ..language.matrices import Partition
@@ -64,16 +64,16 @@ def ablations(model: Entry, *names: str) -> dict[str, Entry]:
     return entries
 
 
-def _grid_without(grid: Grid | GridName, key: str) -> Grid | GridName:
+def _grid_without(grid: Any, key: str) -> Any:
     if isinstance(grid, str):  # a named grid leaves out every weight that is 0
         return grid
     if isinstance(grid, Mapping):
         return {name: values for name, values in grid.items() if name != key}
-    return [{name: values for name, values in part.items() if name != key} for part in grid]
+    return [_grid_without(part, key) for part in grid]
 
 
 def _check_at_zero(formulation: Formulation, name: str) -> None:
-    clone(formulation).set_params(**{name: 0.0}).check(sample_views(formulation))
+    with_params(formulation, {name: 0.0}).check(sample_views(formulation))
 
 
 def _optional(formulation: Formulation) -> list[str]:
@@ -94,7 +94,7 @@ def _weights_a_term(formulation: Formulation, field: Field, partition: Partition
     own = np.asarray(getattr(formulation, name), dtype=float)
     if not (own.any() and np.isfinite(own).all()):
         return False
-    scaled = [clone(formulation).set_params(**{name: (f * own).tolist()}) for f in _FACTORS]
+    scaled = [with_params(formulation, {name: (f * own).tolist()}) for f in _FACTORS]
     try:
         _check_at_zero(formulation, name)
         values = np.array([_values(each, partition) for each in scaled])

@@ -23,13 +23,13 @@ from ..data import read
 from ..errors import warn
 from ..estimators.estimator import Classifier, estimator_for
 from ..estimators.fitting.options import SCALES, require_choice, whole
-from ..estimators.tuning.candidates import Grid, candidates, with_params
+from ..estimators.tuning.candidates import Grid, candidates, parts_of, with_params
+from ..estimators.tuning.metrics import Metric, Metrics, distinct, read_metrics, usual_metrics
 from ..estimators.tuning.scoring import Scoring
 from ..estimators.tuning.search import Search
 from ..language.formulation import Formulation, TaskName
 from .examples import Examples
 from .methods import Method, baselines_for, graph_matrices, last_step
-from .metrics import Metric, Metrics, distinct, read_metrics, usual_metrics
 from .protocol import Budget, run_all
 from .report import budget_notes, describe
 from .result import Comparison, refitted
@@ -166,7 +166,7 @@ def compare(
             if outer is None:
                 splits = draw_splits(
                     examples.codes,
-                    test=max(1, count(test_size, examples.labeled.sum())),
+                    test=max(1, count(test_size, examples.known.sum())),
                     hide=hide,
                     groups=examples.groups,
                     repeats=repeats,
@@ -427,7 +427,7 @@ def _read_method(entry: Entry, calibrate: bool, name: str | None = None) -> Meth
     elif grid:
         # A misspelt name should raise now, and not after the other models have been run.
         with_params(model, candidates(grid, 1, 0)[0])
-        for part in [grid] if isinstance(grid, Mapping) else grid:
+        for part in parts_of(grid):
             for key, values in part.items():
                 if key.rpartition("__")[2] == "graph" and any(map(graph_matrices, values)):
                     raise ValueError(f"{name}: a graph in a grid must be a callable, not a matrix.")

@@ -1,6 +1,6 @@
 """Rows of data, with everything that has one entry per row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from ..estimators.fitting.inputs import is_list_of_views
+from ..estimators.fitting.inputs import RowData, is_list_of_views, read_row_data, take_rows
 from ..estimators.fitting.tasks import TASKS, Labels, encode
 from ..geometry.kernels import dense
 from ..language.formulation import TaskName
@@ -19,8 +19,8 @@ UNLABELED = -1
 View: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
 
 
-@dataclass(frozen=True, eq=False)
-class Examples:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Examples(Labels):
     """Views with their labels, held as positions in `classes` or as UNLABELED.
 
     The views numbered in `kernels` are precomputed kernels. `columns` says which of their
@@ -29,9 +29,6 @@ class Examples:
     """
 
     views: list[View]
-    codes: np.ndarray
-    classes: np.ndarray
-    targets: np.ndarray | None
     columns: np.ndarray
     groups: np.ndarray | None
     row_data: dict[str, np.ndarray]
@@ -44,7 +41,7 @@ class Examples:
         X: Any,
         y: ArrayLike,
         groups: ArrayLike | None = None,
-        row_data: Mapping[str, ArrayLike] | None = None,
+        row_data: RowData | None = None,
         kind: TaskName = "classification",
     ) -> "Examples":
         """Read one matrix or a list of views, with NaN or None for a missing label."""
@@ -61,39 +58,28 @@ class Examples:
             group_codes = pd.factorize(np.asarray(groups, dtype=object))[0]
             if len(group_codes) != len(codes) or (group_codes < 0).any():
                 raise ValueError(f"groups must name a group for each of the {len(codes)} rows.")
-        if not isinstance(row_data, Mapping | None):
-            raise ValueError("row_data must be a dict from names to arrays.")
-        arrays = {name: np.asarray(values) for name, values in (row_data or {}).items()}
-        for name, values in arrays.items():
-            if values.shape[:1] != codes.shape:
-                raise ValueError(
-                    f"row_data[{name!r}] has shape {values.shape}, but y has {len(codes)} labels."
-                )
-        columns = np.arange(len(codes))
-        return cls(views, codes, labels.classes, labels.targets, columns, group_codes, arrays, kind)
+        return cls(
+            **vars(labels),
+            views=views,
+            columns=np.arange(len(codes)),
+            groups=group_codes,
+            row_data=read_row_data(row_data, len(codes)),
+            kind=kind,
+        )
 
     def __len__(self) -> int:
         return len(self.codes)
 
     @property
-    def labeled(self) -> np.ndarray:
-        return self.codes != UNLABELED
-
-    @property
-    def truth(self) -> np.ndarray:
-        """What predictions are compared with: the targets, or else the codes."""
-        return self.codes if self.targets is None else self.y
-
-    @property
     def y(self) -> np.ndarray:
         """The labels as they were given, with NaN or None where there is none."""
         if self.targets is not None:
-            return np.where(self.labeled, self.targets, np.nan)
+            return np.where(self.known, self.targets, np.nan)
         labels = self.classes[self.codes]
-        if self.labeled.all():
+        if self.known.all():
             return labels
         missing: Any = np.nan if self.classes.dtype.kind in "iuf" else None
-        return np.where(self.labeled, labels, missing)
+        return np.where(self.known, labels, missing)
 
     def take(self, rows: np.ndarray) -> "Examples":
         return replace(
@@ -103,7 +89,7 @@ class Examples:
             targets=None if self.targets is None else self.targets[rows],
             columns=self.columns[rows],
             groups=None if self.groups is None else self.groups[rows],
-            row_data={name: values[rows] for name, values in self.row_data.items()},
+            row_data=take_rows(self.row_data, rows),
         )
 
     def against(self, train: "Examples") -> list[View]:

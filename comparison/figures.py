@@ -11,14 +11,13 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from scipy.stats import gmean
 
+from ..documents import one_line
 from ..estimators.export.plots import LITERAL
-from ..estimators.tuning.scoring import Unit
-from .metrics import ACCURACY, Metric
+from ..estimators.tuning.metrics import ACCURACY, Metric, Unit
 from .protocol import CALIBRATED
 from .statistics import Friedman, aggregate, cliques, mean_scores, p_text
-from .typeset import one_line
+from .tables import mean_over_tasks
 
 _INCHES_PER_LINE = 0.22
 _INCHES_PER_LETTER = 0.085
@@ -87,7 +86,12 @@ def noise_curves(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     for ax, (feature_noise, part) in zip(axes, parts):
         centres, spreads = pd.DataFrame(columns=methods), pd.DataFrame(columns=methods)
         for level, own in part.groupby(100 * part[x]):
-            centres.loc[level], spreads.loc[level] = _mean_and_spread(own, metric.name, geometric)
+            means = mean_scores(own, metric.name)
+            deviations = aggregate(own, metric.name, "std").fillna(0)
+            centres.loc[level] = mean_over_tasks(means, metric.unit)
+            if geometric:  # it is the relative deviations that are averaged
+                deviations = (deviations / means).mul(centres.loc[level], axis=0)
+            spreads.loc[level] = deviations.mean(axis=1)
         _curves(ax, centres, spreads)
         ax.set_xlabel(xlabel)
         ax.set_ylabel(_axis_label(metric), **LITERAL)
@@ -99,16 +103,6 @@ def noise_curves(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
         heading = f"{mean} over the tasks ± average standard deviation over the splits"
     _add_legend(figure, methods, heading)
     return figure
-
-
-def _mean_and_spread(runs: pd.DataFrame, score: str, geometric: bool) -> tuple[Any, pd.Series]:
-    """Each has one value per method. A geometric mean averages the relative deviations."""
-    means = mean_scores(runs, score)
-    deviations = aggregate(runs, score, "std").fillna(0)
-    if geometric:
-        centre = gmean(means, axis=1)
-        return centre, centre * (deviations / means).mean(axis=1)
-    return means.mean(axis=1, skipna=False), deviations.mean(axis=1)
 
 
 def time_curves(seconds: pd.DataFrame) -> Figure:

@@ -28,7 +28,15 @@ from ..estimators.estimator import Estimator
 from ..estimators.fitting.inputs import Scaling
 from ..estimators.fitting.plan import is_per_view, subgraph
 from ..estimators.fitting.tasks import TASKS
-from ..estimators.tuning.candidates import GAMMA_FACTORS, Grid, GridName, Params, with_params
+from ..estimators.tuning.candidates import (
+    GAMMA_FACTORS,
+    Grid,
+    GridName,
+    Params,
+    parts_of,
+    with_params,
+)
+from ..estimators.tuning.metrics import Outputs
 from ..estimators.tuning.search import (
     check_resampling,
     earlier_steps,
@@ -38,7 +46,6 @@ from ..estimators.tuning.search import (
 )
 from ..language.formulation import TaskName
 from .examples import Examples, View, dense_floats, join
-from .metrics import Outputs
 from .scenarios import ScaleColumns, Scenario, preprocessing_views
 
 BASELINES_NOTE = (
@@ -81,8 +88,6 @@ class Method:
 
     @property
     def kind(self) -> TaskName:
-        if self.is_twinview:
-            return self.core._task().name
         if not hasattr(self.core, "__sklearn_tags__"):
             return "classification"
         if is_outlier_detector(self.core):
@@ -125,8 +130,7 @@ class Method:
         key, own = prefix + parameter, [getattr(self.core, parameter)]
         if not self.grid or isinstance(self.grid, str):
             return own
-        parts = [self.grid] if isinstance(self.grid, Mapping) else self.grid
-        listed = [part.get(key, own) for part in parts]
+        listed = [part.get(key, own) for part in parts_of(self.grid)]
         return [value for values in listed if np.iterable(values) for value in values]
 
     def on_rows(self, rows: np.ndarray) -> "Method":
@@ -147,7 +151,7 @@ class Method:
         Only semi-supervised models get unlabelled rows, and no detector gets novel ones.
         """
         takes_unlabelled = self.is_twinview or self._marks_with_minus_one
-        is_seen = TASKS[train.kind].learns_from(train.codes) & (train.labeled | takes_unlabelled)
+        is_seen = TASKS[train.kind].learns_from(train.codes) & (train.known | takes_unlabelled)
         return train if is_seen.all() else train.take(np.flatnonzero(is_seen))
 
     def against(self, examples: Examples, columns: Examples) -> View | list[View]:
@@ -173,7 +177,7 @@ class Method:
         X, y = self.against(seen, seen), self.labels(seen)
         keywords = self.keywords(seen)
         if resamples(fitted):
-            check_resampling(bool(seen.labeled.all()), None, keywords.get("row_data"))
+            check_resampling(bool(seen.known.all()), None, keywords.get("row_data"))
         if keywords:  # a pipeline would not pass them on
             last_step(fitted).fit(*fit_earlier_steps(fitted, X, y), **keywords)
             return fitted
@@ -186,7 +190,7 @@ class Method:
             fitted, X = last_step(fitted), transformed(fitted, X)
         predicted = np.asarray(fitted.predict(X, **keywords))
         if test.targets is not None:
-            return Outputs(test.classes, test.truth, predicted.astype(float).reshape(len(test)))
+            return Outputs(test.classes, test.targets, predicted.astype(float).reshape(len(test)))
         if not self._marks_with_minus_one:
             predicted = np.argmax(predicted[:, None] == test.classes, axis=1)
         decision = probability = None
@@ -296,7 +300,7 @@ def svr(kernel: str = "rbf") -> Method:
     return replace(method, in_target_units=("model__C", "model__epsilon"))
 
 
-def _one_class_svm(kernel: str = "rbf") -> Method:
+def _one_class_svm(kernel: str) -> Method:
     grid = {"nu": [0.01, 0.02, 0.05, 0.1, 0.2, 0.5]}
     return _kernel_machine("sklearn OneClassSVM", OneClassSVM(kernel=kernel, gamma=1.0), grid)
 
@@ -320,6 +324,7 @@ def gradient_boosting(kind: type[BaseEstimator] = HistGradientBoostingClassifier
     return _baseline("Boosting", kind(), grid)
 
 
+@dataclass(eq=False, repr=False)
 class BalanceViews(TransformerMixin, BaseEstimator):
     """Give each block of columns an equal share of a total variance of 1.
 
@@ -327,9 +332,8 @@ class BalanceViews(TransformerMixin, BaseEstimator):
     A `scaling` of the single columns is applied first.
     """
 
-    def __init__(self, widths: tuple[int, ...] = (), scaling: Scaling | None = None) -> None:
-        self.widths = widths
-        self.scaling = scaling
+    widths: tuple[int, ...] = ()
+    scaling: Scaling | None = None
 
     def fit(self, X: View, y: object = None) -> "BalanceViews":
         X = self._scaled(X)

@@ -18,19 +18,20 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from tqdm.auto import tqdm
 
-from ..errors import SolveError, warn
+from ..errors import SolveError, collected_warnings, warn
 from ..estimators.fitting.fit import FOLDS, probabilities, sigmoids
 from ..estimators.fitting.options import require_flag, whole
 from ..estimators.fitting.tasks import winners
 from ..estimators.tuning.candidates import Params, candidates, spread, with_params
-from ..estimators.tuning.folds import LabeledKFold
+from ..estimators.tuning.folds import Fold, LabeledKFold
+from ..estimators.tuning.metrics import ACCURACY, Metric, Outputs, distinct, usual_metrics
 from ..estimators.tuning.scoring import for_classes, mean_margin, scorer
 from ..estimators.tuning.search import FoldScore, Search, best_index, cv_results, try_candidate
-from ..estimators.tuning.workers import isolated, recorded_warnings, run_calls
+from ..estimators.tuning.workers import isolated, run_calls
 from . import resume
 from .examples import Examples
 from .methods import Method, in_data_units, last_step
-from .metrics import ACCURACY, Metric, Outputs, distinct, usual_metrics
+from .resume import plain
 from .scenarios import Scenario
 
 CALIBRATED = ", calibrated"
@@ -38,7 +39,7 @@ CALIBRATION_NOTE = (
     'A row marked "calibrated" has the parameters of the row above it, and predicts through a '
     "sigmoid that is fitted on held-out training rows."
 )
-# A run's own part of its line in the table, in values that JSON can hold. BLANK has the defaults.
+# A run's own part of its line in the table, which is saved as JSON. BLANK has the defaults.
 Record = dict[str, Any]
 # The errors that fail one run. A warning is one only if the user's filters raise it.
 FAILURES = (ValueError, ArithmeticError, Warning)
@@ -160,7 +161,7 @@ def run_all(
 
 def scored(runs: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
     """The runs with a column per metric, in its unit. It is NaN where it is not defined."""
-    with isolated(), recorded_warnings():
+    with isolated(), collected_warnings():
         columns = {m.name: [shown(m, outputs) for outputs in runs["outputs"]] for m in metrics}
     rest = [name for name in runs if name not in NAMING and name not in columns]
     return runs.assign(**columns)[[*NAMING, *columns, *rest]]
@@ -199,12 +200,12 @@ def _lines(
     scenario: Scenario, repeat: int, method: Method, records: list[Record]
 ) -> Iterator[Record]:
     """A run's lines in the table: one, or two with calibration."""
-    examples, split = scenario.examples, scenario.splits[repeat]
+    split = scenario.splits[repeat]
     for suffix, record in zip(["", CALIBRATED], records):
         outputs = None
         if "outputs" in record:
             arrays = {name: np.array(values) for name, values in record["outputs"].items()}
-            outputs = Outputs(examples.classes, examples.truth[split.test], **arrays)
+            outputs = Outputs(scenario.examples.classes, **arrays)
         yield {
             "task": scenario.task,
             "setting": scenario.setting,
@@ -239,10 +240,10 @@ def run_one(
     `metrics` are those that need the fitted model. The others come from the saved outputs.
     Times are the CPU time of this thread, so that runs on other threads do not add to them.
     """
-    if len(np.unique(train.codes[train.labeled])) < len(train.classes):
+    if len(np.unique(train.codes[train.known])) < len(train.classes):
         raise ValueError("The label noise left a class without a training label.")
     # A worker's warnings would be lost or repeated, so they go into the record instead.
-    with recorded_warnings() as messages:
+    with collected_warnings() as messages:
         start = time.thread_time()
         method = choose(method, train, budget, seed)
         tuned = time.thread_time()
@@ -250,7 +251,7 @@ def run_one(
         fit_seconds = time.thread_time() - tuned
         outputs = method.outputs(fitted, train, test)
         seconds = time.thread_time() - start
-    with recorded_warnings():
+    with collected_warnings():
         further = {} if measure is None else measure(method, fitted, train, test)
         for metric in metrics:
             score = _score_model(metric, method, fitted, train, test)
@@ -264,14 +265,14 @@ def run_one(
         "fit_seconds": fit_seconds,
         "params": json.dumps(in_data_units(method.params, fitted), default=plain, sort_keys=True),
         "warning": " ".join(sorted(set(messages))),
-        "outputs": outputs.to_json(),
+        "outputs": outputs.by_row,
     }
     if not budget.calibrate:
         return [record]
 
     start = time.thread_time()
     try:
-        with recorded_warnings() as messages:
+        with collected_warnings() as messages:
             outputs = calibrated(method, outputs, train, test)
     except FAILURES as error:
         return [record, _failure(error)]
@@ -281,7 +282,7 @@ def run_one(
         "seconds": seconds + extra,
         "fit_seconds": fit_seconds + extra,
         "warning": " ".join(sorted(set(messages))),
-        "outputs": outputs.to_json(),
+        "outputs": outputs.by_row,
     }
     return [record, record | changes]
 
@@ -289,11 +290,6 @@ def run_one(
 def _failure(error: BaseException) -> Record:
     """The record of a run that failed."""
     return {"error": " ".join(str(error).split()) or repr(error)}
-
-
-def plain(value: object) -> object:
-    """A stand-in that JSON can hold."""
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)
 
 
 def _certificate(fitted: BaseEstimator) -> Record:
@@ -323,8 +319,8 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Method
     if method.adapt is not None:
         method = replace(method, model=method.adapt(method.model, train))
     has_grid = method.is_searchable if method.grid is None else bool(method.grid)
-    folds = _inner_folds(train, budget.cv, seed)
-    if not has_grid or budget.n_iter == 0 or folds is None:
+    folds = _inner_folds(train, budget.cv, seed) if has_grid and budget.n_iter else []
+    if not folds:
         return method
 
     if method.is_searchable:
@@ -346,9 +342,8 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Method
         tried = candidates(method.grid or {}, budget.n_iter, seed, first=method.first)
         for name in method.in_target_units:
             tried = [{**each, name: each[name] * spread(train.y)} for each in tried]
-        parts = divided(train, folds)
         trials = [
-            try_candidate(_fold_scores(method, params, parts, budget.scoring, seed))
+            try_candidate(_fold_scores(method, params, train, folds, budget.scoring, seed))
             for params in tried
         ]
         results = cv_results(tried, trials)
@@ -356,22 +351,17 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Method
     return replace(_candidate(method, best, seed), params=best, candidates=results["params"])
 
 
-def _inner_folds(train: Examples, cv: int, seed: int) -> LabeledKFold | None:
-    """At most `cv` folds with every class in each, or None if a class has one label or group."""
+def _inner_folds(train: Examples, cv: int, seed: int) -> list[Fold]:
+    """At most `cv` folds with every class in each, or none if a class has one label or group."""
     units = np.arange(len(train)) if train.groups is None else train.groups
     codes = range(max(len(train.classes), 1))  # a regression has the one code 0
     rarest = min(len(np.unique(units[train.codes == code])) for code in codes)
     if rarest < 2:
-        return None
-    return LabeledKFold(
+        return []
+    splitter = LabeledKFold(
         min(cv, rarest), shuffle=True, random_state=seed, stratify=train.targets is None
     )
-
-
-def divided(train: Examples, folds: LabeledKFold) -> list[tuple[Examples, Examples]]:
-    """The training rows and the held-out rows of each fold."""
-    pairs = folds.split(train.codes, train.y, train.groups)
-    return [(train.take(inside), train.take(outside)) for inside, outside in pairs]
+    return list(splitter.split(train.codes, train.y, train.groups))
 
 
 def _score_model(
@@ -385,14 +375,16 @@ def _score_model(
 def _fold_scores(
     method: Method,
     params: Params,
-    parts: list[tuple[Examples, Examples]],
+    train: Examples,
+    folds: list[Fold],
     metric: Metric,
     seed: int,
 ) -> Iterator[FoldScore]:
     """Fit and score a candidate. Its warnings are dropped, since a poor fit scores poorly."""
     method = _candidate(method, params, seed)
-    for inside, outside in parts:
-        with recorded_warnings():
+    for fold in folds:
+        inside, outside = map(train.take, fold)
+        with collected_warnings():
             fitted = method.fit(inside)
             outputs = method.outputs(fitted, inside, outside)
             try:
@@ -429,20 +421,15 @@ def calibrated(method: Method, plain: Outputs, train: Examples, test: Examples) 
         return method.outputs(fitted, train, test)
     # Without groups, these are the folds of a Classifier with its default seed.
     folds = _inner_folds(train, FOLDS, seed=0)
-    if folds is None:
+    if not folds:
         raise ValueError("Calibration needs two labels per class.")
-    held_out = [
-        method.outputs(method.fit(inside), inside, outside)
-        for inside, outside in divided(train, folds)
-    ]
-    values = np.concatenate([_confidence(outputs) for outputs in held_out])
-    codes = np.concatenate([outputs.truth for outputs in held_out])
-    slopes, offsets = sigmoids(values, codes, np.ones(len(codes)))
-    logits = slopes * _confidence(plain) + offsets
-    return Outputs(plain.classes, plain.truth, winners(logits), logits, probabilities(logits))
-
-
-def _confidence(outputs: Outputs) -> np.ndarray:
-    if outputs.confidence is None:
+    if plain.confidence is None:
         raise ValueError("Calibration needs decision_function or predict_proba.")
-    return outputs.confidence
+    values: list[Any] = []
+    for fold in folds:
+        inside, outside = map(train.take, fold)
+        values.append(method.outputs(method.fit(inside), inside, outside).confidence)
+    codes = np.concatenate([train.codes[held_out] for _, held_out in folds])
+    slopes, offsets = sigmoids(np.concatenate(values), codes, np.ones(len(codes)))
+    logits = slopes * plain.confidence + offsets
+    return Outputs(plain.classes, plain.truth, winners(logits), logits, probabilities(logits))

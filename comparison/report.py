@@ -16,11 +16,12 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ..atomic import replacing
+from ..documents import Document, Table, one_line
 from ..errors import warn
 from .methods import Method
-from .protocol import CALIBRATION_NOTE, KEPT, Budget, plain
-from .resume import versions
-from .typeset import Document, Table, as_latex, one_line, write_csv
+from .protocol import CALIBRATION_NOTE, KEPT, Budget
+from .resume import plain, versions
+from .typeset import as_latex, write_csv
 
 REFIT_FILE = "refit.md"
 # The digests of the files that reports have written here. Any other file is the user's.

@@ -12,14 +12,15 @@ from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from ..documents import Document, Table
 from ..errors import unknown
 from ..estimators.estimator import Estimator
 from ..estimators.fitting.options import require_choice
-from ..estimators.tuning.scoring import Scoring, Unit
+from ..estimators.tuning.metrics import Metric, Unit, read_metrics
+from ..estimators.tuning.scoring import Scoring
 from .examples import Examples
 from .figures import cd_diagram, dot_plot, noise_curves, score_map
 from .methods import Method
-from .metrics import Metric, read_metrics
 from .protocol import KEPT, NOISES, Budget, check_names, choose, scored
 from .report import write_report
 from .scenarios import ScaleColumns, preprocessing_views, scale_views
@@ -46,7 +47,7 @@ from .tables import (
     tests_table,
     time_tables,
 )
-from .typeset import Document, Table, as_latex, class_columns
+from .typeset import as_latex, class_columns
 
 
 class Comparison:

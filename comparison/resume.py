@@ -203,4 +203,10 @@ def recall(file: Path) -> list[dict[str, Any]]:
 def remember(file: Path, records: list[dict[str, Any]]) -> None:
     """The file is named after the run's key."""
     with replacing(file) as draft:
-        draft.write_text(json.dumps({"key": file.stem, "records": records}), encoding="utf-8")
+        text = json.dumps({"key": file.stem, "records": records}, default=plain)
+        draft.write_text(text, encoding="utf-8")
+
+
+def plain(value: object) -> object:
+    """A stand-in that JSON can hold."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)

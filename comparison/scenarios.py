@@ -221,11 +221,11 @@ def _from_splitter(
         splitter.random_state = seed
     if hasattr(splitter, "test_fold"):  # PredefinedSplit has an entry for every row
         return list(splitter.split())
-    known, groups = np.flatnonzero(examples.labeled), examples.groups
+    known, groups = np.flatnonzero(examples.known), examples.groups
     keywords = {} if groups is None else {"groups": groups[known]}
     pairs = []
     for train, test in splitter.split(known[:, None], examples.codes[known], **keywords):
-        spare = ~examples.labeled
+        spare = ~examples.known
         if groups is not None:
             spare &= ~np.isin(groups, groups[known[test]])
         pairs.append((np.sort(np.r_[known[train], np.flatnonzero(spare)]), known[test]))
@@ -245,11 +245,11 @@ def _split(pair: Any, examples: Examples, hide: float, rng: np.random.Generator)
     groups, codes = examples.groups, examples.codes
     if groups is not None and np.isin(groups[train], groups[test]).any():
         raise ValueError("a group is on both sides. Use a splitter such as GroupKFold.")
-    test = test[examples.labeled[test]]
+    test = test[examples.known[test]]
     if not len(test):
         raise ValueError("no test row has a label.")
     inner_seed = int(rng.integers(2**31))
-    pool = stratified(train[examples.labeled[train]], codes, rng, first=2)
+    pool = stratified(train[examples.known[train]], codes, rng, first=2)
     kept = pool[: max(len(pool) - count(hide, len(pool)), 0)]
     for code, label in enumerate(examples.classes.tolist()):
         if code not in codes[kept]:

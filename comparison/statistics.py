@@ -19,9 +19,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from ..errors import collected_warnings
+from ..estimators.export.plots import value_text
 from ..estimators.fitting.options import require_choice
-from ..estimators.tuning.workers import recorded_warnings
-from .metrics import Metric, Outputs
+from ..estimators.tuning.metrics import Metric, Outputs
 from .protocol import shown
 
 # A larger test set is left out in this many blocks, which can only overstate a step.
@@ -63,7 +64,7 @@ def usual_params(runs: pd.DataFrame) -> pd.DataFrame:
 
     def most_often(texts: pd.Series) -> str:
         chosen = json.loads(max(texts, key=list(texts).count))
-        return ", ".join(f"{k.rpartition('__')[2]}={_short(v)}" for k, v in chosen.items())
+        return ", ".join(f"{k.rpartition('__')[2]}={value_text(v, 4)}" for k, v in chosen.items())
 
     return aggregate(runs, "params", most_often)
 
@@ -73,38 +74,31 @@ def names_in(runs: pd.DataFrame) -> str:
 
 
 def troubles(runs: pd.DataFrame) -> list[str]:
-    """A warning if any run is not certified, and one if any failed."""
+    """A message for each method with a fit that is not certified, or with a run that failed."""
     messages = []
-    uncertified, failed = runs[runs["certified"].eq(False)], runs[runs["error"] != ""]
-    if len(uncertified):
-        messages.append(
-            f"Some fits of {names_in(uncertified)} are not certified, so their scores may not be "
-            "those of the stated model. See the gap and warning columns of runs."
-        )
-    if len(failed):
-        messages.append(
-            f"Some runs of {names_in(failed)} failed; see the error column of runs. The first "
-            f"said: {failed['error'].iloc[0]}"
-        )
+    for method, part in runs.groupby("method", sort=False):
+        uncertified = part["certified"].eq(False).sum()
+        errors = part.loc[part["error"] != "", "error"]
+        if uncertified:
+            messages.append(
+                f"{uncertified} of {len(part)} fits of {method} are not certified, so their scores "
+                "may not be those of the stated model. See the gap and warning columns of runs."
+            )
+        if len(errors):
+            messages.append(
+                f"{len(errors)} of {len(part)} runs of {method} failed, and it ranks last on those "
+                f"tasks; see the error column of runs. The first said: {errors.iloc[0]}"
+            )
     return messages
 
 
 def cautions(runs: pd.DataFrame) -> list[str]:
     """What a reader must know before trusting the table."""
-    notes = []
+    notes = troubles(runs)
     for method, part in runs.groupby("method", sort=False):
-        uncertified = part["certified"].eq(False).sum()
         warned = part.loc[part["warning"] != "", "warning"]
-        errors = part.loc[part["error"] != "", "error"]
-        if uncertified:
-            notes.append(f"{method}: {uncertified} of {len(part)} fits are NOT certified.")
         if len(warned):
             notes.append(f"{method}: {len(warned)} of {len(part)} runs warned: {warned.iloc[0]}")
-        if len(errors):
-            notes.append(
-                f"{method}: {len(errors)} of {len(part)} runs FAILED, and it ranks last on "
-                f"those tasks: {errors.iloc[0]}"
-            )
     local = runs[runs["local"]]
     if len(local):
         notes.append(
@@ -118,12 +112,6 @@ def cautions(runs: pd.DataFrame) -> list[str]:
             f"{names_in(untuned)}."
         )
     return notes
-
-
-def _short(value: object) -> str:
-    if isinstance(value, list):
-        return f"({', '.join(map(_short, value))})"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 # ---- Paired tests within a task ----
@@ -205,7 +193,7 @@ def _jackknife(metric: Metric, outputs: Outputs) -> pd.Series:
     """The score without each test row in turn."""
     rows = np.arange(len(outputs.truth))
     blocks = np.array_split(rows, min(len(rows), _MOST_BLOCKS))
-    with recorded_warnings():
+    with collected_warnings():
         return pd.Series([shown(metric, outputs.take(np.delete(rows, block))) for block in blocks])
 
 

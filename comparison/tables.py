@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.stats import gmean
 
-from ..estimators.tuning.scoring import Unit
-from .metrics import ACCURACY, Metric
+from ..documents import Table
+from ..estimators.tuning.metrics import ACCURACY, Metric, Unit
 from .statistics import (
     aggregate,
     can_rank,
@@ -22,7 +22,6 @@ from .statistics import (
     wilcoxon,
     win_tie_loss,
 )
-from .typeset import Table
 
 # More tasks than this do not fit across a page, so they go down it.
 WIDEST = 5
@@ -52,7 +51,7 @@ def score_table(
         if paper is not None and task in paper:
             columns.append((paper[task].reindex(means.index).rename(f"{task} (paper)"), False))
     if n_tasks > 1:
-        columns.append(_score_column(_mean_over_tasks(means, unit), unit))
+        columns.append(_score_column(mean_over_tasks(means, unit), unit))
         ranks = mean_ranks(unit.merits(means)).rename("Mean rank")
         columns.append((ranks.map("{:.2f}".format), ranks == ranks.min()))
     gaps = aggregate(runs, "gap", "max").max(axis=1)
@@ -78,7 +77,7 @@ def _score_column(means: pd.Series, unit: Unit) -> tuple[pd.Series, pd.Series]:
     return _formatted(means, f"{{:.{places}f}}"), shown == shown.max()
 
 
-def _mean_over_tasks(means: pd.DataFrame, unit: Unit) -> pd.Series:
+def mean_over_tasks(means: pd.DataFrame, unit: Unit) -> pd.Series:
     """Errors differ in their units, so their mean is geometric."""
     if unit is Unit.ERROR and not (means < 0).any(axis=None):
         return pd.Series(gmean(means, axis=1), means.index, name="Geometric mean")

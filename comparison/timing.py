@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ..documents import Document, Table, one_line
 from ..estimators.fitting.options import whole
 from ..language.formulation import TaskName
 from .compare import Models, compare, kind_of, read_methods
 from .figures import time_curves
 from .report import write_report
 from .statistics import aggregate, cautions, failures
-from .typeset import Document, Table, as_latex, one_line
+from .typeset import as_latex
 
 _TEST_ROWS, _FEWEST_ROWS = 20, 10
 

@@ -81,7 +81,7 @@ def dualize(
             raise TypeError(f"X needs a formulation or an estimator, got {type(model).__name__}.")
         if n_views is not None:
             raise ValueError("n_views is for a dual without data. Here X gives the views.")
-        (_, partition), *others = partitions(estimator_for(model), X, y, row_data)
+        (_, partition), *others = partitions(estimator_for(model)._plan(X, y, row_data))
         if others:
             raise ValueError(
                 f"With these classes a fit has {len(others) + 1} separate problems. Pass the rows "

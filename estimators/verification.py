@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, field, replace
-from html import escape
 from typing import Any, cast
 
 import numpy as np
@@ -15,6 +14,7 @@ from ..derivation.checking.apart import Check, problem_to_check, solve_apart, un
 from ..derivation.checking.diagnosis import Finding, diagnose
 from ..derivation.checking.generic import SampleProblem, SampleValues
 from ..derivation.printing.notation import printable
+from ..documents import Document, Table
 from ..errors import SolveError
 from ..language.formulation import Formulation
 from ..language.matrices import Partition
@@ -22,7 +22,7 @@ from ..language.samples import random_partition, sample_views, suggesting_data
 from ..language.subproblems import Subproblem
 from ..solvers.backends import Backend
 from .estimator import Estimator, estimator_for
-from .fitting.inputs import RowData, TrainingSet
+from .fitting.inputs import RowData, TrainingSet, take_rows
 from .fitting.options import Options, per_view, whole
 from .fitting.plan import Plan, complete_plan, subgraph
 from .fitting.tasks import Labels
@@ -110,7 +110,8 @@ def verify(
         title += f", on {max_rows:,} of the {data.n_rows:,} rows (max_rows={max_rows}, seed={seed})"
         data, options = _subsample(data, options, max_rows, seed)
     checks = []
-    for name, partition in _named(complete_plan(formulation, estimator._task(), data, options)):
+    plan = complete_plan(formulation, estimator._task(), data, options)
+    for name, partition in partitions(plan):
         for index, (label, subproblem) in enumerate(_planes(formulation, partition, name)):
             bound = formulation.bound_to(subproblem, index)
             try:
@@ -126,14 +127,8 @@ def verify(
     return replace(report, findings=small.findings, seed=small.seed)
 
 
-def partitions(
-    model: Estimator, X: Any, y: ArrayLike | None, row_data: RowData | None
-) -> list[tuple[str, Partition]]:
-    """The name and the rows of each problem that a fit on this data would solve."""
-    return _named(model._plan(X, y, row_data))
-
-
-def _named(plan: Plan) -> list[tuple[str, Partition]]:
+def partitions(plan: Plan) -> list[tuple[str, Partition]]:
+    """The name and the rows of each problem that the plan would solve."""
     classes = plan.data.labels.classes.tolist()
 
     def name(c: int | None) -> str:
@@ -160,7 +155,7 @@ def _subsample(
         ],
         present=[mask[rows] for mask in data.present],
         labels=Labels(classes, codes[rows], None if targets is None else targets[rows]),
-        row_data={name: values[rows] for name, values in data.row_data.items()},
+        row_data=take_rows(data.row_data, rows),
     )
     return taken, replace(options, graph=subgraph(options.graph, rows))
 
@@ -311,17 +306,9 @@ class Report:
         return printable("\n".join(lines + self._advice()))
 
     def _repr_html_(self) -> str:
-        rows = ["".join(f"<th>{column}</th>" for column in ("", *COLUMNS, ""))]
-        for check in self.checks:
-            cells = [check.name, *map(str.strip, _numbers(check)), "OK" if check.ok else "FAILED"]
-            rows.append("".join(f"<td>{escape(cell)}</td>" for cell in cells))
-        table = "".join(f"<tr>{row}</tr>" for row in rows)
-        advice = "".join(f"<p>{escape(line)}</p>" for line in self._advice())
-        # These classes keep a notebook from reading a dollar sign in a class's name as mathematics.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><b>{escape(self._verdict())}</b></p><table>{table}</table>{advice}</div>"
-        )
+        rows = [[each.name, *_numbers(each), "OK" if each.ok else "FAILED"] for each in self.checks]
+        table = Table(self._verdict(), pd.DataFrame(rows, columns=["", *COLUMNS, ""]))
+        return Document([table], self._advice()).html()
 
 
 def _numbers(check: Check) -> list[str]:

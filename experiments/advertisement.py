@@ -5,10 +5,10 @@ import pandas as pd
 from twinview.comparison.examples import Examples, join
 from twinview.comparison.figures import learning_curves
 from twinview.comparison.methods import label_spreading, svc
-from twinview.comparison.metrics import read_metrics
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import score_table
 from twinview.data import load_advertisements
+from twinview.estimators.tuning.metrics import read_metrics
 from twinview.experiments import paper
 from twinview.experiments.script import Experiment, Flags, at_least
 

@@ -7,14 +7,7 @@ from twinview.comparison.examples import Examples
 from twinview.comparison.methods import gradient_boosting, svc
 from twinview.comparison.scenarios import Scenario, Split, outer_splits, standardize, stratified
 from twinview.data.public_sets import KEEL_SETS, load_keel
-from twinview.experiments.script import (
-    Experiment,
-    Flags,
-    at_least,
-    gaussian,
-    supervised_splits,
-    supervised_splits_note,
-)
+from twinview.experiments.script import Experiment, Flags, at_least, gaussian
 
 MODELS = [
     "SVM",
@@ -75,7 +68,7 @@ def main(experiment: Experiment) -> None:
         if experiment.folds:
             splits = folds(examples, experiment.rows, experiment.folds, experiment.repeats, seed)
         else:
-            splits = supervised_splits(examples, experiment.train, experiment.repeats, seed)
+            splits = experiment.supervised_splits(examples, seed)
         for percent in sorted(experiment.noise):
             scenarios.append(
                 Scenario(name, examples, splits, standardize, label_noise=percent / 100)
@@ -83,7 +76,7 @@ def main(experiment: Experiment) -> None:
     methods = [gaussian(name) for name in experiment.models]
     methods += [svc()] if experiment.no_boosting else [svc(), gradient_boosting()]
 
-    splitting = supervised_splits_note(experiment.train)
+    splitting = experiment.supervised_splits_note()
     if experiment.folds:
         splitting = (
             f"Each set is tested in {experiment.folds} stratified folds. A set with more than "

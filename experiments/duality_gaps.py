@@ -11,11 +11,10 @@ from twinview import Classifier
 from twinview.comparison.examples import Examples
 from twinview.comparison.figures import dot_plot
 from twinview.comparison.methods import Method
-from twinview.comparison.metrics import Metric
 from twinview.comparison.protocol import Budget
-from twinview.comparison.typeset import Document, Table
 from twinview.data import load_ionosphere
-from twinview.estimators.tuning.scoring import Unit
+from twinview.documents import Document, Table
+from twinview.estimators.tuning.metrics import Metric, Unit
 from twinview.experiments import paper
 from twinview.experiments.script import Experiment, Flags
 

@@ -3,9 +3,9 @@
 from twinview import Classifier, MvLapTSVM
 from twinview.comparison.figures import learning_curves
 from twinview.comparison.methods import Method, label_spreading, svc
-from twinview.comparison.metrics import ACCURACY
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import score_table
+from twinview.estimators.tuning.metrics import ACCURACY
 from twinview.experiments import paper
 from twinview.experiments.script import Experiment, Flags, at_least
 

@@ -10,11 +10,10 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 from twinview import Classifier, LapRLS, LapSVM, Search
 from twinview.comparison.figures import dot_plot
-from twinview.comparison.metrics import Metric
 from twinview.comparison.tables import score_table
-from twinview.comparison.typeset import Document, Table
+from twinview.documents import Document, Table
 from twinview.estimators.tuning.candidates import with_params
-from twinview.estimators.tuning.scoring import Unit
+from twinview.estimators.tuning.metrics import Metric, Unit
 from twinview.experiments.script import Experiment, Flags
 
 N_ROWS, N_COLUMNS, BAYES_ERROR = 550, 50, 0.05
@@ -132,9 +131,9 @@ def main(experiment: Experiment) -> None:
     runs = pd.DataFrame(experiment.run_in_order(calls))
     ideal_error = np.mean(np.sign(X.sum(axis=1)) != y)
     notes = [
-        f"Splits: {experiment.repeats}; the published protocol has 12. Each has {N_LABELLED} labelled "
-        f"rows, {N_VALIDATION} validation rows that choose the two weights, and a quarter of the "
-        f"{N_ROWS} rows to test. The others are unlabelled.",
+        f"Splits: {experiment.repeats}; the published protocol has 12. Each has {N_LABELLED} "
+        f"labelled rows, {N_VALIDATION} validation rows that choose the two weights, and a "
+        f"quarter of the {N_ROWS} rows to test. The others are unlabelled.",
         f"The kernel and the graph have the width {WIDTH}. The graph has {N_NEIGHBOURS} "
         f"neighbours, and its normalised Laplacian is raised to the power {POWER}.",
         "The sample is new, so its errors differ by chance from the published ones. "

@@ -8,10 +8,10 @@ from twinview import Classifier, SolveError
 from twinview.comparison.examples import Examples
 from twinview.comparison.figures import dot_plot
 from twinview.comparison.methods import Method, label_spreading, svc
-from twinview.comparison.metrics import ACCURACY, Metric
 from twinview.comparison.tables import score_table
-from twinview.comparison.typeset import Table
 from twinview.data import load_ionosphere
+from twinview.documents import Table
+from twinview.estimators.tuning.metrics import ACCURACY, Metric
 from twinview.experiments import paper
 from twinview.experiments.script import Experiment, Flags
 

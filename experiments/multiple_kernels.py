@@ -22,9 +22,9 @@ from twinview.comparison.methods import Method, label_spreading, svc
 from twinview.comparison.protocol import KEPT, Budget
 from twinview.comparison.scenarios import Scenario, outer_splits, standardize
 from twinview.comparison.tables import score_table
-from twinview.comparison.typeset import Table
 from twinview.data import load_digits, load_ionosphere
 from twinview.data.public_sets import load_keel
+from twinview.documents import Table
 from twinview.estimators.tuning.workers import isolated
 from twinview.experiments import paper
 from twinview.experiments.script import Experiment, Flags

@@ -2,17 +2,10 @@
 
 from twinview.comparison.examples import Examples
 from twinview.comparison.methods import svr
-from twinview.comparison.metrics import usual_metrics
 from twinview.comparison.scenarios import Scenario, standardize
 from twinview.data.public_sets import REGRESSION_SETS, load_regression
-from twinview.experiments.script import (
-    Experiment,
-    Flags,
-    at_least,
-    gaussian,
-    supervised_splits,
-    supervised_splits_note,
-)
+from twinview.estimators.tuning.metrics import usual_metrics
+from twinview.experiments.script import Experiment, Flags, at_least, gaussian
 
 SETS = list(REGRESSION_SETS)
 MODELS = ["TSVR", "EpsilonSVR", "NuSVR", "QuantileSVR"]
@@ -33,13 +26,13 @@ def main(experiment: Experiment) -> None:
         examples = Examples.of(*load_regression(name), kind="regression")
         # With one seed, all sets would draw the same candidates, and share a method's luck in them.
         seed = experiment.seed * len(SETS) + SETS.index(name)
-        splits = supervised_splits(examples, experiment.train, experiment.repeats, seed)
+        splits = experiment.supervised_splits(examples, seed)
         scenarios.append(Scenario(name, examples, splits, standardize))
     methods = [gaussian(name) for name in experiment.models]
     methods.append(svr())
 
     note = (
-        f"{supervised_splits_note(experiment.train)} Columns are standardised on the training "
+        f"{experiment.supervised_splits_note()} Columns are standardised on the training "
         "rows, and the targets keep their own unit; Gaussian kernel."
     )
     experiment.compare(methods, scenarios, note, usual_metrics("regression"))

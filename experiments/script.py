@@ -12,15 +12,15 @@ from tqdm.auto import tqdm
 import twinview
 from twinview.comparison.examples import Examples
 from twinview.comparison.methods import BASELINES_NOTE, Method
-from twinview.comparison.metrics import Metric, distinct
 from twinview.comparison.protocol import Budget, Measure, run_all
 from twinview.comparison.report import budget_notes, describe, write_report
 from twinview.comparison.result import Comparison
 from twinview.comparison.scenarios import Preprocess, Scenario, Split, draw_splits
 from twinview.comparison.statistics import by_setting, cautions, paired_tests
 from twinview.comparison.tables import params_table, tests_table, time_tables
-from twinview.comparison.typeset import Document, Table
+from twinview.documents import Document, Table
 from twinview.estimators.estimator import estimator_for
+from twinview.estimators.tuning.metrics import Metric, distinct
 from twinview.estimators.tuning.workers import cluster, run_calls
 from twinview.language.formulation import TaskName
 
@@ -54,6 +54,20 @@ class Experiment(argparse.Namespace):
             examples.codes, groups=examples.groups, repeats=self.repeats, seed=self.seed, **sizes
         )
         return Scenario(task, examples, splits, preprocess, setting)
+
+    def supervised_splits(self, examples: Examples, seed: int) -> list[Split]:
+        """Splits without unlabelled rows, for a script with the flag --train."""
+        labeled = min(self.train, round(0.7 * len(examples)))
+        test = min(len(examples) - labeled, MOST_TEST_ROWS)
+        return draw_splits(
+            examples.codes, labeled=labeled, unlabeled=0, test=test, repeats=self.repeats, seed=seed
+        )
+
+    def supervised_splits_note(self) -> str:
+        return (
+            f"Each split trains on 70% of the rows, at most {self.train}, and tests on the rest, "
+            f"at most {MOST_TEST_ROWS}."
+        )
 
     def run(
         self,
@@ -188,18 +202,3 @@ def at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
-
-
-def supervised_splits(examples: Examples, n_train: int, repeats: int, seed: int) -> list[Split]:
-    labeled = min(n_train, round(0.7 * len(examples)))
-    test = min(len(examples) - labeled, MOST_TEST_ROWS)
-    return draw_splits(
-        examples.codes, labeled=labeled, unlabeled=0, test=test, repeats=repeats, seed=seed
-    )
-
-
-def supervised_splits_note(n_train: int) -> str:
-    return (
-        f"Each split trains on 70% of the rows, at most {n_train}, and tests on the rest, at most "
-        f"{MOST_TEST_ROWS}."
-    )

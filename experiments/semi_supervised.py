@@ -8,7 +8,6 @@ from twinview import Classifier
 from twinview.comparison.examples import Examples
 from twinview.comparison.figures import score_map
 from twinview.comparison.methods import Method, label_spreading, svc
-from twinview.comparison.metrics import ACCURACY
 from twinview.comparison.scenarios import Scenario, Split
 from twinview.comparison.statistics import by_setting
 from twinview.comparison.tables import ranking_table, score_table
@@ -19,6 +18,7 @@ from twinview.data.public_sets import (
     chapelle_labeled_rows,
     load_chapelle,
 )
+from twinview.estimators.tuning.metrics import ACCURACY
 from twinview.experiments.script import Experiment, Flags, gaussian
 
 SINGLE_VIEW = ["LapSVM", "LapRLS", "LapTSVM", "S3VM"]

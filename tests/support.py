@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from twinview import Classifier
+from twinview.estimators.tuning.candidates import Ranges
 from twinview.formulations import built_in
 from twinview.language.formulation import task_of
 
@@ -61,3 +62,8 @@ def edited(cls, *replacements):
 
 def example(file, name):
     return runpy.run_path(str(ROOT / "examples" / file))[name]
+
+
+def default_grid(model, X, y):
+    """The grid of `Search(model, "paper")`."""
+    return Ranges(model, X, y).grid

@@ -17,14 +17,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_outlier_detector, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
+from ...errors import collected_warnings
 from ...geometry.kernels import dense
 from ...language.formulation import build_primal
 from ..estimator import Estimator
 from ..fitting.inputs import RowData, is_list_of_views
 from ..fitting.tasks import NoveltyTask, read_targets, split_labels
-from ..tuning.scoring import Unit, name_and_unit, title
+from ..tuning.metrics import Metric, Unit
 from ..tuning.search import Search, final_step, transformed
-from ..tuning.workers import isolated, recorded_warnings
+from ..tuning.workers import isolated
 from ..verification import partitions
 
 # Names and labels come from the user, so a dollar sign or an underscore in one is not markup.
@@ -114,9 +115,8 @@ def _draw_fit(
 ) -> None:
     """A regressor's targets and prediction, with its two bounds or its tube."""
     labels, prediction = read_targets(y), model.predict(mesh)
-    assert labels.targets is not None
     known = labels.known
-    ax.scatter(x[known], labels.targets[known], s=18, color="C0", zorder=3, label="targets")
+    ax.scatter(x[known], labels.values[known], s=18, color="C0", zorder=3, label="targets")
     if not known.all():
         hidden, edge = x[~known], ax.get_xaxis_transform()
         heights = np.full(len(hidden), 0.02)
@@ -278,7 +278,7 @@ def _solved_again(
     values = _total(
         [
             _iterates(build_primal(formulation.bound_to(subproblem, index), subproblem))
-            for _, partition in partitions(model, X, y, row_data)
+            for _, partition in partitions(model._plan(X, y, row_data))
             for index, subproblem in enumerate(formulation.subproblems(partition))
         ]
     )
@@ -295,7 +295,7 @@ def _iterates(problem: cp.Problem) -> list[float]:
     values = []
     for limit in range(1, _MOST_ITERATIONS + 1):
         try:
-            with isolated(), recorded_warnings(), np.errstate(all="ignore"):
+            with isolated(), collected_warnings(), np.errstate(all="ignore"):
                 problem.solve(solver=cp.CLARABEL, max_iter=limit, warm_start=False)
         except (cp.SolverError, cp.DCPError) as error:
             raise ValueError(f"Clarabel cannot solve this primal as written: {error}") from error
@@ -357,10 +357,10 @@ def plot_search(
         if name not in asked and len({repr(each.get(name)) for each in candidates}) > 1
     )
     x, y = (name or next(varying, "") for name in asked)
-    name, unit = "score", Unit.PLAIN
+    metric = Metric("score", "score", Unit.PLAIN)
     if isinstance(search, Search):
-        name, unit = name_and_unit(search._scoring(), final_step(search.model)[0]._task())
-    label = f"Cross-validated {title(name)}{unit.suffix}"
+        metric = Metric.of(search._scoring(), kind=final_step(search.model)[0]._task().name)
+    label, unit = f"Cross-validated {metric.label}", metric.unit
     if not (x and y):
         if surface:
             raise ValueError("A surface needs a search in which two parameters vary.")
@@ -490,9 +490,9 @@ def _is_numeric(value: object) -> bool:
     return all(isinstance(part, Real) for part in parts)
 
 
-def value_text(value: object) -> str:
+def value_text(value: object, digits: int = 3) -> str:
     if isinstance(value, list | tuple):
-        return f"({', '.join(map(value_text, value))})"
+        return f"({', '.join(value_text(each, digits) for each in value)})"
     if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else f"{value:.3g}"
+        return str(int(value)) if value.is_integer() else f"{value:.{digits}g}"
     return str(value)

@@ -11,7 +11,7 @@ from ...geometry.kernels import Kernel, Matrix
 from ...language.formulation import fields, is_weight
 from ...language.matrices import Scope
 from .plan import Plan
-from .tasks import winners
+from .tasks import recalls, winners
 
 # Skill is balanced accuracy, rescaled so that chance has 0 and no mistake has 1. With two classes,
 # these are balanced accuracies of 55% and 80%.
@@ -140,9 +140,7 @@ def _weakness(plan: Plan, scores: Callable[[np.ndarray], np.ndarray]) -> str | N
             predicted = winners(scores(rows))
         except ValueError:  # a row lacks something that the rule needs, so it gets no class
             return None
-        totals = np.bincount(codes[rows], plan.weights[rows])
-        shares = plan.weights[rows] / totals[codes[rows]]
-        accuracy = shares @ (predicted == codes[rows]) / len(by_class)
+        accuracy = recalls(codes[rows], predicted, plan.weights[rows]).mean()
         skill = (accuracy - chance) / (1 - chance)
         if skill >= CLEAR_SKILL:
             break

@@ -29,7 +29,7 @@ from ...solvers.nonconvex import solve_in_rounds
 from ...solvers.problem import ConvexProblem, Settings, ignore
 from ...solvers.solve import solve
 from .diagnosis import collapse_warnings, graph_warnings, kernel_warnings, regression_warnings
-from .inputs import TrainingSet
+from .inputs import TrainingSet, take_rows
 from .options import Options
 from .plan import Need, Plan, scaled, with_enough_rows
 from .planes import PlaneGroup, plane_group, read_planes, record_rules, with_dual_variables
@@ -73,17 +73,13 @@ def fit(
     if task.calibrate:
         found = _calibrated(found, plan)
     if train is None:
-        found = _diagnosed(found, solved)
+        found.notes.extend(graph_warnings(solved) + kernel_warnings(solved))
+        if found.certificate.ok or options.early_stopping:
+            scores = partial(found.scores, solved.data)
+            collapse = collapse_warnings(solved, found.flat, scores)
+            found.notes.extend(collapse or regression_warnings(solved, scores))
     # Until here the predictor was given rows that were already scaled.
     return replace(found, predictor=replace(found.predictor, scalings=plan.scalings))
-
-
-def _diagnosed(fit: Fit, plan: Plan) -> Fit:
-    notes = [*fit.notes, *graph_warnings(plan), *kernel_warnings(plan)]
-    if fit.certificate.ok or plan.options.early_stopping:
-        scores = partial(fit.scores, plan.data)
-        notes += collapse_warnings(plan, fit.flat, scores) or regression_warnings(plan, scores)
-    return replace(fit, notes=notes)
 
 
 def _calibrated(fit: Fit, plan: Plan) -> Fit:
@@ -224,7 +220,7 @@ def _solve_group(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome |
         notes += [*warnings, *solution.notes]
         share(primal, plan.cache.trees)
     flat = [each.plane.positive for each in found if each.is_flat]
-    row_data = {name: values[rows] for name, values in data.row_data.items()}
+    row_data = take_rows(data.row_data, rows)
     perpendicular = plan.task.distance == "perpendicular"
     rules = record_rules(formulation, found, perpendicular, len(classes) > 2)
     return Outcome(plane_group(found, rules, row_data), certificates, notes, flat)

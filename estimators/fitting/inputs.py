@@ -53,7 +53,12 @@ class TrainingSet:
         for view, present in zip(views, self.present):
             if not present[rows].all():
                 view[~present[rows]] = np.nan
-        return views, {name: values[rows] for name, values in self.row_data.items()}
+        return views, take_rows(self.row_data, rows)
+
+
+def take_rows(arrays: Mapping[Any, Matrix], rows: np.ndarray | slice) -> dict[Any, Matrix]:
+    """These rows of each array, under the same names."""
+    return {name: values[rows] for name, values in arrays.items()}
 
 
 def training_set(
@@ -71,7 +76,7 @@ def training_set(
     labels = task.encode(y, n_rows)
     if len(labels.codes) != n_rows:
         raise ValueError(f"y has {len(labels.codes)} labels, but X has {n_rows} rows.")
-    columns = _columns(row_data, n_rows)
+    columns = read_row_data(row_data, n_rows)
     categories = {
         name: sorted({str(each) for each in values[~pd.isna(values)]})
         for name, values in columns.items()
@@ -95,7 +100,8 @@ def training_set(
     )
 
 
-def _columns(row_data: RowData | None, n_rows: int) -> dict[str, np.ndarray]:
+def read_row_data(row_data: RowData | None, n_rows: int) -> dict[str, np.ndarray]:
+    """The arrays by name, each checked to have one entry per row."""
     if row_data is None:
         return {}
     if not isinstance(row_data, Mapping) and not hasattr(row_data, "columns"):
@@ -116,7 +122,7 @@ def coded_row_data(
 ) -> dict[str, np.ndarray]:
     """As floats, with each text replaced by its position among those that `fit` saw."""
     coded = {}
-    for name, values in _columns(row_data, n_rows).items():
+    for name, values in read_row_data(row_data, n_rows).items():
         if name in categories:
             known = ~pd.isna(values)
             codes = pd.Index(categories[name]).get_indexer(values.astype(str))

@@ -15,7 +15,7 @@ from sklearn.utils.extmath import row_norms
 
 from ...geometry.kernels import BATCH_ENTRIES, Kernel, Matrix, batches, dense
 from ...language.rules import stacked
-from .inputs import Scaling, filled, present_rows
+from .inputs import Scaling, filled, present_rows, take_rows
 from .planes import Function, Plane, PlaneGroup
 from .tasks import Scheme, class_scores, tally
 
@@ -153,7 +153,9 @@ class Predictor:
             _require_row_data(group, row_data)
         blocks = batches(_count(views), OUTPUT_ENTRIES // len(self.planes) // len(self._slots))
         if len(blocks) > 1 and all(group.is_rowwise for group in self.groups):
-            parts = [self._tally(_rows(views, rows), _rows(row_data, rows)) for rows in blocks]
+            parts = [
+                self._tally(take_rows(views, rows), take_rows(row_data, rows)) for rows in blocks
+            ]
         else:
             parts = [self._tally(views, row_data, grams)]
         scores = class_scores(np.hstack(parts), self.n_classes, self.scheme)
@@ -219,10 +221,6 @@ def _expansion(functions: Mapping[int, Function], basis: Matrix | None, whole: b
 
 def _count(views: Views) -> int:
     return next(iter(views.values())).shape[0]
-
-
-def _rows(tables: Mapping[Any, Matrix], rows: slice) -> dict[Any, Matrix]:
-    return {key: table[rows] for key, table in tables.items()}
 
 
 def _require_row_data(group: PlaneGroup, row_data: Mapping[str, np.ndarray]) -> None:

@@ -13,7 +13,7 @@ from .tasks import Labels, RegressionTask
 def replaced_rows(formulation: Formulation, data: TrainingSet, rows: np.ndarray) -> TrainingSet:
     """The training set that the formulation makes of these rows."""
     labels, where = data.labels, f"{type(formulation).__name__}.replace_rows"
-    y = np.where(labels.known, labels.codes if labels.targets is None else labels.targets, np.nan)
+    y = np.where(labels.known, labels.values, np.nan)
     weights = np.broadcast_to(1.0 if data.sample_weight is None else data.sample_weight, y.shape)
     views, row_data = data.taken(rows)
     new = formulation.replace_rows(TrainingRows(views, y[rows], weights[rows], row_data))

@@ -215,7 +215,7 @@ TASKS: dict[TaskName, Task] = {
 # Labels as users give them: any type, with a marker on the unlabelled rows.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Labels:
     """Without classes, every labelled row has the code 0. Only a regression has `targets`."""
 
@@ -226,6 +226,11 @@ class Labels:
     @property
     def known(self) -> np.ndarray:
         return self.codes >= 0
+
+    @property
+    def values(self) -> np.ndarray:
+        """What predictions are compared with: the targets, or else the codes."""
+        return self.codes if self.targets is None else self.targets
 
 
 def split_labels(y: ArrayLike | None, marker: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -393,3 +398,11 @@ def class_scores(tallied: np.ndarray, n_classes: int, scheme: Scheme) -> np.ndar
 def winners(scores: np.ndarray) -> np.ndarray:
     """A tie goes to the first class."""
     return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def recalls(truth: ArrayLike, predictions: ArrayLike, weights: np.ndarray | None) -> np.ndarray:
+    """The recall of each class that occurs in `truth`."""
+    codes = np.unique(truth, return_inverse=True)[1]
+    right = np.asarray(truth) == np.asarray(predictions)
+    weights = np.ones(len(codes)) if weights is None else np.asarray(weights)
+    return np.bincount(codes, weights * right) / np.bincount(codes, weights)

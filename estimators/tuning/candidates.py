@@ -44,6 +44,11 @@ def with_params(model: BaseEstimator, params: Params) -> BaseEstimator:
     return clone(model).set_params(**clone(params, safe=False))
 
 
+def parts_of(grid: Grid) -> Sequence[Mapping[str, Any]]:
+    """A grid is one dict from names to values, or a list of them."""
+    return [grid] if isinstance(grid, Mapping) else grid
+
+
 def candidates(
     grid: Grid, n_iter: int | None, random_state: Seed, first: Params | None = None
 ) -> list[Params]:
@@ -51,8 +56,7 @@ def candidates(
 
     `first` comes before them, and counts towards `n_iter`.
     """
-    parts = [grid] if isinstance(grid, Mapping) else grid
-    finite = not any(hasattr(values, "rvs") for part in parts for values in part.values())
+    finite = not any(hasattr(values, "rvs") for part in parts_of(grid) for values in part.values())
     if n_iter is None or (finite and len(ParameterGrid(grid)) <= n_iter):
         found = list(ParameterGrid(grid))
     else:
@@ -131,13 +135,6 @@ class Ranges:
             if len(found) == n_iter:
                 break
         return list(found.values())
-
-
-def default_grid(
-    model: Estimator, X: Any, y: ArrayLike | None, row_data: RowData | None = None
-) -> dict[str, list[Any]]:
-    """The grid of `Search(model, "paper")`, which is the default for a model without a graph."""
-    return Ranges(model, X, y, row_data).grid
 
 
 def _default_sigmas(plan: Plan) -> list[float]:

@@ -110,13 +110,10 @@ def search_folds(
     if groups is not None:
         needed = splitter.n_splits if isinstance(splitter, LabeledKFold) else 1
         _check_groups(np.asarray(groups), scored, needed)
-    y = codes if labels.targets is None else labels.targets
-    if isinstance(splitter, LabeledKFold):
-        y = np.where(scored, codes, np.nan)
-    splits = splitter.split(codes, y, groups)
+    y = np.where(scored, codes, np.nan) if isinstance(splitter, LabeledKFold) else labels.values
     folds = [
         (np.asarray(train), np.asarray(test)[scored[test]])
-        for train, test in splits
+        for train, test in splitter.split(codes, y, groups)
         if scored[test].any()
     ]
     if not folds:

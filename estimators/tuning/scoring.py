@@ -1,16 +1,14 @@
-"""Scores: scikit-learn's, a few more names, the margin that breaks ties, and their units."""
+"""Scores: scikit-learn's, a few more names, and the margin that breaks ties."""
 
 from collections.abc import Callable
-from enum import Enum
 from inspect import signature
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 
 from ...errors import unknown, warn
-from ..fitting.tasks import Task
+from ..fitting.tasks import Task, recalls
 
 # The name of a scorer, or a function of (estimator, X, y).
 Scoring = str | Callable[..., float]
@@ -20,22 +18,6 @@ Weights = np.ndarray | None
 _NEED_A_POSITIVE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
 # As in scikit-learn, the score is minus the error, so that a higher score is always better.
 SHORT_NAMES = {"rmse": "neg_root_mean_squared_error", "mae": "neg_mean_absolute_error"}
-_TITLES = {
-    "roc_auc": "AUC",
-    "f1": "F1",
-    "gmean": "G-mean",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-}
-
-
-def recalls(truth: ArrayLike, predictions: ArrayLike, weights: Weights) -> np.ndarray:
-    """The recall of each class that occurs in `truth`."""
-    codes = np.unique(truth, return_inverse=True)[1]
-    right = np.asarray(truth) == np.asarray(predictions)
-    weights = np.ones(len(codes)) if weights is None else np.asarray(weights)
-    return np.bincount(codes, weights * right) / np.bincount(codes, weights)
 
 
 def gmean(truth: ArrayLike, predictions: ArrayLike, sample_weight: Weights = None) -> float:
@@ -135,53 +117,3 @@ def mean_margin(
     weights = weights / weights.sum()
     size = np.sqrt(weights @ leads**2)
     return float(weights @ leads / size) if size > 0 else 0.0
-
-
-# ---- How a score is shown, and which way is better ----
-
-
-class Unit(Enum):
-    """The value is the factor from a scikit-learn scorer's result to the number that is shown."""
-
-    PERCENT = 100
-    PLAIN = 1
-    ERROR = -1
-
-    @property
-    def suffix(self) -> str:
-        return {Unit.PERCENT: " (%)", Unit.PLAIN: "", Unit.ERROR: " (lower is better)"}[self]
-
-    def merits(self, means: pd.DataFrame) -> pd.DataFrame:
-        """Numbers of which the higher is better, and whose differences compare across tasks.
-
-        Each task's errors have their own unit, so they become -100 log(error). A difference of 1
-        is then an error that is about 1% lower.
-        """
-        if self is not Unit.ERROR:
-            return means
-        if (means < 0).any(axis=None):  # a user's own loss may be negative
-            return -means
-        return -100 * means.clip(lower=np.finfo(float).tiny).map(np.log)
-
-    def decimals(self, means: pd.Series) -> int:
-        """The decimal places for one task. Its lowest error gets four digits."""
-        if self is not Unit.ERROR:
-            return 2 if self is Unit.PERCENT else 3
-        lowest = means[means != 0].abs().min()
-        return int(np.clip(3 - np.floor(np.log10(lowest)), 0, 15)) if np.isfinite(lowest) else 3
-
-
-def name_and_unit(scoring: Scoring | None, task: Task) -> tuple[str, Unit]:
-    """What a table calls this score, and how it shows it. None is the task's default score."""
-    scoring, unit = for_task(scoring, task), Unit.PERCENT
-    if task.name == "regression":
-        unit = Unit.ERROR if getattr(scorer(scoring), "_sign", 1) < 0 else Unit.PLAIN
-    function = getattr(scorer(scoring), "_score_func", scoring)
-    name = scoring if isinstance(scoring, str) else getattr(function, "__name__", "score")
-    name = name.removeprefix("neg_") if unit is Unit.ERROR else name
-    return "score" if name == "<lambda>" else name, unit
-
-
-def title(name: str) -> str:
-    """A metric's name as it is written in a sentence."""
-    return _TITLES.get(name, name.replace("_", " "))

@@ -13,7 +13,6 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
@@ -25,7 +24,7 @@ from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
-from ...errors import collected_warnings
+from ...errors import COLLECTED
 
 Result = TypeVar("Result")
 # Calls per worker between two waits, for a backend that cannot yield results as they finish.
@@ -108,7 +107,6 @@ def _run(call: Callable[[], Result]) -> Result:
 # and restored them, overlapping runs would restore each other's values. So the first run to start
 # changes them, and the last one to end puts them back.
 
-_recorded: ContextVar[list[str] | None] = ContextVar("recorded warnings", default=None)
 _lock = threading.Lock()
 _undo = ExitStack()
 _active_runs = 0
@@ -137,17 +135,6 @@ def isolated() -> Iterator[None]:
                     _undo.close()
 
 
-@contextmanager
-def recorded_warnings() -> Iterator[list[str]]:
-    """Gather this thread's warnings: twinview's, and within `isolated` those of other libraries."""
-    with collected_warnings() as messages:
-        token = _recorded.set(messages)
-        try:
-            yield messages
-        finally:
-            _recorded.reset(token)
-
-
 @lru_cache(1)
 def _thread_pools(n_modules: int) -> ThreadpoolController:
     """The search for loaded libraries takes as long as a fit, so only an import repeats it."""
@@ -162,7 +149,7 @@ def _route_warnings() -> None:
     show = warnings.showwarning
 
     def route(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
-        messages = _recorded.get()
+        messages = COLLECTED.get()
         if messages is None:
             show(message, category, *place, **more)
         elif issubclass(category, UserWarning | RuntimeWarning):

@@ -117,7 +117,7 @@ def test_an_uncertified_fit_is_reported(data):
     unreachable = Classifier(TSVM(), solver="clarabel", tol=1e-30)
     with pytest.warns(TwinviewWarning, match="TSVM are not certified"):
         result = compare([unreachable], *data, **UNTUNED)
-    assert "2 of 2 fits are NOT certified" in str(result)
+    assert "2 of 2 fits of TSVM are not certified" in str(result)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_an_uncertified_fit_is_reported(data):
         ({"models": [Classifier(SVM(), kernel="precomputed"), TSVM()]}, "TSVM would read"),
         ({"models": [Classifier(LapTSVM(), graph=np.eye(45))]}, "graph must be 60 x 60"),
         ({"models": [Classifier(TSVM(), calibrate=True)]}, "all methods or to none"),
-        ({"row_data": {"task": [1, 2]}}, r"row_data\['task'\] has shape"),
+        ({"row_data": {"task": [1, 2]}}, "row data 'task' has shape"),
         ({"label_noise": 10}, "label_noise must"),
         ({"label_noise": "0.1"}, "label_noise must"),
         ({"scale": "zscore"}, "Unknown scale"),

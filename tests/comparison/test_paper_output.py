@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 import twinview as tv
 from twinview.comparison.figures import noise_curves
 from twinview.comparison.tables import score_table
-from twinview.comparison.typeset import Table, as_latex
+from twinview.comparison.typeset import as_latex
+from twinview.documents import Table
 from twinview.errors import TwinviewWarning
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
+from support import default_grid
 
 from twinview import SVM, Classifier, LabeledKFold, LapSVM, MvLapTSVM
 from twinview.comparison import methods as baselines
@@ -11,7 +12,6 @@ from twinview.comparison.examples import Examples
 from twinview.comparison.methods import Method
 from twinview.comparison.protocol import Budget, choose, run_all
 from twinview.comparison.scenarios import Scenario, Split, draw_splits
-from twinview.estimators.tuning.candidates import default_grid
 from twinview.experiments import paper
 
 METHODS = [
@@ -111,7 +111,7 @@ def test_the_baselines_try_the_widths_of_our_models_and_their_defaults_first(tas
     one_view = replace(train, views=train.views[:1])
     seen = METHODS[1].seen(one_view)
     ours = default_grid(Classifier(SVM(), kernel="rbf"), seen.views, seen.y)
-    variance = one_view.views[0][one_view.labeled].var(axis=0).sum()
+    variance = one_view.views[0][one_view.known].var(axis=0).sum()
     assert np.multiply(ours["gamma"], variance) == pytest.approx(METHODS[1].grid["model__gamma"])
     (first,) = choose(METHODS[1], train, Budget(n_iter=1), seed=3).candidates
     assert first == {"model__C": 1, "model__gamma": 1}

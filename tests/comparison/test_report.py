@@ -8,11 +8,11 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
 from twinview import TSVM, Classifier, compare
-from twinview.comparison.metrics import Metric
 from twinview.comparison.statistics import wilcoxon
 from twinview.comparison.tables import score_table, time_tables
-from twinview.comparison.typeset import Table, as_latex
-from twinview.estimators.tuning.scoring import Unit
+from twinview.comparison.typeset import as_latex
+from twinview.documents import Table
+from twinview.estimators.tuning.metrics import Metric, Unit
 
 
 def p_value(differences):

@@ -6,8 +6,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import make_scorer
 
 from twinview import compare
-from twinview.comparison.metrics import ACCURACY
 from twinview.comparison.statistics import aggregate, corrected_t, holm, mean_ranks, paired_tests
+from twinview.estimators.tuning.metrics import ACCURACY
 
 DIFFERENCES = np.array([1.0, 3.0, -1.0, 2.0, 5.0])
 

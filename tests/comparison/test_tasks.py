@@ -10,9 +10,9 @@ from sklearn.neighbors import LocalOutlierFactor
 import twinview as tv
 from twinview.comparison.examples import Examples
 from twinview.comparison.methods import svr
-from twinview.comparison.metrics import Metric
 from twinview.comparison.protocol import Budget, choose
 from twinview.data.public_sets import load_regression
+from twinview.estimators.tuning.metrics import Metric
 from twinview.experiments import regression
 
 RNG = np.random.default_rng(0)

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 
 from twinview.comparison.figures import dot_plot, learning_curves
-from twinview.comparison.metrics import ACCURACY
-from twinview.comparison.typeset import Document, Table, as_latex, write_csv
+from twinview.comparison.typeset import as_latex, write_csv
+from twinview.documents import Document, Table
+from twinview.estimators.tuning.metrics import ACCURACY
 
 NAMES = [r"$\frac{$ 100%", "_a_b & c|d", "[x] *y* <b>", "=1+1", "two\nlines", r"~^#\end{table}"]
 TABLE = Table("50% of #1", pd.DataFrame({"Method": NAMES, "t_1 | $": "1.00 ± 2.00"}))

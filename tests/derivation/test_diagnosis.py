@@ -288,4 +288,4 @@ def test_a_notebook_shows_a_report_as_a_table_with_its_text_escaped():
     report = verify(with_a_cone(radius=0.5), views[0], np.where(y > 0, "<script>", "a & b"))
     html = report._repr_html_()
     assert "&lt;script&gt;" in html and "a &amp; b" in html and "<script" not in html
-    assert html.count("<tr>") == 1 + len(report.checks) and "constraint: " in html
+    assert html.count("</tr>") == 1 + len(report.checks) and "constraint: " in html

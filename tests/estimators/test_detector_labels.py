@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from support import default_grid
 
 from twinview import SVDD, NoveltyDetector, Search, TwinviewWarning, plot_planes
 from twinview.errors import collected_warnings
-from twinview.estimators.tuning.candidates import default_grid
 
 X = np.r_[np.random.default_rng(0).normal(size=(20, 2)), [[9, 9], [-9, 8], [7, -9]]]
 y = np.r_[np.ones(20), -np.ones(3)]

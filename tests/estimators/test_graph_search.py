@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from sklearn.datasets import make_moons
+from support import default_grid
 
 from twinview import Classifier, LapRLS, LapTSVM, MvLapSVM, MvLapTSVM, Search
-from twinview.estimators.tuning.candidates import Ranges, candidates, default_grid
+from twinview.estimators.tuning.candidates import Ranges, candidates
 from twinview.geometry.graphs import Graph, distances, laplacian
 from twinview.geometry.kernels import dense
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import KFold, cross_val_predict
+from support import default_grid
 
 import twinview as tv
 from twinview.cli import main
 from twinview.errors import collected_warnings
-from twinview.estimators.tuning.candidates import default_grid
 from twinview.language.formulation import grids
 
 RNG = np.random.default_rng(0)

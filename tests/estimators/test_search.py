@@ -8,7 +8,7 @@ from sklearn.metrics import make_scorer, recall_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
-from support import blobs, example
+from support import blobs, default_grid, example
 
 from twinview import (
     SVM,
@@ -24,7 +24,6 @@ from twinview import (
     TwinviewWarning,
 )
 from twinview.estimators.fitting import plan as design
-from twinview.estimators.tuning.candidates import default_grid
 
 VIEWS, Y = blobs(n=60, shift=0.35)
 X, GROUPS, CV = np.hstack(VIEWS), [range(4), range(4, 7)], LabeledKFold(3)

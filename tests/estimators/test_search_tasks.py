@@ -4,9 +4,9 @@ import pytest
 from sklearn import svm
 from sklearn.base import is_regressor
 from sklearn.model_selection import GridSearchCV, KFold
+from support import default_grid
 
 import twinview as tv
-from twinview.estimators.tuning.candidates import default_grid
 from twinview.language.formulation import grids
 
 RNG = np.random.default_rng(0)

@@ -2,10 +2,9 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from sklearn.base import clone
-from support import blobs, fitted
+from support import blobs, default_grid, fitted
 
 from twinview import TSVM, Classifier, LapTSVM, MarginFormulation, MvLapTSVM, weight
-from twinview.estimators.tuning.candidates import default_grid
 
 VIEWS, Y = blobs()
 

@@ -4,27 +4,28 @@ Outputs are saved with each run, so another metric needs no new fit.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from ..estimators.fitting.tasks import TASKS
-from ..estimators.tuning.scoring import (
-    Scoring,
-    Unit,
-    direct_score,
-    for_classes,
-    name_and_unit,
-    scorer,
-    title,
-)
-from ..language.formulation import TaskName
+from ...language.formulation import TaskName
+from ..fitting.inputs import take_rows
+from ..fitting.tasks import TASKS
+from .scoring import Scoring, direct_score, for_classes, for_task, scorer
 
-_SAVED = ("predicted", "decision", "probability")
+_TITLES = {
+    "roc_auc": "AUC",
+    "f1": "F1",
+    "gmean": "G-mean",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
 Metrics = Scoring | Iterable[Scoring] | Mapping[str, Scoring] | None
 
 
@@ -54,14 +55,13 @@ class Outputs:
             return self.probability[:, 1] - self.probability[:, 0]
         return self.probability
 
-    def take(self, rows: np.ndarray) -> "Outputs":
-        arrays = {name: getattr(self, name) for name in ("truth", *_SAVED)}
-        return replace(self, **{k: v[rows] for k, v in arrays.items() if v is not None})
+    @property
+    def by_row(self) -> dict[str, np.ndarray]:
+        """The fields that have one entry per row."""
+        return {k: v for k, v in vars(self).items() if k != "classes" and v is not None}
 
-    def to_json(self) -> dict[str, list[Any]]:
-        """The model's part. The classes and the truth come from the data again."""
-        arrays = {name: getattr(self, name) for name in _SAVED}
-        return {name: values.tolist() for name, values in arrays.items() if values is not None}
+    def take(self, rows: np.ndarray) -> "Outputs":
+        return Outputs(self.classes, **take_rows(self.by_row, rows))
 
 
 class Replay(ClassifierMixin, BaseEstimator):
@@ -88,7 +88,38 @@ class Replay(ClassifierMixin, BaseEstimator):
         return tags
 
 
-# ---- Metrics ----
+# ---- Metrics: scores with a name and a unit ----
+
+
+class Unit(Enum):
+    """The value is the factor from a scikit-learn scorer's result to the number that is shown."""
+
+    PERCENT = 100
+    PLAIN = 1
+    ERROR = -1
+
+    @property
+    def suffix(self) -> str:
+        return {Unit.PERCENT: " (%)", Unit.PLAIN: "", Unit.ERROR: " (lower is better)"}[self]
+
+    def merits(self, means: pd.DataFrame) -> pd.DataFrame:
+        """Numbers of which the higher is better, and whose differences compare across tasks.
+
+        Each task's errors have their own unit, so they become -100 log(error). A difference of 1
+        is then an error that is about 1% lower.
+        """
+        if self is not Unit.ERROR:
+            return means
+        if (means < 0).any(axis=None):  # a user's own loss may be negative
+            return -means
+        return -100 * means.clip(lower=np.finfo(float).tiny).map(np.log)
+
+    def decimals(self, means: pd.Series) -> int:
+        """The decimal places for one task. Its lowest error gets four digits."""
+        if self is not Unit.ERROR:
+            return 2 if self is Unit.PERCENT else 3
+        lowest = means[means != 0].abs().min()
+        return int(np.clip(3 - np.floor(np.log10(lowest)), 0, 15)) if np.isfinite(lowest) else 3
 
 
 @dataclass(frozen=True)
@@ -103,17 +134,26 @@ class Metric:
     def of(
         cls, scoring: Scoring | None, name: str | None = None, kind: TaskName = "classification"
     ) -> "Metric":
+        """Without `scoring`, the default score of that kind of task."""
         scoring = TASKS[kind].metrics[0] if scoring is None else scoring
         try:
-            scorer(scoring)
+            score = scorer(scoring)
         except (ValueError, TypeError) as error:
             raise ValueError(f"metrics and scoring must name scorers. {error}") from None
-        own_name, unit = name_and_unit(scoring, TASKS[kind])
-        return cls(own_name if name is None else name, scoring, unit)
+        for_task(scoring, TASKS[kind])
+        unit = Unit.PERCENT
+        if kind == "regression":
+            unit = Unit.ERROR if getattr(score, "_sign", 1) < 0 else Unit.PLAIN
+        if name is None:
+            function = getattr(score, "_score_func", scoring)
+            name = scoring if isinstance(scoring, str) else getattr(function, "__name__", "score")
+            name = name.removeprefix("neg_") if unit is Unit.ERROR else name
+        return cls("score" if name == "<lambda>" else name, scoring, unit)
 
     @property
     def title(self) -> str:
-        return title(self.name)
+        """The name as it is written in a sentence."""
+        return _TITLES.get(self.name, self.name.replace("_", " "))
 
     @property
     def label(self) -> str:

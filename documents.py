@@ -1,0 +1,97 @@
+"""Tables and notes as plain text, Markdown and HTML. Whatever a cell holds stays text."""
+
+import html
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from textwrap import fill, indent
+
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A caption over cells that are already formatted. The first `keys` columns name the rows.
+
+    `bold` holds the row and column of each cell that stands out. `name` gives the LaTeX label,
+    which otherwise comes from the caption.
+    """
+
+    caption: str
+    cells: pd.DataFrame
+    keys: int = 1
+    bold: frozenset[tuple[int, int]] = frozenset()
+    name: str = ""
+
+    def rows(self, escape: Callable[[str], str] = str, bold: str = "{}") -> list[list[str]]:
+        """The header and the rows, with bold cells put into the template `bold`."""
+        rows = [list(self.cells.columns), *self.cells.to_numpy().tolist()]
+        rows = [[escape(one_line(cell)) for cell in row] for row in rows]
+        for row, column in self.bold:
+            rows[row + 1][column] = bold.format(rows[row + 1][column])
+        return rows
+
+
+def one_line(value: object) -> str:
+    """The text without control characters or line breaks."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)).split())
+
+
+def padded(rows: list[list[str]], keys: int) -> list[list[str]]:
+    """Pad the cells so that the columns line up: the keys on the left, the rest on the right."""
+    widths = [max(3, *map(len, column)) for column in zip(*rows)]
+    return [
+        [
+            cell.ljust(width) if number < keys else cell.rjust(width)
+            for number, (cell, width) in enumerate(zip(row, widths))
+        ]
+        for row in rows
+    ]
+
+
+@dataclass(frozen=True)
+class Document:
+    """Tables, then notes, and then `code`, which is never wrapped so that it can be copied."""
+
+    tables: Sequence[Table]
+    notes: Sequence[str] = ()
+    code: str = ""
+
+    def text(self) -> str:
+        blocks = []
+        for table in self.tables:
+            header, *rows = padded(table.rows(), table.keys)
+            lines = [header, ["-" * len(cell) for cell in header], *rows]
+            blocks.append(fill(one_line(table.caption), 100))
+            blocks.append("\n".join("  ".join(line).rstrip() for line in lines))
+        blocks.append("\n".join(fill(one_line(note), 100) for note in self.notes))
+        return "\n\n".join([*blocks, indent(self.code, "    ")]).rstrip()
+
+    def markdown(self) -> str:
+        blocks = []
+        for table in self.tables:
+            header, *rows = padded(table.rows(_markdown, "**{}**"), table.keys)
+            rule = [
+                ("-" if number < table.keys else ":").rjust(len(cell), "-")
+                for number, cell in enumerate(header)
+            ]
+            blocks.append(_markdown(table.caption))
+            blocks.append("\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *rows]))
+        blocks += map(_markdown, self.notes)
+        return "\n\n".join([*blocks, indent(self.code, "    ")]).rstrip() + "\n"
+
+    def html(self) -> str:
+        # The two classes stop MathJax, in versions 2 and 3, from reading dollar signs.
+        lines = ['<div class="tex2jax_ignore mathjax_ignore">']
+        for table in self.tables:
+            header, *rows = table.rows(html.escape, "<b>{}</b>")
+            lines.append(f"<p>{html.escape(one_line(table.caption))}</p>")
+            lines.append(pd.DataFrame(rows, columns=header).to_html(index=False, escape=False))
+        lines += [f"<p>{html.escape(one_line(note))}</p>" for note in self.notes]
+        if self.code:
+            lines.append(f"<pre>{html.escape(self.code)}</pre>")
+        return "\n".join([*lines, "</div>"])
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", one_line(text))
