@@ -54,7 +54,7 @@ def _add_dual(commands: Commands) -> None:
     add("model", metavar="MODEL", help=MODEL)
     add("--latex", action="store_true", help="print a method section in LaTeX")
     add("--columns", type=int, choices=(1, 2), help="of the article; implies --latex")
-    add("--n-views", type=number_or_any, help="a number (default 2), or any for sums over views")
+    add("--n-views", type=number_or_text, help="a number (default 2), or any for sums over views")
     add("--steps", action="store_true", help="also print the Lagrangian and the KKT conditions")
     add(
         "--kernel",
@@ -62,12 +62,7 @@ def _add_dual(commands: Commands) -> None:
         dest="kernel_form",
         help="print the dual and the decision function in terms of K",
     )
-    add(
-        "--plane",
-        choices=["1", "2", "both"],
-        default="1",
-        help="of a twin model (default 1)",
-    )
+    add("--plane", type=number_or_text, choices=(1, 2, "both"), help="of a twin model (default 1)")
     add(
         "--rename",
         nargs="+",
@@ -97,7 +92,7 @@ def _add_verify(commands: Commands) -> None:
     add("model", metavar="MODEL", help=MODEL)
     add("files", nargs="*", metavar="FILE", help="data instead of random problems")
     add("--seed", type=int, help="check this random problem alone, or seed the subsample")
-    add("--max-rows", type=int, default=500, help="subsample larger data (default 500)")
+    add("--max-rows", type=int, help="subsample larger data (default 500)")
     _add_settings(verify)
     _add_reading(verify)
 
@@ -157,17 +152,17 @@ def _add_compare(commands: Commands) -> None:
 
     splitting = compare.add_argument_group("splits")
     add = splitting.add_mutually_exclusive_group().add_argument
-    add("--test-size", type=float, default=0.25, metavar="SHARE", help="default 0.25")
+    add("--test-size", type=float, metavar="SHARE", help="default 0.25")
     add("--outer", metavar="K|FILE", help="K folds, or a JSON list of [train, test] row numbers")
     add("--test", nargs="+", metavar="FILE", help="a fixed test set")
     add = splitting.add_argument
     add("--repeats", type=int, help="random splits (default 10), or rounds of K folds")
     add("--groups", metavar="COLUMN", help="rows with one value stay on one side of each split")
-    add("--hide", type=float, default=0, metavar="SHARE", help="training labels to hide, as 0.9")
+    add("--hide", type=float, metavar="SHARE", help="training labels to hide, as 0.9")
     noise = "training labels to flip, as in 0 0.1 0.2"
-    add("--label-noise", nargs="+", type=float, default=0, metavar="SHARE", help=noise)
+    add("--label-noise", nargs="+", type=float, metavar="SHARE", help=noise)
     noise = "Gaussian noise on the training rows, as a share of each column's standard deviation"
-    add("--feature-noise", nargs="+", type=float, default=0, metavar="SHARE", help=noise)
+    add("--feature-noise", nargs="+", type=float, metavar="SHARE", help=noise)
 
     add = compare.add_argument_group("report").add_argument
     add("-o", "--out", type=Path, metavar="DIR", help="write the report here, and resume from it")
@@ -270,13 +265,13 @@ def tuning_keywords(options: argparse.Namespace) -> dict[str, Any]:
     return given | {"random_state": options.seed, "n_jobs": options.jobs}
 
 
-def parse_column(text: str) -> int | str:
-    """A column's position or its name."""
+def number_or_text(text: str) -> int | str:
+    """Such as a column's position or its name."""
     return int(text) if re.fullmatch(r"-?\d+", text) else text
 
 
 def _label(text: str) -> bool | int | str:
-    return False if text == "False" else parse_column(text)
+    return False if text == "False" else number_or_text(text)
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
@@ -284,8 +279,10 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--label", type=_label, help="the column, variable or table of the labels or targets")
     add("--views", nargs="+", metavar="GROUP", help="each like 'fou_*', a,b,c or 0:76")
-    add("--id", type=parse_column, metavar="COLUMN", help="match rows across files by this column")
-    add("--ignore", nargs="+", type=parse_column, metavar="COLUMN", help="columns to leave out")
+    add(
+        "--id", type=number_or_text, metavar="COLUMN", help="match rows across files by this column"
+    )
+    add("--ignore", nargs="+", type=number_or_text, metavar="COLUMN", help="columns to leave out")
     add("--unlabeled", metavar="LABEL", help="a label that means unlabelled, as an empty one does")
     add(
         "--header",
@@ -301,7 +298,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add(
         "--categorical-columns",
         nargs="+",
-        type=parse_column,
+        type=number_or_text,
         metavar="COLUMN",
         help="columns to encode although they hold numbers",
     )
@@ -313,7 +310,3 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         help="columns or variables that describe rows but are not features; or NAME=COLUMN",
     )
     add("--like", nargs="+", metavar="FILE", help="read as these training files are read")
-
-
-def number_or_any(text: str) -> int | str:
-    return text if text == "any" else int(text)

@@ -19,7 +19,7 @@ from ..estimators.estimator import Estimator
 from ..estimators.export.storage import load
 from ..estimators.fitting.inputs import Layout
 from ..language.formulation import TaskName
-from .arguments import parse_column
+from .arguments import number_or_text
 
 _READING = [name for name in inspect.signature(read).parameters if name != "path"]
 GROUPS = "(groups)"
@@ -95,7 +95,7 @@ def read_files(
 
 def _named_column(text: str) -> tuple[str, int | str]:
     name, equals, column = text.partition("=")
-    return name, parse_column(column if equals else name)
+    return name, number_or_text(column if equals else name)
 
 
 def _view(text: str) -> str | list[int | str]:
@@ -104,7 +104,7 @@ def _view(text: str) -> str | list[int | str]:
     for part in text.split(","):
         start, colon, stop = part.partition(":")
         ranged = colon and start.isdecimal() and stop.isdecimal()
-        columns += range(int(start), int(stop)) if ranged else [parse_column(part)]
+        columns += range(int(start), int(stop)) if ranged else [number_or_text(part)]
     return text if columns == [text] else columns
 
 

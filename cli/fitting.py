@@ -16,7 +16,7 @@ from ..estimators.estimator import Estimator
 from ..estimators.export.plots import plot_history, plot_search, short_name, value_text
 from ..estimators.export.storage import save
 from ..estimators.tuning.candidates import Ranges
-from ..estimators.tuning.metrics import Metric, Unit
+from ..estimators.tuning.metrics import Unit
 from ..estimators.tuning.search import Search
 from .arguments import flag_for, given_flags, tuning_keywords
 from .files import (
@@ -82,10 +82,9 @@ def _tuned(
     search._fixed = chosen_settings(options)  # what the user set is not tuned
     codes = None if groups is None else pd.factorize(groups)[0]
     search.fit(data.views, data.y, codes, row_data=data.row_data)
-    task = model._task().name
-    metric = Metric.of(search._scoring(), kind=task)
+    metric = search._metric
     score = -search.best_score_ if metric.unit is Unit.ERROR else search.best_score_
-    form = ".2%" if task == "classification" else ".6g"
+    form = ".2%" if model._task().name == "classification" else ".6g"
     print(f"Cross-validated {metric.name.replace('_', ' ')}: {score:{form}}")
     for name, value in sorted(search.best_params_.items()):
         numbers = ",".join(f"{each:.6g}" for each in np.atleast_1d(value))

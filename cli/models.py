@@ -16,6 +16,7 @@ from ..estimators.estimator import Estimator, estimator_for
 from ..formulations import built_in
 from ..geometry.kernels import RandomLayer
 from ..language.formulation import Formulation, task_of
+from .arguments import given_flags
 
 
 def _formulation_class(spec: str) -> type[Formulation]:
@@ -159,13 +160,9 @@ def run_dual(options: argparse.Namespace) -> int:
 
     dual = dualize(
         chosen_model(options).formulation,
-        n_views=options.n_views,
-        steps=options.steps,
         kernel=options.kernel_form,
-        plane={"1": 1, "2": 2, "both": "both"}[options.plane],  # type: ignore[arg-type]
         symbols=dict(options.rename),  # type: ignore[arg-type]
-        minimise=options.minimise,
-        stacked=options.stacked,
+        **given_flags(options, "n_views", "steps", "plane", "minimise", "stacked"),
     )
     print(dual.latex(options.columns or 1) if options.latex or options.columns else dual)
     return 0
@@ -176,17 +173,10 @@ def run_verify(options: argparse.Namespace) -> int:
     from .files import read_training
 
     model = chosen_model(options)
+    given = given_flags(options, "seed", "max_rows")
     if options.files:
         data = read_training(options, model._task().name)
-        report = verify(
-            model,
-            data.views,
-            data.y,
-            row_data=data.row_data,
-            seed=options.seed,
-            max_rows=options.max_rows,
-        )
-    else:
-        report = verify(model, seed=options.seed)
+        given |= {"X": data.views, "y": data.y, "row_data": data.row_data}
+    report = verify(model, **given)
     print(report)
     return int(not report.ok)

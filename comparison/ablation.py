@@ -10,7 +10,7 @@ from ..analysis.evaluation import Evaluation
 from ..analysis.primal import Tree
 from ..errors import unknown, warn
 from ..estimators.tuning.candidates import with_params
-from ..estimators.tuning.search import final_step
+from ..estimators.tuning.search import is_searchable, last_step
 from ..language.formulation import Formulation, build_primal, fields, is_weight
 from ..language.matrices import Partition
 from ..language.samples import random_partition, sample_views
@@ -41,9 +41,9 @@ def ablations(model: Entry, *names: str) -> dict[str, Entry]:
     ['LapTSVM', 'LapTSVM without ridge', 'LapTSVM without manifold']
     """
     (method,) = read_methods([model], calibrate=True)
-    if not method.is_searchable:
+    if not is_searchable(method.model):
         raise ValueError(f"ablations needs one of twinview's models, and got {method.name}.")
-    estimator, prefix = final_step(method.model)
+    estimator, prefix = last_step(method.model)
     formulation = estimator.formulation
     known = list(formulation.get_params(deep=False))
     chosen = [name.removeprefix("formulation__") for name in names] or _optional(formulation)

@@ -22,14 +22,14 @@ from sklearn.base import BaseEstimator
 from ..data import read
 from ..errors import warn
 from ..estimators.estimator import Classifier, estimator_for
-from ..estimators.fitting.options import SCALES, require_choice, whole
+from ..estimators.fitting.options import SCALES, graph_matrices, require_choice, whole
 from ..estimators.tuning.candidates import Grid, candidates, parts_of, with_params
 from ..estimators.tuning.metrics import Metric, Metrics, distinct, read_metrics, usual_metrics
 from ..estimators.tuning.scoring import Scoring
-from ..estimators.tuning.search import Search
+from ..estimators.tuning.search import Search, is_searchable, last_step
 from ..language.formulation import Formulation, TaskName
 from .examples import Examples
-from .methods import Method, baselines_for, graph_matrices, last_step
+from .methods import Method, baselines_for
 from .protocol import Budget, run_all
 from .report import budget_notes, describe
 from .result import Comparison, refitted
@@ -408,7 +408,7 @@ def _read_method(entry: Entry, calibrate: bool, name: str | None = None) -> Meth
         model = estimator_for(model)
     if not all(hasattr(model, method) for method in ("fit", "predict", "get_params")):
         raise ValueError(f"{model!r} is neither a formulation nor a scikit-learn estimator.")
-    core = last_step(model)
+    core, _ = last_step(model)
     name = type(getattr(core, "formulation", core)).__name__ if name is None else name
     if not pd.isna(getattr(core, "unlabeled", None)):
         raise ValueError(f"{name}: leave out `unlabeled`, and mark unlabelled rows with NaN in y.")
@@ -422,7 +422,7 @@ def _read_method(entry: Entry, calibrate: bool, name: str | None = None) -> Meth
         method = method.with_setting(calibrate=False)
     if isinstance(grid, str):
         require_choice("grid", grid, ("paper",))
-        if not method.is_searchable:
+        if not is_searchable(model):
             raise ValueError(f"{name}: only twinview's estimators have the grid {grid!r}.")
     elif grid:
         # A misspelt name should raise now, and not after the other models have been run.

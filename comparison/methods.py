@@ -26,7 +26,8 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..estimators.estimator import Estimator
 from ..estimators.fitting.inputs import Scaling
-from ..estimators.fitting.plan import is_per_view, subgraph
+from ..estimators.fitting.options import graph_matrices
+from ..estimators.fitting.plan import subgraph
 from ..estimators.fitting.tasks import TASKS
 from ..estimators.tuning.candidates import (
     GAMMA_FACTORS,
@@ -41,7 +42,7 @@ from ..estimators.tuning.search import (
     check_resampling,
     earlier_steps,
     fit_earlier_steps,
-    resamples,
+    last_step,
     transformed,
 )
 from ..language.formulation import TaskName
@@ -84,7 +85,7 @@ class Method:
 
     @property
     def core(self) -> BaseEstimator:
-        return last_step(self.model)
+        return last_step(self.model)[0]
 
     @property
     def kind(self) -> TaskName:
@@ -97,12 +98,6 @@ class Method:
     @property
     def is_twinview(self) -> bool:
         return isinstance(self.core, Estimator)
-
-    @property
-    def is_searchable(self) -> bool:
-        """Whether Search takes it: a pipeline within a pipeline is tuned as any estimator is."""
-        last = self.model[-1] if isinstance(self.model, Pipeline) else self.model
-        return isinstance(last, Estimator)
 
     @property
     def takes_views(self) -> bool:
@@ -122,15 +117,13 @@ class Method:
 
     def values_of(self, parameter: str) -> list[object]:
         """The values that a parameter of the last step may have after tuning, if it has it."""
-        if not hasattr(self.core, parameter):
+        core, prefix = last_step(self.model)
+        if not hasattr(core, parameter):
             return []
-        prefix, step = "", self.model
-        while isinstance(step, Pipeline):
-            prefix, step = f"{prefix}{step.steps[-1][0]}__", step[-1]
-        key, own = prefix + parameter, [getattr(self.core, parameter)]
+        own = [getattr(core, parameter)]
         if not self.grid or isinstance(self.grid, str):
             return own
-        listed = [part.get(key, own) for part in parts_of(self.grid)]
+        listed = [part.get(prefix + parameter, own) for part in parts_of(self.grid)]
         return [value for values in listed if np.iterable(values) for value in values]
 
     def on_rows(self, rows: np.ndarray) -> "Method":
@@ -142,7 +135,7 @@ class Method:
     def with_setting(self, **settings: object) -> "Method":
         """A copy, with these parameters of the model's last step changed."""
         model = clone(self.model)
-        last_step(model).set_params(**settings)
+        last_step(model)[0].set_params(**settings)
         return replace(self, model=model)
 
     def seen(self, train: Examples) -> Examples:
@@ -176,10 +169,9 @@ class Method:
         fitted = with_params(self.on_rows(seen.columns).model, params or {})
         X, y = self.against(seen, seen), self.labels(seen)
         keywords = self.keywords(seen)
-        if resamples(fitted):
-            check_resampling(bool(seen.known.all()), None, keywords.get("row_data"))
+        check_resampling(fitted, seen.known, None, keywords.get("row_data"))
         if keywords:  # a pipeline would not pass them on
-            last_step(fitted).fit(*fit_earlier_steps(fitted, X, y), **keywords)
+            last_step(fitted)[0].fit(*fit_earlier_steps(fitted, X, y), **keywords)
             return fitted
         return fitted.fit(X, y)
 
@@ -187,7 +179,7 @@ class Method:
         """What a model that was fitted on `train` says about the rows of `test`."""
         X, keywords = self.against(test, self.seen(train)), self.keywords(test)
         if keywords:
-            fitted, X = last_step(fitted), transformed(fitted, X)
+            fitted, X = last_step(fitted)[0], transformed(fitted, X)
         predicted = np.asarray(fitted.predict(X, **keywords))
         if test.targets is not None:
             return Outputs(test.classes, test.targets, predicted.astype(float).reshape(len(test)))
@@ -208,16 +200,6 @@ class Method:
         """scikit-learn's semi-supervised models take the label -1 as unlabelled."""
         semi_supervised = LabelPropagation | LabelSpreading | SelfTrainingClassifier
         return isinstance(self.core, semi_supervised)
-
-
-def last_step(model: BaseEstimator) -> BaseEstimator:
-    return last_step(model[-1]) if isinstance(model, Pipeline) else model
-
-
-def graph_matrices(graph: Any) -> list[Any]:
-    """The adjacency matrices in a value of an estimator's `graph`."""
-    entries = graph if is_per_view(graph) else [graph]
-    return [entry for entry in entries if entry is not None and not callable(entry)]
 
 
 # ---- The baselines ----

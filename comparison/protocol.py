@@ -23,14 +23,22 @@ from ..estimators.fitting.fit import FOLDS, probabilities, sigmoids
 from ..estimators.fitting.options import require_flag, whole
 from ..estimators.fitting.tasks import winners
 from ..estimators.tuning.candidates import Params, candidates, spread, with_params
-from ..estimators.tuning.folds import Fold, LabeledKFold
+from ..estimators.tuning.folds import Fold, search_folds
 from ..estimators.tuning.metrics import ACCURACY, Metric, Outputs, distinct, usual_metrics
-from ..estimators.tuning.scoring import for_classes, mean_margin, scorer
-from ..estimators.tuning.search import FoldScore, Search, best_index, cv_results, try_candidate
+from ..estimators.tuning.scoring import mean_margin, scorer
+from ..estimators.tuning.search import (
+    FoldScore,
+    Search,
+    best_index,
+    cv_results,
+    is_searchable,
+    last_step,
+    try_candidate,
+)
 from ..estimators.tuning.workers import isolated, run_calls
 from . import resume
 from .examples import Examples
-from .methods import Method, in_data_units, last_step
+from .methods import Method, in_data_units
 from .resume import plain
 from .scenarios import Scenario
 
@@ -294,14 +302,14 @@ def _failure(error: BaseException) -> Record:
 
 def _certificate(fitted: BaseEstimator) -> Record:
     """The columns that describe the certificate, if the model has one."""
-    certificate = getattr(last_step(fitted), "certificate_", None)
+    certificate = getattr(last_step(fitted)[0], "certificate_", None)
     if certificate is None:
         return {}
     return {
-        "gap": float(certificate.gap),
-        "certified": bool(certificate.ok),
-        "local": bool(certificate.local),
-        "solver": str(certificate.solver),
+        "gap": certificate.gap,
+        "certified": certificate.ok,
+        "local": certificate.local,
+        "solver": certificate.solver,
     }
 
 
@@ -318,18 +326,18 @@ def choose(method: Method, train: Examples, budget: Budget, seed: int) -> Method
     method = _candidate(method, {}, seed)
     if method.adapt is not None:
         method = replace(method, model=method.adapt(method.model, train))
-    has_grid = method.is_searchable if method.grid is None else bool(method.grid)
+    has_grid = is_searchable(method.model) if method.grid is None else bool(method.grid)
     folds = _inner_folds(train, budget.cv, seed) if has_grid and budget.n_iter else []
     if not folds:
         return method
 
-    if method.is_searchable:
+    if is_searchable(method.model):
         search = Search(
             method.model,
             method.grid,
             n_iter=budget.n_iter,
             cv=folds,
-            scoring=for_classes(budget.scoring.scoring, train.classes),
+            scoring=budget.scoring.scoring,
             refit=False,
             progress=False,
             n_jobs=1,
@@ -358,10 +366,7 @@ def _inner_folds(train: Examples, cv: int, seed: int) -> list[Fold]:
     rarest = min(len(np.unique(units[train.codes == code])) for code in codes)
     if rarest < 2:
         return []
-    splitter = LabeledKFold(
-        min(cv, rarest), shuffle=True, random_state=seed, stratify=train.targets is None
-    )
-    return list(splitter.split(train.codes, train.y, train.groups))
+    return search_folds(min(cv, rarest), train, train.known, train.groups, seed)
 
 
 def _score_model(

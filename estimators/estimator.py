@@ -31,9 +31,9 @@ from .fitting.inputs import (
     training_set,
 )
 from .fitting.options import Options, check_options
-from .fitting.plan import Plan, complete_plan
+from .fitting.plan import Plan, complete_plan, scaled
 from .fitting.planes import Plane
-from .fitting.predictor import Predictor
+from .fitting.predictor import Predictor, count_rows
 from .fitting.sharing import Cache
 from .fitting.tasks import (
     ClassificationTask,
@@ -54,10 +54,6 @@ class Estimator(Options, BaseEstimator):
 
     def _task(self) -> Task:
         raise NotImplementedError
-
-    def _options(self) -> Options:
-        """A copy without the fitted model, which a plan would otherwise send to its workers."""
-        return Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
 
     def _check(self) -> None:
         """Raise an error that names the first parameter that is wrong whatever the data."""
@@ -84,15 +80,18 @@ class Estimator(Options, BaseEstimator):
         self._check()
         return training_set(self._task(), X, y, self.views, sample_weight, row_data)
 
+    def _first_plan(
+        self, data: TrainingSet, train: np.ndarray | None = None, cache: Cache | None = None
+    ) -> Plan:
+        """For the rows that `train` marks, or for all. Related fits pass the same `cache`."""
+        # A copy without the fitted model, which the plan would otherwise send to its workers.
+        options = Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
+        rows = np.ones(data.n_rows, dtype=bool) if train is None else train
+        return scaled(Plan(self.formulation, self._task(), data, options, cache or Cache(), rows))
+
     def _plan(self, X: Any, y: ArrayLike | None, row_data: RowData | None = None) -> Plan:
         """The problems that `fit` would solve."""
-        data = self._training_set(X, y, row_data=row_data)
-        return complete_plan(self.formulation, self._task(), data, self._options())
-
-    def _fit_rows(
-        self, data: TrainingSet, train: np.ndarray | None = None, cache: Cache | None = None
-    ) -> Fit:
-        return fit(self.formulation, self._task(), data, self._options(), cache, train)
+        return complete_plan(self._first_plan(self._training_set(X, y, row_data=row_data)))
 
     def fit(
         self,
@@ -107,7 +106,7 @@ class Estimator(Options, BaseEstimator):
         per row, for the formulation to read.
         """
         data = self._training_set(X, y, sample_weight, row_data)
-        found = self._fit_rows(data)
+        found = fit(self._first_plan(data))
         for note in found.notes:
             warn(note)
         return self._adopt(found, data)
@@ -159,8 +158,7 @@ class Estimator(Options, BaseEstimator):
 
     def _scores(self, X: Any, row_data: RowData | None) -> np.ndarray:
         views = self._views(X)
-        n_rows = next(iter(views.values())).shape[0]
-        coded = coded_row_data(row_data, n_rows, self._predictor.categories)
+        coded = coded_row_data(row_data, count_rows(views), self._predictor.categories)
         return self._predictor.scores(views, coded)
 
     def plane_values(self, X: Any) -> np.ndarray:
@@ -440,8 +438,7 @@ class Regressor(RegressorMixin, Estimator):
     ) -> float:
         """The coefficient of determination, R^2, on the labelled rows."""
         labels = read_targets(y)
-        assert labels.targets is not None
-        truth = labels.targets[labels.known]
+        truth = labels.values[labels.known]
         return labelled_score(
             r2_score, labels.known, truth, self.predict(X, row_data), sample_weight
         )

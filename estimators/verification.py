@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any, cast
 
@@ -23,7 +24,7 @@ from ..language.subproblems import Subproblem
 from ..solvers.backends import Backend
 from .estimator import Estimator, estimator_for
 from .fitting.inputs import RowData, TrainingSet, take_rows
-from .fitting.options import Options, per_view, whole
+from .fitting.options import per_view, whole
 from .fitting.plan import Plan, complete_plan, subgraph
 from .fitting.tasks import Labels
 
@@ -104,14 +105,13 @@ def verify(
         return _on_samples(
             formulation, title, SEEDS if seed is None else [seed], solver, estimator.tol
         )
-    data, options = estimator._training_set(X, y, row_data=row_data), estimator._options()
+    data = estimator._training_set(X, y, row_data=row_data)
     if data.n_rows > whole(max_rows, "max_rows"):
         seed = seed or 0
         title += f", on {max_rows:,} of the {data.n_rows:,} rows (max_rows={max_rows}, seed={seed})"
-        data, options = _subsample(data, options, max_rows, seed)
+        data, estimator = _subsample(data, estimator, max_rows, seed)
     checks = []
-    plan = complete_plan(formulation, estimator._task(), data, options)
-    for name, partition in partitions(plan):
+    for name, partition in partitions(complete_plan(estimator._first_plan(data))):
         for index, (label, subproblem) in enumerate(_planes(formulation, partition, name)):
             bound = formulation.bound_to(subproblem, index)
             try:
@@ -140,13 +140,13 @@ def partitions(plan: Plan) -> list[tuple[str, Partition]]:
 
 
 def _subsample(
-    data: TrainingSet, options: Options, count: int, seed: int
-) -> tuple[TrainingSet, Options]:
+    data: TrainingSet, model: Estimator, count: int, seed: int
+) -> tuple[TrainingSet, Estimator]:
     """Random rows from each class in turn, so that a rare class is not lost."""
     classes, codes, targets = astuple(data.labels)
     shuffled = pd.Series(codes).sample(frac=1, random_state=seed)
     rows = np.sort(shuffled.groupby(shuffled).cumcount().nsmallest(count).index)
-    kernels = per_view(options, "kernel", len(data.views))
+    kernels = per_view(model, "kernel", len(data.views))
     taken = replace(
         data,
         views=[
@@ -157,7 +157,7 @@ def _subsample(
         labels=Labels(classes, codes[rows], None if targets is None else targets[rows]),
         row_data=take_rows(data.row_data, rows),
     )
-    return taken, replace(options, graph=subgraph(options.graph, rows))
+    return taken, copy(model).set_params(graph=subgraph(model.graph, rows))
 
 
 def _has_written_dual(formulation: Formulation) -> bool:

@@ -24,7 +24,7 @@ from ..estimator import Estimator
 from ..fitting.inputs import RowData, is_list_of_views
 from ..fitting.tasks import NoveltyTask, read_targets, split_labels
 from ..tuning.metrics import Metric, Unit
-from ..tuning.search import Search, final_step, transformed
+from ..tuning.search import last_step, transformed
 from ..tuning.workers import isolated
 from ..verification import partitions
 
@@ -242,7 +242,9 @@ def plot_history(
     """
     whole = getattr(model, "best_estimator_", model)
     check_is_fitted(whole)
-    fitted = final_step(whole)[0]
+    fitted, _ = last_step(whole)
+    if not isinstance(fitted, Estimator):
+        raise ValueError(f"plot_history needs one of twinview's estimators, and got {fitted!r}.")
     certificate = fitted.certificate_
     # The planes of a joint problem share one certificate and one history.
     kept = list({id(plane.certificate): plane.history for plane in fitted.planes_}.values())
@@ -357,9 +359,7 @@ def plot_search(
         if name not in asked and len({repr(each.get(name)) for each in candidates}) > 1
     )
     x, y = (name or next(varying, "") for name in asked)
-    metric = Metric("score", "score", Unit.PLAIN)
-    if isinstance(search, Search):
-        metric = Metric.of(search._scoring(), kind=final_step(search.model)[0]._task().name)
+    metric = getattr(search, "_metric", Metric("score", "", Unit.PLAIN))
     label, unit = f"Cross-validated {metric.label}", metric.unit
     if not (x and y):
         if surface:

@@ -1,7 +1,7 @@
 """The one fit path: solve every subproblem, calibrate, and say what should not be trusted.
 
-`fit` makes a `Plan`, and `_solve` takes each of its class groups from the primal to certified
-planes and recorded rules.
+`fit` is given a `Plan`, and `_solve_group` takes each of its class groups from the primal to
+certified planes and recorded rules.
 """
 
 from __future__ import annotations
@@ -22,7 +22,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
 from tqdm.auto import tqdm
 
-from ...language.formulation import Formulation
 from ...solvers.algorithms.qp import WarmStart
 from ...solvers.certificate import Certificate, combine
 from ...solvers.nonconvex import solve_in_rounds
@@ -30,12 +29,11 @@ from ...solvers.problem import ConvexProblem, Settings, ignore
 from ...solvers.solve import solve
 from .diagnosis import collapse_warnings, graph_warnings, kernel_warnings, regression_warnings
 from .inputs import TrainingSet, take_rows
-from .options import Options
-from .plan import Need, Plan, scaled, with_enough_rows
+from .plan import Need, Plan, with_enough_rows
 from .planes import PlaneGroup, plane_group, read_planes, record_rules, with_dual_variables
 from .predictor import Grams, Predictor
 from .sharing import Cache, key_of, share
-from .tasks import ClassGroup, Labels, Task
+from .tasks import ClassGroup, Labels
 
 
 @dataclass(frozen=True)
@@ -55,26 +53,14 @@ class Fit:
         return predictor.scores({k: views[k] for k in predictor.needed}, row_data, grams)
 
 
-def fit(
-    formulation: Formulation,
-    task: Task,
-    data: TrainingSet,
-    options: Options,
-    cache: Cache | None = None,
-    train: np.ndarray | None = None,
-) -> Fit:
-    """Fit on the rows that `train` marks, or on all. Related fits pass the same `cache`.
-
-    A fit on some of the rows is one of many, so it shows no progress and is not diagnosed.
-    """
-    rows = np.ones(data.n_rows, dtype=bool) if train is None else train
-    plan = scaled(Plan(formulation, task, data, options, cache or Cache(), rows))
-    solved, found = with_enough_rows(partial(_fit_plan, trial=train is not None), plan)
-    if task.calibrate:
+def fit(plan: Plan, trial: bool = False) -> Fit:
+    """A `trial` is one of many fits, so it shows no progress and is not diagnosed."""
+    solved, found = with_enough_rows(partial(_fit_plan, trial=trial), plan)
+    if plan.task.calibrate:
         found = _calibrated(found, plan)
-    if train is None:
+    if not trial:
         found.notes.extend(graph_warnings(solved) + kernel_warnings(solved))
-        if found.certificate.ok or options.early_stopping:
+        if found.certificate.ok or plan.options.early_stopping:
             scores = partial(found.scores, solved.data)
             collapse = collapse_warnings(solved, found.flat, scores)
             found.notes.extend(collapse or regression_warnings(solved, scores))

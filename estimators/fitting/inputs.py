@@ -377,26 +377,20 @@ class Scaling(NamedTuple):
         return scaled
 
 
-def fit_scalings(
+def scaled_set(
     data: TrainingSet, scale: str, sources: list[int], rows: np.ndarray
-) -> dict[int, Scaling]:
-    """The scaling of each view in `sources`, from those of the marked rows that have the view."""
-    scalings = {}
+) -> tuple[TrainingSet, dict[int, Scaling]]:
+    """Scale each view in `sources` by the statistics of the marked rows that have the view."""
+    views, scalings = list(data.views), {}
     for k in sources:
         present = np.flatnonzero(rows & data.present[k])
         if not present.size:
             continue
         with np.errstate(all="ignore"):
-            scalings[k] = Scaling.of(data.views[k][present], scale)
+            scalings[k] = Scaling.of(views[k][present], scale)
         if not np.isfinite(scalings[k]).all():
             raise ValueError(f"View {k + 1} has values that are too large for scale={scale!r}.")
-    return scalings
-
-
-def scaled_set(data: TrainingSet, scalings: Mapping[int, Scaling]) -> TrainingSet:
-    views = list(data.views)
-    for k, scaling in scalings.items():
-        views[k] = scaling.apply(views[k])
+        views[k] = scalings[k].apply(views[k])
         if not data.present[k].all():
             views[k][~data.present[k]] = 0
-    return replace(data, views=views)
+    return replace(data, views=views), scalings

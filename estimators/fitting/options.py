@@ -71,8 +71,7 @@ def check_options(options: Options) -> None:
         raise ValueError(f"tol must be a number between 0 and 1, got {options.tol!r}.")
     if options.n_components is not None:
         whole(options.n_components, "n_components")
-    graphs = options.graph if isinstance(options.graph, list | tuple) else [options.graph]
-    if any(isinstance(each, str) for each in graphs):
+    if any(isinstance(each, str) for each in graph_matrices(options.graph)):
         raise ValueError(
             "graph is an adjacency matrix, or a function from a view's rows to one; got "
             f"{options.graph!r}. For the nearest-neighbour graph, leave it out and set "
@@ -109,6 +108,16 @@ def positive(value: Any, name: str) -> float:
 
 def per_view(options: Options, name: str, n_views: int) -> tuple[Any, ...]:
     return one_each(getattr(options, name), n_views, name, "view")
+
+
+def is_per_view(graph: object) -> bool:
+    return isinstance(graph, list | tuple) and all(np.ndim(entry) != 1 for entry in graph)
+
+
+def graph_matrices(graph: Any) -> list[Any]:
+    """The adjacency matrices in a value of an estimator's `graph`."""
+    entries = graph if is_per_view(graph) else [graph]
+    return [entry for entry in entries if entry is not None and not callable(entry)]
 
 
 def resolve_kernels(options: Options, views: list[Matrix]) -> list[Kernel]:

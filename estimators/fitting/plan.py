@@ -37,8 +37,16 @@ from ...geometry.spaces import (
 from ...language.formulation import Formulation, build_primal
 from ...language.matrices import Partition, Rows, Scope
 from ...language.subproblems import Subproblem
-from .inputs import Scaling, TrainingSet, fit_scalings, scaled_set
-from .options import Options, per_view, positive, resolve_kernels, whole
+from .inputs import Scaling, TrainingSet, scaled_set, take_rows
+from .options import (
+    Options,
+    graph_matrices,
+    is_per_view,
+    per_view,
+    positive,
+    resolve_kernels,
+    whole,
+)
 from .outputs import check_outputs
 from .replacement import replaced_rows
 from .sharing import Cache, Primal, SharedTrees, key_of, primal_on, share
@@ -149,7 +157,7 @@ class Plan:
             (self.train & ~data.labels.known)[rows],
             self.weights[rows],
             tuple(data.present[kernel.source][rows] for kernel in self.design.kernels),
-            {name: values[rows] for name, values in data.row_data.items()},
+            take_rows(data.row_data, rows),
             None if data.labels.targets is None else data.labels.targets[rows],
             self._extended,
         )
@@ -258,11 +266,10 @@ def scaled(plan: Plan) -> Plan:
     kernels = per_view(plan.options, "kernel", len(data.views))
     sources = [k for k, kernel in enumerate(kernels) if kernel != "precomputed"]
 
-    def make() -> tuple[dict[int, Scaling], TrainingSet, Cache]:
-        scalings = fit_scalings(data, scale, sources, rows)
-        return scalings, scaled_set(data, scalings), Cache(plan.cache.reuse, plan.cache.trees)
+    def make() -> tuple[TrainingSet, dict[int, Scaling], Cache]:
+        return *scaled_set(data, scale, sources, rows), Cache(plan.cache.reuse, plan.cache.trees)
 
-    scalings, scaled_data, cache = plan.cache.get(("scaled", scale, rows.tobytes()), sources, make)
+    scaled_data, scalings, cache = plan.cache.get(("scaled", scale, rows.tobytes()), sources, make)
     return replace(plan, data=scaled_data, cache=cache, scalings=scalings)
 
 
@@ -273,9 +280,8 @@ def _with_own_rows(plan: Plan) -> Plan:
         return plan
     if not isinstance(options.kernel, KernelBank):
         formulation.check(len(plan.data.views))
-    graphs: Any = options.graph if is_per_view(options.graph) else [options.graph]
     is_precomputed = "precomputed" in per_view(options, "kernel", len(plan.data.views))
-    if is_precomputed or not all(each is None or callable(each) for each in graphs):
+    if is_precomputed or graph_matrices(options.graph):
         raise ValueError(
             f"{type(formulation).__name__} replaces the training rows, so a precomputed kernel or "
             "graph would not match them. Pass it as a callable."
@@ -307,10 +313,8 @@ def with_enough_rows(work: Callable[[Plan], T | Need], plan: Plan) -> tuple[Plan
     return plan, result
 
 
-def complete_plan(
-    formulation: Formulation, task: Task, data: TrainingSet, options: Options
-) -> Plan:
-    """The plan for all rows, once every one of its primals has what it needs."""
+def complete_plan(plan: Plan) -> Plan:
+    """The plan, once every one of its primals has what it needs."""
 
     def first_need(plan: Plan) -> Need | None:
         for group in plan.class_groups:
@@ -320,9 +324,7 @@ def complete_plan(
                 share(primal, plan.cache.trees)
         return None
 
-    everything = np.ones(data.n_rows, dtype=bool)
-    plan = Plan(formulation, task, data, options, Cache(), everything)
-    return with_enough_rows(first_need, scaled(plan))[0]
+    return with_enough_rows(first_need, plan)[0]
 
 
 # Measure rows that are far from the origin from their mean, if the primal cannot tell.
@@ -523,10 +525,6 @@ def _geometry(
     graphs = [Graph(partial(base, source), plain, power) for source in range(count)]
     sources = [kernel.source for kernel in kernels]
     return Geometry.of(spaces, [graphs[source] for source in sources], sources)
-
-
-def is_per_view(graph: object) -> bool:
-    return isinstance(graph, list | tuple) and all(np.ndim(entry) != 1 for entry in graph)
 
 
 def subgraph(graph: Any, rows: np.ndarray) -> Any:

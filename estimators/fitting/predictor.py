@@ -118,7 +118,7 @@ class Predictor:
 
     def _outputs(self, views: Views, grams: Grams = None) -> np.ndarray:
         """For each plane, slot and row. A missing view gives NaN."""
-        n_rows = _count(views)
+        n_rows = count_rows(views)
         outputs = np.full((len(self.planes) * len(self._slots), n_rows), np.nan)
         for k, (places, used, basis, matrix, intercepts) in enumerate(self._expansions):
             kernel, whole = self.kernels[k], self.bases[k]
@@ -151,7 +151,7 @@ class Predictor:
         views = self._scaled(views)
         for _, group in self._stages:
             _require_row_data(group, row_data)
-        blocks = batches(_count(views), OUTPUT_ENTRIES // len(self.planes) // len(self._slots))
+        blocks = batches(count_rows(views), OUTPUT_ENTRIES // len(self.planes) // len(self._slots))
         if len(blocks) > 1 and all(group.is_rowwise for group in self.groups):
             parts = [
                 self._tally(take_rows(views, rows), take_rows(row_data, rows)) for rows in blocks
@@ -219,7 +219,7 @@ def _expansion(functions: Mapping[int, Function], basis: Matrix | None, whole: b
     return Expansion(list(functions), used, basis, matrix, np.array(intercepts))
 
 
-def _count(views: Views) -> int:
+def count_rows(views: Views) -> int:
     return next(iter(views.values())).shape[0]
 
 

@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from ...language.formulation import TaskName
 from ..fitting.inputs import take_rows
 from ..fitting.tasks import TASKS
-from .scoring import Scoring, direct_score, for_classes, for_task, scorer
+from .scoring import Scoring, direct_score, for_task, scorer
 
 _TITLES = {
     "roc_auc": "AUC",
@@ -170,7 +170,7 @@ class Metric:
         direct = direct_score(self.scoring, outputs.predicted, outputs.truth)
         if direct is not None:
             return direct
-        score = scorer(for_classes(self.scoring, outputs.classes))
+        score = scorer(self.scoring, outputs.classes)
         return float(score(Replay(outputs), None, outputs.labels(outputs.truth)))
 
     def check(self, classes: np.ndarray) -> None:

@@ -26,8 +26,11 @@ def gmean(truth: ArrayLike, predictions: ArrayLike, sample_weight: Weights = Non
     return float(np.prod(found) ** (1 / len(found)))
 
 
-def scorer(scoring: Scoring) -> Callable[..., float]:
-    """A scikit-learn scorer, from its name, "gmean", or a callable (estimator, X, y)."""
+def scorer(scoring: Scoring, classes: ArrayLike = ()) -> Callable[..., float]:
+    """A scikit-learn scorer, from its name, "gmean", or a callable (estimator, X, y).
+
+    Of two `classes` without the label 1, the second is the positive one.
+    """
     if callable(scoring):
         return get_scorer(scoring)
     names = [*get_scorer_names(), "gmean", *SHORT_NAMES]
@@ -35,7 +38,11 @@ def scorer(scoring: Scoring) -> Callable[..., float]:
         raise unknown("scoring", scoring, names)
     if scoring == "gmean":
         return make_scorer(gmean)
-    return get_scorer(SHORT_NAMES.get(scoring, scoring))
+    score = get_scorer(SHORT_NAMES.get(scoring, scoring))  # which is a copy
+    labels = np.asarray(classes).tolist()
+    if scoring in _NEED_A_POSITIVE_CLASS and len(labels) == 2 and 1 not in labels:
+        score._kwargs["pos_label"] = labels[1]
+    return score
 
 
 def for_task(scoring: Scoring | None, task: Task) -> Scoring:
@@ -54,16 +61,6 @@ def for_task(scoring: Scoring | None, task: Task) -> Scoring:
             "balanced_accuracy, f1."
         )
     return scoring
-
-
-def for_classes(scoring: Scoring, classes: np.ndarray) -> Scoring:
-    """The scorer or its name. Of two classes without the label 1, the second is positive."""
-    labels = classes.tolist()
-    if scoring not in _NEED_A_POSITIVE_CLASS or len(labels) > 2 or 1 in labels:
-        return scoring
-    score = get_scorer(scoring)  # which is a copy
-    score._kwargs["pos_label"] = labels[1]
-    return score
 
 
 def score_weights(scoring: Scoring, sample_weight: ArrayLike | None, n_rows: int) -> Weights:

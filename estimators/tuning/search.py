@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple, Self
@@ -27,7 +27,8 @@ from tqdm.auto import tqdm
 
 from ...errors import SolveError, warn
 from ..estimator import Estimator, labelled_score
-from ..fitting.inputs import RowData, TrainingSet, is_list_of_views
+from ..fitting.fit import fit
+from ..fitting.inputs import RowData, TrainingSet, is_list_of_views, read_row_data, take_rows
 from ..fitting.options import require_choice, whole
 from ..fitting.plan import FEATURE_SETTINGS, GRAPH_SETTINGS
 from ..fitting.sharing import Cache, SharedTrees, key_of
@@ -43,11 +44,11 @@ from .candidates import (
     with_params,
 )
 from .folds import Fold, search_folds
+from .metrics import Metric
 from .scoring import (
     Scoring,
     Weights,
     direct_score,
-    for_classes,
     for_task,
     mean_margin,
     score_weights,
@@ -134,18 +135,22 @@ class Search(BaseEstimator):
 
         `sample_weight` weights the rows both in the fits and in the held-out scores.
         """
-        final_step(self.model)  # refuse a wrong model before `clone` gives a vaguer error
+        if not is_searchable(self.model):
+            raise ValueError(
+                "Search tunes a Classifier(formulation), a Regressor or a NoveltyDetector, or a "
+                f"pipeline that ends in one; got {self.model!r}."
+            )
         model = clone(self.model)
-        last, prefix = final_step(model)
+        last, prefix = last_step(model)
+        last._check()
         task = last._task()
-        scoring, truth = for_task(self._scoring(), task), task.truth(y)
+        scoring = for_task(self.scoring or last.formulation.default_scoring(), task)
+        truth = task.truth(y)
         allowed = task.learns_from(truth.codes)
-        if resamples(model):
-            check_resampling(bool((truth.known & allowed).all()), sample_weight, row_data)
+        check_resampling(model, truth.known & allowed, sample_weight, row_data)
         features, targets = _for_last_step(clone(model), X, y, np.flatnonzero(allowed))
-        data = last._training_set(features, targets, sample_weight, row_data)
-        labels = truth if resamples(model) else data.labels
-        weights = task.weights(labels, data.sample_weight, labels.known)
+        last._training_set(features, targets, sample_weight, row_data)  # to refuse bad data now
+        weights = task.weights(truth, sample_weight, truth.known)
         in_score = score_weights(scoring, sample_weight, len(weights))
         if not allowed.all():
             sample_weight = weights * allowed
@@ -169,18 +174,14 @@ class Search(BaseEstimator):
         winner = with_params(model, params[best])
         if self.refit:
             features, targets = _for_last_step(winner, X, y, np.flatnonzero(allowed))
-            final_step(winner)[0].fit(features, targets, sample_weight, row_data)
+            last_step(winner)[0].fit(features, targets, sample_weight, row_data)
         self.best_estimator_, self.best_index_, self.best_params_ = winner, best, params[best]
         self.best_score_, self.cv_results_ = float(results["mean_test_score"][best]), results
         if is_classifier(last):
-            self.classes_ = data.labels.classes
+            self.classes_ = truth.classes
+        # How the score is shown. The scorer itself is left out, since it may not be picklable.
+        self._metric = replace(Metric.of(scoring, kind=task.name), scoring="")
         return self
-
-    def _scoring(self) -> Scoring | None:
-        """The score that was given, or else the formulation's own, if it has one."""
-        last = final_step(self.model)[0]
-        last._check()
-        return self.scoring or last.formulation.default_scoring()
 
     def _run(self, work: Trials, params: list[Params], prefix: str) -> list[Trial]:
         """Candidates with the same kernels go to one job, ordered by graph and manifold weight."""
@@ -217,7 +218,7 @@ class Search(BaseEstimator):
         """The fitted estimator, and X as it reaches it."""
         check_is_fitted(self)
         best = self.best_estimator_
-        return final_step(best)[0], transformed(best, X)
+        return last_step(best)[0], transformed(best, X)
 
     @available_if(lambda self: hasattr(self.model, "decision_function"))
     def decision_function(self, X: Any, row_data: RowData | None = None) -> np.ndarray:
@@ -274,19 +275,6 @@ def _check_names(model: BaseEstimator, params: list[Params], prefix: str) -> Non
 # Each is fitted by the one fit path, with a cache between them.
 
 
-def final_step(model: BaseEstimator) -> tuple[Estimator, str]:
-    """The estimator of a model or a pipeline, and the prefix of its parameters' names."""
-    last, prefix = model, ""
-    if isinstance(model, Pipeline):
-        last, prefix = model.steps[-1][1], model.steps[-1][0] + "__"
-    if not isinstance(last, Estimator):
-        raise ValueError(
-            "Search tunes a Classifier(formulation), a Regressor or a NoveltyDetector, or a "
-            f"pipeline that ends in one; got {model!r}."
-        )
-    return last, prefix
-
-
 def _by_step(params: Params, prefix: str) -> tuple[Params, Params]:
     """The parameters of a pipeline's earlier steps, and those of its last, without the prefix."""
     own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
@@ -333,7 +321,7 @@ class Trials:
 
     def _fold_scores(self, params: Params, prepared: Cache) -> Iterator[FoldScore]:
         """Fit one candidate on each fold in turn. `prepared` keeps the folds' data and caches."""
-        last, prefix = final_step(self.model)
+        last, prefix = last_step(self.model)
         earlier, own = _by_step(params, prefix)
         model = _shallow_copy(earlier.pop(prefix[:-2], last), own)
         model._check()
@@ -345,34 +333,33 @@ class Trials:
             pipeline, data, cache = prepared.get(slot, key_of(earlier), prepare)
             if resamples(pipeline):
                 # The data holds only the resampled training rows, so the held-out rows are new.
-                fit = model._fit_rows(data, None, cache)
+                found = fit(model._first_plan(data, None, cache))
                 held_out = transformed(pipeline, _rows_of(self.X, test))
-                decision = model._adopt(fit, data)._scores(held_out, None)
+                decision = model._adopt(found, data)._scores(held_out, None)
             else:
                 mask = np.zeros(data.n_rows, dtype=bool)
                 mask[train] = True
-                fit = model._fit_rows(data, mask, cache)
-                decision = fit.scores(data, test, cache)
-            truth = (self.truth.codes if targets is None else targets)[test]
+                found = fit(model._first_plan(data, mask, cache), trial=True)
+                decision = found.scores(data, test, cache)
+            truth = self.truth.values[test]
             weights = None if self.score_weights is None else self.score_weights[test]
             score = direct_score(self.scoring, model._task().predictions(decision), truth, weights)
             if score is None:
-                fitted = self._for_scorer(pipeline, copy.copy(model)._adopt(fit, data), test)
+                fitted = self._for_scorer(pipeline, copy.copy(model)._adopt(found, data), test)
                 labels = self.truth.classes[truth] if targets is None else truth
                 keywords = {} if weights is None else {"sample_weight": weights}
-                call = scorer(for_classes(self.scoring, self.truth.classes))
+                call = scorer(self.scoring, self.truth.classes)
                 score = float(call(fitted, _rows_of(self.X, test), labels, **keywords))
             margin = mean_margin(self.scoring, decision, truth, weights) if targets is None else 0.0
-            certified = model.early_stopping or fit.certificate.ok
-            yield FoldScore(score, margin, fit.certificate.error, certified)
+            certified = model.early_stopping or found.certificate.ok
+            yield FoldScore(score, margin, found.certificate.error, certified)
 
     def _prepare(
         self, model: Estimator, earlier: Params, train: np.ndarray
     ) -> tuple[BaseEstimator, TrainingSet, Cache]:
         """A pipeline's earlier steps are fitted on the fold's training rows alone."""
         pipeline = with_params(self.model, earlier)
-        if resamples(pipeline):
-            check_resampling(bool(self.truth.known.all()), self.sample_weight, self.row_data)
+        check_resampling(pipeline, self.truth.known, self.sample_weight, self.row_data)
         X, y = _for_last_step(pipeline, self.X, self.y, train)
         data = model._training_set(X, y, self.sample_weight, self.row_data)
         return pipeline, data, Cache(reuse=True, trees=self.trees)
@@ -380,8 +367,7 @@ class Trials:
     def _for_scorer(self, pipeline: BaseEstimator, fitted: Any, test: np.ndarray) -> BaseEstimator:
         """The model behind its earlier steps. It keeps the row data, which a scorer cannot pass."""
         if self.row_data is not None:
-            names = getattr(self.row_data, "columns", self.row_data)
-            held_out = {name: np.asarray(self.row_data[name])[test] for name in names}
+            held_out = take_rows(read_row_data(self.row_data, len(self.truth.codes)), test)
             scores = fitted._scores
             fitted._scores = lambda X, _: scores(X, held_out)
         if not isinstance(pipeline, Pipeline):
@@ -454,9 +440,24 @@ def best_index(results: dict[str, Any]) -> int:
     return int(np.argmin(results["rank_test_score"]))
 
 
-# ---- The steps of a pipeline before its last one ----
+# ---- The steps of a pipeline ----
 #
-# They may include imbalanced-learn's samplers.
+# Those before the last one may include imbalanced-learn's samplers.
+
+
+def last_step(model: BaseEstimator) -> tuple[BaseEstimator, str]:
+    """The model itself or a pipeline's last step, and the prefix of its parameters' names."""
+    prefix = ""
+    while isinstance(model, Pipeline):
+        name, model = model.steps[-1]
+        prefix += name + "__"
+    return model, prefix
+
+
+def is_searchable(model: BaseEstimator) -> bool:
+    """Whether it is one of twinview's estimators, or a pipeline whose own last step is one."""
+    last = model[-1] if isinstance(model, Pipeline) else model
+    return isinstance(last, Estimator)
 
 
 def earlier_steps(model: BaseEstimator) -> list[BaseEstimator]:
@@ -500,14 +501,18 @@ def transformed(model: BaseEstimator, X: Any) -> Any:
     return X
 
 
-def check_resampling(all_labelled: bool, sample_weight: object, row_data: object) -> None:
+def check_resampling(
+    model: BaseEstimator, labelled: np.ndarray, sample_weight: object, row_data: object
+) -> None:
     """A sampler returns only X and y, and takes every value of y for a class."""
+    if not resamples(model):
+        return
     if sample_weight is not None or row_data is not None:
         raise ValueError(
             "The pipeline's sampler changes the rows, so sample_weight and row_data would no "
             "longer match them. Leave them out, or use class_weight in place of the sampler."
         )
-    if not all_labelled:
+    if not labelled.all():
         raise ValueError(
             "The pipeline's sampler cannot take unlabelled or novel rows. Leave them out, or use "
             "class_weight in place of the sampler."
