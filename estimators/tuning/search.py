@@ -8,7 +8,7 @@ pipelines come last.
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from itertools import groupby
@@ -58,6 +58,19 @@ from .workers import run_calls
 
 # Candidates in one job. It is fixed, so that warm starts do not depend on the number of workers.
 CHUNK = 25
+
+
+def _delegated(name: str) -> Callable[..., np.ndarray]:
+    """The method of `Search` that calls the best estimator's, and exists only where that does."""
+
+    def method(self: Search, X: Any, row_data: RowData | None = None) -> np.ndarray:
+        """As in `best_estimator_`."""
+        model, X = self._best(X)
+        return getattr(model, name)(X, row_data)
+
+    method.__name__ = name  # scikit-learn's scorers read it
+    exists = available_if(lambda self: hasattr(getattr(self, "best_estimator_", self.model), name))
+    return exists(method)
 
 
 @dataclass(eq=False, repr=False)
@@ -220,21 +233,9 @@ class Search(BaseEstimator):
         best = self.best_estimator_
         return last_step(best)[0], transformed(best, X)
 
-    @available_if(lambda self: hasattr(self.model, "decision_function"))
-    def decision_function(self, X: Any, row_data: RowData | None = None) -> np.ndarray:
-        model, X = self._best(X)
-        return model.decision_function(X, row_data)
-
-    def predict(self, X: Any, row_data: RowData | None = None) -> np.ndarray:
-        model, X = self._best(X)
-        return model.predict(X, row_data)
-
-    @available_if(
-        lambda self: hasattr(getattr(self, "best_estimator_", self.model), "predict_proba")
-    )
-    def predict_proba(self, X: Any, row_data: RowData | None = None) -> np.ndarray:
-        model, X = self._best(X)
-        return model.predict_proba(X, row_data)
+    predict = _delegated("predict")
+    decision_function = _delegated("decision_function")
+    predict_proba = _delegated("predict_proba")
 
     def score(
         self,
