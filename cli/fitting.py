@@ -71,7 +71,7 @@ def _normal_rows(detector: Estimator, data: Dataset) -> Dataset:
     method = Method("", detector)
     examples = Examples.of(data.views, data.y, None, data.row_data, method.kind)
     seen = method.seen(examples.with_kernels(method.precomputed(len(data.views))))
-    return replace(data, views=seen.against(seen), y=seen.y, row_data=seen.row_data)
+    return replace(data, views=seen.against(seen), y=seen.y, row_data=dict(seen.row_data))
 
 
 def _tuned(

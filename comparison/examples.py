@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from ..estimators.fitting.inputs import RowData, is_list_of_views, read_row_data, take_rows
+from ..estimators.fitting.inputs import (
+    RowArrays,
+    RowData,
+    is_list_of_views,
+    read_row_data,
+    take_rows,
+)
 from ..estimators.fitting.tasks import TASKS, Labels, encode
 from ..geometry.kernels import dense
 from ..language.formulation import TaskName
@@ -31,7 +37,7 @@ class Examples(Labels):
     views: list[View]
     columns: np.ndarray
     groups: np.ndarray | None
-    row_data: dict[str, np.ndarray]
+    row_data: RowArrays
     kind: TaskName
     kernels: Sequence[int] = ()
 
@@ -39,7 +45,7 @@ class Examples(Labels):
     def of(
         cls,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None,
         groups: ArrayLike | None = None,
         row_data: RowData | None = None,
         kind: TaskName = "classification",
@@ -130,7 +136,7 @@ def _matrix(view: ArrayLike | View) -> View:
     return view if isinstance(view, pd.DataFrame) else np.asarray(view)
 
 
-def _encode(y: ArrayLike) -> Labels:
+def _encode(y: ArrayLike | None) -> Labels:
     labels = encode(y, marker=None)
     if len(labels.classes) > 2 and -1 in labels.classes.tolist():
         raise ValueError(

@@ -18,6 +18,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, StratifiedKFold
 
 from ..estimators.fitting.inputs import Scaling
+from ..estimators.tuning.folds import Fold
 from .examples import UNLABELED, Examples, View, dense_floats
 
 _FORMS = "a number of folds, a scikit-learn splitter, or a list of (train, test) indices"
@@ -212,9 +213,7 @@ def outer_splits(outer: Any, examples: Examples, hide: float, seed: int) -> list
     return splits
 
 
-def _from_splitter(
-    splitter: BaseCrossValidator, examples: Examples, seed: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
+def _from_splitter(splitter: BaseCrossValidator, examples: Examples, seed: int) -> list[Fold]:
     """Split the labelled rows. The others train, unless they are in the group of a test row."""
     splitter = copy.deepcopy(splitter)
     if getattr(splitter, "random_state", seed) is None:

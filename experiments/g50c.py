@@ -12,7 +12,6 @@ from twinview import Classifier, LapRLS, LapSVM, Search
 from twinview.comparison.figures import dot_plot
 from twinview.comparison.tables import score_table
 from twinview.documents import Document, Table
-from twinview.estimators.tuning.candidates import with_params
 from twinview.estimators.tuning.metrics import Metric, Unit
 from twinview.experiments.script import Experiment, Flags
 
@@ -92,7 +91,7 @@ def run(
     search = Search(
         model, grid(formulation, weights), n_iter=None, cv=[fold], refit=False, progress=False
     ).fit(X[rows], seen[rows])
-    fitted = with_params(model, search.best_params_).fit(X[train], seen[train])
+    fitted = search.best_estimator_.fit(X[train], seen[train])
     return {
         "task": "G50C",
         "method": name,

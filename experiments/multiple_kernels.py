@@ -57,8 +57,8 @@ def methods() -> list[Method]:
 def with_best_kernel(fixed: Classifier, train: Examples) -> Classifier:
     """Try every kernel first: a few random candidates would miss some of them."""
     grid = {"kernel_scale": [tuple(row) for row in np.eye(len(VIEWS)).tolist()]}
-    search = Search(fixed, grid, cv=3, refit=False, progress=False).fit(train.views, train.y)
-    return fixed.set_params(**search.best_params_)
+    search = Search(fixed, grid, cv=3, refit=False, progress=False)
+    return search.fit(train.views, train.y).best_estimator_
 
 
 def with_rademacher_weights(fixed: Classifier, train: Examples) -> Classifier:

@@ -23,6 +23,7 @@ from ...language.formulation import build_primal
 from ..estimator import Estimator
 from ..fitting.inputs import RowData, is_list_of_views
 from ..fitting.tasks import NoveltyTask, read_targets, split_labels
+from ..tuning.candidates import Params
 from ..tuning.metrics import Metric, Unit
 from ..tuning.search import last_step, transformed
 from ..tuning.workers import isolated
@@ -448,7 +449,7 @@ def _axes_or_new(ax: Axes | None, projection: str | None = None) -> Axes:
 
 
 def _axis_cells(
-    candidates: list[dict[str, Any]], name: str, most: int = _MOST_CELLS
+    candidates: list[Params], name: str, most: int = _MOST_CELLS
 ) -> tuple[np.ndarray, list[str]]:
     """Each candidate's position along the axis of one parameter, and that axis's labels."""
     values: list[Any] = [candidate.get(name) for candidate in candidates]

@@ -13,6 +13,9 @@ from ...language.matrices import Scope
 from .plan import Plan
 from .tasks import recalls, winners
 
+# Gives the fitted model's decision values on the training rows at these positions.
+Scores = Callable[[np.ndarray], np.ndarray]
+
 # Skill is balanced accuracy, rescaled so that chance has 0 and no mistake has 1. With two classes,
 # these are balanced accuracies of 55% and 80%.
 NEAR_CHANCE, CLEAR_SKILL = 0.1, 0.6
@@ -76,12 +79,10 @@ def _is_identity(kernel: Kernel, basis: Matrix) -> bool:
     return bool(np.median(np.sum(gram > ISOLATED * kernel.scale, axis=1)) == 1)
 
 
-def collapse_warnings(
-    plan: Plan, flat: Sequence[object], scores: Callable[[np.ndarray], np.ndarray]
-) -> list[str]:
+def collapse_warnings(plan: Plan, flat: Sequence[object], scores: Scores) -> list[str]:
     """Warn if a plane has w = 0, or if a classifier is near chance on its own training rows.
 
-    `flat` has the classes of such planes. `scores` gives the decision values of training rows.
+    `flat` has the classes of such planes.
     """
     name, findings = type(plan.formulation).__name__, []
     if flat:
@@ -93,7 +94,7 @@ def collapse_warnings(
     return [" ".join([*findings, _remedy(plan, bool(flat))])] if findings else []
 
 
-def regression_warnings(plan: Plan, scores: Callable[[np.ndarray], np.ndarray]) -> list[str]:
+def regression_warnings(plan: Plan, scores: Scores) -> list[str]:
     """Warn if a regression explains nothing of its training rows, or if units may spoil it."""
     targets, model = plan.data.labels.targets, plan.formulation
     if targets is None:
@@ -128,7 +129,7 @@ def regression_warnings(plan: Plan, scores: Callable[[np.ndarray], np.ndarray]) 
     return [" ".join([type(model).__name__, finding, *causes, remedy])]
 
 
-def _weakness(plan: Plan, scores: Callable[[np.ndarray], np.ndarray]) -> str | None:
+def _weakness(plan: Plan, scores: Scores) -> str | None:
     """What is wrong with the predictions for labelled rows, if their skill is low."""
     codes, classes = plan.data.labels.codes, plan.data.labels.classes.tolist()
     chance = 1 / len(classes)

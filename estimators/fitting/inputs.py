@@ -22,6 +22,7 @@ from .tasks import Labels, Task
 
 Categories = Mapping[str, list[str]]
 RowData: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
+RowArrays = Mapping[str, np.ndarray]  # row data that has been read and checked
 
 FOR_TEXT = (
     ". Features must be numbers, also for a callable kernel. Encode the text, or pass its Gram "
@@ -40,14 +41,14 @@ class TrainingSet:
     layout: Layout
     labels: Labels
     sample_weight: ArrayLike | None
-    row_data: Mapping[str, np.ndarray]
+    row_data: RowArrays
     categories: Categories
 
     @property
     def n_rows(self) -> int:
         return len(self.labels.codes)
 
-    def taken(self, rows: np.ndarray) -> tuple[list[Matrix], dict[str, np.ndarray]]:
+    def taken(self, rows: np.ndarray) -> tuple[list[Matrix], RowArrays]:
         """Copies of the views and the row data at these positions, with NaN for a missing view."""
         views = [view[rows] for view in self.views]
         for view, present in zip(views, self.present):
@@ -100,7 +101,7 @@ def training_set(
     )
 
 
-def read_row_data(row_data: RowData | None, n_rows: int) -> dict[str, np.ndarray]:
+def read_row_data(row_data: RowData | None, n_rows: int) -> RowArrays:
     """The arrays by name, each checked to have one entry per row."""
     if row_data is None:
         return {}
@@ -117,9 +118,7 @@ def read_row_data(row_data: RowData | None, n_rows: int) -> dict[str, np.ndarray
     return columns
 
 
-def coded_row_data(
-    row_data: RowData | None, n_rows: int, categories: Categories
-) -> dict[str, np.ndarray]:
+def coded_row_data(row_data: RowData | None, n_rows: int, categories: Categories) -> RowArrays:
     """As floats, with each text replaced by its position among those that `fit` saw."""
     coded = {}
     for name, values in read_row_data(row_data, n_rows).items():

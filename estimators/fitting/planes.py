@@ -20,6 +20,7 @@ from ...language.rules import FittedPlane, Rule, Traced, record
 from ...language.subproblems import Subproblem
 from ...solvers.certificate import Certificate
 from ...solvers.problem import Solution
+from .inputs import RowArrays
 
 
 class Nonzeros(NamedTuple):
@@ -309,7 +310,7 @@ def _several(result: object, count: int, message: str) -> list[Any]:
 def plane_group(
     found: Sequence[TrainingOutputs],
     rules: tuple[Rule, Rule | None],
-    row_data: Mapping[str, np.ndarray],
+    row_data: RowArrays,
 ) -> PlaneGroup:
     """The group, with a tolerance that is set by its decision values on the training rows."""
     n_rows, partition = len(found[0].outputs[0]), found[0].partition

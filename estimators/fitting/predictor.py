@@ -15,7 +15,7 @@ from sklearn.utils.extmath import row_norms
 
 from ...geometry.kernels import BATCH_ENTRIES, Kernel, Matrix, batches, dense
 from ...language.rules import stacked
-from .inputs import Scaling, filled, present_rows, take_rows
+from .inputs import RowArrays, Scaling, filled, present_rows, take_rows
 from .planes import Function, Plane, PlaneGroup
 from .tasks import Scheme, class_scores, tally
 
@@ -144,9 +144,7 @@ class Predictor:
         """f for each plane, kernel and row."""
         return self._outputs(self._scaled(views))[:, : len(self.kernels)]
 
-    def scores(
-        self, views: Views, row_data: Mapping[str, np.ndarray], grams: Grams = None
-    ) -> np.ndarray:
+    def scores(self, views: Views, row_data: RowArrays, grams: Grams = None) -> np.ndarray:
         """The decision values; of a calibrated model, the logits of its sigmoids."""
         views = self._scaled(views)
         for _, group in self._stages:
@@ -163,9 +161,7 @@ class Predictor:
             raise _undecided(int(np.argwhere(np.isnan(scores))[0, 0]), views)
         return scores if self.sigmoids is None else scores * self.sigmoids[0] + self.sigmoids[1]
 
-    def _tally(
-        self, views: Views, row_data: Mapping[str, np.ndarray], grams: Grams = None
-    ) -> np.ndarray:
+    def _tally(self, views: Views, row_data: RowArrays, grams: Grams = None) -> np.ndarray:
         outputs = self._outputs(views, grams)
         by_group = outputs.reshape(len(self.groups), -1, *outputs.shape[1:])
 
@@ -223,7 +219,7 @@ def count_rows(views: Views) -> int:
     return next(iter(views.values())).shape[0]
 
 
-def _require_row_data(group: PlaneGroup, row_data: Mapping[str, np.ndarray]) -> None:
+def _require_row_data(group: PlaneGroup, row_data: RowArrays) -> None:
     for name in (key[1] for key in group.inputs if key[0] == "row data"):
         if name not in row_data:
             raise ValueError(f"The model's rule needs row_data={{{name!r}: values}}.")
