@@ -66,7 +66,9 @@ def accuracy(options: argparse.Namespace) -> None:
     def row(method: str) -> list[Any]:
         cells: list[Any] = [method]
         for level in levels:
-            cells.append(f"{level.table.loc[method].mean(skipna=False):.1f}")
+            # A run that failed is left out of its set's mean.
+            scores = level.runs[level.runs["method"] == method].groupby("task")["accuracy"].mean()
+            cells.append(f"{scores.mean():.1f}")
             if method == "SVC":
                 cells += ["", ""]
             else:

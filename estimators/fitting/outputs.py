@@ -218,7 +218,7 @@ class Probe:
         self.graph = Graph(lambda: laplacian(sparse.eye_array(n, k=1) + sparse.eye_array(n, k=-1)))
         own, other = 1.0 * self.rows.sides[0], self.rows.sides[:2][-1]
         label = {"classification": own - other, "regression": self.y}.get(self.task, own)
-        levels = zip(PATTERNS, (0, 1, 1, own, other, label))
+        levels = zip(PATTERNS, np.broadcast_arrays(0, 1, 1, own, other, label))
         self.patterns = {name: level + rng.uniform(-JITTER, JITTER, n) for name, level in levels}
         # "tag" has the jitter of "one", so that their ratio is exact.
         self.patterns["tag"] = self.patterns["one"] * (1 + np.arange(n) / n)
