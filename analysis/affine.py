@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..cvxpy_internals import Promote
@@ -107,6 +108,11 @@ class Coefficient:
         return self.value if self.is_scalar else self.value.min(initial=np.inf)
 
     @property
+    def total(self) -> float:
+        """The sum of the entries."""
+        return float(np.sum(self.value))
+
+    @property
     def T(self) -> "Coefficient":
         return Coefficient(self.value.T, Operation.TRANSPOSE, self)
 
@@ -170,6 +176,11 @@ def close(a: Matrix, b: Matrix) -> bool:
     return bool(np.all(abs(a - b) <= 1e-14 * (abs(a) + abs(b))))
 
 
+def vec(x: ArrayLike) -> np.ndarray:
+    """The entries by columns, which is cvxpy's order."""
+    return np.ravel(x, order="F")
+
+
 def constant_value(expression: cp.Expression) -> Matrix | None:
     """A constant may hold variables, as x ** 0 does, and then cvxpy's own value is wrong."""
     variables = expression.variables()
@@ -193,7 +204,7 @@ def coefficient_of(expression: cp.Expression) -> Coefficient:
     while isinstance(expression, Promote):
         expression = expression.args[0]
     found = matrix_of(expression)
-    value = np.ravel(dense(found.value), order="F")
+    value = vec(dense(found.value))
     if value.size != 1:
         return found.with_value(value)
     return found.with_value(value.item()) if value else ZERO
@@ -227,6 +238,14 @@ class Unknown:
     order: int = field(default_factory=count().__next__)
 
 
+Values = dict[Unknown, np.ndarray]  # a vector for each unknown
+
+
+def total_size(vectors: Iterable["Unknown | Affine"]) -> int:
+    """Their size when they are stacked."""
+    return sum(each.size for each in vectors)
+
+
 def spans_of(sizes: Iterable[int]) -> list[slice]:
     """Where vectors of these sizes lie when they are stacked."""
     return [slice(start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
@@ -246,7 +265,7 @@ def in_columns(pieces: list[tuple[slice, Matrix]], shape: tuple[int, int]) -> sp
     return total
 
 
-def unstacked(vector: np.ndarray, unknowns: list[Unknown]) -> dict[Unknown, np.ndarray]:
+def unstacked(vector: np.ndarray, unknowns: list[Unknown]) -> Values:
     return {x: vector[place] for x, place in places_of(unknowns).items()}
 
 
@@ -255,9 +274,9 @@ class Point:
 
     def __init__(
         self,
-        values: Mapping[Unknown, np.ndarray],
+        values: Values,
         spaces: Mapping[Unknown, Space] | None = None,
-        outputs: Mapping[Unknown, np.ndarray] | None = None,
+        outputs: Values | None = None,
     ) -> None:
         self.values, self.spaces = dict(values), spaces or {}
         self._outputs = dict(outputs or {})
@@ -281,7 +300,7 @@ class Point:
             return space.plain.pull(self.values[unknown])
         return self.values[unknown]
 
-    def replaced(self, changes: Mapping[Unknown, np.ndarray]) -> "Point":
+    def replaced(self, changes: Values) -> "Point":
         """A copy with some other values. The outputs of the rest are not computed again."""
         outputs = {w: f for w, f in self._outputs.items() if w not in changes}
         return type(self)({**self.values, **changes}, self.spaces, outputs)
@@ -308,8 +327,8 @@ class Gradient:
     """A sum of gradients. What reaches a w through rows is kept by row, as the g of Phi' g."""
 
     def __init__(self) -> None:
-        self.direct: dict[Unknown, np.ndarray] = {}
-        self.by_row: dict[Unknown, np.ndarray] = {}
+        self.direct: Values = {}
+        self.by_row: Values = {}
 
     def add(self, unknown: Unknown, vector: np.ndarray, rows: np.ndarray | None = None) -> None:
         """Add a gradient in the unknown itself or, with `rows`, in its outputs on those rows."""
@@ -321,7 +340,7 @@ class Gradient:
             self.by_row[unknown] = np.zeros(unknown.space.n_rows)
         self.by_row[unknown][rows] += vector
 
-    def total(self, unknown: Unknown, space: Space | None) -> np.ndarray:
+    def total(self, unknown: Unknown, space: Space | None = None) -> np.ndarray:
         """The gradient in the unknown, held as `space` holds vectors."""
         total = np.zeros(unknown.size) + self.direct.get(unknown, 0)
         if space is not None and unknown in self.by_row:
@@ -402,6 +421,20 @@ class Affine(NamedTuple):
     def is_plain(self) -> bool:
         """Whether it is one unknown, scaled entry by entry."""
         return len(self.parts) == 1 and self.parts[0].is_plain and self.offset is ZERO
+
+    @property
+    def part(self) -> Part:
+        """For an expression that is known to have only one, as a plain expression has."""
+        return self.parts[0]
+
+    @property
+    def has_offset(self) -> bool:
+        return bool(np.any(self.offset.value))
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """The value at zero, as a new vector."""
+        return np.zeros(self.size) + self.offset.value
 
     def has(self, unknown: Unknown) -> bool:
         return bool(self.parts_in(unknown))
@@ -493,11 +526,11 @@ class Affine(NamedTuple):
         """`columns`, as a sparse matrix."""
         places = places_of(unknowns)
         pieces = [(places[p.unknown], p.coefficient()) for p in self.parts if p.unknown in places]
-        return in_columns(pieces, (self.size, sum(x.size for x in unknowns)))
+        return in_columns(pieces, (self.size, total_size(unknowns)))
 
     def at(self, point: Point) -> np.ndarray:
         """The value at a point."""
-        total = np.zeros(self.size) + self.offset.value
+        total = self.offsets
         for scale, matrix, rows, unknown in self.parts:
             x = point.plain(unknown) if rows is None else point.outputs(unknown)[rows.index]
             total += scale.value * (x if matrix is None else matrix.value @ x)

@@ -36,6 +36,8 @@ from .affine import (
 from .losses import Box, BoxKind, Loss
 from .trees import Node
 
+# Affine expressions that stand for their maximum, entry by entry.
+Pieces: TypeAlias = list[Affine]
 # The part of the user's problem that a term came from.
 Source: TypeAlias = Node | None
 
@@ -71,7 +73,7 @@ class Block(NamedTuple):
         loss = self.loss
         if not isinstance(loss, Box) or loss.kind != "inequality" or not self.argument.is_plain:
             return None
-        ((scale, _, _, x),) = self.argument.parts
+        scale, _, _, x = self.argument.part
         return x if np.all(scale.value < 0) and loss.low is ZERO else None
 
     @property
@@ -114,7 +116,7 @@ class Square(NamedTuple):
     @property
     def ridge(self) -> tuple[Unknown, Coefficient]:
         """x and c, for a square that `is_ridge`, and so is sum(c * x^2)."""
-        ((scale, _, _, x),) = self.argument.parts
+        scale, _, _, x = self.argument.part
         return x, self.weight * scale * scale
 
     def halved_gradient(self, t: np.ndarray) -> np.ndarray:
@@ -139,7 +141,7 @@ class Square(NamedTuple):
 
     def as_block(self) -> Block:
         """For a square without a matrix or a negative weight."""
-        kind: BoxKind = "squared" if np.any(self.argument.offset.value) else "coupling"
+        kind: BoxKind = "squared" if self.argument.has_offset else "coupling"
         loss = Box(kind, self.argument.size, -INFINITY, INFINITY, HALF * self.weight.inverse())
         return Block(loss, (self.argument,), self.source, self.name)
 
@@ -178,7 +180,7 @@ def box_of(block: Block) -> Box:
     return block.loss
 
 
-def as_boxes(found: list[Affine]) -> tuple[list[Block], Affine]:
+def as_boxes(found: Pieces) -> tuple[list[Block], Affine]:
     """The maximum of affine pieces, as boxes of unit weight plus an affine remainder.
 
     It raises `Unsupported` if the pieces are unrelated. Their loss is then a `Maximum`.
@@ -211,7 +213,7 @@ def as_boxes(found: list[Affine]) -> tuple[list[Block], Affine]:
     return [box_block("hinge", first.minus(second), ZERO, ONE)], second
 
 
-def _along_one_line(varying: list[Affine], floor: Affine | None) -> tuple[list[Block], Affine]:
+def _along_one_line(varying: Pieces, floor: Affine | None) -> tuple[list[Block], Affine]:
     """Multiples of one expression plus constants: a hinge at each kink, if every piece is used."""
     slopes = [ratio(piece, varying[0]) for piece in varying]
     lines = [(slope, piece) for slope, piece in zip(slopes, varying) if slope is not None]
@@ -248,10 +250,10 @@ def _pinball(first: Affine, slope: Coefficient) -> Block:
     return box_block("pinball", first.times(first.factor.inverse()), low, high)
 
 
-def _distance(found: list[Affine], kind: BoxKind, curvature: Coefficient, source: Source) -> Block:
+def _distance(found: Pieces, kind: BoxKind, curvature: Coefficient, source: Source) -> Block:
     """An open box, if max(found) is a distance to a half-line or to an interval."""
     blocks, remainder = as_boxes(found)
-    if len(blocks) != 1 or remainder.parts or np.any(remainder.offset.value):
+    if len(blocks) != 1 or remainder.parts or remainder.has_offset:
         raise Unsupported
     loss = box_of(blocks[0])
     if loss.kind == "pinball" or loss.high is not ONE:
@@ -262,12 +264,12 @@ def _distance(found: list[Affine], kind: BoxKind, curvature: Coefficient, source
     )
 
 
-def squared_maximum(found: list[Affine], weight: Coefficient, source: Source) -> Block:
+def squared_maximum(found: Pieces, weight: Coefficient, source: Source) -> Block:
     """weight * max(found)^2."""
     return _distance(found, "squared hinge", HALF * weight.inverse(), source)
 
 
-def inequalities(found: list[Affine], source: Source) -> list[Block]:
+def inequalities(found: Pieces, source: Source) -> list[Block]:
     """max(found) <= 0."""
     if len(found) == 2 and found[0].size == found[1].size:
         with suppress(Unsupported):

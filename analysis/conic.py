@@ -28,7 +28,16 @@ from ..errors import SolveError
 from .affine import Affine, Coefficient, Operation, Unsupported, constant_value
 from .epigraphs import Epigraphs
 from .loops import Substitutes
-from .losses import Algebra, Arrays, Loss, Operand, Operands, Statement, grouped
+from .losses import (
+    Algebra,
+    Arrays,
+    BlockMultipliers,
+    Operand,
+    Operands,
+    Statement,
+    Sublinear,
+    grouped,
+)
 from .trees import Node, rewritten, with_constraints
 
 
@@ -127,7 +136,7 @@ def _with_placeholders(source: Node) -> tuple[Node, Substitutes, list[cp.Constra
 
 
 @dataclass(frozen=True, eq=False)
-class Cones(Loss):
+class Cones(Sublinear):
     """The constraint that -t lies in K, which `dims` describes in Clarabel's order."""
 
     dims: ConeDims
@@ -151,10 +160,7 @@ class Cones(Loss):
                 start += entries.size
                 yield name, entries, np.array(powers, dtype=float)
 
-    def conjugate(self, a: Arrays) -> float:
-        return 0.0
-
-    def project(self, a: Arrays) -> list[np.ndarray]:
+    def project(self, a: Arrays) -> BlockMultipliers:
         whole = a[0].copy()
         for name, entries, powers in self.factors():
             z = whole[entries]

@@ -14,7 +14,16 @@ from scipy import sparse
 
 from ..cvxpy_internals import Equality, Inequality, NonNeg, Zero
 from .affine import INFINITY, ONE, ZERO, Affine, Coefficient, Operation, Role, Unknown, Unsupported
-from .blocks import Block, Source, box_block, excluding, inequalities, squared_maximum, unknowns_of
+from .blocks import (
+    Block,
+    Pieces,
+    Source,
+    box_block,
+    excluding,
+    inequalities,
+    squared_maximum,
+    unknowns_of,
+)
 from .conic import conic
 from .epigraphs import by_column
 from .losses import NormBound, where_finite
@@ -25,7 +34,7 @@ Limit = tuple[Affine, cp.Constraint]  # piece <= 0, and the constraint that it c
 
 def add_constraints(
     terms: Terms, constraints: list[cp.Constraint], candidates: list[Unknown]
-) -> dict[Unknown, list[Affine]]:
+) -> dict[Unknown, Pieces]:
     """Add the constraints as blocks, and eliminate those of the `candidates` that are slacks.
 
     Return each such slack with the pieces whose maximum it is.
@@ -107,7 +116,7 @@ def _bound_directly(piece: Affine, source: Source, terms: Terms) -> bool:
     return True
 
 
-def _eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> list[Affine]:
+def _eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> Pieces:
     """Replace an unknown that has a cost and only lower bounds by their maximum.
 
     It raises `Unsupported`, and changes nothing, for any other.
@@ -135,9 +144,9 @@ def _eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> list[Affine
     return found
 
 
-def _lower_bounds(slack: Unknown, limits: list[Limit]) -> list[Affine]:
+def _lower_bounds(slack: Unknown, limits: list[Limit]) -> Pieces:
     """The limits as lower bounds on the whole slack, or `Unsupported` if one is of another kind."""
-    found, partial = list[Affine](), list[np.ndarray]()
+    found, partial = Pieces(), list[np.ndarray]()
     for piece, constraint in limits:
         own, *more = piece.parts_in(slack)
         if more or not np.all(own.scale.value < 0):
@@ -163,7 +172,7 @@ def _lower_bounds(slack: Unknown, limits: list[Limit]) -> list[Affine]:
         found += [bound.take(*column) for column in columns]
     # The bound 0 must follow from a limit on the whole slack. Rows that do not overlap need no
     # maximum.
-    whole = [piece for piece, _ in limits if len(piece.parts) == 1 and piece.parts[0].is_plain]
+    whole = [piece for piece, _ in limits if len(piece.parts) == 1 and piece.part.is_plain]
     nonnegative = any(piece.offset.lowest >= 0 for piece in whole)
     if partial and not (nonnegative and np.max(sum(partial)) > 1):
         raise Unsupported

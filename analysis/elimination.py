@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import norm, splu
 
 from ..geometry.factorisations import SINGULAR_CUTOFF
+from ..geometry.kernels import all_finite
 from ..geometry.memory import require_memory
 
 DENSE_WORK = 5e6  # rows * columns^2, up to which a singular value decomposition takes milliseconds
@@ -43,7 +44,7 @@ class Elimination:
         self.scales = np.where(scales > 0, scales, 1)
         self.live = np.setdiff1d(np.arange(F.shape[0]), self.pivots)
         rest = (B[self.live].toarray() - self.T[self.live] @ self.shift) / self.scales
-        if not np.isfinite(rest).all():
+        if not all_finite(rest):
             raise linalg.LinAlgError("The elimination overflows.")
         U, s, Vt = np.linalg.svd(rest, full_matrices=False)
         self.U, self.Vt = U[:, s > SINGULAR_CUTOFF], Vt[s > SINGULAR_CUTOFF]

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..cvxpy_internals import AddExpression, Pnorm
 from .affine import INFINITY, MINUS_ONE, ONE, ZERO, Affine, Coefficient, Unknown, Unsupported
-from .blocks import Block, Source, box_block
+from .blocks import Block, Pieces, Source, box_block
 from .losses import BoxKind, Exponent, Loss, NormBound
 from .reader import Reader, constant_factor, holds_rows, linear
 from .trees import kind_of, spreads_only_scalars
@@ -54,7 +54,7 @@ class Epigraphs:
         self.added.append(Unknown(f"{letter}_{len(self.added) + 1}", size))
         return Affine.of(self.added[-1])
 
-    def pieces(self, expression: cp.Expression, sign: int = 1) -> list[Affine]:
+    def pieces(self, expression: cp.Expression, sign: int = 1) -> Pieces:
         """Affine functions whose maximum, minimised over new unknowns, is sign * expression.
 
         They may replace the expression wherever the objective cannot fall as it increases.
@@ -96,7 +96,7 @@ class Epigraphs:
 
         return [linear(expression, read).times(SIGNS[sign])]
 
-    def magnitude(self, expression: cp.Expression) -> list[Affine]:
+    def magnitude(self, expression: cp.Expression) -> Pieces:
         """The pieces of the absolute value of an affine expression, or of one with a known sign."""
         if expression.is_affine():
             inner = self.reader.affine(expression)
@@ -111,17 +111,14 @@ class Epigraphs:
             return self.reader.affine(expression)
         return self.above(self.magnitude(expression), expression)
 
-    def above(
-        self, found: list[Affine], source: Source, groups: np.ndarray | None = None
-    ) -> Affine:
+    def above(self, found: Pieces, source: Source, groups: np.ndarray | None = None) -> Affine:
         """A new unknown that is at least every piece; with `groups`, one entry for each group."""
         if len(found) == 1 and groups is None:
             return found[0]
         top = self.unknown("s", found[0].size if groups is None else len(groups))
         repeated = top
         if groups is not None:
-            owners = np.empty(groups.size, dtype=int)
-            owners[groups] = np.arange(len(groups))[:, None]
+            owners = group_of_each(groups)
             repeated = top.promoted(groups.size) if len(groups) == 1 else top.take(owners, groups)
         for piece in found:
             kind: BoxKind = "piece" if piece.parts else "inequality"
@@ -130,7 +127,7 @@ class Epigraphs:
             )
         return top
 
-    def _largest(self, atom: cp.Expression, sign: int) -> list[Affine]:
+    def _largest(self, atom: cp.Expression, sign: int) -> Pieces:
         """The pieces of `cp.max`, or with the sign -1 of minus `cp.min`."""
         (arg,), groups = atom.args, groups_of(atom)
         stacked = kind_of(arg) == "Vstack" and atom.axis == 0
@@ -173,6 +170,13 @@ def groups_of(atom: cp.Expression) -> np.ndarray:
     if not isinstance(axis, int) or arg.ndim != 2:
         raise Unsupported
     return np.moveaxis(entries.reshape(arg.shape, order="F"), axis, 1)
+
+
+def group_of_each(groups: np.ndarray) -> np.ndarray:
+    """For each entry, the row of `groups` that holds it."""
+    owners = np.empty(groups.size, dtype=int)
+    owners[groups] = np.arange(len(groups))[:, None]
+    return owners
 
 
 def norm_groups(norm: cp.Expression) -> np.ndarray | None:

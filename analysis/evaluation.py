@@ -29,9 +29,9 @@ from ..cvxpy_internals import (
     Zero,
     multiply,
 )
-from ..geometry.kernels import Matrix, dense
+from ..geometry.kernels import Matrix, all_finite, dense, max_norm
 from ..geometry.spaces import KernelSpace
-from .affine import Point, Role, Unknown
+from .affine import Point, Role, Unknown, Values, vec
 from .blocks import unknowns_of
 from .constraints import has_entries
 from .losses import Box, Perspective
@@ -82,17 +82,20 @@ class Evaluation:
         if structure.written is None:
             return self
         values = {
-            structure.reader.unknowns_of(x)[0]: np.ravel(self.value(substitute), order="F")
+            structure.reader.unknowns_of(x)[0]: vec(self.value(substitute))
             for x, substitute in structure.substitutes.items()
         }
         return Evaluation(structure.written, self.point.replaced(values)).as_written()
 
+    def moved(self, direction: Values, step: float = 1.0) -> "Evaluation":
+        """The same problem, at the point plus step * direction."""
+        changes = {x: self.point.values[x] + step * each for x, each in direction.items()}
+        return Evaluation(self.structure, self.point.replaced(changes))
+
     def kernel_weights(self) -> dict[Unknown, float]:
         """The mu of each unknown that has a term |w|^2 / mu."""
-        links = [
-            each.arguments for each in self.structure.blocks if isinstance(each.loss, Perspective)
-        ]
-        return {w.parts[0].unknown: max(mu.at(self.point).item(), 0.0) for w, mu in links}
+        links = [each.arguments for each in self.structure.blocks_of(Perspective)]
+        return {w.part.unknown: max(mu.at(self.point).item(), 0.0) for w, mu in links}
 
     def value(self, node: cp.Expression) -> Matrix:
         """Of any node of the problem. Each is computed once."""
@@ -150,7 +153,7 @@ def atom_value(atom: cp.Expression, values: list[Matrix]) -> Matrix:
     """
     try:
         value = _numeric(atom, values)
-        if not isinstance(atom, AffAtom) and not np.isfinite(dense(value)).all():
+        if not isinstance(atom, AffAtom) and not all_finite(dense(value)):
             value = _numeric(atom, [_without_rounding(dense(each)) for each in values])
     except (np.linalg.LinAlgError, cp.SolverError):
         return np.full(atom.shape, np.nan)
@@ -173,7 +176,7 @@ def _numeric(atom: cp.Expression, values: list[Matrix]) -> Matrix:
         return np.power(values[0], float(atom.p_used))
     if kind is PerspectiveAtom:
         scale = _positive(values[0]).item()
-        if not np.isfinite([scale, *map(np.sum, values)]).all():
+        if not all_finite([scale, *map(np.sum, values)]):
             return np.nan
         scaled = {id(x): cp.Constant(v / scale) for x, v in zip(atom.f.variables(), values[1:])}
         return scale * atom.f.tree_copy(scaled).value
@@ -228,12 +231,12 @@ def _violation(
         scale = np.maximum(1, np.minimum(*map(abs, sides)))
     else:
         amount = np.max(constraint.copy([cp.Constant(side) for side in sides]).violation())
-        scale = max(1.0, *(np.max(abs(side)) for side in sides))
+        scale = max(1.0, *map(max_norm, sides))
     if nearby and np.any(amount > 0) and not _holds_eliminated_slack(constraint, at.structure):
         change = 0.0
         for moved in nearby():
             steps = [np.nan_to_num(a - b) for a, b in zip(moved.sides(constraint), sides)]
-            found = abs(steps[0] - steps[1]) if elementwise else max(abs(s).max() for s in steps)
+            found = abs(steps[0] - steps[1]) if elementwise else max(map(max_norm, steps))
             change = np.maximum(change, found / STEP)
         scale = np.minimum(scale, change)
     return float(np.max(np.where(amount == 0, 0, amount / scale)))
@@ -248,16 +251,16 @@ def _holds_eliminated_slack(constraint: cp.Constraint, structure: Structure) -> 
 def _nearby(at: Evaluation) -> list[Evaluation]:
     """A few points at random, whose outputs differ from those of `at` by about STEP."""
     structure, point, rng = at.structure, at.point, np.random.default_rng(0)
-    moves: list[dict[Unknown, np.ndarray]] = [{} for _ in range(DRAWS)]
+    moves: list[Values] = [{} for _ in range(DRAWS)]
     for unknown in (x for x in structure.unknowns if x in point.values):
         space = point.spaces.get(unknown)
         sizes = 1 if isinstance(space, KernelSpace) else column_sizes(unknown, structure)
         for move in moves:
             step = rng.choice([-1, 1], unknown.size) * rng.uniform(0.5, 1.5, unknown.size) / sizes
             if isinstance(space, KernelSpace):
-                step /= np.abs(space.outputs(step)).max() or 1
-            move[unknown] = point.values[unknown] + STEP * step
-    return [Evaluation(structure, point.replaced(move)) for move in moves]
+                step /= max_norm(space.outputs(step)) or 1
+            move[unknown] = step
+    return [at.moved(move, STEP) for move in moves]
 
 
 # --- Slack variables that were not eliminated ---
@@ -312,11 +315,8 @@ def _repaired(
     if not excess.any():
         return None
 
-    def moved(step: np.ndarray) -> Evaluation:
-        return Evaluation(at.structure, at.point.replaced({slack: at.point.values[slack] + step}))
-
     def change(step: np.ndarray) -> np.ndarray:
-        return _residual(constraint, moved(step)) - residual
+        return _residual(constraint, at.moved({slack: step})) - residual
 
     # If residual i is slopes[i] * slack[entries[i]] + the rest, two steps reveal both arrays. A
     # third step confirms that form.
@@ -335,7 +335,7 @@ def _repaired(
     if in_loss and one_way and not isinstance(constraint, Equality | Zero):
         mixed = np.where(separate, 0, needed)
         step += mixed[np.abs(mixed).argmax()]
-    after = moved(step)
+    after = at.moved({slack: step})
     left = _excess(constraint, _residual(constraint, after))
     return after if abs(left).sum() < abs(excess).sum() else None
 
@@ -400,7 +400,7 @@ def _middle(structure: Structure, point: Point, moving: list[Unknown]) -> float:
         speed = block.argument.columns(moving).sum(axis=1)
         live = speed != 0
         low, high, curvature, epsilon = block.loss.table[:, live]
-        if curvature.any() or not np.isfinite(high - low).all():
+        if curvature.any() or not all_finite(high - low):
             return 0.0
         t, speed = block.argument.at(point)[live], speed[live]
         slope += np.minimum(low * speed, high * speed).sum()

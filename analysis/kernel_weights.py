@@ -42,7 +42,7 @@ class KernelLearning:
         planes = self.planes
         if any(w.space is not None and w not in planes.invariant for w in self.weighted):
             return False
-        lengths = {x.parts[0].unknown for x in planes.arguments() if planes.is_radial(x)}
+        lengths = {x.part.unknown for x in planes.arguments() if planes.is_radial(x)}
         return lengths.isdisjoint(self.weighted)
 
 
@@ -59,12 +59,12 @@ def kernel_learning(structure: Structure) -> KernelLearning | None:
         if not isinstance(loss, Norm):
             return None
         lengths = list(links[0].arguments)
-        costs = [loss.weight.value * each.parts[0].scale.value ** 2 for each in lengths]
+        costs = [loss.weight.value * each.part.scale.value**2 for each in lengths]
         mu = cp.Variable(len(lengths))
         size = cp.sum(mu) if loss.q == 1 else pnorm(mu, loss.q / (2 - loss.q))
         of_weights = analyse(cp.Problem(cp.Minimize(0), [size <= 1]))
         weights = [of_weights.reader.affine(mu).take(np.array([k])) for k in range(mu.size)]
-    weighted = [each.parts[0].unknown for each in lengths]
+    weighted = [each.part.unknown for each in lengths]
     if structure.unsupported or structure.is_indefinite or len(set(weighted)) < len(weighted):
         return None
     if any(x.role is not Role.OTHER for x in of_weights.unknowns):
@@ -77,7 +77,7 @@ def kernel_learning(structure: Structure) -> KernelLearning | None:
 
 def perspectives(structure: Structure) -> list[Block]:
     """The terms |w|^2 / mu."""
-    return [block for block in structure.blocks if isinstance(block.loss, Perspective)]
+    return structure.blocks_of(Perspective)
 
 
 def _is_norm_of_lengths(block: Block, structure: Structure) -> bool:

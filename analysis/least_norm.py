@@ -14,12 +14,12 @@ from scipy import linalg, sparse
 from scipy.optimize import nnls
 
 from ..geometry.factorisations import split_directions
-from ..geometry.kernels import Matrix
-from .affine import Affine, Role, Unknown, unstacked
+from ..geometry.kernels import Matrix, max_norm
+from .affine import Affine, Role, Unknown, Values, total_size, unstacked
 from .blocks import Square
 from .elimination import Elimination, is_small
 from .losses import Box, Maximum, Norm, Perspective
-from .reduction import Multipliers, Values
+from .reduction import Multipliers
 from .structure import Structure
 
 # A multiplier within this share of its box's size from a bound counts as being at it.
@@ -30,9 +30,8 @@ OTHER_WEIGHT = 1e-3  # in the norm, of the variables that are no part of a plane
 def may_tie(structure: Structure) -> bool:
     """Whether some w has entries on which the objective is not strictly convex."""
     strict = {
-        argument.parts[0].unknown
-        for block in structure.blocks
-        if isinstance(block.loss, Norm | Perspective)
+        argument.part.unknown
+        for block in structure.blocks_of(Norm | Perspective)
         for argument in block.arguments
         if argument.is_plain
     }
@@ -52,7 +51,7 @@ def least_norm(structure: Structure, values: Values, multipliers: Multipliers) -
     """
     point, unknowns = structure.point(values), structure.unknowns
     x = np.concatenate([values[unknown] for unknown in unknowns])
-    height = sum(argument.size for argument in structure.arguments())
+    height = total_size(structure.arguments())
     small = is_small((height, len(x))) or not _has_sparse_columns(structure)
 
     def columns(argument: Affine) -> Matrix:
@@ -86,7 +85,7 @@ def least_norm(structure: Structure, values: Values, multipliers: Multipliers) -
                 continue
             rows += map(columns, block.arguments)
             if isinstance(loss, Box):
-                changes.append(interval(loss.table, given[0], t[0], nearness) - t[0])
+                changes.append(interval(loss.table, given[0], nearness) - t[0])
             else:
                 changes.append(np.zeros((2, sum(map(len, t)))))
         F, (low, high) = stacked(rows), np.hstack(changes)
@@ -104,8 +103,7 @@ def _has_sparse_columns(structure: Structure) -> bool:
     """Whether a vector of unknowns has a sparse coefficient outside the squares, as a slack has."""
     return any(
         part.unknown.size > 1 and (part.matrix is None or sparse.issparse(part.matrix.value))
-        for block in structure.blocks
-        for argument in block.arguments
+        for argument in structure.block_arguments
         for part in argument.parts
     )
 
@@ -120,12 +118,12 @@ def _normalised(rows: Matrix) -> Matrix:
     return sparse.diags_array(1 / lengths[lengths > 0]) @ rows[lengths > 0]
 
 
-def interval(box: np.ndarray, a: np.ndarray, t: np.ndarray, nearness: float) -> np.ndarray:
+def interval(box: np.ndarray, a: np.ndarray, nearness: float) -> np.ndarray:
     """The values of t for which `a` is a subgradient of the loss with this `Box.table`."""
     low, high, curvature, epsilon = box
     finite = np.isfinite(high - low)
     # An open box has no size of its own, and at an optimum of zero its multipliers are all noise.
-    near = nearness * np.where(finite, high - low, max(np.abs(a).max(), 1.0))
+    near = nearness * np.where(finite, high - low, max(max_norm(a), 1.0))
     a = np.where(a <= low + near, low, np.where(a >= high - near, high, a))
     zero = np.abs(a) <= near
     lowest = np.where(a == low, -np.inf, curvature * a + np.where(zero, -1, np.sign(a)) * epsilon)

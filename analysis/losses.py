@@ -40,6 +40,8 @@ Operands = Sequence[Operand]  # one for each argument of a loss
 Statement = tuple[Operand, list]  # a term, and the constraints of its domain
 # One row of indices for each group of a vector's entries, or None if each argument is a group.
 Groups: TypeAlias = np.ndarray | None
+BlockMultipliers = list[np.ndarray]  # a vector of multipliers for each argument of a loss
+Interval = tuple[np.ndarray, np.ndarray]  # the least and the greatest value of each entry
 Exponent = Fraction | float
 
 COMPARISONS = {
@@ -67,15 +69,15 @@ class Loss:
         """g*(a), for an a in its domain."""
         raise NotImplementedError
 
-    def project(self, a: Arrays) -> list[np.ndarray]:
+    def project(self, a: Arrays) -> BlockMultipliers:
         """A point of the domain of g* that is near a, and is a itself if that is one."""
         raise NotImplementedError
 
-    def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self, size: int) -> Interval:
         """A box around the domain of g*, for one argument of this size."""
         return np.full(size, -np.inf), np.full(size, np.inf)
 
-    def gradient(self, t: Arrays) -> list[np.ndarray]:
+    def gradient(self, t: Arrays) -> BlockMultipliers:
         """The multipliers that go with t where g is smooth, and a guess at them elsewhere."""
         return self.project([np.zeros(len(each)) for each in t])
 
@@ -96,6 +98,13 @@ class Loss:
     def second(self, t: np.ndarray) -> np.ndarray:
         """The diagonal of the Hessian, which has no other entries."""
         raise NotImplementedError
+
+
+class Sublinear(Loss):
+    """A loss with g(ct) = c g(t) for c > 0, as a norm or a cone. So g* is zero on its domain."""
+
+    def conjugate(self, a: Arrays) -> float:
+        return 0.0
 
 
 # --- Piecewise linear-quadratic losses, and linear constraints ---
@@ -162,13 +171,13 @@ class Box(Loss):
         _, _, curvature, epsilon = self.table
         return float(curvature @ a[0] ** 2 / 2 + epsilon @ np.abs(a[0]))
 
-    def project(self, a: Arrays) -> list[np.ndarray]:
+    def project(self, a: Arrays) -> BlockMultipliers:
         return [np.minimum(np.maximum(a[0], self.table[0]), self.table[1])]
 
-    def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self, size: int) -> Interval:
         return self.table[0], self.table[1]
 
-    def gradient(self, t: Arrays) -> list[np.ndarray]:
+    def gradient(self, t: Arrays) -> BlockMultipliers:
         _, _, curvature, epsilon = self.table
         excess = np.sign(t[0]) * np.maximum(np.abs(t[0]) - epsilon, 0)
         steep = np.where(excess == 0, 0, np.copysign(np.inf, excess))
@@ -234,11 +243,11 @@ class Weighted(Loss):
     def w(self) -> np.ndarray:
         return np.zeros(self.size) + self.weight.value
 
-    def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self, size: int) -> Interval:
         """0 <= a <= w, unless a subclass has another domain."""
         return np.zeros(size), self.w
 
-    def project(self, a: Arrays) -> list[np.ndarray]:
+    def project(self, a: Arrays) -> BlockMultipliers:
         return [np.clip(a[0], *self.bounds(self.size))]
 
     def weights(self, write: Algebra) -> Operand:
@@ -268,7 +277,7 @@ class Logistic(Weighted):
     def conjugate(self, a: Arrays) -> float:
         return float(np.sum(rel_entr(a[0], self.w) + rel_entr(self.w - a[0], self.w)))
 
-    def gradient(self, t: Arrays) -> list[np.ndarray]:
+    def gradient(self, t: Arrays) -> BlockMultipliers:
         return [self.w * expit(t[0])]
 
     def value(self, t: np.ndarray) -> float:
@@ -288,13 +297,13 @@ class Exponential(Weighted):
     kind, is_smooth = "exponential", True
     atom = cp.exp
 
-    def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self, size: int) -> Interval:
         return np.zeros(size), np.where(self.w > 0, np.inf, 0)
 
     def conjugate(self, a: Arrays) -> float:
         return float(np.sum(rel_entr(a[0], self.w) - a[0]))
 
-    def gradient(self, t: Arrays) -> list[np.ndarray]:
+    def gradient(self, t: Arrays) -> BlockMultipliers:
         return [self.second(t[0])]
 
     def value(self, t: np.ndarray) -> float:
@@ -315,7 +324,7 @@ class Entropy(Weighted):
     atom = cp.entr
     at_zero_weight = "<="
 
-    def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self, size: int) -> Interval:
         return np.full(size, -np.inf), np.where(self.w > 0, np.inf, 0)
 
     def conjugate(self, a: Arrays) -> float:
@@ -333,7 +342,7 @@ class Logarithm(Weighted):
     atom = cp.log
     at_zero_weight = "<="
 
-    def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self, size: int) -> Interval:
         return np.full(size, -np.inf), np.zeros(size)
 
     def conjugate(self, a: Arrays) -> float:
@@ -357,23 +366,23 @@ class LogSumExp(Weighted):
     groups: np.ndarray
     kind = "log-sum-exp"
 
-    def bounds(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self, size: int) -> Interval:
         return np.zeros(size), np.full(size, np.inf)
 
-    def _flat(self, by_group: np.ndarray) -> list[np.ndarray]:
+    def _flat(self, by_group: np.ndarray) -> BlockMultipliers:
         """From a row for each group back to the order of the argument's entries."""
         a = np.empty(self.groups.size)
         a[self.groups] = by_group
         return [a]
 
-    def project(self, a: Arrays) -> list[np.ndarray]:
+    def project(self, a: Arrays) -> BlockMultipliers:
         shares = np.maximum(a[0][self.groups], 1e-300)
         return self._flat(shares / shares.sum(axis=1, keepdims=True) * self.w[:, None])
 
     def conjugate(self, a: Arrays) -> float:
         return float(np.sum(rel_entr(a[0][self.groups], self.w[:, None])))
 
-    def gradient(self, t: Arrays) -> list[np.ndarray]:
+    def gradient(self, t: Arrays) -> BlockMultipliers:
         return self._flat(softmax(t[0][self.groups], axis=1) * self.w[:, None])
 
     def as_primal(self, t: Operands, write: Algebra) -> Statement:
@@ -391,7 +400,7 @@ class LogSumExp(Weighted):
         return term, write.implied(a[0], ">=", write.zero) + sums + pinned
 
 
-class Maximum(Weighted):
+class Maximum(Sublinear, Weighted):
     """w max(t_1, ..., t_k), entry by entry, with one argument for each piece.
 
     Its conjugate is 0 where every a_j >= 0 and a_1 + ... + a_k = w.
@@ -400,10 +409,7 @@ class Maximum(Weighted):
     kind = "piece"
     atom = cp.maximum
 
-    def conjugate(self, a: Arrays) -> float:
-        return 0.0
-
-    def project(self, a: Arrays) -> list[np.ndarray]:
+    def project(self, a: Arrays) -> BlockMultipliers:
         shares = np.maximum(a, 0.0)
         shares[:, ~shares.any(axis=0)] = 1
         return list(shares / shares.sum(axis=0) * self.w)
@@ -429,7 +435,7 @@ def _lengths(t: Arrays, groups: Groups, p: Exponent) -> np.ndarray:
     return np.array([norm(np.abs(each), float(p)) for each in t])
 
 
-def _shrunk(a: Arrays, groups: Groups, p: Exponent, radii: np.ndarray) -> list:
+def _shrunk(a: Arrays, groups: Groups, p: Exponent, radii: np.ndarray) -> BlockMultipliers:
     """Each group scaled down, if need be, to a length of at most its radius."""
     lengths = _lengths(a, groups, p)
     factors = np.divide(radii, lengths, out=np.ones(len(lengths)), where=lengths > radii)
@@ -461,7 +467,7 @@ class Norm(Loss):
     def conjugate(self, a: Arrays) -> float:
         return self._dual_norm(a) ** 2 / (4 * self.weight.value) if self.power == 2 else 0.0
 
-    def project(self, a: Arrays) -> list[np.ndarray]:
+    def project(self, a: Arrays) -> BlockMultipliers:
         if self.power == 2:
             return list(a)
         if self.q == 1:
@@ -495,7 +501,7 @@ DUAL_NORMS = {cp.normNuc: cp.sigma_max, cp.sigma_max: cp.normNuc}
 
 
 @dataclass(frozen=True, eq=False)
-class MatrixNorm(Loss):
+class MatrixNorm(Sublinear):
     """weight * atom(T), for the nuclear or the spectral norm, where t holds the columns of T.
 
     The conjugate is 0 where the other norm of the matrix of multipliers is at most the weight.
@@ -506,10 +512,7 @@ class MatrixNorm(Loss):
     shape: tuple[int, int]
     kind, letter = "matrix norm", "Lambda"
 
-    def conjugate(self, a: Arrays) -> float:
-        return 0.0
-
-    def project(self, a: Arrays) -> list[np.ndarray]:
+    def project(self, a: Arrays) -> BlockMultipliers:
         size = DUAL_NORMS[self.atom](a[0].reshape(self.shape, order="F")).value
         return [a[0] * self.weight.value / size if size > self.weight.value else a[0]]
 
@@ -522,7 +525,7 @@ class MatrixNorm(Loss):
 
 
 @dataclass(frozen=True, eq=False)
-class NormBound(Loss):
+class NormBound(Sublinear):
     """|u_g|_p + s_g <= 0 for each group g, in the arguments (u, s).
 
     Its multipliers (z, mu) satisfy |z_g|_p* <= mu_g.
@@ -532,10 +535,7 @@ class NormBound(Loss):
     groups: Groups = None
     kind, letter = "norm bound", "z"
 
-    def conjugate(self, a: Arrays) -> float:
-        return 0.0
-
-    def project(self, a: Arrays) -> list[np.ndarray]:
+    def project(self, a: Arrays) -> BlockMultipliers:
         radii = np.maximum(a[1], 0)
         return [*_shrunk(a[:1], self.groups, dual_exponent(self.p), radii), radii]
 
@@ -548,7 +548,7 @@ class NormBound(Loss):
 
 
 @dataclass(frozen=True, eq=False)
-class Perspective(Loss):
+class Perspective(Sublinear):
     """weight * |w|^2 / mu for mu >= 0, in the arguments (w, mu). At mu = 0 it requires w = 0.
 
     w is one whole unknown, and mu is a scalar that is affine in the user's own variables. The
@@ -558,10 +558,7 @@ class Perspective(Loss):
     weight: Coefficient
     kind, letter = "perspective", "z"
 
-    def conjugate(self, a: Arrays) -> float:
-        return 0.0
-
-    def project(self, a: Arrays) -> list[np.ndarray]:
+    def project(self, a: Arrays) -> BlockMultipliers:
         return [a[0], np.minimum(a[1], -(a[0] @ a[0]) / (4 * self.weight.value))]
 
     def as_primal(self, t: Operands, write: Algebra) -> Statement:

@@ -47,6 +47,8 @@ from .affine import (
     ones,
     selection,
     spans_of,
+    total_size,
+    vec,
 )
 from .trees import is_index, spreads_only_scalars
 
@@ -215,7 +217,7 @@ def origins(atom: cp.Expression) -> np.ndarray:
         np.arange(span.start, span.stop, dtype=float).reshape(arg.shape, order="F")
         for arg, span in zip(atom.args, spans_of(arg.size for arg in atom.args))
     ]
-    return np.ravel(atom.numeric(numbered), order="F").astype(int)
+    return vec(atom.numeric(numbered)).astype(int)
 
 
 def _rearranged(atom: cp.Expression, args: list[Affine]) -> Affine:
@@ -223,16 +225,18 @@ def _rearranged(atom: cp.Expression, args: list[Affine]) -> Affine:
     index = origins(atom)
     if len(args) == 1:
         return args[0].take(index, atom)
-    picked, total = selection(index, sum(arg.size for arg in args)).value, Affine(atom.size)
+    picked, total = selection(index, total_size(args)).value, Affine(atom.size)
     for k, span in enumerate(spans_of(arg.size for arg in args)):
         matrix = Coefficient(picked[:, span], Operation.PLACE, atom, k)
         total = total.plus(args[k].mapped(matrix))
     return total
 
 
-def jacobians(
-    atom: cp.Expression, values: dict[int, np.ndarray]
-) -> tuple[np.ndarray, dict[int, sparse.csr_array]]:
+# An atom's value, and its Jacobian in some arguments, by their places.
+Linearisation = tuple[np.ndarray, dict[int, sparse.csr_array]]
+
+
+def jacobians(atom: cp.Expression, values: dict[int, np.ndarray]) -> Linearisation:
     """An atom's value, and its Jacobian in each argument that `values` gives numbers for."""
     blanks = {k: cp.Variable(atom.args[k].shape, value=value) for k, value in values.items()}
     probe = atom.copy([blanks.get(k, arg) for k, arg in enumerate(atom.args)])
@@ -243,7 +247,7 @@ def jacobians(
         if g is None:
             raise Unsupported
         found[k] = sparse.csr_array(g.T if sparse.issparse(g) else np.atleast_2d(g).T)
-    return np.ravel(probe.value, order="F"), found
+    return vec(probe.value), found
 
 
 def _by_gradient(

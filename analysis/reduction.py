@@ -26,7 +26,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import SolveError
 from ..geometry.factorisations import SINGULAR_CUTOFF, Whitening, diagonal_of, whitening
-from ..geometry.kernels import Matrix, dense
+from ..geometry.kernels import Matrix, dense, max_norm
 from ..geometry.memory import LANDMARKS, require_memory
 from ..geometry.spaces import Columns, Coordinates, KernelSpace, PrincipalComponents, Space
 from ..language.matrices import Rows
@@ -41,14 +41,16 @@ from .affine import (
     Point,
     Role,
     Unknown,
+    Values,
     places_of,
     spans_of,
+    total_size,
     unstacked,
 )
 from .blocks import Square, Term, excluding, unknowns_of
+from .losses import BlockMultipliers
 from .structure import Structure
 
-Values = dict[Unknown, np.ndarray]
 DENSITY = 0.25  # of a sparse view, as a share of the entries of its dense coordinates
 
 
@@ -57,7 +59,7 @@ UNBOUNDED = (
     "bounds it. Check the signs of its linear terms, or add a ridge."
 )
 # For each block, the multipliers of each of its arguments.
-Multipliers = list[list[np.ndarray]]
+Multipliers = list[BlockMultipliers]
 
 
 ROUNDING = 1e-14  # of a row's eigenvalues, as a share of its largest
@@ -95,9 +97,7 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
 
     With `keep_sparse` those of sparse views do, and the memory of dense matrices is not required.
     """
-    graphs = {
-        s.argument.parts[0].unknown.space: s.graph for s in original.squares if is_own_graph(s)
-    }
+    graphs = {s.argument.part.unknown.space: s.graph for s in original.squares if is_own_graph(s)}
     coordinates = {
         w: space.coordinates(graphs.get(space))
         for w, space in original.spaces.items()
@@ -130,7 +130,7 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
         """f'Lf as w'(Phi'L Phi)w, which the coordinates know."""
         if each.graph is None or not is_own_graph(each):
             return each
-        ((scale, _, _, w),) = each.argument.parts
+        scale, _, _, w = each.argument.part
         if w not in coordinates:
             return each
         form = Coefficient(coordinates[w].form(each.graph), Operation.UNNAMED)
@@ -170,8 +170,8 @@ def is_own_graph(square: Square) -> bool:
     """Whether it is f'Lf for the outputs f of one w on all rows."""
     if square.graph is None or len(square.argument.parts) != 1:
         return False
-    (scale, matrix, rows, w), offset = square.argument.parts[0], square.argument.offset.value
-    if rows is None or matrix is not None or not scale.is_scalar or np.any(offset):
+    scale, matrix, rows, w = square.argument.part
+    if rows is None or matrix is not None or not scale.is_scalar or square.argument.has_offset:
         return False
     return w.role is Role.NORMAL and len(rows.index) == rows.space.n_rows
 
@@ -207,12 +207,12 @@ def grouped(unknowns: list[Unknown], terms: Iterable[Term]) -> list[list[Unknown
 
 def at_zero(structure: Structure) -> tuple[float, Gradient]:
     """The value and the gradient of the constant, linear and quadratic terms at zero."""
-    value, gradient = float(np.sum(structure.constant.value)), Gradient()
+    value, gradient = structure.constant.total, Gradient()
     for each in structure.linear:
         each.argument.add_adjoint(each.multipliers, gradient)
     for square in structure.squares:
         if square.argument.offset is not ZERO:
-            t = np.zeros(square.argument.size) + square.argument.offset.value
+            t = square.argument.offsets
             value += square.value(t)
             square.argument.add_adjoint(2 * square.halved_gradient(t), gradient)
     return value, gradient
@@ -220,7 +220,7 @@ def at_zero(structure: Structure) -> tuple[float, Gradient]:
 
 def quadratic(unknowns: list[Unknown], structure: Structure, gradient: Gradient) -> Quadratic:
     """For a list of unknowns that no square joins to others."""
-    span, size = places_of(unknowns), sum(x.size for x in unknowns)
+    span, size = places_of(unknowns), total_size(unknowns)
     diagonal, factors, full = np.zeros(size), [], []
     for square in structure.squares:
         argument, twice = square.argument, 2 * square.weight.value
@@ -244,7 +244,7 @@ def quadratic(unknowns: list[Unknown], structure: Structure, gradient: Gradient)
                 full.append(F.T @ (F * np.reshape(twice, (-1, 1))))
             else:
                 factors.append(F if np.all(twice == 1) else F * np.reshape(twice**0.5, (-1, 1)))
-    pull = np.concatenate([gradient.total(x, None) for x in unknowns])
+    pull = np.concatenate([gradient.total(x) for x in unknowns])
     return Quadratic(unknowns, diagonal, factors, full, pull)
 
 
@@ -280,14 +280,6 @@ class Reduction:
     to_null: np.ndarray  # from the multipliers of E'a = e to the groups' nu
     removed: dict[int, np.ndarray]  # the E'Z of each group whose Z was made orthogonal to E
 
-    def pull(self, a: np.ndarray) -> list[np.ndarray]:
-        """h + Z'a for each group, which is -z at the optimum."""
-        totals = [group.h.copy() for group in self.groups]
-        for span, Z in self.bands:
-            for k, matrix in Z.items():
-                totals[k] += a[span] @ matrix
-        return totals
-
     def recover(self, z: Sequence[np.ndarray], nu: np.ndarray) -> Values:
         """`nu` multiplies E'a - e in the Lagrangian of the maximum."""
         free = self.to_null @ (nu - sum(share @ z[k] for k, share in self.removed.items()))
@@ -309,7 +301,7 @@ def reduce(structure: Structure) -> Reduction:
         # Without a linear term, the slope along a null direction is zero but for rounding.
         sloped = any(each.argument.has(x) for each in structure.linear for x in unknowns)
         pulls.append(pull @ white.null * (sloped or structure.is_indefinite))
-    arguments = [argument for block in structure.blocks for argument in block.arguments]
+    arguments = structure.block_arguments
     slopes, null_spans = np.concatenate([np.zeros(0), *pulls]), spans_of(map(len, pulls))
     f, bands = np.empty(structure.n_multipliers), []
     unpenalised, scales = np.zeros((len(f), len(slopes))), np.zeros(len(slopes))
@@ -326,7 +318,7 @@ def reduce(structure: Structure) -> Reduction:
                     Z[k] = white.whiten(F)
         bands.append((span, Z))
     E, e, to_null, unmet = orthonormal(unpenalised, -slopes, scales)
-    if unmet > 1e-7 * max(np.abs(slopes).max(initial=0), 1):
+    if unmet > 1e-7 * max(max_norm(slopes), 1):
         raise SolveError(UNBOUNDED)
     removed = {}
     for k, group in enumerate(groups):
@@ -366,7 +358,7 @@ def orthonormal(
     kept = s > SINGULAR_CUTOFF
     U, s, Vt = U[:, kept], s[kept], Vt[kept]
     within = Vt @ (e / scales)
-    unmet = float(np.abs(e - scales * (within @ Vt)).max(initial=0))
+    unmet = float(max_norm(e - scales * (within @ Vt)))
     return U, within / s, Vt.T / s / scales[:, None], unmet
 
 
@@ -385,7 +377,7 @@ def kept_ridge(structure: Structure) -> float:
         # A full matrix sends a singular or indefinite S to the test of its eigenvalues.
         white = whitening(np.zeros(len(S)), full=[S], strict=True)
         W = white.whiten(np.eye(len(S)))
-        D = np.concatenate([np.zeros(x.size) + structure.ridges[x] for x in unknowns])
+        D = structure.stacked_ridges(unknowns)
         if np.any(D @ white.null**2 > 1e-9 * D.max() * np.sum(white.null**2, axis=0)):
             share = 0.0
         if W.size and D.any():

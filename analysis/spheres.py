@@ -118,7 +118,7 @@ def _cost(flat: Structure, x: Unknown) -> Coefficient:
     for weight, argument in flat.linear:
         if argument.has(x):
             cost = linear_cost(weight, argument)
-            total += cost.with_value(float(np.sum(cost.value)))
+            total += cost.with_value(cost.total)
     return total
 
 

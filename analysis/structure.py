@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from types import UnionType
 from typing import Any
 
 import cvxpy as cp
@@ -18,8 +19,20 @@ import numpy as np
 from ..cvxpy_internals import QuadForm
 from ..geometry.kernels import Matrix
 from ..geometry.spaces import Space
-from .affine import MINUS_ONE, ONE, ZERO, Affine, Coefficient, Point, Radius, Role, Unknown
-from .blocks import Block, Linear, Square, Term, arguments_of, with_pinballs
+from .affine import (
+    MINUS_ONE,
+    ONE,
+    ZERO,
+    Affine,
+    Coefficient,
+    Point,
+    Radius,
+    Role,
+    Unknown,
+    Values,
+    total_size,
+)
+from .blocks import Block, Linear, Pieces, Square, Term, arguments_of, with_pinballs
 from .constraints import add_constraints, declared
 from .epigraphs import SIGNS
 from .loops import Substitutes
@@ -50,7 +63,7 @@ class Structure:
     linear: list[Linear]
     squares: list[Square]
     blocks: list[Block]
-    slacks: list[tuple[Unknown, list[Affine]]]
+    slacks: list[tuple[Unknown, Pieces]]
     added: list[Unknown]
     unsupported: list[Node]
     invariant: frozenset[Unknown]
@@ -69,7 +82,7 @@ class Structure:
             if w.space is not None
         }
 
-    def point(self, values: dict[Unknown, np.ndarray]) -> Point:
+    def point(self, values: Values) -> Point:
         """Zero for each unknown that has no value."""
         return Point({x: values.get(x, np.zeros(x.size)) for x in self.unknowns}, self.spaces)
 
@@ -104,6 +117,24 @@ class Structure:
                 found[unknown] = found[unknown] + 2 * weight.value
         return found
 
+    def stacked_ridges(self, unknowns: list[Unknown]) -> np.ndarray:
+        """The diagonal of D for these unknowns, one under another."""
+        return np.concatenate([[], *(np.zeros(x.size) + self.ridges[x] for x in unknowns)])
+
+    @property
+    def other_squares(self) -> list[Square]:
+        """The squares that are not among the `ridges`."""
+        return [square for square in self.squares if not square.is_ridge]
+
+    def blocks_of(self, kind: type | UnionType) -> list[Block]:
+        """The blocks whose loss is of this class."""
+        return [block for block in self.blocks if isinstance(block.loss, kind)]
+
+    @property
+    def block_arguments(self) -> list[Affine]:
+        """The arguments that have multipliers, in the order in which those are stacked."""
+        return [argument for block in self.blocks for argument in block.arguments]
+
     @property
     def is_quadratic(self) -> bool:
         """Whether the dual is a QP over a box, with equalities."""
@@ -121,11 +152,11 @@ class Structure:
 
     @property
     def n_multipliers(self) -> int:
-        return sum(argument.size for block in self.blocks for argument in block.arguments)
+        return total_size(self.block_arguments)
 
     def is_radial(self, argument: Affine) -> bool:
         """Whether a block's argument is an invariant w, of which only the length matters."""
-        return argument.is_plain and argument.parts[0].unknown in self.invariant
+        return argument.is_plain and argument.part.unknown in self.invariant
 
     @property
     def terms(self) -> list[Term]:
@@ -247,7 +278,7 @@ def bound_spaces(terms: Iterable[Term]) -> set[Space | None]:
     tied = set()
     for term in terms:
         for k, argument in enumerate(arguments_of(term)):
-            is_multiple = argument.is_plain and argument.parts[0].scale.is_scalar
+            is_multiple = argument.is_plain and argument.part.scale.is_scalar
             if not (is_multiple and _takes_the_length(term, k)):
                 tied |= {part.unknown.space for part in argument.parts if part.rows is None}
     return tied

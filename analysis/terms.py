@@ -24,7 +24,7 @@ from ..cvxpy_internals import (
     multiply,
 )
 from ..geometry.factorisations import diagonal_of, signed_roots
-from ..geometry.kernels import dense
+from ..geometry.kernels import dense, max_norm
 from ..language.matrices import Laplacian, Root
 from .affine import (
     HALF,
@@ -41,7 +41,7 @@ from .affine import (
     coefficient_of,
     matrix_of,
 )
-from .blocks import Linear, Source, Square, as_boxes, box_of, squared_maximum
+from .blocks import Linear, Pieces, Source, Square, as_boxes, box_of, squared_maximum
 from .conic import conic
 from .epigraphs import Epigraphs, exponent_of, groups_of, norm_groups, sign_of
 from .losses import (
@@ -77,7 +77,7 @@ class Terms(Epigraphs):
             self.constant += weight * term.offset if scalars else weight.dot(term.offset, term.size)
         self.linear += [Linear(weight, Affine(term.size, (part,))) for part in term.parts]
 
-    def add_maximum(self, weight: Coefficient, found: list[Affine], source: Source) -> None:
+    def add_maximum(self, weight: Coefficient, found: Pieces, source: Source) -> None:
         """Add sum(weight * max(found)), as box losses where the pieces allow that."""
         try:
             hinges, remainder = as_boxes(found)
@@ -314,7 +314,7 @@ def _by_adjoint(weight: Coefficient, term: cp.Expression) -> list[Summand] | Non
     except Unsupported:
         return None
     pulled = []
-    if np.any(found.offset.value):
+    if found.has_offset:
         pulled.append((weight.dot(found.offset, term.size), cp.Constant(1)))
     for part in found.parts:
         scaled = (part.scale * weight).as_vector(term.size)
@@ -395,7 +395,7 @@ def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> 
             return [_through_graph(weight, outputs, GraphMatrix(form, form.symbol), term, reader)]
     matrix = matrix_of(form)
     numbers = np.atleast_2d(dense(matrix.value))
-    if not np.allclose(numbers, numbers.T, rtol=1e-12, atol=1e-15 * np.abs(numbers).max()):
+    if not np.allclose(numbers, numbers.T, rtol=1e-12, atol=1e-15 * max_norm(numbers)):
         matrix = (matrix + matrix.T) * HALF
     diagonal = diagonal_of(numbers)
     if diagonal is not None:

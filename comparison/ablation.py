@@ -11,6 +11,7 @@ from ..analysis.primal import Tree
 from ..errors import unknown, warn
 from ..estimators.tuning.candidates import with_params
 from ..estimators.tuning.search import is_searchable, last_step
+from ..geometry.kernels import all_finite
 from ..language.formulation import Formulation, build_primal, fields, is_weight
 from ..language.matrices import Partition
 from ..language.samples import random_partition, sample_views
@@ -92,7 +93,7 @@ def _optional(formulation: Formulation) -> list[str]:
 def _weights_a_term(formulation: Formulation, field: Field, partition: Partition) -> bool:
     name = field.name
     own = np.asarray(getattr(formulation, name), dtype=float)
-    if not (own.any() and np.isfinite(own).all()):
+    if not (own.any() and all_finite(own)):
         return False
     scaled = [with_params(formulation, {name: (f * own).tolist()}) for f in _FACTORS]
     try:

@@ -7,7 +7,7 @@ Whitening: given S, find W with W W' = S^+ and a basis N of its null space. In t
 x = W z + N nu, the quadratic form x'Sx is |z|^2.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ from scipy import linalg, sparse
 from scipy.linalg import lapack
 from sklearn.utils.extmath import svd_flip
 
-from .kernels import Matrix, dense
-from .memory import LANDMARKS, require_memory
+from .kernels import ArrayMap, Matrix, all_finite, dense, max_norm
+from .memory import require_memory
 
 # Eigenvalues under this share of the largest are rounding noise.
 RANK_CUTOFF = 1e-14
@@ -54,7 +54,7 @@ def principal_components(K: np.ndarray) -> Factor:
     keep = values > noise
     if not keep.any():
         return Factor(np.zeros((len(K), 1)), np.zeros((len(K), 1)))
-    dropped = max(np.abs(values[~keep]).max(initial=0), np.finfo(float).eps * values[-1])
+    dropped = max(max_norm(values[~keep]), np.finfo(float).eps * values[-1])
     vectors, roots = vectors[:, keep][:, ::-1], np.sqrt(values[keep])[::-1]
     vectors = svd_flip(vectors, None)[0]
     return Factor(vectors * roots, vectors / roots, float(dropped))
@@ -66,7 +66,7 @@ def any_features(K: np.ndarray) -> Factor:
     L, order, rank, _ = lapack.dpstrf(K, tol=noise, lower=1)
     L, order = np.tril(L[:, :rank]), order - 1
     rest = order[rank:]
-    if not rank or np.abs(K[np.ix_(rest, rest)] - L[rank:] @ L[rank:].T).max(initial=0) > 4 * noise:
+    if not rank or max_norm(K[np.ix_(rest, rest)] - L[rank:] @ L[rank:].T) > 4 * noise:
         return principal_components(K)
     # A repeated row has noise where its twin has zeros, which a solver would take for a feature.
     lengths, tail = np.sqrt(K.diagonal()[order]), L[rank:]
@@ -78,15 +78,15 @@ def any_features(K: np.ndarray) -> Factor:
 
 def any_root(K: np.ndarray) -> np.ndarray:
     """Some Phi with Phi Phi' = K up to rounding."""
-    require_memory(4 * K.size, len(K), LANDMARKS)
+    require_memory(4 * K.size, len(K))
     L, order, rank, _ = lapack.dpstrf(K, lower=1)
     return np.tril(L[:, :rank])[np.argsort(order)]
 
 
 def require_kernel(K: np.ndarray, view: int) -> None:
     """Raise an error unless K is symmetric and positive semi-definite, up to single precision."""
-    name, size = f"The kernel of view {view + 1}", np.abs(K).max()
-    if np.abs(K - K.T).max() > INDEFINITE * size:
+    name, size = f"The kernel of view {view + 1}", max_norm(K)
+    if max_norm(K - K.T) > INDEFINITE * size:
         raise ValueError(f"{name} is not symmetric on the training rows.")
     if not size or not lapack.dpotrf(K + INDEFINITE * size * np.eye(len(K)), lower=1)[1]:
         return
@@ -112,8 +112,8 @@ class NotConvex(ValueError):
 class Whitening:
     """Coordinates x = W z + N nu in which x'Sx = |z|^2."""
 
-    whiten: Callable[[np.ndarray], np.ndarray]  # F -> F W
-    restore: Callable[[np.ndarray], np.ndarray]  # z -> W z
+    whiten: ArrayMap  # F -> F W
+    restore: ArrayMap  # z -> W z
     null: np.ndarray  # N
 
     @property
@@ -144,14 +144,14 @@ def whitening(
     if not full and diagonal.min() > 0 and rows < 0.6 * len(diagonal):
         scale = 1 / np.sqrt(diagonal)
         U = np.vstack(factors) * scale
-        if np.abs(U).max() < 1e4:  # beyond this the update cancels too many digits
+        if max_norm(U) < 1e4:  # beyond this the update cancels too many digits
             return _low_rank(scale, U)
     S = np.diag(diagonal)
     for U in factors:
         S += U.T @ U
     for matrix in full:
         S += dense(matrix)
-    if not np.isfinite(S).all():
+    if not all_finite(S):
         raise linalg.LinAlgError("The squares overflow.")
     found = _by_cholesky(S)
     if found:
@@ -170,7 +170,7 @@ def signed_roots(S: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     diagonal = np.abs(S.diagonal())
     scale = np.sqrt(np.where(diagonal > 1e-24 * diagonal.max(), diagonal, diagonal.max() or 1.0))
     values, vectors = linalg.eigh(S / np.outer(scale, scale), driver="evd")
-    top, roots = np.abs(values).max(), (vectors * np.sqrt(np.abs(values))).T * scale
+    top, roots = max_norm(values), (vectors * np.sqrt(np.abs(values))).T * scale
     return roots[values > NULL_CUTOFF * top], roots[values < -NEGATIVE_CUTOFF * top]
 
 

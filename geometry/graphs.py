@@ -21,8 +21,10 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.extmath import row_norms
 
 from ..errors import warn
-from .kernels import CLOSE, Matrix, centred, dense, euclidean
+from .kernels import CLOSE, Matrix, centred, dense, euclidean, max_norm
 from .memory import require_memory
+
+Neighbours = tuple[np.ndarray, np.ndarray]  # the distances to each row's neighbours, and those rows
 
 # Up to this many rows the root of a Laplacian is square.
 SQUARE_ROOT_UP_TO = 1000
@@ -243,7 +245,7 @@ def _tree_neighbours(X: np.ndarray, k: int, ties: np.ndarray | None) -> Distance
     return Distances(lengths, index)
 
 
-def _query(X: np.ndarray, k: int, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _query(X: np.ndarray, k: int, order: np.ndarray) -> Neighbours:
     """The sorted distances to the k nearest other rows, and those rows, from a tree on X[order]."""
     # In the tree's own order successive queries read the same memory, which halves the time.
     order = order[KDTree(X[order], leafsize=32).indices]
@@ -313,7 +315,7 @@ def _mean_squares(X: Matrix, weights: np.ndarray) -> np.ndarray:
 # the rows of a fixed number of cells of a fixed size, so the time grows about linearly.
 
 
-def approximate_neighbours(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def approximate_neighbours(X: np.ndarray, k: int) -> Neighbours:
     """The exact distances to k near rows of each centred row, and their indices.
 
     If fewer than k are found, the row's own index fills the remaining places.
@@ -326,7 +328,7 @@ def approximate_neighbours(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarra
     n, width = len(X), X.shape[1] + X.shape[1] % 2
     rows = np.zeros((n, width), dtype=np.float32)
     # An outlier moves the mean, and single precision would then lose the other rows' digits.
-    rows[:, : X.shape[1]] = (X - np.median(X[:: 1 + n // BATCH], axis=0)) / (np.abs(X).max() or 1)
+    rows[:, : X.shape[1]] = (X - np.median(X[:: 1 + n // BATCH], axis=0)) / (max_norm(X) or 1)
     sample = np.random.default_rng(0).permutation(n)[:SAMPLE]
     batches = gen_batches(len(sample), 1 + 2**22 // n)
     radii = np.vstack([np.partition(euclidean(X[sample[b]], X), k)[:, [k]] for b in batches])
@@ -339,7 +341,7 @@ def approximate_neighbours(X: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarra
         index.add(rows)
         return index
 
-    def search(index: Any, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def search(index: Any, own: np.ndarray) -> Neighbours:
         found = index.search(rows[own], k + 1)[1]
         found = np.where(found < 0, own[:, None], found)
         others_first = np.argsort(found == own[:, None], axis=1, kind="stable")[:, :k]

@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import expit
@@ -26,8 +27,10 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 Matrix = Any  # a NumPy array or a SciPy sparse matrix
+ArrayMap = Callable[[np.ndarray], np.ndarray]
+ExponentFactors = tuple[np.ndarray, np.ndarray]  # two matrices whose product is -gamma |x - z|^2
 KERNEL_NAMES = ("linear", "rbf", "poly", "precomputed")
-ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+ACTIVATIONS: dict[str, ArrayMap] = {
     "sigmoid": expit,
     "relu": lambda z: np.maximum(z, 0),
     "tanh": np.tanh,
@@ -77,7 +80,7 @@ class Kernel:
                 f"The kernel of view {self.source + 1} returned shape {K.shape}, not {expected}. "
                 "A callable kernel maps two matrices to their Gram matrix."
             )
-        if not np.isfinite(K).all():
+        if not all_finite(K):
             raise ValueError(
                 f"The kernel of view {self.source + 1} gave NaN or infinite values. Check the "
                 "scaling of the features."
@@ -99,7 +102,7 @@ class Kernel:
         K = safe_sparse_dot(X, basis.T, dense_output=True)
         return K if self.function == "linear" else (self.gamma * K + self.coef0) ** self.degree
 
-    def exponent_factors(self, X: Matrix) -> tuple[np.ndarray, np.ndarray] | None:
+    def exponent_factors(self, X: Matrix) -> ExponentFactors | None:
         """The arguments of `exponentials` for an unscaled RBF kernel on X, if it can be used."""
         if self.function != "rbf" or sparse.issparse(X):
             return None
@@ -249,6 +252,15 @@ def dense(matrix: Matrix) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
 
 
+def max_norm(x: np.ndarray) -> float:
+    """The largest absolute value of any entry, or 0 if there is none."""
+    return np.abs(x).max(initial=0)
+
+
+def all_finite(x: ArrayLike) -> bool:
+    return bool(np.isfinite(x).all())
+
+
 def default_gamma(X: Matrix) -> float:
     """One over the total variance, so that a typical pair of rows has an RBF value of exp(-2)."""
     variances = mean_variance_axis(X, axis=0)[1] if sparse.issparse(X) else X.var(axis=0)
@@ -278,23 +290,23 @@ def euclidean(X: Matrix, Z: Matrix) -> np.ndarray:
     lengths = euclidean_distances(X, Z)
     i, j = np.nonzero(lengths < CLOSE * row_norms(X)[:, None])
     width = 1 + X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
-    step = 1 + BATCH_ENTRIES // width
-    for start in range(0, i.size, step):
-        rows, others = i[start : start + step], j[start : start + step]
+    for batch in batches(i.size, 1 + BATCH_ENTRIES // width):
+        rows, others = i[batch], j[batch]
         lengths[rows, others] = row_norms(X[rows] - Z[others])
     return lengths
 
 
 def _rbf(X: Matrix, basis: Matrix, gamma: float) -> np.ndarray:
+    is_sparse = sparse.issparse(X) or sparse.issparse(basis)
     Z = centred(basis, basis)
     X = Z if X is basis else centred(X, basis)
     left, right = gamma * row_norms(X, squared=True), gamma * row_norms(Z, squared=True)
     if right.max(initial=0) > FAR:
         # The expanded square would cancel the digits that tell near rows apart.
-        if sparse.issparse(X) or sparse.issparse(Z):
+        if is_sparse:
             return np.exp(-gamma * euclidean(sparse.csr_array(X), sparse.csr_array(Z)) ** 2)
         return np.exp(-gamma * cdist(X, Z, "sqeuclidean"))
-    if sparse.issparse(X) or sparse.issparse(Z):
+    if is_sparse:
         K = safe_sparse_dot(X, Z.T, dense_output=True)
         K *= 2 * gamma
         K -= left[:, None]
@@ -310,7 +322,7 @@ def _rbf(X: Matrix, basis: Matrix, gamma: float) -> np.ndarray:
 
 def _factors(
     X: np.ndarray, Z: np.ndarray, gamma: float, left: np.ndarray, right: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> ExponentFactors:
     """Two matrices whose product is -gamma |x - z|^2. `left` and `right` are gamma |x|^2."""
     rows = np.column_stack([2 * gamma * X, -left, np.ones(len(X))])
     return rows, np.column_stack([Z, np.ones(len(Z)), -right])
@@ -321,16 +333,17 @@ def exponentials(rows: np.ndarray, columns: np.ndarray, symmetric: bool) -> np.n
     from .compiled import decay
 
     K = np.empty((len(rows), len(columns)))
-    for i in range(0, len(rows), TILE):
+    tiles = batches(len(rows), TILE)
+    for count, i in enumerate(tiles):
         if not symmetric:
-            decay(np.matmul(rows[i : i + TILE], columns.T, out=K[i : i + TILE]).ravel())
+            decay(np.matmul(rows[i], columns.T, out=K[i]).ravel())
             continue
-        for j in range(i, len(columns), TILE):
-            tile = rows[i : i + TILE] @ columns[j : j + TILE].T
+        for j in tiles[count:]:
+            tile = rows[i] @ columns[j].T
             if i == j:
                 tile = np.minimum(tile, tile.T)
             decay(tile.ravel())
-            K[i : i + TILE, j : j + TILE] = tile
+            K[i, j] = tile
             if i != j:
-                K[j : j + TILE, i : i + TILE] = tile.T
+                K[j, i] = tile.T
     return K

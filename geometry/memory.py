@@ -40,7 +40,7 @@ def _left_in_cgroups() -> Iterator[int]:
                     yield int((folder / limit).read_text()) - int(used)
 
 
-def require_memory(entries: float, n_rows: int | None, advice: str) -> None:
+def require_memory(entries: float, n_rows: int | None, advice: str = LANDMARKS) -> None:
     """Raise `MemoryError` unless this many more floats can be held at once."""
     needed = 8 * entries
     free = available() if needed >= SMALL else SMALL

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.linalg import blas
 
 from .kernels import Kernel, dense
-from .memory import LANDMARKS, require_memory
+from .memory import require_memory
 from .spaces import Columns, KernelSpace, Space, linear_space
 
 # The weights.
@@ -61,7 +61,7 @@ def combined(spaces: Sequence[Space], weights: np.ndarray) -> Combined:
     width = sum(spaces[k].size for k in used)
     if all(isinstance(spaces[k], Columns) for k in used) and width < n:
         return _stacked(spaces, weights, used)
-    require_memory((2 + sum(spaces[k].known_gram is None for k in used)) * n * n, n, LANDMARKS)
+    require_memory((2 + sum(spaces[k].known_gram is None for k in used)) * n * n, n)
     total = np.zeros(n * n)
     for k in used:
         total = blas.daxpy(spaces[k].K.ravel(), total, a=weights[k])

@@ -19,7 +19,18 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from .factorisations import Factor, any_features, principal_components, require_kernel
 from .graphs import TIE, Graph, mean_graph
-from .kernels import BATCH_ENTRIES, FAR, Kernel, Matrix, batches, centred, dense, exponentials
+from .kernels import (
+    BATCH_ENTRIES,
+    FAR,
+    ArrayMap,
+    ExponentFactors,
+    Kernel,
+    Matrix,
+    batches,
+    centred,
+    dense,
+    exponentials,
+)
 from .memory import LANDMARKS, require_memory
 
 BATCH = 200  # rows that are computed at a time
@@ -72,7 +83,7 @@ class Space:
         return self.known_gram is not None or self.n_rows <= min(self.size, STORED_UP_TO)
 
     def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        require_memory(len(rows) * len(columns), self.n_rows, LANDMARKS)
+        require_memory(len(rows) * len(columns), self.n_rows)
         return submatrix(self.K, rows, columns) if self.is_stored else self._gram(rows, columns)
 
     def _gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -81,7 +92,7 @@ class Space:
     @property
     def K(self) -> np.ndarray:
         if self.known_gram is None:
-            require_memory(1.2 * self.n_rows**2, self.n_rows, LANDMARKS)
+            require_memory(1.2 * self.n_rows**2, self.n_rows)
             self.known_gram = self._whole_gram()
         return self.known_gram
 
@@ -169,7 +180,7 @@ class Columns(Space):
 
     def _compact(self) -> Coordinates:
         X, n = self.matrix, self.n_rows
-        require_memory(6 * n * min(n, self.size), n, LANDMARKS)
+        require_memory(6 * n * min(n, self.size), n)
         if self.size <= n:
             return Coordinates(dense(X))
         back: tuple[Matrix, ...] = ()
@@ -250,7 +261,7 @@ class KernelSpace(Space):
         )
 
     @cached_property
-    def _exponent_factors(self) -> tuple[np.ndarray, np.ndarray] | None:
+    def _exponent_factors(self) -> ExponentFactors | None:
         return self.kernel.exponent_factors(self.X)
 
     def _gram(self, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
@@ -278,7 +289,7 @@ class KernelSpace(Space):
         return PrincipalComponents(self)
 
     def _compact(self) -> Coordinates:
-        require_memory(8 * self.n_rows**2, self.n_rows, LANDMARKS)
+        require_memory(8 * self.n_rows**2, self.n_rows)
         Phi, inverse, dropped = any_features(self.K)
         return Coordinates(Phi, (inverse,), dropped, self.spanned_by(Phi))
 
@@ -302,7 +313,7 @@ class PrincipalComponents(Columns):
 
     def __init__(self, space: KernelSpace) -> None:
         def make() -> Factor:
-            require_memory(8 * space.n_rows**2, space.n_rows, LANDMARKS)
+            require_memory(8 * space.n_rows**2, space.n_rows)
             Phi, inverse, dropped = principal_components(space.K)
             width = (0, 0), (0, space.size - Phi.shape[1])
             return Factor(np.pad(Phi, width), np.pad(inverse, width), dropped)
@@ -464,7 +475,7 @@ class KernelRows:
         self.room = entries
         self.batches: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and K[rows]
 
-    def combination(self, w: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def combination(self, w: np.ndarray, compute: ArrayMap) -> np.ndarray:
         """w'K, where `compute(rows)` gives K[rows]."""
         total, is_missing = np.zeros(len(w)), w != 0
         for rows, block in self.batches:
@@ -486,7 +497,7 @@ class Deformed:
 
     def __init__(self, K: np.ndarray, graph: Graph, weight: float) -> None:
         n = len(K)
-        require_memory(3 * n * n, n, LANDMARKS)
+        require_memory(3 * n * n, n)
         self.K, self.graph, self.weight = K, graph, weight
         system = graph.times(K)
         system *= weight

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from ..geometry.kernels import all_finite
 from ..geometry.spaces import Nystroem, Space, count_near, distances_to_mean
 from .matrices import Laplacian, Partition, Root, Rows, RowValues, Scope, Usage, scope_of
 
@@ -353,7 +354,7 @@ class PerRow:
 
     def _values(self, rows: str, partition: Partition) -> np.ndarray:
         values = self._read(partition)[partition.selection(rows)].astype(float)
-        if not np.isfinite(values).all():
+        if not all_finite(values):
             raise ValueError(f"The row data {self._name!r} has a missing value in a row of {rows}.")
         return values
 

@@ -8,7 +8,7 @@ absent or wrong.
 import signal
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from ..analysis.affine import Affine, Unknown
+from ..analysis.affine import Affine, Unknown, Values, total_size
 from ..analysis.blocks import Block
 from ..analysis.evaluation import column_sizes
 from ..analysis.losses import Algebra, Box
@@ -24,7 +24,6 @@ from ..analysis.reduction import (
     UNBOUNDED,
     Multipliers,
     Reduction,
-    Values,
     at_zero,
     grouped,
     is_mostly_zero,
@@ -33,6 +32,7 @@ from ..analysis.reduction import (
 from ..analysis.structure import Structure, analyse
 from ..errors import SolveError
 from ..geometry.factorisations import any_features, signed_roots
+from ..geometry.kernels import all_finite
 from ..geometry.memory import LANDMARKS, require_memory
 from ..geometry.spaces import KernelSpace, Space
 from .problem import Attempt, ConvexProblem, beyond_quadratic
@@ -100,7 +100,7 @@ def run(problem: cp.Problem, solver: Backend, effort: Effort = "full") -> str:
     settings = SETTINGS[solver] | ({} if problem.is_qp() else CONES)
     # cvxpy's compiler and both solvers end the interpreter if an allocation fails.
     entries = sum(np.size(constant.value) for constant in problem.constants())
-    size = sum(variable.size for variable in problem.variables())
+    size = total_size(problem.variables())
     require_memory(TO_COMPILE * entries + PER_VARIABLE * size, None, SMALLER)
     try:
         data, chain, inverse = problem.get_problem_data(
@@ -135,7 +135,7 @@ def _tries(size: int, solver: Backend, effort: Effort) -> list[dict[str, float]]
 
 def is_solved(problem: cp.Problem) -> bool:
     """Whether every variable has a finite value."""
-    return all(x.value is not None and np.isfinite(x.value).all() for x in problem.variables())
+    return all(x.value is not None and all_finite(x.value) for x in problem.variables())
 
 
 def condensed(problem: cp.Problem) -> cp.Problem:
@@ -149,7 +149,7 @@ def condensed(problem: cp.Problem) -> cp.Problem:
     dual = analyse(cp.Problem(problem.objective), eliminate_slacks=False)
     losses = [block for block in dual.blocks if not isinstance(block.source, cp.Constraint)]
     mixing = sum(s.argument.size for s in dual.squares if not s.argument.is_plain)
-    size = sum(unknown.size for unknown in dual.unknowns)
+    size = total_size(dual.unknowns)
     plain = not (dual.unsupported or dual.added or dual.is_indefinite)
     if not plain or not all(map(_is_absolute, losses)) or 4 * mixing < size or not size:
         return problem
@@ -165,8 +165,8 @@ def condensed(problem: cp.Problem) -> cp.Problem:
 
 def _is_absolute(block: Block) -> bool:
     """Whether the block is a weighted |t|, which `condensed` can write out again."""
-    loss, offset = block.loss, block.argument.offset.value
-    centred = isinstance(loss, Box) and not loss.table[3].any() and not np.any(offset)
+    loss = block.loss
+    centred = isinstance(loss, Box) and not loss.table[3].any() and not block.argument.has_offset
     return centred and loss.kind == "absolute"
 
 
@@ -323,12 +323,7 @@ def pose_dual(dual: Reduction) -> Posed:
     return Posed(problem, values, lambda: [[np.array(a.value) for a in each] for each in by_block])
 
 
-def _divisors(unknown: Unknown, structure: Structure) -> np.ndarray:
-    """A solver's own equilibration stops at a factor of 1e4, which a large column can exceed."""
-    return np.maximum(column_sizes(unknown, structure) / 100, 1)
-
-
-def _row_factors(block: Block, divisors: Mapping[Unknown, np.ndarray]) -> np.ndarray | float:
+def _row_factors(block: Block, divisors: Values) -> np.ndarray | float:
     """Undo the divisors in a constraint such as w >= 0, which a solver would otherwise overlook."""
     if block.loss.kind not in ("inequality", "equality"):
         return 1.0
@@ -347,15 +342,16 @@ def pose_primal(
 
     `given` holds the caller's own variables or constants for some of the unknowns.
     """
-    divisors = {u: _divisors(u, structure) for u in structure.unknowns}
+    # A solver's own equilibration stops at a factor of 1e4, which a large column can exceed.
+    divisors = {u: np.maximum(column_sizes(u, structure) / 100, 1) for u in structure.unknowns}
     x = {u: cp.Variable(u.size) / divisors[u] for u in structure.unknowns} | (given or {})
 
     def expression(argument: Affine) -> cp.Expression:
-        start = cp.Constant(np.zeros(argument.size) + argument.offset.value)
+        start = cp.Constant(argument.offsets)
         return sum((part.coefficient() @ x[part.unknown] for part in argument.parts), start)
 
     groups = grouped(structure.unknowns, structure.squares)
-    wide = [] if structure.is_indefinite else [g for g in groups if sum(u.size for u in g) > WIDE]
+    wide = [] if structure.is_indefinite else [g for g in groups if total_size(g) > WIDE]
     apart = {unknown for group in wide for unknown in group}
     separate = [s for s in structure.squares if apart.intersection(s.argument.unknowns)]
     joined = [s for s in structure.squares if not apart.intersection(s.argument.unknowns)]
@@ -371,7 +367,7 @@ def pose_primal(
             middle = square.graph.L if square.graph else square.matrix.value
             objective += square.weight.value * cp.quad_form(own, middle, assume_PSD=True)
             constraints.append(own == inner)
-    objective += sum(gradient.total(u, None) @ x[u] for group in wide for u in group)
+    objective += sum(gradient.total(u) @ x[u] for group in wide for u in group)
     for unknowns in (group for group in groups if group not in wide):
         terms = quadratic(unknowns, structure, gradient)
         stacked = cp.hstack([x[unknown] for unknown in unknowns])

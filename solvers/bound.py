@@ -29,7 +29,7 @@ from ..analysis.elimination import FEW, Elimination, is_small
 from ..analysis.losses import Loss, NormBound, Perspective
 from ..analysis.reduction import Multipliers, orthonormal
 from ..analysis.structure import Structure
-from ..geometry.kernels import Matrix, dense
+from ..geometry.kernels import Matrix, all_finite, dense, max_norm
 from ..geometry.spaces import KernelSpace, PrincipalComponents
 
 
@@ -41,10 +41,13 @@ class Bound(NamedTuple):
     multipliers: Multipliers = []
 
 
+NO_BOUND = Bound(-np.inf)
+
+
 def arguments_at(block: Block, structure: Structure, point: Point) -> list[np.ndarray]:
     """The values of a block's arguments; of an invariant w, its length."""
     return [
-        np.array([abs(each.parts[0].scale.value) * point.norm(each.parts[0].unknown)])
+        np.array([abs(each.part.scale.value) * point.norm(each.part.unknown)])
         if structure.is_radial(each)
         else each.at(point)
         for each in block.arguments
@@ -65,12 +68,12 @@ def lower_bound(
 def trivial_bound(structure: Structure) -> Bound:
     """With all multipliers zero. It is what certifies an optimum of zero."""
     if structure.linear or structure.is_indefinite:
-        return Bound(-np.inf)
-    value, zeros = float(np.sum(structure.constant.value)), []
+        return NO_BOUND
+    value, zeros = structure.constant.total, []
     for block in structure.blocks:
         zeros.append([np.zeros(1 if structure.is_radial(x) else x.size) for x in block.arguments])
         if any(a.any() for a in block.loss.project(zeros[-1])):
-            return Bound(-np.inf)
+            return NO_BOUND
         value -= block.loss.conjugate(zeros[-1])
     return Bound(value, 0.0, zeros)
 
@@ -83,7 +86,7 @@ def inactive_bound(structure: Structure, kept_ridge: float) -> Bound:
     """
     multipliers = [[np.zeros(x.size) for x in block.arguments] for block in structure.blocks]
     bound = lower_bound(structure, multipliers, structure.point({}), kept_ridge)
-    return bound if bound.infeasibility == 0 else Bound(-np.inf)
+    return bound if bound.infeasibility == 0 else NO_BOUND
 
 
 class _Lagrangian:
@@ -95,7 +98,7 @@ class _Lagrangian:
         """Bring the multipliers into their conjugates' domains, and take the squares' tangents."""
         self.structure, self.reference, self.kept_ridge = structure, reference, kept_ridge
         self.losses: list[tuple[Loss, list[DualTerm]]] = []
-        self.constant = float(np.sum(structure.constant.value))
+        self.constant = structure.constant.total
         for block, given in zip(structure.blocks, multipliers):
             radial = [structure.is_radial(argument) for argument in block.arguments]
             a = [np.array([np.linalg.norm(x)]) if r else x for x, r in zip(given, radial)]
@@ -107,9 +110,7 @@ class _Lagrangian:
             self.losses.append((block.loss, terms))
         self.tangents = [DualTerm(each.argument, each.multipliers) for each in structure.linear]
         self.free = _free_coordinates(structure, kept_ridge)
-        for square in structure.squares:
-            if square.is_ridge:
-                continue
+        for square in structure.other_squares:
             movable = not structure.is_indefinite and any(
                 x in self.free for x in square.argument.unknowns
             )
@@ -186,13 +187,13 @@ class _Lagrangian:
             for term in terms
             if term.radial and term.argument.has(w)
         ]
-        scales = [abs(term.argument.parts[0].scale.value) for _, _, term in on_norm]
+        scales = [abs(term.argument.part.scale.value) for _, _, term in on_norm]
         length -= sum(scale * term.a.item() for scale, (_, _, term) in zip(scales, on_norm))
         for scale, (loss, terms, term) in zip(scales, on_norm if grow else []):
             if length <= 0:
                 break
             if isinstance(loss, NormBound) and not terms[1].argument.parts:  # |w| <= a radius
-                return 0.0, -length / scale * float(np.sum(terms[1].argument.offset.value))
+                return 0.0, -length / scale * terms[1].argument.offset.total
             allowed = loss.project([each.a + (each is term) * length / scale for each in terms])
             # Accept the change only if it leaves this loss's other multipliers unchanged.
             if all(np.array_equal(a, p.a) for a, p in zip(allowed, terms) if p is not term):
@@ -248,8 +249,7 @@ Free = dict[Unknown, np.ndarray | None]
 
 def _free_coordinates(structure: Structure, kept_ridge: float) -> Free:
     """The gradient of the Lagrangian must vanish along these."""
-    arguments = [argument for block in structure.blocks for argument in block.arguments]
-    radial = {each.parts[0].unknown for each in arguments if structure.is_radial(each)}
+    radial = {each.part.unknown for each in structure.block_arguments if structure.is_radial(each)}
     free: Free = {}
     for unknown, ridge in structure.ridges.items():
         if kept_ridge * np.min(ridge, initial=np.inf) > 0 or unknown in radial:
@@ -318,9 +318,9 @@ def _project_onto_equalities(
             nearer = _sparse_step(a, -unlimited, unlimited, S)
             residual = min(residual, float(np.linalg.norm(a - nearer)) + distance(nearer))
     outputs = np.concatenate([term.argument.at(reference) for term in terms])
-    offsets = np.concatenate([np.zeros(len(p.a)) + p.argument.offset.value for p in terms])
+    offsets = np.concatenate([p.argument.offsets for p in terms])
     # An offset that is far from binding, such as a cap of 1e9, says nothing about the optimum.
-    binding = np.abs(a) > 1e-9 * np.abs(a).max()
+    binding = np.abs(a) > 1e-9 * max_norm(a)
     scale = np.linalg.norm(outputs - offsets) + np.linalg.norm(offsets[binding])
     return residual * float(scale), residual / (float(np.linalg.norm(a)) or 1.0)
 
@@ -357,7 +357,7 @@ def _columns(arguments: list[Affine], free: Free, reference: Point) -> Iterator[
 
 def _root_of_room(a: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """A step is weighted by the distance to the nearer bound, so an entry at a bound stays."""
-    room = np.minimum(np.minimum(a - low, high - a), np.abs(a).max() or 1.0)
+    room = np.minimum(np.minimum(a - low, high - a), max_norm(a) or 1.0)
     return np.sqrt(room + 1e-9 * (room.max() or 1.0) * (low < high))
 
 
@@ -377,7 +377,7 @@ def _sparse_step(
 def project(a: np.ndarray, low: np.ndarray, high: np.ndarray, E: np.ndarray) -> np.ndarray:
     """A point near `a` with low <= a <= high exactly, and E'a = 0 to rounding if it can be."""
     a = np.clip(a, low, high)
-    for _ in range(8 if E.size and np.isfinite(a).all() else 0):
+    for _ in range(8 if E.size and all_finite(a) else 0):
         residual = -a @ E
         if np.linalg.norm(residual) <= 1e-15 * np.linalg.norm(a) * np.sqrt(len(residual)):
             break

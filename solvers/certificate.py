@@ -17,7 +17,8 @@ import numpy as np
 from ..analysis.affine import Point, Role, Unknown
 from ..analysis.evaluation import Evaluation, violation, with_repaired_slacks
 from ..analysis.structure import Structure
-from .bound import Bound
+from ..geometry.kernels import max_norm
+from .bound import NO_BOUND, Bound
 
 DERIVED, WRITTEN = "derived dual", "written dual"
 # Where a point or a bound came from: a solver and a route.
@@ -150,7 +151,7 @@ class BestBounds:
     def __init__(self, structure: Structure, tol: float, at: Evaluation | None = None) -> None:
         self.structure, self.tol, self.evaluation = structure, tol, at
         self.value, self.infeasibility = np.inf, np.inf
-        self.bound = Bound(-np.inf)
+        self.bound = NO_BOUND
         self._point_from = self._bound_from = ("", "")
 
     def add_point(self, point: Point, source: Source) -> None:
@@ -212,10 +213,10 @@ class BestBounds:
         if not has_ridge and abs(value) < BIAS_ROUNDING**2 * self._at_zero:
             return True
         penalised = [w for w in structure.spaces if _is_penalised(w, structure)]
-        biases = [np.abs(point.values[x]).max() for x in structure.unknowns if x.role is Role.BIAS]
+        biases = [max_norm(point.values[x]) for x in structure.unknowns if x.role is Role.BIAS]
         noise = BIAS_ROUNDING * max(biases, default=0.0)
         return all(
-            not point.values[w].any() or np.abs(point.outputs(w)).max() < noise for w in penalised
+            not point.values[w].any() or max_norm(point.outputs(w)) < noise for w in penalised
         )
 
     def gap(self, value: float, bound: float) -> float:

@@ -34,20 +34,22 @@ from ..analysis.affine import (
     Role,
     Unknown,
     Unsupported,
+    Values,
     places_of,
     unstacked,
+    vec,
 )
 from ..analysis.curves import Curve, Jet, Kink, beside, rule_of
 from ..analysis.evaluation import Evaluation, violation
 from ..analysis.primal import Tree
-from ..analysis.reader import Reader, jacobians
+from ..analysis.reader import Linearisation, Reader, jacobians
 from ..analysis.slacks import without_slack
 from ..analysis.structure import Structure
 from ..analysis.terms import Terms, split_sum
 from ..analysis.trees import describe
 from ..cvxpy_internals import AddExpression, AffAtom, Atom, DivExpression, Elementwise, Inequality
 from ..errors import SolveError
-from ..geometry.kernels import Matrix
+from ..geometry.kernels import Matrix, all_finite, max_norm
 from ..geometry.spaces import KernelSpace
 from ..language.formulation import Formulation, build_primal
 from ..language.subproblems import Subproblem
@@ -327,7 +329,7 @@ def _updated_state(
         )
     new = {key: np.array(each, dtype=float) for key, each in given.items()}
     for key, each in new.items():
-        if each.shape != state[key].shape or not np.isfinite(each).all():
+        if each.shape != state[key].shape or not all_finite(each):
             raise SolveError(
                 f"{name}.update_state must give {key!r} finite values of shape {state[key].shape}."
             )
@@ -338,7 +340,7 @@ def _updated_state(
 
 def _has_settled(old: np.ndarray, new: np.ndarray) -> bool:
     """Compare each entry with its own size, so that a large entry cannot hide a small one."""
-    noise = STATE_NOISE * min(1.0, np.abs(new).max(initial=0))
+    noise = STATE_NOISE * min(1.0, max_norm(new))
     return np.allclose(old, new, rtol=STATE_CHANGE, atol=noise)
 
 
@@ -360,9 +362,7 @@ def _node_values(at: Evaluation) -> Callable[[cp.Expression], np.ndarray]:
     return lambda node: np.reshape(plain.value(node), node.shape)
 
 
-def _linearised(
-    atom: cp.Expression, at: dict[int, np.ndarray]
-) -> tuple[np.ndarray, dict[int, sparse.csr_array]]:
+def _linearised(atom: cp.Expression, at: dict[int, np.ndarray]) -> Linearisation:
     """As `jacobians`. cvxpy gives none at the edge of a domain, even for a cube at zero."""
     try:
         return jacobians(atom, at)
@@ -371,8 +371,8 @@ def _linearised(
         if rule is None:
             raise
     with np.errstate(all="ignore"):
-        jet = rule(Jet(np.ravel(at[0], order="F"), 1.0))
-    if not np.isfinite(jet.value + jet.slope).all():
+        jet = rule(Jet(vec(at[0]), 1.0))
+    if not all_finite(jet.value + jet.slope):
         raise Unsupported
     return np.asarray(jet.value), {0: sparse.csr_array(sparse.diags(jet.slope))}
 
@@ -442,7 +442,7 @@ class _Majoriser:
         if self.value is None:
             model = _starting_model(curve, sign)
         else:
-            at = np.ravel(self.value(t), order="F")
+            at = vec(self.value(t))
             model = _model_at(curve, at, sign)
             self.slopes += [1.0 * (at >= place) * (sign * jump < 0) for place, jump in curve.kinks]
 
@@ -494,7 +494,7 @@ class _Majoriser:
         terms = []
         for k, slope in gradients.items():
             inner = self._argument(node, k, sign)
-            value = value - slope @ np.ravel(at[k], order="F")
+            value = value - slope @ vec(at[k])
             if isinstance(node, Elementwise) and inner.shape == node.shape:
                 diagonal = slope.diagonal().reshape(node.shape, order="F")
                 terms.append(cp.multiply(self._named("g", diagonal), inner))
@@ -539,7 +539,7 @@ def _smooth_curve(node: cp.Expression, reader: Reader) -> Curve | None:
 
 def _follows_rules(node: cp.Expression) -> bool:
     """Whether it is made of convex and concave atoms, each monotone in its curved arguments."""
-    if node.is_convex() or node.is_concave():
+    if node.is_dcp():
         return True
     if not isinstance(node, Atom) or not (node.is_atom_convex() or node.is_atom_concave()):
         return False
@@ -565,7 +565,7 @@ def _model_at(curve: Curve, t: np.ndarray, sign: int) -> LossModel:
     hinges = sum(jump * np.maximum(t - place, 0) for place, jump in kinks)
     level = sign * curve.at(t).value - slope * t - hinges
     weight = np.maximum(jet.curvature, least) / 2
-    if not np.isfinite(level + weight).all():
+    if not all_finite(level + weight):
         raise SolveError(
             f"There is no finite value or derivative of {describe(curve.term)} at the current "
             "point. Scale the data, or add a small constant under a root, logarithm or division."
@@ -592,8 +592,6 @@ def _starting_model(curve: Curve, sign: int) -> LossModel:
 STEPS, TINY_STEP = (1e-1, 1e-2, 1e-3), 1e-5
 RANDOM_DIRECTIONS = 2
 
-Direction = dict[Unknown, np.ndarray]
-
 
 def _restarts(at: Evaluation, is_lower: Callable[[Evaluation], bool]) -> Iterator[Evaluation]:
     """Nearby points that are lower, and then perturbed restarts, to leave a kink.
@@ -603,9 +601,9 @@ def _restarts(at: Evaluation, is_lower: Callable[[Evaluation], bool]) -> Iterato
     """
     directions = _directions(at)
     for direction in [*directions, at.point.values]:
-        moved = (_moved(at, direction, sign * step) for step in STEPS for sign in (-1, 1))
+        moved = (at.moved(direction, sign * step) for step in STEPS for sign in (-1, 1))
         yield from filter(is_lower, moved)
-    if any(_slopes_jump(at, _moved(at, directions[-1], sign * TINY_STEP)) for sign in (-1, 1)):
+    if any(_slopes_jump(at, at.moved(directions[-1], sign * TINY_STEP)) for sign in (-1, 1)):
         yield from _perturbed(at, 1.0)
         yield from _perturbed(at, TINY_STEP)
 
@@ -613,11 +611,11 @@ def _restarts(at: Evaluation, is_lower: Callable[[Evaluation], bool]) -> Iterato
 def _perturbed(at: Evaluation, step: float) -> Iterator[Evaluation]:
     """The points at this distance along each of the directions, both ways."""
     for direction in _directions(at):
-        yield _moved(at, direction, -step)
-        yield _moved(at, direction, step)
+        yield at.moved(direction, -step)
+        yield at.moved(direction, step)
 
 
-def _directions(at: Evaluation) -> list[Direction]:
+def _directions(at: Evaluation) -> list[Values]:
     """The biases alone, which move all outputs to one side, and then seeded random directions."""
     unknowns, rng = at.structure.unknowns, np.random.default_rng(0)
     directions = [{x: np.ones(x.size) for x in unknowns if x.role is Role.BIAS}]
@@ -625,14 +623,9 @@ def _directions(at: Evaluation) -> list[Direction]:
         direction = {x: rng.normal(size=x.size) for x in unknowns}
         for x, step in direction.items():
             change = at.point.spaces[x].outputs(step) if x.space else 10 * step
-            step /= np.abs(change).max(initial=0) or 1
+            step /= max_norm(change) or 1
         directions.append(direction)
     return directions
-
-
-def _moved(at: Evaluation, direction: Direction, step: float) -> Evaluation:
-    changes = {x: at.point.values[x] + step * each for x, each in direction.items()}
-    return Evaluation(at.structure, at.point.replaced(changes))
 
 
 def _slopes_jump(at: Evaluation, near: Evaluation) -> bool:
@@ -663,12 +656,12 @@ class SmoothObjective:
 
         def is_whole(term: cp.Expression) -> bool:
             with suppress(Unsupported):
-                return term.is_convex() or term.is_concave() or bool(Curve(term, convex.reader))
+                return term.is_dcp() or bool(Curve(term, convex.reader))
             return False
 
         try:
             for weight, term in split_sum(ONE, structure.problem.objective.expr, is_whole):
-                if term.is_convex() or term.is_concave():
+                if term.is_dcp():
                     convex.add(weight, term)
                 else:
                     curves.append((weight, Curve(term, convex.reader)))
@@ -697,7 +690,7 @@ class SmoothObjective:
             value, gradient = self._at(self._shifted(Point(values, spaces, outputs), -1))
             for w, b in self._biases.items():
                 n_rows = spaces[w].n_rows
-                gradient.add(w, -gradient.total(b, None) / n_rows, np.arange(n_rows))
+                gradient.add(w, -gradient.total(b) / n_rows, np.arange(n_rows))
             return value, with_outputs([gradient.total(x, spaces.get(x)) for x in unknowns])
 
         start = self._shifted(at.point, 1)
@@ -727,7 +720,7 @@ class SmoothObjective:
 
     def _at(self, point: Point) -> tuple[float, Gradient]:
         """The objective and its gradient."""
-        value, gradient = float(np.sum(self.convex.constant.value)), Gradient()
+        value, gradient = self.convex.constant.total, Gradient()
         for linear in self.convex.linear:
             value += linear.multipliers @ linear.argument.at(point)
             linear.argument.add_adjoint(linear.multipliers, gradient)

@@ -4,14 +4,14 @@ A `Route` turns a `ConvexProblem` into `Attempt`s, and `solve.py` turns the best
 `Solution`. The last section names the term that keeps a problem from a route or from a dual.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
 
-from ..analysis.affine import Point, Role
+from ..analysis.affine import Point, Role, Values
 from ..analysis.evaluation import Evaluation, violation
 from ..analysis.least_norm import least_norm, may_tie
 from ..analysis.losses import Box, Maximum
@@ -19,7 +19,6 @@ from ..analysis.reduction import (
     Explicit,
     Multipliers,
     Reduction,
-    Values,
     explicit,
     is_mostly_zero,
     kept_ridge,
@@ -31,6 +30,7 @@ from ..analysis.trees import describe
 from ..cvxpy_internals import DivExpression
 from ..errors import SolveError
 from ..geometry.factorisations import NotConvex
+from ..geometry.kernels import all_finite
 from ..language.dual import Dual
 from ..language.formulation import Formulation
 from ..language.subproblems import Subproblem
@@ -41,6 +41,9 @@ SOLVERS = ("auto", "cvxpy", "clarabel", "osqp", "fast", "pcg")
 # Measured in benchmarks/routes.py; see docs/performance.md.
 MOST_SLACKS, MOST_SPARSE_COLUMNS = 60, 300  # that the dense routes take before Clarabel does
 DENSE_WORK = 2e9  # multipliers * variables^2, which is some seconds of dense factorisation
+
+
+NamedMultipliers = dict[str, np.ndarray]  # by the names that a written dual gives them
 
 
 def ignore(gap: float) -> None:
@@ -74,10 +77,10 @@ class Attempt:
 
     source: Source
     point: Point
-    multipliers: Multipliers | None = None
+    multipliers: Multipliers
     reference: Point | None = None
     history: tuple[float, ...] = ()
-    extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # multipliers to report only
+    extras: NamedMultipliers = field(default_factory=dict)  # multipliers to report only
     tied: bool = False
 
 
@@ -94,7 +97,7 @@ class WrittenSolution:
     values: Values | None
 
     @property
-    def multipliers(self) -> dict[str, np.ndarray]:
+    def multipliers(self) -> NamedMultipliers:
         """By the names that their author gave them."""
         return {x.name(): np.array(x.value) for x in self.dual.problem.variables()}
 
@@ -106,7 +109,7 @@ class Solution:
     evaluation: Evaluation
     certificate: Certificate
     multipliers: Multipliers
-    extras: Mapping[str, np.ndarray]
+    extras: NamedMultipliers
     history: tuple[float, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -194,7 +197,7 @@ class ConvexProblem:
     ) -> Iterator[Attempt]:
         """The attempts that a solution of the `posed` structure gives: by default, `explicit`."""
         numbers = [*values.values(), *(a for each in multipliers for a in each)]
-        if not all(np.isfinite(each).all() for each in numbers):
+        if not all(map(all_finite, numbers)):
             return
         posed = posed or self.explicit
         anchor = None if reference is None else posed.restore(reference)

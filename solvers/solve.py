@@ -58,10 +58,9 @@ def solve(problem: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
         kept_ridge = require_convex(structure, advice)
         last, tied = None, []
         for last in _attempts(problem, best):
-            if last.multipliers is not None:
-                reference = last.reference or last.point
-                bound = lower_bound(structure, last.multipliers, reference, kept_ridge)
-                best.add_bound(bound, last.source)
+            reference = last.reference or last.point
+            bound = lower_bound(structure, last.multipliers, reference, kept_ridge)
+            best.add_bound(bound, last.source)
             if last.tied:  # the optimum of least norm is preferred, so this point waits
                 tied.append(last)
                 continue

@@ -33,11 +33,11 @@ import cvxpy as cp
 import numpy as np
 from scipy.linalg import lapack
 
-from ..analysis.affine import Role
+from ..analysis.affine import Role, Values
 from ..analysis.evaluation import Evaluation
-from ..analysis.reduction import Multipliers, Values
+from ..analysis.reduction import Multipliers
 from ..errors import SolveError
-from ..geometry.kernels import dense
+from ..geometry.kernels import dense, max_norm
 from ..geometry.spaces import KernelSpace
 from ..language.dual import Dual
 from ..language.subproblems import Subproblem
@@ -58,6 +58,7 @@ from .certificate import WRITTEN, BestBounds
 from .problem import (
     Attempt,
     ConvexProblem,
+    NamedMultipliers,
     Route,
     Solution,
     WrittenSolution,
@@ -213,7 +214,7 @@ def _with_other_variables(problem: ConvexProblem, planes: Values) -> Values | No
     return posed.values() if is_solved(posed.problem) else None
 
 
-def _by_block(problem: ConvexProblem, values: Values, named: dict[str, np.ndarray]) -> Multipliers:
+def _by_block(problem: ConvexProblem, values: Values, named: NamedMultipliers) -> Multipliers:
     """The multipliers for the bound: the dual's own, where they have a block's name and size.
 
     The others are guessed, as the gradients of the losses at the planes.
@@ -235,7 +236,7 @@ CHECKED_UP_TO = 400  # multipliers or variables, for which Clarabel takes a frac
 STALE_GAP, STALE_PLANE = 1e-5, 1e-2
 
 
-def users_multipliers(problem: ConvexProblem) -> dict[str, np.ndarray]:
+def users_multipliers(problem: ConvexProblem) -> NamedMultipliers:
     """Solve a small dual that the user wrote, even if a quicker route has made that unnecessary.
 
     This gives its multipliers by the user's names, and a solution for `is_stale` to judge. The
@@ -270,7 +271,7 @@ def is_stale(written: WrittenSolution, problem: ConvexProblem, best: BestBounds)
         np.concatenate([point.outputs(x) if x.space else point.values[x] for x in planes])
         for point in (best.evaluation.point, recovered)
     )
-    return bool(np.abs(ours - theirs).max() > STALE_PLANE * max(np.abs(ours).max(), 0.1))
+    return bool(max_norm(ours - theirs) > STALE_PLANE * max(max_norm(ours), 0.1))
 
 
 # A primal that is not convex but has an exact written dual, as GEPSVM does.
@@ -331,7 +332,7 @@ def written_bound(written: WrittenSolution) -> Bound:
 def relative_violation(constraint: cp.Constraint) -> float:
     """The violation at the variables' values, over max(1, the largest entry of its sides)."""
     sides = [dense(side.value) for side in constraint.args]
-    size = max(1.0, *(float(np.abs(side).max()) for side in sides))
+    size = float(max(1.0, *map(max_norm, sides)))
     if not isinstance(constraint, cp.constraints.PSD):
         return float(np.max(constraint.violation())) / size
     matrix = (sides[0] + sides[0].T) / (2 * size)

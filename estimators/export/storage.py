@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...atomic import replacing
 from ...formulations import built_in
+from ...geometry.kernels import all_finite
 from ...language.formulation import TaskName, task_of
 from ...language.rules import Rule, resolved
 from ..estimator import BY_TASK, Estimator, SavedFormulation
@@ -199,7 +200,7 @@ def _check_predictor(predictor: Predictor, task: TaskName, widths: Sequence[int]
     for source, scaling in predictor.scalings.items():
         if source not in range(len(widths)) or any(x.shape != (widths[source],) for x in scaling):
             raise ValueError("a scaling does not have the columns of its view")
-        if not (np.isfinite(scaling).all() and (scaling.divisor > 0).all()):
+        if not (all_finite(scaling) and (scaling.divisor > 0).all()):
             raise ValueError("a scaling is not finite, or has a divisor that is not positive")
     sizes = []
     for k, (kernel, basis) in enumerate(zip(predictor.kernels, predictor.bases)):

@@ -17,7 +17,7 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing, check_array
 
-from ...geometry.kernels import Matrix, dense
+from ...geometry.kernels import Matrix, all_finite, dense
 from .tasks import Labels, Task
 
 Categories = Mapping[str, list[str]]
@@ -313,7 +313,7 @@ def _checked(table: Any, title: str) -> Matrix:
         where = f"column {text[0]!r} of {title}" if text else title
         remedy = FOR_TEXT if "could not convert string" in str(error) else ""
         raise ValueError(f"In {where}: {error}{remedy}") from None
-    if np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
+    if all_finite(matrix.data if sparse.issparse(matrix) else matrix):
         return matrix
     rows = matrix
     if not sparse.issparse(matrix):  # a row that is all NaN is a missing view
@@ -387,7 +387,7 @@ def scaled_set(
             continue
         with np.errstate(all="ignore"):
             scalings[k] = Scaling.of(views[k][present], scale)
-        if not np.isfinite(scalings[k]).all():
+        if not all_finite(scalings[k]):
             raise ValueError(f"View {k + 1} has values that are too large for scale={scale!r}.")
         views[k] = scalings[k].apply(views[k])
         if not data.present[k].all():

@@ -22,7 +22,7 @@ from ...analysis.affine import Role
 from ...geometry.factorisations import Factor
 from ...geometry.graphs import Distances, Graph, distances, laplacian, shuffled_rows
 from ...geometry.kernels import Kernel, KernelBank, Matrix, dense
-from ...geometry.memory import LANDMARKS, require_memory
+from ...geometry.memory import require_memory
 from ...geometry.spaces import (
     STORED_UP_TO,
     Columns,
@@ -244,11 +244,11 @@ def _require_gram(formulation: Formulation, partition: Partition) -> None:
     except Exception:  # the primal may suit only the real rows
         return
     if found is Scope.GRAPH:
-        require_memory(2 * n**2, n, LANDMARKS)
+        require_memory(2 * n**2, n)
     elif isinstance(found, Primal) and any(
         part.rows is not None for each in found.structure.squares for part in each.argument.parts
     ):
-        require_memory(2 * partition.labelled.sum() ** 2, n, LANDMARKS)
+        require_memory(2 * partition.labelled.sum() ** 2, n)
 
 
 def scaled(plan: Plan) -> Plan:
@@ -411,7 +411,7 @@ def _design(plan: Plan) -> Design:
         s for s in found.geometry.spaces if isinstance(s, KernelSpace) and s.known_gram is None
     ]
     if plan.scope == Scope.GRAPH and exact:  # refuse before the search for neighbours, not after it
-        require_memory((len(exact) + 1) * len(rows) ** 2, len(rows), LANDMARKS)
+        require_memory((len(exact) + 1) * len(rows) ** 2, len(rows))
     return found
 
 

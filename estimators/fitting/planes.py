@@ -12,7 +12,7 @@ import numpy as np
 
 from ...analysis.affine import Gradient, Point, Role, Unknown
 from ...analysis.evaluation import Evaluation
-from ...geometry.kernels import dense
+from ...geometry.kernels import dense, max_norm
 from ...geometry.spaces import Centred
 from ...language.formulation import Formulation, JointFormulation
 from ...language.matrices import Partition
@@ -134,7 +134,7 @@ class TrainingOutputs:
     @property
     def is_flat(self) -> bool:
         variation = max(np.ptp(f) for f in self.outputs.values())
-        size = max(np.abs(f).max() for f in self.outputs.values())
+        size = max(map(max_norm, self.outputs.values()))
         targets = self.partition.targets
         if targets is not None:
             size = np.ptp(targets[self.partition.labelled])  # an offset does not count

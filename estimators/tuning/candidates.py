@@ -20,7 +20,7 @@ from sklearn.utils import check_random_state
 from ...analysis.affine import Role, Unknown
 from ...analysis.evaluation import Evaluation
 from ...analysis.structure import Structure
-from ...geometry.kernels import KernelBank, dense
+from ...geometry.kernels import KernelBank, dense, max_norm
 from ...geometry.spaces import Space
 from ...language.formulation import PAPER_GRID, grids
 from ...language.matrices import Scope
@@ -387,7 +387,7 @@ def _powers(
     usable = np.isfinite(matrix).all(axis=1) & np.isfinite(right)
     matrix, right = matrix[usable], right[usable]
     solution = np.linalg.lstsq(matrix, right, rcond=1e-6)[0]
-    exact = np.abs(matrix @ solution - right).max(initial=0) < EXACT
+    exact = max_norm(matrix @ solution - right) < EXACT
     return solution[: len(weights)].round(2), bool(exact)
 
 

@@ -26,6 +26,7 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from ...errors import SolveError, warn
+from ...geometry.kernels import max_norm
 from ..estimator import Estimator, labelled_score
 from ..fitting.fit import fit
 from ..fitting.inputs import RowData, TrainingSet, is_list_of_views, read_row_data, take_rows
@@ -419,7 +420,7 @@ def cv_results(params: list[Params], trials: list[Trial]) -> dict[str, Any]:
     scores, margins, gaps, certified = np.moveaxis(table, 2, 0)
     mean, margin = scores.mean(axis=1), margins.mean(axis=1)
     # Scores tie if they agree to ten decimals, or to ten digits if all of them are tiny errors.
-    largest = np.abs(np.nan_to_num(mean)).max()
+    largest = max_norm(np.nan_to_num(mean))
     rounded = (mean / largest if 0 < largest < 1e-3 else mean).round(10)
     # The last key counts most, and NaN sorts last.
     order = np.lexsort((-margin.round(6), -rounded, ~certified.all(axis=1)))

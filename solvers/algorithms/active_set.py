@@ -14,9 +14,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...geometry.compiled import compiled
-from ...geometry.memory import LANDMARKS, require_memory
+from ...geometry.kernels import all_finite, max_norm
+from ...geometry.memory import require_memory
 from ...geometry.spaces import submatrix
-from .qp import QP, Answer, is_free, penalty_scale
+from .qp import Answer, DenseQP, is_free, penalty_scale
 from .sweeps import cost, limit
 
 PENALTY = 100.0  # of the equalities, as a multiple of the diagonal of Q
@@ -28,10 +29,11 @@ ENTRIES_PER_CALL = 2**30  # of Q, so that Ctrl-C gets through between calls
 _compiled = compiled("reassoc", "contract")
 
 
-def active_set(qp: QP[np.ndarray], box: np.ndarray, start: Answer) -> Iterator[Answer]:
+def active_set(qp: DenseQP, start: Answer) -> Iterator[Answer]:
     """Yields the exact answer, or none if it is not found in a few steps per multiplier."""
+    box = qp.box
     a, size, curvature, epsilon = start.a.copy(), len(start.a), box[2], box[3]
-    require_memory(2 * size**2, size, LANDMARKS)
+    require_memory(2 * size**2, size)
     unit = penalty_scale(qp, PENALTY)
     E, e, nu = unit * qp.E.T, unit * qp.e, start.nu / unit
     H = np.dot(E.T, E.copy())  # the copy avoids a slow routine for symmetric products
@@ -50,18 +52,18 @@ def active_set(qp: QP[np.ndarray], box: np.ndarray, start: Answer) -> Iterator[A
     left, refinements, error = STEPS * size + 100, 0, np.inf
     while left > 0 and refinements < REFINEMENTS:
         slope = qp.f - qp.Q @ a - curvature * a + (nu - (E @ a - e)) @ E
-        noise = 1e-13 * np.abs(qp.f).max()
+        noise = 1e-13 * max_norm(qp.f)
         allowed = min(left, max(ENTRIES_PER_CALL // size**2, 1))
         count, taken, done = _steps(H, box, R, free, count, a, side, slope, allowed, noise)
         left -= taken
-        if not np.isfinite(a).all():
+        if not all_finite(a):
             return
         if not done:
             continue
         residual, refinements = E @ a - e, refinements + 1
         nu -= residual
         unmet = np.abs(residual) / np.maximum(np.abs(E) @ np.abs(a), 1e-300)
-        unbalanced = np.abs(slope - epsilon * side)[free[:count]] / (np.abs(qp.f).max() or 1.0)
+        unbalanced = np.abs(slope - epsilon * side)[free[:count]] / (max_norm(qp.f) or 1.0)
         previous, error = error, max(unmet.max(initial=0), unbalanced.max(initial=0))
         if error < 1e-13 or previous / 2 < error < 1e-9:
             yield Answer(a, unit * nu)

@@ -15,11 +15,12 @@ import piqp
 from scipy import linalg, sparse
 from scipy.optimize import brentq
 
-from ...geometry.memory import LANDMARKS, require_memory
+from ...geometry.memory import require_memory
 from .factored import as_csr
 from .qp import (
     QP,
     Answer,
+    DenseQP,
     RowwiseHessian,
     duality_gap,
     is_free,
@@ -38,15 +39,14 @@ PENALTY = 0.3  # of the equalities, as a share of the diagonal of Q
 WIDEST = 100.0  # natural logarithm of the largest root that is looked for
 
 
-def dense_answers(
-    qp: QP[np.ndarray], box: np.ndarray, tol: float, start: Answer
-) -> Iterator[Answer]:
+def dense_answers(qp: DenseQP, tol: float, start: Answer) -> Iterator[Answer]:
     """Ever more exact answers: by sweeps, an active set, and an interior point."""
     from .active_set import active_set
 
     answer = start
+    box = qp.box
     for sweeps, most_free in STAGES:
-        was_free, answer = is_free(box, answer.a), ascend(qp, box, answer, sweeps)
+        was_free, answer = is_free(box, answer.a), ascend(qp, answer, sweeps)
         if not answer.is_finite:
             break
         free = np.count_nonzero(is_free(box, answer.a))
@@ -54,21 +54,21 @@ def dense_answers(
         # A factorisation is costly here, so first spend up to the same work on more sweeps.
         for _ in range(free // 200 if free > EXACT_UP_TO else 0):
             slope = qp.f - qp.Q @ answer.a
-            gap, _ = duality_gap(qp, box, answer, slope, objective(qp, box, answer.a, slope))
+            gap, _ = duality_gap(qp, answer, slope, objective(qp, answer.a, slope))
             if gap <= tol / 4:
                 yield answer
                 tol /= 100
-            answer = ascend(qp, box, answer, 8)
+            answer = ascend(qp, answer, 8)
         if free <= most_free or changed <= SETTLED:
-            yield from active_set(qp, box, answer)
+            yield from active_set(qp, answer)
             break
-    yield from _interior_point(qp, box)
+    yield from _interior_point(qp)
 
 
-def _interior_point(qp: QP[np.ndarray], box: np.ndarray) -> Iterator[Answer]:
+def _interior_point(qp: DenseQP) -> Iterator[Answer]:
     """PIQP's answer, or none if it breaks down. This is the last resort, for a singular Q."""
-    origin, (f, low, high, curvature) = split_by_sign(qp.f, box)
-    require_memory(5 * len(origin) ** 2, len(qp.f), LANDMARKS)
+    origin, (f, low, high, curvature) = split_by_sign(qp)
+    require_memory(5 * len(origin) ** 2, len(qp.f))
     Q = qp.Q.take(origin, 0).take(origin, 1)
     Q[np.diag_indices_from(Q)] += curvature
     solver = piqp.DenseSolver()
@@ -78,36 +78,36 @@ def _interior_point(qp: QP[np.ndarray], box: np.ndarray) -> Iterator[Answer]:
     settings.max_iter = 60
     solver.setup(Q.T, -f, np.asfortranarray(qp.E[origin].T), qp.e, x_l=low, x_u=high)
     solver.solve()
-    a = np.clip(np.bincount(origin, solver.result.x), box[0], box[1])
+    a = np.clip(np.bincount(origin, solver.result.x), qp.box[0], qp.box[1])
     answer = Answer(a, -np.array(solver.result.y))
     if answer.is_finite:
         yield answer
 
 
-def ascend(qp: QP[np.ndarray], box: np.ndarray, start: Answer, sweeps: int) -> Answer:
+def ascend(qp: DenseQP, start: Answer, sweeps: int) -> Answer:
     """About the work of this many sweeps: by pairs if the equalities allow it, or else singly."""
     from .sweeps import smo
 
-    groups = disjoint_groups(qp, box)
+    groups = disjoint_groups(qp)
     if len(groups):
-        start = Answer(onto_equalities(qp, box, groups, start.a), start.nu)
-        return smo(qp, box, groups, start, sweeps)
+        start = Answer(onto_equalities(qp, groups, start.a), start.nu)
+        return smo(qp, groups, start, sweeps)
     size = len(qp.f)
     # Q is the one Gram matrix, and each multiplier has a row of it to itself.
     hessian = RowwiseHessian(qp.Q[None], np.zeros(1, int), np.arange(size), np.ones((size, 1)))
-    sweep = sweeper(qp, hessian, box, np.arange(size), 1)
+    sweep = sweeper(qp, hessian, np.arange(size), 1)
     at_once = max(ENTRIES_PER_CALL // qp.Q.size, 1)
     for done in range(0, sweeps, at_once):
         start = sweep(start, qp.f - qp.Q @ start.a, min(at_once, sweeps - done))
     return start
 
 
-def disjoint_groups(qp: QP[object], box: np.ndarray) -> np.ndarray:
+def disjoint_groups(qp: QP[object]) -> np.ndarray:
     """For each equality, a row that marks the multipliers which can move and are in no other.
 
     It has no rows unless they cover nearly all: fewer are left out than there are equalities.
     """
-    movable = box[0] < box[1]
+    movable = qp.box[0] < qp.box[1]
     sizes = np.abs(qp.E.T, order="C") * movable
     groups = sizes > 1e-6 * sizes.max(axis=1, keepdims=True)
     groups &= groups.sum(axis=0) == 1
@@ -115,11 +115,9 @@ def disjoint_groups(qp: QP[object], box: np.ndarray) -> np.ndarray:
     return groups if is_covered else groups[:0]
 
 
-def onto_equalities(
-    qp: QP[object], box: np.ndarray, groups: np.ndarray, a: np.ndarray
-) -> np.ndarray:
+def onto_equalities(qp: QP[object], groups: np.ndarray, a: np.ndarray) -> np.ndarray:
     """Meet each equality by moving few of its group, and first those that are not at a bound."""
-    (low, high), a = box[:2], a.copy()
+    (low, high), a = qp.box[:2], a.copy()
     for group, E, e in zip(groups, qp.E.T, qp.e):
         missing = e - a @ E
         if abs(missing) <= 1e-14 * (np.abs(a) @ np.abs(E)):
@@ -137,7 +135,7 @@ def onto_equalities(
 
 
 def sweeper(
-    qp: QP[object], hessian: RowwiseHessian, box: np.ndarray, movable: np.ndarray, passes: int
+    qp: QP[object], hessian: RowwiseHessian, movable: np.ndarray, passes: int
 ) -> Callable[[Answer, np.ndarray, int], Answer]:
     """Coordinate ascent, with the equalities in an augmented Lagrangian.
 
@@ -151,7 +149,7 @@ def sweeper(
     trace = np.median(grams.diagonal(axis1=1, axis2=2)) * np.sum(weights[order] ** 2)  # roughly
     unit = np.sqrt(PENALTY * trace / (np.sum(qp.E[order] ** 2) or 1.0)) or 1.0
     matrix = sparse.csr_array(np.hstack([weights, unit * qp.E])[order])
-    fixed = grams, gram_of, *as_csr(matrix), matrix.shape[1], edges, box.take(order, 1)
+    fixed = grams, gram_of, *as_csr(matrix), matrix.shape[1], edges, qp.box.take(order, 1)
 
     def sweep(start: Answer, slope: np.ndarray, sweeps: int) -> Answer:
         a, moving, nu = start.a.copy(), start.a[order], start.nu / unit
@@ -167,7 +165,7 @@ def sweeper(
 # One second-order cone, solved exactly from one eigendecomposition.
 
 
-def cone(qp: QP[np.ndarray]) -> Iterator[Answer]:
+def cone(qp: DenseQP) -> Iterator[Answer]:
     """Maximise over a = (z, mu) with |z| <= mu, and no equalities. Yields nothing if unbounded.
 
     For a fixed mu this is a trust-region problem, whose value is concave in mu.
@@ -186,11 +184,11 @@ def cone(qp: QP[np.ndarray]) -> Iterator[Answer]:
         return float(qp.f[-1] - q @ z - qp.Q[-1, -1] * mu + shift * mu)
 
     if qp.f[-1] + np.linalg.norm(f) <= 0:
-        yield Answer(np.zeros(len(qp.f)), np.zeros(0))
+        yield Answer(np.zeros(len(qp.f)))
         return
     mu = _root(slope)
     if np.isfinite(mu):
-        yield Answer(np.append(vectors @ best(mu)[0], mu), np.zeros(0))
+        yield Answer(np.append(vectors @ best(mu)[0], mu))
 
 
 def _root(falling: Callable[[float], float]) -> float:

@@ -13,12 +13,11 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.extmath import row_norms
 
-from ...geometry.kernels import Matrix
-from ...geometry.memory import LANDMARKS, require_memory
+from ...geometry.kernels import Matrix, batches
+from ...geometry.memory import require_memory
 from .qp import (
-    QP,
     Answer,
-    FactoredHessian,
+    FactoredQP,
     Report,
     Simplices,
     conjugate,
@@ -36,8 +35,7 @@ CHUNK = 8192  # rows scaled at a time, so that the copy is small and stays in th
 
 
 def coordinate_ascent(
-    qp: QP[FactoredHessian],
-    box: np.ndarray,
+    qp: FactoredQP,
     tol: float,
     budget: float,
     report: Report,
@@ -53,6 +51,7 @@ def coordinate_ascent(
     """
     from .sweeps import sweep_rows
 
+    box = qp.box
     (low, high, _, epsilon), rows = box, qp.Q.rows
     stored = [as_csr(each.matrix) for each in rows]
     boxes = [np.ascontiguousarray(box[:, each.span]) for each in rows]
@@ -75,7 +74,7 @@ def coordinate_ascent(
         point = z.copy() if kinks is None else z - np.clip(z, *kinks)
         answer, slope = Answer(a.copy(), unit * nu, point), qp.f + qp.Q.times(point)
         value = qp.constant + a @ qp.f - conjugate(box, a) - point @ point / 2
-        gap, errors = duality_gap(qp, box, answer, slope, value)
+        gap, errors = duality_gap(qp, answer, slope, value)
         report(gap)
         if not np.isfinite(value):
             return
@@ -108,8 +107,7 @@ def as_csr(Z: Matrix) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
 
 
 def interior_point(
-    qp: QP[FactoredHessian],
-    box: np.ndarray,
+    qp: FactoredQP,
     tol: float,
     report: Report,
     simplices: Sequence[Simplices] = (),
@@ -119,9 +117,9 @@ def interior_point(
     The sums of the `simplices` hold at the start, and no step changes them. Each row of their
     matrices must be one `FactorRows` of the factor.
     """
-    origin, (f, low, high, curvature) = split_by_sign(qp.f, box)
+    origin, (f, low, high, curvature) = split_by_sign(qp)
     width = len(qp.Q.h)
-    require_memory(3 * (width + len(qp.e)) ** 2 + 30 * len(f), len(f), LANDMARKS)
+    require_memory(3 * (width + len(qp.e)) ** 2 + 30 * len(f), len(f))
 
     merged = partial(np.bincount, origin)  # the sum of each multiplier's parts
 
@@ -133,7 +131,7 @@ def interior_point(
         return np.concatenate([qp.Q.transposed_times(a), a @ qp.E])
 
     def answer(parts: np.ndarray, x: np.ndarray) -> Answer:
-        return Answer(np.clip(merged(parts), box[0], box[1]), x[width:], x[:width])
+        return Answer(np.clip(merged(parts), qp.box[0], qp.box[1]), x[width:], x[:width])
 
     fixed = low >= high
     # Row 0 is the lower bound and row 1 the upper. An infinite bound has slack 1 and dual 0.
@@ -215,7 +213,7 @@ def _step(slope: np.ndarray, weights: np.ndarray, simplices: Sequence[Simplices]
 
 
 def _normal_equations(
-    qp: QP[FactoredHessian], weights: np.ndarray, simplices: Sequence[Simplices]
+    qp: FactoredQP, weights: np.ndarray, simplices: Sequence[Simplices]
 ) -> tuple[np.ndarray, bool]:
     """The Cholesky factor of T'WT, with T = [Z, E] and the W of `_step`, plus the identity on z."""
     diagonal = weights.copy()
@@ -229,8 +227,7 @@ def _normal_equations(
     H[width:, width:] = E.T @ E
     for span, columns, Z in qp.Q.rows:
         total = np.zeros((len(columns),) * 2)
-        for start in range(0, len(Z), CHUNK):
-            chunk = slice(start, start + CHUNK)
+        for chunk in batches(len(Z), CHUNK):
             scaled = Z[chunk] * roots[span][chunk]
             total += scaled.T @ scaled
             H[width:, columns] += E[span][chunk].T @ scaled  # only the lower triangle is read
@@ -241,9 +238,7 @@ def _normal_equations(
     return linalg.cho_factor(H, lower=True, check_finite=False)
 
 
-def _subtract_pairs(
-    H: np.ndarray, qp: QP[FactoredHessian], simplices: Simplices, d: np.ndarray
-) -> None:
+def _subtract_pairs(H: np.ndarray, qp: FactoredQP, simplices: Simplices, d: np.ndarray) -> None:
     """Add to H the part of T'WT that comes from the entries of W off its diagonal."""
     shares = d / np.sqrt(np.maximum(d.sum(axis=0), 1e-300))
     pieces = [r for r in qp.Q.rows if simplices.span.start <= r.span.start < simplices.span.stop]

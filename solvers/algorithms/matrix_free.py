@@ -27,21 +27,20 @@ SWEEP_PATIENCE = 20  # checks, within which the gap has to halve
 CROWDED = 25  # multipliers per row that earn as many checks again, since other methods cost more
 
 
-def working_sets(
-    qp: QP[Operator], box: np.ndarray, tol: float, report: Report, start: Answer
-) -> Iterator[Answer]:
+def working_sets(qp: QP[Operator], tol: float, report: Report, start: Answer) -> Iterator[Answer]:
     """Each block holds the multipliers that are inside their boxes, and the worst of the others."""
+    box = qp.box
     low, high = box[:2]
-    groups = disjoint_groups(qp, box)
-    a, nu = onto_equalities(qp, box, groups, start.a), start.nu
+    groups = disjoint_groups(qp)
+    a, nu = onto_equalities(qp, groups, start.a), start.nu
     # Without pairs, sweeps settle the equalities slowly, unless the blocks are large.
     least = NEW if len(groups) else 3 * NEW
     t = qp.f - qp.Q.times(a)
     order = np.random.default_rng(0).permutation(len(a))  # breaks ties, whatever the rows' order
     target, best, idle = tol / 4, -np.inf, 0
     for round_ in range(ROUNDS):
-        value = objective(qp, box, a, t)
-        gap, errors = duality_gap(qp, box, Answer(a, nu), t, value)
+        value = objective(qp, a, t)
+        gap, errors = duality_gap(qp, Answer(a, nu), t, value)
         report(gap)
         best, idle = (value, 0) if value > best + 1e-14 * abs(value) else (best, idle + 1)
         if not np.isfinite(value) or idle > PATIENCE:
@@ -55,7 +54,7 @@ def working_sets(
             up, down = _gains(box, a, t - box[2] * a)
             equalities = zip(groups, qp.E.T, nu)
             nu = np.array([_balanced(E[own], up[own], down[own], x) for own, E, x in equalities])
-            errors = duality_gap(qp, box, Answer(a, nu), t, value)[1]
+            errors = duality_gap(qp, Answer(a, nu), t, value)[1]
         free = (low < a) & (a < high) & (a != 0)
         wrong = (errors > 0) & ~free
         rough = gap > ROUGH and 4 * wrong.sum() > NEW and not idle
@@ -70,12 +69,13 @@ def working_sets(
         f = t[chosen] + Q @ old
         own_box = box.take(chosen, 1)
         constant = value - old @ (f + t[chosen]) / 2 + conjugate(own_box, old)
-        block, before = QP(Q, f, E, old @ E - (a @ qp.E - qp.e), constant), Answer(old, nu)
+        block = QP(Q, f, E, old @ E - (a @ qp.E - qp.e), own_box, constant)
+        before = Answer(old, nu)
         if rough and round_ < 3 * len(a) / least:
-            found = ascend(block, own_box, before, 10)
+            found = ascend(block, before, 10)
         else:
             accuracy = max(target, min(gap, ROUGH) ** 2)
-            found = next(dense_answers(block, own_box, accuracy, before), before)
+            found = next(dense_answers(block, accuracy, before), before)
         step = np.zeros(len(a))
         step[chosen] = found.a - old
         a[chosen], nu = found.a, found.nu
@@ -142,25 +142,24 @@ def _gains(box: np.ndarray, a: np.ndarray, slope: np.ndarray) -> tuple[np.ndarra
 def row_ascent(
     qp: QP[Operator],
     hessian: RowwiseHessian,
-    box: np.ndarray,
     tol: float,
     report: Report,
     start: Answer,
 ) -> Generator[Answer, None, Answer]:
     """When progress is slow, it returns a start for another method."""
-    low, high = box[:2]
+    low, high = qp.box[:2]
     before = answer = start
     movable, n_rows = np.flatnonzero(low < high), hessian.grams.shape[1]
     per_row = len(movable) // n_rows
     passes = np.clip(len(hessian.gram_of) * n_rows // (VISIT * per_row), 1, PASSES)
-    sweep = sweeper(qp, hessian, box, movable, passes)
+    sweep = sweeper(qp, hessian, movable, passes)
     target, best, idle = tol / 4, np.inf, 0
     highest, streak = -np.inf, 0
     while answer.is_finite:
         a, nu, _ = answer
         t = qp.f - qp.Q.times(a)
-        value = objective(qp, box, a, t)
-        gap = duality_gap(qp, box, answer, t, value)[0]
+        value = objective(qp, a, t)
+        gap = duality_gap(qp, answer, t, value)[0]
         report(gap)
         if gap <= target:
             yield answer

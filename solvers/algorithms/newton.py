@@ -15,7 +15,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ...geometry.kernels import Matrix
-from .qp import QP, Answer, FactoredHessian, Report
+from .qp import Answer, FactoredQP, Report
 
 ITERATIONS, INNER_ITERATIONS = 100, 500  # Newton steps, and conjugate gradients in one of them
 
@@ -34,7 +34,7 @@ class SmoothLoss(Protocol):
 
 
 def newton(
-    qp: QP[FactoredHessian], losses: Sequence[tuple[slice, SmoothLoss]], tol: float, report: Report
+    qp: FactoredQP, losses: Sequence[tuple[slice, SmoothLoss]], tol: float, report: Report
 ) -> Iterator[Answer]:
     """Solve the QP's primal, in which each loss takes its span of t = f + Zz + E nu:
 
@@ -71,7 +71,7 @@ def newton(
     yield Answer(a, x[count:], x[:count])
 
 
-def _joined(qp: QP[FactoredHessian]) -> Matrix:
+def _joined(qp: FactoredQP) -> Matrix:
     """T = [Z, E]. A sparse Z must be given whole, as by `FactoredHessian.of`."""
     Z = qp.Q.rows[0].matrix
     if sparse.issparse(Z):

@@ -133,13 +133,13 @@ def _answers(problem: Penalised, tol: float, report: Report) -> Iterator[Pair]:
             newton.minimise(target, report)
             yield newton.a, newton.x
         return
-    losses = QP(None, problem.f, np.zeros((len(problem.f), 0)), np.zeros(0))
+    losses = QP(None, problem.f, np.zeros((len(problem.f), 0)), np.zeros(0), problem.box)
     gap, target, least = 1.0, tol / 10, LEAST_CURVATURE * newton.curvature
     for _ in range(ROUNDS):
         accuracy = finest if gap < 10 * tol else min(gap, 1.0) / 20
         error, before = newton.minimise(accuracy, lambda _: None), gap
-        answer = Answer(newton.box_multipliers(newton.t), np.zeros(0))
-        gap = abs(duality_gap(losses, problem.box, answer, newton.t, newton.value)[0])
+        answer = Answer(newton.box_multipliers(newton.t))
+        gap = abs(duality_gap(losses, answer, newton.t, newton.value)[0])
         report(gap + error)
         if gap + error <= target:
             yield newton.a, newton.x

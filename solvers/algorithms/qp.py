@@ -2,13 +2,13 @@
 
     maximise  constant + f'a - a'Qa / 2 - g(a)   subject to  E'a = e
 
-The multipliers a belong to the losses, and g is the sum of the losses' conjugates. An algorithm
-takes g beside the `QP`, usually as a `box`: an array with a column for each multiplier, and the
-rows low, high, curvature and epsilon. Then low <= a <= high, and
+The multipliers a belong to the losses, and g is the sum of the losses' conjugates. The `QP` holds g
+as a `box`: an array with a column for each multiplier, and the rows low, high, curvature and
+epsilon. Then low <= a <= high, and
 
     g(a) = curvature'a^2 / 2 + epsilon'|a|.
 
-An algorithm's `start` must lie in the box.
+An algorithm for any other g takes it beside the `QP`. A `start` must lie in the box.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,8 +16,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from ...geometry.kernels import Matrix
-from ...geometry.memory import LANDMARKS, require_memory
+from ...geometry.kernels import Matrix, all_finite, max_norm
+from ...geometry.memory import require_memory
 
 Report = Callable[[float], None]  # receives estimates of the relative gap during a long solve
 Hessian = TypeVar("Hessian", covariant=True)
@@ -30,6 +30,7 @@ class QP(NamedTuple, Generic[Hessian]):
     f: np.ndarray
     E: np.ndarray
     e: np.ndarray
+    box: np.ndarray
     constant: float = 0.0
 
 
@@ -37,19 +38,19 @@ class Answer(NamedTuple):
     """`nu` multiplies the equalities. `z` is the primal point, if the algorithm keeps one."""
 
     a: np.ndarray
-    nu: np.ndarray
+    nu: np.ndarray = np.zeros(0)
     z: np.ndarray | None = None
 
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.a).all() and np.isfinite(self.nu).all())
+        return all_finite(self.a) and all_finite(self.nu)
 
 
 class WarmStart:
     """The latest answer to one of several related QPs, from which the next of them starts."""
 
     def __init__(self) -> None:
-        self.latest = Answer(np.zeros(0), np.zeros(0))
+        self.latest = Answer(np.zeros(0))
         self.bounds = np.zeros((0, 0))  # the rows low and high of its box, if they are known
 
     def recorded(self, box: np.ndarray, answers: Iterator[Answer]) -> Iterator[Answer]:
@@ -64,12 +65,13 @@ class WarmStart:
         self.latest = Answer(a, self.latest.nu)
         self.bounds = np.zeros((0, 0))
 
-    def start(self, qp: QP[object], box: np.ndarray) -> Answer:
+    def start(self, qp: QP[object]) -> Answer:
         """A point of the box, in which a multiplier at a non-zero bound has followed the bound.
 
         It is the nearest to zero if the QP is of another size.
         """
         a, nu, _ = self.latest
+        box = qp.box
         low, high = box[:2, len(a) :]
         if len(a) > len(qp.f) or len(nu) != len(qp.e) or np.any(low < high):
             return Answer(np.clip(0, box[0], box[1]), np.zeros(len(qp.e)))
@@ -149,18 +151,22 @@ class FactoredHessian(NamedTuple):
     def dense(self) -> np.ndarray:
         """Z. The rows must be dense."""
         height, width = self.rows[-1].span.stop, len(self.h)
-        require_memory(2 * (height + width) * width, height, LANDMARKS)
+        require_memory(2 * (height + width) * width, height)
         Z = np.zeros((height, width))
         for span, columns, matrix in self.rows:
             Z[span, columns] = matrix
         return Z
 
 
-def multiplied_out(qp: QP[FactoredHessian]) -> QP[np.ndarray]:
+DenseQP = QP[np.ndarray]
+FactoredQP = QP[FactoredHessian]
+
+
+def multiplied_out(qp: FactoredQP) -> DenseQP:
     """The same problem with Q = ZZ' as an array."""
-    require_memory(3 * len(qp.f) ** 2, len(qp.f), LANDMARKS)
+    require_memory(3 * len(qp.f) ** 2, len(qp.f))
     Z, h = qp.Q.dense(), qp.Q.h
-    return QP(Z @ Z.T, qp.f - Z @ h, qp.E, qp.e, qp.constant - h @ h / 2)
+    return QP(Z @ Z.T, qp.f - Z @ h, qp.E, qp.e, qp.box, qp.constant - h @ h / 2)
 
 
 def conjugate(box: np.ndarray, a: np.ndarray) -> float:
@@ -180,43 +186,44 @@ def best_multipliers(box: np.ndarray, t: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(excess / np.maximum(curvature, 1e-200), low), high)
 
 
-def objective(qp: QP[object], box: np.ndarray, a: np.ndarray, slope: np.ndarray) -> float:
+def objective(qp: QP[object], a: np.ndarray, slope: np.ndarray) -> float:
     """The QP's objective at a, where `slope` is f - Qa."""
-    return qp.constant + a @ (qp.f + slope) / 2 - conjugate(box, a)
+    return qp.constant + a @ (qp.f + slope) / 2 - conjugate(qp.box, a)
 
 
 def duality_gap(
-    qp: QP[object], box: np.ndarray, answer: Answer, slope: np.ndarray, value: float
+    qp: QP[object], answer: Answer, slope: np.ndarray, value: float
 ) -> tuple[float, np.ndarray]:
     """The gap relative to the objective `value`, and each multiplier's part of the absolute gap.
 
     `slope` is f - Qa. An infinite bound counts as twice the largest multiplier, so that a violated
     constraint has a finite part.
     """
+    box = qp.box
     a, curvature, epsilon = answer.a, box[2], box[3]
     t = slope + qp.E @ answer.nu  # the losses' arguments
     best = best_multipliers(box, t)
     unbounded = np.abs(best) > 1e100
     if unbounded.any():
-        best[unbounded] = np.sign(best[unbounded]) * (2 * np.abs(a).max() or 1.0)
+        best[unbounded] = np.sign(best[unbounded]) * (2 * max_norm(a) or 1.0)
     parts = (best - a) * (t - curvature * (best + a) / 2) - epsilon * (np.abs(best) - np.abs(a))
     gap = parts.sum() + np.abs(answer.nu) @ np.abs(a @ qp.E - qp.e)
     return float(gap / max(abs(value), 1e-300)), parts
 
 
-def split_by_sign(f: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def split_by_sign(qp: QP[object]) -> tuple[np.ndarray, np.ndarray]:
     """Write each multiplier that has an epsilon as a positive plus a negative part, to remove |a|.
 
     Returns the multiplier that each part belongs to, and their rows f, low, high and curvature.
     """
-    low, high, curvature, epsilon = box
+    f, (low, high, curvature, epsilon) = qp.f, qp.box
     split = np.flatnonzero(epsilon)
     positive = np.array([f - epsilon, np.where(epsilon, 0, low), high, curvature])
     negative = np.array([(f + epsilon)[split], low[split], np.zeros(len(split)), curvature[split]])
     return np.r_[np.arange(len(f)), split], np.hstack([positive, negative])
 
 
-def penalty_scale(qp: QP[np.ndarray], share: float) -> float:
+def penalty_scale(qp: DenseQP, share: float) -> float:
     """The factor on E that makes the diagonal of EE' about this share of the diagonal of Q."""
     if not qp.E.any():
         return 1.0

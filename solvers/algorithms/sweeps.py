@@ -8,7 +8,8 @@ primal. Each call does a bounded amount of work, so Ctrl-C gets through between 
 import numpy as np
 
 from ...geometry.compiled import compiled
-from .qp import QP, Answer
+from ...geometry.kernels import max_norm
+from .qp import Answer, DenseQP
 
 _compiled = compiled("reassoc", "contract")
 
@@ -237,14 +238,13 @@ def sweep_columns(
 # libsvm. The steps are measured in u = Ea, entry by entry, so that each equality fixes a sum of u.
 
 
-def smo(
-    qp: QP[np.ndarray], box: np.ndarray, groups: np.ndarray, start: Answer, sweeps: int
-) -> Answer:
+def smo(qp: DenseQP, groups: np.ndarray, start: Answer, sweeps: int) -> Answer:
     """The groups take turns. It stops early if the largest violation has halved `sweeps` times.
 
     The start must meet the equalities. A multiplier that is in no group stays where it is.
     """
     a, E = start.a.copy(), np.where(groups.any(axis=0), np.sum(qp.E.T * groups, axis=0), 1.0)
+    box = qp.box
     slope = (qp.f - qp.Q @ a - box[2] * a) / E
     diagonal = (qp.Q.diagonal() + box[2]) / E**2
 
@@ -253,7 +253,7 @@ def smo(
         return np.transpose([_steps(*arrays, group, steps, target) for group in groups])
 
     highest, lowest = turns(0, 0.0)
-    target = max(0.5**sweeps * np.max(highest - lowest), 1e-9 * np.abs(qp.f / E).max())
+    target = max(0.5**sweeps * np.max(highest - lowest), 1e-9 * max_norm(qp.f / E))
     for _ in range(sweeps):
         highest, lowest = turns(1 + len(a) // 4, target)
         if max(highest - lowest) <= target:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...analysis.affine import spans_of
+from ...analysis.affine import spans_of, total_size
 from ...analysis.losses import Maximum
 from ...analysis.reduction import Reduction
 from ..algorithms.dense import dense_answers
@@ -19,6 +19,7 @@ from ..algorithms.qp import (
     QP,
     Answer,
     FactoredHessian,
+    FactoredQP,
     FactorRows,
     Simplices,
     multiplied_out,
@@ -37,34 +38,35 @@ def features_attempts(problem: ConvexProblem) -> Iterator[Attempt]:
     reduction = problem.reduction
     stack = Stack(reduction.structure.blocks)
     groups = spans_of(len(group.h) for group in reduction.groups)
-    for a, nu, z in _answers(_qp(reduction, groups), stack, problem):
-        values, reference = reduction.recover([-each for each in reduction.pull(a)], nu), None
+    qp = _qp(reduction, groups, stack.box())
+    for a, nu, z in _answers(qp, stack, problem):
+        implied = -(qp.Q.h + qp.Q.transposed_times(a))
+        values, reference = reduction.recover([implied[group] for group in groups], nu), None
         if z is not None:
             values, reference = reduction.recover([z[group] for group in groups], nu), values
         yield from problem.attempts(("fast", "features"), values, stack.by_block(a), reference)
 
 
-def _answers(qp: QP[FactoredHessian], stack: Stack, problem: ConvexProblem) -> Iterator[Answer]:
+def _answers(qp: FactoredQP, stack: Stack, problem: ConvexProblem) -> Iterator[Answer]:
     """Choose the algorithms by the kind of the losses. A squared hinge is of both kinds."""
     if not stack.blocks:
-        yield Answer(np.zeros(0), np.zeros(0))
+        yield Answer(np.zeros(0))
         return
     structure, tol, report = problem.structure, problem.settings.tol, problem.settings.report
-    box = stack.box()
     if structure.is_quadratic:
         has_features = all(len(rows.columns) for rows in qp.Q.rows)
         if len(qp.f) > SWEPT_ABOVE and has_features and len(qp.e) < 10:
             # An outer loop takes the first answer, so unfinished sweeps leave it to what follows.
-            yield from coordinate_ascent(qp, box, tol, _budget(qp.Q), report, rough=False)
-        yield from by_factorisations(qp, box, problem)
+            yield from coordinate_ascent(qp, tol, _budget(qp.Q), report, rough=False)
+        yield from by_factorisations(qp, problem)
     elif structure.is_piecewise_quadratic:
         simplices = [Simplices(span, g.w) for span, g in stack.losses if isinstance(g, Maximum)]
-        yield from interior_point(qp, box, tol, report, simplices)
+        yield from interior_point(qp, tol, report, simplices)
     if is_smooth(structure):
         yield from newton(qp, stack.smooth_losses(), tol, report)
 
 
-def _qp(reduction: Reduction, groups: list[slice]) -> QP[FactoredHessian]:
+def _qp(reduction: Reduction, groups: list[slice], box: np.ndarray) -> FactoredQP:
     """`groups` holds the columns of Z that belong to each group of unknowns."""
     h, rows = np.concatenate([[], *(group.h for group in reduction.groups)]), []
     for span, Z in reduction.bands:
@@ -77,28 +79,27 @@ def _qp(reduction: Reduction, groups: list[slice]) -> QP[FactoredHessian]:
             if not live.all():  # as in one column of X @ W
                 columns, matrix = columns[live], matrix[:, live]
         rows.append(FactorRows(span, columns, matrix))
-    return QP(FactoredHessian(rows, h), reduction.f, reduction.E, reduction.e, reduction.constant)
+    Q = FactoredHessian(rows, h)
+    return QP(Q, reduction.f, reduction.E, reduction.e, box, reduction.constant)
 
 
 def _budget(factor: FactoredHessian) -> float:
     """The number of sweeps that costs about half as much as the interior-point method."""
     matrices = [rows.matrix for rows in factor.rows]
     products = sum(Z.size * Z.shape[1] for Z in matrices) + len(factor.h) ** 3 / 3
-    return 30 + products / sum(Z.size for Z in matrices) / 8
+    return 30 + products / total_size(matrices) / 8
 
 
-def by_factorisations(
-    qp: QP[FactoredHessian], box: np.ndarray, problem: ConvexProblem
-) -> Iterator[Answer]:
+def by_factorisations(qp: FactoredQP, problem: ConvexProblem) -> Iterator[Answer]:
     """The method that is likely to be quicker comes first."""
     tol, warm_start = problem.settings.tol, problem.warm_start
-    size = len(qp.f) + np.count_nonzero(box[3])  # an epsilon splits a multiplier in two
+    size = len(qp.f) + np.count_nonzero(qp.box[3])  # an epsilon splits a multiplier in two
     tall = size > max(TALL * (len(qp.Q.h) + len(qp.e)), SMALL)
-    interior = interior_point(qp, box, tol, problem.settings.report)
+    interior = interior_point(qp, tol, problem.settings.report)
     if tall:
         yield from interior
     if not tall or size <= LARGEST_DENSE:
-        answers = dense_answers(multiplied_out(qp), box, tol, warm_start.start(qp, box))
-        yield from warm_start.recorded(box, answers)
+        answers = dense_answers(multiplied_out(qp), tol, warm_start.start(qp))
+        yield from warm_start.recorded(qp.box, answers)
     if not tall:
         yield from interior

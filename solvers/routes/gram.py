@@ -15,19 +15,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError, blas, inv, lapack, lu
 
-from ...analysis.affine import Point, Unknown, unstacked
+from ...analysis.affine import Point, Unknown, total_size, unstacked
 from ...analysis.losses import NormBound
 from ...analysis.reduction import grouped, is_own_graph, orthonormal, with_positive_squares
 from ...analysis.structure import Structure
 from ...geometry.factorisations import any_root, diagonal_of, whitening
-from ...geometry.memory import LANDMARKS, require_memory
+from ...geometry.memory import require_memory
 from ...geometry.spaces import Deformed, KernelSpace, Space
 from ..algorithms.dense import cone, dense_answers, disjoint_groups
 from ..algorithms.matrix_free import row_ascent, working_sets
 from ..algorithms.newton import newton
 from ..algorithms.qp import QP, Answer, FactoredHessian, Report, RowwiseHessian
 from ..problem import Attempt, ConvexProblem
-from .stack import OutputMap, Stack, as_loss, is_smooth, linear_loss, output_map
+from .stack import OutputMap, Stack, is_smooth, linear_loss, output_map
 
 SMALL = 1200  # multipliers, up to which a dual is quick to solve however few the features are
 WHOLE_UP_TO = 500  # multipliers, above which working sets are quicker where they can be used
@@ -78,7 +78,7 @@ def _is_wide(structure: Structure, tall: int) -> bool:
 def _answers(dual: GramDual, problem: ConvexProblem) -> Iterator[Answer]:
     """Choose the algorithm by the kind of the losses and the size of the dual."""
     structure, tol, report = dual.structure, problem.settings.tol, problem.settings.report
-    qp = QP(dual, dual.f, dual.E, np.zeros(dual.E.shape[1]), dual.constant)
+    qp = QP(dual, dual.f, dual.E, np.zeros(dual.E.shape[1]), dual.losses.box(), dual.constant)
     if not dual.size:
         yield Answer(np.zeros(0), qp.e)
     elif _is_one_cone(structure):
@@ -88,26 +88,23 @@ def _answers(dual: GramDual, problem: ConvexProblem) -> Iterator[Answer]:
         root = FactoredHessian.of(any_root(dual.block()))
         yield from newton(QP(root, *qp[1:]), dual.losses.smooth_losses(), tol, report)
     else:
-        box = dual.losses.box()
-        answers = _box_answers(qp, box, tol, report, problem.warm_start.start(qp, box))
-        yield from problem.warm_start.recorded(box, answers)
+        answers = _box_answers(qp, tol, report, problem.warm_start.start(qp))
+        yield from problem.warm_start.recorded(qp.box, answers)
 
 
-def _box_answers(
-    qp: QP[GramDual], box: np.ndarray, tol: float, report: Report, start: Answer
-) -> Iterator[Answer]:
+def _box_answers(qp: QP[GramDual], tol: float, report: Report, start: Answer) -> Iterator[Answer]:
     """A large dual gets working sets, after sweeps of the rows if each has several multipliers."""
     dual = qp.Q
-    is_large = dual.size > (WHOLE_UP_TO if len(disjoint_groups(qp, box)) else SMALL)
-    hessian = dual.by_rows(np.flatnonzero(box[0] < box[1])) if is_large else None
+    is_large = dual.size > (WHOLE_UP_TO if len(disjoint_groups(qp)) else SMALL)
+    hessian = dual.by_rows(np.flatnonzero(qp.box[0] < qp.box[1])) if is_large else None
     if hessian is not None:
-        start = yield from row_ascent(qp, hessian, box, tol, report, start)
+        start = yield from row_ascent(qp, hessian, tol, report, start)
     if not _is_wide(dual.structure, TALL):  # the features route is the better one to go on
         return
     if is_large and not dual.squares and len(qp.e) < 10:
-        yield from working_sets(qp, box, tol, report, start)
+        yield from working_sets(qp, tol, report, start)
     else:
-        yield from dense_answers(QP(dual.block(), *qp[1:]), box, tol, start)
+        yield from dense_answers(QP(dual.block(), *qp[1:]), tol, start)
 
 
 # The dual, and the way back from its multipliers to the planes.
@@ -129,7 +126,7 @@ def _has_gram_dual(structure: Structure) -> bool:
     graphs = [square for square in structure.squares if square.graph is not None]
     if structure.is_indefinite or not all(map(is_own_graph, graphs)):
         return False
-    owners = {(square.argument.parts[0].unknown, square.graph) for square in graphs}
+    owners = {(square.argument.part.unknown, square.graph) for square in graphs}
     if len(owners) > len({w for w, _ in owners}):
         return False
     return all(w in structure.invariant and structure.ridges[w] > 0 for w in structure.spaces)
@@ -150,12 +147,12 @@ class GramDual:
         self.kernels = {w: _kernel(structure, w) for w in self.vectors}
         self.losses = Stack(structure.blocks + linear_loss(structure))
         self.size = self.losses.size  # the multipliers of the dual
-        squares = [s for s in structure.squares if not s.is_ridge and s.graph is None]
-        self.stack = Stack([*self.losses.blocks, *map(as_loss, squares)])
+        squares = [s for s in structure.other_squares if s.graph is None]
+        self.stack = Stack(self.losses.blocks, squares)
         self.maps = {w: output_map(self.stack, w) for w in self.vectors}
         self.squares: list[_Squares] = []
         height = self.stack.size
-        require_memory(6 * height * sum(x.size for x in self.others), height, LANDMARKS)
+        require_memory(6 * height * total_size(self.others), height)
         columns = np.column_stack([self.stack.columns(self.others), self.stack.offsets()])
         spans = list(zip(squares, self.stack.spans[len(self.losses.spans) :]))
         for group in grouped(structure.unknowns, squares):
@@ -177,7 +174,7 @@ class GramDual:
         from ..algorithms.sweeps import add_block
 
         shape = len(rows), len(columns)
-        require_memory((1 + len(vectors[:2])) * shape[0] * shape[1], self.n_rows, LANDMARKS)
+        require_memory((1 + len(vectors[:2])) * shape[0] * shape[1], self.n_rows)
         total = np.zeros(shape)
         for w in vectors:
             left = self._map(w, rows)
@@ -205,8 +202,8 @@ class GramDual:
 
     def _eliminate_others(self, columns: np.ndarray) -> None:
         """Penalised directions add YY' to Q, and each of the others gives an equality."""
-        ridges = [np.full(x.size, self.structure.ridges[x], float) for x in self.others]
-        ridge, scales = np.concatenate([np.zeros(0), *ridges]), np.abs(columns[:, :-1]).sum(axis=0)
+        ridge = self.structure.stacked_ridges(self.others)
+        scales = np.abs(columns[:, :-1]).sum(axis=0)
         for each in self.squares:
             columns[each.losses] -= each.V.T @ each.Z
         Z = np.concatenate([columns[:0], *(each.Z for each in self.squares)])
@@ -215,7 +212,7 @@ class GramDual:
         white = whitening(ridge, [Z[:, :-1]]) if diagonal is None else whitening(ridge + diagonal)
         self.white, self.Y, self.h = white, white.whiten(F), white.whiten(products[-1:, :-1])[0]
         self.f = columns[:, -1] - self.Y @ self.h
-        self.constant = float(np.sum(self.structure.constant.value))
+        self.constant = self.structure.constant.total
         self.constant += (products[-1, -1] - self.h @ self.h) / 2
         self.E, self.to_null = np.zeros((self.size, 0)), white.null
         if white.null.size:
@@ -271,7 +268,7 @@ class GramDual:
             if found.weights.ndim == 2 or np.any((earlier >= 0) & (earlier != found.rows)):
                 return None
             rows[places], weights[places, k] = found.rows, found.weights
-        require_memory(2 * len(distinct) * n_rows**2, n_rows, LANDMARKS)
+        require_memory(2 * len(distinct) * n_rows**2, n_rows)
         grams = np.stack([_whole(kernel) for kernel in distinct.values()])
         for each in self.squares:
             for k in map(self.vectors.index, each.vectors):
@@ -310,7 +307,7 @@ class GramDual:
 def _kernel(structure: Structure, w: Unknown) -> Space | Deformed:
     """The space of w, or its kernel as the graph's term deforms it."""
     squares = [s for s in structure.squares if s.graph is not None and s.argument.has(w)]
-    weight = sum(2 * s.weight.value * s.argument.parts[0].scale.value ** 2 for s in squares)
+    weight = sum(2 * s.weight.value * s.argument.part.scale.value**2 for s in squares)
     if not weight or squares[0].graph is None:
         return structure.spaces[w]
     return structure.spaces[w].deformed(squares[0].graph, weight / structure.ridges[w])

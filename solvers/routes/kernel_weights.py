@@ -29,20 +29,23 @@ from ...analysis.affine import (
     Part,
     Point,
     Unknown,
+    Values,
     places_of,
+    total_size,
     unstacked,
 )
 from ...analysis.blocks import Square, box_block
 from ...analysis.kernel_weights import KernelLearning, kernel_learning
 from ...analysis.losses import Box, Perspective
-from ...analysis.reduction import Multipliers, Values
+from ...analysis.reduction import Multipliers
 from ...analysis.structure import Structure
+from ...geometry.kernels import all_finite, max_norm
 from ...geometry.mixing import combined
 from .. import backends
 from ..backends import pose_primal
 from ..bound import lower_bound
 from ..problem import Attempt, ConvexProblem, Route, ignore
-from .stack import Stack, as_loss, output_map
+from .stack import Stack, output_map
 
 MOST_STEPS, MOST_IDLE = 300, 12
 ENTERING = 20  # kernels that are off and may be switched on in one step
@@ -102,7 +105,7 @@ def _iterates(
         yield step, at, tangent or step, gap
 
         exact = _hessian(form, at)
-        if exact is not None and np.isfinite(exact).all():
+        if exact is not None and all_finite(exact):
             H = exact
         elif H is None:
             H = np.diag(at.slopes / np.maximum(at.mu, at.mu.mean() or 1.0))
@@ -169,13 +172,13 @@ def _attempt(
     given = dict(zip(map(id, form.planes.blocks), at.multipliers))
     given |= zip(map(id, form.of_weights.blocks), bounding.multipliers)
     # The multiplier of w cancels the part of its gradient that its ridge does not.
-    shares = 2 * form.costs / (2 * form.costs + form.ridges * at.mu)
+    shares = 2 * form.costs / at.divisors
     z = [-share * g for share, g in zip(shares, at.gradients)]
     for k, link in enumerate(form.links):
         if isinstance(link.loss, Perspective):
             given[id(link)] = [z[k], bounding.prices[k : k + 1]]
         else:
-            given[id(link)] = [a / abs(x.parts[0].scale.value) for a, x in zip(z, link.arguments)]
+            given[id(link)] = [a / abs(x.part.scale.value) for a, x in zip(z, link.arguments)]
     multipliers = [given[id(block)] for block in structure.blocks]
     # The bound takes the tangents of the weights' own squares where their multipliers were found.
     point = structure.point(at.values | step.values)
@@ -198,6 +201,7 @@ class PlanesOptimum:
     """
 
     mu: np.ndarray
+    divisors: np.ndarray  # 2c + ridge mu
     value: float
     slopes: np.ndarray
     gradients: list[np.ndarray]
@@ -235,15 +239,13 @@ class FixedWeights:
         structure = self._structure(inner, rho)
         problem = ConvexProblem(structure, self.settings, self.warm_start)
         for attempt in (each for route in self.routes(problem) for each in route(problem)):
-            point = attempt.point
-            if attempt.multipliers is None:
-                continue
-            bound = lower_bound(structure, attempt.multipliers, attempt.reference or point)
+            point, reference = attempt.point, attempt.reference or attempt.point
+            bound = lower_bound(structure, attempt.multipliers, reference)
             if np.isfinite(bound.value) and bound.infeasibility <= FEASIBLE:
                 break
         else:
             return None
-        gradient = self._gradient(structure, bound.multipliers, attempt.reference or point)
+        gradient = self._gradient(structure, bound.multipliers, reference)
         values = {x: point.values[x] for x in structure.unknowns if x not in inner}
         outputs, gradients = {}, [np.zeros(0)] * len(mu)
         for group, unknown, split in zip(self.groups, inner, splits):
@@ -251,17 +253,26 @@ class FixedWeights:
             values |= zip(members, split(point.values[unknown]))
             for k, w in zip(group, members):
                 if w.space is None:
-                    gradients[k] = gradient.total(w, None)
+                    gradients[k] = gradient.total(w)
                     columns.append(gradients[k])
                     continue
                 by_row = gradient.by_row.get(members[0], np.zeros(w.space.n_rows))
                 g = w.space.pull(by_row)
                 columns.append(w.space.outputs(g))
-                gradients[k] = -np.sqrt([max(by_row @ columns[-1], 0) + w.space.rounding(g)])
+                gradients[k] = -np.sqrt([max(float(by_row @ columns[-1]), 0) + w.space.rounding(g)])
             outputs[unknown] = group, np.column_stack(columns)
         slopes = form.costs * [g @ g for g in gradients] / divisors**2
         return PlanesOptimum(
-            mu, bound.value, slopes, gradients, outputs, structure, bound.multipliers, point, values
+            mu,
+            divisors,
+            bound.value,
+            slopes,
+            gradients,
+            outputs,
+            structure,
+            bound.multipliers,
+            point,
+            values,
         )
 
     def _structure(self, inner: list[Unknown], rho: np.ndarray) -> Structure:
@@ -351,7 +362,7 @@ class WeightProblem:
         own, count = form.of_weights, len(form.weights)
         self.unknowns = own.unknowns
         self.D = sparse.csr_array(np.vstack([mu.columns(own.unknowns) for mu in form.weights]))
-        self.offsets = np.array([np.sum(mu.offset.value) for mu in form.weights], dtype=float)
+        self.offsets = np.array([mu.offset.total for mu in form.weights])
         mu, variable = Unknown("mu", count), cp.Variable(count)
         parts = [
             Part(ONE, Coefficient(self.D[:, span]), None, x)
@@ -386,7 +397,7 @@ class WeightProblem:
         data, problem = self.data | {"c": c / scale, "P": P / scale}, self.posed.problem
         answer = self.chain.solve_via_data(problem, data, False, False, self.settings)
         solution, x = self.chain.invert(answer, self.inverse), np.array(answer.x)
-        if solution.status not in cp.settings.SOLUTION_PRESENT or not np.isfinite(x).all():
+        if solution.status not in cp.settings.SOLUTION_PRESENT or not all_finite(x):
             return None
         problem.unpack(solution)
         *multipliers, _, (prices,) = ([scale * a for a in b] for b in self.posed.multipliers())
@@ -425,7 +436,7 @@ def _hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
         return None
     free = np.flatnonzero(np.isfinite(c))
     others = [x for x in structure.unknowns if x.space is None]
-    size, width = len(free), sum(x.size for x in others)
+    size, width = len(free), total_size(others)
     if size + width > (LARGEST if len(at.mu) > FEW else LARGEST_FOR_FEW):
         return None
     Q, B = np.zeros((size, size)), np.zeros((size, len(at.mu)))
@@ -441,24 +452,22 @@ def _hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
             B[:, group] = _stacked(form.planes).columns([x])[free] @ g
     F = stack.columns(others)[free]
     Q.flat[:: size + 1] += DAMPING * (Q.diagonal().max(initial=0) or 1)
-    ridges = np.concatenate([[], *(np.zeros(x.size) + structure.ridges[x] for x in others)])
+    ridges = structure.stacked_ridges(others)
     ridges += DAMPING / (Q.diagonal().max(initial=0) or 1)
     system = np.block([[Q, -F, B], [F.T, np.diag(ridges), np.zeros((width, len(at.mu)))]])
     # A square t'Wt has the equation da = 2W dt, and any other term c da = dt.
-    squares = [square for square in structure.squares if not square.is_ridge]
-    for square, span in zip(squares, stack.spans[len(structure.blocks) :]):
+    for square, span in zip(structure.other_squares, stack.spans[len(structure.blocks) :]):
         rows = slice(*np.searchsorted(free, [span.start, span.stop]))
         if square.matrix is not None:
             system[rows] = square.matrix.value @ system[rows]
         system[rows] *= np.reshape(2 * square.weight.value, (-1, 1))
     system[np.arange(size), np.arange(size)] += c[free]
     left, right = np.hsplit(system, [size + width])
-    if not np.isfinite(system).all():
+    if not all_finite(system):
         return None
     H = B.T @ np.linalg.solve(left, right)[:size]
-    divisors = 2 * form.costs + form.ridges * at.mu
-    rates = 2 * form.costs / divisors**2  # of rho
-    H = H * np.outer(rates, rates) + np.diag(2 * form.ridges * at.slopes / divisors)
+    rates = 2 * form.costs / at.divisors**2  # of rho
+    H = H * np.outer(rates, rates) + np.diag(2 * form.ridges * at.slopes / at.divisors)
     return (H + H.T) / 2
 
 
@@ -476,8 +485,8 @@ def _bfgs_update(H: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndar
 
 def _stacked(structure: Structure) -> Stack:
     """The blocks, and then the bare arguments of the squares. A graph's root has too many rows."""
-    squares = [Square(HALF, each.argument) for each in structure.squares if not each.is_ridge]
-    return Stack([*structure.blocks, *map(as_loss, squares)])
+    squares = [Square(HALF, each.argument) for each in structure.other_squares]
+    return Stack(structure.blocks, squares)
 
 
 def _conjugate_curvatures(stack: Stack, at: PlanesOptimum) -> np.ndarray | None:
@@ -486,7 +495,7 @@ def _conjugate_curvatures(stack: Stack, at: PlanesOptimum) -> np.ndarray | None:
     for block, span, (a, *_) in zip(stack.blocks, stack.spans, at.multipliers):
         if isinstance(block.loss, Box):
             low, high, curvature, epsilon = block.loss.table
-            near = AT_BOUND * np.abs(a).max(initial=0)
+            near = AT_BOUND * max_norm(a)
             is_free = (a > low + near) & (a < high - near) & ((epsilon == 0) | (np.abs(a) > near))
             found[span] = np.where(is_free, curvature, np.inf)
         elif block.loss.is_smooth:

@@ -6,7 +6,7 @@ At fixed mu, preconditioned conjugate gradients solve it (Melacci and Belkin), o
 if the hinge is not squared. That alternates with the analytic update of mu.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -20,7 +20,7 @@ from ...analysis.affine import Affine, Role, Unknown
 from ...analysis.kernel_weights import KernelLearning
 from ...analysis.losses import Box, Norm
 from ...analysis.structure import Structure
-from ...geometry.kernels import Matrix
+from ...geometry.kernels import ArrayMap, Matrix
 from ...geometry.mixing import best_weights, combined, dual_norm, norm, uniform_weights
 from ...geometry.spaces import KernelSpace, Space
 from ..problem import Attempt, ConvexProblem
@@ -94,7 +94,7 @@ def kernel_sum(structure: Structure) -> KernelSum | None:
 
 def _penalty(structure: Structure, vectors: list[Unknown]) -> tuple[float, float] | None:
     """p and the scale."""
-    norms = [block for block in structure.blocks if isinstance(block.loss, Norm)]
+    norms = structure.blocks_of(Norm)
     ridges = {float(np.max(structure.ridges[w])) for w in vectors}
     if any(np.any(ridge) for x, ridge in structure.ridges.items() if x not in vectors):
         return None
@@ -102,10 +102,10 @@ def _penalty(structure: Structure, vectors: list[Unknown]) -> tuple[float, float
         return (inf, min(ridges)) if len(ridges) == 1 and min(ridges) > 0 else None
     loss, arguments = norms[0].loss, norms[0].arguments
     assert isinstance(loss, Norm)
-    plain = all(structure.is_radial(a) and a.parts[0].scale.value == 1 for a in arguments)
+    plain = all(structure.is_radial(a) and a.part.scale.value == 1 for a in arguments)
     if len(norms) > 1 or any(ridges) or loss.power != 2 or loss.q >= 2 or not plain:
         return None
-    if sorted(a.parts[0].unknown.order for a in arguments) != sorted(w.order for w in vectors):
+    if sorted(a.part.unknown.order for a in arguments) != sorted(w.order for w in vectors):
         return None
     return float(loss.q / (2 - loss.q)), 2 * loss.weight.value
 
@@ -134,13 +134,11 @@ def _summed(
 def _manifold(structure: Structure, vectors: list[Unknown], n_rows: int) -> Matrix | None:
     """M, or None if a square is neither a ridge nor a graph's term on the summed outputs."""
     M = sparse.csr_array((n_rows, n_rows))
-    for square in structure.squares:
-        if square.is_ridge:
-            continue
+    for square in structure.other_squares:
         summed = _summed(square.argument, vectors, [])
         if square.graph is None or summed is None or square.weight.lowest < 0:
             return None
-        if np.any(summed[1] != 1) or np.any(square.argument.offset.value):
+        if np.any(summed[1] != 1) or square.argument.has_offset:
             return None
         M = M + 2 * square.weight.value * square.graph.L
     return M
@@ -234,7 +232,7 @@ class _Training:
             else [form.scale * alpha[form.rows]]
             for block in structure.blocks
         ]
-        constant = float(np.sum(structure.constant.value))
+        constant = structure.constant.total
         history = tuple(constant + form.scale * value for value in self.history)
         source = "pcg", "conjugate gradients"
         return Attempt(source, structure.point(values), multipliers, history=history)
@@ -266,9 +264,7 @@ class _Training:
         watched = (self.form.y == 0) | self.form.y.all()
         return bool(np.mean(np.sign(f[watched]) != signs[watched]) < STABLE)
 
-    def _by_conjugate_gradients(
-        self, K: Callable[[np.ndarray], np.ndarray], accuracy: float, early: bool
-    ) -> None:
+    def _by_conjugate_gradients(self, K: ArrayMap, accuracy: float, early: bool) -> None:
         """The squared hinge, for one product with K in each iteration."""
         y, cost, M = self.form.y, self.form.cost, self.form.M
         f = K(self.coefficients) + self.b
@@ -281,7 +277,7 @@ class _Training:
             # The preconditioner diag(K, 1) cancels the K in the gradient, so it is never inverted.
             gradient = self.coefficients + Mf + loss_slope
             gradient_b = loss_slope.sum() if self.form.bias else 0.0
-            Kg = K(gradient)
+            Kg: np.ndarray = K(gradient)
             # Half of this is the duality gap, if the equality that the bias gives is met.
             squared_norm = max(gradient @ Kg, 0) + gradient_b**2
             objective = (self.coefficients @ (f - self.b) + f @ Mf) / 2 + cost @ hinge**2
@@ -321,15 +317,15 @@ def _fixed_weights(form: KernelSum, problem: ConvexProblem) -> FixedWeights:
     structure, count = problem.structure, len(form.vectors)
     planes = replace(
         structure,
-        blocks=[block for block in structure.blocks if isinstance(block.loss, Box)],
-        squares=[square for square in structure.squares if not square.is_ridge],
+        blocks=structure.blocks_of(Box),
+        squares=structure.other_squares,
     )
     costs = np.full(count, form.scale / 2)
     learning = KernelLearning(planes, planes, [], form.vectors, [], costs, np.zeros(count))
     return FixedWeights(learning, problem, lambda _: [gram_attempts, features_attempts])
 
 
-def _times_kernel(space: Space) -> Callable[[np.ndarray], np.ndarray]:
+def _times_kernel(space: Space) -> ArrayMap:
     """The product with K. Few columns are quicker to multiply by twice."""
     if isinstance(space, KernelSpace):
         # Memory speed limits the product, and this routine reads only half of the matrix.

@@ -7,7 +7,7 @@ and not outputs: ridges, L1 and group norms, and signs. With ridges, the dual is
 coordinate ascent, or a smooth primal by Newton's method. Otherwise proximal Newton steps solve it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,18 +17,19 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from ...analysis.affine import Affine, Point, Role, unstacked
 from ...analysis.blocks import Block
+from ...analysis.epigraphs import group_of_each
 from ...analysis.least_norm import interval, may_tie, norm_weights, shortest
-from ...analysis.losses import Box, Norm
+from ...analysis.losses import BlockMultipliers, Box, Norm
 from ...analysis.reduction import at_zero
 from ...analysis.structure import Structure
-from ...geometry.kernels import Matrix, dense
+from ...geometry.kernels import Matrix, dense, max_norm
 from ...geometry.spaces import Columns, Space
 from ..algorithms.factored import coordinate_ascent
 from ..algorithms.newton import newton
 from ..algorithms.proximal_newton import DENSE_ABOVE, Pair, Penalised, Penalty, proximal_newton
 from ..algorithms.qp import QP, Answer, FactoredHessian
 from ..problem import Attempt, ConvexProblem, Settings
-from .stack import Stack, as_loss, is_smooth
+from .stack import Stack, is_smooth
 
 DENSE_UP_TO = 2000**2  # entries of the features or of their Gram matrix, whichever is smaller
 DENSITY = 0.1  # the share of non-zeros below which a large view counts as sparse
@@ -52,7 +53,8 @@ def sparse_attempts(problem: ConvexProblem) -> Iterator[Attempt]:
     known = structure.is_quadratic or is_smooth(structure)
     if not known or np.sum(penalty.ridge <= 0) > MOST_FREE:
         return
-    stack = _with_squares(structure, structure.blocks)
+    # Each square but the ridges counts as one more loss, so T stays as sparse as the data.
+    stack = Stack(structure.blocks, structure.other_squares)
     if not stack.size:
         return
     for a, x in _by_rows(_penalised(structure, stack, penalty), stack, SWEEPS, problem.settings):
@@ -74,7 +76,7 @@ def proximal_attempts(problem: ConvexProblem) -> Iterator[Attempt]:
     bare = _roles(structure, Role.OTHER) & (penalty.ridge <= 0) & (penalty.thresholds == 0)
     if not known or bare.sum() > MOST_FREE or not _selects(structure, penalty):
         return
-    stack = _with_squares(structure, others.values())
+    stack = Stack(others.values(), structure.other_squares)
     if not stack.size:
         return
     penalised = _penalised(structure, stack, penalty)
@@ -122,11 +124,6 @@ def _selects(structure: Structure, penalty: Penalty) -> bool:
     return bool(several or (absolute & (penalty.thresholds > 0))[in_w].any())
 
 
-def _with_squares(structure: Structure, blocks: Iterable[Block]) -> Stack:
-    """Each square but the ridges counts as one more loss, so T stays as sparse as the data."""
-    return Stack([*blocks, *(as_loss(each) for each in structure.squares if not each.is_ridge)])
-
-
 def _penalised(structure: Structure, stack: Stack, penalty: Penalty) -> Penalised:
     """With T in CSR format, and the linear terms as the penalty's slope."""
     constant, gradient = at_zero(replace(structure, squares=[]))
@@ -165,13 +162,14 @@ def _by_rows(penalised: Penalised, stack: Stack, sweeps: int, settings: Settings
     else:
         Z = T * scale
     factor = FactoredHessian.of(Z, scale * penalty.slope)
-    qp = QP(factor, penalised.f, dense(T[:, free]), -penalty.slope[free], penalised.constant)
+    E, e = dense(T[:, free]), -penalty.slope[free]
+    qp = QP(factor, penalised.f, E, e, penalised.box, penalised.constant)
     if penalised.smooth:
         answers = newton(qp, stack.smooth_losses(), tol, report)
     else:
         kinks = scale * np.array([penalty.low, penalty.high])
         thresholded = kinks if kinks.any() else None
-        answers = coordinate_ascent(qp, penalised.box, tol, sweeps, report, thresholded)
+        answers = coordinate_ascent(qp, tol, sweeps, report, thresholded)
     for a, nu, z in answers:
         assert z is not None
         x = scale * z
@@ -188,7 +186,7 @@ def _point(structure: Structure, x: np.ndarray) -> Point:
 
 def _ridge_penalty(structure: Structure) -> Penalty:
     """The ridges alone."""
-    ridge = np.concatenate([np.zeros(x.size) + structure.ridges[x] for x in structure.unknowns])
+    ridge = structure.stacked_ridges(structure.unknowns)
     slope, low, high, radii = np.zeros((4, len(ridge)))
     return Penalty(slope, ridge, low, high, np.arange(len(ridge)), radii)
 
@@ -221,7 +219,7 @@ def _penalty_of(structure: Structure) -> tuple[Penalty, dict[int, Placement]]:
 
 def _penalty_multipliers(
     structure: Structure, placed: dict[int, Placement], total: np.ndarray
-) -> dict[int, list[np.ndarray]]:
+) -> dict[int, BlockMultipliers]:
     """Share a subgradient of the penalty among its blocks. The groups get what the boxes leave."""
     found, left = {}, total.copy()
     for k in sorted(placed, key=lambda k: isinstance(structure.blocks[k].loss, Norm)):
@@ -235,7 +233,7 @@ def _placement(structure: Structure, block: Block) -> Placement | None:
     """Only for a box without curvature or epsilon, or a sum of 2-norms, of distinct entries."""
     loss = block.loss
     for argument in block.arguments:
-        if any(part.rows is not None for part in argument.parts) or np.any(argument.offset.value):
+        if any(part.rows is not None for part in argument.parts) or argument.has_offset:
             return None
     boxed = isinstance(loss, Box) and not loss.table[2:].any()
     if not boxed and not (isinstance(loss, Norm) and (loss.p, loss.q, loss.power) == (2, 1, 1)):
@@ -250,9 +248,7 @@ def _placement(structure: Structure, block: Block) -> Placement | None:
 def _group_numbers(loss: Norm, arguments: tuple[Affine, ...]) -> np.ndarray:
     if loss.groups is None:
         return np.repeat(np.arange(len(arguments)), [each.size for each in arguments])
-    numbers = np.empty(loss.groups.size, dtype=int)
-    numbers[loss.groups] = np.arange(len(loss.groups))[:, None]
-    return numbers
+    return group_of_each(loss.groups)
 
 
 # Ties: the optimum of least norm, among the entries that can be non-zero.
@@ -277,7 +273,7 @@ def _least_norm_point(
     if len(entries) > MOST_ENTRIES:
         return None
     t, columns = penalised.f + T @ x, T[:, entries]
-    lowest, highest = interval(penalised.box, a, t, NEARNESS)
+    lowest, highest = interval(penalised.box, a, NEARNESS)
     for span, _ in penalised.smooth:  # a smooth loss keeps its argument
         lowest[span] = highest[span] = t[span]
     null = _null_space(columns[np.flatnonzero(lowest == highest)])
@@ -290,7 +286,7 @@ def _least_norm_point(
     high = np.r_[highest - t, np.where(rises, np.inf, -x)[entries]]
     best = shortest(x[entries], weights[entries], null, G, low, high)
     moved = x.copy()
-    moved[entries] = np.where(np.abs(best) > 1e-12 * np.abs(x[entries]).max(), best, 0)
+    moved[entries] = np.where(np.abs(best) > 1e-12 * max_norm(x[entries]), best, 0)
     return moved
 
 

@@ -41,9 +41,8 @@ def pieces_attempts(problem: ConvexProblem, inner: Route) -> Iterator[Attempt]:
         settings = replace(problem.settings, tol=tol)
         hinged = ConvexProblem(_with_hinges(structure, orders), settings, warm_start)
         for attempt in inner(hinged):
-            assert attempt.multipliers is not None
             multipliers = _by_piece(structure, attempt.multipliers, orders)
-            deficit = _deficit(structure, multipliers, orders)
+            deficit = _deficit(multipliers, orders)
             if tol <= wanted:
                 yield replace(attempt, source=("fast", "pieces"), multipliers=multipliers)
             if tol > wanted or deficit > 1e-12:
@@ -98,7 +97,7 @@ def _with_hinges(structure: Structure, orders: Orders) -> Structure:
             continue
         base, *others = (1.0 * (np.arange(len(orders[k]))[:, None] == each) for each in orders[k])
         first = _combined(block.arguments, base * loss.w)
-        constant += Coefficient(float(np.sum(first.offset.value)))
+        constant += Coefficient(first.offset.total)
         if first.parts:
             linear.append(Linear(ONE, first._replace(offset=ZERO)))
         for other in others:
@@ -122,7 +121,7 @@ def _by_piece(structure: Structure, of_hinges: Multipliers, orders: Orders) -> M
     return found
 
 
-def _deficit(structure: Structure, multipliers: Multipliers, orders: Orders) -> float:
+def _deficit(multipliers: Multipliers, orders: Orders) -> float:
     """The negative multipliers of the bases, as a share of the total weight."""
     negative = sum(np.maximum(-np.array(multipliers[k]), 0).sum() for k in orders)
     return float(negative / (sum(np.sum(multipliers[k]) for k in orders) or 1.0))

@@ -6,14 +6,14 @@ A square or the linear terms join the stack as further losses. The columns of T 
 for unknowns with coordinates. A w that is known by its outputs has an `OutputMap` in their place.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ...analysis.affine import INFINITY, ONE, Affine, Coefficient, Unknown, spans_of
-from ...analysis.blocks import Block, Square
+from ...analysis.affine import INFINITY, ONE, Affine, Coefficient, Unknown, spans_of, total_size
+from ...analysis.blocks import Block, Square, box_block
 from ...analysis.losses import Box, Loss, Maximum
 from ...analysis.reduction import Multipliers
 from ...analysis.structure import Structure
@@ -25,24 +25,22 @@ FULL = 0.05  # the share of entries above which a dense product is quicker than 
 class Stack:
     """The arguments of some blocks as one vector t = f + Tx, with a multiplier for each entry."""
 
-    def __init__(self, blocks: Sequence[Block]) -> None:
-        self.blocks = blocks
-        self.arguments = [argument for block in blocks for argument in block.arguments]
+    def __init__(self, blocks: Iterable[Block], squares: Iterable[Square] = ()) -> None:
+        """Each of the `squares` counts as one more loss, after the blocks."""
+        self.blocks = [*blocks, *map(_as_loss, squares)]
+        self.arguments = [argument for block in self.blocks for argument in block.arguments]
         self.spans = spans_of(argument.size for argument in self.arguments)
-        self.size = self.spans[-1].stop if blocks else 0
-        sizes = (sum(argument.size for argument in block.arguments) for block in blocks)
-        self.losses = list(zip(spans_of(sizes), (block.loss for block in blocks)))
+        self.size = total_size(self.arguments)
+        spans = spans_of(total_size(block.arguments) for block in self.blocks)
+        self.losses = [(span, block.loss) for span, block in zip(spans, self.blocks)]
 
     def offsets(self) -> np.ndarray:
         """f."""
-        f = np.empty(self.size)
-        for span, argument in zip(self.spans, self.arguments):
-            f[span] = argument.offset.value
-        return f
+        return np.concatenate([[], *(argument.offsets for argument in self.arguments)])
 
     def columns(self, unknowns: Sequence[Unknown]) -> np.ndarray:
         """The columns of T for these unknowns, which must have no view."""
-        T = np.zeros((self.size, sum(x.size for x in unknowns)))
+        T = np.zeros((self.size, total_size(unknowns)))
         for span, argument in zip(self.spans, self.arguments):
             if any(map(argument.has, unknowns)):
                 T[span] = argument.columns(unknowns)
@@ -77,12 +75,12 @@ def is_smooth(structure: Structure) -> bool:
     return bool(structure.blocks) and all(block.loss.is_smooth for block in structure.blocks)
 
 
-def as_loss(square: Square) -> Block:
+def _as_loss(square: Square) -> Block:
     """The same term as the loss |t|^2 / 2. Its weight and the root of its matrix go into t."""
     argument, twice = square.rooted().argument, 2 * square.weight.value
     if not square.weight.is_scalar or twice != 1:
         argument = argument.times(Coefficient(twice**0.5))
-    return Block(Box("squared", argument.size, -INFINITY, INFINITY, ONE), (argument,))
+    return box_block("squared", argument, -INFINITY, INFINITY, ONE)
 
 
 def linear_loss(structure: Structure) -> list[Block]:
@@ -90,7 +88,7 @@ def linear_loss(structure: Structure) -> list[Block]:
     total = Affine(1)
     for each in structure.linear:
         total = total.plus(each.argument.mapped(Coefficient(each.multipliers[None, :])))
-    return [Block(Box("linear", 1, ONE, ONE), (total,))] if structure.linear else []
+    return [box_block("linear", total, ONE, ONE)] if structure.linear else []
 
 
 class OutputMap(NamedTuple):

@@ -39,11 +39,11 @@ def random_qp(seed, m=30):
         FactorRows(slice(10, m), columns, Z[10:]),
     ]
     factor = FactoredHessian(rows, rng.normal(size=2 * m) / 6)
-    return QP(factor, rng.normal(size=m), E, 0.1 * E.T @ (box[1] > 0)), box, Z
+    return QP(factor, rng.normal(size=m), E, 0.1 * E.T @ (box[1] > 0), box), Z
 
 
-def by_cvxpy(qp, box, Z):
-    a, (low, high, curvature, epsilon) = cp.Variable(len(qp.f)), box
+def by_cvxpy(qp, Z):
+    a, (low, high, curvature, epsilon) = cp.Variable(len(qp.f)), qp.box
     squares = cp.sum_squares(qp.Q.h + a @ Z) + curvature @ cp.square(a)
     cost = squares / 2 + epsilon @ cp.abs(a) - qp.f @ a
     equalities = [column @ a == e for column, e in zip(qp.E.T, qp.e)]
@@ -53,8 +53,8 @@ def by_cvxpy(qp, box, Z):
     return a.value, [-each.dual_value for each in equalities]
 
 
-def swept(qp, box, sweeps):
-    return ascend(qp, box, WarmStart().start(qp, box), sweeps)
+def swept(qp, sweeps):
+    return ascend(qp, WarmStart().start(qp), sweeps)
 
 
 class Unstored:
@@ -65,22 +65,22 @@ class Unstored:
 @pytest.mark.parametrize("seed", range(6))
 def test_each_algorithm_finds_the_multipliers_and_the_biases(monkeypatch, seed):
     monkeypatch.setattr(working_sets, "NEW", 5)
-    qp, box, Z = random_qp(seed)
-    dense, (a, nu) = multiplied_out(qp), by_cvxpy(qp, box, Z)
+    qp, Z = random_qp(seed)
+    dense, (a, nu) = multiplied_out(qp), by_cvxpy(qp, Z)
     by_csr = qp._replace(Q=FactoredHessian.of(sparse.csr_array(Z), qp.Q.h))
     by_blocks = dense._replace(Q=Unstored(dense.Q))
-    start = WarmStart().start(qp, box)
+    start = WarmStart().start(qp)
     answers = {
-        "sweeps": swept(dense, box, 2000),
-        "active set": next(active_set(dense, box, swept(dense, box, 0))),
-        "active set after a sweep": next(active_set(dense, box, swept(dense, box, 1))),
-        "interior point": next(interior_point(qp, box, 1e-12, ignore)),
-        "dense rows": next(coordinate_ascent(qp, box, 1e-12, 5000, ignore)),
-        "sparse rows": next(coordinate_ascent(by_csr, box, 1e-12, 5000, ignore)),
-        "working sets": next(working_sets.working_sets(by_blocks, box, 1e-12, ignore, start)),
+        "sweeps": swept(dense, 2000),
+        "active set": next(active_set(dense, swept(dense, 0))),
+        "active set after a sweep": next(active_set(dense, swept(dense, 1))),
+        "interior point": next(interior_point(qp, 1e-12, ignore)),
+        "dense rows": next(coordinate_ascent(qp, 1e-12, 5000, ignore)),
+        "sparse rows": next(coordinate_ascent(by_csr, 1e-12, 5000, ignore)),
+        "working sets": next(working_sets.working_sets(by_blocks, 1e-12, ignore, start)),
     }
     monkeypatch.setattr("twinview.solvers.algorithms.dense.STAGES", ())
-    answers["interior point on a root"] = next(dense_answers(dense, box, 1e-12, start))
+    answers["interior point on a root"] = next(dense_answers(dense, 1e-12, start))
     for name, answer in answers.items():
         assert answer.a == pytest.approx(a, abs=1e-5), name
         assert answer.nu == pytest.approx(nu, abs=1e-5), name
@@ -89,10 +89,10 @@ def test_each_algorithm_finds_the_multipliers_and_the_biases(monkeypatch, seed):
 
 
 def test_a_warm_start_at_the_solution_needs_one_factorisation(monkeypatch):
-    (qp, box, _), calls, factor = random_qp(1), [], lapack.dpotrf
-    first = next(dense_answers(multiplied_out(qp), box, 1e-6, WarmStart().start(qp, box)))
+    (qp, _), calls, factor = random_qp(1), [], lapack.dpotrf
+    first = next(dense_answers(multiplied_out(qp), 1e-6, WarmStart().start(qp)))
     monkeypatch.setattr(lapack, "dpotrf", lambda *a, **k: calls.append(1) or factor(*a, **k))
-    assert next(dense_answers(multiplied_out(qp), box, 1e-6, first)).a == pytest.approx(first.a)
+    assert next(dense_answers(multiplied_out(qp), 1e-6, first)).a == pytest.approx(first.a)
     assert len(calls) == 1
 
 

@@ -61,9 +61,10 @@ def test_slacks_and_sparse_views_need_no_dense_factorisation(problem, monkeypatc
 
 def test_a_route_without_progress_gives_way(monkeypatch):
     def stuck(problem):
+        zeros = [[np.zeros(t.size) for t in block.arguments] for block in problem.structure.blocks]
         for count in itertools.count():
             assert count < 100
-            yield Attempt(("fast", "stuck"), problem.structure.point({}))
+            yield Attempt(("fast", "stuck"), problem.structure.point({}), zeros)
 
     monkeypatch.setattr(solve, "routes", lambda _: [stuck, primal_attempts])
     certificate = fitted(SVM(), *blobs()).certificate_

@@ -20,12 +20,13 @@ def test_the_cone_algorithm_agrees_with_cvxpy(last):
     Z, f = rng.normal(size=(6, 30)), np.append(rng.normal(size=5), last)
     problem = cp.Problem(cp.Maximize(f @ a - cp.sum_squares(a @ Z) / 2), [cp.SOC(a[5], a[:5])])
     problem.solve(cp.CLARABEL)
-    (answer,) = cone(QP(Z @ Z.T, f, np.zeros((6, 0)), np.zeros(0)))
+    (answer,) = cone(QP(Z @ Z.T, f, np.zeros((6, 0)), np.zeros(0), np.zeros((4, 6))))
     assert answer.a == pytest.approx(a.value, abs=1e-4)
 
 
 def test_an_unbounded_cone_gives_no_answer():
-    assert not list(cone(QP(np.zeros((3, 3)), np.ones(3), np.zeros((3, 0)), np.zeros(0))))
+    qp = QP(np.zeros((3, 3)), np.ones(3), np.zeros((3, 0)), np.zeros(0), np.zeros((4, 3)))
+    assert not list(cone(qp))
 
 
 @pytest.mark.parametrize(("coupling", "convex"), [(1.0, True), (2.0, True), (2.001, False)])

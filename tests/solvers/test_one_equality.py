@@ -26,20 +26,20 @@ LIBSVM = {"gamma": 0.3, "tol": 1e-9}
 def classification():
     y = np.where(np.argsort(np.argsort(TARGET)) < 4, 1.0, -1.0)  # few blocks hold both classes
     outputs = SVC(C=8, **LIBSVM).fit(X, y, WEIGHTS).decision_function(X)
-    qp = QP(K * np.outer(y, y), ONES, -y[:, None], np.zeros(1))
-    return qp, np.array([ZEROS, 8 * WEIGHTS, ZEROS, ZEROS]), y, outputs
+    box = np.array([ZEROS, 8 * WEIGHTS, ZEROS, ZEROS])
+    return QP(K * np.outer(y, y), ONES, -y[:, None], np.zeros(1), box), y, outputs
 
 
 def regression():
     outputs = SVR(C=8, epsilon=0.2, **LIBSVM).fit(X, TARGET, WEIGHTS).predict(X)
-    qp = QP(K, TARGET, -ONES[:, None], np.zeros(1))
-    return qp, np.array([-8 * WEIGHTS, 8 * WEIGHTS, ZEROS, 0.2 * ONES]), ONES, outputs
+    box = np.array([-8 * WEIGHTS, 8 * WEIGHTS, ZEROS, 0.2 * ONES])
+    return QP(K, TARGET, -ONES[:, None], np.zeros(1), box), ONES, outputs
 
 
 def novelty():
     outputs = OneClassSVM(nu=0.21, **LIBSVM).fit(X).decision_function(X)
-    qp = QP(K, ZEROS, -ONES[:, None], np.array([-0.21 * N]))
-    return qp, np.array([ZEROS, ONES, ZEROS, ZEROS]), ONES, outputs
+    box = np.array([ZEROS, ONES, ZEROS, ZEROS])
+    return QP(K, ZEROS, -ONES[:, None], np.array([-0.21 * N]), box), ONES, outputs
 
 
 class Unstored:
@@ -51,13 +51,13 @@ class Unstored:
 def test_each_algorithm_gives_the_outputs_of_libsvm(monkeypatch, problem):
     monkeypatch.setattr(working_sets, "NEW", 10)
     monkeypatch.setattr(dense, "_interior_point", lambda *arguments: iter(()))
-    qp, box, signs, expected = problem()
+    qp, signs, expected = problem()
     start, by_blocks = Answer(ZEROS, np.zeros(1)), qp._replace(Q=Unstored(qp.Q))
     answers = {
-        "pairs": dense.ascend(qp, box, start, 5000),
-        "active set": next(active_set(qp, box, start)),
-        "together": next(dense.dense_answers(qp, box, 1e-10, start)),
-        "working sets": next(working_sets.working_sets(by_blocks, box, 1e-10, ignore, start)),
+        "pairs": dense.ascend(qp, start, 5000),
+        "active set": next(active_set(qp, start)),
+        "together": next(dense.dense_answers(qp, 1e-10, start)),
+        "working sets": next(working_sets.working_sets(by_blocks, 1e-10, ignore, start)),
     }
     for name, (a, nu, _) in answers.items():
         assert K @ (signs * a) + nu == pytest.approx(expected, abs=1e-4), name
