@@ -9,7 +9,7 @@ from twinview import Dual, MvLapTSVM, TwinFormulation, TwinPlane, Weight, weight
 
 
 class MvTSVM(TwinFormulation):
-    """The supervised model that Xie and Sun compare with but do not print.
+    """Xie and Sun's multi-view twin SVM. Their paper has `ridge=0`, and the empirical kernel map.
 
     Each plane minimises::
 

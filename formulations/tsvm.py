@@ -6,7 +6,7 @@ from twinview import Dual, Stationary, TwinFormulation, TwinPlane, Weight
 
 
 class TSVM(TwinFormulation):
-    """Jayadeva et al.'s twin SVM. `ridge=0` is the model as printed.
+    """Jayadeva et al.'s twin SVM at `ridge=0`. With a ridge, it is Shao et al.'s TBSVM.
 
     Each plane minimises::
 
