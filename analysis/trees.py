@@ -7,7 +7,7 @@ so it serves as a key of a set or a dict, though `==` builds a constraint.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from operator import attrgetter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -43,6 +43,12 @@ def is_named(leaf: cp.Expression) -> bool:
 def is_index(node: Node) -> bool:
     """Whether it is x[key]. The key is the last item of `node.get_data()`."""
     return kind_of(node) in ("index", "special_index")
+
+
+def keys_of(index: Node) -> tuple:
+    """What stands between the commas of x[key]."""
+    key = index.get_data()[-1]
+    return key if isinstance(key, tuple) else (key,)
 
 
 def before_broadcast(node: cp.Expression) -> cp.Expression:
@@ -171,7 +177,8 @@ def _text(node: Node, outer: int = 0) -> str:
     if kind == "transpose":
         return _text(args[0], 3) + ".T"
     if is_index(node):
-        return _text(args[0], 3) + f"[{_key(node.get_data()[-1])}]"
+        key = ", ".join(map(key_text, keys_of(node)))
+        return _text(args[0], 3) + f"[{key}]"
     parts = [_text(arg) for arg in args]
     if kind == "quad_over_lin" and parts[1] == "1":
         return f"sum_squares({parts[0]})"
@@ -183,13 +190,12 @@ def _text(node: Node, outer: int = 0) -> str:
     return f"{name}({', '.join(parts)})"
 
 
-def _key(key: object) -> str:
-    if isinstance(key, tuple):
-        return ", ".join(map(_key, key))
+def key_text(key: Any) -> str:
+    """One of the `keys_of` an index as it was typed, with dots for a list or a mask."""
     if isinstance(key, slice):
         ends = ["" if end is None else str(end) for end in (key.start, key.stop)]
         return ":".join(ends + [str(key.step)] * bool(key.step))
-    return str(key) if isinstance(key, int | np.integer) else "..."
+    return "..." if key is Ellipsis or np.ndim(key) else str(key)
 
 
 def broadcast_warning(problem: cp.Problem) -> str | None:

@@ -30,8 +30,8 @@ from ..language.formulation import Formulation, takes_all_classes
 from ..language.matrices import Partition
 from ..language.samples import sample_views
 from ..solvers.backends import is_solved, run
-from .printing.formulas import ONE, ZERO, Call, Formula, Product, Symbol, SymbolValues
-from .printing.notation import INDICES, IndexRange, Notation
+from .printing.formulas import ONE, SCALAR, ZERO, Call, Formula, Product, Symbol, SymbolValues
+from .printing.notation import INDICES, IndexRange, Notation, Over
 from .printing.statements import (
     Line,
     MultiplierOf,
@@ -64,7 +64,6 @@ ANY_LENGTH = "stack", "beside", "diag", "blocks", "max", "min"  # functions of a
 NUMBER = re.compile(r"\d+")
 
 Binding = Mapping[str, int]  # the value of each running index
-Over = tuple[IndexRange, ...]
 Slot = tuple[str, int]  # a name without its numbers, and the position of one of them
 Derivations = tuple[list[Working], list[Sections]]  # of each plane; the last sections are the rule
 
@@ -205,7 +204,7 @@ class Folder:
         """With a product of powers of V and V - 1 for each number that differs in the `other`."""
         inputs = []
         for name, count, changed in zip(self.symbols, self.counts, counts):
-            V = Formula.scalar(Symbol((1, 1), name))
+            V = Formula.scalar(Symbol(SCALAR, name))
             inputs += [Input(V, count, changed), Input((V - ONE) ** 1, count - 1, changed - 1)]
         numbers = (each.number for each in parts(other, Product))
 
@@ -305,7 +304,7 @@ class Folder:
         if isinstance(node, Symbol):
             if node.name in self.symbols:
                 count = self.counts[self.symbols.index(node.name)]
-                return Call((1, 1), "group", (Formula.number(count),))
+                return Call(SCALAR, "group", (Formula.number(count),))
             name = NUMBER.sub(lambda number: str(bound.get(number[0], number[0])), node.name)
             return replace(node, name=name)
         if not isinstance(node, Call) or node.name not in ("sum", *ANY_LENGTH) or not node.args:

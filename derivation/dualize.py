@@ -35,7 +35,7 @@ from .preparation import is_conic
 from .printing.article import as_latex, as_markdown
 from .printing.decision import decision_function
 from .printing.layout import Page, as_text
-from .printing.notation import Renaming, Symbols, checked, in_ascii, printable
+from .printing.notation import CheckedSymbols, Renaming, Symbols, checked, in_ascii, printable
 from .printing.stacked import Matrices, side_by_side
 from .printing.statements import Sections, as_lines, symbols_in
 from .symbols import sample
@@ -202,7 +202,7 @@ def _per_plane(formulation: Formulation) -> set[str]:
     }
 
 
-def _check_symbols(pages: list[Page], given: dict[str, tuple[str, ...]]) -> None:
+def _check_symbols(pages: list[Page], given: CheckedSymbols) -> None:
     """Refuse new names that clash, or that rename nothing."""
     used, every = set[str | None](), set[str]()
     for sections, rename, *_ in pages if given else []:

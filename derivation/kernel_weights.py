@@ -26,10 +26,10 @@ from ..analysis.trees import label_of
 from ..cvxpy_internals import Inequality
 from ..geometry.kernels import dense
 from ..language.subproblems import Subproblem
-from .preparation import analysed
+from .preparation import analysed, is_conic
 from .printing import functions
 from .printing.derivation import Derivation
-from .printing.formulas import ZERO, Formula
+from .printing.formulas import SCALAR, ZERO, Formula
 from .printing.statements import (
     IsMultiplier,
     MultiplierOf,
@@ -37,6 +37,7 @@ from .printing.statements import (
     Sections,
     Sentence,
     as_lines,
+    equation,
     listed,
     related,
 )
@@ -74,7 +75,7 @@ class WeightElimination:
         rest, coupling, forms, symbols = inner.objective, ZERO, [], {}
         for k, (entry, mu) in enumerate(self.entries.items(), start=1):
             own = Formula(tuple(p for p in rest.products if mu.atom in dict(p.scalars)))
-            symbols[entry] = names.define(names.own(f"s_{k}"), -own * mu**-1, (1, 1))
+            symbols[entry] = names.define(names.own(f"s_{k}"), -own * mu**-1, SCALAR)
             forms.append(names.definitions[-1])
             rest, coupling = rest - own, coupling + mu * symbols[entry]
         definitions = [*inner.definitions, *forms]
@@ -82,7 +83,7 @@ class WeightElimination:
         limits = list(map(self.translate.constraint, self.constraints))
         self.cost = ZERO
         for weight, term in self.costs:
-            self.cost += derivation.writer.column(weight, term.size).factor() @ self.translate(term)
+            self.cost += derivation.writer.weights(weight, term.size) @ self.translate(term)
         self.weights = Program("minimise", self.cost - coupling, limits)
         if steps:
             steps.primal.objective += self.cost
@@ -131,7 +132,7 @@ def _add_weights(outer: Derivation, unknown: Unknown, s: Formula) -> None:
     if ridge:
         excess = functions.formed("pos", s.shape, cp.pos, (s + xi).factored())
         outer.dual.objective -= functions.squared_over(functions.norm(excess), ridge * 2)
-        outer.recovery.append(related(mu, "==", ridge.factor().collapsed() ** -1 * excess))
+        outer.recovery.append(equation(mu, excess / ridge))
     else:
         limit = related(s, "<=", (-xi).positive_first().factored())
         outer.dual.constraints.append(limit)
@@ -239,7 +240,7 @@ def _is_curved(constraint: cp.Constraint, structure: Structure) -> bool:
         return False
     terms = Terms(structure.reader)
     terms.add(ONE, constraint.expr)
-    return not terms.others and all(block.loss.kind != "conic" for block in terms.blocks)
+    return not terms.others and not is_conic(terms)
 
 
 def _terms_in(variables: set[cp.Variable], objective: cp.Expression) -> list[Summand]:

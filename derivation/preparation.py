@@ -21,7 +21,7 @@ from ..analysis.reader import Reader
 from ..analysis.reduction import explicit, reduce
 from ..analysis.spheres import analyse_with_spheres
 from ..analysis.structure import Structure
-from ..analysis.terms import squared_base
+from ..analysis.terms import Terms, squared_base
 from ..analysis.trees import (
     Node,
     is_index,
@@ -80,9 +80,14 @@ class Derived:
             variable.save_value(entry.value)
 
 
-def is_conic(structure: Structure) -> bool:
+def is_conic(structure: Structure | Terms) -> bool:
     """Whether some term was taken in the conic form that cvxpy gives it."""
     return any(block.loss.kind == "conic" for block in structure.blocks)
+
+
+def under_a_norm(structure: Structure) -> set[Unknown]:
+    """The unknowns that are themselves the argument of a loss."""
+    return {t.parts[0].unknown for block in structure.blocks for t in block.arguments if t.is_plain}
 
 
 def uses_parts(problem: cp.Problem, subproblem: Subproblem) -> bool:
@@ -182,9 +187,7 @@ def _cut(square: Square) -> tuple[Unknown, int] | None:
 
 def _with_multipliers(structure: Structure) -> Structure:
     """A graph term gets multipliers too, if it joins two vectors or acts on one under a norm."""
-    arguments = [argument for block in structure.blocks for argument in block.arguments]
-    under_a_norm = {t.parts[0].unknown for t in arguments if t.is_plain}
-    bare = {x for x in under_a_norm if x.space and not np.any(structure.ridges[x])}
+    bare = {x for x in under_a_norm(structure) if x.space and not np.any(structure.ridges[x])}
     taken = {block.name for block in structure.blocks} | {each.name for each in structure.squares}
     spare = (name for name in ("t", *(f"t_{k}" for k in range(2, 999))) if name not in taken)
     squares = []

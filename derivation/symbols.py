@@ -21,7 +21,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..analysis.constraints import declared
-from ..analysis.trees import Node, is_index, is_named, pairs, roots
+from ..analysis.trees import Node, is_index, is_named, keys_of, pairs, roots
 from ..cvxpy_internals import AddExpression, MulExpression, multiply
 from ..geometry.kernels import Kernel, Matrix, dense
 from ..geometry.spaces import linear_space
@@ -400,9 +400,7 @@ def _are_alike(node: Node, other: Node) -> bool:
 def _settings(node: Node) -> object:
     """The numbers in an index or an exponent, which are printed as they are."""
     if is_index(node):
-        key = node.get_data()[-1]
-        keys = key if isinstance(key, tuple) else (key,)
-        return [each for each in keys if isinstance(each, slice) or not np.ndim(each)]
+        return [key for key in keys_of(node) if not np.ndim(key)]
     p = getattr(node, "p", None)
     return p.value if isinstance(p, cp.Constant) else None if isinstance(p, cp.Parameter) else p
 

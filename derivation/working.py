@@ -35,7 +35,14 @@ from ..language.subproblems import Margin, Regression, Subproblem
 from ..solvers.nonconvex import Tree, first_majoriser
 from ..solvers.problem import DECLARE
 from .kernel_weights import WeightElimination, split
-from .preparation import Derived, analysed, is_conic, uses_parts, without_inner_problems
+from .preparation import (
+    Derived,
+    analysed,
+    is_conic,
+    under_a_norm,
+    uses_parts,
+    without_inner_problems,
+)
 from .printing.decision import outputs
 from .printing.derivation import Derivation
 from .printing.formulas import Formula
@@ -136,7 +143,7 @@ class Working:
     def matrices(self) -> Matrices:
         """A kernel form's S squares K, which loses digits. The plain form has the same H."""
         stacked = self.stacked()
-        if self.outputs and stacked.derivation.multipliers:
+        if self.outputs and stacked.derivation.blocks:
             assert self.subproblem and isinstance(self.dual, Derived)
             stacked = StackedDual(plain_form(self.dual, self.subproblem, self.translate.apart))
         return stacked.matrices()
@@ -317,9 +324,9 @@ def _hand_written(sampled: Sampled, wants_more: bool) -> Working:
 
 def _has_only_ridges(structure: Structure) -> bool:
     """Whether no square joins w and b, and no norm holds both, so that b needs no matrix."""
-    plain = [t for block in structure.blocks for t in block.arguments if t.is_plain]
-    under_a_norm = any(t.parts[0].unknown.role is Role.NORMAL_AND_BIAS for t in plain)
-    return not under_a_norm and all(each.is_ridge or each.name for each in structure.squares)
+    if any(x.role is Role.NORMAL_AND_BIAS for x in under_a_norm(structure)):
+        return False
+    return all(each.is_ridge or each.name for each in structure.squares)
 
 
 # What the formulas rest on
@@ -452,7 +459,7 @@ def _explain_masks(
             names.note(mask.name(), f" is 1 where {_place(piece, problem)}{ACTIVE}")
         else:
             names.note(mask.name(), " is 1 where ", derivation.writer.translate(piece), ACTIVE)
-    for multipliers, conjugate in zip(derivation.multipliers, derivation.conjugates):
+    for (_, multipliers), conjugate in zip(derivation.blocks, derivation.conjugates):
         shown = symbols_in(as_lines([conjugate]))
         divisors = [Formula.named(mask.name()) for mask in masks if mask.name() in shown]
         for a in multipliers if divisors else ():

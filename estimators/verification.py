@@ -99,9 +99,9 @@ def verify(
     kind = "hand-written" if _has_written_dual(formulation) else "derived"
     title = f"{type(formulation).__name__} against its {kind} dual"
     title = f"A convex majoriser of {title}" if formulation.nonconvex else title
-    if X is None and y is not None:
-        raise ValueError("verify was given y without X.")
     if X is None:
+        if y is not None:
+            raise ValueError("verify was given y without X.")
         return _on_samples(
             formulation, title, SEEDS if seed is None else [seed], solver, estimator.tol
         )

@@ -58,6 +58,9 @@ class Piece:
         return {x for node in self.nodes for x in node.variables()}
 
 
+BothSides = tuple[list[Piece], list[Piece]]  # written pieces, and true ones
+
+
 @dataclass
 class Fault:
     """The `written` pieces should be the `true` ones, or else be multiplied by the `factor`."""
@@ -88,7 +91,7 @@ class Correction:
             numbers = {x: factor.value(self.scope).item() for x, factor in own.items()}
             total = sum(number * x for x, number in numbers.items())
             formula = sum((k * Formula.named(x.name()) for x, k in own.items()), ZERO)
-            name = a.atom.name  # type: ignore[union-attr]
+            name = a.name
             self.texts[name], self.scope.values[name] = formula.show(Notation()), cp.vec(total, "F")
             if len(own) > 1:
                 self.halves |= {x: number * total for x, number in numbers.items()}
@@ -118,7 +121,7 @@ class Correction:
         needed = [
             each.show(notation)
             for each in self.true.definitions[::-1]
-            if each.sides[0].atom.name in notation.seen  # type: ignore[union-attr]
+            if each.sides[0].name in notation.seen
         ]
         return f"{text} (with {', '.join(needed)})" if needed else text
 
@@ -214,7 +217,7 @@ class Correction:
 
     # Terms
 
-    def _terms(self, written: cp.Expression, true: Formula) -> tuple[list[Piece], list[Piece]]:
+    def _terms(self, written: cp.Expression, true: Formula) -> BothSides:
         """The terms of two sums, with their values and traits."""
         mine = [Piece(plain_text(x), [x]) for x in _addends(written)]
         theirs = [
@@ -303,7 +306,7 @@ def _is_zero(values: list[np.ndarray]) -> bool:
     return np.linalg.norm(sum(values)) < NOTICEABLE * (max(map(np.linalg.norm, values)) + 0.01)
 
 
-def _uncancelled(written: list[Piece], true: list[Piece]) -> tuple[list[Piece], list[Piece]]:
+def _uncancelled(written: list[Piece], true: list[Piece]) -> BothSides:
     """Without the terms that have the same sum on both sides, of which the fewest go first."""
     left = {x: x.values for x in written} | {x: -x.values for x in true}
     for count in range(2, 6):
@@ -316,7 +319,7 @@ def _uncancelled(written: list[Piece], true: list[Piece]) -> tuple[list[Piece], 
     return [x for x in wrong if (lacking and x.variables) or not _is_zero([x.values])], lacking
 
 
-def _alike(written: list[Piece], true: list[Piece]) -> list[tuple[list[Piece], list[Piece]]]:
+def _alike(written: list[Piece], true: list[Piece]) -> list[BothSides]:
     """Groups of pieces of both sides that are each other's best match, and the rest one by one."""
 
     def likeness(a: Piece, b: Piece) -> float:
@@ -328,7 +331,7 @@ def _alike(written: list[Piece], true: list[Piece]) -> list[tuple[list[Piece], l
         most = max((likeness(piece, each) for each in others), default=0)
         return [each for each in others if 0 < likeness(piece, each) == most]
 
-    groups: dict[object, tuple[list[Piece], list[Piece]]] = {}
+    groups: dict[object, BothSides] = {}
     for piece in written:
         partners = [each for each in best(piece, true) if piece in best(each, written)]
         groups.setdefault(tuple(partners) or piece, ([], partners))[0].append(piece)
@@ -406,10 +409,10 @@ def _paired(variables: list[cp.Variable], places: list[Scaled]) -> Pairing:
     """By name, and the others of each size in their order, if there are as many as places."""
     pairing = {}
     for size in {x.size for x in variables}:
-        free = [each for each in places if each[0].shape[0] == size]
+        free = [each for each in places if each[0].height == size]
         unnamed = []
         for x in (x for x in variables if x.size == size):
-            named = [each for each in free if each[0].atom.name == x.name()]  # type: ignore[union-attr]
+            named = [each for each in free if each[0].name == x.name()]
             if len(named) == 1:
                 pairing[x] = named[0]
                 free = [each for each in free if each is not named[0]]

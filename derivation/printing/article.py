@@ -9,7 +9,7 @@ from zlib import crc32
 
 from .layout import Page, abridged, as_text, is_prose, quantifier, wrapped
 from .notation import Notation, slug
-from .statements import Line, Sections, pieces_of, symbols_in
+from .statements import Line, Sections, as_lines, pieces_of, symbols_in
 
 LINE_WIDTHS = {1: 345, 2: 229}  # of LaTeX's article class, by its number of columns
 INDENT = 10
@@ -190,7 +190,7 @@ def _as_argued(sections: Sections) -> Sections:
         elif title != "Multipliers" or not has_steps:  # the Lagrangian shows what each multiplies
             found[title] = list(lines)
     for note in found.pop("Notes", []):
-        subject = symbols_in([Line("", note.content[:1])])
+        subject = symbols_in(as_lines(note.content[:1]))
         uses = (title for title, lines in found.items() if subject & symbols_in(lines))
         found.setdefault(next(uses, "Notes"), []).append(note)
     return {title: lines for title, lines in found.items() if lines}

@@ -20,16 +20,16 @@ from ...language.formulation import (
 from ...language.rules import FUNCTIONS, FittedPlane, Traced
 from ...language.subproblems import Subproblem
 from . import functions
-from .formulas import ZERO, Call, Formula
+from .formulas import SCALAR, ZERO, Call, Formula
 from .kernels import named_after
-from .statements import Phrase, Relation, Sentence, related
+from .statements import Phrase, Relation, Sentence, equation, related
 from .writer import Writer
 
 X = Formula.named("x")
 
 
 def _at_x(name: str) -> Formula:
-    return Formula.of(Call((1, 1), "at x", (Formula.named(name),)))
+    return Formula.of(Call(SCALAR, "at x", (Formula.named(name),)))
 
 
 def outputs(writer: Writer, subproblem: Subproblem) -> dict[str, Relation]:
@@ -52,8 +52,8 @@ def outputs(writer: Writer, subproblem: Subproblem) -> dict[str, Relation]:
                 rows = writer.names.with_ones(rows)
             total += rows * writer.symbol(x)
         name = named_after("f", variable.name())
-        writer.names.shapes[name] = (1, 1)
-        found[variable.name()] = related(_at_x(name), "==", total)
+        writer.names.shapes[name] = SCALAR
+        found[variable.name()] = equation(_at_x(name), total)
     return found
 
 
@@ -72,7 +72,7 @@ def _tagged(number: float, formula: Formula) -> _Tagged:
 class _PrintedPlane(FittedPlane):
     @property
     def squared_distance(self) -> list[Traced]:
-        k_xx = Formula.of(Call((1, 1), "k(x, x)", ()))
+        k_xx = Formula.of(Call(SCALAR, "k(x, x)", ()))
         return [
             Traced("input", k_xx - (_formula(f) - _formula(b)) * 2 + functions.squared(_formula(w)))
             for f, b, w in zip(self.f, self.b, self.norm)
@@ -189,7 +189,7 @@ def _formula(item: Traced | float) -> Formula:
         case "multiply", [x, y]:
             return x.factor().collapsed() * y.factor()
         case "divide", [x, y]:
-            return x.factor().collapsed() * y.factor().collapsed() ** -1
+            return x.factor().collapsed() / y
         case "absolute", [x]:
             return functions.absolute(x)
-    return functions.called(name, (1, 1), FUNCTIONS[name], *operands)
+    return functions.called(name, SCALAR, FUNCTIONS[name], *operands)

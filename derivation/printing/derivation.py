@@ -33,7 +33,7 @@ from .statements import (
     Program,
     Relation,
     Sentence,
-    related,
+    equation,
 )
 from .subscripts import numbers_of, subscripts
 from .writer import Writer
@@ -50,17 +50,20 @@ class UnknownGroup(NamedTuple):
 
 
 class Derivation:
-    """`dual` has the primal's optimal value. `recovery` holds a relation for each unknown."""
+    """`dual` has the primal's optimal value. `recovery` holds a relation for each unknown.
+
+    `blocks` pairs each block with the multipliers of its arguments.
+    """
 
     def __init__(self, writer: Writer, groups: list[UnknownGroup]) -> None:
         self.writer, self.structure, self.names = writer, writer.structure, writer.names
-        self.multipliers = [writer.multipliers(block) for block in self.structure.blocks]
+        self.blocks = [(block, writer.multipliers(block)) for block in self.structure.blocks]
         self.quadratics = Quadratics(writer)
         self.dual = Program("maximise", self.quadratics.at_zero())
         self.recovery: list[Relation] = []
         self.conjugates: list[Formula] = []
         self.subscript = ""
-        for block, a in zip(self.structure.blocks, self.multipliers):
+        for block, a in self.blocks:
             self._add_block(block, a)
         penalised = iter(self._subscripts([each.unknowns for each in groups if not each.free]))
         for group in groups:
@@ -76,7 +79,7 @@ class Derivation:
             for centre, factor in radius.factors.items():
                 length = functions.quadratic(writer.symbol(centre), writer.metric(centre))
                 shift += writer.constant(factor) * length
-            self.recovery.append(related(own, "==", rho + shift))
+            self.recovery.append(equation(own, rho + shift))
             self.names.note(
                 radius.rho.name, " stands for ", own - shift, ", which makes the primal quadratic."
             )
@@ -86,7 +89,7 @@ class Derivation:
             largest = (
                 functions.called("max", shape, cp.maximum, *pieces) if pieces[1:] else pieces[0]
             )
-            self.recovery.append(related(writer.symbol(slack), "==", largest))
+            self.recovery.append(equation(writer.symbol(slack), largest))
         self.dual.objective = self.dual.objective.positive_first()
         self.dual.definitions = list(self.names.definitions)
         if self.structure.sign < 0:
@@ -105,7 +108,7 @@ class Derivation:
 
     def multiplied(self) -> Iterator[tuple[Block, Affine, Formula]]:
         """Each argument of each block, with its multipliers."""
-        for block, multipliers in zip(self.structure.blocks, self.multipliers):
+        for block, multipliers in self.blocks:
             for argument, a in zip(block.arguments, multipliers):
                 yield block, argument, a
 
@@ -139,7 +142,7 @@ class Derivation:
 
     def add_equality(self, unknown: Unknown, xi: Formula, multiplier: Formula) -> None:
         """xi = 0, with its constants or a lone multiplier on the right."""
-        symbols = {a.atom for each in self.multipliers for a in each}
+        symbols = {a.atom for _, _, a in self.multiplied()}
         alone = [p for p in xi.products if len(p.chain) == 1 and p.chain[0].atom in symbols]
         constant = [p for p in xi.products if not p.chain or p.chain[-1].atom not in symbols]
         lone = alone if len(alone) == 1 and alone[0].number < 0 else []
@@ -147,31 +150,34 @@ class Derivation:
         left = xi + right
         if not left:
             left, right = xi, ZERO
-        equality = related(left.factored(), "==", right)
+        equality = equation(left.factored(), right)
         atom = MultiplierOf(multiplier.shape, equality)
         if any(isinstance(x, IsMultiplier) and x.sides[1].atom == atom for x in self.recovery):
             # Only the sum of the two unknowns matters, and the earlier one takes all of it.
             if unknown.variable is not None:
-                self.recovery.append(related(multiplier, "==", ZERO))
+                self.recovery.append(equation(multiplier, ZERO))
             return
         self.dual.constraints.append(equality)
         if unknown.variable is None:
             return
         formula = self._from_conjugate(unknown)
-        if formula is not None:
-            self.recovery.append(related(self.writer.symbol(unknown), "==", formula))
+        if formula:
+            self.recovery.append(equation(self.writer.symbol(unknown), formula))
         else:
             self.recovery.append(IsMultiplier("==", (multiplier, Formula.of(atom))))
 
-    def _from_conjugate(self, unknown: Unknown) -> Formula | None:
-        """An unknown that is itself the argument of a loss is the gradient of its conjugate."""
-        for block, a in zip(self.structure.blocks, self.multipliers):
+    def _from_conjugate(self, unknown: Unknown) -> Formula:
+        """An unknown that is itself the argument of a loss is the gradient of its conjugate.
+
+        This is ZERO for any other, and where the gradient has no formula.
+        """
+        for block, a in self.blocks:
             for k, argument in enumerate(block.arguments):
                 if argument.is_plain and argument.has(unknown):
                     found = self.writer.argument(block.loss, a, k)
-                    if found is not None:
+                    if found:
                         return self.writer.diagonal(argument.parts[0].scale) ** -1 * found
-        return None
+        return ZERO
 
     def define(self, letter: str, meaning: Formula, size: int, **flags: bool) -> Formula:
         shape = (size, size if letter == "S" else 1)
@@ -213,7 +219,7 @@ class Derivation:
         for unknown in group.unknowns:
             by_place[self.names.places.of([unknown])].append(unknown)
         unknowns = [unknown for each in by_place.values() for unknown in each]
-        sizes = list(map(self.writer.size, unknowns))
+        sizes = self.writer.sizes(unknowns)
         x = functions.stack(list(map(self.writer.symbol, unknowns)))
         hessian = self._hessian(list(by_place.values()))
         xi = self._define_xi(unknowns, sizes)
@@ -230,7 +236,7 @@ class Derivation:
         if group.singular:
             self.dual.constraints.append(InRange("in", (xi, functions.range_of(S))))
             solution += Formula.of(MultiplierOf((sum(sizes), 1), self.dual.constraints[-1]))
-        self.recovery.append(related(x, "==", solution))
+        self.recovery.append(equation(x, solution))
 
 
 # The quadratic terms
@@ -326,17 +332,14 @@ class Quadratics:
                 joint += self._wide(first, unknowns).T * middle * self._wide(second, others)
         if len(unknowns) == 1 or not any(own.values()):
             return sum(own.values(), joint)
-        return joint + functions.block_diagonal(list(own.values()), self._sizes(unknowns))
-
-    def _sizes(self, unknowns: list[Unknown]) -> list[int]:
-        return list(map(self.writer.size, unknowns))
+        return joint + functions.block_diagonal(list(own.values()), self.writer.sizes(unknowns))
 
     def _wide(self, side: Affine, unknowns: list[Unknown]) -> Formula:
         """The side's matrix for the stacked unknowns, under a name if it is long."""
         entries = [self.writer.columns(side, x) for x in unknowns]
         if len(entries) == 1:
             return entries[0].factor()
-        matrix = functions.beside(entries, side.size, self._sizes(unknowns))
+        matrix = functions.beside(entries, side.size, self.writer.sizes(unknowns))
         text = matrix.bracketed().text
         if len(text) <= 16:
             return matrix

@@ -22,9 +22,11 @@ import cvxpy as cp
 import numpy as np
 
 from ...geometry.kernels import dense
-from .notation import IndexRange, Notation, as_fraction
+from .notation import Notation, Over, as_fraction
 
 Shape = tuple[int, int]
+SCALAR = 1, 1  # the shape of one number
+Compute = Callable[..., Any]  # what gives a function's value
 # Always with two axes: an array, or a cvxpy expression if it holds a variable without a value.
 Value: TypeAlias = np.ndarray | cp.Expression
 
@@ -54,7 +56,7 @@ class Formula:
     @classmethod
     def named(cls, name: str) -> Formula:
         """A symbol that is only mentioned."""
-        return cls.of(Symbol((1, 1), name))
+        return cls.of(Symbol(SCALAR, name))
 
     def __bool__(self) -> bool:
         return bool(self.products)
@@ -82,12 +84,16 @@ class Formula:
     def __sub__(self, other: Formula) -> Formula:
         return self + -other
 
+    def __truediv__(self, other: Formula) -> Formula:
+        """By a formula of one entry."""
+        return self * other.factor().collapsed() ** -1
+
     def __pow__(self, power: Fraction | int) -> Formula:
         """Of a scalar, or of each entry of a diagonal matrix."""
         base = self
         if len(self.products) != 1 or (self.products[0].number < 0 and power % 1):
             atom = self.bracketed()
-            base = Formula.scalar(atom) if self.shape == (1, 1) else _diagonal_of(atom)
+            base = Formula.scalar(atom) if self.shape == SCALAR else _diagonal_of(atom)
         ((number, scalars, chain),) = base.products
         scalars = tuple((atom, own * power) for atom, own in scalars)
         chain = tuple(each._replace(power=each.power * power) for each in chain)
@@ -102,7 +108,11 @@ class Formula:
 
     @property
     def shape(self) -> Shape:
-        return next((each.shape for each in self.products if each.chain), (1, 1))
+        return next((each.shape for each in self.products if each.chain), SCALAR)
+
+    @property
+    def height(self) -> int:
+        return self.shape[0]
 
     @property
     def is_scalar(self) -> bool:
@@ -120,6 +130,12 @@ class Formula:
             return None
         alone = len(chain) == 2 and chain[1].is_ones if chain[0].diagonal else len(chain) == 1
         return chain[0].atom if alone else None
+
+    @property
+    def name(self) -> str:
+        """Of a formula that is one symbol."""
+        assert isinstance(self.atom, Symbol)
+        return self.atom.name
 
     def bracketed(self) -> Atom:
         """The formula as one atom, in brackets if it needs them."""
@@ -140,13 +156,13 @@ class Formula:
         total = ZERO
         for number, scalars, chain in self.products:
             inner = Formula.chained(*chain)
-            atom = inner.atom or Call((1, 1), "itself", (inner,), tight=False)
+            atom = inner.atom or Call(SCALAR, "itself", (inner,), tight=False)
             total += Formula((Product(number, scalars),)) * (Formula.scalar(atom) if chain else 1)
         return total
 
     def diagonal(self) -> Formula:
         """For a column, the matrix that multiplies by it entry by entry."""
-        if self.shape == (1, 1):
+        if self.shape == SCALAR:
             return self.collapsed()
         total = ZERO
         for number, scalars, chain in self.products:
@@ -203,7 +219,7 @@ class Formula:
 
     def value(self, scope: SymbolValues) -> Value:
         values = [_product_value(each, scope) for each in self.products]
-        return reduce(add, values or [np.zeros((1, 1))])
+        return reduce(add, values or [np.zeros(SCALAR)])
 
 
 def _diagonal_of(atom: Atom) -> Formula:
@@ -224,7 +240,8 @@ def _multiplied(a: Product, b: Product) -> Product:
         elif chain and each.is_ones and not each.transposed and chain[-1] == each.flipped():
             assert isinstance(each.atom, Ones)
             (count,) = each.atom.count.products
-            number, scalars = number * count.number, [*scalars, *count.scalars]
+            number *= count.number
+            scalars += count.scalars
             chain.pop()
         else:
             chain.append(each)
@@ -320,13 +337,12 @@ class Entry(Symbol):
 
 @dataclass(frozen=True)
 class Selector(Symbol):
-    """The matrix P of zeros and ones with P'x = x[key]; if `of_matrix`, with P'x = mat(x)[key].
+    """The matrix P of zeros and ones with P'x = x[key].
 
     With `picks`, its name stands for P' and not for P.
     """
 
     key: str = ""
-    of_matrix: bool = False
     picks: bool = False
 
 
@@ -355,11 +371,11 @@ class Call(Atom):
 
     name: str
     args: tuple[Formula, ...]
-    compute: Callable[..., Any] = field(default=lambda x: x, compare=False)
+    compute: Compute = field(default=lambda x: x, compare=False)
     write: Callable[..., str] | None = field(default=None, compare=False)
     sizes: tuple[int, ...] = ()
     shown: Formula | None = None
-    over: tuple[IndexRange, ...] = ()
+    over: Over = ()
 
     def show(self, notation: Notation) -> str:
         if self.shown is not None:
@@ -379,7 +395,7 @@ def identity(shape: Shape) -> Call:
 
 # Products: their text and their value
 
-POWER_FORMS: dict[Fraction | float, str] = {-1: "inverse", 2: "square", 0.5: "root"}
+POWER_FORMS: dict[Fraction | float, str] = {1: "itself", -1: "inverse", 2: "square", 0.5: "root"}
 
 
 class ChainFactor(NamedTuple):
@@ -402,7 +418,7 @@ class ChainFactor(NamedTuple):
         return isinstance(self.atom, Ones)
 
     def flipped(self) -> ChainFactor:
-        same = self.diagonal or self.atom.symmetric or self.atom.shape == (1, 1)
+        same = self.diagonal or self.atom.symmetric or self.atom.shape == SCALAR
         return self if same else self._replace(transposed=not self.transposed)
 
 
@@ -440,7 +456,7 @@ def _product_value(product: Product, scope: SymbolValues) -> Value:
         else:
             value = value.T if transposed else value
             found = value if found is None else value @ found
-    found = np.ones((1, 1)) if found is None else found
+    found = np.ones(SCALAR) if found is None else found
     for atom, power in product.scalars:
         found = _scaled(found, atom.value(scope), power)
     return product.number * found
@@ -481,11 +497,7 @@ def _power(atom: Atom, power: Fraction, notation: Notation, bare: bool = False) 
         return notation("root", atom.args[0].show(notation) if grouped else text)  # type: ignore[attr-defined]
     if not atom.tight and not (bare and power == 1):
         text = notation("group", text)
-    if power == 1:
-        return text
-    if power in POWER_FORMS:
-        return notation(POWER_FORMS[power], text)
-    return notation("power", text, str(power))
+    return notation(POWER_FORMS.get(power, "power"), text, str(power))
 
 
 def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
@@ -497,13 +509,9 @@ def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
         # A data vector is held as its diagonal matrix times ones.
         is_data = other.diagonal and other.power == 1 and len(chain) == 3 and chain[2].is_ones
         is_vector = is_left and (is_data or other.shape[1] == 1) and not other.transposed
-        if picker.transposed == is_left and (
-            is_vector or not (selector.of_matrix or other.diagonal)
-        ):
-            text = other.atom.show(notation)
-            text = notation("call", "mat", text) if selector.of_matrix else text
+        if picker.transposed == is_left and (is_vector or not other.diagonal):
             key = ":, " * (other.transposed == is_left) + selector.key
-            text = notation("index", text, notation.template(key))
+            text = notation("index", other.atom.show(notation), notation.template(key))
             return notation("transpose", text) if other.transposed else text, 2 + is_data
     return None
 

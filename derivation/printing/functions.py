@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import partial
 from itertools import product
-from math import inf, isqrt
+from math import inf, isqrt, prod
 from typing import Any
 
 import cvxpy as cp
@@ -15,22 +15,19 @@ from scipy import linalg
 
 from ...geometry.factorisations import signed_roots
 from ...language.dual import pnorm
-from .formulas import ONE, Call, Formula, Product, Shape
+from .formulas import ONE, SCALAR, Call, Compute, Formula, Product, Shape
 from .notation import Notation
 
-NUMBER = (1, 1)
 SINGULAR = 1e-12  # of the largest eigenvalue
 WIDEST_MATRIX = 5  # blocks. A wider one is written in line, where it can be broken.
 
 
-def formed(
-    form: str, shape: Shape, compute: Callable[..., Any], *args: Formula, **fields: Any
-) -> Formula:
+def formed(form: str, shape: Shape, compute: Compute, *args: Formula, **fields: Any) -> Formula:
     """A function in a form of the notation's, unless `fields` has its own `write`. See `Call`."""
     return Formula.of(Call(shape, form, args, compute, **fields))
 
 
-def shown_as(text: Formula, name: str, compute: Callable[..., Any], *args: Formula) -> Formula:
+def shown_as(text: Formula, name: str, compute: Compute, *args: Formula) -> Formula:
     """A function that is printed as `text`, and computed in a way that cvxpy knows to be convex."""
     tight = bool(text.atom and text.atom.tight)
     return formed(name, text.shape, compute, *args, shown=text, tight=tight)
@@ -39,7 +36,7 @@ def shown_as(text: Formula, name: str, compute: Callable[..., Any], *args: Formu
 def called(
     name: str,
     shape: Shape,
-    compute: Callable[..., Any],
+    compute: Compute,
     *args: Formula,
     extra: str = "",
     **flags: Any,
@@ -53,7 +50,7 @@ def called(
     return formed(name + extra, shape, compute, *args, write=write, **flags)
 
 
-def entrywise(atom: Callable[..., Any], *args: Formula) -> Formula:
+def entrywise(atom: Compute, *args: Formula) -> Formula:
     """An elementwise atom of cvxpy's, under its own name."""
     return called(atom.__name__, max(arg.shape for arg in args), atom, *args)
 
@@ -89,12 +86,12 @@ def norm(x: Formula, p: Fraction | float = 2) -> Formula:
         order = notation.number(inf) if p == inf else str(Fraction(p).limit_denominator(10**9))
         return notation("norm", text) if p == 2 else notation("norm p", text, order)
 
-    return formed(f"norm {p}", NUMBER, lambda t: pnorm(cp.vec(t, "F"), p), x, write=write)
+    return formed(f"norm {p}", SCALAR, lambda t: pnorm(cp.vec(t, "F"), p), x, write=write)
 
 
 def matrix_norm(atom: type, x: Formula) -> Formula:
     """The nuclear or the spectral norm."""
-    return formed(atom.__name__, NUMBER, atom, x)
+    return formed(atom.__name__, SCALAR, atom, x)
 
 
 def squared_norm(x: Formula) -> Formula:
@@ -103,7 +100,7 @@ def squared_norm(x: Formula) -> Formula:
 
 def squared_over(length: Formula, divisor: Formula) -> Formula:
     """length^2 / divisor, as one function that is convex in both."""
-    text = formed("over", NUMBER, operator.truediv, squared(length), divisor.tight(), tight=False)
+    text = over(squared(length), divisor)
     return shown_as(text, "squared over", cp.quad_over_lin, length, divisor)
 
 
@@ -117,7 +114,7 @@ def _root(matrix: cp.Expression) -> np.ndarray:
 
 def quadratic(x: Formula, matrix: Formula) -> Formula:
     """x' matrix x. The scalars of the matrix stand in front."""
-    if x.shape == NUMBER:
+    if x.shape == SCALAR:
         return matrix.collapsed() * squared(x)
     if matrix.is_scalar:
         return matrix * squared_norm(x)
@@ -129,7 +126,7 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
         (product,) = matrix.products
         front = Formula((product._replace(chain=()),))
         matrix = Formula((product._replace(number=1, scalars=()),))
-    matrix = matrix.as_matrix(x.shape[0])
+    matrix = matrix.as_matrix(x.height)
 
     def compute(t: cp.Expression, middle: cp.Expression) -> cp.Expression:
         return t.T @ middle @ t if t.is_constant() else cp.sum_squares(_root(middle) @ t)
@@ -140,7 +137,7 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
 def length(x: Formula, metric: Formula) -> Formula:
     """The square root of x' metric x."""
     compute = lambda t, middle: cp.norm(cp.vec(_root(middle) @ t, "F"))  # noqa: E731
-    root = formed("root of a product", NUMBER, cp.sqrt, quadratic(x, metric), tight=False)
+    root = formed("root of a product", SCALAR, cp.sqrt, quadratic(x, metric), tight=False)
     return shown_as(root, "length", compute, x, metric)
 
 
@@ -184,7 +181,7 @@ def stack(entries: Sequence[Formula], heights: Sequence[int] = ()) -> Formula:
         return entries[0]
     write = lambda notation, *texts: notation("group", "; ".join(texts))  # noqa: E731
     args = [each or zeros(height, 1) for each, height in zip(entries, heights)] or entries
-    shape = sum(each.shape[0] for each in args), 1
+    shape = sum(each.height for each in args), 1
     return formed("stack", shape, lambda *x: cp.vstack(x), *args, write=write)
 
 
@@ -222,7 +219,7 @@ def blocks(entries: Sequence[Formula], sizes: Sequence[int], widths: Sequence[in
 
 
 def kron(a: Formula, b: Formula) -> Formula:
-    shape = (a.shape[0] * b.shape[0], a.shape[1] * b.shape[1])
+    shape = (a.height * b.height, a.shape[1] * b.shape[1])
     return formed("kron", shape, cp.kron, a.factor(), b.factor())
 
 
@@ -230,7 +227,7 @@ def vec(x: Formula) -> Formula:
     """The columns, one above the other."""
     if 1 in x.shape:
         return x if x.shape[1] == 1 else x.T
-    return called("vec", (x.shape[0] * x.shape[1], 1), lambda t: cp.vec(t, "F"), x)
+    return called("vec", (prod(x.shape), 1), lambda t: cp.vec(t, "F"), x)
 
 
 def mat(x: Formula, shape: Shape) -> Formula:
@@ -240,22 +237,22 @@ def mat(x: Formula, shape: Shape) -> Formula:
     return called("mat", shape, lambda t, *sizes: cp.reshape(t, sizes, "F"), x, sizes=shape)
 
 
+def reshaped(column: Formula, shape: Shape, order: str) -> Formula:
+    """The `order` is NumPy's: "F" fills the matrix by columns, and "C" by rows."""
+    if 1 in shape:
+        return column if shape[1] == 1 else column.T
+    return mat(column, shape) if order == "F" else mat(column, shape[::-1]).T
+
+
 def by_column(groups: np.ndarray) -> bool:
     return groups.shape[1] == 1 or groups[0, 1] == 1
-
-
-def group_rows(x: Formula, groups: np.ndarray) -> Formula:
-    """The matrix with a row for each group of x's entries."""
-    if len(groups) == 1:
-        return x.T
-    return mat(x, groups.shape[::-1]).T if by_column(groups) else mat(x, groups.shape)
 
 
 def for_each_group(
     x: Formula,
     groups: np.ndarray,
     function: Callable[[Formula], Formula],
-    atom: Callable[..., cp.Expression],
+    atom: Compute,
 ) -> Formula:
     """A function of each row, or each column, of the matrix whose entries x holds."""
     if len(groups) == 1:

@@ -17,9 +17,9 @@ from ...language.matrices import Rows
 from ...language.subproblems import Subproblem
 from . import functions
 from .derivation import Derivation, UnknownGroup
-from .formulas import ONE, ZERO, Formula, Symbol
+from .formulas import ONE, SCALAR, ZERO, Formula, Symbol
 from .notation import subscripted
-from .statements import Relation, related
+from .statements import Relation, equation
 from .translation import Translation
 from .writer import Writer
 
@@ -53,12 +53,12 @@ class KernelWriter(Writer):
         self, structure: Structure, translate: Translation, subproblem: Subproblem
     ) -> None:
         super().__init__(structure, translate)
-        self.subproblem, self.spaces = subproblem, subproblem.partition.geometry.spaces
+        self.spaces = subproblem.partition.geometry.spaces
         self.bases = defaultdict[Unknown, Basis](tuple)
         self._matrices: list[Formula] = []  # the symbols that are defined by a kernel matrix
         parts = [part for t in structure.arguments() for part in t.parts]
         self.letters = {_letter(part.rows) for part in parts if part.rows is not None}
-        bound = bound_spaces([*structure.linear, *structure.squares, *structure.blocks])
+        bound = bound_spaces(structure.terms)
         for unknown in structure.unknowns:
             if unknown.space is not None and unknown.space in bound:
                 raise SolveError(
@@ -132,7 +132,6 @@ class KernelWriter(Writer):
 
     def coefficients(self, unknown: Unknown) -> Formula:
         """The lambda of w = Phi' lambda."""
-        assert unknown.space is not None
         name = named_after("lambda", unknown.name)
         size = self.size(unknown) - (unknown.role is Role.NORMAL_AND_BIAS)
         return self.names.variable(self.names.own(name, "kernel"), (size,))
@@ -160,7 +159,7 @@ class KernelWriter(Writer):
     def definitions(self) -> list[Relation]:
         """Of the whole vectors, and of the matrices that multiply them."""
         found = [
-            related(self.symbol(v), "==", functions.stack(self._parts(v)))
+            equation(self.symbol(v), functions.stack(self._parts(v)))
             for v in self.structure.unknowns
             if v.role is Role.NORMAL_AND_BIAS
         ]
@@ -186,25 +185,24 @@ class KernelWriter(Writer):
         for x in self.structure.unknowns:
             if x.space is not None:
                 name = named_after("w", x.name)
-                self.names.shapes.setdefault(name, (1, 1))
+                self.names.shapes.setdefault(name, SCALAR)
                 yield x, x.space, Formula.named(name)
 
     def lengths_of_normals(self) -> Iterator[Relation]:
         """Each |w| in terms of its lambda."""
         for x, space, w in self._normals():
             K = self._matrix(space, self.bases[x], self.bases[x])
-            yield related(functions.norm(w), "==", functions.length(self.coefficients(x), K))
+            yield equation(functions.norm(w), functions.length(self.coefficients(x), K))
 
     def explain_substitution(self) -> None:
         for x, space, w in self._normals():
             phi, coefficients = self._shared("phi", space), self.coefficients(x)
             name = f"{phi}({self._text(self.bases[x])})"
             features = Formula.of(Symbol((self.size(x), x.size), name, template=True))
-            assert isinstance(coefficients.atom, Symbol)
             self.names.note(
-                coefficients.atom.name,
+                coefficients.name,
                 " holds the coefficients in ",
-                related(w, "==", features @ coefficients),
+                equation(w, features @ coefficients),
                 " for the feature map ",
                 Formula.named(phi),
                 ".",
@@ -286,7 +284,7 @@ class KernelDerivation(Derivation):
         else:
             solver = functions.inverse(self.define("S", hessian.as_matrix(size), size), False)
         self.dual.objective -= functions.quadratic(xi, K * solver) * 0.5
-        self.recovery.append(related(writer.symbol(w), "==", solver * xi))
+        self.recovery.append(equation(writer.symbol(w), solver * xi))
 
 
 def _smallest_basis(structure: Structure, w: Unknown) -> Basis:

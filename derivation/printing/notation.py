@@ -21,18 +21,31 @@ GREEK = dict(
 )
 # Every word that is the name of a letter in LaTeX. A letter with two is read as the later one.
 LETTERS = {"varepsilon": "ε", "varphi": "φ", "vartheta": "ϑ", "varrho": "ϱ", "ell": "ℓ"} | GREEK
-# Each form as plain text, then as LaTeX.
+# The forms that plain text and LaTeX share.
+SHARED_FORMS = {
+    "itself": "{}",
+    "group": "({})",
+    "array": "[{}]",
+    "over": "{}/{}",
+    "index": "{}[{}]",
+    "for each i": "({})_i",
+    "<": "<",
+    ">": ">",
+    "==": "=",
+    ",": ",",
+    "zeros": "0",
+    "identity": "I",
+    "k(x, x)": "k(x, x)",
+    "at x": "{}(x)",
+}
+# Each other form as plain text, then as LaTeX.
 FORMS = {
-    "itself": ("{}", "{}"),
-    "group": ("({})", r"({})"),
-    "array": ("[{}]", r"[{}]"),
     "matrix": ("[{}]", r"\begin{{bmatrix}} {} \end{{bmatrix}}"),
     "transpose": ("{}'", r"{}^{{\top}}"),
     "power": ("{}^{}", "{{{}}}^{{{}}}"),
     "inverse": ("{}⁻¹", "{}^{{-1}}"),
     "pseudo-inverse": ("{}⁺", "{}^{{+}}"),
     "fraction": ("{}/{}", r"\tfrac{{{}}}{{{}}}"),
-    "over": ("{}/{}", "{}/{}"),
     "times": ("{} {}", r"{}\,{}"),
     "each": ("{}∘{}", r"{} \circ {}"),
     "kron": ("({} ⊗ {})", r"({} \otimes {})"),
@@ -46,26 +59,16 @@ FORMS = {
     "abs": ("|{}|", r"\lvert {} \rvert"),
     "pos": ("({})₊", r"({})_+"),
     "call": ("{}({})", r"\operatorname{{{}}}({})"),
-    "index": ("{}[{}]", "{}[{}]"),
-    "for each i": ("({})_i", r"({})_i"),
     "partial": ("∂{}/∂{}", r"\partial {}/\partial {}"),
     "lagrangian": ("ℒ", r"\mathcal{{L}}"),
     "dual cone": ("{}*", "{}^{{*}}"),
     "<=": ("≤", r"\le"),
     ">=": ("≥", r"\ge"),
-    "<": ("<", "<"),
-    ">": (">", ">"),
-    "==": ("=", "="),
     ">>": ("⪰", r"\succeq"),
     "in": ("∈", r"\in"),
     "!=": ("≠", r"\ne"),
-    ",": (",", ","),
     "sum": ("Σ {}", r"\sum {}"),
     "for all": ("   for all {}", r"\quad \forall\,{}"),
-    "zeros": ("0", "0"),
-    "identity": ("I", "I"),
-    "k(x, x)": ("k(x, x)", "k(x, x)"),
-    "at x": ("{}(x)", "{}(x)"),
     "ones": ("1", r"\mathbf{{1}}"),
     "infinity": ("∞", r"\infty"),
     "words": ("{}", r"\text{{{}}}"),
@@ -103,6 +106,9 @@ class IndexRange(NamedTuple):
     sign: str = ","
 
 
+Over = tuple[IndexRange, ...]  # all the ranges that a sum or a line runs over
+
+
 class Notation:
     """`rename` gives the name to print for a symbol. `seen` collects the symbols' own names."""
 
@@ -122,7 +128,8 @@ class Notation:
                 parts = (self("group", parts[0]), parts[1])  # 1/l C could be read as 1/(l C)
         elif form == "square" and re.search(r"\^\{[^{}]*\}$|\^2$", parts[0]):
             parts = (f"{{{parts[0]}}}",)  # LaTeX takes no second superscript
-        return FORMS[form][self.latex].format(*parts)
+        template = SHARED_FORMS.get(form) or FORMS[form][self.latex]
+        return template.format(*parts)
 
     def product(self, parts: Iterable[str]) -> str:
         return reduce(partial(self, "times"), list(parts) or ["1"])
@@ -137,14 +144,14 @@ class Notation:
         """Symbols between punctuation, as in `K_1(A, Z)`."""
         return IDENTIFIER.sub(lambda found: self.symbol(found[0]), text)
 
-    def ranges(self, over: Collection[IndexRange]) -> str:
+    def ranges(self, over: Over) -> str:
         texts = []
         for indices, sign in over:
             between = f" {self(sign)} " if self.latex else self(sign)
             texts.append(between.join(INDICES[index] for index in indices))
         return ",".join(texts)
 
-    def indexed(self, text: str, over: Collection[IndexRange]) -> str:
+    def indexed(self, text: str, over: Over) -> str:
         """With a subscript after the name of its function, as in max_k, or else at its end."""
         index = self.ranges(over)
         index = f"{{{index}}}" if self.latex else self("group", index) if index[1:] else index
@@ -249,12 +256,13 @@ def printable(text: str) -> str:
 
 # One name, or one for each plane of a twin model.
 Symbols = Mapping[str, str | tuple[str, str]]
-OTHER_CLASS = {"A": "B", "B": "A"}
+CheckedSymbols = dict[str, tuple[str, ...]]  # the same in one spelling, with a tuple for each
+OTHER_CLASS = {"A": "B", "B": "A", "e": "e_A", "e_A": "e"}
 # A matrix of rows as the subscript of another symbol, as in E_X and e_A.
 ROWS_AS_SUBSCRIPT = re.compile(r"(?<=_)[ABXUJ](?=$|,\d)")
 
 
-def checked(symbols: Symbols | None) -> dict[str, tuple[str, ...]]:
+def checked(symbols: Symbols | None) -> CheckedSymbols:
     """The user's `symbols`, in one spelling and with a tuple for each."""
     found = {}
     for name, given in (symbols or {}).items():
@@ -275,7 +283,7 @@ class Renaming:
     letters in `counterparts`.
     """
 
-    symbols: Mapping[str, tuple[str, ...]]
+    symbols: CheckedSymbols
     second: bool = False
     own: Collection[str] = ()
     by_class: bool = True
@@ -321,6 +329,6 @@ class Renaming:
 
 
 def _of_the_other_class(name: str) -> str:
-    if name in ("e", "e_A"):
-        return "e" if name == "e_A" else "e_A"
+    if name in OTHER_CLASS:
+        return OTHER_CLASS[name]
     return re.sub(r"^[AB](?=$|_\d)|(?<=_)[AB](?=$|,\d)", lambda found: OTHER_CLASS[found[0]], name)

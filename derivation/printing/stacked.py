@@ -22,7 +22,7 @@ from ...analysis.blocks import box_of
 from ...errors import SolveError
 from . import functions
 from .derivation import Derivation
-from .formulas import ONE, ZERO, Atom, Call, Formula, Symbol
+from .formulas import ONE, ZERO, Atom, Call, Formula
 from .notation import Notation
 from .statements import (
     InRange,
@@ -31,8 +31,8 @@ from .statements import (
     Relation,
     Sections,
     as_lines,
+    equation,
     parts,
-    related,
 )
 
 # An affine function, as the matrix in front of each entry of pi, and of ONE.
@@ -66,7 +66,7 @@ class StackedDual:
 
     def __init__(self, derivation: Derivation) -> None:
         self.derivation, self.names = derivation, derivation.names
-        variables = [a for each in derivation.multipliers for a in each]
+        variables = [a for _, _, a in derivation.multiplied()]
         self.is_negated = derivation.structure.sign > 0
         source = derivation.dual.flipped() if self.is_negated else derivation.dual
         if not variables:
@@ -123,9 +123,9 @@ class StackedDual:
             above.atom: above,
             a.atom: above - below,
             functions.absolute(a).atom: above + below,
-            functions.norm(a, 1).atom: self.names.ones(a.shape[0]) @ (above + below),
+            functions.norm(a, 1).atom: self.names.ones(a.height) @ (above + below),
         }
-        self.program.definitions.append(related(a, "==", above - below))
+        self.program.definitions.append(equation(a, above - below))
         return [below, above]
 
     def _add_term(self, term: Formula) -> None:
@@ -171,14 +171,14 @@ class StackedDual:
     def _define(self, name: str, meaning: Formula, symmetric: bool = False) -> Formula:
         name = self.names.own(name, "stacked")
         symbol = self.names.define(name, meaning, meaning.shape, symmetric)
-        self.program.definitions.append(related(symbol, "==", meaning))
+        self.program.definitions.append(equation(symbol, meaning))
         return symbol
 
     def _hessian(self) -> Formula:
         """A block that is plus or minus an earlier one has no name of its own."""
         named, blocks = {ZERO: ZERO}, {}
         for (i, x), (j, y) in combinations_with_replacement(enumerate(self.entries, 1), 2):
-            block = self._block(x, y).as_matrix(x.shape[0])
+            block = self._block(x, y).as_matrix(x.height)
             if block and len(self.entries) == 1:
                 return block
             if block not in named:
@@ -210,7 +210,7 @@ class StackedDual:
         d = _column([-row[ONE] for row in rows], heights)
         if rows:
             E = self._define("E", E)
-            program.constraints.append(related(E * pi, "==", d))
+            program.constraints.append(equation(E * pi, d))
         return pi, H, p, E, d
 
     def _bias(self, equality: Relation) -> Formula:
@@ -219,9 +219,8 @@ class StackedDual:
             if each.sides[1].atom == MultiplierOf(each.sides[0].shape, equality):
                 return each.sides[0]
         z = self.names.beside(equality.sides[0], "z")
-        assert isinstance(z.atom, Symbol)
         vector = _cut(self.equalities[equality])[0].T * z
-        self.names.note(z.atom.name, " gives ", vector, ", the multiplier of ", equality, ".")
+        self.names.note(z.name, " gives ", vector, ", the multiplier of ", equality, ".")
         return z
 
     def _block_rows(self) -> Iterator[Relation]:
@@ -231,16 +230,16 @@ class StackedDual:
         """
         derivation, writer = self.derivation, self.derivation.writer
         solved = {x.sides[0]: x.sides[1] for x in derivation.recovery if not parts(x, MultiplierOf)}
-        for block, (a,) in zip(derivation.structure.blocks, derivation.multipliers):
+        for block, (a,) in derivation.blocks:
             row = writer.diagonal(box_of(block).curvature) * a
             sign = 1 if row else -1  # an equality keeps the sides that it was written with
             for unknown in block.argument.unknowns:
                 x = writer.symbol(unknown)
                 row -= writer.columns(block.argument, unknown) * solved.get(x, x)
-            yield related((row * sign).factored(), "==", writer.offset(block.argument) * sign)
-        for x in self.entries if not derivation.multipliers else ():
+            yield equation((row * sign).factored(), writer.offset(block.argument) * sign)
+        for x in self.entries if not derivation.blocks else ():
             row = sum((self._block(x, y) * y for y in self.entries), ZERO)
-            yield related(row.factored(), "==", -self._block(x, ONE))
+            yield equation(row.factored(), -self._block(x, ONE))
         yield from self.equalities
 
     def sections(self, folded: bool) -> Sections:
@@ -253,12 +252,12 @@ class StackedDual:
                 "Give a number of views."
             )
         pi, H, p, E, d = self._write()
-        system = related(H * pi, "==", -p)
+        system = equation(H * pi, -p)
         if is_system and self.equalities:
             sizes, unknowns = _heights([pi, E]), [pi, *map(self._bias, self.equalities)]
             bordered = functions.blocks([H, E.T, E, ZERO], sizes)
             left = bordered * functions.stack(unknowns)
-            system = related(left, "==", _column([-p, d], sizes))
+            system = equation(left, _column([-p, d], sizes))
         value = f"This minimum is {'minus ' * self.is_negated}the primal's optimal value."
         return {
             "Stacked form": self.program.lines() + as_lines([value]),
@@ -274,8 +273,7 @@ class StackedDual:
         pinned = ~np.isfinite(H.diagonal())
         H[pinned] = H[:, pinned] = 0
         ends = [
-            [np.resize(end.value(scope), x.shape[0]) for end in self.bounds[x]]
-            for x in self.entries
+            [np.resize(end.value(scope), x.height) for end in self.bounds[x]] for x in self.entries
         ]
         low, high = np.where(pinned, 0, np.hstack(ends))
         # The infinite entries of a constraint have no multipliers, and meet only zeros.
@@ -294,7 +292,7 @@ def _refusal(culprit: Formula | Relation) -> SolveError:
 
 
 def _heights(formulas: Iterable[Formula]) -> list[int]:
-    return [each.shape[0] for each in formulas]
+    return [each.height for each in formulas]
 
 
 def _column(entries: list[Formula], heights: list[int]) -> Formula:
@@ -310,7 +308,7 @@ def _cut(term: Formula) -> tuple[Formula, Formula]:
 def _above(rows: list[Coefficients], heights: list[int], x: Formula) -> Formula:
     """Their coefficients of x, one above the other: [A, B]', or -[A, B]' for two minus signs."""
     blocks = [row[x] for row in rows]
-    if len(blocks) == 1 or x.shape[0] == 1:
+    if len(blocks) == 1 or x.height == 1:
         return functions.stack(blocks, heights)
     sign = 1 if any(each.number > 0 for block in blocks for each in block.products) else -1
-    return functions.beside([each.T * sign for each in blocks], x.shape[0], heights).T * sign
+    return functions.beside([each.T * sign for each in blocks], x.height, heights).T * sign

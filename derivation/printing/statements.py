@@ -13,8 +13,8 @@ import cvxpy as cp
 import numpy as np
 
 from ...analysis.losses import COMPARISONS
-from .formulas import ZERO, Atom, Call, Formula, Symbol, SymbolValues, Value, as_value
-from .notation import IndexRange, Notation
+from .formulas import ZERO, Atom, Call, Formula, SymbolValues, Value, as_value
+from .notation import Notation, Over
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,10 @@ class Relation:
 
 def related(first: Formula, sign: str, *others: Formula) -> Relation:
     return Relation(sign, (first, *others))
+
+
+def equation(*sides: Formula) -> Relation:
+    return Relation("==", sides)
 
 
 @dataclass(frozen=True)
@@ -123,7 +127,7 @@ class Line(NamedTuple):
 
     label: str
     content: Sentence
-    over: tuple[IndexRange, ...] = ()
+    over: Over = ()
 
 
 Sections = dict[str, list[Line]]  # by their titles
@@ -158,9 +162,7 @@ class Program:
     def flipped(self) -> "Program":
         """With the opposite sense, and so minus the optimal value."""
         sense = "minimise" if self.sense == "maximise" else "maximise"
-        return Program(
-            sense, (-self.objective).positive_first(), self.constraints, self.definitions
-        )
+        return replace(self, sense=sense, objective=(-self.objective).positive_first())
 
     def pose(self, scope: SymbolValues) -> cp.Problem:
         """Exactly what is printed, on the values of the scope."""
@@ -175,8 +177,7 @@ def define(definitions: Iterable[Relation], scope: SymbolValues) -> None:
     """Let the symbol on the left of each definition stand for its right side."""
     for each in definitions:
         symbol, meaning = each.sides
-        assert isinstance(symbol.atom, Symbol)
-        scope.definitions[symbol.atom.name] = meaning
+        scope.definitions[symbol.name] = meaning
 
 
 def symbols_in(*sections: list[Line]) -> set[str]:

@@ -11,17 +11,17 @@ from ...analysis.blocks import Block
 from ...analysis.losses import Box, Maximum
 from . import functions
 from .derivation import Derivation
-from .formulas import ZERO, Call, Formula, Symbol
-from .statements import Program, Relation, Sections, as_lines, related
+from .formulas import SCALAR, ZERO, Call, Formula, Symbol
+from .statements import Program, Relation, Sections, as_lines, equation, related
 
-LAGRANGIAN = Formula.of(Call((1, 1), "lagrangian", ()))
+LAGRANGIAN = Formula.of(Call(SCALAR, "lagrangian", ()))
 
 
 class LagrangianSteps:
     """`multipliers` gives the multiplier of each constraint of `primal` that has just one."""
 
     def __init__(self, derivation: Derivation) -> None:
-        self.writer, self.names = derivation.writer, derivation.names
+        self.writer, self.beside = derivation.writer, derivation.names.beside
         self.structure = structure = derivation.structure
         self.primal = Program("minimise", derivation.quadratics.value())
         self.lagrangian = ZERO  # the objective joins it at the end
@@ -33,7 +33,7 @@ class LagrangianSteps:
         for x in structure.unknowns:
             linear = -derivation.xi(x) - derivation.quadratics.gradient(x, at_zero=True)
             self._stationary(self.writer.symbol(x), derivation.quadratics.gradient(x) + linear)
-        for block, a in zip(structure.blocks, derivation.multipliers):
+        for block, a in derivation.blocks:
             t = [self.writer.affine(argument) for argument in block.arguments]
             if isinstance(block.loss, Box):
                 self._add_box(block, block.loss, t[0], a[0])
@@ -44,7 +44,7 @@ class LagrangianSteps:
         self.lagrangian = self.primal.objective + self.lagrangian
 
     def sections(self) -> Sections:
-        lagrangian = as_lines([related(LAGRANGIAN, "==", self.lagrangian)])
+        lagrangian = as_lines([equation(LAGRANGIAN, self.lagrangian)])
         return {
             "Lagrangian": lagrangian + as_lines(self.domain, "with"),
             "Stationarity": as_lines(self.stationarity),
@@ -53,7 +53,7 @@ class LagrangianSteps:
 
     def _stationary(self, x: Formula, gradient: Formula) -> None:
         partial = Formula.of(Call(x.shape, "partial", (LAGRANGIAN, x)))
-        self.stationarity.append(related(partial, "==", gradient.positive_first(), ZERO))
+        self.stationarity.append(equation(partial, gradient.positive_first(), ZERO))
 
     def _at_most(self, t: Formula, bound: Formula, a: Formula, sign: str = "<=") -> None:
         """The constraint t <= bound, or t = bound, with the multiplier a."""
@@ -68,7 +68,7 @@ class LagrangianSteps:
             self.lagrangian += a.T * excess.factor()
         if sign != "==":
             self.domain.append(related(a, ">=", ZERO))
-            self.slackness.append(related(a.diagonal() * excess.factor(), "==", ZERO))
+            self.slackness.append(equation(a.diagonal() * excess.factor(), ZERO))
 
     def _own_slack(self, block: Block, loss: Box, sign: int = 0) -> Formula:
         """The user's slack for the side of this sign, or for both sides. ZERO if there is none."""
@@ -96,25 +96,25 @@ class LagrangianSteps:
         if curved and open_above:
             own = self._own_slack(block, loss, 0 if two_sided else 1)
             if two_sided and (own or epsilon):
-                eta = own or self.names.beside(a, "eta")
+                eta = own or self.beside(a, "eta")
                 return self._square(eta, loss, sum(self._two_sides(t, epsilon, a, eta, eta), ZERO))
         if curved:
-            r = own or self.names.beside(a, "q" if open_above and not two_sided else "r")
+            r = own or self.beside(a, "q" if open_above and not two_sided else "r")
             self._square(r, loss, a)
         if open_above and open_below and not epsilon:
             return self._at_most(t, r, a, "==")
         if not two_sided:
-            q = ZERO if open_above else self._own_slack(block, loss, 1) or self.names.beside(a, "q")
+            q = ZERO if open_above else self._own_slack(block, loss, 1) or self.beside(a, "q")
             self._at_most(t - epsilon, r + q, a)
             if q:
-                self._price(q, loss.high, a, self.names.beside(a, "lambda"))
+                self._price(q, loss.high, a, self.beside(a, "lambda"))
             return None
         if loss.kind == "pinball":
             return self._add_pinball(block, loss, t, a)
-        eta = ZERO if open_above else self._own_slack(block, loss) or self.names.beside(a, "eta")
+        eta = ZERO if open_above else self._own_slack(block, loss) or self.beside(a, "eta")
         pull = sum(self._two_sides(t - r, epsilon, a, eta, eta), ZERO)
         if eta:
-            self._price(eta, loss.high, pull, self.names.beside(a, "sigma"))
+            self._price(eta, loss.high, pull, self.beside(a, "sigma"))
         return None
 
     def _square(self, r: Formula, loss: Box, pull: Formula) -> None:
@@ -126,41 +126,41 @@ class LagrangianSteps:
         self, t: Formula, epsilon: Formula, a: Formula, *bounds: Formula
     ) -> list[Formula]:
         """Bound -t and t. Return their multipliers, the paper's beta_1 and beta_2."""
-        below, above = betas = [self.names.beside(a, "beta", index) for index in "12"]
+        below, above = betas = [self.beside(a, "beta", index) for index in "12"]
         for side, bound, beta in zip((-t, t), bounds, betas):
             self._at_most(side.positive_first() - epsilon, bound, beta)
-        self.domain.append(related(a, "==", above - below))
+        self.domain.append(equation(a, above - below))
         return betas
 
     def _add_pinball(self, block: Block, loss: Box, t: Formula, a: Formula) -> None:
         """t <= q and -t <= q / tau, unless the two sides have slacks or weights of their own."""
-        write, beside, ends = self.writer, self.names.beside, (-loss.low, loss.high)
+        write, ends = self.writer, (-loss.low, loss.high)
         per_weight = write.diagonal(loss.weight) ** -1
         slopes = [(write.diagonal(end) * per_weight).positive_first() for end in ends]
         own = [self._own_slack(block, loss, sign) for sign in (-1, 1)]
         if all(each.is_scalar for each in slopes) and not any(own):
-            q = self._own_slack(block, loss) or beside(a, "q")
+            q = self._own_slack(block, loss) or self.beside(a, "q")
             down, up = (each**-1 for each in slopes)
             below, above = self._two_sides(t, ZERO, a, down * q, up * q)
             self._linear(q, loss.weight, down * below + up * above)
             return
-        slacks = [q or beside(a, "q", index) for q, index in zip(own, "12")]
+        slacks = [q or self.beside(a, "q", index) for q, index in zip(own, "12")]
         betas = self._two_sides(t, ZERO, a, *slacks)
         for index, q, end, beta in zip("12", slacks, ends, betas):
-            self._price(q, end, beta, beside(a, "sigma", index))
+            self._price(q, end, beta, self.beside(a, "sigma", index))
 
     def _add_maximum(self, block: Block, loss: Maximum, t: list[Formula], a: list[Formula]) -> None:
         """A slack above every piece. It is the user's own, if the pieces were its constraints."""
         own = [x for x, pieces in self.structure.slacks if pieces[0] is block.argument]
         whole = Formula.of(Symbol(a[0].shape, block.name))  # its subscript is that of no piece
-        q = self.writer.symbol(own[0]) if own else self.names.beside(whole, "q")
+        q = self.writer.symbol(own[0]) if own else self.beside(whole, "q")
         for piece, each in zip(t, a):
             self._at_most(piece, q, each)
         self._linear(q, loss.weight, sum(a, ZERO))
 
     def _linear(self, q: Formula, weight: Coefficient, pull: Formula) -> None:
         """A slack with a linear cost, whose constraints have the multipliers `pull` in all."""
-        cost = self.writer.column(weight, q.shape[0])
+        cost = self.writer.column(weight, q.height)
         self.primal.objective += cost.factor().T * q
         self._stationary(q, cost - pull)
 
@@ -171,13 +171,11 @@ class LagrangianSteps:
 
     def _add_other(self, block: Block, t: list[Formula], a: list[Formula]) -> None:
         write, loss = self.writer, block.loss
-        if write.gradient(loss, t[0]) is not None:
-            r = self.names.beside(a[0], "r")
+        if write.gradient(loss, t[0]):
+            r = self.beside(a[0], "r")
             self.primal.objective += loss.as_primal([r], write)[0]
             self._at_most(t[0], r, a[0], "==")
-            gradient = write.gradient(loss, r)
-            assert gradient is not None
-            return self._stationary(r, gradient - a[0])
+            return self._stationary(r, write.gradient(loss, r) - a[0])
         # The loss is the largest value of a't - g*(a), and the optimal a attains it.
         value, constraints = loss.as_primal(t, write)
         conjugate, domain = loss.as_conjugate(a, write)
@@ -187,4 +185,4 @@ class LagrangianSteps:
         self.primal.constraints += constraints
         self.lagrangian += pairing - conjugate - value
         self.domain += domain
-        return self.slackness.append(related(pairing - conjugate, "==", value))
+        return self.slackness.append(equation(pairing - conjugate, value))

@@ -22,6 +22,8 @@ from ...analysis.reader import Reader
 from ...analysis.trees import (
     Node,
     is_named,
+    key_text,
+    keys_of,
     kind_of,
     label_of,
     nodes,
@@ -35,6 +37,7 @@ from ...language.subproblems import Subproblem
 from . import functions
 from .formulas import (
     ONE,
+    SCALAR,
     ZERO,
     Call,
     Entry,
@@ -47,7 +50,7 @@ from .formulas import (
     identity,
 )
 from .notation import Notation, spelled, subscripted
-from .statements import Phrase, Program, Relation, Sentence, Stated, define, related
+from .statements import Phrase, Program, Relation, Sentence, Stated, define, equation, related
 from .subscripts import Places
 
 # What to try, in turn, when a letter is taken.
@@ -126,8 +129,7 @@ class Names:
 
     def beside(self, a: Formula, letter: str, index: str = "") -> Formula:
         """A new vector with the subscript of the multiplier a."""
-        assert isinstance(a.atom, Symbol)
-        stem, _, own = a.atom.name.partition("_")
+        stem, _, own = a.name.partition("_")
         subscript = ",".join(filter(None, (own, index)))
         name = self.own(f"{letter}_{subscript}" if subscript else letter, f"beside {stem}")
         return self.variable(name, a.shape)
@@ -142,7 +144,7 @@ class Names:
         if shared:
             self.shared.add(name)
         symbol = Symbol(self.shapes[name], name, **flags)
-        if symbol.shape == (1, 1):
+        if symbol.shape == SCALAR:
             return Formula.scalar(symbol)
         x, (rows, columns) = Formula.of(symbol), symbol.shape
         # A column is held as diag(x) 1, in which form entrywise products cancel.
@@ -153,18 +155,18 @@ class Names:
         letter = "M" if np.ndim(value) > 1 else "c" if np.ndim(value) else "k"
         return self.constant(self.numbered(letter, "unnamed", value), value, *note)
 
-    def placement(self, name: str, matrix: Any, **fields: Any) -> Formula:
+    def selector(self, text: str, matrix: Any, key: str, picks: bool = False) -> Formula:
         """`matrix` is the P of a `Selector`. The same text may stand for several sizes."""
-        key = self._stored((f"{name}#{k}" for k in count(1)), matrix)
-        self.shapes[key] = matrix.shape
-        return Formula.of(Selector(matrix.shape, key, template=True, **fields))
+        name = self._stored((f"{text}#{k}" for k in count(1)), matrix)
+        self.shapes[name] = matrix.shape
+        return Formula.of(Selector(matrix.shape, name, template=True, key=key, picks=picks))
 
     def define(self, name: str, meaning: Formula, shape: Shape, symmetric: bool = False) -> Formula:
         """A symbol that is printed with its meaning, after "where"."""
         self.shapes[name] = shape
         symbol = Formula.of(Symbol(shape, name, symmetric=symmetric))
         if all(each.sides[0] != symbol for each in self.definitions):
-            self.definitions.append(related(symbol, "==", meaning))
+            self.definitions.append(equation(symbol, meaning))
         return symbol
 
     def note(self, name: str, *words: Phrase, topic: str = "") -> None:
@@ -218,12 +220,6 @@ def _bare(node: cp.Expression) -> cp.Expression:
     while kind_of(node) in ("Promote", "conj") or kind_of(node).endswith("_wrap"):
         node = node.args[0]
     return node
-
-
-def _reshaped(column: Formula, shape: Shape, order: str) -> Formula:
-    if 1 in shape:
-        return column if shape[1] == 1 else column.T
-    return functions.mat(column, shape) if order == "F" else functions.mat(column, shape[::-1]).T
 
 
 def is_listed(index: cp.Expression) -> bool:
@@ -346,7 +342,7 @@ class Translation:
             if number is None:
                 return self.names.unnamed(leaf.value)
             found = Formula.number(number)
-        return self._spread(found, leaf) if found.shape == (1, 1) else found
+        return self._spread(found, leaf) if found.shape == SCALAR else found
 
     def setting(self, atom: cp.Expression, number: float) -> Formula:
         """A number that an atom holds outside its arguments, such as the k of `sum_largest`."""
@@ -383,8 +379,14 @@ class Translation:
 
     def key(self, index: cp.Expression) -> str:
         """As it was typed. A list or a mask gets a name, so that no two are taken for one."""
-        key = index.get_data()[-1]
-        return ", ".join(map(self.entry, key if isinstance(key, tuple) else [key]))
+        return ", ".join(map(self._key_text, keys_of(index)))
+
+    def _key_text(self, key: Any) -> str:
+        if not np.ndim(key):
+            return key_text(key)
+        name = self.names.numbered("i", "index", np.asarray(key))
+        self.names.note(name, " is a list or a mask of entries.")
+        return name
 
     def entry_symbol(self, vector: cp.Expression, place: int) -> Formula:
         """mu_1 for mu[0], since views and kernels are numbered from 1."""
@@ -392,18 +394,8 @@ class Translation:
         if vector.size == 1:
             return whole.collapsed()
         name = subscripted(self.name_of(vector), place + 1)
-        self.names.shapes[name] = (1, 1)
-        return Formula.scalar(Entry((1, 1), name, whole=whole))
-
-    def entry(self, key: Any) -> str:
-        if isinstance(key, slice):
-            ends = ["" if end is None else str(end) for end in (key.start, key.stop)]
-            return ":".join(ends + [str(key.step)] * bool(key.step))
-        if not np.ndim(key):
-            return "..." if key is Ellipsis else str(key)
-        name = self.names.numbered("i", "index", np.asarray(key))
-        self.names.note(name, " is a list or a mask of entries.")
-        return name
+        self.names.shapes[name] = SCALAR
+        return Formula.scalar(Entry(SCALAR, name, whole=whole))
 
     def picker(self, index: np.ndarray, size: int) -> Formula:
         """The matrix E with E x = x[index]."""
@@ -433,12 +425,12 @@ class Translation:
             case "transpose":
                 return self(x).T if x.ndim == 2 else self(x)
             case "reshape" if x.ndim <= 2 and (node.order == "F" or 1 in shape_of(x.shape)):
-                return _reshaped(functions.vec(self(x)), shape_of(node.shape), node.order)
+                return functions.reshaped(functions.vec(self(x)), shape_of(node.shape), node.order)
             case "sum" if x.ndim <= 2 and (node.size == 1 or node.axis in (0, 1)):
                 return self._sum(node)
             case "quad_over_lin" if node.size == 1:
                 squared = functions.squared if x.size == 1 else functions.squared_norm
-                return squared(self(x)) * self(y).factor().collapsed() ** -1
+                return squared(self(x)) / self(y)
             case "quadform":
                 form = _bare(y)
                 if isinstance(form, Laplacian) and x in self.parts:
@@ -503,9 +495,7 @@ class Translation:
         below = self(_bare(bottom))
         if _bare(bottom).size == 1:
             above = self(top) if bottom.is_constant() else self(top).factor().collapsed()
-            return below.factor().collapsed() ** -1 * above
-        if node.ndim == 1 and bottom.is_constant():
-            return below.factor().diagonal() ** -1 * self._broadcast(top, node).factor()
+            return above / below
         return functions.over(self._broadcast(top, node), below)
 
     def _matrix_product(self, left: cp.Expression, right: cp.Expression) -> Formula:
@@ -529,19 +519,15 @@ class Translation:
         return left.T * found if node.ndim == 2 else found.T * left
 
     def _power(self, node: Power, base: cp.Expression) -> Formula:
-        exponent, shape = self(node.p), shape_of(node.shape)
-        if not exponent.is_scalar or any(each.scalars for each in exponent.products):
-            return functions.formed(
-                "power", shape, cp.power, self(base).tight(), exponent, tight=False
-            )
-        power = Fraction(float(node.p.value)).limit_denominator(10**6)
-        if base.size == 1 and base.is_constant():
+        exponent = self(node.p)
+        if exponent == Formula.number(node.p.value) and base.size == 1 and base.is_constant():
+            power = Fraction(float(node.p.value)).limit_denominator(10**6)
             return self(base).factor().collapsed() ** power
-        if power == 2:
+        if exponent == Formula.number(2):
             return functions.squared(self(base))
-        write = lambda notation, text: notation("power", text, str(power))  # noqa: E731
+        compute = lambda x, p: x ** p.value.item()  # noqa: E731
         return functions.formed(
-            f"^{power}", shape, lambda x: x**power, self(base).tight(), write=write, tight=False
+            "power", shape_of(node.shape), compute, self(base).tight(), exponent, tight=False
         )
 
     def _index(self, node: cp.Expression, whole: cp.Expression) -> Formula:

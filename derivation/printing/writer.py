@@ -31,9 +31,9 @@ from ...analysis.losses import (
 )
 from ...analysis.structure import Structure
 from ...analysis.trees import is_index, kind_of, label_of
-from ...geometry.kernels import Matrix, dense
+from ...geometry.kernels import Matrix
 from . import functions
-from .formulas import ONE, ZERO, Call, Formula, Symbol
+from .formulas import ONE, SCALAR, ZERO, Call, Formula, Shape, Symbol
 from .notation import subscripted
 from .statements import InCone, Relation, listed, related
 from .translation import Translation, is_listed, shape_of, uniform
@@ -58,10 +58,9 @@ class Writer(Algebra):
 
     def zero_weights(self, a: Formula, factors: Sequence[Formula] = ()) -> None:
         """`factors` are the factors of the weight that hold the zeros, if they have names."""
-        assert isinstance(a.atom, Symbol)
         where = listed(factors, " or ") or ["its weight"]
         rule = " is 0, and its term in the dual's objective is left out there."
-        self.names.note(a.atom.name, " is 0 wherever ", *where, rule, topic="zeros")
+        self.names.note(a.name, " is 0 wherever ", *where, rule, topic="zeros")
 
     def symbol(self, unknown: Unknown) -> Formula:
         names, variable = self.names, unknown.variable
@@ -79,6 +78,9 @@ class Writer(Algebra):
 
     def size(self, unknown: Unknown) -> int:
         return unknown.size
+
+    def sizes(self, unknowns: list[Unknown]) -> list[int]:
+        return list(map(self.size, unknowns))
 
     def metric(self, unknown: Unknown) -> Formula:
         """The M for which x'Mx is the unknown's squared length."""
@@ -143,7 +145,7 @@ class Writer(Algebra):
         found = self._computed(known)
         if np.size(known.value) != 1 or sparse.issparse(known.value):
             return found
-        if found.shape != (1, 1):  # the ratio of two columns that are multiples of each other
+        if found.shape != SCALAR:  # the ratio of two columns that are multiples of each other
             found = found.diagonal()
             return found if found.is_scalar else self._unnamed(known)
         return found.collapsed()
@@ -223,12 +225,10 @@ class Writer(Algebra):
 
     def _root(self, value: Matrix, matrix: Coefficient) -> Formula:
         of_graph = matrix.op is Operation.GRAPH
-        if not of_graph:
-            name = self.names.numbered("R", "root", value)
-        elif matrix.args[1] == "L":
-            name = "R"
-        else:
+        if of_graph:
             name = self.names.own("R" + matrix.args[1][1:], "root")
+        else:
+            name = self.names.numbered("R", "root", value)
         root = self.names.constant(name, value, shared=of_graph)
         self.names.note(
             name, " is a matrix with ", root @ root, " equal to ", self.constant(matrix), "."
@@ -263,40 +263,34 @@ class Writer(Algebra):
             if is_listed(source) and matrix.shape[1] == shape[0]:
                 return self.translate.picker(index, shape[0])
             key = self.translate.key(source)
-            if len(shape) == 1 or (source.ndim < 2 and "," in key and source.size > 1):
-                return self._picking(matrix, key, of_matrix=len(shape) > 1)
-            if matrix.shape[1] == shape[0]:  # rows of a matrix that multiplies a vector
+            if source.ndim < 2 and "," in key and source.size > 1:
+                note = f" puts a vector at [{key}] of a matrix of zeros, stacked by columns."
+                return self._placement(matrix.T, note).T
+            if matrix.shape[1] == shape[0]:  # entries of a vector, or rows of a matrix
                 return self._picking(matrix, key.removesuffix(", :"))
         if len(index) > 1:
             return self.translate.picker(index, matrix.shape[1])
         return self._picking(matrix, str(index[0]))
 
-    def _picking(self, matrix: Matrix, key: str, of_matrix: bool = False) -> Formula:
+    def _picking(self, matrix: Matrix, key: str) -> Formula:
         names, P = self.names, sparse.csr_array(matrix.T)
-        if of_matrix:
-            name = names.numbered("P", "placement", P)
-            names.note(name, f" puts a vector at [{key}] of a matrix of zeros, stacked by columns.")
-            return names.placement(name, P, key=key, of_matrix=True).T
         if key.lstrip("-").isdigit():
             name = names.own(f"e_{'last' if key == '-1' else key.replace('-', 'minus')}", "unit")
             names.note(name, f" is the unit vector of the entry [{key}].")
-            return names.placement(name, P, key=key).T
-        return names.placement(f"I[{key}]", P, key=key, picks=True).T
+            return names.selector(name, P, key).T
+        return names.selector(f"I[{key}]", P, key, picks=True).T
 
     def _place(self, matrix: Matrix, atom: cp.Expression, k: int) -> Formula:
-        kind, sizes = kind_of(atom), [arg.size for arg in atom.args]
-        if atom.ndim == 1:
+        sizes = [arg.size for arg in atom.args]
+        if atom.ndim == 1 and (not self.general or set(sizes) == {1}):
             start = sum(sizes[:k])
             key = str(start) if sizes[k] == 1 else f"{start}:{start + sizes[k]}"
-            if not self.general or set(sizes) == {1}:
-                return self._picking(matrix.T, key).T
-        elif kind in ("Vstack", "Hstack") and atom.shape[kind == "Hstack"] == len(sizes):
-            key = f"{k}, :" if kind == "Vstack" else f":, {k}"
-            return self._picking(matrix.T, key, of_matrix=True).T
-        name = self.names.numbered("P", "placement", dense(matrix))
-        return self.names.constant(
-            name, matrix, f" puts the entries of part {k + 1} of a stack in their places."
-        )
+            return self._picking(matrix.T, key).T
+        note = f" puts the entries of part {k + 1} of a stack in their places."
+        return self._placement(matrix, note)
+
+    def _placement(self, P: Matrix, note: str) -> Formula:
+        return self.names.constant(self.names.numbered("P", "placement", P), P, note)
 
     # Losses. `Algebra` says what each of these operations means.
 
@@ -310,9 +304,10 @@ class Writer(Algebra):
 
     def for_each_group(self, atom: Callable, x: Formula, groups: np.ndarray) -> Formula:
         if atom is cp.sum:
-            return functions.group_rows(x, groups) * self.names.ones(groups.shape[1])
+            rows = functions.reshaped(x, groups.shape, "C" if functions.by_column(groups) else "F")
+            return rows * self.names.ones(groups.shape[1])
         return functions.for_each_group(
-            x, groups, partial(functions.called, atom.__name__, (1, 1), atom), atom
+            x, groups, partial(functions.called, atom.__name__, SCALAR, atom), atom
         )
 
     over = staticmethod(functions.over)
@@ -333,7 +328,7 @@ class Writer(Algebra):
     def _length(self, x: Formula, p: Exponent) -> Formula:
         if x in self.metrics:
             return functions.length(x, self.metrics[x])
-        return functions.absolute(x) if x.shape == (1, 1) else functions.norm(x, p)
+        return functions.absolute(x) if x.shape == SCALAR else functions.norm(x, p)
 
     def lengths(self, x: Sequence[Formula], groups: Groups, p: Exponent) -> Formula:
         if groups is None:
@@ -343,9 +338,9 @@ class Writer(Algebra):
         )
 
     def norm(self, lengths: Formula, q: Exponent) -> Formula:
-        return lengths if lengths.shape == (1, 1) else functions.norm(lengths, q)
+        return lengths if lengths.shape == SCALAR else functions.norm(lengths, q)
 
-    def matrix_norm(self, atom: type, x: Formula, shape: tuple[int, int]) -> Formula:
+    def matrix_norm(self, atom: type, x: Formula, shape: Shape) -> Formula:
         return functions.matrix_norm(atom, functions.mat(x, shape))
 
     def compare(self, left: Formula, sign: str, *right: Formula) -> list[Relation]:
@@ -369,7 +364,7 @@ class Writer(Algebra):
         name = self.names.numbered("K", "cone", constraints)
         self.names.note(name, f" is a product of cones: {description}.")
         cone = Formula.named(name)
-        shown = Formula.of(Call((1, 1), "dual cone", (cone,))) if dual else cone
+        shown = Formula.of(Call(SCALAR, "dual cone", (cone,))) if dual else cone
         return [InCone("in", (x, shown), name, dual)]
 
     def pinned(self, a: Formula, where: np.ndarray, sign: str = "==") -> list[Relation]:
@@ -382,9 +377,9 @@ class Writer(Algebra):
 
     # These two only shorten a derivation. A loss that they do not list is printed without them.
 
-    def gradient(self, loss: Loss, t: Formula) -> Formula | None:
-        """The multiplier that goes with the argument t, if g is differentiable."""
-        ones = self.names.ones(t.shape[0])
+    def gradient(self, loss: Loss, t: Formula) -> Formula:
+        """The multiplier that goes with the argument t, if g is differentiable, or else ZERO."""
+        ones = self.names.ones(t.height)
         match loss:
             case Logistic():
                 return functions.over(loss.weights(self), ones + functions.exp(-t))
@@ -394,10 +389,10 @@ class Writer(Algebra):
                 return self.diagonal(loss.weight) * (ones + functions.log(t)).factor()
             case Logarithm():
                 return -functions.over(loss.weights(self), t)
-        return None
+        return ZERO
 
-    def argument(self, loss: Loss, a: Sequence[Formula], k: int) -> Formula | None:
-        """The argument k that goes with the multipliers a, if g* is differentiable."""
+    def argument(self, loss: Loss, a: Sequence[Formula], k: int) -> Formula:
+        """The argument k that goes with the multipliers a, if g* is differentiable, or ZERO."""
         match loss:
             case Entropy():
                 ratio = functions.over(a[0], loss.weights(self))
@@ -410,4 +405,4 @@ class Writer(Algebra):
                 total, own = self.norm(self.lengths(a, None, 2), q), self._length(a[k], 2)
                 share = functions.over(own, total).collapsed() ** (q - 2) if q != 2 else ONE
                 return (self.constant(loss.weight) * 2) ** -1 * share * a[k]
-        return None
+        return ZERO
