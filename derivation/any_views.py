@@ -80,7 +80,8 @@ def for_any_number(
         return derive(sample(formulation, sizes["views"], seed, sizes["classes"]))
 
     try:
-        (worked, pages), (_, others) = at(FOLDED), at(COMPARED)
+        (worked, pages) = at(FOLDED)
+        (_, others) = at(COMPARED)
     except ValueError as error:
         counts = (sample_views(formulation),)
         objective = _lines(*at(counts)[1])[0]  # if one of its terms is the cause, name that
@@ -127,7 +128,8 @@ def _require_optimum(page: Sections, folder: Folder, scope: SymbolValues, check:
         return [each.content[0] for line in labelled for each in folder.instances(line)]
 
     sense = dual[0].label
-    (objective,), constraints = expanded(dual, sense), expanded(dual, "subject to")
+    (objective,) = expanded(dual, sense)
+    constraints = expanded(dual, "subject to")
     problem = Program(sense, objective, constraints, expanded(_lines(page), "where")).pose(scope)
     found = _optimum(problem) * (1 if sense == "maximise" else -1)
     # cvxpy does not take a primal that is convex only as a whole, but it takes its dual.
@@ -177,7 +179,8 @@ class Folder:
 
     def with_counts(self, lines: list[Line], other: Folder, others: list[Line]) -> list[Line]:
         """The folded lines, with counts as symbols, if they expand to the `others` too."""
-        lines, others = self.lines(lines), other.lines(others)
+        lines = self.lines(lines)
+        others = other.lines(others)
         for k, (line, wanted) in enumerate(zip(lines, others)):
             if not other.agree(line, wanted):
                 lines[k] = self._counted(line, wanted, other.counts)

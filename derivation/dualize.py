@@ -51,7 +51,9 @@ class Dualization:
     """A primal, and a dual `problem` of the same optimal value. `conic` marks a conic part."""
 
     def __init__(self, worked: list[Working], pages: list[Page], name: str) -> None:
-        self._worked, self._pages, self._name = worked, pages, name
+        self._worked = worked
+        self._pages = pages
+        self._name = name
         # The problems of two planes share no variable, so they are solved as their sum.
         self.primal = reduce(add, (each.primal for each in worked))
         dual = reduce(add, (each.dual.problem for each in worked))
@@ -151,7 +153,8 @@ def dual_of(
 
     def derive(rows: Partition, folded: bool = False) -> Derivations:
         assert isinstance(problem, Formulation)
-        is_sample, rule = partition is None, []
+        is_sample = partition is None
+        rule = []
         with suggesting_data("dualize", rows) if is_sample else nullcontext():
             worked = [
                 of_formulation(problem, rows, k, steps, kernel, reserved, is_sample, folded)
@@ -167,7 +170,8 @@ def dual_of(
         if kernel:
             raise ValueError("kernel=True needs a formulation: a cvxpy Problem has no views.")
         worked = [of_problem(problem, steps, reserved)]
-        by_plane, rule = [worked[0].sections(steps, minimise, stacked, set())], Sections()
+        by_plane = [worked[0].sections(steps, minimise, stacked, set())]
+        rule = Sections()
     elif n_views == "any" and (problem.multi_view or takes_all_classes(problem)):
         worked, (*by_plane, rule) = for_any_number(problem, partial(derive, folded=True))
     else:
@@ -175,7 +179,8 @@ def dual_of(
         if partition is None:
             problem.check(count)
         worked, (*by_plane, rule) = derive(partition or sample(problem, count, 0))
-    pages, per_plane = [], _per_plane(problem) if isinstance(problem, Formulation) else set()
+    pages = []
+    per_plane = _per_plane(problem) if isinstance(problem, Formulation) else set()
     for k, each, sections in zip(planes, worked, by_plane):
         own = each.names.of_one_plane() | per_plane
         rename = Renaming(given, k == 1, own, by_class, each.names.counterparts)
@@ -204,7 +209,8 @@ def _per_plane(formulation: Formulation) -> set[str]:
 
 def _check_symbols(pages: list[Page], given: CheckedSymbols) -> None:
     """Refuse new names that clash, or that rename nothing."""
-    used, every = set[str | None](), set[str]()
+    used = set[str | None]()
+    every = set[str]()
     for sections, rename, *_ in pages if given else []:
         names = symbols_in(*sections.values())
         rename.require_distinct(names)

@@ -70,14 +70,19 @@ class WeightElimination:
 
         `fixed` keeps the dual for fixed weights, and `weights` is the problem left in them.
         """
-        names, self.translate = derivation.names, derivation.writer.translate
+        names = derivation.names
+        self.translate = derivation.writer.translate
         inner = derivation.dual
-        rest, coupling, forms, symbols = inner.objective, ZERO, [], {}
+        rest = inner.objective
+        coupling = ZERO
+        forms = []
+        symbols = {}
         for k, (entry, mu) in enumerate(self.entries.items(), start=1):
             own = Formula(tuple(p for p in rest.products if mu.atom in dict(p.scalars)))
             symbols[entry] = names.define(names.own(f"s_{k}"), -own * mu**-1, SCALAR)
             forms.append(names.definitions[-1])
-            rest, coupling = rest - own, coupling + mu * symbols[entry]
+            rest = rest - own
+            coupling = coupling + mu * symbols[entry]
         definitions = [*inner.definitions, *forms]
         self.fixed = Program("maximise", rest - coupling, inner.constraints, definitions)
         limits = list(map(self.translate.constraint, self.constraints))
@@ -127,7 +132,8 @@ class WeightElimination:
 
 def _add_weights(outer: Derivation, unknown: Unknown, s: Formula) -> None:
     """Eliminate a vector mu >= 0 of weights, which has the further term -mu's."""
-    xi, mu = outer.xi(unknown), outer.writer.symbol(unknown)
+    xi = outer.xi(unknown)
+    mu = outer.writer.symbol(unknown)
     ridge = outer.quadratics.hessian([unknown])
     if ridge:
         excess = functions.formed("pos", s.shape, cp.pos, (s + xi).factored())
@@ -164,13 +170,16 @@ def split(
     learning = _separated(structure)
     if learning is None:
         return None
-    names, problem, whole = translate.names, structure.problem, _renamed(structure, learning)
+    names = translate.names
+    problem = structure.problem
+    whole = _renamed(structure, learning)
     variables = {x.variable for x in learning.of_weights.unknowns}
     constraints = [c for c in structure.constraints if variables.issuperset(c.variables())]
 
     # A curved constraint joins the objective, times its multiplier.
     curved = [c for c in constraints if _is_curved(c, structure)]
-    objective, prices = problem.objective.expr, []
+    objective = problem.objective.expr
+    prices = []
     for letter, constraint in zip(numbered(["gamma"] * len(curved)), curved):
         price = names.variable(names.own(letter, "curved constraint"), ()).collapsed()
         prices.append((price, constraint))
@@ -183,9 +192,11 @@ def split(
         return None
 
     # For fixed weights, each |w|^2 / mu is a ridge.
-    entries, ridges = dict[Weight, Formula](), list[Square]()
+    entries = dict[Weight, Formula]()
+    ridges = list[Square]()
     for block in learning.links:
-        (w, denominator), entry = block.arguments, _entry(block.arguments[1])
+        (w, denominator) = block.arguments
+        entry = _entry(block.arguments[1])
         assert entry and isinstance(block.loss, Perspective)
         assert isinstance(block.source, cp.Expression)
         symbol = entries[entry] = translate.entry_symbol(entry[0].variable, entry[1])
@@ -260,7 +271,8 @@ def _standing_for(symbol: Formula, translate: Translation) -> cp.Constant:
 
 def _entry(denominator: Affine) -> Weight | None:
     """The weight that a w is divided by, if this is a positive multiple of one entry."""
-    (part, *others), offset = denominator.parts, denominator.offset
+    (part, *others) = denominator.parts
+    offset = denominator.offset
     row = np.ones(1) if part.matrix is None else dense(part.matrix.value).ravel()
     places = np.flatnonzero(row)
     if others or offset is not NOTHING or part.scale.lowest <= 0 or row[places].tolist() != [1]:

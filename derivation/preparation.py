@@ -57,7 +57,8 @@ class Derived:
         named: Callable[[Structure], Structure] = lambda structure: structure,
     ) -> None:
         require_convex(structure, advice)
-        self.structure, self._scalars = named(_with_multipliers(structure)), scalars or {}
+        self.structure = named(_with_multipliers(structure))
+        self._scalars = scalars or {}
         reduction = reduce(explicit(self.structure, private=False).structure)
         self.groups = [
             UnknownGroup(terms.unknowns, not white.rank, bool(white.null.size))
@@ -67,7 +68,8 @@ class Derived:
 
     def recover(self) -> None:
         """Set the primal's variables, once `problem` is solved."""
-        structure, values = replace(self.structure, invariant=frozenset()), self._values()
+        structure = replace(self.structure, invariant=frozenset())
+        values = self._values()
         outputs = {
             v: space.outputs(values[v][:-1]) + values[v][-1]
             for v, space in structure.spaces.items()
@@ -136,7 +138,8 @@ def _as_in_regression(structure: Structure) -> Structure:
             return block._replace(arguments=(argument.times(MINUS_ONE),))
         return block
 
-    blocks, squares = list(map(oriented, structure.blocks)), structure.squares
+    blocks = list(map(oriented, structure.blocks))
+    squares = structure.squares
     hinges = [block for block in blocks if block.loss.kind == "hinge"]
     named = [square for square in squares if square.name.startswith("alpha_")]
     if len(hinges) == len(named) == 1 and ratio(named[0].argument, hinges[0].argument):

@@ -85,7 +85,8 @@ class HyperParameter(NamedTuple):
         return number if 0 < number < np.inf else None
 
     def replaced(self, resolved: Formulation, value: float | cp.Parameter) -> Formulation:
-        other, k = copy.copy(resolved), self.position
+        other = copy.copy(resolved)
+        k = self.position
         whole = () if k is None else getattr(resolved, self.field)
         setattr(other, self.field, value if k is None else (*whole[:k], value, *whole[k + 1 :]))
         return other
@@ -121,7 +122,9 @@ def with_symbols(
     after a symbol it is an inner product. So a symbol is kept only if `build` gives the same trees
     with it as with its number. If `general`, that must hold at several other numbers too.
     """
-    symbolic, symbols, expected = resolved, {}, build(resolved)
+    symbolic = resolved
+    symbols = {}
+    expected = build(resolved)
     for entry in entries(resolved):
         number = entry.number
         if number is None:
@@ -140,7 +143,8 @@ def with_symbols(
                 break
         if agrees:
             symbol.value = number
-            symbolic, symbols[entry.name] = trial, symbol
+            symbolic = trial
+            symbols[entry.name] = symbol
     return symbolic, symbols
 
 
@@ -236,7 +240,9 @@ COUNTS = {
 def sample(formulation: Formulation, n_views: int, seed: int, n_classes: int = 3) -> Partition:
     """Data with more features than rows, as with a kernel, so that a singular S shows up."""
     partition = random_partition(formulation, seed, n_views, rows=SAMPLES[seed][: n_classes + 1])
-    rng, n, spaces = np.random.default_rng(seed), len(partition.places), []
+    rng = np.random.default_rng(seed)
+    n = len(partition.places)
+    spaces = []
     for k, narrow in enumerate(partition.geometry.spaces):
         width = n - narrow.size + 5 if seed == TO_SOLVE else n + 15 + 5 * k
         noise = rng.normal(size=(n, width)) / np.sqrt(n)
@@ -347,7 +353,9 @@ class Sampled:
 
     def _sizes(self, second: Subproblem) -> list[Input]:
         """A symbol for each count of rows or features, with its value here and in the `second`."""
-        names, others, inputs = self.names, _counts(second), []
+        names = self.names
+        others = _counts(second)
+        inputs = []
         twin = self.subproblem.vectors[0].bias
         for key, size in _counts(self.subproblem).items():
             if not size:
@@ -434,13 +442,15 @@ Change = tuple[Sequence[Input], Any]  # the inputs that were varied, and what th
 
 def monomial(number: Any, others: Iterable[Change]) -> Formula | None:
     """The number as a constant times powers of the inputs, if that gives every other value."""
-    found, rest = ONE, number
+    found = ONE
+    rest = number
     for inputs, other in others:
         powers = _powers(log(other / number), inputs) if number * other > 0 else ()
         if not powers:
             return None
         for each, power in powers:
-            found, rest = found * each.symbol**power, rest / each.value ** float(power)
+            found = found * each.symbol**power
+            rest = rest / each.value ** float(power)
     return found * rest
 
 

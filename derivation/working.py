@@ -110,7 +110,8 @@ class Working:
         self.derivation = KernelDerivation(writer, derived.groups)
         self.steps = LagrangianSteps(self.derivation)
         # The matrices that both problems use are defined with the first.
-        primal, dual = self.steps.primal, self.derivation.dual
+        primal = self.steps.primal
+        dual = self.derivation.dual
         primal.definitions = writer.definitions()
         dual.definitions = [each for each in dual.definitions if each not in primal.definitions]
         self.stated[f"{title} in terms of K"] = primal
@@ -157,7 +158,8 @@ class Working:
         if self.elimination:
             found |= self.elimination.sections()
         if self.derivation:
-            dual, writer = self.derivation.dual, self.derivation.writer
+            dual = self.derivation.dual
+            writer = self.derivation.writer
             if minimise and dual.sense == "maximise":
                 dual = dual.flipped()
                 remarks.append("The optimal value of this dual is minus the primal's.")
@@ -238,9 +240,12 @@ def of_formulation(
 
 
 def _of_sample(sampled: Sampled, steps: bool, kernel: bool, folded: bool) -> Working:
-    resolved, subproblem, translate = sampled.resolved, sampled.subproblem, sampled.translate
+    resolved = sampled.resolved
+    subproblem = sampled.subproblem
+    translate = sampled.translate
     convex = problem = sampled.problem
-    title, masks = "Primal", list[cp.Constant]()
+    title = "Primal"
+    masks = list[cp.Constant]()
     if resolved.nonconvex:
         convex = first_majoriser(Tree(subproblem, problem), type(resolved).__name__).problem
     places = translate.names.places
@@ -256,7 +261,8 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool, folded: bool) -> Wor
     with subproblem.usage.watch():
         structure = analysed(convex, subproblem, apart)
     if kernel and not apart and (perspectives(structure) or _has_only_ridges(structure)):
-        apart, structure = True, analysed(convex, subproblem, True)
+        apart = True
+        structure = analysed(convex, subproblem, True)
     if apart:
         translate.take_apart(subproblem)
     if structure.unsupported and resolved.follows_primal("dual"):
@@ -309,7 +315,8 @@ def _hand_written(sampled: Sampled, wants_more: bool) -> Working:
             "derived, and there are no steps and no kernel form, and no sums over any number of "
             "views. Without them, its written dual is printed."
         )
-    subproblem, translate = sampled.subproblem, sampled.translate
+    subproblem = sampled.subproblem
+    translate = sampled.translate
     symbolic, symbols = with_symbols(sampled.resolved, lambda x: dual_roots(x, subproblem))
     dual = symbolic.dual(subproblem)  # type: ignore[attr-defined]
     stated = {
@@ -332,7 +339,8 @@ def _has_only_ridges(structure: Structure) -> bool:
 # What the formulas rest on
 
 # The data's letters. A class is named by a symbol, since the second plane swaps A and B.
-A, B = Formula.named("A"), Formula.named("B")
+A = Formula.named("A")
+B = Formula.named("B")
 DATA: dict[str, Sentence] = {
     "A": (" holds the rows of class ", A),
     "B": (" holds the rows of class ", B),
@@ -347,7 +355,9 @@ DATA: dict[str, Sentence] = {
 
 def _explain_data(writer: Writer, subproblem: Subproblem) -> None:
     """A full derivation says what its data's symbols stand for."""
-    translate, names, is_twin = writer.translate, writer.names, subproblem.vectors[0].bias
+    translate = writer.translate
+    names = writer.names
+    is_twin = subproblem.vectors[0].bias
     for name in sorted(names.shared):
         letter = name.partition("_")[0]
         if letter in DATA and (letter == "L" or name in translate.printed_rows):
@@ -380,7 +390,8 @@ def _degenerate_parameters(problem: cp.Problem, sampled: Sampled) -> dict[str, f
         arguments = [(len(t.parts), t.offset is ZERO) for t in structure.arguments()]
         return [*(block.loss.kind for block in structure.blocks), *arguments]
 
-    found, before = dict[str, float](), outline()
+    found = dict[str, float]()
+    before = outline()
     for name, symbol in sampled.symbols.items():
         number = float(symbol.value)
         symbol.value = number * (1 - 1e-6)
@@ -391,7 +402,8 @@ def _degenerate_parameters(problem: cp.Problem, sampled: Sampled) -> dict[str, f
 
 
 def _add_remarks(working: Working, sampled: Sampled, fixed: Mapping[str, Any]) -> None:
-    subproblem, remarks = sampled.subproblem, working.remarks
+    subproblem = sampled.subproblem
+    remarks = working.remarks
     for name in subproblem.state_values:
         working.names.note(name, " is constant in each round, and update_state then changes it.")
     working.say_derived_for(fixed)
@@ -432,7 +444,9 @@ def _name_constants(
 
     Return the heading of the convex problem, and the masks, which pick the active pieces.
     """
-    title, masks, users = "Majoriser", [], set(nodes(roots(problem)))
+    title = "Majoriser"
+    masks = []
+    users = set(nodes(roots(problem)))
     for constant in [x for x in convex.constants() if x not in users and is_named(x)]:
         letter = constant.name()[0]
         if letter == "m" or letter in NOTES:

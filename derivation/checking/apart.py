@@ -60,7 +60,8 @@ def problem_to_check(
     formulation: Formulation, subproblem: Subproblem, tol: float = Settings.tol
 ) -> ConvexProblem:
     """The convex problem to check: for a non-convex model, its majoriser after the first round."""
-    tree, settings = Tree(subproblem, build_primal(formulation, subproblem)), Settings(tol=tol)
+    tree = Tree(subproblem, build_primal(formulation, subproblem))
+    settings = Settings(tol=tol)
     if formulation.nonconvex:
         return ConvexProblem(first_majoriser(tree, type(formulation).__name__), settings)
     return ConvexProblem(tree.analysed(), settings, formulation=formulation, subproblem=subproblem)
@@ -101,7 +102,8 @@ def conflict(groups: list[list[cp.Constraint]], given: list[cp.Constraint]) -> l
 
 
 def _why_infeasible(problem: ConvexProblem) -> str:
-    formulation, subproblem = problem.formulation, problem.subproblem
+    formulation = problem.formulation
+    subproblem = problem.subproblem
     if formulation is None or subproblem is None or task_of(formulation) == "classification":
         return INFEASIBLE
     constraints = vectorised(symbolic_primal(formulation, subproblem)).constraints

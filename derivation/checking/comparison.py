@@ -82,8 +82,12 @@ class Correction:
     """
 
     def __init__(self, dual: Dual, derivation: Derivation, pairing: Pairing, spread: float) -> None:
-        self.dual, self.true, self.pairing, self.spread = dual, derivation.dual, pairing, spread
-        self.scope, self.faults = derivation.names.scope(), list[Fault]()
+        self.dual = dual
+        self.true = derivation.dual
+        self.pairing = pairing
+        self.spread = spread
+        self.scope = derivation.names.scope()
+        self.faults = list[Fault]()
         self.texts: dict[str, str] = {}  # of each multiplier, in the user's variables
         self.halves: dict[cp.Variable, cp.Expression] = {}  # each is the positive part of this
         for a, _ in pairing.values():
@@ -92,7 +96,8 @@ class Correction:
             total = sum(number * x for x, number in numbers.items())
             formula = sum((k * Formula.named(x.name()) for x, k in own.items()), ZERO)
             name = a.name
-            self.texts[name], self.scope.values[name] = formula.show(Notation()), cp.vec(total, "F")
+            self.texts[name] = formula.show(Notation())
+            self.scope.values[name] = cp.vec(total, "F")
             if len(own) > 1:
                 self.halves |= {x: number * total for x, number in numbers.items()}
 
@@ -182,7 +187,9 @@ class Correction:
         loose = {each.text for each in broken_within(nodes_of(written))} if tight else set()
         nouns = {each: self._classify(each) for each in tight + kept + lacking}
         for mine, theirs in _alike(tight, lacking):
-            first, shown, how = (mine + theirs)[0], mine, "too tight"
+            first = (mine + theirs)[0]
+            shown = mine
+            how = "too tight"
             if not mine:
                 shown = [each for each in kept if first.traits <= each.traits][:1]
                 how = "too loose" if shown else "missing"
@@ -205,7 +212,8 @@ class Correction:
 
         Return what to call it. A bound holds one variable, entry by entry.
         """
-        zeros, stops = {x: np.zeros(x.shape) for x in self.pairing}, []
+        zeros = {x: np.zeros(x.shape) for x in self.pairing}
+        stops = []
         for x, (side, sign) in product(piece.variables.intersection(zeros), SIDES.items()):
             far = zeros | {x: zeros[x] + sign * 100 * self.spread}
             if (sign > 0 or x not in self.halves) and self._broken([piece], [far]):
@@ -224,7 +232,8 @@ class Correction:
             Piece(self._text(x), [cp.Expression.cast_to_const(x.value(self.scope))])
             for x in (Formula((each,)) for each in true.products)
         ]
-        pieces, rows = mine + theirs, []
+        pieces = mine + theirs
+        rows = []
         further = [cp.sum(x) for x in nodes_of(p for p in pieces if not self._is_paired(p))]
         for point in self.points:
             pins = [x == value for x, value in self._place(point).items()]
@@ -269,7 +278,8 @@ class Correction:
                 scaled = (_uncancelled(*self._terms(part, meaning * k)) for k in (1, -1, 2, 0.5))
                 wrong, lacking = min(scaled, key=lambda each: len(each[0] + each[1]))
                 for inner in _faults(wrong, lacking, f" in the {letter} of {v.name()}"):
-                    inner.formulas, inner.factor = [rule.energy, *rule.constraints], None
+                    inner.formulas = [rule.energy, *rule.constraints]
+                    inner.factor = None
                     yield inner
 
 
@@ -367,12 +377,14 @@ def _fault(written: list[Piece], true: list[Piece], place: str) -> Fault:
 
 def pairings(variables: list[cp.Variable], derivation: Derivation) -> list[Pairing]:
     """One for each convention of each kind of loss, and for each order of the kinds."""
-    kinds, usual = defaultdict(list), set()
+    kinds = defaultdict(list)
+    usual = set()
     for block, t, a in derivation.multiplied():
         kinds[block.loss.kind].append((block, t, a))
         if isinstance(block.loss, Box) and block.loss.kind != "coupling":
             usual.add(a)  # every paper has it, and at the same scale
-    variables, found = sorted(variables, key=lambda x: x.id), {}
+    variables = sorted(variables, key=lambda x: x.id)
+    found = {}
     for choice in product(*(_conventions(kind, derivation.writer) for kind in kinds.values())):
         for order in permutations(choice):
             pairing = _paired(variables, list(chain(*order)))
@@ -387,7 +399,8 @@ def _conventions(kind: list[tuple[Block, Affine, Formula]], writer: Writer) -> l
     def signed(*signs: int) -> list[Scaled]:
         return [(a, ONE * sign) for (_, _, a), sign in product(kind, signs)]
 
-    loss, first = kind[0][0].loss, kind[0][1]
+    loss = kind[0][0].loss
+    first = kind[0][1]
     if loss.bounds(first.size)[0].min() >= 0:
         pieces = [(a, ONE) for _, t, a in kind if t.parts]  # without the floor of a slack
         return [signed(1), pieces, pieces[::-1]] if len(pieces) < len(kind) else [pieces]

@@ -66,7 +66,8 @@ def diagnose(formulation: Formulation, subproblem: Subproblem, check: Check) -> 
 
 def _prepared(dual: Dual) -> Dual:
     """Its variables get distinct names, and `nonneg=True` becomes a constraint like any other."""
-    variables, translate = dual.problem.variables(), Translation(Names())
+    variables = dual.problem.variables()
+    translate = Translation(Names())
     problem = cp.Problem(dual.problem.objective, dual.problem.constraints + declared(variables))
     for x in sorted(variables, key=lambda x: x.id):
         x._name = translate.name_of(x)
@@ -114,7 +115,8 @@ def _recovery(dual: Dual, planes: dict[Node, np.ndarray], faults: list[Fault]) -
     """The recovered variables that are off, unless that follows from one of the `faults`."""
     slack = 10 * NOTICEABLE * max(map(np.linalg.norm, planes.values()))
     for x, rule in dual.recovery.items():
-        true, parts = planes.get(x, x.value), _compound(_formulas(rule))
+        true = planes.get(x, x.value)
+        parts = _compound(_formulas(rule))
         ratio = np.sum(x.value * true) / (np.sum(true * true) or 1)
         # A factor in xi enters the energy squared, and one in S as it is.
         follows = any(

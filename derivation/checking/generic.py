@@ -26,7 +26,8 @@ from .apart import problem_to_check, solve_primal, stacked
 
 # A parameter's number, or an array of row data or state, by the name that a report shows.
 SampleValues = dict[str, Any]
-ROW_DATA, STATE = "row data ", "state "
+ROW_DATA = "row data "
+STATE = "state "
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,9 @@ def _candidates(
 ) -> list[float]:
     """A fraction, a number above 1, numbers near the given one, and for an int, whole numbers."""
     given: Any = entry.value
-    fraction, large, near = float(_fractions(rng)), rng.uniform(1.2, 3), rng.uniform(1.05, 1.3)
+    fraction = float(_fractions(rng))
+    large = rng.uniform(1.2, 3)
+    near = rng.uniform(1.05, 1.3)
     if is_count:
         found = []
     elif given:

@@ -79,14 +79,16 @@ class Article:
         self.text = "\n\n".join(map(self._paragraph, abridged(pages)))
 
     def _paragraph(self, page: Page) -> str:
-        self.notation, self.suffix = Notation(True, page.rename), "second" * page.rename.second
+        self.notation = Notation(True, page.rename)
+        self.suffix = "second" * page.rename.second
         heading = page.heading + (f"${Notation(True).symbol(page.symbol)}$" if page.symbol else "")
         out = []
         for title, lines in _as_argued(page.sections).items():
             lead = LEADS.get(title, self.notation.escape(title) + ":")
             lead = re.sub(r" <(\w+)>", lambda x: rf"~\eqref{{{self.labels[x[1]]}}}", lead)
             if lead and heading:
-                lead, heading = f"For t{heading[1:]}, {lead[0].lower()}{lead[1:]}", ""
+                lead = f"For t{heading[1:]}, {lead[0].lower()}{lead[1:]}"
+                heading = ""
             out += self._section(title, lines, lead)
         return "\n".join(filter(None, out))
 
@@ -142,7 +144,8 @@ class Article:
                 if packed and width("".join(packed + whole)) <= room:
                     rows.pop()
                 else:
-                    packed, start = [], operators.pop(label, "") + "&"
+                    packed = []
+                    start = operators.pop(label, "") + "&"
                 first, *rest = wrapped(packed + whole, room, INDENT, width)
                 rows += [start + first, *(r"&\quad {}" + row for row in rest)]
                 packed += [*pieces, r",\quad "]

@@ -34,7 +34,8 @@ def _at_x(name: str) -> Formula:
 
 def outputs(writer: Writer, subproblem: Subproblem) -> dict[str, Relation]:
     """f(x) for each vector, by its name. A bias that the views share is left out."""
-    structure, found = writer.structure, {}
+    structure = writer.structure
+    found = {}
     biases = {
         vector.id: b
         for plane in subproblem.planes
@@ -42,8 +43,10 @@ def outputs(writer: Writer, subproblem: Subproblem) -> dict[str, Relation]:
         for vector, b in zip(plane.vectors, plane.biases)
     }
     for variable, view, _ in subproblem.vectors:
-        total, n_rows = ZERO, subproblem.partition.geometry.spaces[view].n_rows
-        ones, parts = writer.names.ones(n_rows), structure.reader.unknowns_of(variable)
+        total = ZERO
+        n_rows = subproblem.partition.geometry.spaces[view].n_rows
+        ones = writer.names.ones(n_rows)
+        parts = structure.reader.unknowns_of(variable)
         if variable.id in biases:
             parts = parts + structure.reader.unknowns_of(biases[variable.id])
         for x in (each for each in parts if each in structure.unknowns):
@@ -88,7 +91,8 @@ def decision_function(
             _traced(formulation, subproblem, variables, scale) for scale in (1.0, 0.93)
         )
     except Exception:  # it needs something that only a fit has, or a function without a formula
-        first, second = [], [ZERO]
+        first = []
+        second = [ZERO]
     if first != second:
         return [f"{type(formulation).__name__}.decision_rule computes it from these outputs."]
     if isinstance(formulation, JointFormulation):
@@ -121,9 +125,11 @@ def _traced(
             setattr(model, field.name, _tagged(value * scale, Formula.named(field.name)))
     twin = isinstance(formulation, TwinFormulation | TwinRegressionFormulation)
     shared = ZERO  # the bias of an additive model
-    planes, main = [], {x.id for plane in subproblem.planes for x in plane.vectors}
+    planes = []
+    main = {x.id for plane in subproblem.planes for x in plane.vectors}
     for k, plane in enumerate(subproblem.planes * (1 + twin)):
-        tilde, names = "~" * (twin and k == 1), [x.name() for x in plane.vectors]
+        tilde = "~" * (twin and k == 1)
+        names = [x.name() for x in plane.vectors]
         f, w, b = ([named_after(letter + tilde, name) for name in names] for letter in "fwb")
         further = {
             x.name(): Traced("input", _at_x(named_after("f" + tilde, x.name())))
@@ -165,7 +171,8 @@ def _formula(item: Traced | float) -> Formula:
     """Of a recorded step of a rule. It is only printed, since a new example has no value."""
     if not isinstance(item, Traced):
         return item.formula if isinstance(item, _Tagged) else Formula.number(float(item))
-    name, args = item.function, item.args
+    name = item.function
+    args = item.args
     if name == "input":
         return args[0] if isinstance(args[0], Formula) else _at_x(args[1])
     if isinstance(args[0], Traced) and args[0].function == "stack" and item.keywords == {"axis": 0}:

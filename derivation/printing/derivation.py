@@ -56,7 +56,9 @@ class Derivation:
     """
 
     def __init__(self, writer: Writer, groups: list[UnknownGroup]) -> None:
-        self.writer, self.structure, self.names = writer, writer.structure, writer.names
+        self.writer = writer
+        self.structure = writer.structure
+        self.names = writer.names
         self.blocks = [(block, writer.multipliers(block)) for block in self.structure.blocks]
         self.quadratics = Quadratics(writer)
         self.dual = Program("maximise", self.quadratics.at_zero())
@@ -74,7 +76,8 @@ class Derivation:
                 self.subscript = next(penalised)
                 self.add_penalised(group)
         for radius in self.structure.radii:
-            rho, own = writer.symbol(radius.rho), writer.symbol(radius.unknown)
+            rho = writer.symbol(radius.rho)
+            own = writer.symbol(radius.unknown)
             shift = ZERO
             for centre, factor in radius.factors.items():
                 length = functions.quadratic(writer.symbol(centre), writer.metric(centre))
@@ -128,7 +131,8 @@ class Derivation:
 
     def xi(self, unknown: Unknown) -> Formula:
         """Minus the gradient of the Lagrangian at zero."""
-        writer, total = self.writer, self.quadratics.gradient(unknown, at_zero=True)
+        writer = self.writer
+        total = self.quadratics.gradient(unknown, at_zero=True)
         for part, a in self.pulls(unknown):
             metric = writer.metric(unknown) if part.is_plain else ONE
             total += writer.coefficient(part).T * metric * a
@@ -149,7 +153,8 @@ class Derivation:
         right = -Formula(tuple(constant or lone))
         left = xi + right
         if not left:
-            left, right = xi, ZERO
+            left = xi
+            right = ZERO
         equality = equation(left.factored(), right)
         atom = MultiplierOf(multiplier.shape, equality)
         if any(isinstance(x, IsMultiplier) and x.sides[1].atom == atom for x in self.recovery):
@@ -203,7 +208,8 @@ class Derivation:
         if len(by_place) == 1:
             return self.quadratics.hessian(*by_place)
         sizes = [sum(map(self.writer.size, each)) for each in by_place]
-        blocks, each_view = [], zip(by_place, self._subscripts(by_place), sizes)
+        blocks = []
+        each_view = zip(by_place, self._subscripts(by_place), sizes)
         for (rows, k, height), (columns, j, width) in product(each_view, repeat=2):
             block = self.quadratics.hessian(rows, columns).as_matrix(height)
             name = subscripted(self._own("S"), f"{k},{j}")
@@ -255,7 +261,8 @@ class Quadratics:
     """The constant, linear and quadratic terms of a structure, with their derivatives."""
 
     def __init__(self, writer: Writer) -> None:
-        self.writer, self.structure = writer, writer.structure
+        self.writer = writer
+        self.structure = writer.structure
         self.forms = list(self._forms())
         # The gradient is the sum of F' middle t over these, with F from the first side.
         self.orders: list[tuple[Affine, Formula, Affine]] = []
@@ -266,13 +273,15 @@ class Quadratics:
                 self.orders += [(left, middle, right), (right, middle, left)]
 
     def _forms(self) -> Iterator[Form]:
-        writer, squares = self.writer, list(self.structure.squares)
+        writer = self.writer
+        squares = list(self.structure.squares)
         while squares:
             square = squares.pop(0)
             if square.whole:
                 square = square.whole
                 squares = [each for each in squares if each.whole is not square]
-            t, middle = square.argument, writer.diagonal(square.weight)
+            t = square.argument
+            middle = writer.diagonal(square.weight)
             if squares and _is_pair(square, squares[0]):
                 other = squares.pop(0).argument
                 yield Form(
@@ -285,7 +294,8 @@ class Quadratics:
 
     def value(self) -> Formula:
         """The constant, linear and quadratic terms of the objective."""
-        writer, total = self.writer, ZERO
+        writer = self.writer
+        total = ZERO
         for left, middle, right, _ in self.forms:
             t = writer.affine(left)
             if left is right:
@@ -308,7 +318,8 @@ class Quadratics:
 
     def gradient(self, unknown: Unknown, at_zero: bool = False) -> Formula:
         """Of the quadratic terms."""
-        writer, total = self.writer, ZERO
+        writer = self.writer
+        total = ZERO
         for first, middle, second in self.orders:
             if first.has(unknown):
                 t = writer.offset(second) if at_zero else writer.affine(second).factor()
@@ -320,8 +331,10 @@ class Quadratics:
 
         The terms in a single unknown form one block-diagonal matrix.
         """
-        columns, others = self.writer.columns, list(others) or unknowns
-        joint, own = ZERO, dict.fromkeys(unknowns, ZERO)
+        columns = self.writer.columns
+        others = list(others) or unknowns
+        joint = ZERO
+        own = dict.fromkeys(unknowns, ZERO)
         for first, middle, second in self.orders:
             left = [x for x in unknowns if columns(first, x)]
             right = [x for x in others if columns(second, x)]

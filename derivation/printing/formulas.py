@@ -228,7 +228,9 @@ def _diagonal_of(atom: Atom) -> Formula:
 
 def _multiplied(a: Product, b: Product) -> Product:
     """Equal diagonals add their powers, and 1'1 becomes the number of entries."""
-    number, powers, chain = a.number * b.number, dict(a.scalars), list(a.chain)
+    number = a.number * b.number
+    powers = dict(a.scalars)
+    chain = list(a.chain)
     scalars = list(b.scalars)
     for each in b.chain:
         run = chain[len(chain) - _leading_diagonals(chain[::-1]) :] if each.diagonal else []
@@ -503,7 +505,8 @@ def _power(atom: Atom, power: Fraction, notation: Notation, bare: bool = False) 
 def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
     """The text of x[key] or M[:, key] at the front of the chain, and the factors that it takes."""
     for picker, other in permutations(chain[:2], 2):
-        selector, is_left = picker.atom, picker is chain[0]
+        selector = picker.atom
+        is_left = picker is chain[0]
         if not isinstance(selector, Selector) or type(other.atom) is not Symbol:
             continue
         # A data vector is held as its diagonal matrix times ones.
@@ -517,7 +520,8 @@ def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
 
 
 def _single(factor: ChainFactor, notation: Notation) -> str:
-    atom, text = factor.atom, factor.atom.show(notation)
+    atom = factor.atom
+    text = factor.atom.show(notation)
     if factor.transposed == (isinstance(atom, Selector) and atom.picks):
         return text
     return notation("transpose", text if atom.tight else notation("group", text))
@@ -527,15 +531,18 @@ def _chain(chain: Chain, notation: Notation) -> str:
     """As a person would write it: x[key] for P'x, y∘x for diag(y) x, and y' for 1' diag(y)."""
     parts: list[str] = []
     while chain:
-        head, rest = chain[0], chain[1:]
+        head = chain[0]
+        rest = chain[1:]
         run = _leading_diagonals(rest)
         picked = _picked(chain, notation)
         if picked:
-            text, rest = picked[0], chain[picked[1] :]
+            text = picked[0]
+            rest = chain[picked[1] :]
         elif (
             head.is_ones and head.transposed and run and not any(f.is_ones for f in rest[run:][:1])
         ):
-            text, plain = _chain((*rest[:run], head.flipped()), notation), rest[0].power == 1
+            text = _chain((*rest[:run], head.flipped()), notation)
+            plain = rest[0].power == 1
             text = notation("transpose", text if run == 1 and plain else notation("group", text))
             rest = rest[run:]
         elif head.diagonal:
@@ -551,17 +558,21 @@ def _entrywise_text(chain: Chain, notation: Notation, after: bool) -> tuple[str,
     """For a chain that starts with diagonals: the text, and what is left of the chain."""
     run = _leading_diagonals(chain)
     parts = [_power(each.atom, each.power, notation) for each in chain[:run]]
-    rest, is_matrix = chain[run:], chain[-1].shape[1] > 1
+    rest = chain[run:]
+    is_matrix = chain[-1].shape[1] > 1
     if rest and rest[0].is_ones:
-        rest, is_matrix = rest[1:], False
+        rest = rest[1:]
+        is_matrix = False
     elif not is_matrix:
         inner = _chain(rest, notation)
         alone = len(rest) == 1 and rest[0].atom.tight
-        parts, rest = [*parts, inner if alone else notation("group", inner)], ()
+        parts = [*parts, inner if alone else notation("group", inner)]
+        rest = ()
     text = reduce(partial(notation, "each"), parts)
     if is_matrix:
         return notation("call", "diag", text), rest
     return notation("group", text) if len(parts) > 1 and (after or rest) else text, rest
 
 
-ZERO, ONE = Formula(), Formula.number(1)
+ZERO = Formula()
+ONE = Formula.number(1)

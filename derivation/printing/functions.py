@@ -55,7 +55,8 @@ def entrywise(atom: Compute, *args: Formula) -> Formula:
     return called(atom.__name__, max(arg.shape for arg in args), atom, *args)
 
 
-exp, log = partial(entrywise, cp.exp), partial(entrywise, cp.log)
+exp = partial(entrywise, cp.exp)
+log = partial(entrywise, cp.log)
 
 
 def logistic(x: Formula) -> Formula:
@@ -118,7 +119,8 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
         return matrix.collapsed() * squared(x)
     if matrix.is_scalar:
         return matrix * squared_norm(x)
-    front, side = ONE, Formula.of(x.bracketed())
+    front = ONE
+    side = Formula.of(x.bracketed())
     match x.products:
         case [Product(1, (), chain)] if not any(each.diagonal for each in chain):
             side = x
@@ -210,7 +212,8 @@ def blocks(entries: Sequence[Formula], sizes: Sequence[int], widths: Sequence[in
             return notation("matrix", r" \\ ".join(map(" & ".join, rows(texts))))
         return notation("array", "; ".join(map(", ".join, rows(texts))))
 
-    shape, shapes = (sum(sizes), sum(widths or sizes)), product(sizes, widths or sizes)
+    shape = (sum(sizes), sum(widths or sizes))
+    shapes = product(sizes, widths or sizes)
     args = [each.as_matrix(own[0]) or zeros(*own) for each, own in zip(entries, shapes)]
     if len(args) < 2:
         return args[0] if args else zeros(*shape)

@@ -105,7 +105,9 @@ class KernelWriter(Writer):
 
     def _matrix(self, space: Space, left: Basis, right: Basis, with_ones: bool = False) -> Formula:
         """K(left, right), perhaps beside a column of ones, under a short name."""
-        names, rows, matrix = self.names, self._text(left), self.kernel(space, left, right)
+        names = self.names
+        rows = self._text(left)
+        matrix = self.kernel(space, left, right)
         symmetric = left == right and not with_ones
         matrix = names.with_ones(matrix) if with_ones else matrix
 
@@ -114,7 +116,8 @@ class KernelWriter(Writer):
             return names.own(MATRICES.get(rows, "N"), purpose)
 
         if rows in ("A", "B") and not right:
-            own, other = letter("A"), letter("B")
+            own = letter("A")
+            other = letter("B")
             names.counterparts |= {own: other, other: own}
         bases = {self.bases[x] for x in self.structure.unknowns if x.space is space}
         is_only = bases == {right} and rows == "X"
@@ -142,7 +145,8 @@ class KernelWriter(Writer):
         return super().symbol(unknown) if unknown.space is None else self.coefficients(unknown)
 
     def metric(self, unknown: Unknown) -> Formula:
-        space, basis = unknown.space, self.bases[unknown]
+        space = unknown.space
+        basis = self.bases[unknown]
         if space is None:
             return ONE
         K = self._matrix(space, basis, basis)
@@ -173,7 +177,8 @@ class KernelWriter(Writer):
         if not _basis_of(rows) or rows is None:
             return ONE
         name = self._shared(f"E_{_letter(rows)}")
-        Z, letter = Formula.named(self._all_rows), Formula.named(_letter(rows))
+        Z = Formula.named(self._all_rows)
+        letter = Formula.named(_letter(rows))
         matrix = selection(rows.index, rows.space.n_rows).value
         return self.names.constant(name, matrix, " picks the rows of ", letter, " from ", Z, ".")
 
@@ -196,7 +201,8 @@ class KernelWriter(Writer):
 
     def explain_substitution(self) -> None:
         for x, space, w in self._normals():
-            phi, coefficients = self._shared("phi", space), self.coefficients(x)
+            phi = self._shared("phi", space)
+            coefficients = self.coefficients(x)
             name = f"{phi}({self._text(self.bases[x])})"
             features = Formula.of(Symbol((self.size(x), x.size), name, template=True))
             self.names.note(
@@ -247,7 +253,8 @@ class KernelDerivation(Derivation):
 
     def _g(self, w: Unknown) -> Formula:
         """On the rows of w's basis."""
-        basis, found = self.writer.bases[w], list(self._by_rows(w))
+        basis = self.writer.bases[w]
+        found = list(self._by_rows(w))
         if not basis:
             return self._on_all_rows(found).factored()
         parts = [
@@ -269,8 +276,11 @@ class KernelDerivation(Derivation):
         if w not in self.ridged:
             super().add_penalised(group, all(x.space is None for x in group.unknowns))
             return
-        writer, size = self.writer, self.writer.size(w)
-        K, xi, hessian = writer.metric(w), self.define("xi", self._g(w), size), ZERO
+        writer = self.writer
+        size = self.writer.size(w)
+        K = writer.metric(w)
+        xi = self.define("xi", self._g(w), size)
+        hessian = ZERO
         for t, middle, _, square in self.quadratics.forms:
             if not t.has(w):
                 continue

@@ -87,7 +87,8 @@ def wrapped(
     pieces: Iterable[str], limit: float, indent: float, width: Callable[[str], float] = len
 ) -> list[str]:
     """Rows within the limit, of which all but the first leave room for an indent."""
-    rows, room = [""], limit
+    rows = [""]
+    room = limit
     for piece in pieces:
         for part in _cut(piece, limit - indent, width):
             if rows[-1] and width(rows[-1] + part) > room:

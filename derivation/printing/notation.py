@@ -113,7 +113,8 @@ class Notation:
     """`rename` gives the name to print for a symbol. `seen` collects the symbols' own names."""
 
     def __init__(self, latex: bool = False, rename: Callable[[str], str] = str) -> None:
-        self.latex, self.rename = latex, rename
+        self.latex = latex
+        self.rename = rename
         self.seen: set[str] = set()
 
     def __call__(self, form: str, *parts: str) -> str:
@@ -171,7 +172,8 @@ class Notation:
             text = name if name.isdigit() else self.words(name)
             return self("group", text) if re.search(r"[-+ /]", name) else text
         stem, tilde, star, digits, letters, late_star = found.groups()
-        index, star = digits or letters, star or late_star
+        index = digits or letters
+        star = star or late_star
         if not self.latex:
             token = unicodedata.normalize("NFC", LETTERS.get(stem, stem) + TILDE * bool(tilde))
             return token + (f"_{index}" if index else "") + "*" * bool(star)
@@ -187,7 +189,8 @@ class Notation:
         return word if len(word) == 1 or word.isdigit() else rf"\mathrm{{{self.escape(word)}}}"
 
     def number(self, value: float) -> str:
-        sign, size = "-" * bool(value < 0), abs(float(value))
+        sign = "-" * bool(value < 0)
+        size = abs(float(value))
         if size == inf:
             return sign + self("infinity")
         exact = as_fraction(size)
@@ -290,12 +293,15 @@ class Renaming:
     counterparts: Mapping[str, str] = field(default_factory=dict)
 
     def __call__(self, name: str) -> str:
-        tilde, second = self.second and name in self.own, self.second or "~" in name
+        tilde = self.second and name in self.own
+        second = self.second or "~" in name
         name = self.of_class(name)
-        tilde, name = tilde or "~" in name, name.replace("~", "")
+        tilde = tilde or "~" in name
+        name = name.replace("~", "")
         key = self.key(name)
         if key:
-            given, index = self.symbols[key], spelled(name).removeprefix(key)
+            given = self.symbols[key]
+            index = spelled(name).removeprefix(key)
             name = subscripted(given[-1 if second else 0], index[1:])
             tilde = tilde and len(given) == 1
         else:

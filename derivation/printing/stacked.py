@@ -65,7 +65,8 @@ class StackedDual:
     """`entries` are the parts of pi. Without multipliers, they are the primal's own unknowns."""
 
     def __init__(self, derivation: Derivation) -> None:
-        self.derivation, self.names = derivation, derivation.names
+        self.derivation = derivation
+        self.names = derivation.names
         variables = [a for _, _, a in derivation.multiplied()]
         self.is_negated = derivation.structure.sign > 0
         source = derivation.dual.flipped() if self.is_negated else derivation.dual
@@ -106,7 +107,8 @@ class StackedDual:
             case "==", [left, right]:
                 self.equalities[constraint] = left - right
             case _, [xi, whole] if isinstance(constraint, InRange):
-                (span,), shape = parts(whole, Call), whole.value(self.names.scope()).shape
+                (span,) = parts(whole, Call)
+                shape = whole.value(self.names.scope()).shape
                 null = functions.called("null", shape, span.compute, *span.args)
                 if shape[1]:
                     self.equalities[constraint] = null @ xi
@@ -137,7 +139,8 @@ class StackedDual:
                 pulled = reduce(mul, middle, front * 2) * x
                 self.pairs.append((self._affine(x, term), self._affine(pulled, term)))
             case _:
-                left, right = self._affine(front.T, term), self._affine(last, term)
+                left = self._affine(front.T, term)
+                right = self._affine(last, term)
                 self.pairs += [(left, right), (right, left)]
 
     def _affine(self, formula: Formula, whole: Formula | Relation) -> Coefficients:
@@ -176,7 +179,8 @@ class StackedDual:
 
     def _hessian(self) -> Formula:
         """A block that is plus or minus an earlier one has no name of its own."""
-        named, blocks = {ZERO: ZERO}, {}
+        named = {ZERO: ZERO}
+        blocks = {}
         for (i, x), (j, y) in combinations_with_replacement(enumerate(self.entries, 1), 2):
             block = self._block(x, y).as_matrix(x.height)
             if block and len(self.entries) == 1:
@@ -184,14 +188,16 @@ class StackedDual:
             if block not in named:
                 named[block] = self._define(f"H_{i},{j}", block, i == j)
                 named[(-block).positive_first()] = -named[block]
-            blocks[y, x], blocks[x, y] = named[block].T, named[block]
+            blocks[y, x] = named[block].T
+            blocks[x, y] = named[block]
         return functions.blocks(
             [blocks[x] for x in product(self.entries, self.entries)], self.sizes
         )
 
     def _write(self) -> tuple[Formula, ...]:
         """Complete the `program`, and return pi, H, p, E and d."""
-        program, sizes = self.program, self.sizes
+        program = self.program
+        sizes = self.sizes
         pi = self._define("pi", functions.stack(self.entries))
         start = len(program.definitions)
         H = self._define("H", self._hessian(), symmetric=True)
@@ -228,7 +234,8 @@ class StackedDual:
 
         A multiplier's row holds its argument, with each unknown that has a formula replaced by it.
         """
-        derivation, writer = self.derivation, self.derivation.writer
+        derivation = self.derivation
+        writer = self.derivation.writer
         solved = {x.sides[0]: x.sides[1] for x in derivation.recovery if not parts(x, MultiplierOf)}
         for block, (a,) in derivation.blocks:
             row = writer.diagonal(box_of(block).curvature) * a
@@ -254,7 +261,8 @@ class StackedDual:
         pi, H, p, E, d = self._write()
         system = equation(H * pi, -p)
         if is_system and self.equalities:
-            sizes, unknowns = _heights([pi, E]), [pi, *map(self._bias, self.equalities)]
+            sizes = _heights([pi, E])
+            unknowns = [pi, *map(self._bias, self.equalities)]
             bordered = functions.blocks([H, E.T, E, ZERO], sizes)
             left = bordered * functions.stack(unknowns)
             system = equation(left, _column([-p, d], sizes))

@@ -21,7 +21,8 @@ class LagrangianSteps:
     """`multipliers` gives the multiplier of each constraint of `primal` that has just one."""
 
     def __init__(self, derivation: Derivation) -> None:
-        self.writer, self.beside = derivation.writer, derivation.names.beside
+        self.writer = derivation.writer
+        self.beside = derivation.names.beside
         self.structure = structure = derivation.structure
         self.primal = Program("minimise", derivation.quadratics.value())
         self.lagrangian = ZERO  # the objective joins it at the end
@@ -76,7 +77,8 @@ class LagrangianSteps:
         for slack, pieces in self._unplaced.items():
             slopes = set()
             for piece in pieces:
-                slope, offset = ratio(piece, t), piece.offset.value
+                slope = ratio(piece, t)
+                offset = piece.offset.value
                 if slope and close(offset + loss.epsilon.value, slope.value * t.offset.value):
                     slopes.add(slope.value)
                 elif piece.parts or np.any(offset):
@@ -91,8 +93,11 @@ class LagrangianSteps:
     def _add_box(self, block: Block, loss: Box, t: Formula, a: Formula) -> None:
         """r takes the squared part of the loss, and q or eta the linear part."""
         open_above, open_below = (np.all(np.isinf(end.value)) for end in (loss.high, loss.low))
-        two_sided, curved = np.any(loss.low.value), np.any(loss.curvature.value)
-        epsilon, r, own = self.writer.column(loss.epsilon, loss.size), ZERO, ZERO
+        two_sided = np.any(loss.low.value)
+        curved = np.any(loss.curvature.value)
+        epsilon = self.writer.column(loss.epsilon, loss.size)
+        r = ZERO
+        own = ZERO
         if curved and open_above:
             own = self._own_slack(block, loss, 0 if two_sided else 1)
             if two_sided and (own or epsilon):
@@ -134,7 +139,8 @@ class LagrangianSteps:
 
     def _add_pinball(self, block: Block, loss: Box, t: Formula, a: Formula) -> None:
         """t <= q and -t <= q / tau, unless the two sides have slacks or weights of their own."""
-        write, ends = self.writer, (-loss.low, loss.high)
+        write = self.writer
+        ends = (-loss.low, loss.high)
         per_weight = write.diagonal(loss.weight) ** -1
         slopes = [(write.diagonal(end) * per_weight).positive_first() for end in ends]
         own = [self._own_slack(block, loss, sign) for sign in (-1, 1)]
@@ -170,7 +176,8 @@ class LagrangianSteps:
         self._at_most(ZERO, q, floor)
 
     def _add_other(self, block: Block, t: list[Formula], a: list[Formula]) -> None:
-        write, loss = self.writer, block.loss
+        write = self.writer
+        loss = block.loss
         if write.gradient(loss, t[0]):
             r = self.beside(a[0], "r")
             self.primal.objective += loss.as_primal([r], write)[0]

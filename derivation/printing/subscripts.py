@@ -19,7 +19,8 @@ from ...language.matrices import Lazy
 from ...language.subproblems import Subproblem
 from .notation import subscripted
 
-CLASS, VIEW = 0, 1
+CLASS = 0
+VIEW = 1
 Place = frozenset[tuple[int, int]]  # pairs of CLASS or VIEW, and a number that is counted from 1
 NOWHERE: Place = frozenset()
 # For a kind of term whose usual letter is taken. Slacks and kernel weights use none of them.
@@ -79,7 +80,8 @@ class Places(dict[Node, Place]):
 
         The `taken` letters are the user's. A block in any of the `kept` variables keeps its name.
         """
-        blocks, families = list(structure.blocks), defaultdict(list)
+        blocks = list(structure.blocks)
+        families = defaultdict(list)
         for k, block in enumerate(blocks):
             place = self.of(unknowns_of(block))
             signature = block.loss.kind, *sorted(axis for axis, _ in place)

@@ -138,7 +138,8 @@ class Names:
         self, name: str, value: Any, *note: Phrase, shared: bool = False, **flags: bool
     ) -> Formula:
         """The words of a `note` follow the name."""
-        self.values[name], self.shapes[name] = value, shape_of(np.shape(value))
+        self.values[name] = value
+        self.shapes[name] = shape_of(np.shape(value))
         if note:
             self.note(name, *note)
         if shared:
@@ -146,7 +147,8 @@ class Names:
         symbol = Symbol(self.shapes[name], name, **flags)
         if symbol.shape == SCALAR:
             return Formula.scalar(symbol)
-        x, (rows, columns) = Formula.of(symbol), symbol.shape
+        x = Formula.of(symbol)
+        (rows, columns) = symbol.shape
         # A column is held as diag(x) 1, in which form entrywise products cancel.
         return x.diagonal() * self.ones(rows) if columns == 1 else x
 
@@ -250,7 +252,8 @@ class Translation:
     """
 
     def __init__(self, names: Names, as_typed: bool = False) -> None:
-        self.names, self.as_typed = names, as_typed
+        self.names = names
+        self.as_typed = as_typed
         self.meanings: dict[cp.Expression, Formula] = {}  # what plain numbers were computed from
         self.printed_rows: dict[str, Formula] = {}  # the matrices of rows that were printed
         self.has_huber = False
@@ -262,7 +265,8 @@ class Translation:
 
     def take_apart(self, subproblem: Subproblem) -> None:
         """Print a twin's v as w and b, and its matrices without their column of ones."""
-        self.apart, reader = True, Reader(subproblem)
+        self.apart = True
+        reader = Reader(subproblem)
         for variable, _, bias in subproblem.vectors:
             if bias:
                 w, b = (self.names.own(x.name, "plane") for x in reader.unknowns_of(variable))
@@ -328,7 +332,8 @@ class Translation:
     def name_of(self, leaf: cp.Expression) -> str:
         """Two leaves of the user's get the same name only if they are the same thing."""
         if leaf not in self._leaves:
-            name, content = leaf.name(), leaf if isinstance(leaf, cp.Variable) else leaf.value
+            name = leaf.name()
+            content = leaf if isinstance(leaf, cp.Variable) else leaf.value
             if ANONYMOUS.fullmatch(name):
                 name = self.names.numbered(name.rstrip("0123456789"), "anonymous", leaf)
                 self.names.values[name] = content
@@ -371,7 +376,8 @@ class Translation:
 
     def _part(self, index: cp.Expression) -> Formula | None:
         """w for v[:-1], b for v[-1], and the features for A[:, :-1]."""
-        (whole,), text = index.args, self.key(index)
+        (whole,) = index.args
+        text = self.key(index)
         if whole in self.parts and text in (":-1", "-1"):
             return self._parts(whole)[text == "-1"]
         features = isinstance(whole, Rows) and whole.last is not None and text == ":, :-1"
@@ -399,7 +405,8 @@ class Translation:
 
     def picker(self, index: np.ndarray, size: int) -> Formula:
         """The matrix E with E x = x[index]."""
-        names, matrix = self.names, selection(index, size).value
+        names = self.names
+        matrix = selection(index, size).value
         for word, mask in self.classes.items():
             if len(mask) == size and np.array_equal(index, np.flatnonzero(mask)):
                 name = names.own(f"E_{word[:3]}", "kernel")
@@ -410,7 +417,8 @@ class Translation:
     # Atoms
 
     def _atom(self, node: cp.Expression) -> Formula:
-        x, y = node.args[0], node.args[-1]
+        x = node.args[0]
+        y = node.args[-1]
         match kind_of(node).lower():
             case "addexpression" | "broadcast_to":
                 return sum((self._broadcast(arg, node) for arg in node.args), ZERO)
@@ -464,7 +472,8 @@ class Translation:
 
     def _broadcast(self, arg: cp.Expression, node: Node) -> Formula:
         """The argument in the node's shape. A broadcast is written out, so that it can be seen."""
-        found, (rows, columns) = self(arg), shape_of(node.shape)
+        found = self(arg)
+        (rows, columns) = shape_of(node.shape)
         if arg.size == node.size or len(node.shape) > 2:
             return found.T if arg.ndim == 1 and columns > 1 else found
         if arg.size == 1:
@@ -484,7 +493,8 @@ class Translation:
                 return found.factor() * scalar
             expanded = left.is_constant() and right.size == 1
             return scalar.collapsed() * (found if expanded else found.factor())
-        a, b = self._broadcast(left, node), self._broadcast(right, node)
+        a = self._broadcast(left, node)
+        b = self._broadcast(right, node)
         shape = shape_of(node.shape)
         if shape[1] == 1:
             return a.factor().diagonal() * b.factor()
@@ -504,7 +514,8 @@ class Translation:
             w, b = self._parts(right)
             found = self.rows(rows) * w + self.names.ones(rows.shape[0]) * b
             return found if rows is left else -found
-        a, b = self(left).factor(), self(right).factor()
+        a = self(left).factor()
+        b = self(right).factor()
         if left.ndim == 1:
             return b.T * a if right.ndim == 2 else a.T * b
         return a * b
@@ -553,7 +564,8 @@ class Translation:
 
     def _function(self, node: cp.Expression) -> Formula:
         """By cvxpy's name for it, with its further settings."""
-        name, given = FUNCTIONS.get(kind_of(node), kind_of(node)), [_bare(arg) for arg in node.args]
+        name = FUNCTIONS.get(kind_of(node), kind_of(node))
+        given = [_bare(arg) for arg in node.args]
         given = given if isinstance(node, Elementwise) else node.args
         args = list(map(self, given))
         if hasattr(node, "M"):
@@ -563,7 +575,8 @@ class Translation:
             args.append(self.setting(node, node.k))
         extra = []
         if name in ("Pnorm", "norm1", "norm_inf"):
-            name, extra = "norm", [f"p={exponent_of(node) or node.p}"]
+            name = "norm"
+            extra = [f"p={exponent_of(node) or node.p}"]
         if getattr(node, "axis", None) is not None:
             extra.append(f"axis={node.axis}")
 

@@ -50,8 +50,10 @@ class Writer(Algebra):
     """
 
     def __init__(self, structure: Structure, translate: Translation, general: bool = True) -> None:
-        self.structure, self.general = structure, general
-        self.translate, self.names = translate, translate.names
+        self.structure = structure
+        self.general = general
+        self.translate = translate
+        self.names = translate.names
         self.metrics: dict[Formula, Formula] = {}  # the M with |x|^2 = x'Mx, where it is not I
 
     # Unknowns, arguments and multipliers
@@ -63,7 +65,8 @@ class Writer(Algebra):
         self.names.note(a.name, " is 0 wherever ", *where, rule, topic="zeros")
 
     def symbol(self, unknown: Unknown) -> Formula:
-        names, variable = self.names, unknown.variable
+        names = self.names
+        variable = unknown.variable
         if variable is None:
             name = names.own(unknown.name, "added")
             names.note(name, f" is an added unknown, for {ADDED[unknown.name[0]]}.")
@@ -162,7 +165,8 @@ class Writer(Algebra):
 
     def _computed(self, known: Coefficient) -> Formula:
         """`Operation` says what the arguments of each operation are."""
-        of, shape = self.constant, np.shape(known.value)
+        of = self.constant
+        shape = np.shape(known.value)
         recipe: list[Any] = [known.op, *known.args]
         match recipe:
             case [Operation.NUMBER]:
@@ -236,7 +240,8 @@ class Writer(Algebra):
         return root
 
     def _map(self, matrix: Matrix, atom: cp.Expression) -> Formula:
-        kind, shape = kind_of(atom), atom.args[0].shape
+        kind = kind_of(atom)
+        shape = atom.args[0].shape
         if kind == "Sum" and len(shape) == 2 and atom.axis == 0:
             return functions.kron(ONE.as_matrix(shape[1]), self.names.ones(shape[0]).T)
         if kind == "Sum" and len(shape) == 2 and atom.axis == 1:
@@ -273,7 +278,8 @@ class Writer(Algebra):
         return self._picking(matrix, str(index[0]))
 
     def _picking(self, matrix: Matrix, key: str) -> Formula:
-        names, P = self.names, sparse.csr_array(matrix.T)
+        names = self.names
+        P = sparse.csr_array(matrix.T)
         if key.lstrip("-").isdigit():
             name = names.own(f"e_{'last' if key == '-1' else key.replace('-', 'minus')}", "unit")
             names.note(name, f" is the unit vector of the entry [{key}].")
@@ -402,7 +408,8 @@ class Writer(Algebra):
             case Norm(power=2, p=2, groups=None) if loss.q not in (1, inf):
                 # The kernel weights of multiple kernel learning, times a multiplier.
                 q = Fraction(dual_exponent(loss.q))
-                total, own = self.norm(self.lengths(a, None, 2), q), self._length(a[k], 2)
+                total = self.norm(self.lengths(a, None, 2), q)
+                own = self._length(a[k], 2)
                 share = functions.over(own, total).collapsed() ** (q - 2) if q != 2 else ONE
                 return (self.constant(loss.weight) * 2) ** -1 * share * a[k]
         return ZERO
