@@ -404,12 +404,13 @@ def _conventions(kind: list[tuple[Block, Affine, Formula]], writer: Writer) -> l
     if loss.bounds(first.size)[0].min() >= 0:
         pieces = [(a, ONE) for _, t, a in kind if t.parts]  # without the floor of a slack
         return [signed(1), pieces, pieces[::-1]] if len(pieces) < len(kind) else [pieces]
+    either_sign = signed(1), signed(-1)
     if loss.kind == "coupling":
         units = [(a, _unit(block, writer)) for block, _, a in kind]
-        return [signed(1), signed(-1), units, [(a, -unit) for a, unit in units], []]
+        return [*either_sign, units, [(a, -unit) for a, unit in units], []]
     if isinstance(loss, Box):
-        return [signed(1), signed(-1), signed(1, -1), signed(-1, 1)]
-    return [signed(1), signed(-1), []]
+        return [*either_sign, signed(1, -1), signed(-1, 1)]
+    return [*either_sign, []]
 
 
 def _unit(block: Block, writer: Writer) -> Formula:

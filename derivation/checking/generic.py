@@ -112,7 +112,7 @@ class SampleProblem:
 
         chosen: SampleValues = {}
         for strict, (proposal, rival) in product((True, False), proposals):
-            taken = [each for each in chosen.values() if is_number(each)]
+            taken = list(filter(is_number, chosen.values()))
             if any(name in chosen or (is_number(x) and x in taken) for name, x in proposal.items()):
                 continue
             optimum = self.optimum(chosen | proposal)

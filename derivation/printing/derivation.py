@@ -207,7 +207,7 @@ class Derivation:
         """Where squares join several views, it has a block for each pair of them."""
         if len(by_place) == 1:
             return self.quadratics.hessian(*by_place)
-        sizes = [sum(map(self.writer.size, each)) for each in by_place]
+        sizes = [sum(self.writer.sizes(each)) for each in by_place]
         blocks = []
         each_view = zip(by_place, self._subscripts(by_place), sizes)
         for (rows, k, height), (columns, j, width) in product(each_view, repeat=2):

@@ -314,9 +314,8 @@ def _cut(term: Formula) -> tuple[Formula, Formula]:
 
 
 def _above(rows: list[Coefficients], heights: list[int], x: Formula) -> Formula:
-    """Their coefficients of x, one above the other: [A, B]', or -[A, B]' for two minus signs."""
+    """Their coefficients of x, one above the other: [A, B]'."""
     blocks = [row[x] for row in rows]
     if len(blocks) == 1 or x.height == 1:
         return functions.stack(blocks, heights)
-    sign = 1 if any(each.number > 0 for block in blocks for each in block.products) else -1
-    return functions.beside([each.T * sign for each in blocks], x.height, heights).T * sign
+    return functions.beside([each.T for each in blocks], x.height, heights).T
