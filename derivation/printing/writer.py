@@ -229,10 +229,12 @@ class Writer(Algebra):
 
     def _root(self, value: Matrix, matrix: Coefficient) -> Formula:
         of_graph = matrix.op is Operation.GRAPH
-        if of_graph:
-            name = self.names.own("R" + matrix.args[1][1:], "root")
-        else:
+        if not of_graph:
             name = self.names.numbered("R", "root", value)
+        elif matrix.args[1] == "L":
+            name = "R"
+        else:
+            name = self.names.own("R" + matrix.args[1][1:], "root")
         root = self.names.constant(name, value, shared=of_graph)
         self.names.note(
             name, " is a matrix with ", root @ root, " equal to ", self.constant(matrix), "."
