@@ -195,12 +195,12 @@ def split(
     entries = dict[Weight, Formula]()
     ridges = list[Square]()
     for block in learning.links:
-        (w, denominator) = block.arguments
-        entry = _entry(block.arguments[1])
+        w, denominator = block.arguments
+        entry = _entry(denominator)
         assert entry and isinstance(block.loss, Perspective)
         assert isinstance(block.source, cp.Expression)
         symbol = entries[entry] = translate.entry_symbol(entry[0].variable, entry[1])
-        scale = denominator.parts[0].scale
+        scale = denominator.part.scale
         if scale.value == 1:
             translate.meanings[block.source.args[1]] = symbol
         divisor = scale * coefficient_of(_standing_for(symbol, translate))
@@ -284,7 +284,7 @@ def _entry(denominator: Affine) -> Weight | None:
 
 def _is_sign(block: Block, learning: KernelLearning) -> bool:
     """Whether it is mu >= 0, which the terms |w|^2 / mu already imply."""
-    return any(block.nonnegative is weight.parts[0].unknown for weight in learning.weights)
+    return any(block.nonnegative is weight.part.unknown for weight in learning.weights)
 
 
 def _renamed(structure: Structure, learning: KernelLearning) -> Structure:

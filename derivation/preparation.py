@@ -89,7 +89,7 @@ def is_conic(structure: Structure | Terms) -> bool:
 
 def under_a_norm(structure: Structure) -> set[Unknown]:
     """The unknowns that are themselves the argument of a loss."""
-    return {t.parts[0].unknown for block in structure.blocks for t in block.arguments if t.is_plain}
+    return {t.part.unknown for t in structure.block_arguments if t.is_plain}
 
 
 def uses_parts(problem: cp.Problem, subproblem: Subproblem) -> bool:
@@ -133,7 +133,7 @@ def _as_in_regression(structure: Structure) -> Structure:
 
     def oriented(block: Block) -> Block:
         argument = block.argument
-        is_tube = block.loss.kind == "absolute" and np.any(argument.offset.value)
+        is_tube = block.loss.kind == "absolute" and argument.has_offset
         if is_tube and all(part.scale.lowest > 0 for part in argument.parts):
             return block._replace(arguments=(argument.times(MINUS_ONE),))
         return block

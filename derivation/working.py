@@ -333,7 +333,7 @@ def _has_only_ridges(structure: Structure) -> bool:
     """Whether no square joins w and b, and no norm holds both, so that b needs no matrix."""
     if any(x.role is Role.NORMAL_AND_BIAS for x in under_a_norm(structure)):
         return False
-    return all(each.is_ridge or each.name for each in structure.squares)
+    return all(each.name for each in structure.other_squares)
 
 
 # What the formulas rest on

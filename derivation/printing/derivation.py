@@ -181,7 +181,7 @@ class Derivation:
                 if argument.is_plain and argument.has(unknown):
                     found = self.writer.argument(block.loss, a, k)
                     if found:
-                        return self.writer.diagonal(argument.parts[0].scale) ** -1 * found
+                        return self.writer.diagonal(argument.part.scale) ** -1 * found
         return ZERO
 
     def define(self, letter: str, meaning: Formula, size: int, **flags: bool) -> Formula:

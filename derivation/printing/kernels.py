@@ -299,9 +299,8 @@ class KernelDerivation(Derivation):
 
 def _smallest_basis(structure: Structure, w: Unknown) -> Basis:
     """The rows that w meets, if it has no square besides its ridge and no norm."""
-    if any(square.argument.has(w) and not square.is_ridge for square in structure.squares):
+    if any(square.argument.has(w) for square in structure.other_squares):
         return ()
-    arguments = [each.argument for each in structure.linear]
-    arguments += [argument for block in structure.blocks for argument in block.arguments]
+    arguments = [each.argument for each in structure.linear] + structure.block_arguments
     bases = [_basis_of(part.rows) for t in arguments for part in t.parts_in(w)]
     return tuple(sorted({basis[0] for basis in bases})) if all(bases) else ()

@@ -128,7 +128,7 @@ class Writer(Algebra):
 
     def inner_metric(self, argument: Affine) -> Formula:
         """The M in a'Mt, where a multiplies the argument t."""
-        return self.metric(argument.parts[0].unknown) if argument.is_plain else ONE
+        return self.metric(argument.part.unknown) if argument.is_plain else ONE
 
     def multipliers(self, block: Block) -> list[Formula]:
         found = []
@@ -136,7 +136,7 @@ class Writer(Algebra):
             shown = name if label_of(block.source) else self.names.own(name, "multiplier")
             if shown != name:
                 self.names.note(shown, f" is multipliers['{name}'].")
-            size = self.size(argument.parts[0].unknown) if argument.is_plain else argument.size
+            size = self.size(argument.part.unknown) if argument.is_plain else argument.size
             shape = block.loss.shape if isinstance(block.loss, MatrixNorm) else (size,)
             found.append(self._measured(functions.vec(self.names.variable(shown, shape)), argument))
         return found
