@@ -80,8 +80,8 @@ def for_any_number(
         return derive(sample(formulation, sizes["views"], seed, sizes["classes"]))
 
     try:
-        (worked, pages) = at(FOLDED)
-        (_, others) = at(COMPARED)
+        worked, pages = at(FOLDED)
+        _, others = at(COMPARED)
     except ValueError as error:
         counts = (sample_views(formulation),)
         objective = _lines(*at(counts)[1])[0]  # if one of its terms is the cause, name that

@@ -271,7 +271,7 @@ def _standing_for(symbol: Formula, translate: Translation) -> cp.Constant:
 
 def _entry(denominator: Affine) -> Weight | None:
     """The weight that a w is divided by, if this is a positive multiple of one entry."""
-    (part, *others) = denominator.parts
+    part, *others = denominator.parts
     offset = denominator.offset
     row = np.ones(1) if part.matrix is None else dense(part.matrix.value).ravel()
     places = np.flatnonzero(row)

@@ -148,7 +148,7 @@ class Names:
         if symbol.shape == SCALAR:
             return Formula.scalar(symbol)
         x = Formula.of(symbol)
-        (rows, columns) = symbol.shape
+        rows, columns = symbol.shape
         # A column is held as diag(x) 1, in which form entrywise products cancel.
         return x.diagonal() * self.ones(rows) if columns == 1 else x
 
@@ -473,7 +473,7 @@ class Translation:
     def _broadcast(self, arg: cp.Expression, node: Node) -> Formula:
         """The argument in the node's shape. A broadcast is written out, so that it can be seen."""
         found = self(arg)
-        (rows, columns) = shape_of(node.shape)
+        rows, columns = shape_of(node.shape)
         if arg.size == node.size or len(node.shape) > 2:
             return found.T if arg.ndim == 1 and columns > 1 else found
         if arg.size == 1:
