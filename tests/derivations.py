@@ -41,6 +41,7 @@ def assert_strong_duality(problem, tol=1e-6):
     assert problem.objective.value == pytest.approx(best, rel=100 * tol, abs=100 * tol)
     assert all(np.max(each.violation()) < 100 * tol for each in problem.constraints)
     assert "Recovery" in str(dual) and r"\label" in dual.latex()
+    assert any(each in dual.latex() for each in (":recovery}", ":solution}", "the multiplier of"))
     return dual
 
 

@@ -54,8 +54,9 @@ def test_primal_and_dual_meet(cls, kernel, solver):
         with pytest.raises(SolveError, match="'osqp' takes quadratic terms"):
             model.fit(X, y)
         return
-    if kernel == "precomputed" and cls.__name__ in ("SVDD", "GBTSVM"):
-        with pytest.raises(ValueError, match=r"reads k\(x, x\)|replaces the training rows"):
+    refusals = {"SVDD": r"reads k\(x, x\)", "GBTSVM": "replaces the training rows"}
+    if kernel == "precomputed" and cls.__name__ in refusals:
+        with pytest.raises(ValueError, match=refusals[cls.__name__]):
             model.fit(X, y)
         return
     assert model.fit(X, y).certificate_.gap <= 1e-6
@@ -95,6 +96,7 @@ def test_awkward_problems_are_certified(cls, data):
     except ValueError as error:  # a chance constraint may be infeasible, and a class lose its balls
         causes = {"RobustTSVM": "No plane satisfies", "GBTSVM": "without rows"}
         assert causes[cls.__name__] in str(error)
+        assert cls.__name__ == "GBTSVM" or isinstance(error, SolveError)
         return
     assert model.certificate_.gap <= 1e-6
 
