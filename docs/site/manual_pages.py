@@ -25,11 +25,11 @@ METHODS = ("fit", "predict", "decision_function", "predict_proba", "score", "pla
 
 
 def navigation(index: str) -> str:
-    """One sidebar group for each section of the home page that lists pages in a table."""
+    """One sidebar group for each section of the home page that lists pages."""
     groups = []
     for section in index.split("\n## ")[1:]:
         caption = section.partition("\n")[0]
-        if pages := re.findall(r"^\| \[(.+?)\]\((.+?)\.md\)", section, re.MULTILINE):
+        if pages := re.findall(r"^(?:-|\d\.) \[(.+?)\]\((.+?)\.md\)", section, re.MULTILINE):
             entries = "".join(f"{title} <{name}>\n" for title, name in pages)
             groups.append(f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{entries}```\n")
     return "".join(groups)
