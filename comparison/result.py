@@ -16,7 +16,7 @@ from ..documents import Document, Table
 from ..errors import unknown
 from ..estimators.estimator import Estimator
 from ..estimators.fitting.options import require_choice
-from ..estimators.tuning.metrics import Metric, Unit, read_metrics
+from ..estimators.tuning.metrics import Metric, read_metrics
 from ..estimators.tuning.scoring import Scoring
 from .examples import Examples
 from .figures import cd_diagram, dot_plot, noise_curves, score_map
@@ -107,14 +107,14 @@ class Comparison:
         if named:
             scores = named
         elif metric is not None:
-            metrics = read_metrics(
-                metric, "classification" if self._score.unit is Unit.PERCENT else "regression"
-            )
+            first = runs.groupby("task")["outputs"].first().dropna()
+            has_classes = any(outputs.classes.size for outputs in first)
+            metrics = read_metrics(metric, "classification" if has_classes else "regression")
             check_names(metrics)
             for each in metrics:
                 if each.needs_model:
                     raise ValueError(f"{each.name} needs the models. Pass it to compare(metrics=).")
-                for outputs in runs.groupby("task")["outputs"].first().dropna():
+                for outputs in first:
                     each.check(outputs.classes)
             runs, scores = scored(runs, metrics), metrics
         return Comparison(runs, scores, self._notes, self._reference, self._refit, self._code)

@@ -141,9 +141,9 @@ class Metric:
         except (ValueError, TypeError) as error:
             raise ValueError(f"metrics and scoring must name scorers. {error}") from None
         for_task(scoring, TASKS[kind])
-        unit = Unit.PERCENT
-        if kind == "regression":
-            unit = Unit.ERROR if getattr(score, "_sign", 1) < 0 else Unit.PLAIN
+        unit = Unit.PLAIN if kind == "regression" else Unit.PERCENT
+        if getattr(score, "_sign", 1) < 0:
+            unit = Unit.ERROR
         if name is None:
             function = getattr(score, "_score_func", scoring)
             name = scoring if isinstance(scoring, str) else getattr(function, "__name__", "score")

@@ -212,7 +212,7 @@ def test_calibration_goes_to_every_method_and_the_plain_rule_keeps_its_row(data)
     plain, both = (compare([TSVM()], *data, calibrate=c, **settings).runs for c in (False, True))
     assert both["method"][1::2].tolist() == [f"{name}, calibrated" for name in plain["method"]]
     assert both["accuracy"][::2].tolist() == plain["accuracy"].tolist()
-    assert both["neg_log_loss"][1::2].notna().all()
+    assert both["log_loss"][1::2].notna().all()
 
 
 def test_with_groups_a_classifier_is_calibrated_as_a_baseline_is(data):
@@ -229,7 +229,7 @@ def test_a_baseline_is_calibrated_as_scikit_learn_would(data):
     runs = compare([SVC()], X, y, **settings).runs
     model = CalibratedClassifierCV(SVC(), cv=folds, ensemble=False).fit(X[:40], y[:40])
     brier = np.mean((model.predict_proba(X[40:])[:, 1] - y[40:]) ** 2)
-    assert runs["neg_brier_score"][1] == pytest.approx(-100 * brier, abs=1e-3)
+    assert runs["brier_score"][1] == pytest.approx(brier, abs=1e-5)
 
 
 @pytest.mark.parametrize("n_iter", [0, 2])

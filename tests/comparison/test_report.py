@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.dummy import DummyClassifier
+from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
@@ -73,3 +75,16 @@ def test_the_reported_gamma_gives_the_same_svc_on_the_data_itself(data):
     own = SVC(C=chosen["model__C"], gamma=chosen["model__gamma"]).fit(X[train], y[train])
     reported = result.predictions.query("method == 'SVC'")["decision"].to_numpy()
     assert reported == pytest.approx(own.decision_function(X[test]), abs=1e-6)
+
+
+def test_a_log_loss_is_shown_as_it_is_and_the_lowest_ranks_first(data):
+    X, y = data[0][0] + data[1][:, None], data[1]
+    models = {"chance": DummyClassifier(), "Bayes": GaussianNB()}
+    split = np.arange(40), np.arange(40, 60)
+    result = compare(models, X, y, outer=split, scoring="neg_log_loss", baselines=False)
+    loss = log_loss(y[40:], GaussianNB().fit(X[:40], y[:40]).predict_proba(X[40:]))
+    assert result.table["data"].tolist() == pytest.approx([np.log(2), loss])
+    assert loss < np.log(2) and result.ranks.tolist() == [2, 1]
+    assert rf"\textbf{{{loss:.4f}}}" in result.to_latex()
+    assert "log loss (lower is better)" in str(result) and "(%)" not in str(result)
+    assert result.select("f1").table.loc["Bayes", "data"] > 50
