@@ -1,6 +1,7 @@
 """Rows of data, with everything that has one entry per row."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -22,6 +23,7 @@ from ..geometry.kernels import dense
 from ..language.formulation import TaskName
 
 UNLABELED = -1
+# For a pipeline it may also be any other sequence of rows, such as a list of texts.
 View: TypeAlias = np.ndarray | sparse.csr_matrix | pd.DataFrame
 
 
@@ -51,14 +53,13 @@ class Examples(Labels):
         kind: TaskName = "classification",
     ) -> "Examples":
         """Read one matrix or a list of views, with NaN or None for a missing label."""
-        views = [_matrix(view) for view in (X if is_list_of_views(X) else [X])]
         labels = _encode(y) if kind == "classification" else TASKS[kind].truth(y)
         codes = labels.codes
+        views = [_rows(view) for view in (X if is_list_of_views(X, len(codes)) else [X])]
         for number, view in enumerate(views, 1):
-            if view.ndim != 2 or view.shape[0] != len(codes):
-                raise ValueError(
-                    f"View {number} has shape {view.shape}, but y has {len(codes)} labels."
-                )
+            shape = (len(view),) if isinstance(view, list) else np.shape(view)
+            if shape[:1] != codes.shape:
+                raise ValueError(f"View {number} has shape {shape}, but y has {len(codes)} labels.")
         group_codes = None
         if groups is not None:
             group_codes = pd.factorize(np.asarray(groups, dtype=object))[0]
@@ -108,10 +109,10 @@ class Examples(Labels):
     def with_kernels(self, numbers: Sequence[int]) -> "Examples":
         views = list(self.views)
         for number in numbers:
-            if views[number].shape != (len(self), len(self)):
+            if np.shape(views[number]) != (len(self), len(self)):
                 raise ValueError(
                     f"A precomputed kernel is {len(self)} x {len(self)}, over all rows, but view "
-                    f"{number + 1} has shape {views[number].shape}."
+                    f"{number + 1} has shape {np.shape(views[number])}."
                 )
             views[number] = dense_floats(views[number])
         return replace(self, views=views, kernels=numbers)
@@ -130,10 +131,14 @@ def dense_floats(view: View) -> np.ndarray:
     return np.asarray(dense(view), dtype=float)
 
 
-def _matrix(view: ArrayLike | View) -> View:
-    if sparse.issparse(view):
-        return sparse.csr_matrix(view)
-    return view if isinstance(view, pd.DataFrame) else np.asarray(view)
+def _rows(view: Any) -> View:
+    """Lists of numbers become an array. Anything else keeps its type, for a pipeline."""
+    if not isinstance(view, list | tuple):
+        return view.tocsr() if sparse.issparse(view) else view
+    with suppress(ValueError):  # rows of different lengths
+        if np.ndim(view[:1]) == 2 and np.asarray(view).dtype.kind in "biuf":
+            return np.asarray(view)
+    return list(view)
 
 
 def _encode(y: ArrayLike | None) -> Labels:

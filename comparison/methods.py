@@ -22,6 +22,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import SVC, SVR, OneClassSVM
+from sklearn.utils import check_array
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..estimators.estimator import Estimator
@@ -41,7 +42,9 @@ from ..estimators.tuning.metrics import Outputs
 from ..estimators.tuning.search import (
     check_resampling,
     earlier_steps,
+    first_learner,
     fit_earlier_steps,
+    is_pairwise,
     last_step,
     transformed,
 )
@@ -111,7 +114,8 @@ class Method:
 
     def precomputed(self, n_views: int) -> list[int]:
         """The numbers of the views that it takes as precomputed kernels."""
-        kernel = getattr(self.core, "kernel", None)
+        first = first_learner(self.model)
+        kernel = "precomputed" if is_pairwise(first) else getattr(first, "kernel", None)
         kernels = kernel if isinstance(kernel, list | tuple) else [kernel] * n_views
         return [number for number, each in enumerate(kernels[:n_views]) if each == "precomputed"]
 
@@ -215,6 +219,12 @@ def baselines_for(
     They scale their columns as the models do. If the models differ, a baseline runs once for each
     scaling, with the whole budget each time. Every method gets the `common` scaling already.
     """
+    try:
+        for scenario in scenarios:
+            for view in scenario.examples.views:
+                check_array(view, accept_sparse=True, dtype=float, ensure_all_finite=False)
+    except (ValueError, TypeError):
+        return [], ["There are no baselines, since they take only a matrix of numbers."]
     taken = {model.name for model in models}
     baselines = [each for each in _usual_baselines(scenarios) if each.name not in taken]
     if not baselines:
@@ -389,7 +399,7 @@ def _adapted(pipeline: Pipeline, train: Examples, scale: str | None = None) -> P
     """The statistics include the unlabelled training rows, which the baseline may never see."""
     if scale is not None:
         pipeline[0].scaling = ScaleColumns(scale).fit(preprocessing_views(train)).scaling_
-    return pipeline.set_params(balance__widths=tuple(view.shape[1] for view in train.views))
+    return pipeline.set_params(balance__widths=tuple(np.shape(view)[1] for view in train.views))
 
 
 def _powers(low: int, high: int) -> list[float]:

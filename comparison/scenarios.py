@@ -282,7 +282,7 @@ def _indices(part: ArrayLike, n_rows: int) -> np.ndarray:
 
 def scale_views(scale: str, source: list[View], views: list[View]) -> list[View]:
     """The views, scaled by the statistics of those in `source`."""
-    return [ScaleColumns(scale).fit(rows).transform(view) for rows, view in zip(source, views)]
+    return [ScaleColumns(scale).fit([rows]).transform(view) for rows, view in zip(source, views)]
 
 
 standardize = partial(scale_views, "standard")

@@ -7,6 +7,7 @@ that depends on the meaning of y, and the methods that scikit-learn expects for 
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Literal, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -81,12 +82,13 @@ class Estimator(Options, BaseEstimator):
         return training_set(self._task(), X, y, self.views, sample_weight, row_data)
 
     def _first_plan(
-        self, data: TrainingSet, train: np.ndarray | None = None, cache: Cache | None = None
+        self, data: TrainingSet, train: np.ndarray | slice = slice(None), cache: Cache | None = None
     ) -> Plan:
-        """For the rows that `train` marks, or for all. Related fits pass the same `cache`."""
+        """For the rows at the positions `train`. Related fits pass the same `cache`."""
         # A copy without the fitted model, which the plan would otherwise send to its workers.
         options = Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
-        rows = np.ones(data.n_rows, dtype=bool) if train is None else train
+        rows = np.zeros(data.n_rows, dtype=bool)
+        rows[train] = True
         return scaled(Plan(self.formulation, self._task(), data, options, cache or Cache(), rows))
 
     def _plan(self, X: Any, y: ArrayLike | None, row_data: RowData | None = None) -> Plan:
@@ -114,7 +116,7 @@ class Estimator(Options, BaseEstimator):
     def _adopt(self, found: Fit, data: TrainingSet) -> Self:
         """Become this fitted model, in place of any earlier one."""
         weights = self._kernel_weights(found.predictor.planes)
-        for outdated in ("kernel_weights_", "_reading"):
+        for outdated in ("kernel_weights_", "feature_names_in_", "_reading"):
             self.__dict__.pop(outdated, None)
         self.planes_: list[Plane] = found.predictor.planes
         self.certificate_: Certificate = found.certificate
@@ -154,7 +156,10 @@ class Estimator(Options, BaseEstimator):
     def _views(self, X: Any) -> dict[int, Matrix]:
         check_is_fitted(self)
         needed, name = self._predictor.needed, type(self).__name__
-        return read_new_views(X, self._groups, self._layout, needed, name)
+        kernels = [
+            each.source for each in self._predictor.kernels if each.function == "precomputed"
+        ]
+        return read_new_views(X, self._groups, self._layout, needed, name, kernels)
 
     def _scores(self, X: Any, row_data: RowData | None) -> np.ndarray:
         views = self._views(X)
@@ -178,7 +183,7 @@ class Estimator(Options, BaseEstimator):
     def n_features_in_(self) -> int:
         return sum(self._layout.widths)
 
-    @property
+    @cached_property  # so that it can be set, as shap does
     def feature_names_in_(self) -> np.ndarray:
         if not all(self._layout.names):
             raise AttributeError("The model was not fitted on named columns.")

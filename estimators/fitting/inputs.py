@@ -28,6 +28,10 @@ FOR_TEXT = (
     ". Features must be numbers, also for a callable kernel. Encode the text, or pass its Gram "
     "matrix with kernel='precomputed'."
 )
+FOR_KERNELS = (
+    " A precomputed kernel must be that of the new rows against the training rows, with a column "
+    "for each training row."
+)
 
 ROUNDING = 10 * np.finfo(float).eps
 
@@ -139,9 +143,9 @@ def coded_row_data(row_data: RowData | None, n_rows: int, categories: Categories
 # From X to views.
 
 
-def is_list_of_views(X: Any) -> bool:
-    """Whether X is a list of matrices, and not one matrix as a list of rows."""
-    if not isinstance(X, list | tuple) or not len(X):
+def is_list_of_views(X: Any, n_rows: int = 0) -> bool:
+    """Whether X is a list of matrices, and not of rows. For a pipeline a row may be an image."""
+    if not isinstance(X, list | tuple) or len(X) in (0, n_rows):
         return False
     first: Any = next((each for each in X[:16] if each is not None), None)
     if hasattr(first, "shape"):
@@ -187,45 +191,54 @@ def read_views(X: Any, groups: Sequence[Any] | None) -> tuple[list[Matrix], Layo
 
 
 def read_new_views(
-    X: Any, groups: Sequence[Any] | None, fitted: Layout, needed: Collection[int], name: str
+    X: Any,
+    groups: Sequence[Any] | None,
+    fitted: Layout,
+    needed: Collection[int],
+    name: str,
+    kernels: Collection[int],
 ) -> dict[int, Matrix]:
     """Rows to predict, laid out as in `fit`. A view that is not `needed` may be left out.
 
-    `name` is the estimator's, for errors.
+    For errors, `name` is the estimator's, and `kernels` has the views that are precomputed.
     """
     given, titles = _matrices(X, groups)
-    if groups is not None:
-        return _new_groups(given[0], groups, fitted, needed, name)
-    if len(given) not in (len(fitted.widths), len(needed)):
-        raise ValueError(
-            f"The model was fitted on {len(fitted.widths)} view(s), but X has {len(given)}."
-        )
+    widths, names = fitted.widths, fitted.names
+
+    def compare(table: Any, width: int, k: int, title: str) -> None:
+        """Refuse a matrix that lacks the width or the column names of matrix k in `fit`."""
+        if width != widths[k]:
+            raise ValueError(
+                f"{title} has {width} features, but {name} is expecting {widths[k]} features as "
+                f"input.{FOR_KERNELS if k in kernels else ''}"
+            )
+        for found, wanted in zip(_names(table) or (), names[k] or ()):
+            if found != wanted:
+                raise ValueError(f"{title} has the column {found!r} where fit had {wanted!r}.")
+
+    if groups is not None:  # one matrix, with all the columns of `fit` or those of the needed views
+        table = given[0]
+        columns = {k: group_columns(group, k, fitted) for k, group in enumerate(groups)}
+        kept = sorted({column for k in needed for column in columns[k]})
+        if len(needed) < len(groups) and table.shape[1] == len(kept):
+            widths, names = (len(kept),), (names[0] and tuple(names[0][c] for c in kept),)
+            columns = {k: np.searchsorted(kept, columns[k]).tolist() for k in sorted(needed)}
+        compare(table, table.shape[1], 0, "X")
+        return {k: _group(table, each, k) for k, each in columns.items()}
+    if len(given) not in (len(widths), len(needed)):
+        raise ValueError(f"The model was fitted on {len(widths)} view(s), but X has {len(given)}.")
     places = sorted(needed) if len(given) == len(needed) else range(len(given))
     views = {}
     for k, table, title in zip(places, given, titles):
         if table is not None:
             views[k] = _checked(table, title)
-            _compare(table, views[k].shape[1], fitted, k, title.capitalize(), name)
+            compare(table, views[k].shape[1], k, title.capitalize())
         elif k in needed:
             raise ValueError(
                 f"View {k + 1} of X is None, but this model needs it to predict. Pass its matrix."
             )
     _require_same_length(views)
     return views
-
-
-def _new_groups(
-    table: Any, groups: Sequence[Any], fitted: Layout, needed: Collection[int], name: str
-) -> dict[int, Matrix]:
-    """The views in one matrix, which has all the columns of `fit` or those of the needed views."""
-    columns = {k: group_columns(group, k, fitted) for k, group in enumerate(groups)}
-    kept = sorted({column for k in needed for column in columns[k]})
-    if len(needed) < len(groups) and table.shape[1] == len(kept):
-        names = fitted.names[0] and tuple(fitted.names[0][column] for column in kept)
-        fitted = Layout((len(kept),), (names,))
-        columns = {k: np.searchsorted(kept, columns[k]).tolist() for k in sorted(needed)}
-    _compare(table, table.shape[1], fitted, 0, "X", name)
-    return {k: _group(table, each, k) for k, each in columns.items()}
 
 
 def _matrices(X: Any, groups: Sequence[Any] | None) -> tuple[list[Any], list[str]]:
@@ -329,18 +342,6 @@ def _checked(table: Any, title: str) -> Matrix:
         f"{'NaN' if np.isnan(entries.data[first]) else 'Infinity (inf)'} in {title}, column "
         f"{name}, row {entries.row[first]} (counted from 0). Impute or drop such values first."
     )
-
-
-def _compare(table: Any, width: int, fitted: Layout, k: int, title: str, name: str) -> None:
-    """Refuse a matrix that lacks the width or the column names of matrix k in `fit`."""
-    names, before, expected = _names(table), fitted.names[k], fitted.widths[k]
-    if width != expected:
-        raise ValueError(
-            f"{title} has {width} features, but {name} is expecting {expected} features as input."
-        )
-    if names and before and names != before:
-        found, wanted = next(pair for pair in zip(names, before) if pair[0] != pair[1])
-        raise ValueError(f"{title} has the column {found!r} where fit had {wanted!r}.")
 
 
 # Scale each column by statistics of the training rows.

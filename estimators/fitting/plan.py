@@ -103,6 +103,12 @@ class Plan:
     @cached_property
     def design(self) -> Design:
         found = _design(self)
+        if len(found.kernels) > len(self.data.views) and not self.formulation.multi_view:
+            raise ValueError(
+                f"The KernelBank gives {len(found.kernels)} kernels, but "
+                f"{type(self.formulation).__name__} takes one. Choose one kernel, or a model that "
+                "combines several, such as SimpleMKL or LpMKL."
+            )
         self.formulation.check(len(found.kernels))
         if len(self.class_groups) >= MANY_GROUPS:
             for space in found.geometry.spaces:

@@ -22,8 +22,9 @@ def replaced_rows(formulation: Formulation, data: TrainingSet, rows: np.ndarray)
     codes, returned = np.arange(len(labels.classes)), pd.Series(np.ravel(new.y))
     if labels.targets is None and not returned.dropna().isin([0, *codes]).all():
         raise ValueError(f"{where} must code the labels as rows.y does: 0, 1 and so on, or NaN.")
-    for label in labels.classes[~np.isin(codes, returned)].tolist():
-        raise ValueError(f"{where} left the class {label!r} without rows, in {formulation!r}.")
+    lost = labels.classes[~np.isin(codes, returned)].tolist()
+    if lost:
+        raise ValueError(f"{where} left the class {lost[0]!r} without rows, in {formulation!r}.")
     try:
         # Whatever the task, y holds numbers here, with NaN for an unlabelled row.
         found = training_set(RegressionTask(), new.views, new.y, None, new.weights, new.row_data)

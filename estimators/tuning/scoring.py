@@ -63,7 +63,7 @@ def for_task(scoring: Scoring | None, task: Task) -> Scoring:
     return scoring
 
 
-def score_weights(scoring: Scoring, sample_weight: ArrayLike | None, n_rows: int) -> Weights:
+def score_weights(scoring: Scoring, sample_weight: Weights) -> Weights:
     """The rows' weights in the score. A scorer that takes none gets none, with a warning."""
     if sample_weight is None:
         return None
@@ -71,7 +71,7 @@ def score_weights(scoring: Scoring, sample_weight: ArrayLike | None, n_rows: int
     if "sample_weight" not in signature(getattr(score, "_score_func", score)).parameters:
         warn(f"The scoring {scoring!r} takes no sample_weight, so held-out rows count equally.")
         return None
-    return np.broadcast_to(np.asarray(sample_weight, dtype=float), n_rows)
+    return sample_weight
 
 
 def direct_score(

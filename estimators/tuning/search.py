@@ -8,19 +8,22 @@ pipelines come last.
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import Tags, _safe_indexing, check_consistent_length, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
@@ -29,7 +32,14 @@ from ...errors import SolveError, warn
 from ...geometry.kernels import max_norm
 from ..estimator import Estimator, labelled_score
 from ..fitting.fit import fit
-from ..fitting.inputs import RowData, TrainingSet, is_list_of_views, read_row_data, take_rows
+from ..fitting.inputs import (
+    RowArrays,
+    RowData,
+    TrainingSet,
+    is_list_of_views,
+    read_row_data,
+    take_rows,
+)
 from ..fitting.options import require_choice, whole
 from ..fitting.plan import FEATURE_SETTINGS, GRAPH_SETTINGS
 from ..fitting.sharing import Cache, SharedTrees, key_of
@@ -159,27 +169,29 @@ class Search(BaseEstimator):
         last._check()
         task = last._task()
         scoring = for_task(self.scoring or last.formulation.default_scoring(), task)
+        if not prefix:  # to refuse bad data now. A pipeline's steps may be chosen by the grid
+            last._training_set(X, y, sample_weight, row_data)
         truth = task.truth(y)
-        allowed = task.learns_from(truth.codes)
-        check_resampling(model, truth.known & allowed, sample_weight, row_data)
-        features, targets = _for_last_step(clone(model), X, y, np.flatnonzero(allowed))
-        last._training_set(features, targets, sample_weight, row_data)  # to refuse bad data now
+        allowed, n_rows = task.learns_from(truth.codes), len(truth.codes)
         weights = task.weights(truth, sample_weight, truth.known)
-        in_score = score_weights(scoring, sample_weight, len(weights))
+        in_fit = None if sample_weight is None else np.full(n_rows, sample_weight, dtype=float)
+        in_score = score_weights(scoring, in_fit)
         if not allowed.all():
-            sample_weight = weights * allowed
+            in_fit = weights * allowed
+        folds = search_folds(self.cv, truth, weights, groups, self.random_state)
+        columns = read_row_data(row_data, n_rows)
+        work = Trials(model, X, y, truth, allowed, in_fit, columns, folds, scoring, in_score)
         n_iter = None if self.n_iter is None else whole(self.n_iter, "n_iter")
         if self.grid is None or isinstance(self.grid, str):
             if self.grid is not None:
                 require_choice("grid", self.grid, ("paper",))
-            ranges = Ranges(last, features, targets, row_data, self._fixed)
+            features, targets, _, columns = work.for_last_step(clone(model))
+            ranges = Ranges(last, features, targets, columns, self._fixed)
             own = ranges.candidates(n_iter, self.random_state, paper=self.grid == "paper")
             params = [{prefix + name: value for name, value in each.items()} for each in own]
         else:
             params = candidates(self.grid, n_iter, self.random_state)
         _check_names(model, params, prefix)
-        folds = search_folds(self.cv, truth, weights, groups, self.random_state)
-        work = Trials(model, X, y, truth, sample_weight, row_data, folds, scoring, in_score)
         results = cv_results(params, self._run(work, params, prefix))
         errors = list(filter(None, results["error"]))
         if errors:
@@ -187,8 +199,8 @@ class Search(BaseEstimator):
         best = best_index(results)
         winner = with_params(model, params[best])
         if self.refit:
-            features, targets = _for_last_step(winner, X, y, np.flatnonzero(allowed))
-            last_step(winner)[0].fit(features, targets, sample_weight, row_data)
+            last_step(winner)[0].fit(*work.for_last_step(winner))
+        vars(self).pop("feature_names_in_", None)
         self.best_estimator_, self.best_index_, self.best_params_ = winner, best, params[best]
         self.best_score_, self.cv_results_ = float(results["mean_test_score"][best]), results
         if is_classifier(last):
@@ -224,7 +236,7 @@ class Search(BaseEstimator):
     def n_features_in_(self) -> int:
         return self.best_estimator_.n_features_in_
 
-    @property
+    @cached_property  # so that it can be set, as shap does
     def feature_names_in_(self) -> np.ndarray:
         return self.best_estimator_.feature_names_in_
 
@@ -295,23 +307,20 @@ def _shallow_copy(model: Estimator, params: Params) -> Estimator:
     return model
 
 
-def _rows_of(X: Any, rows: np.ndarray) -> Any:
-    """Those rows of a matrix, a frame, a vector or a list of views."""
-    if is_list_of_views(X):
-        return [_rows_of(view, rows) for view in X]
-    return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
-
-
 @dataclass(frozen=True)
 class Trials:
-    """The result of `run` depends on its arguments alone, and so not on the workers."""
+    """The result of `run` depends on its arguments alone, and so not on the workers.
+
+    `allowed` marks the rows that a model may learn from, which for a detector are not all.
+    """
 
     model: Estimator | Pipeline
     X: Any
     y: ArrayLike
     truth: Labels
-    sample_weight: ArrayLike | None
-    row_data: RowData | None
+    allowed: np.ndarray
+    sample_weight: Weights
+    row_data: RowArrays
     folds: list[Fold]
     scoring: Scoring
     score_weights: Weights
@@ -327,55 +336,91 @@ class Trials:
         earlier, own = _by_step(params, prefix)
         model = _shallow_copy(earlier.pop(prefix[:-2], last), own)
         model._check()
-        allowed, targets = model._task().learns_from(self.truth.codes), self.truth.targets
+
+        def prepare(train: np.ndarray) -> tuple[BaseEstimator, TrainingSet, Cache]:
+            pipeline = with_params(self.model, params)
+            data = model._training_set(*self.for_last_step(pipeline, train))
+            return pipeline, data, Cache(reuse=True, trees=self.trees)
+
         for number, (train, test) in enumerate(self.folds):
             # Outside a pipeline, all folds have the same features and share one cache.
-            slot = number if prefix else 0
-            prepare = partial(self._prepare, model, earlier, train[allowed[train]])
-            pipeline, data, cache = prepared.get(slot, key_of(earlier), prepare)
-            if resamples(pipeline):
-                # The data holds only the resampled training rows, so the held-out rows are new.
-                found = fit(model._first_plan(data, None, cache))
-                held_out = transformed(pipeline, _rows_of(self.X, test))
-                decision = model._adopt(found, data)._scores(held_out, None)
+            slot, seen = number if prefix else 0, train[self.allowed[train]]
+            pipeline, data, cache = prepared.get(slot, key_of(earlier), partial(prepare, seen))
+            held_out = partial(self._rows, self.X, test, pipeline, seen)
+            row_data = take_rows(self.row_data, test)
+            if _makes_training_set(pipeline):
+                found = fit(model._first_plan(data, cache=cache), trial=True)
+                features = transformed(pipeline, held_out())
+                decision = model._adopt(found, data)._scores(features, row_data)
             else:
-                mask = np.zeros(data.n_rows, dtype=bool)
-                mask[train] = True
-                found = fit(model._first_plan(data, mask, cache), trial=True)
-                decision = found.scores(data, test, cache)
+                found = fit(model._first_plan(data, train, cache), trial=True)
+                decision = found.scores(data, test)
             truth = self.truth.values[test]
             weights = None if self.score_weights is None else self.score_weights[test]
             score = direct_score(self.scoring, model._task().predictions(decision), truth, weights)
+            classes = self.truth.classes
             if score is None:
-                fitted = self._for_scorer(pipeline, copy.copy(model)._adopt(found, data), test)
-                labels = self.truth.classes[truth] if targets is None else truth
+                fitted = _for_scorer(pipeline, copy.copy(model)._adopt(found, data), row_data)
+                labels = classes[truth] if classes.size else truth
                 keywords = {} if weights is None else {"sample_weight": weights}
-                call = scorer(self.scoring, self.truth.classes)
-                score = float(call(fitted, _rows_of(self.X, test), labels, **keywords))
-            margin = mean_margin(self.scoring, decision, truth, weights) if targets is None else 0.0
+                score = float(scorer(self.scoring, classes)(fitted, held_out(), labels, **keywords))
+            margin = mean_margin(self.scoring, decision, truth, weights) if classes.size else 0.0
             certified = model.early_stopping or found.certificate.ok
             yield FoldScore(score, margin, found.certificate.error, certified)
 
-    def _prepare(
-        self, model: Estimator, earlier: Params, train: np.ndarray
-    ) -> tuple[BaseEstimator, TrainingSet, Cache]:
-        """A pipeline's earlier steps are fitted on the fold's training rows alone."""
-        pipeline = with_params(self.model, earlier)
-        check_resampling(pipeline, self.truth.known, self.sample_weight, self.row_data)
-        X, y = _for_last_step(pipeline, self.X, self.y, train)
-        data = model._training_set(X, y, self.sample_weight, self.row_data)
-        return pipeline, data, Cache(reuse=True, trees=self.trees)
+    def for_last_step(
+        self, model: BaseEstimator, train: np.ndarray | None = None
+    ) -> tuple[Any, Any, Weights, RowArrays]:
+        """Fit a pipeline's earlier steps on these rows. Return the arguments for its last `fit`.
 
-    def _for_scorer(self, pipeline: BaseEstimator, fitted: Any, test: np.ndarray) -> BaseEstimator:
-        """The model behind its earlier steps. It keeps the row data, which a scorer cannot pass."""
-        if self.row_data is not None:
-            held_out = take_rows(read_row_data(self.row_data, len(self.truth.codes)), test)
-            scores = fitted._scores
-            fitted._scores = lambda X, _: scores(X, held_out)
-        if not isinstance(pipeline, Pipeline):
-            return fitted
-        *steps, (name, _) = pipeline.steps
-        return type(pipeline)([*steps, (name, fitted)])
+        The training rows are as `fit_transform` leaves them, which for a target encoder is not as
+        `transform` does. The other rows stand between them where they can, as in X.
+        """
+        y, weights, row_data = self.y, self.sample_weight, self.row_data
+        if not earlier_steps(model):
+            return self.X, y, weights, row_data
+        check_resampling(model, self.truth.known & self.allowed, weights, row_data)
+        train = np.flatnonzero(self.allowed) if train is None else train
+        given = partial(self._rows, self.X, model=model, train=train)
+        X, labels = fit_earlier_steps(model, given(train), _safe_indexing(y, train))
+        if _makes_training_set(model):
+            weights = None if weights is None else weights[train]
+            return X, labels, weights, take_rows(row_data, train)
+        others = np.setdiff1d(np.arange(len(self.allowed)), train)
+        parts = [X, transformed(model, given(others))] if len(others) else [X]
+        order = np.unique(np.r_[train, others], return_index=True)[1]
+        return _stacked(parts, order), y, weights, row_data
+
+    def _rows(self, X: Any, rows: np.ndarray, model: BaseEstimator, train: np.ndarray) -> Any:
+        """These rows of X, in its own type. A pipeline gets a kernel against the rows `train`."""
+        if is_list_of_views(X, len(self.allowed)):
+            return [self._rows(view, rows, model, train) for view in X]
+        check_consistent_length(X, self.allowed)
+        X = _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
+        is_kernel = earlier_steps(model) and is_pairwise(first_learner(model))
+        return _safe_indexing(X, train, axis=1) if is_kernel else X
+
+
+def _stacked(parts: Sequence[Any], order: np.ndarray) -> Any:
+    """The rows of all the parts, in this order."""
+    if is_list_of_views(parts[0]):
+        return [_stacked(view, order) for view in zip(*parts)]
+    if sparse.issparse(parts[0]):
+        return sparse.vstack(parts, "csr")[order]
+    if hasattr(parts[0], "columns"):
+        return pd.concat(pd.DataFrame(each, columns=each.columns) for each in parts).iloc[order]
+    return np.concatenate(parts)[order]
+
+
+def _for_scorer(pipeline: BaseEstimator, fitted: Any, row_data: RowArrays) -> BaseEstimator:
+    """The model behind its earlier steps. It keeps the row data, which a scorer cannot pass."""
+    if row_data:
+        scores = fitted._scores
+        fitted._scores = lambda X, _: scores(X, row_data)
+    if not isinstance(pipeline, Pipeline):
+        return fitted
+    *steps, (name, _) = pipeline.steps
+    return type(pipeline)([*steps, (name, fitted)])
 
 
 # ---- Ranking the candidates ----
@@ -470,9 +515,21 @@ def earlier_steps(model: BaseEstimator) -> list[BaseEstimator]:
     return [step for step in steps if step not in (None, "passthrough")] + earlier_steps(last)
 
 
-def resamples(model: BaseEstimator) -> bool:
-    """Whether a step of the pipeline adds or drops training rows."""
-    return any(map(_is_sampler, earlier_steps(model)))
+def first_learner(model: BaseEstimator) -> BaseEstimator:
+    """The step that says whether X is a kernel. A mere function cannot make one out of features."""
+    steps = [*earlier_steps(model), last_step(model)[0]]
+    return next(step for step in steps if not isinstance(step, FunctionTransformer))
+
+
+def is_pairwise(step: BaseEstimator) -> bool:
+    """Whether it takes a kernel, or distances, against its training rows."""
+    return hasattr(step, "__sklearn_tags__") and get_tags(step).input_tags.pairwise
+
+
+def _makes_training_set(model: BaseEstimator) -> bool:
+    """Whether earlier steps resample the rows, or give their kernel. No other row can join them."""
+    steps = earlier_steps(model)
+    return bool(steps) and (any(map(_is_sampler, steps)) or is_pairwise(model[-1]))
 
 
 def fit_earlier_steps(model: BaseEstimator, X: Any, y: Any) -> tuple[Any, Any]:
@@ -487,14 +544,6 @@ def fit_earlier_steps(model: BaseEstimator, X: Any, y: Any) -> tuple[Any, Any]:
     return X, y
 
 
-def _for_last_step(model: BaseEstimator, X: Any, y: Any, rows: np.ndarray) -> tuple[Any, Any]:
-    """Fit the steps on these rows. Return all rows as they leave them, or a sampler's rows."""
-    if not earlier_steps(model) or len(rows) == len(y):
-        return fit_earlier_steps(model, X, y)
-    seen = fit_earlier_steps(model, _rows_of(X, rows), _rows_of(y, rows))
-    return seen if resamples(model) else (transformed(model, X), y)
-
-
 def transformed(model: BaseEstimator, X: Any) -> Any:
     """New rows as they reach the last step. A sampler acts on training rows only."""
     for step in earlier_steps(model):
@@ -507,17 +556,17 @@ def check_resampling(
     model: BaseEstimator, labelled: np.ndarray, sample_weight: object, row_data: object
 ) -> None:
     """A sampler returns only X and y, and takes every value of y for a class."""
-    if not resamples(model):
+    if not any(map(_is_sampler, earlier_steps(model))):
         return
-    if sample_weight is not None or row_data is not None:
-        raise ValueError(
-            "The pipeline's sampler changes the rows, so sample_weight and row_data would no "
-            "longer match them. Leave them out, or use class_weight in place of the sampler."
-        )
     if not labelled.all():
         raise ValueError(
             "The pipeline's sampler cannot take unlabelled or novel rows. Leave them out, or use "
             "class_weight in place of the sampler."
+        )
+    if sample_weight is not None or row_data:
+        raise ValueError(
+            "The pipeline's sampler changes the rows, so sample_weight and row_data would no "
+            "longer match them. Leave them out, or use class_weight in place of the sampler."
         )
 
 

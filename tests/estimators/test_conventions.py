@@ -23,6 +23,7 @@ from twinview import (
     LapRLS,
     LapSVM,
     MvLapTSVM,
+    Search,
     load,
     save,
 )
@@ -173,3 +174,14 @@ def test_a_decision_that_is_zero_but_for_rounding_goes_to_the_first_class(nudge)
 def test_progress_is_shown_on_request(capsys):
     fitted(SVM(), *blobs(classes=(0, 1, 2)), progress=True)
     assert "problem" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("is_search", [False, True])
+def test_the_names_of_the_features_can_be_set_as_shap_sets_them(is_search):
+    frame, y = pd.DataFrame({"a": [0, 1, 3, 4], "b": [1, 0, 1, 0]}), [0, 0, 1, 1]
+    model = Classifier(SVM(), views=[["a"]])
+    model = (Search(model, {}, cv=2) if is_search else model).fit(frame, y)
+    assert model.feature_names_in_.tolist() == ["a", "b"]
+    model.feature_names_in_ = None
+    assert model.feature_names_in_ is None and model.predict(frame.to_numpy()).tolist() == y
+    assert model.fit(frame[["b", "a"]], y).feature_names_in_.tolist() == ["b", "a"]

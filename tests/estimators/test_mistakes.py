@@ -4,7 +4,14 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from twinview import Classifier, MarginFormulation, TwinFormulation, TwinviewWarning
+from twinview import (
+    SVM,
+    Classifier,
+    KernelBank,
+    MarginFormulation,
+    TwinFormulation,
+    TwinviewWarning,
+)
 
 y = (np.arange(45) % 5 < 2) * 1
 X = np.random.default_rng(1).normal(size=(45, 4)) + np.outer(y, [1.5, -1, 0.5, 0]) + 0.7
@@ -66,3 +73,19 @@ def test_a_bias_outside_the_product_with_y_is_named():
 
     with pytest.raises(ValueError, match="multiplies X w by y, but not b"):
         Classifier(Outside()).fit(X, y)
+
+
+def test_a_kernel_among_the_test_rows_is_named_as_the_mistake():
+    rows, y = np.random.default_rng(0).normal(size=(12, 2)), np.arange(8) % 2
+    gram = np.exp(rows @ rows.T)
+    model = Classifier(SVM(), kernel="precomputed").fit(gram[:8, :8], y)
+    with pytest.raises(ValueError, match="expecting 8 features.*against the training rows"):
+        model.predict(gram[8:, 8:])
+    with pytest.raises(ValueError, match=r"expecting 8 features as input\.$"):
+        Classifier(SVM()).fit(gram[:8, :8], y).predict(gram[8:, 8:])
+
+
+def test_a_kernel_bank_is_named_as_the_cause_of_too_many_views():
+    model = Classifier(SVM(), kernel=KernelBank(gammas=[0.5, 1, 2]))
+    with pytest.raises(ValueError, match="KernelBank gives 3 kernels, but SVM takes one.*MKL"):
+        model.fit([[0], [1], [3], [4]], [0, 0, 1, 1])
