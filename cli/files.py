@@ -4,6 +4,7 @@ import argparse
 import inspect
 import sys
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..atomic import destination
-from ..data.readers.dataset import Dataset, Hint, ReadError, View
+from ..data.readers.dataset import Dataset, Hint, Origin, ReadError, View
 from ..data.readers.libsvm import zero_may_be_unlabelled
 from ..data.readers.reading import Recipe, read, read_dataset
 from ..errors import warn
@@ -72,9 +73,20 @@ def read_labelled(options: argparse.Namespace, task: TaskName, **changes: object
 def remember_reading(model: Estimator, data: Dataset) -> None:
     """Keep in the model how to read new files."""
     if data.recipe["kind"] == "table":
-        names = tuple(tuple(each) if each else None for each in data.features)
+        onehot = data.recipe["keywords"]["categorical"] == "onehot"
+        names = tuple(_feature_names(*each, onehot) for each in zip(data.columns, data.origins))
         model._layout = Layout(model._layout.widths, names)
     model._reading = {"recipe": data.recipe}
+
+
+def _feature_names(
+    columns: list[str] | None, origin: Origin, onehot: bool
+) -> tuple[str, ...] | None:
+    """An indicator is named after its column and its category, as by `pandas.get_dummies`."""
+    names = []
+    for name, categories in zip_longest(columns or (), origin.get("categories", ())):
+        names += [f"{name}_{each}" for each in categories] if categories and onehot else [name]
+    return tuple(names) if columns else None
 
 
 def read_files(

@@ -55,7 +55,8 @@ def run_fit(options: argparse.Namespace) -> int:
         model.fit(fitted_on.views, fitted_on.y, row_data=fitted_on.row_data)
     shapes = ", ".join(str(view.shape[1]) for view in data.views)
     learnt = f"classes: {model.classes_.tolist()}" if task == "classification" else task
-    print(f"{len(data)} rows; features by view: {shapes}; {learnt}")
+    target = f"target: {data.label!r}; " if data.label else ""
+    print(f"{len(data)} rows; features by view: {shapes}; {target}{learnt}")
     print(model.formulation, model.certificate_, sep="\n")
     if options.out:
         remember_reading(model, data)

@@ -35,21 +35,23 @@ def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: boo
     axis = options.origin.get("axis", _kernel_axis(variables[names[0]]))
     matrices = {key: v for name in names for key, v in _matrices(variables, name, axis).items()}
 
+    # The slices of a stack are kernels, whose rows are the samples.
     in_a_column = not isinstance(options.label, str | bool | None)
+    in_rows = rows_by_default or in_a_column or axis is not None
+    usual = options.origin.get("samples") or ("rows" if in_rows else None)
+    samples = options.samples or (usual if _sizes(matrices, n_labels, usual) else None)
     if in_a_column:
-        samples = options.samples or options.origin.get("samples") or "rows"
         views = [_only_matrix(matrices, samples)]
     else:
-        # The slices of a stack are kernels, whose rows are the samples.
-        usual = options.origin.get("samples") or ("rows" if axis is not None else None)
-        samples = options.samples
-        if rows_by_default and not samples and not usual and _sizes(matrices, n_labels, "rows"):
-            samples = "rows"
-        views, samples = _orient(matrices, n_labels, samples, usual)
+        views, samples = _orient(matrices, n_labels, samples)
     views = [as_view(view, options.sparse) for view in views]
     n, width = views[0].shape
     if options.label is None and y is None and not options.training:
-        _check_no_labels(variables, names, n)
+        # A vector with an unusual name could hold them.
+        vectors = {name: _as_vector(v) for name, v in variables.items() if name not in names}
+        unusual = [name for name, v in vectors.items() if v is not None and len(v) == n > 1]
+        if unusual:
+            raise _which_labels(variables, unusual)
 
     position = None
     if in_a_column:
@@ -69,6 +71,7 @@ def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: boo
         columns=[None] * len(views),
         origins=[origin] * len(views),
         row_data={name: _row_values(name, value, n) for name, value in aside.items()},
+        label=label,
     )
 
 
@@ -77,7 +80,7 @@ def _as_in_training(variables: Variables, options: ReadOptions) -> list[str]:
     names = options.origin.get("variables", [])
     if all(name in variables for name in names):
         return names
-    stacks = [name for name, value in variables.items() if _is_stack(value)]
+    stacks = [name for name, value in variables.items() if _dimensions(value) == 3]
     return stacks if options.origin.get("axis") is not None and len(stacks) == 1 else []
 
 
@@ -90,14 +93,13 @@ def _labels(variables: Variables, name: str, options: ReadOptions) -> np.ndarray
             "Choose the labels with label= and the views with views=, or save one label per sample",
         )
     if vector.dtype.kind in "US":
-        cells = np.char.strip(vector.astype(str)).tolist()
-        return label_array(labels_from_text(cells, options.unlabeled))
-    return label_array(labels_from_numbers(vector.astype(float), options.unlabeled))
+        return labels_from_text(np.char.strip(vector.astype(str)).tolist(), options.unlabeled)
+    return labels_from_numbers(vector, options.unlabeled)
 
 
 def _matrices(variables: Variables, name: str, axis: int | None) -> Variables:
     value = variables[name]
-    if _is_stack(value):
+    if _dimensions(value) == 3:
         value = list(np.moveaxis(value, 2 if axis is None else axis, 0))
     if _is_cell(value):
         return {f"{name}{{{number}}}": view for number, view in enumerate(value, 1)}
@@ -107,7 +109,7 @@ def _matrices(variables: Variables, name: str, axis: int | None) -> Variables:
     raise _refusal(variables, fault, "Choose others with views=")
 
 
-def _only_matrix(matrices: Variables, samples: str) -> Any:
+def _only_matrix(matrices: Variables, samples: str | None) -> Any:
     if len(matrices) > 1:
         raise ValueError(
             f"a position as label= is a column of one matrix, but there are {len(matrices)}. "
@@ -143,7 +145,7 @@ def _split_labels(matrix: View, options: ReadOptions) -> tuple[View, np.ndarray 
             Hint("if the samples are in columns", samples="columns"),
             Hint("if the column holds the targets", samples="rows"),
         )
-    y = label_array(labels_from_numbers(column, options.unlabeled))
+    y = labels_from_numbers(column, options.unlabeled)
     return matrix[:, np.arange(width) != position], y, position
 
 
@@ -154,19 +156,17 @@ def _has_fractions(matrix: View) -> bool:
 
 def _columns(views: list[View], label: int | None, group: Group) -> View:
     """Positions count the column of the labels, which the view has lost."""
-    columns: list[int | None] = list(range(views[0].shape[1]))
-    if label is not None:
-        columns.insert(label, None)
-    positions: list[Any] = members(group)
-    if len(views) > 1 or not positions or not all(p in range(len(columns)) for p in positions):
+    width = views[0].shape[1] + (label is not None)
+    features = [position for position in range(width) if position != label]
+    positions = members(group)
+    if label in positions:
+        raise ValueError(f"views= includes column {label}, which holds the labels.")
+    if len(views) > 1 or not positions or not set(positions) <= set(features):
         raise ValueError(
             "views= must be names of variables, or groups of column positions in a single matrix; "
             f"the file's views have {[view.shape[1] for view in views]} columns."
         )
-    chosen = [columns[p] for p in positions]
-    if None in chosen:
-        raise ValueError(f"views= includes column {label}, which holds the labels.")
-    return views[0][:, chosen]
+    return views[0][:, np.searchsorted(features, positions)]
 
 
 def _row_values(name: str, value: Any, n: int) -> np.ndarray:
@@ -212,9 +212,7 @@ def _label_name(variables: Variables, options: ReadOptions, views: list[str]) ->
     found = [name for name in variables if _field(name) in LABEL_NAMES and name not in views]
     vectors: list[Any] = [_as_vector(variables[name]) for name in found]
     if not all(np.array_equal(vectors[0], vector) for vector in vectors[1:]):
-        hints = [Hint(f"if they are in {name}", label=name) for name in found]
-        fault = f"the labels could be {' or '.join(found)}"
-        raise _refusal(variables, fault, "Choose with label=", *hints)
+        raise _which_labels(variables, found)
     return found[0] if found else None
 
 
@@ -267,51 +265,47 @@ def _evident_views(variables: Variables) -> list[str]:
     return []
 
 
-def _check_no_labels(variables: Variables, views: list[str], n: int) -> None:
-    """Refuse a file in which a vector with an unusual name could hold the labels."""
-    others = {name: _as_vector(value) for name, value in variables.items() if name not in views}
-    found = [name for name, vector in others.items() if vector is not None and len(vector) == n > 1]
-    if found:
-        hints = [Hint(f"if they are in {name}", label=name) for name in found[:3]]
-        fault = f"{' or '.join(found)} may hold the labels"
-        none = Hint("if there are none", label=False)
-        raise _refusal(variables, fault, "Choose with label=", *hints, none)
+def _which_labels(variables: Variables, names: list[str]) -> ReadError:
+    return _refusal(
+        variables,
+        f"the labels could be {' or '.join(names)}",
+        "Choose with label=",
+        *(Hint(f"if they are in {name}", label=name) for name in names[:3]),
+        Hint("if there are none", label=False),
+    )
 
 
 # Whether the matrices hold their samples in rows or in columns.
 
 
 def _orient(
-    views: dict[str, View], n_labels: int | None, samples: str | None, usual: str | None
+    views: dict[str, View], n_labels: int | None, samples: str | None
 ) -> tuple[list[View], str | None]:
     """The views with one row per sample, and where their samples lay if that is the same for all.
 
-    The number of samples is the size that all of them share. If several sizes are shared,
-    `usual` gives the orientation.
+    The number of samples is the size that all of them share.
     """
     sizes = _sizes(views, n_labels, samples)
-    if len(sizes - {1}) > 1 and usual:
-        samples, sizes = usual, _sizes(views, n_labels, usual) or sizes
     shapes = ", ".join(f"{name} is {_shape(view)}" for name, view in views.items())
     if not sizes:
         labels = "" if n_labels is None else f", and there are {n_labels} labels"
         where = f" in their {samples}" if samples else ""
         raise ValueError(f"the numbers of samples{where} do not agree: {shapes}{labels}.")
-    hints = [Hint(f"if the samples are {side}", samples=side) for side in ("rows", "columns")]
-    if len(views) == 1 and n_labels is None:
-        hints.insert(0, Hint("(or another position) if a column holds the labels", label=-1))
-    if len(sizes - {1}) > 1:
-        raise ReadError(f"samples could be rows or columns: {shapes}.", *hints)
     n = max(sizes)
     # A square view gets the orientation of the other views, if they agree.
     oblong = [view for view in views.values() if view.ndim == 2 and view.shape != (n, n)]
     seen = {"rows" if view.shape[0] == n else "columns" for view in oblong}
-    if not samples and len(seen) < 2:
-        samples = seen.pop() if seen else usual
-    for name, view in views.items():
-        if not samples and view.shape == (n, n) and not _is_symmetric(view):
-            fault = f"{name} is square, so samples could be rows or columns."
-            raise ReadError(fault, *hints)
+    if len(seen) == 1:
+        (samples,) = seen
+    square = (view for view in views.values() if view.shape == (n, n))
+    if len(sizes - {1}) > 1 or not (samples or all(map(_is_symmetric, square))):
+        hints = [Hint(f"if the samples are {side}", samples=side) for side in ("rows", "columns")]
+        if len(views) == 1 and n_labels is None:
+            hints.insert(0, Hint("(or another position) if a column holds the labels", label=-1))
+        raise ReadError(
+            f"samples could be rows or columns, as a view is square or both sizes fit: {shapes}.",
+            *hints,
+        )
     return [_with_samples_in_rows(view, n, samples) for view in views.values()], samples
 
 
@@ -339,16 +333,20 @@ class Unreadable:
     kind: str
 
 
-def load_mat(path: Path) -> Variables:
+def load_variables(path: Path) -> Variables:
     try:
         with path.open("rb") as file:
+            if path.suffix.lower() == ".npz":
+                return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
             is_hdf5 = matfile_version(file)[0] == 2
             return dict(sorted(_flattened(_load_v73(file) if is_hdf5 else _load_v5(file))))
     except MemoryError:
         raise
-    except Exception as error:  # SciPy and h5py report damage with many kinds of exception
+    except Exception as error:  # the libraries report damage with many kinds of exception
         raise ValueError(
-            f"it is damaged or is not a MATLAB file ({error}). Save it again with -v7 or -v7.3."
+            f"it is damaged, or is neither a MATLAB file nor an .npz file of plain arrays "
+            f"({error}). Save it again with -v7 or -v7.3, or with one array per view: "
+            "numpy.savez(path, X1=X1, X2=X2, y=y)."
         ) from error
 
 
@@ -419,30 +417,14 @@ def _load_v73(file: BinaryIO) -> Variables:
         return value_of(root)
 
 
-def load_npz(path: Path) -> Variables:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return dict(archive)
-    except MemoryError:
-        raise
-    except Exception as error:  # as do zipfile, zlib and NumPy
-        raise ValueError(
-            f"it is damaged or is not an .npz file of plain arrays ({error}). Save one array per "
-            "view: numpy.savez(path, X1=X1, X2=X2, y=y)."
-        ) from error
-
-
-def _is_numeric(value: Any) -> bool:
-    return (issparse(value) or isinstance(value, np.ndarray)) and value.dtype.kind in "biuf"
+def _dimensions(value: Any) -> int:
+    """That of a real array with entries, and otherwise 0. The slices of a 3-D one may be views."""
+    is_real = (issparse(value) or isinstance(value, np.ndarray)) and value.dtype.kind in "biuf"
+    return value.ndim if is_real and 0 not in value.shape else 0
 
 
 def _is_matrix(value: Any) -> bool:
-    return _is_numeric(value) and value.ndim == 2 and min(value.shape) > 1
-
-
-def _is_stack(value: Any) -> bool:
-    """Whether this is a 3-D array, whose slices may be views."""
-    return _is_numeric(value) and value.ndim == 3 and 0 not in value.shape
+    return _dimensions(value) == 2 and 1 not in value.shape
 
 
 def _is_symmetric(matrix: Any) -> bool:
@@ -454,7 +436,7 @@ def _is_symmetric(matrix: Any) -> bool:
 
 def _kernel_axis(value: Any) -> int | None:
     """The axis along which a 3-D array is a stack of Gram matrices, if it is one."""
-    axes = (2, 0) if _is_stack(value) else ()
+    axes = (2, 0) if _dimensions(value) == 3 else ()
     return next((a for a in axes if all(map(_is_symmetric, np.moveaxis(value, a, 0)))), None)
 
 
@@ -464,7 +446,7 @@ def _is_cell(value: Any) -> bool:
 
 
 def _is_view(value: Any) -> bool:
-    return _is_numeric(value) and value.ndim in (1, 2) and 0 not in value.shape
+    return _dimensions(value) in (1, 2)
 
 
 def _as_vector(value: Any) -> np.ndarray | None:

@@ -43,7 +43,7 @@ class ReadOptions:
     unlabeled: str | float | None = None
     header: int | Literal["auto"] | None = "auto"
     decimal: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str = "utf-8"
     sheet: str | None = None
     samples: str | None = None
     categorical: str | None = None
@@ -67,7 +67,7 @@ class ReadOptions:
             value = getattr(self, name)
             if value not in (None, *allowed):
                 raise ValueError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}, not {value!r}.")
-        if self.header not in ("auto", None) and not isinstance(self.header, int):
+        if self.header not in ("auto", None) and type(self.header) is not int:
             raise ValueError(f"header must be 'auto', None or a row, not {self.header!r}.")
         if self.views == []:
             raise ValueError("views is empty. Leave it out to take every feature.")
@@ -78,6 +78,12 @@ class ReadOptions:
     def view_keys(self) -> list[Key]:
         """All that `views` lists."""
         return [key for group in self.views or () for key in members(group)]
+
+    @property
+    def keys(self) -> list[Key]:
+        """The columns to which a keyword gives a role, without the positions of features."""
+        names = [key for key in (*self.view_keys, self.id, self.label) if isinstance(key, str)]
+        return [*names, *self.ignore, *self.row_data.values()]
 
     @property
     def origin(self) -> Origin:
@@ -92,8 +98,7 @@ class Dataset:
     `columns` has one entry per view: its column names, or None if the file gives none. Passed back
     as `views=`, the names select the same features from another file, whatever their order there.
     If rows were dropped, `kept` says which of the file's rows are here; `ids` still lists them all.
-    `features` names the columns of each view after encoding, such as "sex_F" for an indicator.
-    `recipe` is described in reading.py.
+    `label` is the name of the labels' column or variable. `recipe` is described in reading.py.
     """
 
     views: list[View]
@@ -102,9 +107,9 @@ class Dataset:
     columns: list[list[str] | None] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)
     row_data: dict[str, np.ndarray] = field(default_factory=dict)
+    label: str | None = None
     kept: np.ndarray | None = None
     recipe: dict[str, Any] = field(default_factory=dict)
-    features: list[list[str] | None] = field(default_factory=list)
 
     def __len__(self) -> int:
         arrays = [*self.views, self.y, *self.row_data.values()]

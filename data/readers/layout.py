@@ -4,42 +4,53 @@ No column is given a meaning here. That is done in tables.py.
 """
 
 import csv
-import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from statistics import median_high
+from statistics import median_high, multimode
 from unicodedata import normalize
 from zipfile import BadZipFile
 
-from .dataset import Hint, Key, ReadError, excerpt, listing
-from .values import MISSING, is_number
+from .dataset import Hint, Key, ReadError, ReadOptions, excerpt, listing
+from .values import LABEL_WORDS, MISSING, is_number, split_unit
 
-# Rows that are not empty, under their numbers as an editor or a spreadsheet shows them.
+# Rows under their numbers as an editor or a spreadsheet shows them.
 Rows = dict[int, list[str]]
+# For each column, a cell and some of the cells below it.
+Top = list[tuple[str, list[str]]]
 
 # Ties go to the earlier one: a file with decimal commas also splits evenly at its commas.
 _DELIMITERS = "\t;|,"
-_SAMPLE = 100
+# White space, but for a no-break space between thousands.
+_SPACES = re.compile(r"(?!(?<=\d)[\xa0\u202f]\d{3})\s+")
+_SPACED_NUMBERS = re.compile(r"(?<!\S)[-+.,\deE]*\d +[-+.,\deE]+(?!\S)")
+# A line with one of these marks may be a comment, or start with a cell such as #12 or #N/A. It is
+# a comment for certain if a space follows the mark, or if it is prose.
+_MARKED = re.compile(r"\s*([#%]|```)")
+_COMMENT = re.compile(r"\s*(```|[#%]+( |$)|[#%][^\d,;|\t ]* [^\d,;|\t]*$)")
+_SUMMARY = re.compile(r"(?i)((grand )?total|totals|sum|mean|average):?")
 
-Names = tuple[str, ...]
-
-_DECLARATION = re.compile(r"@(relation|attribute|inputs?|outputs?)\b\s*(.*)", re.I)
-_ATTRIBUTE = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^\s{]+)\s*(.*)""")
+_DECLARATION = re.compile(r"(?i)@(relation|attribute|input|output|data(?=\s*(?:%|$)))s?\b\s*(.*)")
 _IN_BRACES = re.compile(r"\{(.*?)\}\s*(%.*)?")
-_QUOTED = r"""'((?:\\.|[^'\\])*)'|"((?:\\.|[^"\\])*)"|"""
-# A token is a quoted value, a comment, a comma or a plain value. Only a list of names or
-# categories that has commas may have spaces inside a plain value.
-_TOKEN = re.compile(_QUOTED + r"%.*|,|[^\s,]+")
-_TOKEN_WITH_SPACES = re.compile(_QUOTED + r",|[^\s,][^,]*")
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]*)\s*(.*)")
+# A token is a quoted value, a comment, a plain value, or the nothing beside a further comma. Only
+# a list of names or categories that has commas may have spaces inside a plain value.
+_TOKEN = re.compile(_QUOTED + r"|%.*|[^\s,]+|(?<![^,])(?=\s*(?:[,%]|$))")
+_TOKEN_WITH_SPACES = re.compile(_QUOTED + r"|[^\s,][^,]*")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_OTHER_TYPES = re.compile(r"(numeric|real|integer|string|date)\b", re.I)
-# KEEL's marks for a missing value and for a row without a label.
-_NULL, UNLABELED = "<null>", "unlabeled"
+# KEEL's mark for a row without a label.
+UNLABELED = "unlabeled"
+# Weka's name for the class of a set of texts, whose other attributes are words.
+_WEKA_CLASS = "@@class@@"
+
+
+def fold(name: str) -> str:
+    """A name as it is compared: in any letter case, and without the mark of a comment."""
+    return name.lstrip("#% ").rstrip().casefold() or name
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,22 +61,43 @@ class Column:
     name: str | None  # None in a table without a header
     cells: Sequence[str] = ()
     rows: Sequence[int] = ()  # the number of each cell's row
-    categories: Names = ()  # if a header declares them
+    categories: Sequence[str] = ()  # if a header declares them
     is_date: bool = False  # likewise; a date such as 03.04 is not a number
+    unit: str = ""  # what `bare` took off the cells
 
     @property
     def key(self) -> Key:
-        """What the user would pass to choose this column."""
-        return self.name or self.position
+        """What the user would pass to choose this column. To the command, digits are a position."""
+        return self.name if self.name and not self.name.isdecimal() else self.position
+
+    @property
+    def word(self) -> str:
+        return fold(self.name or "")
 
     @cached_property
     def values(self) -> set[str]:
         """The distinct cells, without those for a missing value. No declared category is one."""
         return set(self.cells) - {"", *MISSING}.difference(self.categories)
 
+    @cached_property
+    def bare(self) -> "Column":
+        """The column without the unit of its numbers, and with their signs in front.
+
+        Cells with a second unit are left as they are, so they will be refused.
+        """
+        if self.categories or all(map(is_number, self.values)):
+            return self
+        split = zip(self.values, map(split_unit, self.values))
+        quantities = {cell: parts for cell, parts in split if parts}
+        if 2 * len(quantities) <= len(self.values):
+            return self
+        unit = min(unit for _, unit in quantities.values())
+        numbers = {cell: number for cell, (number, own) in quantities.items() if own == unit}
+        return replace(self, cells=[numbers.get(cell, cell) for cell in self.cells], unit=unit)
+
     def describe(self, index: int) -> str:
         """The start of an error message about one cell."""
-        place = f"row {self.rows[index]}, column {excerpt(self.key)}"
+        place = f"row {self.rows[index]}, column {excerpt(self.name or self.position)}"
         return f"{place} holds {excerpt(self.cells[index])}"
 
     def refuse(self, faulty: Collection[str], reason: str, *hints: Hint) -> None:
@@ -77,65 +109,92 @@ class Column:
 
 @dataclass(frozen=True)
 class FileTable:
-    """`declared` tables are ARFF or KEEL, and the second may name its `inputs` and `outputs`."""
+    """`declared` tables are ARFF or KEEL, and may name their `inputs` and `outputs`."""
 
     columns: list[Column]
     width: int  # counting empty columns
     delimiter: str | None = None
     declared: bool = False
-    inputs: Names = ()
-    outputs: Names = ()
+    inputs: Collection[str | None] = ()
+    outputs: Collection[str | None] = ()
     sparse: bool = False
 
     @cached_property
-    def by_name(self) -> dict[str | None, list[Column]]:
-        found: dict[str | None, list[Column]] = {}
+    def by_word(self) -> dict[str, list[Column]]:
+        found: dict[str, list[Column]] = {}
         for column in self.columns:
-            found.setdefault(column.name, []).append(column)
+            found.setdefault(column.word, []).append(column)
         return found
 
 
 # Delimited text and worksheets as rows of strings.
 
 
-def find_delimiter(text: str) -> str:
-    """The delimiter that gives the most rows one width."""
-    lines = list(islice(filter(str.strip, io.StringIO(text)), _SAMPLE))
-    best = max(_DELIMITERS, key=lambda delimiter: _agreement(lines, delimiter))
-    if _agreement(lines, best):
-        return best
-    # Spaces come last because they also stand inside labels and titles.
-    words = [line.split() for line in lines]
-    spaced = len(set(map(len, words))) == 1 and any(map(is_number, words[-1]))
-    return " " if spaced else "\t"
-
-
-def _agreement(lines: list[str], delimiter: str) -> int:
-    widths = Counter(len(row) for _, row in _split("".join(lines), delimiter, strict=False))
-    width = max(widths, key=lambda width: (widths[width], width), default=0)
-    return widths[width] if width > 1 else 0
-
-
-def text_rows(text: str, delimiter: str) -> Rows:
-    return {number: row for number, row in _split(text, delimiter, strict=True) if any(row)}
-
-
-def _split(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    # Spaces around a line are padding; tabs there are empty cells.
-    lines = (line.strip(" \n") + "\n" for line in io.StringIO(text))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    number = 1
+def parse_text(lines: list[str], options: ReadOptions) -> FileTable:
+    """The table of a delimited file. Its comments are set aside, and one may be the header."""
+    delimiter, width = _find_delimiter(lines, options)
+    rows, comments = {}, {}
+    numbered = enumerate(lines, 1)
+    following = (line for _, line in numbered)  # a quoted cell may run over several lines
     try:
-        for row in reader:
-            yield number, [_tidy(cell) for cell in row]
-            number = reader.line_num + 1
+        for number, line in numbered:
+            if _COMMENT.match(line) or (
+                _MARKED.match(line) and len(_split([line], delimiter)) != width
+            ):
+                comments[number] = _commented_names(line, delimiter)
+            else:
+                rows[number] = _split(chain([line], following), delimiter, strict=True)
     except csv.Error as error:
-        if strict:
-            raise ValueError(f"row {number} is malformed ({error}). Check its quotes.") from error
+        raise ValueError(f"row {number} is malformed ({error}). Check its quotes.") from error
+    return replace(_lay_out(rows, comments, options), delimiter=delimiter or " ")
 
 
-def sheet_rows(path: Path, name: str | None, decimal: str | None) -> Rows:
-    """The rows of the worksheet with this name, or else of the only one that holds data."""
+def _find_delimiter(lines: list[str], options: ReadOptions) -> tuple[str | None, int]:
+    """The delimiter that gives the most rows one width, and that width. None is white space."""
+    filled = list(filter(str.strip, lines))
+    plain = [line for line in filled if not _MARKED.match(line)] or filled
+    text = "\n".join(plain[:1000])
+    if options.decimal == ",":
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
+    sample = re.sub(r'"[^"]*"', "0", text).split("\n")
+    widths = {d: [len(line.split(d)) for line in sample] for d in (*_DELIMITERS, None)}
+    width = {d: max(multimode(each)) for d, each in widths.items()}
+    votes = {d: each.count(width[d]) * (width[d] > 1) for d, each in widths.items()}
+    best = max(_DELIMITERS, key=votes.__getitem__)
+    # Spaces also stand inside labels and titles, so only the lines with numbers and one header
+    # vote for them. They win a tie if they stand between numbers.
+    numeric = sum(any(map(is_number, line.split())) for line in sample)
+    spaced = min(votes[None], numeric + 1) + bool(_SPACED_NUMBERS.search(sample[-1]))
+    if numeric and spaced > votes[best]:
+        return None, width[None]
+    one_column = best == "," and 1 in widths[best] and all(map(is_number, sample[1:]))
+    if one_column and not options.decimal and options.header is not None:
+        raise ReadError(
+            "its commas could be decimal marks or delimiters.",
+            Hint("if it has one column", decimal=","),
+            Hint("if it has two", decimal="."),
+        )
+    return best, width[best]
+
+
+def _split(lines: Iterable[str], delimiter: str | None, strict: bool = False) -> list[str]:
+    """The cells of the first row."""
+    if not delimiter:
+        lines = (_SPACES.sub(" ", line) for line in lines)
+    # Spaces around a line are padding; tabs there are empty cells.
+    lines = (line.strip(" ") + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter or " ", skipinitialspace=True, strict=strict)
+    return list(map(_tidy, next(reader)))
+
+
+def _commented_names(line: str, delimiter: str | None) -> list[str]:
+    """`numpy.savetxt` writes a header as a comment, whose delimiter need not be the table's."""
+    own = next((each for each in _DELIMITERS if each in line), delimiter)
+    return _split([line if own else line.lstrip("#% ")], own)
+
+
+def parse_sheet(path: Path, options: ReadOptions) -> FileTable:
+    """The table of the worksheet that was named, or else of the only one that holds data."""
     # Imported here because it is slow to load and most users never need it.
     from openpyxl import load_workbook
 
@@ -143,30 +202,30 @@ def sheet_rows(path: Path, name: str | None, decimal: str | None) -> Rows:
         book = load_workbook(path, data_only=True)
     except (BadZipFile, KeyError, SyntaxError) as error:
         raise ValueError(f"it is not a readable xlsx workbook ({error}).") from error
-    if name is None:
+    if options.sheet is None:
         # A sheet without a single number holds notes, unless no sheet has one.
-        used = [sheet for sheet in book if any(map(any, sheet.values))]
+        used = [sheet for sheet in book if any(chain(*sheet.values))]
         numeric = [s for s in used if any(is_number(_tidy(str(x))) for x in chain(*s.values))]
         sheets = numeric or used or [book.active]
     else:
-        sheets = [sheet for sheet in book if sheet.title.casefold() == str(name).casefold()]
+        sheets = [sheet for sheet in book if fold(sheet.title) == fold(str(options.sheet))]
     if len(sheets) != 1:
         raise ValueError(f"its sheets are {listing(book.sheetnames)}. Choose one with sheet=.")
     (sheet,) = sheets
     rows = {
-        number: [_as_text(value, decimal or ".") for value in values]
+        number: [_as_text(value, options.decimal or ".") for value in values]
         for number, values in enumerate(sheet.values, 1)
     }
     # A label merged over several rows is stored in the first only; the rest are not unlabelled.
     for area in sheet.merged_cells.ranges:
         for number, column in area.left:
             rows[number][column - 1] = rows[area.min_row][column - 1]
-    return {number: row for number, row in rows.items() if any(row)}
+    return _lay_out(rows, {}, options)
 
 
 def _tidy(cell: str) -> str:
     """Cells that look alike must be equal, or one class would become two."""
-    return normalize("NFC", cell).replace("\N{MINUS SIGN}", "-").replace("\0", "").strip()
+    return normalize("NFC", cell).replace("\N{MINUS SIGN}", "-").strip()
 
 
 def _as_text(value: object, decimal: str) -> str:
@@ -176,112 +235,166 @@ def _as_text(value: object, decimal: str) -> str:
     return "" if value is None else _tidy(str(value))
 
 
-# Where a table starts in its file, and whether its first row holds names or data.
+# Where a table starts and ends in its file, and whether its first row holds names or data.
 
 
-def lay_out(rows: Rows, header: int | str | None, known: Collection[str]) -> FileTable:
-    """Drop titles and empty columns. `known` are case-folded names that mark a header."""
+def _lay_out(rows: Rows, comments: Rows, options: ReadOptions) -> FileTable:
+    """Drop titles, units, notes and empty columns."""
+    rows = {number: row for number, row in rows.items() if any(row)}
     if not rows:
         raise ValueError("it is empty.")
-    start, named = _start(rows, header, known)
-    names = rows[start] if named else []
-    body = {number: row for number, row in rows.items() if number >= start + named}
-    if not body:
+    width = median_high(map(_count, rows.values()))
+    start, names = _start(rows, comments, width, options)
+    end = next((n for n in reversed(rows) if not _is_note(rows[n], width)), 0)
+    if end + 1 in rows:  # notes are set apart by an empty row
+        end = max(rows)
+    numbers = [number for number in rows if start + bool(names) <= number <= end]
+    if names and _is_second_header(_top(rows, start + 1)):
+        numbers = numbers[1:]
+    if not numbers:
         raise ValueError(f"it has no data below the header in row {start}.")
-    _check_widths(body, start, rows[start])
-    numbers = list(body)
+    body = {number: rows[number] for number in numbers}
+    _check_widths(body, start, names or rows[start])
     transposed = list(zip_longest(names, *body.values(), fillvalue=""))
     columns = [
-        Column(position, name if named else None, cells, numbers)
+        Column(position, name if names else None, cells, numbers)
         for position, (name, *cells) in enumerate(transposed)
         if name or any(cells)
     ]
-    return FileTable(columns, width=len(transposed))
+    for column in columns:
+        last = column.cells[-1]
+        if _SUMMARY.fullmatch(last) and column.cells.count(last) == 1:
+            column.refuse({last}, "so the row seems to be a summary and not a sample. Delete it.")
+    return FileTable(columns, len(transposed))
 
 
-def _start(rows: Rows, header: int | str | None, known: Collection[str]) -> tuple[int, bool]:
-    """The number of the table's first row, and whether that row is a header."""
-    if isinstance(header, int) and not isinstance(header, bool):
-        if header + 1 not in rows:
-            raise ValueError(f"header={header} points at row {header + 1}, which is empty.")
-        return header + 1, True
-    width = median_high(map(_count, rows.values()))
-    margin = min(map(_indent, rows.values()))
-    start = next((n for n, row in rows.items() if not _is_title(row, width, margin)), min(rows))
+def _start(rows: Rows, comments: Rows, width: int, options: ReadOptions) -> tuple[int, list[str]]:
+    """The number of the table's first row, and its cells if it is a header."""
+    if isinstance(options.header, int):
+        start = options.header + 1
+        if start not in rows | comments:
+            raise ValueError(f"header={options.header} points at row {start}, which is empty.")
+        return start, (rows | comments)[start]
+    start = next((n for n, row in rows.items() if not _is_title(row, width)), min(rows))
     # Above data, a row of full length with several values is a sample that lacks the others.
     full = (n for n, row in rows.items() if len(row) == len(rows[start]) and _count(row) > 1)
     first_sample = min(start, next(full, start))
-    if header != "auto":
-        return (start, True) if header else (first_sample, False)
-    named = _is_header(rows[start], [row for n, row in rows.items() if n > start][:100], known)
+    if options.header is None:
+        return first_sample, []
+    named = _is_header(_top(rows, start), options)
+    if named:
+        start = _row_of_names(rows, start, options)
+        return start, rows[start]
+    above = max((number for number in comments if number < min(rows)), default=0)
+    names = comments.get(above, [])
+    fits = len(set(names)) in (width, len(rows[start]))
+    if fits and _is_header(_top({above: names} | rows, above), options):
+        return above, names
     # Text above nothing but numbers may be a title, or the header of a wrongly split table.
-    if named is None or (not named and first_sample > min(rows)):
+    if named is None or first_sample > min(rows):
         hints = [Hint("if the table has no header", header=None)]
-        if named is None and not any(is_number(c) and not c.isdecimal() for c in rows[start]):
+        if named is None:
             hints.insert(0, Hint("if it is the header", header=start - 1))
         raise ReadError(
             f"row {start} ({listing(rows[start])}) could be column names or data.", *hints
         )
-    return (start, True) if named else (first_sample, False)
+    return first_sample, []
+
+
+def _row_of_names(rows: Rows, start: int, options: ReadOptions) -> int:
+    """A header of two rows has units below the names, or groups above them."""
+    if not _is_second_header(_top(rows, start + 1)):
+        return start
+    both = [number for number in rows if number >= start][:2]
+    known = [number for number in both if _has_known_name(rows[number], options)]
+    if len(known) != 1:
+        raise ReadError(
+            f"the column names could be in row {both[0]} or in row {both[1]}.",
+            *(Hint(f"if they are {listing(rows[n], 3)}", header=n - 1) for n in both),
+        )
+    return known[0]
 
 
 def _count(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
-def _indent(row: list[str]) -> int:
-    return next(position for position, cell in enumerate(row) if cell)
-
-
-def _is_title(row: list[str], width: int, margin: int) -> bool:
-    filled = [cell for cell in row if cell]
-    if is_number(filled[0]) or filled[0] in MISSING:
+def _is_title(row: list[str], width: int) -> bool:
+    first, *others = filter(None, row)
+    if is_number(first) or first in MISSING:
         return False
     # A header may lack one name, that of an index in its first column.
-    return len(filled) < width - 1 or (len(filled) == 1 < width and _indent(row) == margin)
+    return len(others) < width - 2 or (width == 2 and not others and first == row[0])
 
 
-def _is_header(top: list[str], below: list[list[str]], known: Collection[str]) -> bool | None:
+def _is_note(row: list[str], width: int) -> bool:
+    """Below a table: one cell of text, or a row that starts like "Source: "."""
+    return (_count(row) == 1 and _is_title(row, width)) or bool(re.match(r"\w+:( |$)", row[0]))
+
+
+def _top(rows: Rows, start: int) -> Top:
+    sample = islice((row for number, row in rows.items() if number >= start), 100)
+    return [(cell, rest) for cell, *rest in zip_longest(*sample, fillvalue="")]
+
+
+def _has_known_name(cells: list[str], options: ReadOptions) -> bool:
+    """Whether a cell is a usual name, or one that the keywords mention."""
+    known = {fold(str(key)) for key in options.keys if isinstance(key, str)}
+    return not {"id", *LABEL_WORDS, *known}.isdisjoint(map(fold, cells))
+
+
+def _is_header(top: Top, options: ReadOptions) -> bool | None:
     """None if the row could be either."""
-    pairs = [(cell, [row[i] for row in below if i < len(row)]) for i, cell in enumerate(top)]
-    if any(cell.casefold() in known and len(cell) > 1 and cell not in rest for cell, rest in pairs):
+    cells = [cell for cell, _ in top]
+    # Labels recur in their column and names do not.
+    unique = [cell for cell, rest in top if cell and cell not in rest]
+    if _has_known_name(unique, options):
         return True
-    numeric = [(cell, rest) for cell, rest in pairs if cell and any(map(is_number, rest))]
+    # In a short table of text, only the training categories tell a sample from a header.
+    trained = (each for origin in options.training for each in origin.get("categories", ()))
+    if not set(cells).isdisjoint(chain(*filter(None, trained))):
+        return False
+    numeric = [(cell, rest) for cell, rest in top if cell and any(map(is_number, rest))]
     if not numeric:
-        # Labels recur in their column and names do not.
-        if any(cell and cell in rest for cell, rest in pairs) or any(map(is_number, top)):
+        if len(unique) < _count(cells) or any(map(split_unit, cells)):
             return False
         # A file of ids and labels may omit samples, so a row taken for a header would be lost
         # without notice.
-        return None if _count(top) == 2 and not set(top) & {"y", "Y"} else True
-    words = [cell for cell, _ in numeric if not is_number(cell) and cell not in MISSING]
-    if len(words) == len(numeric) or any(word.casefold() in known for word in words):
+        return None if len(unique) == 2 and "y" not in map(fold, cells) else True
+    words = [fold(cell) for cell, _ in numeric if not is_number(cell) and cell not in MISSING]
+    # The last are pandas' default names beside its index.
+    if len(words) == len(numeric) or "y" in words or cells == ["", *map(str, range(len(top) - 1))]:
         return True
-    if not top[0] and top[1:] == [str(i) for i in range(len(top) - 1)]:
-        return True  # pandas' default names beside its index
     return None if words or _looks_numbered(numeric) else False
 
 
-def _looks_numbered(pairs: list[tuple[str, list[str]]]) -> bool:
+def _looks_numbered(top: Top) -> bool:
     """Whether numbers may be names: 0, 1, 2, or rising whole numbers above fractions."""
-    top = [cell for cell, _ in pairs]
-    if top[:3] == ["0", "1", "2"]:
-        return True
-    if len(top) < 2 or not all(map(str.isdecimal, top)):
-        return False
-    rising = all(int(a) < int(b) for a, b in zip(top, top[1:]))
-    return rising and not any(cell.lstrip("-").isdecimal() for _, rest in pairs for cell in rest)
+    whole = [int(cell) for cell, _ in top if cell.isdecimal()]
+    rising = len(whole) == len(top) > 1 and whole == sorted(set(whole))
+    fractions = not any(cell.lstrip("-").isdecimal() for _, rest in top for cell in rest)
+    return [cell for cell, _ in top[:3]] == ["0", "1", "2"] or (rising and fractions)
+
+
+def _is_second_header(top: Top) -> bool:
+    """Whether the row has text above several columns of numbers, and no value of a sample."""
+    above_numbers = [cell for cell, rest in top if any(map(is_number, rest))]
+    has_value = any(
+        cell in MISSING or cell in rest or re.match(r"\W*\d|#\w", cell)
+        for cell, rest in top
+        if cell
+    )
+    return len(above_numbers) > 1 and any(above_numbers) and not has_value
 
 
 def _check_widths(body: Rows, start: int, first: list[str]) -> None:
     """A missing or extra delimiter would shift values into their neighbours' columns."""
-    least = max(position for position, cell in enumerate(first) if cell) + 1
     for number, row in body.items():
-        if len(row) < least or any(row[len(first) :]):
+        if any(first[len(row) :]) or any(row[len(first) :]):
             raise ValueError(
                 f"row {number} ({listing(row, 4)}) has {len(row)} cells, but row {start} has "
-                f"{len(first)}. Give every row one cell per column, and delete notes. If row "
-                f"{start} is a title, pass header= with the number of rows above the header."
+                f"{len(first)}. Give every row one cell per column, and start a note with '# '. If "
+                f"row {start} is a title, pass header= with the number of rows above the header."
             )
 
 
@@ -289,32 +402,24 @@ def _check_widths(body: Rows, start: int, first: list[str]) -> None:
 # liac-arff refuse KEEL's header, and rows that Weka accepts.
 
 
-def is_arff(lines: list[str]) -> bool:
+def is_arff(text: str) -> bool:
     """KEEL files end in .dat, as many others do, so the first declaration must tell."""
-    first = next((line for line in map(str.strip, lines) if line[:1] not in ("", "%")), "")
-    return bool(re.match(r"@(relation|attribute)\s", first, re.I))
+    return bool(re.match(r"(?i)(\s|%.*\n)*+@(relation|attribute)\s", text))
 
 
 def parse_arff(file_lines: list[str]) -> FileTable:
     """The table whose columns the header declares, from dense or sparse rows."""
     stripped = enumerate(map(str.strip, file_lines), 1)
-    lines = {number: line for number, line in stripped if line[:1] not in ("", "%")}
-    start = next((n for n, line in lines.items() if re.fullmatch(r"(?i)@data\s*(%.*)?", line)), 0)
-    if not start:
-        raise ValueError("it has no line '@data', which ends the header of an ARFF or KEEL file.")
-    # Published files have prose above the first declaration, and declarations hidden by "#".
-    first = next(number for number, line in lines.items() if line[0] == "@")
-    columns, inputs, outputs = _header(
-        {n: line for n, line in lines.items() if first <= n < start and line[0] != "#"}
-    )
-    body = {number: line for number, line in lines.items() if number > start}
-    if not body:
-        raise ValueError(f"it has no data below '@data' in row {start}.")
+    lines = ((number, line) for number, line in stripped if line[:1] not in ("", "%"))
+    table = _declarations(lines)
+    body = dict(lines)
+    if not body or not table.columns:
+        raise ValueError("it needs lines '@attribute', then a line '@data', and then data.")
     # A sparse row leaves out zeros, and the first category of a nominal attribute.
-    defaults = [column.categories[0] if column.categories else "0" for column in columns]
+    defaults = [column.categories[0] if column.categories else "0" for column in table.columns]
     rows = [_row(line, number, defaults) for number, line in body.items()]
     numbers = list(body)
-    columns = [replace(c, cells=cells, rows=numbers) for c, cells in zip(columns, zip(*rows))]
+    columns = [replace(c, cells=cells, rows=numbers) for c, cells in zip(table.columns, zip(*rows))]
     for column in columns:
         if column.categories:
             column.refuse(
@@ -322,77 +427,77 @@ def parse_arff(file_lines: list[str]) -> FileTable:
                 f"but the header declares {listing(column.categories)}. Correct the one or the "
                 "other.",
             )
-    sparse = all(line.startswith("{") for line in body.values())
-    return FileTable(
-        columns, len(columns), declared=True, inputs=inputs, outputs=outputs, sparse=sparse
-    )
+    return replace(table, columns=columns, sparse=all(line[0] == "{" for line in body.values()))
 
 
-def _header(lines: dict[int, str]) -> tuple[list[Column], Names, Names]:
-    """The columns, as yet without cells, and the names of KEEL's inputs and outputs."""
+def _declarations(lines: Iterator[tuple[int, str]]) -> FileTable:
+    """The table as yet without cells, from the lines up to @data."""
     columns: list[Column] = []
-    inputs: Names = ()
-    outputs: Names = ()
-    for number, line in lines.items():
+    inputs: set[str | None] = set()
+    outputs: set[str | None] = set()
+    for number, line in lines:
         declaration = _DECLARATION.fullmatch(line)
-        if not declaration:
-            raise ValueError(
-                f"row {number} ({excerpt(line)}) is not a declaration of ARFF or KEEL."
-            )
-        word, rest = declaration[1].lower(), declaration[2]
-        if word == "attribute":
-            columns.append(_attribute(rest, number, len(columns)))
-        elif word.startswith("input"):
-            inputs += _items(rest)
-        elif word.startswith("output"):
-            outputs += _items(rest)
+        word, rest = declaration.groups() if declaration else ("", "")
+        match word.lower():
+            case "data":
+                break
+            case "attribute":
+                columns.append(_attribute(rest, number, len(columns)))
+            case "input":
+                inputs.update(_items(rest))
+            case "output":
+                outputs.update(_items(rest))
+            # Published files have prose above the attributes, and declarations hidden by "#".
+            case "" if columns and line[0] != "#":
+                raise ValueError(
+                    f"row {number} ({excerpt(line)}) is not a declaration of ARFF or KEEL, and "
+                    "there is no line '@data' above it."
+                )
     names = {column.name for column in columns}
-    if not names:
-        raise ValueError("it declares no attribute.")
-    unknown = [name for name in inputs + outputs if name not in names]
+    unknown = (inputs | outputs) - names
     if unknown:
         raise ValueError(f"@inputs or @outputs lists {listing(unknown)}, which is no attribute.")
-    return columns, inputs, outputs
+    if _WEKA_CLASS in names:
+        inputs, outputs = names - {_WEKA_CLASS}, {_WEKA_CLASS}
+    return FileTable(columns, len(columns), declared=True, inputs=inputs, outputs=outputs)
 
 
 def _attribute(text: str, number: int, position: int) -> Column:
-    parts = _ATTRIBUTE.fullmatch(text)
-    name, kind = (_tidy(parts[1].strip("'\"")), parts[2]) if parts else ("", "")
+    ((quoted, kind), *_) = _ATTRIBUTE.findall(text)
     nominal = _IN_BRACES.fullmatch(kind)
-    categories = _items(nominal[1]) if nominal else ()
-    if not categories and not _OTHER_TYPES.match(kind):
+    categories = _items(nominal[1]) if nominal else []
+    if not categories and not re.match(r"(?i)(numeric|real|integer|string|date)\b", kind):
         raise ValueError(
-            f"row {number} gives {name!r} the type {kind!r}. The types that are read are numeric, "
-            "real, integer, string, date and a list in braces."
+            f"row {number} gives {_value(quoted)!r} the type {kind!r}. The types that are read are "
+            "numeric, real, integer, string, date and a list in braces."
         )
-    return Column(position, name, categories=categories, is_date=kind.lower().startswith("date"))
+    is_date = kind.lower().startswith("date")
+    return Column(position, _value(quoted), categories=categories, is_date=is_date)
 
 
-def _items(text: str) -> Names:
-    values = _values(text, _TOKEN_WITH_SPACES if "," in text else _TOKEN)
-    return tuple(dict.fromkeys(filter(None, values)))
+def _items(text: str) -> list[str]:
+    tokens = (_TOKEN_WITH_SPACES if "," in text else _TOKEN).findall(text)
+    return list(dict.fromkeys(filter(None, _values(tokens))))
 
 
-def _values(text: str, token: re.Pattern[str] = _TOKEN) -> list[str]:
-    """The values of a line, which commas or white space separate. A missing value is empty."""
-    values, previous = [], ","
-    for match in token.finditer(text):
-        word = match[0]
-        if match.lastindex:
-            quoted = match[match.lastindex]
-            values.append(_tidy(re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), quoted)))
-        elif word in ("?", _NULL) or word == previous == ",":
-            values.append("")
-        elif word != "," and word[0] != "%":
-            values.append(_tidy(word))
-        previous = word
-    return [*values, ""] if values and previous == "," else values
+def _values(tokens: Iterable[str]) -> list[str]:
+    return [_value(token) for token in tokens if not token.startswith("%")]
+
+
+def _value(token: str) -> str:
+    """A missing value is empty, so an empty text keeps its quotes."""
+    if token[:1] in "'\"" and re.fullmatch(_QUOTED, token):
+        return _tidy(re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), token[1:-1])) or "''"
+    return "" if token in ("?", "<null>") else _tidy(token)
 
 
 def _row(line: str, number: int, defaults: list[str]) -> list[str]:
     width = len(defaults)
     sparse = _IN_BRACES.fullmatch(line)
-    values = _values(sparse[1] if sparse else line)
+    tokens = _TOKEN.findall(sparse[1] if sparse else line)
+    values = _values(tokens)
+    if sparse or len(values) > width:  # to Weka, a further comma is white space
+        values = _values(filter(None, tokens))
     if sparse:
         given = {int(k): value for k, value in zip(values[::2], values[1::2]) if k.isdecimal()}
         if 2 * len(given) == len(values) and max(given, default=0) < width:

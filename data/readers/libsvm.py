@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .dataset import Dataset, Group, ReadOptions, as_view, excerpt, members
-from .values import label_array, labels_from_numbers
+from .values import labels_from_numbers
 
-_LINE = re.compile(r"[-+.,\d]*(?:[ \t]+qid:\d+)?(?:[ \t]*(?<!\S)\d+:[^\s:,;]+)+\s*(?:#.*\s*)?")
+_LINE = re.compile(r"\s*[-+.,\deE]*(?:\s+qid:\d+)?(?:\s*(?<!\S)\d+:\s*[^\s:,;]+)+\s*(?:#.*)?")
 _OPENING_LINES = 1000
 
 
@@ -26,7 +26,8 @@ def _parse(lines: list[str]) -> tuple[csr_array, list[float]]:
     y, values, indices, ends = [], array("d"), array("I"), [0]
     for number, line in enumerate(lines, 1):
         # The test rows of a precomputed kernel may give "?" as their serial number.
-        words = line.partition("#")[0].replace("0:?", "0:nan", 1).split()
+        # LIBSVM allows white space after a colon.
+        words = re.sub(r":\s+", ":", line).partition("#")[0].replace("0:?", "0:nan", 1).split()
         if not words:
             continue
         try:
@@ -66,7 +67,7 @@ def read_libsvm(lines: list[str], options: ReadOptions) -> Dataset:
     labelled = options.label is not False and not np.isnan(y).all()
     return Dataset(
         [as_view(X[:, group], options.sparse and not kernel) for group in groups],
-        label_array(labels_from_numbers(y, options.unlabeled)) if labelled else None,
+        labels_from_numbers(y, options.unlabeled) if labelled else None,
         columns=[[str(index) for index in group] for group in groups],
         origins=[{"kind": "libsvm", "first": first, "kernel": kernel} for _ in groups],
     )

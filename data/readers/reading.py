@@ -5,19 +5,22 @@ The readers are tables.py, arrays.py and libsvm.py. Each takes `ReadOptions` and
 
 from __future__ import annotations
 
+import codecs
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import webencodings
 
 from ...errors import warn
-from .arrays import Variables, load_mat, load_npz, read_arrays, require_variable
+from .arrays import Variables, load_variables, read_arrays, require_variable
 from .dataset import (
     Dataset,
     Group,
@@ -30,15 +33,15 @@ from .dataset import (
     as_view,
     listing,
 )
-from .layout import FileTable, find_delimiter, is_arff, parse_arff, sheet_rows, text_rows
+from .layout import FileTable, is_arff, parse_arff, parse_sheet, parse_text
 from .libsvm import is_libsvm, read_libsvm, zero_may_be_unlabelled
-from .tables import parse_table, read_label_table, read_table, require
-from .values import label_array, labels_from_numbers
+from .tables import read_label_table, read_table, require
+from .values import label_array
 
 _WORKBOOKS = {".xlsx", ".xlsm"}
 TABLES = {".csv", ".tsv", ".txt", *_WORKBOOKS}
 _LIBSVM = {".libsvm", ".svm", ".svmlight"}
-ARRAYS = {".mat": load_mat, ".npz": load_npz}
+ARRAYS = {".mat", ".npz"}
 # Binary files that would otherwise be reported as badly encoded text.
 _UNSUPPORTED = {".xls", ".ods", ".npy", ".pkl", ".h5", ".parquet", ".zip", ".gz", ".bz2", ".xz"}
 
@@ -65,7 +68,7 @@ def read(
     unlabeled: str | float | None = None,
     header: int | Literal["auto"] | None = "auto",
     decimal: str | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str = "utf-8",
     sheet: str | None = None,
     samples: str | None = None,
     categorical: Literal["onehot", "ordinal"] | None = None,
@@ -99,9 +102,9 @@ def read(
     header : int, None or "auto"
         The number of rows above a table's header, or None if it has no header.
     decimal : {".", ","}, optional
-        The decimal mark. Giving it also allows thousands separators.
+        The decimal mark, for a table that does not show it. The other one separates thousands.
     encoding : str
-        The encoding of text files.
+        The encoding of text files that have no byte-order mark.
     sheet : str, optional
         The name of a worksheet.
     samples : {"rows", "columns"}, optional
@@ -248,7 +251,7 @@ def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
 
 
 def _read_labels(path: Path, options: ReadOptions) -> Dataset:
-    options = replace(options, views=None)
+    options = replace(options, views=None, row_data={}, training=())
     table = load(path, options)
     with _naming_file(path):
         if not isinstance(table, FileTable):
@@ -316,27 +319,29 @@ def load(path: Path, options: ReadOptions) -> Source:
         if suffix in _UNSUPPORTED:
             raise ValueError(f"{suffix} files are not read. Unpack it, or save it as CSV or .npz.")
         if suffix in ARRAYS:
-            return ARRAYS[suffix](path)
+            return load_variables(path)
         if suffix in _WORKBOOKS:
-            return parse_table(sheet_rows(path, options.sheet, options.decimal), options)
+            return parse_sheet(path, options)
         text = _text(path, options.encoding)
         lines = text.split("\n")
-        if suffix == ".arff" or is_arff(lines):
+        if suffix == ".arff" or is_arff(text):
             return parse_arff(lines)
         if suffix in _LIBSVM or (suffix not in (".csv", ".tsv") and is_libsvm(lines)):
             return lines
-        delimiter = find_delimiter(text)
-        return replace(parse_table(text_rows(text, delimiter), options), delimiter=delimiter)
+        return parse_text(lines, options)
 
 
 def _text(path: Path, encoding: str) -> str:
+    """A byte-order mark overrules `encoding`. Fixed-width exports pad their text with NUL."""
     try:
-        return path.read_text(encoding=encoding)
+        codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
+        text, _ = webencodings.decode(path.read_bytes(), codec, errors="strict")
     except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"it cannot be read as text ({error}). Save it as UTF-8, or name its encoding with "
-            'encoding=, such as "cp1252" or "utf-16".'
+        raise ReadError(
+            f"it cannot be read as text ({error}). Save it as UTF-8, or name its encoding.",
+            Hint("if Windows saved it in a western European language", encoding="cp1252"),
         ) from error
+    return re.sub(r"\r\n?", "\n", text.replace("\0", ""))
 
 
 def kind_of(source: Source) -> str:
@@ -353,23 +358,24 @@ def join(parts: list[Part], options: ReadOptions) -> Dataset:
         raise ValueError(f"{parts[0][0]}: it has labels but no features.")
     if options.id is not None:
         order = _order(parts, incomplete=bool(options.missing))
-        parts = [(path, _in_order(data, order)) for path, data in parts]
+        parts = [(path, _take(data, pd.Index(data.ids).get_indexer(order))) for path, data in parts]
+        parts = [(path, replace(data, ids=order)) for path, data in parts]
     _check_aligned(parts)
+    labels = [(path, data.y) for path, data in parts if data.y is not None]
+    row_data: dict[str, list[tuple[Path, np.ndarray]]] = {}
+    for path, data in parts:
+        for name, values in data.row_data.items():
+            row_data.setdefault(name, []).append((path, values))
     joined = Dataset(
         [view for _, data in parts for view in data.views],
-        _merged_labels(parts),
+        label_array(_merged("label", labels)) if labels else None,
         next((data.ids for _, data in parts if data.ids), None),
         [names for _, data in parts for names in data.columns],
         [origin for _, data in parts for origin in data.origins],
-        _merged_row_data(parts),
-        features=[names for _, data in parts for names in data.features or data.columns],
+        {name: _merged(name, columns) for name, columns in row_data.items()},
+        next((data.label for _, data in parts if data.label), None),
     )
     return _complete_rows(joined, parts[0][0]) if options.missing == "drop" else joined
-
-
-def _listed(y: np.ndarray) -> list[Any]:
-    """Labels or row data as a list, with None where there is no value."""
-    return y.tolist() if y.dtype == object else labels_from_numbers(y, None)
 
 
 def _order(parts: list[Part], incomplete: bool) -> list[str]:
@@ -396,54 +402,46 @@ def _order(parts: list[Part], incomplete: bool) -> list[str]:
     return order
 
 
-def _in_order(data: Dataset, order: list[str]) -> Dataset:
-    """The rows with these ids. Those that the file lacks are NaN or None."""
-    rows = pd.Index(data.ids).get_indexer(order)  # -1 for an id that the file lacks
+def _take(data: Dataset, rows: np.ndarray) -> Dataset:
+    """These rows. The number -1 stands for one that the file lacks, which is NaN or None."""
 
-    def arranged(values: np.ndarray) -> np.ndarray:
-        known = [*_listed(values), None]
-        return label_array([known[row] for row in rows])
+    def taken(values: Any) -> Any:
+        if values.ndim == 1:
+            return label_array(np.array([*values, None], dtype=object)[rows])
+        if rows.min() < 0:
+            return np.where(rows[:, None] < 0, np.nan, as_view(values[rows], sparse=False))
+        return values[rows]
 
-    views = [view[rows] for view in data.views]
-    if (rows < 0).any():
-        views = [np.where(rows[:, None] < 0, np.nan, as_view(v, sparse=False)) for v in views]
     return replace(
         data,
-        views=views,
-        y=None if data.y is None else arranged(data.y),
-        ids=order,
-        row_data={name: arranged(values) for name, values in data.row_data.items()},
+        views=list(map(taken, data.views)),
+        y=None if data.y is None else taken(data.y),
+        row_data={name: taken(values) for name, values in data.row_data.items()},
     )
 
 
 def _complete_rows(data: Dataset, path: Path) -> Dataset:
     # A sum of absolute values is NaN only if one of them is, in a dense or a sparse view.
     kept = ~np.isnan(sum(abs(view).sum(axis=1) for view in data.views))
-    if kept.all():
-        return data
     if not kept.any():
         raise ValueError(f"{path}: every row has a missing value, so none would be left.")
-    return replace(
-        data,
-        views=[view[kept] for view in data.views],
-        y=None if data.y is None else label_array(_listed(data.y[kept])),
-        row_data={name: values[kept] for name, values in data.row_data.items()},
-        kept=kept,
-    )
+    return data if kept.all() else replace(_take(data, np.flatnonzero(kept)), kept=kept)
 
 
-def _merged_row_data(parts: list[Part]) -> dict[str, np.ndarray]:
-    merged: dict[str, np.ndarray] = {}
-    for path, data in parts:
-        for name, values in data.row_data.items():
-            earlier = merged.get(name, values)
-            known = ~pd.isna(earlier)
-            if (
-                earlier.shape != values.shape
-                or (known & ~pd.isna(values) & (earlier != values)).any()
-            ):
-                raise ValueError(f"{path}: its {name!r} differs from that of an earlier file.")
-            merged[name] = np.where(known, earlier, values)
+def _merged(name: str, columns: list[tuple[Path, np.ndarray]]) -> np.ndarray:
+    """Each sample's label or row data, from whichever files give it. They must agree."""
+    for (path, ours), (other, theirs) in combinations(columns, 2):
+        if ours.shape != theirs.shape:
+            raise ValueError(f"{path} and {other} give {name!r} different shapes.")
+        for place in np.argwhere(pd.notna(ours) & pd.notna(theirs) & (ours != theirs)):
+            raise ValueError(
+                f"Sample {place[0] + 1} has the {name} {ours.item(*place)!r} in {path} but "
+                f"{theirs.item(*place)!r} in {other}. Keep it in one file, or match rows with id= "
+                "if their order differs."
+            )
+    merged = columns[0][1]
+    for _, values in columns[1:]:
+        merged = np.where(pd.isna(merged), values, merged)
     return merged
 
 
@@ -463,22 +461,6 @@ def _check_aligned(parts: list[Part]) -> None:
             )
 
 
-def _merged_labels(parts: list[Part]) -> np.ndarray | None:
-    """Each sample's label, from whichever files give one. They must agree."""
-    columns = [(path, _listed(data.y)) for path, data in parts if data.y is not None]
-    merged = []
-    for row, values in enumerate(zip(*(column for _, column in columns))):
-        given = {value: path for value, (path, _) in zip(values, columns) if value is not None}
-        if len(given) > 1:
-            claims = " but ".join(f"{value!r} in {path}" for value, path in given.items())
-            raise ValueError(
-                f"Sample {row + 1} is labelled {claims}. Keep the labels in one file, or match "
-                "rows with id= if their order differs."
-            )
-        merged.append(next(iter(given), None))
-    return label_array(merged) if columns else None
-
-
 # A recipe says how training files were read, so that test files can be read in the same way. It
 # holds plain values only, since it is saved with a model. `keywords` are those of `read`, `origins`
 # has one entry per view, and the `kind` of the first file is "table", "arrays" or "libsvm".
@@ -490,7 +472,7 @@ def _recipe_of(data: Dataset, options: ReadOptions) -> Recipe:
     if all(data.columns):
         keywords |= {"views": data.columns, "ignore": ()}
         if not isinstance(options.label, str | bool):
-            keywords["label"] = next((o["label"] for o in data.origins if o.get("label")), None)
+            keywords["label"] = data.label
         for origin in data.origins:
             keywords["row_data"] = {**keywords["row_data"], **origin.get("row_data", {})}
     return {"kind": data.origins[0]["kind"], "keywords": keywords, "origins": data.origins}

@@ -1,74 +1,92 @@
 """What a cell stands for: a number, a label or a missing value."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from math import isnan, nan
 from typing import Any
 from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 
 from .dataset import Hint, ReadError, listing
 
-# What R, MATLAB, NumPy, Weka, databases and spreadsheets write for a missing value.
-MISSING_MARKS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?"}
+# What R, MATLAB, NumPy, Weka, databases and spreadsheets write for a missing value. #NV, #N/B and
+# #N/D are Excel's #N/A in other languages.
+MISSING_MARKS = {
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "#NV",
+    "#N/B",
+    "#N/D",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+    "<NA>",
+    "?",
+}
 # Python's word for one is also a common class or category, as in None, Mild, Severe or None, 1, 2.
 MISSING = MISSING_MARKS | {"None"}
-# What a spreadsheet shows, and exports, in place of a formula that failed.
-ERRORS = {"#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+
+# Usual names of the labels. "y" is kept apart, since it is also a coordinate, a unit and an answer.
+LABEL_WORDS = {"label", "labels", "class", "target", "gt", "gnd", "truth", "truelabel"}
+LABEL_NAMES = LABEL_WORDS | {"y"}
+# More distinct numbers than this are measurements, not the codes of classes.
+MOST_CODES = 10
 
 _TRUTH = {"true": 1.0, "false": 0.0}
-_OTHER = {".": ",", ",": "."}
-_PLAIN = {
-    mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)?") for mark in _OTHER
+# For each decimal mark, a plain number or one whose thousands are grouped.
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+        rf"|[1-9]\d{{0,2}}(?![{mark}])([.,'\s])\d{{3}}(?:\1\d{{3}})*(?:[{mark}]\d*)?)"
+    )
+    for mark in ".,"
 }
-_GROUPED = {
-    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '\xa0\u202f]\d{{3}})+([{mark}]\d*)?")
-    for mark, other in _OTHER.items()
-}
-
-LABEL_NAMES = {"y", "label", "labels", "class", "target", "gt", "gnd", "truth", "truelabel"}
-# More distinct fractions than this are measurements, for which 1.1 and 1.10 are the same.
-_MOST_CODES = 10
-
-
-# Numbers as tables spell them: with a decimal point or comma, and perhaps grouped thousands.
-
-
-def to_number(cell: str, mark: str, grouped: bool = False) -> float:
-    """The value of a cell with the decimal mark `mark`, or NaN if it has none."""
-    if _PLAIN[mark].fullmatch(cell):
-        return float(cell.replace(mark, "."))
-    # 1.234,5 has one reading; 1.234 among decimal commas may be a slip, so it needs `grouped`.
-    if (grouped or mark in cell) and _GROUPED[mark].fullmatch(cell):
-        return float(re.sub(rf"[^-\d{mark}]", "", cell).replace(mark, "."))
-    return nan
+_SEPARATORS = {mark: re.compile(rf"(?![{mark}])[.,'\s]") for mark in ".,"}
+# A currency before a number; or after it a symbol, a word of its own, or a common unit. Other
+# letters that touch a number belong to a category, as in 3G or 2nd.
+_UNIT = re.compile(
+    r"(?<![\d.,])[$€£¥₹]\s*|(?<=\d)"
+    r"(?:\s*[%‰$€£¥₹℃]|\s*°[CF]?|\s+[^\W\d][\w/]*|[kmµ]?g|[kcmµn]?m|m?[ls]|min|h)(?=\)?$)"
+)
+# Accounts write a negative number as (5) or 5-.
+_NEGATIVE = re.compile(r"^\((.+)\)$|^(.+)-$")
+_FULL_WIDTH = str.maketrans("．，－％", ".,-%")
 
 
-def to_feature(cell: str, mark: str, grouped: bool = False) -> float:
-    """As `to_number`, and indicator columns may be written True and False."""
-    return _TRUTH.get(cell.lower(), to_number(cell, mark, grouped))
+# Numbers as tables spell them: with a decimal point or comma, grouped thousands, or a unit.
+
+
+def decimal_marks(cell: str) -> list[str]:
+    """The decimal marks with which the cell is a number. For 1.234 that is both."""
+    return [mark for mark, form in _NUMBER.items() if form.fullmatch(cell)]
 
 
 def is_number(cell: str) -> bool:
-    """Whether the cell is a number under either decimal mark."""
-    return any(form.fullmatch(cell) for form in (*_PLAIN.values(), *_GROUPED.values()))
+    return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark of the first cell that can be read in one way only, if there is such a cell."""
-    for cell in cells:
-        marks = [
-            mark for mark in _OTHER if any(f[mark].fullmatch(cell) for f in (_PLAIN, _GROUPED))
-        ]
-        if len(marks) == 1:
-            return marks[0]
-    return None
+def to_number(cell: str, mark: str) -> float:
+    """The value of a cell with the decimal mark `mark`, or NaN if it has none."""
+    if _NUMBER[mark].fullmatch(cell):
+        return float(_SEPARATORS[mark].sub("", cell).replace(",", "."))
+    return nan
 
 
-def is_ambiguous(cell: str, mark: str) -> bool:
-    """Whether `mark` could be the cell's decimal mark or its thousands separator, as in 1.234."""
-    return bool(_PLAIN[mark].fullmatch(cell) and _GROUPED[_OTHER[mark]].fullmatch(cell))
+def to_feature(cell: str, mark: str) -> float:
+    """As `to_number`, and indicator columns may be written True and False."""
+    return _TRUTH.get(cell.lower(), to_number(cell, mark))
+
+
+def split_unit(cell: str) -> tuple[str, str] | None:
+    """The number and the unit of a cell such as "20 €" or "($5)". None if it holds no number."""
+    cell = cell.translate(_FULL_WIDTH)
+    number = _NEGATIVE.sub(r"-\1\2", _UNIT.sub("", cell))
+    return (number, "".join(_UNIT.findall(cell)).strip()) if is_number(number) else None
 
 
 # One form for labels, whichever file they came from.
@@ -76,65 +94,63 @@ def is_ambiguous(cell: str, mark: str) -> bool:
 
 def labels_from_text(
     cells: Sequence[str], unlabeled: str | float | None, mark: str = ".", declared: bool = False
-) -> list[Any]:
-    """Numbers if every label is one, and otherwise strings; None where there is no label.
+) -> np.ndarray:
+    """Numbers if every label is one, and otherwise strings.
 
     Classes that a header has `declared` are taken as they are spelt.
     """
     marker = "" if unlabeled is None else str(unlabeled)
     classes = set(cells) - {"", marker}
-    labels = [cell if cell in classes else None for cell in cells]
+    labels = np.array([cell if cell in classes else None for cell in cells], dtype=object)
     names = classes if declared else classes - MISSING_MARKS
     numbers = {label: to_number(label, mark) for label in names}
     if not any(map(isnan, numbers.values())):
         _check_codes(numbers)
-        values = labels_from_numbers([numbers.get(cell, nan) for cell in cells], unlabeled)
-        if any(map(is_padded, numbers)):  # codes such as 01 would lose their zeros
-            return [None if value is None else label for label, value in zip(labels, values)]
-        return values
+        y = labels_from_numbers(list(map(numbers.get, cells)), unlabeled)
+        # Codes such as 01 would lose their zeros.
+        return np.where(np.isnan(y), np.array(None), labels) if has_padding(numbers) else y
     if declared:
         return labels
-    undecided = unlabeled is None or (marker != "" and marker not in cells)
-    doubtful = sorted(classes & MISSING)
-    if undecided and doubtful:
+    doubtful = classes & MISSING
+    if doubtful and unlabeled != "" and unlabeled not in cells:
         raise ReadError(
-            f"the label {doubtful[0]!r} could be a class or a missing label.",
-            Hint("if it is missing", unlabeled=doubtful[0]),
+            f"the label {min(doubtful)!r} could be a class or a missing label.",
+            Hint("if it is missing", unlabeled=min(doubtful)),
             Hint("if it is a class", unlabeled=""),
         )
-    check_spelling(classes | {unlabeled} if isinstance(unlabeled, str) else classes)
+    check_spelling(classes | {marker}, "the labels")
     return labels
 
 
-def labels_from_numbers(values: Iterable[float], unlabeled: str | float | None) -> list[Any]:
-    marker = to_number(str(unlabeled), ".")
-    return [None if isnan(value) or value == marker else float(value) for value in values]
+def labels_from_numbers(values: Any, unlabeled: str | float | None) -> np.ndarray:
+    y = np.array(values, dtype=float)
+    y[y == to_number(str(unlabeled), ".")] = nan
+    return label_array(y)
 
 
-def is_padded(label: str) -> bool:
-    return label[0] == "0" and label[1:2].isdigit()
+def has_padding(numbers: Collection[str]) -> bool:
+    return any(re.match(r"0\d", number) for number in numbers)
 
 
 def _check_codes(numbers: dict[str, float]) -> None:
     """1 and 1.0 are one class, but 1 and 01, or 1.1 and 1.10, may be two."""
-    fractions = {value for value in numbers.values() if not value.is_integer()}
-    if len(fractions) > _MOST_CODES and not any(map(is_padded, numbers)):
+    fractions = {value for value in numbers.values() if value % 1}
+    if len(fractions) > MOST_CODES and not has_padding(numbers):
         return
     seen: dict[float, str] = {}
     for label, value in sorted(numbers.items()):
         other = seen.setdefault(value, label)
-        padded = is_padded(label) or is_padded(other)
-        if other != label and (padded or not value.is_integer()):
+        if other != label and (value % 1 or has_padding([label, other])):
             raise ValueError(
                 f"the labels {listing([other, label])} are one number. Spell them alike, or rename "
                 "one if they are two classes."
             )
 
 
-def check_spelling(classes: set[str], subject: str = "the labels") -> None:
+def check_spelling(classes: set[str], subject: str) -> None:
     seen: dict[str, str] = {}
     # Single letters are exempt: in character recognition "a" and "A" are two classes.
-    for label in sorted(classes):
+    for label in sorted(classes - {""}):
         plain = normalize("NFKC", label).removesuffix(".")
         other = seen.setdefault(plain.casefold() if len(plain) > 1 else plain, label)
         if other != label:
@@ -144,10 +160,11 @@ def check_spelling(classes: set[str], subject: str = "the labels") -> None:
             )
 
 
-def label_array(labels: list[Any]) -> np.ndarray:
+def label_array(labels: Any) -> np.ndarray:
     """Integers if possible; else floats with NaN, or objects with None, for unlabelled rows."""
     if any(isinstance(label, str) for label in labels):
-        return np.array([f"{x:.15g}" if isinstance(x, float) else x for x in labels], dtype=object)
+        texts = [x if isinstance(x, str) else None if pd.isna(x) else f"{x:.15g}" for x in labels]
+        return np.array(texts, dtype=object)
     y = np.array(labels, dtype=float)
-    whole = np.all(np.abs(y) < 2**53) and np.all(y == np.round(y))
+    whole = np.all((abs(y) < 2**53) & (y == y.round()))
     return y.astype(int) if whole else y

@@ -21,6 +21,15 @@ def test_predict_warns_if_columns_are_taken_by_position(named, tmp_path, capsys)
     assert ("taken by position" in capsys.readouterr().err) != named
 
 
+def test_fit_names_the_target_that_it_chose(tmp_path, capsys):
+    TABLE[["b", "a", "price"]].set_axis(["X", "Y", "area"], axis=1).to_csv(
+        tmp_path / "fires.csv", index=False
+    )
+    for flags, target in ([], "Y"), (["--label", "area"], "area"):
+        assert main(["fit", "EpsilonSVR", str(tmp_path / "fires.csv"), *flags]) == 0
+        assert f"features by view: 2; target: {target!r}" in capsys.readouterr().out
+
+
 def test_fit_prints_the_error_with_its_name_and_without_a_minus(tmp_path, capsys):
     TABLE.to_csv(path := tmp_path / "train.csv", index=False)
     main(["fit", "EpsilonSVR", str(path), "--label", "price", "--search", "--n-iter=1", "--jobs=1"])

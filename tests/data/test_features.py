@@ -32,7 +32,7 @@ def test_numbers_are_encoded_only_in_the_columns_that_are_named(saved):
         (TRAIN + "Total,6,\n", "row 5.*summary"),
         (TRAIN.replace("blue", "#REF!"), "spreadsheet's error"),
         (TRAIN.replace("blue", "?"), "missing value"),
-        ("mass,b\n" + "".join(f"{k} kg,0.5\n" for k in range(12)), "hardly repeat"),
+        ("mass,b\n" + "".join(f"lot {k},0.5\n" for k in range(12)), "hardly repeat"),
     ],
 )
 def test_doubtful_text_does_not_become_a_category(saved, text, message):

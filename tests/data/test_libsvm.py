@@ -12,6 +12,11 @@ def test_libsvm_is_known_by_its_contents(tmp_path, name):
     assert (view.tolist(), y.tolist()) == ([[0.5, 0, 2], [0, 4, 0]], [1, -1])
 
 
+def test_the_spellings_that_libsvm_accepts_are_read(saved):
+    (view,), y = read(saved("1.0e+00\t1: 0.5  3:\t2 \r\n-1e0\r\n", "train.txt"))
+    assert (view.tolist(), y.tolist()) == ([[0.5, 0, 2], [0, 0, 0]], [1, -1])
+
+
 def test_column_groups_split_the_features(tmp_path):
     (tmp_path / "x.svm").write_text("1 1:5 2:6 3:7\n")
     views, _ = read(tmp_path / "x.svm", views=[range(2), [2]])

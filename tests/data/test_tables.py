@@ -37,6 +37,22 @@ SAME_TABLE = {
     "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "NUL padding": CLEAN.replace("cat", "cat\0"),
     "numbers as names": CLEAN.replace("a,b,", "0,1,"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "a tab in a long preamble": "# unit:\tcm\n" * 150 + "#by\thand\n" * 150 + CLEAN,
+    "comments throughout": "% a, b, c\n" + CLEAN.replace("\n", '\n# 1,"2,cat\n#checked\n'),
+    "header in a comment": "# Trial 4\n# " + CLEAN,
+    "header after a bare mark": "#" + CLEAN,
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "units below the names": CLEAN.replace("label\n", "label\ncm,[kg],\n"),
+    "dashes below the names": CLEAN.replace("label\n", "label\n-,-,-\n"),
+    "groups above the names": "size,size,outcome\n" + CLEAN,
+    "source": CLEAN + "\nSource: the census, 2020\nAll rights reserved\n",
+    "padded source": CLEAN + ",,\nFrom the census,,\n",
+    "units": "a,b,label\n1.5 kg,2%,cat\n-3 kg,4.25 %,\n5kg,6%,dog\n",
+    "currencies": "a;b;label\n1,5\xa0€;$2;cat\n-3\xa0€;$4,25;\n5\xa0€;$6;dog\n",
+    "negative in brackets": CLEAN.replace("-3", "(3)"),
+    "trailing minus": CLEAN.replace("-3", "3-"),
+    "full-width digits": CLEAN.replace("1.5", "１．５"),
 }
 
 
@@ -71,8 +87,16 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, form, label):
         ("a,b\n1,5,2\n3,4\n", {}, "row 2 .* has 3 cells"),
         ("a;b\n1.234;2\n5;6\n", {}, "row 2, column 'a' holds '1.234'.*decimal="),
         ('a,b\n"1,234",2\n5,6\n', {}, "'1,234'.*decimal="),
-        ("a;b\n0,5;1.234\n", {}, "'1.234', which does not fit the decimal mark ','"),
-        ("a\n1,5\n2,5\n", {}, "could be column names or data"),
+        ("a;b\n0,5;1\n1.234;2\n", {}, "'1.234', which could be a fraction or thousands"),
+        ("a;b\n0,5;1.25\n", {}, "'1.25', which is not a finite number with the decimal mark ','"),
+        ("a,b\n5 kg,1\n300 g,2\n", {"categorical": "onehot"}, "'5 kg'.* and the unit g"),
+        ("a,b\n5%,1\n0.2,2\n", {"categorical": "onehot"}, "'5%', which is not a finite"),
+        (CLEAN.replace("4.25", "#WERT!"), {}, "spreadsheet's error"),
+        ("n,a,y\np,1,2\nq,3,4\nTotal,4,6\n", {"ignore": "n"}, "row 4.*summary"),
+        ("a,b,label\nabout 1,x,cat\n2,3,cat\n", {}, "row 2, column 'a' holds 'about 1'"),
+        ("a,b,label\n1,2,cat\n\n3,4\n", {}, "row 4 .* has 2 cells"),
+        ("a,b,label\n1,2,cat\n#3,4,dog\n", {}, "row 3, column 'a' holds '#3'"),
+        ("a\n1,5\n2,5\n", {}, "could be decimal marks or delimiters"),
         ("0,1,2\n5,3,4\n", {}, "header=0 .* header=None"),
         ("400,410\n0.5,0.3\n", {}, "could be column names or data"),
         ("1.5,2x\n3,4\n", {}, "could be column names or data"),
@@ -99,6 +123,25 @@ def test_a_doubtful_table_is_refused_with_its_cause(saved, text, options, messag
         ("a;b\n1.234;2\n", {"decimal": ","}, [[[1234, 2]]], None),
         ("a;b\n1.234;2\n", {"decimal": "."}, [[[1.234, 2]]], None),
         ("a;b\n1.234,5;2\n", {}, [[[1234.5, 2]]], None),
+        ("a;target\n54,5;1.830\n60;950\n", {}, [[[54.5], [60]]], [1830, 950]),
+        ('a,b\n0.5,"1,830"\n2,1 200\n', {}, [[[0.5, 1830], [2, 1200]]], None),
+        ("1,5\n2,25\n", {"decimal": ","}, [[[1.5], [2.25]]], None),
+        ("a\n1\xa0234,5\n2\xa0000,0\n", {"decimal": ","}, [[[1234.5], [2000]]], None),
+        ('a,b\n"1,5",2\n3,4\n', {"decimal": ","}, [[[1.5, 2], [3, 4]]], None),
+        (
+            "a,b,y\n10%,20 €,0\n10%,5 €,1\n",
+            {"categorical": "onehot"},
+            [[[10, 20], [10, 5]]],
+            [0, 1],
+        ),
+        ("a,b\n3G,1\n4G,2\n", {"categorical": "onehot"}, [[[1, 0, 1], [0, 1, 2]]], None),
+        ("5%,1 kg,2 €\n6%,3 kg,4 €\n", {}, [[[5, 1, 2], [6, 3, 4]]], None),
+        ("a,b\n#NV,1\n2,3\n4,5\n", {"missing": "drop"}, [[[2, 3], [4, 5]]], None),
+        ('#,a,note\n#1,2,"x\n# y"\n#2,3,"u,v"\n', {"ignore": ["#", 2]}, [[[2], [3]]], None),
+        ("# of rooms,price\n3,5\n", {"label": "# of rooms"}, [[[5]]], [3]),
+        ("# a b\n# m s\n1 2\n", {"header": 0, "label": "a"}, [[[2]]], [1]),
+        ("# a label\n1 2\n", {"header": None}, [[[1, 2]]], None),
+        ("# 1,2\n3,4\n", {}, [[[3, 4]]], None),
         ("a,y\n1,\xe9\n2,e\u0301\n", {}, [[[1], [2]]], ["\xe9", "\xe9"]),
         ("a,b\n1.234,2\n", {}, [[[1.234, 2]]], None),
         ("0,1,2\n5,3,4\n", {"header": 0}, [[[5, 3, 4]]], None),
@@ -140,7 +183,62 @@ def test_floats_come_back_to_the_last_bit(tmp_path):
     np.testing.assert_array_equal(views, [values, values])
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+@pytest.mark.parametrize("header", ["a{0}b{0}label", "a, b, label", "Trial 4\na{0}b{0}label"])
+def test_the_header_that_numpy_writes_as_a_comment_names_the_columns(tmp_path, delimiter, header):
+    path, header = tmp_path / "array.txt", header.format(delimiter)
+    np.savetxt(path, np.c_[X, [0, 1, 0]], delimiter=delimiter, header=header, footer="the end")
+    assert lists(read(path, views=[["b", "a"]])) == ([np.fliplr(X).tolist()], [0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a b label\n1.5\t2\tcat\n-3\t4.25\tdog\n",
+        "a\tb\tlabel\n1.5\t\t2\tcat\n-3\t4.25\tdog\n",
+        '1.5   2\t"cat"\n-3    4.25\t"dog"\n',
+        "1,5 2 cat\n-3,0 4,25 dog\n",
+        "\t\t1.5\xa0\xa02 cat\n-3\u20034.25\tdog  \n",
+        "Results of the first trial\n\na b label\n1.5 2 cat\n-3 4.25 dog\n\nSource: our own work\n",
+        "#measured by hand\n#in 2020\n1.5 2 cat\n# second day\n-3 4.25 dog\n",
+    ],
+)
+def test_any_white_space_sets_columns_apart(saved, text):
+    assert lists(read(saved(text, "t.txt"), -1)) == ([X[:2]], ["cat", "dog"])
+
+
+def test_a_space_inside_a_cell_does_not_split_a_table_of_tabs(saved):
+    assert lists(read(saved("1\tRoom 5\n2\tRoom 6\n"), -1)) == ([[[1], [2]]], ["Room 5", "Room 6"])
+
+
+def test_targets_lose_their_unit_and_classes_keep_it(saved):
+    rows = [f"0.5,{k} €\n" for k in range(12)]
+    assert read(saved("a,target\n" + "".join(rows)))[1].tolist() == list(range(12))
+    path = saved("a,target\n" + "".join(rows[:2]))
+    assert read(path)[1].tolist() == ["0 €", "1 €"]
+    assert read_dataset(path, task="regression").y.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("new", "message"),
+    [
+        ("a\tb\n5 g\t1\n", "'5 g', but the training file had kg"),
+        ("a\tb\n5\t1\n", "'5', but the training file had kg"),
+        ("a\tb\n5 kg\t1.830\n", "'1.830', which could be a fraction or thousands"),
+    ],
+)
+def test_a_test_file_keeps_the_units_and_marks_of_its_training_file(saved, new, message):
+    with pytest.raises(ValueError, match=message):
+        read(saved(new), like=saved("a\tb\n0,5 kg\t1.200\n", "train.tsv"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_unicode_text_is_known_by_its_byte_order_mark(saved, encoding):
+    path = saved("\ufeffa\ty\r\n1\tcafé\r\n", "t.txt", encoding)
+    assert lists(read(path)) == ([[[1]]], ["café"])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp850"])
 def test_another_encoding_must_be_named(saved, encoding):
     path = saved("a,y\n1,café\n", encoding=encoding)
     for keywords in {}, {"encoding": "no such encoding"}:
@@ -200,6 +298,8 @@ def test_one_of_several_sheets_must_be_chosen(tmp_path):
 
 def test_the_decimal_mark_leaves_stored_numbers_alone(tmp_path):
     workbook(tmp_path / "book.xlsx", data=[["a", "b"], [1.234, "2,5"]])
+    with pytest.raises(ValueError, match="'1.234'.*decimal=','"):
+        read(tmp_path / "book.xlsx")
     assert lists(read(tmp_path / "book.xlsx", decimal=",")) == ([[[1.234, 2.5]]], None)
 
 
