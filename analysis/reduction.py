@@ -28,7 +28,7 @@ from ..errors import SolveError
 from ..geometry.factorisations import SINGULAR_CUTOFF, Whitening, diagonal_of, whitening
 from ..geometry.kernels import Matrix, dense, max_norm
 from ..geometry.memory import LANDMARKS, require_memory
-from ..geometry.spaces import Columns, Coordinates, KernelSpace, PrincipalComponents, Space
+from ..geometry.spaces import Columns, KernelSpace, PrincipalComponents, Space
 from ..language.matrices import Rows
 from .affine import (
     ONE,
@@ -76,7 +76,7 @@ class Explicit:
     original: Structure
     structure: Structure
     renamed: Mapping[Unknown, Unknown]
-    coordinates: Mapping[Unknown, Coordinates]
+    coordinates: Mapping[Unknown, Columns]
 
     def restore(self, values: Values) -> Point:
         """The same point for the original, as the fitted model will hold it."""
@@ -85,7 +85,7 @@ class Explicit:
             x = values[self.renamed.get(unknown, unknown)]
             space = self.original.spaces.get(unknown)
             if unknown in self.coordinates:
-                x = self.coordinates[unknown].restore(x)
+                x = self.coordinates[unknown].coefficients(x)
             elif isinstance(space, PrincipalComponents):
                 x = x * space.matrix.any(axis=0)  # the padding is no part of the model
             found[unknown] = x
@@ -97,18 +97,17 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
 
     With `keep_sparse` those of sparse views do, and the memory of dense matrices is not required.
     """
-    graphs = {s.argument.part.unknown.space: s.graph for s in original.squares if is_own_graph(s)}
     coordinates = {
-        w: space.coordinates(graphs.get(space))
+        w: space.compact
         for w, space in original.spaces.items()
         if private and w in original.invariant and not (keep_sparse and is_mostly_zero(space))
     }
-    renamed = {w: replace(w, size=each.Phi.shape[1]) for w, each in coordinates.items()}
+    renamed = {w: replace(w, size=each.size) for w, each in coordinates.items()}
     _require_memory(original, renamed, keep_sparse)
 
     @cache
     def features(rows: Rows, w: Unknown) -> Coefficient:
-        Phi = coordinates[w].Phi if w in coordinates else rows.space.plain.matrix
+        Phi = coordinates.get(w, rows.space).plain.matrix
         # All the rows need no copy, if they are laid out as the compiled algorithms take them.
         is_packed = isinstance(Phi, np.ndarray) and Phi.flags.carray
         if w.role is Role.NORMAL_AND_BIAS:

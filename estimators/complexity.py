@@ -104,7 +104,7 @@ class Trace:
             name = type(model.formulation).__name__
             raise ValueError(f"The Rademacher bounds hold for LapSVM and LpMKL, not for {name}.")
         self.form = form
-        self.features = [space.compact.Phi for space in plan.design.geometry.spaces]
+        self.features = [space.compact.matrix for space in plan.design.geometry.spaces]
         self.labelled = plan.data.labels.known[plan.design.rows]
 
     def at(self, mu: np.ndarray) -> tuple[float, np.ndarray]:

@@ -36,11 +36,12 @@ SINGULAR_CUTOFF = 1e-11  # the same for singular values
 class Factor(NamedTuple):
     """K = Phi Phi' but for eigenvalues of at most `dropped`, and K @ inverse = Phi.
 
-    For explicit features, `inverse` only turns a w into the fitted plane's coefficients.
+    For explicit features, `inverse` only turns a w into coefficients of the columns that they were
+    made from. It may then be a number, as an array, or a `LinearOperator`.
     """
 
     Phi: np.ndarray
-    inverse: np.ndarray = np.array(1.0)
+    inverse: Matrix = np.array(1.0)
     dropped: float = 0.0
 
 
@@ -74,6 +75,16 @@ def any_features(K: np.ndarray) -> Factor:
     Phi, inverse = np.empty((len(K), rank)), np.zeros((len(K), rank))
     Phi[order], inverse[order[:rank]] = L, lapack.dtrtri(L[:rank], lower=1)[0].T
     return Factor(Phi, inverse, noise * max(len(rest), 1))
+
+
+def span_of_rows(X: np.ndarray) -> Factor:
+    """A wide X in an orthonormal basis of its rows, which is `inverse`, so that Phi Phi' = XX'."""
+    # QR with the largest columns first keeps the small ones, which XX' would round away.
+    sizes = np.abs(X).max(axis=0)
+    order, smallest = np.argsort(-sizes, kind="stable"), sizes[sizes > 0].min(initial=1.0)
+    Q, R, rows = linalg.qr(X.T[order], mode="economic", pivoting=True, check_finite=False)
+    rank = max(int(np.sum(np.abs(R.diagonal()) > 1e-13 * smallest)), 1)
+    return Factor(R[:rank, np.argsort(rows)].T, Q[np.argsort(order), :rank])
 
 
 def any_root(K: np.ndarray) -> np.ndarray:

@@ -8,21 +8,21 @@ of a space is held as an array of `size` numbers: its coordinates in `Columns`, 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from math import comb
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.linalg import LinAlgError, lapack
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from .factorisations import Factor, any_features, principal_components, require_kernel
+from .factorisations import Factor, any_features, principal_components, require_kernel, span_of_rows
 from .graphs import TIE, Graph, mean_graph
 from .kernels import (
     BATCH_ENTRIES,
     FAR,
-    ArrayMap,
     ExponentFactors,
     Kernel,
     Matrix,
@@ -54,8 +54,6 @@ class Space:
         self.size, self.present, self.n_rows = size, present, len(present)
         self.known_gram: np.ndarray | None = None  # K, once it has been computed
         self.entries_asked = 0  # of K, in blocks. A kernel is stored once they add up to all of it
-        self.known_compact: Coordinates | None = None
-        self._rotated: tuple[Graph, Coordinates] | None = None
         self._deformed: Deformed | None = None
 
     def outputs(self, w: np.ndarray) -> np.ndarray:
@@ -117,27 +115,21 @@ class Space:
         """The features that a primal sees: the user's columns, or kernel PCA."""
         raise NotImplementedError
 
-    @property
-    def compact(self) -> Coordinates:
-        """The plain features up to a rotation, in at most one column per row."""
-        if self.known_compact is None:
-            self.known_compact = self._compact()
-        return self.known_compact
+    @cached_property
+    def compact(self) -> Columns:
+        """The plain features up to a rotation, dense and in at most one column per row.
 
-    def _compact(self) -> Coordinates:
+        A solver works in them, and their `coefficients` turn its vector into one of this space.
+        """
+        factor = self._compact()
+        return Columns(lambda: factor, factor.Phi.shape[1], self.present)
+
+    def _compact(self) -> Factor:
         raise NotImplementedError
 
-    def coordinates(self, graph: Graph | None) -> Coordinates:
-        """The compact features, rotated so that this graph's manifold term is diagonal."""
-        if graph is None or self._is_uneven():
-            return self.compact
-        if self._rotated is None or self._rotated[0] is not graph:
-            self._rotated = graph, self.compact.rotated(graph)
-        return self._rotated[1]
-
-    def _is_uneven(self) -> bool:
-        """Whether a rotation would lose small columns in the rounding error of large ones."""
-        return False
+    def is_spanned(self) -> bool:
+        """Whether `compact` has every direction of the space, and lost none in rounding."""
+        return not self.compact.factor.dropped or self.compact.size == self.n_rows
 
 
 class Columns(Space):
@@ -148,6 +140,7 @@ class Columns(Space):
         self._make = make
         self.is_sparse = False
         self.nonnegative: Callable[[], bool] = lambda: False
+        self._form: tuple[Graph, np.ndarray] | None = None
 
     @cached_property
     def factor(self) -> Factor:
@@ -172,34 +165,32 @@ class Columns(Space):
         return safe_sparse_dot(left, right.T, dense_output=True)
 
     def coefficients(self, w: np.ndarray) -> np.ndarray:
-        return np.dot(self.factor.inverse, w)  # the first may be a number
+        return self.factor.inverse.dot(w)
 
     @cached_property
     def plain(self) -> Columns:
         return self
 
-    def _compact(self) -> Coordinates:
+    def form(self, graph: Graph) -> np.ndarray:
+        """Phi' L Phi. The latest one is kept."""
+        if self._form is None or self._form[0] is not graph:
+            self._form = graph, graph.form(dense(self.matrix))
+        return self._form[1]
+
+    def _compact(self) -> Factor:
         X, n = self.matrix, self.n_rows
         require_memory(6 * n * min(n, self.size), n)
         if self.size <= n:
-            return Coordinates(dense(X))
-        back: tuple[Matrix, ...] = ()
-        if sparse.issparse(X):
-            used = np.unique(X.indices) if X.nnz else np.zeros(1, dtype=int)
-            if n * len(used) > LARGEST_DENSE_COPY:
-                Phi, inverse, dropped = any_features(dense(X @ X.T))
-                return Coordinates(Phi, (X.T, inverse), dropped, Phi.shape[1] == n)
-            X, back = dense(X[:, used]), (sparse.eye_array(self.size, format="csc")[:, used],)
-        # QR with the largest columns first keeps the small ones, which XX' would round away.
-        sizes = np.abs(X).max(axis=0)
-        order, smallest = np.argsort(-sizes, kind="stable"), sizes[sizes > 0].min(initial=1.0)
-        Q, R, rows = linalg.qr(X.T[order], mode="economic", pivoting=True, check_finite=False)
-        rank = max(int(np.sum(np.abs(R.diagonal()) > 1e-13 * smallest)), 1)
-        return Coordinates(R[:rank, np.argsort(rows)].T, (*back, Q[np.argsort(order), :rank]))
-
-    def _is_uneven(self) -> bool:
-        scales = np.einsum("ij,ij->j", self.compact.Phi, self.compact.Phi)
-        return bool(scales[scales > 0].min(initial=np.inf) < 1e-8 * scales.max())
+            return Factor(dense(X))
+        if not sparse.issparse(X):
+            return span_of_rows(X)
+        used = np.unique(X.indices) if X.nnz else np.zeros(1, dtype=int)
+        if n * len(used) > LARGEST_DENSE_COPY:
+            back, found = X.T, any_features(dense(X @ X.T))
+        else:
+            back = sparse.eye_array(self.size, format="csc")[:, used]
+            found = span_of_rows(dense(X[:, used]))
+        return found._replace(inverse=aslinearoperator(back) @ aslinearoperator(found.inverse))
 
 
 class KernelSpace(Space):
@@ -210,14 +201,16 @@ class KernelSpace(Space):
     def __init__(self, kernel: Kernel, X: Matrix, basis: Matrix, present: np.ndarray) -> None:
         super().__init__(X.shape[0], present)
         self.kernel, self.X, self.basis = kernel, X, basis
-        self.known_rows = KernelRows(STORED_UP_TO**2)
+        # While K is not stored, the first rows that are used are kept, as long as there is room.
+        self.known_rows: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and K[rows]
+        self.room = STORED_UP_TO**2  # entries
 
     def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         self.entries_asked += len(rows) * len(columns)
         return super().gram(rows, columns)
 
     def _whole_gram(self) -> np.ndarray:
-        self.known_rows.batches.clear()
+        self.known_rows.clear()
         K = self.kernel.gram(self.X, self.basis)
         if not self.present.all():
             K *= np.outer(self.present, self.present)
@@ -234,17 +227,26 @@ class KernelSpace(Space):
         return np.sqrt(np.abs(self.kernel.diagonal(self.X, self.basis))) * self.present
 
     def outputs(self, w: np.ndarray) -> np.ndarray:
-        if not self.is_stored:
-            return self.known_rows.combination(w, self._gram)
-        return _weighted_rows(w, self.K)
+        if self.is_stored:
+            return _weighted_rows(w, self.K)
+        total, is_missing = np.zeros(len(w)), w != 0
+        for rows, block in self.known_rows:
+            total += _weighted_rows(w[rows] * is_missing[rows], block)
+            is_missing[rows] = False
+        missing = is_missing.nonzero()[0]
+        for batch in batches(len(missing), BATCH):
+            rows = missing[batch]
+            block = self._gram(rows)
+            total += w[rows] @ block
+            if block.size <= self.room:
+                self.known_rows.append((rows, block))
+                self.room -= block.size
+        return total
 
     def pull(self, g: np.ndarray) -> np.ndarray:
         return g
 
     def squared_norm(self, w: np.ndarray) -> float:
-        used = w.nonzero()[0]
-        if self.known_gram is not None and 8 * len(used) < len(w):  # as for one pair of many
-            return max(float(w[used] @ submatrix(self.K, used, used) @ w[used]), 0.0)
         return max(float(w @ self.outputs(w)), 0.0)
 
     def rounding(self, w: np.ndarray) -> float:
@@ -264,21 +266,18 @@ class KernelSpace(Space):
     def _exponent_factors(self) -> ExponentFactors | None:
         return self.kernel.exponent_factors(self.X)
 
-    def _gram(self, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
-        others = slice(None) if columns is None else columns
+    def _gram(self, rows: np.ndarray, columns: np.ndarray | slice = np.s_[:]) -> np.ndarray:
         if self._exponent_factors is None:
-            left, right = self.X[rows], self.X
-            if columns is not None:
-                right = left if columns is rows else self.X[columns]
-            block = self.kernel.gram(left, right)
+            left = self.X[rows]
+            block = self.kernel.gram(left, left if columns is rows else self.X[columns])
         else:
             left, right = self._exponent_factors
-            block = exponentials(left[rows], right[others], symmetric=columns is rows)
+            block = exponentials(left[rows], right[columns], symmetric=columns is rows)
             if self.kernel.scale != 1:
                 block *= self.kernel.scale
         if not self.present.all():
             block *= self.present[rows, None]
-            block *= self.present[others]
+            block *= self.present[columns]
         return block
 
     def coefficients(self, w: np.ndarray) -> np.ndarray:
@@ -288,14 +287,12 @@ class KernelSpace(Space):
     def plain(self) -> Columns:
         return PrincipalComponents(self)
 
-    def _compact(self) -> Coordinates:
+    def _compact(self) -> Factor:
         require_memory(8 * self.n_rows**2, self.n_rows)
-        Phi, inverse, dropped = any_features(self.K)
-        return Coordinates(Phi, (inverse,), dropped, self.spanned_by(Phi))
+        return any_features(self.K)
 
-    def spanned_by(self, Phi: np.ndarray) -> bool:
-        """Whether K has no direction besides those of Phi, as opposed to one lost in rounding."""
-        rank, kernel = Phi.shape[1], self.kernel
+    def is_spanned(self) -> bool:
+        Phi, rank, kernel = self.compact.matrix, self.compact.size, self.kernel
         if rank == self.present.sum():
             return True
         if kernel.function not in ("rbf", "poly"):  # all that is known is the matrix itself
@@ -323,39 +320,6 @@ class PrincipalComponents(Columns):
 
     def outputs(self, w: np.ndarray) -> np.ndarray:
         return self.space.outputs(self.coefficients(w))
-
-
-@dataclass(eq=False)
-class Coordinates:
-    """Dense features for a solver, and the way from its vectors back to those of the space.
-
-    `complete` says that they span the whole space. Otherwise the kernel has further eigenvalues,
-    of at most `dropped`.
-    """
-
-    Phi: np.ndarray
-    back: tuple[Matrix, ...] = ()
-    dropped: float = 0.0
-    complete: bool = True
-    forms: dict[Graph, Matrix] = field(default_factory=dict)
-
-    def restore(self, x: np.ndarray) -> np.ndarray:
-        for matrix in reversed(self.back):
-            x = matrix @ x
-        return x
-
-    def form(self, graph: Graph) -> Matrix:
-        """Phi' L Phi."""
-        if graph not in self.forms:
-            self.forms[graph] = graph.form(self.Phi)
-        return self.forms[graph]
-
-    def rotated(self, graph: Graph) -> Coordinates:
-        """With Phi' L Phi diagonal, so that one decomposition serves every pair of weights."""
-        values, vectors = linalg.eigh(graph.form(self.Phi), driver="evd", check_finite=False)
-        forms = {graph: sparse.diags_array(np.maximum(values, 0), format="csr")}
-        back = (*self.back, vectors)
-        return Coordinates(self.Phi @ vectors, back, self.dropped, self.complete, forms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -449,14 +413,6 @@ def centred_if_far(space: Space) -> Space:
     return moved if moved.origin @ moved.origin > FAR * moved.diagonal().mean() else space
 
 
-def space_of(coordinates: Coordinates, present: np.ndarray) -> Columns:
-    """A solver's coordinates as a space of their own."""
-    Phi = coordinates.Phi
-    space = Columns(lambda: Factor(Phi), Phi.shape[1], present)
-    space.known_compact = Coordinates(Phi, forms=coordinates.forms)
-    return space
-
-
 # Parts of a Gram matrix, and the kernel that a graph deforms.
 
 
@@ -466,30 +422,6 @@ def _weighted_rows(weights: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     if 3 * len(used) > len(weights):
         return weights @ matrix
     return weights[used] @ matrix[used]
-
-
-class KernelRows:
-    """Keeps the first rows that are used, up to `entries`. Any others are computed each time."""
-
-    def __init__(self, entries: int) -> None:
-        self.room = entries
-        self.batches: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and K[rows]
-
-    def combination(self, w: np.ndarray, compute: ArrayMap) -> np.ndarray:
-        """w'K, where `compute(rows)` gives K[rows]."""
-        total, is_missing = np.zeros(len(w)), w != 0
-        for rows, block in self.batches:
-            total += _weighted_rows(w[rows] * is_missing[rows], block)
-            is_missing[rows] = False
-        missing = is_missing.nonzero()[0]
-        for batch in batches(len(missing), BATCH):
-            rows = missing[batch]
-            block = compute(rows)
-            total += w[rows] @ block
-            if block.size <= self.room:
-                self.batches.append((rows, block))
-                self.room -= block.size
-        return total
 
 
 class Deformed:

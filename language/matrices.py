@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cached_property, reduce
-from operator import matmul
+from functools import cached_property
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -21,7 +20,7 @@ from scipy import sparse
 from ..geometry.factorisations import Factor
 from ..geometry.graphs import SQUARE_ROOT_UP_TO, Graph
 from ..geometry.kernels import Matrix, dense
-from ..geometry.spaces import Columns, Coordinates, Geometry, KernelSpace, Space, space_of
+from ..geometry.spaces import Columns, Geometry, KernelSpace, Space
 
 
 class Scope(IntEnum):
@@ -91,12 +90,12 @@ class Partition:
             targets=None if self.targets is None else self.targets[rows],
         )
 
-    def in_coordinates(self, coordinates: Mapping[Space | None, Coordinates]) -> "Partition":
+    def in_coordinates(self, coordinates: Mapping[Space | None, Columns]) -> "Partition":
         """The same rows, with a solver's coordinates as the features of some of the spaces."""
         spaces, extended = list(self.geometry.spaces), list(self.whole.spaces)
         for k, space in enumerate(self.geometry.spaces):
             if space in coordinates:
-                spaces[k] = space_of(coordinates[space], space.present)
+                spaces[k] = coordinates[space]
                 extended[k] = _converted(extended[k], space, coordinates[space])
         return replace(
             self,
@@ -116,16 +115,16 @@ class Partition:
         return masks[name] if name in masks else self.sides["AB".index(name)]
 
 
-def _converted(extended: Space, space: Space, coordinates: Coordinates) -> Space:
+def _converted(extended: Space, space: Space, coordinates: Columns) -> Space:
     """Further rows, from the plain features of `space` to its `coordinates`."""
 
     def make() -> Factor:
         Phi = extended.plain.matrix
         if isinstance(space, KernelSpace):  # it holds w by its coefficients on the rows
             Phi = Phi @ space.plain.matrix.T
-        return Factor(reduce(matmul, coordinates.back, Phi))
+        return Factor(coordinates.factor.inverse.T.dot(Phi.T).T)
 
-    return Columns(make, coordinates.Phi.shape[1], extended.present)
+    return Columns(make, coordinates.size, extended.present)
 
 
 def scope_of(name: str) -> Scope:
@@ -341,15 +340,7 @@ class Laplacian(Lazy):
 
     def _compute(self) -> Matrix:
         space = self.usage.partition.whole.spaces[self.rows.k]
-        known = space.known_compact  # a solver's coordinates may hold the form as a diagonal
-        if known is not None and known.Phi is space.plain.matrix:
-            form = known.form(self.graph)
-        else:
-            form = self.graph.form(dense(space.plain.matrix))
-        bias = (0, self.shape[0] - space.size)
-        if sparse.issparse(form):
-            return sparse.diags_array(np.pad(form.diagonal(), bias))
-        return np.pad(form, bias)
+        return np.pad(space.plain.form(self.graph), (0, self.shape[0] - space.size))
 
     def __rmul__(self, weight: object) -> cp.Expression:
         """0 L is 0, so a dual with a weight of zero on the graph does not make the fit build it."""

@@ -270,8 +270,7 @@ def is_well_scaled(problem: ConvexProblem) -> bool:
     """Whether the features are of a size at which a solver's verdict can be believed."""
     coordinates = problem.sparse_explicit.coordinates
     for w, space in problem.structure.spaces.items():
-        Phi = coordinates[w].Phi if w in coordinates else space.plain.matrix
-        if not 1e-3 < abs(Phi).max() < 1e3:
+        if not 1e-3 < abs(coordinates.get(w, space).plain.matrix).max() < 1e3:
             return False
     return True
 

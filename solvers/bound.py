@@ -147,7 +147,7 @@ class _Lagrangian:
         invariant = unknown in self.structure.invariant
         if invariant and unknown in self.free:
             assert space is not None  # the equalities were met only in the compact coordinates
-            return 0.0 if space.compact.complete else np.inf, 0.0
+            return 0.0 if space.is_spanned() else np.inf, 0.0
         g, lost = gradient.total(unknown, space), 0.0
         if self.kept_ridge < 1:  # the rest of the ridge joins the tangent
             x, share = self.reference.values[unknown], (1 - self.kept_ridge) * ridge
@@ -332,7 +332,7 @@ def _touches(term: DualTerm, free: Free) -> bool:
 def _columns(arguments: list[Affine], free: Free, reference: Point) -> Iterator[Matrix]:
     """The coefficient of the free coordinates in each. It is sparse if it is wide and not full."""
     features = {
-        x: space.compact.Phi if free[x] is None else space.plain.matrix
+        x: space.compact.matrix if free[x] is None else space.plain.matrix
         for x, space in reference.spaces.items()
         if x in free
     }

@@ -307,7 +307,7 @@ def solve_by_written_dual_alone(problem: ConvexProblem, name: str) -> Solution:
     if written.values is not None:
         best.add_point(explicit.restore(written.values), source)
         kernels = [c for w, c in explicit.coordinates.items() if isinstance(w.space, KernelSpace)]
-        if all(each.dropped < UNSEEN_DIRECTION for each in kernels):
+        if all(each.factor.dropped < UNSEEN_DIRECTION for each in kernels):
             best.add_bound(written_bound(written), source)
     if best.evaluation is None:
         raise SolveError(f"The dual of {name} gave no plane. Check the scaling of the features.")

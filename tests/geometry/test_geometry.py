@@ -76,10 +76,10 @@ def test_features_reproduce_the_kernel_and_their_own_outputs(kernel, compress, w
         linear_space(kernel, X, present) if linear else spaces.KernelSpace(kernel, X, X, present)
     )
     space = space if compress else space.plain
-    Phi = space.compact.Phi
+    Phi = space.compact.matrix
     assert Phi @ Phi.T == pytest.approx(K, abs=1e-9 * K.max())
     w = rng.normal(size=Phi.shape[1])
-    coefficients = space.coefficients(space.compact.restore(w))
+    coefficients = space.coefficients(space.compact.coefficients(w))
     assert (X if linear else K) @ coefficients == pytest.approx(Phi @ w, abs=1e-6)
 
 

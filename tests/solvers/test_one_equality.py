@@ -6,7 +6,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR, NuSVR, OneClassSVM
 
 import twinview
-from twinview.geometry.spaces import KernelRows
+from twinview.geometry import spaces
+from twinview.geometry.kernels import Kernel
 from twinview.solvers.algorithms import dense
 from twinview.solvers.algorithms import matrix_free as working_sets
 from twinview.solvers.algorithms.active_set import active_set
@@ -64,16 +65,14 @@ def test_each_algorithm_gives_the_outputs_of_libsvm(monkeypatch, problem):
 
 
 @pytest.mark.parametrize(("entries", "second"), [(N * N, 10), (0, 40)])
-def test_a_kernel_row_is_computed_again_only_if_there_was_no_room_for_it(entries, second):
-    rows, counts = KernelRows(entries), []
-
-    def compute(chosen):
-        counts.append(len(chosen))
-        return K[chosen]
-
+def test_a_kernel_row_is_computed_again_only_if_there_was_no_room(monkeypatch, entries, second):
+    monkeypatch.setattr(spaces, "STORED_UP_TO", 0)
+    space, counts = spaces.KernelSpace(Kernel("rbf", gamma=0.3), X, X, ONES > 0), []
+    space.room, compute = entries, space._gram
+    space._gram = lambda rows: counts.append(len(rows)) or compute(rows)
     for count in (30, 40):
         w = TARGET * (np.arange(N) < count)
-        assert rows.combination(w, compute) == pytest.approx(K @ w)
+        assert space.outputs(w) == pytest.approx(K @ w)
     assert counts == [30, second]
 
 
