@@ -28,7 +28,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import expit, rel_entr, softmax
 
-from ..geometry.mixing import norm
+from ..geometry.kernels import norm
 from ..language.dual import pnorm
 from .affine import ONE, ZERO, Coefficient
 

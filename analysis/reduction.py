@@ -364,17 +364,19 @@ def orthonormal(
 # --- Squares of both signs ---
 
 
-def kept_ridge(structure: Structure) -> float:
+def kept_ridge(structure: Structure) -> float | None:
     """For an indefinite structure, the share of its ridges without which it is still convex.
 
-    It raises `NotConvex` if the whole is not.
+    It is None if the whole is not convex.
     """
     share = 1.0
     for unknowns in grouped(structure.unknowns, structure.squares):
         found = quadratic(unknowns, structure, Gradient())
         S = found.matrix()
         # A full matrix sends a singular or indefinite S to the test of its eigenvalues.
-        white = whitening(np.zeros(len(S)), full=[S], strict=True)
+        white = whitening(np.zeros(len(S)), full=[S])
+        if white.is_indefinite:
+            return None
         W = white.whiten(np.eye(len(S)))
         D = structure.stacked_ridges(unknowns)
         if np.any(D @ white.null**2 > 1e-9 * D.max() * np.sum(white.null**2, axis=0)):

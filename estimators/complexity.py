@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.special import gamma
 from sklearn.utils.validation import check_is_fitted
 
-from ..geometry.mixing import best_weights, dual_exponent, dual_norm, uniform_weights
-from ..solvers.routes.pcg import kernel_sum
+from ..solvers.routes.pcg import best_weights, dual_exponent, dual_norm, kernel_sum, uniform_weights
 from .estimator import Classifier
 
 ROUNDS = 2000

@@ -8,7 +8,7 @@ x = W z + N nu, the quadratic form x'Sx is |z|^2.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -115,17 +115,17 @@ def require_kernel(K: np.ndarray, view: int) -> None:
 # Whitening.
 
 
-class NotConvex(ValueError):
-    """A matrix that has to be positive semi-definite is not."""
-
-
 @dataclass(frozen=True)
 class Whitening:
-    """Coordinates x = W z + N nu in which x'Sx = |z|^2."""
+    """Coordinates x = W z + N nu in which x'Sx = |z|^2.
+
+    If S `is_indefinite`, they are those of its positive part.
+    """
 
     whiten: ArrayMap  # F -> F W
     restore: ArrayMap  # z -> W z
     null: np.ndarray  # N
+    is_indefinite: bool = False
 
     @property
     def rank(self) -> int:
@@ -140,15 +140,9 @@ def diagonal_of(S: Matrix) -> np.ndarray | None:
 
 
 def whitening(
-    diagonal: np.ndarray,
-    factors: Sequence[np.ndarray] = (),
-    full: Sequence[Matrix] = (),
-    strict: bool = False,
+    diagonal: np.ndarray, factors: Sequence[np.ndarray] = (), full: Sequence[Matrix] = ()
 ) -> Whitening:
-    """Whiten S = diag(diagonal) + sum of U'U over `factors` + sum of `full`.
-
-    A negative direction of S is taken for rounding, unless `strict` asks for `NotConvex`.
-    """
+    """Whiten S = diag(diagonal) + sum of U'U over `factors` + sum of `full`."""
     if not factors and not full:
         return _diagonal(diagonal)
     rows = sum(len(U) for U in factors)
@@ -170,9 +164,7 @@ def whitening(
     roots = [signed_roots(dense(matrix)) for matrix in full]
     if any(len(negative) for _, negative in roots):
         positive, negative = signed_roots(S)
-        if strict and len(negative):
-            raise NotConvex("A quadratic term is not positive semi-definite, so it is not convex.")
-        return _by_factors(np.zeros(len(S)), positive)
+        return replace(_by_factors(np.zeros(len(S)), positive), is_indefinite=len(negative) > 0)
     return _by_factors(diagonal, np.vstack([*factors, *(positive for positive, _ in roots)]))
 
 

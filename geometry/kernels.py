@@ -257,6 +257,12 @@ def max_norm(x: np.ndarray) -> float:
     return np.abs(x).max(initial=0)
 
 
+def norm(x: np.ndarray, p: float) -> float:
+    """|x|_p of non-negative x, without overflow at large p."""
+    top = x.max()
+    return float(top * np.linalg.norm(x / top, p)) if top > 0 else 0.0
+
+
 def all_finite(x: ArrayLike) -> bool:
     return bool(np.isfinite(x).all())
 

@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import LinAlgError, lapack
+from scipy.linalg import LinAlgError, blas, lapack
 from scipy.sparse.linalg import aslinearoperator
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
@@ -110,7 +111,7 @@ class Space:
         """What a fitted plane multiplies the user's columns, or the kernel's, by."""
         raise NotImplementedError
 
-    @cached_property
+    @property
     def plain(self) -> Columns:
         """The features that a primal sees: the user's columns, or kernel PCA."""
         raise NotImplementedError
@@ -167,7 +168,7 @@ class Columns(Space):
     def coefficients(self, w: np.ndarray) -> np.ndarray:
         return self.factor.inverse.dot(w)
 
-    @cached_property
+    @property
     def plain(self) -> Columns:
         return self
 
@@ -340,7 +341,7 @@ class Geometry:
 
 
 def linear_space(kernel: Kernel, X: Matrix, present: np.ndarray) -> Columns:
-    root = np.sqrt(np.array(kernel.scale))
+    root = np.array(np.sqrt(kernel.scale))
     space = Columns(lambda: Factor(X if root == 1 else X * root, root), X.shape[1], present)
     space.is_sparse = sparse.issparse(X)
     space.nonnegative = lambda: bool(X.min() >= 0)
@@ -411,6 +412,42 @@ def centred_if_far(space: Space) -> Space:
         return space
     moved = Centred(space)
     return moved if moved.origin @ moved.origin > FAR * moved.diagonal().mean() else space
+
+
+# Several spaces as one, whose kernel is the weighted sum of theirs.
+
+
+class Combined(NamedTuple):
+    """`split` turns a vector of `space` into one of each part, whose outputs sum to its own."""
+
+    space: Space
+    split: Callable[[np.ndarray], list[np.ndarray]]
+
+
+def combined(spaces: Sequence[Space], weights: np.ndarray) -> Combined:
+    """By stacking features where those are few, and otherwise by adding Gram matrices."""
+    used, n = [(mu, part) for mu, part in zip(weights, spaces) if mu > 0], spaces[0].n_rows
+    present, ends = np.ones(n, bool), np.cumsum((weights > 0) * [part.size for part in spaces])
+    if all(isinstance(part, Columns) for _, part in used) and ends[-1] < n:
+        blocks = [np.sqrt(mu) * part.plain.matrix for mu, part in used] or [np.zeros((n, 1))]
+        if all(map(sparse.issparse, blocks)):
+            Phi = sparse.hstack(blocks, format="csr")
+        else:
+            Phi = np.hstack([dense(each) for each in blocks])
+
+        def split(x: np.ndarray) -> list[np.ndarray]:
+            shares = zip(weights, spaces, np.split(x, ends))
+            return [np.sqrt(mu) * w if mu > 0 else np.zeros(part.size) for mu, part, w in shares]
+
+        return Combined(linear_space(Kernel("linear"), Phi, present), split)
+    require_memory((2 + sum(part.known_gram is None for _, part in used)) * n * n, n)
+    total = np.zeros(n * n)
+    for mu, part in used:
+        total = blas.daxpy(part.K.ravel(), total, a=mu)
+    K = total.reshape(n, n)
+    space = KernelSpace(Kernel("precomputed"), K, np.arange(n), present)
+    space.known_gram, space.lengths = K, np.sqrt(np.abs(K.diagonal()))
+    return Combined(space, lambda x: [mu * part.pull(x) for mu, part in zip(weights, spaces)])
 
 
 # Parts of a Gram matrix, and the kernel that a graph deforms.

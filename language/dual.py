@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..cvxpy_internals import AddExpression
 from ..geometry.factorisations import diagonal_of, whitening
-from ..geometry.kernels import dense
-from ..geometry.mixing import norm
+from ..geometry.kernels import dense, norm
 
 Recovery: TypeAlias = "cp.Expression | cp.Constraint | Stationary | Callable[[], ArrayLike]"
 

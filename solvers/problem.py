@@ -29,7 +29,6 @@ from ..analysis.structure import Structure
 from ..analysis.trees import describe
 from ..cvxpy_internals import DivExpression
 from ..errors import SolveError
-from ..geometry.factorisations import NotConvex
 from ..geometry.kernels import all_finite
 from ..language.dual import Dual
 from ..language.formulation import Formulation
@@ -252,11 +251,11 @@ def require_convex(structure: Structure, advice: str = DECLARE) -> float:
         raise SolveError(f"The problem is not convex {cause}.{advice}")
     if not with_positive_squares(structure).is_indefinite:
         return 1.0
-    try:
-        return kept_ridge(explicit(structure).structure)
-    except NotConvex:
+    share = kept_ridge(explicit(structure).structure)
+    if share is None:
         term = next(square.source for square in structure.squares if square.weight.lowest < 0)
         is_distance = any(term is length for length in structure.reader.centres.values())
         name = "a subtracted squared_distances" if is_distance else describe(term)
         cause = f"as a whole on this data, because of {name}"
-        raise SolveError(f"The problem is not convex {cause}.{advice}") from None
+        raise SolveError(f"The problem is not convex {cause}.{advice}")
+    return share

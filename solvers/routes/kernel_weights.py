@@ -40,7 +40,7 @@ from ...analysis.losses import Box, Perspective
 from ...analysis.reduction import Multipliers
 from ...analysis.structure import Structure
 from ...geometry.kernels import all_finite, max_norm
-from ...geometry.mixing import combined
+from ...geometry.spaces import combined
 from .. import backends
 from ..backends import pose_primal
 from ..bound import lower_bound

@@ -20,9 +20,8 @@ from ...analysis.affine import Affine, Role, Unknown
 from ...analysis.kernel_weights import KernelLearning
 from ...analysis.losses import Box, Norm
 from ...analysis.structure import Structure
-from ...geometry.kernels import ArrayMap, Matrix
-from ...geometry.mixing import best_weights, combined, dual_norm, norm, uniform_weights
-from ...geometry.spaces import KernelSpace, Space
+from ...geometry.kernels import ArrayMap, Matrix, norm
+from ...geometry.spaces import KernelSpace, Space, combined
 from ..problem import Attempt, ConvexProblem
 from .features import features_attempts
 from .gram import gram_attempts
@@ -142,6 +141,31 @@ def _manifold(structure: Structure, vectors: list[Unknown], n_rows: int) -> Matr
             return None
         M = M + 2 * square.weight.value * square.graph.L
     return M
+
+
+# The analytic update. For given norms |w_j|, the mu with |mu|_p = 1 that minimises
+# sum_j |w_j|^2 / mu_j is proportional to |w_j|^(2 / (p + 1)).
+
+
+def dual_exponent(p: float) -> float:
+    """The q with 1 / p + 1 / q = 1."""
+    return np.inf if p == 1 else 1 / (1 - 1 / p)
+
+
+def dual_norm(x: np.ndarray, p: float) -> float:
+    return norm(x, dual_exponent(p))
+
+
+def uniform_weights(count: int, p: float) -> np.ndarray:
+    return np.full(count, count ** (-1 / p))
+
+
+def best_weights(norms: np.ndarray, p: float) -> np.ndarray:
+    """The mu that minimises sum_j norms_j^2 / mu_j."""
+    if not norms.any():
+        return uniform_weights(len(norms), p)
+    mu = norms ** (2 / (p + 1))
+    return mu / norm(mu, p)
 
 
 # Solving it.
