@@ -81,7 +81,7 @@ def _translation(error: Exception) -> str:
     """The flags for the Python keywords that the error's advice names."""
     hints = getattr(error, "hints", ())
     if hints:
-        name = next(iter(hints[0].keywords))
+        name, *_ = hints[0].keywords
         flags = "; or ".join(shlex.join(as_flags(hint.keywords)) for hint in hints)
         return f" On the command line, {name}= is {flag_for(name)}: {flags}"
     if "unlabeled=None" in str(error):

@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import re
 import sys
 from dataclasses import replace
 from itertools import zip_longest
@@ -22,7 +23,7 @@ from ..estimators.fitting.inputs import Layout
 from ..language.formulation import TaskName
 from .arguments import number_or_text
 
-_READING = [name for name in inspect.signature(read).parameters if name != "path"]
+_READING = inspect.signature(read).parameters
 GROUPS = "(groups)"
 # A view with a greater share of non-zero entries is faster as a dense array, and little larger.
 _SPARSE_SHARE = 0.25
@@ -38,7 +39,7 @@ def read_training(options: argparse.Namespace, task: TaskName) -> Dataset:
     if task != "novelty detection":
         return read_labelled(options, task)
     data = read_files(options, task)
-    if data.y is not None and len(np.unique(data.y[~pd.isna(data.y)])) > 1:
+    if pd.Series(data.y).nunique() > 1:
         warn(
             f"{options.files[0]} has labels, which a detector does not learn from: it takes every "
             "labelled row as normal. If that column is a feature, add --label False."
@@ -59,9 +60,8 @@ def read_labelled(options: argparse.Namespace, task: TaskName, **changes: object
         raise ValueError(
             f"No {missing} were found in {options.files[0]}.{reason} Name them with --label."
         )
-    settings = [pair.partition("=")[0] for pair in getattr(options, "set", ())]
-    settled = task != "classification" or "unlabeled" in [*settings, *vars(options)]
-    if zero_may_be_unlabelled(data) and not settled:
+    settled = "unlabeled" in options or any(pair.startswith("unlabeled=") for pair in options.set)
+    if task == "classification" and zero_may_be_unlabelled(data) and not settled:
         raise ReadError(
             f"{options.files[0]}: its labels are -1, 0 and 1. If 0 is a class, add --set "
             "unlabeled=None.",
@@ -83,7 +83,7 @@ def _feature_names(
     columns: list[str] | None, origin: Origin, onehot: bool
 ) -> tuple[str, ...] | None:
     """An indicator is named after its column and its category, as by `pandas.get_dummies`."""
-    names = []
+    names: list[str] = []
     for name, categories in zip_longest(columns or (), origin.get("categories", ())):
         names += [f"{name}_{each}" for each in categories] if categories and onehot else [name]
     return tuple(names) if columns else None
@@ -106,22 +106,21 @@ def read_files(
 
 
 def _named_column(text: str) -> tuple[str, int | str]:
-    name, equals, column = text.partition("=")
-    return name, number_or_text(column if equals else name)
+    name, _, column = text.partition("=")
+    return name, number_or_text(column or name)
 
 
 def _view(text: str) -> str | list[int | str]:
     """A pattern or variable, or columns separated by commas, among them ranges such as 0:76."""
     columns: list[int | str] = []
     for part in text.split(","):
-        start, colon, stop = part.partition(":")
-        ranged = colon and start.isdecimal() and stop.isdecimal()
-        columns += range(int(start), int(stop)) if ranged else [number_or_text(part)]
+        span = re.fullmatch(r"(\d+):(\d+)", part)
+        columns += range(*map(int, span.groups())) if span else [number_or_text(part)]
     return text if columns == [text] else columns
 
 
 def _compact(view: View) -> View:
-    if isinstance(view, np.ndarray) or view.nnz <= _SPARSE_SHARE * view.shape[0] * view.shape[1]:
+    if isinstance(view, np.ndarray) or view.nnz <= _SPARSE_SHARE * np.prod(view.shape):
         return view
     return view.toarray()
 

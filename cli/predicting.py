@@ -33,7 +33,7 @@ def run_predict(options: argparse.Namespace) -> int:
             table = table.astype({"prediction": "string"})
         # Dropped rows get empty lines, so that the output lines up with the input.
         table = table.set_axis(np.flatnonzero(data.kept)).reindex(range(len(data.kept)))
-    if data.ids is not None:
+    if data.ids:
         table.insert(0, "id", data.ids)
     if options.out is None:
         write_csv(table, sys.stdout)
@@ -49,9 +49,9 @@ def _columns(model: Any, views: list[View], row_data: RowData) -> dict[str, np.n
     if not hasattr(model, "decision_function"):
         return {"prediction": predictions}
     # Whole-number classes became floats if y held NaN for unlabelled rows.
-    whole = predictions.dtype.kind == "f"
-    columns = {"prediction": predictions.astype(int) if whole else predictions}
-    classes = [int(c) if whole else c for c in getattr(model, "classes_", ())]
+    dtype = int if predictions.dtype.kind == "f" else predictions.dtype
+    columns = {"prediction": predictions.astype(dtype)}
+    classes = np.array(getattr(model, "classes_", ()), dtype)
     columns |= class_columns("decision", model.decision_function(views, row_data=row_data), classes)
     if hasattr(model, "predict_proba"):
         probabilities = model.predict_proba(views, row_data=row_data)
@@ -63,15 +63,11 @@ def _read_new(model: Estimator, options: argparse.Namespace) -> Dataset:
     """A view that exists only in training may be absent, and is not read."""
     recipe, needed = _recipe(model, Path(options.files[0])), sorted(model._predictor.needed)
     count = len(model._layout.widths)
-    if len(needed) < count and len(options.files) < count and "views" not in vars(options):
-        groups, origins = recipe["keywords"].get("views"), recipe["origins"]
-        groups = groups or (origins[0].get("variables") if origins else None)
-        if groups and len(groups) == count:
-            keywords = recipe["keywords"] | {"views": [groups[k] for k in needed]}
-            recipe = recipe | {
-                "keywords": keywords,
-                "origins": [origins[k] for k in needed if origins],
-            }
+    keywords, origins = recipe["keywords"], recipe["origins"]
+    groups = keywords.get("views") or (origins and origins[0].get("variables")) or ()
+    if max(len(needed), len(options.files)) < count == len(groups) and "views" not in options:
+        keywords["views"] = [groups[k] for k in needed]
+        recipe["origins"] = [origins[k] for k in needed if origins]
     data = read_files(options, model._task().name, recipe)
     knows_columns = hasattr(model, "_reading") or any(model._layout.names)
     if not knows_columns and data.recipe["kind"] == "table" and any(data.columns):

@@ -10,11 +10,22 @@ import numpy as np
 from scipy.io.matlab import MatlabOpaque, loadmat, matfile_version, varmats_from_mat
 from scipy.sparse import csc_array, issparse
 
-from .dataset import Dataset, Group, Hint, ReadError, ReadOptions, View, as_view, members
-from .values import LABEL_NAMES, label_array, labels_from_numbers, labels_from_text
+from .dataset import (
+    Dataset,
+    Group,
+    Hint,
+    Key,
+    Origin,
+    ReadError,
+    ReadOptions,
+    View,
+    as_view,
+    members,
+)
+from .values import LABEL_NAMES, has_fractions, label_array, labels_from_numbers, labels_from_text
 
-_NUMBERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-_PLAIN = {"", "double", "single", "logical", "char", "cell", "struct", "canonical empty", *_NUMBERS}
+# The classes of MATLAB that are not objects.
+_PLAIN = re.compile(r"|double|single|u?int\d+|logical|char|cell|struct|canonical empty")
 
 Variables = dict[str, Any]
 
@@ -23,15 +34,15 @@ _VIEW_NAMES = {"x", "data", "fea"}
 
 def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: bool) -> Dataset:
     """Choose the variables, turn the views so that rows are samples, and split their columns."""
-    found = {name: _find_variable(variables, str(key)) for name, key in options.row_data.items()}
+    found = {name: _find_variable(variables, key) for name, key in options.row_data.items()}
     aside = {name: variables[key] for name, key in found.items() if key}
     variables = {name: value for name, value in variables.items() if name not in found.values()}
     groups = options.views or ()
     named = [require_variable(variables, group) for group in groups if isinstance(group, str)]
     label = _label_name(variables, options, named)
     y = _labels(variables, label, options) if label else None
-    n_labels = None if y is None else len(y)
-    names = named or _as_in_training(variables, options) or _view_names(variables, label, n_labels)
+    n_labels = 0 if y is None else len(y)
+    names = named or _view_names(variables, label, n_labels, options.origin)
     axis = options.origin.get("axis", _kernel_axis(variables[names[0]]))
     matrices = {key: v for name in names for key, v in _matrices(variables, name, axis).items()}
 
@@ -41,23 +52,21 @@ def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: boo
     usual = options.origin.get("samples") or ("rows" if in_rows else None)
     samples = options.samples or (usual if _sizes(matrices, n_labels, usual) else None)
     if in_a_column:
-        views = [_only_matrix(matrices, samples)]
+        views, y, position = _split_labels(matrices, samples, options)
     else:
         views, samples = _orient(matrices, n_labels, samples)
+        position = None
     views = [as_view(view, options.sparse) for view in views]
     n, width = views[0].shape
+    width += in_a_column
     if options.label is None and y is None and not options.training:
         # A vector with an unusual name could hold them.
-        vectors = {name: _as_vector(v) for name, v in variables.items() if name not in names}
-        unusual = [name for name, v in vectors.items() if v is not None and len(v) == n > 1]
+        others = [name for name in variables if name not in names]
+        unusual = [name for name in others if len(_as_vector(variables[name])) == n > 1]
         if unusual:
             raise _which_labels(variables, unusual)
-
-    position = None
-    if in_a_column:
-        views[0], y, position = _split_labels(views[0], options)
     if len(named) < len(groups):
-        views = [_columns(views, position, group) for group in groups]
+        views = [_columns(views, position, width, group) for group in groups]
     origin = {
         "kind": "arrays",
         "variables": names,
@@ -65,35 +74,20 @@ def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: boo
         "width": width,
         "axis": axis,
     }
-    return Dataset(
-        views,
-        y,
-        columns=[None] * len(views),
-        origins=[origin] * len(views),
-        row_data={name: _row_values(name, value, n) for name, value in aside.items()},
-        label=label,
-    )
-
-
-def _as_in_training(variables: Variables, options: ReadOptions) -> list[str]:
-    """The variables that were views in training, or else the file's only stack of kernels."""
-    names = options.origin.get("variables", [])
-    if all(name in variables for name in names):
-        return names
-    stacks = [name for name, value in variables.items() if _dimensions(value) == 3]
-    return stacks if options.origin.get("axis") is not None and len(stacks) == 1 else []
+    row_data = {name: _row_values(name, value, n) for name, value in aside.items()}
+    return Dataset(views, y, [None] * len(views), [origin] * len(views), row_data, label)
 
 
 def _labels(variables: Variables, name: str, options: ReadOptions) -> np.ndarray:
     vector = _as_vector(variables[name])
-    if vector is None:
+    if not vector:
         raise _refusal(
             variables,
             f"{name} is not a row or column of numbers or text",
             "Choose the labels with label= and the views with views=, or save one label per sample",
         )
-    if vector.dtype.kind in "US":
-        return labels_from_text(np.char.strip(vector.astype(str)).tolist(), options.unlabeled)
+    if isinstance(vector[0], str):
+        return labels_from_text(vector, options.unlabeled)
     return labels_from_numbers(vector, options.unlabeled)
 
 
@@ -109,36 +103,32 @@ def _matrices(variables: Variables, name: str, axis: int | None) -> Variables:
     raise _refusal(variables, fault, "Choose others with views=")
 
 
-def _only_matrix(matrices: Variables, samples: str | None) -> Any:
-    if len(matrices) > 1:
+def _split_labels(
+    matrices: Variables, samples: str | None, options: ReadOptions
+) -> tuple[list[View], np.ndarray | None, int]:
+    """The features of the only matrix, the labels, and the position of their column."""
+    matrix, *others = matrices.values()
+    if others:
         raise ValueError(
             f"a position as label= is a column of one matrix, but there are {len(matrices)}. "
             "Name the matrix with views=, or the variable of the labels with label=."
         )
-    (matrix,) = matrices.values()
-    if matrix.ndim == 1:
-        return matrix[None]
-    return matrix.T if samples == "columns" else matrix
-
-
-def _split_labels(matrix: View, options: ReadOptions) -> tuple[View, np.ndarray | None, int]:
-    """The features, the labels, and the position of their column."""
-    width = matrix.shape[1]
+    readings = _readings(matrix, samples)
+    matrix = as_view(readings[min(readings)], sparse=True)  # a vector is one sample
+    height, width = matrix.shape
     full_width = options.origin.get("width") or width
-    if options.label not in range(-full_width, full_width) or full_width < 2:
-        raise ValueError(
-            f"its matrix has {width} columns, so {options.label} is not a label column."
-        )
-    label = int(options.label or 0)
+    label: Any = options.label
+    if label not in range(-full_width, full_width) or full_width < 2:
+        raise ValueError(f"its matrix has {width} columns, so {label} is not a label column.")
     position = label % full_width
     if width == full_width - 1:  # a test file without labels
-        return matrix, None, position
+        return [matrix], None, position
     if width != full_width:
         raise ValueError(f"its matrix has {width} columns, but that for training had {full_width}.")
     column = as_view(matrix[:, [position]], sparse=False).ravel()
     settled = options.samples or options.training or options.task == "regression"
-    has_row = label in range(-matrix.shape[0], matrix.shape[0])
-    if not settled and has_row and _has_fractions(column) and not _has_fractions(matrix[[label]]):
+    has_row = label in range(-height, height)
+    if not settled and has_row and has_fractions(column) and not has_fractions(matrix[[label]]):
         raise ReadError(
             f"column {label} of its matrix holds fractions, but row {label} "
             "holds whole numbers, which could be classes.",
@@ -146,17 +136,11 @@ def _split_labels(matrix: View, options: ReadOptions) -> tuple[View, np.ndarray 
             Hint("if the column holds the targets", samples="rows"),
         )
     y = labels_from_numbers(column, options.unlabeled)
-    return matrix[:, np.arange(width) != position], y, position
+    return [matrix[:, np.arange(width) != position]], y, position
 
 
-def _has_fractions(matrix: View) -> bool:
-    values = as_view(matrix, sparse=False)
-    return bool((values[np.isfinite(values)] % 1).any())
-
-
-def _columns(views: list[View], label: int | None, group: Group) -> View:
-    """Positions count the column of the labels, which the view has lost."""
-    width = views[0].shape[1] + (label is not None)
+def _columns(views: list[View], label: int | None, width: int, group: Group) -> View:
+    """Positions and `width` count the column of the labels, which the view has lost."""
     features = [position for position in range(width) if position != label]
     positions = members(group)
     if label in positions:
@@ -174,11 +158,9 @@ def _row_values(name: str, value: Any, n: int) -> np.ndarray:
         matrix = value.toarray() if issparse(value) else value
         return matrix if len(matrix) == n else matrix.T
     vector = _as_vector(value)
-    if vector is None or len(vector) != n:
+    if len(vector) != n:
         raise ValueError(f"the row data {name!r} does not have one entry for each of {n} samples.")
-    if vector.dtype.kind in "US":
-        return np.array([cell.strip() or None for cell in vector.astype(str).tolist()], object)
-    return label_array(vector.tolist())
+    return label_array([None if entry == "" else entry for entry in vector])
 
 
 # Which variables are the views, and which the labels.
@@ -194,12 +176,14 @@ def _field(name: str) -> str:
     return name.rpartition(".")[2].casefold()
 
 
-def _find_variable(variables: Variables, key: str) -> str | None:
-    found = [name for name in variables if name.casefold() == key.casefold()]
-    return key if key in variables else found[0] if len(found) == 1 else None
+def _find_variable(variables: Variables, key: Key) -> str | None:
+    """By exact name, or else by name in any letter case."""
+    alike = [name for name in variables if name.casefold() == str(key).casefold()]
+    found = [name for name in alike if name == key] or alike
+    return found[0] if len(found) == 1 else None
 
 
-def require_variable(variables: Variables, key: str) -> str:
+def require_variable(variables: Variables, key: Key) -> str:
     name = _find_variable(variables, key)
     if name:
         return name
@@ -208,21 +192,27 @@ def require_variable(variables: Variables, key: str) -> str:
 
 def _label_name(variables: Variables, options: ReadOptions, views: list[str]) -> str | None:
     if options.label is not None:
-        return _find_variable(variables, options.label) if isinstance(options.label, str) else None
+        return _find_variable(variables, options.label)
     found = [name for name in variables if _field(name) in LABEL_NAMES and name not in views]
-    vectors: list[Any] = [_as_vector(variables[name]) for name in found]
-    if not all(np.array_equal(vectors[0], vector) for vector in vectors[1:]):
+    if len({tuple(_as_vector(variables[name])) for name in found}) > 1:
         raise _which_labels(variables, found)
     return found[0] if found else None
 
 
-def _view_names(variables: Variables, label: str | None, n_labels: int | None) -> list[str]:
-    """The variables that hold the views, if the file leaves no doubt."""
+def _view_names(
+    variables: Variables, label: str | None, n_labels: int, training: Origin
+) -> list[str]:
+    """The variables that held the views in training, or else those that leave no doubt."""
+    if training and set(training["variables"]) <= set(variables):
+        return training["variables"]
     rest = {name: value for name, value in variables.items() if name != label}
     # Splits, test sets and the like have another number of rows than the labels.
     fitting = {name: value for name, value in rest.items() if _fits(value, n_labels)}
-    stacks = [name for name, value in fitting.items() if _kernel_axis(value) is not None]
-    if len(stacks) == 1 and not _candidates(fitting):
+    # The test rows of a stack of kernels are not symmetric.
+    had_stack = training.get("axis") is not None
+    stacks = [name for name, value in fitting.items() if _dimensions(value) == 3]
+    stacks = [name for name in stacks if had_stack or _kernel_axis(fitting[name]) is not None]
+    if len(stacks) == 1 and (had_stack or not _candidates(fitting)):
         return stacks
     # Try all variables before those that fit, so that a view of the wrong length is reported.
     names = _evident_views(rest) or _evident_views(fitting)
@@ -232,9 +222,9 @@ def _view_names(variables: Variables, label: str | None, n_labels: int | None) -
     raise _refusal(variables, "it is unclear where the views are", fix)
 
 
-def _fits(value: Any, n_labels: int | None) -> bool:
+def _fits(value: Any, n_labels: int) -> bool:
     matrices = value if _is_cell(value) else [value]
-    return n_labels is None or all(n_labels in getattr(each, "shape", ()) for each in matrices)
+    return not n_labels or all(n_labels in getattr(each, "shape", ()) for each in matrices)
 
 
 def _stem(name: str) -> str:
@@ -279,7 +269,7 @@ def _which_labels(variables: Variables, names: list[str]) -> ReadError:
 
 
 def _orient(
-    views: dict[str, View], n_labels: int | None, samples: str | None
+    views: dict[str, View], n_labels: int, samples: str | None
 ) -> tuple[list[View], str | None]:
     """The views with one row per sample, and where their samples lay if that is the same for all.
 
@@ -288,7 +278,7 @@ def _orient(
     sizes = _sizes(views, n_labels, samples)
     shapes = ", ".join(f"{name} is {_shape(view)}" for name, view in views.items())
     if not sizes:
-        labels = "" if n_labels is None else f", and there are {n_labels} labels"
+        labels = f", and there are {n_labels} labels" if n_labels else ""
         where = f" in their {samples}" if samples else ""
         raise ValueError(f"the numbers of samples{where} do not agree: {shapes}{labels}.")
     n = max(sizes)
@@ -300,27 +290,27 @@ def _orient(
     square = (view for view in views.values() if view.shape == (n, n))
     if len(sizes - {1}) > 1 or not (samples or all(map(_is_symmetric, square))):
         hints = [Hint(f"if the samples are {side}", samples=side) for side in ("rows", "columns")]
-        if len(views) == 1 and n_labels is None:
+        if len(views) == 1 and not n_labels:
             hints.insert(0, Hint("(or another position) if a column holds the labels", label=-1))
         raise ReadError(
             f"samples could be rows or columns, as a view is square or both sizes fit: {shapes}.",
             *hints,
         )
-    return [_with_samples_in_rows(view, n, samples) for view in views.values()], samples
+    return [_readings(view, samples)[n] for view in views.values()], samples
 
 
-def _sizes(views: dict[str, View], n_labels: int | None, samples: str | None) -> set[int]:
-    axes = {"rows": [0], "columns": [1], None: [0, 1]}[samples]
-    # A vector is one feature of many samples, or one sample.
-    sizes = [{len(v), 1} if v.ndim == 1 else {v.shape[a] for a in axes} for v in views.values()]
-    return set.intersection(*sizes, *([] if n_labels is None else [{n_labels}]))
+def _sizes(views: dict[str, View], n_labels: int, samples: str | None) -> set[int]:
+    """The numbers of samples that all the views, and the labels, may have."""
+    shared = set.intersection(*(set(_readings(view, samples)) for view in views.values()))
+    return shared & {n_labels} if n_labels else shared
 
 
-def _with_samples_in_rows(view: View, n: int, samples: str | None) -> View:
-    if view.ndim == 1:
-        return view.reshape(n, -1)
-    in_columns = samples == "columns" if view.shape == (n, n) else view.shape[0] != n
-    return view.T if in_columns else view
+def _readings(view: View, samples: str | None) -> dict[int, View]:
+    """For each number of samples that the view may have, the view with that many rows."""
+    if view.ndim == 1:  # one feature of many samples, or one sample
+        return {len(view): view[:, None], 1: view[None]}
+    sides = {"columns": view.T, "rows": view}
+    return {each.shape[0]: each for side, each in sides.items() if samples in (side, None)}
 
 
 # The variables of either kind of file in one form: arrays, and lists for cell arrays.
@@ -394,7 +384,7 @@ def _load_v73(file: BinaryIO) -> Variables:
 
     def value_of(node: Any) -> Any:
         kind = _text(node.attrs.get("MATLAB_class", ""))
-        if kind not in _PLAIN:
+        if not _PLAIN.fullmatch(kind):
             return Unreadable(f"MATLAB {kind}")
         if "MATLAB_empty" in node.attrs:
             return np.empty(0)
@@ -449,25 +439,27 @@ def _is_view(value: Any) -> bool:
     return _dimensions(value) in (1, 2)
 
 
-def _as_vector(value: Any) -> np.ndarray | None:
-    """A row, column or cell array of numbers or strings as a 1-D array; otherwise None."""
+def _as_vector(value: Any) -> list[Any]:
+    """The numbers or strings of a row, a column or a cell array. Anything else has none."""
     if _is_cell(value):
         # Some files repeat the labels once per view.
-        same = all(not issparse(item) and np.array_equal(item, value[0]) for item in value)
-        return _as_vector(value[0]) if same else None
+        first, *others = map(_as_vector, value)
+        return first if all(other == first for other in others) else []
     if isinstance(value, list):
         # An empty cell is an unlabelled row.
-        value = ["" if isinstance(item, np.ndarray) and not item.size else item for item in value]
-        if any(isinstance(item, list) or np.ndim(item) for item in value):
-            return None
-    if issparse(value):
-        value = value.toarray() if 1 in value.shape else None
+        value = ["" if getattr(item, "size", 1) == 0 else item for item in value]
+        if not all(map(np.isscalar, value)):
+            return []
+    if issparse(value) and 1 in value.shape:
+        value = value.toarray()
     array = np.atleast_1d(np.squeeze(value))
     if _is_matrix(array):
         # Likewise as the equal columns, or rows, of a matrix.
         repeated = [m[0] for m in (array.T, array) if np.array_equal(m[:-1], m[1:], equal_nan=True)]
-        return repeated[0] if len(repeated) == 1 else None
-    return array if array.ndim == 1 and array.size and array.dtype.kind in "biufUS" else None
+        array = np.squeeze(repeated)
+    if array.dtype.kind in "US":
+        array = np.char.strip(array.astype(str))
+    return array.tolist() if array.ndim == 1 and array.dtype.kind in "biufU" else []
 
 
 def _shape(value: Any) -> str:

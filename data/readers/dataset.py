@@ -3,7 +3,6 @@
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -103,11 +102,11 @@ class Dataset:
 
     views: list[View]
     y: np.ndarray | None
-    ids: list[str] | None = None
-    columns: list[list[str] | None] = field(default_factory=list)
-    origins: list[Origin] = field(default_factory=list)
-    row_data: dict[str, np.ndarray] = field(default_factory=dict)
+    columns: list[list[str] | None]
+    origins: list[Origin]
+    row_data: dict[str, np.ndarray]
     label: str | None = None
+    ids: Sequence[str] = ()
     kept: np.ndarray | None = None
     recipe: dict[str, Any] = field(default_factory=dict)
 
@@ -136,9 +135,9 @@ def as_view(matrix: Any, sparse: bool) -> View:
     """A float array, or a CSR array if the matrix is sparse and may stay so."""
     if not issparse(matrix):
         return np.asarray(matrix, dtype=float)
+    view = csr_array(matrix, dtype=float)
     if sparse:
         # Much of scikit-learn refuses 64-bit indices, and csr_matrix narrows them where they fit.
-        view = csr_array(matrix, dtype=float)
         return csr_array(csr_matrix((view.data, view.indices, view.indptr), shape=view.shape))
     rows, columns = matrix.shape
     size = 8 * rows * columns
@@ -148,7 +147,7 @@ def as_view(matrix: Any, sparse: bool) -> View:
             "is more than the free memory.",
             Hint("to keep it sparse", sparse=True),
         )
-    return matrix.astype(float).toarray()
+    return view.toarray()
 
 
 # Errors that state a cause, and the keywords of `read` that address it.
@@ -174,14 +173,12 @@ class ReadError(ValueError):
         self.hints = hints
 
 
-def excerpt(value: object) -> str:
-    """As `repr`, but the middle of a long text is left out."""
-    printer = reprlib.Repr()
-    printer.maxstring = 60
-    return printer.repr(value)
-
-
 def listing(items: Iterable[object], limit: int = 8) -> str:
-    """The first few items, for an error message."""
-    shown = [excerpt(item) for item in islice(items, limit + 1)]
-    return ", ".join(shown[:limit]) + (", ..." if len(shown) > limit else "")
+    """The first few items, for an error message. The middle of a long text is left out."""
+    printer = reprlib.Repr()
+    printer.maxstring, printer.maxlist = 60, limit
+    return printer.repr(list(items))[1:-1]
+
+
+def excerpt(value: object) -> str:
+    return listing([value])

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice, zip_longest
+from itertools import chain, filterfalse, islice, zip_longest
 from pathlib import Path
 from statistics import median_high, multimode
 from unicodedata import normalize
@@ -36,6 +36,7 @@ _SUMMARY = re.compile(r"(?i)((grand )?total|totals|sum|mean|average):?")
 _DECLARATION = re.compile(r"(?i)@(relation|attribute|input|output|data(?=\s*(?:%|$)))s?\b\s*(.*)")
 _IN_BRACES = re.compile(r"\{(.*?)\}\s*(%.*)?")
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_IN_QUOTES = re.compile(_QUOTED)
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]*)\s*(.*)")
 # A token is a quoted value, a comment, a plain value, or the nothing beside a further comma. Only
 # a list of names or categories that has commas may have spaces inside a plain value.
@@ -152,7 +153,7 @@ def parse_text(lines: list[str], options: ReadOptions) -> FileTable:
 def _find_delimiter(lines: list[str], options: ReadOptions) -> tuple[str | None, int]:
     """The delimiter that gives the most rows one width, and that width. None is white space."""
     filled = list(filter(str.strip, lines))
-    plain = [line for line in filled if not _MARKED.match(line)] or filled
+    plain = list(filterfalse(_MARKED.match, filled)) or filled
     text = "\n".join(plain[:1000])
     if options.decimal == ",":
         text = re.sub(r"(?<=\d),(?=\d)", ".", text)
@@ -244,18 +245,27 @@ def _lay_out(rows: Rows, comments: Rows, options: ReadOptions) -> FileTable:
     if not rows:
         raise ValueError("it is empty.")
     width = median_high(map(_count, rows.values()))
-    start, names = _start(rows, comments, width, options)
+    start, named = _start(rows, comments, width, options)
+    names = (rows | comments)[start] if named else []
     end = next((n for n in reversed(rows) if not _is_note(rows[n], width)), 0)
     if end + 1 in rows:  # notes are set apart by an empty row
         end = max(rows)
-    numbers = [number for number in rows if start + bool(names) <= number <= end]
-    if names and _is_second_header(_top(rows, start + 1)):
-        numbers = numbers[1:]
+    numbers = [number for number in rows if start + named <= number <= end]
     if not numbers:
         raise ValueError(f"it has no data below the header in row {start}.")
-    body = {number: rows[number] for number in numbers}
-    _check_widths(body, start, names or rows[start])
-    transposed = list(zip_longest(names, *body.values(), fillvalue=""))
+    if names and _is_second_header(_top(rows, start + 1)):
+        del numbers[0]
+    first = names or rows[start]
+    for number in numbers:
+        # A missing or extra delimiter would shift values into their neighbours' columns.
+        row = rows[number]
+        if any(first[len(row) :]) or any(row[len(first) :]):
+            raise ValueError(
+                f"row {number} ({listing(row, 4)}) has {len(row)} cells, but row {start} has "
+                f"{len(first)}. Give every row one cell per column, and start a note with '# '. If "
+                f"row {start} is a title, pass header= with the number of rows above the header."
+            )
+    transposed = list(zip_longest(names, *(rows[number] for number in numbers), fillvalue=""))
     columns = [
         Column(position, name if names else None, cells, numbers)
         for position, (name, *cells) in enumerate(transposed)
@@ -268,37 +278,34 @@ def _lay_out(rows: Rows, comments: Rows, options: ReadOptions) -> FileTable:
     return FileTable(columns, len(transposed))
 
 
-def _start(rows: Rows, comments: Rows, width: int, options: ReadOptions) -> tuple[int, list[str]]:
-    """The number of the table's first row, and its cells if it is a header."""
+def _start(rows: Rows, comments: Rows, width: int, options: ReadOptions) -> tuple[int, bool]:
+    """The number of the table's first row, and whether that row is a header."""
     if isinstance(options.header, int):
-        start = options.header + 1
-        if start not in rows | comments:
-            raise ValueError(f"header={options.header} points at row {start}, which is empty.")
-        return start, (rows | comments)[start]
+        if options.header + 1 not in rows | comments:
+            raise ValueError(f"header={options.header} points at an empty row.")
+        return options.header + 1, True
     start = next((n for n, row in rows.items() if not _is_title(row, width)), min(rows))
     # Above data, a row of full length with several values is a sample that lacks the others.
     full = (n for n, row in rows.items() if len(row) == len(rows[start]) and _count(row) > 1)
     first_sample = min(start, next(full, start))
     if options.header is None:
-        return first_sample, []
+        return first_sample, False
     named = _is_header(_top(rows, start), options)
     if named:
-        start = _row_of_names(rows, start, options)
-        return start, rows[start]
+        return _row_of_names(rows, start, options), True
     above = max((number for number in comments if number < min(rows)), default=0)
     names = comments.get(above, [])
     fits = len(set(names)) in (width, len(rows[start]))
     if fits and _is_header(_top({above: names} | rows, above), options):
-        return above, names
+        return above, True
+    cause = f"row {start} ({listing(rows[start])}) could be column names or data."
+    headless = Hint("if the table has no header", header=None)
+    if named is None:
+        raise ReadError(cause, Hint("if it is the header", header=start - 1), headless)
     # Text above nothing but numbers may be a title, or the header of a wrongly split table.
-    if named is None or first_sample > min(rows):
-        hints = [Hint("if the table has no header", header=None)]
-        if named is None:
-            hints.insert(0, Hint("if it is the header", header=start - 1))
-        raise ReadError(
-            f"row {start} ({listing(rows[start])}) could be column names or data.", *hints
-        )
-    return first_sample, []
+    if first_sample > min(rows):
+        raise ReadError(cause, headless)
+    return first_sample, False
 
 
 def _row_of_names(rows: Rows, start: int, options: ReadOptions) -> int:
@@ -307,12 +314,12 @@ def _row_of_names(rows: Rows, start: int, options: ReadOptions) -> int:
         return start
     both = [number for number in rows if number >= start][:2]
     known = [number for number in both if _has_known_name(rows[number], options)]
-    if len(known) != 1:
-        raise ReadError(
-            f"the column names could be in row {both[0]} or in row {both[1]}.",
-            *(Hint(f"if they are {listing(rows[n], 3)}", header=n - 1) for n in both),
-        )
-    return known[0]
+    if len(known) == 1:
+        return known[0]
+    raise ReadError(
+        f"the column names could be in row {start} or in row {both[1]}.",
+        *(Hint(f"if they are {listing(rows[n], 3)}", header=n - 1) for n in both),
+    )
 
 
 def _count(row: list[str]) -> int:
@@ -339,7 +346,7 @@ def _top(rows: Rows, start: int) -> Top:
 
 def _has_known_name(cells: list[str], options: ReadOptions) -> bool:
     """Whether a cell is a usual name, or one that the keywords mention."""
-    known = {fold(str(key)) for key in options.keys if isinstance(key, str)}
+    known = {fold(key) for key in options.keys if isinstance(key, str)}
     return not {"id", *LABEL_WORDS, *known}.isdisjoint(map(fold, cells))
 
 
@@ -385,17 +392,6 @@ def _is_second_header(top: Top) -> bool:
         if cell
     )
     return len(above_numbers) > 1 and any(above_numbers) and not has_value
-
-
-def _check_widths(body: Rows, start: int, first: list[str]) -> None:
-    """A missing or extra delimiter would shift values into their neighbours' columns."""
-    for number, row in body.items():
-        if any(first[len(row) :]) or any(row[len(first) :]):
-            raise ValueError(
-                f"row {number} ({listing(row, 4)}) has {len(row)} cells, but row {start} has "
-                f"{len(first)}. Give every row one cell per column, and start a note with '# '. If "
-                f"row {start} is a title, pass header= with the number of rows above the header."
-            )
 
 
 # Weka's ARFF, and KEEL's dialect of it, whose columns are declared. The readers of SciPy and
@@ -463,30 +459,26 @@ def _declarations(lines: Iterator[tuple[int, str]]) -> FileTable:
 
 
 def _attribute(text: str, number: int, position: int) -> Column:
-    ((quoted, kind), *_) = _ATTRIBUTE.findall(text)
+    name, kind = _ATTRIBUTE.findall(text)[0]
     nominal = _IN_BRACES.fullmatch(kind)
     categories = _items(nominal[1]) if nominal else []
     if not categories and not re.match(r"(?i)(numeric|real|integer|string|date)\b", kind):
         raise ValueError(
-            f"row {number} gives {_value(quoted)!r} the type {kind!r}. The types that are read are "
+            f"row {number} gives {_value(name)!r} the type {kind!r}. The types that are read are "
             "numeric, real, integer, string, date and a list in braces."
         )
     is_date = kind.lower().startswith("date")
-    return Column(position, _value(quoted), categories=categories, is_date=is_date)
+    return Column(position, _value(name), categories=categories, is_date=is_date)
 
 
 def _items(text: str) -> list[str]:
     tokens = (_TOKEN_WITH_SPACES if "," in text else _TOKEN).findall(text)
-    return list(dict.fromkeys(filter(None, _values(tokens))))
-
-
-def _values(tokens: Iterable[str]) -> list[str]:
-    return [_value(token) for token in tokens if not token.startswith("%")]
+    return list(dict.fromkeys(filter(None, map(_value, tokens))))
 
 
 def _value(token: str) -> str:
     """A missing value is empty, so an empty text keeps its quotes."""
-    if token[:1] in "'\"" and re.fullmatch(_QUOTED, token):
+    if _IN_QUOTES.fullmatch(token):
         return _tidy(re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), token[1:-1])) or "''"
     return "" if token in ("?", "<null>") else _tidy(token)
 
@@ -494,10 +486,9 @@ def _value(token: str) -> str:
 def _row(line: str, number: int, defaults: list[str]) -> list[str]:
     width = len(defaults)
     sparse = _IN_BRACES.fullmatch(line)
-    tokens = _TOKEN.findall(sparse[1] if sparse else line)
-    values = _values(tokens)
-    if sparse or len(values) > width:  # to Weka, a further comma is white space
-        values = _values(filter(None, tokens))
+    tokens = [each for each in _TOKEN.findall(sparse[1] if sparse else line) if each[:1] != "%"]
+    # To Weka, a further comma is white space.
+    values = list(map(_value, filter(None, tokens) if sparse or len(tokens) > width else tokens))
     if sparse:
         given = {int(k): value for k, value in zip(values[::2], values[1::2]) if k.isdecimal()}
         if 2 * len(given) == len(values) and max(given, default=0) < width:

@@ -9,7 +9,9 @@ from scipy.sparse import csr_array
 from .dataset import Dataset, Group, ReadOptions, as_view, excerpt, members
 from .values import labels_from_numbers
 
-_LINE = re.compile(r"\s*[-+.,\deE]*(?:\s+qid:\d+)?(?:\s*(?<!\S)\d+:\s*[^\s:,;]+)+\s*(?:#.*)?")
+_LINE = re.compile(
+    r"\s*[-+.,\deE]*(?:\s+qid:\d+)?(?:\s*(?<!\S)\d+:(?:\s+(?=[-+.\d]))?[^\s:,;]+)+\s*(?:#.*)?"
+)
 _OPENING_LINES = 1000
 
 
@@ -68,8 +70,9 @@ def read_libsvm(lines: list[str], options: ReadOptions) -> Dataset:
     return Dataset(
         [as_view(X[:, group], options.sparse and not kernel) for group in groups],
         labels_from_numbers(y, options.unlabeled) if labelled else None,
-        columns=[[str(index) for index in group] for group in groups],
-        origins=[{"kind": "libsvm", "first": first, "kernel": kernel} for _ in groups],
+        [list(map(str, group)) for group in groups],
+        [{"kind": "libsvm", "first": first, "kernel": kernel}] * len(groups),
+        {},
     )
 
 

@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import combinations, product
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -175,45 +174,25 @@ def read_dataset(
     With the `recipe` of the training files, the labels, the row data and the ignored columns may
     be absent. The keyword `task` settles what a file leaves open; see `ReadOptions`.
     """
-    given: Keywords = keywords | ({} if label is None else {"label": label})
-    if like is not None:
-        # A file of labels belongs to `path` alone.
-        own = {"label": label} if _label_file(label) else {}
-        recipe = _read(_paths(like), given | dict.fromkeys(own, False), None).recipe
-        given = {name: value for name, value in given.items() if name not in REPEATED} | own
-    return _read(_paths(path), given, recipe)
-
-
-def _paths(path: File | Sequence[File]) -> list[Path]:
     paths = [Path(p).expanduser() for p in ([path] if isinstance(path, str | PathLike) else path)]
     if not paths:
         raise ValueError("path is an empty list. Give at least one file.")
-    return paths
-
-
-def _label_file(label: object) -> Path | None:
-    if isinstance(label, PathLike) or (
-        isinstance(label, str) and Path(label).suffix.lower() in TABLES
-    ):
-        return Path(label).expanduser()
-    return None
-
-
-def _read(paths: list[Path], keywords: Keywords, recipe: Recipe | None) -> Dataset:
-    """Load the files, read each as a data set of its own, and join those."""
-    label_file = _label_file(keywords.get("label"))
+    label_file = _label_file(label)
+    if like is not None:
+        # A file of labels belongs to `path` alone.
+        recipe = read_dataset(like, False if label_file else label, **keywords).recipe
+        keywords = {name: value for name, value in keywords.items() if name not in REPEATED}
+    elif label is not None:
+        keywords["label"] = label
     if label_file:
-        keywords = keywords | {"label": None}
+        keywords["label"] = None
     # The first file's kind decides how much of the recipe applies. Only a table needs the recipe
-    # in order to be loaded, so that file is loaded with the keywords for a table.
-    first = load(paths[0], _following(recipe, "table", keywords))
-    options = _following(recipe, kind_of(first), keywords)
+    # in order to be loaded, so the files are loaded with the keywords for a table.
+    for_tables = _following(recipe, "table", keywords)
+    sources = [(path, load(path, for_tables)) for path in paths]
+    options = _following(recipe, kind_of(sources[0][1]), keywords)
     options.alone = len(paths) == 1 and not label_file
-    sources = [(paths[0], first), *((path, load(path, options)) for path in paths[1:])]
-    kinds = {kind_of(source) for _, source in sources}
-    _check_applicable(kinds, options)
-    if not recipe:
-        _check_found(sources, kinds, options)
+    _check_keywords(sources, options, must_be_found=not recipe)
     parts = _read_all(sources, options)
     if label_file:
         parts.append((label_file, _read_labels(label_file, options)))
@@ -221,17 +200,22 @@ def _read(paths: list[Path], keywords: Keywords, recipe: Recipe | None) -> Datas
     return replace(data, recipe=_recipe_of(data, options))
 
 
+def _label_file(label: Any) -> Path | None:
+    is_name = isinstance(label, str) and Path(label).suffix.lower() in TABLES
+    return Path(label).expanduser() if is_name or isinstance(label, PathLike) else None
+
+
 def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
     """Read each file with its share of `views` and of the training views."""
     parts: list[Part] = []
     done = 0
+    # With several files, each that holds features takes the next group of columns.
+    shares = options.views if len(sources) > 1 else None
     for path, source in sources:
-        # With several files, each that holds features takes the next group of columns.
-        groups = options.views
-        if len(sources) > 1:
-            groups = (groups or ())[done : done + 1] or None
         training = [each for each in options.training[done:] if each["kind"] == kind_of(source)]
-        own = replace(options, views=groups, training=training)
+        own = replace(options, training=training)
+        if shares:
+            own.views = shares[done : done + 1] or None
         with _naming_file(path):
             if isinstance(source, FileTable):
                 data = read_table(source, own)
@@ -242,16 +226,15 @@ def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
         parts.append((path, data))
         done += len(data.views)
     files = sum(bool(data.views) for _, data in parts)
-    if len(sources) > 1 and options.views and len(options.views) != files:
+    if shares and len(shares) != files:
         raise ValueError(
-            f"views= has {len(options.views)} entries, but {files} of the files hold features. "
+            f"views= has {len(shares)} entries, but {files} of the files hold features. "
             "Give one entry for each."
         )
     return parts
 
 
 def _read_labels(path: Path, options: ReadOptions) -> Dataset:
-    options = replace(options, views=None, row_data={}, training=())
     table = load(path, options)
     with _naming_file(path):
         if not isinstance(table, FileTable):
@@ -259,42 +242,38 @@ def _read_labels(path: Path, options: ReadOptions) -> Dataset:
         return read_label_table(table, options)
 
 
-def _check_found(sources: Sources, kinds: set[str], options: ReadOptions) -> None:
-    """A name may be in any one of the files, but one that is in none is a mistake."""
-    keys = [*options.ignore, *options.categorical_columns, *options.row_data.values()]
+def _check_keywords(sources: Sources, options: ReadOptions, must_be_found: bool) -> None:
+    """Refuse keywords that do not apply to these files, so that none is silently ignored."""
+    kinds = {kind_of(source) for _, source in sources}
+    columns = [*options.ignore, *options.categorical_columns]
+    if columns and "table" not in kinds:
+        raise ValueError(
+            "ignore= and categorical_columns= are for tables. Choose what to read with views=."
+        )
+    if options.samples == "columns" and "arrays" not in kinds:
+        raise ValueError("samples= is for .mat and .npz files. Save one row per sample.")
     label = options.label
     # LIBSVM files have their own labels. In an array file, a position is a column of its matrix.
     searched = {"table", "arrays"} if isinstance(label, str) else {"table"}
     if label is not None and label is not False and kinds <= searched:
-        keys.append(label)
-    for key in keys:
-        _look_up(sources, key)
+        columns.append(label)
+    if must_be_found:
+        for key in *columns, *options.row_data.values():
+            _look_up(sources, key)
 
 
-def _look_up(sources: Sources, key: Key) -> None:
-    """Raise the errors of all the files that have names, unless one of them has this key."""
+def _look_up(sources: Sources, key: Key) -> Any:
+    """A name may be in any one of the files, but one that is in none is a mistake."""
     errors = []
     for path, source in sources:
         try:
             if isinstance(source, FileTable):
-                require(source, key)
-                return
+                return require(source, key)
             if isinstance(source, dict):
-                require_variable(source, str(key))
-                return
+                return require_variable(source, key)
         except ValueError as error:
             errors.append(f"{path}: {error}")
     raise ValueError(" ".join(errors) or f"{key!r} was not found: LIBSVM files name no columns.")
-
-
-def _check_applicable(kinds: set[str], options: ReadOptions) -> None:
-    """Refuse keywords that do not apply to these files, so that none is silently ignored."""
-    if options.ignore and "table" not in kinds:
-        raise ValueError("ignore= is for tables. Choose what to read with views=.")
-    if options.categorical_columns and "table" not in kinds:
-        raise ValueError("categorical_columns= is for tables.")
-    if options.samples == "columns" and "arrays" not in kinds:
-        raise ValueError("samples= is for .mat and .npz files. Save one row per sample.")
 
 
 # Recognise a file's format, and load its cells or variables.
@@ -354,52 +333,86 @@ def kind_of(source: Source) -> str:
 
 def join(parts: list[Part], options: ReadOptions) -> Dataset:
     """Rows come in the order of the first file that holds a view."""
-    if not any(data.views for _, data in parts):
-        raise ValueError(f"{parts[0][0]}: it has labels but no features.")
     if options.id is not None:
-        order = _order(parts, incomplete=bool(options.missing))
-        parts = [(path, _take(data, pd.Index(data.ids).get_indexer(order))) for path, data in parts]
-        parts = [(path, replace(data, ids=order)) for path, data in parts]
-    _check_aligned(parts)
-    labels = [(path, data.y) for path, data in parts if data.y is not None]
-    row_data: dict[str, list[tuple[Path, np.ndarray]]] = {}
-    for path, data in parts:
-        for name, values in data.row_data.items():
-            row_data.setdefault(name, []).append((path, values))
-    joined = Dataset(
-        [view for _, data in parts for view in data.views],
-        label_array(_merged("label", labels)) if labels else None,
-        next((data.ids for _, data in parts if data.ids), None),
-        [names for _, data in parts for names in data.columns],
-        [origin for _, data in parts for origin in data.origins],
-        {name: _merged(name, columns) for name, columns in row_data.items()},
-        next((data.label for _, data in parts if data.label), None),
+        parts = _matched_by_id(parts, incomplete=bool(options.missing))
+    (first, joined), *others = parts
+    earlier = str(first)
+    for path, data in others:
+        joined = _beside(joined, data, earlier, path)
+        earlier += f" or {path}"
+    if not joined.views:
+        raise ValueError(f"{first}: it has labels but no features.")
+    if options.missing != "drop":
+        return joined
+    # A sum of absolute values is NaN only if one of them is, in a dense or a sparse view.
+    kept = ~np.isnan(sum(abs(view).sum(axis=1) for view in joined.views))
+    if not kept.any():
+        raise ValueError(f"{first}: every row has a missing value, so none would be left.")
+    return joined if kept.all() else replace(_take(joined, np.flatnonzero(kept)), kept=kept)
+
+
+def _beside(left: Dataset, right: Dataset, earlier: str, path: Path) -> Dataset:
+    """The data of the `earlier` files with those of one more."""
+    if len(left) != len(right):
+        raise ValueError(
+            f"The files differ in their number of rows: {earlier} has {len(left)}, {path} has "
+            f"{len(right)}. Give each one row per sample, or match rows by a column with id=."
+        )
+    if left.ids and right.ids and left.ids != right.ids:
+        raise ValueError(
+            f"{earlier} and {path} list different ids, or list them in a different order. To "
+            "match rows by id, pass id= with that column's name or position."
+        )
+
+    def merged(name: str, ours: Any, theirs: Any) -> Any:
+        """Each sample's label or row data, from whichever file gives it. They must agree."""
+        if ours is None or theirs is None:
+            return theirs if ours is None else ours
+        if ours.shape != theirs.shape:
+            raise ValueError(f"{earlier} and {path} give {name!r} different shapes.")
+        for place in np.argwhere(pd.notna(ours) & pd.notna(theirs) & (ours != theirs)):
+            raise ValueError(
+                f"Sample {place[0] + 1} has the {name} {ours.item(*place)!r} in {earlier} but "
+                f"{theirs.item(*place)!r} in {path}. Keep it in one file, or match rows with id= "
+                "if their order differs."
+            )
+        return label_array(np.where(pd.isna(ours), theirs, ours))
+
+    names = left.row_data | right.row_data
+    return Dataset(
+        left.views + right.views,
+        merged("label", left.y, right.y),
+        left.columns + right.columns,
+        left.origins + right.origins,
+        {name: merged(name, left.row_data.get(name), right.row_data.get(name)) for name in names},
+        left.label or right.label,
+        left.ids or right.ids,
     )
-    return _complete_rows(joined, parts[0][0]) if options.missing == "drop" else joined
 
 
-def _order(parts: list[Part], incomplete: bool) -> list[str]:
-    """The ids of the joined rows. If views may be `incomplete`, a file may lack some."""
-    for path, data in parts:
-        if not data.ids:
-            raise ValueError(f"{path}: only tables can be matched by id=.")
-    featured = [part for part in parts if part[1].views]
-    order = list(dict.fromkeys(id_ for _, data in featured for id_ in data.ids or ()))
+def _matched_by_id(parts: list[Part], incomplete: bool) -> list[Part]:
+    """The files with their rows in one order. If views may be `incomplete`, one may lack some."""
+    order = list(dict.fromkeys(id_ for _, data in parts if data.views for id_ in data.ids))
+    every = {id_ for _, data in parts for id_ in data.ids}
     hints = [
         Hint("to keep them, with NaN for the missing view", missing="keep"),
         Hint("to leave them out", missing="drop"),
     ]
-    # A file of labels alone may list just the labelled rows.
-    for (path, data), (other, theirs) in product(featured, parts):
-        present = set(order if incomplete or not theirs.views else data.ids or ())
-        absent = [id_ for id_ in theirs.ids or () if id_ not in present]
-        if absent:
+    matched = []
+    for path, data in parts:
+        if not data.ids:
+            raise ValueError(f"{path}: only tables can be matched by id=.")
+        absent = every.difference(order if incomplete else data.ids)
+        if absent and data.views:  # a file of labels alone may list just the labelled rows
             raise ReadError(
-                f"{path} lacks {len(absent)} of the ids in {other}: {listing(absent, 5)}. Ids are "
-                "compared as text. Add those rows to the one file or delete them from the other.",
-                *(hints if theirs.views else ()),
+                f"{path} lacks {len(absent)} of the ids in the other files: "
+                f"{listing(sorted(absent), 5)}. Ids are compared as text. Add those rows to it, or "
+                "delete them from the others.",
+                *(hints if len(order) == len(every) else ()),
             )
-    return order
+        rows = pd.Index(data.ids).get_indexer(order)
+        matched.append((path, replace(_take(data, rows), ids=order)))
+    return matched
 
 
 def _take(data: Dataset, rows: np.ndarray) -> Dataset:
@@ -408,7 +421,7 @@ def _take(data: Dataset, rows: np.ndarray) -> Dataset:
     def taken(values: Any) -> Any:
         if values.ndim == 1:
             return label_array(np.array([*values, None], dtype=object)[rows])
-        if rows.min() < 0:
+        if -1 in rows:
             return np.where(rows[:, None] < 0, np.nan, as_view(values[rows], sparse=False))
         return values[rows]
 
@@ -418,47 +431,6 @@ def _take(data: Dataset, rows: np.ndarray) -> Dataset:
         y=None if data.y is None else taken(data.y),
         row_data={name: taken(values) for name, values in data.row_data.items()},
     )
-
-
-def _complete_rows(data: Dataset, path: Path) -> Dataset:
-    # A sum of absolute values is NaN only if one of them is, in a dense or a sparse view.
-    kept = ~np.isnan(sum(abs(view).sum(axis=1) for view in data.views))
-    if not kept.any():
-        raise ValueError(f"{path}: every row has a missing value, so none would be left.")
-    return data if kept.all() else replace(_take(data, np.flatnonzero(kept)), kept=kept)
-
-
-def _merged(name: str, columns: list[tuple[Path, np.ndarray]]) -> np.ndarray:
-    """Each sample's label or row data, from whichever files give it. They must agree."""
-    for (path, ours), (other, theirs) in combinations(columns, 2):
-        if ours.shape != theirs.shape:
-            raise ValueError(f"{path} and {other} give {name!r} different shapes.")
-        for place in np.argwhere(pd.notna(ours) & pd.notna(theirs) & (ours != theirs)):
-            raise ValueError(
-                f"Sample {place[0] + 1} has the {name} {ours.item(*place)!r} in {path} but "
-                f"{theirs.item(*place)!r} in {other}. Keep it in one file, or match rows with id= "
-                "if their order differs."
-            )
-    merged = columns[0][1]
-    for _, values in columns[1:]:
-        merged = np.where(pd.isna(merged), values, merged)
-    return merged
-
-
-def _check_aligned(parts: list[Part]) -> None:
-    if len({len(data) for _, data in parts}) > 1:
-        counts = ", ".join(f"{path} has {len(data)}" for path, data in parts)
-        raise ValueError(
-            f"The files differ in their number of rows: {counts}. Give each one row per sample, or "
-            "match rows by a column with id=."
-        )
-    keyed = [(path, data.ids) for path, data in parts if data.ids]
-    for path, ids in keyed[1:]:
-        if ids != keyed[0][1]:
-            raise ValueError(
-                f"{keyed[0][0]} and {path} list different ids, or list them in a different order. "
-                "To match rows by id, pass id= with that column's name or position."
-            )
 
 
 # A recipe says how training files were read, so that test files can be read in the same way. It
@@ -489,7 +461,7 @@ def _following(recipe: Recipe | None, kind: str, given: Keywords) -> ReadOptions
         if kind != "libsvm":
             general["row_data"] = list(keywords.get("row_data", ()))
         return ReadOptions(**general | given)
-    if {"label", "ignore", "views"} & set(given):
+    if given.keys() & {"label", "ignore", "views"}:
         # The columns may then lie elsewhere than in the training file.
         origins = [origin | {"outline": None, "width": None} for origin in origins]
         if not isinstance(keywords.get("label"), str):

@@ -25,6 +25,7 @@ from .values import (
     MOST_CODES,
     check_spelling,
     decimal_marks,
+    has_fractions,
     has_padding,
     is_number,
     label_array,
@@ -63,6 +64,9 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
             set(filter(_FAILED_FORMULA.fullmatch, column.values)) - {options.unlabeled},
             "which is a spreadsheet's error. Correct the formula, or empty the cell.",
         )
+    # The index of stacked data frames repeats, and does no harm unless rows are matched by it.
+    if ids and (ids is not _index(table) or options.id is not None):
+        _check_ids(ids)
     mark = _decimal_mark(table, [column.bare for column in used], options)
     encodings = _encodings(table, groups, label, options)
     features = _features(groups, encodings, mark, options)
@@ -74,6 +78,7 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
         for name, column in aside.items()
         if column in known
     }
+    columns = [[column.name or "" for column in group] for group in groups]
     origin = {
         "kind": "table",
         "decimal": mark,
@@ -89,11 +94,11 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
     return Dataset(
         list(map(csr_array, views)) if table.sparse and options.sparse else views,
         _labels(table, label, options, mark) if label and label in known else None,
-        _ids(ids, options) if ids else None,
-        list(map(_names, groups)),
+        [names if all(names) else None for names in columns],
         [encoding | origin for encoding in encodings],
         row_data,
         label.name if label else None,
+        list(ids.cells) if ids else (),
     )
 
 
@@ -108,12 +113,9 @@ def read_label_table(table: FileTable, options: ReadOptions) -> Dataset:
             "column with id=, or add this file to the list of paths and name its label column."
         )
     ignore = [column.position for column in others]
-    return read_table(table, replace(options, label=label.position, ignore=ignore))
-
-
-def _names(columns: list[Column]) -> list[str] | None:
-    names = [column.name for column in columns if column.name]
-    return names if len(names) == len(columns) else None
+    return read_table(
+        table, replace(options, label=label.position, ignore=ignore, row_data={}, training=())
+    )
 
 
 def _labels(table: FileTable, column: Column, options: ReadOptions, mark: str) -> np.ndarray:
@@ -130,7 +132,7 @@ def _labels(table: FileTable, column: Column, options: ReadOptions, mark: str) -
         column = column.bare
     y = labels_from_text(column.cells, options.unlabeled, mark, declared=bool(column.categories))
     guessed = options.label is None and not table.declared and column.word == "y"
-    if guessed and "z" in table.by_word and y.dtype == float and (y % 1 > 0).any():
+    if guessed and "z" in table.by_word and y.dtype == float and has_fractions(y):
         raise ReadError(
             f"column {column.key!r} could hold the targets, or be a coordinate like 'z'.",
             Hint("if it holds the targets", label=column.key),
@@ -151,20 +153,16 @@ def _row_values(column: Column, mark: str, text: bool) -> np.ndarray:
     return label_array(list(map(numbers.get, column.cells)))
 
 
-def _ids(column: Column, options: ReadOptions) -> list[str]:
-    """One distinct id per row."""
-    # The index of stacked data frames repeats, and does no harm unless rows are matched by it.
-    if options.id is not None or not _is_index(column):
-        column.refuse({""}, "but every row needs an id.")
-        first: dict[str, int] = {}
-        for index, cell in enumerate(column.cells):
-            if first.setdefault(cell, index) != index:
-                raise ValueError(
-                    f"{column.describe(index)}, which repeats the id of row "
-                    f"{column.rows[first[cell]]}. Give every row its own id, or name the column "
-                    "with ignore= and not as the id."
-                )
-    return list(column.cells)
+def _check_ids(column: Column) -> None:
+    column.refuse({""}, "but every row needs an id.")
+    first: dict[str, int] = {}
+    for index, cell in enumerate(column.cells):
+        if first.setdefault(cell, index) != index:
+            raise ValueError(
+                f"{column.describe(index)}, which repeats the id of row "
+                f"{column.rows[first[cell]]}. Give every row its own id, or name the column with "
+                "ignore= and not as the id."
+            )
 
 
 # Which columns of a table are its ids, its labels and its views.
@@ -199,22 +197,22 @@ def require(table: FileTable, key: Key) -> Column:
     )
 
 
-def _is_index(column: Column) -> bool:
-    return column.name is not None and bool(_INDEX.fullmatch(column.name))
+def _index(table: FileTable) -> Column | None:
+    first = table.columns[0]
+    return first if first.name is not None and _INDEX.fullmatch(first.name) else None
 
 
 def _unclaimed(table: FileTable, options: ReadOptions) -> list[Column]:
-    """The columns to which neither a keyword nor KEEL's inputs give a role."""
+    """The columns to which neither a keyword nor a list of inputs gives a role."""
     claimed = set(_find_all(table, options.keys))
-    return [column for column in table.columns if column not in claimed]
+    return [c for c in table.columns if c not in claimed and c.name not in table.inputs]
 
 
 def _id_column(table: FileTable, options: ReadOptions) -> Column | None:
     if options.id is not None:
         return require(table, options.id)
-    candidates = [*table.by_word.get("id", ()), *filter(_is_index, table.columns[:1])]
     free = _unclaimed(table, options)
-    return next((c for c in candidates if c in free and c.name not in table.inputs), None)
+    return next((c for c in (*table.by_word.get("id", ()), _index(table)) if c in free), None)
 
 
 def _label_column(table: FileTable, options: ReadOptions) -> Column | None:
@@ -229,7 +227,7 @@ def _label_column(table: FileTable, options: ReadOptions) -> Column | None:
         found = [column for column in free if column.name in table.outputs]
     elif table.declared:
         # The last attribute is the output, as Weka assumes.
-        last = [c for c in table.columns[-1:] if c in free and c.name not in table.inputs]
+        last = [c for c in free if c is table.columns[-1]]
         found = [c for c in found if c.categories] or [c for c in last if c.categories] or found
         if not found and last and options.task != "novelty detection":
             return _numeric_output(table, options)
@@ -273,7 +271,7 @@ def _view_columns(
 ) -> list[list[Column]]:
     """The columns of each view. `taken` hold ids, labels or row data, or are ignored."""
     free = [column for column in table.columns if column not in taken]
-    features = [c for c in free if not (c is table.columns[0] and _is_index(c))]
+    features = [column for column in free if column is not _index(table)]
     if features and options.views is not None:
         return [_group(table, group, free) for group in options.views]
     features = [c for c in features if c.name not in table.outputs]
@@ -339,7 +337,7 @@ def _check_features(
         may_be_ids = column is table.columns[0] and len(column.cells) >= _FEWEST_IDS
         is_whole = may_be_ids and all(map(str.isdecimal, column.cells))
         numbers = sorted(map(int, column.cells)) if is_whole else []
-        counts_rows = numbers and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+        counts_rows = set(np.diff(numbers)) == {1}
         subject = f"column {column.name or column.position!r}"
         if column.name == "":
             cause = f"{subject} (counting from 0) has values but no name. Name it."
@@ -534,9 +532,10 @@ def _aligned(table: FileTable, options: ReadOptions) -> tuple[FileTable, ReadOpt
         if options.views is None and (_label_column(table, plain) or _id_column(table, plain)):
             return table, plain
     # The positions that the table's columns may have had in the training table.
+    absences = [[], label, label + ignore, label + row_data, label + ignore + row_data]
     layouts = {
         tuple(place for place in range(training["width"]) if place not in absent)
-        for absent in ([], label, label + ignore, label + row_data, label + ignore + row_data)
+        for absent in absences
     }
     fitting = [places for places in layouts if len(places) == table.width]
     cells = {places[c.position]: c.cells for places in fitting for c in table.columns}

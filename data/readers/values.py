@@ -9,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from .dataset import Hint, ReadError, listing
+from .dataset import Hint, ReadError, as_view, listing
 
 # What R, MATLAB, NumPy, Weka, databases and spreadsheets write for a missing value. #NV, #N/B and
 # #N/D are Excel's #N/A in other languages.
@@ -126,6 +126,10 @@ def labels_from_numbers(values: Any, unlabeled: str | float | None) -> np.ndarra
     y = np.array(values, dtype=float)
     y[y == to_number(str(unlabeled), ".")] = nan
     return label_array(y)
+
+
+def has_fractions(values: Any) -> bool:
+    return bool((as_view(values, sparse=False) % 1 > 0).any())
 
 
 def has_padding(numbers: Collection[str]) -> bool:
