@@ -1,14 +1,17 @@
 """A non-convex elementwise loss as a function of one affine argument t, with its kinks.
 
-Its value, slope and curvature come from forward-mode automatic differentiation: each atom maps the
-`Jet`s of its arguments to its own by the chain rule. Its kinks lie where two straight pieces of a
-maximum, a minimum or an absolute value cross.
+Its value and slope come from forward-mode automatic differentiation: each atom maps the `Jet`s of
+its arguments to its own by the chain rule. Its curvature, which only sets the length of a step, is
+a difference of slopes. Its kinks lie where two straight pieces of a maximum, a minimum or an
+absolute value cross.
+
+A loss of a slack variable is first made such a function, by putting the slack's least value in it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain, combinations, product
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
@@ -17,13 +20,15 @@ import cvxpy as cp
 import numpy as np
 from scipy import special
 
+from ..cvxpy_internals import AddExpression, Atom, DivExpression, Inequality, Power
 from ..geometry.kernels import dense
-from .affine import Unsupported, ratio
+from .affine import Role, Unknown, Unsupported, ratio
+from .loops import Substitutes
 from .reader import Reader, constant_factor
-from .trees import kind_of
+from .structure import Structure
+from .trees import Node, kind_of, rewritten
 
 Numbers: TypeAlias = np.ndarray | float
-Derivatives: TypeAlias = tuple[Numbers, Numbers, Numbers]
 
 ARITHMETIC = ("AddExpression", "NegExpression", "multiply", "DivExpression")
 BESIDE = 1e-9  # the relative distance from a kink at which its two slopes are read
@@ -31,14 +36,13 @@ MOST_LINES = 64  # straight pieces that are searched for crossings
 
 
 class Jet(NamedTuple):
-    """A value with its first two derivatives in t."""
+    """A value with its derivative in t."""
 
     value: Numbers
     slope: Numbers = 0.0
-    curvature: Numbers = 0.0
 
     def times(self, factor: Numbers) -> Jet:
-        return Jet(factor * self.value, factor * self.slope, factor * self.curvature)
+        return Jet(factor * self.value, factor * self.slope)
 
 
 class Kink(NamedTuple):
@@ -71,6 +75,12 @@ class Curve:
         with np.errstate(all="ignore"):
             return self._function(t)
 
+    @np.errstate(all="ignore")
+    def curvature(self, t: np.ndarray) -> Numbers:
+        """A central difference, which does not reach a kink that t lies `beside`."""
+        step = beside(t)
+        return (self.at(t + step / 2).slope - self.at(t - step / 2).slope) / step
+
     @cached_property
     def kinks(self) -> list[Kink]:
         """The crossings at which the slope does change."""
@@ -81,10 +91,10 @@ class Curve:
             step = beside(place)
             for earlier in found:
                 is_new &= (earlier.jump == 0) | (np.abs(place - earlier.place) > step)
-            left, right = self.at(place - step), self.at(place + step)
-            jump = right.slope - left.slope - step * (left.curvature + right.curvature)
-            size = sum(np.abs(x.slope) + np.abs(x.curvature) * step for x in (left, right))
-            is_new &= np.abs(jump) > 1e-5 * size
+            # A smooth slope changes twice as much over twice the width, and so cancels.
+            before, left, right, after = (self.at(place + k * step).slope for k in (-2, -1, 1, 2))
+            jump = 2 * (right - left) - (after - before)
+            is_new &= np.abs(jump) > 1e-5 * (np.abs(before) + np.abs(after))
             if is_new.any():
                 found.append(Kink(place, np.where(is_new, jump, 0.0)))
         return found
@@ -150,42 +160,26 @@ def _leaves(node: cp.Expression, inside: bool) -> Iterator[tuple[cp.Expression, 
         yield from _leaves(arg, inside or kind_of(node) not in ARITHMETIC)
 
 
-# --- The derivatives of each atom ---
+# --- The derivative of each atom ---
 
-
-def _normal(x: Numbers) -> Derivatives:
-    density = np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
-    return special.ndtr(x), density, -x * density
-
-
-def _logistic(x: Numbers) -> Derivatives:
-    slope = special.expit(x)
-    return np.logaddexp(0, x), slope, slope * (1 - slope)
-
-
-def _tangent(value: Numbers, sign: int) -> Derivatives:
-    """For tan, whose slope is 1 + tan^2, and with the sign -1 for tanh."""
-    slope = 1 + sign * value * value
-    return value, slope, 2 * sign * value * slope
-
-
-# The value and two derivatives of each atom of one argument, by the name of its class.
-SMOOTH: dict[str, Callable[[Numbers], Derivatives]] = {
-    "exp": lambda x: (np.exp(x),) * 3,
-    "xexp": lambda x: (x * np.exp(x), (x + 1) * np.exp(x), (x + 2) * np.exp(x)),
-    "log": lambda x: (np.log(x), 1 / x, -1 / x**2),
-    "log1p": lambda x: (np.log1p(x), 1 / (1 + x), -1 / (1 + x) ** 2),
-    "entr": lambda x: (special.entr(x), -np.log(x) - 1, -1 / x),
-    "logistic": _logistic,
-    "sin": lambda x: (np.sin(x), np.cos(x), -np.sin(x)),
-    "cos": lambda x: (np.cos(x), -np.sin(x), -np.cos(x)),
-    "tan": lambda x: _tangent(np.tan(x), 1),
-    "sinh": lambda x: (np.sinh(x), np.cosh(x), np.sinh(x)),
-    "tanh": lambda x: _tangent(np.tanh(x), -1),
-    "asinh": lambda x: (np.arcsinh(x), (1 + x * x) ** -0.5, -x * (1 + x * x) ** -1.5),
-    "atan": lambda x: (np.arctan(x), 1 / (1 + x * x), -2 * x / (1 + x * x) ** 2),
-    "atanh": lambda x: (np.arctanh(x), 1 / (1 - x * x), 2 * x / (1 - x * x) ** 2),
-    "normcdf": _normal,
+# Of the atoms that have one argument and no setting, by the name of their class.
+SLOPES: dict[str, Callable[[Numbers], Numbers]] = {
+    "abs": np.sign,
+    "exp": np.exp,
+    "xexp": lambda x: (x + 1) * np.exp(x),
+    "log": np.reciprocal,
+    "log1p": lambda x: 1 / (1 + x),
+    "entr": lambda x: -np.log(x) - 1,
+    "logistic": special.expit,
+    "sin": np.cos,
+    "cos": lambda x: -np.sin(x),
+    "tan": lambda x: np.cos(x) ** -2,
+    "sinh": np.cosh,
+    "tanh": lambda x: np.cosh(x) ** -2,
+    "asinh": lambda x: (1 + x * x) ** -0.5,
+    "atan": lambda x: 1 / (1 + x * x),
+    "atanh": lambda x: 1 / (1 - x * x),
+    "normcdf": lambda x: np.exp(-x * x / 2) / np.sqrt(2 * np.pi),
 }
 JetRule: TypeAlias = Callable[..., Jet]
 
@@ -193,13 +187,13 @@ JetRule: TypeAlias = Callable[..., Jet]
 def rule_of(node: cp.Expression) -> JetRule | None:
     """The function that maps the jets of the node's arguments to its own, if one is known."""
     kind = kind_of(node)
-    if kind in SMOOTH:
-        return lambda x: _chain(SMOOTH[kind](x.value), x)
+    if kind in SLOPES:
+        return partial(_chain, node, SLOPES[kind])
     if kind == "Power":
-        p = float(node.p.value if node.p_used is None else node.p_used)
-        return lambda x: _power(x, p)
+        p = float(node.p.value)
+        return partial(_chain, node, lambda x: p * x ** (p - 1))
     if kind == "HuberAtom":
-        return lambda x: _huber(x, float(node.M.value))
+        return partial(_chain, node, lambda x: 2 * np.clip(x, -node.M.value, node.M.value))
     return OTHER_RULES.get(kind)
 
 
@@ -208,21 +202,9 @@ def _defined(x: Numbers) -> Numbers:
     return np.where(np.isnan(x), 0.0, x) if np.isnan(np.sum(x)) else x
 
 
-def _chain(outer: Derivatives, inner: Jet) -> Jet:
-    """The chain rule. `outer` holds a function's derivatives at the inner value."""
-    value, first, second = outer
-    curvature = second * inner.slope * inner.slope + first * inner.curvature
-    return Jet(value, _defined(first * inner.slope), _defined(curvature))
-
-
-def _power(x: Jet, p: float) -> Jet:
-    t = x.value
-    return _chain((t**p, p * t ** (p - 1), p * (p - 1) * t ** (p - 2)), x)
-
-
-def _huber(x: Jet, edge: float) -> Jet:
-    inside = np.clip(x.value, -edge, edge)
-    return _chain((inside * (2 * x.value - inside), 2 * inside, 2.0 * (inside == x.value)), x)
+def _chain(atom: cp.Expression, slope: Callable[[Numbers], Numbers], inner: Jet) -> Jet:
+    """The chain rule, for an atom of one argument. cvxpy gives its value."""
+    return Jet(atom.numeric([inner.value]), _defined(slope(inner.value) * inner.slope))
 
 
 def _sum(*addends: Jet) -> Jet:
@@ -230,16 +212,12 @@ def _sum(*addends: Jet) -> Jet:
 
 
 def _product(a: Jet, b: Jet) -> Jet:
-    slope = a.slope * b.value + a.value * b.slope
-    curvature = a.curvature * b.value + 2 * a.slope * b.slope + a.value * b.curvature
-    return Jet(a.value * b.value, _defined(slope), _defined(curvature))
+    return Jet(a.value * b.value, _defined(a.slope * b.value + a.value * b.slope))
 
 
 def _quotient(a: Jet, b: Jet) -> Jet:
     value = a.value / b.value
-    slope = _defined((a.slope - value * b.slope) / b.value)
-    curvature = (a.curvature - 2 * slope * b.slope - value * b.curvature) / b.value
-    return Jet(value, slope, _defined(curvature))
+    return Jet(value, _defined((a.slope - value * b.slope) / b.value))
 
 
 def _larger(a: Jet, b: Jet) -> Jet:
@@ -252,7 +230,62 @@ OTHER_RULES: dict[str, JetRule] = {
     "NegExpression": lambda x: x.times(-1),
     "multiply": _product,
     "DivExpression": _quotient,
-    "abs": lambda x: _larger(x, x.times(-1)),
     "maximum": lambda *pieces: reduce(_larger, pieces),
     "minimum": lambda *pieces: reduce(_larger, [x.times(-1) for x in pieces]).times(-1),
 }
+
+
+# --- A loss of a slack variable ---
+
+
+def without_slack(structure: Structure, slack: Unknown) -> tuple[cp.Problem, Substitutes]:
+    """The problem without the slack, and what stands for it. Or else `Unsupported`.
+
+        min over xi of  g(xi)  subject to  xi >= t, xi >= 0    is    g(max(t, 0))
+
+    if g cannot fall as xi rises from 0. The signs of g's parts must prove that. `constraints.py`
+    does the same for convex losses, on their terms.
+    """
+    x, problem = slack.variable, structure.problem
+    if slack.role is not Role.OTHER or x is None:
+        raise Unsupported
+
+    def with_slack_as(substitute: cp.Expression, node: cp.Expression) -> cp.Expression:
+        return rewritten(node, lambda part: {x: substitute}.get(part) if _holds(part, x) else part)
+
+    bounds = []
+    for each in (c for c in structure.constraints if _holds(c, x)):
+        if type(each) is not Inequality or each.shape != x.shape:
+            raise Unsupported
+        addends = AddExpression([arg for arg in each.expr.args if _holds(arg, x)])
+        own = structure.reader.affine(addends).parts_in(slack)
+        if len(own) != 1 or not own[0].is_plain or np.any(own[0].scale.value != -1):
+            raise Unsupported
+        bounds.append(with_slack_as(cp.Constant(np.zeros(x.shape)), each.expr))
+    if len(bounds) < 2:
+        raise Unsupported
+    least = cp.maximum(*bounds)
+    objective = with_slack_as(least, problem.objective.expr)
+    if _directions(objective, least) != {1}:
+        raise Unsupported
+    others = [each for each in problem.constraints if not _holds(each, x)]
+    return cp.Problem(cp.Minimize(objective), others), {x: least}
+
+
+def _holds(node: Node, x: cp.Variable) -> bool:
+    return x in set(node.variables())
+
+
+def _directions(node: cp.Expression, inner: cp.Expression) -> set[int]:
+    """Has 1 if the node may rise as an entry of `inner` rises, and -1 if it may fall."""
+    if node is inner:
+        return {1}
+    found = set[int]()
+    for k, arg in enumerate(node.args if isinstance(node, Atom) else ()):
+        for move in _directions(arg, inner):
+            # cvxpy's rules for these two take it for granted that the last argument is positive.
+            is_doubtful = isinstance(node, DivExpression | Power) and not node.args[-1].is_nonneg()
+            if is_doubtful or not (node.is_incr(k) or node.is_decr(k)):
+                raise Unsupported
+            found.add(move if node.is_incr(k) else -move)
+    return found

@@ -39,11 +39,10 @@ from ..analysis.affine import (
     unstacked,
     vec,
 )
-from ..analysis.curves import Curve, Jet, Kink, beside, rule_of
+from ..analysis.curves import Curve, Jet, Kink, beside, rule_of, without_slack
 from ..analysis.evaluation import Evaluation, violation
 from ..analysis.primal import Tree
 from ..analysis.reader import Linearisation, Reader, jacobians
-from ..analysis.slacks import without_slack
 from ..analysis.structure import Structure
 from ..analysis.terms import Terms, split_sum
 from ..analysis.trees import describe
@@ -564,7 +563,7 @@ def _model_at(curve: Curve, t: np.ndarray, sign: int) -> LossModel:
     least = np.where(has_minimum, 0, np.abs(jet.slope) / (LONGEST_STEP * (1 + np.abs(t))))
     hinges = sum(jump * np.maximum(t - place, 0) for place, jump in kinks)
     level = sign * curve.at(t).value - slope * t - hinges
-    weight = np.maximum(jet.curvature, least) / 2
+    weight = np.maximum(sign * curve.curvature(off_kinks), least) / 2
     if not all_finite(level + weight):
         raise SolveError(
             f"There is no finite value or derivative of {describe(curve.term)} at the current "
@@ -577,10 +576,10 @@ def _model_at(curve: Curve, t: np.ndarray, sign: int) -> LossModel:
 def _starting_model(curve: Curve, sign: int) -> LossModel:
     """A square with the curve's slope at t = 0, and a curvature at least as large as that."""
     zero = np.zeros(curve.term.size)
-    sides = [curve.at(zero + step).times(sign) for step in (-beside(0), beside(0))]
-    slope = zero + (sides[0].slope + sides[1].slope) / 2
-    sizes = [np.abs(zero + each) for side in sides for each in (side.slope, side.curvature)]
-    curvature = np.max(sizes, axis=0)
+    sides = zero - beside(0), zero + beside(0)
+    slopes = [zero + sign * curve.at(side).slope for side in sides]
+    slope = np.mean(slopes, axis=0)
+    curvature = np.max(np.abs([*slopes, *map(curve.curvature, sides)]), axis=0)
     is_usable = np.isfinite(curvature) & (curvature > 1e-6) & (curvature < 1e6)
     weight = np.where(is_usable, curvature / 2, 1)
     return LossModel(zero, np.where(is_usable, slope, 0), weight, zero, [])

@@ -9,8 +9,8 @@ import random_models
 from twinview import Classifier, MarginFormulation, dualize, verify
 from twinview.analysis import blocks
 from twinview.analysis.affine import Unsupported
+from twinview.analysis.curves import without_slack
 from twinview.analysis.loops import Joiner
-from twinview.analysis.slacks import without_slack
 from twinview.analysis.structure import analyse
 from twinview.errors import collected_warnings
 

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from sklearn.metrics.pairwise import rbf_kernel
 
 import twinview as tv
-from twinview.analysis.curves import SMOOTH, Curve
+from twinview.analysis.curves import SLOPES, Curve
 from twinview.analysis.reader import Reader
 from twinview.solvers.nonconvex import SmoothObjective
 
@@ -187,7 +187,7 @@ def test_the_printed_round_has_the_value_of_its_dual(name):
     assert found.problem.solve("CLARABEL") == pytest.approx(found.primal.solve("CLARABEL"), 1e-6)
 
 
-@pytest.mark.parametrize("atom", [*SMOOTH, "sqrt", "inv_pos", "huber", "abs"])
+@pytest.mark.parametrize("atom", [*SLOPES, "sqrt", "inv_pos", "huber"])
 def test_derivatives_match_differences_of_cvxpys_values(atom):
     function, t, h = getattr(cp, atom, None) or getattr(cp.nlp, atom), np.array([0.3, 0.7]), 1e-4
     x = cp.Variable(2)
@@ -197,5 +197,6 @@ def test_derivatives_match_differences_of_cvxpys_values(atom):
 
     low, middle, high = (term(cp.Constant(t + step)).value for step in (-h, 0, h))
     differences = middle, (high - low) / (2 * h), (high - 2 * middle + low) / h**2
-    jet = Curve(term(x), Reader()).at(t)
-    assert np.array(jet) == pytest.approx(np.array(differences), abs=1e-5)
+    curve = Curve(term(x), Reader())
+    found = *curve.at(t), curve.curvature(t)
+    assert np.array(found) == pytest.approx(np.array(differences), abs=1e-5)
