@@ -399,6 +399,25 @@ class Part(NamedTuple):
         scaled = self.scale.value * vector
         return scaled if self.matrix is None else self.matrix.value.T @ scaled
 
+    def cost(self, weight: Coefficient, size: int) -> Coefficient:
+        """The c with sum(weight * part) = c'x, as plain a formula as there is for it.
+
+        The part has `size` entries and no `rows`.
+        """
+        scaled, matrix = weight * self.scale, self.matrix
+        if matrix is None:
+            return scaled
+        if scaled.is_scalar and matrix.op is Operation.TRANSPOSE and matrix.args[0].value.ndim == 1:
+            (vector,) = matrix.args  # a sum, or an inner product
+            cost = scaled if vector.op is Operation.ONES else scaled * vector
+        else:
+            cost = matrix.T @ scaled.as_vector(size)
+            if not cost.value.any():
+                return ZERO
+            if scaled.is_scalar and np.all(cost.value == scaled.value):  # it only moves entries
+                return scaled
+        return cost.with_value(cost.total) if self.unknown.size == 1 else cost
+
 
 class Affine(NamedTuple):
     """A vector of `size` entries. `factor` is the scalar that last multiplied all of it."""

@@ -164,6 +164,12 @@ def excluding(terms: Iterable[AnyTerm], unwanted: Iterable[Term]) -> list[AnyTer
     return [term for term in terms if id(term) not in skipped]
 
 
+def linear_cost(terms: Iterable[Linear], x: Unknown) -> Coefficient:
+    """The coefficient of an unknown that is no w."""
+    costs = (part.cost(weight, t.size) for weight, t in terms for part in t.parts_in(x))
+    return sum(costs, ZERO)
+
+
 # --- Maxima of affine pieces as box losses ---
 
 
@@ -189,28 +195,24 @@ def as_boxes(found: Pieces) -> tuple[list[Block], Affine]:
     varying = [piece for piece in found if piece.parts]
     floors = [piece.offset for piece in found if not piece.parts]
     floor = Affine(size, (), _largest(floors)) if floors else None
-    if len(varying) + bool(floors) == 1:
-        return [], floor or varying[0]
-    if len(varying) == 1 and floor:
-        return [box_block("hinge", varying[0].minus(floor), ZERO, ONE)], floor
-    if len(varying) != 2:
-        return _along_one_line(varying, floor)
-    first, second = (piece.minus(floor) if floor else piece for piece in varying)
-    slope = ratio(second, first)
+    pieces = [*varying, floor] if floor else varying
+    if len(pieces) == 1:
+        return [], pieces[0]
+    first, second = pieces[:2]
+    slope = ratio(second, first) if len(varying) == 2 else None
     if slope is not None and slope.value < 0:
-        # second = slope * first + shift: the two cross at or below zero if shift <= 0.
-        shift = second.offset - slope * first.offset
-        if close(second.offset.value, slope.value * first.offset.value):
-            return [_pinball(first, slope)], floor or Affine(size)
-        if floor and (-shift).lowest >= 0:
+        up, down = (piece.minus(floor) if floor else piece for piece in varying)
+        if close(down.offset.value, slope.value * up.offset.value):
+            return [_pinball(up, slope)], floor or Affine(size)
+        if floor and (slope * up.offset - down.offset).lowest >= 0:  # they cross below the floor
             if not close(slope.value, -1):
-                return [box_block("hinge", each, ZERO, ONE) for each in (first, second)], floor
-            centred = first._replace(offset=(first.offset - second.offset) * HALF)
-            epsilon = -(first.offset + second.offset) * HALF
+                return [box_block("hinge", each, ZERO, ONE) for each in (up, down)], floor
+            centred = up._replace(offset=(up.offset - down.offset) * HALF)
+            epsilon = -(up.offset + down.offset) * HALF
             return [box_block("absolute", centred, MINUS_ONE, ONE, ZERO, epsilon)], floor
-    if floor:
-        return _along_one_line(varying, floor)
-    return [box_block("hinge", first.minus(second), ZERO, ONE)], second
+    if len(pieces) == 2:
+        return [box_block("hinge", first.minus(second), ZERO, ONE)], second
+    return _along_one_line(varying, floor)
 
 
 def _along_one_line(varying: Pieces, floor: Affine | None) -> tuple[list[Block], Affine]:

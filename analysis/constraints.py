@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..cvxpy_internals import Equality, Inequality, NonNeg, Zero
-from .affine import INFINITY, ONE, ZERO, Affine, Coefficient, Operation, Role, Unknown, Unsupported
+from .affine import INFINITY, ONE, ZERO, Affine, Role, Unknown, Unsupported
 from .blocks import (
     Block,
     Pieces,
@@ -21,12 +21,13 @@ from .blocks import (
     box_block,
     excluding,
     inequalities,
+    linear_cost,
     squared_maximum,
     unknowns_of,
 )
 from .conic import conic
 from .epigraphs import by_column
-from .losses import NormBound, where_finite
+from .losses import NormBound
 from .terms import Terms
 
 Limit = tuple[Affine, cp.Constraint]  # piece <= 0, and the constraint that it came from
@@ -59,16 +60,9 @@ def declared(variables: list[cp.Variable]) -> list[cp.Constraint]:
     found = []
     for x in variables:
         has = x.attributes
-        found += [x >= 0] if has["nonneg"] or has["pos"] else []
-        found += [x <= 0] if has["nonpos"] or has["neg"] else []
-        for upper, edge in zip((False, True), has["bounds"] or ()):
-            if isinstance(edge, cp.Expression):
-                found.append(x <= edge if upper else x >= edge)
-            elif edge is not None:
-                found += where_finite(x, np.broadcast_to(edge, x.shape), upper)
         if has["symmetric"] or has["PSD"] or has["NSD"] or has["hermitian"]:
             found.append(x == (x.T if x.ndim == 2 else cp.swapaxes(x, -2, -1)))
-        found += [x >> 0] if has["PSD"] else [x << 0] if has["NSD"] else []
+        found += x.domain
         if has["diag"] or has["sparsity"] is not False:
             zero = np.ones(x.shape, dtype=bool)
             zero[np.diag_indices(x.shape[0]) if has["diag"] else tuple(x.sparse_idx)] = False
@@ -131,7 +125,7 @@ def _eliminate(slack: Unknown, terms: Terms, limits: list[Limit]) -> Pieces:
         raise Unsupported
     linear = [each for each in terms.linear if each.argument.has(slack)]
     squares = [square for square in terms.squares if square.argument.has(slack)]
-    cost = sum((linear_cost(*each) for each in linear), ZERO)
+    cost = linear_cost(linear, slack)
     if linear and not squares and cost.lowest >= 0:
         terms.add_maximum(cost, found, source)
     elif squares and not linear and all(square.is_ridge for square in squares):
@@ -177,16 +171,3 @@ def _lower_bounds(slack: Unknown, limits: list[Limit]) -> Pieces:
     if partial and not (nonnegative and np.max(sum(partial)) > 1):
         raise Unsupported
     return found
-
-
-def linear_cost(weight: Coefficient, argument: Affine) -> Coefficient:
-    """The coefficient of the one unknown in a linear term."""
-    (part,) = argument.parts
-    scaled = part.scale * weight
-    if part.matrix is None:
-        return scaled
-    if argument.size == 1 and scaled.is_scalar and part.matrix.op is Operation.TRANSPOSE:
-        (vector,) = part.matrix.args  # a sum, or an inner product
-        if vector.value.ndim == 1:
-            return scaled if vector.op is Operation.ONES else scaled * vector
-    return part.matrix.T @ scaled.as_vector(argument.size)

@@ -118,15 +118,17 @@ class Joiner:
 
     def _joined(self, items: list[Node], join: Callable[[list[Node]], Node]) -> list[Node]:
         """The items, with `join` applied to each large family of one pattern that allows it."""
-        if len(items) < FEWEST:
+        if len(items) < FEWEST and not any(map(is_index, items)):
             return items
         families = defaultdict(list)
         for item in items:
             families[self.pattern(item), label_of(item), item.is_dcp()].append(item)
         found, fewest = [], 2 if self.groups and len(items) > LONG else FEWEST
         for alike in families.values():
+            # Python's sum(x) adds all the entries of x, however few they are.
+            is_split = is_index(alike[0]) and 1 < len(alike) == alike[0].args[0].size
             with suppress(Unsupported):
-                whole = join(alike) if len(alike) >= fewest else None
+                whole = join(alike) if is_split or len(alike) >= fewest else None
                 # A vector of constants has no sign if theirs differ, and then hides the curvature.
                 if whole is not None and (whole.is_dcp() or not alike[0].is_dcp()):
                     alike = [whole]

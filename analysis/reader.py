@@ -211,22 +211,18 @@ def _product(atom: cp.Expression) -> tuple[Coefficient, cp.Expression]:
     return matrix, left
 
 
-def origins(atom: cp.Expression) -> np.ndarray:
-    """For a rearranging atom, where each entry comes from among its arguments' stacked entries."""
-    numbered = [
-        np.arange(span.start, span.stop, dtype=float).reshape(arg.shape, order="F")
-        for arg, span in zip(atom.args, spans_of(arg.size for arg in atom.args))
-    ]
-    return vec(atom.numeric(numbered)).astype(int)
-
-
 def _rearranged(atom: cp.Expression, args: list[Affine]) -> Affine:
     """An index, a reshaping or a stack, applied to its arguments."""
-    index = origins(atom)
+    spans = spans_of(arg.size for arg in args)
+    numbered = [
+        np.arange(span.start, span.stop, dtype=float).reshape(arg.shape, order="F")
+        for arg, span in zip(atom.args, spans)
+    ]
+    index = vec(atom.numeric(numbered)).astype(int)  # where each entry comes from
     if len(args) == 1:
         return args[0].take(index, atom)
     picked, total = selection(index, total_size(args)).value, Affine(atom.size)
-    for k, span in enumerate(spans_of(arg.size for arg in args)):
+    for k, span in enumerate(spans):
         matrix = Coefficient(picked[:, span], Operation.PLACE, atom, k)
         total = total.plus(args[k].mapped(matrix))
     return total
@@ -367,9 +363,9 @@ class GraphMatrix(Coefficient):
 
     op = Operation.GRAPH
 
-    def __init__(self, constant: Laplacian | Root, name: str) -> None:
+    def __init__(self, constant: Laplacian | Root) -> None:
         constant.use()
-        self.constant, self.name = constant, name
+        self.constant = constant
 
     @property
     def value(self) -> Matrix:  # type: ignore[override]
@@ -377,4 +373,4 @@ class GraphMatrix(Coefficient):
 
     @property
     def args(self) -> tuple[Graph, str]:  # type: ignore[override]
-        return self.constant.graph, self.name
+        return self.constant.graph, self.constant.symbol

@@ -13,8 +13,8 @@ import cvxpy as cp
 import numpy as np
 
 from .affine import ONE, ZERO, Affine, Coefficient, Operation, Radius, Role, Unknown
-from .blocks import Square, unknowns_of
-from .constraints import declared, linear_cost
+from .blocks import Square, linear_cost, unknowns_of
+from .constraints import declared
 from .losses import Box
 from .reader import Reader
 from .structure import Structure, analyse, invariant_unknowns
@@ -56,8 +56,10 @@ def analyse_with_spheres(problem: cp.Problem, reader: Reader) -> Structure:
         )
     ridges = []
     for q, centre in centres.items():
-        through_radii = (shift[q] * _cost(flat, x) for x, shift in shifts.items() if q in shift)
-        weight = sum(through_radii, ZERO) + _cost(flat, q)
+        through_radii = (
+            shift[q] * linear_cost(flat.linear, x) for x, shift in shifts.items() if q in shift
+        )
+        weight = sum(through_radii, ZERO) + linear_cost(flat.linear, q)
         if weight.value < 0:
             return unchanged(
                 "The squared distances that are subtracted outweigh the radius and those that are "
@@ -112,16 +114,6 @@ def _shifts(
     }
 
 
-def _cost(flat: Structure, x: Unknown) -> Coefficient:
-    """The coefficient of a scalar in the linear terms."""
-    total = ZERO
-    for weight, argument in flat.linear:
-        if argument.has(x):
-            cost = linear_cost(weight, argument)
-            total += cost.with_value(cost.total)
-    return total
-
-
 def _may_drop_sign(flat: Structure, x: Unknown, lengths: list[Unknown], own: cp.Problem) -> bool:
     """Whether to solve without R2 >= 0, which is not convex in c and rho.
 
@@ -130,7 +122,7 @@ def _may_drop_sign(flat: Structure, x: Unknown, lengths: list[Unknown], own: cp.
     there, the constraint has no effect. A primal that is convex as written is changed only then.
     """
     is_linear = not any(square.argument.has(x) for square in flat.squares)
-    cost = _cost(flat, x).value
+    cost = linear_cost(flat.linear, x).value
     rise = -cost
     for block in flat.blocks:
         if x not in unknowns_of(block):

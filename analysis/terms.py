@@ -5,7 +5,6 @@ reaches an affine expression or a curved atom. A curved atom becomes a square or
 of losses.py if it is recognised, and else a block in conic form. What is not convex is set aside.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,13 +13,10 @@ import cvxpy as cp
 import numpy as np
 
 from ..cvxpy_internals import (
-    AddExpression,
     Elementwise,
     MulExpression,
     Power,
-    Promote,
     QuadForm,
-    Sum,
     multiply,
 )
 from ..geometry.factorisations import diagonal_of, signed_roots
@@ -57,8 +53,8 @@ from .losses import (
     Norm,
     Perspective,
 )
-from .reader import GraphMatrix, Reader, constant_factor, linear, on_rows, origins
-from .trees import Node, is_index, kind_of, spreads_only_scalars
+from .reader import GraphMatrix, Reader, linear, on_rows
+from .trees import Node, is_index, kind_of
 
 
 @dataclass
@@ -73,8 +69,7 @@ class Terms(Epigraphs):
     def add_affine(self, weight: Coefficient, term: Affine) -> None:
         """Add sum(weight * term), as a constant and one linear term for each part."""
         if term.offset is not ZERO:
-            scalars = term.size == 1 and term.offset.is_scalar and weight.is_scalar
-            self.constant += weight * term.offset if scalars else weight.dot(term.offset, term.size)
+            self.constant += weight.dot(term.offset, term.size)
         self.linear += [Linear(weight, Affine(term.size, (part,))) for part in term.parts]
 
     def add_maximum(self, weight: Coefficient, found: Pieces, source: Source) -> None:
@@ -261,47 +256,13 @@ def split_sum(
 
 
 def _summands(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
-    """sum(weight * term) as such sums over the term's arguments. None if it is curved."""
-    kind, args = type(term), term.args
-    scaled = constant_factor(term)
-    if scaled:
-        weight, args = weight * scaled[0], [scaled[1]]
-    elif kind is Sum and term.size == 1:
-        return [(weight, args[0])]
-    elif kind is MulExpression and term.size == 1 and any(a.is_constant() for a in args):
-        constant, varying = args if args[0].is_constant() else args[::-1]
-        return [(weight * coefficient_of(constant), varying)]
-    elif is_index(term) and _is_elementwise(args[0]):  # f(t)[i] is f(t[i])
-        entries = [term.copy([arg]) if arg.shape else arg for arg in args[0].args]
-        return [(weight, args[0].copy(entries))]
-    elif kind not in (AddExpression, Promote) or not spreads_only_scalars(term):
-        return _by_adjoint(weight, term)
-    if kind is AddExpression and term.size == 1:
-        args = _rejoined(args)
-    return [(weight if a.size == term.size else weight.dot(ONE, term.size), a) for a in args]
+    """sum(weight * term) as such sums over the term's arguments. None if it is curved.
 
-
-def _is_elementwise(atom: cp.Expression) -> bool:
-    """Whether entry i of the atom depends only on entry i of its arguments, and on scalars."""
-    return isinstance(atom, Elementwise) and all(a.shape in ((), atom.shape) for a in atom.args)
-
-
-def _rejoined(addends: list[cp.Expression]) -> list[cp.Expression]:
-    """Python's `sum(x)` adds x[0], x[1] and so on: make that one sum again."""
-    entries = defaultdict(list)
-    for each in addends:
-        entries[each.args[0] if is_index(each) else each].append(each)
-    found = []
-    for whole, same in entries.items():
-        is_split = len(same) > 1 and all(map(is_index, same))
-        if is_split and sorted(origins(each).item() for each in same) == list(range(whole.size)):
-            same = [cp.sum(whole)]
-        found += same
-    return found
-
-
-def _by_adjoint(weight: Coefficient, term: cp.Expression) -> list[Summand] | None:
-    """For any linear atom A: weight'A(x) is (A'weight)'x."""
+    For any linear atom A, weight'A(x) is (A'weight)'x.
+    """
+    if is_index(term) and _is_elementwise(term.args[0]):  # f(t)[i] is f(t[i])
+        (atom,) = term.args
+        return [(weight, atom.copy([term.copy([t]) if t.shape else t for t in atom.args]))]
     stand_ins: dict[Unknown, cp.Expression] = {}
 
     def stand_in(arg: cp.Expression, _: Coefficient) -> Affine:
@@ -313,18 +274,15 @@ def _by_adjoint(weight: Coefficient, term: cp.Expression) -> list[Summand] | Non
         found = linear(term, stand_in)
     except Unsupported:
         return None
-    pulled = []
-    if found.has_offset:
-        pulled.append((weight.dot(found.offset, term.size), cp.Constant(1)))
-    for part in found.parts:
-        scaled = (part.scale * weight).as_vector(term.size)
-        pull = scaled if part.matrix is None else part.matrix.T @ scaled
-        inner = stand_ins[part.unknown]
-        if weight.is_scalar and np.all(pull.value == weight.value):
-            pulled.append((weight, inner))
-        elif pull.value.any():
-            pulled.append((pull.with_value(pull.value.item()) if inner.size == 1 else pull, inner))
+    pulled = [(part.cost(weight, term.size), stand_ins[part.unknown]) for part in found.parts]
+    if found.offset is not ZERO:
+        pulled.insert(0, (weight.dot(found.offset, term.size), cp.Constant(1)))
     return pulled
+
+
+def _is_elementwise(atom: cp.Expression) -> bool:
+    """Whether entry i of the atom depends only on entry i of its arguments, and on scalars."""
+    return isinstance(atom, Elementwise) and all(a.shape in ((), atom.shape) for a in atom.args)
 
 
 # --- Quadratic terms as squares ---
@@ -368,14 +326,14 @@ def graph_square(
         root, inner = root.args[0], root.args[1] @ inner
     if not isinstance(root, Root) or inner.ndim != 1 or not inner.is_affine():
         return None
-    return _through_graph(weight, reader.affine(inner), GraphMatrix(root, "L"), node, reader)
+    return _through_graph(weight, reader.affine(inner), root, node, reader)
 
 
 def _through_graph(
-    weight: Coefficient, f: Affine, L: GraphMatrix, node: cp.Expression, reader: Reader
+    weight: Coefficient, f: Affine, L: Laplacian | Root, node: cp.Expression, reader: Reader
 ) -> Square:
     """The node as f'Lf. It is evaluated so too, so that its own matrix is not needed."""
-    unit = Square(ONE, f, L, node)
+    unit = Square(ONE, f, GraphMatrix(L), node)
     divisor = node.args[1] if type(node) is cp.quad_over_lin else cp.Constant(1)
     reader.products[node] = lambda point: unit.value(f.at(point)) / divisor.value
     return unit._replace(weight=weight)
@@ -392,7 +350,7 @@ def quadratic_form(weight: Coefficient, term: cp.Expression, reader: Reader) -> 
     if isinstance(form, Laplacian):
         with suppress(Unsupported):
             outputs = on_rows(form.rows, argument, form.rows.last)
-            return [_through_graph(weight, outputs, GraphMatrix(form, form.symbol), term, reader)]
+            return [_through_graph(weight, outputs, form, term, reader)]
     matrix = matrix_of(form)
     numbers = np.atleast_2d(dense(matrix.value))
     if not np.allclose(numbers, numbers.T, rtol=1e-12, atol=1e-15 * max_norm(numbers)):

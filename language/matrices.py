@@ -354,6 +354,8 @@ class Laplacian(Lazy):
 class Root(Lazy):
     """R, with R'R = L for the mean of the views' graphs."""
 
+    symbol = "L"
+
     def __init__(self, usage: Usage) -> None:
         super().__init__("R", usage, "graph", Scope.GRAPH)
 
