@@ -6,9 +6,8 @@ the middle of their optimal interval, and `with_repaired_slacks` makes its slack
 """
 
 import math
-import operator
 from collections.abc import Callable
-from functools import cache, partial, reduce
+from functools import cache, partial
 from itertools import product
 
 import cvxpy as cp
@@ -16,16 +15,12 @@ import numpy as np
 from scipy import sparse
 
 from ..cvxpy_internals import (
-    AddExpression,
     AffAtom,
-    DivExpression,
     Equality,
     Inequality,
-    NegExpression,
     NonNeg,
     PerspectiveAtom,
     Power,
-    Promote,
     Zero,
     multiply,
 )
@@ -36,21 +31,11 @@ from .blocks import unknowns_of
 from .constraints import has_entries
 from .losses import Box, Perspective
 from .structure import Structure
-from .trees import with_constraints
+from .trees import before_broadcast, with_constraints
 
 ROUNDING = 1e-9  # by which an argument may lie outside its atom's domain
 TINY = 1e-14  # what stands for a divisor of zero
 STEP, DRAWS = 1e-3, 3  # the length and the number of the steps that find a constraint's scale
-# Most nodes of a tree are scalars or vectors of these kinds. They need no precautions, and cvxpy's
-# own `numeric` would spend most of its time on converting their arguments.
-ARITHMETIC: dict[type, Callable[..., Matrix]] = {
-    AddExpression: lambda *addends: reduce(operator.add, addends),
-    NegExpression: operator.neg,
-    multiply: operator.mul,
-    DivExpression: operator.truediv,
-    cp.maximum: lambda *pieces: reduce(np.maximum, pieces),
-    cp.abs: np.abs,
-}
 
 
 class Evaluation:
@@ -104,18 +89,16 @@ class Evaluation:
         return self._known[node]
 
     def _computed(self, node: cp.Expression) -> Matrix:
-        kind, shape, reader = type(node), node.shape, self.structure.reader
-        if kind is cp.Constant:
+        shape, reader = node.shape, self.structure.reader
+        if type(node) is cp.Constant:
             return node.value
         # A term that is switched off may have matrices that do not exist.
-        if 0 in shape or (kind is multiply and any(map(_is_zero, node.args))):
+        if 0 in shape or (type(node) is multiply and any(map(_is_zero, node.args))):
             return np.zeros(shape)
         if node in reader.products:
             value = reader.products[node](self.point)
-        elif kind in ARITHMETIC and len(shape) < 2:
-            value = ARITHMETIC[kind](*map(self.value, node.args))
-        elif kind is Promote:
-            value = np.full(shape, dense(self.value(node.args[0])).item())
+        elif isinstance(node, AffAtom):  # it has no domain to leave
+            value = node.numeric(list(map(self.value, node.args)))
         elif isinstance(node, cp.Variable):
             value = np.concatenate([self._entries(x) for x in reader.unknowns_of(node)])
         else:
@@ -138,7 +121,7 @@ class Evaluation:
 
 def _is_zero(node: cp.Expression) -> bool:
     """Whether it is the scalar constant 0, perhaps repeated."""
-    node = node.args[0] if type(node) is Promote else node
+    node = before_broadcast(node)
     return math.prod(node.shape) == 1 and node.is_constant() and not np.count_nonzero(node.value)
 
 
@@ -153,7 +136,7 @@ def atom_value(atom: cp.Expression, values: list[Matrix]) -> Matrix:
     """
     try:
         value = _numeric(atom, values)
-        if not isinstance(atom, AffAtom) and not all_finite(dense(value)):
+        if not all_finite(dense(value)):
             value = _numeric(atom, [_without_rounding(dense(each)) for each in values])
     except (np.linalg.LinAlgError, cp.SolverError):
         return np.full(atom.shape, np.nan)

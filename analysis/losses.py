@@ -228,7 +228,7 @@ class Weighted(Loss):
 
     A loss that acts entry by entry states:
 
-    - its `kind` and cvxpy `atom`, and `bounds` unless its multipliers lie in [0, w];
+    - its `kind` and cvxpy `atom`, and its `domain` unless its multipliers lie in [0, w];
     - `conjugate`, in NumPy, for the bound;
     - `conjugate_at` for w > 0, in the operations of `Algebra`;
     - if it `is_smooth`, its `value`, `gradient` and `second`.
@@ -237,15 +237,15 @@ class Weighted(Loss):
     weight: Coefficient
     size: int
     atom: ClassVar[type]
-    at_zero_weight = "=="  # how a multiplier compares with 0 there: "<=" if g needs t >= 0
+    domain = 0.0, 1.0  # the least multiplier, which is 0 or -inf, and the greatest over w
 
     @cached_property
     def w(self) -> np.ndarray:
         return np.zeros(self.size) + self.weight.value
 
     def bounds(self, size: int) -> Interval:
-        """0 <= a <= w, unless a subclass has another domain."""
-        return np.zeros(size), self.w
+        low, high = self.domain
+        return np.full(size, low), self.w * np.where(self.w > 0, high, 0)
 
     def project(self, a: Arrays) -> BlockMultipliers:
         return [np.clip(a[0], *self.bounds(self.size))]
@@ -262,7 +262,8 @@ class Weighted(Loss):
         raise NotImplementedError
 
     def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
-        pinned = write.pinned(a[0], self.w == 0, self.at_zero_weight)
+        # A loss that needs t >= 0 does so at a weight of zero too, so its multiplier may fall.
+        pinned = write.pinned(a[0], self.w == 0, "<=" if self.domain[0] else "==")
         kept, w = (write.entries(x, self.w > 0) for x in (a[0], self.weights(write)))
         term, domain = self.conjugate_at(kept, w, write)
         return term, domain + pinned
@@ -296,9 +297,7 @@ class Exponential(Weighted):
 
     kind, is_smooth = "exponential", True
     atom = cp.exp
-
-    def bounds(self, size: int) -> Interval:
-        return np.zeros(size), np.where(self.w > 0, np.inf, 0)
+    domain = 0.0, inf
 
     def conjugate(self, a: Arrays) -> float:
         return float(np.sum(rel_entr(a[0], self.w) - a[0]))
@@ -322,10 +321,7 @@ class Entropy(Weighted):
 
     kind, letter = "entropy", "eta"
     atom = cp.entr
-    at_zero_weight = "<="
-
-    def bounds(self, size: int) -> Interval:
-        return np.full(size, -np.inf), np.where(self.w > 0, np.inf, 0)
+    domain = -inf, inf
 
     def conjugate(self, a: Arrays) -> float:
         divisors = np.where(self.w > 0, self.w, np.inf)
@@ -340,10 +336,7 @@ class Logarithm(Weighted):
 
     kind, letter = "logarithm", "eta"
     atom = cp.log
-    at_zero_weight = "<="
-
-    def bounds(self, size: int) -> Interval:
-        return np.full(size, -np.inf), np.zeros(size)
+    domain = -inf, 0.0
 
     def conjugate(self, a: Arrays) -> float:
         return float(np.sum(rel_entr(self.w, -a[0]) - self.w))
@@ -471,10 +464,7 @@ class Norm(Loss):
         if self.power == 2:
             return list(a)
         if self.q == 1:
-            count = len(a if self.groups is None else self.groups)
-            return _shrunk(
-                a, self.groups, dual_exponent(self.p), np.zeros(count) + self.weight.value
-            )
+            return _shrunk(a, self.groups, dual_exponent(self.p), self.weight.value)
         return [each / max(self._dual_norm(a) / self.weight.value, 1) for each in a]
 
     def as_primal(self, t: Operands, write: Algebra) -> Statement:
@@ -514,7 +504,7 @@ class MatrixNorm(Sublinear):
 
     def project(self, a: Arrays) -> BlockMultipliers:
         size = DUAL_NORMS[self.atom](a[0].reshape(self.shape, order="F")).value
-        return [a[0] * self.weight.value / size if size > self.weight.value else a[0]]
+        return [a[0] / max(size / self.weight.value, 1)]
 
     def as_primal(self, t: Operands, write: Algebra) -> Statement:
         return write.constant(self.weight) * write.matrix_norm(self.atom, t[0], self.shape), []

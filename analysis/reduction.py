@@ -75,15 +75,13 @@ class Explicit:
 
     original: Structure
     structure: Structure
-    renamed: Mapping[Unknown, Unknown]
     coordinates: Mapping[Unknown, Columns]
 
     def restore(self, values: Values) -> Point:
         """The same point for the original, as the fitted model will hold it."""
         found = {}
-        for unknown in self.original.unknowns:
-            x = values[self.renamed.get(unknown, unknown)]
-            space = self.original.spaces.get(unknown)
+        for unknown, renamed in zip(self.original.unknowns, self.structure.unknowns):
+            x, space = values[renamed], self.original.spaces.get(unknown)
             if unknown in self.coordinates:
                 x = self.coordinates[unknown].coefficients(x)
             elif isinstance(space, PrincipalComponents):
@@ -140,7 +138,7 @@ def explicit(original: Structure, private: bool = True, keep_sparse: bool = Fals
     structure = structure.mapped(
         converted, unknowns=unknowns, slacks=[], radii=[], invariant=frozenset()
     )
-    return Explicit(original, structure, renamed, coordinates)
+    return Explicit(original, structure, coordinates)
 
 
 def is_mostly_zero(space: Space | None) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..cvxpy_internals import AddExpression
-from ..geometry.factorisations import diagonal_of, whitening
+from ..geometry.factorisations import whitening
 from ..geometry.kernels import dense, norm
 
 Recovery: TypeAlias = "cp.Expression | cp.Constraint | Stationary | Callable[[], ArrayLike]"
@@ -113,12 +113,7 @@ class Stationary:
     def __init__(self, S: np.ndarray | cp.Expression, xi: cp.Expression) -> None:
         self.S, self.xi = cp.Expression.cast_to_const(S), xi
         matrix = dense(self.S.value)
-        diagonal = diagonal_of(matrix)
-        self._whitening = (
-            whitening(np.zeros(len(matrix)), full=[matrix])
-            if diagonal is None
-            else whitening(diagonal)
-        )
+        self._whitening = whitening(np.zeros(len(matrix)), full=[matrix])
         W, N = self._whitening.whiten(np.eye(len(matrix))), self._whitening.null
         self._z = cp.Constant(W.T, name="S^-1/2") @ xi if W.size else cp.Constant(np.zeros(0))
         self.energy = cp.sum_squares(self._z) if W.size else cp.Constant(0)
