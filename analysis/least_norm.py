@@ -13,11 +13,10 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.optimize import nnls
 
-from ..geometry.factorisations import split_directions
+from ..geometry.factorisations import Elimination, is_small, split_directions
 from ..geometry.kernels import Matrix, max_norm
 from .affine import Affine, Role, Unknown, Values, total_size, unstacked
 from .blocks import Square
-from .elimination import Elimination, is_small
 from .losses import Box, Maximum, Norm, Perspective
 from .reduction import Multipliers
 from .structure import Structure

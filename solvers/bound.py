@@ -25,10 +25,10 @@ from scipy.sparse.linalg import lsmr, norm
 
 from ..analysis.affine import Affine, Gradient, Operation, Point, Unknown, in_columns, spans_of
 from ..analysis.blocks import Block
-from ..analysis.elimination import FEW, Elimination, is_small
 from ..analysis.losses import Loss, NormBound, Perspective
 from ..analysis.reduction import Multipliers, orthonormal
 from ..analysis.structure import Structure
+from ..geometry.factorisations import FEW, Elimination, is_small
 from ..geometry.kernels import Matrix, all_finite, dense, max_norm
 from ..geometry.spaces import KernelSpace, PrincipalComponents
 

@@ -13,9 +13,9 @@ from scipy import linalg, sparse
 from support import blobs, fitted
 
 from twinview import SVM, Classifier, Dual, MarginFormulation
-from twinview.analysis.elimination import Elimination
 from twinview.errors import collected_warnings
 from twinview.estimators.fitting import fit as progress
+from twinview.geometry.factorisations import Elimination
 from twinview.solvers import bound as balance
 from twinview.solvers import solve
 from twinview.solvers.backends import primal_attempts
