@@ -5,7 +5,9 @@ import dataclasses
 import inspect
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from numbers import Real
+from types import CodeType
 from typing import Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
 
 import cvxpy as cp
@@ -15,7 +17,7 @@ from sklearn.base import BaseEstimator
 from ..errors import suggesting
 from .matrices import Partition
 from .rules import FittedPlane
-from .subproblems import Joint, Margin, OneClass, Regression, Subproblem, TwinPlane
+from .subproblems import Joint, Margin, OneClass, Regression, SinglePlane, Subproblem, TwinPlane
 
 # Hyper-parameters: how they are declared, checked and given to one subproblem.
 
@@ -164,6 +166,8 @@ class TrainingRows(NamedTuple):
 
 # What every formulation has: hyper-parameters, a primal, and a few optional hooks.
 
+HOOKS = "primal dual check decision_rule voting_rule update_state replace_rows default_scoring"
+
 
 @dataclass_transform(eq_default=False)
 class Formulation(BaseEstimator):
@@ -283,6 +287,7 @@ class Formulation(BaseEstimator):
                     f"{name}.{method} would never be called. State the rule in "
                     "decision_rule(self, planes), and a multi-class vote in voting_rule."
                 )
+        _check_hooks(type(self))
         if self.multi_view and n_views < 2 and not getattr(self, "additive", False):
             raise ValueError(
                 f"{name} needs two or more views, got 1. Pass a list of matrices, or split the "
@@ -324,6 +329,30 @@ class Formulation(BaseEstimator):
     def _unit(self, name: str) -> str | None:
         """The unit "view", if a common weight has it without being declared with `per`."""
         return "view" if name == "C" and self.multi_view else None
+
+
+def _check_hooks(cls: type) -> None:
+    """Refuse a misspelt hook: a public method of nearly its name, which no other method uses."""
+    methods = {
+        (base, name): each.__code__
+        for base in cls.__mro__
+        for name, each in vars(base).items()
+        if inspect.isfunction(each)
+    }
+    for base, name in methods:
+        if name[0] == "_" or hasattr(Formulation, name):
+            continue
+        for hook in get_close_matches(name, HOOKS.split(), n=1, cutoff=0.82):
+            if hook not in vars(base) and not any(_uses(code, name) for code in methods.values()):
+                raise ValueError(
+                    f"{base.__name__}.{name} would never be called. Did you mean {hook!r}? "
+                    "If it is a helper, start its name with an underscore."
+                )
+
+
+def _uses(code: CodeType, name: str) -> bool:
+    inner = filter(inspect.iscode, code.co_consts)
+    return name in code.co_names or any(_uses(each, name) for each in inner)
 
 
 def build_primal(resolved: Formulation, subproblem: Subproblem) -> cp.Problem:
@@ -429,6 +458,10 @@ class SinglePlaneFormulation(Formulation):
     """The common base of the families whose subproblem is a `SinglePlane`."""
 
     additive: ClassVar[bool] = False
+    _receives: ClassVar[type[SinglePlane]]
+
+    def subproblem(self, partition: Partition) -> Subproblem:
+        return self._receives(partition, self.additive)
 
     def decision_rule(self, planes: Sequence[FittedPlane]) -> Any:
         """The mean of the views' outputs, or their sum in an additive model.
@@ -469,8 +502,7 @@ class MarginFormulation(SinglePlaneFormulation):
     True
     """
 
-    def subproblem(self, partition: Partition) -> Subproblem:
-        return Margin(partition, self.additive)
+    _receives = Margin
 
 
 class RegressionFormulation(SinglePlaneFormulation):
@@ -492,8 +524,7 @@ class RegressionFormulation(SinglePlaneFormulation):
     True
     """
 
-    def subproblem(self, partition: Partition) -> Subproblem:
-        return Regression(partition, self.additive)
+    _receives = Regression
 
 
 class TwinRegressionFormulation(RegressionFormulation):
@@ -534,8 +565,7 @@ class OneClassFormulation(SinglePlaneFormulation):
     True
     """
 
-    def subproblem(self, partition: Partition) -> Subproblem:
-        return OneClass(partition, self.additive)
+    _receives = OneClass
 
 
 class JointFormulation(Formulation):

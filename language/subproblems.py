@@ -37,16 +37,15 @@ class Subproblem:
     """What the subproblems of every family offer."""
 
     planes: list[PlaneVariables]
-    views: Sequence[View]
 
-    def __init__(self, partition: Partition, loss_rows: str, view_type: type[View]) -> None:
+    def __init__(self, partition: Partition, is_twin: bool = False) -> None:
         self.usage = Usage(partition)
         self.vectors: list[Vector] = []
-        self.views = [view_type(k, self.usage, self.vectors) for k in range(partition.n_views)]
+        self.views = [View(k, self.usage, self.vectors, is_twin) for k in range(partition.n_views)]
         self.n_labelled = int(partition.labelled.sum())
         self.state_values: dict[str, np.ndarray] = {}
         # The sample and class weights of the rows that the loss counts: the paper's vector e.
-        self.weights = self._weights("e", loss_rows)
+        self.weights = self._weights("e", "B" if is_twin else "X")
 
     @property
     def partition(self) -> Partition:
@@ -147,11 +146,9 @@ class TwinPlane(Subproblem):
     True
     """
 
-    views: list[TwinView]
-
     def __init__(self, partition: Partition) -> None:
         own, other = partition.sides
-        super().__init__(partition, "B", TwinView)
+        super().__init__(partition, is_twin=True)
         self.v = [view.variable("v" + view.subscript) for view in self.views]
         self.planes = [PlaneVariables(self.v)]
         self.n_own, self.n_other = int(own.sum()), int(other.sum())
@@ -176,10 +173,8 @@ class TwinPlane(Subproblem):
 class SinglePlane(Subproblem):
     """One plane, with a w for each view and the labelled rows as one matrix."""
 
-    views: list[MarginView]
-
     def __init__(self, partition: Partition, additive: bool) -> None:
-        super().__init__(partition, "X", MarginView)
+        super().__init__(partition)
         self.w = [view.variable("w" + view.subscript) for view in self.views]
         self.b = [cp.Variable(name="b" + s) for s in _subscripts(1 if additive else len(self.w))]
         self.planes = [PlaneVariables(self.w, self.b)]
@@ -303,10 +298,8 @@ class Joint(Subproblem):
     True
     """
 
-    views: list[MarginView]
-
     def __init__(self, partition: Partition) -> None:
-        super().__init__(partition, "X", MarginView)
+        super().__init__(partition)
         self.w, self.b, self.y = [], [], []
         for c in range(1, len(partition.sides) + 1):
             names = [f"_{c}{view.subscript.replace('_', ',')}" for view in self.views]
@@ -361,18 +354,29 @@ class PerRow:
 
 def _matrix(role: str, symbol: str = "") -> cached_property[Rows]:
     """A matrix of a view, which is made when it is first used."""
-    return cached_property(lambda view: view._rows(role, symbol))
+
+    def make(view: View) -> Rows:
+        own = ("A", "B", "J") if view._bias else ("X", "Phi")
+        if role not in (*own, "U", "rest"):
+            raise AttributeError(f"These views have no {role}. They have {', '.join(own)} and U.")
+        return view._rows(role, symbol)
+
+    return cached_property(make)
 
 
 class View:
-    """What the views of every family offer."""
+    """One view of a subproblem. In a twin, every matrix ends in a column of ones, as in (27)."""
 
-    _bias = False
+    A = _matrix("A")  # in a twin, the rows of the plane's own class
+    B = _matrix("B")  # those of the other class
+    J = _matrix("J")  # and all rows
+    X = _matrix("X")  # in any other family, the labelled rows
+    Phi = _matrix("Phi")  # and all rows
     U = _matrix("U")  # the unlabelled rows
     rest = _matrix("rest", "W")  # the labelled rows of the classes outside this subproblem, if any
 
-    def __init__(self, k: int, usage: Usage, vectors: list[Vector]) -> None:
-        self._k, self._usage, self._vectors = k, usage, vectors
+    def __init__(self, k: int, usage: Usage, vectors: list[Vector], bias: bool) -> None:
+        self._k, self._usage, self._vectors, self._bias = k, usage, vectors, bias
         partition = usage.partition
         self.subscript = _subscripts(partition.n_views)[k]
         self._variables: dict[str, cp.Variable] = {}
@@ -478,19 +482,3 @@ class View:
             self._variables[name] = cp.Variable(self.size, name=name)
             self._vectors.append(Vector(self._variables[name], self._k, self._bias))
         return self._variables[name]
-
-
-class TwinView(View):
-    """One view of a twin plane. Every matrix ends in a column of ones, as in (27)."""
-
-    _bias = True
-    A = _matrix("A")  # the rows of the plane's own class
-    B = _matrix("B")  # the rows of the other class
-    J = _matrix("J")  # all rows
-
-
-class MarginView(View):
-    """One view of a single-plane or joint model."""
-
-    X = _matrix("X")  # the labelled rows
-    Phi = _matrix("Phi")  # all rows

@@ -77,3 +77,51 @@ def test_a_parameter_may_have_a_value_per_plane_or_per_view():
     assert [seen[0], seen[-1]] == [(0.1, (2, 2), 3), (0.2, (2, 2), 4)]  # the rest is on probe rows
     with pytest.raises(ValueError, match=r"share takes one value, or one per view \(2\); got 3"):
         fitted(Mine(share=(1, 2, 3)), VIEWS, Y)
+
+
+@pytest.mark.parametrize(
+    ("typo", "hook"),
+    [
+        ("replace_row", "replace_rows"),
+        ("decision_rules", "decision_rule"),
+        ("updateState", "update_state"),
+        ("default_score", "default_scoring"),
+        ("priaml", "primal"),
+    ],
+)
+def test_a_misspelt_hook_is_refused_with_the_right_name(typo, hook):
+    mixin = type("Mixin", (), {typo: lambda self, given: given})
+    for cls in type("Mine", (TSVM,), {typo: vars(mixin)[typo]}), type("Mine", (mixin, TSVM), {}):
+        with pytest.raises(ValueError, match=f"{typo} would never be .* mean '{hook}'"):
+            fitted(cls(), VIEWS, Y)
+
+
+def test_a_helper_may_have_nearly_the_name_of_a_hook():
+    class Base(TSVM):
+        def replace_zeros(self, x):  # a subclass uses it, inside a comprehension
+            return x or 1.0
+
+        def _decision_rule(self, planes):
+            """Switched off."""
+
+    class Mine(Base):
+        def primal(self, plane):
+            return TSVM(*[self.replace_zeros(x) for x in (self.C, self.ridge)]).primal(plane)
+
+        def primal_1(self, plane):
+            """An earlier version, beside the hook."""
+
+        def decision_values(self, planes):
+            """For the user's own script."""
+
+    expected = fitted(TSVM(1, 1), VIEWS, Y).certificate_.primal
+    assert fitted(Mine(1, 0), VIEWS, Y).certificate_.primal == pytest.approx(expected)
+
+
+def test_a_matrix_of_another_family_is_refused_with_those_that_there_are():
+    class Mine(TSVM):
+        def primal(self, plane):
+            return plane.views[0].X
+
+    with pytest.raises(AttributeError, match=r"no X\. They have A, B, J and U"):
+        fitted(Mine(), VIEWS, Y)
