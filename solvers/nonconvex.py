@@ -579,7 +579,8 @@ def _starting_model(curve: Curve, sign: int) -> LossModel:
     sides = zero - beside(0), zero + beside(0)
     slopes = [zero + sign * curve.at(side).slope for side in sides]
     slope = np.mean(slopes, axis=0)
-    curvature = np.max(np.abs([*slopes, *map(curve.curvature, sides)]), axis=0)
+    curvatures = [zero + curve.curvature(side) for side in sides]
+    curvature = np.abs(slopes + curvatures).max(axis=0)
     is_usable = np.isfinite(curvature) & (curvature > 1e-6) & (curvature < 1e6)
     weight = np.where(is_usable, curvature / 2, 1)
     return LossModel(zero, np.where(is_usable, slope, 0), weight, zero, [])
