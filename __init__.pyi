@@ -18,7 +18,7 @@ from .estimators.export.plots import plot_planes as plot_planes
 from .estimators.export.plots import plot_search as plot_search
 from .estimators.export.storage import load as load
 from .estimators.export.storage import save as save
-from .estimators.tuning.folds import LabeledKFold as LabeledKFold
+from .estimators.fitting.folds import LabeledKFold as LabeledKFold
 from .estimators.tuning.search import Search as Search
 from .estimators.verification import verify as verify
 from .formulations.corls import CoRLS as CoRLS

@@ -20,10 +20,10 @@ from tqdm.auto import tqdm
 
 from ..errors import SolveError, collected_warnings, warn
 from ..estimators.fitting.fit import FOLDS, probabilities, sigmoids
+from ..estimators.fitting.folds import Fold, search_folds
 from ..estimators.fitting.options import require_flag, whole
 from ..estimators.fitting.tasks import winners
 from ..estimators.tuning.candidates import Params, candidates, spread, with_params
-from ..estimators.tuning.folds import Fold, search_folds
 from ..estimators.tuning.metrics import ACCURACY, Metric, Outputs, distinct, usual_metrics
 from ..estimators.tuning.scoring import mean_margin, scorer
 from ..estimators.tuning.search import (

@@ -17,8 +17,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, StratifiedKFold
 
+from ..estimators.fitting.folds import Fold
 from ..estimators.fitting.inputs import Scaling
-from ..estimators.tuning.folds import Fold
 from .examples import UNLABELED, Examples, View, dense_floats
 
 _FORMS = "a number of folds, a scikit-learn splitter, or a list of (train, test) indices"

@@ -103,8 +103,8 @@ class Trace:
             name = type(model.formulation).__name__
             raise ValueError(f"The Rademacher bounds hold for LapSVM and LpMKL, not for {name}.")
         self.form = form
-        self.features = [space.compact.matrix for space in plan.design.geometry.spaces]
-        self.labelled = plan.data.labels.known[plan.design.rows]
+        self.features = [space.compact.matrix for space in plan.geometry.spaces]
+        self.labelled = plan.data.labels.known[plan.rows]
 
     def at(self, mu: np.ndarray) -> tuple[float, np.ndarray]:
         """U and its gradient."""

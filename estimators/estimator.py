@@ -236,12 +236,13 @@ class Estimator(Options, BaseEstimator):
 
 def labelled_score(
     metric: Callable[..., float],
-    known: np.ndarray,
-    truth: np.ndarray,
+    y: ArrayLike | None,
+    marker: Any,
     predictions: np.ndarray,
     sample_weight: ArrayLike | None,
 ) -> float:
-    """The metric on the labelled rows, which `known` marks and whose labels are `truth`."""
+    """The metric on the rows whose y is neither missing nor the marker."""
+    known, truth = split_labels(y, marker)
     if len(known) != len(predictions):
         raise ValueError(f"y has {len(known)} labels, but X has {len(predictions)} rows.")
     if not known.any():
@@ -396,9 +397,8 @@ class Classifier(ClassifierMixin, Estimator):
         row_data: RowData | None = None,
     ) -> float:
         """The accuracy on the labelled rows."""
-        known, labels = split_labels(y, self.unlabeled)
         return labelled_score(
-            accuracy_score, known, labels, self.predict(X, row_data), sample_weight
+            accuracy_score, y, self.unlabeled, self.predict(X, row_data), sample_weight
         )
 
 
@@ -442,11 +442,8 @@ class Regressor(RegressorMixin, Estimator):
         row_data: RowData | None = None,
     ) -> float:
         """The coefficient of determination, R^2, on the labelled rows."""
-        labels = read_targets(y)
-        truth = labels.values[labels.known]
-        return labelled_score(
-            r2_score, labels.known, truth, self.predict(X, row_data), sample_weight
-        )
+        targets = read_targets(y).targets
+        return labelled_score(r2_score, targets, np.nan, self.predict(X, row_data), sample_weight)
 
 
 @_with_parameters

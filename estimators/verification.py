@@ -153,7 +153,6 @@ def _subsample(
             X[rows][:, rows] if kernel == "precomputed" else X[rows]
             for X, kernel in zip(data.views, kernels)
         ],
-        present=[mask[rows] for mask in data.present],
         labels=Labels(classes, codes[rows], None if targets is None else targets[rows]),
         row_data=take_rows(data.row_data, rows),
     )
@@ -243,12 +242,12 @@ def _on_samples(
 # What `verify` returns.
 
 COLUMNS = {
-    "primal": "15.8g",
-    "dual": "15.8g",
-    "gap": "15.1e",
-    "recovered": "15.8g",
-    "infeasibility": "15.1e",
-    "distance": "15.1e",
+    "primal": ".8g",
+    "dual": ".8g",
+    "gap": ".1e",
+    "recovered": ".8g",
+    "infeasibility": ".1e",
+    "distance": ".1e",
 }
 
 
@@ -280,8 +279,13 @@ class Report:
     def __bool__(self) -> bool:
         return self.ok
 
-    def _verdict(self) -> str:
-        return f"{self.title}: {'OK' if self.ok else 'FAILED'}, worst gap {self.gap:.1e}"
+    def _table(self) -> Table:
+        rows = []
+        for check in self.checks:
+            numbers = [format(getattr(check, column), form) for column, form in COLUMNS.items()]
+            rows.append([check.name, *numbers, "OK" if check.ok else "FAILED"])
+        verdict = f"{self.title}: {'OK' if self.ok else 'FAILED'}, worst gap {self.gap:.1e}"
+        return Table(verdict, pd.DataFrame(rows, columns=["", *COLUMNS, ""]))
 
     def _advice(self) -> list[str]:
         lines = [f"Values of {name}: {_listed(each)}" for name, each in self.values.items()]
@@ -295,24 +299,10 @@ class Report:
         return lines
 
     def __repr__(self) -> str:
-        width = max(len(check.name) for check in self.checks)
-        lines = [
-            self._verdict(),
-            " " * (width + 2) + "".join(f"{column:>15}" for column in COLUMNS),
-        ]
-        for check in self.checks:
-            mark = "" if check.ok else "  <-"
-            lines.append(f"  {check.name:<{width}}{''.join(_numbers(check))}{mark}")
-        return printable("\n".join(lines + self._advice()))
+        return printable("\n".join([Document([self._table()]).text(), *self._advice()]))
 
     def _repr_html_(self) -> str:
-        rows = [[each.name, *_numbers(each), "OK" if each.ok else "FAILED"] for each in self.checks]
-        table = Table(self._verdict(), pd.DataFrame(rows, columns=["", *COLUMNS, ""]))
-        return Document([table], self._advice()).html()
-
-
-def _numbers(check: Check) -> list[str]:
-    return [format(getattr(check, column), form) for column, form in COLUMNS.items()]
+        return Document([self._table()], self._advice()).html()
 
 
 def _listed(values: SampleValues) -> str:

@@ -49,7 +49,7 @@ def graph_warnings(plan: Plan) -> list[str]:
         return []
     if plan.scope < Scope.GRAPH:
         return [f"graph= has no effect, because {name} uses no graph. Models such as LapSVM do."]
-    geometry = plan.design.geometry
+    geometry = plan.geometry
     for source, graph in zip(geometry.sources, geometry.graphs):
         if (graph.base != 0).sum() == np.count_nonzero(graph.base.diagonal()):
             return [
@@ -61,7 +61,7 @@ def graph_warnings(plan: Plan) -> list[str]:
 
 def kernel_warnings(plan: Plan) -> list[str]:
     """Warn of a view whose kernels are all so narrow that they are nearly the identity."""
-    pairs = list(zip(plan.design.kernels, plan.design.bases))
+    pairs = list(zip(plan.kernels, plan.bases))
     wide = {kernel.source for kernel, basis in pairs if not _is_identity(kernel, basis)}
     narrow = {kernel.source: kernel.gamma for kernel, _ in pairs if kernel.source not in wide}
     return [
@@ -116,7 +116,7 @@ def regression_warnings(plan: Plan, scores: Scores) -> list[str]:
     is_off = is_off and any(each.structure.blocks for each in plan.first_primals)
     if is_off:
         causes.append(f"The default weights suit targets with a spread near 1, not {y.std():.2g}.")
-    if any(each.function == "rbf" for each in plan.design.kernels) and _needs_scaling(plan):
+    if any(each.function == "rbf" for each in plan.kernels) and _needs_scaling(plan):
         causes.append("The columns' spreads may not suit the kernel, so try scale='standard'.")
     # A quantile may rightly follow the spread of the targets in place of their mean.
     if max(explained, f.var() / y.var()) < (HALF if causes else NOTHING):
@@ -171,13 +171,13 @@ def _remedy(plan: Plan, is_flat: bool) -> str:
         first.append("set class_weight='balanced'")
     if task == "regression" and weights.get("epsilon"):
         first.append("lower epsilon")
-    if weights.get("consensus") and len(plan.design.kernels) > 1:
+    if weights.get("consensus") and len(plan.kernels) > 1:
         first.append(f"lower consensus to {weights['consensus'] / CONSENSUS_FACTOR:.2g}")
     if _needs_scaling(plan):
         first.append("set scale='standard'")
     # A plane that is not flat may rank the rows well, and only cut them in the wrong place.
     further = [] if is_flat or plan.task.calibrate else ["set calibrate=True"]
-    if all(kernel.function == "linear" for kernel in plan.design.kernels):
+    if all(kernel.function == "linear" for kernel in plan.kernels):
         further.append("use kernel='rbf'")
     if 0 < weights.get("C", 0) < np.inf:
         further.append("raise C")
@@ -203,14 +203,14 @@ def _weights(plan: Plan) -> dict[str, float]:
 def _can_be_balanced(plan: Plan) -> bool:
     """Whether the classes have unequal weights, and the primal accepts weights."""
     totals = np.bincount(plan.data.labels.codes[plan.labelled], plan.weights[plan.labelled])
-    takes_weights = all("weights" in p.tree.subproblem.usage.kinds for p in plan.first_primals)
+    takes_weights = all("weights" in p.subproblem.usage.kinds for p in plan.first_primals)
     return takes_weights and bool(totals.max() > UNBALANCED * totals.min())
 
 
 def _needs_scaling(plan: Plan) -> bool:
     if plan.options.scale is not None:
         return False
-    for source in {each.source for each in plan.design.kernels if each.function != "precomputed"}:
+    for source in {each.source for each in plan.kernels if each.function != "precomputed"}:
         spreads = _spreads(plan.data.views[source][plan.data.present[source]])
         if spreads.size and not SMALL < spreads.max() < UNEVEN * spreads.min():
             return True

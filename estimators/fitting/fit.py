@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import cloudpickle
@@ -19,21 +20,22 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
 from tqdm.auto import tqdm
 
+from ...geometry.kernels import batches
 from ...solvers.algorithms.qp import WarmStart
 from ...solvers.certificate import Certificate, combine
 from ...solvers.nonconvex import solve_in_rounds
 from ...solvers.problem import ConvexProblem, Settings, ignore
 from ...solvers.solve import solve
 from .diagnosis import collapse_warnings, graph_warnings, kernel_warnings, regression_warnings
+from .folds import search_folds
 from .inputs import TrainingSet, take_rows
-from .plan import Need, Plan, with_enough_rows
-from .planes import PlaneGroup, plane_group, read_planes, record_rules, with_dual_variables
-from .predictor import Grams, Predictor
-from .sharing import Cache, key_of, share
-from .tasks import ClassGroup, Labels
+from .plan import Plan, with_enough_rows
+from .planes import PlaneGroup, plane_group, read_planes, with_dual_variables
+from .predictor import Predictor
+from .sharing import Need
+from .tasks import ClassGroup
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,10 @@ class Fit:
     notes: list[str]
     flat: Sequence[object] = ()
 
-    def scores(self, data: TrainingSet, rows: np.ndarray, cache: Cache | None = None) -> np.ndarray:
+    def scores(self, data: TrainingSet, rows: np.ndarray) -> np.ndarray:
         """The decision values of some rows of the training set."""
-        predictor, (views, row_data) = self.predictor, data.taken(rows)
-        key = predictor.kernels, key_of(predictor.bases)
-        grams: Grams = cache.get(("held out", rows.tobytes()), key, dict) if cache else None
-        return predictor.scores({k: views[k] for k in predictor.needed}, row_data, grams)
+        views = {k: data.views[k][rows] for k in self.predictor.needed}
+        return self.predictor.scores(views, take_rows(data.row_data, rows))
 
 
 def fit(plan: Plan, trial: bool = False) -> Fit:
@@ -64,34 +64,32 @@ def fit(plan: Plan, trial: bool = False) -> Fit:
             scores = partial(found.scores, solved.data)
             collapse = collapse_warnings(solved, found.flat, scores)
             found.notes.extend(collapse or regression_warnings(solved, scores))
-    # Until here the predictor was given rows that were already scaled.
-    return replace(found, predictor=replace(found.predictor, scalings=plan.scalings))
+    # Until here the predictor was given rows that were already scaled and coded.
+    predictor = replace(found.predictor, scalings=plan.scalings, categories=plan.data.categories)
+    return replace(found, predictor=predictor)
 
 
 def _calibrated(fit: Fit, plan: Plan) -> Fit:
     """With sigmoids that are fitted on the held-out rows of further fits."""
     data, options, notes = plan.data, plan.options, list(fit.notes)
-    rows, codes = np.flatnonzero(plan.labelled), data.labels.codes
-    count = min(FOLDS, most_folds(data.labels, rows, "calibrate=True"))
-    splitter = StratifiedKFold(count, shuffle=True, random_state=options.random_state)
-    folds, scores = [rows[test] for _, test in splitter.split(rows, codes[rows])], []
-    for held in folds:
+    held_out, scores = list[int](), []
+    for _, held in search_folds(FOLDS, data.labels, plan.labelled, None, options.random_state):
         train = plan.train.copy()
         train[held] = False
         _, fold = with_enough_rows(partial(_fit_plan, trial=True), replace(plan, train=train))
+        held_out.extend(held)
         scores.append(fold.scores(data, held))
         if not fold.certificate.ok and not options.early_stopping:
             notes.append(
                 "A fit for the calibration was not certified. Check the features' scaling."
             )
-    rows = np.concatenate(folds)
-    found = sigmoids(np.concatenate(scores), codes[rows], plan.weights[rows])
+    found = sigmoids(np.concatenate(scores), data.labels.codes[held_out], plan.weights[held_out])
     predictor = replace(fit.predictor, sigmoids=found)
     return replace(fit, predictor=predictor, notes=list(dict.fromkeys(notes)))
 
 
-def _fit_plan(plan: Plan, trial: bool) -> Fit | Need:
-    """Solve every class group, unless one needs more rows than the plan has."""
+def _fit_plan(plan: Plan, trial: bool) -> Fit:
+    """Solve every class group. Raise `Need` if one needs more rows than the plan has."""
     options, count, outcomes = plan.options, len(plan.class_groups), []
     with progress_bar(count, False if trial else options.progress) as bar:
         report = partial(_show_gap, bar) if bar else ignore
@@ -99,8 +97,6 @@ def _fit_plan(plan: Plan, trial: bool) -> Fit | Need:
             options.solver, options.tol, options.early_stopping, report, trial, options.max_rounds
         )
         for outcome in solve_groups(plan, settings, None if trial else options.n_jobs):
-            if isinstance(outcome, Need):
-                return outcome
             outcomes.append(outcome)
             if bar:
                 bar.set_postfix_str("", refresh=False)
@@ -109,12 +105,11 @@ def _fit_plan(plan: Plan, trial: bool) -> Fit | Need:
     notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
     flat = [label for outcome in outcomes for label in outcome.flat]
     predictor = Predictor(
-        plan.design.kernels,
-        plan.design.bases,
+        plan.kernels,
+        plan.bases,
         [outcome.group for outcome in outcomes],
         len(plan.data.labels.classes),
         plan.scheme,
-        plan.data.categories,
     )
     if not certificate.ok and not options.early_stopping:
         return Fit(predictor, certificate, [_uncertified(certificate, plan)])
@@ -153,7 +148,7 @@ class Outcome(NamedTuple):
     flat: list[object]  # the classes whose planes have w = 0
 
 
-def solve_groups(plan: Plan, settings: Settings, n_jobs: int | None) -> Iterator[Outcome | Need]:
+def solve_groups(plan: Plan, settings: Settings, n_jobs: int | None) -> Iterator[Outcome]:
     """The first is always solved here, so that workers receive the geometry already computed."""
     first, *others = plan.class_groups
     yield _solve_group(plan, first, settings)
@@ -162,69 +157,47 @@ def solve_groups(plan: Plan, settings: Settings, n_jobs: int | None) -> Iterator
         return
     # The plan holds closures, which only cloudpickle can send, whatever joblib's backend is.
     packed, settings = cloudpickle.dumps(plan), replace(settings, report=ignore)
-    batches = np.array_split(np.arange(len(others)), min(len(others), 2 * effective_n_jobs(n_jobs)))
-    calls = (
-        delayed(_solve_packed)(packed, [others[k] for k in each], settings) for each in batches
-    )
+    parts = batches(len(others), len(others) // (2 * effective_n_jobs(n_jobs)))
+    calls = (delayed(_solve_packed)(packed, others[each], settings) for each in parts)
     for outcomes in Parallel(n_jobs=n_jobs)(calls):
         yield from outcomes
 
 
-def _solve_packed(
-    packed: bytes, groups: list[ClassGroup], settings: Settings
-) -> list[Outcome | Need]:
+def _solve_packed(packed: bytes, groups: list[ClassGroup], settings: Settings) -> list[Outcome]:
     plan = cloudpickle.loads(packed)
     return [_solve_group(plan, group, settings) for group in groups]
 
 
-def _solve_group(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome | Need:
+def _solve_group(plan: Plan, group: ClassGroup, settings: Settings) -> Outcome:
     """Solve and certify each subproblem of the group, and record the rules of its planes."""
-    formulation, data, rows = plan.formulation, plan.data, plan.design.rows
-    classes = data.labels.classes.tolist()
+    classes = plan.data.labels.classes.tolist()
     labels = [None if c is None else classes[c] for c in group] if classes else [None, None]
-    pairs = (
-        [(label, None) for label in labels] if len(labels) > 2 else list(zip(labels, labels[::-1]))
-    )
+    pairs = list(zip(labels, labels[::-1] if len(labels) == 2 else repeat(None)))
     found, certificates, notes = [], [], list[str]()
     for index, primal in enumerate(plan.each_primal(group)):
-        if isinstance(primal, Need):
-            return primal
-        resolved, tree, structure, warnings, _ = primal
+        resolved, subproblem, structure = primal.formulation, primal.subproblem, primal.structure
         slot = ("warm start", plan.train.tobytes(), group, index)
-        warm_start = plan.cache.get(slot, None, WarmStart) if plan.cache.reuse else WarmStart()
+        warm_start = plan.cache.get(slot, None, WarmStart) if settings.trial else WarmStart()
         if resolved.nonconvex or resolved.defines("update_state"):
-            solution = solve_in_rounds(tree, structure, resolved, settings, warm_start)
+            solution = solve_in_rounds(primal.tree, structure, resolved, settings, warm_start)
         else:
-            problem = ConvexProblem(structure, settings, warm_start, resolved, tree.subproblem)
+            problem = ConvexProblem(structure, settings, warm_start, resolved, subproblem)
             solution = solve(problem, type(resolved).__name__)
-        if tree.subproblem.usage.exceeds_scope:  # since an `update_state`
-            return Need(tree.subproblem.usage.scope)
+        if subproblem.usage.exceeds_scope:  # since an `update_state`
+            raise Need(subproblem.usage.scope)
         if not settings.trial:
-            solution = with_dual_variables(solution, resolved, tree.subproblem)
-        found += read_planes(solution, tree.subproblem, pairs[index:], rows)
+            solution = with_dual_variables(solution, resolved, subproblem)
+        found += read_planes(solution, subproblem, pairs[index:], plan.rows)
         certificates.append(solution.certificate)
-        notes += [*warnings, *solution.notes]
-        share(primal, plan.cache.trees)
+        notes += [*primal.notes, *solution.notes]
+        primal.share(plan.cache.trees)
     flat = [each.plane.positive for each in found if each.is_flat]
-    row_data = take_rows(data.row_data, rows)
-    perpendicular = plan.task.distance == "perpendicular"
-    rules = record_rules(formulation, found, perpendicular, len(classes) > 2)
-    return Outcome(plane_group(found, rules, row_data), certificates, notes, flat)
+    return Outcome(plane_group(plan, found), certificates, notes, flat)
 
 
 # Platt's sigmoid, fitted on decision values of rows that were held out.
 
 FOLDS = 5
-
-
-def most_folds(labels: Labels, rows: np.ndarray, purpose: str) -> int:
-    """The number of folds that can each hold out one of these rows from every class."""
-    counts = np.bincount(labels.codes[rows], minlength=len(labels.classes))
-    if counts.min() < 2:
-        classes = labels.classes.tolist()
-        subject = f"Class {classes[counts.argmin()]!r}" if classes else "y"
-        raise ValueError(f"{subject} has one labelled row; {purpose} needs two.")
-    return int(counts.min())
 
 
 def sigmoids(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:

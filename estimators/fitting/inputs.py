@@ -7,7 +7,8 @@ path gets a `TrainingSet` of float matrices, and its `Layout` checks the rows to
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -38,10 +39,9 @@ ROUNDING = 10 * np.finfo(float).eps
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """A view holds zeros in the rows that are not `present`. Text in `row_data` is coded."""
+    """A row that lacks a view is NaN there. Text in `row_data` is coded."""
 
     views: list[Matrix]
-    present: list[np.ndarray]
     layout: Layout
     labels: Labels
     sample_weight: ArrayLike | None
@@ -52,13 +52,10 @@ class TrainingSet:
     def n_rows(self) -> int:
         return len(self.labels.codes)
 
-    def taken(self, rows: np.ndarray) -> tuple[list[Matrix], RowArrays]:
-        """Copies of the views and the row data at these positions, with NaN for a missing view."""
-        views = [view[rows] for view in self.views]
-        for view, present in zip(views, self.present):
-            if not present[rows].all():
-                view[~present[rows]] = np.nan
-        return views, take_rows(self.row_data, rows)
+    @cached_property
+    def present(self) -> list[np.ndarray]:
+        """For each view, the rows that have it."""
+        return [present_rows(view) for view in self.views]
 
 
 def take_rows(arrays: Mapping[Any, Matrix], rows: np.ndarray | slice) -> dict[Any, Matrix]:
@@ -100,9 +97,7 @@ def training_set(
         )
     coded = coded_row_data(columns, n_rows, categories)
     task.weights(labels, sample_weight, labels.known)  # to refuse bad ones before any work
-    return TrainingSet(
-        [*map(filled, views)], present, layout, labels, sample_weight, coded, categories
-    )
+    return TrainingSet(views, layout, labels, sample_weight, coded, categories)
 
 
 def read_row_data(row_data: RowData | None, n_rows: int) -> RowArrays:
@@ -375,22 +370,3 @@ class Scaling(NamedTuple):
         scaled = X.tocsr().astype(float)
         scaled.data /= self.divisor[scaled.indices]
         return scaled
-
-
-def scaled_set(
-    data: TrainingSet, scale: str, sources: list[int], rows: np.ndarray
-) -> tuple[TrainingSet, dict[int, Scaling]]:
-    """Scale each view in `sources` by the statistics of the marked rows that have the view."""
-    views, scalings = list(data.views), {}
-    for k in sources:
-        present = np.flatnonzero(rows & data.present[k])
-        if not present.size:
-            continue
-        with np.errstate(all="ignore"):
-            scalings[k] = Scaling.of(views[k][present], scale)
-        if not all_finite(scalings[k]):
-            raise ValueError(f"View {k + 1} has values that are too large for scale={scale!r}.")
-        views[k] = scalings[k].apply(views[k])
-        if not data.present[k].all():
-            views[k][~data.present[k]] = 0
-    return replace(data, views=views), scalings

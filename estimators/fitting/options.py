@@ -30,6 +30,7 @@ CHOICES = {
 
 
 T = TypeVar("T")
+Seed = int | np.random.RandomState | None
 PerView: TypeAlias = T | Sequence[T]  # one value for all views, or one for each
 
 
@@ -52,7 +53,7 @@ class Options:
     tol: float = 1e-6
     max_rounds: int = 1000
     n_jobs: int | None = None
-    random_state: int | np.random.RandomState | None = 0
+    random_state: Seed = 0
     kernel_map: str = "rkhs"
     graph: PerView[Matrix | Callable | None] = None
     normalize_graph: bool = False

@@ -1,7 +1,7 @@
 """The subproblems of a fit, on the features and graphs of the rows that its primal needs.
 
 A `Plan` starts with features on the labelled rows alone. If a primal turns out to use the
-unlabelled rows or the graph, `each_primal` gives a `Need` in its place, and `with_enough_rows`
+unlabelled rows or the graph, `each_primal` raises a `Need`, and `with_enough_rows`
 starts again with them. So an SVM neither pays for unlabelled rows nor depends on them.
 """
 
@@ -11,17 +11,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
 from ...analysis.affine import Role
 from ...geometry.factorisations import Factor
 from ...geometry.graphs import Distances, Graph, distances, laplacian, shuffled_rows
-from ...geometry.kernels import Kernel, KernelBank, Matrix, dense
+from ...geometry.kernels import Kernel, KernelBank, Matrix, all_finite, dense
 from ...geometry.memory import require_memory
 from ...geometry.spaces import (
     STORED_UP_TO,
@@ -34,10 +35,9 @@ from ...geometry.spaces import (
     empirical_space,
     linear_space,
 )
-from ...language.formulation import Formulation, build_primal
+from ...language.formulation import Formulation, TrainingRows
 from ...language.matrices import Partition, Rows, Scope
-from ...language.subproblems import Subproblem
-from .inputs import Scaling, TrainingSet, scaled_set, take_rows
+from .inputs import Scaling, TrainingSet, filled, take_rows, training_set
 from .options import (
     Options,
     graph_matrices,
@@ -48,23 +48,12 @@ from .options import (
     whole,
 )
 from .outputs import check_outputs
-from .replacement import replaced_rows
-from .sharing import Cache, Primal, SharedTrees, key_of, primal_on, share
-from .tasks import ClassGroup, Scheme, Task, class_groups
+from .sharing import Cache, Need, Primal, SharedTrees, key_of, primal_on
+from .tasks import ClassGroup, Labels, RegressionTask, Scheme, Task, class_groups
 
 T = TypeVar("T")
 SAMPLE = 20  # rows of each class, on which a primal shows its terms
 MANY_GROUPS = 10  # of classes, which between them will ask for all of a Gram matrix
-
-
-class Need(NamedTuple):
-    """What a fit returns in place of a result, if its primal needs other features than it has.
-
-    With `columns` it needs a linear view's own columns, and not an approximation of them.
-    """
-
-    scope: Scope
-    columns: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +77,7 @@ class Plan:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        task, data = self.task, self.data
-        return self.cache.get(
-            ("weights", self.train.tobytes()),
-            key_of(vars(task)),
-            lambda: task.weights(data.labels, data.sample_weight, self.train),
-        )
+        return self.task.weights(self.data.labels, self.data.sample_weight, self.train)
 
     @cached_property
     def labelled(self) -> np.ndarray:
@@ -101,19 +85,49 @@ class Plan:
         return self.train & self.data.labels.known & (self.weights > 0)
 
     @cached_property
-    def design(self) -> Design:
-        found = _design(self)
-        if len(found.kernels) > len(self.data.views) and not self.formulation.multi_view:
+    def rows(self) -> np.ndarray:
+        """The positions of the rows that the features are built on."""
+        return np.flatnonzero([self.labelled, self.train, np.ones_like(self.train)][self.scope])
+
+    @cached_property
+    def is_precomputed(self) -> list[bool]:
+        """For each view of the data."""
+        kernels = per_view(self.options, "kernel", len(self.data.views))
+        return [kernel == "precomputed" for kernel in kernels]
+
+    @cached_property
+    def _features(self) -> tuple[list[Kernel], list[Matrix | None], list[Space]]:
+        key = self.columns, key_of([getattr(self.options, name) for name in FEATURE_SETTINGS])
+        return self.cache.get(("spaces", self.rows.tobytes()), key, partial(_spaces, self))
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return self._features[0]
+
+    @property
+    def bases(self) -> list[Matrix | None]:
+        """What each kernel is evaluated against, or None for a linear view."""
+        return self._features[1]
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        spaces, n = self._features[2], len(self.rows)
+        if len(spaces) > len(self.data.views) and not self.formulation.multi_view:
             raise ValueError(
-                f"The KernelBank gives {len(found.kernels)} kernels, but "
+                f"The KernelBank gives {len(spaces)} kernels, but "
                 f"{type(self.formulation).__name__} takes one. Choose one kernel, or a model that "
                 "combines several, such as SimpleMKL or LpMKL."
             )
-        self.formulation.check(len(found.kernels))
+        self.formulation.check(len(spaces))
+        exact = [s for s in spaces if isinstance(s, KernelSpace) and s.known_gram is None]
+        if self.scope == Scope.GRAPH and exact:  # refuse before the search for neighbours
+            require_memory((len(exact) + 1) * n**2, n)
         if len(self.class_groups) >= MANY_GROUPS:
-            for space in found.geometry.spaces:
-                space.entries_asked = space.n_rows**2
-        return found
+            for space in exact:
+                space.entries_asked = n**2
+        key = key_of([spaces, *(getattr(self.options, name) for name in GRAPH_SETTINGS)])
+        make = partial(_geometry, self, self.rows, spaces)
+        return self.cache.get(("geometry", self.rows.tobytes()), key, make)
 
     @property
     def scheme(self) -> Scheme:
@@ -125,51 +139,50 @@ class Plan:
 
     @cached_property
     def _extended(self) -> Geometry | None:
-        """The design's features on the unlabelled rows too, as a fitted model computes them.
+        """The features on the unlabelled rows too, as a fitted model computes them.
 
         No solver works in it. It gives a primal real numbers on the call that shows that it needs
         them.
         """
         if self.scope > Scope.LABELLED or np.array_equal(self.labelled, self.train):
             return None
-        data, found, rows = self.data, self.design, np.flatnonzero(self.train)
+        rows, spaces = np.flatnonzero(self.train), list[Space]()
 
-        def factor(kernel: Kernel, basis: Matrix | None, space: Space) -> Factor:
-            X = kernel.select({kernel.source: data.views[kernel.source][rows]})
+        def factor(kernel: Kernel, basis: Matrix | None, space: Space, has: np.ndarray) -> Factor:
+            X = filled(kernel.select(self.data.views)[rows])
             inverse = space.plain.factor.inverse
             X = X if basis is None else kernel.gram(X, basis)
             X = X @ inverse if inverse.ndim else X * float(inverse)
-            return Factor(dense(X) * data.present[kernel.source][rows, None], inverse, 0.0)
+            return Factor(dense(X) * has[:, None], inverse, 0.0)
 
-        spaces: list[Space] = []
-        for kernel, basis, space in zip(found.kernels, found.bases, found.geometry.spaces):
-            present = data.present[kernel.source][rows]
-            spaces.append(Columns(partial(factor, kernel, basis, space), space.size, present))
-        return _geometry(self.options, data, rows, found.kernels, spaces, self.cache)
+        for kernel, basis, space in zip(*self._features):
+            has = self.data.present[kernel.source][rows]
+            spaces.append(Columns(partial(factor, kernel, basis, space, has), space.size, has))
+        return _geometry(self, rows, spaces)
 
     def partition(self, group: ClassGroup) -> Partition:
         """The roles of the rows in the problems of this group of classes."""
         data, rows = self.data, slice(None) if self.scope == Scope.GRAPH else self.train
         codes, labelled = data.labels.codes[rows], self.labelled[rows]
         places = np.full(data.n_rows, -1)
-        places[self.design.rows] = np.arange(len(self.design.rows))
+        places[self.rows] = np.arange(len(self.rows))
         sides = tuple(labelled & (codes != group[0] if c is None else codes == c) for c in group)
         return Partition(
-            self.design.geometry,
+            self.geometry,
             self.scope,
             places[rows],
             sides,
             labelled & ~np.logical_or.reduce(sides),
             (self.train & ~data.labels.known)[rows],
             self.weights[rows],
-            tuple(data.present[kernel.source][rows] for kernel in self.design.kernels),
+            tuple(data.present[kernel.source][rows] for kernel in self.kernels),
             take_rows(data.row_data, rows),
             None if data.labels.targets is None else data.labels.targets[rows],
             self._extended,
         )
 
-    def each_primal(self, group: ClassGroup) -> Iterator[Primal | Need]:
-        """The primal of each subproblem in turn, or what it needs if this plan does not suit it.
+    def each_primal(self, group: ClassGroup) -> Iterator[Primal]:
+        """The primal of each subproblem in turn. Raise `Need` if this plan does not suit one.
 
         Call `share` on one before asking for the next, and the next may have the same tree.
         """
@@ -178,44 +191,34 @@ class Plan:
             resolved = self.formulation.bind(index, whole.n_views, len(whole.sides))
             _require_gram(resolved, partition)
             primal = primal_on(resolved, partition, self.cache.trees)
-            if isinstance(primal, Primal) and primal.tree.reader.centres:
-                moved = centred_geometry(self.formulation, whole)
-                if moved is not None:
-                    primal = primal_on(
-                        resolved, replace(partition, geometry=moved), self.cache.trees
-                    )
-            if isinstance(primal, Scope):
-                yield Need(primal)
-            elif self.is_guess and primal.tree.subproblem.usage.scope < self.scope:
-                yield Need(Scope.LABELLED)
-            elif self._needs_columns(primal):
-                yield Need(self.scope, columns=True)
-            else:
-                self._check(primal)
-                if index == 0 and group == self.class_groups[0]:
-                    primal = primal._replace(
-                        notes=check_outputs(self.formulation, whole) + primal.notes
-                    )
-                yield primal
+            if primal.tree.reader.centres and not _sees_the_origin(primal):
+                spaces = [centred_if_far(space) for space in self.geometry.spaces]
+                if spaces != self.geometry.spaces:
+                    moved = replace(partition, geometry=replace(self.geometry, spaces=spaces))
+                    primal = primal_on(resolved, moved, self.cache.trees)
+            self._check(primal)
+            if index == 0 and group == self.class_groups[0]:
+                primal.notes = check_outputs(self.formulation, whole) + primal.notes
+            yield primal
 
     @cached_property
     def first_primals(self) -> list[Primal]:
         """For a plan that is known to have the rows that they need."""
-        return cast(list[Primal], list(self.each_primal(self.class_groups[0])))
-
-    def _needs_columns(self, primal: Primal) -> bool:
-        """Whether a linear view is approximated, and the primal could tell."""
-        found, structure = self.design, primal.structure
-        tied = {w.space for w in structure.unknowns if w not in structure.invariant}
-        return self.options.kernel_map == "rkhs" and any(
-            kernel.function == "linear" and basis is not None and space in tied
-            for kernel, basis, space in zip(found.kernels, found.bases, found.geometry.spaces)
-        )
+        return list(self.each_primal(self.class_groups[0]))
 
     def _check(self, primal: Primal) -> None:
-        """Refuse a primal that would silently ignore a part of what it was given."""
-        name, used = type(self.formulation).__name__, primal.tree.subproblem.usage.kinds
-        if not any(unknown.role is Role.NORMAL for unknown in primal.structure.unknowns):
+        """Refuse a primal that needs other features, or would ignore a part of what it is given."""
+        usage, structure = primal.subproblem.usage, primal.structure
+        if self.is_guess and usage.scope < self.scope:
+            raise Need(usage.scope)
+        tied = {w.space for w in structure.unknowns if w not in structure.invariant}
+        if self.options.kernel_map == "rkhs" and any(
+            kernel.function == "linear" and basis is not None and space in tied
+            for kernel, basis, space in zip(*self._features)
+        ):  # a linear view is approximated, and the primal could tell
+            raise Need(self.scope, columns=True)
+        name, used = type(self.formulation).__name__, usage.kinds
+        if not any(unknown.role is Role.NORMAL for unknown in structure.unknowns):
             raise ValueError(
                 f"The primal of {name} never uses the plane's own variables, so the model would "
                 "have nothing to predict with. Use plane.v or data.w in place of a new cp.Variable."
@@ -226,10 +229,10 @@ class Plan:
                 "sample_weight would be ignored. Write its loss as `weights @ loss` instead of "
                 "`cp.sum(loss)`."
             )
-        for kernel, space in zip(self.design.kernels, self.design.geometry.spaces):
+        for kernel, space in zip(self.kernels, self.geometry.spaces):
             if "present" not in used and not space.present.all():
                 raise ValueError(
-                    f"NaN in view {kernel.source + 1}, row {self.design.rows[~space.present][0]} "
+                    f"NaN in view {kernel.source + 1}, row {self.rows[~space.present][0]} "
                     f"(counted from 0), and the primal of {name} does not read view.present. "
                     "Impute or drop such rows first."
                 )
@@ -246,14 +249,12 @@ def _require_gram(formulation: Formulation, partition: Partition) -> None:
     roles = (*partition.sides, partition.rest, partition.unlabelled)
     sample = partition.taken(np.concatenate([np.flatnonzero(each)[:SAMPLE] for each in roles]))
     try:
-        found = primal_on(formulation, sample, SharedTrees())
-    except Exception:  # the primal may suit only the real rows
+        squares = primal_on(formulation, sample, SharedTrees()).structure.squares
+    except Exception as error:  # the primal may suit only the real rows
+        if isinstance(error, Need) and error.scope is Scope.GRAPH:
+            require_memory(2 * n**2, n)
         return
-    if found is Scope.GRAPH:
-        require_memory(2 * n**2, n)
-    elif isinstance(found, Primal) and any(
-        part.rows is not None for each in found.structure.squares for part in each.argument.parts
-    ):
+    if any(part.rows is not None for each in squares for part in each.argument.parts):
         require_memory(2 * partition.labelled.sum() ** 2, n)
 
 
@@ -269,88 +270,101 @@ def scaled(plan: Plan) -> Plan:
     rows = plan.labelled
     if plan.task.name != "novelty detection":  # there, an unlabelled row may be a novel one
         rows = rows | (plan.train & ~data.labels.known)
-    kernels = per_view(plan.options, "kernel", len(data.views))
-    sources = [k for k, kernel in enumerate(kernels) if kernel != "precomputed"]
 
     def make() -> tuple[TrainingSet, dict[int, Scaling], Cache]:
-        return *scaled_set(data, scale, sources, rows), Cache(plan.cache.reuse, plan.cache.trees)
+        views, scalings = list(data.views), {}
+        for k, X in enumerate(data.views):
+            counted = np.flatnonzero(rows & data.present[k])
+            if plan.is_precomputed[k] or not counted.size:
+                continue
+            with np.errstate(all="ignore"):
+                scalings[k] = Scaling.of(X[counted], scale)
+            if not all_finite(scalings[k]):
+                raise ValueError(f"View {k + 1} has values that are too large for {scale=}.")
+            views[k] = scalings[k].apply(X)
+        return replace(data, views=views), scalings, Cache(plan.cache.trees)
 
-    scaled_data, scalings, cache = plan.cache.get(("scaled", scale, rows.tobytes()), sources, make)
+    slot = "scaled", scale, rows.tobytes()
+    scaled_data, scalings, cache = plan.cache.get(slot, plan.is_precomputed, make)
     return replace(plan, data=scaled_data, cache=cache, scalings=scalings)
 
 
 def _with_own_rows(plan: Plan) -> Plan:
-    """The plan on the rows that its formulation makes of the training rows, if it makes any."""
-    formulation, options = plan.formulation, plan.options
-    if not formulation.defines("replace_rows"):
-        return plan
-    if not isinstance(options.kernel, KernelBank):
-        formulation.check(len(plan.data.views))
-    is_precomputed = "precomputed" in per_view(options, "kernel", len(plan.data.views))
-    if is_precomputed or graph_matrices(options.graph):
+    """The plan on the rows that its formulation makes of the training rows, checked."""
+    formulation, data, labels = plan.formulation, plan.data, plan.data.labels
+    where = f"{type(formulation).__name__}.replace_rows"
+    if not isinstance(plan.options.kernel, KernelBank):
+        formulation.check(len(data.views))
+    if any(plan.is_precomputed) or graph_matrices(plan.options.graph):
         raise ValueError(
-            f"{type(formulation).__name__} replaces the training rows, so a precomputed kernel or "
-            "graph would not match them. Pass it as a callable."
+            f"{where} replaces the training rows, so a precomputed kernel or graph would not match "
+            "them. Pass it as a callable."
         )
-    rows = np.flatnonzero(plan.labelled | (plan.train & ~plan.data.labels.known))
-    data = replaced_rows(formulation, plan.data, rows)
-    cache = Cache(plan.cache.reuse, plan.cache.trees)
-    return replace(plan, data=data, cache=cache, train=np.ones(data.n_rows, dtype=bool))
+    rows = np.flatnonzero(plan.labelled | (plan.train & ~labels.known))
+    y = np.where(labels.known, labels.values, np.nan)
+    weights = np.broadcast_to(1.0 if data.sample_weight is None else data.sample_weight, y.shape)
+    views, row_data = [X[rows] for X in data.views], take_rows(data.row_data, rows)
+    new = formulation.replace_rows(TrainingRows(views, y[rows], weights[rows], row_data))
+    if not isinstance(new, TrainingRows):
+        raise TypeError(f"{where} must return TrainingRows(views, y, weights, row_data).")
+    codes, returned = np.arange(len(labels.classes)), pd.Series(np.ravel(new.y))
+    if labels.targets is None and not returned.dropna().isin([0, *codes]).all():
+        raise ValueError(f"{where} must code the labels as rows.y does: 0, 1 and so on, or NaN.")
+    lost = labels.classes[~np.isin(codes, returned)].tolist()
+    if lost:
+        raise ValueError(f"{where} left the class {lost[0]!r} without rows, in {formulation!r}.")
+    try:
+        # Whatever the task, y holds numbers here, with NaN for an unlabelled row.
+        found = training_set(RegressionTask(), new.views, new.y, None, new.weights, new.row_data)
+    except ValueError as error:
+        raise ValueError(f"In the rows that {where} returned: {error}") from None
+    if found.layout.widths != tuple(X.shape[1] for X in views):
+        raise ValueError(f"{where} must keep the views and their columns, which new rows have too.")
+    if labels.targets is None:
+        coded = returned.astype(float).fillna(-1).to_numpy(int)
+        found = replace(found, labels=Labels(labels.classes, coded))
+    return replace(
+        plan, data=found, cache=Cache(plan.cache.trees), train=np.ones(found.n_rows, bool)
+    )
 
 
-def with_enough_rows(work: Callable[[Plan], T | Need], plan: Plan) -> tuple[Plan, T]:
+def with_enough_rows(work: Callable[[Plan], T], plan: Plan) -> tuple[Plan, T]:
     """Do the work on the labelled rows alone, and again with more whenever a primal needs them.
 
     The scope of the fit before is tried first. It is kept only if every primal needs it, so the
     result does not depend on that fit.
     """
-    plan = _with_own_rows(plan)
+    if plan.formulation.defines("replace_rows"):
+        plan = _with_own_rows(plan)
     if plan.cache.scope > plan.scope:
         guess = replace(plan, scope=plan.cache.scope, is_guess=True)
         with suppress(Exception):  # an error that is not due to the guess comes again below
-            result = work(guess)
-            if not isinstance(result, Need):
-                return guess, result
-    result = work(plan)
-    while isinstance(result, Need):
-        plan = replace(plan, scope=result.scope, columns=plan.columns or result.columns)
-        result = work(plan)
-    plan.cache.scope = plan.scope
-    return plan, result
+            return guess, work(guess)
+    while True:
+        plan.cache.scope = plan.scope
+        try:
+            return plan, work(plan)
+        except Need as need:
+            plan = replace(plan, scope=need.scope, columns=plan.columns or need.columns)
 
 
 def complete_plan(plan: Plan) -> Plan:
     """The plan, once every one of its primals has what it needs."""
 
-    def first_need(plan: Plan) -> Need | None:
+    def build_primals(plan: Plan) -> None:
         for group in plan.class_groups:
             for primal in plan.each_primal(group):
-                if isinstance(primal, Need):
-                    return primal
-                share(primal, plan.cache.trees)
-        return None
+                primal.share(plan.cache.trees)
 
-    return with_enough_rows(first_need, plan)[0]
+    return with_enough_rows(build_primals, plan)[0]
 
 
-# Measure rows that are far from the origin from their mean, if the primal cannot tell.
-#
-# That is so if it reads the rows and the centres only through their distances, as a sphere does.
+def _sees_the_origin(primal: Primal) -> bool:
+    """Whether it might read the rows or the centres otherwise than through their distances.
 
-
-def centred_geometry(formulation: Formulation, partition: Partition) -> Geometry | None:
-    """None if no view is far from the origin, or if moving it might change the model."""
-    spaces = [centred_if_far(space) for space in partition.geometry.spaces]
-    if spaces == list(partition.geometry.spaces) or formulation.defines("update_state"):
-        return None
-    for index, subproblem in enumerate(formulation.subproblems(partition)):
-        problem = build_primal(formulation.bound_to(subproblem, index), subproblem)
-        if _sees_the_origin(problem, subproblem):
-            return None
-    return replace(partition.geometry, spaces=spaces)
-
-
-def _sees_the_origin(problem: cp.Problem, subproblem: Subproblem) -> bool:
+    If not, as with a sphere, rows that are far from the origin are measured from their mean.
+    """
+    subproblem, problem = primal.subproblem, primal.problem
     harmless = {id(part) for view in subproblem.views for part in view.in_distances}
     vectors = {id(vector.variable) for vector in subproblem.vectors}
 
@@ -359,8 +373,8 @@ def _sees_the_origin(problem: cp.Problem, subproblem: Subproblem) -> bool:
             return True
         return id(node) not in harmless and any(map(sees, node.args))
 
-    read_values = "rows" in subproblem.usage.kinds
-    return read_values or any(map(sees, [problem.objective, *problem.constraints]))
+    reads_values = "rows" in primal.needs or primal.formulation.defines("update_state")
+    return reads_values or any(map(sees, [problem.objective, *problem.constraints]))
 
 
 # The geometry that the options give the rows of one fit.
@@ -385,50 +399,14 @@ GRAPH_SETTINGS = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Design:
-    """`rows` are those of the training set that the spaces are built on.
-
-    `bases` holds what each kernel is evaluated against, or None for a linear view.
-    """
-
-    rows: np.ndarray
-    kernels: list[Kernel]
-    bases: list[Matrix | None]
-    geometry: Geometry
-
-
-def _design(plan: Plan) -> Design:
-    """With `plan.columns`, a linear view keeps its own columns whatever `n_components` is."""
-    options, data, cache = plan.options, plan.data, plan.cache
-    rows = np.flatnonzero([plan.labelled, plan.train, np.ones_like(plan.train)][plan.scope])
-    where = rows.tobytes()
-    features = (plan.columns, *(key_of(getattr(options, name)) for name in FEATURE_SETTINGS))
-    edges = tuple(key_of(getattr(options, name)) for name in GRAPH_SETTINGS)
-
-    def make() -> Design:
-        kernels, bases, spaces = cache.get(
-            ("spaces", where), features, lambda: _spaces(options, data, rows, plan.columns)
-        )
-        return Design(rows, kernels, bases, _geometry(options, data, rows, kernels, spaces, cache))
-
-    found = cache.get(("design", where), (features, edges), make)
-    exact = [
-        s for s in found.geometry.spaces if isinstance(s, KernelSpace) and s.known_gram is None
-    ]
-    if plan.scope == Scope.GRAPH and exact:  # refuse before the search for neighbours, not after it
-        require_memory((len(exact) + 1) * len(rows) ** 2, len(rows))
-    return found
-
-
 def _subset(X: Matrix, rows: np.ndarray) -> Matrix:
     return X if len(rows) == X.shape[0] else X[rows]
 
 
-def _spaces(
-    options: Options, data: TrainingSet, rows: np.ndarray, columns: bool
-) -> tuple[list[Kernel], list[Matrix | None], list[Space]]:
-    views = [_subset(X, rows) for X in data.views]
+def _spaces(plan: Plan) -> tuple[list[Kernel], list[Matrix | None], list[Space]]:
+    """With `plan.columns`, a linear view keeps its own columns whatever `n_components` is."""
+    options, data, rows = plan.options, plan.data, plan.rows
+    views = [filled(_subset(X, rows)) for X in data.views]
     present = [mask[rows] for mask in data.present]
     kernels = resolve_kernels(
         options, [_subset(X, np.flatnonzero(p)) for X, p in zip(views, present)]
@@ -451,7 +429,7 @@ def _spaces(
             bases.append(layer.basis(X.shape[1], kernel.source, options.random_state))
             spaces.append(empirical_space(kernel, X, bases[-1], has))
             continue
-        exact = order is None or columns or X.shape[1] <= (count or 0)
+        exact = order is None or plan.columns or X.shape[1] <= (count or 0)
         if kernel.function == "linear" and exact and options.kernel_map == "rkhs":
             bases.append(None)
             spaces.append(linear_space(kernel, X, has))
@@ -472,33 +450,23 @@ def _spaces(
     return kernels, bases, spaces
 
 
-def view_distances(
-    options: Options, data: TrainingSet, kernels: list[Kernel], source: int, cache: Cache
-) -> Distances:
+def view_distances(plan: Plan, source: int) -> Distances:
     """Between all the rows that have this view."""
-    k = per_view(options, "n_neighbors", len(data.views))[source]
-    gram = any(each.function == "precomputed" for each in kernels if each.source == source)
-    rows = np.flatnonzero(data.present[source])
-    how = k, gram, options.neighbor_search == "approximate"
+    views, rows = plan.data.views, np.flatnonzero(plan.data.present[source])
+    k = per_view(plan.options, "n_neighbors", len(views))[source]
+    how = k, plan.is_precomputed[source], plan.options.neighbor_search == "approximate"
 
     def make() -> Distances:
         # Rows that are equal in this view may differ in another, which a shared graph would see.
-        places = cache.get("places", None, lambda: np.argsort(shuffled_rows(data.views)))
-        return distances(_subset(data.views[source], rows), *how, places[rows])
+        order = plan.cache.get("order", None, lambda: shuffled_rows([*map(filled, views)]))
+        return distances(_subset(views[source], rows), *how, np.argsort(order)[rows])
 
-    return cache.get(("distances", source, key_of(k)), how, make)
+    return plan.cache.get(("distances", source, key_of(k)), how, make)
 
 
-def _geometry(
-    options: Options,
-    data: TrainingSet,
-    within: np.ndarray,
-    kernels: list[Kernel],
-    spaces: list[Space],
-    cache: Cache,
-) -> Geometry:
+def _geometry(plan: Plan, within: np.ndarray, spaces: list[Space]) -> Geometry:
     """The spaces with a graph for each view of the data: its edges `within` these rows."""
-    count, normalize, power = len(data.views), options.normalize_graph, options.graph_power
+    options, data, count = plan.options, plan.data, len(plan.data.views)
     graph = options.graph
     given = per_view(options, "graph", count) if is_per_view(graph) else (graph,) * count
     for k in per_view(options, "n_neighbors", count):
@@ -509,27 +477,23 @@ def _geometry(
         for sigma in per_view(options, "sigma", count)
     ]
 
-    def adjacency(source: int) -> Matrix:
-        rows, W = np.flatnonzero(data.present[source]), given[source]
-        if W is not None and not callable(W):
-            return _checked(W, data.n_rows)
-        if W is None:
-            apart = view_distances(options, data, kernels, source, cache)
-            W = apart.adjacency(sigmas[source] or apart.default_sigma())
-        else:
-            W = _checked(W(_subset(data.views[source], rows)), len(rows))
-        if len(rows) == data.n_rows:
-            return W
-        place = sparse.eye_array(data.n_rows, format="csr")[rows]
-        return place.T @ W @ place
-
     def base(source: int) -> Matrix:
-        W = adjacency(source)
-        return laplacian(W if len(within) == data.n_rows else W[within][:, within], normalize)
+        rows, W = np.flatnonzero(data.present[source]), given[source]
+        if W is None:
+            apart = view_distances(plan, source)
+            W = apart.adjacency(sigmas[source] or apart.default_sigma())
+        elif callable(W):
+            W = _checked(W(_subset(data.views[source], rows)), len(rows))
+        else:
+            rows, W = np.arange(data.n_rows), _checked(W, data.n_rows)
+        if not np.array_equal(rows, within):
+            place = sparse.eye_array(data.n_rows, format="csr")[rows][:, within]
+            W = place.T @ W @ place
+        return laplacian(W, options.normalize_graph)
 
-    plain = not normalize and power == 1
-    graphs = [Graph(partial(base, source), plain, power) for source in range(count)]
-    sources = [kernel.source for kernel in kernels]
+    plain = not options.normalize_graph and options.graph_power == 1
+    graphs = [Graph(partial(base, source), plain, options.graph_power) for source in range(count)]
+    sources = [kernel.source for kernel in plan.kernels]
     return Geometry.of(spaces, [graphs[source] for source in sources], sources)
 
 

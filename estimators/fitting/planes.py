@@ -20,7 +20,7 @@ from ...language.rules import FittedPlane, Rule, Traced, record
 from ...language.subproblems import Subproblem
 from ...solvers.certificate import Certificate
 from ...solvers.problem import Solution
-from .inputs import RowArrays
+from .plan import Plan
 
 
 class Nonzeros(NamedTuple):
@@ -271,14 +271,13 @@ def _for_rules(found: TrainingOutputs, k: int, perpendicular: bool) -> FittedPla
     )
 
 
-def record_rules(
-    formulation: Formulation, found: Sequence[TrainingOutputs], perpendicular: bool, voting: bool
-) -> tuple[Rule, Rule | None]:
-    """The decision rule of one group of planes and, with `voting`, its voting rule if it has one.
+def plane_group(plan: Plan, found: Sequence[TrainingOutputs]) -> PlaneGroup:
+    """The planes with their decision rule and, for more than two classes, any voting rule.
 
     Whatever numbers the rules read, such as `plane.norm` or a weight, are constants in the result.
     """
-    name = type(formulation).__name__
+    formulation, name = plan.formulation, type(plan.formulation).__name__
+    perpendicular = plan.task.distance == "perpendicular"
     perpendicular |= getattr(formulation, "perpendicular", False)
 
     def planes() -> list[FittedPlane]:
@@ -294,11 +293,15 @@ def record_rules(
         raise TypeError(f"{name}.decision_rule must return one expression in the planes' outputs.")
     else:
         results = [result]
-    decision = record(results)
-    if not (voting and formulation.defines("voting_rule")):
-        return decision, None
-    message = f"{name}.voting_rule must give two votes: for the first plane's class, and the other."
-    return decision, record(_several(formulation.voting_rule(planes()), 2, message))
+    group = PlaneGroup([each.plane for each in found], record(results))
+    if len(plan.data.labels.classes) > 2 and formulation.defines("voting_rule"):
+        message = (
+            f"{name}.voting_rule must give two votes: for the first plane's class, and the other."
+        )
+        group = group._replace(
+            votes=record(_several(formulation.voting_rule(planes()), 2, message))
+        )
+    return group._replace(tolerance=TIE * _typical_decision(plan, group, found))
 
 
 def _several(result: object, count: int, message: str) -> list[Any]:
@@ -307,17 +310,13 @@ def _several(result: object, count: int, message: str) -> list[Any]:
     return list(result)
 
 
-def plane_group(
-    found: Sequence[TrainingOutputs],
-    rules: tuple[Rule, Rule | None],
-    row_data: RowArrays,
-) -> PlaneGroup:
-    """The group, with a tolerance that is set by its decision values on the training rows."""
-    n_rows, partition = len(found[0].outputs[0]), found[0].partition
+def _typical_decision(plan: Plan, group: PlaneGroup, found: Sequence[TrainingOutputs]) -> float:
+    """The median size of the decision values on the training rows."""
+    partition = found[0].partition
 
     def inputs(kind: str, *key: Any) -> np.ndarray:
         if kind == "row data":
-            return row_data.get(key[0], np.zeros(n_rows))
+            return plan.data.row_data.get(key[0], np.zeros(plan.data.n_rows))[plan.rows]
         if kind in ("output", "function"):
             return found[key[0]].outputs[key[1]]
         space = partition.geometry.spaces[key[0]]
@@ -331,14 +330,13 @@ def plane_group(
             )
         return space.diagonal()
 
-    decision, votes = rules
-    for key in votes.inputs if votes else ():
+    for key in group.votes.inputs if group.votes else ():
         inputs(*key)
-    sizes = np.abs(decision(inputs, (n_rows,)))
+    sizes = np.abs(group.decision(inputs, plan.rows.shape))
     sizes = np.sort(sizes[np.isfinite(sizes)])
-    typical = float(sizes[len(sizes) // 2]) if len(sizes) else 0.0  # the median
+    typical = float(sizes[len(sizes) // 2]) if len(sizes) else 0.0
     if len(partition.sides) == 1 and partition.targets is None:
         # Most rows may lie on the boundary, where terms of the size of |w|^2 cancel. The cap
         # keeps the decision values of rows that are far from the origin, where |w| is large.
         typical = max(typical, min(float(np.mean(found[0].plane.norm ** 2)), 1))
-    return PlaneGroup([each.plane for each in found], decision, votes, TIE * typical)
+    return typical

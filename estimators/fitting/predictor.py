@@ -17,11 +17,9 @@ from ...geometry.kernels import BATCH_ENTRIES, Kernel, Matrix, batches, dense
 from ...language.rules import stacked
 from .inputs import RowArrays, Scaling, filled, present_rows, take_rows
 from .planes import Function, Plane, PlaneGroup
-from .tasks import Scheme, class_scores, tally
+from .tasks import Scheme, class_scores
 
 Views = Mapping[int, Matrix]  # the rows to predict, in the views of the data that were given
-# Each kernel's values on the rows to predict. Models with the same whole bases may share them.
-Grams = dict[int, np.ndarray] | None
 # A rule's inputs are ("output", plane, kernel), ("function", plane, name), ("row data", name), and
 # these kinds, whose key starts with a kernel.
 FROM_FEATURES = "features", "squared length", "k(x, x)"
@@ -33,7 +31,6 @@ class Expansion(NamedTuple):
     """All the functions of one kernel, as the rows of  matrix @ k(basis, x) + intercepts."""
 
     places: list[int]  # among the outputs of all planes
-    used: np.ndarray  # the positions of the matrix's columns in a plane's `coef`
     basis: Matrix | None
     matrix: Matrix
     intercepts: np.ndarray
@@ -116,26 +113,21 @@ class Predictor:
     def _scaled(self, views: Views) -> dict[int, Matrix]:
         return {k: self.scalings[k].apply(X) if k in self.scalings else X for k, X in views.items()}
 
-    def _outputs(self, views: Views, grams: Grams = None) -> np.ndarray:
+    def _outputs(self, views: Views) -> np.ndarray:
         """For each plane, slot and row. A missing view gives NaN."""
         n_rows = count_rows(views)
         outputs = np.full((len(self.planes) * len(self._slots), n_rows), np.nan)
-        for k, (places, used, basis, matrix, intercepts) in enumerate(self._expansions):
-            kernel, whole = self.kernels[k], self.bases[k]
+        for kernel, (places, basis, matrix, intercepts) in zip(self.kernels, self._expansions):
             if kernel.source not in views:
                 continue
-            X = kernel.select({kernel.source: filled(views[kernel.source])})
-            if not len(used):  # the kernel is switched off
-                f = np.zeros((len(places), n_rows))
-            elif whole is None:
+            X = filled(kernel.select(views))
+            if basis is None:
                 f = dense(X @ matrix.T).T
-            elif grams is not None and n_rows * whole.shape[0] <= BATCH_ENTRIES:
-                if k not in grams:
-                    grams[k] = kernel.gram(X, whole)
-                f = matrix @ grams[k].T[used]
-            else:
-                blocks = batches(n_rows, BATCH_ENTRIES // len(used))
+            elif basis.shape[0]:
+                blocks = batches(n_rows, BATCH_ENTRIES // basis.shape[0])
                 f = np.hstack([matrix @ kernel.gram(X[rows], basis).T for rows in blocks])
+            else:  # the kernel is switched off
+                f = np.zeros((len(places), n_rows))
             f[:, ~present_rows(views[kernel.source])] = np.nan
             outputs[places] = f + intercepts[:, None]
         return outputs.reshape(len(self.planes), -1, n_rows)
@@ -144,25 +136,26 @@ class Predictor:
         """f for each plane, kernel and row."""
         return self._outputs(self._scaled(views))[:, : len(self.kernels)]
 
-    def scores(self, views: Views, row_data: RowArrays, grams: Grams = None) -> np.ndarray:
+    def scores(self, views: Views, row_data: RowArrays) -> np.ndarray:
         """The decision values; of a calibrated model, the logits of its sigmoids."""
         views = self._scaled(views)
         for _, group in self._stages:
             _require_row_data(group, row_data)
         blocks = batches(count_rows(views), OUTPUT_ENTRIES // len(self.planes) // len(self._slots))
-        if len(blocks) > 1 and all(group.is_rowwise for group in self.groups):
-            parts = [
-                self._tally(take_rows(views, rows), take_rows(row_data, rows)) for rows in blocks
+        if len(blocks) > 1 and not all(group.is_rowwise for group in self.groups):
+            blocks = [slice(None)]
+        scores = np.concatenate(
+            [
+                self._class_scores(take_rows(views, rows), take_rows(row_data, rows))
+                for rows in blocks
             ]
-        else:
-            parts = [self._tally(views, row_data, grams)]
-        scores = class_scores(np.hstack(parts), self.n_classes, self.scheme)
+        )
         if np.isnan(scores).any():
             raise _undecided(int(np.argwhere(np.isnan(scores))[0, 0]), views)
         return scores if self.sigmoids is None else scores * self.sigmoids[0] + self.sigmoids[1]
 
-    def _tally(self, views: Views, row_data: RowArrays, grams: Grams = None) -> np.ndarray:
-        outputs = self._outputs(views, grams)
+    def _class_scores(self, views: Views, row_data: RowArrays) -> np.ndarray:
+        outputs = self._outputs(views)
         by_group = outputs.reshape(len(self.groups), -1, *outputs.shape[1:])
 
         def inputs(f: np.ndarray, kind: str, *key: Any) -> np.ndarray:
@@ -179,14 +172,14 @@ class Predictor:
             if group.votes:
                 votes.append(group.votes(*given))
         sides = [np.vstack(side) for side in zip(*votes)]
-        return tally(np.vstack(decisions), sides, self.n_classes, self.scheme)
+        return class_scores(np.vstack(decisions), sides, self.n_classes, self.scheme)
 
     def _features(
         self, views: Views, kind: str, k: int, mapping: np.ndarray | None = None
     ) -> np.ndarray:
         """`mapping` is a matrix or a factor that turns x, or k(x, basis), into the features."""
         kernel, basis = self.kernels[k], self.bases[k]
-        X = kernel.select({kernel.source: filled(views[kernel.source])})
+        X = filled(kernel.select(views))
         if mapping is None:
             values = kernel.diagonal(X, X)
         else:
@@ -212,7 +205,7 @@ def _expansion(functions: Mapping[int, Function], basis: Matrix | None, whole: b
     matrix = sparse.csr_array(entries, (len(coefs), len(used)))
     if len(coefs) < 3 or matrix.nnz >= SPARSE_BELOW * np.prod(matrix.shape):
         matrix = matrix.toarray()
-    return Expansion(list(functions), used, basis, matrix, np.array(intercepts))
+    return Expansion(list(functions), basis, matrix, np.array(intercepts))
 
 
 def count_rows(views: Views) -> int:

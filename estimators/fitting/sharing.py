@@ -3,7 +3,7 @@
 A primal that reads no values is a function of its weights and its shapes alone. Its tree then
 serves every kernel, graph, fold, plane and pair of classes that has those weights and shapes,
 because the tree's constants read whichever partition they are bound to. `primal_on` takes such a
-tree or builds one, and `share` gives it back. Nothing is shared beyond one fit or one search.
+tree or builds one, and `Primal.share` gives it back. Nothing is shared beyond one fit or search.
 
 The analysis of a tree holds numbers that come from y, the rows' weights and the row data. It is
 used again only where those vectors are equal, and is otherwise repeated on the shared tree.
@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import cvxpy as cp
 import numpy as np
@@ -33,12 +33,12 @@ MOST_TREES = 100  # that are kept for later subproblems
 class Cache:
     """Only the latest value of each slot is kept, so a long search needs the memory of its folds.
 
-    With `reuse` it also keeps warm starts. `scope` is the one that the latest fit needed, and so
-    the first to try. The `trees` do not depend on the data, so several caches may have the same.
+    `scope` is the one that the latest fit needed, and so the first to try. The `trees` do not
+    depend on the data, so several caches may have the same.
     """
 
-    def __init__(self, reuse: bool = False, trees: SharedTrees | None = None) -> None:
-        self.reuse, self.trees = reuse, SharedTrees() if trees is None else trees
+    def __init__(self, trees: SharedTrees | None = None) -> None:
+        self.trees = SharedTrees() if trees is None else trees
         self.scope = Scope.LABELLED
         self._kept: dict[Hashable, tuple[object, Any]] = {}
 
@@ -50,7 +50,7 @@ class Cache:
         return self._kept[slot][1]
 
 
-class SharedTrees(dict[Hashable, "Template"]):
+class SharedTrees(dict[Hashable, "Primal"]):
     """The primals of one fit or one search that may serve other rows.
 
     A primal is taken out while it is in use, so that threads cannot bind it to two partitions.
@@ -94,23 +94,36 @@ SHARED_UP_TO = 2000  # labelled rows, above which building a tree is a small par
 MOST_ANALYSES = 10  # of one tree: one for each fold of a search
 
 
+@dataclass
+class Need(Exception):
+    """A primal needs other features than it was given: those on the rows of `scope`.
+
+    With `columns` it needs a linear view's own columns, and not an approximation of them. This is
+    raised after the primal has returned, and caught by `with_enough_rows`, which starts again.
+    """
+
+    scope: Scope
+    columns: bool = False
+
+
 @dataclass(eq=False)
-class Template:
-    """A primal as it was built. `key` is None if it cannot serve other rows.
+class Primal:
+    """One subproblem's primal, with its bound formulation. `key` is None if it serves no others.
 
     `needs` is what `primal` itself used. The `analyses` are kept by the values of the vectors,
     each with what had been used by the end of it.
     """
 
     key: Hashable | None
+    formulation: Formulation
     subproblem: Subproblem
     problem: cp.Problem
     needs: dict[str, Scope]
     warning: str | None
     analyses: dict[bytes, tuple[Tree, Structure, dict[str, Scope]]] = field(default_factory=dict)
 
-    def analysed(self) -> tuple[Tree, Structure]:
-        """On the partition that the subproblem is bound to."""
+    def analyse(self) -> None:
+        """Set `tree`, `structure` and the warnings in `notes`, for the present partition."""
         usage = self.subproblem.usage
         vectors = [each.numbers for each in usage.constants if isinstance(each, RowValues)]
         values = b"".join(each.tobytes() for each in vectors)
@@ -123,66 +136,54 @@ class Template:
                 self.key = None
             if len(self.analyses) < MOST_ANALYSES:
                 self.analyses[values] = found
-        tree, structure, usage.needs = found
+        self.tree, structure, usage.needs = found
         for variable, view, _ in self.subproblem.vectors:
-            w = tree.reader.unknowns_of(variable)[0]
-            w.space = usage.partition.geometry.spaces[view]
-        return tree, structure
+            self.tree.reader.unknowns_of(variable)[0].space = usage.partition.geometry.spaces[view]
+        self.structure = replace(structure)  # which caches what it computes from its spaces
+        name = type(self.formulation).__name__
+        self.notes = [f"In the primal of {name}: {self.warning}"] if self.warning else []
+
+    def share(self, trees: SharedTrees) -> None:
+        """Offer the tree to later subproblems. The primal must not be used afterwards."""
+        if self.key is None:
+            return
+        # An idle tree must not keep the Gram matrices of its last rows alive.
+        del self.structure
+        self.subproblem.usage.release()
+        for variable, _, _ in self.subproblem.vectors:
+            self.tree.reader.unknowns_of(variable)[0].space = None
+        trees[self.key] = self
+        # Drop the one that has been idle longest. Another thread may change the dict meanwhile.
+        if len(trees) > MOST_TREES:
+            for key in list(trees)[:1]:
+                trees.pop(key, None)
 
 
-class Primal(NamedTuple):
-    """One subproblem, ready to solve. `formulation` is bound to it, and `notes` are warnings."""
-
-    formulation: Formulation
-    tree: Tree
-    structure: Structure
-    notes: list[str]
-    template: Template
-
-
-def primal_on(resolved: Formulation, partition: Partition, trees: SharedTrees) -> Primal | Scope:
-    """The primal on these rows, or else the wider scope that it turns out to need."""
+def primal_on(resolved: Formulation, partition: Partition, trees: SharedTrees) -> Primal:
+    """The analysed primal on these rows. Raise `Need` if it turns out to use further ones."""
     key = _key(resolved, partition)
-    template = trees.pop(key, None)
-    if template is not None and not template.subproblem.usage.bind(partition):
-        template = None  # a constant has another shape or sign on these rows
-    subproblem = resolved.subproblem(partition) if template is None else template.subproblem
+    primal = trees.pop(key, None)
+    if primal is not None and not primal.subproblem.usage.bind(partition):
+        primal = None  # a constant has another shape or sign on these rows
+    subproblem = resolved.subproblem(partition) if primal is None else primal.subproblem
     usage = subproblem.usage
     try:
-        if template is None:
+        if primal is None:
             problem = build_primal(resolved, subproblem)
             if usage.exceeds_scope:
-                return usage.scope
+                raise Need(usage.scope)
             key = None if usage.has_read_vectors or usage.has_read_matrices else key
-            template = Template(key, subproblem, problem, usage.needs, broadcast_warning(problem))
-        tree, structure = template.analysed()
+            warning = broadcast_warning(problem)
+            primal = Primal(key, resolved, subproblem, problem, usage.needs, warning)
+        primal.analyse()
     except Exception:
         if not usage.exceeds_scope:
             raise
-        return usage.scope  # it may have failed for lack of those rows
-    notes = [f"In the primal of {type(resolved).__name__}: {template.warning}"]
-    # A copy, since a structure caches what it computes from its spaces.
-    primal = Primal(resolved, tree, replace(structure), notes if template.warning else [], template)
+        raise Need(usage.scope) from None  # it may have failed for lack of those rows
     if usage.exceeds_scope:
-        share(primal, trees)
-        return usage.scope
+        primal.share(trees)
+        raise Need(usage.scope)
     return primal
-
-
-def share(primal: Primal, trees: SharedTrees) -> None:
-    """Offer a primal's tree to later subproblems. The primal must not be used afterwards."""
-    template = primal.template
-    if template.key is None:
-        return
-    # An idle tree must not keep the Gram matrices of its last rows alive.
-    template.subproblem.usage.release()
-    for variable, _, _ in template.subproblem.vectors:
-        primal.tree.reader.unknowns_of(variable)[0].space = None
-    trees[template.key] = template
-    if len(trees) > MOST_TREES:
-        # The one that has been idle longest. Another thread may change the dict meanwhile.
-        for key in list(trees)[:1]:
-            trees.pop(key, None)
 
 
 def _key(resolved: Formulation, partition: Partition) -> Hashable | None:

@@ -270,14 +270,12 @@ def encode(y: ArrayLike | None, marker: Any) -> Labels:
         )
     if labels.dtype.kind == "f" and np.isinf(labels).any():
         raise ValueError("Input y contains infinity. NaN marks an unlabelled row.")
-    if labels.dtype.kind == "f" and np.any(labels != labels.round()):
-        raise ValueError(
-            "Unknown label type: continuous. y holds fractions, and not classes. For measurements, "
-            "use Regressor with a formulation such as EpsilonSVR()."
-        )
     kind = type_of_target(labels, input_name="y")
     if kind not in ("binary", "multiclass"):
-        raise ValueError(f"Unknown label type: {kind}. y must hold one class for each row.")
+        raise ValueError(
+            f"Unknown label type: {kind}. y must hold one class for each row. For fractions and "
+            "other measurements, use Regressor with a formulation such as EpsilonSVR()."
+        )
     classes, positions = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two.")
@@ -367,29 +365,22 @@ def _pairs_of_classes(n_classes: int) -> list[sparse.csr_array]:
     return [classes[:, list(side)] for side in zip(*class_groups(n_classes, "ovo"))]
 
 
-def tally(
+def class_scores(
     decisions: np.ndarray, votes: list[np.ndarray], n_classes: int, scheme: Scheme
 ) -> np.ndarray:
-    """The votes of each class above its margins, if pairs vote. Otherwise the decisions themselves.
+    """One value per row for up to two classes. Otherwise one per class: votes, then margins.
 
     `decisions` has one row per group, or for "joint" one per class. `votes` has such a matrix for
     each of the two sides, or is empty if the sign of the decision casts them.
     """
-    if n_classes <= 2 or scheme != "ovo":
-        return decisions
+    if n_classes <= 2:
+        return decisions[0]
+    if scheme != "ovo":
+        return decisions.T
     positive, negative = _pairs_of_classes(n_classes)
     first, second = votes or (decisions > 0, decisions <= 0)
     totals = positive @ first + negative @ second
-    return np.vstack([totals, positive @ decisions - negative @ decisions])
-
-
-def class_scores(tallied: np.ndarray, n_classes: int, scheme: Scheme) -> np.ndarray:
-    """One value per row for up to two classes. Otherwise one per class: votes, then margins."""
-    if n_classes <= 2:
-        return tallied[0]
-    if scheme != "ovo":
-        return tallied.T
-    totals, margins = tallied[:n_classes], tallied[n_classes:]
+    margins = positive @ decisions - negative @ decisions
     # A formulation's own votes need not be whole numbers, and a margin must not outweigh them.
     weight = 1 / 3 if np.all(totals == totals.round()) else 1e-9
     return (totals + weight * margins / (np.abs(margins) + 1)).T

@@ -1,1 +1,1 @@
-"""`Search`, and what it shares with `compare`: candidates, folds, scores, metrics and workers."""
+"""`Search`, and what it shares with `compare`: candidates, scores, metrics and workers."""

@@ -26,13 +26,13 @@ from ...language.formulation import PAPER_GRID, grids
 from ...language.matrices import Scope
 from ..estimator import Estimator
 from ..fitting.inputs import RowData
+from ..fitting.options import Seed
 from ..fitting.plan import Plan, view_distances
 
 Params = dict[str, Any]
 # Each name has a list of values or a SciPy distribution.
 Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 GridName = Literal["paper"]
-Seed = int | np.random.RandomState | None
 
 # Every method of a comparison gets these multiples of the default width, the baselines too.
 GAMMA_FACTORS = (1 / 32, 1 / 16, 1 / 8, 0.25, 0.5, 1.0, 2.0, 4.0)
@@ -110,7 +110,7 @@ class Ranges:
         def is_open(name: str) -> bool:
             return name not in fixed and _is_default(model, name)
 
-        kernels = () if isinstance(model.kernel, KernelBank) else plan.design.kernels
+        kernels = () if isinstance(model.kernel, KernelBank) else plan.kernels
         if is_open("gamma") and any(kernel.function in ("rbf", "poly") for kernel in kernels):
             self._add_width("gamma", [kernel.gamma for kernel in kernels], GAMMA_FACTORS)
         names = ["normalize_graph", "graph_power"]
@@ -139,11 +139,7 @@ class Ranges:
 
 def _default_sigmas(plan: Plan) -> list[float]:
     """The width of each view's graph when `sigma` is left open."""
-    kernels = plan.design.kernels
-    return [
-        view_distances(plan.options, plan.data, kernels, view, plan.cache).default_sigma()
-        for view in range(len(plan.data.views))
-    ]
+    return [view_distances(plan, view).default_sigma() for view in range(len(plan.data.views))]
 
 
 def _is_default(owner: BaseEstimator, name: str) -> bool:
@@ -226,7 +222,7 @@ def _graph_candidates(
 ) -> Iterator[Params]:
     """The model's own values, those of `SETTINGS`, and then those of some random settings."""
     yield ranges.first | ranges.graph
-    variance = _variance(ranges.plan.design.geometry.spaces)
+    variance = _variance(ranges.plan.geometry.spaces)
     for setting in chain(SETTINGS, (_random_setting(rng) for _ in range(n_random))):
         shared, ratio = _graph(ranges, setting)
         ratio = _power_of_two(min(setting.strength * ratio, LARGEST_RATIO) / variance)
@@ -272,7 +268,7 @@ def _graph(ranges: Ranges, setting: Setting) -> tuple[Params, float]:
         params["sigma"] = _multiple(_default_sigmas(planned()), setting.sigma)
     plan, degree = planned(), 1.0
     if not plan.options.normalize_graph:
-        degrees = [graph.base.diagonal().mean() for graph in plan.design.geometry.graphs]
+        degrees = [graph.base.diagonal().mean() for graph in plan.geometry.graphs]
         degree = float(np.mean(degrees)) or 1.0
     return params, (LOW_FREQUENCY * degree) ** -plan.options.graph_power
 

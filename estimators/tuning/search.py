@@ -32,6 +32,7 @@ from ...errors import SolveError, warn
 from ...geometry.kernels import max_norm
 from ..estimator import Estimator, labelled_score
 from ..fitting.fit import fit
+from ..fitting.folds import Fold, search_folds
 from ..fitting.inputs import (
     RowArrays,
     RowData,
@@ -40,7 +41,7 @@ from ..fitting.inputs import (
     read_row_data,
     take_rows,
 )
-from ..fitting.options import require_choice, whole
+from ..fitting.options import Seed, require_choice, whole
 from ..fitting.plan import FEATURE_SETTINGS, GRAPH_SETTINGS
 from ..fitting.sharing import Cache, SharedTrees, key_of
 from ..fitting.tasks import Labels
@@ -49,12 +50,10 @@ from .candidates import (
     GridName,
     Params,
     Ranges,
-    Seed,
     candidates,
     manifold_ratio,
     with_params,
 )
-from .folds import Fold, search_folds
 from .metrics import Metric
 from .scoring import (
     Scoring,
@@ -200,7 +199,7 @@ class Search(BaseEstimator):
         winner = with_params(model, params[best])
         if self.refit:
             last_step(winner)[0].fit(*work.for_last_step(winner))
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         self.best_estimator_, self.best_index_, self.best_params_ = winner, best, params[best]
         self.best_score_, self.cv_results_ = float(results["mean_test_score"][best]), results
         if is_classifier(last):
@@ -261,9 +260,8 @@ class Search(BaseEstimator):
         model, X = self._best(X)
         if hasattr(model, "score"):
             return model.score(X, y, sample_weight, row_data)
-        truth, decision = model._task().truth(y), model.decision_function(X, row_data)
-        codes = truth.codes[truth.known]
-        return labelled_score(roc_auc_score, truth.known, codes, decision, sample_weight)
+        codes, decision = model._task().truth(y).codes, model.decision_function(X, row_data)
+        return labelled_score(roc_auc_score, codes, -1, decision, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -340,7 +338,7 @@ class Trials:
         def prepare(train: np.ndarray) -> tuple[BaseEstimator, TrainingSet, Cache]:
             pipeline = with_params(self.model, params)
             data = model._training_set(*self.for_last_step(pipeline, train))
-            return pipeline, data, Cache(reuse=True, trees=self.trees)
+            return pipeline, data, Cache(self.trees)
 
         for number, (train, test) in enumerate(self.folds):
             # Outside a pipeline, all folds have the same features and share one cache.

@@ -110,7 +110,7 @@ def test_a_global_that_changes_between_fits_is_seen(monkeypatch):
 
 def test_an_idle_tree_keeps_no_space_alive():
     fitted = Classifier(TSVM(), kernel="rbf")._plan(X, Y, None)
-    trees, space = fitted.cache.trees, weakref.ref(fitted.design.geometry.spaces[0])
+    trees, space = fitted.cache.trees, weakref.ref(fitted.geometry.spaces[0])
     del fitted
     gc.collect()
     assert trees and space() is None

@@ -16,17 +16,15 @@ from sklearn.model_selection import (
 )
 
 from ...errors import warn
-from ..fitting.fit import most_folds
-from ..fitting.options import whole
-from ..fitting.tasks import Labels, encode, split_labels
-from .candidates import Seed
+from .options import Seed, whole
+from .tasks import Labels, encode, split_labels
 
 # The numbers of the training rows, and of the held-out rows.
 Fold = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(eq=False, repr=False)
-class LabeledKFold(BaseCrossValidator):
+class LabeledKFold(KFold):
     """Stratified folds of the labelled rows. Unlabelled rows join every training fold.
 
     With `groups`, the labelled rows of a group stay together.
@@ -55,11 +53,6 @@ class LabeledKFold(BaseCrossValidator):
     random_state: Seed = None
     unlabeled: object = np.nan
     stratify: bool = True
-
-    def get_n_splits(
-        self, X: object = None, y: ArrayLike | None = None, groups: ArrayLike | None = None
-    ) -> int:
-        return self.n_splits
 
     def split(
         self, X: object, y: ArrayLike | None = None, groups: ArrayLike | None = None
@@ -97,13 +90,18 @@ def search_folds(
     groups: ArrayLike | None,
     random_state: Seed,
 ) -> list[Fold]:
-    """The folds of a search. Only rows with a label and a positive weight are held out.
+    """For a search or a calibration. Only rows with a label and a positive weight are held out.
 
     In a regression every labelled row has the same code, so the folds are not stratified.
     """
     codes, scored = labels.codes, labels.known & (weights > 0)
     if isinstance(cv, Integral):
-        n_splits = min(whole(cv, "cv", 2), most_folds(labels, scored, "a search"))
+        classes = labels.classes.tolist()
+        counts = np.bincount(codes[scored], minlength=len(classes))
+        if counts.min() < 2:
+            subject = f"Class {classes[counts.argmin()]!r}" if classes else "y"
+            raise ValueError(f"{subject} has one labelled row; Search and calibrate=True need two.")
+        n_splits = min(whole(cv, "cv", 2), counts.min())
         splitter = LabeledKFold(n_splits, shuffle=True, random_state=random_state)
     else:
         splitter = check_cv(cv)
