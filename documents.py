@@ -2,8 +2,8 @@
 
 import html
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from textwrap import fill, indent
 
 import pandas as pd
@@ -13,15 +13,25 @@ import pandas as pd
 class Table:
     """A caption over cells that are already formatted. The first `keys` columns name the rows.
 
-    `bold` holds the row and column of each cell that stands out. `name` gives the LaTeX label,
-    which otherwise comes from the caption.
+    `bold` holds the row and column of each cell that stands out. A table that may be turned says
+    what its columns are, in `across`. The rest is for LaTeX: `name` gives the file and the label,
+    which otherwise come from the caption, and `formulas` has the words that are symbols.
     """
 
     caption: str
     cells: pd.DataFrame
     keys: int = 1
     bold: frozenset[tuple[int, int]] = frozenset()
+    across: str = ""
     name: str = ""
+    formulas: Mapping[str, str] = field(default_factory=dict)
+
+    def turned(self) -> "Table":
+        """With rows and columns exchanged."""
+        (down, *header), *rows = zip(*self.rows())
+        cells = pd.DataFrame(rows, columns=[self.across, *header])
+        bold = frozenset((column - 1, row + 1) for row, column in self.bold)
+        return replace(self, cells=cells, bold=bold, across=down)
 
     def rows(self, escape: Callable[[str], str] = str, bold: str = "{}") -> list[list[str]]:
         """The header and the rows, with bold cells put into the template `bold`."""

@@ -22,6 +22,14 @@ EXPERIMENTS = (
     "semi_supervised",
     "regression",
 )
+# The flags that take NAME=VALUE pairs.
+_PAIRS = {
+    "--set": "parameters of the formulation or of its estimator, as in C=2^3 consensus=0.5,1",
+    "--grid": "values to tune over in place of the default grid, as in ridge=0.1,1 C=2^-5..2^5, or "
+    "C=2^-5..2^5:2 for every second power",
+    "--rename": "print your own symbols, such as ridge=c_3, or consensus=D/H for one per plane",
+    "--names": "short names for the tables and figures, as in LabelSpreading=LS",
+}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -63,25 +71,9 @@ def _add_dual(commands: Commands) -> None:
         help="print the dual and the decision function in terms of K",
     )
     add("--plane", type=number_or_text, choices=(1, 2, "both"), help="of a twin model (default 1)")
-    add(
-        "--rename",
-        nargs="+",
-        action="extend",
-        type=_renamed,
-        default=[],
-        metavar="NAME=SYMBOL",
-        help="print your own symbols, such as ridge=c_3, or consensus=D/H for one per plane",
-    )
     add("--minimise", action="store_true", help="print the dual as a minimisation")
     add("--stacked", action="store_true", help="add the dual in blocks, as a QP solver takes it")
-    _add_settings(dual, kernel=False)
-
-
-def _renamed(text: str) -> tuple[str, tuple[str, ...]]:
-    name, _, symbols = text.partition("=")
-    if not name or not symbols:
-        raise argparse.ArgumentTypeError(f"expected NAME=SYMBOL, such as ridge=c_3, got {text!r}")
-    return name, tuple(symbols.split("/"))
+    _add_pairs(dual, "--rename", "--set")
 
 
 def _add_verify(commands: Commands) -> None:
@@ -110,7 +102,7 @@ def _add_fit(commands: Commands) -> None:
     add = fit.add_argument_group("figures").add_argument
     add("--figures", type=Path, metavar="DIR", help="draw the convergence, in DIR/fit")
     add("--sensitivity", nargs=2, metavar="NAME", help="also draw the score against two parameters")
-    _add_settings(fit)
+    _add_settings(fit, "--grid", "--rename")
     _add_training(fit, n_iter=40)
     _add_reading(fit)
 
@@ -169,7 +161,7 @@ def _add_compare(commands: Commands) -> None:
     add("--metrics", nargs="+", action="extend", metavar="NAME", help="as in roc_auc f1 gmean")
     add("--params", action="store_true", help="also print the chosen parameters")
     add("--times", action="store_true", help="also print the seconds of tuning and fitting")
-    _add_settings(compare)
+    _add_settings(compare, "--grid", "--names", "--rename")
     _add_training(compare, n_iter=20)
     compare.set_defaults(n_iter=20)
     _add_reading(compare)
@@ -187,7 +179,7 @@ def _add_timing(commands: Commands) -> None:
     add("--seed", type=int, dest="random_state", metavar="N", help="of the data (default 0)")
     add("--no-baselines", action="store_true", help="leave out scikit-learn's models")
     add("-o", "--out", type=Path, metavar="DIR", help="write the table and figure to DIR/timing")
-    _add_settings(command)
+    _add_settings(command, "--names")
 
 
 def _add_experiment(commands: Commands) -> None:
@@ -218,7 +210,7 @@ def as_flags(keywords: Mapping[str, object]) -> list[str]:
     words = []
     for name, value in keywords.items():
         if isinstance(value, list):
-            words += [flag_for(name), *map(str, value)]
+            words += [flag_for(name), *map(str, value)] if value else []
         elif re.match(r"-(?!\d+$)", str(value)):  # it would be taken for a flag
             words.append(f"{flag_for(name)}={value}")
         else:
@@ -226,18 +218,17 @@ def as_flags(keywords: Mapping[str, object]) -> list[str]:
     return words
 
 
-def _add_settings(command: argparse.ArgumentParser, kernel: bool = True) -> None:
-    command.add_argument(
-        "--set",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="NAME=VALUE",
-        help="parameters of the formulation or of its estimator, as in C=2 consensus=0.5,1",
-    )
-    if kernel:
-        kernels = "linear, rbf, poly, random or precomputed (default: linear; rbf for a detector)"
-        command.add_argument("--kernel", help=kernels)
+def _add_pairs(command: argparse.ArgumentParser, *flags: str) -> None:
+    for flag in flags:
+        command.add_argument(
+            flag, nargs="+", action="extend", default=[], metavar="NAME=VALUE", help=_PAIRS[flag]
+        )
+
+
+def _add_settings(command: argparse.ArgumentParser, *others: str) -> None:
+    kernels = "linear, rbf, poly, random or precomputed (default: linear; rbf for a detector)"
+    command.add_argument("--kernel", help=kernels)
+    _add_pairs(command, "--set", *others)
 
 
 def _add_training(command: argparse.ArgumentParser, n_iter: int) -> None:
@@ -291,7 +282,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         help="rows above the header, or none",
     )
     add("--decimal", metavar="MARK", help="the decimal mark, . or ,")
-    add("--encoding", help="of text files (default UTF-8)")
+    add("--encoding", help="of text without a byte-order mark (default UTF-8)")
     add("--sheet", help="the worksheet")
     add("--samples", choices=("rows", "columns"), help="how a MATLAB file holds its samples")
     add("--categorical", choices=("onehot", "ordinal"), help="how to encode categorical columns")

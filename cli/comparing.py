@@ -4,7 +4,7 @@ import argparse
 import json
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from math import inf
 from pathlib import Path
@@ -18,6 +18,7 @@ from ..comparison.compare import compare, data_files, kind_of, read_methods
 from ..comparison.examples import dense_floats, join
 from ..comparison.report import REFIT_FILE, write_files
 from ..comparison.statistics import troubles
+from ..comparison.tables import WITHOUT
 from ..comparison.timing import timing
 from ..data.readers.dataset import Dataset
 from ..documents import Document
@@ -26,37 +27,53 @@ from ..estimators.tuning.workers import cluster
 from ..language.formulation import COMMON_WEIGHTS, TaskName
 from .arguments import as_flags, given_flags, tuning_keywords
 from .files import GROUPS, read_labelled, reading_flags
-from .models import chosen_models, chosen_settings, parse_settings
+from .models import (
+    chosen_grids,
+    chosen_models,
+    chosen_settings,
+    chosen_symbols,
+    parameters_of,
+    parse_settings,
+    split_pairs,
+)
 
 
 def run_compare(options: argparse.Namespace) -> int:
-    settings = chosen_settings(options)
-    for name in COMMON_WEIGHTS:
-        if settings.get(name, 0) not in (0, inf):
-            raise ValueError(f"compare tunes {name}; --set can only switch a term off, with 0.")
-    models: dict[str, Any] = chosen_models(options.models, options) if options.models else {}
+    models = chosen_models(options.models, options) if options.models else {}
     data = _task_keywords(options, kind_of(read_methods(models, calibrate=True)))
     several = all(len(views) > 1 for views, *_ in data["X"].values())
     usual = ["LapTSVM", "SVM2K", "MvLapTSVM"] if several else ["SVM", "TSVM", "LapTSVM"]
     specs = options.models or usual
-    if not models:
-        models |= chosen_models(specs, options)
-    arguments = {name: [spec] for name, spec in zip(models, specs)}
+    models = models or chosen_models(specs, options)
+    grids = chosen_grids(models.values(), options)
+    for name in COMMON_WEIGHTS:
+        if None in grids and chosen_settings(options).get(name, 0) not in (0, inf):
+            raise ValueError(
+                f"compare tunes {name}; without --grid, --set can only switch a term off, with 0."
+            )
+    entries: dict[str, Any] = dict(zip(models, zip(models.values(), grids)))
+    commands = {
+        name: _fit_command(options, spec, models[name]) for name, spec in zip(models, specs)
+    }
     if options.ablations is not None:
-        _, *reduced = ablations(next(iter(models.values())), *options.ablations).items()
-        models.update(reduced)
-        arguments |= {name: [specs[0], f"{name.split()[-1]}=0"] for name, _ in reduced}
+        first = next(iter(models))
+        for name, entry in list(ablations(entries[first], *options.ablations).items())[1:]:
+            weight = name.partition(WITHOUT)[2]
+            entries[first + WITHOUT + weight] = entry
+            commands[name] = _fit_command(options, specs[0], models[first], f"{weight}=0")
     shared = ("hide", "label_noise", "feature_noise", "scale", "metrics", "calibrate", "out")
     with cluster(options.scheduler):
         result = compare(
-            models,
+            entries,
+            names=split_pairs(options.names),
+            symbols=chosen_symbols(options),
             baselines=not options.no_baselines,
             **data,
             **given_flags(options, *shared),
             **tuning_keywords(options),
         )
     # The report ends with commands in place of Python.
-    result._code = _fit_commands(options, models, arguments)
+    result._code = _refit_code(options, commands)
     if options.out:
         page = Document([], code=result._code).markdown()
         write_files(options.out, {REFIT_FILE: page.encode()}, whole=False)
@@ -132,28 +149,30 @@ def _stacked(train: Dataset, test: Dataset, kernel: object) -> Dataset:
 # ---- The `twinview fit` commands that end the report ----
 
 
-def _fit_commands(
-    options: argparse.Namespace,
-    models: Mapping[str, Estimator],
-    arguments: Mapping[str, Sequence[str]],
-) -> str:
-    """`arguments` holds each method's MODEL, followed by any further NAME=VALUE of its own."""
-    (task, files), *_ = _task_files(options).items()
-    flags = reading_flags(options) | given_flags(options, "kernel", "scale")
+def _fit_command(options: argparse.Namespace, spec: str, model: Estimator, *own: str) -> list[str]:
+    """The words that fit a method to the first task, with any NAME=VALUE of its `own`."""
+    files, *_ = _task_files(options).values()
+    known = parameters_of(model).keys()
+    settings, grid = (
+        [pair for pair in pairs if parse_settings([pair]).keys() <= known]
+        for pairs in ([*options.set, *own], options.grid)
+    )
+    flags = reading_flags(options) | given_flags(options, "kernel", "scale") | {"set": settings}
     search = []
     if options.n_iter:
         tuning = given_flags(options, "n_iter", "cv", "scoring", "seed", "groups")
-        search = ["--search", *as_flags(tuning)]
+        search = ["--search", *as_flags(tuning | {"grid": grid})]
     elif options.groups is not None:  # the column must still not be a feature
         flags["row_data"] = [*flags.get("row_data", ()), f"groups={options.groups}"]
+    return ["twinview", "fit", spec, *files, *as_flags(flags), *search]
+
+
+def _refit_code(options: argparse.Namespace, commands: Mapping[str, list[str]]) -> str:
+    task, *_ = _task_files(options)
     lines = [f"# To tune a method in the same way on all the rows of {task!r}, fit it and save it:"]
-    for name, (spec, *own) in arguments.items():
-        known = {key.removeprefix("formulation__") for key in models[name].get_params()}
-        pairs = [pair for pair in options.set if parse_settings([pair]).keys() <= known] + own
-        words = ["twinview", "fit", spec, *files, *as_flags(flags)]
-        words += ["--set", *pairs] if pairs else []
+    for name, words in commands.items():
         stem = re.sub(r"\W+", "-", f"{task}-{name}").strip("-")
-        lines.append(shlex.join([*words, *search, "--out", f"{stem}.npz"]))
+        lines.append(shlex.join([*words, "--out", f"{stem}.npz"]))
     if not options.no_baselines:
         lines.append(
             "# The baselines are scikit-learn's. Fit them in Python: compare(...).refit(name)."
@@ -167,6 +186,8 @@ def _fit_commands(
 def run_timing(options: argparse.Namespace) -> int:
     models = chosen_models(options.models, options)
     given = given_flags(options, "rows", "n_features", "hide", "repeats", "random_state", "out")
-    result = timing(models, baselines=not options.no_baselines, **given)
+    result = timing(
+        models, baselines=not options.no_baselines, names=split_pairs(options.names), **given
+    )
     print(result)
     return 1 if troubles(result.runs) else 0

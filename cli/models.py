@@ -1,4 +1,4 @@
-"""Models on the command line: from a name and --set to an estimator.
+"""Models on the command line: from a name, --set and --grid to an estimator and its grid.
 
 The commands that only inspect a model come last: `list`, `dual` and `verify`.
 """
@@ -6,10 +6,14 @@ The commands that only inspect a model come last: `list`, `dual` and `verify`.
 import argparse
 import ast
 import importlib.util
+import re
 import sys
 import zlib
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..errors import unknown
 from ..estimators.estimator import Estimator, estimator_for
@@ -17,6 +21,10 @@ from ..formulations import built_in
 from ..geometry.kernels import RandomLayer
 from ..language.formulation import Formulation, task_of
 from .arguments import given_flags
+
+_NUMBER = r"-?\d+(?:\.\d+)?"
+# A power, 2^-5, or a range of them with a step in the exponent: 2^-5..2^5 or 2^-5..2^5:2.
+_POWERS = re.compile(rf"(\d+)\^({_NUMBER})(?:\.\.\1\^({_NUMBER})(?::(?=[0.]*[1-9])({_NUMBER}))?)?")
 
 
 def _formulation_class(spec: str) -> type[Formulation]:
@@ -76,8 +84,6 @@ def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
     """The values of --set and --kernel, by the names of the parameters."""
     kernel = getattr(options, "kernel", None)
     settings = parse_settings(options.set + ([f"kernel={kernel}"] if kernel else []))
-    if "kernel" in settings:
-        settings["kernel"] = _with_layers(settings["kernel"])
     views = settings.get("views")
     if views is not None and not (
         isinstance(views, list | tuple) and all(isinstance(g, list | tuple) for g in views)
@@ -96,14 +102,33 @@ def _with_layers(kernel: object) -> object:
     return RandomLayer() if kernel == "random" else kernel
 
 
+def split_pairs(pairs: list[str]) -> dict[str, str]:
+    for pair in pairs:
+        if not all(pair.partition("=")):
+            raise ValueError(f"Expected NAME=VALUE, got {pair!r}. Put files before the flags.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def chosen_symbols(options: argparse.Namespace) -> dict[str, Any]:
+    """The `symbols` of --rename, where D/H gives one for each plane."""
+    return {name: text.split("/") for name, text in split_pairs(options.rename).items()}
+
+
 def parse_settings(pairs: list[str]) -> dict[str, Any]:
     settings = {}
-    for pair in pairs:
-        name, equals, text = pair.partition("=")
-        if not equals:
-            raise ValueError(f"--set takes NAME=VALUE, got {pair!r}. Put files before --set.")
-        settings[name.removeprefix("formulation__")] = _value(text)
+    for name, text in split_pairs(pairs).items():
+        value = _value(_POWERS.sub(_listed_powers, text))
+        name = name.removeprefix("formulation__")
+        settings[name] = _with_layers(value) if name == "kernel" else value
     return settings
+
+
+def _listed_powers(found: re.Match[str]) -> str:
+    base, first, last, step = found.groups()
+    low, high = sorted([float(first), float(last or first)])
+    powers = float(base) ** np.arange(low, high + 1e-9, float(step or 1))
+    form = "" if (powers % 1).any() else ".0f"  # a count, such as n_hidden, must be an int
+    return ",".join(format(power, form) for power in powers)
 
 
 def _value(text: str) -> object:
@@ -116,31 +141,56 @@ def _value(text: str) -> object:
 
 
 def chosen_models(specs: list[str], options: argparse.Namespace) -> dict[str, Estimator]:
-    """By the names of their classes, with the file only where two would be the same.
-
-    Each setting goes to every model that has it, and must suit at least one.
-    """
+    """By the names of their classes, with the file only where two would be the same."""
     settings = chosen_settings(options)
     classes = [spec.rpartition(":")[2] for spec in specs]
-    models, names = {}, set()
+    models = {}
     for spec, name in zip(specs, classes):
-        formulation = _formulation_class(spec)()
-        model = estimator_for(formulation)
-        outer = set(model.get_params(deep=False)) - {"formulation"}
-        outer |= {name for name in settings if name.startswith("kernel__")}
-        inner = set(formulation.get_params(deep=False))
-        formulation.set_params(**{k: v for k, v in settings.items() if k in inner})
-        model.set_params(**{k: v for k, v in settings.items() if k in outer - inner})
+        model = estimator_for(_formulation_class(spec)())
+        model.kernel = settings.get("kernel", model.kernel)  # it may bring parameters of its own
         models[name if classes.count(name) == 1 else spec] = model
-        if model.kernel == "linear" and {"gamma", "degree", "coef0"} & (set(settings) - inner):
+    for model, own in zip(models.values(), _shared_out(settings, models.values())):
+        model.set_params(**own)
+    return models
+
+
+def chosen_grids(models: Collection[Estimator], options: argparse.Namespace) -> list[Any]:
+    """Each model's part of --grid, without what --set has fixed. None is the default grid."""
+    fixed = chosen_settings(options)
+    return [
+        {
+            key: list(values) if isinstance(values, list | tuple) else [values]
+            for key, values in grid.items()
+            if key.removeprefix("formulation__") not in fixed
+        }
+        if grid
+        else None
+        for grid in _shared_out(parse_settings(options.grid), models)
+    ]
+
+
+def parameters_of(model: Estimator) -> dict[str, str]:
+    """The full name of each parameter, by its name in a command. The formulation's own wins."""
+    keys = sorted(model.get_params().keys() - {"formulation"}, key=len)
+    return {key.removeprefix("formulation__"): key for key in keys}
+
+
+def _shared_out(values: Mapping[str, Any], models: Collection[Estimator]) -> list[dict[str, Any]]:
+    """Each value goes to every model that has its parameter, and must suit at least one."""
+    parts, known = [], set()
+    for model in models:
+        keys = parameters_of(model)
+        own = {keys[name]: value for name, value in values.items() if name in keys}
+        if own.get("kernel", model.kernel) == "linear" and {"gamma", "degree", "coef0"} & set(own):
             raise ValueError(
                 "gamma, degree and coef0 do nothing with the linear kernel. Add --kernel."
             )
-        names |= outer | inner
-    for name in settings:
-        if name not in names:
-            raise unknown("parameter", name, sorted(names))
-    return models
+        parts.append(own)
+        known.update(keys)
+    for name in values:
+        if name not in known:
+            raise unknown("parameter", name, sorted(known))
+    return parts
 
 
 # ---- The commands `list`, `dual` and `verify` ----
@@ -161,7 +211,7 @@ def run_dual(options: argparse.Namespace) -> int:
     dual = dualize(
         chosen_model(options).formulation,
         kernel=options.kernel_form,
-        symbols=dict(options.rename),  # type: ignore[arg-type]
+        symbols=chosen_symbols(options),
         **given_flags(options, "n_views", "steps", "plane", "minimise", "stacked"),
     )
     print(dual.latex(options.columns or 1) if options.latex or options.columns else dual)

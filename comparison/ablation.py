@@ -16,6 +16,7 @@ from ..language.formulation import Formulation, build_primal, fields, is_weight
 from ..language.matrices import Partition
 from ..language.samples import random_partition, sample_views
 from .compare import Entry, read_methods
+from .tables import WITHOUT
 
 # A wide range, so that a threshold such as epsilon passes some of its kinks.
 _FACTORS = np.array([1, 1 / 64, 1 / 2, 64])
@@ -28,7 +29,8 @@ def ablations(model: Entry, *names: str) -> dict[str, Entry]:
     """A dict for `compare`: the model, and the model without each of its optional weighted terms.
 
     A parameter weights an optional term if the objective is linear in it, and it may be 0.
-    It stays 0 while `compare` tunes the rest.
+    It stays 0 while `compare` tunes the rest. Put these entries first: the report then gives them
+    a table of their own, whose rows say only what they leave out.
 
     Parameters
     ----------
@@ -61,7 +63,7 @@ def ablations(model: Entry, *names: str) -> dict[str, Entry]:
         key = f"{prefix}formulation__{name}"
         reduced = with_params(method.model, {key: 0.0})
         entry = reduced if method.grid is None else (reduced, _grid_without(method.grid, key))
-        entries[f"{method.name} without {name}"] = entry
+        entries[method.name + WITHOUT + name] = entry
     return entries
 
 

@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from ..data import read
+from ..derivation.printing.notation import Symbols, checked
 from ..errors import warn
 from ..estimators.estimator import Classifier, estimator_for
 from ..estimators.fitting.options import SCALES, graph_matrices, require_choice, whole
@@ -35,6 +36,7 @@ from .report import budget_notes, describe
 from .result import Comparison, refitted
 from .scenarios import Scenario, count, draw_splits, outer_splits, scale_views
 from .statistics import troubles
+from .tables import data_table, printed_names
 
 Entry: TypeAlias = BaseEstimator | tuple[BaseEstimator, Grid | None]
 Models: TypeAlias = Entry | Sequence[Entry] | Mapping[str, Entry]
@@ -62,6 +64,8 @@ def compare(
     metrics: Metrics = None,
     calibrate: bool = False,
     baselines: bool = True,
+    names: Mapping[str, str] | None = None,
+    symbols: Symbols | None = None,
     out: str | PathLike[str] | None = None,
     progress: bool | None = None,
     n_jobs: int | None = None,
@@ -112,6 +116,11 @@ def compare(
         Add an SVC and, if there are unlabelled rows, LabelSpreading. A regression gets an SVR and
         boosting, and detectors a one-class SVM and an isolation forest. They get the same `scale`
         as the models, and run once for each if the models differ in it.
+    names
+        What the tables and figures print for a method, such as {"LabelSpreading": "LS"}.
+    symbols
+        What they print for a parameter, as in `dualize`: {"ridge": "c_3"}. A name that is no
+        parameter is ignored, so that one dict serves both.
     out
         A folder for the report. Runs are saved there as they end, and a later call resumes.
     progress
@@ -189,12 +198,26 @@ def compare(
     notes += _kernel_notes(methods)
     if not methods:
         raise ValueError("There is nothing to compare: models is empty.")
+    renamed = checked(symbols)
+    labels, formulas = printed_names([method.name for method in methods], names or {}, renamed)
 
     runs = run_all(
         methods, scenarios, budget, metrics=reported, out=folder, n_jobs=n_jobs, progress=progress
     )
     refit = partial(refitted, methods, tasks, budget, scale, random_state)
-    result = Comparison(runs, reported, notes, refit=refit, code=_refit_code(methods, list(tasks)))
+    code = _refit_code(methods, list(tasks))
+    result = Comparison(
+        runs,
+        reported,
+        notes,
+        data_table(tasks),
+        methods[0].name,
+        refit,
+        code,
+        labels,
+        formulas,
+        renamed,
+    )
     if folder is not None:
         settings = (
             {"test_size": test_size, "repeats": repeats} if outer is None else {"outer": outer}

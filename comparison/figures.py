@@ -1,4 +1,7 @@
-"""Figures of the runs. None of them touches pyplot, so they need no display and leave no state."""
+"""Figures of the runs, as wide as a column or the page of a paper. Each one's label is its caption.
+
+None of them touches pyplot, so they need no display and leave no state.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
@@ -13,22 +16,24 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from ..documents import one_line
-from ..estimators.export.plots import LITERAL
+from ..estimators.export.plots import COLUMN_FIGURE, LITERAL
 from ..estimators.tuning.metrics import ACCURACY, Metric, Unit
 from .protocol import CALIBRATED
-from .statistics import Friedman, aggregate, cliques, mean_scores, p_text
-from .tables import mean_over_tasks
+from .statistics import Friedman, aggregate, cliques, mean_scores
+from .tables import WIDEST, mean_over_tasks
 
-_INCHES_PER_LINE = 0.22
-_INCHES_PER_LETTER = 0.085
-_AXIS_INCHES = 4.6
+_COLUMN, _PAGE = COLUMN_FIGURE[0], 8.1  # inches
+_INCHES_PER_LINE = 0.2
+_INCHES_PER_LETTER = 0.075
 _BAR_STEP = 0.45  # in lines
 
 
 def dot_plot(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     """One panel per task: each repeat as a faint dot, under the mean and its standard deviation."""
     tasks, methods = runs.groupby("task", sort=False), runs["method"].unique()
-    figure, axes = panels(len(tasks), height=1.2 + 0.34 * len(methods), sharey=True)
+    caption = f"Test {metric.label} on each split, with the mean ± standard deviation."
+    figure, axes = panels(len(tasks), 0.7 + 0.25 * len(methods), caption, WIDEST, sharey=True)
+    figure.supxlabel(_axis_label(metric), fontsize="medium", **LITERAL)
     for ax, (task, part) in zip(axes, tasks):
         for row, method in enumerate(methods):
             scores = part.loc[part["method"] == method, metric.name]
@@ -37,8 +42,7 @@ def dot_plot(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
             ax.errorbar(scores.mean(), row, xerr=scores.std(), **style(row))
         ax.set_yticks(range(len(methods)), map(one_line, methods), **LITERAL)
         ax.set_ylim(len(methods) - 0.5, -0.5)
-        ax.set_title(fill(one_line(task), 30), **LITERAL)
-        ax.set_xlabel(_axis_label(metric), **LITERAL)
+        ax.set_title(fill(one_line(task), 16), fontsize="medium", **LITERAL)
         if metric.unit is Unit.PERCENT and runs[metric.name].max() <= 100:
             # Error bars and margins may pass 100%. Keep only enough room to draw a dot there.
             low, high = ax.get_xlim()
@@ -56,13 +60,13 @@ def learning_curves(runs: pd.DataFrame, metrics: Sequence[Metric], x: str, xlabe
     )
     views = list(product(runs["task"].unique(), metrics))
     methods = runs["method"].unique()
-    figure, axes = panels(len(views), height=3.3, columns=2, width=4.4)
+    figure, axes = panels(len(views), 2.8, "Learning curves: mean ± standard error.", 2)
     for ax, (task, metric) in zip(axes, views):
         points = runs[runs["task"] == task].groupby([x, "method"])[metric.name]
         ax.set(xscale="log", xlabel=xlabel, ylabel=_axis_label(metric))
         ax.set_title(one_line(task), **LITERAL)
         _curves(ax, points.mean().unstack()[methods], points.sem().unstack())
-    _add_legend(figure, methods, "Mean ± standard error")
+    _add_legend(figure, methods)
     return figure
 
 
@@ -76,13 +80,17 @@ def noise_curves(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
         x, xlabel = "label_noise", "Flipped training labels (%)"
         parts = list(runs.groupby("feature_noise"))
     else:
-        x, xlabel = "feature_noise", "Noise on the training features (% of each standard deviation)"
+        x, xlabel = "feature_noise", "Feature noise (% of std. dev.)"
         parts = [(0, runs)]
     methods, several = runs["method"].unique(), runs["task"].nunique() > 1
     # Each task's errors have their own unit, which a geometric mean does not depend on.
     geometric = metric.unit is Unit.ERROR and several
-    height, width = 4.2 + 0.06 * len(methods), 5.5 if len(parts) == 1 else 3.5
-    figure, axes = panels(len(parts), height=height, width=width, sharey=True)
+    over = "mean ± standard deviation over the splits"
+    if several:
+        mean = "geometric mean" if geometric else "mean"
+        over = f"{mean} over the tasks ± average standard deviation over the splits"
+    caption = f"Test {metric.label} against the noise in the training rows: {over}."
+    figure, axes = panels(len(parts), 2.8 + 0.08 * len(methods), caption, sharey=True)
     for ax, (feature_noise, part) in zip(axes, parts):
         centres, spreads = pd.DataFrame(columns=methods), pd.DataFrame(columns=methods)
         for level, own in part.groupby(100 * part[x]):
@@ -97,20 +105,18 @@ def noise_curves(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
         ax.set_ylabel(_axis_label(metric), **LITERAL)
         if feature_noise or len(parts) > 1:
             ax.set_title(f"{100 * feature_noise:g}% feature noise")
-    heading = "Mean ± standard deviation over the splits"
-    if several:
-        mean = "Geometric mean" if geometric else "Mean"
-        heading = f"{mean} over the tasks ± average standard deviation over the splits"
-    _add_legend(figure, methods, heading)
+    _add_legend(figure, methods)
     return figure
 
 
 def time_curves(seconds: pd.DataFrame) -> Figure:
     """One line per method, from a table with methods down and numbers of rows across."""
-    figure, (ax,) = panels(1, height=4.2 + 0.06 * len(seconds), width=5.5)
+    figure, (ax,) = panels(
+        1, 2.8 + 0.08 * len(seconds), "Median time of one fit on synthetic data."
+    )
     ax.set(xscale="log", yscale="log", xlabel="Training rows", ylabel="Seconds for one fit")
     _curves(ax, seconds.T, {})
-    _add_legend(figure, seconds.index, "Median on synthetic data")
+    _add_legend(figure, seconds.index)
     return figure
 
 
@@ -133,7 +139,10 @@ def score_map(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     merits = unit.merits(means)
     behind = merits.rsub(merits.max(axis=1), axis=0).to_numpy()
     n_tasks, n_methods = means.shape
-    figure = Figure(figsize=(3.5 + 0.6 * n_methods, 1.6 + 0.26 * n_tasks), layout="constrained")
+    size = 2.4 + 0.5 * n_methods, 1 + _INCHES_PER_LINE * n_tasks
+    figure = Figure(
+        size, layout="constrained", label=f"Mean test {metric.label}. The best is bold."
+    )
     ax = figure.subplots()
     shades = ListedColormap(colormaps["Oranges"](np.linspace(0, 0.7, 64)))
     farthest = max(np.percentile(np.nan_to_num(behind), 95), 0.01 if unit is Unit.PLAIN else 1)
@@ -149,17 +158,18 @@ def score_map(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
         range(n_methods), map(one_line, means.columns), rotation=40, ha="right", **LITERAL
     )
     ax.set_yticks(range(n_tasks), map(one_line, means.index), **LITERAL)
-    ax.set_title(_axis_label(metric), **LITERAL)
+    ax.set_title(_axis_label(metric), fontsize="medium", **LITERAL)
     return figure
 
 
 def panels(
-    count: int, *, height: float, columns: int = 3, width: float = 3.0, sharey: bool = False
+    count: int, height: float, caption: str, columns: int = 3, sharey: bool = False
 ) -> tuple[Figure, list[Axes]]:
     """A figure with that many lightly gridded axes, in rows of `columns`."""
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = Figure(figsize=(1.5 + width * columns, height * rows + 0.3), layout="constrained")
+    size = _PAGE if count > 1 else _COLUMN, height * rows + 0.3
+    figure = Figure(size, layout="constrained", label=caption)
     figure.subplots(rows, columns, sharey=sharey)
     for ax in figure.axes[count:]:
         ax.remove()
@@ -179,11 +189,11 @@ def _axis_label(metric: Metric) -> str:
     return metric.label[:1].upper() + metric.label[1:]
 
 
-def _add_legend(figure: Figure, methods: Iterable[str], heading: str) -> None:
+def _add_legend(figure: Figure, methods: Iterable[str]) -> None:
     """Name the lines that `_curves` has drawn."""
     names = list(methods)
     lines: list[Any] = figure.axes[0].containers
-    entry = 0.8 + 0.08 * max(map(len, names))  # inches, for the line and the longest name
+    entry = 0.7 + _INCHES_PER_LETTER * max(map(len, names))  # with its line, in inches
     columns = int(np.clip(figure.get_figwidth() // entry, 1, min(4, len(names))))
     # Matplotlib fills a legend by columns, and people read it by rows.
     order = sorted(range(len(names)), key=lambda number: number % columns)
@@ -194,7 +204,6 @@ def _add_legend(figure: Figure, methods: Iterable[str], heading: str) -> None:
         loc="outside lower center",
         ncols=columns,
         frameon=False,
-        title=heading,
     )
     for text, number in zip(legend.get_texts(), order):
         text.set(text=one_line(names[number]), **LITERAL)
@@ -203,20 +212,21 @@ def _add_legend(figure: Figure, methods: Iterable[str], heading: str) -> None:
 # ---- The critical-difference diagram ----
 
 
-def cd_diagram(tests: Mapping[str, Friedman]) -> Figure:
-    """One panel per test, under its title. A bar joins methods that do not differ at 5%."""
-    heights = [_depth(test) + 4.5 for test in tests.values()]
+def cd_diagram(tests: Mapping[str, Friedman], metric: Metric = ACCURACY) -> Figure:
+    """One panel per test, under its name."""
+    heights = [_depth(test) + 3 + bool(name) for name, test in tests.items()]
     letters = max(len(one_line(name)) for test in tests.values() for name in test.ranks.index)
-    size = _AXIS_INCHES + 2 * _INCHES_PER_LETTER * (letters + 8), _INCHES_PER_LINE * sum(heights)
-    figure = Figure(figsize=size, layout="constrained")
+    width = max(_COLUMN, 1.5 + 2 * _INCHES_PER_LETTER * (letters + 7))
+    size = width, _INCHES_PER_LINE * sum(heights)
+    caption = (
+        f"Mean rank by {metric.title} over the tasks. A bar joins methods that do not differ at 5% "
+        "by Nemenyi's test."
+    )
+    figure = Figure(size, layout="constrained", label=caption)
     axes = figure.subplots(len(tests), squeeze=False, height_ratios=heights)[:, 0]
     for ax, (heading, test) in zip(axes, tests.items()):
         _draw(ax, test)
-        ax.set_title(
-            f"{heading}, over {test.n_tasks} tasks (Friedman {p_text(test.p)})",
-            fontsize="medium",
-            **LITERAL,
-        )
+        ax.set_title(heading, fontsize="medium")
     return figure
 
 
@@ -230,7 +240,7 @@ def _draw(ax: Axes, test: Friedman) -> None:
     ranks, difference = test.ranks.sort_values(kind="stable"), test.critical_difference
     k, spans = len(ranks), cliques(ranks, difference)
     margin = 0.03 * k
-    ax.set(xticks=range(1, k + 1, 1 + k // 20), yticks=[])
+    ax.set(xticks=range(1, k + 1, 1 + k // 10), yticks=[])
     ax.xaxis.tick_top()
     ax.spines["top"].set(position=("data", 0), bounds=(1, k))
     ax.spines[["left", "right", "bottom"]].set_visible(False)

@@ -21,7 +21,7 @@ from ..errors import warn
 from .methods import Method
 from .protocol import CALIBRATION_NOTE, KEPT, Budget
 from .resume import plain, versions
-from .typeset import as_latex, write_csv
+from .typeset import as_latex, figure_float, table_floats, write_csv
 
 REFIT_FILE = "refit.md"
 # The digests of the files that reports have written here. Any other file is the user's.
@@ -53,16 +53,19 @@ def write_report(
             "details.md": Document(details).markdown(),
             "details.tex": as_latex(details, prefix),
         }
+    for name, latex in table_floats([*report.tables, *details], prefix).items():
+        texts[f"table-{name}.tex"] = latex
     if report.code:
         texts[REFIT_FILE] = Document([], code=report.code).markdown()
     files = {name: text.encode() for name, text in texts.items()}
-    write_files(folder, files | figure_files(figures))
+    write_files(folder, files | figure_files(figures, prefix))
 
 
-def figure_files(figures: Mapping[str, Figure]) -> dict[str, bytes]:
-    """Each figure as a PNG and a PDF, by file name."""
+def figure_files(figures: Mapping[str, Figure], prefix: str = "") -> dict[str, bytes]:
+    """Each figure as a PNG, a PDF and a float with the label `fig:prefix:name`, by file name."""
     files = {}
     for name, figure in figures.items():
+        files[f"{name}.tex"] = figure_float(name, figure, prefix).encode()
         for suffix in ("png", "pdf"):
             image = io.BytesIO()
             with rc_context({"pdf.fonttype": 42}):  # many publishers refuse the default, Type 3

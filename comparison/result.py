@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,18 @@ from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from ..derivation.printing.notation import CheckedSymbols, printable
 from ..documents import Document, Table
 from ..errors import unknown
 from ..estimators.estimator import Estimator
+from ..estimators.export.plots import value_text
 from ..estimators.fitting.options import require_choice
 from ..estimators.tuning.metrics import Metric, read_metrics
 from ..estimators.tuning.scoring import Scoring
 from .examples import Examples
 from .figures import cd_diagram, dot_plot, noise_curves, score_map
 from .methods import Method
-from .protocol import KEPT, NOISES, Budget, check_names, choose, scored
+from .protocol import CALIBRATED, KEPT, NOISES, Budget, check_names, choose, scored
 from .report import write_report
 from .scenarios import ScaleColumns, preprocessing_views, scale_views
 from .statistics import (
@@ -39,8 +42,10 @@ from .statistics import (
     win_tie_loss,
 )
 from .tables import (
-    ALL_PAIRS_UP_TO,
     WIDEST,
+    WITHOUT,
+    gap_tables,
+    in_sections,
     params_table,
     ranking_table,
     score_table,
@@ -49,36 +54,40 @@ from .tables import (
 )
 from .typeset import as_latex, class_columns
 
+# If more methods than this are compared, the report tests only the reference against the others.
+_ALL_PAIRS_UP_TO = 5
 
+
+@dataclass(eq=False, repr=False)
 class Comparison:
     """What `compare` found. Print it, or show it in a notebook, for the whole report.
 
     Means, ranks and tests are of the `scoring` metric; `select` turns to another. With several
     levels of noise, ranks and tests across tasks average each task over its levels, so that
     a data set counts once.
-
-    Attributes
-    ----------
-    runs : one line per run, with a column per metric. Scores for classes are in per cent.
     """
 
-    def __init__(
-        self,
-        runs: pd.DataFrame,
-        scores: Sequence[Metric],
-        notes: Sequence[str],
-        reference: str | None = None,
-        refit: Callable[[str, str | None], BaseEstimator] | None = None,
-        code: str = "",
-    ) -> None:
-        self.runs = runs.drop(columns=["setting", *KEPT])
-        self._runs = runs.assign(setting=_noise_names(runs))
+    _runs: pd.DataFrame
+    _metrics: Sequence[Metric]
+    _notes: Sequence[str]
+    _data: Table
+    _reference: str  # the method that is tested against the others
+    _refit: Callable[[str, str | None], BaseEstimator] | None = None
+    _code: str = ""  # the lines that end the report
+    # What is printed for a method and for a parameter, and the LaTeX of the symbols in the former.
+    _labels: Mapping[str, str] = field(default_factory=dict)
+    _formulas: Mapping[str, str] = field(default_factory=dict)
+    _symbols: CheckedSymbols = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._runs = self._runs.assign(setting=_noise_names(self._runs))
         self._has_levels = self._runs["setting"].nunique() > 1
-        self._metrics, self._score = scores, scores[0]
-        self._notes = notes
-        self._reference = reference or runs["method"].iloc[0]
-        self._refit = refit
-        self._code = code  # the lines that end the report
+        self._score = self._metrics[0]
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """One line per run, with a column per metric. Scores for classes are in per cent."""
+        return self._runs.drop(columns=["setting", *KEPT])
 
     def refit(self, method: str, task: str | None = None) -> BaseEstimator:
         """Tune a method on all the rows, with the same grid, budget and scaling, and fit it.
@@ -117,7 +126,7 @@ class Comparison:
                 for outputs in first:
                     each.check(outputs.classes)
             runs, scores = scored(runs, metrics), metrics
-        return Comparison(runs, scores, self._notes, self._reference, self._refit, self._code)
+        return replace(self, _runs=runs, _metrics=scores)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -137,7 +146,13 @@ class Comparison:
     @property
     def params(self) -> pd.DataFrame:
         """The parameters chosen most often, with methods down and tasks across."""
-        return usual_params(self._by_level())
+
+        def text(params: dict[str, object]) -> str:
+            return ", ".join(
+                f"{k.rpartition('__')[2]}={value_text(v, 4)}" for k, v in params.items()
+            )
+
+        return usual_params(self._by_level()).map(text)
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -174,29 +189,27 @@ class Comparison:
     def cd_diagram(self) -> Figure:
         """A new critical-difference diagram, with one panel per level of noise."""
         tests = {
-            f"Mean rank by {self._score.title}{condition}": friedman(merits(runs, self._score))
-            for condition, runs in self._parts()
+            setting: friedman(merits(runs, self._score))
+            for setting, runs in self._printed().groupby("setting", sort=False)
         }
-        return cd_diagram(tests)
+        return cd_diagram(tests, self._score)
 
     def figure(self) -> Figure:
         """A new figure of the scores: of every run, of many tasks' means, or against the noise."""
-        if self._has_levels:
-            return noise_curves(self._runs, self._score)
-        many = self._runs["task"].nunique() > WIDEST
-        return (score_map if many else dot_plot)(self._runs, self._score)
+        draw = score_map if self._runs["task"].nunique() > WIDEST else dot_plot
+        return (noise_curves if self._has_levels else draw)(self._printed(), self._score)
 
     def to_markdown(self, *, params: bool = False, times: bool = False) -> str:
         """The report. `params` and `times` add the chosen parameters and the seconds taken."""
         return self._report(params, times).markdown()
 
     def to_latex(self, *, params: bool = False, times: bool = False) -> str:
-        """The tables, for the booktabs package, each within a page."""
+        """The tables, for the booktabs package, each within a one-column page."""
         return as_latex(self._report(params, times).tables)
 
     def to_text(self, *, params: bool = False, times: bool = False) -> str:
         """The report as `print` shows it."""
-        return self._report(params, times).text()
+        return printable(self._report(params, times).text())
 
     __repr__ = to_text
     _repr_markdown_ = to_markdown
@@ -205,9 +218,10 @@ class Comparison:
         return self._report().html()
 
     def _write(self, folder: Path, settings: dict[str, object]) -> None:
-        figures = {"figure": self.figure()}
-        if can_rank(self._merits()):
-            figures["cd_diagram"] = self.cd_diagram()
+        main, *_ = self._studies()
+        figures = {"figure": main.figure()}
+        if can_rank(main._merits()):
+            figures["cd_diagram"] = main.cd_diagram()
         details = self._details(params=True, times=True)
         write_report(folder, self.runs, self._report(), figures, settings, details)
 
@@ -217,38 +231,69 @@ class Comparison:
     def _by_level(self) -> pd.DataFrame:
         return by_setting(self._runs) if self._has_levels else self._runs
 
-    def _parts(self) -> Iterator[tuple[str, pd.DataFrame]]:
-        """The runs of each level of noise, with the words that name it in a caption."""
-        is_noisy = self._runs[NOISES].to_numpy().any()
-        for name, runs in self._runs.groupby("setting", sort=False):
-            yield f" at {name}".replace("% noise", "% label noise") if is_noisy else "", runs
+    def _printed(self) -> pd.DataFrame:
+        """The runs, with their methods and settings as the tables and figures name them."""
+        settings = self._runs["setting"].str.replace("% noise", "% label noise")
+        return self._runs.assign(
+            method=self._runs["method"].replace(self._labels),
+            setting=settings if self._runs[NOISES].any(axis=None) else "",
+        )
+
+    def _studies(self) -> list[Comparison]:
+        """The comparison, and apart from it the reference's ablation, if there are both."""
+        methods = self._runs["method"].str.removesuffix(CALIBRATED)
+        is_reduced = methods.str.startswith(self._reference + WITHOUT)
+        in_ablation = is_reduced | (methods == self._reference)
+        if in_ablation.all() or not is_reduced.any():
+            return [self]
+        return [
+            replace(self, _runs=self._runs[~is_reduced]),
+            replace(self, _runs=self._runs[in_ablation], _metrics=[self._score]),
+        ]
 
     def _report(self, params: bool = False, times: bool = False) -> Document:
-        tables = []
-        for condition, runs in self._parts():
-            tables += [score_table(runs, m, condition) for m in self._metrics]
-            n_tasks, n_methods = runs["task"].nunique(), runs["method"].nunique()
-            if n_tasks > 1 and n_methods > 1:
-                tables += [
-                    ranking_table(runs, m, self._reference, condition)
-                    for m in self._metrics
-                    if runs[m.name].notna().any()
-                ]
-            if n_tasks <= WIDEST:
-                reference = self._reference if n_methods > ALL_PAIRS_UP_TO else None
-                tests = paired_tests(runs, self._score, reference)
-                if tests["p"].notna().any():
-                    tables.append(tests_table(tests, self._score, condition))
-        return Document(tables + self._details(params, times), self._all_notes(), self._code)
+        main, *ablation = self._studies()
+        tables = main._scores_and_tests()
+        for study in ablation:
+            scores, *tests = study._scores_and_tests()
+            tables += [
+                replace(
+                    each, name=f"ablation {each.name}", caption=f"Ablation study. {each.caption}"
+                )
+                for each in [scores, *tests[-1:]]
+            ]
+        tables += gap_tables(self._printed())
+        tables = [replace(table, formulas=self._formulas) for table in tables]
+        tables += [self._data, *self._details(params, times)]
+        return Document(tables, self._all_notes(), self._code)
+
+    def _scores_and_tests(self) -> list[Table]:
+        """Each table holds all levels of noise."""
+        runs, reference = self._printed(), self._labels.get(self._reference, self._reference)
+        n_methods, n_tasks = self._merits().shape
+        tables = [in_sections(score_table, runs, metric) for metric in self._metrics]
+        if n_methods == 1:
+            return tables
+        if n_tasks > 1:
+            defined = [metric for metric in self._metrics if runs[metric.name].notna().any()]
+            tables += [ranking_table(runs, metric, reference) for metric in defined]
+        if n_tasks <= WIDEST and runs["repeat"].any():
+            is_ablation = self._runs["method"].str.contains(WITHOUT).any()
+            first = reference if is_ablation or n_methods > _ALL_PAIRS_UP_TO else None
+            tables.append(in_sections(tests_table, runs, self._score, first))
+        return tables
 
     def _details(self, params: bool, times: bool) -> list[Table]:
-        tables = [params_table(runs, condition) for condition, runs in self._parts() if params]
-        tables = [table for table in tables if len(table.cells)]
-        return tables + time_tables(self._runs) if times else tables
+        runs = self._studies()[0]._printed()
+        is_tuned = (runs["params"] != "{}").any()
+        tables = [in_sections(params_table, runs, self._symbols)] if params and is_tuned else []
+        return tables + time_tables(runs) if times else tables
 
     def _all_notes(self) -> list[str]:
         done = self._runs[self._runs["error"] == ""]
         notes = [*self._notes, *cautions(self._runs)]
+        if done["method"].nunique() > 1 and not done.groupby("task")["repeat"].any().all():
+            notes.append("One split is too few for a test within a task: the t-test needs two.")
         for metric in self._metrics:
             missing = done[metric.name].isna().sum()
             if missing:

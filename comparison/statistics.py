@@ -13,6 +13,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ import pandas as pd
 from scipy import stats
 
 from ..errors import collected_warnings
-from ..estimators.export.plots import value_text
 from ..estimators.fitting.options import require_choice
 from ..estimators.tuning.metrics import Metric, Outputs
 from .protocol import shown
@@ -40,7 +40,7 @@ _EXACT_UP_TO = 200
 def by_setting(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs, with each point of a learning curve named as a task of its own."""
     names = [", ".join(filter(None, pair)) for pair in zip(runs["task"], runs["setting"])]
-    return runs.assign(task=names)
+    return runs.assign(task=names, setting="")
 
 
 def aggregate(runs: pd.DataFrame, column: str, how: Any = "mean") -> pd.DataFrame:
@@ -60,13 +60,8 @@ def mean_scores(runs: pd.DataFrame, score: str) -> pd.DataFrame:
 
 
 def usual_params(runs: pd.DataFrame) -> pd.DataFrame:
-    """The parameters that were chosen most often, as text. The earliest split breaks a tie."""
-
-    def most_often(texts: pd.Series) -> str:
-        chosen = json.loads(max(texts, key=list(texts).count))
-        return ", ".join(f"{k.rpartition('__')[2]}={value_text(v, 4)}" for k, v in chosen.items())
-
-    return aggregate(runs, "params", most_often)
+    """The parameters that were chosen most often, as dicts. The earliest split breaks a tie."""
+    return aggregate(runs, "params", mode).map(json.loads)
 
 
 def names_in(runs: pd.DataFrame) -> str:
@@ -276,6 +271,20 @@ def friedman(scores: pd.DataFrame) -> Friedman:
         ranks=mean_ranks(scores),
         n_tasks=n,
     )
+
+
+def too_few_tasks(n_methods: int, n_tasks: int) -> str:
+    """A sentence on the tests that miss the 5% level even if all tasks agree, or else nothing."""
+    # The exact p of Wilcoxon is at least 2 / 2^N, and Holm multiplies it by the number of pairs.
+    reaches = {"Wilcoxon": (n_methods - 1) * 2 / 2**n_tasks < LEVEL}
+    agreeing = pd.DataFrame([range(n_methods)] * n_tasks).T
+    if can_rank(agreeing):
+        test = friedman(agreeing)
+        reaches["Friedman"] = test.p < LEVEL
+        reaches["Iman-Davenport"] = test.iman_davenport_p < LEVEL
+        reaches["Nemenyi"] = test.critical_difference <= n_methods - 1
+    weak = ", ".join(name for name, can in reaches.items() if not can)
+    return weak and f"Too few tasks to reach 5%, whatever the scores: {weak}."
 
 
 def wilcoxon(scores: pd.DataFrame, method: str | None = None) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """`timing`: the time of one fit against the number of rows, on synthetic data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -51,7 +51,7 @@ class Timing:
         caption = "Median seconds of one fit on synthetic data, on one thread."
         # No model is tuned here, so the caution about untuned ones is left out.
         notes = cautions(self.runs.assign(candidates=1))
-        return Document([Table(caption, cells, name="seconds")], notes)
+        return Document([Table(caption, cells, across="Size", name="seconds")], notes)
 
 
 def timing(
@@ -62,6 +62,7 @@ def timing(
     hide: float = 0,
     repeats: int = 3,
     baselines: bool = True,
+    names: Mapping[str, str] | None = None,
     out: str | PathLike[str] | None = None,
     random_state: int = 0,
 ) -> Timing:
@@ -72,7 +73,7 @@ def timing(
 
     Parameters
     ----------
-    models, hide, baselines, random_state : as in `compare`.
+    models, hide, baselines, names, random_state : as in `compare`.
     rows, n_features : the numbers of training rows, and the number of columns.
     repeats : the fits at each size. Their median is shown. One more comes first and is not
         counted, since it may load or compile a solver.
@@ -101,7 +102,8 @@ def timing(
         tasks[size] = np.array_split(X, n_views, axis=1), y
         splits[size] = [np.split(np.arange(len(y)), [-_TEST_ROWS])] * (1 + repeats)
     shared: dict[str, Any] = {"hide": hide, "baselines": baselines, "random_state": random_state}
-    runs = compare(models, tasks, outer=splits, n_iter=0, n_jobs=1, **shared).runs
+    runs = compare(models, tasks, outer=splits, n_iter=0, n_jobs=1, names=names, **shared).runs
+    runs["method"] = runs["method"].replace(names or {})
     runs["repeat"] -= 1  # the first fit is not counted
     runs = runs[runs["repeat"] >= 0].reset_index(drop=True)
     result = Timing(runs)

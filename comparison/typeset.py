@@ -1,16 +1,19 @@
-"""Tables as CSV and LaTeX. Whatever a cell holds stays text."""
+"""Tables as CSV, and tables and figures as floats of LaTeX. Whatever a cell holds stays text."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+import unicodedata
+from collections.abc import Iterable, Sequence
+from itertools import groupby, product
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from textwrap import wrap
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from ..derivation.printing.notation import ESCAPES, slug
-from ..documents import Table, one_line, padded
+from ..documents import Table, one_line
 
 
 def class_columns(
@@ -36,186 +39,211 @@ def _spreadsheet_text(value: object) -> object:
 
 # ---- LaTeX ----
 #
-# The tables need the booktabs package, and are sized to the page of a plain 10-point article.
+# Lengths are in points, for a 10-point article. With two columns, a column and the page have 229
+# and 469 in the article class, and 252 and 516 in IEEEtran. What is a little too wide is shrunk.
 
-
-class _Font(NamedTuple):
-    """A size command and, in points, a digit's width, a line's height and the column gap."""
-
-    command: str
-    digit: float
-    line: float
-    gap: int
-
-
-_PAGE_WIDTH = 340  # points; the article class has 345
-_PAGE_HEIGHT = 470  # of its 550, which leaves room for the caption
-_FONTS = [
-    _Font("", 5.0, 12, 12),
-    _Font(r"\small", 4.63, 11, 8),
-    _Font(r"\footnotesize", 4.25, 9.5, 6),
-    _Font(r"\scriptsize", 3.99, 8, 6),
-]
+_COLUMN, _PAGE = 252, 540
+_NARROW_PAGE = 340  # with one column, the article class has 345
+_HEIGHT = 430  # of its 550, which leaves room for the caption and the header
+_SHRUNK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+# A digit's width and a line's height in each size of font.
+_FONTS = {r"\small": (4.63, 11), r"\footnotesize": (4.25, 9.5), r"\scriptsize": (3.99, 8)}
 # Computer Modern's widths in digits, rounded up. Any other character counts as 1.6.
 _WIDTHS = {
     **dict.fromkeys("0123456789aceogsz", 1.0),
     **dict.fromkeys("bdhknpquvxy", 1.12),
-    **dict.fromkeys(".,:;'il", 0.6),
-    **dict.fromkeys(" -()jfrtI", 0.78),
+    **dict.fromkeys(".,:;'il·", 0.6),
+    **dict.fromkeys(" -_()jfrtI⁰¹²³⁴⁵⁶⁷⁸⁹", 0.82),
     **dict.fromkeys("mMW", 2.0),
 }
-_BOLD = 1.16
+_BOLD, _GAP = 1.16, 1.6
+_MEANS = "Mean", "Geometric mean"  # a rule sets these rows apart
+_LONGEST_LINE = 36  # characters of a cell
+_FIGURE_SCALE = 0.8  # so that Matplotlib's 10-point text gets 8
+
 _MINUS = "\N{MINUS SIGN}"
 # A hyphen that begins a number or its exponent. One within a name, or in "3-1-2", stays.
 _SIGN = re.compile(r"(?:(?<![^\s(=])|(?<=\de))-(?=\.?\d)")
-_WORD_BREAK = re.compile(r"(?<= )")
-_HEADER_BREAK = re.compile(r"(?<=[ _-])(?=[A-Za-z(])")
+_SCRIPTS = {"^": "[⁰¹²³⁴-⁾ᵀ](?:·?[⁰¹²³⁴-⁾])*", "_": "[₀-₎ₐ-ₓₕ-ₜᵢ-ᵥⱼ]+"}
+_COMMANDS = dict(
+    zip(
+        "≤≥≠≈≡∼≪≫±∓∞∈∉⊂⊆∪∩∑∏∫∂∇√∘∗⋆⋅⊗⊕⊤⊥‖∥′∀∃∅∝∧∨⇒↔↦…ς∆",
+        "le ge ne approx equiv sim ll gg pm mp infty in notin subset subseteq cup cap sum prod "  # noqa: SIM905
+        "int partial nabla surd circ ast star cdot otimes oplus top perp Vert Vert prime forall "
+        "exists emptyset propto wedge vee Rightarrow leftrightarrow mapsto ldots varsigma "
+        "Delta".split(),
+        strict=True,
+    )
+)
 _ESCAPES = str.maketrans(
     {
         **ESCAPES,
+        **{sign: f"$\\{command}$" for sign, command in _COMMANDS.items()},
         # After a line break, LaTeX would read a bracket or a star as an option of that break.
         **{character: "{" + character + "}" for character in "[]*"},
         "ε": r"$\varepsilon$",
-        "²": r"$^2$",
-        "±": r"$\pm$",
         _MINUS: "$-$",
     }
 )
 
 
 def as_latex(tables: Sequence[Table], prefix: str = "") -> str:
-    """A table that is too large gets a smaller font, then wraps, and then continues in more floats.
+    """All the tables, within the page of a one-column article. They need only booktabs."""
+    return "\n".join(table_floats(tables, prefix, _NARROW_PAGE).values())
 
-    Its label is `tab:prefix:name`.
-    """
-    blocks: list[str] = []
-    used: set[str] = set()
+
+def table_floats(tables: Sequence[Table], prefix: str, page: int = _PAGE) -> dict[str, str]:
+    """The LaTeX of each table, by its name. Its label is `tab:prefix:name`."""
+    found: dict[str, str] = {}
     for table in tables:
-        name = slug(table.name or _first_sentence(table))
-        label = ":".join(filter(None, ["tab", slug(prefix), name]))
-        while label in used:
-            label += "-2"
-        used.add(label)
-        for number, tabular in enumerate(_tabulars(table)):
-            heading = _heading(table, label, number)
-            lines = [r"\begin{table}", r"\centering", *heading, r"\medskip", *tabular]
-            blocks.append("\n".join([*lines, r"\end{table}"]))
-    return "\n\n".join(blocks) + "\n"
+        name = slug(table.name) or slug(_first_sentence(table))
+        while name in found:
+            name += "-2"
+        found[name] = _table_float(table, _label("tab", prefix, name), page)
+    return found
+
+
+def figure_float(name: str, figure: Figure, prefix: str) -> str:
+    """LaTeX that includes the name.pdf beside it. The figure's own label is the caption."""
+    width, height = 72 * figure.get_size_inches()
+    scale = min(_FIGURE_SCALE, _HEIGHT / height)
+    folder = r"\ifx\CurrentFilePath\empty\else\CurrentFilePath/\fi"
+    lines = [
+        _SHRUNK,
+        rf"\includegraphics[scale={scale:.2f}]{{{folder} {name}.pdf}}}}",
+        *_caption(str(figure.get_label()), _label("fig", prefix, name)),
+    ]
+    return _float("figure", scale * width, lines)
+
+
+def _label(*parts: str) -> str:
+    return ":".join(filter(None, map(slug, parts)))
+
+
+def _caption(text: str, label: str) -> list[str]:
+    return [rf"\caption{{{_escape(one_line(text))}}}", rf"\label{{{label}}}"]
+
+
+def _float(kind: str, width: float, lines: list[str]) -> str:
+    """In one column if it fits, and otherwise across the page."""
+    kind += "*" if width > _COLUMN else ""
+    return "\n".join([rf"\begin{{{kind}}}", r"\centering", *lines, rf"\end{{{kind}}}", ""])
 
 
 def _first_sentence(table: Table) -> str:
     return one_line(table.caption).split(". ")[0].rstrip(".")
 
 
-def _heading(table: Table, label: str, part: int) -> list[str]:
-    """The caption and label of a float. A later part keeps the first one's number."""
-    if part == 0:
-        return [rf"\caption{{{_escape(one_line(table.caption))}}}", rf"\label{{{label}}}"]
-    return [
-        r"\addtocounter{table}{-1}",
-        rf"\def\theHtable{{{label}.{part}}}",  # hyperref, if it is loaded, needs a new anchor
-        rf"\caption{{{_escape(_first_sentence(table))} (continued).}}",
-    ]
-
-
-def _tabulars(table: Table) -> Iterator[list[str]]:
-    """The lines of each part of the table."""
-    if not _fits(_cell_widths(table), _FONTS[1]):
-        table = replace(table, cells=table.cells.map(lambda cell: str(cell).replace(" ± ", "±")))
-    units, texts = _cell_widths(table), table.rows()
-    cells = table.rows(_escape, r"\textbf{{{}}}")
-    font, digit, line, gap = next((each for each in _FONTS if _fits(units, each)), _FONTS[-1])
-    if not _fits(units, _FONTS[-1]):
-        for column in range(table.keys, units.shape[1]):
-            pieces = _broken(texts[0][column], units[1:, column].max(initial=0), _HEADER_BREAK)
-            cells[0][column], units[0, column] = _stacked(pieces), max(map(_width, pieces))
-    natural = units.max(axis=0) * digit
-    widths = _wrapped(natural + gap, table.keys) - gap
-    # Wrap the names of the rows, to about three lines at most, if that avoids a second part.
-    left = _PAGE_WIDTH - gap - (widths[1:] + gap).sum()
-    longest_word = max(_width(word) for row in texts for word in row[0].split(" ")) * digit
-    if max(longest_word, natural[0] / 3) <= left < widths[0]:
-        widths[0] = left
-    lines = np.ones(units.shape)
-    for row, column in np.argwhere(units * digit > widths + 0.1):
-        lines[row, column] = len(_broken(texts[row][column], widths[column] / digit, _WORD_BREAK))
-        cells[row][column] = r"\raggedright " + cells[row][column]
-    formats = [
-        f"p{{{width:.0f}pt}}" if width < whole - 0.1 else "l" if number < table.keys else "r"
-        for number, (width, whole) in enumerate(zip(widths, natural))
-    ]
-    size = [font, rf"\setlength{{\tabcolsep}}{{{gap // 2}pt}}"] if font else []
-    header, *rows = padded(cells, table.keys)
-    keys = list(range(table.keys))
-    room = _PAGE_WIDTH - (widths[keys] + gap).sum() + 1e-6  # an exact fit survives rounding
-    for block in _blocks(widths[table.keys :] + gap, room):
-        columns = [*keys, *(block + table.keys)]
-        # \raggedright redefines \\ in its own cell.
-        end = r" \tabularnewline" if formats[columns[-1]].startswith("p") else r" \\"
-        for part in _blocks(line * lines[1:, columns].max(axis=1), _PAGE_HEIGHT):
-            body = [header, *(rows[number] for number in part)]
-            top, *rest = (" & ".join(row[column] for column in columns) + end for row in body)
-            yield [
-                *size,
-                rf"\begin{{tabular}}{{{''.join(formats[column] for column in columns)}}}",
-                *(r"\toprule", top, r"\midrule", *rest, r"\bottomrule", r"\end{tabular}"),
+def _table_float(table: Table, label: str, page: int) -> str:
+    """In the fewest parts: in a column if it can be, then unturned, then in the largest font."""
+    turns = [table, table.turned()] if table.across else [table]
+    layouts = []
+    for room, turn, font in product([_COLUMN, page], turns, _FONTS):
+        width, parts = _layout(turn, font, room)
+        layouts.append((max(width - room, 0), len(parts), len(layouts), width, font, parts))
+    *_, width, font, parts = min(layouts)
+    floats, heading = [], _caption(table.caption, label)
+    for number, tabular in enumerate(parts):
+        if number:  # a later part keeps the first one's number
+            heading = [
+                r"\addtocounter{table}{-1}",
+                rf"\def\theHtable{{{label}.{number}}}",  # hyperref needs a new anchor
+                rf"\caption{{{_escape(_first_sentence(table))} (continued).}}",
             ]
+        size = rf"\medskip{font}\setlength{{\tabcolsep}}{{0.4em}}"
+        without_graphicx = r"\providecommand{\resizebox}[3]{#3}"
+        floats.append(_float("table", width, [*heading, size, without_graphicx, _SHRUNK, *tabular]))
+    return "\n".join(floats)
 
 
-def _broken(text: str, width: float, breaks: re.Pattern[str]) -> list[str]:
-    """The text in lines of at most this many digits, as far as the allowed breaks permit."""
-    first, *pieces = breaks.split(text)
-    lines = [first]
-    for piece in pieces:
-        if _width((lines[-1] + piece).rstrip()) <= width:
-            lines[-1] += piece
-        else:
-            lines.append(piece)
-    return [line.rstrip() for line in lines]
+def _layout(table: Table, font: str, room: int) -> tuple[float, list[list[str]]]:
+    """The width of the table's widest part, and the lines of each part.
+
+    Of several key columns, the first is set as headings between the rows.
+    """
+    digit, line = _FONTS[font]
+    header, *rows = table.rows()
+    headings = [row[0] if table.keys > 1 else "" for row in rows]
+    keys = list(range(table.keys > 1, table.keys))
+    # Each cell as its lines. The header wraps to the width of the cells below it.
+    body = [[_wrapped(text, _LONGEST_LINE) for text in row] for row in rows]
+    longest = [max(6, *map(len, below)) for _, *below in zip(header, *rows)]
+    cells = [list(map(_wrapped, header, longest)), *body]
+
+    sizes = np.array([[max(map(_width, cell)) for cell in row] for row in cells], dtype=float)
+    texts = [
+        [_cell(cell, "l" if number < table.keys else "r", table) for number, cell in enumerate(row)]
+        for row in cells
+    ]
+    for row, column in table.bold:
+        sizes[row + 1, column] *= _BOLD
+        texts[row + 1][column] = rf"\textbf{{{texts[row + 1][column]}}}"
+    for row in texts[2:]:
+        if row[keys[0]] in _MEANS:
+            row[keys[0]] = r"\midrule " + row[keys[0]]
+    widths = digit * (sizes.max(axis=0) + _GAP)
+    heights = line * np.array([max(map(len, row)) for row in body], dtype=float)
+    starts = np.unique(headings, return_index=True)[1]
+    heights[starts] += 1.5 * line
+
+    blocks = _blocks(widths[table.keys :], room - widths[keys].sum())
+    across = [[*keys, *(block + table.keys)] for block in blocks]
+    parts = []
+    for columns, down in product(across, _blocks(heights, _HEIGHT, len(starts))):
+        top, *rest = (" & ".join(row[column] for column in columns) + r" \\" for row in texts)
+        formats = ("l" * len(keys)).ljust(len(columns), "r")
+        lines = [rf"\begin{{tabular}}{{{formats}}}", r"\toprule", top]
+        for heading, section in groupby(down, headings.__getitem__):
+            lines.append(r"\midrule")
+            if heading:
+                lines.append(rf"\multicolumn{{{len(columns)}}}{{l}}{{\em {_escape(heading)}}} \\")
+            lines += [rest[row] for row in section]
+        parts.append([*lines, r"\bottomrule", r"\end{tabular}}"])
+    return max(widths[columns].sum() for columns in across), parts
 
 
-def _stacked(lines: list[str]) -> str:
-    """A header cell of several lines."""
-    text = r"\\".join(map(_escape, lines))
-    return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
+def _wrapped(text: str, length: int) -> list[str]:
+    lines = wrap(text.replace(" ± ", "±"), length, break_long_words=False, break_on_hyphens=False)
+    return lines or [""]
 
 
-def _wrapped(widths: np.ndarray, keys: int) -> np.ndarray:
-    """Narrow the widest columns until the keys fit the page beside any one other column."""
-    limit = widths.max()
-    while True:
-        narrowed = np.minimum(widths, limit)
-        if narrowed[:keys].sum() + narrowed[keys:].max(initial=0) <= _PAGE_WIDTH:
-            return narrowed
-        limit -= 1
+def _cell(lines: list[str], side: str, table: Table) -> str:
+    """The lines above each other, with the table's symbols as mathematics."""
+    formulas = {_escape(word): formula for word, formula in table.formulas.items()}
+    text = r" \\ ".join(map(_escape, lines))
+    text = re.sub("[^ :]+", lambda word: formulas.get(word[0]) or word[0], text)
+    return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
 
 
-def _blocks(sizes: np.ndarray, room: float) -> list[np.ndarray]:
-    """The fewest stretches of nearly equal length that each fit the room."""
+def _blocks(sizes: np.ndarray, room: float, n_sections: int = 1) -> list[np.ndarray]:
+    """The fewest stretches of nearly equal length that each fit the room.
+
+    If the entries form equally long sections, a stretch is whole sections or a part of one.
+    """
     numbers = np.arange(len(sizes))
     for count in range(1, len(sizes)):
         blocks = np.array_split(numbers, count)
-        if all(sizes[block].sum() <= room for block in blocks):
+        is_aligned = count % n_sections == 0 or n_sections % count == 0
+        if is_aligned and all(sizes[block].sum() <= room for block in blocks):
             return blocks
     return np.array_split(numbers, max(len(sizes), 1))
-
-
-def _cell_widths(table: Table) -> np.ndarray:
-    """The width of each cell, the header included, in digits."""
-    units = np.array([list(map(_width, row)) for row in table.rows()], dtype=float)
-    for row, column in table.bold:
-        units[row + 1, column] *= _BOLD
-    return units
 
 
 def _width(text: str) -> float:
     return sum(_WIDTHS.get(letter, 1.6) for letter in _SIGN.sub(_MINUS, text))
 
 
-def _fits(units: np.ndarray, font: _Font) -> bool:
-    return bool((units.max(axis=0) * font.digit + font.gap).sum() <= _PAGE_WIDTH)
-
-
 def _escape(text: str) -> str:
+    """Text for pdflatex, which knows few mathematical characters."""
+    text = unicodedata.normalize("NFC", _SIGN.sub(_MINUS, text))
     # A leading parenthesis would be read as an option of \midrule in some versions of booktabs.
-    return re.sub(r"^\(", "{(}", _SIGN.sub(_MINUS, text).translate(_ESCAPES))
+    return re.sub(r"^\(", "{(}", re.sub("|".join([*_SCRIPTS.values(), "."]), _escape_piece, text))
+
+
+def _escape_piece(piece: re.Match[str]) -> str:
+    """A run of superscripts or subscripts, or one character. Another form of x, such as 𝑥, is x."""
+    plain = unicodedata.normalize("NFKC", piece[0])
+    for mark, script in _SCRIPTS.items():
+        if re.fullmatch(script, piece[0]):
+            return f"${mark}{{{plain.replace(_MINUS, '-').replace('·', '.')}}}$"
+    return _ESCAPES.get(ord(piece[0])) or plain.translate(_ESCAPES)

@@ -50,7 +50,7 @@ def gaps_table(solved: pd.DataFrame) -> Table:
     numbers = [worst[name].map(text.format) for name, text in FORMATS.items()]
     cells = worst[CASE].join(numbers).rename(columns=str.capitalize)
     caption = "Optimal values and relative duality gaps, on the split with the worst gap."
-    return Table(caption, cells, keys=len(CASE))
+    return Table(caption, cells, keys=len(CASE), name="gaps")
 
 
 def draw(solved: pd.DataFrame) -> Figure:

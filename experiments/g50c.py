@@ -10,7 +10,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 from twinview import Classifier, LapRLS, LapSVM, Search
 from twinview.comparison.figures import dot_plot
-from twinview.comparison.tables import score_table
+from twinview.comparison.tables import gap_tables, score_table
 from twinview.documents import Document, Table
 from twinview.estimators.tuning.metrics import Metric, Unit
 from twinview.experiments.script import Experiment, Flags
@@ -103,11 +103,12 @@ def run(
     }
 
 
-def error_table(runs: pd.DataFrame) -> Table:
+def tables(runs: pd.DataFrame) -> list[Table]:
     # No run has failed, and every model is convex.
     runs = runs.assign(error_in_per_cent=100 - runs["accuracy"], error="", local=False)
     published = pd.DataFrame({"G50C": {name: error for name, (_, error) in MODELS.items()}})
-    return score_table(runs, Metric("error_in_per_cent", "accuracy", Unit.ERROR), paper=published)
+    metric = Metric("error_in_per_cent", "accuracy", Unit.ERROR)
+    return [score_table(runs, metric, published), *gap_tables(runs)]
 
 
 flags = Flags("g50c", __doc__, repeats=1)
@@ -139,7 +140,7 @@ def main(experiment: Experiment) -> None:
         f"The Bayes rule has an expected error of {BAYES_ERROR:.0%}, and of {ideal_error:.1%} on "
         "this sample.",
     ]
-    experiment.show(runs, Document([error_table(runs)], notes), dot_plot(runs), {})
+    experiment.show(runs, Document(tables(runs), notes), dot_plot(runs), {})
 
 
 if __name__ == "__main__":

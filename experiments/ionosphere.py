@@ -60,7 +60,7 @@ def main(experiment: Experiment) -> None:
         runs,
         tables=[
             score_table(runs, paper=paper.TABLE_2),
-            Table(OPTIMISTIC, optimistic.cells.iloc[:, :3]),
+            Table(OPTIMISTIC, optimistic.cells.iloc[:, :3], name="optimistic"),
         ],
         figure=dot_plot(runs),
         notes=[

@@ -84,7 +84,7 @@ def time_solvers(train: Examples) -> tuple[Table, dict[str, np.ndarray]]:
             seconds = time.perf_counter() - start
         lines.append(
             {
-                "p": name,
+                "Norm": f"p = {name}",
                 "Solver": solver,
                 "Seconds": f"{seconds:.3f}",
                 "Gap": f"{fit.certificate_.gap:.0e}",
@@ -95,11 +95,12 @@ def time_solvers(train: Examples) -> tuple[Table, dict[str, np.ndarray]]:
         if solver == "pcg":
             excesses[name] = np.asarray(fit.history_) / fit.certificate_.dual - 1
     caption = "PCG against the conic program: first split, default C and manifold."
-    return Table(caption, pd.DataFrame(lines), keys=2), excesses
+    return Table(caption, pd.DataFrame(lines), keys=2, name="solvers"), excesses
 
 
 def draw(runs: pd.DataFrame, excesses: dict[str, np.ndarray]) -> Figure:
-    figure, (scores, convergence, *shares) = panels(4, height=3.4, columns=2, width=4.4)
+    caption = "Accuracy and kernel weights against p, and the convergence of PCG."
+    figure, (scores, convergence, *shares) = panels(4, 3.0, caption, 2)
     means = runs.groupby("method", sort=False).mean(numeric_only=True)
     for number, (family, ax) in enumerate(zip(FAMILIES, shares)):
         points = means.loc[[f"{family}, p={name}" for name in NORMS]]
@@ -265,7 +266,7 @@ def simple_mkl_table(runs: pd.DataFrame) -> Table:
             }
         )
     caption = "SimpleMKL beside Table 1 of Rakotomamonjy et al.: 20 splits, stopped at a 1% gap."
-    return Table(caption, pd.DataFrame(lines))
+    return Table(caption, pd.DataFrame(lines), name="SimpleMKL")
 
 
 def digit_table(runs: pd.DataFrame) -> Table:
@@ -286,7 +287,7 @@ def digit_table(runs: pd.DataFrame) -> Table:
             }
         )
     caption = "The digits beside Tables 11 and 13 of Gönen and Alpaydın, who test ten halves."
-    return Table(caption, pd.DataFrame(lines), keys=2)
+    return Table(caption, pd.DataFrame(lines), keys=2, name="digits")
 
 
 flags = Flags("multiple_kernels", __doc__, repeats=5, n_iter=8, cv=3)
@@ -319,7 +320,7 @@ def main(experiment: Experiment) -> None:
         runs,
         tables=[
             score_table(runs),
-            Table("Kernel weights, mean over tasks and splits.", mu),
+            Table("Kernel weights, mean over tasks and splits.", mu, name="weights"),
             times,
             *beside_papers,
         ],

@@ -16,8 +16,14 @@ from twinview.comparison.protocol import Budget, Measure, run_all
 from twinview.comparison.report import budget_notes, describe, write_report
 from twinview.comparison.result import Comparison
 from twinview.comparison.scenarios import Preprocess, Scenario, Split, draw_splits
-from twinview.comparison.statistics import by_setting, cautions, paired_tests
-from twinview.comparison.tables import params_table, tests_table, time_tables
+from twinview.comparison.statistics import by_setting, cautions
+from twinview.comparison.tables import (
+    data_table,
+    gap_tables,
+    params_table,
+    tests_table,
+    time_tables,
+)
 from twinview.documents import Document, Table
 from twinview.estimators.estimator import estimator_for
 from twinview.estimators.tuning.metrics import Metric, distinct
@@ -104,7 +110,9 @@ class Experiment(argparse.Namespace):
     ) -> None:
         """Run the protocol, and show the report of `compare`, with `metrics` beside the score."""
         runs, scores = self.run(methods, scenarios), distinct([self.budget.scoring, *metrics])
-        result = Comparison(runs, scores, [note, *budget_notes(self.budget)], reference)
+        data = data_table({scenario.task: scenario.examples for scenario in scenarios})
+        notes = [note, *budget_notes(self.budget)]
+        result = Comparison(runs, scores, notes, data, reference or methods[0].name)
         result._write(self.out, self.settings | describe(methods, self.budget))
         print(result)
 
@@ -120,10 +128,10 @@ class Experiment(argparse.Namespace):
         """Show the tables, followed by paired tests of `reference` against the other methods."""
         budget, by_task = self.budget, by_setting(runs)
         if reference is not None and self.repeats > 1:
-            tests = paired_tests(by_task, budget.scoring, reference)
-            tables = [*tables, tests_table(tests, budget.scoring)]
+            tables = [*tables, tests_table(by_task, budget.scoring, reference)]
+        tables = [*tables, *gap_tables(runs)]
         notes = [*notes, *budget_notes(budget), BASELINES_NOTE, *cautions(runs)]
-        details = [params_table(by_task), *time_tables(by_task)]
+        details = [params_table(by_task, {}), *time_tables(by_task)]
         self.show(runs, Document(tables, notes), figure, describe(methods, budget), details)
 
     def show(

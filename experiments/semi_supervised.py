@@ -10,7 +10,7 @@ from twinview.comparison.figures import score_map
 from twinview.comparison.methods import Method, label_spreading, svc
 from twinview.comparison.scenarios import Scenario, Split
 from twinview.comparison.statistics import by_setting
-from twinview.comparison.tables import ranking_table, score_table
+from twinview.comparison.tables import in_sections, ranking_table, score_table
 from twinview.data.public_sets import (
     CHAPELLE_LABELS,
     CHAPELLE_SETS,
@@ -81,11 +81,9 @@ def main(experiment: Experiment) -> None:
     methods += [svc()] if experiment.no_spreading else [svc(), label_spreading()]
 
     runs = experiment.run(methods, scenarios)
-    tables = []
-    for setting, part in runs.groupby("setting", sort=False):
-        tables.append(score_table(part, condition=f" with {setting}"))
-        if part["task"].nunique() > 1:
-            tables.append(ranking_table(part, ACCURACY, "SVC", f" with {setting}"))
+    tables = [in_sections(score_table, runs)]
+    if len(experiment.sets) > 1:
+        tables.append(ranking_table(runs, ACCURACY, "SVC"))
     notes = [
         f"The first {experiment.repeats} of the official splits; Gaussian kernel. The scores are "
         "transductive: they are of the unlabelled training rows. SVC sees labelled rows only."

@@ -1,5 +1,6 @@
 """Pictures of a fitted model with its rows, of its convergence, and of a search."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from math import ceil
@@ -17,6 +18,16 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_outlier_detector, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
+from ...derivation.printing.notation import (
+    LETTERS,
+    NAME,
+    SUBSCRIPTS,
+    CheckedSymbols,
+    Notation,
+    Symbols,
+    checked,
+    spelled,
+)
 from ...errors import collected_warnings
 from ...geometry.kernels import dense
 from ...language.formulation import build_primal
@@ -32,6 +43,9 @@ from ..verification import partitions
 # Names and labels come from the user, so a dollar sign or an underscore in one is not markup.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
+# In inches. In a column of a two-column paper, its text has 8 points.
+COLUMN_FIGURE = 4.0, 3.2
+
 _RESOLUTION = 200
 _NEAR = 0.2
 
@@ -39,7 +53,8 @@ _MOST_ITERATIONS = 100
 # A relative difference that no solver's error explains.
 _ANOTHER_PROBLEM = 1e-3
 
-_MOST_TICKS = 15
+_MOST_TICKS = 8
+_LETTERS_ACROSS = 26  # of ticks that fit beside each other on an axis
 _STAR: dict[str, Any] = {"color": "white", "mec": "black", "markersize": 14, "zorder": 4}
 
 _MOST_CELLS = 10
@@ -99,7 +114,7 @@ def plot_planes(model: BaseEstimator, X: Any, y: Any = None, ax: Axes | None = N
     elif isinstance(X, pd.DataFrame):
         mesh = pd.DataFrame(mesh, columns=X.columns)
 
-    ax = _axes_or_new(ax)
+    ax = _axes_or_new(ax, size=None)
     if is_regressor(model):
         _draw_fit(ax, model, mesh, grid[0], points[:, 0], y)
     elif is_outlier_detector(model):
@@ -324,6 +339,7 @@ def plot_search(
     ax: Axes | None = None,
     *,
     surface: bool = False,
+    symbols: Symbols | None = None,
 ) -> Axes:
     """Draw a fitted Search over one or two parameters, and return the axes.
 
@@ -339,6 +355,7 @@ def plot_search(
         With `x` alone, `y` is the next parameter that varies, if there is one.
     ax : Matplotlib axes to draw on. By default, those of a new figure.
     surface : draw two parameters as a surface. `ax` must then have `projection="3d"`.
+    symbols : names for the axes, as in `dualize`: {"ridge": "c_3"}.
 
     Examples
     --------
@@ -362,10 +379,14 @@ def plot_search(
     x, y = (name or next(varying, "") for name in asked)
     metric = getattr(search, "_metric", Metric("score", "", Unit.PLAIN))
     label, unit = f"Cross-validated {metric.label}", metric.unit
+    if surface and not (x and y):
+        raise ValueError("A surface needs a search in which two parameters vary.")
+    ax = _axes_or_new(ax, "3d" if surface else None)
+    for axis, name in zip([ax.xaxis, ax.yaxis], filter(None, [x, y])):
+        text, formula = symbol_forms(name, checked(symbols))
+        axis.set_label_text(formula or text, parse_math=bool(formula), usetex=False)
     if not (x and y):
-        if surface:
-            raise ValueError("A surface needs a search in which two parameters vary.")
-        return _draw_curve(_axes_or_new(ax), search, x or y, label, unit)
+        return _draw_curve(ax, search, x or y, label, unit)
 
     (columns, x_ticks), (rows, y_ticks) = _axis_cells(candidates, x), _axis_cells(candidates, y)
     best = np.full((len(y_ticks), len(x_ticks)), np.nan)
@@ -373,21 +394,20 @@ def plot_search(
     best *= unit.value
     colours = "viridis_r" if unit is Unit.ERROR else "viridis"  # yellow is best
     star = columns[search.best_index_], rows[search.best_index_]
-    ax = _axes_or_new(ax, "3d" if surface else None)
-    for axis, name, ticks in (ax.xaxis, x, x_ticks), (ax.yaxis, y, y_ticks):
+    for axis, ticks in (ax.xaxis, x_ticks), (ax.yaxis, y_ticks):
         step = 1
-        if surface:  # about 32 characters fit on a side
+        if surface:
             width = max(map(len, ticks))
-            step, axis.labelpad = ceil(len(ticks) * width / 32), 2 * width
+            step, axis.labelpad = ceil(len(ticks) * width / _LETTERS_ACROSS), 2 * width
         axis.set_ticks(range(0, len(ticks), step), ticks[::step], **LITERAL)
-        axis.set_label_text(short_name(name), **LITERAL)
     if surface:
         _draw_surface(ax, best, star, label, colours)
     else:
         image = ax.imshow(best, colours, origin="lower", aspect="auto")
         ax.figure.colorbar(image, ax=ax).set_label(label, **LITERAL)
         ax.plot(*star, "*", **_STAR)
-        ax.set_xticklabels(x_ticks, rotation=45, ha="right", **LITERAL)
+        if len("".join(x_ticks)) > _LETTERS_ACROSS:
+            ax.set_xticklabels(x_ticks, rotation=45, ha="right", **LITERAL)
     return ax
 
 
@@ -431,7 +451,6 @@ def _draw_curve(ax: Axes, search: BaseEstimator, name: str, label: str, unit: Un
     step = ceil(len(best) / _MOST_TICKS) if joined else 1
     ax.set_xticks(places[best][::step], labels[::step] if name else [""], **LITERAL)
     ax.minorticks_off()
-    ax.set_xlabel(short_name(name), **LITERAL)
     ax.set_ylabel(f"{label}\nmean ± standard deviation", **LITERAL)
     return ax
 
@@ -439,13 +458,15 @@ def _draw_curve(ax: Axes, search: BaseEstimator, name: str, label: str, unit: Un
 # Axes, where the values of a parameter go on them, and how those are written.
 
 
-def _axes_or_new(ax: Axes | None, projection: str | None = None) -> Axes:
+def _axes_or_new(
+    ax: Axes | None, projection: str | None = None, size: tuple[float, float] | None = COLUMN_FIGURE
+) -> Axes:
     if ax is not None:
         return ax
     # Importing pyplot chooses a backend, which a caller with axes of their own has done already.
     from matplotlib import pyplot
 
-    return pyplot.subplots(layout="constrained", subplot_kw={"projection": projection})[1]
+    return pyplot.figure(figsize=size, layout="constrained").add_subplot(projection=projection)
 
 
 def _axis_cells(
@@ -460,7 +481,7 @@ def _axis_cells(
         n_cells = min(n_cells, most)
     bins = np.array_split(np.arange(len(distinct)), n_cells)
     cell = {repr(distinct[index]): number for number, part in enumerate(bins) for index in part}
-    texts = _tick_labels(distinct)
+    texts = value_texts(distinct)
     labels = [" to ".join(dict.fromkeys([texts[part[0]], texts[part[-1]]])) for part in bins]
     return np.array([cell[repr(value)] for value in values]), labels
 
@@ -476,14 +497,38 @@ def short_name(name: str) -> str:
     return name.rpartition("formulation__")[2]
 
 
-def _tick_labels(values: list[Any]) -> list[str]:
-    """As powers of two, if all are whole or half powers. Counts such as 1, 2 and 4 stay so."""
-    counts = all(isinstance(value, Integral) and value < 16 for value in values)
-    if not counts and all(isinstance(each, Real) and 0 < float(each) < np.inf for each in values):
-        halves = 2 * np.log2(np.array(values, dtype=float))
-        if np.allclose(halves, halves.round()):
-            return ["2" + f"{round(each) / 2:g}".translate(_SUPERSCRIPTS) for each in halves]
-    return [value_text(value) for value in values]
+def symbol_forms(key: str, symbols: CheckedSymbols) -> tuple[str, str]:
+    """A parameter's name as text and, if it is a symbol as in `dualize`, as a formula of LaTeX."""
+    name = re.sub(".*(formulation|kernel)__", "", key)
+    own = name.rpartition("__")[2]
+    given = symbols.get(spelled(name))
+    is_symbol = given or "formulation__" in key or own in LETTERS or len(own) == 1
+    given = given or (own,)
+    if not is_symbol or not all(each.isascii() and NAME.fullmatch(each) for each in given):
+        return ",".join(given), ""
+    text, formula = (",".join(map(Notation(latex).symbol, given)) for latex in (False, True))
+    return re.sub(r"_(\d+)", lambda index: index[1].translate(SUBSCRIPTS), text), f"${formula}$"
+
+
+def value_texts(values: Sequence[Any], digits: int = 3) -> list[str]:
+    """Whole and half powers of two as such, unless most of the numbers are not.
+
+    Counts such as 1, 2 and 4 stay as they are, and a 1 is no evidence either way.
+    """
+    numbers = {each for each in values if isinstance(each, Real) and 0 < float(each) < np.inf}
+    halves = {each: 2 * np.log2(float(each)) for each in numbers}
+    powers = {
+        each: round(half) / 2 for each, half in halves.items() if abs(half - round(half)) < 1e-9
+    }
+    are_counts = all(isinstance(each, Integral) and each < 32 for each in numbers)
+    if are_counts or len(powers.keys() - {1}) < max(1, len(numbers) - len(powers)):
+        powers = {}
+    return [
+        "2" + f"{powers[each]:g}".translate(_SUPERSCRIPTS)
+        if isinstance(each, Real) and each in powers
+        else value_text(each, digits)
+        for each in values
+    ]
 
 
 def _is_numeric(value: object) -> bool:

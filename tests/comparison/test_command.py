@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 from twinview import SVM, TSVM, compare
 from twinview.cli import main
+from twinview.cli.models import parse_settings
 
 QUICK = ["--jobs", "1", "--n-iter", "0"]
 
@@ -71,8 +73,43 @@ def test_groups_come_from_a_column(table):
         ("all.csv --test all.csv --repeats 3", "--repeats applies"),
         (". --out .", "must not be the folder"),
         (". all.csv", "the only FILE"),
+        ("all.csv --grid rigde=1,2", "Did you mean 'ridge'"),
+        ("all.csv --grid n_hidden=5,9 --kernel random", "Did you mean 'kernel__n_hidden'"),
+        ("all.csv --grid gamma=1,2", "linear kernel"),
+        ("all.csv --names TSVM", "NAME=VALUE"),
     ],
 )
 def test_a_mistake_ends_with_one_line(table, capsys, flags, message):
     assert main(["compare", *flags.split(), *QUICK]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_grid_goes_to_the_models_that_have_its_names(table, capsys):
+    flags = "all.csv --models TSVM SVM --kernel random --no-baselines --repeats 1 --cv 2 --jobs 1"
+    flags += " --grid ridge=2^-3..2^-1:2 kernel__n_hidden=2^2,6 --set C=2^3 --ablations ridge"
+    flags += " --names TSVM=Ours --rename ridge=c_3 --out report"
+    assert main(["compare", *flags.split()]) == 0
+    runs = pd.read_csv("report/runs.csv")
+    assert runs["candidates"].tolist() == [4, 2, 2]
+    chosen = json.loads(runs["params"][0])
+    assert chosen["formulation__ridge"] in (1 / 8, 1 / 2) and chosen["kernel__n_hidden"] in (4, 6)
+    out = capsys.readouterr().out
+    assert "\nOurs " in out and "\nwithout c₃ " in out
+
+    (line,) = [line for line in out.splitlines() if "ridge=0" in line]
+    assert main([*shlex.split(line)[1:], "--jobs", "1"]) == 0
+    out = capsys.readouterr().out
+    assert "  kernel__n_hidden=" in out and "TSVM(C=8, ridge=0)" in out
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("2^-2..2^1", (0.25, 0.5, 1, 2)),
+        ("0,2^-4..2^5:4", (0, 1 / 16, 1, 16)),
+        ("2^0..2^1:0.5", (1, 2**0.5, 2)),
+        ("10^-1..10^1", (0.1, 1, 10)),
+    ],
+)
+def test_powers_are_easy_to_type(text, values):
+    assert parse_settings([f"C={text}"])["C"] == pytest.approx(values)

@@ -102,7 +102,7 @@ def test_noise_flips_the_stated_share_and_the_same_labels_for_every_method(data,
     none, few, many = (set(np.flatnonzero(each != y[:40])) for each in labels[::2])
     assert (len(none), len(few), len(many)) == (0, 4, 12) and few < many
     assert list(result.table) == ["data, 0% noise", "data, 10% noise", "data, 30% noise"]
-    assert "at 10% label noise" in result.to_markdown()
+    assert "| 10% label noise | a " in result.to_markdown()
     assert len(result.select(label_noise=0.1).runs) == 2
 
 
@@ -256,5 +256,6 @@ def test_a_folder_is_one_task_per_file_with_the_winners_in_bold(data, tmp_path):
     (line,) = [line for line in result.to_latex().splitlines() if line.startswith(r"set\_5\&")]
     assert line.count(r"\textbf{100.00}") == 2 == line.count("textbf")
     assert "&lt;b&gt;" in result._repr_html_() and "set_5&amp;" in result._repr_html_()
-    assert "C=2" in result.to_latex(params=True) and "C=2" not in result.to_latex()
+    assert "$C$" in result.to_latex(params=True) and "$C$" not in result.to_latex()
+    assert set(result.params.loc["<b>"]) == {"C=2"}
     assert result.figure().axes[0].images[0].get_array().shape == (6, 3)

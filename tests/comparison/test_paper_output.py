@@ -56,7 +56,7 @@ def test_three_sets_fit_one_float_whose_label_ignores_the_number_of_splits():
     runs = runs_of(["Mine", "MyOwnTSVM without manifold"], ["breast_cancer", "ionosphere", "wine"])
     for part in (runs, runs[runs["repeat"] < 2]):
         latex = as_latex([score_table(part)], "My paper")
-        assert latex.count(r"\begin{table}") == 1
+        assert latex.count(r"\begin{table") == 1
         assert r"\label{tab:my-paper:accuracy}" in latex
 
 

@@ -53,7 +53,7 @@ def test_the_report_names_routes_and_tests_each_metric(data):
     }
     tasks = {"a": (views[0], y), "b": (views[1], y)}
     result = compare(models, tasks, repeats=2, n_iter=0, metrics=["f1"], baselines=False)
-    assert result.to_markdown().count("Friedman") == 2
+    assert result.to_markdown().count("Friedman chi-square") == 2
     assert "No tuning" in result.to_markdown()
     header, *rows = time_tables(result.runs)[1].rows()
     assert header[1:] == ["a", "b"]
@@ -64,7 +64,8 @@ def test_the_report_names_routes_and_tests_each_metric(data):
 def test_many_methods_are_tested_against_the_first_only(data):
     models = {name: GaussianNB() for name in "abc"}
     result = compare(models, *data, repeats=2, calibrate=True, baselines=False)
-    assert (result.to_latex().count(" minus "), len(result.tests)) == (5, 15)
+    assert (result.to_latex().count("(p = "), len(result.tests)) == (5, 15)
+    assert "a minus each other method" in result.to_latex()
 
 
 def test_the_reported_gamma_gives_the_same_svc_on_the_data_itself(data):

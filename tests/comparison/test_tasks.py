@@ -37,7 +37,7 @@ def test_errors_keep_their_unit_and_the_lowest_ranks_first():
     assert t[0] == pytest.approx(t[1])
     assert f"**{result.table['large'].min():.1f} ±" in result.to_markdown()
     assert "(%)" not in result.to_text()
-    assert "R$^2$" in result.to_latex()
+    assert "R$^{2}$" in result.to_latex()
 
 
 def test_the_svr_baseline_follows_the_spread_of_the_targets():

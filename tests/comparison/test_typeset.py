@@ -31,7 +31,7 @@ def test_latex_escapes_every_special_character():
     assert r"\$\textbackslash{}frac\{\$ 100\%" in latex
     assert r"\_a\_b \& c\textbar{}d" in latex
     assert r"\caption{50\% of \#1}" in latex
-    assert latex.count(r"\end{table}") == 1
+    assert len(re.findall(r"\\end{table\*?}", latex)) == 1
 
 
 def test_html_keeps_each_name_as_text():
