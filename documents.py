@@ -6,14 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from textwrap import fill, indent
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """A caption over cells that are already formatted. The first `keys` columns name the rows.
 
-    `bold` holds the row and column of each cell that stands out. A table that may be turned says
+    `bold` marks the other columns' cells that stand out. A table that may be turned says
     what its columns are, in `across`. The rest is for LaTeX: `name` gives the file and the label,
     which otherwise come from the caption, and `formulas` has the words that are symbols.
     """
@@ -21,7 +23,7 @@ class Table:
     caption: str
     cells: pd.DataFrame
     keys: int = 1
-    bold: frozenset[tuple[int, int]] = frozenset()
+    bold: ArrayLike = ()
     across: str = ""
     name: str = ""
     formulas: Mapping[str, str] = field(default_factory=dict)
@@ -30,15 +32,14 @@ class Table:
         """With rows and columns exchanged."""
         (down, *header), *rows = zip(*self.rows())
         cells = pd.DataFrame(rows, columns=[self.across, *header])
-        bold = frozenset((column - 1, row + 1) for row, column in self.bold)
-        return replace(self, cells=cells, bold=bold, across=down)
+        return replace(self, cells=cells, bold=np.transpose(self.bold), across=down)
 
     def rows(self, escape: Callable[[str], str] = str, bold: str = "{}") -> list[list[str]]:
         """The header and the rows, with bold cells put into the template `bold`."""
         rows = [list(self.cells.columns), *self.cells.to_numpy().tolist()]
         rows = [[escape(one_line(cell)) for cell in row] for row in rows]
-        for row, column in self.bold:
-            rows[row + 1][column] = bold.format(rows[row + 1][column])
+        for row, column in np.argwhere(self.bold):
+            rows[row + 1][self.keys + column] = bold.format(rows[row + 1][self.keys + column])
         return rows
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..analysis.evaluation import Evaluation
 from ..analysis.primal import Tree
-from ..errors import unknown, warn
+from ..errors import warn
+from ..estimators.fitting.options import require_choice
 from ..estimators.tuning.candidates import with_params
 from ..estimators.tuning.search import is_searchable, last_step
 from ..geometry.kernels import all_finite
@@ -48,7 +49,7 @@ def ablations(model: Entry, *names: str) -> dict[str, Entry]:
         raise ValueError(f"ablations needs one of twinview's models, and got {method.name}.")
     estimator, prefix = last_step(method.model)
     formulation = estimator.formulation
-    known = list(formulation.get_params(deep=False))
+    known = tuple(formulation.get_params(deep=False))
     chosen = [name.removeprefix("formulation__") for name in names] or _optional(formulation)
     if not chosen:
         raise ValueError(
@@ -57,8 +58,7 @@ def ablations(model: Entry, *names: str) -> dict[str, Entry]:
         )
     entries: dict[str, Entry] = {method.name: model}
     for name in chosen:
-        if name not in known:
-            raise unknown("parameter", name, known)
+        require_choice("parameter", name, known)
         _check_at_zero(formulation, name)
         key = f"{prefix}formulation__{name}"
         reduced = with_params(method.model, {key: 0.0})

@@ -43,10 +43,6 @@ def dot_plot(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
         ax.set_yticks(range(len(methods)), map(one_line, methods), **LITERAL)
         ax.set_ylim(len(methods) - 0.5, -0.5)
         ax.set_title(fill(one_line(task), 16), fontsize="medium", **LITERAL)
-        if metric.unit is Unit.PERCENT and runs[metric.name].max() <= 100:
-            # Error bars and margins may pass 100%. Keep only enough room to draw a dot there.
-            low, high = ax.get_xlim()
-            ax.set_xlim(low, min(high, 100 + 0.03 * (100 - low)))
     return figure
 
 

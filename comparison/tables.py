@@ -70,11 +70,7 @@ def in_sections(make: Callable[..., Table], runs: pd.DataFrame, *arguments: obje
     (setting, first), *others = tables.items()
     if not others:
         return replace(first, caption=f"{first.caption} With {setting}.") if setting else first
-    bold = frozenset(
-        (number * len(first.cells) + row, column + 1)
-        for number, table in enumerate(tables.values())
-        for row, column in table.bold
-    )
+    bold = np.vstack([table.bold for table in tables.values()])
     cells = pd.concat({key: table.cells for key, table in tables.items()}, names=["Setting"])
     cells = cells.fillna("").reset_index(level=0, allow_duplicates=True)
     return replace(first, cells=cells, keys=2, bold=bold, across="")
@@ -85,7 +81,8 @@ def data_table(tasks: Mapping[str, Examples]) -> Table:
     lines, caption = [], "The data sets."
     for examples in tasks.values():
         views = enumerate(examples.views)
-        widths = [view.shape[1] for number, view in views if number not in examples.kernels]
+        shapes = [getattr(view, "shape", ()) for k, view in views if k not in examples.kernels]
+        widths = [shape[1] for shape in shapes if len(shape) == 2]  # a list of texts has none
         line: dict[str, object] = {
             "Rows": len(examples),
             "Unlabelled": np.sum(~examples.known) or "",
@@ -256,9 +253,8 @@ def _laid_out(
     bold: ArrayLike = (),
 ) -> Table:
     """The table with its index as the first column. If its columns are tasks, it may be turned."""
-    marked = frozenset((row, column + 1) for row, column in np.argwhere(bold).tolist())
     cells = cells.reset_index(names=corner, allow_duplicates=True)
-    table = Table(caption, cells, bold=marked, across="Data set" if n_tasks else "", name=name)
+    table = Table(caption, cells, bold=bold, across="Data set" if n_tasks else "", name=name)
     return table.turned() if n_tasks > WIDEST else table
 
 

@@ -46,6 +46,7 @@ _COLUMN, _PAGE = 252, 540
 _NARROW_PAGE = 340  # with one column, the article class has 345
 _HEIGHT = 430  # of its 550, which leaves room for the caption and the header
 _SHRUNK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+_NO_GRAPHICX = r"\providecommand{\resizebox}[3]{#3}"  # then nothing is shrunk
 # A digit's width and a line's height in each size of font.
 _FONTS = {r"\small": (4.63, 11), r"\footnotesize": (4.25, 9.5), r"\scriptsize": (3.99, 8)}
 # Computer Modern's widths in digits, rounded up. Any other character counts as 1.6.
@@ -57,8 +58,8 @@ _WIDTHS = {
     **dict.fromkeys("mMW", 2.0),
 }
 _BOLD, _GAP = 1.16, 1.6
-_MEANS = "Mean", "Geometric mean"  # a rule sets these rows apart
-_LONGEST_LINE = 36  # characters of a cell
+_MEANS = "Mean &", "Geometric mean &"  # a rule sets these rows apart
+_LONGEST_LINE = 40  # characters of a cell
 _FIGURE_SCALE = 0.8  # so that Matplotlib's 10-point text gets 8
 
 _MINUS = "\N{MINUS SIGN}"
@@ -135,84 +136,80 @@ def _first_sentence(table: Table) -> str:
 
 
 def _table_float(table: Table, label: str, page: int) -> str:
-    """In the fewest parts: in a column if it can be, then unturned, then in the largest font."""
+    """In the fewest parts: in a column if it can be, and then unturned if it can be."""
     turns = [table, table.turned()] if table.across else [table]
-    layouts = []
-    for room, turn, font in product([_COLUMN, page], turns, _FONTS):
-        width, parts = _layout(turn, font, room)
-        layouts.append((max(width - room, 0), len(parts), len(layouts), width, font, parts))
-    *_, width, font, parts = min(layouts)
+    layouts = [_layout(turn, room) for room in (_COLUMN, page) for turn in turns]
+    _, width, font, parts = min(layouts, key=lambda layout: (layout[0], len(layout[-1])))
     floats, heading = [], _caption(table.caption, label)
+    size = rf"\medskip{font}\setlength{{\tabcolsep}}{{0.4em}}"
     for number, tabular in enumerate(parts):
-        if number:  # a later part keeps the first one's number
-            heading = [
-                r"\addtocounter{table}{-1}",
-                rf"\def\theHtable{{{label}.{number}}}",  # hyperref needs a new anchor
-                rf"\caption{{{_escape(_first_sentence(table))} (continued).}}",
-            ]
-        size = rf"\medskip{font}\setlength{{\tabcolsep}}{{0.4em}}"
-        without_graphicx = r"\providecommand{\resizebox}[3]{#3}"
-        floats.append(_float("table", width, [*heading, size, without_graphicx, _SHRUNK, *tabular]))
+        floats.append(_float("table", width, [*heading, size, _NO_GRAPHICX, _SHRUNK, *tabular]))
+        heading = [  # a later part keeps the first one's number
+            r"\addtocounter{table}{-1}",
+            rf"\def\theHtable{{{label}.{number}}}",  # hyperref needs a new anchor
+            rf"\caption{{{_escape(_first_sentence(table))} (continued).}}",
+        ]
     return "\n".join(floats)
 
 
-def _layout(table: Table, font: str, room: int) -> tuple[float, list[list[str]]]:
-    """The width of the table's widest part, and the lines of each part.
+def _layout(table: Table, room: int) -> tuple[float, float, str, list[list[str]]]:
+    """By how much the table is too wide, its width, its font, and the lines of each part.
 
+    It is split as the smallest font requires, and gets the largest in which those parts fit.
     Of several key columns, the first is set as headings between the rows.
     """
-    digit, line = _FONTS[font]
-    header, *rows = table.rows()
-    headings = [row[0] if table.keys > 1 else "" for row in rows]
+    texts, widths, heights = _cells(table)
     keys = list(range(table.keys > 1, table.keys))
-    # Each cell as its lines. The header wraps to the width of the cells below it.
-    body = [[_wrapped(text, _LONGEST_LINE) for text in row] for row in rows]
-    longest = [max(6, *map(len, below)) for _, *below in zip(header, *rows)]
-    cells = [list(map(_wrapped, header, longest)), *body]
-
-    sizes = np.array([[max(map(_width, cell)) for cell in row] for row in cells], dtype=float)
-    texts = [
-        [_cell(cell, "l" if number < table.keys else "r", table) for number, cell in enumerate(row)]
-        for row in cells
-    ]
-    for row, column in table.bold:
-        sizes[row + 1, column] *= _BOLD
-        texts[row + 1][column] = rf"\textbf{{{texts[row + 1][column]}}}"
-    for row in texts[2:]:
-        if row[keys[0]] in _MEANS:
-            row[keys[0]] = r"\midrule " + row[keys[0]]
-    widths = digit * (sizes.max(axis=0) + _GAP)
-    heights = line * np.array([max(map(len, row)) for row in body], dtype=float)
+    headings = texts[1:, 0] if table.keys > 1 else [""] * len(heights)
     starts = np.unique(headings, return_index=True)[1]
-    heights[starts] += 1.5 * line
+    heights[starts] += 1.5
 
-    blocks = _blocks(widths[table.keys :], room - widths[keys].sum())
+    digit, line = min(_FONTS.values())
+    blocks = _blocks(widths[table.keys :], room / digit - widths[keys].sum())
     across = [[*keys, *(block + table.keys)] for block in blocks]
+    down = _blocks(heights, _HEIGHT / line, len(starts))
+    size = max(widths[each].sum() for each in across), max(heights[each].sum() for each in down)
+    for font in _FONTS:
+        width, height = np.multiply(size, _FONTS[font])
+        if width <= room and height <= _HEIGHT:
+            break
+
     parts = []
-    for columns, down in product(across, _blocks(heights, _HEIGHT, len(starts))):
-        top, *rest = (" & ".join(row[column] for column in columns) + r" \\" for row in texts)
+    for columns, rows in product(across, down):
+        header, *body = (" & ".join(row) + r" \\" for row in texts[:, columns])
         formats = ("l" * len(keys)).ljust(len(columns), "r")
-        lines = [rf"\begin{{tabular}}{{{formats}}}", r"\toprule", top]
-        for heading, section in groupby(down, headings.__getitem__):
+        lines = [rf"\begin{{tabular}}{{{formats}}}", r"\toprule", header]
+        for heading, section in groupby(rows, headings.__getitem__):
             lines.append(r"\midrule")
             if heading:
-                lines.append(rf"\multicolumn{{{len(columns)}}}{{l}}{{\em {_escape(heading)}}} \\")
-            lines += [rest[row] for row in section]
+                lines.append(rf"\multicolumn{{{len(columns)}}}{{l}}{{\em {heading}}} \\")
+            lines += [r"\midrule " * body[row].startswith(_MEANS) + body[row] for row in section]
         parts.append([*lines, r"\bottomrule", r"\end{tabular}}"])
-    return max(widths[columns].sum() for columns in across), parts
+    return max(width - room, 0), width, font, parts
 
 
-def _wrapped(text: str, length: int) -> list[str]:
-    lines = wrap(text.replace(" ± ", "±"), length, break_long_words=False, break_on_hyphens=False)
-    return lines or [""]
+def _cells(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The LaTeX of each cell, each column's width in digits, and each row's number of lines.
 
-
-def _cell(lines: list[str], side: str, table: Table) -> str:
-    """The lines above each other, with the table's symbols as mathematics."""
+    The header is wrapped to the width of the cells below it.
+    """
+    rows = table.rows(lambda text: text.replace(" ± ", "±"))
+    texts, sizes = np.array(rows, dtype=object), np.zeros((*np.shape(rows), 2))
     formulas = {_escape(word): formula for word, formula in table.formulas.items()}
-    text = r" \\ ".join(map(_escape, lines))
-    text = re.sub("[^ :]+", lambda word: formulas.get(word[0]) or word[0], text)
-    return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
+    for (row, column), text in np.ndenumerate(texts):
+        length = _LONGEST_LINE if row else max(6, *(len(below[column]) for below in rows[1:]))
+        lines = wrap(text, length, break_long_words=False, break_on_hyphens=False)
+        sizes[row, column] = max(map(_width, lines), default=0), len(lines)
+        text = r" \\ ".join(map(_escape, lines))
+        text = re.sub("[^ :]+", lambda word: formulas.get(word[0]) or word[0], text)
+        side = "l" if column < table.keys else "r"
+        stacked = rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}"
+        texts[row, column] = stacked if len(lines) > 1 else text
+    for row, column in np.argwhere(table.bold):
+        place = row + 1, table.keys + column
+        sizes[place][0] *= _BOLD
+        texts[place] = rf"\textbf{{{texts[place]}}}"
+    return texts, sizes[..., 0].max(axis=0) + _GAP, sizes[1:, :, 1].max(axis=1)
 
 
 def _blocks(sizes: np.ndarray, room: float, n_sections: int = 1) -> list[np.ndarray]:

@@ -253,7 +253,7 @@ def test_a_folder_is_one_task_per_file_with_the_winners_in_bold(data, tmp_path):
     result = compare(models, tmp_path, repeats=1, cv=2, baselines=False)
     assert list(result.table) == [f"set_{k}&" for k in range(6)]
     assert result.friedman().ranks.equals(result.ranks) and result.ranks.idxmax() == "chance"
-    (line,) = [line for line in result.to_latex().splitlines() if line.startswith(r"set\_5\&")]
+    line, _ = [line for line in result.to_latex().splitlines() if line.startswith(r"set\_5\&")]
     assert line.count(r"\textbf{100.00}") == 2 == line.count("textbf")
     assert "&lt;b&gt;" in result._repr_html_() and "set_5&amp;" in result._repr_html_()
     assert "$C$" in result.to_latex(params=True) and "$C$" not in result.to_latex()

@@ -146,7 +146,7 @@ def test_the_best_cell_stays_bold_in_a_turned_table_and_in_a_later_section():
     means = table.cells.iloc[:, 2:].map(lambda cell: float(cell.split()[0]))
     is_rank = table.cells["Data set"] == "Mean rank"
     best = np.where(is_rank.to_numpy()[:, None], -means, means)
-    assert table.bold == {(r, c + 2) for r, c in np.argwhere(best == best.max(1, keepdims=True))}
+    assert np.array_equal(table.bold, best == best.max(axis=1, keepdims=True))
 
 
 @needs_latex
@@ -199,6 +199,7 @@ def test_the_table_of_the_data_suits_each_task():
         "Features": "3 + 1",
         "Imbalance": "1.80",
     }
+    assert row(["a text"] * 30, Y) == {"Data set": "a", "Rows": "30"} | classes
     assert row([X] * 6, Y)["Features"] == "18 in 6 views"
     assert row([X @ X.T, X], Y, kernels=[0]) == expected | classes | {"Kernels": "1"}
     assert row(X, np.resize([6, 10], 30), "regression") == expected | {"Target": "8 ± 2"}

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -47,7 +48,7 @@ def test_latex_compiles_within_the_page_and_loses_no_cell(tmp_path):
     sets = [f"winequality-red-{k}_vs_6" for k in range(70)]
     wide = pd.DataFrame({"Task": sets} | dict.fromkeys(methods, "100.00 ± 10.00"))
     long = pd.DataFrame({"Task": sets, "Method": methods[1], "Parameters": "gamma=0.0625, " * 9})
-    bold = frozenset((row, 1 + row % 14) for row in range(70))
+    bold = np.tile(np.eye(14, dtype=bool), (5, 1))
     latex = as_latex([TABLE, Table("Wide.", wide, bold=bold), Table("Long.", long, keys=3)])
     assert latex.count("100.00") == 70 * 14 and latex.count(r"\textbf{100.00") == 70
 

@@ -84,7 +84,7 @@ def test_the_benchmark_ranks_the_methods_at_each_level_of_noise(tmp_path, capsys
     benchmark.main([*TINY, *flags, "--out", str(tmp_path)])
     runs = certified_runs(tmp_path)
     assert len(runs) == 2 * 2 * 3 and set(runs["label_noise"]) == {0, 0.2}
-    assert capsys.readouterr().out.count("Friedman chi-square") == 2
+    assert capsys.readouterr().out.count("Nemenyi's") == 2
     assert (tmp_path / "cd_diagram.pdf").exists()
 
 
