@@ -177,7 +177,7 @@ def parameters_of(model: Estimator) -> dict[str, str]:
 
 def _shared_out(values: Mapping[str, Any], models: Collection[Estimator]) -> list[dict[str, Any]]:
     """Each value goes to every model that has its parameter, and must suit at least one."""
-    parts, known = [], set()
+    parts, known = [], set[str]()
     for model in models:
         keys = parameters_of(model)
         own = {keys[name]: value for name, value in values.items() if name in keys}

@@ -51,7 +51,8 @@ def printed_names(
     """
     for name in names:
         require_choice("method", name, tuple(methods))
-    labels, formulas = {}, {}
+    labels: dict[str, str] = {}
+    formulas = {}
     for method in methods:
         label, weight = method, method.removeprefix(methods[0] + WITHOUT)
         if weight != method:
@@ -81,7 +82,7 @@ def data_table(tasks: Mapping[str, Examples]) -> Table:
     lines, caption = [], "The data sets."
     for examples in tasks.values():
         views = enumerate(examples.views)
-        shapes = [getattr(view, "shape", ()) for k, view in views if k not in examples.kernels]
+        shapes = [getattr(view, "shape", []) for k, view in views if k not in examples.kernels]
         widths = [shape[1] for shape in shapes if len(shape) == 2]  # a list of texts has none
         line: dict[str, object] = {
             "Rows": len(examples),
