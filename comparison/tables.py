@@ -11,7 +11,7 @@ from scipy.stats import gmean
 
 from ..derivation.printing.notation import CheckedSymbols
 from ..documents import Table
-from ..estimators.export.plots import symbol_forms, value_texts
+from ..estimators.export.plots import symbol_forms, value_text, value_texts
 from ..estimators.fitting.options import require_choice
 from ..estimators.tuning.metrics import ACCURACY, Metric, Unit
 from .examples import Examples
@@ -94,7 +94,7 @@ def data_table(tasks: Mapping[str, Examples]) -> Table:
             line["Features"] = f"{sum(widths)} in {len(widths)} views"
         values = examples.values[examples.known]
         if examples.kind == "regression":
-            line["Target"] = f"{values.mean():.4g} ± {values.std():.4g}"
+            line["Target"] = f"{value_text(values.mean(), 4)} ± {value_text(values.std(), 4)}"
             caption = "The data sets, with the mean ± standard deviation of their targets."
         elif examples.kind == "novelty detection":
             line["Novel"], line["Normal"] = np.bincount(values)

@@ -540,5 +540,5 @@ def value_text(value: object, digits: int = 3) -> str:
     if isinstance(value, list | tuple):
         return f"({', '.join(value_text(each, digits) for each in value)})"
     if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else f"{value:.{digits}g}"
+        return f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
     return str(value)

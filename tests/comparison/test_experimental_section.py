@@ -39,7 +39,7 @@ def test_feature_noise_follows_each_column_and_spares_the_test_rows():
     assert np.array_equal(test.views[0], wide[split.test])
 
 
-def test_each_level_of_feature_noise_has_its_own_saved_runs(tmp_path):
+def test_each_level_of_feature_noise_has_its_own_saved_runs(tmp_path, no_report):
     common = {"repeats": 1, "n_iter": 0, "baselines": False, "out": tmp_path}
     clean = tv.compare([tv.TSVR()], X, X[:, 0], **common)
     both = tv.compare([tv.TSVR()], X, X[:, 0], feature_noise=[0, 2], **common)
@@ -64,13 +64,25 @@ def test_timing_fits_every_size_for_every_task(model):
     assert list(result.runs["repeat"]) == [0, 0]
 
 
-def test_the_command_draws_a_detectors_figures(tmp_path):
+def test_the_command_draws_a_detectors_figures(tmp_path, monkeypatch):
+    captions = {}
+
+    def draw_once(figure, *_, **options):
+        if figure not in captions:
+            figure.draw_without_rendering()
+            captions[figure] = figure.get_label()
+
+    monkeypatch.setattr(Figure, "savefig", draw_once)
     np.savez(tmp_path / "data.npz", X=X, y=Y)
     flags = ["--kernel", "rbf", "--sensitivity", "nu", "gamma", "--cv", "2", "--jobs", "1"]
+    flags += ["--search", "--grid", "nu=2^-3..2^-2", "gamma=0.1,1"]
     files = [str(tmp_path / "data.npz"), "--figures", str(tmp_path)]
     assert main(["fit", "OneClassSVM", *files, *flags]) == 0
     drawn = {path.stem for path in (tmp_path / "fit").glob("*.png")}
     assert drawn == {"history", "heat_map", "surface"}
+    assert not any(figure.get_suptitle() or figure.axes[0].get_title() for figure in captions)
+    assert "ν = 2⁻" in list(captions.values())[-1]
+    assert "fitted model" in (tmp_path / "fit" / "surface.tex").read_text("utf-8")
 
 
 def test_figures_embed_no_type_3_font():

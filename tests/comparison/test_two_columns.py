@@ -60,6 +60,8 @@ def test_each_table_has_a_file_and_is_one_float_for_all_levels_of_noise(study):
         *("ablation-accuracy", "ablation-differences-accuracy"),
         *("parameters", "times", "training-times"),
     }
+    assert (folder / "figure.png").read_bytes().startswith(b"\x89PNG")
+    assert (folder / "figure.pdf").read_bytes().startswith(b"%PDF")
     for name, latex in files.items():
         assert latex.count(r"\caption") == 1 and rf"\label{{tab:paper:{name}}}" in latex
     assert "10\\% label noise" in files["accuracy"] and "without" not in files["accuracy"]
@@ -70,11 +72,9 @@ def test_each_table_has_a_file_and_is_one_float_for_all_levels_of_noise(study):
 
 def test_a_printed_name_shows_its_own_method_and_the_result_keeps_the_given_one(study):
     result, _ = study
-    scores = result.select(label_noise=0.1).table
+    scores, text = result.select(label_noise=0.1).table, str(result)
     for method, label in ("GaussianNB", "C≥1"), ("LapTSVM without ridge", "without c₃"):
-        assert re.search(
-            rf"10% label noise +{label} +{scores.loc[method, 'first']:.2f}", str(result)
-        )
+        assert re.search(rf"10% label noise +{label} +{scores.loc[method, 'first']:.2f}", text)
     figure = result.figure()
     assert figure.legends[0].get_texts()[0].get_text() == "ℓ₁-SVM"
     assert [ax.get_title() for ax in result.cd_diagram().axes] == [
@@ -217,8 +217,7 @@ def test_the_report_says_when_the_tasks_are_too_few_for_wilcoxon(n_methods, enou
 
 
 def test_the_report_says_when_tasks_or_splits_are_too_few(study):
-    assert (
-        "whatever the scores: Wilcoxon, Friedman, Iman-Davenport, Nemenyi." in study[0].to_latex()
-    )
-    assert "One split" not in str(study[0])
+    text = (study[1] / "table.md").read_text("utf-8")
+    assert "whatever the scores: Wilcoxon, Friedman, Iman-Davenport, Nemenyi." in text
+    assert "One split" not in text
     assert "One split is too few" in str(tv.compare([GaussianNB()], X, Y, repeats=1, n_iter=0))
