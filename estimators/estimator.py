@@ -6,6 +6,7 @@ that depends on the meaning of y, and the methods that scikit-learn expects for 
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, Self, TypeVar, dataclass_transform
@@ -31,7 +32,7 @@ from .fitting.inputs import (
     read_new_views,
     training_set,
 )
-from .fitting.options import Options, check_options
+from .fitting.options import Options, check_options, require_choice, require_flag
 from .fitting.plan import Plan, complete_plan, scaled
 from .fitting.planes import Plane
 from .fitting.predictor import Predictor, count_rows
@@ -69,7 +70,13 @@ class Estimator(Options, BaseEstimator):
                 f"its brackets; got {self.formulation!r}."
             )
         check_options(self)
-        self._task().check(self.formulation)
+        needed = task_of(self.formulation)
+        if needed != self._task().name:
+            model = type(self.formulation).__name__
+            raise ValueError(
+                f"{model} is a model for {needed}, so it goes in {BY_TASK[needed].__name__}"
+                f"({model}()), and not in {type(self).__name__}."
+            )
 
     def _training_set(
         self,
@@ -108,10 +115,7 @@ class Estimator(Options, BaseEstimator):
         per row, for the formulation to read.
         """
         data = self._training_set(X, y, sample_weight, row_data)
-        found = fit(self._first_plan(data))
-        for note in found.notes:
-            warn(note)
-        return self._adopt(found, data)
+        return self._adopt(fit(self._first_plan(data)), data)
 
     def _adopt(self, found: Fit, data: TrainingSet) -> Self:
         """Become this fitted model, in place of any earlier one."""
@@ -143,11 +147,9 @@ class Estimator(Options, BaseEstimator):
         return weights[0] if is_one_problem and np.all(weights == weights[0]) else weights
 
     def set_params(self, **params: Any) -> Self:
-        names = list(self.get_params(deep=False))
-        for part in ("formulation", "kernel"):
-            owner = params.get(part, getattr(self, part))
-            if isinstance(owner, BaseEstimator):
-                names += [f"{part}__{name}" for name in owner.get_params()]
+        changed = copy(self)  # a new formulation or kernel brings its own nested names
+        changed.__dict__.update(params)
+        names = changed.get_params()
         for name in params:
             if name not in names:
                 raise unknown("parameter", name, names)
@@ -169,7 +171,7 @@ class Estimator(Options, BaseEstimator):
     def plane_values(self, X: Any) -> np.ndarray:
         """The output f of every plane in every view, with shape (rows, planes, views)."""
         views = self._views(X)
-        return np.moveaxis(self._predictor.values(views), 2, 0)
+        return self._predictor.plane_values(views)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -365,6 +367,19 @@ class Classifier(ClassifierMixin, Estimator):
             self.unlabeled, self.multiclass, self.class_weight, self.distance, self.calibrate
         )
 
+    def _check(self) -> None:
+        super()._check()
+        require_choice("multiclass", self.multiclass, ("ovo", "ovr"))
+        require_choice("distance", self.distance, ("raw", "perpendicular"))
+        require_flag("calibrate", self.calibrate)
+        if not isinstance(self.class_weight, dict | None) and str(self.class_weight) != "balanced":
+            raise ValueError(f"class_weight is 'balanced' or a dict, got {self.class_weight!r}.")
+        if self.multiclass == "ovr" and self.formulation.defines("voting_rule"):
+            raise ValueError(
+                f"{type(self.formulation).__name__} has a vote between pairs of classes, so it "
+                "needs multiclass='ovo'."
+            )
+
     def decision_function(self, X: Any, row_data: RowData | None = None) -> np.ndarray:
         """Positive for `classes_[1]`. With more classes, one score per class.
 
@@ -489,8 +504,18 @@ class NoveltyDetector(OutlierMixin, Estimator):
     ) -> Self:
         """Learn from normal rows. y is ignored, except that NaN in it marks an unlabelled row."""
         super().fit(X, y, sample_weight, row_data)
-        if y is not None:
-            _warn_of_novel_rows(y, sample_weight)
+        if y is None:
+            return self
+        known, labels = split_labels(y, np.nan)
+        if set(labels.tolist()) == {-1, 1}:
+            weights = np.full(len(known), 1 if sample_weight is None else sample_weight, float)
+            count = np.count_nonzero(weights[known][labels == -1])
+            if count:
+                warn(
+                    f"y marks {count} rows as novel (-1), but fit does not learn from labels, and "
+                    "took these rows as normal. Leave them out of X, or use Search, which only "
+                    "scores by them."
+                )
         return self
 
     def decision_function(self, X: Any, row_data: RowData | None = None) -> np.ndarray:
@@ -517,19 +542,6 @@ class NoveltyDetector(OutlierMixin, Estimator):
     ) -> np.ndarray:
         """Fit, and predict the training rows."""
         return self.fit(X, y, sample_weight, row_data).predict(X, row_data)
-
-
-def _warn_of_novel_rows(y: ArrayLike, sample_weight: ArrayLike | None) -> None:
-    known, labels = split_labels(y, np.nan)
-    if set(labels.tolist()) != {-1, 1}:
-        return
-    weights = np.asarray(1 if sample_weight is None else sample_weight, dtype=float)
-    count = np.count_nonzero(np.broadcast_to(weights, known.shape)[known][labels == -1])
-    if count:
-        warn(
-            f"y marks {count} rows as novel (-1), but fit does not learn from labels, and took "
-            "these rows as normal. Leave them out of X, or use Search, which only scores by them."
-        )
 
 
 BY_TASK: dict[TaskName, type[Estimator]] = {

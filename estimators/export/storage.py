@@ -131,15 +131,15 @@ def load(path: str | PathLike[str]) -> Estimator:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 manifest = json.loads(archive["manifest"].tobytes())
-                if manifest["format"] == FORMAT and manifest["version"] <= VERSION:
+                if manifest["format"] != FORMAT:
+                    raise ValueError("it names another format")
+                if manifest["version"] <= VERSION:
                     return _model(decode(manifest, dict(archive)))
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, *MALFORMED) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(
                 f"{path} is truncated or damaged, or is not a twinview model ({cause})."
             ) from error
-    if manifest["format"] != FORMAT:
-        raise ValueError(f"{path} is not a twinview model.")
     raise ValueError(
         f"{path} has format version {manifest['version']}, from a newer twinview. This one reads "
         f"up to version {VERSION}: upgrade it."

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +22,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from tqdm.auto import tqdm
 
+from ...errors import warn
 from ...geometry.kernels import batches
 from ...solvers.algorithms.qp import WarmStart
 from ...solvers.certificate import Certificate, combine
@@ -38,14 +39,18 @@ from .sharing import Need
 from .tasks import ClassGroup
 
 
-@dataclass(frozen=True)
+@dataclass
 class Fit:
-    """`notes` are the warnings that the user should see. `flat` has the classes with w = 0."""
+    """`notes` are the warnings that the user should see. `flat` has the classes with w = 0.
+
+    It `is_accepted` if it is certified, or stopped early on request.
+    """
 
     predictor: Predictor
     certificate: Certificate
+    is_accepted: bool
     notes: list[str]
-    flat: Sequence[object] = ()
+    flat: list[object]
 
     def scores(self, data: TrainingSet, rows: np.ndarray) -> np.ndarray:
         """The decision values of some rows of the training set."""
@@ -54,66 +59,65 @@ class Fit:
 
 
 def fit(plan: Plan, trial: bool = False) -> Fit:
-    """A `trial` is one of many fits, so it shows no progress and is not diagnosed."""
+    """A `trial` is one of many fits, so it shows no progress and no warnings."""
     solved, found = with_enough_rows(partial(_fit_plan, trial=trial), plan)
     if plan.task.calibrate:
-        found = _calibrated(found, plan)
+        _calibrate(found, plan)
     if not trial:
-        found.notes.extend(graph_warnings(solved) + kernel_warnings(solved))
-        if found.certificate.ok or plan.options.early_stopping:
+        notes = found.notes + graph_warnings(solved) + kernel_warnings(solved)
+        if found.is_accepted:
             scores = partial(found.scores, solved.data)
             collapse = collapse_warnings(solved, found.flat, scores)
-            found.notes.extend(collapse or regression_warnings(solved, scores))
+            notes += collapse or regression_warnings(solved, scores)
+        for note in dict.fromkeys(notes):
+            warn(note)
     # Until here the predictor was given rows that were already scaled and coded.
-    predictor = replace(found.predictor, scalings=plan.scalings, categories=plan.data.categories)
-    return replace(found, predictor=predictor)
+    found.predictor = replace(
+        found.predictor, scalings=plan.scalings, categories=plan.data.categories
+    )
+    return found
 
 
-def _calibrated(fit: Fit, plan: Plan) -> Fit:
-    """With sigmoids that are fitted on the held-out rows of further fits."""
-    data, options, notes = plan.data, plan.options, list(fit.notes)
-    held_out, scores = list[int](), []
-    for _, held in search_folds(FOLDS, data.labels, plan.labelled, None, options.random_state):
+def _calibrate(found: Fit, plan: Plan) -> None:
+    """Add sigmoids that are fitted on the held-out rows of further fits."""
+    labels, held_out, scores = plan.data.labels, list[int](), []
+    for _, held in search_folds(FOLDS, labels, plan.labelled, None, plan.options.random_state):
         train = plan.train.copy()
         train[held] = False
-        _, fold = with_enough_rows(partial(_fit_plan, trial=True), replace(plan, train=train))
+        _, fold = with_enough_rows(_fit_plan, replace(plan, train=train))
         held_out.extend(held)
-        scores.append(fold.scores(data, held))
-        if not fold.certificate.ok and not options.early_stopping:
-            notes.append(
+        scores.append(fold.scores(plan.data, held))
+        if not fold.is_accepted:
+            found.notes.append(
                 "A fit for the calibration was not certified. Check the features' scaling."
             )
-    found = sigmoids(np.concatenate(scores), data.labels.codes[held_out], plan.weights[held_out])
-    predictor = replace(fit.predictor, sigmoids=found)
-    return replace(fit, predictor=predictor, notes=list(dict.fromkeys(notes)))
+    fitted = sigmoids(np.concatenate(scores), labels.codes[held_out], plan.weights[held_out])
+    found.predictor = replace(found.predictor, sigmoids=fitted)
 
 
-def _fit_plan(plan: Plan, trial: bool) -> Fit:
+def _fit_plan(plan: Plan, trial: bool = True) -> Fit:
     """Solve every class group. Raise `Need` if one needs more rows than the plan has."""
-    options, count, outcomes = plan.options, len(plan.class_groups), []
-    with progress_bar(count, False if trial else options.progress) as bar:
+    options = plan.options
+    groups, certificates, notes, flat = [], [], [], []
+    with progress_bar(len(plan.class_groups), False if trial else options.progress) as bar:
         report = partial(_show_gap, bar) if bar else ignore
         settings = Settings(
             options.solver, options.tol, options.early_stopping, report, trial, options.max_rounds
         )
         for outcome in solve_groups(plan, settings, None if trial else options.n_jobs):
-            outcomes.append(outcome)
+            groups.append(outcome.group)
+            certificates += outcome.certificates
+            notes += outcome.notes
+            flat += outcome.flat
             if bar:
                 bar.set_postfix_str("", refresh=False)
                 bar.update()
-    certificate = combine([each for outcome in outcomes for each in outcome.certificates])
-    notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
-    flat = [label for outcome in outcomes for label in outcome.flat]
-    predictor = Predictor(
-        plan.kernels,
-        plan.bases,
-        [outcome.group for outcome in outcomes],
-        len(plan.data.labels.classes),
-        plan.scheme,
-    )
-    if not certificate.ok and not options.early_stopping:
-        return Fit(predictor, certificate, [_uncertified(certificate, plan)])
-    return Fit(predictor, certificate, list(notes), flat)
+    certificate, n_classes = combine(certificates), len(plan.data.labels.classes)
+    predictor = Predictor(plan.kernels, plan.bases, groups, n_classes, plan.scheme)
+    is_accepted = certificate.ok or options.early_stopping
+    if not is_accepted:
+        notes = [_uncertified(certificate, plan)]
+    return Fit(predictor, certificate, is_accepted, notes, flat)
 
 
 def _uncertified(certificate: Certificate, plan: Plan) -> str:

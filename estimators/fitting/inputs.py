@@ -84,20 +84,20 @@ def training_set(
         for name, values in columns.items()
         if values.dtype.kind not in "biuf"
     }
-    present = [present_rows(view) for view in views]
-    for k, rows in enumerate(present):
+    coded = coded_row_data(columns, n_rows, categories)
+    data = TrainingSet(views, layout, labels, sample_weight, coded, categories)
+    for k, rows in enumerate(data.present):
         if not rows.any():
             raise ValueError(f"View {k + 1} is NaN in every row.")
-    empty = np.flatnonzero(~np.any(present, axis=0))
+    empty = np.flatnonzero(~np.any(data.present, axis=0))
     if len(empty):
         others = ", and in every other view" if len(views) > 1 else ""
         raise ValueError(
             f"NaN in view 1, row {empty[0]} (counted from 0){others}, so that row has no "
             "features. Impute or drop such rows first."
         )
-    coded = coded_row_data(columns, n_rows, categories)
     task.weights(labels, sample_weight, labels.known)  # to refuse bad ones before any work
-    return TrainingSet(views, layout, labels, sample_weight, coded, categories)
+    return data
 
 
 def read_row_data(row_data: RowData | None, n_rows: int) -> RowArrays:
@@ -142,12 +142,7 @@ def is_list_of_views(X: Any, n_rows: int = 0) -> bool:
     """Whether X is a list of matrices, and not of rows. For a pipeline a row may be an image."""
     if not isinstance(X, list | tuple) or len(X) in (0, n_rows):
         return False
-    first: Any = next((each for each in X[:16] if each is not None), None)
-    if hasattr(first, "shape"):
-        return any(len(getattr(each, "shape", ())) == 2 for each in X[:16]) and (
-            len(first.shape) == 2 or len(X) <= 16
-        )
-    return np.ndim(first) == 2
+    return any(np.ndim(each) == 2 for each in X[:16])  # the first may be None, or a mistake
 
 
 def require_same_order(X: Any, y: Any = None) -> None:

@@ -35,7 +35,7 @@ from ...geometry.spaces import (
     empirical_space,
     linear_space,
 )
-from ...language.formulation import Formulation, TrainingRows
+from ...language.formulation import Formulation, TrainingRows, takes_all_classes
 from ...language.matrices import Partition, Rows, Scope
 from .inputs import Scaling, TrainingSet, filled, take_rows, training_set
 from .options import (
@@ -131,7 +131,7 @@ class Plan:
 
     @property
     def scheme(self) -> Scheme:
-        return self.task.scheme(self.formulation)
+        return "joint" if takes_all_classes(self.formulation) else self.task.scheme
 
     @cached_property
     def class_groups(self) -> list[ClassGroup]:
@@ -414,40 +414,33 @@ def _spaces(plan: Plan) -> tuple[list[Kernel], list[Matrix | None], list[Space]]
     count, order = options.n_components, None
     if count is not None and count < len(rows):
         order = shuffled_rows(views, options.random_state)
-    bases: list[Matrix | None] = []
-    spaces: list[Space] = []
-    for kernel in kernels:
+
+    def basis_and_space(kernel: Kernel) -> tuple[Matrix | None, Space]:
         X, has = kernel.select(views), present[kernel.source]
-        if kernel.function == "precomputed" and X.shape[1] != data.n_rows:
+        is_precomputed = kernel.function == "precomputed"
+        if is_precomputed and X.shape[1] != data.n_rows:
             raise ValueError(
                 f"The precomputed kernel of view {kernel.source + 1} must be square, with a row "
-                "and a column for each training row; it has shape "
-                f"{data.views[kernel.source].shape}."
+                f"and a column for each training row; it has shape {data.n_rows, X.shape[1]}."
             )
         if kernel.is_layer:
             layer = per_view(options, "kernel", len(views))[kernel.source]
-            bases.append(layer.basis(X.shape[1], kernel.source, options.random_state))
-            spaces.append(empirical_space(kernel, X, bases[-1], has))
-            continue
-        exact = order is None or plan.columns or X.shape[1] <= (count or 0)
-        if kernel.function == "linear" and exact and options.kernel_map == "rkhs":
-            bases.append(None)
-            spaces.append(linear_space(kernel, X, has))
-            continue
+            basis = layer.basis(X.shape[1], kernel.source, options.random_state)
+            return basis, empirical_space(kernel, X, basis, has)
+        whole_basis = rows if is_precomputed else X
         chosen = np.arange(len(rows)) if order is None else order[has[order]][:count]
-        chosen = chosen[has[chosen]] if options.kernel_map == "empirical" else chosen
-        whole_basis = rows if kernel.function == "precomputed" else X
-        basis = whole_basis[chosen]
-        bases.append(basis)
         if options.kernel_map == "empirical":
-            spaces.append(empirical_space(kernel, X, basis, has))
-        elif order is not None:
-            spaces.append(Nystroem(kernel, X, chosen, whole_basis, has))
-        else:
-            spaces.append(
-                KernelSpace(kernel, X if kernel.function == "precomputed" else basis, basis, has)
-            )
-    return kernels, bases, spaces
+            basis = whole_basis[chosen[has[chosen]]]
+            return basis, empirical_space(kernel, X, basis, has)
+        if kernel.function == "linear" and (order is None or plan.columns or X.shape[1] <= count):
+            return None, linear_space(kernel, X, has)
+        basis = whole_basis[chosen]
+        if order is not None:
+            return basis, Nystroem(kernel, X, chosen, whole_basis, has)
+        return basis, KernelSpace(kernel, X if is_precomputed else basis, basis, has)
+
+    bases, spaces = zip(*map(basis_and_space, kernels))
+    return kernels, list(bases), list(spaces)
 
 
 def view_distances(plan: Plan, source: int) -> Distances:

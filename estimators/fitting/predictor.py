@@ -132,9 +132,9 @@ class Predictor:
             outputs[places] = f + intercepts[:, None]
         return outputs.reshape(len(self.planes), -1, n_rows)
 
-    def values(self, views: Views) -> np.ndarray:
-        """f for each plane, kernel and row."""
-        return self._outputs(self._scaled(views))[:, : len(self.kernels)]
+    def plane_values(self, views: Views) -> np.ndarray:
+        """f for each row, plane and kernel."""
+        return self._outputs(self._scaled(views))[:, : len(self.kernels)].transpose(2, 0, 1)
 
     def scores(self, views: Views, row_data: RowArrays) -> np.ndarray:
         """The decision values; of a calibrated model, the logits of its sigmoids."""

@@ -18,8 +18,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from ...errors import warn
-from ...language.formulation import Formulation, TaskName, takes_all_classes, task_of
-from .options import require_choice, require_flag
+from ...language.formulation import TaskName
 
 # Numbers with more distinct values than this, and few rows for each, are probably measurements.
 MANY_CLASSES, FEW_ROWS_EACH = 20, 5
@@ -31,27 +30,19 @@ ClassGroup = tuple[int | None, ...]
 Scheme = Literal["ovo", "ovr", "joint", "single"]
 
 
+@dataclass(eq=False)
 class Task:
-    """The defaults suit a task without classes, which is one problem on all the labelled rows."""
+    """Its fields come from `Classifier`. The defaults suit a task without classes."""
 
     name: ClassVar[TaskName]
-    # For messages: the name of its estimator, and of one of its formulations.
-    estimator: ClassVar[str]
-    example: ClassVar[str]
+    example: ClassVar[str]  # one of its formulations, for messages
     # The scores that a comparison always reports. The first is the default for tuning.
     metrics: ClassVar[tuple[str, ...]]
+    unlabeled: Any = np.nan
+    scheme: Scheme = "single"
     class_weight: str | dict | None = None
     distance: str = "raw"
     calibrate: bool = False
-
-    def check(self, formulation: Formulation) -> None:
-        needed = task_of(formulation)
-        if needed != self.name:
-            model = type(formulation).__name__
-            raise ValueError(
-                f"{model} is a model for {needed}, so it goes in {TASKS[needed].estimator}"
-                f"({model}()), and not in {self.estimator}."
-            )
 
     def encode(self, y: ArrayLike | None, n_rows: int) -> Labels:
         raise NotImplementedError
@@ -83,9 +74,6 @@ class Task:
             weights[known] *= totals.mean() / totals[codes]
         return weights
 
-    def scheme(self, formulation: Formulation) -> Scheme:
-        return "single"
-
     def truth(self, y: ArrayLike | None) -> Labels:
         """The labels that held-out rows are scored against."""
         return self.encode(y, n_rows=0)  # the count matters only where y may be None
@@ -106,7 +94,7 @@ class Task:
 class RegressionTask(Task):
     """y holds real targets."""
 
-    name, estimator, example = "regression", "Regressor", "TSVR"
+    name, example = "regression", "TSVR"
     metrics = ("rmse", "mae", "r2")
 
     def encode(self, y: ArrayLike | None, n_rows: int) -> Labels:
@@ -116,7 +104,7 @@ class RegressionTask(Task):
 class NoveltyTask(Task):
     """A fit sees normal rows only. Labels serve to score the candidates of a search."""
 
-    name, estimator, example = "novelty detection", "NoveltyDetector", "OneClassSVM"
+    name, example = "novelty detection", "OneClassSVM"
     metrics = ("roc_auc",)
 
     def encode(self, y: ArrayLike | None, n_rows: int) -> Labels:
@@ -165,30 +153,11 @@ class NoveltyTask(Task):
         return (decision >= 0).astype(int)
 
 
-@dataclass(eq=False)
 class ClassificationTask(Task):
-    """The parameters of `Classifier` that concern classes."""
+    """y holds classes."""
 
-    name, estimator, example = "classification", "Classifier", "MvLapTSVM"
+    name, example = "classification", "MvLapTSVM"
     metrics = ("accuracy", "balanced_accuracy")
-    unlabeled: Any = np.nan
-    multiclass: Literal["ovo", "ovr"] = "ovo"
-    class_weight: str | dict | None = None
-    distance: str = "raw"
-    calibrate: bool = False
-
-    def check(self, formulation: Formulation) -> None:
-        super().check(formulation)
-        require_choice("multiclass", self.multiclass, ("ovo", "ovr"))
-        require_choice("distance", self.distance, ("raw", "perpendicular"))
-        require_flag("calibrate", self.calibrate)
-        if not isinstance(self.class_weight, dict | None) and str(self.class_weight) != "balanced":
-            raise ValueError(f"class_weight is 'balanced' or a dict, got {self.class_weight!r}.")
-        if self.multiclass == "ovr" and formulation.defines("voting_rule"):
-            raise ValueError(
-                f"{type(formulation).__name__} has a vote between pairs of classes, so it needs "
-                "multiclass='ovo'."
-            )
 
     def encode(self, y: ArrayLike | None, n_rows: int) -> Labels:
         labels = encode(y, self.unlabeled)
@@ -199,9 +168,6 @@ class ClassificationTask(Task):
                 "predict numbers, use Regressor with a formulation such as EpsilonSVR()."
             )
         return labels
-
-    def scheme(self, formulation: Formulation) -> Scheme:
-        return "joint" if takes_all_classes(formulation) else self.multiclass
 
     def predictions(self, decision: np.ndarray) -> np.ndarray:
         return winners(decision)

@@ -89,7 +89,8 @@ class Search(BaseEstimator):
 
     A fold's score is that of fitting on its training rows. Only in a model with a graph do the
     held-out rows stay, without their labels, so that the folds share one kernel and one graph.
-    Ties in the score go to the larger mean margin.
+    Ties in the score go to the larger mean margin. A pipeline's earlier steps get X in its own
+    type, as in `GridSearchCV`, and are fitted on each fold's training rows.
 
     A detector needs y for scoring: 1 for a normal row and -1 for a novel one, or else labels of
     which the commonest is normal. Novel rows get the weight 0 in every fit.
@@ -363,8 +364,7 @@ class Trials:
                 keywords = {} if weights is None else {"sample_weight": weights}
                 score = float(scorer(self.scoring, classes)(fitted, held_out(), labels, **keywords))
             margin = mean_margin(self.scoring, decision, truth, weights) if classes.size else 0.0
-            certified = model.early_stopping or found.certificate.ok
-            yield FoldScore(score, margin, found.certificate.error, certified)
+            yield FoldScore(score, margin, found.certificate.error, found.is_accepted)
 
     def for_last_step(
         self, model: BaseEstimator, train: np.ndarray | None = None

@@ -1,5 +1,6 @@
 """scikit-learn's conventions, calibration, ties, and the settings of features and graphs."""
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -185,3 +186,22 @@ def test_the_names_of_the_features_can_be_set_as_shap_sets_them(is_search):
     model.feature_names_in_ = None
     assert model.feature_names_in_ is None and model.predict(frame.to_numpy()).tolist() == y
     assert model.fit(frame[["b", "a"]], y).feature_names_in_.tolist() == ["b", "a"]
+
+
+class GraphForLastPair(SVM):
+    """Only the pair with the fewest rows, which comes last, uses the graph."""
+
+    def primal(self, data):
+        smooth = data.views[0].roughness(data.w[0]) if data.n_labelled < 17 else 0
+        return cp.Problem(super().primal(data).objective + cp.Minimize(smooth))
+
+
+def test_a_worker_that_needs_more_rows_restarts_the_fit():
+    y = np.repeat([0, 1, 2, np.nan], [12, 8, 6, 34])
+    rows = X + 3 * np.nan_to_num(y)[:, None]
+    model = Classifier(GraphForLastPair(), kernel="rbf")
+    expected = model.fit(rows, y).decision_function(rows)
+    with parallel_config(backend="multiprocessing"):
+        model.set_params(n_jobs=2).fit(rows, y)
+    assert len(model.planes_[0].coef[0]) == 60
+    assert model.decision_function(rows) == pytest.approx(expected)

@@ -72,7 +72,6 @@ class WeightedByC(TSVM):
 
 
 @pytest.mark.filterwarnings("ignore:.*collapsed")
-@pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy"])
 @pytest.mark.parametrize(
     ("model", "grid"),
     [
@@ -97,9 +96,9 @@ class WeightedByC(TSVM):
         (Classifier(SVM()), {"formulation": [SVM(0.01), TSVM()]}),
     ],
 )
-def test_supervised_scores_are_those_of_separate_fits(model, grid, scoring):
-    ours = Search(model, grid, cv=CV, scoring=scoring, refit=False).fit(X, Y).cv_results_
-    plain = GridSearchCV(model, grid, cv=CV, scoring=scoring, refit=False).fit(X, Y).cv_results_
+def test_supervised_scores_are_those_of_separate_fits(model, grid):
+    ours = Search(model, grid, cv=CV, refit=False).fit(X, Y).cv_results_
+    plain = GridSearchCV(model, grid, cv=CV, refit=False).fit(X, Y).cv_results_
     assert ours["mean_test_score"] == pytest.approx(plain["mean_test_score"])
 
 
@@ -108,7 +107,8 @@ def geometric_mean(truth, predictions):
 
 
 @pytest.mark.parametrize(
-    "scoring", ["roc_auc", "f1", "neg_log_loss", "gmean", make_scorer(recall_score)]
+    "scoring",
+    ["balanced_accuracy", "roc_auc", "f1", "neg_log_loss", "gmean", make_scorer(recall_score)],
 )
 def test_any_scorer_gives_the_scores_of_separate_fits(scoring):
     model = Classifier(TSVM(), kernel="rbf", calibrate=scoring == "neg_log_loss")
