@@ -44,7 +44,7 @@ from ..verification import partitions
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 # In inches. In a column of a two-column paper, its text has 8 points.
-COLUMN_FIGURE = 4.0, 3.2
+COLUMN_FIGURE = 4.0, 3.5
 
 _RESOLUTION = 200
 _NEAR = 0.2
@@ -388,7 +388,8 @@ def plot_search(
     if not (x and y):
         return _draw_curve(ax, search, x or y, label, unit)
 
-    (columns, x_ticks), (rows, y_ticks) = _axis_cells(candidates, x), _axis_cells(candidates, y)
+    most = len(candidates) if surface else _MOST_CELLS
+    (columns, x_ticks), (rows, y_ticks) = (_axis_cells(candidates, name, most) for name in (x, y))
     best = np.full((len(y_ticks), len(x_ticks)), np.nan)
     np.fmax.at(best, (rows, columns), search.cv_results_["mean_test_score"])
     best *= unit.value
@@ -398,13 +399,13 @@ def plot_search(
         step = 1
         if surface:
             width = max(map(len, ticks))
-            step, axis.labelpad = ceil(len(ticks) * width / _LETTERS_ACROSS), 2 * width
+            step, axis.labelpad = ceil(len(ticks) * width / _LETTERS_ACROSS), width
         axis.set_ticks(range(0, len(ticks), step), ticks[::step], **LITERAL)
     if surface:
         _draw_surface(ax, best, star, label, colours)
     else:
         image = ax.imshow(best, colours, origin="lower", aspect="auto")
-        ax.figure.colorbar(image, ax=ax).set_label(label, **LITERAL)
+        ax.figure.colorbar(image, ax=ax).set_label(label, size="small", **LITERAL)
         ax.plot(*star, "*", **_STAR)
         if len("".join(x_ticks)) > _LETTERS_ACROSS:
             ax.set_xticklabels(x_ticks, rotation=45, ha="right", **LITERAL)
@@ -425,11 +426,11 @@ def _draw_surface(
     ax.plot_trisurf(columns, rows, scores, cmap=colours, edgecolor="0.3", linewidth=0.2)
     ax.plot(*star, best[star[::-1]], "*", **_STAR)
     ax.tick_params(labelsize="small")
-    ax.set_zlabel(label, labelpad=10, **LITERAL)
+    ax.set_zlabel(label, size="small", **LITERAL)
     # Look from the lowest corner, so that a peak does not hide the slope below it.
     across, up = (np.cov(side, scores)[0, 1] >= 0 for side in (columns, rows))
     ax.view_init(28, np.degrees(np.arctan2(-1 if up else 1, -1 if across else 1)) + 8)
-    ax.set_box_aspect(None, zoom=0.88)
+    ax.set_box_aspect(None, zoom=0.85)
 
 
 def _draw_curve(ax: Axes, search: BaseEstimator, name: str, label: str, unit: Unit) -> Axes:
@@ -469,9 +470,7 @@ def _axes_or_new(
     return pyplot.figure(figsize=size, layout="constrained").add_subplot(projection=projection)
 
 
-def _axis_cells(
-    candidates: list[Params], name: str, most: int = _MOST_CELLS
-) -> tuple[np.ndarray, list[str]]:
+def _axis_cells(candidates: list[Params], name: str, most: int) -> tuple[np.ndarray, list[str]]:
     """Each candidate's position along the axis of one parameter, and that axis's labels."""
     values: list[Any] = [candidate.get(name) for candidate in candidates]
     distinct = list({repr(value): value for value in values}.values())
