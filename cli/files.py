@@ -97,17 +97,13 @@ def read_files(
     if "views" in flags:
         flags["views"] = list(map(_view, flags["views"]))
     if "row_data" in flags:
-        flags["row_data"] = dict(map(_named_column, flags["row_data"]))
+        pairs = (text.partition("=") for text in flags["row_data"])
+        flags["row_data"] = {name: number_or_text(column or name) for name, _, column in pairs}
     data = read_dataset(options.files, recipe=recipe, task=task, sparse=True, **flags)
     if data.kept is not None:
         count = f"{np.sum(~data.kept)} of {len(data.kept)} rows"
         print(f"twinview: {count} have missing values and are left out.", file=sys.stderr)
-    return replace(data, views=[_compact(view) for view in data.views])
-
-
-def _named_column(text: str) -> tuple[str, int | str]:
-    name, _, column = text.partition("=")
-    return name, number_or_text(column or name)
+    return replace(data, views=list(map(_compact, data.views)))
 
 
 def _view(text: str) -> str | list[int | str]:

@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +36,8 @@ def run_predict(options: argparse.Namespace) -> int:
         table = table.set_axis(np.flatnonzero(data.kept)).reindex(range(len(data.kept)))
     if data.ids:
         table.insert(0, "id", data.ids)
-    if options.out is None:
-        write_csv(table, sys.stdout)
-    else:
-        with replacing(options.out) as scratch:
-            write_csv(table, scratch)
+    with replacing(options.out) if options.out else nullcontext(sys.stdout) as target:
+        write_csv(table, target)
     return 0
 
 
@@ -82,7 +80,7 @@ def _read_new(model: Estimator, options: argparse.Namespace) -> Dataset:
 def _recipe(model: Estimator, path: Path) -> Recipe:
     """How to read new files in the way that the model's training files were read."""
     names = model._layout.names
-    from_frames = {"table": {"views": [list(each or ()) for each in names]}} if all(names) else {}
+    from_frames = {"table": {"views": names}} if all(names) else {}
     reading = getattr(model, "_reading", from_frames)
     if "recipe" in reading:
         return reading["recipe"]

@@ -20,6 +20,7 @@ from .dataset import (
     ReadOptions,
     View,
     as_view,
+    is_symmetric,
     members,
 )
 from .values import LABEL_NAMES, has_fractions, label_array, labels_from_numbers, labels_from_text
@@ -43,7 +44,7 @@ def read_arrays(variables: Variables, options: ReadOptions, rows_by_default: boo
     y = _labels(variables, label, options) if label else None
     n_labels = 0 if y is None else len(y)
     names = named or _view_names(variables, label, n_labels, options.origin)
-    axis = options.origin.get("axis", _kernel_axis(variables[names[0]]))
+    axis = _kernel_axis(variables[names[0]], options.origin)
     matrices = {key: v for name in names for key, v in _matrices(variables, name, axis).items()}
 
     # The slices of a stack are kernels, whose rows are the samples.
@@ -208,11 +209,8 @@ def _view_names(
     rest = {name: value for name, value in variables.items() if name != label}
     # Splits, test sets and the like have another number of rows than the labels.
     fitting = {name: value for name, value in rest.items() if _fits(value, n_labels)}
-    # The test rows of a stack of kernels are not symmetric.
-    had_stack = training.get("axis") is not None
-    stacks = [name for name, value in fitting.items() if _dimensions(value) == 3]
-    stacks = [name for name in stacks if had_stack or _kernel_axis(fitting[name]) is not None]
-    if len(stacks) == 1 and (had_stack or not _candidates(fitting)):
+    stacks = [name for name, value in fitting.items() if _kernel_axis(value, training) is not None]
+    if len(stacks) == 1 and (training or not _candidates(fitting)):
         return stacks
     # Try all variables before those that fit, so that a view of the wrong length is reported.
     names = _evident_views(rest) or _evident_views(fitting)
@@ -250,9 +248,8 @@ def _evident_views(variables: Variables) -> list[str]:
         alone = not any(map(_is_matrix, variables.values()))
         return cells if len(cells) == 1 and (alone or _field(cells[0]) in _VIEW_NAMES) else []
     numbered = all(name[-1].isdigit() for name in found) and len(set(map(_stem, found))) == 1
-    if len(found) == 1 or numbered:
-        return sorted(found, key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
-    return []
+    found.sort(key=lambda name: (len(name), name.casefold()))  # X2 before X10
+    return found if len(found) == 1 or numbered else []
 
 
 def _which_labels(variables: Variables, names: list[str]) -> ReadError:
@@ -283,12 +280,11 @@ def _orient(
         raise ValueError(f"the numbers of samples{where} do not agree: {shapes}{labels}.")
     n = max(sizes)
     # A square view gets the orientation of the other views, if they agree.
-    oblong = [view for view in views.values() if view.ndim == 2 and view.shape != (n, n)]
-    seen = {"rows" if view.shape[0] == n else "columns" for view in oblong}
-    if len(seen) == 1:
-        (samples,) = seen
+    sides = [side for side in ("rows", "columns") if _sizes(views, n, side)]
+    if len(sides) == 1:
+        (samples,) = sides
     square = (view for view in views.values() if view.shape == (n, n))
-    if len(sizes - {1}) > 1 or not (samples or all(map(_is_symmetric, square))):
+    if len(sizes - {1}) > 1 or not (samples or all(map(is_symmetric, square))):
         hints = [Hint(f"if the samples are {side}", samples=side) for side in ("rows", "columns")]
         if len(views) == 1 and not n_labels:
             hints.insert(0, Hint("(or another position) if a column holds the labels", label=-1))
@@ -417,17 +413,15 @@ def _is_matrix(value: Any) -> bool:
     return _dimensions(value) == 2 and 1 not in value.shape
 
 
-def _is_symmetric(matrix: Any) -> bool:
-    if matrix.shape[0] != matrix.shape[1]:
-        return False
-    matrix = matrix.astype(float, copy=False)
-    return bool(abs(matrix - matrix.T).max() <= 1e-6 * abs(matrix).max())
+def _kernel_axis(value: Any, training: Origin) -> int | None:
+    """The axis along which a 3-D array is a stack of Gram matrices, if it is one.
 
-
-def _kernel_axis(value: Any) -> int | None:
-    """The axis along which a 3-D array is a stack of Gram matrices, if it is one."""
-    axes = (2, 0) if _dimensions(value) == 3 else ()
-    return next((a for a in axes if all(map(_is_symmetric, np.moveaxis(value, a, 0)))), None)
+    Those of test rows are not symmetric, and lie as in training.
+    """
+    if _dimensions(value) != 3:
+        return None
+    axes = (axis for axis in (2, 0) if all(map(is_symmetric, np.moveaxis(value, axis, 0))))
+    return training.get("axis", next(axes, None))
 
 
 def _is_cell(value: Any) -> bool:

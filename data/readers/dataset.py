@@ -12,7 +12,6 @@ from scipy.sparse import csr_array, csr_matrix, issparse
 from ...language.formulation import TaskName
 
 Key = str | int
-Keywords = dict[str, Any]
 Group = Key | Iterable[Key]
 View: TypeAlias = np.ndarray | csr_array
 # What a reader found out about one view, and needs in order to read a test file in the same way.
@@ -148,6 +147,13 @@ def as_view(matrix: Any, sparse: bool) -> View:
             Hint("to keep it sparse", sparse=True),
         )
     return view.toarray()
+
+
+def is_symmetric(matrix: Any, tolerance: float = 1e-6) -> bool:
+    if matrix.shape[0] != matrix.shape[1]:
+        return False
+    matrix = matrix.astype(float, copy=False)
+    return abs(matrix - matrix.T).max() <= tolerance * abs(matrix).max()
 
 
 # Errors that state a cause, and the keywords of `read` that address it.

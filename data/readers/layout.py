@@ -15,7 +15,7 @@ from unicodedata import normalize
 from zipfile import BadZipFile
 
 from .dataset import Hint, Key, ReadError, ReadOptions, excerpt, listing
-from .values import LABEL_WORDS, MISSING, is_number, split_unit
+from .values import LABEL_WORDS, MISSING, decimal_marks, is_number, split_unit
 
 # Rows under their numbers as an editor or a spreadsheet shows them.
 Rows = dict[int, list[str]]
@@ -31,9 +31,13 @@ _SPACED_NUMBERS = re.compile(r"(?<!\S)[-+.,\deE]*\d +[-+.,\deE]+(?!\S)")
 # a comment for certain if a space follows the mark, or if it is prose.
 _MARKED = re.compile(r"\s*([#%]|```)")
 _COMMENT = re.compile(r"\s*(```|[#%]+( |$)|[#%][^\d,;|\t ]* [^\d,;|\t]*$)")
+_PROSE = re.compile(r"(?i) (the|of|in|is|are|and|with|for|from|by|then|first|last|columns?)(:| |$)")
 _SUMMARY = re.compile(r"(?i)((grand )?total|totals|sum|mean|average):?")
 
-_DECLARATION = re.compile(r"(?i)@(relation|attribute|input|output|data(?=\s*(?:%|$)))s?\b\s*(.*)")
+# The word of a declaration, which is empty in any other line, and the rest of the line.
+_DECLARATION = re.compile(
+    r"(?i)(?:@(relation|attribute|input|output|data(?=\s*(?:%|$)))s?\b)?\s*(.*)"
+)
 _IN_BRACES = re.compile(r"\{(.*?)\}\s*(%.*)?")
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _IN_QUOTES = re.compile(_QUOTED)
@@ -147,7 +151,7 @@ def parse_text(lines: list[str], options: ReadOptions) -> FileTable:
                 rows[number] = _split(chain([line], following), delimiter, strict=True)
     except csv.Error as error:
         raise ValueError(f"row {number} is malformed ({error}). Check its quotes.") from error
-    return replace(_lay_out(rows, comments, options), delimiter=delimiter or " ")
+    return replace(_lay_out(rows, comments, options), delimiter=delimiter)
 
 
 def _find_delimiter(lines: list[str], options: ReadOptions) -> tuple[str | None, int]:
@@ -191,7 +195,9 @@ def _split(lines: Iterable[str], delimiter: str | None, strict: bool = False) ->
 def _commented_names(line: str, delimiter: str | None) -> list[str]:
     """`numpy.savetxt` writes a header as a comment, whose delimiter need not be the table's."""
     own = next((each for each in _DELIMITERS if each in line), delimiter)
-    return _split([line if own else line.lstrip("#% ")], own)
+    if own:
+        return _split([line], own)
+    return [] if _PROSE.search(line) else _split([line.lstrip("#% ")], None)
 
 
 def parse_sheet(path: Path, options: ReadOptions) -> FileTable:
@@ -213,8 +219,11 @@ def parse_sheet(path: Path, options: ReadOptions) -> FileTable:
     if len(sheets) != 1:
         raise ValueError(f"its sheets are {listing(book.sheetnames)}. Choose one with sheet=.")
     (sheet,) = sheets
+    # Stored numbers take the decimal mark of the numbers that were typed as text.
+    typed = (decimal_marks(cell) for cell in chain(*sheet.values) if isinstance(cell, str))
+    mark = options.decimal or ("," if "," in typed else ".")
     rows = {
-        number: [_as_text(value, options.decimal or ".") for value in values]
+        number: [_as_text(value, mark) for value in values]
         for number, values in enumerate(sheet.values, 1)
     }
     # A label merged over several rows is stored in the first only; the rest are not unlabelled.
@@ -230,7 +239,6 @@ def _tidy(cell: str) -> str:
 
 
 def _as_text(value: object, decimal: str) -> str:
-    """Stored numbers take the decimal mark of the numbers that were typed as text."""
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", decimal)
     return "" if value is None else _tidy(str(value))
@@ -250,22 +258,31 @@ def _lay_out(rows: Rows, comments: Rows, options: ReadOptions) -> FileTable:
     end = next((n for n in reversed(rows) if not _is_note(rows[n], width)), 0)
     if end + 1 in rows:  # notes are set apart by an empty row
         end = max(rows)
-    numbers = [number for number in rows if start + named <= number <= end]
-    if not numbers:
+    body = {number: row for number, row in rows.items() if start + named <= number <= end}
+    if not body:
         raise ValueError(f"it has no data below the header in row {start}.")
-    if names and _is_second_header(_top(rows, start + 1)):
-        del numbers[0]
+    # A header of several rows has units below the names, or groups above them.
+    while names and _continues_header(_top(body.values())):
+        further = body.pop(min(body))
+        if options.header == "auto":
+            names = max(
+                names, further, key=lambda row: (_has_known_name(row, options), len(set(row)))
+            )
+    # R and pandas number the rows in a column for which they write no name.
+    opening = [row[0] for row in islice(body.values(), 3)]
+    if 0 < len(names) == width - 1 and opening in (["0", "1", "2"], ["1", "2", "3"]):
+        names = ["", *names]
     first = names or rows[start]
-    for number in numbers:
+    for number, row in body.items():
         # A missing or extra delimiter would shift values into their neighbours' columns.
-        row = rows[number]
         if any(first[len(row) :]) or any(row[len(first) :]):
             raise ValueError(
                 f"row {number} ({listing(row, 4)}) has {len(row)} cells, but row {start} has "
                 f"{len(first)}. Give every row one cell per column, and start a note with '# '. If "
                 f"row {start} is a title, pass header= with the number of rows above the header."
             )
-    transposed = list(zip_longest(names, *(rows[number] for number in numbers), fillvalue=""))
+    numbers = list(body)
+    transposed = list(zip_longest(names, *body.values(), fillvalue=""))
     columns = [
         Column(position, name if names else None, cells, numbers)
         for position, (name, *cells) in enumerate(transposed)
@@ -290,13 +307,13 @@ def _start(rows: Rows, comments: Rows, width: int, options: ReadOptions) -> tupl
     first_sample = min(start, next(full, start))
     if options.header is None:
         return first_sample, False
-    named = _is_header(_top(rows, start), options)
+    named = _is_header(_top(row for n, row in rows.items() if n >= start), options)
     if named:
-        return _row_of_names(rows, start, options), True
+        return start, True
     above = max((number for number in comments if number < min(rows)), default=0)
     names = comments.get(above, [])
     fits = len(set(names)) in (width, len(rows[start]))
-    if fits and _is_header(_top({above: names} | rows, above), options):
+    if fits and _is_header(_top([names, *rows.values()]), options):
         return above, True
     cause = f"row {start} ({listing(rows[start])}) could be column names or data."
     headless = Hint("if the table has no header", header=None)
@@ -306,20 +323,6 @@ def _start(rows: Rows, comments: Rows, width: int, options: ReadOptions) -> tupl
     if first_sample > min(rows):
         raise ReadError(cause, headless)
     return first_sample, False
-
-
-def _row_of_names(rows: Rows, start: int, options: ReadOptions) -> int:
-    """A header of two rows has units below the names, or groups above them."""
-    if not _is_second_header(_top(rows, start + 1)):
-        return start
-    both = [number for number in rows if number >= start][:2]
-    known = [number for number in both if _has_known_name(rows[number], options)]
-    if len(known) == 1:
-        return known[0]
-    raise ReadError(
-        f"the column names could be in row {start} or in row {both[1]}.",
-        *(Hint(f"if they are {listing(rows[n], 3)}", header=n - 1) for n in both),
-    )
 
 
 def _count(row: list[str]) -> int:
@@ -339,9 +342,8 @@ def _is_note(row: list[str], width: int) -> bool:
     return (_count(row) == 1 and _is_title(row, width)) or bool(re.match(r"\w+:( |$)", row[0]))
 
 
-def _top(rows: Rows, start: int) -> Top:
-    sample = islice((row for number, row in rows.items() if number >= start), 100)
-    return [(cell, rest) for cell, *rest in zip_longest(*sample, fillvalue="")]
+def _top(rows: Iterable[list[str]]) -> Top:
+    return [(cell, rest) for cell, *rest in zip_longest(*islice(rows, 100), fillvalue="")]
 
 
 def _has_known_name(cells: list[str], options: ReadOptions) -> bool:
@@ -383,11 +385,11 @@ def _looks_numbered(top: Top) -> bool:
     return [cell for cell, _ in top[:3]] == ["0", "1", "2"] or (rising and fractions)
 
 
-def _is_second_header(top: Top) -> bool:
+def _continues_header(top: Top) -> bool:
     """Whether the row has text above several columns of numbers, and no value of a sample."""
     above_numbers = [cell for cell, rest in top if any(map(is_number, rest))]
     has_value = any(
-        cell in MISSING or cell in rest or re.match(r"\W*\d|#\w", cell)
+        cell in MISSING or cell in rest or re.match(r"\W*\d(?!/[a-z])|#\w", cell)
         for cell, rest in top
         if cell
     )
@@ -432,8 +434,7 @@ def _declarations(lines: Iterator[tuple[int, str]]) -> FileTable:
     inputs: set[str | None] = set()
     outputs: set[str | None] = set()
     for number, line in lines:
-        declaration = _DECLARATION.fullmatch(line)
-        word, rest = declaration.groups() if declaration else ("", "")
+        word, rest = _DECLARATION.findall(line)[0]
         match word.lower():
             case "data":
                 break
@@ -480,7 +481,7 @@ def _value(token: str) -> str:
     """A missing value is empty, so an empty text keeps its quotes."""
     if _IN_QUOTES.fullmatch(token):
         return _tidy(re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), token[1:-1])) or "''"
-    return "" if token in ("?", "<null>") else _tidy(token)
+    return "" if token in ("?", "<null>") or token[:1] == "%" else _tidy(token)
 
 
 def _row(line: str, number: int, defaults: list[str]) -> list[str]:

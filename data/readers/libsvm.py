@@ -6,7 +6,7 @@ from array import array
 import numpy as np
 from scipy.sparse import csr_array
 
-from .dataset import Dataset, Group, ReadOptions, as_view, excerpt, members
+from .dataset import Dataset, Group, ReadOptions, as_view, excerpt, is_symmetric, members
 from .values import labels_from_numbers
 
 _LINE = re.compile(
@@ -80,10 +80,10 @@ def _kernel_columns(X: csr_array) -> list[int] | None:
     """If index 0 holds the serial numbers of a precomputed kernel, that kernel's indices."""
     serials = X[:, [0]].toarray().ravel()
     n, width = X.shape
-    if n > 1 and len(set(serials)) == n and np.isin(serials, np.arange(1, width)).all():
+    if len(set(serials).intersection(range(1, width))) == n > 1:
         columns = serials.astype(int).tolist()
         square = X[:, columns]
-        if square.diagonal().any() and abs(square - square.T).max() <= 1e-4 * abs(square).max():
+        if square.diagonal().any() and is_symmetric(square, 1e-4):
             return columns
     # Test rows are numbered in order, or not at all.
     if np.isnan(serials).all() or (n > 2 and np.array_equal(serials, np.arange(1, n + 1))):

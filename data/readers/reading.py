@@ -25,7 +25,6 @@ from .dataset import (
     Group,
     Hint,
     Key,
-    Keywords,
     ReadError,
     ReadOptions,
     ViewsAndLabels,
@@ -195,7 +194,11 @@ def read_dataset(
     _check_keywords(sources, options, must_be_found=not recipe)
     parts = _read_all(sources, options)
     if label_file:
-        parts.append((label_file, _read_labels(label_file, options)))
+        table = load(label_file, options)
+        with _naming_file(label_file):
+            if not isinstance(table, FileTable):
+                raise ValueError("a file of labels must be a CSV, TSV or xlsx table.")
+            parts.append((label_file, read_label_table(table, options)))
     data = join(parts, options)
     return replace(data, recipe=_recipe_of(data, options))
 
@@ -232,14 +235,6 @@ def _read_all(sources: Sources, options: ReadOptions) -> list[Part]:
             "Give one entry for each."
         )
     return parts
-
-
-def _read_labels(path: Path, options: ReadOptions) -> Dataset:
-    table = load(path, options)
-    with _naming_file(path):
-        if not isinstance(table, FileTable):
-            raise ValueError("a file of labels must be a CSV, TSV or xlsx table.")
-        return read_label_table(table, options)
 
 
 def _check_keywords(sources: Sources, options: ReadOptions, must_be_found: bool) -> None:
@@ -420,7 +415,7 @@ def _take(data: Dataset, rows: np.ndarray) -> Dataset:
 
     def taken(values: Any) -> Any:
         if values.ndim == 1:
-            return label_array(np.array([*values, None], dtype=object)[rows])
+            return label_array(np.append(values.astype(object), np.nan)[rows])
         if -1 in rows:
             return np.where(rows[:, None] < 0, np.nan, as_view(values[rows], sparse=False))
         return values[rows]
@@ -450,7 +445,7 @@ def _recipe_of(data: Dataset, options: ReadOptions) -> Recipe:
     return {"kind": data.origins[0]["kind"], "keywords": keywords, "origins": data.origins}
 
 
-def _following(recipe: Recipe | None, kind: str, given: Keywords) -> ReadOptions:
+def _following(recipe: Recipe | None, kind: str, given: dict[str, Any]) -> ReadOptions:
     """The options for files of this kind. Those that were given take precedence."""
     if not recipe:
         return ReadOptions(**given)

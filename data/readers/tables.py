@@ -2,14 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import chain, zip_longest
 from math import isfinite, isnan
 from statistics import median
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -56,6 +55,7 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
         "ignore": _find_all(table, options.ignore),
     }
     groups = _view_columns(table, options, label, {ids, *chain(*roles.values())})
+    columns = list(map(_names, groups))
     used = list(chain(*groups, roles["label"], roles["row_data"]))
     if not used:
         raise ValueError("it has neither features nor labels.")
@@ -68,7 +68,7 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
     if ids and (ids is not _index(table) or options.id is not None):
         _check_ids(ids)
     mark = _decimal_mark(table, [column.bare for column in used], options)
-    encodings = _encodings(table, groups, label, options)
+    encodings = _encodings(table, groups, options)
     features = _features(groups, encodings, mark, options)
     views = [np.hstack([features[column] for column in group]) for group in groups]
     # A test file may leave blank what it does not know.
@@ -78,7 +78,6 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
         for name, column in aside.items()
         if column in known
     }
-    columns = [[column.name or "" for column in group] for group in groups]
     origin = {
         "kind": "table",
         "decimal": mark,
@@ -94,7 +93,7 @@ def read_table(table: FileTable, options: ReadOptions) -> Dataset:
     return Dataset(
         list(map(csr_array, views)) if table.sparse and options.sparse else views,
         _labels(table, label, options, mark) if label and label in known else None,
-        [names if all(names) else None for names in columns],
+        columns,
         [encoding | origin for encoding in encodings],
         row_data,
         label.name if label else None,
@@ -227,7 +226,7 @@ def _label_column(table: FileTable, options: ReadOptions) -> Column | None:
         found = [column for column in free if column.name in table.outputs]
     elif table.declared:
         # The last attribute is the output, as Weka assumes.
-        last = [c for c in free if c is table.columns[-1]]
+        last = [c for c in table.columns[-1:] if c in free]
         found = [c for c in found if c.categories] or [c for c in last if c.categories] or found
         if not found and last and options.task != "novelty detection":
             return _numeric_output(table, options)
@@ -279,7 +278,7 @@ def _view_columns(
         features = [c for c in features if c.name in table.inputs]
     else:
         _check_features(table, features, label, options)
-    return [_with_unique_names(features)] if features else []
+    return [features] if features else []
 
 
 def _group(table: FileTable, group: Group, free: list[Column]) -> list[Column]:
@@ -294,14 +293,16 @@ def _group(table: FileTable, group: Group, free: list[Column]) -> list[Column]:
             f"views= includes column {listing(c.key for c in clash)}, which holds ids, labels or "
             "row data, or is ignored. Positions count all the file's columns, from 0."
         )
-    return _with_unique_names(chosen)
+    return chosen
 
 
-def _with_unique_names(columns: list[Column]) -> list[Column]:
-    for name, count in Counter(column.name for column in columns).items():
-        if name and count > 1:
+def _names(group: list[Column]) -> list[str] | None:
+    """The names by which a test file's columns are found, if every column has one."""
+    names = [column.name for column in group if column.name]
+    for name, count in Counter(names).items():
+        if count > 1:
             raise ValueError(f"a view has several columns named {name!r}. Rename them.")
-    return columns
+    return names if len(names) == len(group) else None
 
 
 def _leaving_out(column: Column, options: ReadOptions) -> list[Hint]:
@@ -320,9 +321,9 @@ def _check_features(
     table: FileTable, columns: list[Column], label: Column | None, options: ReadOptions
 ) -> None:
     """Look for labels among the features, and for ids, which reveal those of a sorted file."""
-    keywords: dict[str, Any] = {"label": label.key} if label else {}
-    keep = Hint("to take every other column as a feature", views=["*"], **keywords)
+    keep = Hint("to take every other column as a feature", views=["*"])
     if label:
+        keep.keywords["label"] = label.key  # or "*" would take in a last attribute
         # Files with several targets number them: Target, Target_2 or Y1, Y2.
         stems = LABEL_NAMES & {_stem(label)}
         further = [c.key for c in columns if c.word in LABEL_WORDS or _stem(c) in stems]
@@ -339,13 +340,13 @@ def _check_features(
         numbers = sorted(map(int, column.cells)) if is_whole else []
         counts_rows = set(np.diff(numbers)) == {1}
         subject = f"column {column.name or column.position!r}"
+        hints = _leaving_out(column, options)
         if column.name == "":
-            cause = f"{subject} (counting from 0) has values but no name. Name it."
-            raise ReadError(cause, *_leaving_out(column, options))
+            raise ReadError(f"{subject} (counting from 0) has values but no name. Name it.", *hints)
         if not column.values and not options.training and options.missing != "keep":
-            raise ReadError(f"{subject} has no values.", *_leaving_out(column, options))
+            raise ReadError(f"{subject} has no values.", *hints)
         if counts_rows or _ID_WORD.search(column.name or ""):
-            raise ReadError(f"{subject} looks like row ids.", *_leaving_out(column, options), keep)
+            raise ReadError(f"{subject} looks like row ids.", *hints, keep)
         # A few ids may repeat, as when a patient was examined twice.
         are_long_ids = numbers and not _repeats(column) and median(numbers) >= 10_000
         if are_long_ids and not column.name and not options.training:
@@ -364,28 +365,28 @@ def _decimal_mark(table: FileTable, columns: list[Column], options: ReadOptions)
     if options.decimal or table.declared:
         return options.decimal or "."
     marked = (cell for column in columns for cell in column.cells if "." in cell or "," in cell)
-    shown = next((marks for marks in map(decimal_marks, marked) if len(marks) == 1), [])
+    shown = next((marks for marks in map(decimal_marks, marked) if len(marks) == 1), "")
     # Semicolons are how spreadsheets save CSV in the countries where 1.234 means 1234.
-    continental = table.delimiter == ";" or "," in (*shown, options.origin.get("decimal"))
+    continental = table.delimiter == ";" or "," in (shown, options.origin.get("decimal"))
     separators = set(".," if continental else ",").difference(shown)
     for column in columns:
-        # Once the mark is known, the other one groups the thousands of whole numbers. Among
-        # fractions it may be a slip, and in a worksheet the point of a stored number.
-        if not (shown and table.delimiter) or shown[0] in "".join(column.values):
+        # If a mark is shown, the other one groups the thousands in a column of whole numbers.
+        # Among fractions it may be a slip.
+        if shown in "".join(column.values):
             grouped = (cell for cell in column.values for each in separators if each in cell)
             column.refuse(
-                {cell for cell in grouped if len(decimal_marks(cell)) == 2},
+                {cell for cell in grouped if decimal_marks(cell) == ".,"},
                 "which could be a fraction or thousands.",
                 *(Hint("if that is the decimal mark", decimal=mark) for mark in shown or ".,"),
             )
-    return shown[0] if shown else "."
+    return shown or "."
 
 
 def _encodings(
-    table: FileTable, groups: list[list[Column]], label: Column | None, options: ReadOptions
-) -> list[Origin]:
+    table: FileTable, groups: list[list[Column]], options: ReadOptions
+) -> Sequence[Origin]:
     """For each view, the categories and units of its columns; those of training, if any."""
-    trained = list(options.training[: len(groups)])
+    trained = options.training[: len(groups)]
     categories = [origin["categories"] for origin in trained]
     widths, trained_widths = list(map(len, groups)), list(map(len, categories))
     if widths == trained_widths:
@@ -396,23 +397,20 @@ def _encodings(
         )
     return [
         {
-            "categories": [_categories(table, column, label, options) for column in group],
+            "categories": [_categories(table, column, options) for column in group],
             "units": [column.bare.unit for column in group],
         }
         for group in groups
     ]
 
 
-def _is_numeric(cell: str) -> bool:
-    return is_number(cell) or cell.lower() in ("true", "false")
-
-
 def _is_categorical(column: Column) -> bool:
-    if column.categories:
-        # Two numbers, such as {0, 1}, are already an indicator.
-        return len(column.categories) > 2 or not all(map(_is_numeric, column.categories))
-    numeric = any(map(is_number, column.values)) or all(map(_is_numeric, column.values))
-    return column.is_date or not numeric
+    """A number among text shows a faulty cell. Two declared numbers are already an indicator."""
+    if column.is_date or len(column.categories) > 2:
+        return True
+    if not column.categories and any(map(is_number, column.values)):
+        return False
+    return any(isnan(to_feature(cell, ".")) for cell in column.categories or column.values)
 
 
 def _repeats(column: Column) -> bool:
@@ -421,9 +419,7 @@ def _repeats(column: Column) -> bool:
     return count < _FEWEST_IDS or len(set(column.cells)) < 0.9 * count
 
 
-def _categories(
-    table: FileTable, column: Column, label: Column | None, options: ReadOptions
-) -> list[str] | None:
+def _categories(table: FileTable, column: Column, options: ReadOptions) -> Sequence[str] | None:
     """The categories to encode, in the order of their columns or codes; None for numbers."""
     if column not in _find_all(table, options.categorical_columns):
         if not _is_categorical(column.bare):
@@ -434,7 +430,7 @@ def _categories(
             column.refuse(column.values, reason, *hints, _as_categories(column, options))
         if not options.categorical:
             hints.insert(0, Hint("to encode the categorical columns", categorical="onehot"))
-            if not label and options.label is None:
+            if options.label is None and not _label_column(table, options):
                 place = 0 if column is table.columns[-1] else 1
                 hints.insert(place, Hint("if it holds labels", label=column.key))
             if column.categories:
@@ -442,7 +438,7 @@ def _categories(
                 raise ReadError(cause, *hints)
             column.refuse(column.values, "which is not a number.", *hints)
     if column.categories:
-        return list(column.categories)
+        return column.categories
     values = set(column.cells) - {"", *MISSING_MARKS}
     check_spelling(values, f"in column {column.key!r}, the categories")
     return sorted(values)
@@ -457,7 +453,7 @@ def _as_categories(column: Column, options: ReadOptions) -> Hint:
 
 
 def _features(
-    groups: list[list[Column]], encodings: list[Origin], mark: str, options: ReadOptions
+    groups: list[list[Column]], encodings: Sequence[Origin], mark: str, options: ReadOptions
 ) -> dict[Column, np.ndarray]:
     """For each column, its numbers or one indicator per category. A missing value is NaN."""
     features = {}
@@ -490,14 +486,15 @@ def _encoded(column: Column, categories: list[str], options: ReadOptions) -> np.
         f"which is not among the training categories, {listing(categories)}.",
     )
     codes = {category: to_feature(category, ".") for category in categories}
+    positions = np.arange(len(categories), dtype=float)
     is_ordinal = options.categorical == "ordinal"
     # In an ordinal encoding, numbers stand for themselves.
     if not is_ordinal or column.is_date or not all(map(isfinite, codes.values())):
-        codes = dict(zip(categories, range(len(categories))))
-    values = np.c_[[codes.get(cell, np.nan) for cell in column.cells]].astype(float)
+        codes = dict(zip(categories, positions))
+    values = np.c_[[codes.get(cell, np.nan) for cell in column.cells]]
     if is_ordinal:
         return values
-    return np.where(np.isnan(values), np.nan, values == range(len(categories)))
+    return np.where(np.isnan(values), np.nan, values == positions)
 
 
 def _numbers(column: Column, mark: str, advice: str, *hints: Hint) -> list[float]:
@@ -532,7 +529,13 @@ def _aligned(table: FileTable, options: ReadOptions) -> tuple[FileTable, ReadOpt
         if options.views is None and (_label_column(table, plain) or _id_column(table, plain)):
             return table, plain
     # The positions that the table's columns may have had in the training table.
-    absences = [[], label, label + ignore, label + row_data, label + ignore + row_data]
+    absences: list[list[int]] = [
+        [],
+        label,
+        label + ignore,
+        label + row_data,
+        label + ignore + row_data,
+    ]
     layouts = {
         tuple(place for place in range(training["width"]) if place not in absent)
         for absent in absences

@@ -1,7 +1,7 @@
 """What a cell stands for: a number, a label or a missing value."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import isnan, nan
 from typing import Any
 from unicodedata import normalize
@@ -38,7 +38,7 @@ LABEL_NAMES = LABEL_WORDS | {"y"}
 MOST_CODES = 10
 
 _TRUTH = {"true": 1.0, "false": 0.0}
-# For each decimal mark, a plain number or one whose thousands are grouped.
+# For each decimal mark, a plain number or one with thousands, whose separator is group 1.
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
@@ -46,12 +46,12 @@ _NUMBER = {
     )
     for mark in ".,"
 }
-_SEPARATORS = {mark: re.compile(rf"(?![{mark}])[.,'\s]") for mark in ".,"}
 # A currency before a number; or after it a symbol, a word of its own, or a common unit. Other
 # letters that touch a number belong to a category, as in 3G or 2nd.
 _UNIT = re.compile(
-    r"(?<![\d.,])[$€£¥₹]\s*|(?<=\d)"
-    r"(?:\s*[%‰$€£¥₹℃]|\s*°[CF]?|\s+[^\W\d][\w/]*|[kmµ]?g|[kcmµn]?m|m?[ls]|min|h)(?=\)?$)"
+    r"(?<![\w.,])(?:[A-Z]{0,2}[$€£¥₹]|EUR|USD|GBP|CHF)\s*|(?<=\d)"
+    r"(?:\s*[%‰$€£¥₹℃]|\s*°[CF]?|\s+[^\W\d]\w*|[kmµ]?g|[kcmµn]?m[²³]?|m?[ls]|min|h"
+    r"|[kMGT]?Hz|[kMGT]B)(?:/\w+)?(?=\)?$)"
 )
 # Accounts write a negative number as (5) or 5-.
 _NEGATIVE = re.compile(r"^\((.+)\)$|^(.+)-$")
@@ -61,9 +61,9 @@ _FULL_WIDTH = str.maketrans("．，－％", ".,-%")
 # Numbers as tables spell them: with a decimal point or comma, grouped thousands, or a unit.
 
 
-def decimal_marks(cell: str) -> list[str]:
+def decimal_marks(cell: str) -> str:
     """The decimal marks with which the cell is a number. For 1.234 that is both."""
-    return [mark for mark, form in _NUMBER.items() if form.fullmatch(cell)]
+    return "".join(mark for mark in ".," if _NUMBER[mark].fullmatch(cell))
 
 
 def is_number(cell: str) -> bool:
@@ -72,9 +72,8 @@ def is_number(cell: str) -> bool:
 
 def to_number(cell: str, mark: str) -> float:
     """The value of a cell with the decimal mark `mark`, or NaN if it has none."""
-    if _NUMBER[mark].fullmatch(cell):
-        return float(_SEPARATORS[mark].sub("", cell).replace(",", "."))
-    return nan
+    number = _NUMBER[mark].fullmatch(cell)
+    return float(cell.replace(number[1] or " ", "").replace(",", ".")) if number else nan
 
 
 def to_feature(cell: str, mark: str) -> float:
@@ -105,10 +104,14 @@ def labels_from_text(
     names = classes if declared else classes - MISSING_MARKS
     numbers = {label: to_number(label, mark) for label in names}
     if not any(map(isnan, numbers.values())):
-        _check_codes(numbers)
+        # 1 and 1.0 are one class, but 1 and 01, or 1.1 and 1.10, may be two.
+        padded = has_padding(numbers)
+        codes = {label: value for label, value in numbers.items() if padded or value % 1}
+        if padded or len(set(codes.values())) <= MOST_CODES:
+            _check_distinct(codes, "the labels", "are one number")
         y = labels_from_numbers(list(map(numbers.get, cells)), unlabeled)
-        # Codes such as 01 would lose their zeros.
-        return np.where(np.isnan(y), np.array(None), labels) if has_padding(numbers) else y
+        labels[np.isnan(y)] = None
+        return labels if padded else y  # codes such as 01 keep their zeros
     if declared:
         return labels
     doubtful = classes & MISSING
@@ -136,31 +139,22 @@ def has_padding(numbers: Collection[str]) -> bool:
     return any(re.match(r"0\d", number) for number in numbers)
 
 
-def _check_codes(numbers: dict[str, float]) -> None:
-    """1 and 1.0 are one class, but 1 and 01, or 1.1 and 1.10, may be two."""
-    fractions = {value for value in numbers.values() if value % 1}
-    if len(fractions) > MOST_CODES and not has_padding(numbers):
-        return
-    seen: dict[float, str] = {}
-    for label, value in sorted(numbers.items()):
-        other = seen.setdefault(value, label)
-        if other != label and (value % 1 or has_padding([label, other])):
-            raise ValueError(
-                f"the labels {listing([other, label])} are one number. Spell them alike, or rename "
-                "one if they are two classes."
-            )
-
-
 def check_spelling(classes: set[str], subject: str) -> None:
-    seen: dict[str, str] = {}
+    plain = {label: normalize("NFKC", label).removesuffix(".") for label in classes if label}
     # Single letters are exempt: in character recognition "a" and "A" are two classes.
-    for label in sorted(classes - {""}):
-        plain = normalize("NFKC", label).removesuffix(".")
-        other = seen.setdefault(plain.casefold() if len(plain) > 1 else plain, label)
+    forms = {label: text.casefold() if len(text) > 1 else text for label, text in plain.items()}
+    _check_distinct(forms, subject, "differ only in letter case, in width or by a full stop")
+
+
+def _check_distinct(forms: Mapping[str, object], subject: str, fault: str) -> None:
+    """Refuse two spellings with one form."""
+    seen: dict[object, str] = {}
+    for label in sorted(forms):
+        other = seen.setdefault(forms[label], label)
         if other != label:
             raise ValueError(
-                f"{subject} {listing([other, label])} differ only in letter case, in width or by a "
-                "full stop. Spell them alike, or rename one if they are different."
+                f"{subject} {listing([other, label])} {fault}. Spell them alike, or rename one if "
+                "they are different."
             )
 
 

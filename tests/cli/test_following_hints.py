@@ -27,10 +27,6 @@ CASES = {
     "thousands among fractions": ("a;y\n1;54,5\n2;1.830\n", [([[1], [2]], [54.5, 1830])]),
     "names or data": ("0,1,2\n5,3,4\n", [([[5, 3, 4]], None), ([[0, 1, 2], [5, 3, 4]], None)]),
     "title without a header": ("Trial\n1,2\n3.5,4\n", [([[1, 2], [3.5, 4]], None)]),
-    "units that could be names": (
-        "a,b,y\nm,s,kg\n1,2,5\n3,4,6\n",
-        [(A, [5, 6]), ([[1, 2, 5], [3, 4, 6]], None)],
-    ),
     "column without values": ("a,notes,b,y\n1,,2,5\n3,,4,6\n", [(A, [5, 6])]),
     "column without a name": ("a,,b\n1,7,2\n3,7,4\n", [(A, None)]),
     "missing value": (

@@ -107,6 +107,12 @@ def test_npz_has_its_samples_in_rows_and_keeps_unlabelled_ones(tmp_path):
     assert_reads(halves, [SQUARE[:, :2], SQUARE[:, 2:]], y)
 
 
+def test_a_test_file_of_one_sample_is_one_row(tmp_path):
+    np.savez(tmp_path / "train.npz", X=A, y=Y)
+    np.savez(tmp_path / "new.npz", X=A[:1])
+    assert_reads(read(tmp_path / "new.npz", like=tmp_path / "train.npz"), [A[:1]], None)
+
+
 def test_unnamed_npz_labels_are_not_taken_for_a_view(tmp_path):
     np.savez(tmp_path / "file.npz", A, B, Y)
     with pytest.raises(ValueError, match="label='arr_2'"):

@@ -42,10 +42,12 @@ SAME_TABLE = {
     "comments throughout": "% a, b, c\n" + CLEAN.replace("\n", '\n# 1,"2,cat\n#checked\n'),
     "header in a comment": "# Trial 4\n# " + CLEAN,
     "header after a bare mark": "#" + CLEAN,
+    "R's row names": '"a" "b" "label"\n"1" 1.5 2 "cat"\n"2" -3 4.25 ""\n"3" 5 6 "dog"\n',
     "code fence": f"```csv\n{CLEAN}```\n",
-    "units below the names": CLEAN.replace("label\n", "label\ncm,[kg],\n"),
+    "units below the names": CLEAN.replace("label\n", "label\n1/s,[kg],\n"),
     "dashes below the names": CLEAN.replace("label\n", "label\n-,-,-\n"),
     "groups above the names": "size,size,outcome\n" + CLEAN,
+    "groups, names and units": "size,size,outcome\n" + CLEAN.replace("label\n", "label\ncm,kg,\n"),
     "source": CLEAN + "\nSource: the census, 2020\nAll rights reserved\n",
     "padded source": CLEAN + ",,\nFrom the census,,\n",
     "units": "a,b,label\n1.5 kg,2%,cat\n-3 kg,4.25 %,\n5kg,6%,dog\n",
@@ -141,6 +143,10 @@ def test_a_doubtful_table_is_refused_with_its_cause(saved, text, options, messag
         ("# of rooms,price\n3,5\n", {"label": "# of rooms"}, [[[5]]], [3]),
         ("# a b\n# m s\n1 2\n", {"header": 0, "label": "a"}, [[[2]]], [1]),
         ("# a label\n1 2\n", {"header": None}, [[[1, 2]]], None),
+        ("# class is last\n1 2 0\n", {}, [[[1, 2, 0]]], None),
+        ("a,b,y\nR$ 5,8GB,0\nR$ 7,4GB,1\n", {"categorical": "onehot"}, [[[5, 8], [7, 4]]], [0, 1]),
+        ("a,b,y\nm,s,kg\n1,2,5\n", {}, [[[1, 2]]], [5]),
+        ("a,b,y\nm,s,kg\n1,2,5\n", {"header": 0}, [[[1, 2]]], [5]),
         ("# 1,2\n3,4\n", {}, [[[3, 4]]], None),
         ("a,y\n1,\xe9\n2,e\u0301\n", {}, [[[1], [2]]], ["\xe9", "\xe9"]),
         ("a,b\n1.234,2\n", {}, [[[1.234, 2]]], None),
@@ -298,8 +304,7 @@ def test_one_of_several_sheets_must_be_chosen(tmp_path):
 
 def test_the_decimal_mark_leaves_stored_numbers_alone(tmp_path):
     workbook(tmp_path / "book.xlsx", data=[["a", "b"], [1.234, "2,5"]])
-    with pytest.raises(ValueError, match="'1.234'.*decimal=','"):
-        read(tmp_path / "book.xlsx")
+    assert lists(read(tmp_path / "book.xlsx")) == ([[[1.234, 2.5]]], None)
     assert lists(read(tmp_path / "book.xlsx", decimal=",")) == ([[[1.234, 2.5]]], None)
 
 
