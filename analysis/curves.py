@@ -119,11 +119,9 @@ class Curve:
         if rule is None:
             raise Unsupported
         kind, parts, lines = kind_of(node), node.args, []
-        if kind == "AddExpression" and not node.is_affine():  # cvxpy flattens g(t) + (X @ w + b)
-            affine = [part for part in parts if part.is_affine() and not part.is_constant()]
-            if len(affine) > 1:
-                parts = [x for x in parts if all(x is not y for y in affine)]
-                parts.append(sum(affine[1:], affine[0]))
+        affine = [part for part in parts if part.is_affine()]
+        if kind == "AddExpression" and 1 < len(affine) < len(parts):  # cvxpy flattens g(t) + t
+            parts = [*(part for part in parts if not part.is_affine()), AddExpression(affine)]
         functions, inner_lines = zip(*map(self._read, parts))
         if kind in ("maximum", "minimum", "abs"):
             lines = list(chain(*inner_lines))

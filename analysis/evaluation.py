@@ -6,8 +6,7 @@ the middle of their optimal interval, and `with_repaired_slacks` makes its slack
 """
 
 import math
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cached_property
 from itertools import product
 
 import cvxpy as cp
@@ -76,6 +75,20 @@ class Evaluation:
         """The same problem, at the point plus step * direction."""
         changes = {x: self.point.values[x] + step * each for x, each in direction.items()}
         return Evaluation(self.structure, self.point.replaced(changes))
+
+    @cached_property
+    def nearby(self) -> list["Evaluation"]:
+        """A few points at random, whose outputs differ from these by about STEP."""
+        rng = np.random.default_rng(0)
+        moves: list[Values] = [{} for _ in range(DRAWS)]
+        for x in (x for x in self.structure.unknowns if x in self.point.values):
+            space = self.point.spaces.get(x)
+            sizes = 1 if isinstance(space, KernelSpace) else column_sizes(x, self.structure)
+            for move in moves:
+                move[x] = rng.choice([-1, 1], x.size) * rng.uniform(0.5, 1.5, x.size) / sizes
+                if isinstance(space, KernelSpace):
+                    move[x] /= max_norm(space.outputs(move[x])) or 1
+        return [self.moved(move, STEP) for move in moves]
 
     def kernel_weights(self) -> dict[Unknown, float]:
         """The mu of each unknown that has a term |w|^2 / mu."""
@@ -184,12 +197,9 @@ def violation(at: Evaluation, by_change: bool = True) -> float:
     violation of w >= 0. So a violation is also compared with what the constraint changes by when
     the unknowns move enough to change the outputs by 1, unless `by_change` is False.
     """
-    if not at.structure.constraints:
-        return 0.0
-    nearby = cache(partial(_nearby, at)) if by_change else None
     with np.errstate(all="ignore"):
-        found = [_violation(c, at, nearby) for c in at.structure.constraints if has_entries(c)]
-    return np.inf if np.isnan(found).any() else max(found, default=0.0)
+        found = [_violation(c, at, by_change) for c in at.structure.constraints if has_entries(c)]
+    return np.inf if any(map(math.isnan, found)) else max(found, default=0.0)
 
 
 def column_sizes(unknown: Unknown, structure: Structure) -> np.ndarray:
@@ -204,9 +214,7 @@ def column_sizes(unknown: Unknown, structure: Structure) -> np.ndarray:
     return sizes
 
 
-def _violation(
-    constraint: cp.Constraint, at: Evaluation, nearby: Callable[[], list[Evaluation]] | None
-) -> float:
+def _violation(constraint: cp.Constraint, at: Evaluation, by_change: bool) -> float:
     sides = at.sides(constraint)
     elementwise = isinstance(constraint, Inequality | Equality)
     if elementwise:
@@ -215,9 +223,9 @@ def _violation(
     else:
         amount = np.max(constraint.copy([cp.Constant(side) for side in sides]).violation())
         scale = max(1.0, *map(max_norm, sides))
-    if nearby and np.any(amount > 0) and not _holds_eliminated_slack(constraint, at.structure):
+    if by_change and np.any(amount > 0) and not _holds_eliminated_slack(constraint, at.structure):
         change = 0.0
-        for moved in nearby():
+        for moved in at.nearby:
             steps = [np.nan_to_num(a - b) for a, b in zip(moved.sides(constraint), sides)]
             found = abs(steps[0] - steps[1]) if elementwise else max(map(max_norm, steps))
             change = np.maximum(change, found / STEP)
@@ -229,21 +237,6 @@ def _holds_eliminated_slack(constraint: cp.Constraint, structure: Structure) -> 
     """Such a slack was set so that its constraints hold, up to rounding."""
     slacks = {slack.variable for slack, _ in structure.slacks}
     return not slacks.isdisjoint(constraint.variables())
-
-
-def _nearby(at: Evaluation) -> list[Evaluation]:
-    """A few points at random, whose outputs differ from those of `at` by about STEP."""
-    structure, point, rng = at.structure, at.point, np.random.default_rng(0)
-    moves: list[Values] = [{} for _ in range(DRAWS)]
-    for unknown in (x for x in structure.unknowns if x in point.values):
-        space = point.spaces.get(unknown)
-        sizes = 1 if isinstance(space, KernelSpace) else column_sizes(unknown, structure)
-        for move in moves:
-            step = rng.choice([-1, 1], unknown.size) * rng.uniform(0.5, 1.5, unknown.size) / sizes
-            if isinstance(space, KernelSpace):
-                step /= max_norm(space.outputs(step)) or 1
-            move[unknown] = step
-    return [at.moved(move, STEP) for move in moves]
 
 
 # --- Slack variables that were not eliminated ---

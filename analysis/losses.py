@@ -203,7 +203,7 @@ class Box(Loss):
         if np.isinf([low, high]).all() and not epsilon.any():
             return term, [rest == 0]
         for excess, slope in ((rest - epsilon, high), (-rest - epsilon, -low)):
-            constraints += where_finite(excess, np.where(np.isinf(slope), 0, np.inf), upper=True)
+            constraints += write.pinned(excess, np.isinf(slope), "<=")
             finite = np.where(np.isinf(slope), 0, slope)
             if finite.any():
                 term += finite @ cp.pos(excess)
@@ -636,8 +636,13 @@ class Algebra:
 
     def between(self, low: Coefficient, x: Operand, high: Coefficient) -> list:
         """low <= x <= high, wherever these are finite."""
-        lowest, highest = (self.column(edge, x.size).value for edge in (low, high))
-        return where_finite(x, lowest, upper=False) + where_finite(x, highest, upper=True)
+        found = []
+        for edge, sign in ((low, ">="), (high, "<=")):
+            edges = np.zeros(x.size) + edge.value
+            finite = np.isfinite(edges)
+            if finite.any():
+                found += self.compare(self.entries(x, finite), sign, edges[finite])
+        return found
 
     def in_cone(self, x: Operand, constraints: Callable, description: str, dual: bool) -> list:
         """x lies in a cone or in its dual, which `constraints(x, dual)` states for cvxpy."""
@@ -647,19 +652,10 @@ class Algebra:
     # solver's a = -1e-12 would otherwise give it an infinite value. In print, a note says this.
 
     def pinned(self, a: Operand, where: np.ndarray, sign: str = "==") -> list:
-        return self.compare(a[where], sign, 0) if where.any() else []
+        return self.compare(self.entries(a, where), sign, 0) if where.any() else []
 
     def entries(self, x: Operand, where: np.ndarray) -> Operand:
         return x if where.all() else x[where]
-
-
-def where_finite(side: cp.Expression, edge: np.ndarray, upper: bool) -> list[cp.Constraint]:
-    """side <= edge, or side >= edge, for the entries at which the edge is finite."""
-    finite = np.isfinite(edge)
-    if not finite.any():
-        return []
-    side, edge = (side, edge) if finite.all() else (side[finite], edge[finite])
-    return [side <= edge if upper else side >= edge]
 
 
 def grouped(vector: cp.Expression, groups: np.ndarray) -> cp.Expression:

@@ -25,7 +25,7 @@ from scipy import linalg
 from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import SolveError
-from ..geometry.factorisations import SINGULAR_CUTOFF, Whitening, diagonal_of, whitening
+from ..geometry.factorisations import SINGULAR_CUTOFF, Whitening, whitening
 from ..geometry.kernels import Matrix, dense, max_norm
 from ..geometry.memory import LANDMARKS, require_memory
 from ..geometry.spaces import Columns, KernelSpace, PrincipalComponents, Space
@@ -225,16 +225,14 @@ def quadratic(unknowns: list[Unknown], structure: Structure, gradient: Gradient)
             continue
         part = argument.parts[0]
         plain = len(argument.parts) == 1 and part.matrix is None
-        middle = diagonal_of(square.matrix.value) if plain and square.matrix else 1.0
         positive = square.weight.lowest >= 0
-        if plain and middle is not None and positive:
-            diagonal[span[part.unknown]] += twice * middle * part.scale.value**2
-        elif square.graph is not None:
+        if square.graph is not None:
             full.append(twice * square.graph.form(argument.columns(unknowns)))
-        elif square.matrix is not None and plain and part.scale.is_scalar:
-            full.append(np.zeros((size, size)))
-            own = span[part.unknown]
-            full[-1][own, own] = twice * part.scale.value**2 * dense(square.matrix.value)
+        elif plain and square.matrix is not None:
+            placed = argument.sparse_columns(unknowns)
+            full.append(twice * dense(placed.T @ square.matrix.value @ placed))
+        elif plain and positive:
+            diagonal[span[part.unknown]] += twice * part.scale.value**2
         else:
             F = square.rooted().argument.columns(unknowns)
             if not positive:
