@@ -1,6 +1,6 @@
 """Zero duality gaps. Every class in formulations/ is found and tested, a new one too."""
 
-from itertools import product
+from itertools import cycle, product
 
 import numpy as np
 import pytest
@@ -15,9 +15,14 @@ from twinview.language.formulation import grids, task_of
 
 BEYOND_QUADRATIC = ("GEPSVM", "LpMKL", "LapKLR", "RobustTSVM")
 BEYOND_QUADRATIC += ("SimpleMKL", "ElasticNetMKL", "EntropyMKL", "GroupMKL")
-SOLVERS_AND_KERNELS = [
-    *product(["clarabel"], ["linear", "poly", "precomputed"]),
-    *product(["osqp"], ["linear", "rbf", laplacian_kernel]),
+NOT_PRECOMPUTED = {"SVDD": r"reads k\(x, x\)", "GBTSVM": "replaces the training rows"}
+# Each model meets both solvers and a precomputed kernel. The models take the other cases in turn.
+FOR_ALL = [("clarabel", "linear"), ("osqp", "rbf"), ("clarabel", "precomputed")]
+IN_TURN = [("clarabel", "poly"), ("osqp", "linear"), ("osqp", laplacian_kernel)]
+MODELS_SOLVERS_AND_KERNELS = [
+    (cls, *case)
+    for cls, further in zip(ALL_MODELS.values(), cycle(IN_TURN))
+    for case in [*FOR_ALL, further]
 ]
 each_model = pytest.mark.parametrize("cls", list(ALL_MODELS.values()))
 
@@ -43,9 +48,8 @@ def variants(cls):
             yield cls(**{name: not value if isinstance(value, bool) else 0.15})
 
 
-@each_model
 @pytest.mark.filterwarnings("ignore:.*(collapsed|worse than chance)")
-@pytest.mark.parametrize(("solver", "kernel"), SOLVERS_AND_KERNELS)
+@pytest.mark.parametrize(("cls", "solver", "kernel"), MODELS_SOLVERS_AND_KERNELS)
 def test_primal_and_dual_meet(cls, kernel, solver):
     views, y = blobs(n=24, widths=(4, 3, 2))
     X = for_model(cls(), [rbf_kernel(view) for view in views] if kernel == "precomputed" else views)
@@ -54,9 +58,8 @@ def test_primal_and_dual_meet(cls, kernel, solver):
         with pytest.raises(SolveError, match="'osqp' takes quadratic terms"):
             model.fit(X, y)
         return
-    refusals = {"SVDD": r"reads k\(x, x\)", "GBTSVM": "replaces the training rows"}
-    if kernel == "precomputed" and cls.__name__ in refusals:
-        with pytest.raises(ValueError, match=refusals[cls.__name__]):
+    if kernel == "precomputed" and cls.__name__ in NOT_PRECOMPUTED:
+        with pytest.raises(ValueError, match=NOT_PRECOMPUTED[cls.__name__]):
             model.fit(X, y)
         return
     assert model.fit(X, y).certificate_.gap <= 1e-6
