@@ -24,8 +24,8 @@ Top = list[tuple[str, list[str]]]
 
 # Ties go to the earlier one: a file with decimal commas also splits evenly at its commas.
 _DELIMITERS = "\t;|,"
-# White space, but for a no-break space between thousands.
-_SPACES = re.compile(r"(?!(?<=\d)[\xa0\u202f]\d{3})\s+")
+# White space other than the space itself, and than a no-break space between thousands.
+_SPACES = re.compile(r"[^\S ](?:(?<!\d[\xa0\u202f])|(?!\d{3}))")
 _SPACED_NUMBERS = re.compile(r"(?<!\S)[-+.,\deE]*\d +[-+.,\deE]+(?!\S)")
 # A line with one of these marks may be a comment, or start with a cell such as #12 or #N/A. It is
 # a comment for certain if a space follows the mark, or if it is prose.
@@ -45,7 +45,7 @@ _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]*)\s*(.*)")
 # A token is a quoted value, a comment, a plain value, or the nothing beside a further comma. Only
 # a list of names or categories that has commas may have spaces inside a plain value.
 _TOKEN = re.compile(_QUOTED + r"|%.*|[^\s,]+|(?<![^,])(?=\s*(?:[,%]|$))")
-_TOKEN_WITH_SPACES = re.compile(_QUOTED + r"|[^\s,][^,]*")
+_TOKEN_WITH_SPACES = re.compile(_QUOTED + r"|[^\s,](?:[^,]*[^\s,])?")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 # KEEL's mark for a row without a label.
 UNLABELED = "unlabeled"
@@ -90,7 +90,8 @@ class Column:
 
         Cells with a second unit are left as they are, so they will be refused.
         """
-        if self.categories or all(map(is_number, self.values)):
+        # One search shows that most columns hold nothing but plain numbers.
+        if self.categories or not re.search(r"(?m)[^-+.,0-9eE\n]|-$", "\n".join(self.values)):
             return self
         split = zip(self.values, map(split_unit, self.values))
         quantities = {cell: parts for cell, parts in split if parts}
@@ -189,7 +190,7 @@ def _split(lines: Iterable[str], delimiter: str | None, strict: bool = False) ->
     # Spaces around a line are padding; tabs there are empty cells.
     lines = (line.strip(" ") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=delimiter or " ", skipinitialspace=True, strict=strict)
-    return list(map(_tidy, next(reader)))
+    return list(map(str.strip, next(reader)))
 
 
 def _commented_names(line: str, delimiter: str | None) -> list[str]:
@@ -212,7 +213,7 @@ def parse_sheet(path: Path, options: ReadOptions) -> FileTable:
     if options.sheet is None:
         # A sheet without a single number holds notes, unless no sheet has one.
         used = [sheet for sheet in book if any(chain(*sheet.values))]
-        numeric = [s for s in used if any(is_number(_tidy(str(x))) for x in chain(*s.values))]
+        numeric = [s for s in used if any(is_number(str(x)) for x in chain(*s.values))]
         sheets = numeric or used or [book.active]
     else:
         sheets = [sheet for sheet in book if fold(sheet.title) == fold(str(options.sheet))]
@@ -233,15 +234,18 @@ def parse_sheet(path: Path, options: ReadOptions) -> FileTable:
     return _lay_out(rows, {}, options)
 
 
-def _tidy(cell: str) -> str:
-    """Cells that look alike must be equal, or one class would become two."""
-    return normalize("NFC", cell).replace("\N{MINUS SIGN}", "-").strip()
+def tidy(text: str) -> str:
+    """Cells that look alike must be equal, or one class would become two.
+
+    Fixed-width exports pad their text with NUL.
+    """
+    return normalize("NFC", text).replace("\N{MINUS SIGN}", "-").replace("\0", "")
 
 
 def _as_text(value: object, decimal: str) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0").replace(".", decimal)
-    return "" if value is None else _tidy(str(value))
+    return "" if value is None else tidy(str(value)).strip()
 
 
 # Where a table starts and ends in its file, and whether its first row holds names or data.
@@ -480,8 +484,8 @@ def _items(text: str) -> list[str]:
 def _value(token: str) -> str:
     """A missing value is empty, so an empty text keeps its quotes."""
     if _IN_QUOTES.fullmatch(token):
-        return _tidy(re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), token[1:-1])) or "''"
-    return "" if token in ("?", "<null>") or token[:1] == "%" else _tidy(token)
+        return re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[1]), token[1:-1]).strip() or "''"
+    return "" if token in ("?", "<null>") or token[:1] == "%" else token
 
 
 def _row(line: str, number: int, defaults: list[str]) -> list[str]:

@@ -31,7 +31,7 @@ from .dataset import (
     as_view,
     listing,
 )
-from .layout import FileTable, is_arff, parse_arff, parse_sheet, parse_text
+from .layout import FileTable, is_arff, parse_arff, parse_sheet, parse_text, tidy
 from .libsvm import is_libsvm, read_libsvm, zero_may_be_unlabelled
 from .tables import read_label_table, read_table, require
 from .values import label_array
@@ -306,7 +306,7 @@ def load(path: Path, options: ReadOptions) -> Source:
 
 
 def _text(path: Path, encoding: str) -> str:
-    """A byte-order mark overrules `encoding`. Fixed-width exports pad their text with NUL."""
+    """A byte-order mark overrules `encoding`."""
     try:
         codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
         text, _ = webencodings.decode(path.read_bytes(), codec, errors="strict")
@@ -315,7 +315,7 @@ def _text(path: Path, encoding: str) -> str:
             f"it cannot be read as text ({error}). Save it as UTF-8, or name its encoding.",
             Hint("if Windows saved it in a western European language", encoding="cp1252"),
         ) from error
-    return re.sub(r"\r\n?", "\n", text.replace("\0", ""))
+    return re.sub(r"\r\n?", "\n", tidy(text))
 
 
 def kind_of(source: Source) -> str:
