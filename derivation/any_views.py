@@ -60,7 +60,7 @@ CONDITIONS: dict[str, Callable] = {
     "<": operator.lt,
     ">": operator.gt,
 }
-ANY_LENGTH = "stack", "beside", "diag", "blocks", "max", "min"  # functions of a list of entries
+ANY_LENGTH = "stack", "diag", "blocks", "max", "min"  # functions of a list of entries
 NUMBER = re.compile(r"\d+")
 
 Binding = Mapping[str, int]  # the value of each running index
@@ -227,7 +227,7 @@ class Folder:
         found: dict[int, tuple[Over, Any] | None] = {}
         for over, example in self._ranges(bound):
             for k in list(left):
-                if k not in left or not numbers[k] >= _with_axes(example):
+                if k not in left or _with_axes(example).keys() - numbers[k]:
                     continue
                 template = self.folded(items[k], {**bound, **example})
                 if self._numbers(template) or not numbers_in(template) >= example.keys():
@@ -284,14 +284,14 @@ class Folder:
 
     def folded(self, node: Any, bound: Binding) -> Any:
         """With the `bound` indices in place of their values, and with sums over the others."""
+        running = _with_axes(bound)
         if isinstance(node, Symbol):
-            running: dict[tuple, str] = {(x in AXES[1], number): x for x, number in bound.items()}
             texts = (running.get((self.axes.get(slot), n)) for slot, n in slots(node.name))
             name = NUMBER.sub(lambda number: next(texts) or number[0], node.name)
             self.origins[name] = node.name
             return replace(node, name=name)
         is_list = isinstance(node, Call) and node.name in ANY_LENGTH
-        if (is_list or isinstance(node, Formula)) and self._numbers(node) - _with_axes(bound):
+        if (is_list or isinstance(node, Formula)) and self._numbers(node) - running.keys():
             runs = defaultdict(list)
             for over, item in self._families(node.args if is_list else node.products, bound):
                 runs[over].append(item)
@@ -336,8 +336,9 @@ def axes_of(lines: Sequence[Line], others: Sequence[Line]) -> dict[Slot, int]:
     return {slot: int(change > 0) for slot, change in growth.items() if change}
 
 
-def _with_axes(bound: Binding) -> set[tuple[int, int]]:
-    return {(index in AXES[1], number) for index, number in bound.items()}
+def _with_axes(bound: Binding) -> dict[tuple, str]:
+    """Each running index, by its axis and its value."""
+    return {(index in AXES[1], number): index for index, number in bound.items()}
 
 
 def numbers_in(node: Any) -> set[str]:

@@ -32,9 +32,8 @@ from ..language.matrices import Partition
 from ..language.samples import sample_views, suggesting_data
 from .any_views import Derivations, for_any_number
 from .preparation import is_conic
-from .printing.article import as_latex, as_markdown
 from .printing.decision import decision_function
-from .printing.layout import Page, as_text
+from .printing.layout import Page, as_latex, as_markdown, as_text
 from .printing.notation import CheckedSymbols, Renaming, Symbols, checked, in_ascii, printable
 from .printing.stacked import Matrices, side_by_side
 from .printing.statements import Sections, as_lines, symbols_in

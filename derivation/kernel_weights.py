@@ -10,6 +10,7 @@ lower as s grows. The two duals together are that of the whole problem.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import cvxpy as cp
@@ -29,14 +30,11 @@ from ..language.subproblems import Subproblem
 from .preparation import analysed, is_conic
 from .printing import functions
 from .printing.derivation import Derivation
-from .printing.formulas import SCALAR, ZERO, Formula
+from .printing.formulas import ZERO, Formula
 from .printing.statements import (
-    IsMultiplier,
-    MultiplierOf,
     Program,
-    Sections,
-    Sentence,
     as_lines,
+    as_multiplier,
     equation,
     listed,
     related,
@@ -68,73 +66,68 @@ class WeightElimination:
     def eliminate(self, derivation: Derivation, steps: LagrangianSteps | None) -> None:
         """Turn the derivation of `inner` into that of the whole problem.
 
-        `fixed` keeps the dual for fixed weights, and `weights` is the problem left in them.
+        `fixed` keeps the dual for fixed weights, and `sections` show the way from there.
         """
         names = derivation.names
-        self.translate = derivation.writer.translate
+        translate = derivation.writer.translate
         inner = derivation.dual
         rest = inner.objective
         coupling = ZERO
-        forms = []
         symbols = {}
         for k, (entry, mu) in enumerate(self.entries.items(), start=1):
             own = Formula(tuple(p for p in rest.products if mu.atom in dict(p.scalars)))
-            symbols[entry] = names.define(names.own(f"s_{k}"), -own * mu**-1, SCALAR)
-            forms.append(names.definitions[-1])
+            symbols[entry] = names.define(names.own(f"s_{k}"), -own * mu**-1)
             rest = rest - own
             coupling = coupling + mu * symbols[entry]
-        definitions = [*inner.definitions, *forms]
+        definitions = list(names.definitions)
         self.fixed = Program("maximise", rest - coupling, inner.constraints, definitions)
-        limits = list(map(self.translate.constraint, self.constraints))
+        limits = list(map(translate.constraint, self.constraints))
         self.cost = ZERO
         for weight, term in self.costs:
-            self.cost += derivation.writer.weights(weight, term.size) @ self.translate(term)
-        self.weights = Program("minimise", self.cost - coupling, limits)
+            self.cost += derivation.writer.weights(weight, term.size) @ translate(term)
         if steps:
             steps.primal.objective += self.cost
             steps.primal.constraints += limits
 
         # The dual of the terms in the weights, minus mu's, over mu >= 0.
-        vectors = {x for x, _ in self.entries}
+        vectors = dict.fromkeys(x for x, _ in self.entries)
         structure = _with_scalar_ridges(self.relaxed, vectors)
-        self.outer = Derivation(Writer(structure, self.translate), [])
+        outer = Derivation(Writer(structure, translate), [])
         for x in structure.unknowns:
             if x in vectors:
-                _add_weights(self.outer, x, functions.stack([symbols[x, k] for k in range(x.size)]))
+                _add_weights(outer, x, functions.stack([symbols[x, k] for k in range(x.size)]))
             else:
-                self.outer.add_free(x)
-        constraints = [*inner.constraints, *self.outer.dual.constraints]
-        constraints += [related(price, ">=", ZERO) for price, _ in self.prices]
-        objective = (rest + self.outer.dual.objective).positive_first()
+                outer.add_free(x)
+        constraints = [*inner.constraints, *outer.dual.constraints]
+        for price, curved in self.prices:
+            constraints.append(related(price, ">=", ZERO))
+            derivation.legend.append(
+                (price, " is the multiplier of ", translate.constraint(curved))
+            )
+        derivation.legend += outer.legend
+        objective = (rest + outer.dual.objective).positive_first()
         derivation.dual = Program("maximise", objective, constraints, definitions)
-        derivation.recovery = [*self.outer.recovery, *derivation.recovery]
+        derivation.recovery = [*outer.recovery, *derivation.recovery]
 
-    def sections(self) -> Sections:
-        mu = dict.fromkeys(self.outer.writer.symbol(x) for x, _ in self.entries)
+        # The two steps, as they are printed.
         swap = (
             "This is convex in ",
-            *listed(mu),
+            *listed(map(outer.writer.symbol, vectors)),
             " and concave in the multipliers, so the minimum and the maximum may be swapped. "
             "The problem below is then replaced by its own dual.",
         )
-        return {
+        in_weights = Program("minimise", self.cost - coupling, limits)
+        self.sections = {
             "Dual for fixed kernel weights": self.fixed.lines(),
-            "Eliminating the kernel weights": as_lines([swap]) + self.weights.lines(),
+            "Eliminating the kernel weights": as_lines([swap]) + in_weights.lines(),
         }
-
-    def legend(self) -> list[Sentence]:
-        priced: list[Sentence] = [
-            (price, " is the multiplier of ", self.translate.constraint(constraint))
-            for price, constraint in self.prices
-        ]
-        return priced + self.outer.legend()
 
 
 def _add_weights(outer: Derivation, unknown: Unknown, s: Formula) -> None:
     """Eliminate a vector mu >= 0 of weights, which has the further term -mu's."""
     xi = outer.xi(unknown)
     mu = outer.writer.symbol(unknown)
-    ridge = outer.quadratics.hessian([unknown])
+    ridge = outer.hessian([unknown])
     if ridge:
         excess = functions.formed("pos", s.shape, cp.pos, (s + xi).factored())
         outer.dual.objective -= functions.squared_over(functions.norm(excess), ridge * 2)
@@ -142,10 +135,10 @@ def _add_weights(outer: Derivation, unknown: Unknown, s: Formula) -> None:
     else:
         limit = related(s, "<=", (-xi).positive_first().factored())
         outer.dual.constraints.append(limit)
-        outer.recovery.append(IsMultiplier("==", (mu, Formula.of(MultiplierOf(mu.shape, limit)))))
+        outer.recovery.append(as_multiplier(mu, limit))
 
 
-def _with_scalar_ridges(structure: Structure, weights: set[Unknown]) -> Structure:
+def _with_scalar_ridges(structure: Structure, weights: Collection[Unknown]) -> Structure:
     """Any square other than a multiple of |mu|^2 gets multipliers."""
     squares = []
     for k, square in enumerate(structure.squares, start=1):
@@ -228,10 +221,8 @@ def split(
 
 def _separated(structure: Structure) -> KernelLearning | None:
     """The analysis's split, if the weights fill their vectors and no w has a ridge."""
-    if not perspectives(structure) or structure.radii:
-        return None
-    learning = kernel_learning(structure)
-    if learning is None:
+    learning = kernel_learning(structure) if perspectives(structure) else None
+    if learning is None or structure.radii:
         return None
     squares = [s for s in structure.squares if _is_in(s, learning.weighted)]
     entries = set(map(_entry, learning.weights))
@@ -294,10 +285,8 @@ def _renamed(structure: Structure, learning: KernelLearning) -> Structure:
     def letter(term: Block | Square) -> str:
         if isinstance(term, Block) and isinstance(term.loss, Perspective):
             return "u"
-        if label_of(term.source):
+        if label_of(term.source) or not _is_in(term, own):
             return term.name
-        if not _is_in(term, own):
-            return term.name.partition("_")[0]
         if isinstance(term, Block) and _is_sign(term, learning):
             return "omega"
         return "gamma" if isinstance(term.source, cp.Constraint) else "z"

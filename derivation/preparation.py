@@ -40,6 +40,7 @@ from ..language.subproblems import Regression, Subproblem
 from ..solvers.backends import pose_dual
 from ..solvers.problem import require_convex
 from .printing.derivation import UnknownGroup
+from .printing.kernels import under_a_norm
 
 
 class Derived:
@@ -85,11 +86,6 @@ class Derived:
 def is_conic(structure: Structure | Terms) -> bool:
     """Whether some term was taken in the conic form that cvxpy gives it."""
     return any(block.loss.kind == "conic" for block in structure.blocks)
-
-
-def under_a_norm(structure: Structure) -> set[Unknown]:
-    """The unknowns that are themselves the argument of a loss."""
-    return {t.part.unknown for t in structure.block_arguments if t.is_plain}
 
 
 def uses_parts(problem: cp.Problem, subproblem: Subproblem) -> bool:

@@ -65,24 +65,19 @@ class PositiveParameter(cp.Parameter):
 
 
 class HyperParameter(NamedTuple):
-    """A hyper-parameter, or the value at one `position` of a hyper-parameter that has several."""
+    """A hyper-parameter, or the value at one `position` of a hyper-parameter that has several.
+
+    `number` is the value if it can vary and stay positive. Zero, infinity and counts cannot.
+    """
 
     field: str
     position: int | None
     value: object
-    is_weight: bool
+    number: float | None
 
     @property
     def name(self) -> str:
         return self.field if self.position is None else subscripted(self.field, self.position + 1)
-
-    @property
-    def number(self) -> float | None:
-        """The value, if it can vary and stay positive. Zero, infinity and counts cannot."""
-        if not is_number(self.value) or not isinstance(self.value, float) and not self.is_weight:
-            return None
-        number = float(np.asarray(self.value))
-        return number if 0 < number < np.inf else None
 
     def replaced(self, resolved: Formulation, value: float | cp.Parameter) -> Formulation:
         other = copy.copy(resolved)
@@ -98,7 +93,8 @@ def entries(resolved: Formulation) -> Iterator[HyperParameter]:
         value = getattr(resolved, field.name)
         weight = is_weight(field) or field.type in (float, "float") or type(field.default) is float
         for k, each in enumerate(value) if is_sequence(value) else [(None, value)]:
-            yield HyperParameter(field.name, k, each, weight)
+            varies = is_number(each) and (weight or isinstance(each, float)) and 0 < each < np.inf
+            yield HyperParameter(field.name, k, each, float(each) if varies else None)
 
 
 def all_roots(problem: cp.Problem) -> list[Node]:
@@ -132,16 +128,16 @@ def with_symbols(
         symbol = PositiveParameter(name=entry.name, pos=True, value=number)
         trial = entry.replaced(symbolic, symbol)
         trees = _attempt(build, trial)
-        agrees = _same(trees, expected, {})
-        others = {0.031 * number, 0.93 * number, 73 * number, 1.0} - {number}
-        for other in others if general and agrees else ():
-            numeric = _attempt(build, entry.replaced(resolved, other))
-            symbol.value = other
+        others = {0.031 * number, 0.93 * number, 73 * number, 1.0} - {number} if general else ()
+        for value in (number, *others):
+            numeric = (
+                expected if value == number else _attempt(build, entry.replaced(resolved, value))
+            )
+            symbol.value = value
             # The code may refuse a value as out of its range. Then there is nothing to compare.
             if numeric and not _same(trees, numeric, {}):
-                agrees = False
                 break
-        if agrees:
+        else:
             symbol.value = number
             symbolic = trial
             symbols[entry.name] = symbol
@@ -233,6 +229,7 @@ COUNTS = {
     "l": "labelled rows",
     "u": "unlabelled rows",
     "n": "rows",
+    "d": "features",
     "l_W": "rows of the further classes",
 }
 
@@ -264,11 +261,11 @@ def _counts(subproblem: Subproblem) -> dict[str, int]:
 
 def _what_is_counted(key: str, twin: bool) -> list[str | Formula]:
     letter, _, index = key.partition("_")
-    if letter == "d":
-        return ["features of view ", Formula.named(index)] if index else ["features"]
     if twin and index in ("A", "B"):
         return ["rows of ", Formula.named(index)]
-    return [COUNTS[key]] if key in COUNTS else ["rows of class ", Formula.named(index)]
+    if key in COUNTS:
+        return [COUNTS[key]]
+    return ["features of view " if letter == "d" else "rows of class ", Formula.named(index)]
 
 
 class Sampled:

@@ -39,17 +39,15 @@ from .preparation import (
     Derived,
     analysed,
     is_conic,
-    under_a_norm,
     uses_parts,
     without_inner_problems,
 )
 from .printing.decision import outputs
 from .printing.derivation import Derivation
 from .printing.formulas import Formula
-from .printing.kernels import KernelDerivation, KernelWriter
+from .printing.kernels import KernelDerivation, KernelWriter, under_a_norm
 from .printing.stacked import Matrices, StackedDual
 from .printing.statements import (
-    IsMultiplier,
     Line,
     Phrase,
     Program,
@@ -109,12 +107,8 @@ class Working:
         writer = KernelWriter(derived.structure, self.translate, subproblem)
         self.derivation = KernelDerivation(writer, derived.groups)
         self.steps = LagrangianSteps(self.derivation)
-        # The matrices that both problems use are defined with the first.
-        primal = self.steps.primal
-        dual = self.derivation.dual
-        primal.definitions = writer.definitions()
-        dual.definitions = [each for each in dual.definitions if each not in primal.definitions]
-        self.stated[f"{title} in terms of K"] = primal
+        self.steps.primal.definitions = writer.definitions()
+        self.stated[f"{title} in terms of K"] = self.steps.primal
         if self.translate.printed_rows:
             raise SolveError(
                 f"There is no kernel form: the primal computes a constant from the features in "
@@ -156,27 +150,29 @@ class Working:
         if steps and self.steps:
             found |= self.steps.sections()
         if self.elimination:
-            found |= self.elimination.sections()
+            found |= self.elimination.sections
         if self.derivation:
             dual = self.derivation.dual
-            writer = self.derivation.writer
             if minimise and dual.sense == "maximise":
                 dual = dual.flipped()
                 remarks.append("The optimal value of this dual is minus the primal's.")
-            title = "Dual (with a conic part)" if is_conic(writer.structure) else "Dual"
+            title = "Dual (with a conic part)" if is_conic(self.derivation.structure) else "Dual"
             found[title] = dual.lines()
         if stacked:
             found |= self.stacked().sections(folded=bool(self.translate.n_folded))
         if self.derivation:
-            found["Recovery"] = as_lines(self.derivation.recovery)
-            if steps and any(isinstance(x, IsMultiplier) for x in self.derivation.recovery):
+            recovery = self.derivation.recovery
+            found["Recovery"] = as_lines(
+                (x.sides[0], " is the multiplier of ", x.multiplier_of) if x.multiplier_of else x
+                for x in recovery
+            )
+            if steps and any(x.multiplier_of for x in recovery):
                 remarks.append(SIGN)
-            found["Multipliers"] = as_lines(self.derivation.legend())
+            found["Multipliers"] = as_lines(self.derivation.legend)
             found["Outputs"] = as_lines(self.outputs.values())
+            writer = self.derivation.writer
             if isinstance(writer, KernelWriter) and any(name[0] == "w" for name in in_rule):
                 found["Outputs"] += as_lines(writer.lengths_of_normals())
-        if self.elimination:
-            found["Multipliers"] += as_lines(self.elimination.legend())
         closing = as_lines(remarks)
         found["Notes"] = self._notes(symbols_in(*found.values(), closing)) + closing
         if self.caution:
@@ -244,8 +240,6 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool, folded: bool) -> Wor
     subproblem = sampled.subproblem
     translate = sampled.translate
     convex = problem = sampled.problem
-    title = "Primal"
-    masks = list[cp.Constant]()
     if resolved.nonconvex:
         convex = first_majoriser(Tree(subproblem, problem), type(resolved).__name__).problem
     places = translate.names.places
@@ -253,8 +247,7 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool, folded: bool) -> Wor
     if folded:
         places.rename_leaves(convex)
         translate.n_folded = len(subproblem.views if resolved.multi_view else subproblem.planes)
-    if resolved.nonconvex:
-        title, masks = _name_constants(convex, problem, translate.names)
+    title, masks = _name_constants(convex, problem, translate.names)
 
     # Analyse it, with a twin's v taken `apart` into w and b where that reads better.
     apart = uses_parts(problem, subproblem)
@@ -279,9 +272,7 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool, folded: bool) -> Wor
     if kernel:
         derivation = working.derive_with_kernels(shown, subproblem, title)
     else:
-        working.stated["Primal"] = translate.problem(problem)
-        if resolved.nonconvex:
-            working.stated[title] = translate.problem(convex)
+        working.stated = {"Primal": translate.problem(problem), title: translate.problem(convex)}
         derivation = working.derive(shown, steps)
         if translate.parts and not steps:
             working.remarks.append("The matrices of rows have no column of ones here.")
@@ -444,7 +435,7 @@ def _name_constants(
 
     Return the heading of the convex problem, and the masks, which pick the active pieces.
     """
-    title = "Majoriser"
+    title = "Primal" if convex is problem else "Majoriser"
     masks = []
     users = set(nodes(roots(problem)))
     for constant in [x for x in convex.constants() if x not in users and is_named(x)]:

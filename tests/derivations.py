@@ -21,6 +21,17 @@ def printed_optimum(printed, other=None):
     return optimum(printed.derivation.dual.pose(scope)), scope
 
 
+WITH_STEPS = {}
+
+
+def with_steps(model, kernel, plane=1):
+    """The derivation on sample data, which several tests read, so it is made once."""
+    key = type(model), repr(model), kernel, plane
+    if key not in WITH_STEPS:
+        WITH_STEPS[key] = dualize(model, steps=True, kernel=kernel, plane=plane)
+    return WITH_STEPS[key]
+
+
 def printed_of(dual):
     return dual._worked[0]
 

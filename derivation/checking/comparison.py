@@ -379,7 +379,7 @@ def pairings(variables: list[cp.Variable], derivation: Derivation) -> list[Pairi
     """One for each convention of each kind of loss, and for each order of the kinds."""
     kinds = defaultdict(list)
     usual = set()
-    for block, t, a in derivation.multiplied():
+    for block, t, a in derivation.multiplied:
         kinds[block.loss.kind].append((block, t, a))
         if isinstance(block.loss, Box) and block.loss.kind != "coupling":
             usual.add(a)  # every paper has it, and at the same scale

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import cvxpy as cp
@@ -34,22 +35,20 @@ def _at_x(name: str) -> Formula:
 
 def outputs(writer: Writer, subproblem: Subproblem) -> dict[str, Relation]:
     """f(x) for each vector, by its name. A bias that the views share is left out."""
-    structure = writer.structure
     found = {}
     biases = {
-        vector.id: b
+        vector: b
         for plane in subproblem.planes
         if len(plane.biases) == len(plane.vectors)
-        for vector, b in zip(plane.vectors, plane.biases)
+        for vector, b in zip(*plane)
     }
     for variable, view, _ in subproblem.vectors:
         total = ZERO
         n_rows = subproblem.partition.geometry.spaces[view].n_rows
         ones = writer.names.ones(n_rows)
-        parts = structure.reader.unknowns_of(variable)
-        if variable.id in biases:
-            parts = parts + structure.reader.unknowns_of(biases[variable.id])
-        for x in (each for each in parts if each in structure.unknowns):
+        own = {variable, biases.get(variable, variable)}
+        parts = [x for x in writer.structure.unknowns if x.variable in own]
+        for x in sorted(parts, key=lambda x: x.space is None):
             rows = ones if x.space is None else writer.new_rows(x, view)
             if x.role is Role.NORMAL_AND_BIAS:
                 rows = writer.names.with_ones(rows)
@@ -88,7 +87,7 @@ def decision_function(
     """The rule is traced with two sets of numbers, and printed only if the formulas agree."""
     try:
         first, second = (
-            _traced(formulation, subproblem, variables, scale) for scale in (1.0, 0.93)
+            _traced(formulation, subproblem, variables, scale) for scale in (1.1, 0.93)
         )
     except Exception:  # it needs something that only a fit has, or a function without a formula
         first = []
@@ -117,16 +116,20 @@ def decision_function(
 def _traced(
     formulation: Formulation, subproblem: Subproblem, variables: Sequence[cp.Variable], scale: float
 ) -> list[Formula]:
-    """What the rule returns. Every number that it is given is `scale` times as large."""
+    """What the rule returns, if the fitted numbers are the powers of `scale`.
+
+    Below 1 that reverses their order, and shrinks the hyper-parameters too.
+    """
+    powers = (scale**k for k in count(1))
     model = copy.copy(formulation)
     for field in fields(model):
         value = getattr(model, field.name)
         if is_number(value):
-            setattr(model, field.name, _tagged(value * scale, Formula.named(field.name)))
+            setattr(model, field.name, _tagged(value * min(scale, 1), Formula.named(field.name)))
     twin = isinstance(formulation, TwinFormulation | TwinRegressionFormulation)
     shared = ZERO  # the bias of an additive model
     planes = []
-    main = {x.id for plane in subproblem.planes for x in plane.vectors}
+    main = {x for plane in subproblem.planes for x in plane.vectors}
     for k, plane in enumerate(subproblem.planes * (1 + twin)):
         tilde = "~" * (twin and k == 1)
         names = [x.name() for x in plane.vectors]
@@ -134,21 +137,17 @@ def _traced(
         further = {
             x.name(): Traced("input", _at_x(named_after("f" + tilde, x.name())))
             for x, *_ in subproblem.vectors
-            if x.id not in main
+            if x not in main
         }
-        numbers = scale ** (k + 1) * (1.1 + np.arange(len(names)))
-        norms: Any = [
-            _tagged(x, functions.norm(Formula.named(name))) for x, name in zip(numbers, w)
-        ]
-        biases: Any = [_tagged(x / 3, Formula.named(name)) for x, name in zip(numbers, b)]
-        used = {x.id for x in variables}
-        if plane.biases and not any(x.id in used for x in plane.biases):
+        norms: Any = [_tagged(next(powers), functions.norm(Formula.named(name))) for name in w]
+        biases: Any = [_tagged(next(powers), Formula.named(name)) for name in b]
+        if plane.biases and set(variables).isdisjoint(plane.biases):
             biases = [0.0] * len(names)
         elif 0 < len(plane.biases) < len(names):  # a rule finds it in the first view's output
             shared = Formula.named("b" + tilde)
             biases = [_tagged(biases[0], shared)] + [0.0] * (len(names) - 1)
         scalars = {
-            x.name(): _tagged(numbers[0] / 7, Formula.named(x.name() + tilde))
+            x.name(): _tagged(next(powers), Formula.named(x.name() + tilde))
             for x in variables
             if not x.shape
         }

@@ -14,13 +14,15 @@ range(S). The equation numbers are those of Xie and Sun.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
 import cvxpy as cp
 
 from ...analysis.affine import HALF, Affine, Operation, Part, Unknown
+from ...analysis.affine import ONE as UNIT
 from ...analysis.blocks import Block, Square
 from ...analysis.trees import kind_of
 from . import functions
@@ -28,11 +30,11 @@ from .formulas import ONE, ZERO, Formula
 from .notation import subscripted
 from .statements import (
     InRange,
-    IsMultiplier,
     MultiplierOf,
     Program,
     Relation,
     Sentence,
+    as_multiplier,
     equation,
 )
 from .subscripts import numbers_of, subscripts
@@ -49,10 +51,19 @@ class UnknownGroup(NamedTuple):
     singular: bool
 
 
+class Form(NamedTuple):
+    """left' middle right, in the metric of its sides, which differ only in a product of two."""
+
+    left: Affine
+    middle: Formula
+    right: Affine
+
+
 class Derivation:
     """`dual` has the primal's optimal value. `recovery` holds a relation for each unknown.
 
-    `blocks` pairs each block with the multipliers of its arguments.
+    `blocks` pairs each block with the multipliers of its arguments, and `multiplied` lists those
+    arguments one by one.
     """
 
     def __init__(self, writer: Writer, groups: list[UnknownGroup]) -> None:
@@ -60,13 +71,22 @@ class Derivation:
         self.structure = writer.structure
         self.names = writer.names
         self.blocks = [(block, writer.multipliers(block)) for block in self.structure.blocks]
-        self.quadratics = Quadratics(writer)
-        self.dual = Program("maximise", self.quadratics.at_zero())
+        self.forms = list(self._forms())
+        # Their gradient is the sum of F' middle t over these, with F from the first side.
+        self.orders = [order for form in self.forms for order in (form, Form(*form[::-1]))]
+        self.dual = Program("maximise", self._at_zero())
         self.recovery: list[Relation] = []
         self.conjugates: list[Formula] = []
+        self.multiplied: list[tuple[Block, Affine, Formula]] = []
         self.subscript = ""
         for block, a in self.blocks:
-            self._add_block(block, a)
+            for argument, each in zip(block.arguments, a):
+                self.multiplied.append((block, argument, each))
+                self.dual.objective += writer.offset(argument).factored().factor().T * each
+            conjugate, domain = block.loss.as_conjugate(a, writer)
+            self.conjugates.append(conjugate)
+            self.dual.objective -= conjugate
+            self.dual.constraints += domain
         penalised = iter(self._subscripts([each.unknowns for each in groups if not each.free]))
         for group in groups:
             if group.free:
@@ -101,42 +121,38 @@ class Derivation:
     def _subscripts(self, groups: Iterable[Iterable[Unknown]]) -> list[str]:
         return subscripts(list(map(self.names.places.of, groups)))
 
-    def _add_block(self, block: Block, a: list[Formula]) -> None:
-        for argument, each in zip(block.arguments, a):
-            self.dual.objective += self.writer.offset(argument).factored().factor().T * each
-        conjugate, domain = block.loss.as_conjugate(a, self.writer)
-        self.conjugates.append(conjugate)
-        self.dual.objective -= conjugate
-        self.dual.constraints += domain
-
-    def multiplied(self) -> Iterator[tuple[Block, Affine, Formula]]:
-        """Each argument of each block, with its multipliers."""
-        for block, multipliers in self.blocks:
-            for argument, a in zip(block.arguments, multipliers):
-                yield block, argument, a
-
+    @cached_property
     def legend(self) -> list[Sentence]:
         return [
             (a, " multiplies ", self.writer.affine(t), f"  ({block.loss.kind})")
             if self.writer.affine(t)
             else (a, " belongs to the lower bound ", ZERO, " of a maximum.")
-            for block, t, a in self.multiplied()
+            for block, t, a in self.multiplied
         ]
 
-    def pulls(self, unknown: Unknown) -> list[tuple[Part, Formula]]:
-        """Each part of the unknown in the Lagrangian's linear terms, with what multiplies it."""
-        pairs = [(t, a) for _, t, a in self.multiplied()]
+    def pulls(
+        self, unknown: Unknown, at: Callable[[Affine], Formula]
+    ) -> list[tuple[Part, Formula]]:
+        """Each part of the unknown in the Lagrangian, with the gradient in that part's argument.
+
+        `at` gives the value of a square's argument, such as its offset for the gradient at zero.
+        """
+        pairs = [(t, middle * at(other)) for t, middle, other in self.orders if t.has(unknown)]
+        pairs += [(t, a) for _, t, a in self.multiplied]
         pairs += [(t, self.writer.column(weight, t.size)) for weight, t in self.structure.linear]
-        return [(part, a) for t, a in pairs for part in t.parts_in(unknown)]
+        return [(part, a) for t, a in pairs for part in t.parts_in(unknown) if a]
+
+    def gradient(self, unknown: Unknown, at: Callable[[Affine], Formula]) -> Formula:
+        """Of the Lagrangian."""
+        total = ZERO
+        for part, a in self.pulls(unknown, at):
+            metric = self.writer.metric(unknown) if part.is_plain else ONE
+            total += self.writer.coefficient(part).T * metric * a
+        return total
 
     def xi(self, unknown: Unknown) -> Formula:
-        """Minus the gradient of the Lagrangian at zero."""
-        writer = self.writer
-        total = self.quadratics.gradient(unknown, at_zero=True)
-        for part, a in self.pulls(unknown):
-            metric = writer.metric(unknown) if part.is_plain else ONE
-            total += writer.coefficient(part).T * metric * a
-        return (-total).positive_first()
+        """Minus the gradient at zero."""
+        return (-self.gradient(unknown, self.writer.offset)).positive_first()
 
     def add_free(self, unknown: Unknown) -> None:
         """An unknown without a square gives an equality, and is its multiplier."""
@@ -146,7 +162,7 @@ class Derivation:
 
     def add_equality(self, unknown: Unknown, xi: Formula, multiplier: Formula) -> None:
         """xi = 0, with its constants or a lone multiplier on the right."""
-        symbols = {a.atom for _, _, a in self.multiplied()}
+        symbols = {a.atom for _, _, a in self.multiplied}
         alone = [p for p in xi.products if len(p.chain) == 1 and p.chain[0].atom in symbols]
         constant = [p for p in xi.products if not p.chain or p.chain[-1].atom not in symbols]
         lone = alone if len(alone) == 1 and alone[0].number < 0 else []
@@ -156,20 +172,17 @@ class Derivation:
             left = xi
             right = ZERO
         equality = equation(left.factored(), right)
-        atom = MultiplierOf(multiplier.shape, equality)
-        if any(isinstance(x, IsMultiplier) and x.sides[1].atom == atom for x in self.recovery):
+        if any(each.multiplier_of == equality for each in self.recovery):
             # Only the sum of the two unknowns matters, and the earlier one takes all of it.
-            if unknown.variable is not None:
-                self.recovery.append(equation(multiplier, ZERO))
-            return
-        self.dual.constraints.append(equality)
-        if unknown.variable is None:
-            return
-        formula = self._from_conjugate(unknown)
-        if formula:
-            self.recovery.append(equation(self.writer.symbol(unknown), formula))
+            recovered = equation(multiplier, ZERO)
         else:
-            self.recovery.append(IsMultiplier("==", (multiplier, Formula.of(atom))))
+            self.dual.constraints.append(equality)
+            formula = self._from_conjugate(unknown)
+            recovered = as_multiplier(multiplier, equality)
+            if formula:
+                recovered = equation(self.writer.symbol(unknown), formula)
+        if unknown.variable is not None:
+            self.recovery.append(recovered)
 
     def _from_conjugate(self, unknown: Unknown) -> Formula:
         """An unknown that is itself the argument of a loss is the gradient of its conjugate.
@@ -184,36 +197,35 @@ class Derivation:
                         return self.writer.diagonal(argument.part.scale) ** -1 * found
         return ZERO
 
-    def define(self, letter: str, meaning: Formula, size: int, **flags: bool) -> Formula:
-        shape = (size, size if letter == "S" else 1)
-        return self.names.define(self._own(letter), meaning, shape, **flags)
+    def define(self, letter: str, meaning: Formula, symmetric: bool = False) -> Formula:
+        return self.names.define(self._own(letter), meaning, symmetric)
 
     def _own(self, letter: str) -> str:
         return self.names.own(subscripted(letter, self.subscript))
 
     def _define_xi(self, unknowns: list[Unknown], sizes: list[int]) -> Formula:
         """The stacked parts, each under a name of its own if they are long or belong to a view."""
-        parts = [self.xi(each).factored() for each in unknowns]
-        is_long = len(functions.stack(parts, sizes).bracketed().text) > LONGEST_STACK
+        parts = [self.xi(x).factored() or functions.zeros(n, 1) for x, n in zip(unknowns, sizes)]
+        is_long = len(functions.stack(parts).bracketed().text) > LONGEST_STACK
         if len(parts) > 1 and (is_long or any(self.names.places.of([x]) for x in unknowns)):
             indices = self._subscripts([x] for x in unknowns)
             parts = [
-                self.names.define(subscripted(self._own("xi"), index), each, (size, 1))
-                for index, each, size in zip(indices, parts, sizes)
+                self.names.define(subscripted(self._own("xi"), index), each)
+                for index, each in zip(indices, parts)
             ]
-        return self.define("xi", functions.stack(parts, sizes), sum(sizes))
+        return self.define("xi", functions.stack(parts))
 
-    def _hessian(self, by_place: list[list[Unknown]]) -> Formula:
+    def _hessian_by_place(self, by_place: list[list[Unknown]]) -> Formula:
         """Where squares join several views, it has a block for each pair of them."""
         if len(by_place) == 1:
-            return self.quadratics.hessian(*by_place)
+            return self.hessian(*by_place)
         sizes = [sum(self.writer.sizes(each)) for each in by_place]
         blocks = []
         each_view = zip(by_place, self._subscripts(by_place), sizes)
-        for (rows, k, height), (columns, j, width) in product(each_view, repeat=2):
-            block = self.quadratics.hessian(rows, columns).as_matrix(height)
+        for (rows, k, height), (columns, j, _) in product(each_view, repeat=2):
+            block = self.hessian(rows, columns).as_matrix(height)
             name = subscripted(self._own("S"), f"{k},{j}")
-            blocks.append(block and self.names.define(name, block, (height, width)))
+            blocks.append(block and self.names.define(name, block))
         return functions.blocks(blocks, sizes)
 
     def add_penalised(self, group: UnknownGroup, invertible: bool = True) -> None:
@@ -227,14 +239,14 @@ class Derivation:
         unknowns = [unknown for each in by_place.values() for unknown in each]
         sizes = self.writer.sizes(unknowns)
         x = functions.stack(list(map(self.writer.symbol, unknowns)))
-        hessian = self._hessian(list(by_place.values()))
+        hessian = self._hessian_by_place(list(by_place.values()))
         xi = self._define_xi(unknowns, sizes)
         if sum(sizes) == 1:
             hessian = hessian.collapsed()
         if hessian.is_scalar:
             solver = hessian**-1
         else:
-            S = self.define("S", hessian.as_matrix(sum(sizes)), sum(sizes), symmetric=True)
+            S = self.define("S", hessian.as_matrix(sum(sizes)), symmetric=True)
             regular = invertible and not group.singular
             solver = functions.inverse(S) if regular else functions.pseudo_inverse(S)
         self.dual.objective -= functions.quadratic(xi, solver) * 0.5
@@ -244,33 +256,7 @@ class Derivation:
             solution += Formula.of(MultiplierOf((sum(sizes), 1), self.dual.constraints[-1]))
         self.recovery.append(equation(x, solution))
 
-
-# The quadratic terms
-
-
-class Form(NamedTuple):
-    """left' middle right. The two sides are the same, except in a product of two expressions."""
-
-    left: Affine
-    middle: Formula
-    right: Affine
-    square: Square
-
-
-class Quadratics:
-    """The constant, linear and quadratic terms of a structure, with their derivatives."""
-
-    def __init__(self, writer: Writer) -> None:
-        self.writer = writer
-        self.structure = writer.structure
-        self.forms = list(self._forms())
-        # The gradient is the sum of F' middle t over these, with F from the first side.
-        self.orders: list[tuple[Affine, Formula, Affine]] = []
-        for left, middle, right, _ in self.forms:
-            if left is right:
-                self.orders.append((left, middle * 2, right))
-            else:
-                self.orders += [(left, middle, right), (right, middle, left)]
+    # The constant, linear and quadratic terms
 
     def _forms(self) -> Iterator[Form]:
         writer = self.writer
@@ -284,46 +270,32 @@ class Quadratics:
             middle = writer.diagonal(square.weight)
             if squares and _is_pair(square, squares[0]):
                 other = squares.pop(0).argument
-                yield Form(
-                    t.plus(other).times(HALF), middle * 4, t.minus(other).times(HALF), square
-                )
-                continue
-            if square.matrix is not None:
-                middle = middle * writer.constant(square.matrix)
-            yield Form(t, middle * writer.inner_metric(t), t, square)
+                yield Form(t.plus(other).times(HALF), middle * 4, t.minus(other).times(HALF))
+            else:
+                yield Form(t, middle * writer.constant(square.matrix or UNIT), t)
 
-    def value(self) -> Formula:
-        """The constant, linear and quadratic terms of the objective."""
+    def objective(self) -> Formula:
+        """The primal's, without its blocks."""
         writer = self.writer
         total = ZERO
-        for left, middle, right, _ in self.forms:
+        for left, middle, right in self.forms:
             t = writer.affine(left)
             if left is right:
-                total += functions.quadratic(t, middle)
+                total += functions.quadratic(t, middle * writer.inner_metric(left))
             else:
                 total += t.factor().T * middle * writer.affine(right).factor()
         for weight, argument in self.structure.linear:
             total += writer.column(weight, argument.size).T * writer.affine(argument)
         return total + writer.constant(self.structure.constant)
 
-    def at_zero(self) -> Formula:
+    def _at_zero(self) -> Formula:
         total = self.writer.constant(self.structure.constant)
-        for left, middle, right, _ in self.forms:
+        for left, middle, right in self.forms:
             offset = self.writer.offset(left)
             if left is right and len(offset.products) > 1:
                 total += functions.quadratic(-offset, middle)
             else:
                 total += offset.T * middle * self.writer.offset(right)
-        return total
-
-    def gradient(self, unknown: Unknown, at_zero: bool = False) -> Formula:
-        """Of the quadratic terms."""
-        writer = self.writer
-        total = ZERO
-        for first, middle, second in self.orders:
-            if first.has(unknown):
-                t = writer.offset(second) if at_zero else writer.affine(second).factor()
-                total += writer.columns(first, unknown).T * middle * t
         return total
 
     def hessian(self, unknowns: list[Unknown], others: Sequence[Unknown] = ()) -> Formula:
@@ -340,6 +312,7 @@ class Quadratics:
             right = [x for x in others if columns(second, x)]
             if len(left) == 1 and left == right:
                 (x,) = left
+                middle = middle * self.writer.inner_metric(first)
                 own[x] += columns(first, x).factor().T * middle * columns(second, x).factor()
             elif left and right:
                 joint += self._wide(first, unknowns).T * middle * self._wide(second, others)
@@ -352,13 +325,13 @@ class Quadratics:
         entries = [self.writer.columns(side, x) for x in unknowns]
         if len(entries) == 1:
             return entries[0].factor()
-        matrix = functions.beside(entries, side.size, self.writer.sizes(unknowns))
+        matrix = functions.blocks(entries, [side.size], self.writer.sizes(unknowns))
         text = matrix.bracketed().text
         if len(text) <= 16:
             return matrix
-        names = self.writer.names
+        names = self.names
         name = names.own(subscripted("F", numbers_of(names.places.of(unknowns))), "columns")
-        return names.define(names.distinct(name, text), matrix, matrix.shape)
+        return names.define(names.distinct(name, text), matrix)
 
 
 def _is_pair(first: Square, second: Square) -> bool:

@@ -10,6 +10,7 @@ Arithmetic keeps this normal form: it expands, collects equal products, and canc
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -92,8 +93,7 @@ class Formula:
         """Of a scalar, or of each entry of a diagonal matrix."""
         base = self
         if len(self.products) != 1 or (self.products[0].number < 0 and power % 1):
-            atom = self.bracketed()
-            base = Formula.scalar(atom) if self.shape == SCALAR else _diagonal_of(atom)
+            base = Formula.of(self.bracketed()).diagonal()
         ((number, scalars, chain),) = base.products
         scalars = tuple((atom, own * power) for atom, own in scalars)
         chain = tuple(each._replace(power=each.power * power) for each in chain)
@@ -121,15 +121,12 @@ class Formula:
     @property
     def atom(self) -> Atom | None:
         """The atom, if the formula is nothing more."""
-        if len(self.products) != 1 or self.products[0].number != 1:
-            return None
-        ((_, scalars, chain),) = self.products
-        if len(scalars) == 1 and not chain and scalars[0][1] == 1:
-            return scalars[0][0]
-        if scalars or not chain or chain[0].transposed or chain[0].power != 1:
-            return None
-        alone = len(chain) == 2 and chain[1].is_ones if chain[0].diagonal else len(chain) == 1
-        return chain[0].atom if alone else None
+        match self.products:
+            case [Product(1, [(atom, 1)], [])] | [Product(1, [], [(atom, False, False, 1)])]:
+                return atom
+            case [Product(1, [], [(atom, False, True, 1), ChainFactor(Ones())])]:  # a data vector
+                return atom
+        return None
 
     @property
     def name(self) -> str:
@@ -168,7 +165,8 @@ class Formula:
         for number, scalars, chain in self.products:
             front = chain[: _leading_diagonals(chain)]
             rest = Formula.chained(*chain[len(front) :])
-            inner = ONE if isinstance(rest.atom, Ones) else _diagonal_of(rest.bracketed())
+            matrix = Formula.chained(ChainFactor(rest.bracketed(), diagonal=True))
+            inner = ONE if isinstance(rest.atom, Ones) else matrix
             total += Formula((Product(number, scalars, front),)) * inner
         return total
 
@@ -222,23 +220,17 @@ class Formula:
         return reduce(add, values or [np.zeros(SCALAR)])
 
 
-def _diagonal_of(atom: Atom) -> Formula:
-    return Formula.chained(ChainFactor(atom, diagonal=True))
-
-
 def _multiplied(a: Product, b: Product) -> Product:
     """Equal diagonals add their powers, and 1'1 becomes the number of entries."""
     number = a.number * b.number
-    powers = dict(a.scalars)
+    scalars = a.scalars + b.scalars
     chain = list(a.chain)
-    scalars = list(b.scalars)
     for each in b.chain:
-        run = chain[len(chain) - _leading_diagonals(chain[::-1]) :] if each.diagonal else []
-        same = next((other for other in run if other.atom == each.atom), None)
+        run = _leading_diagonals(chain[::-1]) if each.diagonal else 0
+        same = next((k for k in range(-run, 0) if chain[k].atom == each.atom), None)
         if same:
-            at = len(chain) - len(run) + run.index(same)
-            power = same.power + each.power
-            chain[at : at + 1] = [same._replace(power=power)] if power else []
+            chain[same] = each._replace(power=chain[same].power + each.power)
+            chain = [factor for factor in chain if factor.power]
         elif chain and each.is_ones and not each.transposed and chain[-1] == each.flipped():
             assert isinstance(each.atom, Ones)
             (count,) = each.atom.count.products
@@ -247,8 +239,9 @@ def _multiplied(a: Product, b: Product) -> Product:
             chain.pop()
         else:
             chain.append(each)
+    powers = defaultdict[Atom, Fraction](Fraction)
     for atom, power in scalars:
-        powers[atom] = powers.get(atom, Fraction(0)) + power
+        powers[atom] += power
     kept = [(atom, power) for atom, power in powers.items() if power]
     kept.sort(key=lambda item: (isinstance(item[0], Call), item[0].text))
     return Product(number, tuple(kept), tuple(chain))
@@ -509,22 +502,12 @@ def _picked(chain: Chain, notation: Notation) -> tuple[str, int] | None:
         is_left = picker is chain[0]
         if not isinstance(selector, Selector) or type(other.atom) is not Symbol:
             continue
-        # A data vector is held as its diagonal matrix times ones.
-        is_data = other.diagonal and other.power == 1 and len(chain) == 3 and chain[2].is_ones
-        is_vector = is_left and (is_data or other.shape[1] == 1) and not other.transposed
-        if picker.transposed == is_left and (is_vector or not other.diagonal):
+        is_data = other.diagonal and Formula.chained(*chain[1:]).atom == other.atom
+        if picker.transposed == is_left and (is_data or not other.diagonal):
             key = ":, " * (other.transposed == is_left) + selector.key
             text = notation("index", other.atom.show(notation), notation.template(key))
             return notation("transpose", text) if other.transposed else text, 2 + is_data
     return None
-
-
-def _single(factor: ChainFactor, notation: Notation) -> str:
-    atom = factor.atom
-    text = factor.atom.show(notation)
-    if factor.transposed == (isinstance(atom, Selector) and atom.picks):
-        return text
-    return notation("transpose", text if atom.tight else notation("group", text))
 
 
 def _chain(chain: Chain, notation: Notation) -> str:
@@ -547,8 +530,10 @@ def _chain(chain: Chain, notation: Notation) -> str:
             rest = rest[run:]
         elif head.diagonal:
             text, rest = _entrywise_text(chain, notation, after=bool(parts))
+        elif head.transposed == (isinstance(head.atom, Selector) and head.atom.picks):
+            text = head.atom.show(notation)
         else:
-            text = _single(head, notation)
+            text = notation("transpose", _power(head.atom, head.power, notation))
         parts.append(text)
         chain = rest
     return notation.product(parts)

@@ -51,16 +51,16 @@ def called(
 
 
 def entrywise(atom: Compute, *args: Formula) -> Formula:
-    """An elementwise atom of cvxpy's, under its own name."""
+    """An elementwise atom of cvxpy's, under its own name unless it has a usual notation."""
+    if atom is cp.logistic:
+        return shown_as(log(ONE + exp(*args)), "logistic", atom, *args)
+    if atom is cp.square:
+        return squared(*args)
     return called(atom.__name__, max(arg.shape for arg in args), atom, *args)
 
 
 exp = partial(entrywise, cp.exp)
 log = partial(entrywise, cp.log)
-
-
-def logistic(x: Formula) -> Formula:
-    return shown_as(log(ONE + exp(x)), "logistic", cp.logistic, x)
 
 
 def absolute(x: Formula) -> Formula:
@@ -95,10 +95,6 @@ def matrix_norm(atom: type, x: Formula) -> Formula:
     return formed(atom.__name__, SCALAR, atom, x)
 
 
-def squared_norm(x: Formula) -> Formula:
-    return shown_as(squared(norm(x)), "squared norm", cp.sum_squares, x)
-
-
 def squared_over(length: Formula, divisor: Formula) -> Formula:
     """length^2 / divisor, as one function that is convex in both."""
     text = over(squared(length), divisor)
@@ -118,7 +114,7 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
     if x.shape == SCALAR:
         return matrix.collapsed() * squared(x)
     if matrix.is_scalar:
-        return matrix * squared_norm(x)
+        return matrix * shown_as(squared(norm(x)), "squared norm", cp.sum_squares, x)
     front = ONE
     side = Formula.of(x.bracketed())
     match x.products:
@@ -139,8 +135,9 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
 def length(x: Formula, metric: Formula) -> Formula:
     """The square root of x' metric x."""
     compute = lambda t, middle: cp.norm(cp.vec(_root(middle) @ t, "F"))  # noqa: E731
-    root = formed("root of a product", SCALAR, cp.sqrt, quadratic(x, metric), tight=False)
-    return shown_as(root, "length", compute, x, metric)
+    return shown_as(
+        quadratic(x, metric).collapsed() ** Fraction(1, 2), "length", compute, x, metric
+    )
 
 
 def inverse(matrix: Formula, symmetric: bool = True) -> Formula:
@@ -174,24 +171,17 @@ def zeros(*shape: int) -> Formula:
     return formed("zeros", (shape[0], shape[1]), lambda *sizes: np.zeros(sizes), sizes=shape)
 
 
-# The next four take any number of entries, so that they can be folded and expanded.
+# The next three take any number of entries, so that they can be folded and expanded.
 
 
 def stack(entries: Sequence[Formula], heights: Sequence[int] = ()) -> Formula:
     """(a; b): columns, one above the other. The `heights` are needed if one of them may be ZERO."""
-    if len(entries) == 1:
-        return entries[0]
     write = lambda notation, *texts: notation("group", "; ".join(texts))  # noqa: E731
     args = [each or zeros(height, 1) for each, height in zip(entries, heights)] or entries
+    if len(args) == 1:
+        return args[0]
     shape = sum(each.height for each in args), 1
     return formed("stack", shape, lambda *x: cp.vstack(x), *args, write=write)
-
-
-def beside(entries: Sequence[Formula], height: int, widths: Sequence[int]) -> Formula:
-    """[A, B]."""
-    write = lambda notation, *texts: notation("array", ", ".join(texts))  # noqa: E731
-    args = [each.as_matrix(height) or zeros(height, width) for each, width in zip(entries, widths)]
-    return formed("beside", (height, sum(widths)), lambda *x: cp.hstack(x), *args, write=write)
 
 
 def block_diagonal(entries: Sequence[Formula], sizes: Sequence[int]) -> Formula:
@@ -204,11 +194,11 @@ def blocks(entries: Sequence[Formula], sizes: Sequence[int], widths: Sequence[in
     """A matrix, from its blocks in the order of the rows. Without `widths`, it is symmetric."""
 
     def rows(items: Sequence[Any]) -> list[list[Any]]:
-        count = len(widths) or isqrt(len(items))
+        count = len(items) // len(sizes) if widths else isqrt(len(items))
         return [list(items[k : k + count]) for k in range(0, len(items), count)]
 
     def write(notation: Notation, *texts: str) -> str:
-        if notation.latex and len(rows(texts)[0]) <= WIDEST_MATRIX:
+        if notation.latex and len(sizes) > 1 and len(rows(texts)[0]) <= WIDEST_MATRIX:
             return notation("matrix", r" \\ ".join(map(" & ".join, rows(texts))))
         return notation("array", "; ".join(map(", ".join, rows(texts))))
 
@@ -247,6 +237,12 @@ def reshaped(column: Formula, shape: Shape, order: str) -> Formula:
     return mat(column, shape) if order == "F" else mat(column, shape[::-1]).T
 
 
+def indexed(x: Formula, key: str, shape: Shape, compute: Compute) -> Formula:
+    """x[key]."""
+    write = lambda notation, text: notation("index", text, notation.template(key))  # noqa: E731
+    return formed(key, shape, compute, x.tight(), write=write)
+
+
 def by_column(groups: np.ndarray) -> bool:
     return groups.shape[1] == 1 or groups[0, 1] == 1
 
@@ -262,9 +258,7 @@ def for_each_group(
         return function(x)
     columns = by_column(groups)
     matrix = mat(x, groups.shape[::-1] if columns else groups.shape)
-    key = ":, i" if columns else "i, :"
-    write = lambda notation, text: notation("index", text, key)  # noqa: E731
-    group = formed(key, (groups.shape[1], 1), atom, matrix, write=write)
+    group = indexed(matrix, ":, i" if columns else "i, :", (groups.shape[1], 1), atom)
     text = formed("for each i", (len(groups), 1), atom, function(group))
     name = text.show(Notation())
     return shown_as(text, name, lambda t: atom(t.T if columns else t, axis=1), matrix)

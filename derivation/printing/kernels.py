@@ -5,7 +5,7 @@ lambda' K lambda. So the features appear only through the kernel matrix K.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -23,9 +23,9 @@ from .statements import Relation, equation
 from .translation import Translation
 from .writer import Writer
 
-# The rows that a vector is expanded in: the letter and the places of each matrix of them, such as
-# A and B. No matrix at all stands for all rows, which are called Z.
-Basis = tuple[tuple[str, tuple[int, ...]], ...]
+# The rows that a vector is expanded in: the letter of each matrix of them, such as A and B. No
+# matrix at all stands for all rows, which are called Z.
+Basis = tuple[str, ...]
 # The letters of the kernel matrices of these rows, as in the papers on twin models.
 MATRICES = {"A": "H", "B": "G", "X": "G"}
 
@@ -41,9 +41,7 @@ def named_after(letter: str, variable: str) -> str:
 
 
 def _basis_of(rows: Rows | None) -> Basis:
-    if rows is None or _letter(rows) in ("J", "Phi"):
-        return ()
-    return ((_letter(rows), tuple(rows.index)),)
+    return () if rows is None or _letter(rows) in ("J", "Phi") else (_letter(rows),)
 
 
 class KernelWriter(Writer):
@@ -57,7 +55,7 @@ class KernelWriter(Writer):
         self.bases = defaultdict[Unknown, Basis](tuple)
         self._matrices: list[Formula] = []  # the symbols that are defined by a kernel matrix
         parts = [part for t in structure.arguments() for part in t.parts]
-        self.letters = {_letter(part.rows) for part in parts if part.rows is not None}
+        self.letters = {_letter(p.rows): p.rows.index for p in parts if p.rows is not None}
         bound = bound_spaces(structure.terms)
         for unknown in structure.unknowns:
             if unknown.space is not None and unknown.space in bound:
@@ -90,10 +88,10 @@ class KernelWriter(Writer):
         return len(self._index(unknown.space, self.bases[unknown])) + has_bias
 
     def _index(self, space: Space, basis: Basis) -> np.ndarray:
-        return np.concatenate([places for _, places in basis]) if basis else np.arange(space.n_rows)
+        return np.hstack([self.letters[x] for x in basis]) if basis else np.arange(space.n_rows)
 
     def _text(self, basis: Basis) -> str:
-        letters = "; ".join(letter for letter, _ in basis) or self._all_rows
+        letters = "; ".join(basis) or self._all_rows
         return f"[{letters}]" if len(basis) > 1 else letters
 
     def kernel(self, space: Space, left: Basis | None, right: Basis) -> Formula:
@@ -130,7 +128,7 @@ class KernelWriter(Writer):
         return self._define(name, matrix, symmetric)
 
     def _define(self, name: str, matrix: Formula, symmetric: bool) -> Formula:
-        self._matrices.append(self.names.define(name, matrix, matrix.shape, symmetric))
+        self._matrices.append(self.names.define(name, matrix, symmetric))
         return self._matrices[-1]
 
     def coefficients(self, unknown: Unknown) -> Formula:
@@ -162,15 +160,12 @@ class KernelWriter(Writer):
 
     def definitions(self) -> list[Relation]:
         """Of the whole vectors, and of the matrices that multiply them."""
-        found = [
-            equation(self.symbol(v), functions.stack(self._parts(v)))
-            for v in self.structure.unknowns
-            if v.role is Role.NORMAL_AND_BIAS
-        ]
+        found = []
+        for v in self.structure.unknowns:
+            if v.role is Role.NORMAL_AND_BIAS:
+                b = self.names.variable(named_after("b", v.name), ())
+                found.append(equation(self.symbol(v), functions.stack([self.coefficients(v), b])))
         return found + [each for each in self.names.definitions if each.sides[0] in self._matrices]
-
-    def _parts(self, v: Unknown) -> list[Formula]:
-        return [self.coefficients(v), self.names.variable(named_after("b", v.name), ())]
 
     def picker(self, rows: Rows | None) -> Formula:
         """E_A, which picks the rows of A from all rows."""
@@ -238,38 +233,24 @@ class KernelDerivation(Derivation):
             writer.bases[w] = _smallest_basis(writer.structure, w)
         super().__init__(writer, groups)
 
-    def _by_rows(self, w: Unknown) -> Iterator[tuple[Rows | None, Formula]]:
-        """The g of xi = rows' g, for each matrix of rows."""
-        for part, a in self.pulls(w):
-            yield part.rows, -self.writer.outer(part).T * a
-        for t, middle, _, _ in self.quadratics.forms:
-            offset = self.writer.offset(t)
-            for part in t.parts_in(w) if offset else ():
-                yield part.rows, -self.writer.outer(part).T * middle * offset * 2
-
-    def _on_all_rows(self, by_rows: Iterable[tuple[Rows | None, Formula]]) -> Formula:
-        pulled = (self.writer.picker(rows) @ g for rows, g in by_rows)
-        return sum(pulled, ZERO).positive_first()
-
-    def _g(self, w: Unknown) -> Formula:
-        """On the rows of w's basis."""
-        basis = self.writer.bases[w]
-        found = list(self._by_rows(w))
-        if not basis:
-            return self._on_all_rows(found).factored()
-        parts = [
-            sum((g for rows, g in found if _basis_of(rows) == (each,)), ZERO) for each in basis
-        ]
-        parts = [each.positive_first().factored() for each in parts]
-        return functions.stack(parts, [len(places) for _, places in basis])
+    def _g(self, w: Unknown, basis: Basis = ()) -> Formula:
+        """The g of xi = rows' g: its part for the one matrix of a `basis`, or on all rows."""
+        total = ZERO
+        for part, a in self.pulls(w, self.writer.offset):
+            pull = self.writer.outer(part).T * a
+            if not basis:
+                total -= self.writer.picker(part.rows) @ pull
+            elif _basis_of(part.rows) == basis:
+                total -= pull
+        return total.positive_first()
 
     def add_free(self, unknown: Unknown) -> None:
-        if unknown.role is not Role.NORMAL or all(part.rows for part, _ in self.pulls(unknown)):
+        if unknown.role is not Role.NORMAL or unknown not in under_a_norm(self.structure):
             super().add_free(unknown)
             return
         # The multiplier of |w| counts only through K, so it can be taken to equal the rest of g.
         multiplier = self.writer.metric(unknown) * self.writer.symbol(unknown)
-        self.add_equality(unknown, self._on_all_rows(self._by_rows(unknown)), multiplier)
+        self.add_equality(unknown, self._g(unknown), multiplier)
 
     def add_penalised(self, group: UnknownGroup, invertible: bool = True) -> None:
         w = group.unknowns[0]
@@ -277,24 +258,28 @@ class KernelDerivation(Derivation):
             super().add_penalised(group, all(x.space is None for x in group.unknowns))
             return
         writer = self.writer
-        size = self.writer.size(w)
+        size = writer.size(w)
         K = writer.metric(w)
-        xi = self.define("xi", self._g(w), size)
+        basis = writer.bases[w]
+        parts = [self._g(w, (x,)).factored() for x in basis] or [self._g(w).factored()]
+        heights = [len(writer.letters[x]) for x in basis] or [size]
+        xi = self.define("xi", functions.stack(parts, heights))
         hessian = ZERO
-        for t, middle, _, square in self.quadratics.forms:
-            if not t.has(w):
-                continue
-            F = sum((writer.outer(p) * writer.picker(p.rows) for p in t.parts), ZERO)
-            if t.is_plain:
-                hessian += F * F * writer.diagonal(square.weight) * 2
-            else:
-                hessian += F.factor().T * middle * F.factor() * K * 2
+        for t, middle, _ in self.orders:
+            if t.has(w):
+                F = sum((writer.outer(p) * writer.picker(p.rows) for p in t.parts), ZERO).factor()
+                hessian += F.T * middle * F * (ONE if t.is_plain else K)
         if hessian.is_scalar:
             solver = hessian**-1
         else:
-            solver = functions.inverse(self.define("S", hessian.as_matrix(size), size), False)
+            solver = functions.inverse(self.define("S", hessian.as_matrix(size)), False)
         self.dual.objective -= functions.quadratic(xi, K * solver) * 0.5
         self.recovery.append(equation(writer.symbol(w), solver * xi))
+
+
+def under_a_norm(structure: Structure) -> set[Unknown]:
+    """The unknowns that are themselves the argument of a loss."""
+    return {t.part.unknown for t in structure.block_arguments if t.is_plain}
 
 
 def _smallest_basis(structure: Structure, w: Unknown) -> Basis:

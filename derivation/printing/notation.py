@@ -55,7 +55,6 @@ FORMS = {
     "sigma_max": ("‖{}‖₂", r"\lVert {} \rVert_{{2}}"),
     "square": ("{}²", "{}^2"),
     "root": ("√{}", r"\sqrt{{{}}}"),
-    "root of a product": ("√({})", r"\sqrt{{{}}}"),
     "abs": ("|{}|", r"\lvert {} \rvert"),
     "pos": ("({})₊", r"({})_+"),
     "call": ("{}({})", r"\operatorname{{{}}}({})"),
@@ -263,6 +262,8 @@ CheckedSymbols = dict[str, tuple[str, ...]]  # the same in one spelling, with a 
 OTHER_CLASS = {"A": "B", "B": "A", "e": "e_A", "e_A": "e"}
 # A matrix of rows as the subscript of another symbol, as in E_X and e_A.
 ROWS_AS_SUBSCRIPT = re.compile(r"(?<=_)[ABXUJ](?=$|,\d)")
+# A letter that may stand for a class, as in A_1 and E_A.
+CLASS_LETTER = re.compile(r"^(?!e_)[A-Za-z]+(?=_\d)|(?<=_)[AB](?=$|,\d)")
 
 
 def checked(symbols: Symbols | None) -> CheckedSymbols:
@@ -290,7 +291,7 @@ class Renaming:
     second: bool = False
     own: Collection[str] = ()
     by_class: bool = True
-    counterparts: Mapping[str, str] = field(default_factory=dict)
+    counterparts: dict[str, str] = field(default_factory=dict)
 
     def __call__(self, name: str) -> str:
         tilde = self.second and name in self.own
@@ -315,8 +316,10 @@ class Renaming:
     def of_class(self, name: str) -> str:
         if not (self.second and self.by_class) or name in self.own:
             return name
-        letter, mark, index = name.partition("_")
-        return _of_the_other_class(self.counterparts.get(letter, letter) + mark + index)
+        letters = OTHER_CLASS | self.counterparts
+        if name in letters:
+            return letters[name]
+        return CLASS_LETTER.sub(lambda found: letters.get(found[0], found[0]), name)
 
     def key(self, name: str) -> str | None:
         """The entry of `symbols` for this name: its own, or that of its letter without a number."""
@@ -332,9 +335,3 @@ class Renaming:
                 self.key(name) or self.key(printed[text])
             ):
                 raise ValueError(f"With these symbols, {printed[text]} and {name} are both {text}.")
-
-
-def _of_the_other_class(name: str) -> str:
-    if name in OTHER_CLASS:
-        return OTHER_CLASS[name]
-    return re.sub(r"^[AB](?=$|_\d)|(?<=_)[AB](?=$|,\d)", lambda found: OTHER_CLASS[found[0]], name)

@@ -67,12 +67,12 @@ class StackedDual:
     def __init__(self, derivation: Derivation) -> None:
         self.derivation = derivation
         self.names = derivation.names
-        variables = [a for _, _, a in derivation.multiplied()]
+        variables = [a for _, _, a in derivation.multiplied]
         self.is_negated = derivation.structure.sign > 0
         source = derivation.dual.flipped() if self.is_negated else derivation.dual
         if not variables:
             variables = list(map(derivation.writer.symbol, derivation.structure.unknowns))
-            source = Program("minimise", derivation.quadratics.value())
+            source = Program("minimise", derivation.objective())
             self.is_negated = not self.is_negated
         self.meanings = {a.atom: a for a in variables}  # of the atoms that hold entries of pi
         for symbol, meaning in (each.sides for each in self.names.definitions):
@@ -173,7 +173,7 @@ class StackedDual:
 
     def _define(self, name: str, meaning: Formula, symmetric: bool = False) -> Formula:
         name = self.names.own(name, "stacked")
-        symbol = self.names.define(name, meaning, meaning.shape, symmetric)
+        symbol = self.names.define(name, meaning, symmetric)
         self.program.definitions.append(equation(symbol, meaning))
         return symbol
 
@@ -222,7 +222,7 @@ class StackedDual:
     def _bias(self, equality: Relation) -> Formula:
         """The unknown that is its multiplier. That of a constraint to a range gets a new name."""
         for each in self.derivation.recovery:
-            if each.sides[1].atom == MultiplierOf(each.sides[0].shape, equality):
+            if each.multiplier_of == equality:
                 return each.sides[0]
         z = self.names.beside(equality.sides[0], "z")
         vector = _cut(self.equalities[equality])[0].T * z
@@ -318,4 +318,4 @@ def _above(rows: list[Coefficients], heights: list[int], x: Formula) -> Formula:
     blocks = [row[x] for row in rows]
     if len(blocks) == 1 or x.height == 1:
         return functions.stack(blocks, heights)
-    return functions.beside([each.T for each in blocks], x.height, heights).T
+    return functions.blocks([each.T for each in blocks], [x.height], heights).T

@@ -19,10 +19,14 @@ from .notation import Notation, Over
 
 @dataclass(frozen=True)
 class Relation:
-    """A chain such as 0 <= a <= C."""
+    """A chain such as 0 <= a <= C.
+
+    If its sign is no comparison, `pose` gets a scope and the sides, and states it in cvxpy.
+    """
 
     sign: str
     sides: tuple[Formula, ...]
+    pose: Callable[..., list[cp.Constraint]] | None = field(default=None, compare=False)
 
     def pieces(self, notation: Notation) -> list[str]:
         broadcast = any(p.chain and not p.is_uniform for side in self.sides for p in side.products)
@@ -38,8 +42,16 @@ class Relation:
         return "".join(self.pieces(notation))
 
     def constraints(self, scope: SymbolValues) -> list[cp.Constraint]:
+        if self.pose:
+            return self.pose(scope, *self.sides)
         values = [cp.Expression.cast_to_const(side.value(scope)) for side in self.sides]
         return [COMPARISONS[self.sign](*pair) for pair in pairwise(values)]
+
+    @property
+    def multiplier_of(self) -> "Relation | None":
+        """The constraint, if this says that an unknown is that constraint's multiplier."""
+        atom = self.sides[-1].atom
+        return atom.relation if isinstance(atom, MultiplierOf) else None
 
     def multiplier(self, scope: SymbolValues) -> np.ndarray:
         """As cvxpy gives it, once the problem is solved."""
@@ -54,7 +66,6 @@ def equation(*sides: Formula) -> Relation:
     return Relation("==", sides)
 
 
-@dataclass(frozen=True)
 class InRange(Relation):
     """The first side lies in the second, which is a `range_of`."""
 
@@ -65,33 +76,6 @@ class InRange(Relation):
     def multiplier(self, scope: SymbolValues) -> np.ndarray:
         null = self.sides[1].value(scope)
         return null @ super().multiplier(scope) if null.size else np.zeros(len(null))
-
-
-@dataclass(frozen=True)
-class InCone(Relation):
-    """The first side lies in the `cone` of this name, which the scope holds, or in its dual."""
-
-    cone: str
-    dual: bool
-
-    def constraints(self, scope: SymbolValues) -> list[cp.Constraint]:
-        entries = cp.vec(self.sides[0].value(scope), "F")
-        return scope.values[self.cone](entries, self.dual)
-
-
-@dataclass(frozen=True)
-class Stated(Relation):
-    """A `constraint` of cvxpy's without a sign of its own. `sign` is its name."""
-
-    constraint: cp.Constraint
-
-    def pieces(self, notation: Notation) -> list[str]:
-        inner = ", ".join(side.show(notation) for side in self.sides)
-        return [notation("call", notation.escape(self.sign), inner)]
-
-    def constraints(self, scope: SymbolValues) -> list[cp.Constraint]:
-        sides = zip(self.sides, self.constraint.args)
-        return [self.constraint.copy([cp.reshape(x.value(scope), a.shape, "F") for x, a in sides])]
 
 
 @dataclass(frozen=True)
@@ -107,15 +91,8 @@ class MultiplierOf(Atom):
         return as_value(self.relation.multiplier(scope))
 
 
-@dataclass(frozen=True)
-class IsMultiplier(Relation):
-    """The first side is the second, which is a `MultiplierOf`."""
-
-    def pieces(self, notation: Notation) -> list[str]:
-        atom = self.sides[1].atom
-        assert isinstance(atom, MultiplierOf)
-        lead = self.sides[0].show(notation) + notation.words(" is the multiplier of ")
-        return [lead, *atom.relation.pieces(notation)]
+def as_multiplier(unknown: Formula, constraint: Relation) -> Relation:
+    return equation(unknown, Formula.of(MultiplierOf(unknown.shape, constraint)))
 
 
 Phrase = str | Formula | Relation

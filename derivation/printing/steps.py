@@ -24,7 +24,7 @@ class LagrangianSteps:
         self.writer = derivation.writer
         self.beside = derivation.names.beside
         self.structure = structure = derivation.structure
-        self.primal = Program("minimise", derivation.quadratics.value())
+        self.primal = Program("minimise", derivation.objective())
         self.lagrangian = ZERO  # the objective joins it at the end
         self.multipliers: dict[Relation, Formula] = {}
         self.domain: list[Relation] = []
@@ -32,8 +32,8 @@ class LagrangianSteps:
         self.stationarity: list[Relation] = []
         self._unplaced = dict(structure.slacks)  # the user's slacks that no block has taken yet
         for x in structure.unknowns:
-            linear = -derivation.xi(x) - derivation.quadratics.gradient(x, at_zero=True)
-            self._stationary(self.writer.symbol(x), derivation.quadratics.gradient(x) + linear)
+            gradient = derivation.gradient(x, lambda t: self.writer.affine(t).factor())
+            self._stationary(self.writer.symbol(x), gradient)
         for block, a in derivation.blocks:
             t = [self.writer.affine(argument) for argument in block.arguments]
             if isinstance(block.loss, Box):
@@ -91,35 +91,36 @@ class LagrangianSteps:
         return ZERO
 
     def _add_box(self, block: Block, loss: Box, t: Formula, a: Formula) -> None:
-        """r takes the squared part of the loss, and q or eta the linear part."""
-        open_above, open_below = (np.all(np.isinf(end.value)) for end in (loss.high, loss.low))
+        """The slack q bounds t on one side or both, at a linear cost, or else at a squared one.
+
+        A loss with both costs takes the square on a further variable r, and so does a plain square.
+        """
+        is_open = np.all(np.isinf(loss.high.value))
         two_sided = np.any(loss.low.value)
         curved = np.any(loss.curvature.value)
-        epsilon = self.writer.column(loss.epsilon, loss.size)
-        r = ZERO
-        own = ZERO
-        if curved and open_above:
-            own = self._own_slack(block, loss, 0 if two_sided else 1)
-            if two_sided and (own or epsilon):
-                eta = own or self.beside(a, "eta")
-                return self._square(eta, loss, sum(self._two_sides(t, epsilon, a, eta, eta), ZERO))
-        if curved:
-            r = own or self.beside(a, "q" if open_above and not two_sided else "r")
-            self._square(r, loss, a)
-        if open_above and open_below and not epsilon:
-            return self._at_most(t, r, a, "==")
-        if not two_sided:
-            q = ZERO if open_above else self._own_slack(block, loss, 1) or self.beside(a, "q")
-            self._at_most(t - epsilon, r + q, a)
-            if q:
-                self._price(q, loss.high, a, self.beside(a, "lambda"))
-            return None
-        if loss.kind == "pinball":
+        if loss.kind == "pinball" and two_sided:
             return self._add_pinball(block, loss, t, a)
-        eta = ZERO if open_above else self._own_slack(block, loss) or self.beside(a, "eta")
-        pull = sum(self._two_sides(t - r, epsilon, a, eta, eta), ZERO)
-        if eta:
-            self._price(eta, loss.high, pull, self.beside(a, "sigma"))
+        epsilon = self.writer.column(loss.epsilon, loss.size)
+        has_cost = curved or not is_open
+        q = self._own_slack(block, loss, 0 if two_sided else 1) if has_cost else ZERO
+        is_equality = is_open and two_sided and not (epsilon or q)
+        r = ZERO
+        if curved and (is_equality or not is_open):
+            r = self.beside(a, "r")
+            self._square(r, loss, a)
+        if is_equality:
+            return self._at_most(t, r, a, "==")
+        if has_cost and not q:
+            q = self.beside(a, "eta" if two_sided else "q")
+        pull = a
+        if two_sided:
+            pull = sum(self._two_sides(t - r, epsilon, a, q, q), ZERO)
+        else:
+            self._at_most(t - epsilon, r + q, a)
+        if not is_open:
+            self._price(q, loss.high, pull, self.beside(a, "sigma" if two_sided else "lambda"))
+        elif curved:
+            self._square(q, loss, pull)
         return None
 
     def _square(self, r: Formula, loss: Box, pull: Formula) -> None:
@@ -182,7 +183,8 @@ class LagrangianSteps:
             r = self.beside(a[0], "r")
             self.primal.objective += loss.as_primal([r], write)[0]
             self._at_most(t[0], r, a[0], "==")
-            return self._stationary(r, write.gradient(loss, r) - a[0])
+            self._stationary(r, write.gradient(loss, r) - a[0])
+            return
         # The loss is the largest value of a't - g*(a), and the optimal a attains it.
         value, constraints = loss.as_primal(t, write)
         conjugate, domain = loss.as_conjugate(a, write)
@@ -192,4 +194,4 @@ class LagrangianSteps:
         self.primal.constraints += constraints
         self.lagrangian += pairing - conjugate - value
         self.domain += domain
-        return self.slackness.append(equation(pairing - conjugate, value))
+        self.slackness.append(equation(pairing - conjugate, value))

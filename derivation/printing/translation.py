@@ -50,7 +50,7 @@ from .formulas import (
     identity,
 )
 from .notation import Notation, spelled, subscripted
-from .statements import Phrase, Program, Relation, Sentence, Stated, define, equation, related
+from .statements import Phrase, Program, Relation, Sentence, define, equation, related
 from .subscripts import Places
 
 # What to try, in turn, when a letter is taken.
@@ -121,7 +121,7 @@ class Names:
     def with_ones(self, matrix: Formula) -> Formula:
         """[matrix, 1]."""
         height, width = matrix.shape
-        return functions.beside([matrix, self.ones(height)], height, [width, 1])
+        return functions.blocks([matrix, self.ones(height)], [height], [width, 1])
 
     def variable(self, name: str, shape: tuple[int, ...]) -> Formula:
         self.shapes[name] = shape_of(shape)
@@ -130,9 +130,8 @@ class Names:
     def beside(self, a: Formula, letter: str, index: str = "") -> Formula:
         """A new vector with the subscript of the multiplier a."""
         stem, _, own = a.name.partition("_")
-        subscript = ",".join(filter(None, (own, index)))
-        name = self.own(f"{letter}_{subscript}" if subscript else letter, f"beside {stem}")
-        return self.variable(name, a.shape)
+        name = subscripted(subscripted(letter, own), index)
+        return self.variable(self.own(name, f"beside {stem}"), a.shape)
 
     def constant(
         self, name: str, value: Any, *note: Phrase, shared: bool = False, **flags: bool
@@ -144,11 +143,8 @@ class Names:
             self.note(name, *note)
         if shared:
             self.shared.add(name)
-        symbol = Symbol(self.shapes[name], name, **flags)
-        if symbol.shape == SCALAR:
-            return Formula.scalar(symbol)
-        x = Formula.of(symbol)
-        rows, columns = symbol.shape
+        x = Formula.of(Symbol(self.shapes[name], name, **flags))
+        rows, columns = x.shape
         # A column is held as diag(x) 1, in which form entrywise products cancel.
         return x.diagonal() * self.ones(rows) if columns == 1 else x
 
@@ -163,10 +159,10 @@ class Names:
         self.shapes[name] = matrix.shape
         return Formula.of(Selector(matrix.shape, name, template=True, key=key, picks=picks))
 
-    def define(self, name: str, meaning: Formula, shape: Shape, symmetric: bool = False) -> Formula:
+    def define(self, name: str, meaning: Formula, symmetric: bool = False) -> Formula:
         """A symbol that is printed with its meaning, after "where"."""
-        self.shapes[name] = shape
-        symbol = Formula.of(Symbol(shape, name, symmetric=symmetric))
+        self.shapes[name] = meaning.shape
+        symbol = Formula.of(Symbol(meaning.shape, name, symmetric=symmetric))
         if all(each.sides[0] != symbol for each in self.definitions):
             self.definitions.append(equation(symbol, meaning))
         return symbol
@@ -202,7 +198,7 @@ def _equal(a: Any, b: Any) -> bool:
 # The translation
 
 FUNCTIONS = {"maximum": "max", "minimum": "min", "diag_vec": "diag", "HuberAtom": "huber"}
-SIGNS = {PSD: ">>", cp.NonNeg: ">=", cp.Zero: "=="}
+SIGNS = {Inequality: "<=", Equality: "==", PSD: ">>", cp.NonNeg: ">=", cp.Zero: "=="}
 ANONYMOUS = re.compile(r"(var|param)\d+")  # cvxpy's name for a leaf without one
 HUBER = (
     "huber(t, M) is t squared where |t| is at most M, and M (2 |t| - M) elsewhere, as in cvxpy. "
@@ -259,7 +255,7 @@ class Translation:
         self.has_huber = False
         self.apart = False
         self.n_folded = 0  # the length of the vectors that have an entry for each folded view
-        self.parts: dict[cp.Variable, tuple[str, str]] = {}  # the names of each v's w and b
+        self.parts: dict[cp.Variable, list[Formula]] = {}  # each v's w and b
         self.classes: dict[str, np.ndarray] = {}  # the "positive" and "negative" labelled rows
         self._leaves: dict[cp.Expression, str] = {}
 
@@ -269,8 +265,10 @@ class Translation:
         reader = Reader(subproblem)
         for variable, _, bias in subproblem.vectors:
             if bias:
-                w, b = (self.names.own(x.name, "plane") for x in reader.unknowns_of(variable))
-                self.parts[variable] = w, b
+                self.parts[variable] = [
+                    self.names.variable(self.names.own(x.name, "plane"), (x.size,))
+                    for x in reader.unknowns_of(variable)
+                ]
 
     def problem(self, problem: cp.Problem) -> Program:
         """With the constraints that the variables' attributes stand for."""
@@ -280,18 +278,22 @@ class Translation:
         return Program(sense, objective, list(map(self.constraint, constraints)))
 
     def constraint(self, each: cp.Constraint) -> Relation:
-        paired = isinstance(each, Inequality | Equality)
+        """One without a sign of its own is printed as a call."""
+        sign = SIGNS.get(type(each))
         sides = [
-            self._broadcast(arg, each) if paired and _bare(arg).size > 1 else self(_bare(arg))
+            self._broadcast(arg, each) if sign and _bare(arg).size > 1 else self(_bare(arg))
             for arg in each.args
         ]
-        if isinstance(each, Inequality) and each.args[0].is_constant():
+        if sign == "<=" and each.args[0].is_constant():
             return related(sides[1], ">=", sides[0])
-        if paired:
-            return related(sides[0], "<=" if isinstance(each, Inequality) else "==", sides[1])
-        if type(each) in SIGNS:
-            return related(sides[0], SIGNS[type(each)], ZERO)
-        return Stated(kind_of(each), tuple(sides), each)
+        if sign:
+            return related(sides[0], sign, *sides[1:] or [ZERO])
+
+        def pose(scope: SymbolValues, call: Formula) -> list[cp.Constraint]:
+            given = zip(sides, each.args)
+            return [each.copy([cp.reshape(x.value(scope), arg.shape, "F") for x, arg in given])]
+
+        return Relation("", (functions.called(kind_of(each), SCALAR, type(each), *sides),), pose)
 
     def __call__(self, node: cp.Expression) -> Formula:
         """A vector becomes a column."""
@@ -309,7 +311,7 @@ class Translation:
         if not leaf.size:
             return ZERO
         if leaf in self.parts:
-            return functions.stack(self._parts(leaf))
+            return functions.stack(self.parts[leaf])
         if isinstance(leaf, cp.Variable):
             return names.variable(self.name_of(leaf), leaf.shape)
         if isinstance(leaf, Laplacian):
@@ -370,16 +372,12 @@ class Translation:
     def _roughness(self, form: Laplacian, rows: Formula) -> Formula:
         return rows.T * self.graph(form.graph, form.symbol) * rows
 
-    def _parts(self, v: cp.Variable) -> list[Formula]:
-        w, b = self.parts[v]
-        return [self.names.variable(w, (v.size - 1,)), self.names.variable(b, ())]
-
     def _part(self, index: cp.Expression) -> Formula | None:
         """w for v[:-1], b for v[-1], and the features for A[:, :-1]."""
         (whole,) = index.args
         text = self.key(index)
         if whole in self.parts and text in (":-1", "-1"):
-            return self._parts(whole)[text == "-1"]
+            return self.parts[whole][text == "-1"]
         features = isinstance(whole, Rows) and whole.last is not None and text == ":, :-1"
         return self.rows(whole) if features and self.apart else None
 
@@ -437,13 +435,12 @@ class Translation:
             case "sum" if x.ndim <= 2 and (node.size == 1 or node.axis in (0, 1)):
                 return self._sum(node)
             case "quad_over_lin" if node.size == 1:
-                squared = functions.squared if x.size == 1 else functions.squared_norm
-                return squared(self(x)) / self(y)
+                return functions.quadratic(self(x), ONE) / self(y)
             case "quadform":
                 form = _bare(y)
                 if isinstance(form, Laplacian) and x in self.parts:
                     matrix = self._roughness(form, self.rows(form.rows))
-                    return functions.quadratic(self._parts(x)[0], matrix)
+                    return functions.quadratic(self.parts[x][0], matrix)
                 return functions.quadratic(functions.vec(self(x)), self(y).as_matrix(x.size))
             case "power":
                 return self._power(node, x)
@@ -452,7 +449,7 @@ class Translation:
             case "normnuc" | "sigma_max":
                 return functions.matrix_norm(type(node), self(x))
             case "logistic":
-                return functions.logistic(self(x))
+                return functions.entrywise(cp.logistic, self(x))
             case "abs":
                 return functions.absolute(self(x))
             case "maximum" if len(node.args) == 2 and not self(y):
@@ -511,7 +508,7 @@ class Translation:
     def _matrix_product(self, left: cp.Expression, right: cp.Expression) -> Formula:
         rows = left.args[0] if kind_of(left) == "NegExpression" else left
         if isinstance(rows, Rows) and right in self.parts:
-            w, b = self._parts(right)
+            w, b = self.parts[right]
             found = self.rows(rows) * w + self.names.ones(rows.shape[0]) * b
             return found if rows is left else -found
         a = self(left).factor()
@@ -556,11 +553,8 @@ class Translation:
             and is_named(whole)
         ):
             return self.entry_symbol(whole, int(text))
-        write = lambda notation, inner: notation("index", inner, notation.template(text))  # noqa: E731
         compute = lambda x: (x if whole.ndim == 2 else cp.vec(x, "F"))[key]  # noqa: E731
-        return functions.formed(
-            text, shape_of(node.shape), compute, self(whole).tight(), write=write
-        )
+        return functions.indexed(self(whole), text, shape_of(node.shape), compute)
 
     def _function(self, node: cp.Expression) -> Formula:
         """By cvxpy's name for it, with its further settings."""

@@ -35,12 +35,10 @@ from ...geometry.kernels import Matrix
 from . import functions
 from .formulas import ONE, SCALAR, ZERO, Call, Formula, Shape, Symbol
 from .notation import subscripted
-from .statements import InCone, Relation, listed, related
+from .statements import Relation, listed, related
 from .translation import Translation, is_listed, shape_of, uniform
 
 ADDED = {"s": "a maximum", "r": "a norm", "u": "a conic form"}
-# The atoms that are not printed as name(x).
-SPECIAL = {cp.logistic: functions.logistic, cp.square: functions.squared}
 
 
 class Writer(Algebra):
@@ -148,10 +146,8 @@ class Writer(Algebra):
         found = self._computed(known)
         if np.size(known.value) != 1 or sparse.issparse(known.value):
             return found
-        if found.shape != SCALAR:  # the ratio of two columns that are multiples of each other
-            found = found.diagonal()
-            return found if found.is_scalar else self._unnamed(known)
-        return found.collapsed()
+        found = found.diagonal()  # it may be the ratio of two columns that are proportional
+        return found if found.is_scalar else self._unnamed(known)
 
     def column(self, known: Coefficient, size: int) -> Formula:
         return self.constant(known) * self.names.ones(size if known.is_scalar else 1)
@@ -244,10 +240,10 @@ class Writer(Algebra):
     def _map(self, matrix: Matrix, atom: cp.Expression) -> Formula:
         kind = kind_of(atom)
         shape = atom.args[0].shape
-        if kind == "Sum" and len(shape) == 2 and atom.axis == 0:
-            return functions.kron(ONE.as_matrix(shape[1]), self.names.ones(shape[0]).T)
-        if kind == "Sum" and len(shape) == 2 and atom.axis == 1:
-            return functions.kron(self.names.ones(shape[1]).T, ONE.as_matrix(shape[0]))
+        if kind == "Sum" and len(shape) == 2 and atom.axis in (0, 1):
+            factors = [ONE.as_matrix(size) for size in shape]
+            factors[atom.axis] = self.names.ones(shape[atom.axis]).T
+            return functions.kron(*factors[::-1])
         if kind.lower() == "trace":
             return functions.vec(ONE.as_matrix(shape[0])).T
         return self._named_map(matrix, atom)
@@ -263,21 +259,18 @@ class Writer(Algebra):
         if isinstance(source, np.ndarray):
             factors = ONE.as_matrix(len(source)), self.names.ones(source.shape[1])
             return functions.kron(*(factors if functions.by_column(source) else factors[::-1]))
-        if source is not None:
-            if not is_index(source):
-                return self._named_map(matrix, source)
-            shape = source.args[0].shape
-            if is_listed(source) and matrix.shape[1] == shape[0]:
-                return self.translate.picker(index, shape[0])
-            key = self.translate.key(source)
-            if source.ndim < 2 and "," in key and source.size > 1:
-                note = f" puts a vector at [{key}] of a matrix of zeros, stacked by columns."
-                return self._placement(matrix.T, note).T
-            if matrix.shape[1] == shape[0]:  # entries of a vector, or rows of a matrix
-                return self._picking(matrix, key.removesuffix(", :"))
-        if len(index) > 1:
-            return self.translate.picker(index, matrix.shape[1])
-        return self._picking(matrix, str(index[0]))
+        size = matrix.shape[1]
+        if source is None:
+            picker = self.translate.picker
+            return picker(index, size) if len(index) > 1 else self._picking(matrix, str(index[0]))
+        if not is_index(source):
+            return self._named_map(matrix, source)
+        if size != source.args[0].shape[0]:
+            note = f" picks the entries [{self.translate.key(source)}] of a matrix, by columns."
+            return self.names.unnamed(matrix, note)
+        if is_listed(source):
+            return self.translate.picker(index, size)
+        return self._picking(matrix, self.translate.key(source).removesuffix(", :"))
 
     def _picking(self, matrix: Matrix, key: str) -> Formula:
         names = self.names
@@ -295,10 +288,7 @@ class Writer(Algebra):
             key = str(start) if sizes[k] == 1 else f"{start}:{start + sizes[k]}"
             return self._picking(matrix.T, key).T
         note = f" puts the entries of part {k + 1} of a stack in their places."
-        return self._placement(matrix, note)
-
-    def _placement(self, P: Matrix, note: str) -> Formula:
-        return self.names.constant(self.names.numbered("P", "placement", P), P, note)
+        return self.names.unnamed(matrix, note)
 
     # Losses. `Algebra` says what each of these operations means.
 
@@ -306,9 +296,6 @@ class Writer(Algebra):
 
     def weights(self, known: Coefficient, size: int) -> Formula:
         return self.column(known, size).factor()
-
-    def entrywise(self, atom: Callable, *x: Formula) -> Formula:
-        return SPECIAL[atom](*x) if atom in SPECIAL else functions.entrywise(atom, *x)
 
     def for_each_group(self, atom: Callable, x: Formula, groups: np.ndarray) -> Formula:
         if atom is cp.sum:
@@ -318,6 +305,7 @@ class Writer(Algebra):
             x, groups, partial(functions.called, atom.__name__, SCALAR, atom), atom
         )
 
+    entrywise = staticmethod(functions.entrywise)
     over = staticmethod(functions.over)
     relative_entropy = staticmethod(functions.relative_entropy)
 
@@ -373,7 +361,8 @@ class Writer(Algebra):
         self.names.note(name, f" is a product of cones: {description}.")
         cone = Formula.named(name)
         shown = Formula.of(Call(SCALAR, "dual cone", (cone,))) if dual else cone
-        return [InCone("in", (x, shown), name, dual)]
+        pose = lambda scope, x, _: scope.values[name](cp.vec(x.value(scope), "F"), dual)  # noqa: E731
+        return [Relation("in", (x, shown), pose)]
 
     def pinned(self, a: Formula, where: np.ndarray, sign: str = "==") -> list[Relation]:
         if where.any():

@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from derivations import optimum, printed_of, printed_optimum
+from derivations import optimum, printed_of, printed_optimum, with_steps
 from support import BUILT_IN, WITH_KERNEL_WEIGHTS, example
 
 from twinview import (
@@ -23,12 +23,10 @@ from twinview import (
     OneClassSVM,
     QuantileSVR,
     TwinFormulation,
-    dualize,
     weight,
 )
 from twinview.derivation.printing.formulas import Symbol
 from twinview.derivation.printing.notation import Notation
-from twinview.derivation.printing.statements import IsMultiplier
 from twinview.derivation.working import of_formulation
 from twinview.language.formulation import (
     PAPER_GRID,
@@ -160,7 +158,7 @@ def moderated(formulation):
 
 def on_fresh_data(formulation, kernel, data, plane=0):
     """The formulas as `dualize` prints them, and the same model at other weights on other data."""
-    shown = printed_of(dualize(formulation, steps=True, kernel=kernel, plane=plane + 1))
+    shown = printed_of(with_steps(formulation, kernel, plane + 1))
     other = type(formulation)(**moderated(formulation))
     partition = random_partition(other, 7, sample_views(other), data, rows=FRESH)
     fresh = of_formulation(other, partition, plane, steps=True, kernel=kernel)
@@ -220,7 +218,7 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_planes(formulation, k
     misfit = sum(
         cp.sum_squares(relation.sides[0].value(free) - relation.sides[1].value(recovered))
         for relation in shown.derivation.recovery
-        if isinstance(relation, IsMultiplier) or "max(" not in relation.sides[1].bracketed().text
+        if relation.multiplier_of or "max(" not in relation.sides[1].bracketed().text
     )
     assert optimum(posed) == pytest.approx(expected, rel=1e-6)
     optimum(cp.Problem(cp.Minimize(posed.objective.expr + 1e3 * misfit), posed.constraints))

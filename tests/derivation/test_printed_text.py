@@ -5,10 +5,9 @@ from functools import reduce
 
 import numpy as np
 import pytest
-from derivations import printed_of
+from derivations import printed_of, with_steps
 from support import BUILT_IN, WITH_KERNEL_WEIGHTS
 
-from twinview import dualize
 from twinview.derivation.printing.notation import Notation
 from twinview.derivation.working import of_formulation
 from twinview.language.samples import random_partition, sample_views
@@ -115,7 +114,7 @@ class Reading:
 )
 def test_the_text_of_the_dual_and_the_lagrangian_reads_as_it_evaluates(name, kernel):
     model = BUILT_IN[name]()
-    shown = printed_of(dualize(model, steps=True, kernel=kernel))
+    shown = printed_of(with_steps(model, kernel))
     partition = random_partition(model, 3, sample_views(model), "rbf", rows=(5, 7, 4, 3))
     names = of_formulation(model, partition, 0, steps=True, kernel=kernel).names
     scope, rng, notation = shown.names.scope(names), np.random.default_rng(0), Notation()

@@ -9,7 +9,7 @@ import sys
 import cvxpy as cp
 import numpy as np
 import pytest
-from derivations import BEYOND_BOXES, assert_strong_duality, composed, optimum
+from derivations import BEYOND_BOXES, assert_strong_duality, composed, optimum, with_steps
 from support import BUILT_IN, blobs, example, fitted
 
 from twinview import (
@@ -114,7 +114,7 @@ MODELS = [cls() for cls in BUILT_IN.values()] + [
 def duals():
     """Each model with its steps, in the plain and in the kernel form."""
     derived = [model for model in MODELS if not isinstance(model, GEPSVM)]
-    return {(m, k): dualize(m, steps=True, kernel=k) for m in derived for k in (False, True)}
+    return {(m, k): with_steps(m, k) for m in derived for k in (False, True)}
 
 
 def test_no_number_from_the_data_or_the_weights_is_printed_and_no_features_with_a_kernel(duals):
@@ -227,7 +227,12 @@ def test_a_rule_that_computes_with_the_fitted_numbers_is_named_and_not_printed()
         def decision_rule(self, planes):
             return planes[0].f[0] * (2 / planes[0].norm[0])
 
+    class Longer(TSVM):
+        def decision_rule(self, planes):
+            return max(planes, key=lambda plane: plane.norm[0]).f[0]
+
     assert_prints(dualize(Scaled(), kernel=True), "Scaled.decision_rule computes it")
+    assert_prints(dualize(Longer(), kernel=True), "Longer.decision_rule computes it")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from support import ALL_MODELS
 import twinview as tv
 from twinview import Classifier, MarginFormulation, SolveError, dualize
 from twinview.cli import main
-from twinview.derivation.printing.statements import Relation, as_lines
+from twinview.derivation.printing.statements import as_lines
 from twinview.estimators.estimator import estimator_for
 from twinview.language.formulation import task_of
 
@@ -202,7 +202,7 @@ def test_the_printed_linear_system_recovers_the_planes(formulation):
     expected = {x.name(): x.value for x in dual.primal.variables()}
     by_rows = working.stacked().sections(folded=True)["Linear system"]
     if isinstance(formulation, WithErrors):  # its rows hold the errors, which the recovery gives
-        by_rows += as_lines(each for each in working.derivation.recovery if type(each) is Relation)
+        by_rows += as_lines(each for each in working.derivation.recovery if not each.multiplier_of)
     for system in lines["Linear system"], by_rows:
         scope = working.names.scope()
         solve_system(system, scope)
