@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import lru_cache
 from numbers import Real
 from types import CodeType
 from typing import Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
@@ -287,7 +288,7 @@ class Formulation(BaseEstimator):
                     f"{name}.{method} would never be called. State the rule in "
                     "decision_rule(self, planes), and a multi-class vote in voting_rule."
                 )
-        _check_hooks(type(self))
+        _check_hooks(type(self))  # type: ignore[arg-type]
         if self.multi_view and n_views < 2 and not getattr(self, "additive", False):
             raise ValueError(
                 f"{name} needs two or more views, got 1. Pass a list of matrices, or split the "
@@ -331,6 +332,7 @@ class Formulation(BaseEstimator):
         return "view" if name == "C" and self.multi_view else None
 
 
+@lru_cache
 def _check_hooks(cls: type) -> None:
     """Refuse a misspelt hook: a public method of nearly its name, which no other method uses."""
     methods = {

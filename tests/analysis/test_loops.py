@@ -54,6 +54,16 @@ def test_more_groups_add_no_blocks(name):
     assert len(few.blocks) == len(many.blocks) <= 3
 
 
+def test_pythons_sum_of_a_short_vector_is_one_block():
+    def entry(X, y, w, b, f):
+        return cp.sum(cp.pos(1 - cp.multiply(y, f))) + sum(cp.abs(w)), []
+
+    X, y = loops.data(20, 3)
+    assert_optimal(entry, X, y)
+    assert [block.argument.size for block in structure_of(entry, X, y).blocks] == [20, 3]
+    assert len(dualize(loops.formulation(entry)).multipliers) == 2
+
+
 def test_groups_of_many_sizes_are_joined_by_size():
     entry, (X, y) = loops.GROUPS["norm_inf of uneven groups"], loops.data(20, 150)
     assert_optimal(entry, X, y)
