@@ -226,14 +226,10 @@ def _by_cholesky(S: np.ndarray) -> Whitening | None:
 
 def _by_factors(diagonal: np.ndarray, U: np.ndarray) -> Whitening:
     """From U itself, which has twice the digits of U'U. A null direction has no diagonal term."""
-    free, size = np.flatnonzero(diagonal <= 0), len(diagonal)
-    spanned, unseen = split_directions(U[:, free])
-    basis = np.zeros((size, size - unseen.shape[1]))
-    basis[free, : spanned.shape[1]] = spanned
-    basis[diagonal > 0, spanned.shape[1] :] = np.eye(size - len(free))
-    null = np.zeros((size, unseen.shape[1]))
-    null[free] = unseen
-    stacked = np.vstack([U @ basis, (np.sqrt(diagonal)[:, None] * basis)[diagonal > 0]])
+    kept, axes = diagonal > 0, np.eye(len(diagonal))
+    spanned, null = (axes[:, ~kept] @ each for each in split_directions(U[:, ~kept]))
+    basis = np.hstack([spanned, axes[:, kept]])
+    stacked = np.vstack([U @ basis, (np.sqrt(diagonal)[:, None] * basis)[kept]])
     R = np.linalg.qr(stacked, mode="r")
     W = linalg.solve_triangular(R, basis.T, trans="T").T if basis.size else basis
     return Whitening(lambda F: F @ W, lambda z: W @ z, null)

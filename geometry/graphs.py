@@ -161,36 +161,37 @@ def distances(
     With `approximate`, some neighbours of a large, wide view may be missed. `ties` has a
     number for each row, to choose among rows that are equal in this view.
     """
+    n = X.shape[0]
     if n_neighbors is None:
-        require_memory(4 * X.shape[0] ** 2, X.shape[0], "n_neighbors=7, for a sparse graph")
+        require_memory(4 * n**2, n, "n_neighbors=7, for a sparse graph")
     if precomputed:
         K = dense(X)
         X = np.sqrt(np.maximum(K.diagonal()[:, None] + K.diagonal() - K - K.T, 0))
-    if n_neighbors is None and precomputed:
-        return Distances(X, None)
+    moved = X if precomputed else centred(X, X)
     if n_neighbors is None:
-        X = centred(X, X)
-        return Distances(euclidean(X, X), None)
-    k = min(n_neighbors, X.shape[0] - 1)
-    if not precomputed and X.shape[1] <= TREE_COLUMNS:
-        return _tree_neighbours(dense(X), k, ties)
-    if approximate and not precomputed and X.shape[0] > EXACT_UP_TO:
+        return Distances(X if precomputed else euclidean(moved, moved), None)
+    k = min(n_neighbors, n - 1)
+    if n > MANY_ROWS and X.shape[1] <= TREE_COLUMNS:
+        # A tree breaks ties by position, so it gets the rows in one order, however they are listed.
+        X = dense(X)
+        return Distances(*_query(X, k, shuffled_rows([X], ties=ties)))
+    if approximate and not precomputed and n > EXACT_UP_TO:
         if sparse.issparse(X):
             raise ValueError(
                 "neighbor_search='approximate' takes dense views. Reduce a sparse one first, as "
                 "with TruncatedSVD, or pass a graph of your own as graph=."
             )
-        return Distances(*approximate_neighbours(centred(X, X), k))
-    return _compared_neighbours(X if precomputed else centred(X, X), k, precomputed, ties)
+        return Distances(*approximate_neighbours(moved, k))
+    return _exact_neighbours(moved, k, precomputed, ties)
 
 
-def _compared_neighbours(
-    X: Matrix, k: int, precomputed: bool, ties: np.ndarray | None
-) -> Distances:
-    """By comparing all pairs of rows."""
+def _exact_neighbours(X: Matrix, k: int, precomputed: bool, ties: np.ndarray | None) -> Distances:
+    """A search finds one neighbour more. Where that ties with the k-th, all rows are compared."""
     n = X.shape[0]
     count = min(k + 1, n - 1)
-    if n > MANY_ROWS and X.shape[1] <= PAIRS_COLUMNS and not sparse.issparse(X):
+    if not precomputed and X.shape[1] <= TREE_COLUMNS:
+        lengths, index = _query(dense(X), count, np.arange(n))
+    elif n > MANY_ROWS and X.shape[1] <= PAIRS_COLUMNS and not sparse.issparse(X):
         from .compiled import nearest_pairs  # which imports numba
 
         lengths, index = nearest_pairs(X, count)
@@ -199,8 +200,8 @@ def _compared_neighbours(
         metric = "precomputed" if precomputed else "euclidean"
         search = NearestNeighbors(n_neighbors=count, metric=metric, algorithm="brute")
         lengths, index = search.fit(X).kneighbors()
-    unsure = _is_tied(lengths, k)
-    if not precomputed:  # that search expands the square, which cannot tell close rows apart
+    unsure = np.any(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE), axis=1)
+    if not precomputed:  # a search may expand the square, and so not tell close rows apart
         unsure |= lengths[:, 0] < CLOSE * row_norms(X)
     tied = np.flatnonzero(unsure)
     lengths, index = lengths[:, :k], index[:, :k]
@@ -215,36 +216,6 @@ def _compared_neighbours(
     return Distances(lengths, index)
 
 
-def _tree_neighbours(X: np.ndarray, k: int, ties: np.ndarray | None) -> Distances:
-    """By a k-d tree."""
-    if len(X) > MANY_ROWS:
-        # A tree breaks ties by position, so it gets the rows in one order, however they are listed.
-        return Distances(*_query(X, k, shuffled_rows([X], ties=ties)))
-    lengths, index = _query(X, min(k + 1, len(X) - 1), np.arange(len(X)))
-    rows = np.flatnonzero(_is_tied(lengths, k))
-    lengths, index = lengths[:, :k], index[:, :k]
-    if not rows.size:
-        return Distances(lengths, index)
-    priority = np.argsort(shuffled_rows([X], ties=ties))
-    # Of many equal rows, only the first k + 1 can be neighbours.
-    order = np.lexsort((priority, *X.T))
-    spare = np.flatnonzero((X[order[k + 1 :]] == X[order[: -k - 1]]).all(axis=1))
-    kept = np.delete(order, spare + k + 1)
-    tree, count = KDTree(X[kept], leafsize=32), k + 1
-    radius = lengths[:, -1] * (1 + TIE)
-    while rows.size:  # look further, until all the rows that tie with the k-th are in sight
-        count = min(3 * count, len(kept))
-        away, near = tree.query(X[rows], count)
-        near = kept[near]
-        is_open = (away[:, -1] <= radius[rows]) & (count < len(kept))
-        away[near == rows[:, None]] = np.inf
-        chosen = _nearest(away, priority[near], k)
-        index[rows] = np.take_along_axis(near, chosen, axis=1)
-        lengths[rows] = np.take_along_axis(away, chosen, axis=1)
-        rows = rows[is_open]
-    return Distances(lengths, index)
-
-
 def _query(X: np.ndarray, k: int, order: np.ndarray) -> Neighbours:
     """The sorted distances to the k nearest other rows, and those rows, from a tree on X[order]."""
     # In the tree's own order successive queries read the same memory, which halves the time.
@@ -256,11 +227,6 @@ def _query(X: np.ndarray, k: int, order: np.ndarray) -> Neighbours:
     itself = index == np.arange(len(X))[:, None]
     itself[~itself.any(axis=1), -1] = True
     return lengths[~itself].reshape(-1, k), index[~itself].reshape(-1, k)
-
-
-def _is_tied(lengths: np.ndarray, k: int) -> np.ndarray:
-    """For each row of sorted distances, whether the next one is as near as the k-th."""
-    return np.any(lengths[:, k:] <= lengths[:, k - 1 : k] * (1 + TIE), axis=1)
 
 
 def _nearest(away: np.ndarray, priority: np.ndarray, k: int) -> np.ndarray:

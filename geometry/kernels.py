@@ -312,18 +312,13 @@ def _rbf(X: Matrix, basis: Matrix, gamma: float) -> np.ndarray:
         if is_sparse:
             return np.exp(-gamma * euclidean(sparse.csr_array(X), sparse.csr_array(Z)) ** 2)
         return np.exp(-gamma * cdist(X, Z, "sqeuclidean"))
-    if is_sparse:
-        K = safe_sparse_dot(X, Z.T, dense_output=True)
-        K *= 2 * gamma
-        K -= left[:, None]
-        K -= right
-        return np.exp(np.minimum(K, 0, out=K), out=K)
-    rows, columns = _factors(X, Z, gamma, left, right)
-    if len(X) * len(Z) > COMPILED_ABOVE:
-        return exponentials(rows, columns, symmetric=X is Z)
-    K = rows @ columns.T
-    np.minimum(K, 0, out=K)
-    return np.exp(np.minimum(K, K.T) if X is Z else K, out=K)
+    if not is_sparse and len(X) * len(Z) > COMPILED_ABOVE:
+        return exponentials(*_factors(X, Z, gamma, left, right), symmetric=X is Z)
+    K = safe_sparse_dot(X, Z.T, dense_output=True)
+    K *= 2 * gamma
+    for rows in batches(len(K), TILE):
+        K[rows] -= left[rows, None] + right
+    return np.exp(np.minimum(K, 0, out=K), out=K)
 
 
 def _factors(
