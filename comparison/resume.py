@@ -44,7 +44,7 @@ _FOLDERS = (
     "comparison",
     "experiments",
 )
-_PACKAGES = ("twinview", "cvxpy", "clarabel", "osqp", "piqp", "numpy", "scipy", "scikit-learn")
+_PACKAGES = ("twinview", "cvxpy", "clarabel", "osqp", "numpy", "scipy", "scikit-learn")
 # The usual names of what reads a file or the environment, or looks up code by a text.
 _FETCHING = re.compile(
     r"open|File|memmap|fromfile|genfromtxt|load(txt|mat|arff|_\w+)?|(im|mm)?read(_\w+)?"

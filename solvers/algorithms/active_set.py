@@ -34,7 +34,8 @@ def active_set(qp: DenseQP, start: Answer) -> Iterator[Answer]:
     box = qp.box
     a, size, curvature, epsilon = start.a.copy(), len(start.a), box[2], box[3]
     require_memory(2 * size**2, size)
-    unit = penalty_scale(qp, PENALTY)
+    movable = box[0] < box[1]
+    unit = penalty_scale(qp.E[movable], PENALTY * qp.Q.diagonal() @ movable)
     E, e, nu = unit * qp.E.T, unit * qp.e, start.nu / unit
     H = np.dot(E.T, E.copy())  # the copy avoids a slow routine for symmetric products
     H += qp.Q

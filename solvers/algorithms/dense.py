@@ -11,21 +11,21 @@ import zlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import piqp
 from scipy import linalg, sparse
 from scipy.optimize import brentq
 
-from ...geometry.memory import require_memory
-from .factored import as_csr
+from ...geometry.factorisations import any_root
+from .factored import as_csr, interior_point
 from .qp import (
     QP,
     Answer,
     DenseQP,
+    FactoredHessian,
     RowwiseHessian,
     duality_gap,
     is_free,
     objective,
-    split_by_sign,
+    penalty_scale,
 )
 
 # The sweeps of each stage, and the most free multipliers for the active-set method after it.
@@ -62,26 +62,14 @@ def dense_answers(qp: DenseQP, tol: float, start: Answer) -> Iterator[Answer]:
         if free <= most_free or changed <= SETTLED:
             yield from active_set(qp, answer)
             break
-    yield from _interior_point(qp)
+    yield from _on_a_root(qp, tol)
 
 
-def _interior_point(qp: DenseQP) -> Iterator[Answer]:
-    """PIQP's answer, or none if it breaks down. This is the last resort, for a singular Q."""
-    origin, (f, low, high, curvature) = split_by_sign(qp)
-    require_memory(5 * len(origin) ** 2, len(qp.f))
-    Q = qp.Q.take(origin, 0).take(origin, 1)
-    Q[np.diag_indices_from(Q)] += curvature
-    solver = piqp.DenseSolver()
-    settings = solver.settings
-    settings.eps_abs = settings.eps_duality_gap_abs = 1e-11
-    settings.eps_rel = settings.eps_duality_gap_rel = 1e-11
-    settings.max_iter = 60
-    solver.setup(Q.T, -f, np.asfortranarray(qp.E[origin].T), qp.e, x_l=low, x_u=high)
-    solver.solve()
-    a = np.clip(np.bincount(origin, solver.result.x), qp.box[0], qp.box[1])
-    answer = Answer(a, -np.array(solver.result.y))
-    if answer.is_finite:
-        yield answer
+def _on_a_root(qp: DenseQP, tol: float) -> Iterator[Answer]:
+    """The last resort. A Q that defeats the active set is nearly singular: its root is narrow."""
+    factored = QP(FactoredHessian.of(any_root(qp.Q)), *qp[1:])
+    for a, nu, _ in interior_point(factored, tol, lambda _: None):
+        yield Answer(a, nu)
 
 
 def ascend(qp: DenseQP, start: Answer, sweeps: int) -> Answer:
@@ -95,7 +83,7 @@ def ascend(qp: DenseQP, start: Answer, sweeps: int) -> Answer:
     size = len(qp.f)
     # Q is the one Gram matrix, and each multiplier has a row of it to itself.
     hessian = RowwiseHessian(qp.Q[None], np.zeros(1, int), np.arange(size), np.ones((size, 1)))
-    sweep = sweeper(qp, hessian, np.arange(size), 1)
+    sweep = sweeper(qp, hessian, np.arange(size))
     at_once = max(ENTRIES_PER_CALL // qp.Q.size, 1)
     for done in range(0, sweeps, at_once):
         start = sweep(start, qp.f - qp.Q @ start.a, min(at_once, sweeps - done))
@@ -135,7 +123,7 @@ def onto_equalities(qp: QP[object], groups: np.ndarray, a: np.ndarray) -> np.nda
 
 
 def sweeper(
-    qp: QP[object], hessian: RowwiseHessian, movable: np.ndarray, passes: int
+    qp: QP[object], hessian: RowwiseHessian, movable: np.ndarray
 ) -> Callable[[Answer, np.ndarray, int], Answer]:
     """Coordinate ascent, with the equalities in an augmented Lagrangian.
 
@@ -147,7 +135,7 @@ def sweeper(
     order = movable[np.argsort(rows[movable], kind="stable")]
     edges = np.searchsorted(rows[order], np.arange(grams.shape[1] + 1))
     trace = np.median(grams.diagonal(axis1=1, axis2=2)) * np.sum(weights[order] ** 2)  # roughly
-    unit = np.sqrt(PENALTY * trace / (np.sum(qp.E[order] ** 2) or 1.0)) or 1.0
+    unit = penalty_scale(qp.E[order], PENALTY * trace)
     matrix = sparse.csr_array(np.hstack([weights, unit * qp.E])[order])
     fixed = grams, gram_of, *as_csr(matrix), matrix.shape[1], edges, qp.box.take(order, 1)
 
@@ -155,7 +143,7 @@ def sweeper(
         a, moving, nu = start.a.copy(), start.a[order], start.nu / unit
         seed = 1 + zlib.crc32(a.tobytes()) % 2**30  # another order from each start
         residual = unit * (a @ qp.E - qp.e)
-        sweep_outputs(*fixed, slope[order], moving, residual, nu, sweeps, passes, seed)
+        sweep_outputs(*fixed, slope[order], moving, residual, nu, sweeps, seed)
         a[order] = moving
         return Answer(a, unit * nu)
 

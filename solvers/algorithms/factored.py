@@ -23,7 +23,7 @@ from .qp import (
     conjugate,
     duality_gap,
     is_free,
-    split_by_sign,
+    penalty_scale,
 )
 
 PENALTY = 0.1  # of the equalities, as a share of a row's squared length
@@ -56,7 +56,7 @@ def coordinate_ascent(
     stored = [as_csr(each.matrix) for each in rows]
     boxes = [np.ascontiguousarray(box[:, each.span]) for each in rows]
     diagonal = np.concatenate([row_norms(each.matrix, squared=True) for each in rows])
-    unit = np.sqrt(PENALTY * diagonal.sum() / (np.sum(qp.E**2) or 1.0)) or 1.0
+    unit = penalty_scale(qp.E, PENALTY * diagonal.sum())
     E, e = np.ascontiguousarray(unit * qp.E), unit * qp.e
     diagonal += np.sum(E**2, axis=1)
     a, z, nu, residual = np.zeros(len(qp.f)), -qp.Q.h, np.zeros(len(e)), -e
@@ -117,7 +117,7 @@ def interior_point(
     The sums of the `simplices` hold at the start, and no step changes them. Each row of their
     matrices must be one `FactorRows` of the factor.
     """
-    origin, (f, low, high, curvature) = split_by_sign(qp)
+    origin, (f, low, high, curvature) = _split_by_sign(qp)
     width = len(qp.Q.h)
     require_memory(3 * (width + len(qp.e)) ** 2 + 30 * len(f), len(f))
 
@@ -194,6 +194,18 @@ def interior_point(
         a, x = a + step * da, x + step * dx
         slack, dual = slack + step * dslack, dual + step * ddual
     yield answer(a, x)
+
+
+def _split_by_sign(qp: FactoredQP) -> tuple[np.ndarray, np.ndarray]:
+    """Write each multiplier that has an epsilon as a positive plus a negative part, to remove |a|.
+
+    Returns the multiplier that each part belongs to, and their rows f, low, high and curvature.
+    """
+    f, (low, high, curvature, epsilon) = qp.f, qp.box
+    split = np.flatnonzero(epsilon)
+    positive = np.array([f - epsilon, np.where(epsilon, 0, low), high, curvature])
+    negative = np.array([(f + epsilon)[split], low[split], np.zeros(len(split)), curvature[split]])
+    return np.r_[np.arange(len(f)), split], np.hstack([positive, negative])
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

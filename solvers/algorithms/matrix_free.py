@@ -21,8 +21,6 @@ ROUGH = 0.02  # the gap above which a block is only swept, since later blocks wi
 BALANCED_ABOVE = 2e-4  # the gap above which each block chooses the nu of disjoint groups again
 
 SWEEPS = 6  # of the rows, between two checks of the gap
-PASSES = 6  # over the multipliers of one row, at most
-VISIT = 64  # entries of a Gram matrix, which take about as long to read as one multiplier's step
 SWEEP_PATIENCE = 20  # checks, within which the gap has to halve
 CROWDED = 25  # multipliers per row that earn as many checks again, since other methods cost more
 
@@ -136,7 +134,7 @@ def _gains(box: np.ndarray, a: np.ndarray, slope: np.ndarray) -> tuple[np.ndarra
 # Several multipliers on each training row.
 #
 # Such a Hessian is several times as wide as the Gram matrices, and singular. A sweep of the
-# training rows reads only the Gram matrices, and settles the multipliers of one row together.
+# training rows reads only the Gram matrices, once for all the multipliers of a row.
 
 
 def row_ascent(
@@ -149,10 +147,9 @@ def row_ascent(
     """When progress is slow, it returns a start for another method."""
     low, high = qp.box[:2]
     before = answer = start
-    movable, n_rows = np.flatnonzero(low < high), hessian.grams.shape[1]
-    per_row = len(movable) // n_rows
-    passes = np.clip(len(hessian.gram_of) * n_rows // (VISIT * per_row), 1, PASSES)
-    sweep = sweeper(qp, hessian, movable, passes)
+    movable = np.flatnonzero(low < high)
+    per_row = len(movable) // hessian.grams.shape[1]
+    sweep = sweeper(qp, hessian, movable)
     target, best, idle = tol / 4, np.inf, 0
     highest, streak = -np.inf, 0
     while answer.is_finite:

@@ -211,27 +211,6 @@ def duality_gap(
     return float(gap / max(abs(value), 1e-300)), parts
 
 
-def split_by_sign(qp: QP[object]) -> tuple[np.ndarray, np.ndarray]:
-    """Write each multiplier that has an epsilon as a positive plus a negative part, to remove |a|.
-
-    Returns the multiplier that each part belongs to, and their rows f, low, high and curvature.
-    """
-    f, (low, high, curvature, epsilon) = qp.f, qp.box
-    split = np.flatnonzero(epsilon)
-    positive = np.array([f - epsilon, np.where(epsilon, 0, low), high, curvature])
-    negative = np.array([(f + epsilon)[split], low[split], np.zeros(len(split)), curvature[split]])
-    return np.r_[np.arange(len(f)), split], np.hstack([positive, negative])
-
-
-def penalty_scale(qp: DenseQP, share: float) -> float:
-    """The factor on E that makes the diagonal of EE' about this share of the diagonal of Q."""
-    if not qp.E.any():
-        return 1.0
-    sizes = np.einsum("ij,ij->i", qp.E, qp.E)
-    typical = _median(sizes[sizes > 1e-20 * sizes.max()])
-    return float(np.sqrt(share * _median(qp.Q.diagonal()) / typical)) or 1.0
-
-
-def _median(x: np.ndarray) -> float:
-    """The upper one. On a small QP, the overhead of `np.median` is as large as the solve."""
-    return float(np.sort(x)[len(x) // 2])
+def penalty_scale(E: np.ndarray, trace: float) -> float:
+    """The factor on E that gives the term EE' of an augmented Lagrangian this trace."""
+    return np.sqrt(trace / (np.sum(E**2) or 1.0)) or 1.0

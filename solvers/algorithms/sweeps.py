@@ -61,12 +61,11 @@ def sweep_outputs(
     residual: np.ndarray,
     nu: np.ndarray,
     sweeps: int,
-    passes: int,
     seed: int,
 ) -> None:
     """Sweep the training rows. Row r owns the multipliers from edges[r] to edges[r + 1].
 
-    They get several `passes` before the row of each Gram matrix is read once. The matrix in CSR
+    They all take a step before the row of each Gram matrix is read once. The matrix in CSR
     format has the columns of `RowwiseHessian.weights`, and then the E of an augmented Lagrangian,
     whose `nu` takes a step after each sweep. At the start, t = f - Qa and `residual` = E'a - e.
     """
@@ -82,22 +81,17 @@ def sweep_outputs(
         for r in order:
             for k in range(count):
                 levels[k], own[k], steps[k] = outputs[k, r], grams[gram_of[k], r, r], 0.0
-            for _pass in range(passes):
-                moved = False
-                for i in range(edges[r], edges[r + 1]):
-                    argument, diagonal = t[i], 0.0
+            for i in range(edges[r], edges[r + 1]):
+                argument, diagonal = t[i], 0.0
+                for j in range(pointers[i], pointers[i + 1]):
+                    k = columns[j]
+                    argument -= weights[j] * (levels[k] + own[k] * steps[k])
+                    diagonal += weights[j] * weights[j] * own[k]
+                best = _best(box, i, a[i], argument, diagonal)
+                step, a[i] = best - a[i], best
+                if step != 0:
                     for j in range(pointers[i], pointers[i + 1]):
-                        k = columns[j]
-                        argument -= weights[j] * (levels[k] + own[k] * steps[k])
-                        diagonal += weights[j] * weights[j] * own[k]
-                    best = _best(box, i, a[i], argument, diagonal)
-                    step, a[i] = best - a[i], best
-                    if step != 0:
-                        moved = True
-                        for j in range(pointers[i], pointers[i + 1]):
-                            steps[columns[j]] += step * weights[j]
-                if not moved:
-                    break
+                        steps[columns[j]] += step * weights[j]
             for k in range(count):
                 if steps[k] != 0:
                     row, changed, step = grams[gram_of[k], r], outputs[k], steps[k]

@@ -104,4 +104,4 @@ def test_the_algorithms_import_nothing_of_cvxpy_or_the_analysis():
                 imported |= {each.name.split(".")[0] for each in node.names}
             elif isinstance(node, ast.ImportFrom) and node.level != 1:
                 imported.add(node.module.split(".")[0])
-    assert imported - sys.stdlib_module_names == {"numpy", "scipy", "sklearn", "piqp", "geometry"}
+    assert imported - sys.stdlib_module_names == {"numpy", "scipy", "sklearn", "geometry"}

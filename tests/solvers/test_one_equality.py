@@ -51,7 +51,7 @@ class Unstored:
 @pytest.mark.parametrize("problem", [classification, regression, novelty])
 def test_each_algorithm_gives_the_outputs_of_libsvm(monkeypatch, problem):
     monkeypatch.setattr(working_sets, "NEW", 10)
-    monkeypatch.setattr(dense, "_interior_point", lambda *arguments: iter(()))
+    monkeypatch.setattr(dense, "_on_a_root", lambda *arguments: iter(()))
     qp, signs, expected = problem()
     start, by_blocks = Answer(ZEROS, np.zeros(1)), qp._replace(Q=Unstored(qp.Q))
     answers = {
