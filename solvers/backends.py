@@ -19,7 +19,7 @@ import numpy as np
 from ..analysis.affine import Affine, Unknown, Values, total_size
 from ..analysis.blocks import Block
 from ..analysis.evaluation import column_sizes
-from ..analysis.losses import Algebra, Box
+from ..analysis.losses import Algebra
 from ..analysis.reduction import (
     UNBOUNDED,
     Multipliers,
@@ -147,27 +147,27 @@ def condensed(problem: cp.Problem) -> cp.Problem:
     if not problem.variables() or not problem.objective.expr.is_qpwa():
         return problem
     dual = analyse(cp.Problem(problem.objective), eliminate_slacks=False)
-    losses = [block for block in dual.blocks if not isinstance(block.source, cp.Constraint)]
     mixing = sum(s.argument.size for s in dual.squares if not s.argument.is_plain)
     size = total_size(dual.unknowns)
-    plain = not (dual.unsupported or dual.added or dual.is_indefinite)
-    if not plain or not all(map(_is_absolute, losses)) or 4 * mixing < size or not size:
+    if dual.unsupported or dual.added or dual.is_indefinite or 4 * mixing < size or not size:
         return problem
     terms = quadratic(dual.unknowns, dual, at_zero(dual)[1])
     vectors = {unknown: cp.vec(unknown.variable, order="F") for unknown in dual.unknowns}
     a = cp.hstack(list(vectors.values()))
     objective = cp.quad_form(a, terms.matrix() / 2, assume_PSD=True) + terms.gradient @ a
-    for block in losses:
-        term = sum(part.coefficient() @ vectors[part.unknown] for part in block.argument.parts)
-        objective += block.loss.bounds(block.argument.size)[1] @ cp.abs(term)
-    return cp.Problem(cp.Minimize(objective), problem.constraints)
+    constraints = problem.constraints
+    for block in dual.blocks:
+        if not isinstance(block.source, cp.Constraint):
+            t = [_expression(argument, vectors) for argument in block.arguments]
+            term, needs = block.loss.as_primal(t, Algebra())
+            objective, constraints = objective + term, constraints + needs
+    return cp.Problem(cp.Minimize(objective), constraints)
 
 
-def _is_absolute(block: Block) -> bool:
-    """Whether the block is a weighted |t|, which `condensed` can write out again."""
-    loss = block.loss
-    centred = isinstance(loss, Box) and not loss.table[3].any() and not block.argument.has_offset
-    return centred and loss.kind == "absolute"
+def _expression(argument: Affine, x: dict[Unknown, cp.Expression]) -> cp.Expression:
+    """An argument without rows, where `x` stands for its unknowns."""
+    start = cp.Constant(argument.offsets)
+    return sum((part.coefficient() @ x[part.unknown] for part in argument.parts), start)
 
 
 # The derived dual, and the primal itself, through Clarabel or OSQP.
@@ -345,10 +345,6 @@ def pose_primal(
     divisors = {u: np.maximum(column_sizes(u, structure) / 100, 1) for u in structure.unknowns}
     x = {u: cp.Variable(u.size) / divisors[u] for u in structure.unknowns} | (given or {})
 
-    def expression(argument: Affine) -> cp.Expression:
-        start = cp.Constant(argument.offsets)
-        return sum((part.coefficient() @ x[part.unknown] for part in argument.parts), start)
-
     groups = grouped(structure.unknowns, structure.squares)
     wide = [] if structure.is_indefinite else [g for g in groups if total_size(g) > WIDE]
     apart = {unknown for group in wide for unknown in group}
@@ -358,7 +354,7 @@ def pose_primal(
     constraints: list[cp.Constraint] = []
     objective, links = cp.Constant(constant), []
     for square in separate:
-        inner = expression(square.argument)
+        inner = _expression(square.argument, x)
         if square.matrix is None:
             objective += cp.sum_squares(cp.multiply(np.sqrt(square.weight.value), inner))
         else:
@@ -379,7 +375,7 @@ def pose_primal(
     for block, factor in zip(structure.blocks, factors):
         t = [cp.Variable(argument.size) for argument in block.arguments]
         term, needs = block.loss.as_primal(t, Algebra())
-        sides = [cp.multiply(factor, expression(argument)) for argument in block.arguments]
+        sides = [cp.multiply(factor, _expression(argument, x)) for argument in block.arguments]
         links.append([side == each for side, each in zip(sides, t)])
         objective, constraints = objective + term, constraints + needs + links[-1]
     return Posed(

@@ -24,7 +24,6 @@ from scipy import sparse
 from scipy.sparse.linalg import lsmr, norm
 
 from ..analysis.affine import Affine, Gradient, Operation, Point, Unknown, in_columns, spans_of
-from ..analysis.blocks import Block
 from ..analysis.losses import Loss, NormBound, Perspective
 from ..analysis.reduction import Multipliers, orthonormal
 from ..analysis.structure import Structure
@@ -34,24 +33,18 @@ from ..geometry.spaces import KernelSpace, PrincipalComponents
 
 
 class Bound(NamedTuple):
-    """`infeasibility` is what is left of the dual's equalities, relative to the multipliers."""
+    """`infeasibility` is what is left of the dual's equalities, relative to the multipliers.
+
+    `gradient` is that of the Lagrangian without its ridges, at those multipliers.
+    """
 
     value: float
     infeasibility: float = 0.0
     multipliers: Multipliers = []
+    gradient: Gradient = Gradient()
 
 
 NO_BOUND = Bound(-np.inf)
-
-
-def arguments_at(block: Block, structure: Structure, point: Point) -> list[np.ndarray]:
-    """The values of a block's arguments; of an invariant w, its length."""
-    return [
-        np.array([abs(each.part.scale.value) * point.norm(each.part.unknown)])
-        if structure.is_radial(each)
-        else each.at(point)
-        for each in block.arguments
-    ]
 
 
 def lower_bound(
@@ -62,7 +55,8 @@ def lower_bound(
         lagrangian = _Lagrangian(structure, multipliers, reference, kept_ridge)
         value, infeasibility = lagrangian.minimum()
     found = [[term.a for term in terms] for _, terms in lagrangian.losses[: len(multipliers)]]
-    return Bound(value if np.isfinite(value) else -np.inf, infeasibility, found)
+    value = value if np.isfinite(value) else -np.inf
+    return Bound(value, infeasibility, found, lagrangian.gradient)
 
 
 def trivial_bound(structure: Structure) -> Bound:
@@ -98,7 +92,7 @@ class _Lagrangian:
         """Bring the multipliers into their conjugates' domains, and take the squares' tangents."""
         self.structure, self.reference, self.kept_ridge = structure, reference, kept_ridge
         self.losses: list[tuple[Loss, list[DualTerm]]] = []
-        self.constant = structure.constant.total
+        self.constant, self.gradient = structure.constant.total, Gradient()
         for block, given in zip(structure.blocks, multipliers):
             radial = [structure.is_radial(argument) for argument in block.arguments]
             a = [np.array([np.linalg.norm(x)]) if r else x for x, r in zip(given, radial)]
@@ -130,25 +124,25 @@ class _Lagrangian:
             self.free, self.losses, self.tangents, self.reference
         )
         terms = [*self.tangents, *(term for _, each in self.losses for term in each)]
-        gradient, value = Gradient(), self.constant - charge
+        value = self.constant - charge
         for term in terms:
             if not term.radial:
-                term.argument.add_adjoint(term.a, gradient)
+                term.argument.add_adjoint(term.a, self.gradient)
                 value += float(np.sum(term.a * term.argument.offset.value))
         for unknown in structure.unknowns:
-            loss, broken = self._minimise_over(unknown, gradient)
+            loss, broken = self._minimise_over(unknown)
             value, infeasibility = value - loss, max(infeasibility, broken)
         value -= sum(loss.conjugate([term.a for term in each]) for loss, each in self.losses)
         return value - self._kernel_pca_charge(terms, value), infeasibility
 
-    def _minimise_over(self, unknown: Unknown, gradient: Gradient) -> tuple[float, float]:
+    def _minimise_over(self, unknown: Unknown) -> tuple[float, float]:
         """Minus the minimum of the Lagrangian's terms in this unknown, and any infeasibility."""
         space, ridge = self.structure.spaces.get(unknown), self.structure.ridges[unknown]
         invariant = unknown in self.structure.invariant
         if invariant and unknown in self.free:
             assert space is not None  # the equalities were met only in the compact coordinates
             return 0.0 if space.is_spanned() else np.inf, 0.0
-        g, lost = gradient.total(unknown, space), 0.0
+        g, lost = self.gradient.total(unknown, space), 0.0
         if self.kept_ridge < 1:  # the rest of the ridge joins the tangent
             x, share = self.reference.values[unknown], (1 - self.kept_ridge) * ridge
             g, ridge = g + share * x, self.kept_ridge * ridge

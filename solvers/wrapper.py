@@ -34,10 +34,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..analysis.affine import Role, Values
-from ..analysis.evaluation import Evaluation
+from ..analysis.evaluation import Evaluation, atom_value
 from ..analysis.reduction import Multipliers
 from ..errors import SolveError
-from ..geometry.kernels import dense, max_norm
+from ..geometry.kernels import Matrix, dense, max_norm
 from ..geometry.spaces import KernelSpace
 from ..language.dual import Dual
 from ..language.subproblems import Subproblem
@@ -53,7 +53,7 @@ from .backends import (
     require_room,
     run,
 )
-from .bound import Bound, arguments_at
+from .bound import Bound
 from .certificate import WRITTEN, BestBounds
 from .problem import (
     Attempt,
@@ -223,7 +223,7 @@ def _by_block(problem: ConvexProblem, values: Values, named: NamedMultipliers) -
     point = structure.point(values)
     found = []
     for block in structure.blocks:
-        guesses = block.loss.gradient(arguments_at(block, structure, point))
+        guesses = block.loss.gradient([argument.at(point) for argument in block.arguments])
         given = [np.ravel(named.get(name, [])) for name in block.names]
         found.append([a if len(a) == len(guess) else guess for a, guess in zip(given, guesses)])
     return found
@@ -331,7 +331,7 @@ def written_bound(written: WrittenSolution) -> Bound:
 
 def relative_violation(constraint: cp.Constraint) -> float:
     """The violation at the variables' values, over max(1, the largest entry of its sides)."""
-    sides = [dense(side.value) for side in constraint.args]
+    sides = [dense(_value(side, {})) for side in constraint.args]
     size = float(max(1.0, *map(max_norm, sides)))
     if not isinstance(constraint, cp.constraints.PSD):
         return float(np.max(constraint.violation())) / size
@@ -341,3 +341,10 @@ def relative_violation(constraint: cp.Constraint) -> float:
     if not failed:
         return SEMIDEFINITE_ROUNDING
     return max(-float(np.linalg.eigvalsh(matrix)[0]), 0.0)
+
+
+def _value(node: cp.Expression, known: dict[cp.Expression, Matrix]) -> Matrix:
+    """As `node.value`, which computes a product such as AW in (AW)'AW each time that it occurs."""
+    if node.args and node not in known:
+        known[node] = atom_value(node, [_value(each, known) for each in node.args])
+    return known[node] if node.args else node.value

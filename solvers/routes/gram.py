@@ -269,7 +269,8 @@ class GramDual:
                 return None
             rows[places], weights[places, k] = found.rows, found.weights
         require_memory(2 * len(distinct) * n_rows**2, n_rows)
-        grams = np.stack([_whole(kernel) for kernel in distinct.values()])
+        everything = np.arange(n_rows)
+        grams = np.stack([kernel.gram(everything, everything) for kernel in distinct.values()])
         for each in self.squares:
             for k in map(self.vectors.index, each.vectors):
                 # A column of V is a multiplier's weight times a vector U that belongs to its row.
@@ -311,8 +312,3 @@ def _kernel(structure: Structure, w: Unknown) -> Space | Deformed:
     if not weight or squares[0].graph is None:
         return structure.spaces[w]
     return structure.spaces[w].deformed(squares[0].graph, weight / structure.ridges[w])
-
-
-def _whole(kernel: Space | Deformed) -> np.ndarray:
-    everything = np.arange(len(kernel.K))
-    return kernel.gram(everything, everything) if isinstance(kernel, Deformed) else kernel.K

@@ -16,6 +16,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
+from scipy.optimize import BFGS
 
 from ...analysis.affine import (
     HALF,
@@ -25,7 +26,6 @@ from ...analysis.affine import (
     ZERO,
     Affine,
     Coefficient,
-    Gradient,
     Part,
     Point,
     Unknown,
@@ -43,7 +43,7 @@ from ...geometry.kernels import all_finite, max_norm
 from ...geometry.spaces import combined
 from .. import backends
 from ..backends import pose_primal
-from ..bound import lower_bound
+from ..bound import Bound, lower_bound
 from ..problem import Attempt, ConvexProblem, Route, ignore
 from .stack import Stack, output_map
 
@@ -78,7 +78,7 @@ def kernel_weights_attempts(problem: ConvexProblem, routes: Routes) -> Iterator[
         return
     history, target, last = list[float](), problem.settings.tol / 2, None
     for step, at, bounding, gap in _iterates(form, FixedWeights(form, problem, routes)):
-        history.append(at.value + step.cost)
+        history.append(at.bound.value + step.cost)
         problem.settings.report(gap)
         last = _attempt(problem.structure, form, step, at, bounding, tuple(history))
         if gap <= target:
@@ -99,7 +99,7 @@ def _iterates(
         return
     H, before, best, idle, damping = None, at, np.inf, 0, FIRST_DAMPING
     for _ in range(MOST_STEPS):
-        value, scale = at.value + step.cost, abs(at.value) + abs(step.cost) or 1.0
+        value, scale = at.bound.value + step.cost, abs(at.bound.value) + abs(step.cost) or 1.0
         tangent = weights.minimise(-at.slopes, None, scale)
         gap = _gap(step, at, tangent) / (abs(value) or 1.0)
         yield step, at, tangent or step, gap
@@ -122,12 +122,12 @@ def _iterates(
             damped = model + np.diag(damping * metric)
             new = weights.minimise(-slopes - damped @ at.mu, damped, scale)
             solved = planes.solve(new.mu) if new else None
-            if new and solved and solved.value + new.cost <= value + ROUNDING * scale:
+            if new and solved and solved.bound.value + new.cost <= value + ROUNDING * scale:
                 break
             damping = max(8 * damping, 1e-3)
         else:
             return
-        move, gain = new.mu - at.mu, value - solved.value - new.cost
+        move, gain = new.mu - at.mu, value - solved.bound.value - new.cost
         predicted = step.cost - new.cost + slopes @ move - move @ model @ move / 2
         if gain > 0.5 * predicted - ROUNDING * scale:
             damping = max(damping / 5, LEAST_DAMPING)
@@ -169,7 +169,7 @@ def _attempt(
     history: tuple[float, ...],
 ) -> Attempt:
     """The point and the multipliers of the whole problem, from those of its two parts."""
-    given = dict(zip(map(id, form.planes.blocks), at.multipliers))
+    given = dict(zip(map(id, form.planes.blocks), at.bound.multipliers))
     given |= zip(map(id, form.of_weights.blocks), bounding.multipliers)
     # The multiplier of w cancels the part of its gradient that its ridge does not.
     shares = 2 * form.costs / at.divisors
@@ -194,7 +194,7 @@ def _attempt(
 
 @dataclass(frozen=True)
 class PlanesOptimum:
-    """The optimum at the weights `mu`. `slopes` is minus its gradient in them.
+    """The optimum at the weights `mu`, as a `bound`. `slopes` is minus its gradient in them.
 
     `gradients` has the gradient g of the other terms in each weighted w; in a view's w, only -|g|.
     `outputs` has, for each unknown of `structure` that stands for some w, their places and Phi g.
@@ -202,12 +202,11 @@ class PlanesOptimum:
 
     mu: np.ndarray
     divisors: np.ndarray  # 2c + ridge mu
-    value: float
+    bound: Bound
     slopes: np.ndarray
     gradients: list[np.ndarray]
     outputs: dict[Unknown, tuple[list[int], np.ndarray]]
     structure: Structure
-    multipliers: Multipliers
     point: Point
     values: Values  # of the unknowns of the whole problem
 
@@ -218,7 +217,7 @@ class FixedWeights:
     def __init__(self, form: KernelLearning, outer: ConvexProblem, routes: Routes) -> None:
         self.form, self.routes, self.warm_start = form, routes, outer.warm_start
         self.settings = replace(outer.settings, tol=EXACT, report=ignore, trial=True)
-        self.groups = _summed_together(form)
+        self.groups = summed_together(form.planes, form.weighted)
 
     def solve(self, mu: np.ndarray) -> PlanesOptimum | None:
         """None if no route finds a solution, as when these kernels cannot meet a hard margin."""
@@ -236,16 +235,16 @@ class FixedWeights:
             space, to_parts = combined(spaces, rho[group])
             inner.append(replace(first, size=space.size, space=space))
             splits.append(to_parts)
-        structure = self._structure(inner, rho)
+        roots = np.sqrt(rho) + 1e-100  # so that a bias which is switched off still has a gradient
+        structure = self._structure(inner, roots)
         problem = ConvexProblem(structure, self.settings, self.warm_start)
         for attempt in (each for route in self.routes(problem) for each in route(problem)):
-            point, reference = attempt.point, attempt.reference or attempt.point
-            bound = lower_bound(structure, attempt.multipliers, reference)
+            point = attempt.point
+            bound = lower_bound(structure, attempt.multipliers, attempt.reference or point)
             if np.isfinite(bound.value) and bound.infeasibility <= FEASIBLE:
                 break
         else:
             return None
-        gradient = self._gradient(structure, bound.multipliers, reference)
         values = {x: point.values[x] for x in structure.unknowns if x not in inner}
         outputs, gradients = {}, [np.zeros(0)] * len(mu)
         for group, unknown, split in zip(self.groups, inner, splits):
@@ -253,32 +252,23 @@ class FixedWeights:
             values |= zip(members, split(point.values[unknown]))
             for k, w in zip(group, members):
                 if w.space is None:
-                    gradients[k] = gradient.total(w)
-                    columns.append(gradients[k])
+                    gradients[k] = bound.gradient.total(w) / roots[k]
+                    columns.append(gradients[k] / roots[k])  # its columns are scaled too
                     continue
-                by_row = gradient.by_row.get(members[0], np.zeros(w.space.n_rows))
+                by_row = bound.gradient.by_row.get(unknown, np.zeros(w.space.n_rows))
                 g = w.space.pull(by_row)
                 columns.append(w.space.outputs(g))
                 gradients[k] = -np.sqrt([max(float(by_row @ columns[-1]), 0) + w.space.rounding(g)])
             outputs[unknown] = group, np.column_stack(columns)
         slopes = form.costs * [g @ g for g in gradients] / divisors**2
         return PlanesOptimum(
-            mu,
-            divisors,
-            bound.value,
-            slopes,
-            gradients,
-            outputs,
-            structure,
-            bound.multipliers,
-            point,
-            values,
+            mu, divisors, bound, slopes, gradients, outputs, structure, point, values
         )
 
-    def _structure(self, inner: list[Unknown], rho: np.ndarray) -> Structure:
+    def _structure(self, inner: list[Unknown], roots: np.ndarray) -> Structure:
         """Each group becomes one unknown with a unit ridge. A weighted bias is rescaled to that."""
         planes, weighted = self.form.planes, set(self.form.weighted)
-        firsts = {self.form.weighted[g[0]]: (x, rho[g[0]]) for g, x in zip(self.groups, inner)}
+        firsts = {self.form.weighted[g[0]]: (x, roots[g[0]]) for g, x in zip(self.groups, inner)}
 
         def converted(argument: Affine) -> Affine:
             parts = []
@@ -286,8 +276,8 @@ class FixedWeights:
                 if part.unknown not in weighted:
                     parts.append(part)
                 elif part.unknown in firsts:
-                    x, weight = firsts[part.unknown]
-                    scale = part.scale if x.space else part.scale * Coefficient(np.sqrt(weight))
+                    x, root = firsts[part.unknown]
+                    scale = part.scale if x.space else part.scale * Coefficient(root)
                     parts.append(Part(scale, part.matrix, part.rows, x))
             return argument._replace(parts=tuple(parts))
 
@@ -299,36 +289,20 @@ class FixedWeights:
         ridges = [Square(HALF, Affine.of(x)) for x in inner]
         return replace(structure, squares=structure.squares + ridges)
 
-    def _gradient(self, inner: Structure, multipliers: Multipliers, point: Point) -> Gradient:
-        """Of the Lagrangian without the ridges, in the first unknown of each group."""
-        planes, gradient = self.form.planes, Gradient()
-        firsts = {self.form.weighted[group[0]] for group in self.groups}
-        terms = [(each.argument, each.multipliers) for each in planes.linear]
-        for own, square in zip(planes.squares, inner.squares):
-            if not own.is_ridge:
-                terms.append((own.argument, 2 * square.halved_gradient(square.argument.at(point))))
-        for block, given in zip(planes.blocks, multipliers):
-            terms += zip(block.arguments, given)
-        for argument, a in terms:
-            parts = tuple(part for part in argument.parts if part.unknown in firsts)
-            argument._replace(parts=parts).add_adjoint(a, gradient)
-        return gradient
 
-
-def _summed_together(form: KernelLearning) -> list[list[int]]:
+def summed_together(planes: Structure, weighted: list[Unknown]) -> list[list[int]]:
     """The places of the weighted vectors, in groups that have equal coefficients in every term."""
-    planes = form.planes
     # A linear term is held as one term for each unknown, so only its numbers are compared.
     placed = [(_bytes(each.multipliers), each.argument) for each in planes.linear]
     arguments = replace(planes, linear=[]).arguments()
-    uses: dict[Unknown, list[Hashable]] = {w: [] for w in form.weighted}
+    uses: dict[Unknown, list[Hashable]] = {w: [] for w in weighted}
     for place, argument in [*placed, *enumerate(arguments)]:
         for scale, matrix, rows, x in argument.parts:
             if x in uses and rows is not None:
                 key = place, _bytes(scale.value), matrix and _bytes(matrix.value)
                 uses[x].append((*key, rows.index.tobytes()))
     groups: dict[Hashable, list[int]] = {}
-    for k, w in enumerate(form.weighted):
+    for k, w in enumerate(weighted):
         groups.setdefault(w if w.space is None else tuple(uses[w]), []).append(k)
     return list(groups.values())
 
@@ -430,7 +404,8 @@ def _hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
     structure = at.structure
     if any(w not in structure.invariant or not structure.ridges[w] for w in structure.spaces):
         return None
-    stack = _stacked(structure)
+    # The squares join the stack as bare arguments, since a graph's root has too many rows.
+    stack = Stack(structure.blocks, [Square(HALF, s.argument) for s in structure.other_squares])
     c = _conjugate_curvatures(stack, at)
     if c is None:
         return None
@@ -449,7 +424,7 @@ def _hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
             B[np.ix_(own.places, np.array(group))] = own.times(outputs)
     for x, (group, g) in at.outputs.items():
         if x.space is None:
-            B[:, group] = _stacked(form.planes).columns([x])[free] @ g
+            B[:, group] = stack.columns([x])[free] @ g
     F = stack.columns(others)[free]
     Q.flat[:: size + 1] += DAMPING * (Q.diagonal().max(initial=0) or 1)
     ridges = structure.stacked_ridges(others)
@@ -463,8 +438,6 @@ def _hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
         system[rows] *= np.reshape(2 * square.weight.value, (-1, 1))
     system[np.arange(size), np.arange(size)] += c[free]
     left, right = np.hsplit(system, [size + width])
-    if not all_finite(system):
-        return None
     H = B.T @ np.linalg.solve(left, right)[:size]
     rates = 2 * form.costs / at.divisors**2  # of rho
     H = H * np.outer(rates, rates) + np.diag(2 * form.ridges * at.slopes / at.divisors)
@@ -473,26 +446,18 @@ def _hessian(form: KernelLearning, at: PlanesOptimum) -> np.ndarray | None:
 
 def _bfgs_update(H: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
     """Powell's damped BFGS update, for a `change` of the gradient over a `step`."""
-    expected = H @ step
-    old, new = step @ expected, step @ change
-    if not old > 0:
+    if not change.any():  # of which SciPy would warn
         return H
-    if new < 0.2 * old:
-        share = 0.8 * old / (old - new)
-        change = share * change + (1 - share) * expected
-    return H - np.outer(expected, expected) / old + np.outer(change, change) / (step @ change)
-
-
-def _stacked(structure: Structure) -> Stack:
-    """The blocks, and then the bare arguments of the squares. A graph's root has too many rows."""
-    squares = [Square(HALF, each.argument) for each in structure.other_squares]
-    return Stack(structure.blocks, squares)
+    bfgs = BFGS("damp_update", init_scale=H)
+    bfgs.initialize(len(H), "hess")
+    bfgs.update(step, change)
+    return bfgs.get_matrix()
 
 
 def _conjugate_curvatures(stack: Stack, at: PlanesOptimum) -> np.ndarray | None:
     """For each multiplier. It is infinite for one that stays at a bound or a kink."""
     found = np.ones(stack.size)
-    for block, span, (a, *_) in zip(stack.blocks, stack.spans, at.multipliers):
+    for block, span, (a, *_) in zip(stack.blocks, stack.spans, at.bound.multipliers):
         if isinstance(block.loss, Box):
             low, high, curvature, epsilon = block.loss.table
             near = AT_BOUND * max_norm(a)

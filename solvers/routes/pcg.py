@@ -25,9 +25,10 @@ from ...geometry.spaces import KernelSpace, Space, combined
 from ..problem import Attempt, ConvexProblem
 from .features import features_attempts
 from .gram import gram_attempts
-from .kernel_weights import FixedWeights, PlanesOptimum
+from .kernel_weights import FixedWeights, PlanesOptimum, summed_together
 
 ROUNDS, ITERATIONS = 3000, 20_000  # updates of mu, and conjugate gradients after each
+LINE_STEPS = 50  # of one line search, which usually ends after two
 SLOW_BELOW = 1.75  # the p below which the analytic update needs many rounds
 QUASI_NEWTON_EVERY = 20  # rounds
 # Melacci and Belkin stop when under this share of the unlabelled rows' signs has changed.
@@ -70,10 +71,10 @@ def kernel_sum(structure: Structure) -> KernelSum | None:
     hinges = [block for block in structure.blocks if not isinstance(block.loss, Norm)]
     if structure.unsupported or structure.linear or structure.invariant != set(vectors):
         return None
-    if len(hinges) != 1 or len(biases) > 1:
+    if len(hinges) != 1 or len(biases) > 1 or len(summed_together(structure, vectors)) != 1:
         return None
     loss, argument = hinges[0].loss, hinges[0].argument
-    penalty, summed = _penalty(structure, vectors), _summed(argument, vectors, biases)
+    penalty, summed = _penalty(structure, vectors), _summed(argument, vectors[0], biases)
     if not isinstance(loss, Box) or not penalty or not summed:
         return None
     p, scale = penalty
@@ -83,7 +84,7 @@ def kernel_sum(structure: Structure) -> KernelSum | None:
     if low.any() or epsilon.any() or np.any(np.isinf(high) != squared) or np.any(abs(signs) != 1):
         return None
     n_rows = structure.spaces[vectors[0]].n_rows
-    M = _manifold(structure, vectors, n_rows)
+    M = _manifold(structure, vectors[0], n_rows)
     if np.any(argument.offset.value != 1) or M is None:
         return None
     y, cost = np.zeros((2, n_rows))
@@ -110,31 +111,25 @@ def _penalty(structure: Structure, vectors: list[Unknown]) -> tuple[float, float
 
 
 def _summed(
-    argument: Affine, vectors: list[Unknown], biases: list[Unknown]
+    argument: Affine, w: Unknown, biases: list[Unknown]
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The rows and the s of an argument s * (sum_j Phi_j w_j + b) + offset."""
-    parts = [part for part in argument.parts if part.unknown in vectors]
-    if len(parts) != len(vectors) or len(argument.unknowns) != len(vectors) + len(biases):
-        return None
-    first = parts[0].rows if parts else None
-    if first is None:
+    """The rows and the s of s * (sum_j Phi_j w_j + b) + offset. Every w_j has the parts of w."""
+    parts = argument.parts_in(w)
+    if len(parts) != 1 or parts[0].rows is None or parts[0].matrix is not None:
         return None
     signs = np.zeros(argument.size) + parts[0].scale.value
-    for scale, matrix, rows, _ in parts:
-        if rows is None or matrix is not None or np.any(scale.value != signs):
-            return None
-        if not np.array_equal(rows.index, first.index):
-            return None
+    if biases != [x for x in argument.unknowns if x.role is not Role.NORMAL]:
+        return None
     if biases and np.any(argument.columns(biases)[:, 0] != signs):
         return None
-    return first.index, signs
+    return parts[0].rows.index, signs
 
 
-def _manifold(structure: Structure, vectors: list[Unknown], n_rows: int) -> Matrix | None:
+def _manifold(structure: Structure, w: Unknown, n_rows: int) -> Matrix | None:
     """M, or None if a square is neither a ridge nor a graph's term on the summed outputs."""
     M = sparse.csr_array((n_rows, n_rows))
     for square in structure.other_squares:
-        summed = _summed(square.argument, vectors, [])
+        summed = _summed(square.argument, w, [])
         if square.graph is None or summed is None or square.weight.lowest < 0:
             return None
         if np.any(summed[1] != 1) or square.argument.has_offset:
@@ -330,10 +325,9 @@ class _Training:
         """Take lambda and b from the solution of the plain hinge's dual."""
         if optimum is None:
             raise LinAlgError("The kernels are too badly scaled.")
-        form, f = self.form, sum(map(optimum.point.outputs, optimum.structure.spaces))
-        alpha = np.bincount(form.rows, optimum.multipliers[0][0] / form.scale, len(form.y))
-        self.coefficients = form.y * alpha - form.M @ f
-        self.b = optimum.values[form.bias][0] if form.bias else 0.0
+        (gradient,) = optimum.bound.gradient.by_row.values()
+        self.coefficients = -gradient / self.form.scale
+        self.b = optimum.values[self.form.bias][0] if self.form.bias else 0.0
 
 
 def _fixed_weights(form: KernelSum, problem: ConvexProblem) -> FixedWeights:
@@ -360,16 +354,17 @@ def _times_kernel(space: Space) -> ArrayMap:
 def line_search(
     slope: float, curvature: float, gap: np.ndarray, speed: np.ndarray, cost: np.ndarray
 ) -> float:
-    """The t >= 0 that minimises slope t + curvature t^2 / 2 + sum(cost * pos(gap - t speed)^2)."""
-    slopes, curvatures = -2 * cost * gap * speed, 2 * cost * speed**2
-    active = (gap > 0) | ((gap == 0) & (speed < 0))
-    slope, curvature = slope + slopes @ active, curvature + curvatures @ active
-    ahead = np.flatnonzero((gap * speed > 0) & (cost > 0))
-    times = gap[ahead] / speed[ahead]
-    order = np.argsort(times)
-    ahead, times = ahead[order], times[order]
-    change = -np.sign(speed[ahead])  # a row leaves the loss as its margin grows
-    slopes = np.cumsum(np.append(slope, change * slopes[ahead]))
-    curvatures = np.cumsum(np.append(curvature, change * curvatures[ahead]))
-    k = np.append(slopes[:-1] + curvatures[:-1] * times >= 0, True).argmax()
-    return max(-slopes[k] / curvatures[k], 0.0) if curvatures[k] > 0 else 0.0
+    """The t >= 0 that minimises slope t + curvature t^2 / 2 + sum(cost * pos(gap - t speed)^2).
+
+    Each Newton step minimises the quadratic of the rows that have a loss at t, so it is exact once
+    those stay the same. Bisection keeps the steps from cycling.
+    """
+    t, low, high, rates = 0.0, 0.0, np.inf, 2 * cost * speed
+    for _ in range(LINE_STEPS):
+        pull = rates * (gap > t * speed)
+        best = (pull @ gap - slope) / (curvature + pull @ speed)
+        if not abs(best - t) > 0:
+            break
+        low, high = (t, high) if best > t else (low, t)
+        t = best if low < best < high else (low + high) / 2
+    return t
