@@ -22,7 +22,7 @@ from scipy import special
 
 from ..cvxpy_internals import AddExpression, Atom, DivExpression, Inequality, Power
 from ..geometry.kernels import dense
-from .affine import Role, Unknown, Unsupported, ratio
+from .affine import Role, Unknown, Unsupported, ratio, vec
 from .loops import Substitutes
 from .reader import Reader, constant_factor
 from .structure import Structure
@@ -102,9 +102,7 @@ class Curve:
     def _read(self, node: cp.Expression) -> _Function:
         """The node as a function of t. The crossings of its pieces are noted on the way."""
         if node.is_constant():
-            value = np.asarray(dense(node.value), dtype=float)
-            spread = np.broadcast_to(value, self.term.shape).ravel(order="F")
-            constant = Jet(spread[0] if value.size == 1 else spread)
+            constant = Jet(vec(np.broadcast_to(dense(node.value), self.term.shape)))
             return lambda _: constant, [constant]
         if node.shape != self.term.shape:
             raise Unsupported

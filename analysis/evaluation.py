@@ -118,7 +118,7 @@ class Evaluation:
             found = with_constraints(node)
             if found:  # its constraints are checked separately
                 return self.value(found[0])
-            return atom_value(node, list(map(self.value, node.args))) if node.args else node.value
+            value = atom_value(node, list(map(self.value, node.args))) if node.args else node.value
         if getattr(value, "shape", None) == shape:
             return value
         return value if sparse.issparse(value) else np.asarray(value).reshape(shape, order="F")
@@ -144,16 +144,16 @@ def _is_zero(node: cp.Expression) -> bool:
 def atom_value(atom: cp.Expression, values: list[Matrix]) -> Matrix:
     """The atom at these values of its arguments, or NaN outside its domain.
 
-    Its own `numeric` is not always enough: that may be missing, return another shape than the atom
-    has, or raise an error at the edge of the domain.
+    Its own `numeric` is not always enough: that may be missing, or raise an error at the edge of
+    the domain.
     """
     try:
         value = _numeric(atom, values)
-        if not all_finite(dense(value)):
-            value = _numeric(atom, [_without_rounding(dense(each)) for each in values])
+        if all_finite(dense(value)):
+            return value
+        return _numeric(atom, [_without_rounding(dense(each)) for each in values])
     except (np.linalg.LinAlgError, cp.SolverError):
         return np.full(atom.shape, np.nan)
-    return value if sparse.issparse(value) else np.reshape(value, atom.shape)
 
 
 def _without_rounding(x: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ from ..cvxpy_internals import (
 from ..geometry.kernels import dense
 from .affine import Unsupported
 from .epigraphs import exponent_of
-from .trees import Node, is_index, is_named, kind_of, label_of, roots, with_arguments
+from .trees import Node, is_index, is_named, keys_of, kind_of, label_of, roots, with_arguments
 
 FEWEST = 6  # similar items that are joined; fewer were probably not written in a loop over rows
 LONG = 30  # items, among which even two are joined, as groups of many sizes need
@@ -230,9 +230,9 @@ class Joiner:
 
 def _row(node: cp.Expression) -> int | None:
     """i, for x[i], X[i], X[i, :] or X[i : i + 1]."""
-    key = node.get_data()[-1] if is_index(node) else None
-    if isinstance(key, tuple) and all(isinstance(k, slice) and k == slice(None) for k in key[1:]):
-        key = key[0]
+    key, *others = keys_of(node)
+    if not all(isinstance(each, slice) and each == slice(None) for each in others):
+        return None
     if isinstance(key, slice) and node.shape[0] == 1 and key.step is None:
         key = key.start or 0
     return int(key) % node.args[0].shape[0] if isinstance(key, int | np.integer) else None

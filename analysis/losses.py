@@ -26,7 +26,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import cvxpy as cp
 import numpy as np
-from scipy.special import expit, rel_entr, softmax
+from scipy.special import expit, rel_entr
 
 from ..geometry.kernels import norm
 from ..language.dual import pnorm
@@ -374,9 +374,6 @@ class LogSumExp(Weighted):
 
     def conjugate(self, a: Arrays) -> float:
         return float(np.sum(rel_entr(a[0][self.groups], self.w[:, None])))
-
-    def gradient(self, t: Arrays) -> BlockMultipliers:
-        return self._flat(softmax(t[0][self.groups], axis=1) * self.w[:, None])
 
     def as_primal(self, t: Operands, write: Algebra) -> Statement:
         return self.weights(write) @ write.for_each_group(cp.log_sum_exp, t[0], self.groups), []

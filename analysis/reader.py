@@ -143,8 +143,6 @@ def _embedding(start: int, stop: int, size: int) -> Coefficient:
 def linear(atom: cp.Expression, read: Callable[[cp.Expression, Coefficient], Affine]) -> Affine:
     """A linear atom applied to its arguments. `read` gets each, with what multiplies it."""
     size, args, kind = atom.size, atom.args, type(atom)
-    if not isinstance(atom, AffAtom) and not _is_linear(atom):
-        raise Unsupported
     scaled = constant_factor(atom)
     if scaled:
         scale, inner = scaled
@@ -181,11 +179,6 @@ def constant_factor(expression: cp.Expression) -> tuple[Coefficient, cp.Expressi
     if kind is multiply and left.is_constant():
         return coefficient_of(left), right
     return None
-
-
-def _is_linear(atom: cp.Expression) -> bool:
-    """An atom that is curved in general may be linear in a special case, as x ** 1 is."""
-    return isinstance(atom, Atom) and atom.is_atom_convex() and atom.is_atom_concave()
 
 
 def _vanishes(factor: Coefficient, inner: cp.Expression) -> bool:
@@ -250,7 +243,9 @@ def _by_gradient(
     atom: cp.Expression, read: Callable[[cp.Expression, Coefficient], Affine]
 ) -> Affine:
     """Any other linear atom, such as a trace or a sum along an axis: cvxpy knows its Jacobian."""
-    if not _is_linear(atom) or atom.is_complex():
+    # An atom that is curved in general may be linear in a special case, as a mean of one entry is.
+    is_linear = isinstance(atom, Atom) and atom.is_atom_convex() and atom.is_atom_concave()
+    if not is_linear or atom.is_complex():
         raise Unsupported
     start = 0.0 if isinstance(atom, AffAtom) else 1.0  # a power has no gradient at zero
     varying = [k for k, arg in enumerate(atom.args) if not arg.is_constant()]

@@ -146,3 +146,10 @@ def test_views_of_one_column_are_certified(cls):
     views, y = blobs(widths=(1, 1), shift=1.5)
     solver = "pcg" if cls.__name__ in ("LpMKL", "LapSVM") else "auto"
     assert fitted(cls(), views, y, solver=solver).certificate_.ok
+
+
+@pytest.mark.parametrize("name", ["SVM", "LapKLR"])
+def test_a_column_of_timestamps_is_certified_by_the_fast_route(name):
+    (X,), y = blobs(n=60, widths=(5,), hidden=0)
+    X[:, 0] += 1.7e9
+    assert Classifier(ALL_MODELS[name](), solver="fast").fit(X, y).certificate_.ok
