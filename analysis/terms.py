@@ -44,9 +44,7 @@ from .losses import (
     CONCAVE,
     DUAL_NORMS,
     INCREASING,
-    Entropy,
     Exponent,
-    Logarithm,
     LogSumExp,
     MatrixNorm,
     Maximum,
@@ -203,19 +201,14 @@ class Terms(Epigraphs):
 
     def _add_divergence(self, weight: Coefficient, term: cp.Expression) -> None:
         """x log(x / y), less x - y in `kl_div`, where one of the two is a positive constant."""
-        x, y = (self.reader.affine(arg).promoted(term.size) for arg in term.args)
-        fixed = x.offset if y.parts else y.offset
-        if (x.parts and y.parts) or fixed.lowest <= 0:
+        x, y = term.args
+        fixed = y if y.is_constant() else x
+        if not fixed.is_constant() or coefficient_of(fixed).lowest <= 0:
             raise Unsupported
-        logarithm = Coefficient(np.log(fixed.value), Operation.LOG, fixed)
-        if x.parts:
-            self.add_block(Entropy(weight, term.size), term, x)
-            self.add_affine(-weight * logarithm, x)
-        else:
-            self.add_block(Logarithm(weight * fixed, term.size), term, y)
-            self.add_affine(weight * logarithm, x)
+        entropy, logarithm = cp.entr(x).set_label(term.label), cp.log(y).set_label(term.label)
+        self.add(-weight, entropy + cp.multiply(x, logarithm))
         if type(term) is cp.kl_div:
-            self.add_affine(weight, y.minus(x))
+            self.add(weight, y - x)
 
 
 def _exponent(norm: cp.Expression) -> Exponent:
