@@ -178,7 +178,9 @@ def split(
         prices.append((price, constraint))
         objective = objective + _standing_for(price, translate) * constraint.expr
     others = [c for c in problem.constraints if c not in set(curved)]
-    relaxed = analysed(cp.Problem(cp.Minimize(objective), others), subproblem, translate.apart)
+    relaxed = analysed(
+        cp.Problem(cp.Minimize(objective), others), subproblem, bool(translate.parts)
+    )
     learning = _separated(relaxed)
     learning = learning and kernel_learning(_renamed(relaxed, learning))
     if learning is None:

@@ -36,7 +36,7 @@ from ..language.formulation import (
 )
 from ..language.matrices import Partition
 from ..language.samples import random_partition
-from ..language.subproblems import Joint, Margin, Regression, Subproblem
+from ..language.subproblems import Joint, Margin, Subproblem
 from .preparation import vectorised
 from .printing.formulas import ONE, Formula
 from .printing.notation import subscripted
@@ -300,8 +300,6 @@ class Sampled:
         if isinstance(subproblem, Margin):
             positive = partition.sides[0][partition.labelled]
             self.translate.classes = {"positive": positive, "negative": ~positive}
-        if isinstance(subproblem, Regression):
-            self.names.shared.add(subproblem.y.name())
         # For each number that differs in a variant of the primal, and for each cause of that.
         self._changes: dict[Node, dict[str | Formula, Change]] = defaultdict(dict)
         self.depends_on_size = False

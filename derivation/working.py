@@ -126,7 +126,6 @@ class Working:
             else:
                 text = f" = {value:.9g}" if isinstance(value, float | np.ndarray) else f" = {value}"
             parts += [", ", Formula.named(name), text]
-            self.names.shared.add(name)
         if parts:
             self.remarks.append(("This was derived for ", *parts[1:], "."))
 
@@ -139,8 +138,8 @@ class Working:
         """A kernel form's S squares K, which loses digits. The plain form has the same H."""
         stacked = self.stacked()
         if self.outputs and stacked.derivation.blocks:
-            assert self.subproblem and isinstance(self.dual, Derived)
-            stacked = StackedDual(plain_form(self.dual, self.subproblem, self.translate.apart))
+            assert isinstance(self.dual, Derived)
+            stacked = StackedDual(plain_form(self.dual))
         return stacked.matrices()
 
     def sections(self, steps: bool, minimise: bool, stacked: bool, in_rule: set[str]) -> Sections:
@@ -191,11 +190,10 @@ class Working:
         return found
 
 
-def plain_form(derived: Derived, subproblem: Subproblem, apart: bool) -> Derivation:
+def plain_form(derived: Derived) -> Derivation:
     """The dual as formulas, under names of their own."""
     translate = Translation(names_for(derived.structure.problem))
-    if apart:
-        translate.take_apart(subproblem)
+    translate.take_apart(derived.structure.reader)
     return Derivation(Writer(derived.structure, translate), derived.groups)
 
 
@@ -254,10 +252,8 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool, folded: bool) -> Wor
     with subproblem.usage.watch():
         structure = analysed(convex, subproblem, apart)
     if kernel and not apart and (perspectives(structure) or _has_only_ridges(structure)):
-        apart = True
         structure = analysed(convex, subproblem, True)
-    if apart:
-        translate.take_apart(subproblem)
+    translate.take_apart(structure.reader)
     if structure.unsupported and resolved.follows_primal("dual"):
         return _hand_written(sampled, steps or kernel or folded)
     weights = split(structure, subproblem, translate)
@@ -352,7 +348,7 @@ def _explain_data(writer: Writer, subproblem: Subproblem) -> None:
     for name in sorted(names.shared):
         letter = name.partition("_")[0]
         if letter in DATA and (letter == "L" or name in translate.printed_rows):
-            has_ones = is_twin and letter != "L" and not translate.apart
+            has_ones = is_twin and letter != "L" and not translate.parts
             names.note(name, *DATA[letter], " with a column of ones" * has_ones + ".")
     if isinstance(writer, KernelWriter):  # the rows are printed without their view, as in K(A, Z)
         for letter in sorted(writer.letters & DATA.keys()):
@@ -368,7 +364,7 @@ def _explain_data(writer: Writer, subproblem: Subproblem) -> None:
 
 def _absorbed(problem: cp.Problem, derivation: Derivation) -> dict[str, Any]:
     """The parameters whose numbers went into the dual, and not their names."""
-    shown = symbols_in(derivation.dual.lines(), as_lines(derivation.names.definitions))
+    shown = symbols_in(derivation.dual.lines())
     found = {derivation.writer.translate.name_of(x): x.value for x in problem.parameters()}
     return {name: value for name, value in found.items() if name not in shown}
 
@@ -377,7 +373,7 @@ def _degenerate_parameters(problem: cp.Problem, sampled: Sampled) -> dict[str, f
     """The parameters at whose value a loss is of a special kind, as a pinball loss is at 1."""
 
     def outline() -> list:
-        structure = analysed(problem, sampled.subproblem, sampled.translate.apart)
+        structure = analysed(problem, sampled.subproblem, apart=True)
         arguments = [(len(t.parts), t.offset is ZERO) for t in structure.arguments()]
         return [*(block.loss.kind for block in structure.blocks), *arguments]
 

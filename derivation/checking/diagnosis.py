@@ -76,15 +76,14 @@ def _prepared(dual: Dual) -> Dual:
 
 
 def _faults(dual: Dual, primal: cp.Problem, subproblem: Subproblem, check: Check) -> list[Fault]:
-    apart = uses_parts(primal, subproblem)
-    structure = analysed(primal, subproblem, apart)
+    structure = analysed(primal, subproblem, uses_parts(primal, subproblem))
     derived = None if structure.unsupported else Derived(structure)
     if derived is None or not solves(derived.problem):
         return []
     derived.recover()
     planes = {x: np.array(x.value) for x in primal.variables()}
     spread = 10 * np.abs(np.hstack([1, *(a for each in derived.multipliers() for a in each)])).max()
-    derivation = plain_form(derived, subproblem, apart)
+    derivation = plain_form(derived)
 
     corrections = []
     for pairing in (

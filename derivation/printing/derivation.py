@@ -21,10 +21,10 @@ from typing import NamedTuple
 
 import cvxpy as cp
 
-from ...analysis.affine import HALF, Affine, Operation, Part, Unknown
+from ...analysis.affine import HALF, Affine, Part, Unknown
 from ...analysis.affine import ONE as UNIT
-from ...analysis.blocks import Block, Square
-from ...analysis.trees import kind_of
+from ...analysis.blocks import Block, Source
+from ...cvxpy_internals import MulExpression
 from . import functions
 from .formulas import ONE, ZERO, Formula
 from .notation import subscripted
@@ -268,7 +268,7 @@ class Derivation:
                 squares = [each for each in squares if each.whole is not square]
             t = square.argument
             middle = writer.diagonal(square.weight)
-            if squares and _is_pair(square, squares[0]):
+            if _is_product(square.source):  # f'g was read as ((f + g)^2 - (f - g)^2) / 4
                 other = squares.pop(0).argument
                 yield Form(t.plus(other).times(HALF), middle * 4, t.minus(other).times(HALF))
             else:
@@ -334,13 +334,6 @@ class Derivation:
         return names.define(names.distinct(name, text), matrix)
 
 
-def _is_pair(first: Square, second: Square) -> bool:
-    """Whether they are the (f + g)^2 and the (f - g)^2 that a product of f and g was read as."""
-    product = kind_of(first.source) in ("multiply", "MulExpression")
-    same = first.source is second.source and first.argument.unknowns == second.argument.unknowns
-    return (
-        product
-        and same
-        and second.weight.op is Operation.MULTIPLY
-        and second.weight.args[-1] is first.weight
-    )
+def _is_product(term: Source) -> bool:
+    """Whether it is a product of two different expressions."""
+    return isinstance(term, MulExpression) and term.args[0] is not term.args[1]

@@ -33,7 +33,6 @@ from ...cvxpy_internals import PSD, Elementwise, Equality, Inequality, Power
 from ...geometry.graphs import Graph
 from ...geometry.kernels import Matrix, dense
 from ...language.matrices import Laplacian, Lazy, Rows
-from ...language.subproblems import Subproblem
 from . import functions
 from .formulas import (
     ONE,
@@ -253,21 +252,18 @@ class Translation:
         self.meanings: dict[cp.Expression, Formula] = {}  # what plain numbers were computed from
         self.printed_rows: dict[str, Formula] = {}  # the matrices of rows that were printed
         self.has_huber = False
-        self.apart = False
         self.n_folded = 0  # the length of the vectors that have an entry for each folded view
         self.parts: dict[cp.Variable, list[Formula]] = {}  # each v's w and b
         self.classes: dict[str, np.ndarray] = {}  # the "positive" and "negative" labelled rows
         self._leaves: dict[cp.Expression, str] = {}
 
-    def take_apart(self, subproblem: Subproblem) -> None:
-        """Print a twin's v as w and b, and its matrices without their column of ones."""
-        self.apart = True
-        reader = Reader(subproblem)
-        for variable, _, bias in subproblem.vectors:
-            if bias:
-                self.parts[variable] = [
+    def take_apart(self, reader: Reader) -> None:
+        """Print each v that was read as w and b so, and the matrices without their ones."""
+        for w, *biases in reader.unknowns.values():
+            if biases and w.space:
+                self.parts[w.variable] = [
                     self.names.variable(self.names.own(x.name, "plane"), (x.size,))
-                    for x in reader.unknowns_of(variable)
+                    for x in (w, *biases)
                 ]
 
     def problem(self, problem: cp.Problem) -> Program:
@@ -318,7 +314,7 @@ class Translation:
             return self._roughness(leaf, self._leaf(leaf.rows))
         if isinstance(leaf, Rows):
             rows = self.rows(leaf)
-            return names.with_ones(rows) if self.apart and leaf.last is not None else rows
+            return names.with_ones(rows) if self.parts and leaf.last is not None else rows
         if not is_named(leaf):
             return self._unnamed(leaf)
         value = leaf.value
@@ -328,8 +324,9 @@ class Translation:
         if is_matrix_i and np.array_equal(dense(value), np.eye(*leaf.shape)):
             return Formula.of(identity(leaf.shape))
         value = np.zeros(leaf.shape) if value is None else value
-        shared = isinstance(leaf, cp.Parameter) or isinstance(leaf, Lazy) and leaf.kind != "labels"
-        return names.constant(self.name_of(leaf), value, shared=shared)
+        return names.constant(
+            self.name_of(leaf), value, shared=isinstance(leaf, cp.Parameter | Lazy)
+        )
 
     def name_of(self, leaf: cp.Expression) -> str:
         """Two leaves of the user's get the same name only if they are the same thing."""
@@ -360,7 +357,7 @@ class Translation:
         name = rows.name()
         if name not in self.printed_rows:
             value = dense(rows.space.plain.matrix[rows.index])
-            if rows.last is not None and not self.apart:
+            if rows.last is not None and not self.parts:
                 value = np.column_stack([value, np.ones(len(value))])
             self.printed_rows[name] = self.names.constant(name, value, shared=True)
         return self.printed_rows[name]
@@ -379,7 +376,7 @@ class Translation:
         if whole in self.parts and text in (":-1", "-1"):
             return self.parts[whole][text == "-1"]
         features = isinstance(whole, Rows) and whole.last is not None and text == ":, :-1"
-        return self.rows(whole) if features and self.apart else None
+        return self.rows(whole) if features and self.parts else None
 
     def key(self, index: cp.Expression) -> str:
         """As it was typed. A list or a mask gets a name, so that no two are taken for one."""

@@ -340,12 +340,12 @@ class Writer(Algebra):
         return functions.matrix_norm(atom, functions.mat(x, shape))
 
     def compare(self, left: Formula, sign: str, *right: Formula) -> list[Relation]:
-        return [related(left, sign, *right)]
+        return [related(left, sign, *(each.positive_first() for each in right))]
 
     implied = compare
 
     def at_most_minus(self, left: Formula, right: Formula) -> list[Relation]:
-        return self.compare(left, "<=", (-right).positive_first())
+        return self.compare(left, "<=", -right)
 
     def between(self, low: Coefficient, x: Formula, high: Coefficient) -> list[Relation]:
         if np.all(np.isinf(low.value)):
