@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from scipy.special import gamma
 from sklearn.utils.validation import check_is_fitted
 
-from ..solvers.routes.pcg import best_weights, dual_exponent, dual_norm, kernel_sum, uniform_weights
+from ..analysis.losses import dual_exponent
+from ..solvers.routes.pcg import best_weights, dual_norm, kernel_sum, uniform_weights
 from .estimator import Classifier
 
 ROUNDS = 2000

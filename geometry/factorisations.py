@@ -136,11 +136,9 @@ class Whitening:
         return self.null.shape[0] - self.null.shape[1]
 
 
-def diagonal_of(S: Matrix) -> np.ndarray | None:
+def diagonal_of(S: np.ndarray) -> np.ndarray | None:
     """The diagonal of S if it has no other entries."""
-    diagonal = S.diagonal()
-    entries = np.count_nonzero(S.data if sparse.issparse(S) else S)
-    return diagonal if entries == np.count_nonzero(diagonal) else None
+    return S.diagonal() if np.count_nonzero(S) == np.count_nonzero(S.diagonal()) else None
 
 
 def whitening(

@@ -66,7 +66,7 @@ class Space:
         raise NotImplementedError
 
     def squared_norm(self, w: np.ndarray) -> float:
-        raise NotImplementedError
+        return float(w @ w)
 
     def diagonal(self) -> np.ndarray:
         """k(x, x) of every row."""
@@ -82,7 +82,9 @@ class Space:
         return self.known_gram is not None or self.n_rows <= min(self.size, STORED_UP_TO)
 
     def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        require_memory(len(rows) * len(columns), self.n_rows)
+        entries = len(rows) * len(columns)
+        require_memory(entries, self.n_rows)
+        self.entries_asked += entries
         return submatrix(self.K, rows, columns) if self.is_stored else self._gram(rows, columns)
 
     def _gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -157,9 +159,6 @@ class Columns(Space):
     def pull(self, g: np.ndarray) -> np.ndarray:
         return self.matrix.T @ g
 
-    def squared_norm(self, w: np.ndarray) -> float:
-        return float(w @ w)
-
     def _gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         left = self.matrix[rows]
         right = left if columns is rows else self.matrix[columns]
@@ -205,10 +204,6 @@ class KernelSpace(Space):
         # While K is not stored, the first rows that are used are kept, as long as there is room.
         self.known_rows: list[tuple[np.ndarray, np.ndarray]] = []  # rows, and K[rows]
         self.room = STORED_UP_TO**2  # entries
-
-    def gram(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        self.entries_asked += len(rows) * len(columns)
-        return super().gram(rows, columns)
 
     def _whole_gram(self) -> np.ndarray:
         self.known_rows.clear()

@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -151,7 +152,7 @@ class _RoundSolver:
         try:
             return self._round_from(at)
         except SolveError:
-            for near in _perturbed(at, 1.0) if at and self.nonconvex else ():
+            for near in _moved(at, _directions(at), 1.0) if at and self.nonconvex else ():
                 with suppress(SolveError):
                     return self._round_from(near)
             raise
@@ -498,8 +499,8 @@ class _Majoriser:
                 diagonal = slope.diagonal().reshape(node.shape, order="F")
                 terms.append(cp.multiply(self._named("g", diagonal), inner))
             else:
-                product = self._named("G", slope) @ cp.vec(inner, order="F")
-                terms.append(cp.reshape(product, node.shape, order="F"))
+                stacked = self._named("G", slope) @ cp.vec(inner, order="F")
+                terms.append(cp.reshape(stacked, node.shape, order="F"))
         return AddExpression([*terms, self._named("h", value.reshape(node.shape, order="F"))])
 
     def _refusal(self, node: cp.Expression) -> SolveError:
@@ -600,19 +601,16 @@ def _restarts(at: Evaluation, is_lower: Callable[[Evaluation], bool]) -> Iterato
     majoriser finds a descent even where constraints or other kinks block every direct step.
     """
     directions = _directions(at)
-    for direction in [*directions, at.point.values]:
-        moved = (at.moved(direction, sign * step) for step in STEPS for sign in (-1, 1))
-        yield from filter(is_lower, moved)
-    if any(_slopes_jump(at, at.moved(directions[-1], sign * TINY_STEP)) for sign in (-1, 1)):
-        yield from _perturbed(at, 1.0)
-        yield from _perturbed(at, TINY_STEP)
+    yield from filter(is_lower, _moved(at, [*directions, at.point.values], *STEPS))
+    if any(_slopes_jump(at, near) for near in _moved(at, directions[-1:], TINY_STEP)):
+        yield from _moved(at, directions, 1.0)
+        yield from _moved(at, directions, TINY_STEP)
 
 
-def _perturbed(at: Evaluation, step: float) -> Iterator[Evaluation]:
-    """The points at this distance along each of the directions, both ways."""
-    for direction in _directions(at):
-        yield at.moved(direction, -step)
-        yield at.moved(direction, step)
+def _moved(at: Evaluation, directions: list[Values], *steps: float) -> Iterator[Evaluation]:
+    """The points at these distances along each of the directions, both ways."""
+    for direction, step, sign in product(directions, steps, (-1, 1)):
+        yield at.moved(direction, sign * step)
 
 
 def _directions(at: Evaluation) -> list[Values]:

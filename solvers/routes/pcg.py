@@ -18,7 +18,7 @@ from scipy.optimize import minimize
 
 from ...analysis.affine import Affine, Role, Unknown
 from ...analysis.kernel_weights import KernelLearning
-from ...analysis.losses import Box, Norm
+from ...analysis.losses import Box, Norm, dual_exponent
 from ...analysis.structure import Structure
 from ...geometry.kernels import ArrayMap, Matrix, norm
 from ...geometry.spaces import KernelSpace, Space, combined
@@ -142,13 +142,8 @@ def _manifold(structure: Structure, w: Unknown, n_rows: int) -> Matrix | None:
 # sum_j |w_j|^2 / mu_j is proportional to |w_j|^(2 / (p + 1)).
 
 
-def dual_exponent(p: float) -> float:
-    """The q with 1 / p + 1 / q = 1."""
-    return np.inf if p == 1 else 1 / (1 - 1 / p)
-
-
 def dual_norm(x: np.ndarray, p: float) -> float:
-    return norm(x, dual_exponent(p))
+    return norm(x, float(dual_exponent(p)))
 
 
 def uniform_weights(count: int, p: float) -> np.ndarray:

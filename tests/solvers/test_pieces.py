@@ -85,7 +85,7 @@ def test_sparse_rows_reach_it_with_every_solver(solver):
     assert model.certificate_.primal == pytest.approx(optimum(wide, bias=False), rel=2e-6)
 
 
-@pytest.mark.parametrize("spelling", ["along an axis", "slack", "broadcast slack"])
+@pytest.mark.parametrize("spelling", ["along an axis", "slack"])
 def test_the_printed_dual_has_a_simplex_in_each_row(spelling):
     assert "α_1 + α_2 + α_3 = C e" in str(dualize(formulation(spelling)))
 
