@@ -5,7 +5,7 @@ import inspect
 import os
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
@@ -94,6 +94,11 @@ def unknown(kind: str, name: Any, options: Iterable[str]) -> ValueError:
     near = difflib.get_close_matches(str(name).lower(), spellings, n=1)
     hint = f"Did you mean {spellings[near[0]]!r}? " if near else ""
     return ValueError(f"Unknown {kind} {name!r}. {hint}Choose from {', '.join(by_lower.values())}.")
+
+
+def require_choice(kind: str, name: object, options: Collection[str]) -> None:
+    if not isinstance(name, str) or name not in options:
+        raise unknown(kind, name, options)
 
 
 def suggesting(init: F) -> F:

@@ -14,7 +14,7 @@ from ..comparison.methods import Method
 from ..comparison.report import figure_files, write_files
 from ..data.readers.dataset import Dataset
 from ..derivation.printing.notation import checked
-from ..errors import unknown, warn
+from ..errors import require_choice, warn
 from ..estimators.estimator import Estimator
 from ..estimators.export.plots import (
     COLUMN_FIGURE,
@@ -118,8 +118,7 @@ def _sensitivity_grid(
     keys = {short_name(key): key for key in ranges}
     grid = {}
     for name in map(short_name, names):
-        if name not in keys:
-            raise unknown("tuned parameter", name, list(keys))
+        require_choice("tuned parameter", name, keys)
         values = ranges[keys[name]]
         grid[keys[name]] = given.get(keys[name], values[:: -(-len(values) // _MOST_VALUES)])
     if len(grid) < len(names):

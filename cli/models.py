@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import unknown
+from ..errors import require_choice
 from ..estimators.estimator import Estimator, estimator_for
 from ..formulations import built_in
 from ..geometry.kernels import RandomLayer
@@ -33,8 +33,7 @@ def _formulation_class(spec: str) -> type[Formulation]:
         raise ValueError(f"Name the class too, as in {spec}:MyModel.")
     file, colon, name = spec.rpartition(":")
     found = _defined_in(Path(file)) if colon else built_in()
-    if name not in found:
-        raise unknown(f"formulation in {file}:" if colon else "formulation", name, found)
+    require_choice(f"formulation in {file}:" if colon else "formulation", name, found)
     return found[name]
 
 
@@ -188,8 +187,7 @@ def _shared_out(values: Mapping[str, Any], models: Collection[Estimator]) -> lis
         parts.append(own)
         known.update(keys)
     for name in values:
-        if name not in known:
-            raise unknown("parameter", name, sorted(known))
+        require_choice("parameter", name, sorted(known))
     return parts
 
 

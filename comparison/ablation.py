@@ -1,6 +1,5 @@
 """`ablations`: a model beside itself without each of its optional terms."""
 
-from collections.abc import Mapping
 from dataclasses import Field
 from typing import Any
 
@@ -8,9 +7,8 @@ import numpy as np
 
 from ..analysis.evaluation import Evaluation
 from ..analysis.primal import Tree
-from ..errors import warn
-from ..estimators.fitting.options import require_choice
-from ..estimators.tuning.candidates import with_params
+from ..errors import require_choice, warn
+from ..estimators.tuning.candidates import parts_of, with_params
 from ..estimators.tuning.search import is_searchable, last_step
 from ..geometry.kernels import all_finite
 from ..language.formulation import Formulation, build_primal, fields, is_weight
@@ -49,7 +47,7 @@ def ablations(model: Entry, *names: str) -> dict[str, Entry]:
         raise ValueError(f"ablations needs one of twinview's models, and got {method.name}.")
     estimator, prefix = last_step(method.model)
     formulation = estimator.formulation
-    known = tuple(formulation.get_params(deep=False))
+    known = formulation.get_params(deep=False)
     chosen = [name.removeprefix("formulation__") for name in names] or _optional(formulation)
     if not chosen:
         raise ValueError(
@@ -70,9 +68,7 @@ def ablations(model: Entry, *names: str) -> dict[str, Entry]:
 def _grid_without(grid: Any, key: str) -> Any:
     if isinstance(grid, str):  # a named grid leaves out every weight that is 0
         return grid
-    if isinstance(grid, Mapping):
-        return {name: values for name, values in grid.items() if name != key}
-    return [_grid_without(part, key) for part in grid]
+    return [{name: part[name] for name in part if name != key} for part in parts_of(grid)]
 
 
 def _check_at_zero(formulation: Formulation, name: str) -> None:

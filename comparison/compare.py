@@ -21,9 +21,9 @@ from sklearn.base import BaseEstimator
 
 from ..data import read
 from ..derivation.printing.notation import Symbols, checked
-from ..errors import warn
+from ..errors import require_choice, warn
 from ..estimators.estimator import Classifier, estimator_for
-from ..estimators.fitting.options import SCALES, graph_matrices, require_choice, whole
+from ..estimators.fitting.options import SCALES, graph_matrices, whole
 from ..estimators.tuning.candidates import Grid, candidates, parts_of, with_params
 from ..estimators.tuning.metrics import Metric, Metrics, distinct, read_metrics, usual_metrics
 from ..estimators.tuning.scoring import Scoring

@@ -15,10 +15,9 @@ from sklearn.pipeline import Pipeline
 
 from ..derivation.printing.notation import CheckedSymbols, printable
 from ..documents import Document, Table
-from ..errors import unknown
+from ..errors import require_choice, unknown
 from ..estimators.estimator import Estimator
 from ..estimators.export.plots import value_text
-from ..estimators.fitting.options import require_choice
 from ..estimators.tuning.metrics import Metric, read_metrics
 from ..estimators.tuning.scoring import Scoring
 from .examples import Examples
@@ -324,12 +323,12 @@ def refitted(
 ) -> BaseEstimator:
     """`Comparison.refit(name, task)`, for a comparison that was given the other arguments."""
     by_name = {method.name: method for method in methods}
-    require_choice("method", name, tuple(by_name))
+    require_choice("method", name, by_name)
     if task is None:
         if len(tasks) > 1:
             raise ValueError(f"Name the task to fit on, with task=: {', '.join(tasks)}.")
         (task,) = tasks
-    require_choice("task", task, tuple(tasks))
+    require_choice("task", task, tasks)
     method, examples, scaler = by_name[name], tasks[task], None
     if scale and isinstance(method.model, Estimator):
         method = method.with_setting(scale=method.model.scale or scale)

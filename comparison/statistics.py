@@ -9,7 +9,7 @@ Across tasks, each data set counts once, in the tests of Friedman, Nemenyi and W
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
@@ -20,8 +20,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..errors import collected_warnings
-from ..estimators.fitting.options import require_choice
+from ..errors import collected_warnings, require_choice
 from ..estimators.tuning.metrics import Metric, Outputs
 from .protocol import shown
 
@@ -140,11 +139,11 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
-def _method_pairs(methods: Iterable[str], reference: str | None) -> list[tuple[str, str]]:
+def _method_pairs(methods: Collection[str], reference: str | None) -> list[tuple[str, str]]:
     """Every pair of methods, or `reference` against the rest."""
     if reference is None:
         return list(combinations(methods, 2))
-    require_choice("method", reference, tuple(methods))
+    require_choice("method", reference, methods)
     return [(reference, other) for other in methods if other != reference]
 
 
@@ -318,7 +317,7 @@ def _signed_rank(differences: np.ndarray) -> tuple[float, float]:
 
 def win_tie_loss(scores: pd.DataFrame, method: str) -> pd.DataFrame:
     """On how many tasks `method` is above, level with and below each other method."""
-    require_choice("method", method, tuple(scores.index))
+    require_choice("method", method, scores.index)
     ranks = _task_ranks(scores)
     lead = ranks.drop(index=method) - ranks.loc[method]
     outcomes = {"win": lead > 0, "tie": lead == 0, "loss": lead < 0}

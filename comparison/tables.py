@@ -11,8 +11,8 @@ from scipy.stats import gmean
 
 from ..derivation.printing.notation import CheckedSymbols
 from ..documents import Table
+from ..errors import require_choice
 from ..estimators.export.plots import symbol_forms, value_text, value_texts
-from ..estimators.fitting.options import require_choice
 from ..estimators.tuning.metrics import ACCURACY, Metric, Unit
 from .examples import Examples
 from .protocol import CALIBRATED
@@ -50,7 +50,7 @@ def printed_names(
     An ablation of the first method says only what it leaves out.
     """
     for name in names:
-        require_choice("method", name, tuple(methods))
+        require_choice("method", name, methods)
     labels: dict[str, str] = {}
     formulas = {}
     for method in methods:

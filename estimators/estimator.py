@@ -19,7 +19,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ..errors import suggesting, unknown, warn
+from ..errors import require_choice, suggesting, warn
 from ..geometry.kernels import Matrix
 from ..language.formulation import Formulation, TaskName, task_of
 from ..solvers.certificate import Certificate
@@ -32,7 +32,7 @@ from .fitting.inputs import (
     read_new_views,
     training_set,
 )
-from .fitting.options import Options, check_options, require_choice, require_flag
+from .fitting.options import Options, check_options, require_flag
 from .fitting.plan import Plan, complete_plan, scaled
 from .fitting.planes import Plane
 from .fitting.predictor import Predictor, count_rows
@@ -151,8 +151,7 @@ class Estimator(Options, BaseEstimator):
         changed.__dict__.update(params)
         names = changed.get_params()
         for name in params:
-            if name not in names:
-                raise unknown("parameter", name, names)
+            require_choice("parameter", name, names)
         return super().set_params(**params)
 
     def _views(self, X: Any) -> dict[int, Matrix]:

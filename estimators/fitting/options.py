@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from ...errors import unknown
+from ...errors import require_choice
 from ...geometry.kernels import (
     ACTIVATIONS,
     KERNEL_NAMES,
@@ -85,11 +85,6 @@ def check_options(options: Options) -> None:
         raise ValueError("early_stopping=True needs solver='pcg'.")
 
 
-def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise unknown(name, value, choices)
-
-
 def require_flag(name: str, value: object) -> None:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, got {value!r}.")
@@ -149,12 +144,12 @@ def resolve_kernels(options: Options, views: list[Matrix]) -> list[Kernel]:
 def _kernel(source: int, X: Matrix, function: Any, gamma: Any, degree: Any, coef0: Any) -> Kernel:
     if isinstance(function, RandomLayer):
         whole(function.n_hidden, "n_hidden")
-        require_choice("activation", function.activation, tuple(ACTIVATIONS))
+        require_choice("activation", function.activation, ACTIVATIONS)
         positive(function.scale, "A RandomLayer's scale")
         require_flag("direct", function.direct)
         return Kernel(function.activation, source)
-    if not callable(function) and function not in KERNEL_NAMES:
-        raise unknown("kernel", function, KERNEL_NAMES)
+    if not callable(function):
+        require_choice("kernel", function, KERNEL_NAMES)
     if not is_number(coef0) or not np.isfinite(coef0):
         raise ValueError(f"coef0 must be a number, got {coef0!r}.")
     if isinstance(gamma, str) and gamma in ("scale", "auto"):  # as in scikit-learn's SVC

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 
-from ...errors import unknown, warn
+from ...errors import require_choice, warn
 from ..fitting.tasks import Task, recalls
 
 # The name of a scorer, or a function of (estimator, X, y).
@@ -34,8 +34,7 @@ def scorer(scoring: Scoring, classes: ArrayLike = ()) -> Callable[..., float]:
     if callable(scoring):
         return get_scorer(scoring)
     names = [*get_scorer_names(), "gmean", *SHORT_NAMES]
-    if scoring not in names:
-        raise unknown("scoring", scoring, names)
+    require_choice("scoring", scoring, names)
     if scoring == "gmean":
         return make_scorer(gmean)
     score = get_scorer(SHORT_NAMES.get(scoring, scoring))  # which is a copy

@@ -28,7 +28,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from ...errors import SolveError, warn
+from ...errors import SolveError, require_choice, warn
 from ...geometry.kernels import max_norm
 from ..estimator import Estimator, labelled_score
 from ..fitting.fit import fit
@@ -41,7 +41,7 @@ from ..fitting.inputs import (
     read_row_data,
     take_rows,
 )
-from ..fitting.options import Seed, require_choice, whole
+from ..fitting.options import Seed, whole
 from ..fitting.plan import FEATURE_SETTINGS, GRAPH_SETTINGS
 from ..fitting.sharing import Cache, SharedTrees, key_of
 from ..fitting.tasks import Labels
