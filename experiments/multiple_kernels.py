@@ -1,10 +1,9 @@
 """Multiple kernel learning: Liang et al.'s model on the digits, and two published tables."""
 
 import time
-from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from importlib.util import find_spec
-from itertools import chain, islice, product
+from itertools import islice, product
 from math import inf
 from typing import Any
 
@@ -13,10 +12,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import RepeatedStratifiedKFold, ShuffleSplit, train_test_split
-from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.preprocessing import normalize
 
 from twinview import SVM, Classifier, KernelBank, LpMKL, Search, SimpleMKL, rademacher_weights
-from twinview.comparison.examples import Examples
+from twinview.comparison.examples import Examples, View
 from twinview.comparison.figures import panels, style
 from twinview.comparison.methods import Method, label_spreading, svc
 from twinview.comparison.protocol import KEPT, Budget
@@ -155,12 +154,8 @@ BANK = KernelBank(
     normalize="trace",
     relative=False,
 )
-# The number of kernels, the accuracy, and the number of kernels that were kept.
-SIMPLE_MKL = {
-    "Liver": (91, "65.9 ± 2.3", 11.2),
-    "Pima": (117, "76.5 ± 2.6", 14.7),
-    "Ionosphere": (442, "91.5 ± 2.5", 23.6),
-}
+SIMPLE_MKL = {"Liver": "65.9 ± 2.3", "Pima": "76.5 ± 2.6", "Ionosphere": "91.5 ± 2.5"}
+KERNELS_KEPT = {"Liver": "11.2 of 91", "Pima": "14.7 of 117", "Ionosphere": "23.6 of 442"}
 DIGIT_VIEWS = ("fou", "kar", "pix", "zer")
 DIGITS = {
     "Even against odd": {"Best view": 95.96, "Mean kernel": 97.94, "p = 1": 97.90, "p = 2": 98.01},
@@ -196,98 +191,71 @@ def _kernel_counts(
 
 
 def digit_runs(experiment: Experiment) -> pd.DataFrame:
-    """Every candidate on every half, with its accuracy on the other half and on the test rows."""
+    """Every candidate on every half, scored on the other half and on the test rows."""
     views, digit = load_digits(DIGIT_VIEWS)
     folds = RepeatedStratifiedKFold(n_splits=2, n_repeats=5, random_state=experiment.seed)
     n_halves, costs = (10, COSTS) if experiment.full else (1, (1,))
-    calls = []
+    scenarios = []
     for task, y in zip(DIGITS, (digit % 2, digit // 5)):
+        examples = Examples.of(views, y)
         rest, test = train_test_split(
             np.arange(len(y)), test_size=1 / 3, stratify=y, random_state=experiment.seed
         )
-        for train, held in islice(folds.split(rest, y[rest]), n_halves):
-            rows = rest[train], rest[held], test
-            calls.append(partial(_digit_half, task, views, y, rows, costs))
-    return pd.DataFrame(chain(*experiment.run_in_order(calls)))
+        for setting in "validation", "test":
+            pairs = [
+                (rest[train], test if setting == "test" else rest[held])
+                for train, held in islice(folds.split(rest, y[rest]), n_halves)
+            ]
+            splits = outer_splits(pairs, examples, hide=0, seed=experiment.seed)
+            scenarios.append(Scenario(task, examples, splits, _unit_rows, setting))
+    methods = [method for C in costs for method in _digit_methods(C)]
+    return experiment.run(methods, scenarios, budget=Budget(n_iter=0)).drop(columns=KEPT)
 
 
-def _digit_half(
-    task: str,
-    views: list[np.ndarray],
-    y: np.ndarray,
-    rows: Sequence[np.ndarray],
-    costs: Sequence[float],
-) -> list[dict[str, object]]:
-    # Rows of unit length give each linear kernel a unit diagonal.
-    views = [normalize(StandardScaler().fit(X[rows[0]]).transform(X)) for X in views]
-    candidates = [
-        *(("Best view", f"{name}, ", SVM(), [X]) for name, X in zip(DIGIT_VIEWS, views)),
-        ("Mean kernel", "", SVM(), [np.hstack(views) / np.sqrt(len(views))]),
-        ("p = 1", "", SimpleMKL(), views),
-        ("p = 2", "", LpMKL(p=2, manifold=0, squared=False), views),
+def _unit_rows(train: list[View], views: list[View]) -> list[View]:
+    """Rows of unit length give each linear kernel a unit diagonal."""
+    return [normalize(view) for view in standardize(train, views)]
+
+
+def _digit_methods(C: float) -> list[Method]:
+    """A name has the row of the table before its colon, and the candidate after it."""
+    svm, cost = Classifier(SVM(C=C)), f"C = {C:g}"
+    return [
+        *(Method(f"Best view: {name}, {cost}", svm, view=k) for k, name in enumerate(DIGIT_VIEWS)),
+        Method(f"Mean kernel: {cost}", Classifier(SVM(C=C), kernel_scale=1 / len(DIGIT_VIEWS))),
+        Method(f"p = 1: {cost}", Classifier(SimpleMKL(C=C))),
+        Method(f"p = 2: {cost}", Classifier(LpMKL(C=C, p=2, manifold=0, squared=False))),
     ]
-    runs = []
-    for C, (method, name, formulation, inputs) in product(costs, candidates):
-        train, held, test = (([X[each] for X in inputs], y[each]) for each in rows)
-        model = Classifier(formulation.set_params(C=C)).fit(*train)
-        runs.append(
-            {
-                "task": task,
-                "method": method,
-                "choice": f"{name}C = {C:g}",
-                "validation": 100 * model.score(*held),
-                "accuracy": 100 * model.score(*test),
-                "gap": model.certificate_.gap,
-            }
-        )
-    return runs
-
-
-def _mean_and_spread(values: pd.Series) -> str:
-    """The mean, with the standard deviation if there are several values."""
-    return f"{values.mean():.2f}" + (f" ± {values.std():.2f}" if len(values) > 1 else "")
 
 
 def simple_mkl_table(runs: pd.DataFrame) -> Table:
-    lines = []
-    for name, own in runs.groupby("task", sort=False):
-        kernels, accuracy, kept = SIMPLE_MKL[str(name)]
-        lines.append(
-            {
-                "Set": name,
-                "Splits": own["accuracy"].count(),
-                "Kernels": own["kernels"].max(),
-                "Kernels, paper": kernels,
-                "Accuracy": _mean_and_spread(own["accuracy"]),
-                "Accuracy, paper": accuracy,
-                "Kept": f"{own['kept'].mean():.1f}",
-                "Kept, paper": kept,
-                "Worst gap": f"{own['gap'].max():.0e}",
-            }
-        )
-    caption = "SimpleMKL beside Table 1 of Rakotomamonjy et al.: 20 splits, stopped at a 1% gap."
-    return Table(caption, pd.DataFrame(lines), name="SimpleMKL")
+    """Its accuracies, with the numbers of kernels in the caption."""
+    table = score_table(runs, paper=pd.DataFrame(SIMPLE_MKL, ["SimpleMKL"]))
+    counts = runs.groupby("task", sort=False)[["kept", "kernels"]].mean()
+    kept = "; ".join(
+        f"{task} {ours:.1f} of {total:g} (paper: {KERNELS_KEPT[task]})"
+        for task, ours, total in counts.itertuples()
+    )
+    caption = (
+        f"{table.caption} The paper is Table 1 of Rakotomamonjy et al., who use 20 splits and stop "
+        f"at a 1% gap. Kernels kept: {kept}."
+    )
+    return replace(table, caption=caption, name="SimpleMKL")
 
 
 def digit_table(runs: pd.DataFrame) -> Table:
     """The validation rows choose C and the view. The models of that choice are tested."""
-    lines = []
-    for (task, method), own in runs.groupby(["task", "method"], sort=False):
-        choice = own.groupby("choice", sort=False)["validation"].mean().idxmax()
-        chosen = own[own["choice"] == choice]
-        lines.append(
-            {
-                "Task": task,
-                "Method": method,
-                "Choice": choice,
-                "Halves": len(chosen),
-                "Accuracy": _mean_and_spread(chosen["accuracy"]),
-                "Accuracy, paper": f"{DIGITS[task][method]:.2f}",
-                "Worst gap": f"{own['gap'].max():.0e}",
-            }
-        )
-    caption = "The digits beside Tables 11 and 13 of Gönen and Alpaydın, who test ten halves."
-    return Table(caption, pd.DataFrame(lines), keys=2, name="digits")
+    chosen = []
+    rows = runs["method"].str.partition(":")[0]
+    for (_, row), own in runs.groupby(["task", rows], sort=False):
+        validation = own[own["setting"] == "validation"]
+        best = validation.groupby("method", sort=False)["accuracy"].mean().idxmax()
+        chosen.append(own[(own["setting"] == "test") & (own["method"] == best)].assign(method=row))
+    table = score_table(pd.concat(chosen), paper=pd.DataFrame(DIGITS).map("{:.2f}".format))
+    caption = (
+        f"{table.caption} The paper is Tables 11 and 13 of Gönen and Alpaydın, who test ten halves."
+    )
+    return replace(table, caption=caption, name="digits")
 
 
 flags = Flags("multiple_kernels", __doc__, repeats=5, n_iter=8, cv=3)

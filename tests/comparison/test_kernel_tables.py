@@ -11,7 +11,13 @@ def test_the_bank_has_the_published_number_of_kernels():
 
 
 def test_the_validation_rows_choose_and_not_the_test_rows():
-    scores = {"choice": list("aabb"), "validation": [90, 80, 70, 95], "accuracy": [60, 62, 99, 99]}
-    runs = pd.DataFrame(scores).assign(task="Even against odd", method="p = 1", gap=0.0)
-    (line,) = kernel_tables.digit_table(runs).cells.to_dict("records")
-    assert (line["Choice"], line["Accuracy"]) == ("a", "61.00 ± 1.41")
+    runs = pd.DataFrame(
+        {
+            "method": ["p = 1: a", "p = 1: a", "p = 1: b", "p = 1: b"] * 2,
+            "setting": ["validation"] * 4 + ["test"] * 4,
+            "accuracy": [90, 80, 70, 95, 60, 62, 99, 99],
+            "repeat": [0, 1] * 4,
+        }
+    ).assign(task="Even against odd", error="")
+    (line,) = kernel_tables.digit_table(runs).cells.to_numpy().tolist()
+    assert line == ["p = 1", "61.00 ± 1.41", "97.90"]
