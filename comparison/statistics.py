@@ -283,7 +283,7 @@ def too_few_tasks(n_methods: int, n_tasks: int) -> str:
         reaches["Iman-Davenport"] = test.iman_davenport_p < LEVEL
         reaches["Nemenyi"] = test.critical_difference <= n_methods - 1
     weak = ", ".join(name for name, can in reaches.items() if not can)
-    return weak and f"Too few tasks to reach 5%, whatever the scores: {weak}."
+    return weak and f"These tests have too few tasks to reach 5%, whatever the scores: {weak}."
 
 
 def wilcoxon(scores: pd.DataFrame, method: str | None = None) -> pd.DataFrame:

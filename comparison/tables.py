@@ -202,12 +202,11 @@ def _ranks(runs: pd.DataFrame, metric: Metric, reference: str) -> Table:
         "Wilcoxon": tests["p_holm"].map(p_text),
     }
     cells = pd.DataFrame(columns).loc[means.index].fillna("")
+    lead = "100 times the mean log ratio" if metric.unit is Unit.ERROR else "the mean difference"
     caption = (
         f"Ranks by {metric.title} over {means.shape[1]} tasks. The last three columns are for "
-        f"{reference} against each other method, with Holm's adjustment."
+        f"{reference} against each other method, with Holm's adjustment. The lead is {lead}."
     )
-    if metric.unit is Unit.ERROR:
-        caption += " The lead is 100 times the mean log ratio."
     return _laid_out(f"ranks {metric.name}", caption, cells, "Method")
 
 

@@ -32,7 +32,10 @@ _SPACED_NUMBERS = re.compile(r"(?<!\S)[-+.,\deE]*\d +[-+.,\deE]+(?!\S)")
 _MARKED = re.compile(r"\s*([#%]|```)")
 _COMMENT = re.compile(r"\s*(```|[#%]+( |$)|[#%][^\d,;|\t ]* [^\d,;|\t]*$)")
 _PROSE = re.compile(r"(?i) (the|of|in|is|are|and|with|for|from|by|then|first|last|columns?)(:| |$)")
-_SUMMARY = re.compile(r"(?i)((grand )?total|totals|sum|mean|average):?")
+_SUMMARY = re.compile(
+    r"(?i)((grand )?tota(l|ls|le|al)|sum(me|a)?|somme|gesamt(summe|ergebnis)?|合[计計]|总计|mean"
+    r"|average|avg|median|mittelwert|moyenne|promedio|st(d|andard)?\.? ?dev(iation)?|std)[.:]?"
+)
 
 # The word of a declaration, which is empty in any other line, and the rest of the line.
 _DECLARATION = re.compile(
@@ -272,9 +275,9 @@ def _lay_out(rows: Rows, comments: Rows, options: ReadOptions) -> FileTable:
             names = max(
                 names, further, key=lambda row: (_has_known_name(row, options), len(set(row)))
             )
-    # R and pandas number the rows in a column for which they write no name.
-    opening = [row[0] for row in islice(body.values(), 3)]
-    if 0 < len(names) == width - 1 and opening in (["0", "1", "2"], ["1", "2", "3"]):
+    # R and pandas name or number the rows in a column for which they write no name.
+    row_names = {row[0] for row in body.values() if row[0].isdecimal() or not is_number(row[0])}
+    if 0 < len(names) == width - 1 and len(row_names) == len(body) > 2:
         names = ["", *names]
     first = names or rows[start]
     for number, row in body.items():
@@ -282,8 +285,9 @@ def _lay_out(rows: Rows, comments: Rows, options: ReadOptions) -> FileTable:
         if any(first[len(row) :]) or any(row[len(first) :]):
             raise ValueError(
                 f"row {number} ({listing(row, 4)}) has {len(row)} cells, but row {start} has "
-                f"{len(first)}. Give every row one cell per column, and start a note with '# '. If "
-                f"row {start} is a title, pass header= with the number of rows above the header."
+                f"{len(first)}. Give every row one cell per column, quote a name or a cell that "
+                f"holds a delimiter or a space, and start a note with '# '. If row {start} is a "
+                "title, delete it."
             )
     numbers = list(body)
     transposed = list(zip_longest(names, *body.values(), fillvalue=""))
@@ -393,7 +397,7 @@ def _continues_header(top: Top) -> bool:
     """Whether the row has text above several columns of numbers, and no value of a sample."""
     above_numbers = [cell for cell, rest in top if any(map(is_number, rest))]
     has_value = any(
-        cell in MISSING or cell in rest or re.match(r"\W*\d(?!/[a-z])|#\w", cell)
+        cell in MISSING or cell in rest or re.match(r"\W*\d(?!/[a-z]|0\^|\])|#\w", cell)
         for cell, rest in top
         if cell
     )

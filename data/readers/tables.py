@@ -367,7 +367,9 @@ def _decimal_mark(table: FileTable, columns: list[Column], options: ReadOptions)
     marked = (cell for column in columns for cell in column.cells if "." in cell or "," in cell)
     shown = next((marks for marks in map(decimal_marks, marked) if len(marks) == 1), "")
     # Semicolons are how spreadsheets save CSV in the countries where 1.234 means 1234.
-    continental = table.delimiter == ";" or "," in (shown, options.origin.get("decimal"))
+    # They write tabs in every country, so there only a training file can settle it.
+    usual = options.origin.get("decimal", "," if table.delimiter == "\t" else ".")
+    continental = table.delimiter == ";" or "," in (shown, usual)
     separators = set(".," if continental else ",").difference(shown)
     for column in columns:
         # If a mark is shown, the other one groups the thousands in a column of whole numbers.

@@ -39,9 +39,10 @@ MOST_CODES = 10
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 # For each decimal mark, a plain number or one with thousands, whose separator is group 1.
+# Fortran writes its exponents with a D.
 _NUMBER = {
     mark: re.compile(
-        rf"[-+]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+        rf"[-+]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:(?:[eE][-+]?|D[-+])\d+)?"
         rf"|[1-9]\d{{0,2}}(?![{mark}])([.,'\s])\d{{3}}(?:\1\d{{3}})*(?:[{mark}]\d*)?)"
     )
     for mark in ".,"
@@ -73,7 +74,9 @@ def is_number(cell: str) -> bool:
 def to_number(cell: str, mark: str) -> float:
     """The value of a cell with the decimal mark `mark`, or NaN if it has none."""
     number = _NUMBER[mark].fullmatch(cell)
-    return float(cell.replace(number[1] or " ", "").replace(",", ".")) if number else nan
+    if not number:
+        return nan
+    return float(cell.replace(number[1] or " ", "").replace(",", ".").replace("D", "e"))
 
 
 def to_feature(cell: str, mark: str) -> float:
