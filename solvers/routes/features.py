@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...analysis.affine import spans_of
+from ...analysis.affine import spans_of, total_size
 from ...analysis.losses import Maximum
 from ...analysis.reduction import Reduction
 from ..algorithms.dense import dense_answers
@@ -54,11 +54,10 @@ def _answers(qp: FactoredQP, stack: Stack, problem: ConvexProblem) -> Iterator[A
         return
     structure, tol, report = problem.structure, problem.settings.tol, problem.settings.report
     if structure.is_quadratic:
-        widths = [len(rows.columns) for rows in qp.Q.rows]
-        if len(qp.f) > SWEPT_ABOVE and all(widths) and len(qp.e) < 10:
-            budget = 30 + max(widths) / 8  # sweeps, for about half the cost of the interior point
+        has_features = all(len(rows.columns) for rows in qp.Q.rows)
+        if len(qp.f) > SWEPT_ABOVE and has_features and len(qp.e) < 10:
             # An outer loop takes the first answer, so unfinished sweeps leave it to what follows.
-            yield from coordinate_ascent(qp, tol, budget, report, rough=False)
+            yield from coordinate_ascent(qp, tol, _budget(qp.Q), report, rough=False)
         yield from by_factorisations(qp, problem)
     elif structure.is_piecewise_quadratic:
         simplices = [Simplices(span, g.w) for span, g in stack.losses if isinstance(g, Maximum)]
@@ -82,6 +81,13 @@ def _qp(reduction: Reduction, groups: list[slice], box: np.ndarray) -> FactoredQ
         rows.append(FactorRows(span, columns, matrix))
     Q = FactoredHessian(rows, h)
     return QP(Q, reduction.f, reduction.E, reduction.e, box, reduction.constant)
+
+
+def _budget(factor: FactoredHessian) -> float:
+    """The number of sweeps that costs about half as much as the interior-point method."""
+    matrices = [rows.matrix for rows in factor.rows]
+    products = sum(Z.size * Z.shape[1] for Z in matrices) + len(factor.h) ** 3 / 3
+    return 30 + products / total_size(matrices) / 8
 
 
 def by_factorisations(qp: FactoredQP, problem: ConvexProblem) -> Iterator[Answer]:

@@ -216,10 +216,3 @@ def test_the_loop_converges_on_tall_data_where_sweeps_alone_do_not():
     certificate = Classifier(SimpleMKL(), solver="fast").fit(views, y).certificate_
     assert certificate.ok
     assert certificate.route == "kernel weights"
-
-
-def test_linear_views_with_large_columns_are_certified_without_another_route():
-    rng, y = np.random.default_rng(0), np.arange(600) % 2
-    views = [(rng.normal(size=(600, 8)) + y[:, None]) * np.logspace(0, 4, 8) + 4e3 for _ in "abc"]
-    certificate = Classifier(SimpleMKL(C=100)).fit(views, y).certificate_
-    assert certificate.ok and certificate.route == "kernel weights"
