@@ -49,5 +49,5 @@ class SVMPlus(MarginFormulation):
             raise ValueError(f"SVMPlus takes two views, the second privileged; got {n_views}.")
         super().check(n_views)
 
-    def _unit(self, name: str) -> str | None:
-        return None  # there is one loss, and so one C
+    def _has_loss_per_view(self) -> bool:
+        return False  # there is one loss, and so one C

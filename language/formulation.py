@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import inspect
+from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -56,9 +57,8 @@ def weight(default: Any, grid: Iterable[float] = PAPER_GRID, per: str | None = N
     """
     if per not in (None, "plane", "view"):
         raise ValueError(f"per is 'plane' or 'view', got {per!r}.")
-    metadata = {"grid": tuple(grid), "per": per, "weight": True}
     default = tuple(default) if is_sequence(default) else default
-    return dataclasses.field(default=default, metadata=metadata)
+    return dataclasses.field(default=default, metadata={"grid": tuple(grid), "per": per})
 
 
 def fields(formulation: object) -> Iterable[dataclasses.Field]:
@@ -76,7 +76,7 @@ def grids(formulation: object) -> dict[str, tuple[float, ...]]:
 
 
 def is_weight(field: dataclasses.Field) -> bool:
-    return field.name in COMMON_WEIGHTS or "weight" in field.metadata
+    return field.name in COMMON_WEIGHTS or "grid" in field.metadata
 
 
 def is_sequence(value: object) -> bool:
@@ -189,18 +189,15 @@ class Formulation(BaseEstimator):
             )
         # Without this, `C = 5` in a subclass would be silently hidden by its parent's default.
         declared = dict(inspect.get_annotations(cls))
-        inherited = {
-            name: kind
-            for base in reversed(cls.__mro__[1:])
-            for name, kind in inspect.get_annotations(base).items()
-        }
+        inherited = ChainMap(*map(inspect.get_annotations, cls.__mro__))
         parents = getattr(cls, "__dataclass_fields__", {})
         for name, value in list(vars(cls).items()):
             if name[0] != "_" and isinstance(value, int | float | tuple | dataclasses.Field):
                 declared.setdefault(name, inherited.get(name, Any))
-                per = parents[name].metadata.get("per") if name in parents else None
-                if per and not isinstance(value, dataclasses.Field):  # only the default is new
-                    setattr(cls, name, weight(value, parents[name].metadata["grid"], per))
+                metadata = parents[name].metadata if name in parents else {}
+                if metadata.get("per") and not isinstance(value, dataclasses.Field):
+                    # Only the default is new.
+                    setattr(cls, name, dataclasses.field(default=value, metadata=metadata))
         cls.__annotations__ = declared
         dataclasses.dataclass(cls, eq=False, repr=False)
         cls.__init__ = suggesting(cls.__init__)  # type: ignore[method-assign]
@@ -324,12 +321,14 @@ class Formulation(BaseEstimator):
 
     def unit_of(self, field: dataclasses.Field) -> str | None:
         """What a sequence given for this parameter runs over: "view" or "plane"."""
-        unit = field.metadata.get("per") or self._unit(field.name)
-        return unit or ("plane" if self._n_planes == 2 and field.name in TWIN_WEIGHTS else None)
+        declared = field.metadata.get("per")
+        if field.name == "C" and self._has_loss_per_view():
+            return declared or "view"
+        return declared or ("plane" if self._n_planes == 2 and field.name in TWIN_WEIGHTS else None)
 
-    def _unit(self, name: str) -> str | None:
-        """The unit "view", if a common weight has it without being declared with `per`."""
-        return "view" if name == "C" and self.multi_view else None
+    def _has_loss_per_view(self) -> bool:
+        """Whether C runs over the views without being declared with `per`."""
+        return self.multi_view
 
 
 @lru_cache
@@ -473,8 +472,8 @@ class SinglePlaneFormulation(Formulation):
         (plane,) = planes
         return sum(plane.f[1:], plane.f[0]) if self.additive else plane.mean(plane.f)
 
-    def _unit(self, name: str) -> str | None:
-        return None if self.additive else super()._unit(name)
+    def _has_loss_per_view(self) -> bool:
+        return self.multi_view and not self.additive
 
 
 class MarginFormulation(SinglePlaneFormulation):

@@ -4,7 +4,7 @@ import pytest
 from sklearn.base import clone
 from support import blobs, default_grid, fitted
 
-from twinview import TSVM, Classifier, LapTSVM, MarginFormulation, MvLapTSVM, weight
+from twinview import TSVM, Classifier, GroupMKL, LapTSVM, MarginFormulation, MvLapTSVM, weight
 
 VIEWS, Y = blobs()
 
@@ -24,6 +24,14 @@ def test_a_class_attribute_is_a_hyper_parameter_with_or_without_annotation():
         kappa: float = 2.0
 
     assert clone(Mine(tau=1, ridge=2)).get_params() == {"C": 5, "ridge": 2, "tau": 1, "kappa": 2}
+
+
+def test_a_setting_per_view_that_is_no_weight_takes_a_new_default():
+    class Mine(GroupMKL):
+        groups = (1, 2)
+
+    assert Mine().groups == (1, 2)
+    assert Mine(groups=1).bind(0, n_views=3).groups == (1, 1, 1)
 
 
 def test_a_declared_weight_is_searched_and_checked():
