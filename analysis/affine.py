@@ -50,7 +50,6 @@ class Operation(Enum):
     MATMUL = auto()  # (left, right)
     TRANSPOSE = auto()  # (matrix or vector)
     INVERSE = auto()  # (scalar or vector), entry by entry
-    LOG = auto()  # (scalar or vector)
     DIAGONAL = auto()  # (vector): the matrix with that diagonal
     DIAGONAL_OF = auto()  # (matrix)
     TAKE = auto()  # (whole, index, source): some entries or rows
@@ -303,7 +302,7 @@ class Point:
     def replaced(self, changes: Values) -> "Point":
         """A copy with some other values. The outputs of the rest are not computed again."""
         outputs = {w: f for w, f in self._outputs.items() if w not in changes}
-        return type(self)({**self.values, **changes}, self.spaces, outputs)
+        return Point(self.values | changes, self.spaces, outputs)
 
     def scaled(self, factor: float) -> "Point":
         values = {x: factor * value for x, value in self.values.items()}

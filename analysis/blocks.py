@@ -217,11 +217,13 @@ def as_boxes(found: Pieces) -> tuple[list[Block], Affine]:
 
 def _along_one_line(varying: Pieces, floor: Affine | None) -> tuple[list[Block], Affine]:
     """Multiples of one expression plus constants: a hinge at each kink, if every piece is used."""
-    slopes = [ratio(piece, varying[0]) for piece in varying]
-    lines = [(slope, piece) for slope, piece in zip(slopes, varying) if slope is not None]
-    if len(lines) < len(varying):
-        raise Unsupported
-    lines = sorted(lines + ([(ZERO, floor)] if floor else []), key=lambda line: line[0].value)
+    lines = [(ZERO, floor)] if floor else []
+    for piece in varying:
+        slope = ratio(piece, varying[0])
+        if slope is None:
+            raise Unsupported
+        lines.append((slope, piece))
+    lines.sort(key=lambda line: line[0].value)
     blocks, last = list[Block](), -np.inf
     for (before, low), (after, high) in pairwise(lines):
         rise = after - before

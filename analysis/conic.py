@@ -38,7 +38,7 @@ from .losses import (
     Sublinear,
     grouped,
 )
-from .trees import Node, rewritten, with_constraints
+from .trees import Node, rewriter, with_constraints
 
 
 def conic(source: Node, weight: Coefficient | None, into: Epigraphs) -> Affine:
@@ -92,7 +92,7 @@ def _with_placeholders(source: Node) -> tuple[Node, Substitutes, list[cp.Constra
     placeholders, implied = {}, []
 
     def copied(node: Node) -> Node:
-        return rewritten(node, replacement)
+        return rewriter(replacement)(node)
 
     def replacement(node: Node) -> Node | None:
         if isinstance(node, cp.FiniteSet):  # cvxpy calls it convex, and adds integers

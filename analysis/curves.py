@@ -26,7 +26,7 @@ from .affine import Role, Unknown, Unsupported, ratio, vec
 from .loops import Substitutes
 from .reader import Reader, constant_factor
 from .structure import Structure
-from .trees import Node, kind_of, rewritten
+from .trees import Node, kind_of, rewriter
 
 Numbers: TypeAlias = np.ndarray | float
 
@@ -64,8 +64,6 @@ class Curve:
         self.term, self._reader = term, reader
         leaf, _ = max(_leaves(term, False), key=itemgetter(1))  # if possible, inside a function
         self.argument = _without_factors(leaf, term.shape)
-        if self.argument.shape != term.shape:
-            raise Unsupported
         self.affine = reader.affine(self.argument)
         self._crossings: list[np.ndarray] = []
         with np.errstate(all="ignore"):
@@ -247,7 +245,7 @@ def without_slack(structure: Structure, slack: Unknown) -> tuple[cp.Problem, Sub
         raise Unsupported
 
     def with_slack_as(substitute: cp.Expression, node: cp.Expression) -> cp.Expression:
-        return rewritten(node, lambda part: {x: substitute}.get(part) if _holds(part, x) else part)
+        return rewriter(lambda part: {x: substitute}.get(part) if _holds(part, x) else part)(node)
 
     bounds = []
     for each in (c for c in structure.constraints if _holds(c, x)):

@@ -15,7 +15,7 @@ import numpy as np
 from ..cvxpy_internals import AddExpression, Pnorm
 from .affine import INFINITY, MINUS_ONE, ONE, ZERO, Affine, Coefficient, Unknown, Unsupported
 from .blocks import Block, Pieces, Source, box_block
-from .losses import BoxKind, Exponent, Loss, NormBound
+from .losses import BoxKind, Exponent, Loss, NormBound, group_of_each
 from .reader import Reader, constant_factor, holds_rows, linear
 from .trees import kind_of, spreads_only_scalars
 
@@ -133,7 +133,7 @@ class Epigraphs:
         stacked = kind_of(arg) == "Vstack" and atom.axis == 0
         if stacked and all(each.size == atom.size for each in arg.args):
             return [piece for each in arg.args for piece in self.pieces(each, sign)]
-        columns = [] if atom.size == 1 else by_column(arg, groups)
+        columns = by_column(arg, groups)
         if columns:
             return [piece.take(*column) for piece in self.pieces(arg, sign) for column in columns]
         return [self.above(self.pieces(arg, sign), atom, groups)]
@@ -170,13 +170,6 @@ def groups_of(atom: cp.Expression) -> np.ndarray:
     if not isinstance(axis, int) or arg.ndim != 2:
         raise Unsupported
     return np.moveaxis(entries.reshape(arg.shape, order="F"), axis, 1)
-
-
-def group_of_each(groups: np.ndarray) -> np.ndarray:
-    """For each entry, the row of `groups` that holds it."""
-    owners = np.empty(groups.size, dtype=int)
-    owners[groups] = np.arange(len(groups))[:, None]
-    return owners
 
 
 def norm_groups(norm: cp.Expression) -> np.ndarray | None:

@@ -48,7 +48,7 @@ class KernelLearning:
 
 def kernel_learning(structure: Structure) -> KernelLearning | None:
     """None if there are no kernel weights, or if they meet the planes in any other term."""
-    links = perspectives(structure)
+    links = structure.blocks_of(Perspective)  # the terms |w|^2 / mu
     if links:
         lengths, weights = ([block.arguments[k] for block in links] for k in (0, 1))
         costs = [block.loss.weight.value for block in links if isinstance(block.loss, Perspective)]
@@ -73,11 +73,6 @@ def kernel_learning(structure: Structure) -> KernelLearning | None:
     planes = _without(structure, of_weights.unknowns, [*of_weights.terms, *links, *own_ridges])
     ridges = np.array([np.max(structure.ridges[w]) for w in weighted], dtype=float)
     return KernelLearning(planes, of_weights, links, weighted, weights, np.array(costs), ridges)
-
-
-def perspectives(structure: Structure) -> list[Block]:
-    """The terms |w|^2 / mu."""
-    return structure.blocks_of(Perspective)
 
 
 def _is_norm_of_lengths(block: Block, structure: Structure) -> bool:

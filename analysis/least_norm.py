@@ -34,12 +34,7 @@ def may_tie(structure: Structure) -> bool:
         for argument in block.arguments
         if argument.is_plain
     }
-    planes = [
-        x
-        for x in structure.unknowns
-        if x.role in (Role.NORMAL, Role.NORMAL_AND_BIAS) and x not in strict
-    ]
-    return any(np.min(structure.ridges[w]) <= 0 for w in planes)
+    return any(np.min(structure.ridges[w]) <= 0 for w in structure.spaces if w not in strict)
 
 
 def least_norm(structure: Structure, values: Values, multipliers: Multipliers) -> Iterator[Values]:

@@ -64,7 +64,7 @@ def with_vector_variables(
             places[x].append((k, *vectors))
     families = defaultdict(list)
     for x in sorted(places, key=lambda x: x.id):
-        flags = {name for name, on in x.attributes.items() if on is not None and on is not False}
+        flags = {name for name, on in x.attributes.items() if on}
         if not x.shape and flags <= {"nonneg"} and x.id not in kept:
             families[_stem(x), x.is_nonneg(), *places[x]].append(x)
     entries: dict[cp.Variable, cp.Expression] = {}

@@ -362,15 +362,9 @@ class LogSumExp(Weighted):
     def bounds(self, size: int) -> Interval:
         return np.zeros(size), np.full(size, np.inf)
 
-    def _flat(self, by_group: np.ndarray) -> BlockMultipliers:
-        """From a row for each group back to the order of the argument's entries."""
-        a = np.empty(self.groups.size)
-        a[self.groups] = by_group
-        return [a]
-
     def project(self, a: Arrays) -> BlockMultipliers:
-        shares = np.maximum(a[0][self.groups], 1e-300)
-        return self._flat(shares / shares.sum(axis=1, keepdims=True) * self.w[:, None])
+        shares, group = np.maximum(a[0], 1e-300), group_of_each(self.groups)
+        return [shares / shares[self.groups].sum(axis=1)[group] * self.w[group]]
 
     def conjugate(self, a: Arrays) -> float:
         return float(np.sum(rel_entr(a[0][self.groups], self.w[:, None])))
@@ -379,7 +373,7 @@ class LogSumExp(Weighted):
         return self.weights(write) @ write.for_each_group(cp.log_sum_exp, t[0], self.groups), []
 
     def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
-        (spread,) = self._flat(self.w[:, None])
+        spread = self.w[group_of_each(self.groups)]
         pinned, kept = write.pinned(a[0], spread == 0), write.entries(a[0], spread > 0)
         w, one = self.weights(write), write.constant(ONE)
         if self.weight.is_scalar:
@@ -431,9 +425,7 @@ def _shrunk(a: Arrays, groups: Groups, p: Exponent, radii: np.ndarray) -> BlockM
     factors = np.divide(radii, lengths, out=np.ones(len(lengths)), where=lengths > radii)
     if groups is None:
         return [each * factor for each, factor in zip(a, factors)]
-    shrunk = a[0].copy()
-    shrunk[groups] *= factors[:, None]
-    return [shrunk]
+    return [a[0] * factors[group_of_each(groups)]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -653,6 +645,11 @@ class Algebra:
 
     def entries(self, x: Operand, where: np.ndarray) -> Operand:
         return x if where.all() else x[where]
+
+
+def group_of_each(groups: np.ndarray) -> np.ndarray:
+    """For each entry of a vector, the row of `groups` that holds it."""
+    return np.argsort(groups, axis=None) // groups.shape[1]
 
 
 def grouped(vector: cp.Expression, groups: np.ndarray) -> cp.Expression:

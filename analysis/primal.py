@@ -1,6 +1,7 @@
 """A primal as it was built for one subproblem."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cvxpy as cp
 
@@ -21,10 +22,10 @@ class Tree:
 
     subproblem: Subproblem
     problem: cp.Problem
-    reader: Reader = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.reader = Reader(self.subproblem)
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(self.subproblem)
 
     def analysed(self, problem: cp.Problem | None = None) -> Structure:
         """The primal with its loops joined, or else a problem that is made of its nodes."""

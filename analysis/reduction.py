@@ -196,10 +196,7 @@ def grouped(unknowns: list[Unknown], terms: Iterable[Term]) -> list[list[Unknown
     for term in terms:
         for x, y in pairwise(unknowns_of(term)):
             joined.merge(x, y)
-    groups: dict[Unknown, list[Unknown]] = {}
-    for x in unknowns:
-        groups.setdefault(joined[x], []).append(x)
-    return list(groups.values())
+    return [sorted(group, key=unknowns.index) for group in joined.subsets()]
 
 
 def at_zero(structure: Structure) -> tuple[float, Gradient]:
@@ -404,15 +401,19 @@ def _as_positive(squares: list[Square], size: int) -> list[Square]:
     If some row is not convex, the squares stay as they are.
     """
     distinct: list[Part] = []
-    places = [[_place(part, distinct) for part in s.argument.parts] for s in squares]
+    for square in squares:
+        for part in square.argument.parts:
+            if not any(map(part.is_like, distinct)):
+                distinct.append(part)
     width = len(distinct) + 1
     if size * width**2 > MOST_ENTRIES:
         return squares
     forms = np.zeros((size, width, width))
-    for square, own in zip(squares, places):
+    for square in squares:
         factors = np.zeros((size, width))
         factors[:, -1] = square.argument.offset.value
-        for place, part in zip(own, square.argument.parts):
+        for part in square.argument.parts:
+            place = list(map(part.is_like, distinct)).index(True)
             factors[:, place] += part.scale.value
         weighted = factors * np.reshape(square.weight.value, (-1, 1))
         forms += weighted[:, :, None] * factors[:, None, :]
@@ -430,12 +431,3 @@ def _as_positive(squares: list[Square], size: int) -> list[Square]:
         parts = tuple(p._replace(scale=Coefficient(c)) for p, c in zip(distinct, columns))
         merged.append(Square(ONE, Affine(size, parts, Coefficient(offset))))
     return merged
-
-
-def _place(part: Part, distinct: list[Part]) -> int:
-    """Where the part, without its scale, is among the `distinct` ones. A new one is appended."""
-    for place, other in enumerate(distinct):
-        if part.is_like(other):
-            return place
-    distinct.append(part)
-    return len(distinct) - 1

@@ -185,9 +185,7 @@ class Structure:
         return replace(self, squares=[s for s in self.squares if not s.name], blocks=blocks)
 
 
-def analyse(
-    problem: cp.Problem, reader: Reader | None = None, eliminate_slacks: bool = True
-) -> Structure:
+def analyse(problem: cp.Problem, reader: Reader | None = None) -> Structure:
     """`reader` knows the subproblem's views. Any other variable is an unknown of its own."""
     reader = reader or Reader()
     sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
@@ -195,7 +193,7 @@ def analyse(
     terms.add(SIGNS[sign], problem.objective.expr)
     constraints = [*problem.constraints, *declared(variables)]
     unknowns = [unknown for variable in variables for unknown in reader.unknowns_of(variable)]
-    slacks = add_constraints(terms, constraints, unknowns if eliminate_slacks else [])
+    slacks = add_constraints(terms, constraints, unknowns)
     kept = [x for x in unknowns if x not in slacks] + terms.added
     squares, blocks = _named(terms.squares, with_pinballs(terms.blocks))
     others = [part for each in terms.others for part in parts_of(each, reader)]
@@ -220,11 +218,13 @@ def analyse(
 # --- The names of the multipliers ---
 
 
-def _has_multipliers(square: Square) -> bool:
-    """Whether it is a loss with targets, or couples two vectors. See `Square`."""
+def _letter(square: Square) -> str:
+    """It is "" unless the square is a loss with targets, or couples two vectors. See `Square`."""
     argument = square.argument
     coupling = sum(unknown.size > 1 for unknown in argument.unknowns) > 1
-    return square.matrix is None and (argument.offset is not ZERO or coupling)
+    if square.matrix is None and (argument.offset is not ZERO or coupling):
+        return label_of(square.source) or square.as_block().loss.letter
+    return ""
 
 
 def _letters(block: Block) -> list[str]:
@@ -246,12 +246,8 @@ def numbered(letters: list[str]) -> list[str]:
 def _named(squares: list[Square], blocks: list[Block]) -> tuple[list[Square], list[Block]]:
     """Name each block after its term's label, or with the letter that its kind usually has."""
     convex = all(square.weight.lowest >= 0 for square in squares)
-    lifted = [k for k, square in enumerate(squares) if convex and _has_multipliers(square)]
-    letters = [
-        label_of(block.source) or letter
-        for block in [*blocks, *(squares[k].as_block() for k in lifted)]
-        for letter in _letters(block)
-    ]
+    letters = [label_of(block.source) or letter for block in blocks for letter in _letters(block)]
+    letters += [_letter(square) if convex else "" for square in squares]
     named, unused = [], iter(numbered(letters))
     for block in blocks:
         own = tuple(next(unused) for _ in _letters(block))
@@ -260,8 +256,7 @@ def _named(squares: list[Square], blocks: list[Block]) -> tuple[list[Square], li
         if block.loss.kind == "absolute" and len(variables) > 1:
             block = block._replace(arguments=(block.argument.times(MINUS_ONE),))
         named.append(block._replace(name=own[0], piece_names=own if len(own) > 1 else ()))
-    by_place = dict(zip(lifted, unused))
-    return [s._replace(name=by_place.get(k, "")) for k, s in enumerate(squares)], named
+    return [square._replace(name=next(unused)) for square in squares], named
 
 
 # --- Invariance: the views that a solver may rotate and compress ---

@@ -5,6 +5,7 @@ so it serves as a key of a set or a dict, though `==` builds a constraint.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import zip_longest
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -108,30 +109,27 @@ def with_arguments(node: Node, args: Sequence[Node]) -> Node:
     """A copy with these arguments and the same label, or the node itself if they are its own."""
     if list(map(id, args)) == list(map(id, node.args)):
         return node
-    copy = node.copy(list(args))
-    label = label_of(node)
-    return copy.set_label(label) if label else copy
+    return node.copy(list(args)).set_label(label_of(node))
 
 
-def rewritten(node: Node, replacement: Replacement, done: dict[Node, Node] | None = None) -> Node:
-    """The tree with some nodes replaced. What was shared stays shared, and the rest is not copied.
+def rewriter(replacement: Replacement) -> Callable[[Node], Node]:
+    """A function that gives a tree with some nodes replaced, and does not copy the rest.
 
     `replacement` is asked once for each node, from the top down, and its answer is not searched.
-    Trees that share nodes should share `done`, which holds what each node has become.
+    So what was shared stays shared, within a tree and between trees.
     """
-    done = {} if done is None else done
-    if node not in done:
+
+    @cache
+    def rewritten(node: Node) -> Node:
         new = replacement(node)
-        if new is None:
-            new = with_arguments(node, [rewritten(arg, replacement, done) for arg in node.args])
-        done[node] = new
-    return done[node]
+        return with_arguments(node, list(map(rewritten, node.args))) if new is None else new
+
+    return rewritten
 
 
 def rewritten_problem(problem: cp.Problem, replacement: Replacement) -> cp.Problem:
-    """`rewritten` for the objective and every constraint."""
-    done: dict[Node, Node] = {}
-    objective, *constraints = (rewritten(root, replacement, done) for root in roots(problem))
+    """With the nodes replaced in the objective and in every constraint."""
+    objective, *constraints = map(rewriter(replacement), roots(problem))
     return cp.Problem(type(problem.objective)(objective), constraints)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from ..analysis.affine import ONE, Affine, Unknown, coefficient_of
 from ..analysis.affine import ZERO as NOTHING
 from ..analysis.blocks import Block, Square, unknowns_of
-from ..analysis.kernel_weights import KernelLearning, kernel_learning, perspectives
+from ..analysis.kernel_weights import KernelLearning, kernel_learning
 from ..analysis.losses import Perspective
 from ..analysis.structure import Structure, numbered
 from ..analysis.terms import Summand, Terms, split_sum
@@ -223,7 +223,7 @@ def split(
 
 def _separated(structure: Structure) -> KernelLearning | None:
     """The analysis's split, if the weights fill their vectors and no w has a ridge."""
-    learning = kernel_learning(structure) if perspectives(structure) else None
+    learning = kernel_learning(structure) if structure.blocks_of(Perspective) else None
     if learning is None or structure.radii:
         return None
     squares = [s for s in structure.squares if _is_in(s, learning.weighted)]

@@ -20,8 +20,8 @@ import cvxpy as cp
 import numpy as np
 
 from ..analysis.affine import ZERO, Role
-from ..analysis.kernel_weights import perspectives
 from ..analysis.loops import with_vector_variables
+from ..analysis.losses import Perspective
 from ..analysis.structure import Structure
 from ..analysis.trees import before_broadcast, is_named, nodes, roots
 from ..errors import SolveError
@@ -251,7 +251,7 @@ def _of_sample(sampled: Sampled, steps: bool, kernel: bool, folded: bool) -> Wor
     apart = uses_parts(problem, subproblem)
     with subproblem.usage.watch():
         structure = analysed(convex, subproblem, apart)
-    if kernel and not apart and (perspectives(structure) or _has_only_ridges(structure)):
+    if kernel and not apart and (structure.blocks_of(Perspective) or _has_only_ridges(structure)):
         structure = analysed(convex, subproblem, True)
     translate.take_apart(structure.reader)
     if structure.unsupported and resolved.follows_primal("dual"):
@@ -396,7 +396,7 @@ def _add_remarks(working: Working, sampled: Sampled, fixed: Mapping[str, Any]) -
     working.say_derived_for(fixed)
     if not sampled.is_sample:
         return
-    if "row data" in subproblem.usage.kinds and sampled.reads_ids():
+    if "row data" in subproblem.usage.needs and sampled.reads_ids():
         remarks.append("This is for row data that holds only ones and twos.")
     if sampled.depends_on_size:
         sizes = subproblem.sizes() | {"d": subproblem.partition.geometry.spaces[0].size}

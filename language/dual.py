@@ -61,8 +61,8 @@ class Dual:
         if isinstance(self.problem.objective, cp.Minimize):
             # Term by term, so that `verify` can still name a term. The multipliers stay the same.
             cost = self.problem.objective.expr
-            first, *rest = cost.args if isinstance(cost, AddExpression) else [cost]
-            gain = cp.Maximize(sum((-term for term in rest), -first))
+            terms = cost.args if isinstance(cost, AddExpression) else [cost]
+            gain = cp.Maximize(sum(-term for term in terms))
             object.__setattr__(self, "problem", cp.Problem(gain, self.problem.constraints))
 
     def recover(self) -> None:
@@ -173,8 +173,8 @@ def net_flows(pairs: Sequence[cp.Expression], n_views: int) -> list[cp.Expressio
     >>> net_flows([1, 10, 100], n_views=3)
     [11, 99, -110]
     """
-    flows: list[list[cp.Expression]] = [[] for _ in range(n_views)]
+    flows: list[cp.Expression] = [0] * n_views
     for (k, j), x in zip(combinations(range(n_views), 2), pairs, strict=True):
-        flows[k].append(x)
-        flows[j].append(-x)
-    return [sum(rest, first) for first, *rest in flows]
+        flows[k] += x
+        flows[j] += -x
+    return flows

@@ -111,8 +111,8 @@ class Partition:
             raise ValueError("This formulation reads view.U, but no row of y is unlabelled.")
         if name == "B" and len(self.sides) == 1:
             raise ValueError("Without classes there are no rows B. The labelled rows are X.")
-        masks = {"X": self.labelled, "U": self.unlabelled, "rest": self.rest}
-        return masks[name] if name in masks else self.sides["AB".index(name)]
+        masks = dict(zip("AB", self.sides), X=self.labelled, U=self.unlabelled, rest=self.rest)
+        return masks[name]
 
 
 def _converted(extended: Space, space: Space, coordinates: Columns) -> Space:
@@ -161,10 +161,6 @@ class Usage:
             each.forget()
 
     @property
-    def kinds(self) -> set[str]:
-        return set(self.needs)
-
-    @property
     def scope(self) -> Scope:
         """The scope that the primal needs."""
         return max(self.needs.values(), default=Scope.LABELLED)
@@ -174,7 +170,7 @@ class Usage:
         """Whether it needs more rows than the features were built on, and so cannot be solved."""
         return self.scope > self.partition.scope
 
-    def note(self, kind: str, needs: Scope = Scope.LABELLED) -> None:
+    def note(self, kind: str, needs: Scope) -> None:
         if self._watching:
             self.needs[kind] = max(needs, self.needs.get(kind, needs))
 

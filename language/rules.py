@@ -4,7 +4,9 @@ A recorded rule is a list of steps, each of which names a NumPy function. A save
 predicts without the formulation's source, and loading it runs no code from the file.
 """
 
+import copy
 import inspect
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -33,7 +35,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "expit": special.expit,
     "norm": np.linalg.norm,
     "nanmean": _nanmean,
-    "getitem": lambda array, key: array[key],
+    "getitem": operator.getitem,
 }
 ELEMENTWISE = {"where", "clip", "ones_like", "zeros_like"} | {
     name
@@ -60,8 +62,8 @@ class Traced(NDArrayOperatorsMixin):
         self.shares_memory = False  # true of a slice, and of the array that it was taken from
 
     def copy(self) -> "Traced":
-        duplicate = object.__new__(Traced)
-        vars(duplicate).update(vars(self), shares_memory=False)
+        duplicate = copy.copy(self)
+        duplicate.shares_memory = False
         return duplicate
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:

@@ -43,6 +43,7 @@ class Subproblem:
         self.vectors: list[Vector] = []
         self.views = [View(k, self.usage, self.vectors, is_twin) for k in range(partition.n_views)]
         self.n_labelled = int(partition.labelled.sum())
+        self.n_unlabelled = int(partition.unlabelled.sum())
         self.state_values: dict[str, np.ndarray] = {}
         # The sample and class weights of the rows that the loss counts: the paper's vector e.
         self.weights = self._weights("e", "B" if is_twin else "X")
@@ -68,10 +69,6 @@ class Subproblem:
     def n_rows(self) -> int:
         self.usage.note("rows", Scope.TRAINING)
         return len(self.usage.partition.places)
-
-    @property
-    def n_unlabelled(self) -> int:
-        return int(self.usage.partition.unlabelled.sum())
 
     @cached_property
     def R(self) -> cp.Constant:
@@ -352,14 +349,14 @@ class PerRow:
         return values
 
 
-def _matrix(role: str, symbol: str = "") -> cached_property[Rows]:
+def _matrix(role: str) -> cached_property[Rows]:
     """A matrix of a view, which is made when it is first used."""
 
     def make(view: View) -> Rows:
         own = ("A", "B", "J") if view._bias else ("X", "Phi")
         if role not in (*own, "U", "rest"):
             raise AttributeError(f"These views have no {role}. They have {', '.join(own)} and U.")
-        return view._rows(role, symbol)
+        return view._rows(role)
 
     return cached_property(make)
 
@@ -373,7 +370,7 @@ class View:
     X = _matrix("X")  # in any other family, the labelled rows
     Phi = _matrix("Phi")  # and all rows
     U = _matrix("U")  # the unlabelled rows
-    rest = _matrix("rest", "W")  # the labelled rows of the classes outside this subproblem, if any
+    rest = _matrix("rest")  # the labelled rows of the classes outside this subproblem, if any
 
     def __init__(self, k: int, usage: Usage, vectors: list[Vector], bias: bool) -> None:
         self._k, self._usage, self._vectors, self._bias = k, usage, vectors, bias
@@ -386,9 +383,9 @@ class View:
         self.source: int = partition.geometry.sources[k]
         self.size: int = partition.geometry.spaces[k].size + self._bias
 
-    def _rows(self, name: str, symbol: str = "", last: float = 1.0) -> Rows:
-        symbol = (symbol or name) + self.subscript
-        return Rows(symbol, name, self._k, last if self._bias else None, self._usage)
+    def _rows(self, role: str, last: float = 1.0) -> Rows:
+        symbol = ("W" if role == "rest" else role) + self.subscript
+        return Rows(symbol, role, self._k, last if self._bias else None, self._usage)
 
     @cached_property
     def I(self) -> cp.Constant:  # noqa: E743
@@ -426,12 +423,11 @@ class View:
         space, (index,) = self._located("squared_distances", rows)
         variable = self._variable_of(centre)
         w, features = (variable[:-1], rows[:, :-1]) if self._bias else (variable, rows)
-        if variable.id not in self.centres:
-            self.centres[variable.id] = cp.sum_squares(w)
+        length = self.centres.setdefault(variable.id, cp.sum_squares(w))
         letter = rows.name().partition("_")[0]
         name = "k" + self.subscript if letter == "X" else "k_" + rows.name().replace("_", ",")
         k_xx = RowValues(name, lambda _: space.diagonal()[index], self._usage, "k(x, x)")
-        products, length = features @ w, self.centres[variable.id]
+        products = features @ w
         self.in_distances += [products, length]
         return k_xx - 2 * products + length
 

@@ -146,7 +146,7 @@ def condensed(problem: cp.Problem) -> cp.Problem:
     """
     if not problem.variables() or not problem.objective.expr.is_qpwa():
         return problem
-    dual = analyse(cp.Problem(problem.objective), eliminate_slacks=False)
+    dual = analyse(cp.Problem(problem.objective))
     mixing = sum(s.argument.size for s in dual.squares if not s.argument.is_plain)
     size = total_size(dual.unknowns)
     if dual.unsupported or dual.added or dual.is_indefinite or 4 * mixing < size or not size:

@@ -151,7 +151,7 @@ def _traced(
             for x in variables
             if not x.shape
         }
-        masked = "present" in subproblem.usage.kinds
+        masked = "present" in subproblem.usage.needs
         perpendicular = getattr(model, "perpendicular", False)
         outputs = [Traced("input", _at_x(name)) for name in f]
         outputs[0] = Traced("input", _at_x(f[0]) + shared)

@@ -191,8 +191,6 @@ class Writer(Algebra):
                 return self.diagonal(inner)
             case Operation.DIAGONAL_OF, matrix:
                 return functions.called("diag", shape_of(shape), cp.diag, of(matrix))
-            case Operation.LOG, inner:
-                return ZERO if of(inner).diagonal() == ONE else functions.log(of(inner))
             case Operation.GRAPH, graph, name:
                 return self.translate.graph(graph, name)
             case Operation.ROOT, matrix:

@@ -150,7 +150,7 @@ def _weakness(plan: Plan, scores: Scores) -> str | None:
     if np.ptp(predicted) == 0:
         return f"collapsed: it predicts the class {classes[predicted[0]]!r} for every training row."
     score = f"its balanced accuracy on its training rows is {accuracy:.0%}."
-    if accuracy >= REVERSED / len(classes):
+    if accuracy >= REVERSED * chance:
         return f"collapsed to near chance: {score}"
     return (
         f"is worse than chance: {score} If the primal is your own, check the signs of its "
@@ -203,7 +203,7 @@ def _weights(plan: Plan) -> dict[str, float]:
 def _can_be_balanced(plan: Plan) -> bool:
     """Whether the classes have unequal weights, and the primal accepts weights."""
     totals = np.bincount(plan.data.labels.codes[plan.labelled], plan.weights[plan.labelled])
-    takes_weights = all("weights" in p.subproblem.usage.kinds for p in plan.first_primals)
+    takes_weights = all("weights" in p.subproblem.usage.needs for p in plan.first_primals)
     return takes_weights and bool(totals.max() > UNBALANCED * totals.min())
 
 

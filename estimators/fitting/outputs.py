@@ -37,7 +37,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ...analysis.trees import Node, describe, rewritten, with_constraints
+from ...analysis.trees import Node, describe, rewriter, with_constraints
 from ...cvxpy_internals import AffAtom, Equality, Inequality, QuadForm
 from ...geometry.graphs import Graph, laplacian
 from ...geometry.kernels import Kernel, dense
@@ -317,7 +317,7 @@ class ProbedPrimal:
                 self._add(argument, node if term is None else term)
             return cp.Constant(np.zeros(node.shape))
 
-        self.parts.append((term, rewritten(expression, without_curves)))
+        self.parts.append((term, rewriter(without_curves)(expression)))
 
     def point(self, plane: int, view: int, w: np.ndarray, b: float = 0) -> Point:
         """A twin's vector ends in its b, and additive views share theirs."""

@@ -217,7 +217,7 @@ class Plan:
             for kernel, basis, space in zip(*self._features)
         ):  # a linear view is approximated, and the primal could tell
             raise Need(self.scope, columns=True)
-        name, used = type(self.formulation).__name__, usage.kinds
+        name, used = type(self.formulation).__name__, usage.needs
         if not any(unknown.role is Role.NORMAL for unknown in structure.unknowns):
             raise ValueError(
                 f"The primal of {name} never uses the plane's own variables, so the model would "

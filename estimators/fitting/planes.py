@@ -101,10 +101,8 @@ class PlaneGroup(NamedTuple):
     def decide(self, inputs: Callable[..., np.ndarray], shape: tuple[int, ...]) -> list[np.ndarray]:
         """One decision value for each row, or one score for each plane and row."""
         found = self.decision(inputs, shape)
-        if len(found) == 1:
-            return [np.where(np.abs(found[0]) <= self.tolerance, 0.0, found[0])]
-        top = np.max(found, axis=0)
-        return [np.where(top - each <= self.tolerance, top, each) for each in found]
+        tie = 0.0 if len(found) == 1 else np.max(found, axis=0)
+        return [np.where(np.abs(each - tie) <= self.tolerance, tie, each) for each in found]
 
 
 # From solutions to what a fitted model keeps: planes in the user's terms, and recorded rules.
@@ -174,7 +172,7 @@ def read_planes(
 ) -> list[TrainingOutputs]:
     """One for each plane of the subproblem. `sides` has each plane's class, and the other class."""
     at, partition, found = solution.evaluation, subproblem.partition, []
-    masked = "present" in subproblem.usage.kinds
+    masked = "present" in subproblem.usage.needs
     main = {variable.id for plane in subproblem.planes for variable in plane.vectors}
     functions: dict[str, Function] = {}
     further: dict[int | str, np.ndarray] = {}

@@ -61,11 +61,11 @@ class SharedTrees(dict[Hashable, "Primal"]):
         return SharedTrees, ()
 
 
+@dataclass(eq=False)
 class _Identity:
     """Equal only for the very same object, which it keeps alive."""
 
-    def __init__(self, value: object) -> None:
-        self.value = value
+    value: object
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Identity) and other.value is self.value
@@ -125,8 +125,7 @@ class Primal:
     def analyse(self) -> None:
         """Set `tree`, `structure` and the warnings in `notes`, for the present partition."""
         usage = self.subproblem.usage
-        vectors = [each.numbers for each in usage.constants if isinstance(each, RowValues)]
-        values = b"".join(each.tobytes() for each in vectors)
+        values = b"".join(c.numbers.tobytes() for c in usage.constants if isinstance(c, RowValues))
         found = self.analyses.get(values)
         if found is None:
             usage.needs = dict(self.needs)

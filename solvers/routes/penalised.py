@@ -17,9 +17,8 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from ...analysis.affine import Affine, Point, Role, unstacked
 from ...analysis.blocks import Block
-from ...analysis.epigraphs import group_of_each
 from ...analysis.least_norm import interval, may_tie, norm_weights, shortest
-from ...analysis.losses import BlockMultipliers, Box, Norm
+from ...analysis.losses import BlockMultipliers, Box, Norm, group_of_each
 from ...analysis.reduction import at_zero
 from ...analysis.structure import Structure
 from ...geometry.kernels import Matrix, dense, max_norm

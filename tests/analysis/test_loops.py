@@ -194,7 +194,7 @@ def test_a_slack_stays_if_its_loss_can_fall():
 
     def replaced(loss, *constraints):
         problem = cp.Problem(cp.Minimize(cp.sum(loss)), [xi >= 1 - f, *constraints])
-        structure = analyse(problem, eliminate_slacks=False)
+        structure = analyse(problem)
         return without_slack(structure, structure.reader.unknowns_of(xi)[0])[0]
 
     assert not replaced(1 - cp.exp(-cp.square(xi)), xi >= 0).constraints
