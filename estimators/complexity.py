@@ -63,9 +63,9 @@ def rademacher_bounds(model: Classifier, X: Any, y: ArrayLike) -> RademacherBoun
     factor = 2 * radius / trace.labelled.sum()
     fixed, _ = trace.at(getattr(model, "kernel_weights_", np.ones(1)))
     # Every r in [1, p*] gives a bound. Beyond log(kernels), eta_r grows faster than U_r falls.
-    top = min(dual_exponent(trace.form.p), 2 + np.log(len(trace.features)))
+    top = min(float(dual_exponent(trace.form.p)), 2 + np.log(len(trace.features)))
     learned = min(
-        _khintchine(r) * trace.maximum(dual_exponent(r))[0]
+        _khintchine(r) * trace.maximum(float(dual_exponent(r)))[0]
         for r in np.unique(np.linspace(1, top, 5))
     )
     lower, upper, learned = (float(factor * np.sqrt(U)) for U in (fixed / 2, fixed, learned))
