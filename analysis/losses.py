@@ -519,7 +519,7 @@ class NormBound(Sublinear):
         return [*_shrunk(a[:1], self.groups, dual_exponent(self.p), radii), radii]
 
     def as_primal(self, t: Operands, write: Algebra) -> Statement:
-        return write.zero, write.at_most_minus(write.lengths(t[:1], self.groups, self.p), t[1])
+        return write.zero, write.compare(write.lengths(t[:1], self.groups, self.p), "<=", -t[1])
 
     def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
         lengths = write.lengths(a[:1], self.groups, dual_exponent(self.p))
@@ -545,7 +545,7 @@ class Perspective(Sublinear):
 
     def as_conjugate(self, a: Operands, write: Algebra) -> Statement:
         form = (write.constant(self.weight) * 4) ** -1 * write.squared_length(a[0])
-        return write.zero, write.at_most_minus(form, a[1])
+        return write.zero, write.compare(form, "<=", -a[1])
 
 
 # --- The operations in which a loss is stated ---
@@ -614,10 +614,6 @@ class Algebra:
 
     def compare(self, left: Operand, sign: str, right: Operand) -> list:
         return [COMPARISONS[sign](left, right)]
-
-    def at_most_minus(self, left: Operand, right: Operand) -> list:
-        """left <= -right."""
-        return [left + right <= 0]
 
     def implied(self, left: Operand, sign: str, *right: Operand) -> list:
         """A chain such as 0 <= a <= w, which is printed, but which the term's atoms enforce."""

@@ -30,7 +30,7 @@ from ..language.formulation import Formulation, takes_all_classes
 from ..language.matrices import Partition
 from ..language.samples import sample_views
 from ..solvers.backends import is_solved, run
-from .printing.formulas import ONE, SCALAR, ZERO, Call, Formula, Product, Symbol, SymbolValues
+from .printing.formulas import ONE, ZERO, Call, Formula, Product, Symbol, SymbolValues
 from .printing.notation import INDICES, IndexRange, Notation, Over
 from .printing.statements import (
     Line,
@@ -207,7 +207,7 @@ class Folder:
         """With a product of powers of V and V - 1 for each number that differs in the `other`."""
         inputs = []
         for name, count, changed in zip(self.symbols, self.counts, counts):
-            V = Formula.scalar(Symbol(SCALAR, name))
+            V = Formula.named(name).collapsed()
             inputs += [Input(V, count, changed), Input((V - ONE) ** 1, count - 1, changed - 1)]
         numbers = (each.number for each in parts(other, Product))
 
@@ -307,7 +307,7 @@ class Folder:
         if isinstance(node, Symbol):
             if node.name in self.symbols:
                 count = self.counts[self.symbols.index(node.name)]
-                return Call(SCALAR, "group", (Formula.number(count),))
+                return Formula.number(count).bracketed()
             name = NUMBER.sub(lambda number: str(bound.get(number[0], number[0])), node.name)
             return replace(node, name=name)
         if not isinstance(node, Call) or node.name not in ("sum", *ANY_LENGTH) or not node.args:

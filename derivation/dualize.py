@@ -34,7 +34,15 @@ from .any_views import Derivations, for_any_number
 from .preparation import is_conic
 from .printing.decision import decision_function
 from .printing.layout import Page, as_latex, as_markdown, as_text
-from .printing.notation import CheckedSymbols, Renaming, Symbols, checked, in_ascii, printable
+from .printing.notation import (
+    OTHER_CLASS,
+    CheckedSymbols,
+    Renaming,
+    Symbols,
+    checked,
+    in_ascii,
+    printable,
+)
 from .printing.stacked import Matrices, side_by_side
 from .printing.statements import Sections, as_lines, symbols_in
 from .symbols import sample
@@ -116,7 +124,7 @@ class DualProblem(cp.Problem):
 
     def require_current(self) -> None:
         for parameter, value in self.snapshot:
-            if parameter.value is None or not np.array_equal(dense(parameter.value), value):
+            if not np.array_equal(dense(parameter.value), value):
                 raise ValueError(
                     f"The parameter {parameter.name()} has changed since this dual was derived. "
                     "Call dualize again."
@@ -182,15 +190,15 @@ def dual_of(
     per_plane = _per_plane(problem) if isinstance(problem, Formulation) else set()
     for k, each, sections in zip(planes, worked, by_plane):
         own = each.names.of_one_plane() | per_plane
-        rename = Renaming(given, k == 1, own, by_class, each.names.counterparts)
+        counterparts = OTHER_CLASS | each.names.counterparts if by_class and k == 1 else {}
+        rename = Renaming(given, k == 1, own, counterparts)
         if plane == 1:
             pages.append(Page(sections, rename))
         elif by_class:
             pages.append(Page(sections, rename, "The plane of class ", rename.given("AB"[k])))
         else:
             pages.append(Page(sections, rename, ("The lower plane", "The upper plane")[k]))
-    if any(rule.values()):
-        pages.append(Page(rule, Renaming(given)))
+    pages.append(Page(rule, Renaming(given)))
     _check_symbols(pages, given)
     for message in filter(None, {broadcast_warning(each.primal) for each in worked}):
         warn(message)
@@ -215,9 +223,9 @@ def _check_symbols(pages: list[Page], given: CheckedSymbols) -> None:
         rename.require_distinct(names)
         used |= {rename.key(rename.of_class(name)) for name in names}
         every |= names
-    unknown = [name for name in given if name not in used]
-    if unknown:
-        raise ValueError(
-            f"symbols renames {unknown[0]!r}, which is not printed. The symbols are: "
-            f"{', '.join(sorted(every))}."
-        )
+    for name in given:
+        if name not in used:
+            raise ValueError(
+                f"symbols renames {name!r}, which is not printed. The symbols are: "
+                f"{', '.join(sorted(every))}."
+            )

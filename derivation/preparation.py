@@ -65,7 +65,7 @@ class Derived:
             UnknownGroup(terms.unknowns, not white.rank, bool(white.null.size))
             for terms, white, _ in reduction.groups
         ]
-        self.problem, self._values, self.multipliers = pose_dual(reduction)
+        self.problem, self._values, _ = pose_dual(reduction)
 
     def recover(self) -> None:
         """Set the primal's variables, once `problem` is solved."""
@@ -104,10 +104,7 @@ def analysed(problem: cp.Problem, subproblem: Subproblem | None, apart: bool) ->
     cuts = dict(filter(None, map(_cut, structure.squares)))
     if cuts:
         reader = Reader(subproblem, apart)
-        for x, at in cuts.items():
-            assert x.variable is not None
-            parts = [Unknown(x.name, at, x.variable), Unknown(x.name, x.size - at, x.variable, at)]
-            reader.unknowns[x.variable.id] = parts
+        reader.unknowns |= cuts
         structure = analyse_with_spheres(problem, reader)
     structure = structure.mapped(_without_cancelled_biases)
     return _as_in_regression(structure) if isinstance(subproblem, Regression) else structure
@@ -171,8 +168,8 @@ def _as_ball(constraint: cp.Constraint) -> cp.Constraint:
     return (base <= cp.sqrt(bound)).set_label(constraint.label)
 
 
-def _cut(square: Square) -> tuple[Unknown, int] | None:
-    """The vector x and the place to cut it, for a square of x[:-1] or x[1:]."""
+def _cut(square: Square) -> tuple[int, list[Unknown]] | None:
+    """For a square of x[:-1] or x[1:], the id of x and the two unknowns that it is cut into."""
     if len(square.argument.parts) != 1:
         return None
     ((_, matrix, _, x),) = square.argument.parts
@@ -180,7 +177,8 @@ def _cut(square: Square) -> tuple[Unknown, int] | None:
         return None
     for at, kept in ((x.size - 1, np.arange(x.size - 1)), (1, np.arange(1, x.size))):
         if matrix and matrix.op is Operation.SELECT and np.array_equal(matrix.args[0], kept):
-            return x, at
+            head = Unknown(x.name, at, x.variable)
+            return x.variable.id, [head, Unknown(x.name, x.size - at, x.variable, at)]
     return None
 
 

@@ -82,7 +82,7 @@ class HyperParameter(NamedTuple):
     def replaced(self, resolved: Formulation, value: float | cp.Parameter) -> Formulation:
         other = copy.copy(resolved)
         k = self.position
-        whole = () if k is None else getattr(resolved, self.field)
+        whole = getattr(resolved, self.field)
         setattr(other, self.field, value if k is None else (*whole[:k], value, *whole[k + 1 :]))
         return other
 

@@ -143,7 +143,10 @@ class Working:
         return stacked.matrices()
 
     def sections(self, steps: bool, minimise: bool, stacked: bool, in_rule: set[str]) -> Sections:
-        """In the order of the page. `in_rule` holds the symbols of the decision function."""
+        """In the order of the page, which leaves out those that are empty.
+
+        `in_rule` holds the symbols of the decision function.
+        """
         found = {title: program.lines() for title, program in self.stated.items()}
         remarks = [HUBER] * self.translate.has_huber + self.remarks
         if steps and self.steps:
@@ -176,7 +179,7 @@ class Working:
         found["Notes"] = self._notes(symbols_in(*found.values(), closing)) + closing
         if self.caution:
             found["Caution"] = as_lines([self.caution])
-        return {title: lines for title, lines in found.items() if lines}
+        return found
 
     def _notes(self, shown: set[str]) -> list[Line]:
         """The notes on the printed symbols, and then on the symbols that those notes use."""

@@ -320,7 +320,7 @@ def _uncancelled(written: list[Piece], true: list[Piece]) -> BothSides:
     """Without the terms that have the same sum on both sides, of which the fewest go first."""
     left = {x: x.values for x in written} | {x: -x.values for x in true}
     for count in range(2, 6):
-        for chosen in combinations(list(left), count):
+        for chosen in combinations(left, count):
             if all(x in left for x in chosen) and _is_zero([left[x] for x in chosen]):
                 left = {x: values for x, values in left.items() if x not in chosen}
     lacking = [x for x in true if x in left and not _is_zero([x.values])]
@@ -415,8 +415,8 @@ def _conventions(kind: list[tuple[Block, Affine, Formula]], writer: Writer) -> l
 
 def _unit(block: Block, writer: Writer) -> Formula:
     """The scale at which the square of its multiplier has no weight in the dual."""
-    curvature = writer.diagonal(box_of(block).curvature).products[0]
-    return Formula((curvature._replace(chain=()),)) ** Fraction(-1, 2)
+    scalar, _ = writer.diagonal(box_of(block).curvature).products[0].split(0)
+    return scalar ** Fraction(-1, 2)
 
 
 def _paired(variables: list[cp.Variable], places: list[Scaled]) -> Pairing:

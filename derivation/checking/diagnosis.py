@@ -82,7 +82,7 @@ def _faults(dual: Dual, primal: cp.Problem, subproblem: Subproblem, check: Check
         return []
     derived.recover()
     planes = {x: np.array(x.value) for x in primal.variables()}
-    spread = 10 * np.abs(np.hstack([1, *(a for each in derived.multipliers() for a in each)])).max()
+    spread = 10 * np.abs(np.hstack([1, *(a.value for a in derived.problem.variables())])).max()
     derivation = plain_form(derived)
 
     corrections = []

@@ -6,7 +6,6 @@ accept them, and the problem must be convex and have a solution. The dual plays 
 """
 
 import contextlib
-import copy
 import warnings
 from dataclasses import dataclass, field, replace
 from itertools import product, zip_longest
@@ -61,13 +60,12 @@ class SampleProblem:
     def posed(self) -> tuple[Formulation, Subproblem]:
         """The bound formulation and its subproblem, with the generic values in place."""
         values = self.generic
-        row_data = copy.copy(self.partition.row_data)
-        row_data.update(_with_prefix(ROW_DATA, values))  # type: ignore[attr-defined]
+        row_data = self.partition.row_data | _with_prefix(ROW_DATA, values)  # type: ignore[operator]
         partition = replace(self.partition, row_data=row_data)
         subproblem = self.formulation.subproblems(partition)[self.index]
         subproblem.state_values |= _with_prefix(STATE, values)
         bound = self.formulation.bound_to(subproblem, self.index)
-        for entry in list(entries(bound)):
+        for entry in entries(bound):
             if entry.name in values:
                 bound = entry.replaced(bound, values[entry.name])
         return bound, subproblem

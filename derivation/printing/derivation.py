@@ -205,7 +205,7 @@ class Derivation:
 
     def _define_xi(self, unknowns: list[Unknown], sizes: list[int]) -> Formula:
         """The stacked parts, each under a name of its own if they are long or belong to a view."""
-        parts = [self.xi(x).factored() or functions.zeros(n, 1) for x, n in zip(unknowns, sizes)]
+        parts = [self.xi(x).factored() or functions.zeros((n, 1)) for x, n in zip(unknowns, sizes)]
         is_long = len(functions.stack(parts).bracketed().text) > LONGEST_STACK
         if len(parts) > 1 and (is_long or any(self.names.places.of([x]) for x in unknowns)):
             indices = self._subscripts([x] for x in unknowns)

@@ -151,10 +151,10 @@ class Formula:
     def collapsed(self) -> Formula:
         """For a formula of one entry: each chain becomes a scalar."""
         total = ZERO
-        for number, scalars, chain in self.products:
-            inner = Formula.chained(*chain)
-            atom = inner.atom or Call(SCALAR, "itself", (inner,), tight=False)
-            total += Formula((Product(number, scalars),)) * (Formula.scalar(atom) if chain else 1)
+        for each in self.products:
+            front, rest = each.split(0)
+            atom = rest.atom or Call(SCALAR, "itself", (rest,), tight=False)
+            total += front * Formula.scalar(atom) if each.chain else front
         return total
 
     def diagonal(self) -> Formula:
@@ -162,12 +162,10 @@ class Formula:
         if self.shape == SCALAR:
             return self.collapsed()
         total = ZERO
-        for number, scalars, chain in self.products:
-            front = chain[: _leading_diagonals(chain)]
-            rest = Formula.chained(*chain[len(front) :])
+        for each in self.products:
+            front, rest = each.split(_leading_diagonals(each.chain))
             matrix = Formula.chained(ChainFactor(rest.bracketed(), diagonal=True))
-            inner = ONE if isinstance(rest.atom, Ones) else matrix
-            total += Formula((Product(number, scalars, front),)) * inner
+            total += front if isinstance(rest.atom, Ones) else front * matrix
         return total
 
     def as_matrix(self, size: int) -> Formula:
@@ -231,8 +229,7 @@ def _multiplied(a: Product, b: Product) -> Product:
         if same:
             chain[same] = each._replace(power=chain[same].power + each.power)
             chain = [factor for factor in chain if factor.power]
-        elif chain and each.is_ones and not each.transposed and chain[-1] == each.flipped():
-            assert isinstance(each.atom, Ones)
+        elif isinstance(each.atom, Ones) and not each.transposed and chain[-1:] == [each.flipped()]:
             (count,) = each.atom.count.products
             number *= count.number
             scalars += count.scalars
@@ -438,8 +435,14 @@ class Product(NamedTuple):
     @property
     def is_uniform(self) -> bool:
         """Whether it is a column of ones times a scalar."""
-        first = self.chain[0] if self.chain else None
-        return bool(first and first.is_ones and not first.transposed and self.shape[1] == 1)
+        match self.chain:
+            case [ChainFactor(Ones(), transposed=False), *_]:
+                return self.shape[1] == 1
+        return False
+
+    def split(self, at: int) -> tuple[Formula, Formula]:
+        """Its scalars with the factors before this place in the chain, and the other factors."""
+        return Formula((self._replace(chain=self.chain[:at]),)), Formula.chained(*self.chain[at:])
 
 
 def _product_value(product: Product, scope: SymbolValues) -> Value:

@@ -73,9 +73,10 @@ def squared(x: Formula) -> Formula:
 
 def over(x: Formula, y: Formula) -> Formula:
     """x / y, entry by entry."""
-    if y.diagonal() == ONE:
+    if y.diagonal().is_scalar:
+        y = y.diagonal()
+    if y == ONE:
         return x
-    y = y.diagonal() if y.diagonal().is_scalar else y
     below = y if re.fullmatch(r"[\d.]+", y.show(Notation())) else y.tight()
     return formed("over", x.shape, operator.truediv, x.factor(), below, tight=False)
 
@@ -102,8 +103,7 @@ def squared_over(length: Formula, divisor: Formula) -> Formula:
 
 
 def _root(matrix: cp.Expression) -> np.ndarray:
-    numbers = np.atleast_2d(matrix.value)
-    values, vectors = linalg.eigh((numbers + numbers.T) / 2)
+    values, vectors = linalg.eigh((matrix.value + matrix.value.T) / 2)
     if values[0] < -1e-7 * abs(values[-1]):
         raise ValueError("The matrix of a quadratic form is not positive semi-definite.")
     return (vectors * np.sqrt(np.maximum(values, 0))).T
@@ -121,9 +121,7 @@ def quadratic(x: Formula, matrix: Formula) -> Formula:
         case [Product(1, (), chain)] if not any(each.diagonal for each in chain):
             side = x
     if len(matrix.products) == 1:
-        (product,) = matrix.products
-        front = Formula((product._replace(chain=()),))
-        matrix = Formula((product._replace(number=1, scalars=()),))
+        front, matrix = matrix.products[0].split(0)
     matrix = matrix.as_matrix(x.height)
 
     def compute(t: cp.Expression, middle: cp.Expression) -> cp.Expression:
@@ -166,9 +164,9 @@ def relative_entropy(a: Formula, w: Formula) -> Formula:
     return shown_as(a.factor() @ log(over(a, w)), "relative entropy", compute, a, w)
 
 
-def zeros(*shape: int) -> Formula:
+def zeros(shape: Shape) -> Formula:
     """Unlike `ZERO`, it has a shape, as a block of a matrix must."""
-    return formed("zeros", (shape[0], shape[1]), lambda *sizes: np.zeros(sizes), sizes=shape)
+    return formed("zeros", shape, lambda *sizes: np.zeros(sizes), sizes=shape)
 
 
 # The next three take any number of entries, so that they can be folded and expanded.
@@ -177,7 +175,7 @@ def zeros(*shape: int) -> Formula:
 def stack(entries: Sequence[Formula], heights: Sequence[int] = ()) -> Formula:
     """(a; b): columns, one above the other. The `heights` are needed if one of them may be ZERO."""
     write = lambda notation, *texts: notation("group", "; ".join(texts))  # noqa: E731
-    args = [each or zeros(height, 1) for each, height in zip(entries, heights)] or entries
+    args = [each or zeros((height, 1)) for each, height in zip(entries, heights)] or entries
     if len(args) == 1:
         return args[0]
     shape = sum(each.height for each in args), 1
@@ -186,7 +184,7 @@ def stack(entries: Sequence[Formula], heights: Sequence[int] = ()) -> Formula:
 
 def block_diagonal(entries: Sequence[Formula], sizes: Sequence[int]) -> Formula:
     compute = lambda *blocks: linalg.block_diag(*(each.value for each in blocks))  # noqa: E731
-    args = [each.as_matrix(size) or zeros(size, size) for each, size in zip(entries, sizes)]
+    args = [each.as_matrix(size) or zeros((size, size)) for each, size in zip(entries, sizes)]
     return called("diag", (sum(sizes),) * 2, compute, *args, symmetric=True)
 
 
@@ -204,9 +202,9 @@ def blocks(entries: Sequence[Formula], sizes: Sequence[int], widths: Sequence[in
 
     shape = (sum(sizes), sum(widths or sizes))
     shapes = product(sizes, widths or sizes)
-    args = [each.as_matrix(own[0]) or zeros(*own) for each, own in zip(entries, shapes)]
+    args = [each.as_matrix(own[0]) or zeros(own) for each, own in zip(entries, shapes)]
     if len(args) < 2:
-        return args[0] if args else zeros(*shape)
+        return args[0] if args else zeros(shape)
     compute = lambda *values: np.block(rows([each.value for each in values]))  # noqa: E731
     return formed("blocks", shape, compute, *args, write=write, symmetric=not widths)
 
@@ -260,5 +258,4 @@ def for_each_group(
     matrix = mat(x, groups.shape[::-1] if columns else groups.shape)
     group = indexed(matrix, ":, i" if columns else "i, :", (groups.shape[1], 1), atom)
     text = formed("for each i", (len(groups), 1), atom, function(group))
-    name = text.show(Notation())
-    return shown_as(text, name, lambda t: atom(t.T if columns else t, axis=1), matrix)
+    return shown_as(text, "by group", lambda t: atom(t.T if columns else t, axis=1), matrix)

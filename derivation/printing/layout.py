@@ -36,7 +36,7 @@ class Page(NamedTuple):
 
 
 def _abridged(pages: list[Page]) -> list[Page]:
-    """Without the second plane's steps, and with each definition and note only once."""
+    """Without the second plane's steps or empty parts, and with each definition and note once."""
     found: list[Page] = []
     earlier: set[str] = set()
     for page in pages:
@@ -48,7 +48,8 @@ def _abridged(pages: list[Page]) -> list[Page]:
                     sections.setdefault(title, []).append(line)
                 if title == "Notes" or line.label == "where":
                     earlier.add(text)
-        found.append(page._replace(sections=sections))
+        if sections:
+            found.append(page._replace(sections=sections))
     return found
 
 
@@ -102,13 +103,16 @@ def _wrapped(
     return [row.strip() for row in rows]
 
 
-def _is_prose(line: Line) -> bool:
-    return not line.label and any(isinstance(part, str) for part in line.content)
+def _kind(line: Line) -> str:
+    """Running text, or else the word before the line's display in an article."""
+    if not line.label and any(isinstance(part, str) for part in line.content):
+        return "prose"
+    return line.label if line.label in ("where", "with") else ""
 
 
 def _quantifier(line: Line, notation: Notation) -> list[str]:
     """A sentence needs none."""
-    if not line.over or _is_prose(line):
+    if not line.over or _kind(line) == "prose":
         return []
     return [notation("for all", notation.ranges(line.over))]
 
@@ -281,13 +285,6 @@ def _sentences(texts: list[str], opening: str) -> list[str]:
 
 def _is_short(text: str) -> bool:
     return width(text) < SHORT and "bmatrix" not in text
-
-
-def _kind(line: Line) -> str:
-    """Running text, or else the word before the line's display."""
-    if _is_prose(line):
-        return "prose"
-    return line.label if line.label in ("where", "with") else ""
 
 
 def _as_argued(sections: Sections) -> Sections:

@@ -3,7 +3,7 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial, reduce
@@ -89,7 +89,9 @@ ASCII = {letter: word for word, letter in LETTERS.items()} | {
     **{"∞": "inf", "∂": "d", "≠": "!=", "ℒ": "Lagrangian", TILDE: "~"},
 }
 # A stem, perhaps a tilde and a star, and a subscript: alpha_1, v~_2, eta_star, C_own, w_1,2.
-NAME = re.compile(r"([A-Za-z]+)(~)?(_star|\*)?(?:_?(\d+(?:,\d+)*)|_(\w+(?:,\w+)*?))??(_star|\*)?")
+NAME = re.compile(
+    r"([A-Za-z]+)(~)?(_star|\*)?(?:_?(\d+(?:,\d+)*)|_(\w+(?:,\w+)*?))??(_star|\*)?", re.ASCII
+)
 IDENTIFIER = re.compile(r"[A-Za-z]+(?:_[A-Za-z0-9]+(?:,[A-Za-z0-9]+)*)?")
 # In a name, a running index is held as a number that no view has. So it is renamed like any other.
 INDICES = {"9001": "k", "9002": "j", "9003": "i", "9004": "c", "9005": "h", "9006": "g"}
@@ -131,8 +133,8 @@ class Notation:
         template = SHARED_FORMS.get(form) or FORMS[form][self.latex]
         return template.format(*parts)
 
-    def product(self, parts: Iterable[str]) -> str:
-        return reduce(partial(self, "times"), list(parts) or ["1"])
+    def product(self, parts: list[str]) -> str:
+        return reduce(partial(self, "times"), parts or ["1"])
 
     def escape(self, text: str) -> str:
         return "".join(ESCAPES.get(c, c) for c in text) if self.latex else text
@@ -161,13 +163,13 @@ class Notation:
 
     def symbol(self, name: str) -> str:
         self.seen.add(name)
-        text = name if name in INDICES else self._symbol(self.rename(name))
+        text = self._symbol(self.rename(name))
         return re.sub(r"\d+", lambda number: INDICES.get(number[0], number[0]), text)
 
     def _symbol(self, name: str) -> str:
         """A name that is no symbol is printed as text."""
         found = NAME.fullmatch(spelled(name))
-        if not found or not found[0].isascii():
+        if not found:
             text = name if name.isdigit() else self.words(name)
             return self("group", text) if re.search(r"[-+ /]", name) else text
         stem, tilde, star, digits, letters, late_star = found.groups()
@@ -187,21 +189,20 @@ class Notation:
             return f"{{\\{word}}}"
         return word if len(word) == 1 or word.isdigit() else rf"\mathrm{{{self.escape(word)}}}"
 
-    def number(self, value: float) -> str:
-        sign = "-" * bool(value < 0)
-        size = abs(float(value))
+    def number(self, size: float) -> str:
+        """One that is not negative. A sign is printed by the sum that holds it."""
         if size == inf:
-            return sign + self("infinity")
+            return self("infinity")
         exact = as_fraction(size)
         if exact is None:
             text = f"{size:.9g}"
             latex = re.sub(r"e\+?(-?)0*(\d+)", r"\\cdot 10^{\1\2}", text)
-            return sign + (latex if self.latex else text)
+            return latex if self.latex else text
         if exact.denominator == 1:
-            return sign + str(exact)
+            return str(exact)
         if exact == 0.5 and not self.latex:
-            return sign + "½"
-        return sign + self("fraction", str(exact.numerator), str(exact.denominator))
+            return "½"
+        return self("fraction", str(exact.numerator), str(exact.denominator))
 
 
 def as_fraction(size: float) -> Fraction | None:
@@ -231,7 +232,7 @@ def _from_latex(name: str) -> str:
     plain = re.sub(r"_\{([^{}_]+)\}$", lambda found: "_" + re.sub(", +", ",", found[1]), name)
     command = rf"(?<![^_,])\\({'|'.join(LETTERS)})(?![A-Za-z])"
     plain = spelled(re.sub(command, r"\1", plain))
-    return plain if plain.isascii() and NAME.fullmatch(plain) else spelled(name)
+    return plain if NAME.fullmatch(plain) else spelled(name)
 
 
 def slug(text: str) -> str:
@@ -240,7 +241,7 @@ def slug(text: str) -> str:
 
 
 def in_ascii(text: str) -> str:
-    text = re.sub("[₀-₉]+", lambda digits: spelled(digits[0]), unicodedata.normalize("NFD", text))
+    text = spelled(unicodedata.normalize("NFD", text))
     text = unicodedata.normalize("NFC", "".join(ASCII.get(c, c) for c in text))
     return text.encode("ascii", "backslashreplace").decode()
 
@@ -262,8 +263,8 @@ CheckedSymbols = dict[str, tuple[str, ...]]  # the same in one spelling, with a 
 OTHER_CLASS = {"A": "B", "B": "A", "e": "e_A", "e_A": "e"}
 # A matrix of rows as the subscript of another symbol, as in E_X and e_A.
 ROWS_AS_SUBSCRIPT = re.compile(r"(?<=_)[ABXUJ](?=$|,\d)")
-# A letter that may stand for a class, as in A_1 and E_A.
-CLASS_LETTER = re.compile(r"^(?!e_)[A-Za-z]+(?=_\d)|(?<=_)[AB](?=$|,\d)")
+# A symbol that may stand for a class: a whole name such as H or e_A, or the A of A_1 and E_A.
+CLASS_LETTER = re.compile(r"^(?:e_A|[A-Za-z]+)$|^(?!e_)[A-Za-z]+(?=_\d)|(?<=_)[AB](?=$|,\d)")
 
 
 def checked(symbols: Symbols | None) -> CheckedSymbols:
@@ -283,22 +284,19 @@ def checked(symbols: Symbols | None) -> CheckedSymbols:
 class Renaming:
     """In the `second` plane the symbols in `own` get a tilde.
 
-    If there is one plane for each class (`by_class`), A and B also change places, and so do the
-    letters in `counterparts`.
+    If there is one plane for each class, the letters in `counterparts` also change places there,
+    as A and B do.
     """
 
     symbols: CheckedSymbols
     second: bool = False
     own: Collection[str] = ()
-    by_class: bool = True
     counterparts: dict[str, str] = field(default_factory=dict)
 
     def __call__(self, name: str) -> str:
-        tilde = self.second and name in self.own
+        tilde = "~" in name or (self.second and name in self.own)
         second = self.second or "~" in name
-        name = self.of_class(name)
-        tilde = tilde or "~" in name
-        name = name.replace("~", "")
+        name = self.of_class(name).replace("~", "")
         key = self.key(name)
         if key:
             given = self.symbols[key]
@@ -314,12 +312,9 @@ class Renaming:
         return self.symbols.get(name, (name,))[-1 if self.second else 0]
 
     def of_class(self, name: str) -> str:
-        if not (self.second and self.by_class) or name in self.own:
+        if name in self.own:
             return name
-        letters = OTHER_CLASS | self.counterparts
-        if name in letters:
-            return letters[name]
-        return CLASS_LETTER.sub(lambda found: letters.get(found[0], found[0]), name)
+        return CLASS_LETTER.sub(lambda found: self.counterparts.get(found[0], found[0]), name)
 
     def key(self, name: str) -> str | None:
         """The entry of `symbols` for this name: its own, or that of its letter without a number."""

@@ -22,7 +22,7 @@ from ...analysis.blocks import box_of
 from ...errors import SolveError
 from . import functions
 from .derivation import Derivation
-from .formulas import ONE, ZERO, Atom, Call, Formula
+from .formulas import ONE, ZERO, Atom, Call, Formula, Product
 from .notation import Notation
 from .statements import (
     InRange,
@@ -91,7 +91,7 @@ class StackedDual:
         # The objective is a constant, plus half of the sum of left'right over the `pairs`.
         self.pairs: list[tuple[Coefficients, Coefficients]] = []
         for each in source.objective.products:
-            self._add_term(Formula((each,)))
+            self._add_term(each)
 
     # Reading the dual
 
@@ -130,8 +130,9 @@ class StackedDual:
         self.program.definitions.append(equation(a, above - below))
         return [below, above]
 
-    def _add_term(self, term: Formula) -> None:
-        front, last = _cut(term)
+    def _add_term(self, each: Product) -> None:
+        term = Formula((each,))
+        front, last = each.split(-1)
         match last.atom:
             case _ if not self._varies(term):
                 self.program.objective += term
@@ -148,7 +149,7 @@ class StackedDual:
         found = Coefficients(Formula)
         for each in formula.products:
             term = Formula((each,))
-            front, last = _cut(term) if self._varies(term) else (term, ONE)
+            front, last = each.split(-1) if self._varies(term) else (term, ONE)
             match last.atom:
                 case _ if self._varies(front):
                     raise _refusal(whole)
@@ -225,8 +226,8 @@ class StackedDual:
             if each.multiplier_of == equality:
                 return each.sides[0]
         z = self.names.beside(equality.sides[0], "z")
-        vector = _cut(self.equalities[equality])[0].T * z
-        self.names.note(z.name, " gives ", vector, ", the multiplier of ", equality, ".")
+        null, _ = self.equalities[equality].products[0].split(-1)
+        self.names.note(z.name, " gives ", null.T * z, ", the multiplier of ", equality, ".")
         return z
 
     def _block_rows(self) -> Iterator[Relation]:
@@ -304,13 +305,7 @@ def _heights(formulas: Iterable[Formula]) -> list[int]:
 
 
 def _column(entries: list[Formula], heights: list[int]) -> Formula:
-    return functions.stack(entries, heights) if any(entries) else functions.zeros(sum(heights), 1)
-
-
-def _cut(term: Formula) -> tuple[Formula, Formula]:
-    """A product without its last factor, and that factor."""
-    (whole,) = term.products
-    return Formula((whole._replace(chain=whole.chain[:-1]),)), Formula.chained(*whole.chain[-1:])
+    return functions.stack(entries, heights) if any(entries) else functions.zeros((sum(heights), 1))
 
 
 def _above(rows: list[Coefficients], heights: list[int], x: Formula) -> Formula:

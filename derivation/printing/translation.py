@@ -297,7 +297,7 @@ class Translation:
             return self._leaf(node)
         inner = _bare(node)
         if inner is not node:
-            return self._spread(self(inner), node) if inner.size < node.size else self(inner)
+            return self._broadcast(inner, node)
         return self._atom(node) if node.ndim <= 2 else self._function(node)
 
     # Leaves, and the keys of indices
@@ -468,13 +468,15 @@ class Translation:
         """The argument in the node's shape. A broadcast is written out, so that it can be seen."""
         found = self(arg)
         rows, columns = shape_of(node.shape)
-        if arg.size == node.size or len(node.shape) > 2:
-            return found.T if arg.ndim == 1 and columns > 1 else found
-        if arg.size == 1:
+        if arg.size == 1 < node.size:
             return self._spread(found, node)
-        if arg.ndim == 2 and arg.shape[1] == 1:
+        if arg.ndim == 1 and columns > 1:  # NumPy takes it as a row
+            found = found.T
+        if arg.size == node.size or len(node.shape) > 2:
+            return found
+        if arg.shape[1:] == (1,):
             return found.factor() * self.names.ones(columns).T
-        return self.names.ones(rows) * (found.T if arg.ndim == 1 else found).factor()
+        return self.names.ones(rows) * found.factor()
 
     def _entrywise_product(self, node: cp.Expression) -> Formula:
         left, right = sorted(node.args, key=lambda a: (_bare(a).size > 1, not a.is_constant()))
@@ -556,8 +558,7 @@ class Translation:
     def _function(self, node: cp.Expression) -> Formula:
         """By cvxpy's name for it, with its further settings."""
         name = FUNCTIONS.get(kind_of(node), kind_of(node))
-        given = [_bare(arg) for arg in node.args]
-        given = given if isinstance(node, Elementwise) else node.args
+        given = list(map(_bare, node.args)) if isinstance(node, Elementwise) else node.args
         args = list(map(self, given))
         if hasattr(node, "M"):
             args.append(self(node.M))

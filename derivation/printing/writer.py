@@ -179,7 +179,7 @@ class Writer(Algebra):
             case Operation.ADD, left, right:
                 size = 1 if len(shape) == 2 else max(np.size(left.value), np.size(right.value))
                 return self.column(left, size) + self.column(right, size)
-            case Operation.MULTIPLY, left, right if not (left.is_scalar or right.is_scalar):
+            case Operation.MULTIPLY, left, right if not right.is_scalar:
                 return self.diagonal(left) * of(right)
             case Operation.MULTIPLY | Operation.MATMUL, left, right:
                 return of(left) * of(right)
@@ -341,9 +341,6 @@ class Writer(Algebra):
         return [related(left, sign, *(each.positive_first() for each in right))]
 
     implied = compare
-
-    def at_most_minus(self, left: Formula, right: Formula) -> list[Relation]:
-        return self.compare(left, "<=", -right)
 
     def between(self, low: Coefficient, x: Formula, high: Coefficient) -> list[Relation]:
         if np.all(np.isinf(low.value)):
