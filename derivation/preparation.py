@@ -16,7 +16,7 @@ from ..analysis.affine import MINUS_ONE, Affine, Operation, Point, Role, Unknown
 from ..analysis.blocks import Block, Square
 from ..analysis.epigraphs import exponent_of
 from ..analysis.evaluation import Evaluation
-from ..analysis.loops import Joiner, Substitutes
+from ..analysis.loops import Joiner
 from ..analysis.reader import Reader
 from ..analysis.reduction import explicit, reduce
 from ..analysis.spheres import analyse_with_spheres
@@ -46,20 +46,17 @@ from .printing.kernels import under_a_norm
 class Derived:
     """A structure in which every block has multipliers, and its dual `problem` in numbers.
 
-    `advice` ends the error for a problem that is not convex. `scalars` gives the entry that
-    stands for each variable that was joined into a vector. `named` may rename the multipliers.
+    `advice` ends the error for a problem that is not convex. `named` may rename the multipliers.
     """
 
     def __init__(
         self,
         structure: Structure,
         advice: str = "",
-        scalars: Substitutes | None = None,
         named: Callable[[Structure], Structure] = lambda structure: structure,
     ) -> None:
         require_convex(structure, advice)
         self.structure = named(_with_multipliers(structure))
-        self._scalars = scalars or {}
         reduction = reduce(explicit(self.structure, private=False).structure)
         self.groups = [
             UnknownGroup(terms.unknowns, not white.rank, bool(white.null.size))
@@ -79,7 +76,7 @@ class Derived:
         at = Evaluation(structure, Point(values, structure.spaces, outputs))
         for variable in structure.problem.variables():
             variable.save_value(np.asarray(at.value(variable)))
-        for variable, entry in self._scalars.items():
+        for variable, entry in structure.substitutes.items():
             variable.save_value(entry.value)
 
 

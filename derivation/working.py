@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -83,7 +83,7 @@ class Working:
     derivation: Derivation | None = None
     steps: LagrangianSteps | None = None
     elimination: WeightElimination | None = None
-    outputs: dict[str, Relation] = field(default_factory=dict)
+    outputs: list[Relation] = field(default_factory=list)
     remarks: list[Sentence | str] = field(default_factory=list)
     caution: str = ""
 
@@ -171,7 +171,7 @@ class Working:
             if steps and any(x.multiplier_of for x in recovery):
                 remarks.append(SIGN)
             found["Multipliers"] = as_lines(self.derivation.legend)
-            found["Outputs"] = as_lines(self.outputs.values())
+            found["Outputs"] = as_lines(self.outputs)
             writer = self.derivation.writer
             if isinstance(writer, KernelWriter) and any(name[0] == "w" for name in in_rule):
                 found["Outputs"] += as_lines(writer.lengths_of_normals())
@@ -203,7 +203,7 @@ def plain_form(derived: Derived) -> Derivation:
 def of_problem(problem: cp.Problem, steps: bool, reserved: Iterable[str]) -> Working:
     """`reserved` holds the names that the user has chosen, which nothing else may take."""
     joined, scalars = with_vector_variables(without_inner_problems(problem))
-    derived = Derived(analysed(joined, None, False), scalars=scalars)
+    derived = Derived(replace(analysed(joined, None, False), substitutes=scalars))
     translate = Translation(names_for(joined, reserved))
     working = Working(problem, derived, translate, {"Primal": translate.problem(joined)})
     derivation = working.derive(derived, steps, general=bool(joined.parameters()))

@@ -33,9 +33,9 @@ def _at_x(name: str) -> Formula:
     return Formula.of(Call(SCALAR, "at x", (Formula.named(name),)))
 
 
-def outputs(writer: Writer, subproblem: Subproblem) -> dict[str, Relation]:
-    """f(x) for each vector, by its name. A bias that the views share is left out."""
-    found = {}
+def outputs(writer: Writer, subproblem: Subproblem) -> list[Relation]:
+    """f(x) for each of the subproblem's vectors. A bias that the views share is left out."""
+    found = []
     biases = {
         vector: b
         for plane in subproblem.planes
@@ -55,7 +55,7 @@ def outputs(writer: Writer, subproblem: Subproblem) -> dict[str, Relation]:
             total += rows * writer.symbol(x)
         name = named_after("f", variable.name())
         writer.names.shapes[name] = SCALAR
-        found[variable.name()] = equation(_at_x(name), total)
+        found.append(equation(_at_x(name), total))
     return found
 
 

@@ -106,9 +106,10 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_solution(model, kerne
             assert np.ravel(recovered[variable.name()]) == pytest.approx(
                 np.ravel(variable.value), abs=2e-3
             )
-    for variable, k, bias in fresh.subproblem.vectors if kernel else ():
+    outputs = zip(fresh.subproblem.vectors, shown.outputs, strict=True)
+    for (variable, k, bias), output in outputs if kernel else ():
         Phi, w = data.geometry.spaces[k].plain.matrix, variable.value
-        f = np.ravel(shown.outputs[variable.name()].sides[1].value(scope))
+        f = np.ravel(output.sides[1].value(scope))
         assert np.ptp(f - Phi @ (w[:-1] if bias else w)) < 2e-3
 
     # At the best weights, the dual for fixed weights and their own terms add up to the optimum.

@@ -227,9 +227,10 @@ def test_the_printed_dual_has_the_optimum_and_recovers_the_planes(formulation, k
 
     if kernel and not singular:  # at the training rows, f(x) is the primal's own output
         optimum(primal)
-        for variable, k, bias in fresh.subproblem.vectors:
+        vectors = fresh.subproblem.vectors
+        for (variable, k, bias), output in zip(vectors, shown.outputs, strict=True):
             Phi, w = fresh.subproblem.partition.geometry.spaces[k].plain.matrix, variable.value
-            f = np.ravel(shown.outputs[variable.name()].sides[1].value(free).value)
+            f = np.ravel(output.sides[1].value(free).value)
             assert np.ptp(f - Phi @ (w[:-1] if bias else w)) < 1e-3
 
 
