@@ -21,7 +21,7 @@ from ...language.formulation import (
 from ...language.rules import FUNCTIONS, FittedPlane, Traced
 from ...language.subproblems import Subproblem
 from . import functions
-from .formulas import SCALAR, ZERO, Call, Formula
+from .formulas import ONE, SCALAR, ZERO, Call, Formula
 from .kernels import named_after
 from .statements import Phrase, Relation, Sentence, equation, related
 from .writer import Writer
@@ -51,7 +51,8 @@ def outputs(writer: Writer, subproblem: Subproblem) -> list[Relation]:
         for x in sorted(parts, key=lambda x: x.space is None):
             rows = ones if x.space is None else writer.new_rows(x, view)
             if x.role is Role.NORMAL_AND_BIAS:
-                rows = writer.names.with_ones(rows)
+                one = Formula.of(Call(ones.shape, "one", (ones,), shown=ONE))  # of a single x
+                rows = functions.blocks([rows, one], [n_rows], [rows.shape[1], 1])
             total += rows * writer.symbol(x)
         name = named_after("f", variable.name())
         writer.names.shapes[name] = SCALAR

@@ -72,7 +72,7 @@ class Writer(Algebra):
         if unknown.size == variable.size:
             return functions.vec(self.translate(variable))
         if unknown.role is not Role.OTHER:
-            return names.variable(unknown.name, (unknown.size,))
+            return names.variable(names.own(unknown.name, "plane"), (unknown.size,))
         if unknown.size == 1:
             return self.translate(variable[-1 if unknown.start else 0])
         return self.translate(variable[1:] if unknown.start else variable[:-1])

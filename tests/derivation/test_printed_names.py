@@ -254,3 +254,22 @@ def test_a_pairwise_loss_is_printed_in_matrices(kernel):
     assert "E_pos picks the rows of the positive class" in text
     assert "[" not in text and "b is the multiplier" not in text
     assert printed_optimum(printed_of(dual))[0] == pytest.approx(optimum(dual.primal), rel=1e-6)
+
+
+@pytest.mark.parametrize("kernel", [False, True])
+def test_a_weight_called_b_is_never_confused_with_the_bias(kernel):
+    class Mine(TSVM):
+        b: float = 0.5
+
+        def primal(self, plane):
+            (view,), (v,) = plane.views, plane.v
+            near = cp.sum_squares(view.A @ v) + self.b * cp.sum_squares(plane.w[0])
+            return cp.Problem(cp.Minimize(near + plane.weights @ cp.pos(1 + view.B @ v)))
+
+    text = flat(dualize(Mine(), steps=True, kernel=kernel))
+    assert "∂ℒ/∂a" in text and "; a) =" in text
+    assert "∂ℒ/∂b" not in text and "; b)" not in text
+
+
+def test_a_new_example_is_extended_by_the_number_one():
+    assert "[K(x, Z), 1]" in dualize(TSVM(), kernel=True).latex()
