@@ -9,6 +9,7 @@ from textwrap import fill, indent
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from tabulate import tabulate
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +18,7 @@ class Table:
 
     `bold` marks the other columns' cells that stand out. A table that may be turned says
     what its columns are, in `across`. The rest is for LaTeX: `name` gives the file and the label,
-    which otherwise come from the caption, and `formulas` has the words that are symbols.
+    and `formulas` has the words that are symbols.
     """
 
     caption: str
@@ -48,16 +49,10 @@ def one_line(value: object) -> str:
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value)).split())
 
 
-def padded(rows: list[list[str]], keys: int) -> list[list[str]]:
-    """Pad the cells so that the columns line up: the keys on the left, the rest on the right."""
-    widths = [max(3, *map(len, column)) for column in zip(*rows)]
-    return [
-        [
-            cell.ljust(width) if number < keys else cell.rjust(width)
-            for number, (cell, width) in enumerate(zip(row, widths))
-        ]
-        for row in rows
-    ]
+def _aligned(rows: list[list[str]], keys: int, style: str) -> str:
+    """In a style of tabulate's, with the keys on the left and the rest on the right."""
+    sides = ["left" if number < keys else "right" for number in range(len(rows[0]))]
+    return tabulate(rows, "firstrow", style, disable_numparse=True, colalign=sides)
 
 
 @dataclass(frozen=True)
@@ -71,23 +66,16 @@ class Document:
     def text(self) -> str:
         blocks = []
         for table in self.tables:
-            header, *rows = padded(table.rows(), table.keys)
-            lines = [header, ["-" * len(cell) for cell in header], *rows]
             blocks.append(fill(one_line(table.caption), 100))
-            blocks.append("\n".join("  ".join(line).rstrip() for line in lines))
+            blocks.append(_aligned(table.rows(), table.keys, "simple"))
         blocks.append("\n".join(fill(one_line(note), 100) for note in self.notes))
         return "\n\n".join([*blocks, indent(self.code, "    ")]).rstrip()
 
     def markdown(self) -> str:
         blocks = []
         for table in self.tables:
-            header, *rows = padded(table.rows(_markdown, "**{}**"), table.keys)
-            rule = [
-                ("-" if number < table.keys else ":").rjust(len(cell), "-")
-                for number, cell in enumerate(header)
-            ]
             blocks.append(_markdown(table.caption))
-            blocks.append("\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *rows]))
+            blocks.append(_aligned(table.rows(_markdown, "**{}**"), table.keys, "pipe"))
         blocks += map(_markdown, self.notes)
         return "\n\n".join([*blocks, indent(self.code, "    ")]).rstrip() + "\n"
 

@@ -97,7 +97,7 @@ def table_floats(tables: Sequence[Table], prefix: str, page: int = _PAGE) -> dic
     """The LaTeX of each table, by its name. Its label is `tab:prefix:name`."""
     found: dict[str, str] = {}
     for table in tables:
-        name = slug(table.name) or slug(_first_sentence(table))
+        name = slug(table.name) or "unnamed"
         while name in found:
             name += "-2"
         found[name] = _table_float(table, _label("tab", prefix, name), page)
@@ -131,15 +131,12 @@ def _float(kind: str, width: float, lines: list[str]) -> str:
     return "\n".join([rf"\begin{{{kind}}}", r"\centering", *lines, rf"\end{{{kind}}}", ""])
 
 
-def _first_sentence(table: Table) -> str:
-    return one_line(table.caption).split(". ")[0].rstrip(".")
-
-
 def _table_float(table: Table, label: str, page: int) -> str:
     """In the fewest parts: in a column if it can be, and then unturned if it can be."""
     turns = [table, table.turned()] if table.across else [table]
     layouts = [_layout(turn, room) for room in (_COLUMN, page) for turn in turns]
     _, width, font, parts = min(layouts, key=lambda layout: (layout[0], len(layout[-1])))
+    first_sentence = one_line(table.caption).split(". ")[0].rstrip(".")
     floats, heading = [], _caption(table.caption, label)
     size = rf"\medskip{font}\setlength{{\tabcolsep}}{{0.4em}}"
     for number, tabular in enumerate(parts):
@@ -147,7 +144,7 @@ def _table_float(table: Table, label: str, page: int) -> str:
         heading = [  # a later part keeps the first one's number
             r"\addtocounter{table}{-1}",
             rf"\def\theHtable{{{label}.{number}}}",  # hyperref needs a new anchor
-            rf"\caption{{{_escape(_first_sentence(table))} (continued).}}",
+            rf"\caption{{{_escape(first_sentence)} (continued).}}",
         ]
     return "\n".join(floats)
 

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 from sklearn.model_selection import RepeatedStratifiedKFold
+from tqdm.auto import tqdm
 
 from twinview import Classifier, LapRLS, LapSVM, Search
 from twinview.comparison.figures import dot_plot
 from twinview.comparison.tables import gap_tables, score_table
 from twinview.documents import Document, Table
 from twinview.estimators.tuning.metrics import Metric, Unit
+from twinview.estimators.tuning.workers import cluster, run_calls
 from twinview.experiments.script import Experiment, Flags
 
 N_ROWS, N_COLUMNS, BAYES_ERROR = 550, 50, 0.05
@@ -128,7 +130,9 @@ def main(experiment: Experiment) -> None:
         for repeat, parts in enumerate(splits(y, experiment.repeats, experiment.seed))
         for name in MODELS
     ]
-    runs = pd.DataFrame(experiment.run_in_order(calls))
+    with cluster(experiment.scheduler):
+        results = tqdm(run_calls(calls, experiment.jobs), total=len(calls), unit="run")
+        runs = pd.DataFrame(result for _, result in sorted(results))
     ideal_error = np.mean(np.sign(X.sum(axis=1)) != y)
     notes = [
         f"Splits: {experiment.repeats}; the published protocol has 12. Each has {N_LABELLED} "

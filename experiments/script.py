@@ -3,11 +3,9 @@
 import argparse
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
-from tqdm.auto import tqdm
 
 import twinview
 from twinview.comparison.examples import Examples
@@ -27,7 +25,7 @@ from twinview.comparison.tables import (
 from twinview.documents import Document, Table
 from twinview.estimators.estimator import estimator_for
 from twinview.estimators.tuning.metrics import Metric, distinct
-from twinview.estimators.tuning.workers import cluster, run_calls
+from twinview.estimators.tuning.workers import cluster
 from twinview.language.formulation import TaskName
 
 MOST_TEST_ROWS = 500
@@ -93,12 +91,6 @@ class Experiment(argparse.Namespace):
                 n_jobs=self.jobs,
                 progress=True,
             )
-
-    def run_in_order(self, calls: Sequence[Callable[[], Any]]) -> list[Any]:
-        """The calls' results, for a script with a protocol of its own. They are not saved."""
-        with cluster(self.scheduler):
-            results = tqdm(run_calls(calls, self.jobs), total=len(calls), unit="run")
-            return [result for _, result in sorted(results)]
 
     def compare(
         self,

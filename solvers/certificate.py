@@ -9,14 +9,15 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from html import escape
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 
 from ..analysis.affine import Point, Role, Unknown
 from ..analysis.evaluation import Evaluation, violation, with_repaired_slacks
 from ..analysis.structure import Structure
+from ..documents import Document, Table
 from ..geometry.kernels import max_norm
 from .bound import NO_BOUND, Bound
 
@@ -80,10 +81,7 @@ class Certificate:
         return f"Certificate({', '.join(f'{k}={v}' for k, v in self._shown().items())})"
 
     def _repr_html_(self) -> str:
-        shown = self._shown()
-        names = "".join(f"<th>{name}</th>" for name in shown)
-        values = "".join(f"<td>{escape(value.strip(chr(39)))}</td>" for value in shown.values())
-        return f"<table><caption>Certificate</caption><tr>{names}</tr><tr>{values}</tr></table>"
+        return Document([Table("Certificate", pd.DataFrame([self._shown()]))]).html()
 
 
 def combine(parts: Sequence[Certificate]) -> Certificate:
