@@ -34,16 +34,6 @@ from .methods import Method
 from .scenarios import Scenario
 
 _ROOT = Path(errors.__file__).resolve().parent
-_FOLDERS = (
-    "geometry",
-    "language",
-    "formulations",
-    "analysis",
-    "solvers",
-    "estimators",
-    "comparison",
-    "experiments",
-)
 _PACKAGES = ("twinview", "cvxpy", "clarabel", "osqp", "numpy", "scipy", "scikit-learn")
 # The usual names of what reads a file or the environment, or looks up code by a text.
 _FETCHING = re.compile(
@@ -58,7 +48,7 @@ def versions() -> dict[str, str]:
 
 def library_digest() -> str:
     """twinview's source as it is on disk now."""
-    return _source_digest(_ROOT / folder for folder in _FOLDERS)
+    return _source_digest(file.parent for file in _ROOT.glob("*/__init__.py"))
 
 
 def _source_digest(folders: Iterable[Path]) -> str:

@@ -109,7 +109,7 @@ def timing(
     result = Timing(runs)
     if out is not None:
         settings = {"rows": sizes, "n_features": n_features, "repeats": repeats, **shared}
-        settings["methods"] = {method.name: one_line(repr(method.model)) for method in methods}
+        settings["methods"] = {method.name: one_line(method.model) for method in methods}
         write_report(
             Path(out, "timing"), runs, result._report(), {"figure": result.figure()}, settings
         )

@@ -135,12 +135,8 @@ class Metric:
         cls, scoring: Scoring | None, name: str | None = None, kind: TaskName = "classification"
     ) -> "Metric":
         """Without `scoring`, the default score of that kind of task."""
-        scoring = TASKS[kind].metrics[0] if scoring is None else scoring
-        try:
-            score = scorer(scoring)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"metrics and scoring must name scorers. {error}") from None
-        for_task(scoring, TASKS[kind])
+        scoring = for_task(scoring, TASKS[kind])
+        score = scorer(scoring)
         unit = Unit.PLAIN if kind == "regression" else Unit.PERCENT
         if getattr(score, "_sign", 1) < 0:
             unit = Unit.ERROR

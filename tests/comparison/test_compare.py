@@ -134,7 +134,7 @@ def test_an_uncertified_fit_is_reported(data):
         ({"label_noise": 10}, "label_noise must"),
         ({"label_noise": "0.1"}, "label_noise must"),
         ({"scale": "zscore"}, "Unknown scale"),
-        ({"metrics": ["acuracy"]}, "must name scorers"),
+        ({"metrics": ["acuracy"]}, "Did you mean 'accuracy'"),
         ({"metrics": {"gap": "f1"}}, "new name"),
         ({"metrics": {"accuracy": "f1"}}, "Two metrics"),
         ({"metrics": "f1", "y": [0, 1, 2] * 20}, "f1 does not apply to these 3 classes"),

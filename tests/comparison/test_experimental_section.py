@@ -25,7 +25,7 @@ def test_ablations_remove_terms_and_not_thresholds(model, terms):
 def test_a_removed_term_is_not_tuned_back_in():
     grid = {"formulation__C": [1, 2], "formulation__manifold": [1]}
     model, rest = tv.ablations((tv.LapTSVM(), grid), "manifold")["LapTSVM without manifold"]
-    assert model.formulation.manifold == 0 and rest == {"formulation__C": [1, 2]}
+    assert model.formulation.manifold == 0 and rest == [{"formulation__C": [1, 2]}]
     with pytest.raises(ValueError, match="no optional weighted term"):
         tv.ablations(tv.SVM())
 
@@ -62,6 +62,19 @@ def test_timing_fits_every_size_for_every_task(model):
     result = tv.timing([model], [30, 20], n_features=2, repeats=1, baselines=False)
     assert list(result.table.columns) == [20, 30] and result.runs["certified"].all()
     assert list(result.runs["repeat"]) == [0, 0]
+
+
+def test_the_command_times_models_under_their_short_names(capsys):
+    flags = ["--rows", "20", "30", "--repeats", "1", "--no-baselines", "--names", "TSVM=Twin"]
+    assert main(["timing", "TSVM", *flags]) == 0
+    *_, header, _, row = capsys.readouterr().out.splitlines()
+    assert header.split() == ["Method", "20", "rows", "30", "rows"] and row.startswith("Twin ")
+
+
+def test_the_history_of_a_non_convex_fit_is_that_of_its_rounds():
+    model = tv.Classifier(tv.RampTSVM()).fit(X, Y)
+    ax = tv.plot_history(model, ax=Figure().subplots())
+    assert ax.get_xlabel() == "Round" and np.array_equal(ax.lines[0].get_ydata(), model.history_)
 
 
 def test_the_command_draws_a_detectors_figures(tmp_path, monkeypatch):

@@ -139,7 +139,3 @@ def test_another_process_finds_the_same_key(load_file, tmp_path):
 def test_the_mask_of_an_array_counts():
     one, other = (np.ma.array([1.0, 2.0], mask=[flag, False]) for flag in (True, False))
     assert keys.digest(one) == keys.digest(one.copy()) != keys.digest(other)
-
-
-def test_the_key_covers_folders_that_exist():
-    assert all((keys._ROOT / folder / "__init__.py").is_file() for folder in keys._FOLDERS)

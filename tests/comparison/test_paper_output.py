@@ -61,7 +61,7 @@ def test_three_sets_fit_one_float_whose_label_ignores_the_number_of_splits():
 
 
 def test_a_continued_table_takes_one_number_and_one_label():
-    long = Table("Long.", pd.DataFrame({"Task": range(60), "Score": "1"}))
+    long = Table("Long.", pd.DataFrame({"Task": range(60), "Score": "1"}), name="long")
     latex = as_latex([long, long])
     assert latex.count(r"\caption") == 4 and latex.count(r"\addtocounter{table}{-1}") == 2
     assert re.findall(r"\\label{(.*)}", latex) == ["tab:long", "tab:long-2"]

@@ -95,7 +95,7 @@ def test_an_edited_formulation_is_run_again_and_the_others_are_not(
 
 
 def test_an_edit_to_twinview_itself_runs_everything_again(data, tmp_path, computed, monkeypatch):
-    source = tmp_path / "twinview" / "solvers" / "any.py"
+    source = tmp_path / "twinview" / "solvers" / "__init__.py"
     source.parent.mkdir(parents=True)
     monkeypatch.setattr(keys, "_ROOT", source.parents[1])
     for text in ("a = 1", "a = 1", "a = 2"):
