@@ -152,7 +152,7 @@ def test_an_uncertified_fit_is_reported(data):
         ({"test_size": 0}, "test_size must"),
         ({"repeats": 0}, "repeats must"),
         ({"cv": 1}, "cv must"),
-        ({"scoring": "f2"}, "scoring must"),
+        ({"scoring": "f2"}, "Unknown scoring 'f2'"),
     ],
 )
 def test_a_mistake_is_named(data, change, message):
