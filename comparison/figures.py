@@ -83,8 +83,8 @@ def noise_curves(runs: pd.DataFrame, metric: Metric = ACCURACY) -> Figure:
     geometric = metric.unit is Unit.ERROR and several
     over = "mean ± standard deviation over the splits"
     if several:
-        mean = "geometric mean" if geometric else "mean"
-        over = f"{mean} over the tasks ± average standard deviation over the splits"
+        mean, kind = ("geometric mean", "relative ") if geometric else ("mean", "")
+        over = f"{mean} over the tasks ± average {kind}standard deviation over the splits"
     caption = f"Test {metric.label} against the noise in the training rows: {over}."
     figure, axes = panels(len(parts), 2.8 + 0.08 * len(methods), caption, sharey=True)
     for ax, (feature_noise, part) in zip(axes, parts):

@@ -9,11 +9,11 @@ Across tasks, each data set counts once, in the tests of Friedman, Nemenyi and W
 """
 
 import json
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
-from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,9 @@ LEVEL = 0.05
 _DECIMALS = 9
 # With more unequal tasks than this, Wilcoxon's p comes from the normal approximation.
 _EXACT_UP_TO = 200
+_FLOAT = re.compile(r"\d+[.e][-+\de]+")
+# Relative differences within which two values are equal, or else the same point of a default grid.
+_SAME = 1e-9, 0.2
 
 
 # ---- Means, and the cautions that go with them ----
@@ -60,7 +63,18 @@ def mean_scores(runs: pd.DataFrame, score: str) -> pd.DataFrame:
 
 def usual_params(runs: pd.DataFrame) -> pd.DataFrame:
     """The parameters that were chosen most often, as dicts. The earliest split breaks a tie."""
-    return aggregate(runs, "params", mode).map(json.loads)
+    return aggregate(runs, "params", _commonest).map(json.loads)
+
+
+def _commonest(texts: pd.Series) -> str:
+    """A default grid follows each split's data, so its values recur only roughly."""
+    numbers = {text: np.array(_FLOAT.findall(text), dtype=float) for text in texts}
+
+    def votes(text: str) -> list[int]:
+        alike = [numbers[each] for each in texts if _FLOAT.split(each) == _FLOAT.split(text)]
+        return [np.isclose(alike, numbers[text], rtol, 0).all(axis=1).sum() for rtol in _SAME]
+
+    return max(texts, key=votes)
 
 
 def names_in(runs: pd.DataFrame) -> str:

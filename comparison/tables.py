@@ -216,7 +216,8 @@ def params_table(runs: pd.DataFrame, symbols: CheckedSymbols) -> Table:
     labels, rows, formulas = [], [], {}
     for method, by_task in chosen.iterrows():
         for key in dict.fromkeys(key for params in by_task for key in params):
-            symbol, formulas[symbol] = symbol_forms(key, symbols)
+            symbol, formula = symbol_forms(key, symbols)
+            formulas.setdefault(symbol, formula)  # the user's models come before the baselines
             labels.append(f"{method}: {symbol}")
             rows.append(value_texts([params.get(key, "") for params in by_task], 4))
     cells = pd.DataFrame(rows, labels, chosen.columns)

@@ -9,7 +9,6 @@ import numpy as np
 import psutil
 from scipy.sparse import csr_array, csr_matrix, issparse
 
-from ...errors import require_choice
 from ...language.formulation import TaskName
 
 Key = str | int
@@ -63,8 +62,9 @@ class ReadOptions:
         if self.views is not None:
             self.views = [g if isinstance(g, str) else members(g) for g in members(self.views)]
         for name, allowed in _CHOICES.items():
-            if getattr(self, name) is not None:
-                require_choice(name, getattr(self, name), allowed)
+            value = getattr(self, name)
+            if value not in (None, *allowed):
+                raise ValueError(f"{name} must be {allowed[0]!r} or {allowed[1]!r}, not {value!r}.")
         if self.header not in ("auto", None) and type(self.header) is not int:
             raise ValueError(f"header must be 'auto', None or a row, not {self.header!r}.")
         if self.views == []:

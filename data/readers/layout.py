@@ -15,7 +15,7 @@ from unicodedata import normalize
 from zipfile import BadZipFile
 
 from .dataset import Hint, Key, ReadError, ReadOptions, excerpt, listing
-from .values import LABEL_WORDS, MISSING, decimal_marks, is_number, split_unit
+from .values import LABEL_WORDS, MISSING, decimal_marks, is_number, split_unit, to_number
 
 # Rows under their numbers as an editor or a spreadsheet shows them.
 Rows = dict[int, list[str]]
@@ -30,7 +30,7 @@ _SPACED_NUMBERS = re.compile(r"(?<!\S)[-+.,\deE]*\d +[-+.,\deE]+(?!\S)")
 # A line with one of these marks may be a comment, or start with a cell such as #12 or #N/A. It is
 # a comment for certain if a space follows the mark, or if it is prose.
 _MARKED = re.compile(r"\s*([#%]|```)")
-_COMMENT = re.compile(r"\s*(```|[#%]+( |$)|[#%][^\d,;|\t ]* [^\d,;|\t]*$)")
+_COMMENT = re.compile(r"\s*(```|[#%]+( |$)|[#%][^\d,;|\t ]* [^\d,;|\t]*$|\(\d+ rows?\)$)")
 _PROSE = re.compile(r"(?i) (the|of|in|is|are|and|with|for|from|by|then|first|last|columns?)(:| |$)")
 _SUMMARY = re.compile(
     r"(?i)((grand )?tota(l|ls|le|al)|sum(me|a)?|somme|gesamt(summe|ergebnis)?|合[计計]|总计|mean"
@@ -155,6 +155,11 @@ def parse_text(lines: list[str], options: ReadOptions) -> FileTable:
                 rows[number] = _split(chain([line], following), delimiter, strict=True)
     except csv.Error as error:
         raise ValueError(f"row {number} is malformed ({error}). Check its quotes.") from error
+    # In aligned columns, a header that starts to the right of the first cell does not name it.
+    top = min(rows, default=0)
+    indent = re.match(r"( +)[^\W\d].*\n( *\S+)", "\n".join(lines[top - 1 : top + 1]))
+    if not delimiter and indent and len(indent[1]) > len(indent[2]):
+        rows[top].insert(0, "")
     return replace(_lay_out(rows, comments, options), delimiter=delimiter)
 
 
@@ -300,7 +305,15 @@ def _lay_out(rows: Rows, comments: Rows, options: ReadOptions) -> FileTable:
         last = column.cells[-1]
         if _SUMMARY.fullmatch(last) and column.cells.count(last) == 1:
             column.refuse({last}, "so the row seems to be a summary and not a sample. Delete it.")
+    numeric = [column.cells for column in columns if is_number(column.cells[-1])]
+    if len(numeric) > 1 and len(numbers) > 4 and all(map(_ends_in_its_sum, numeric)):
+        raise ValueError(f"row {numbers[-1]} holds the sums of the rows above it. Delete it.")
     return FileTable(columns, len(transposed))
+
+
+def _ends_in_its_sum(cells: Sequence[str]) -> bool:
+    readings = ([to_number(cell, mark) for cell in cells] for mark in ".,")
+    return any(abs(sum(above) - last) < 1e-3 * abs(last) for *above, last in readings)
 
 
 def _start(rows: Rows, comments: Rows, width: int, options: ReadOptions) -> tuple[int, bool]:
@@ -329,7 +342,8 @@ def _start(rows: Rows, comments: Rows, width: int, options: ReadOptions) -> tupl
         raise ReadError(cause, Hint("if it is the header", header=start - 1), headless)
     # Text above nothing but numbers may be a title, or the header of a wrongly split table.
     if first_sample > min(rows):
-        raise ReadError(cause, headless)
+        advice = " If the header is above it, quote each name and cell that holds a space."
+        raise ReadError(cause + advice, headless)
     return first_sample, False
 
 

@@ -335,7 +335,9 @@ def _check_features(
                 keep,
             )
     for column in columns:
-        may_be_ids = column is table.columns[0] and len(column.cells) >= _FEWEST_IDS
+        # R names an index X when it reads it, and saves it again behind a new one.
+        is_first = column is table.columns[bool(_index(table))]
+        may_be_ids = is_first and len(column.cells) >= _FEWEST_IDS
         is_whole = may_be_ids and all(map(str.isdecimal, column.cells))
         numbers = sorted(map(int, column.cells)) if is_whole else []
         counts_rows = set(np.diff(numbers)) == {1}

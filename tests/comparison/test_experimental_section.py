@@ -1,6 +1,9 @@
 """Ablations, feature noise, convergence, sensitivity and timing."""
 
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -9,6 +12,7 @@ from twinview.cli import main
 from twinview.comparison.examples import Examples
 from twinview.comparison.report import figure_files
 from twinview.comparison.scenarios import Scenario, draw_splits
+from twinview.comparison.statistics import usual_params
 
 Y = np.resize([1, 1, -1], 45)
 X = np.random.default_rng(0).normal(size=(45, 2)) + Y[:, None]
@@ -103,3 +107,17 @@ def test_figures_embed_no_type_3_font():
     figure.suptitle("Accuracy")
     pdf = figure_files({"figure": figure})["figure.pdf"]
     assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+
+
+@pytest.mark.parametrize(
+    ("chosen", "usual"),
+    [
+        ([0.13, 16.2, 15.7, 16.4], 16.2),
+        ([0.9, 1.0, 0.8, 0.3, 0.3], 0.3),
+        ([1e-05, 2.0, 8.0], 1e-05),
+    ],
+)
+def test_the_usual_parameters_are_found_although_a_grid_follows_each_split(chosen, usual):
+    params = [json.dumps({"C": C, "n_neighbors": 7}) for C in chosen]
+    runs = pd.DataFrame({"method": "a", "task": "t", "params": params})
+    assert usual_params(runs).loc["a", "t"] == {"C": usual, "n_neighbors": 7}
