@@ -67,15 +67,18 @@ def _with_signs_joined(lines: list[Line]) -> list[Line]:
     return list(joined.values())
 
 
+# Before a sign or an entrywise product, after a comma, or between the brackets of (a)'(b).
+SEPARATORS = re.compile(r"(?= (?:[-+]|\\circ) )|(?<=[^:][,;] )(?=[^:])|(?<=\)\^\{\\top\}\\,)(?=\()")
+
+
 def _cut(term: str, limit: float, width: Callable[[str], float]) -> list[str]:
     """A term that is too long for a line, cut at its outermost signs, commas or products."""
     places: dict[tuple[int, bool], list[int]] = {}
-    separators = re.finditer(r"(?= (?:[-+]|\\circ) )|(?<=[^:][,;] )(?=[^:])", term)
-    for found in separators if width(term) > limit else ():
+    for found in SEPARATORS.finditer(term) if width(term) > limit else ():
         before = re.sub(r"\\[{}]", "", term[: found.start()])
         # A group or a matrix of LaTeX stays whole.
         if before and not _depth(before, r"\{|\\begin", r"\}|\\end"):
-            depth = _depth(before, r"\(|\\l[vV]ert", r"\)|\\r[vV]ert")
+            depth = _depth(before, r"[(\[]|\\l[vV]ert", r"[)\]]|\\r[vV]ert")
             is_product = term.startswith(r" \circ", found.start())
             places.setdefault((depth, is_product), []).append(found.start())
     if not places:
