@@ -20,7 +20,7 @@ from scipy.sparse.linalg import norm as sparse_norm
 from scipy.sparse.linalg import splu
 from sklearn.utils.extmath import svd_flip
 
-from .kernels import ArrayMap, Matrix, all_finite, dense, max_norm
+from .kernels import ArrayMap, Kernel, Matrix, all_finite, dense, max_norm
 from .memory import require_memory
 
 # Eigenvalues under this share of the largest are rounding noise.
@@ -98,9 +98,11 @@ def any_root(K: np.ndarray) -> np.ndarray:
     return np.tril(L[:, :rank])[np.argsort(order)]
 
 
-def require_kernel(K: np.ndarray, view: int) -> None:
+def require_kernel(K: np.ndarray, kernel: Kernel) -> None:
     """Raise an error unless K is symmetric and positive semi-definite, up to single precision."""
-    name, size = f"The kernel of view {view + 1}", max_norm(K)
+    if kernel.is_semidefinite:
+        return
+    name, size = f"The kernel of view {kernel.source + 1}", max_norm(K)
     if max_norm(K - K.T) > INDEFINITE * size:
         raise ValueError(f"{name} is not symmetric on the training rows.")
     if not size or not lapack.dpotrf(K + INDEFINITE * size * np.eye(len(K)), lower=1)[1]:
@@ -229,20 +231,18 @@ def _by_factors(diagonal: np.ndarray, U: np.ndarray) -> Whitening:
     basis = np.hstack([spanned, axes[:, kept]])
     stacked = np.vstack([U @ basis, (np.sqrt(diagonal)[:, None] * basis)[kept]])
     R = np.linalg.qr(stacked, mode="r")
-    W = linalg.solve_triangular(R, basis.T, trans="T").T if basis.size else basis
+    W = linalg.solve_triangular(R, basis.T, trans="T").T
     return Whitening(lambda F: F @ W, lambda z: W @ z, null)
 
 
 def split_directions(U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Bases of the directions x with Ux != 0, and of those with Ux = 0 up to rounding."""
-    if not U.size:
-        return np.zeros((U.shape[1], 0)), np.eye(U.shape[1])
     lengths = np.linalg.norm(U, axis=0)
     lengths[lengths == 0] = 1
     _, values, Vt = linalg.svd(
         U / lengths, full_matrices=len(U) < U.shape[1], lapack_driver="gesvd"
     )
-    rank = int(np.sum(values > SINGULAR_CUTOFF * values[0]))
+    rank = int(np.sum(values > SINGULAR_CUTOFF * max_norm(values)))
     return (Vt[:rank] / lengths).T, (Vt[rank:] / lengths).T
 
 
@@ -306,7 +306,7 @@ class Elimination:
 
 def _triangle(F: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """Rows and columns, in an order in which F is lower triangular on them."""
-    sizes = sparse.csr_array(abs(F))
+    sizes = abs(F)
     sizes.eliminate_zeros()
     pattern = sizes.sign()
     heights, numbers = pattern.sum(axis=0), np.arange(F.shape[1])

@@ -102,7 +102,7 @@ class Graph:
             require_memory(4 * n * n, n, "view.roughness in place of R")
             values, vectors = linalg.eigh(dense(L), driver="evd")
             return self.centred(vectors * np.sqrt(np.maximum(values, 0))).T
-        edges = sparse.coo_array(sparse.triu(-L, k=1))
+        edges = sparse.triu(-L, k=1)
         lengths, rows = np.sqrt(edges.data), np.tile(np.arange(edges.nnz), 2)
         entries = (np.r_[lengths, -lengths], (rows, np.r_[edges.row, edges.col]))
         return sparse.csr_array(entries, shape=(edges.nnz, n))
@@ -146,7 +146,7 @@ class Distances:
             return W
         n, k = self.index.shape
         edges = sparse.csr_array((W.ravel(), self.index.ravel(), np.arange(n + 1) * k), (n, n))
-        return sparse.csr_array(edges.maximum(edges.T))
+        return edges.maximum(edges.T)
 
 
 def distances(

@@ -172,8 +172,10 @@ class KernelBank:
 
     def expand(self, views: list[Matrix]) -> list[Kernel]:
         kernels: list[Kernel] = []
+        whole_view = [None] if self.per_feature in (False, "both") else []
         for source, X in enumerate(views):
-            for column in self._columns(X.shape[1]):
+            columns = range(X.shape[1]) if self.per_feature else ()
+            for column in (*whole_view, *columns):
                 base = Kernel("linear", source, column)
                 unit = default_gamma(base.select(views)) if self.relative else 1.0
                 if self.linear:
@@ -183,12 +185,6 @@ class KernelBank:
                     replace(base, function="poly", gamma=unit, degree=int(d)) for d in self.degrees
                 ]
         return [self._normalized(k, k.select(views)) if self.normalize else k for k in kernels]
-
-    def _columns(self, count: int) -> list[int | None]:
-        """None stands for the whole view."""
-        if not self.per_feature:
-            return [None]
-        return [None, *range(count)] if self.per_feature == "both" else [*range(count)]
 
     def _normalized(self, kernel: Kernel, X: Matrix) -> Kernel:
         trace = kernel.diagonal(X, X).sum()

@@ -210,8 +210,7 @@ class KernelSpace(Space):
         K = self.kernel.gram(self.X, self.basis)
         if not self.present.all():
             K *= np.outer(self.present, self.present)
-        if not self.kernel.is_semidefinite:
-            require_kernel(K, self.kernel.source)
+        require_kernel(K, self.kernel)
         return K
 
     def diagonal(self) -> np.ndarray:
@@ -376,8 +375,7 @@ class Nystroem(Columns):
         kernel, X, basis = self.kernel, self.X, self.basis[self.landmarks]
         require_memory(2 * self.n_rows * self.size, self.n_rows, "a smaller n_components")
         K = kernel.gram(X[self.landmarks], basis)
-        if not kernel.is_semidefinite:
-            require_kernel(K, kernel.source)
+        require_kernel(K, kernel)
         _, inverse, _ = principal_components(K)
         # The smallest components of the landmarks would magnify the rounding of the other rows.
         sizes = np.linalg.norm(inverse, axis=0)

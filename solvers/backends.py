@@ -5,6 +5,7 @@
 absent or wrong.
 """
 
+import itertools
 import signal
 import threading
 import warnings
@@ -17,7 +18,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..analysis.affine import Affine, Unknown, Values, total_size
-from ..analysis.blocks import Block
+from ..analysis.blocks import Block, excluding
 from ..analysis.evaluation import column_sizes
 from ..analysis.losses import Algebra
 from ..analysis.reduction import (
@@ -174,9 +175,6 @@ def _expression(argument: Affine, x: dict[Unknown, cp.Expression]) -> cp.Express
 
 SLOW_ABOVE = 3e6  # entries of the features
 INFEASIBLE = "No plane satisfies the primal's constraints. Loosen them, or add slack to them."
-HARD_MARGIN = (
-    " A hard margin (C=inf) needs classes that the kernel separates: give C a finite value."
-)
 
 
 def require_room(problem: ConvexProblem, as_dual: bool) -> None:
@@ -263,7 +261,7 @@ def require_feasible(problem: ConvexProblem) -> None:
     """Tell constraints that cannot be met from a solver that failed to meet them."""
     posed = pose_primal(problem.sparse_explicit.structure, costs=False)
     if run(posed.problem, "clarabel") in NO_POINT:
-        raise SolveError(INFEASIBLE + (HARD_MARGIN if problem.has_classes else ""))
+        raise SolveError(INFEASIBLE + problem.margin_advice)
 
 
 def is_well_scaled(problem: ConvexProblem) -> bool:
@@ -295,23 +293,22 @@ def pose_dual(dual: Reduction) -> Posed:
         [cp.Variable(argument.size, name=name) for argument, name in zip(b.arguments, b.names)]
         for b in blocks
     ]
-    variables = [a for each in by_block for a in each]
     constraints: list[cp.Constraint] = []
-    objective, pulls = cp.Constant(dual.constant), []
-    for a, (span, _) in zip(variables, dual.bands):
+    objective, sides = cp.Constant(dual.constant), []
+    pulls = [cp.Constant(group.h) for group in dual.groups]  # h + Z'a
+    for a, (span, Z) in zip(itertools.chain(*by_block), dual.bands):
         objective += dual.f[span] @ a
+        for k in Z:
+            pulls[k] += Z[k].T @ a
+        if len(dual.e):
+            sides.append(dual.E[span].T @ a)
     for block, each in zip(blocks, by_block):
         conjugate, domain = block.loss.as_conjugate(each, Algebra())
         objective, constraints = objective - conjugate, constraints + domain
-    for k, group in enumerate(dual.groups):
-        pull = [Z[k].T @ a for a, (_, Z) in zip(variables, dual.bands) if k in Z]
-        pulls.append(sum(pull, cp.Constant(group.h)))
-        if len(group.h):
-            objective -= cp.sum_squares(pulls[-1]) / 2
-    equalities = []
-    if len(dual.e):
-        sides = [dual.E[span].T @ a for a, (span, _) in zip(variables, dual.bands)]
-        equalities.append(sum(sides[1:], sides[0]) == dual.e)
+    for pull in pulls:
+        if pull.size:
+            objective -= cp.sum_squares(pull) / 2
+    equalities = [sum(sides[1:], sides[0]) == dual.e] if sides else []
 
     def values() -> Values:
         nu = -np.ravel(equalities[0].dual_value) if equalities else np.zeros(0)
@@ -325,8 +322,6 @@ def pose_dual(dual: Reduction) -> Posed:
 def _row_factors(block: Block, divisors: Values) -> np.ndarray | float:
     """Undo the divisors in a constraint such as w >= 0, which a solver would otherwise overlook."""
     if block.loss.kind not in ("inequality", "equality"):
-        return 1.0
-    if not any(divisors[x].max(initial=1) > 1 for x in block.argument.unknowns):
         return 1.0
     parts = [(abs(p.coefficient()), divisors[p.unknown]) for p in block.argument.parts]
     before = sum(sizes @ np.ones(len(each)) for sizes, each in parts)
@@ -347,10 +342,9 @@ def pose_primal(
 
     groups = grouped(structure.unknowns, structure.squares)
     wide = [] if structure.is_indefinite else [g for g in groups if total_size(g) > WIDE]
-    apart = {unknown for group in wide for unknown in group}
-    separate = [s for s in structure.squares if apart.intersection(s.argument.unknowns)]
-    joined = [s for s in structure.squares if not apart.intersection(s.argument.unknowns)]
-    constant, gradient = at_zero(replace(structure, squares=joined))
+    apart = [unknown for group in wide for unknown in group]
+    separate = [s for s in structure.squares if any(map(s.argument.has, apart))]
+    constant, gradient = at_zero(replace(structure, squares=excluding(structure.squares, separate)))
     constraints: list[cp.Constraint] = []
     objective, links = cp.Constant(constant), []
     for square in separate:
@@ -362,7 +356,7 @@ def pose_primal(
             middle = square.graph.L if square.graph else square.matrix.value
             objective += square.weight.value * cp.quad_form(own, middle, assume_PSD=True)
             constraints.append(own == inner)
-    objective += sum(gradient.total(u) @ x[u] for group in wide for u in group)
+    objective += sum(gradient.total(u) @ x[u] for u in apart)
     for unknowns in (group for group in groups if group not in wide):
         terms = quadratic(unknowns, structure, gradient)
         stacked = cp.hstack([x[unknown] for unknown in unknowns])

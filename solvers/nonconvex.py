@@ -259,7 +259,7 @@ def first_majoriser(tree: Tree, name: str) -> Structure:
     """The majoriser at the solution of the starting problem, for `verify` and `dualize`."""
     structure = tree.analysed(tree.problem)
     start = _RoundSolver(tree, structure, True, name, Settings(), WarmStart()).step(None)
-    return tree.analysed(_Majoriser(start.at.structure, start.at).problem)
+    return tree.analysed(_Majoriser(structure, start.at).problem)
 
 
 def _without_slacks(tree: Tree, structure: Structure) -> Structure:
@@ -467,10 +467,11 @@ class _Majoriser:
             return self.majorise(varying[0], sign) if capped else cp.Constant(np.zeros(node.shape))
         pieces = [np.broadcast_to(self.value(arg), node.shape) for arg in node.args]
         active = np.argmin(sign * np.array(pieces), axis=0)
-        self.slopes += [1.0 * (active == k) for k in range(len(pieces))]
+        masks = [1.0 * (active == k) for k in range(len(pieces))]
+        self.slopes += masks
         terms = [
-            cp.multiply(self._named("m", 1.0 * (active == k)), self.majorise(arg, sign))
-            for k, arg in enumerate(node.args)
+            cp.multiply(self._named("m", mask), self.majorise(arg, sign))
+            for mask, arg in zip(masks, node.args)
         ]
         return AddExpression(terms)
 

@@ -33,7 +33,7 @@ from ..geometry.kernels import all_finite
 from ..language.dual import Dual
 from ..language.formulation import Formulation
 from ..language.subproblems import Subproblem
-from .algorithms.qp import Report, WarmStart
+from .algorithms.qp import Report, WarmStart, ignore
 from .certificate import Certificate, Source, revalued
 
 SOLVERS = ("auto", "cvxpy", "clarabel", "osqp", "fast", "pcg")
@@ -43,10 +43,6 @@ DENSE_WORK = 2e9  # multipliers * variables^2, which is some seconds of dense fa
 
 
 NamedMultipliers = dict[str, np.ndarray]  # by the names that a written dual gives them
-
-
-def ignore(gap: float) -> None:
-    """The report of a fit that shows no progress."""
 
 
 @dataclass(frozen=True)
@@ -142,8 +138,13 @@ class ConvexProblem:
         return self.formulation is not None and self.formulation.follows_primal("dual")
 
     @property
-    def has_classes(self) -> bool:
-        return self.subproblem is not None and len(self.subproblem.partition.sides) > 1
+    def margin_advice(self) -> str:
+        """The end of an error about constraints that were not met, if there are classes."""
+        if self.subproblem is None or len(self.subproblem.partition.sides) < 2:
+            return ""
+        return (
+            " A hard margin (C=inf) needs classes that the kernel separates: give C a finite value."
+        )
 
     @cached_property
     def is_sparse(self) -> bool:

@@ -14,7 +14,7 @@ from scipy.linalg import LinAlgError
 
 from ..analysis.evaluation import centred
 from ..errors import SolveError
-from .backends import HARD_MARGIN, is_well_scaled, primal_attempts, require_feasible
+from .backends import is_well_scaled, primal_attempts, require_feasible
 from .bound import inactive_bound, lower_bound, trivial_bound
 from .certificate import BestBounds
 from .problem import (
@@ -93,7 +93,7 @@ def solve(problem: ConvexProblem, name: str, advice: str = DECLARE) -> Solution:
         raise SolveError(
             f"solver={solver!r} found no solution of {name}. The scaling of the features or "
             "weights may be extreme (scale='standard' helps), or its constraints infeasible."
-            + (HARD_MARGIN if problem.has_classes else "")
+            + problem.margin_advice
         )
 
     if problem.written_solutions and best.is_certified:

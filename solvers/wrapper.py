@@ -253,7 +253,7 @@ def users_multipliers(problem: ConvexProblem) -> NamedMultipliers:
     if max(problem.structure.n_multipliers, problem.n_variables) > CHECKED_UP_TO:
         return {}
     attempt = next(_written_dual_attempts(problem, "clarabel", "full"), None)
-    return {} if attempt is None else dict(attempt.extras)
+    return attempt.extras if attempt else {}
 
 
 def is_stale(written: WrittenSolution, problem: ConvexProblem, best: BestBounds) -> bool:

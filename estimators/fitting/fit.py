@@ -24,10 +24,10 @@ from tqdm.auto import tqdm
 
 from ...errors import warn
 from ...geometry.kernels import batches
-from ...solvers.algorithms.qp import WarmStart
+from ...solvers.algorithms.qp import WarmStart, ignore
 from ...solvers.certificate import Certificate, combine
 from ...solvers.nonconvex import solve_in_rounds
-from ...solvers.problem import ConvexProblem, Settings, ignore
+from ...solvers.problem import ConvexProblem, Settings
 from ...solvers.solve import solve
 from .diagnosis import collapse_warnings, graph_warnings, kernel_warnings, regression_warnings
 from .folds import search_folds

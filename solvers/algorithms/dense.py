@@ -23,6 +23,7 @@ from .qp import (
     FactoredHessian,
     RowwiseHessian,
     duality_gap,
+    ignore,
     is_free,
     objective,
     penalty_scale,
@@ -68,7 +69,7 @@ def dense_answers(qp: DenseQP, tol: float, start: Answer) -> Iterator[Answer]:
 def _on_a_root(qp: DenseQP, tol: float) -> Iterator[Answer]:
     """The last resort. A Q that defeats the active set is nearly singular: its root is narrow."""
     factored = QP(FactoredHessian.of(any_root(qp.Q)), *qp[1:])
-    for a, nu, _ in interior_point(factored, tol, lambda _: None):
+    for a, nu, _ in interior_point(factored, tol, ignore):
         yield Answer(a, nu)
 
 

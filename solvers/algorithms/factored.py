@@ -204,7 +204,7 @@ def _split_by_sign(qp: FactoredQP) -> tuple[np.ndarray, np.ndarray]:
     f, (low, high, curvature, epsilon) = qp.f, qp.box
     split = np.flatnonzero(epsilon)
     positive = np.array([f - epsilon, np.where(epsilon, 0, low), high, curvature])
-    negative = np.array([(f + epsilon)[split], low[split], np.zeros(len(split)), curvature[split]])
+    negative = np.array([f + epsilon, low, np.zeros(len(f)), curvature]).take(split, 1)
     return np.r_[np.arange(len(f)), split], np.hstack([positive, negative])
 
 
@@ -235,7 +235,7 @@ def _normal_equations(
         each.of(diagonal)[:] = d * others / np.maximum(d.sum(axis=0), 1e-300)
     width, roots = len(qp.Q.h), np.sqrt(diagonal)[:, None]
     E = qp.E * roots
-    H = np.diag(np.r_[np.ones(width), np.zeros(len(qp.e))])
+    H = np.eye(width + len(qp.e))
     H[width:, width:] = E.T @ E
     for span, columns, Z in qp.Q.rows:
         total = np.zeros((len(columns),) * 2)

@@ -17,7 +17,7 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from ...geometry.kernels import Matrix, dense
 from .factored import as_csr
 from .newton import SmoothLoss
-from .qp import QP, Answer, Report, best_multipliers, conjugate, duality_gap, is_free
+from .qp import QP, Answer, Report, best_multipliers, conjugate, duality_gap, ignore, is_free
 
 STEPS, ROUNDS = 400, 40  # Newton steps in all, and moves of the anchor
 FEWEST_ADDED = 50  # groups that may leave zero in one step
@@ -137,7 +137,7 @@ def _answers(problem: Penalised, tol: float, report: Report) -> Iterator[Pair]:
     gap, target, least = 1.0, tol / 10, LEAST_CURVATURE * newton.curvature
     for _ in range(ROUNDS):
         accuracy = finest if gap < 10 * tol else min(gap, 1.0) / 20
-        error, before = newton.minimise(accuracy, lambda _: None), gap
+        error, before = newton.minimise(accuracy, ignore), gap
         answer = Answer(newton.box_multipliers(newton.t))
         gap = abs(duality_gap(losses, answer, newton.t, newton.value)[0])
         report(gap + error)
@@ -254,8 +254,8 @@ class _Newton:
 def _weighted(T: Matrix, second: np.ndarray) -> Matrix:
     """A B with B'B = T' diag(second) T."""
     if sparse.issparse(T) and T.nnz < DENSE_ABOVE * T.shape[0] * T.shape[1]:
-        entries = T.data * np.sqrt(second)[T.indices]
-        B = sparse.csc_array((entries, T.indices.copy(), T.indptr.copy()), T.shape)
+        B = T.copy()
+        B.data *= np.sqrt(second)[B.indices]
         B.eliminate_zeros()
         return B
     rows = np.flatnonzero(second) if second.any() else np.zeros(1, dtype=int)

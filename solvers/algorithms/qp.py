@@ -23,6 +23,10 @@ Report = Callable[[float], None]  # receives estimates of the relative gap durin
 Hessian = TypeVar("Hessian", covariant=True)
 
 
+def ignore(gap: float) -> None:
+    """The report of a fit that shows no progress."""
+
+
 class QP(NamedTuple, Generic[Hessian]):
     """Q is an array, a `FactoredHessian` or an `Operator`. Each signature says which."""
 

@@ -214,17 +214,14 @@ class GramDual:
         self.f = columns[:, -1] - self.Y @ self.h
         self.constant = self.structure.constant.total
         self.constant += (products[-1, -1] - self.h @ self.h) / 2
-        self.E, self.to_null = np.zeros((self.size, 0)), white.null
-        if white.null.size:
-            none = np.zeros(white.null.shape[1])
-            self.E, _, back, _ = orthonormal(F @ white.null, none, scales @ np.abs(white.null))
-            self.to_null = white.null @ back
-        if self.E.shape[1] == white.null.shape[1] > 1:
+        E = F @ white.null
+        self.E, _, back, _ = orthonormal(E, np.zeros(E.shape[1]), scales @ np.abs(white.null))
+        if self.E.shape[1] == E.shape[1] > 1:
             # In the basis of some of its own rows, E is sparse, and often has disjoint columns.
-            E = F @ white.null
             order = lu(E[: self.size - bool(self.structure.linear)], p_indices=True)[0]
             back = inv(E[np.argsort(order)[: E.shape[1]]])
-            self.E, self.to_null = np.round(E @ back, 14), white.null @ back
+            self.E = np.round(E @ back, 14)
+        self.to_null = white.null @ back
 
     def block(self, chosen: np.ndarray | None = None) -> np.ndarray:
         """Q, or without squares its block on the `chosen` multipliers, in ascending order."""

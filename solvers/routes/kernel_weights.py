@@ -42,9 +42,10 @@ from ...analysis.structure import Structure
 from ...geometry.kernels import all_finite, max_norm
 from ...geometry.spaces import combined
 from .. import backends
+from ..algorithms.qp import ignore
 from ..backends import pose_primal
 from ..bound import Bound, lower_bound
-from ..problem import Attempt, ConvexProblem, Route, ignore
+from ..problem import Attempt, ConvexProblem, Route
 from .stack import Stack, output_map
 
 MOST_STEPS, MOST_IDLE = 300, 12
@@ -182,7 +183,7 @@ def _attempt(
     multipliers = [given[id(block)] for block in structure.blocks]
     # The bound takes the tangents of the weights' own squares where their multipliers were found.
     point = structure.point(at.values | step.values)
-    reference = point.replaced({x: v for x, v in bounding.values.items() if x in point.values})
+    reference = structure.point(at.values | bounding.values)
     return Attempt(("fast", "kernel weights"), point, multipliers, reference, history)
 
 

@@ -25,7 +25,7 @@ from ...geometry.spaces import KernelSpace, Space, combined
 from ..problem import Attempt, ConvexProblem
 from .features import features_attempts
 from .gram import gram_attempts
-from .kernel_weights import FixedWeights, PlanesOptimum, summed_together
+from .kernel_weights import FixedWeights, summed_together
 
 ROUNDS, ITERATIONS = 3000, 20_000  # updates of mu, and conjugate gradients after each
 LINE_STEPS = 50  # of one line search, which usually ends after two
@@ -211,7 +211,12 @@ class _Training:
     def _solve(self, mu: np.ndarray, accuracy: float, early: bool) -> None:
         """LapSVM at fixed weights, from the last solution."""
         if self.planes:
-            self._by_dual(self.planes.solve(mu))
+            optimum = self.planes.solve(mu)  # by the dual of the plain hinge
+            if optimum is None:
+                raise LinAlgError("The kernels are too badly scaled.")
+            (gradient,) = optimum.bound.gradient.by_row.values()
+            self.coefficients = -gradient / self.form.scale
+            self.b = optimum.values[self.form.bias][0] if self.form.bias else 0.0
         else:
             K = _times_kernel(combined(self.spaces, mu).space)
             self._by_conjugate_gradients(K, accuracy, early)
@@ -315,14 +320,6 @@ class _Training:
             step = line_search(slope, curvature, 1 - y * f, y * df, cost)
             self.coefficients, self.b = self.coefficients + step * direction, self.b + step * db
             f, Mf = f + step * df, Mf + step * Mdf
-
-    def _by_dual(self, optimum: PlanesOptimum | None) -> None:
-        """Take lambda and b from the solution of the plain hinge's dual."""
-        if optimum is None:
-            raise LinAlgError("The kernels are too badly scaled.")
-        (gradient,) = optimum.bound.gradient.by_row.values()
-        self.coefficients = -gradient / self.form.scale
-        self.b = optimum.values[self.form.bias][0] if self.form.bias else 0.0
 
 
 def _fixed_weights(form: KernelSum, problem: ConvexProblem) -> FixedWeights:

@@ -15,7 +15,7 @@ from scipy import linalg, sparse
 from scipy.linalg.lapack import dpstrf
 from sklearn.utils.extmath import safe_sparse_dot
 
-from ...analysis.affine import Affine, Point, Role, unstacked
+from ...analysis.affine import Point, Role, unstacked
 from ...analysis.blocks import Block
 from ...analysis.least_norm import interval, may_tie, norm_weights, shortest
 from ...analysis.losses import BlockMultipliers, Box, Norm, group_of_each
@@ -205,7 +205,11 @@ def _penalty_of(structure: Structure) -> tuple[Penalty, dict[int, Placement]]:
             high[entries] += ends[1]
         else:
             assert isinstance(block.loss, Norm)
-            numbers = _group_numbers(block.loss, block.arguments)
+            if block.loss.groups is None:  # each argument is a group
+                sizes = [argument.size for argument in block.arguments]
+                numbers = np.repeat(np.arange(len(sizes)), sizes)
+            else:
+                numbers = group_of_each(block.loss.groups)
             first = np.unique(numbers, return_index=True)[1]
             even = np.array_equal(np.abs(scales), np.abs(scales)[first][numbers])
             if not even or radii[groups[entries]].any():  # overlapping groups have no simple prox
@@ -242,12 +246,6 @@ def _placement(structure: Structure, block: Block) -> Placement | None:
     if (np.diff(S.indptr) != 1).any() or len(np.unique(S.indices)) < S.nnz:
         return None
     return S.indices, S.data
-
-
-def _group_numbers(loss: Norm, arguments: tuple[Affine, ...]) -> np.ndarray:
-    if loss.groups is None:
-        return np.repeat(np.arange(len(arguments)), [each.size for each in arguments])
-    return group_of_each(loss.groups)
 
 
 # Ties: the optimum of least norm, among the entries that can be non-zero.
@@ -296,6 +294,5 @@ def _null_space(M: Matrix) -> np.ndarray:
     R, pivots, rank, _ = dpstrf(gram / np.outer(lengths, lengths), tol=1e-12)
     null = np.zeros((len(gram), len(gram) - rank))
     null[pivots[rank:] - 1] = np.eye(len(gram) - rank)
-    if 0 < rank < len(gram):
-        null[pivots[:rank] - 1] = -linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:])
+    null[pivots[:rank] - 1] = -linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:])
     return np.where(np.abs(null) > 1e-9, null, 0) / lengths[:, None]

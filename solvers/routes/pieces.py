@@ -54,13 +54,13 @@ def pieces_attempts(problem: ConvexProblem, inner: Route) -> Iterator[Attempt]:
             continue
         for k in orders:
             multipliers[k] = structure.blocks[k].loss.project(multipliers[k])
-            orders[k] = _with_base(np.argmax(multipliers[k], axis=0), len(multipliers[k]))
+            orders[k] = _largest_first(multipliers[k])
         warm_start.move_to(_by_hinge(multipliers, orders))
 
 
-def _with_base(base: np.ndarray, count: int) -> np.ndarray:
-    """The base changes places with piece 0."""
-    order = np.repeat(np.arange(count)[:, None], len(base), axis=1)
+def _largest_first(scores: list[np.ndarray]) -> np.ndarray:
+    """In each row, the piece with the largest score is the base, and swaps places with piece 0."""
+    base, order = np.argmax(scores, axis=0), np.indices(np.shape(scores))[0]
     order[base, np.arange(len(base))], order[0] = 0, base
     return order
 
@@ -70,11 +70,11 @@ def _first_orders(structure: Structure) -> Orders:
     orders = {}
     for k, block in enumerate(structure.blocks):
         if isinstance(block.loss, Maximum):
-            levels = [
-                np.zeros(piece.size) + (piece.offset.value if piece.parts else -np.inf)
+            depths = [
+                -piece.offsets if piece.parts else np.full(piece.size, np.inf)
                 for piece in block.arguments
             ]
-            orders[k] = _with_base(np.argmin(levels, axis=0), len(levels))
+            orders[k] = _largest_first(depths)
     return orders
 
 
@@ -95,7 +95,7 @@ def _with_hinges(structure: Structure, orders: Orders) -> Structure:
         if not isinstance(loss, Maximum):
             blocks.append(block)
             continue
-        base, *others = (1.0 * (np.arange(len(orders[k]))[:, None] == each) for each in orders[k])
+        base, *others = (np.eye(len(orders[k])).take(each, axis=1) for each in orders[k])
         first = _combined(block.arguments, base * loss.w)
         constant += Coefficient(first.offset.total)
         if first.parts:
@@ -115,9 +115,8 @@ def _by_piece(structure: Structure, of_hinges: Multipliers, orders: Orders) -> M
             found.append(next(given))
             continue
         others = [next(given)[0] for _ in block.arguments[1:]]
-        a = np.empty(orders[k].shape)
-        np.put_along_axis(a, orders[k], np.array([block.loss.w - sum(others), *others]), axis=0)
-        found.append(list(a))
+        a = np.array([block.loss.w - sum(others), *others])
+        found.append(list(np.take_along_axis(a, orders[k], 0)))  # a swap is its own inverse
     return found
 
 

@@ -19,9 +19,9 @@ from twinview.solvers.algorithms.qp import (
     FactoredHessian,
     FactorRows,
     WarmStart,
+    ignore,
     multiplied_out,
 )
-from twinview.solvers.problem import ignore
 
 
 def random_qp(seed, m=30):

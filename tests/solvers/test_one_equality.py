@@ -11,8 +11,7 @@ from twinview.geometry.kernels import Kernel
 from twinview.solvers.algorithms import dense
 from twinview.solvers.algorithms import matrix_free as working_sets
 from twinview.solvers.algorithms.active_set import active_set
-from twinview.solvers.algorithms.qp import QP, Answer
-from twinview.solvers.problem import ignore
+from twinview.solvers.algorithms.qp import QP, Answer, ignore
 from twinview.solvers.routes import gram
 
 N = 120
