@@ -4,6 +4,7 @@ import resource
 import sys
 import time
 
+import common  # noqa: F401  (it pins the linear algebra to one thread)
 import numpy as np
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
