@@ -213,7 +213,7 @@ def _ranks(runs: pd.DataFrame, metric: Metric, reference: str) -> Table:
 def params_table(runs: pd.DataFrame, symbols: CheckedSymbols) -> Table:
     """A row for each parameter of each method."""
     chosen = usual_params(runs)
-    labels, rows, formulas = [], [], {}
+    labels, rows, formulas = [], [], dict[str, str]()
     for method, by_task in chosen.iterrows():
         for key in dict.fromkeys(key for params in by_task for key in params):
             symbol, formula = symbol_forms(key, symbols)
