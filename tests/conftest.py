@@ -1,3 +1,4 @@
+import gc
 import os
 
 from hypothesis import settings
@@ -10,3 +11,8 @@ threadpool_limits(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Otherwise each full garbage collection walks all the modules and test cases again."""
+    gc.freeze()

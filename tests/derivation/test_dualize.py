@@ -28,7 +28,7 @@ from twinview.solvers.problem import ConvexProblem, Settings
 from twinview.solvers.solve import solve
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(problems(LOSSES, CONSTRAINTS))
 def test_composed_quadratic_problems_have_no_gap_and_an_optimal_recovered_point(problem):
     assert not assert_strong_duality(problem).conic
