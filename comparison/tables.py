@@ -221,7 +221,7 @@ def params_table(runs: pd.DataFrame, symbols: CheckedSymbols) -> Table:
             labels.append(f"{method}: {symbol}")
             rows.append(value_texts([params.get(key, "") for params in by_task], 4))
     cells = pd.DataFrame(rows, labels, chosen.columns)
-    caption = "The parameters chosen most often, or else on the first split."
+    caption = "The parameters chosen most often, exactly or else within 20%, or on the first split."
     table = _laid_out("parameters", caption, cells, "Parameter", cells.shape[1])
     return replace(table, formulas=formulas)
 

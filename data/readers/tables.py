@@ -38,7 +38,7 @@ from .values import (
 _FAILED_FORMULA = re.compile(r"#[^\sa-z]+[!?]")
 # A data frame's index, saved with no name or read and saved again.
 _INDEX = re.compile(r"|index|Unnamed: \d+(\.\d+)?")
-_ID_WORD = re.compile(r"(?i:(^|[\W_])id($|[\W_]))|[a-z]I[Dd]$|^Unnamed: ")
+_ID_WORD = re.compile(r"(?i:(^|[\W_])id($|[\W_]))|[a-z]I[Dd]$|^Unnamed: |^(index|level_0)$")
 # In fewer rows than this, a real feature can easily look like ids.
 _FEWEST_IDS = 10
 

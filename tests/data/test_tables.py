@@ -97,6 +97,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, form, label):
         ("a\tb\n1.250\t5\n980\t1\n", {}, "'1.250', which could be a fraction or thousands"),
         ("a,y\n1.5,10\n2.5,20\n4,35\n3,12\n\n11,77\n", {}, "row 7 holds the sums"),
         ("    body mass  y\n17        4.5  0\n4         6.1  1\n", {}, "quote a name"),
+        (",index,a\n0,17,0.5\n1,4,2\n", {}, "'index' looks like row ids"),
         (",X,a\n" + "".join(f"{i},{i},0.5\n" for i in range(1, 13)), {}, "'X' looks like row ids"),
         ("a,b,label\n1,2,0\n3,1\n5,6,1\n", {}, "row 3 .* has 2 cells"),
         ("a,b\n1,5,2\n3,4\n", {}, "row 2 .* has 3 cells"),
