@@ -31,7 +31,7 @@ LEVEL = 0.05
 _DECIMALS = 9
 # With more unequal tasks than this, Wilcoxon's p comes from the normal approximation.
 _EXACT_UP_TO = 200
-_FLOAT = re.compile(r"\d+[.e][-+\de]+")
+_FLOAT = re.compile(r"\d+(?:\.\d+)?e[-+]\d+|\d+\.\d+")  # as JSON writes one
 # Relative differences within which two values are equal, or else the same point of a default grid.
 _SAME = 1e-9, 0.2
 

@@ -121,3 +121,9 @@ def test_the_usual_parameters_are_found_although_a_grid_follows_each_split(chose
     params = [json.dumps({"C": C, "n_neighbors": 7}) for C in chosen]
     runs = pd.DataFrame({"method": "a", "task": "t", "params": params})
     assert usual_params(runs).loc["a", "t"] == {"C": usual, "n_neighbors": 7}
+
+
+def test_the_address_in_a_functions_name_is_not_taken_for_a_number():
+    chosen = {"C": 1.5e-07, "kernel": "<function mine at 0x7f3ee1e4e500>"}
+    runs = pd.DataFrame({"method": "a", "task": "t", "params": [json.dumps(chosen)] * 2})
+    assert usual_params(runs).loc["a", "t"] == chosen
