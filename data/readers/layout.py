@@ -281,9 +281,10 @@ def _lay_out(rows: Rows, comments: Rows, options: ReadOptions) -> FileTable:
                 names, further, key=lambda row: (_has_known_name(row, options), len(set(row)))
             )
     # R and pandas name or number the rows in a column for which they write no name.
-    row_names = {row[0] for row in body.values() if row[0].isdecimal() or not is_number(row[0])}
-    if 0 < len(names) == width - 1 and len(row_names) == len(body) > 2:
-        names = ["", *names]
+    if 0 < len(names) == width - 1:
+        row_names = {row[0] for row in body.values() if row[0].isdecimal() or not is_number(row[0])}
+        if len(row_names) == len(body) > 2:
+            names = ["", *names]
     first = names or rows[start]
     for number, row in body.items():
         # A missing or extra delimiter would shift values into their neighbours' columns.
